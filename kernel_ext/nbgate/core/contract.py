@@ -1,0 +1,135 @@
+"""The `%%runbook` cell: what the runbook is for, and the rules that it sets itself."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbgate.core.errors import BadInput, did_you_mean
+from nbgate.core.times import parse_duration
+from nbgate.core.yamltext import is_null, parse_yaml
+
+VERSION = "1"
+RISKS = ("low", "medium", "high", "critical")
+_REQUIRED = ("version", "id", "title", "outcome", "risk")
+_LISTS = ("systems", "constraints", "non_goals", "sources", "locks")
+_KEYS = (*_REQUIRED, *_LISTS, "parameters", "grant_ttl")
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """Choices stay as YAML gave them until the parameter's type is known."""
+
+    required: bool = False
+    choices: tuple[Any, ...] = ()
+    pattern: str = ""
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
+class Contract:
+    id: str
+    title: str
+    outcome: str
+    risk: str
+    systems: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    non_goals: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    locks: tuple[str, ...] = ()
+    parameters: dict[str, Constraint] = field(default_factory=dict)
+    grant_ttl: float = 3600
+
+
+def parse_contract(body: str) -> Contract:
+    """Raises BadInput."""
+    table = _table(parse_yaml(body), "the contract", _KEYS)
+    if missing := [key for key in _REQUIRED if key not in table]:
+        raise BadInput(f"the contract lacks {', '.join(missing)}. Add each as a line of `key: value`.")
+    if table["version"] != VERSION:
+        raise BadInput(f"version is {table['version']}, and this nbgate reads version {VERSION}.")
+    runbook_id, risk = _text(table["id"], "id"), _text(table["risk"], "risk")
+    if not re.fullmatch(r"\w[\w.-]{0,99}", runbook_id):
+        raise BadInput(f"id {runbook_id!r} is not a name. Use letters, digits, dots, - and _.")
+    if risk not in RISKS:
+        raise BadInput(f"risk cannot be {risk!r}.{did_you_mean(risk, RISKS)}")
+    rules = _table(table.get("parameters"), "parameters")
+    optional: dict[str, Any] = {key: _texts(table.get(key), key) for key in _LISTS}
+    if "grant_ttl" in table:
+        optional["grant_ttl"] = _duration(table["grant_ttl"], "grant_ttl")
+    return Contract(
+        runbook_id,
+        _text(table["title"], "title"),
+        _text(table["outcome"], "outcome"),
+        risk,
+        parameters={name: _constraint(name, rule) for name, rule in rules.items()},
+        **optional,
+    )
+
+
+def _table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
+    if is_null(value):
+        return {}
+    if not isinstance(value, dict):
+        raise BadInput(f"{where} must be lines of `key: value`.")
+    for key in value:
+        if keys is not None and key not in keys:
+            raise BadInput(f"{where} has an unknown key, {key}.{did_you_mean(key, keys)}")
+    return value
+
+
+def _text(value: Any, where: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise BadInput(f"{where} must be some text. Put it in quotes if it holds a colon or a bracket.")
+    return value.strip()
+
+
+def _texts(value: Any, where: str) -> tuple[str, ...]:
+    if is_null(value):
+        return ()
+    return tuple(_text(item, f"each of {where}") for item in (value if isinstance(value, list) else [value]))
+
+
+def _flag(value: Any, where: str) -> bool:
+    word = _text(value, where).lower()
+    if word not in ("true", "false", "yes", "no"):
+        raise BadInput(f"{where} must be true or false.")
+    return word in ("true", "yes")
+
+
+def _duration(value: Any, where: str) -> float:
+    try:
+        seconds = parse_duration(_text(value, where))
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+    if seconds <= 0:
+        raise BadInput(f"{where} must be longer than zero.")
+    return seconds
+
+
+def _number(value: Any, where: str) -> float | None:
+    if value is None:
+        return None
+    text = _text(value, where)
+    if not re.fullmatch(r"[-+]?[0-9]{1,99}(\.[0-9]+)?([eE][-+]?[0-9]+)?", text):
+        raise BadInput(f"{where} must be a number.")
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def _constraint(name: str, value: Any) -> Constraint:
+    where = f"parameters.{name}"
+    rule = _table(value, where, ("required", "choices", "pattern", "min", "max"))
+    choices = rule.get("choices", [])
+    if not isinstance(choices, list) or ("choices" in rule and not choices):
+        raise BadInput(f"{where}.choices must be a list, such as [dev, prod].")
+    pattern = _text(rule["pattern"], f"{where}.pattern") if "pattern" in rule else ""
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise BadInput(f"{where}.pattern is not a regular expression: {error}.") from None
+    required = _flag(rule.get("required", "false"), f"{where}.required")
+    low, high = _number(rule.get("min"), f"{where}.min"), _number(rule.get("max"), f"{where}.max")
+    if low is not None and high is not None and low > high:
+        raise BadInput(f"{where}.min is above its max.")
+    return Constraint(required, tuple(choices), pattern, low, high)

@@ -1,0 +1,192 @@
+"""The first line of a cell, which gives the cell its role."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from nbgate.core.errors import BadInput, did_you_mean
+from nbgate.core.keypaths import parse_pattern
+from nbgate.core.times import parse_duration
+
+
+class Role(StrEnum):
+    PROSE = "prose"
+    LOAD = "load"
+    PARAMETERS = "parameters"
+    SETUP = "set-up"
+    RUNBOOK = "runbook"
+    OBSERVE = "observe"
+    SNAPSHOT = "snapshot"
+    CHECK = "check"
+    PREVIEW = "preview"
+    STEP = "step"
+    VERIFY = "verify"
+    ROLLBACK = "rollback"
+
+
+@dataclass(frozen=True)
+class Header:
+    role: Role
+    name: str = ""
+    ignore: tuple[str, ...] = ()
+    volatile: bool = False
+    target: bool = False
+    for_step: str = ""
+    changes: tuple[str, ...] = ()
+    irreversible: str = ""
+    reason: str = ""
+    expect: str = ""
+    timeout: float = 1800
+    ok_exit: tuple[int, ...] = (0,)
+    within: float = 0
+    every: float = 2
+    before: str = ""
+
+
+@dataclass(frozen=True)
+class _Option:
+    field: str
+    parse: Callable[[str], Any] | None = None  # None for a flag
+    repeats: bool = False
+
+
+def _text(word: str) -> str:
+    text = "".join(shlex.split(word))
+    if not text.strip():
+        raise BadInput("it needs some text.")
+    return text
+
+
+def _path(word: str) -> str:
+    """Double quotes belong to the path, so only single ones are taken off."""
+    path = word[1:-1] if word.startswith("'") else word
+    parse_pattern(path)
+    return path
+
+
+def _footprint(word: str) -> str:
+    """It starts with a snapshot's name, so quotes around the whole are only quotes."""
+    return _path(word[1:-1] if re.fullmatch(r'"[^"]*"', word) else word)
+
+
+def _duration(word: str) -> float:
+    seconds = parse_duration(_text(word))
+    if seconds <= 0:
+        raise BadInput("it must be longer than zero.")
+    return seconds
+
+
+def _exits(word: str) -> tuple[int, ...]:
+    codes = _text(word).split(",")
+    if not all(re.fullmatch(r" *[0-9]{1,3} *", code) and int(code) < 256 for code in codes):
+        raise BadInput("it takes exit codes, such as 0,1.")
+    return tuple(map(int, codes))
+
+
+def _before(word: str) -> str:
+    if _text(word) not in ("fails", "passes"):
+        raise BadInput("it takes fails or passes.")
+    return _text(word)
+
+
+_OPTIONS = {
+    "--ignore": _Option("ignore", _path, repeats=True),
+    "--volatile": _Option("volatile"),
+    "--target": _Option("target"),
+    "--for": _Option("for_step", _text),
+    "--changes": _Option("changes", _footprint, repeats=True),
+    "--irreversible": _Option("irreversible", _text),
+    "--reason": _Option("reason", _text),
+    "--expect": _Option("expect", _text),
+    "--timeout": _Option("timeout", _duration),
+    "--ok-exit": _Option("ok_exit", _exits),
+    "--within": _Option("within", _duration),
+    "--every": _Option("every", _duration),
+    "--before": _Option("before", _before),
+}
+_RUNS = ("--timeout", "--ok-exit")
+
+# For each magic: what its argument names, and its options.
+MAGICS: dict[Role, tuple[str, tuple[str, ...]]] = {
+    Role.RUNBOOK: ("", ()),
+    Role.OBSERVE: ("", _RUNS),
+    Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", *_RUNS)),
+    Role.CHECK: ("ID", ("--for", *_RUNS)),
+    Role.PREVIEW: ("STEP", ("--volatile", *_RUNS)),
+    Role.STEP: ("ID", ("--changes", "--irreversible", "--reason", "--expect", *_RUNS)),
+    Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_RUNS)),
+    Role.ROLLBACK: ("STEP", _RUNS),
+}
+
+NAME = re.compile(r"\w[\w-]*")
+_MAGIC = re.compile(r"\s*%%(\w+)(?=\s|$)([^\n]*)\n?")
+_WORD = re.compile(r"""(?:[^\s"']|"(?:\\.|[^"\\])*"|'[^']*')+""")
+
+
+def magic_of(source: str) -> str:
+    """The name of the cell magic that the source starts with, or ""."""
+    found = _MAGIC.match(source)
+    return found[1] if found else ""
+
+
+def split_header(source: str) -> tuple[Header, str]:
+    """The header and the body. A cell with no header is a set-up cell. Raises BadInput."""
+    found = _MAGIC.match(source)
+    if not found or found[1] not in MAGICS:
+        return Header(Role.SETUP), source
+    role = Role(found[1])
+    try:
+        return _parse(role, found[2]), source[found.end() :]
+    except BadInput as error:
+        raise BadInput(f"%%{role}: {error}") from None
+
+
+def _parse(role: Role, line: str) -> Header:
+    argument, allowed = MAGICS[role]
+    words = _words(line)
+    fields: dict[str, Any] = {}
+    while words:
+        word = words.pop(0)
+        if not word.startswith("-"):
+            if "name" in fields or not (argument or role is Role.OBSERVE):
+                raise BadInput(f"{word} is not expected here. Put text with spaces in quotes.")
+            if not NAME.fullmatch(word):
+                raise BadInput(f"{word} is not a name. Use letters, digits, - and _.")
+            fields["name"] = word
+            continue
+        flag, equals, value = word.partition("=")
+        if flag not in allowed:
+            raise BadInput(f"there is no option {flag}.{did_you_mean(flag, allowed)}")
+        option = _OPTIONS[flag]
+        if option.field in fields and not option.repeats:
+            raise BadInput(f"{flag} is given twice. Keep one.")
+        if option.parse is None:
+            if equals:
+                raise BadInput(f"{flag} takes no value.")
+            fields[option.field] = True
+            continue
+        if not equals and (not words or words[0].startswith("--")):
+            raise BadInput(f"{flag} needs a value.")
+        try:
+            parsed = option.parse(value if equals else words.pop(0))
+        except (BadInput, ValueError) as error:
+            raise BadInput(f"{flag}: {error}") from None
+        fields[option.field] = (*fields.get(option.field, ()), parsed) if option.repeats else parsed
+    if argument and "name" not in fields:
+        raise BadInput(f"a name is missing. Write %%{role} {argument}.")
+    return Header(role, **fields)
+
+
+def _words(line: str) -> list[str]:
+    """Split as a shell would, but keep the quotes: in a path they mean something."""
+    words = []
+    while (line := line.lstrip()) and not line.startswith("#"):
+        found = _WORD.match(line)
+        if not found or line[found.end() : found.end() + 1].strip():
+            raise BadInput("a quote is not closed.")
+        words.append(found[0])
+        line = line[found.end() :]
+    return words

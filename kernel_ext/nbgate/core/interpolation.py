@@ -1,0 +1,314 @@
+"""`{expression}` in a `!` line, expanded so that the value stays data.
+
+The line is scanned for bash's quoting, and each value is quoted for the place where it stands. Where
+a second parser will read the result, no quoting is safe, and only plain words pass.
+"""
+
+import ast
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import PurePath
+
+from nbgate.core.errors import Refused
+
+_PLAIN = re.compile(r"[\w@%+=:,./-]+")
+_FIELD = re.compile(
+    r"(?P<expression>.+?)(?:!(?P<conversion>raw|[rsa]))?"
+    r"(?::(?P<spec>(?:.?[<>=^])?[-+]?#?0?[0-9]*[,_]?(?:\.[0-9]+)?[bcdeEfFgGnosxX%]?|%[^{}]+))?\s*",
+    re.DOTALL,
+)
+_KEYWORDS = {"if", "then", "else", "elif", "fi", "for", "while", "until", "do", "done", "case", "esac", "in"}
+_KEYWORDS |= {"select", "function", "time", "coproc"}
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+_EVALUATORS = {"ssh", "eval", "su", "runuser", "watch", "parallel", "trap", "let"}
+# These read one argument as a program. A value that is the whole argument is meant as that program.
+_INTERPRETERS = re.compile(r"psql|mysql|mariadb|sqlite3|python[0-9.]*|perl|ruby|node|[gm]?awk|sed")
+_PROGRAM_OPTIONS = re.compile(r"-[A-Za-z]*[ceE]|--command|--execute|--eval|--expression")
+
+
+class UnsafeValue(Refused):
+    """A shell line that cannot be filled in safely."""
+
+
+@dataclass
+class Hole:
+    text: str  # As written, with its braces.
+    expression: str
+    names: frozenset[str]
+    conversion: str = ""
+    spec: str = ""
+    quote: str = ""  # The open quote around it: "", ', " or $'
+    reader: str = ""  # The second parser, if one will read it.
+    alone: bool = True  # Whether it is a whole word.
+    glued: bool = False  # Whether unquoted text would fuse with the syntax next to it.
+    optional: bool = False  # Another program's braces, such as curl's %{http_code}, unless the name is known.
+
+
+@dataclass
+class _Word:
+    text: str = ""
+    holes: list[Hole] = field(default_factory=list)
+
+
+Template = tuple[str | Hole, ...]
+
+
+@lru_cache(maxsize=1024)
+def parse(line: str) -> Template:
+    return _Scanner(line).scan()
+
+
+def holes(line: str) -> list[Hole]:
+    return [part for part in parse(line) if isinstance(part, Hole)]
+
+
+def shell_variables(script: str) -> list[str]:
+    """The names after `$`, which bash looks up in its environment."""
+    return list(dict.fromkeys(re.findall(r"(?<!\\)\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)", script)))
+
+
+def expand(line: str, evaluate: Callable[[Hole], object], *, unknown: object = None) -> str:
+    """Fill in the line. A hole for which `evaluate` returns the marker `unknown` stays as written."""
+    pieces = []
+    for part in parse(line):
+        if isinstance(part, str):
+            pieces.append(part)
+            continue
+        try:
+            value = evaluate(part)
+        except NameError as error:
+            if not part.optional:
+                raise UnsafeValue(
+                    f"The shell line did not run: {error}. Define it, or write {{{part.text}}} to give "
+                    "the braces to bash."
+                ) from None
+            pieces.append(part.text)
+            continue
+        pieces.append(part.text if unknown is not None and value is unknown else _fill(part, value))
+    return "".join(pieces)
+
+
+def as_text(value: object) -> str:
+    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
+
+
+def _fill(hole: Hole, value: object) -> str:
+    def refuse(why: str) -> UnsafeValue:
+        return UnsafeValue(f"The shell line did not run: {hole.text} {why}")
+
+    if hole.conversion in ("r", "s", "a"):
+        value = {"r": repr, "s": str, "a": ascii}[hole.conversion](value)
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if isinstance(value, set | frozenset):
+        items = sorted(value, key=str)
+    for item in items:
+        if item is None or callable(item) or isinstance(item, dict | list | tuple | set):
+            raise refuse(f"holds {'None' if item is None else f'a {type(item).__name__}'}. Give it text.")
+    words = [format(item, hole.spec) if hole.spec else as_text(item) for item in items]
+    if any("\0" in word for word in words):
+        raise refuse("holds a NUL character, which no argument can carry.")
+    if hole.conversion == "raw":
+        return " ".join(words)
+    if hole.reader and (odd := [word for word in words if not _PLAIN.fullmatch(word)]):
+        raise refuse(
+            f"is {odd[0]!r}, and {hole.reader} would read it as code. Pass it as an argument of its own, "
+            f"or write {{{hole.expression}!raw}} if it is meant as code."
+        )
+    text = " ".join(words)
+    if hole.quote == "'":
+        return text.replace("'", "'\\''")
+    if hole.quote == "$'":
+        return re.sub(r"(['\\])", r"\\\1", text)
+    if hole.quote == '"':
+        return '""' * hole.glued + re.sub(r'(["$`\\])', r"\\\1", text)
+    if len(words) != 1 and not hole.alone:
+        raise refuse("is a list in the middle of a word. Build the whole words in Python.")
+    return " ".join(_word(word, hole) for word in words)
+
+
+def _word(word: str, hole: Hole) -> str:
+    quoted = shlex.quote(word)
+    risky = hole.glued or word in _KEYWORDS or re.search(r"[=,]|\.\.", word)
+    return f"'{word}'" if quoted == word and risky and not hole.reader else quoted
+
+
+def _closing_brace(line: str, start: int) -> int | None:
+    """Where the brace at `start` closes, by Python's rules for brackets and strings."""
+    depth = 0
+    for token in re.finditer(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[][(){}]""", line[start : start + 2000]):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth == 0:
+            return start + token.start() if token[0] == "}" else None
+    return None
+
+
+def _hole(text: str) -> Hole | None:
+    found = _FIELD.fullmatch(text[1:-1])
+    if not found:
+        return None
+    expression = found["expression"].strip()
+    try:
+        tree = ast.parse(expression, mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    seen = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    if not seen:
+        return None  # `[0-9]{3}` is a regular expression, not the number 3.
+    names = {node.id for node in seen} - {node.id for node in seen if isinstance(node.ctx, ast.Store)}
+    return Hole(text, expression, frozenset(names), found["conversion"] or "", found["spec"] or "")
+
+
+class _Scanner:
+    def __init__(self, line: str) -> None:
+        self.line = line
+        self.at = 0
+        self.parts: list[str | Hole] = []
+        self.open: list[str] = []  # Open quotes and substitutions, innermost last.
+        self.doubled: list[bool] = []  # Open literal braces; True for `{{`.
+        self.commands: list[tuple[bool, list[_Word]]] = [(False, [_Word()])]  # Whether piped into; words.
+        self.heredoc = False
+
+    @property
+    def quote(self) -> str:
+        return self.open[-1] if self.open and self.open[-1] in ("'", '"', "$'") else ""
+
+    def take(self, length: int, *, as_word: bool = True) -> None:
+        text = self.line[self.at : self.at + length]
+        self.parts.append(text)
+        self.at += length
+        if as_word:
+            self.commands[-1][1][-1].text += text
+
+    def ahead(self, text: str) -> bool:
+        return self.line.startswith(text, self.at)
+
+    def scan(self) -> Template:
+        while self.at < len(self.line):
+            if self.ahead("\\") and self.quote != "'":
+                self.take(2)
+            elif self.line[self.at] in "{}":
+                self.brace()
+            elif self.quote in ("'", "$'"):
+                closes = self.ahead("'")
+                self.take(1, as_word=not closes)
+                if closes:
+                    self.open.pop()
+            else:
+                self.syntax()
+        for position, (_, words) in enumerate(self.commands):
+            self.mark([word for word in words if word.text or word.holes], position)
+        return tuple(self.parts)
+
+    def syntax(self) -> None:
+        char, words = self.line[self.at], self.commands[-1][1]
+        top = self.open[-1] if self.open else ""
+        closer = {'"': '"', "`": "`", "$(": ")", "(": ")", "((": "))", "[[": "]]", "$[": "]"}.get(top)
+        openers: tuple[str, ...] = ("$(", "$[", "`")
+        if not self.quote:
+            openers += ("$'", "'", '"', "((", "[[ ", *(("(",) if top else ()))
+        opener = next((one for one in openers if self.ahead(one)), None)
+        if closer and self.ahead(closer):
+            self.open.pop()
+            self.take(len(closer), as_word=closer != '"')
+        elif opener:
+            self.open.append(opener.strip())
+            self.take(len(opener), as_word=not self.quote or opener in ("$(", "$[", "`"))
+        elif self.open:
+            self.take(1)
+        elif char == "#" and (self.at == 0 or self.line[self.at - 1] in " \t\n;&|("):
+            self.take(len(self.line[self.at :].partition("\n")[0]), as_word=False)
+        elif self.ahead("<<"):
+            self.heredoc |= not self.ahead("<<<")
+            self.take(3 if self.ahead("<<<") else 2, as_word=False)
+            words.extend([_Word("<<"), _Word()])
+        elif self.ahead(">&") or self.ahead("&>") or self.ahead("<&"):
+            self.take(2)
+        elif char in ";&|()\n":
+            operator = next((one for one in ("||", "&&", "|&") if self.ahead(one)), char)
+            self.take(len(operator), as_word=False)
+            self.commands.append((operator in ("|", "|&"), [_Word()]))
+        else:
+            self.take(1, as_word=not char.isspace())
+            if char.isspace():
+                words.append(_Word())
+
+    def brace(self) -> None:
+        before = self.line[: self.at]
+        if self.ahead("}"):
+            if self.open[-1:] == ["${"]:
+                self.open.pop()
+            elif self.doubled and self.doubled.pop() and self.ahead("}}"):
+                self.at += 1
+            self.take(1)
+        elif self.ahead("{{"):
+            self.doubled.append(True)
+            self.at += 1
+            self.take(1)
+        elif before.endswith("$") and self.quote not in ("'", "$'"):
+            self.open.append("${")
+            self.take(1)
+        elif before.endswith("$") or not self.hole(before):
+            self.doubled.append(False)
+            self.take(1)
+
+    def hole(self, before: str) -> bool:
+        end = _closing_brace(self.line, self.at)
+        hole = _hole(self.line[self.at : end + 1]) if end else None
+        if end is None or hole is None or (self.quote == "'" and hole.expression in ("print", "exit")):
+            return False  # The last two are awk's.
+        hole.quote = self.quote
+        hole.optional = before.endswith(("%", "@", "^")) and hole.expression.isidentifier()
+        hole.glued = bool(re.search(r"\$\w+$|~[\w-]*$", before)) or self.line[end + 1 : end + 2] in ("<", ">")
+        hole.glued |= bool(self.doubled) and not self.quote
+        if nested := [one for one in self.open if one not in ("'", '"', "$'")]:
+            hole.reader = f"bash's {nested[0]} ..."
+        elif self.heredoc:
+            hole.reader = "a heredoc"
+        self.parts.append(hole)
+        self.commands[-1][1][-1].holes.append(hole)
+        self.at = end + 1
+        return True
+
+    def mark(self, words: list[_Word], position: int) -> None:
+        """Note which of this command's values a second parser will read."""
+        downstream = ""
+        for piped, later in self.commands[position + 1 :]:
+            if not piped:
+                break
+            names = [_program(word) for word in later if word.text]
+            runs_input = [name for name in names if name in _SHELLS or name in ("ssh", "psql", "mysql")]
+            downstream = downstream or next(iter(runs_input), "")
+        for index, word in enumerate(words):
+            alone = not word.text and len(word.holes) == 1
+            for hole in word.holes:
+                hole.alone = alone
+                hole.reader = hole.reader or _reader(words[:index], word, alone) or downstream
+
+
+def _program(word: _Word) -> str:
+    return PurePath(word.text).name
+
+
+def _reader(before: list[_Word], word: _Word, alone: bool) -> str:
+    """The program among the words `before` that parses `word` again, if any does."""
+    for index, earlier in enumerate(before):
+        name, between = _program(earlier), [one.text for one in before[index + 1 :]]
+        last = between[-1] if between else ""
+        if name in _EVALUATORS and not (name == "ssh" and last in ("-i", "-F")):
+            return name
+        if name in _SHELLS and (re.fullmatch(r"-\w*c\w*", last) or last == "<<"):
+            return f"{name} {last}"
+        if name.startswith("ansible") and (
+            last in ("-a", "--args", "-e", "--extra-vars") or word.text.startswith(("--args=", "--extra-vars="))
+        ):
+            return name
+        if not alone and _INTERPRETERS.fullmatch(name):
+            operands = [text for text in between if not text.startswith("-")]
+            leads = name.endswith(("awk", "sed")) and not operands and last not in ("-v", "-f", "-F")
+            given = _PROGRAM_OPTIONS.fullmatch(last) or _PROGRAM_OPTIONS.fullmatch(word.text.partition("=")[0])
+            if leads or given or last == "<<" or (name == "sqlite3" and index + 1 < len(before)):
+                return name
+    return ""

@@ -1,0 +1,35 @@
+"""Paths into a snapshot: `a.b`, `a.*.c`, `a."x.y"`."""
+
+import json
+import re
+
+from nbgate.core.errors import BadInput
+
+KeyPath = tuple[str, ...]
+Pattern = tuple[str | None, ...]  # None stands for `*`
+
+_SEGMENT = re.compile(r'"(?:\\.|[^"\\])*"|[^."\s]+')
+_BARE = re.compile(r'[^."\s*]+')
+
+
+def parse_pattern(text: str) -> Pattern:
+    segments = _SEGMENT.findall(text)
+    try:
+        if segments and ".".join(segments) == text:
+            return tuple(None if s == "*" else json.loads(s) if s[0] == '"' else s for s in segments)
+    except ValueError:
+        pass
+    raise BadInput(f'{text!r} is not a path. Write it like a.b, a.*.c or a."x.y".')
+
+
+def show_path(path: KeyPath) -> str:
+    return ".".join(key if _BARE.fullmatch(key) else json.dumps(key, ensure_ascii=False) for key in path)
+
+
+def agrees(pattern: Pattern, path: KeyPath) -> bool:
+    """Whether the two are alike as far as the shorter one goes."""
+    return all(wanted is None or wanted == key for wanted, key in zip(pattern, path, strict=False))
+
+
+def covers(pattern: Pattern, path: KeyPath) -> bool:
+    return len(pattern) <= len(path) and agrees(pattern, path)

@@ -1,0 +1,285 @@
+"""The run: a state machine over its journal, shared by the kernel, the command line and the verifier.
+
+The kernel may record only what `Run.apply` admits, and the verifier replays the same method, so each
+rule stands here once:
+
+- Cells pass in the order of the plan.
+- A step is reserved once, under a live grant that this run has claimed, in the grant's order, after its
+  checks passed again, and with readings equal to those approved.
+- A step counts only when every verification has passed and the footprint holds.
+- After a failure nothing more is reserved.
+- A run stops with the status that the routing function gives, and no other.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from nbgate.core import events as ev
+from nbgate.core.errors import RuleBroken
+from nbgate.core.grants import Grant
+from nbgate.core.headers import Role
+from nbgate.core.journal import Entry
+from nbgate.core.readings import moved, snapshots
+from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.routes import Facts, route
+
+_AFTER_THE_CLOSE = (ev.Shown, ev.ShellRan, ev.Noted, ev.Abandoned, ev.Linked, ev.Decided, ev.Ended)
+
+
+@dataclass
+class StepState:
+    outline: StepOutline
+    status: StepStatus = StepStatus.PENDING
+    request: str = ""
+    started: datetime | None = None
+    ms: int = 0
+    baseline: tuple[Reading, ...] = ()
+    variables: tuple[Reading, ...] = ()
+    before: dict[int, Result] = field(default_factory=dict)
+    verified: dict[int, Result] = field(default_factory=dict)
+    measured: ev.Measured | None = None
+
+    @property
+    def id(self) -> str:
+        return self.outline.id
+
+
+def objection(step: StepOutline, result: Result) -> str:
+    """Why this result, taken before the step, keeps the step from starting. "" if it does not."""
+    if result.cell in step.must_fail_before:
+        if result.passed:
+            return f"The verification in cell {result.cell} passes before step {step.id}, and should fail."
+        if not result.crashed:
+            return ""
+        return f"The verification in cell {result.cell} crashed before step {step.id}: {result.detail}"
+    if result.passed:
+        return ""
+    if result.role is Role.CHECK:
+        return f"Check {result.name} failed: {result.detail}"
+    return f"The verification in cell {result.cell} should pass before step {step.id}: {result.detail}"
+
+
+def _require(condition: object, reason: str) -> None:
+    if not condition:
+        raise RuleBroken(reason)
+
+
+class Run:
+    def __init__(self, first: Entry) -> None:
+        if not isinstance(first.event, ev.Opened):
+            raise RuleBroken("A run's journal must start with its opening.")
+        self.id = first.run
+        self.opened = first.event
+        self.brief = first.event.brief
+        self.opened_at = self.last_at = first.at
+        self.steps = {outline.id: StepState(outline) for outline in self.opened.steps}
+        self.started: list[StepState] = []
+        self.cursor = 0
+        self.grants: dict[str, Grant] = {}
+        self.grant: Grant | None = None  # The one that this run met last.
+        self.spent = 0  # How many of its steps are reserved.
+        self.fresh: dict[int, Result] = {}  # Checks that ran again since the last approval or step.
+        self.last_seen = self.opened.last_seen
+        self.locks = self.opened.locks
+        self.drifts: list[ev.Drifted] = []
+        self.failure: ev.Failed | None = None
+        self.paused: ev.Paused | None = None
+        self.stop: ev.Stopped | None = None
+        self.stopped_at: datetime | None = None
+        self.abandoned: ev.Abandoned | None = None
+        self.notes: list[ev.Noted] = []
+        self.links: list[ev.Linked] = []
+        self.shown: dict[int | str, ev.Shown] = {}
+        self.last_shown: int | str = 0
+        self.closing: int | str = 0  # The cell that carries the closing report.
+
+    @property
+    def root(self) -> str:
+        return self.opened.root or self.id
+
+    @property
+    def undoes(self) -> bool:
+        return self.brief.kind is RunKind.ROLLBACK
+
+    @property
+    def next_slot(self) -> Slot | None:
+        return self.opened.outline[self.cursor] if self.cursor < len(self.opened.outline) else None
+
+    @property
+    def current(self) -> StepState | None:
+        """The step that has started and does not count yet."""
+        return self.started[-1] if self.started and self.started[-1].status is not StepStatus.VERIFIED else None
+
+    @property
+    def held(self) -> Grant | None:
+        """The grant that this run is spending."""
+        grant = self.grant
+        return grant if grant and grant.claimed_by == self.id and not grant.ending else None
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.abandoned or (self.stop and self.stop.status is not Route.AWAITING_APPROVAL))
+
+    @property
+    def route(self) -> Route:
+        return route(
+            Facts(
+                failed=self.failure is not None,
+                work_remains=bool(self.next_slot or self.current or self.opened.stops_at),
+                paused=bool(self.paused or (self.opened.stops_at and not self.next_slot)),
+                granted=self.held is not None and self.held.denial is None,
+            )
+        )
+
+    def reference(self, grant: Grant) -> tuple[Reading, ...]:
+        """What must still hold for the grant's next step to start.
+
+        Within a set, the snapshots are those after the previous step, so the run's own changes are not
+        drift. A later step's preview is held to its own last output by the kernel, for the same reason.
+        """
+        if grant.claimed_by != self.id or not self.spent:
+            return (*grant.request.snapshots, *grant.request.steps[0].readings)
+        approved = grant.request.steps[self.spent].readings
+        return (*self.last_seen, *(reading for reading in approved if reading.kind is not Kind.PREVIEW))
+
+    def apply(self, entry: Entry) -> None:
+        """Raises RuleBroken. The state may then be torn, so a caller that goes on must replay it."""
+        event = entry.event
+        _require(entry.at >= self.last_at, "An event is older than the one before it.")
+        self.last_at = entry.at
+        if not isinstance(event, _AFTER_THE_CLOSE):
+            _require(not self.closed, f"Run {self.id} is closed.")
+            self.stop = None
+        match event:
+            case ev.Requested() | ev.Decided() | ev.Claimed() | ev.Ended():
+                self._request(event, entry.at)
+            case ev.Passed():
+                self._pass(event)
+            case ev.Checked():
+                self._check(event)
+            case ev.Reserved():
+                self._reserve(event, entry.at)
+            case ev.Settled():
+                self._settle(event)
+            case ev.Measured():
+                self._measure(event, entry.at)
+            case ev.Failed():
+                self._fail(event)
+            case ev.Stopped():
+                _require(self.held is None, "A run cannot stop while it holds a grant.")
+                _require(event.status is self.route, f"The run is {self.route}, not {event.status}.")
+                self.stop, self.stopped_at, self.closing = event, entry.at, self.last_shown
+            case ev.Shown():
+                self.last_shown = event.key or event.cell
+                self.shown[self.last_shown] = event
+            case ev.Drifted():
+                self.drifts.append(event)
+            case ev.Paused():
+                self.paused = event
+            case ev.Noted():
+                self.notes.append(event)
+            case ev.Abandoned():
+                _require(self.stop and not self.abandoned, f"Run {self.id} is still open, or closed already.")
+                self.abandoned = event
+            case ev.Linked():
+                self.links.append(event)
+            case ev.Opened():
+                raise RuleBroken("A run opens once.")
+
+    def _request(self, event: ev.RequestEvent, at: datetime) -> None:
+        if isinstance(event, ev.Requested):
+            request, asked = event.request, event.request.brief
+            _require(self.held is None, "A run holds one grant at a time.")
+            _require(request.steps, "A request names at least one step.")
+            _require(request.ledger == self.opened.ledger, "The request belongs to another ledger.")
+            _require(
+                asked.fingerprint == self.brief.fingerprint
+                and (asked.kind is RunKind.ROLLBACK) == self.undoes
+                and len(asked.parameters) == len(self.brief.parameters)
+                and not moved(asked.parameters, self.brief.parameters),
+                "The request is for another runbook or other parameters.",
+            )
+            _require(request.id not in self.grants, f"Request {request.id} is met twice.")
+            self.grant = self.grants[request.id] = Grant(request)
+            self.spent = 0
+            return
+        _require(event.request in self.grants, f"Request {event.request} was never filed.")
+        self.grants[event.request].apply(event, at)
+        if isinstance(event, ev.Decided):
+            self.fresh.clear()
+        elif isinstance(event, ev.Claimed) and event.run == self.id:
+            self.grants[event.request].active_at = self.grants[event.request].decisions[-1].at
+
+    def _step(self, name: str, *statuses: StepStatus) -> StepState:
+        _require(name in self.steps, f"There is no step {name}.")
+        step = self.steps[name]
+        _require(step.status in statuses, f"Step {name} is {step.status}.")
+        return step
+
+    def _pass(self, event: ev.Passed) -> None:
+        slot = self.next_slot
+        _require(not self.failure, "The run has failed.")
+        if slot is None or slot.cell != event.cell:
+            raise RuleBroken(f"Cell {event.cell} is out of order.")
+        if slot.role in (Role.STEP, Role.ROLLBACK):
+            self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED)
+        elif slot.role is Role.VERIFY:
+            result = self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED).verified.get(slot.cell)
+            _require(result and result.passed, f"The verification in cell {slot.cell} has not passed.")
+        self.cursor += 1
+
+    def _check(self, event: ev.Checked) -> None:
+        result = event.result
+        if event.phase is ev.Phase.BEFORE_STEP:
+            self.fresh[result.cell] = result
+        elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
+            self._step(result.name, StepStatus.RAN).verified[result.cell] = result
+
+    def _reserve(self, event: ev.Reserved, at: datetime) -> None:
+        _require(not self.failure, "The run has failed, so its grant is frozen.")
+        _require(not self.paused, "The run is paused.")
+        step, grant, slot = self._step(event.step, StepStatus.PENDING), self.held, self.next_slot
+        _require(slot and slot.cell == step.outline.cell, f"Step {step.id} is out of order.")
+        _require(self.current is None, f"The step before {step.id} is not verified.")
+        if grant is None or grant.id != event.request:
+            raise RuleBroken(f"Step {step.id} has no grant.")
+        grant.require_live(at)
+        covered = grant.request.steps[self.spent : self.spent + 1]
+        _require(covered and covered[0].id == step.id, f"Request {grant.id} does not cover step {step.id} now.")
+        outline = step.outline
+        for cell in (*outline.checks, *outline.must_fail_before, *outline.must_pass_before):
+            _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
+            reason = objection(outline, self.fresh[cell])
+            _require(not reason, reason)
+        for old, _ in moved(self.reference(grant), event.readings):
+            raise RuleBroken(f"The {old.kind} {old.name} is not as it was approved.")
+        step.status, step.request, step.started = StepStatus.RUNNING, grant.id, at
+        step.baseline, step.variables = snapshots(event.readings), event.variables
+        step.before, self.fresh = self.fresh, {}
+        self.started.append(step)
+        self.spent += 1
+        self.locks = event.locks or self.locks
+        self.last_seen = ()
+
+    def _settle(self, event: ev.Settled) -> None:
+        step = self._step(event.step, StepStatus.RUNNING)
+        allowed = (StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
+        _require(event.status in allowed, f"A step cannot be settled as {event.status}.")
+        step.status, step.ms, step.variables = event.status, event.ms, event.variables or step.variables
+
+    def _measure(self, event: ev.Measured, at: datetime) -> None:
+        step = self._step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
+        _require(step is self.current, f"Step {step.id} is not the current one.")
+        step.measured, self.last_seen = event, event.snapshots
+        if step.status is not StepStatus.RAN:
+            return
+        results = [step.verified.get(cell) for cell in step.outline.verifies]
+        proved = all(result and result.passed for result in results) and bool(results or self.undoes)
+        step.status = StepStatus.VERIFIED if proved and not event.violations else StepStatus.FAILED
+        self.grants[step.request].active_at = at
+
+    def _fail(self, event: ev.Failed) -> None:
+        self.failure = self.failure or event
+        if (step := self.current) and step.status in (StepStatus.RUNNING, StepStatus.RAN):
+            known = event.cause in (ev.Cause.VERIFICATION, ev.Cause.FOOTPRINT, ev.Cause.NOT_RESTORED)
+            step.status = StepStatus.FAILED if known else StepStatus.UNKNOWN

@@ -1,0 +1,159 @@
+"""A notebook file's content, read without nbformat, which is slow to import and repairs in silence."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbgate.core.canonical import well_formed
+from nbgate.core.errors import BadInput
+from nbgate.core.limits import LIMITS
+
+Output = dict[str, Any]
+
+PARAMETERS_TAG = "parameters"
+INJECTED_TAG = "injected-parameters"
+PAPERMILL_ERROR_TAG = "papermill-error-cell-tag"
+FORBIDDEN_TAGS = ("raises-exception", "skip-execution")
+EXECUTION_TAGS = (PARAMETERS_TAG, *FORBIDDEN_TAGS)
+
+
+@dataclass(frozen=True)
+class Cell:
+    type: str
+    source: str
+    tags: tuple[str, ...] = ()
+    id: str | None = None
+    outputs: tuple[Output, ...] = ()
+    attachments: dict[str, Any] = field(default_factory=dict)
+    count: int | None = None
+
+    @property
+    def empty(self) -> bool:
+        return not self.source.strip()
+
+    @property
+    def execution_tags(self) -> list[str]:
+        return [tag for tag in EXECUTION_TAGS if tag in self.tags]
+
+
+@dataclass(frozen=True)
+class Notebook:
+    cells: tuple[Cell, ...]
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def setting(self, section: str, key: str) -> str:
+        """A text from the metadata, or "" where there is none."""
+        table = self.metadata.get(section)
+        value = table.get(key) if isinstance(table, dict) else None
+        return value if isinstance(value, str) else ""
+
+
+def plain_source(source: str) -> str:
+    """A source with its line-end style taken out."""
+    return well_formed(source).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def joined(text: object) -> str:
+    """nbformat stores a text as one string or as a list of lines."""
+    if isinstance(text, list) and all(isinstance(line, str) for line in text):
+        return "".join(text)
+    if not isinstance(text, str):
+        raise BadInput(f"it holds {type(text).__name__} where text belongs")
+    return text
+
+
+def parse_json(data: bytes) -> Any:
+    """JSON in any Unicode encoding. A repeated key is refused, since readers disagree on which one counts."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        table = dict(pairs)
+        if len(table) < len(pairs):
+            keys = [key for key, _ in pairs]
+            raise BadInput(f"it repeats the key {next(k for k in table if keys.count(k) > 1)!r}")
+        return table
+
+    if not data.strip():
+        raise BadInput("it is empty")
+    try:
+        return json.loads(data, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"it is not valid JSON ({error.msg}: line {error.lineno})") from None
+    except UnicodeDecodeError:
+        raise BadInput("it is not UTF-8 text") from None
+    except RecursionError:
+        raise BadInput("it is nested too deeply") from None
+    except ValueError:
+        raise BadInput("it holds a number that is too long") from None
+
+
+def parse_notebook(document: Any) -> Notebook:
+    """Raises BadInput with a clause that completes "FILE is not a usable notebook: ..."."""
+    if not isinstance(document, dict) or "nbformat" not in document:
+        raise BadInput("it has no nbformat version")
+    if document["nbformat"] != 4:
+        raise BadInput(f"it has notebook format {document['nbformat']!r}, and nbgate runs format 4")
+    cells, metadata = document.get("cells"), document.get("metadata", {})
+    if not isinstance(cells, list) or not isinstance(metadata, dict):
+        raise BadInput("its cells or its metadata are missing or malformed")
+    if len(cells) > LIMITS.cells:
+        raise BadInput(f"it has {len(cells):,} cells, and the limit is {LIMITS.cells:,}")
+    parsed = []
+    for number, cell in enumerate(cells, 1):
+        try:
+            parsed.append(_parse_cell(cell))
+        except BadInput as error:
+            raise BadInput(f"cell {number} is malformed: {error}") from None
+    return Notebook(tuple(parsed), metadata)
+
+
+def _parse_cell(cell: Any) -> Cell:
+    if not isinstance(cell, dict) or cell.get("cell_type") not in ("code", "markdown", "raw"):
+        raise BadInput("its type is not code, markdown or raw")
+    source = joined(cell.get("source"))
+    if len(source) > LIMITS.cell_chars:
+        raise BadInput(f"it has {len(source):,} characters, and the limit is {LIMITS.cell_chars:,}")
+    metadata, outputs = cell.get("metadata", {}), cell.get("outputs", [])
+    attachments = cell.get("attachments") or {}
+    tags = metadata.get("tags", []) if isinstance(metadata, dict) else None
+    if not isinstance(tags, list) or not all(isinstance(tag, str) for tag in tags):
+        raise BadInput("its tags are not a list of names")
+    if not isinstance(outputs, list) or not all(isinstance(output, dict) for output in outputs):
+        raise BadInput("its outputs are not a list of outputs")
+    if not isinstance(attachments, dict) or not all(isinstance(one, dict) for one in attachments.values()):
+        raise BadInput("its attachments are not a table of files")
+    cell_id = cell["id"] if isinstance(cell.get("id"), str) else None
+    return Cell(cell["cell_type"], plain_source(source), tuple(tags), cell_id, tuple(outputs), attachments)
+
+
+def to_document(notebook: Notebook) -> dict[str, Any]:
+    """Format 4.5, with an id of its own for every cell."""
+    cells = []
+    used: set[str] = set()
+    for position, cell in enumerate(notebook.cells):
+        cell_id = cell.id or ""
+        if cell_id in used or not _valid_id(cell_id):
+            cell_id = f"nbgate-{position}"
+        while cell_id in used:
+            cell_id += "x"
+        used.add(cell_id)
+        entry: dict[str, Any] = {
+            "cell_type": cell.type,
+            "id": cell_id,
+            "metadata": {"tags": list(dict.fromkeys(cell.tags))} if cell.tags else {},
+            "source": cell.source.splitlines(keepends=True),
+        }
+        if cell.type == "code":
+            entry |= {"execution_count": cell.count, "outputs": list(cell.outputs)}
+        elif cell.attachments:
+            entry["attachments"] = cell.attachments
+        cells.append(entry)
+    return {"cells": cells, "metadata": notebook.metadata, "nbformat": 4, "nbformat_minor": 5}
+
+
+def _valid_id(cell_id: str) -> bool:
+    return 0 < len(cell_id) <= 64 and cell_id.isascii() and cell_id.replace("-", "").replace("_", "").isalnum()
+
+
+def to_bytes(notebook: Notebook) -> bytes:
+    text = json.dumps(to_document(notebook), indent=1, sort_keys=True, ensure_ascii=False)
+    return (text + "\n").encode("utf-8", "backslashreplace")

@@ -1,0 +1,118 @@
+"""The plan: a runbook's cells with their roles, and its fingerprint."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from nbgate.core.canonical import canonical, digest
+from nbgate.core.contract import Contract
+from nbgate.core.headers import Header, Role
+from nbgate.core.notebook import INJECTED_TAG, PAPERMILL_ERROR_TAG, PARAMETERS_TAG, Cell, Notebook
+from nbgate.core.parameters import Parameter, skeleton
+
+COMMAND = re.compile(r"\s*%nbgate(?:[ \t]+([^\n]*))?\s*")
+_LOAD_LINE = re.compile(r"\s*(%(?:re)?load_ext\s+[\w.]+\s*|#.*)?")
+_PAPERMILL_STYLE = 'style="color:red; font-family:Helvetica Neue, Helvetica, Arial, sans-serif; font-size:2em;"'
+_PAPERMILL_NOTICE = re.compile(
+    re.escape(f"<span {_PAPERMILL_STYLE}>An Exception was encountered at '")
+    + r"""<a href="#papermill-error-cell">In \[(\d+|None)\]</a>'\.</span>|"""
+    + re.escape(f'<span id="papermill-error-cell" {_PAPERMILL_STYLE}>')
+    + "Execution using papermill encountered an exception here and stopped:</span>"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class PlanCell:
+    number: int  # Its place in the runbook, from 1, counting prose too.
+    cell: Cell
+    header: Header
+    body: str
+
+    @property
+    def role(self) -> Role:
+        return self.header.role
+
+    @property
+    def name(self) -> str:
+        return self.header.name
+
+    @property
+    def label(self) -> str:
+        return f"cell {self.number} ({f'{self.role} {self.name}'.strip()})"
+
+
+@dataclass
+class Step:
+    cell: PlanCell
+    checks: list[PlanCell] = field(default_factory=list)
+    previews: list[PlanCell] = field(default_factory=list)
+    verifies: list[PlanCell] = field(default_factory=list)
+    rollback: PlanCell | None = None
+
+    @property
+    def id(self) -> str:
+        return self.cell.name
+
+
+@dataclass(frozen=True)
+class Plan:
+    notebook: Notebook  # As saved, less outputs and papermill's cells.
+    cells: tuple[PlanCell, ...]
+    contract: Contract
+    parameters: dict[str, Parameter]
+    injected: dict[str, Any]  # Values from an injected cell that was saved with the notebook.
+    steps: dict[str, Step]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.notebook)
+
+    @cached_property
+    def snapshots(self) -> list[PlanCell]:
+        return self.having(Role.SNAPSHOT)
+
+    @cached_property
+    def numbered(self) -> dict[int, PlanCell]:
+        return {cell.number: cell for cell in self.cells}
+
+    def having(self, *roles: Role) -> list[PlanCell]:
+        return [cell for cell in self.cells if cell.role in roles]
+
+
+def only_loads(source: str) -> bool:
+    """Whether the cell loads extensions and does nothing else."""
+    lines = source.split("\n")
+    return all(map(_LOAD_LINE.fullmatch, lines)) and any(line.lstrip().startswith("%") for line in lines)
+
+
+def is_papermill_notice(cell: Cell) -> bool:
+    """The two cells that papermill adds after an error, known by their exact text and not by a tag alone."""
+    tagged = cell.type == "markdown" and PAPERMILL_ERROR_TAG in cell.tags
+    return tagged and bool(_PAPERMILL_NOTICE.fullmatch(cell.source))
+
+
+def is_injected(cell: Cell) -> bool:
+    return cell.type == "code" and INJECTED_TAG in cell.tags
+
+
+def is_command(cell: Cell) -> bool:
+    """A `%nbgate ...` cell steers a run. Autosave may have kept it, but it is no part of the plan."""
+    return cell.type == "code" and bool(COMMAND.fullmatch(cell.source))
+
+
+def is_parameters(cell: Cell) -> bool:
+    return cell.type == "code" and PARAMETERS_TAG in cell.tags
+
+
+def fingerprint(notebook: Notebook) -> str:
+    """SHA-256 over each cell's type, source and execution-related tags, less the parameters' values."""
+    return digest(
+        canonical(
+            [
+                [cell.type, skeleton(cell.source) if is_parameters(cell) else cell.source, cell.execution_tags]
+                for cell in notebook.cells
+                if not (cell.empty or is_injected(cell) or is_papermill_notice(cell) or is_command(cell))
+            ]
+        )
+    )

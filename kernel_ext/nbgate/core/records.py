@@ -1,0 +1,195 @@
+"""The parts that events are made of. All of them are stored, so a field is never removed or renamed."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from nbgate.core.headers import Role
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class RunKind(StrEnum):
+    RUN = "run"
+    ROLLBACK = "rollback"
+
+
+class Route(StrEnum):
+    BLOCKED = "BLOCKED"
+    PARTIAL = "PARTIAL"
+    AWAITING_APPROVAL = "AWAITING_APPROVAL"
+    CONTINUE = "continue-execution"
+    DONE = "DONE"
+
+
+class Disposition(StrEnum):
+    NOT_STARTED = "not started"
+    PARTLY_APPLIED = "partly applied"
+    APPLIED = "applied"
+    ROLLED_BACK = "rolled back"
+    ABANDONED = "abandoned"
+
+
+class StepStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    RAN = "ran, not verified"
+    VERIFIED = "verified"
+    FAILED = "failed"
+    UNKNOWN = "outcome unknown"
+    ROLLED_BACK = "rolled back"
+
+
+class Kind(StrEnum):
+    PARAMETER = "parameter"
+    SNAPSHOT = "snapshot"
+    PREVIEW = "preview"
+    VARIABLE = "variable"
+
+
+class Reading(Record, frozen=True):
+    """Something that a grant binds, as it was at one moment."""
+
+    kind: Kind
+    name: str
+    digest: str
+    text: str
+    blob: str = ""  # The whole value in the ledger, where it is plain data.
+    ignore: tuple[str, ...] = ()
+    volatile: bool = False
+    target: bool = False
+    unreadable: bool = False  # Then `text` is the error.
+    code: bool = False  # Then `text` is the source of a function or class of the notebook.
+    subclass: str = ""  # A variable's type, where the blob restores only the plain type beneath it.
+
+
+class Result(Record, frozen=True):
+    """One run of a check or a verification."""
+
+    cell: int
+    role: Role
+    name: str
+    passed: bool
+    detail: str = ""
+    output: str = ""
+    crashed: bool = False  # It did not get as far as a yes or a no.
+    attempts: int = 1
+    ms: int = 0
+
+
+class Slot(Record, frozen=True):
+    """A cell that the run must pass."""
+
+    cell: int
+    role: Role
+    name: str = ""
+
+
+class StepOutline(Record, frozen=True):
+    """What the state machine needs to know of a step. The numbers are cells."""
+
+    id: str
+    cell: int
+    checks: tuple[int, ...] = ()
+    verifies: tuple[int, ...] = ()
+    must_fail_before: tuple[int, ...] = ()
+    must_pass_before: tuple[int, ...] = ()
+    footprint: tuple[str, ...] = ()
+    irreversible: str = ""
+    expect: str = ""
+
+
+class Progress(Record, frozen=True):
+    """Where a started step stands, over a chain of linked runs."""
+
+    step: str
+    status: StepStatus
+    run: str
+    baseline: tuple[Reading, ...]  # From before the first attempt.
+    after: tuple[Reading, ...] = ()
+    variables: tuple[Reading, ...] = ()
+
+
+class Listing(Record, frozen=True):
+    """A cell as the approver sees it."""
+
+    cell: int
+    source: str
+
+
+class ShellLine(Record, frozen=True):
+    text: str
+    notes: tuple[str, ...] = ()
+
+
+class Late(Record, frozen=True):
+    """A variable whose value is known only at run time."""
+
+    name: str
+    cell: int
+
+
+class Proposal(Record, frozen=True):
+    """One step of a request."""
+
+    id: str
+    number: int
+    code: Listing
+    reason: str = ""
+    expect: str = ""
+    footprint: tuple[str, ...] = ()
+    irreversible: str = ""
+    rollback: Listing | None = None
+    checks: tuple[Listing, ...] = ()
+    verifies: tuple[Listing, ...] = ()
+    results: tuple[Result, ...] = ()
+    shell: tuple[ShellLine, ...] = ()
+    readings: tuple[Reading, ...] = ()  # Previews, and what the step reads.
+    late: tuple[Late, ...] = ()
+
+
+class Notice(Record, frozen=True):
+    """Something that the approver should read first."""
+
+    title: str
+    text: str = ""
+    diff: tuple[str, ...] = ()
+    warning: bool = True
+
+
+class Brief(Record, frozen=True):
+    """What a run is about. A run and its requests carry the same one."""
+
+    kind: RunKind
+    runbook: str
+    title: str
+    outcome: str
+    risk: str
+    fingerprint: str
+    parameters: tuple[Reading, ...] = ()
+    systems: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    non_goals: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    parent: str = ""  # The run that this one carries on or undoes.
+
+
+class Request(Record, frozen=True):
+    id: str
+    key: str  # Equal for requests that ask for the same thing.
+    ledger: str
+    run: str  # The run that filed it; another may spend it.
+    brief: Brief
+    requester: str
+    host: str
+    folder: str
+    filed: datetime
+    expires: datetime
+    idle_ms: int
+    steps: tuple[Proposal, ...]
+    total_steps: int
+    snapshots: tuple[Reading, ...] = ()
+    notices: tuple[Notice, ...] = ()

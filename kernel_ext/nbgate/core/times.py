@@ -1,0 +1,30 @@
+"""Durations and moments, as people write and read them."""
+
+import re
+from datetime import UTC, datetime
+
+from nbgate.core.errors import BadInput
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h|d)")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90s`, `30m` or `1h30m`. A bare number is refused, because its unit would be a guess."""
+    if not text or _PART.sub("", text):
+        raise BadInput(f"{text!r} is not a duration. Give a number and a unit, such as 30s, 5m or 2h.")
+    return sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
+
+
+def show_duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{round(seconds * 1000)}ms"
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return " ".join(f"{count}{unit}" for count, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if count)
+
+
+def show_moment(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

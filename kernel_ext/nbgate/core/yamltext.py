@@ -1,0 +1,104 @@
+"""Strict YAML whose scalars stay text until a declared type says what they are.
+
+YAML alone reads `no` as false and `1.10` as 1.1. PyYAML parses; this module keeps its guesses out.
+"""
+
+import re
+from typing import Any
+
+import yaml
+
+from nbgate.core.errors import BadInput
+from nbgate.core.limits import LIMITS
+
+
+class Bare(str):
+    """A scalar that was written without quotes, so its type is still open."""
+
+    __slots__ = ()
+
+
+def parse_yaml(text: str) -> Any:
+    """Dicts, lists, `str` for quoted scalars and `Bare` for the others. None for an empty text."""
+    if len(text) > LIMITS.yaml_bytes:
+        raise BadInput(f"the YAML is longer than the limit of {LIMITS.yaml_bytes:,} characters.")
+    try:
+        if text.lstrip().startswith(("{", "[")):
+            text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)  # JSON may be indented with tabs.
+        _check_size(text)
+        node = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Put text that holds a colon in quotes." if "mapping values" in str(error.problem) else ""
+        raise BadInput(f"the YAML is malformed{line}: {error.problem}.{hint}") from None
+    except yaml.YAMLError as error:
+        raise BadInput(f"the YAML is malformed: {str(error).splitlines()[0]}.") from None
+    return None if node is None else _build(node, 0, [LIMITS.yaml_nodes])
+
+
+def _check_size(text: str) -> None:
+    depth = aliases = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > LIMITS.nesting:
+            raise BadInput(f"the YAML is nested more than {LIMITS.nesting} levels deep.")
+        if aliases > LIMITS.yaml_aliases:
+            raise BadInput(f"the YAML has more than {LIMITS.yaml_aliases} aliases.")
+
+
+def _build(node: yaml.Node, depth: int, budget: list[int]) -> Any:
+    budget[0] -= 1
+    if budget[0] < 0 or depth > LIMITS.nesting:
+        raise BadInput(f"the YAML's aliases expand without end or past {LIMITS.yaml_nodes:,} values.")
+    if isinstance(node, yaml.ScalarNode):
+        if node.style is None and not (node.tag.endswith(":str") and _looks_typed(node.value)):
+            return Bare(node.value)
+        return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item, depth + 1, budget) for item in node.value]
+    merged: dict[str, Any] = {}
+    table: dict[str, Any] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        item = _build(value, depth + 1, budget)
+        if not isinstance(key, yaml.ScalarNode):
+            raise BadInput(f"the key on line {line} is not a name.")
+        if key.tag.endswith(":merge") and isinstance(item, dict):
+            merged |= item
+        elif key.value in table:
+            raise BadInput(f"the key {key.value} is repeated on line {line}. Keep one.")
+        else:
+            table[key.value] = item
+    return merged | table
+
+
+def _looks_typed(text: str) -> bool:
+    """Whether YAML would not take this for a string by itself, so that `!!str` must have said so."""
+    return not yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call]
+
+
+def is_null(value: object) -> bool:
+    return value is None or (isinstance(value, Bare) and value in ("", "~", "null", "Null", "NULL"))
+
+
+def settle(value: Any) -> Any:
+    """Give types to scalars that have no declared one. A spelling that YAML would alter is refused."""
+    if isinstance(value, list):
+        return [settle(item) for item in value]
+    if isinstance(value, dict):
+        return {key: settle(item) for key, item in value.items()}
+    if not isinstance(value, Bare):
+        return value
+    if is_null(value):
+        return None
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,99})", value):
+        return int(value)
+    number = re.fullmatch(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?", value)
+    if number and repr(float(value)) == value:
+        return float(value)
+    if number or value.lower() in ("yes", "no", "on", "off"):
+        raise BadInput(f'{value} could be text or not. Write "{value}" for text, or a plain number, true or false.')
+    return str(value)
