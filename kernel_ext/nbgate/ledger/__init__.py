@@ -1,0 +1,1 @@
+"""Durable storage: journals, values, locks and seals."""

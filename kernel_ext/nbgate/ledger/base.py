@@ -1,0 +1,194 @@
+"""The ledger's one interface. It stores bytes and indexes; the rules are in the core.
+
+The SQL here is what SQLite and PostgreSQL share. A subclass supplies the connection, the clock and a
+transaction that excludes other writers.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from nbgate.core.canonical import digest
+from nbgate.core.errors import BadInput, LedgerError
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Lease:
+    """Who is executing a run, and when it last gave a sign of life."""
+
+    run: str
+    host: str
+    pid: int
+    born: float  # When that process started, since a pid is used again.
+    beat: float
+
+
+class Ledger(ABC):
+    """Every method raises LedgerError. One instance may be shared by threads."""
+
+    id: str
+
+    def __init__(self) -> None:
+        self.mutex = threading.RLock()
+        self._undo: list[Callable[[], None]] | None = None
+
+    @abstractmethod
+    def now(self) -> datetime: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _sql(self, statement: str, *values: object) -> list[Any]: ...
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and on disk when it returns. An inner transaction joins the outer one."""
+        with self.mutex:
+            if self._undo is not None:
+                yield
+                return
+            self._begin()
+            self._undo = []
+            try:
+                yield
+                self._sql("COMMIT")
+            except BaseException:
+                with suppress(LedgerError):
+                    self._sql("ROLLBACK")
+                for undo in self._undo:
+                    undo()
+                raise
+            finally:
+                self._undo = None
+
+    def on_rollback(self, undo: Callable[[], None]) -> None:
+        """Call `undo` if the open transaction does not commit."""
+        if self._undo is not None:
+            self._undo.append(undo)
+
+    def _one(self, statement: str, *values: object) -> Any:
+        rows = self._sql(statement, *values)
+        return rows[0][0] if rows else None
+
+    def append(self, journal: str, seq: int, line: bytes) -> None:
+        self._sql("INSERT INTO events (journal, seq, line) VALUES (?, ?, ?)", journal, seq, line)
+
+    def lines(self, journal: str, start: int = 0) -> list[bytes]:
+        rows = self._sql("SELECT line FROM events WHERE journal = ? AND seq >= ? ORDER BY seq", journal, start)
+        return [bytes(line) for (line,) in rows]
+
+    def put(self, name: str, data: bytes) -> None:
+        if self._one("SELECT 1 FROM blobs WHERE name = ?", name) is None:
+            with self.transaction():
+                self._sql("INSERT INTO blobs (name, data) VALUES (?, ?) ON CONFLICT DO NOTHING", name, data)
+
+    def get(self, name: str) -> bytes:
+        data = self._one("SELECT data FROM blobs WHERE name = ?", name)
+        if data is None:
+            raise LedgerError(f"The ledger has lost the value {name}. Restore it from a backup.")
+        return bytes(data)
+
+    def resolve(self, prefix: str, noun: str) -> str:
+        """The one run or request whose id starts so. `noun` is "run" or "request". Raises BadInput."""
+        table, letter = {"run": ("runs", "R-"), "request": ("requests", "P-")}[noun]
+        digits = prefix.strip().lower().removeprefix(letter.lower())
+        rows = []
+        if digits and all(char in "0123456789abcdef" for char in digits):
+            start = letter + digits
+            rows = self._sql(f"SELECT id FROM {table} WHERE id >= ? AND id < ? LIMIT 5", start, start + "g")
+        if len(rows) > 1:
+            raise BadInput(f"{prefix} is ambiguous: {', '.join(row[0] for row in rows)}. Give more of it.")
+        if not rows:
+            raise BadInput(
+                f"There is no {noun} {prefix} in this ledger. A {noun}'s id starts with {letter}.",
+                "nbgate pending" if noun == "request" else "nbgate status",
+            )
+        return str(rows[0][0])
+
+    def add_run(self, run: str, root: str) -> None:
+        self._sql("INSERT INTO runs (id, root) VALUES (?, ?)", run, root)
+
+    def chain(self, root: str) -> list[str]:
+        return [run for (run,) in self._sql("SELECT id FROM runs WHERE root = ? ORDER BY n", root)]
+
+    def recent_runs(self, most: int) -> list[str]:
+        return [run for (run,) in self._sql("SELECT id FROM runs ORDER BY n DESC LIMIT ?", most)]
+
+    def set_head(self, root: str, run: str) -> None:
+        self._sql("UPDATE runs SET head = ? WHERE id = ?", run, root)
+
+    def head(self, root: str) -> str:
+        """The last run of the chain that started a step, or ""."""
+        return str(self._one("SELECT head FROM runs WHERE id = ?", root) or "")
+
+    def add_request(self, request: str, key: str, expires: datetime) -> None:
+        self._sql("INSERT INTO requests (id, key, open_until) VALUES (?, ?, ?)", request, key, expires.timestamp())
+
+    def close_request(self, request: str) -> None:
+        self._sql("UPDATE requests SET open_until = 0 WHERE id = ?", request)
+
+    def latest_request(self, key: str) -> str:
+        return str(self._one("SELECT id FROM requests WHERE key = ? ORDER BY n DESC LIMIT 1", key) or "")
+
+    def open_requests(self) -> list[str]:
+        rows = self._sql("SELECT id, n FROM requests WHERE open_until >= ?", self.now().timestamp())
+        return [request for request, _ in sorted(rows, key=lambda row: row[1])]
+
+    def set_lease(self, lease: Lease) -> None:
+        self._sql(
+            "INSERT INTO leases (run, host, pid, born, beat) VALUES (?, ?, ?, ?, ?) "
+            "ON CONFLICT (run) DO UPDATE SET beat = excluded.beat",
+            *(lease.run, lease.host, lease.pid, lease.born, lease.beat),
+        )
+
+    def renew_lease(self, run: str) -> None:
+        self._sql("UPDATE leases SET beat = ? WHERE run = ?", self.now().timestamp(), run)
+
+    def drop_lease(self, run: str) -> None:
+        self._sql("DELETE FROM leases WHERE run = ?", run)
+
+    def lease(self, run: str) -> Lease | None:
+        rows = self._sql("SELECT run, host, pid, born, beat FROM leases WHERE run = ?", run)
+        return Lease(*rows[0]) if rows else None
+
+    def leased_runs(self) -> list[str]:
+        return [run for (run,) in self._sql("SELECT run FROM leases")]
+
+    def lock_holder(self, name: str) -> str:
+        """The first run of the chain that holds the lock, or ""."""
+        return str(self._one("SELECT root FROM locks WHERE name = ?", name) or "")
+
+    def lock_holders(self) -> list[str]:
+        return [root for (root,) in self._sql("SELECT DISTINCT root FROM locks")]
+
+    def take_locks(self, names: Sequence[str], root: str) -> None:
+        for name in names:
+            self._sql("INSERT INTO locks (name, root) VALUES (?, ?) ON CONFLICT DO NOTHING", name, root)
+
+    def drop_locks(self, root: str) -> None:
+        self._sql("DELETE FROM locks WHERE root = ?", root)
+
+    def last_seal(self) -> tuple[int, str]:
+        """Its number and its digest; (0, "") in a new ledger."""
+        rows = self._sql("SELECT number, digest FROM seals ORDER BY number DESC LIMIT 1")
+        return (rows[0][0], rows[0][1]) if rows else (0, "")
+
+    def add_seal(self, number: int, run: str, events: int, seal: str) -> None:
+        self._sql(
+            "INSERT INTO seals (number, run, events, digest, seal) VALUES (?, ?, ?, ?, ?)",
+            *(number, run, events, digest(seal), seal),
+        )
+
+    def seal_of(self, run: str, events: int) -> str:
+        """The seal over the run's first `events` events, or ""."""
+        return str(self._one("SELECT seal FROM seals WHERE run = ? AND events = ?", run, events) or "")

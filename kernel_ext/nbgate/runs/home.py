@@ -1,0 +1,92 @@
+"""NBGATE_HOME: the ledger, the runner's key, and nbgate's own copies of executed notebooks."""
+
+import getpass
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from nbgate.core import values
+from nbgate.core.canonical import digest
+from nbgate.core.errors import LedgerError
+from nbgate.core.notebook import Notebook, Output, parse_notebook, to_document
+from nbgate.files import write_atomically
+from nbgate.ledger.base import Ledger
+from nbgate.ledger.sqlite import SqliteLedger
+
+_OUTPUTS_FORMAT = 1
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
+class Home:
+    def __init__(self, path: Path | None = None) -> None:
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+        self.path = Path(path or os.environ.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
+        self.key_path = self.path / "runner_key"
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return SqliteLedger(self.path / "ledger.sqlite")
+
+    @cached_property
+    def key(self) -> Ed25519PrivateKey:
+        """The runner's key, made on first use."""
+        from cryptography.hazmat.primitives import serialization as pem
+
+        try:
+            if not self.key_path.exists():
+                self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                new = Ed25519PrivateKey.generate()
+                data = new.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.OpenSSH, pem.NoEncryption())
+                try:
+                    write_atomically(self.key_path, data, mode=0o600, replace=False)
+                    return new
+                except FileExistsError:
+                    pass  # Another process was first.
+            key = pem.load_ssh_private_key(self.key_path.read_bytes(), None)
+        except (OSError, ValueError, TypeError, UnsupportedAlgorithm) as error:
+            raise LedgerError(f"The runner key {self.key_path} cannot be used: {error}.") from None
+        if not isinstance(key, Ed25519PrivateKey):
+            raise LedgerError(f"The runner key {self.key_path} is not an Ed25519 key.")
+        return key
+
+    def copy_path(self, run: str, runbook: str) -> Path:
+        return self.path / "runs" / run / f"{runbook}.ipynb"
+
+    def put(self, data: bytes) -> str:
+        name = digest(data)
+        self.ledger.put(name, data)
+        return name
+
+    def get(self, name: str) -> bytes:
+        data = self.ledger.get(name)
+        if digest(data) != name:
+            raise LedgerError(f"The ledger's value {name} is damaged. Restore the ledger from a backup.")
+        return data
+
+    def put_tree(self, tree: values.Tree) -> str:
+        return self.put(values.dump(tree))
+
+    def tree(self, name: str) -> values.Tree:
+        return values.load(self.get(name))
+
+    def put_notebook(self, notebook: Notebook) -> str:
+        return self.put(json.dumps(to_document(notebook)).encode())
+
+    def notebook(self, name: str) -> Notebook:
+        return parse_notebook(json.loads(self.get(name)))
+
+    def put_outputs(self, outputs: list[Output]) -> str:
+        return self.put(json.dumps({"version": _OUTPUTS_FORMAT, "outputs": outputs}).encode()) if outputs else ""
+
+    def outputs(self, name: str) -> list[Output]:
+        return list(json.loads(self.get(name))["outputs"]) if name else []

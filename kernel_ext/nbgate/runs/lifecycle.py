@@ -1,0 +1,147 @@
+"""Opening, locking, reserving, stopping and closing runs: each is one transaction."""
+
+import secrets
+from collections.abc import Sequence
+
+from nbgate.core import events as ev
+from nbgate.core import outcome
+from nbgate.core.errors import Refused
+from nbgate.core.machine import Run
+from nbgate.runs import leases, requests, sealing
+from nbgate.runs.home import Home, user
+from nbgate.runs.journals import RunJournal
+
+
+def new_run_id() -> str:
+    return f"R-{secrets.token_hex(8)}"
+
+
+def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
+    _ = home.key  # A run that could not be sealed must not start.
+    journal = RunJournal(home, run_id)
+    with home.ledger.transaction():
+        home.ledger.add_run(run_id, opened.root or run_id)
+        journal.record(opened)
+        leases.take(home.ledger, run_id)
+    return journal
+
+
+def find(home: Home, prefix: str) -> RunJournal:
+    """The run with this id. If its executor has died, it is sealed first."""
+    journal = RunJournal(home, home.ledger.resolve(prefix, "run"))
+    if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
+        bury(journal, "The kernel died.")
+    return journal
+
+
+def bury(journal: RunJournal, how: str) -> None:
+    """Stop and seal a run whose executor is gone."""
+    with journal.home.ledger.transaction():
+        journal.sync()
+        run = journal.state
+        if run.stop is None:
+            waiting = run.grant and not run.grant.ending and not run.held and not run.current
+            slot = run.next_slot
+            if run.current:
+                message = f"{how} Step {run.current.id} started, and its outcome is unknown."
+                journal.record(ev.Failed(ev.Cause.UNKNOWN, message, slot.cell if slot else 0, run.current.id))
+            elif slot and not waiting:
+                journal.record(ev.Failed(ev.Cause.INTERRUPTED, how, slot.cell))
+            if slot and slot.cell not in run.shown:
+                journal.record(ev.Shown("", slot.cell))
+            stop(journal)
+    sealing.seal(journal)
+
+
+def head(home: Home, run: Run) -> RunJournal:
+    """The run of this chain that started a step last. It knows how things stand."""
+    return find(home, home.ledger.head(run.root) or run.root)
+
+
+def require_idle(home: Home, run: Run) -> None:
+    if leases.alive(home.ledger, run.id):
+        raise Refused(
+            f"Run {run.id} is still open in a live kernel ({run.opened.operator} on {run.opened.host}). "
+            "Let it finish, or stop it there with %nbgate pause.",
+            f"nbgate status {run.id}",
+        )
+
+
+def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
+    """Raises Refused if another chain holds a lock, or this chain has moved on without this run."""
+    home, run = journal.home, journal.state
+    for name in names:
+        holder = home.ledger.lock_holder(name)
+        if holder in ("", run.root):
+            continue
+        other = head(home, RunJournal(home, holder).state).state
+        if leases.alive(home.ledger, other.id):
+            raise Refused(
+                f"The lock '{name}' is held by run {other.id} ({other.opened.operator} on "
+                f"{other.opened.host}), which is still running. No step started here.",
+                f"nbgate status {other.id}",
+            )
+        if home.ledger.lock_holder(name):
+            raise Refused(
+                f"Run {other.root} stopped after a step had started, and is unresolved. It holds the lock "
+                f"'{name}', so no step started here.",
+                *outcome.ways_to_resolve(other),
+            )
+    latest = home.ledger.head(run.root)
+    if latest not in (run.id, run.brief.parent):
+        raise Refused(f"Run {latest} has taken over since this run opened.", f"nbgate status {latest}")
+    if latest != run.id and latest and RunJournal(home, latest).state.abandoned and run.opened.unresolved:
+        raise Refused(f"Run {latest} was closed since this run opened.", f"nbgate status {latest}")
+
+
+def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
+    """Spend the grant on one step. When this returns, that is on disk. Raises Refused."""
+    ledger = journal.home.ledger
+    with ledger.transaction():
+        journal.sync()
+        grant = journal.meet(reserved.request)
+        run = journal.state
+        if not run.started:
+            require_locks(journal, reserved.locks)
+            ledger.take_locks(reserved.locks, run.root)
+            ledger.set_head(run.root, run.id)
+        if grant.claimed_by != run.id:
+            require_locks(journal, ())
+            journal.request(grant.id).record(ev.Claimed(grant.id, run.id))
+            journal.meet(grant.id)
+            leases.take(ledger, run.id)
+        journal.record(reserved)
+
+
+def stop(journal: RunJournal) -> None:
+    """Give up the grant and the lease, and the locks too unless the chain is unresolved."""
+    home = journal.home
+    with home.ledger.transaction():
+        journal.sync()
+        run = journal.state
+        if run.grant and (run.held or (run.failure and run.failure.cause is ev.Cause.PRECONDITION)):
+            requests.end(journal, run.grant.id, ev.Ending.FROZEN if run.failure else ev.Ending.RELEASED)
+        journal.record(ev.Stopped(journal.state.route))
+        home.ledger.drop_lease(journal.id)
+        _settle_chain(journal)
+
+
+def _settle_chain(journal: RunJournal) -> None:
+    home, run = journal.home, journal.state
+    if home.ledger.head(run.root) != run.id:
+        return
+    if not outcome.unresolved(run):
+        home.ledger.drop_locks(run.root)
+    link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
+    for earlier in home.ledger.chain(run.root):
+        other = RunJournal(home, earlier)
+        if earlier != run.id and other.state.started and other.state.stop:
+            other.record(link)
+            sealing.seal(other)
+
+
+def abandon(journal: RunJournal, reason: str) -> None:
+    """A person leaves things as they are, and says why."""
+    with journal.home.ledger.transaction():
+        journal.record(ev.Abandoned(user(), reason))
+        _settle_chain(journal)

@@ -1,0 +1,104 @@
+"""The executed notebook and its seal, made from the ledger alone, so that any process can do it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from nbgate.core import outcome, program
+from nbgate.core import seal as seals
+from nbgate.core.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.errors import LedgerError
+from nbgate.core.events import Shown
+from nbgate.core.headers import Role
+from nbgate.core.machine import Run
+from nbgate.core.notebook import Cell, Notebook, Output, to_bytes
+from nbgate.core.plan import Plan
+from nbgate.core.planning import build_plan
+from nbgate.files import write_atomically
+from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
+from nbgate.views.outputs import card_output
+from nbgate.views.report import closing_card
+
+RECORD_METADATA = "nbgate"
+
+
+@dataclass(frozen=True)
+class Sealed:
+    notebook: Notebook
+    closing: Output
+    path: Path
+
+
+def stored_plan(home: Home, run: Run) -> Plan:
+    return build_plan(home.notebook(run.opened.plan))[0]
+
+
+def seal(journal: RunJournal) -> Sealed:
+    """Seal a stopped run as it stands, and write nbgate's own copy. With no new event, no new seal."""
+    home, ledger = journal.home, journal.home.ledger
+    with ledger.transaction():
+        journal.sync()
+        run, chain = journal.state, journal.chain
+        path = home.copy_path(run.id, run.brief.runbook)
+        closing = card_output(closing_card(run))
+        closing["data"][EVIDENCE_MIME] = {}
+        plan = stored_plan(home, run)
+        cells = _cells(home, run, plan, closing)
+        envelope = ledger.seal_of(run.id, chain.length)
+        if not envelope:
+            number, previous = ledger.last_seal()
+            predicate = seals.Predicate(
+                run=run.id,
+                ledger=ledger.id,
+                number=number + 1,
+                previous=previous,
+                sealed=ledger.now(),
+                status=run.route,
+                disposition=outcome.disposition(run),
+                events=chain.length,
+                head=chain.head,
+                cells=tuple(cell_digest(cell, extra=extra) for cell, extra in cells),
+                signer=seals.public_key(home.key),
+            )
+            envelope = seals.sign(predicate, home.key)
+            ledger.add_seal(predicate.number, run.id, chain.length, envelope)
+        lines = tuple(line.decode() for line in ledger.lines(run.id))
+        evidence = seals.Evidence(seals.EVIDENCE_VERSION, lines, envelope)
+        closing["data"][EVIDENCE_MIME] = msgspec.to_builtins(evidence)
+        metadata = {key: value for key, value in plan.notebook.metadata.items() if key != "widgets"}
+        notebook = Notebook(tuple(cell for cell, _ in cells), metadata | {RECORD_METADATA: {"run": run.id}})
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, to_bytes(notebook))
+        except OSError as error:
+            raise LedgerError(
+                f"Run {run.id} is in the ledger, but {path} cannot be written: {error.strerror}.",
+                f"nbgate status {run.id}",
+            ) from None
+    return Sealed(notebook, closing, path)
+
+
+def _cells(home: Home, run: Run, plan: Plan, closing: Output) -> list[tuple[Cell, bool]]:
+    """Each cell with its outputs, and whether it is outside the plan."""
+
+    def filled(cell: Cell, key: int | str) -> Cell:
+        shown = run.shown.get(key)
+        outputs = home.outputs(shown.outputs) if shown else []
+        count = shown.count if shown and shown.count else None
+        return replace(cell, outputs=(*outputs, *([closing] if key == carrier else [])), count=count)
+
+    planned = program.of(plan, run.opened).cells
+    contract = plan.having(Role.RUNBOOK)[0].number
+    carrier = run.closing or contract
+    numbers = {cell.number for cell in planned}
+    extras: dict[int, list[Shown]] = {}
+    for shown in run.shown.values():
+        if shown.key:
+            extras.setdefault(shown.cell if shown.cell in numbers else contract, []).append(shown)
+    cells = []
+    for cell in planned:
+        cells.append((filled(cell.cell, cell.number), False))
+        cells += [(filled(Cell("code", one.source), one.key), True) for one in extras.get(cell.number, [])]
+    return cells

@@ -1,0 +1,1 @@
+"""Cards, drawn from journal events alone."""

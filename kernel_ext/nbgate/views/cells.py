@@ -1,0 +1,59 @@
+"""The small card under each planned cell."""
+
+from nbgate.core.grants import Grant
+from nbgate.core.headers import Role
+from nbgate.core.machine import Run, StepState
+from nbgate.core.records import Reading, Result, StepStatus
+from nbgate.core.showing import count
+from nbgate.core.times import show_duration, show_moment
+from nbgate.views import parts
+from nbgate_widgets.card import Block, Card, Code, Diff, Text, Tone, facts
+
+
+def opening_card(run: Run) -> Card:
+    opened = run.opened
+    rows = facts(
+        *parts.contract_rows(run.brief),
+        ("Steps", ", ".join(run.steps)),
+        ("Run", f"{run.id}, opened by {opened.operator} on {opened.host} at {show_moment(run.opened_at)}"),
+        ("Runbook", f"{run.brief.runbook}, fingerprint {run.brief.fingerprint[:16]}"),
+    )
+    return Card("RUNBOOK", parts.title(run.brief), Tone.PLAIN, (rows,))
+
+
+def snapshot_card(reading: Reading) -> Card:
+    if reading.unreadable:
+        return Card("UNREADABLE", f"Snapshot {reading.name}", Tone.WARN, (Code(reading.text),))
+    note = " (volatile, not compared)" if reading.volatile else ""
+    return Card("TARGET" if reading.target else "SNAPSHOT", reading.name + note, Tone.PLAIN, (Code(reading.text),))
+
+
+def result_card(result: Result) -> Card:
+    what = f"Check {result.name}" if result.role is Role.CHECK else f"Verification of step {result.name}"
+    if result.attempts > 1:
+        what += f", after {count(result.attempts, 'attempt')} in {show_duration(result.ms / 1000)}"
+    if result.passed:
+        return Card("PASSED", what, Tone.GOOD)
+    return Card("FAILED", what, Tone.BAD)
+
+
+def covered_card(grant: Grant, step: str) -> Card:
+    rows = facts(("Approved by", parts.approver(grant)), ("Request", grant.id))
+    return Card("APPROVED", f"Step {step}, as part of a set", Tone.GOOD, (rows,))
+
+
+def ran_card(step: StepState) -> Card:
+    took = show_duration(step.ms / 1000)
+    return Card("RAN", f"Step {step.id} ran for {took}. It counts once its verification passes.", Tone.PLAIN)
+
+
+def measured_card(run: Run, step: StepState) -> Card:
+    diff = step.measured.diff if step.measured else ()
+    changed: Block = Diff(diff) if diff else Text("No snapshot changed.")
+    rows = facts(("Expected", step.outline.expect), ("Changed", changed))
+    if step.status is not StepStatus.VERIFIED:
+        return Card(step.status.upper(), f"Step {step.id}", Tone.BAD, (rows,))
+    if run.undoes:
+        return Card("ROLLED BACK", f"Step {step.id}: the footprint equals its baseline again", Tone.GOOD, (rows,))
+    within = "within its footprint" if step.outline.footprint else "with no footprint declared"
+    return Card("VERIFIED", f"Step {step.id}, {within}", Tone.GOOD, (rows,))

@@ -1,0 +1,22 @@
+"""Cards and errors as notebook outputs."""
+
+from nbgate.core.content import CARD_METADATA
+from nbgate.core.errors import NbgateError
+from nbgate.core.notebook import Output
+from nbgate_widgets.card import Card, visible
+from nbgate_widgets.html import to_html
+from nbgate_widgets.text import to_text
+
+
+def card_output(card: Card) -> Output:
+    data = {"text/html": to_html(card), "text/plain": to_text(card)}
+    return {"output_type": "display_data", "data": data, "metadata": dict(CARD_METADATA)}
+
+
+def error_output(name: str, message: str, traceback: list[str] | None = None) -> Output:
+    lines = traceback or [f"{name}: {visible(message)}"]
+    return {"output_type": "error", "ename": name, "evalue": message, "traceback": lines}
+
+
+def refusal_output(error: NbgateError) -> Output:
+    return error_output(type(error).__name__, str(error))

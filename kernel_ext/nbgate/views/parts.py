@@ -1,0 +1,61 @@
+"""Pieces that several cards share."""
+
+from collections.abc import Iterable
+
+from nbgate.core.grants import Grant
+from nbgate.core.records import Brief, Reading, RunKind, StepStatus
+from nbgate.core.times import show_moment
+from nbgate_widgets.card import Block, Code, Text, Tone
+
+STEP_TONES = {
+    StepStatus.VERIFIED: Tone.GOOD,
+    StepStatus.ROLLED_BACK: Tone.GOOD,
+    StepStatus.FAILED: Tone.BAD,
+    StepStatus.UNKNOWN: Tone.BAD,
+    StepStatus.RUNNING: Tone.ASK,
+    StepStatus.RAN: Tone.WARN,
+}
+
+
+def title(brief: Brief) -> str:
+    return f"Rollback of “{brief.title}”" if brief.kind is RunKind.ROLLBACK else brief.title
+
+
+def risk(brief: Brief) -> Text:
+    return Text(brief.risk, {"medium": Tone.WARN, "high": Tone.BAD, "critical": Tone.BAD}.get(brief.risk, Tone.PLAIN))
+
+
+def reading(one: Reading) -> str:
+    if one.unreadable:
+        return f"{one.name}: cannot be read: {one.text}"
+    name = f"{one.name} (volatile, not compared)" if one.volatile else one.name
+    if "\n" in one.text and one.text[0] not in "[{(":
+        return "\n  ".join([f"{name} =", *one.text.rstrip("\n").split("\n")])
+    return f"{name} = {one.text}"
+
+
+def readings(several: Iterable[Reading]) -> Code | None:
+    text = "\n".join(map(reading, several))
+    return Code(text) if text else None
+
+
+def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
+    return [
+        ("Outcome", f"Undo: {brief.outcome}" if brief.kind is RunKind.ROLLBACK else brief.outcome),
+        ("Risk", risk(brief)),
+        ("Systems", ", ".join(brief.systems)),
+        ("Constraints", "\n".join(brief.constraints)),
+        ("Non-goals", "\n".join(brief.non_goals)),
+        ("Sources", "\n".join(brief.sources)),
+        ("Parameters", readings(brief.parameters)),
+    ]
+
+
+def approver(grant: Grant) -> str:
+    """Who approved, and how far that can be believed."""
+    approval = grant.approval
+    if approval is None:
+        return ""
+    trust = f"{'self-approved, ' if grant.self_approved else ''}identity not authenticated"
+    reason = f": {approval.reason}" if approval.reason else ""
+    return f"{approval.by} at {show_moment(approval.at)} ({trust}){reason}"

@@ -1,0 +1,120 @@
+"""The approval card."""
+
+from datetime import datetime
+
+from nbgate.core.grants import Grant, RequestStatus
+from nbgate.core.records import Kind, Listing, Proposal, Request, Result, RunKind
+from nbgate.core.times import show_duration, show_moment
+from nbgate.views import parts
+from nbgate_widgets.card import Block, Card, Code, Diff, Section, Text, Tone, facts
+
+_TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, RequestStatus.ENDED: Tone.PLAIN}
+
+
+def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
+    """All that the approver decides on. Once it is decided, `folded` tucks that under the decision."""
+    request, status = grant.request, grant.status(now)
+    badge = "APPROVAL NEEDED" if status is RequestStatus.OPEN else str(grant.ending or status).upper()
+    badge = status.upper() if grant.denial else badge
+    head: list[Block] = []
+    if status is not RequestStatus.OPEN:
+        told = "" if status is RequestStatus.APPROVED else grant.explain(now)
+        head.append(facts(("Approved by", parts.approver(grant)), ("Status", told)))
+    body = _body(request)
+    if folded:
+        body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
+    title = f"{parts.title(request.brief)}: {scope(request)}"
+    return Card(badge, title, _TONES.get(status, Tone.BAD), (*head, *body))
+
+
+def scope(request: Request) -> str:
+    first, last = request.steps[0], request.steps[-1]
+    if first is last:
+        return f"step {first.number} of {request.total_steps}, {first.id}"
+    return f"steps {first.number} to {last.number} of {request.total_steps}, as one set"
+
+
+def _body(request: Request) -> list[Block]:
+    brief = request.brief
+    blocks: list[Block] = [
+        Section(
+            notice.title,
+            (*([Text(notice.text)] if notice.text else []), *([Diff(notice.diff)] if notice.diff else [])),
+            Tone.WARN if notice.warning else Tone.ASK,
+        )
+        for notice in request.notices
+    ]
+    blocks.append(
+        facts(
+            ("Target", parts.readings(one for one in request.snapshots if one.target)),
+            *parts.contract_rows(brief),
+            ("Undoes" if brief.kind is RunKind.ROLLBACK else "Follows", brief.parent and f"run {brief.parent}"),
+            ("State now", parts.readings(one for one in request.snapshots if not one.target)),
+        )
+    )
+    if len(request.steps) > 1:
+        warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
+        blocks.append(Text(warning, Tone.WARN))
+    blocks += [_step(step, request) for step in request.steps]
+    about = facts(
+        ("Request", request.id),
+        ("Requester", f"{request.requester} on {request.host}, in {request.folder}"),
+        ("Runbook", f"{brief.runbook}, fingerprint {brief.fingerprint[:16]}"),
+        (
+            "Valid",
+            f"Open until {show_moment(request.expires)}. "
+            f"The grant lapses after {show_duration(request.idle_ms / 1000)} idle.",
+        ),
+    )
+    return [*blocks, Section("This request", (about,))]
+
+
+def _step(step: Proposal, request: Request) -> Section:
+    undoing = request.brief.kind is RunKind.ROLLBACK
+    results = {result.cell: result for result in step.results}
+    shell: list[Block] = []
+    for line in step.shell:
+        shell += [Code(line.text), *(Text(note, Tone.WARN) for note in line.notes)]
+    reads = [parts.reading(one) for one in step.readings if one.kind is Kind.VARIABLE and not one.code and one.text]
+    calls: list[Block] = [Code(one.text) for one in step.readings if one.code and one.text]
+    reads += [f"{late.name}: known only at run time, set by cell {late.cell}" for late in step.late]
+    previews: list[Block] = []
+    for preview in (one for one in step.readings if one.kind is Kind.PREVIEW):
+        if preview.unreadable:
+            previews.append(Text("Cannot run yet; it runs before its step.", Tone.WARN))
+        elif preview.volatile:
+            previews.append(Text("Volatile: recorded, not compared."))
+        previews.append(Code(preview.text.rstrip() or "(no output)"))
+    footprint: Block = Code(", ".join(step.footprint))
+    if not step.footprint:
+        footprint = Text("Not declared: the step may change any snapshot.", Tone.WARN)
+    verifies = [block for verify in step.verifies for block in _verify(verify, results.get(verify.cell))]
+    way_back: Block | None = Code(step.rollback.source.rstrip()) if step.rollback else None
+    if step.irreversible:
+        way_back = Text(f"None. Irreversible: {step.irreversible}", Tone.BAD)
+    rows = facts(
+        ("Why", step.reason),
+        ("Runs", Code(step.code.source.rstrip())),
+        ("Calls", calls),
+        ("Shell lines", shell),
+        ("Reads", Code("\n".join(reads)) if reads else None),
+        ("Expects", step.expect),
+        ("Preview", previews),
+        ("Checks", [_check(check, results.get(check.cell)) for check in step.checks]),
+        ("Footprint", footprint),
+        ("Verification", "The footprint equals its baseline, and nothing else moved." if undoing else verifies),
+        ("Rollback", way_back),
+    )
+    verb = "Undo step" if undoing else "Step"
+    return Section(f"{verb} {step.number} of {request.total_steps}: {step.id} (cell {step.code.cell})", (rows,))
+
+
+def _check(check: Listing, result: Result | None) -> Block:
+    if result is None:
+        return Text(f"{check.source.split()[1]} (cell {check.cell}): must pass just before this step")
+    return Text(f"{result.name}: passed", Tone.GOOD)
+
+
+def _verify(verify: Listing, result: Result | None) -> list[Block]:
+    before = [Text(f"{'Passes' if result.passed else 'Fails'} before the step, as it should.")] if result else []
+    return [Code(verify.source.rstrip()), *before]

@@ -1,0 +1,92 @@
+"""A card as plain data, so that the terminal and the notebook show the same thing."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Tone(StrEnum):
+    PLAIN = "plain"
+    ASK = "ask"
+    GOOD = "good"
+    WARN = "warn"
+    BAD = "bad"
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    tone: Tone = Tone.PLAIN
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Each line starts with `+`, `-`, `~` or a space."""
+
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labels, each with what it says. A label with nothing to say is left out."""
+
+    rows: "tuple[tuple[str, tuple[Block, ...]], ...]"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    rows: tuple[tuple[Text, ...], ...]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: "tuple[Block, ...]"
+    tone: Tone = Tone.PLAIN
+    folded: bool = False
+
+
+Block = Text | Code | Diff | Facts | Table | Section
+
+
+@dataclass(frozen=True)
+class Card:
+    badge: str
+    title: str
+    tone: Tone
+    blocks: tuple[Block, ...] = ()
+
+
+def facts(*rows: tuple[str, "str | Block | list[Block] | None"]) -> Facts:
+    """Facts from loose rows, dropping the empty ones."""
+    kept: list[tuple[str, tuple[Block, ...]]] = []
+    for label, value in rows:
+        if isinstance(value, list):
+            blocks = tuple(value)
+        else:
+            blocks = () if not value else (Text(value) if isinstance(value, str) else value,)
+        if blocks:
+            kept.append((label, blocks))
+    return Facts(tuple(kept))
+
+
+_SUSPECT = re.compile(r"[^\t\n -~]")
+# Letters and marks by Unicode's categories, yet they draw nothing.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+
+
+def visible(text: str) -> str:
+    """Spell out terminal escapes and bidirectional or invisible characters, which could hide a command."""
+
+    def spell(found: re.Match[str]) -> str:
+        hidden = unicodedata.category(found[0])[0] in "CZ" or _BLANK.match(found[0])
+        return f"<U+{ord(found[0]):04X}>" if hidden else found[0]
+
+    return _SUSPECT.sub(spell, text)

@@ -1,0 +1,104 @@
+"""A card as HTML that keeps its looks in an untrusted notebook, in light and dark themes.
+
+An untrusted notebook loses `<style>` and `var(--jp-*)`, so every style is inline. Text inherits its
+colour and backgrounds are translucent, which suits both themes. `Markup.format` escapes every value.
+"""
+
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from nbgate_widgets.card import Block, Card, Code, Diff, Facts, Section, Table, Text, Tone, visible
+
+_RGB = {
+    Tone.PLAIN: "110,118,129",
+    Tone.ASK: "31,111,235",
+    Tone.GOOD: "26,137,65",
+    Tone.WARN: "184,108,0",
+    Tone.BAD: "215,45,55",
+}
+_DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
+_WRAP = "white-space:pre-wrap;word-break:break-word"
+_CELL = "text-align:left;vertical-align:top;border:none;padding:2px 12px 2px 0;max-width:none;line-height:1.45"
+_ROW = "background-color:transparent"
+_TABLE = "margin:2px 0;border:none;border-collapse:collapse;font-size:inherit;color:inherit;table-layout:auto"
+_CODE = (
+    f"{_WRAP};font-family:Menlo,Consolas,monospace;font-size:12px;line-height:1.45;color:inherit;"
+    "margin:1px 0;padding:3px 8px;border-radius:3px;background-color:rgba(128,128,128,0.12)"
+)
+
+
+def _tint(tone: Tone, strength: float) -> str:
+    return f"background-color:rgba({_RGB[tone]},{strength})"
+
+
+def to_html(card: Card) -> str:
+    return str(
+        Markup(
+            # The two ignore classes keep MathJax from reading `$a ... $b` as a formula.
+            '<div class="nbgate-card tex2jax_ignore mathjax_ignore" style="border:1px solid rgba({rgb},0.5);'
+            "border-left:5px solid rgb({rgb});border-radius:4px;margin:2px 0;max-width:1000px;"
+            'font-size:13px;line-height:1.45"><div style="padding:5px 10px;{tint}">'
+            '<span style="background-color:rgb({rgb});color:white;font-weight:bold;font-size:11px;'
+            'padding:2px 7px;border-radius:3px;margin-right:6px">{badge}</span> <b>{title}</b></div>{body}</div>'
+        ).format(
+            rgb=_RGB[card.tone],
+            tint=_tint(card.tone, 0.12),
+            badge=visible(card.badge),
+            title=visible(card.title),
+            body=Markup('<div style="padding:5px 10px">{}</div>').format(_blocks(card.blocks)) if card.blocks else "",
+        )
+    )
+
+
+def _blocks(blocks: Iterable[Block]) -> Markup:
+    return Markup().join(map(_block, blocks))
+
+
+def _block(block: Block) -> Markup:
+    match block:
+        case Text():
+            return _text(block)
+        case Code():
+            return Markup('<pre style="{}">{}</pre>').format(_CODE, visible(block.text))
+        case Diff():
+            return Markup('<pre style="{}">{}</pre>').format(_CODE, Markup().join(map(_diff_line, block.lines)))
+        case Facts():
+            label = Markup('<td style="{};width:104px;opacity:0.75">{}</td>')
+            rows = [label.format(_CELL, visible(name)) + _cell(_blocks(blocks)) for name, blocks in block.rows]
+            return _table(rows, "width:100%")
+        case Table():
+            header = Markup().join(_cell(Markup("<b>{}</b>").format(visible(name))) for name in block.header)
+            return _table([header, *(Markup().join(_cell(_text(cell)) for cell in row) for row in block.rows)], "")
+        case Section():
+            style = "margin-top:6px;padding-top:5px;border-top:1px solid rgba(128,128,128,0.35)"
+            if block.tone is not Tone.PLAIN:
+                style = f"margin:5px 0;padding:5px 8px;border-radius:3px;{_tint(block.tone, 0.14)}"
+                style += f";border:1px solid rgb({_RGB[block.tone]})"
+            frame = '<div style="{}"><b>{}</b>{}</div>'
+            if block.folded:
+                frame = '<details style="{}"><summary style="cursor:pointer">{}</summary>{}</details>'
+            return Markup(frame).format(style, visible(block.title), _blocks(block.blocks))
+
+
+def _text(text: Text) -> Markup:
+    inner = Markup("{}").format(visible(text.text))
+    if text.tone is not Tone.PLAIN:
+        style = f"{_tint(text.tone, 0.2)};padding:1px 5px;border-radius:3px"
+        inner = Markup('<span style="{}">{}</span>').format(style, inner)
+    return Markup('<div style="{};margin:1px 0">{}</div>').format(_WRAP, inner)
+
+
+def _diff_line(line: str) -> Markup:
+    tone = _DIFF_TONES.get(line[:1])
+    style = f"display:block;{_tint(tone, 0.2)}" if tone else "display:block"
+    return Markup('<span style="{}">{}\n</span>').format(style, visible(line))
+
+
+def _cell(content: Markup) -> Markup:
+    return Markup('<td style="{}">{}</td>').format(_CELL, content)
+
+
+def _table(rows: list[Markup], style: str) -> Markup:
+    body = Markup().join(Markup('<tr style="{}">{}</tr>').format(_ROW, row) for row in rows)
+    return Markup('<table style="{};{}"><tbody>{}</tbody></table>').format(_TABLE, style, body)

@@ -1,0 +1,72 @@
+"""Cards with buttons. A callback may be called on any thread."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ipywidgets
+
+from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.html import to_html
+
+VIEW_MIME = "application/vnd.jupyter.widget-view+json"
+_STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
+
+
+@dataclass(frozen=True)
+class Action:
+    label: str
+    on_click: Callable[[str], None]  # Given the text of the reason box.
+    tone: Tone = Tone.PLAIN
+
+
+class Panel:
+    """A card, its buttons, and a place for a message. What it shows can be replaced while it is on screen."""
+
+    def __init__(self) -> None:
+        self._card, self._message = ipywidgets.HTML(), ipywidgets.HTML()
+        self._controls = ipywidgets.HBox(layout={"flex_flow": "row wrap"})
+        self._box = ipywidgets.VBox([self._card, self._controls, self._message])
+        self._box.add_class("nbgate-panel")
+
+    @property
+    def view(self) -> dict[str, Any]:
+        """The entry of an output's data that shows this panel."""
+        return {VIEW_MIME: {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}}
+
+    def show(self, card: Card | None, actions: Sequence[Action] = (), *, ask_reason: bool = False) -> None:
+        """The buttons are always new ones, so a click on an old card cannot decide a new request."""
+        self.offer(())
+        self._card.value = to_html(card) if card else ""
+        self._message.value = ""
+        self.offer(actions, ask_reason=ask_reason)
+
+    def offer(self, actions: Sequence[Action], *, ask_reason: bool = False) -> None:
+        old = self._controls.children
+        reason = ipywidgets.Text(placeholder="Reason (optional)", layout={"width": "20em"}) if ask_reason else None
+        buttons = [self._button(action, reason) for action in actions]
+        self._controls.children = [*buttons[:2], *([reason] if reason else []), *buttons[2:]]
+        for widget in old:
+            widget.close()
+
+    def _button(self, action: Action, reason: Any) -> Any:
+        layout = {"width": "auto", "min_width": "8em"}
+        button = ipywidgets.Button(description=action.label, button_style=_STYLES.get(action.tone, ""), layout=layout)
+
+        def clicked(_: object) -> None:
+            # Jupyter sends a click handler's error to a log that nobody watches.
+            try:
+                action.on_click(reason.value if reason else "")
+            except Exception as error:
+                self.say(Card("NOT RECORDED", str(error), Tone.BAD))
+
+        button.on_click(clicked)
+        return button
+
+    def say(self, message: Card) -> None:
+        self._message.value = to_html(message)
+
+    def close(self) -> None:
+        self.offer(())
+        for widget in (self._box, self._card, self._controls, self._message):
+            widget.close()
