@@ -1,0 +1,3 @@
+from nbgate.cli.main import main
+
+main()

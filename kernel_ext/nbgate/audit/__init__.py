@@ -1,0 +1,1 @@
+"""Checks of executed notebooks that need no kernel and no ledger."""

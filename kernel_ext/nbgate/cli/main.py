@@ -1,0 +1,79 @@
+"""The entry point: finds the command, and turns errors into messages and exit codes."""
+
+import os
+import sys
+import traceback
+from importlib import import_module
+
+import click
+
+import nbgate
+from nbgate.cli import console
+from nbgate.core.errors import BadInput, Exit, NbgateError
+
+# A command's module is imported only when it is used.
+_GROUPS = {
+    "Start": {"demo": "starting", "open": "starting", "lint": "authoring"},
+    "Run": {"plan": "running", "run": "running", "rollback": "running", "status": "steering", "close": "steering"},
+    "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),
+    "Audit": {"verify": "auditing", "key": "auditing"},
+}
+_MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        members = vars(import_module(f"nbgate.cli.{_MODULES[cmd_name]}")).values()
+        return next(one for one in members if isinstance(one, click.Command) and one.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _GROUPS.items():
+            commands = [command for name in names if (command := self.get_command(ctx, name))]
+            with formatter.section(title):
+                formatter.write_dl([(str(one.name), one.get_short_help_str(70)) for one in commands])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(nbgate.__version__, prog_name="nbgate")
+def cli() -> None:
+    """Run Jupyter notebooks as gated runbooks. Start with: nbgate demo"""
+
+
+def run(arguments: list[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        return int(cli.main(arguments, "nbgate", standalone_mode=False) or Exit.OK)
+    except click.ClickException as usage:
+        usage.show()
+        if as_json:
+            console.print_json(console.Answer.of_error(BadInput(usage.format_message())))
+        return Exit.BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        error = NbgateError("Interrupted.")
+    except NbgateError as refusal:
+        error = refusal
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAULT
+    except Exception as fault:
+        traceback.print_exc()
+        error = NbgateError(f"A fault in nbgate: {type(fault).__name__}: {fault}")
+    console.note(f"nbgate: {error}")
+    if as_json:
+        console.print_json(console.Answer.of_error(error))
+    return error.exit
+
+
+def main() -> None:
+    # Where JupyterLab has installed it, jsonschema spends over a second importing this grammar for a
+    # format that notebooks do not use. It treats a failed import as the package being absent.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(int(run(sys.argv[1:])))

@@ -1,0 +1,123 @@
+"""`plan`, `run` and `rollback`."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nbgate.cli import asking, console
+from nbgate.cli.given import Given, parameter_options
+from nbgate.core import parameters
+from nbgate.core.errors import Exit
+from nbgate.core.events import Opened
+from nbgate.core.records import Route
+from nbgate.core.times import parse_duration
+from nbgate.files import read_plan
+from nbgate.headless import delivery
+from nbgate.headless.progress import Progress
+from nbgate.runs import openings
+from nbgate.runs.home import Home
+from nbgate.views.report import closing_card
+from nbgate.views.request import request_card
+
+
+def _kernel_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--cwd", type=Path, metavar="FOLDER", help="The folder that the cells run in."),
+        click.option("-k", "--kernel", default="", metavar="NAME", help="A kernel other than the notebook's."),
+        console.json_option,
+    ):
+        command = option(command)
+    return command
+
+
+def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--ask-again", is_flag=True, help="File a new request after a rejected, revoked or expired one."),
+        click.option("--wait", default="", metavar="DURATION", help="Wait this long for a decision, such as 30m."),
+        click.option("-o", "--output", type=Path, metavar="FILE", help="Write the executed notebook here too."),
+    ):
+        command = option(command)
+    return _kernel_options(command)
+
+
+def _fresh(home: Home, runbook: Path, given: Given, cwd: Path | None) -> Opened:
+    plan = read_plan(runbook)
+    values = given.values(plan)
+    bound = parameters.bind(plan.parameters, values)
+    injected = parameters.injected_source({name: bound[name] for name in values}) if values else ""
+    return openings.fresh(home, plan, runbook, bound, folder=(cwd or Path()).resolve(), injected=injected)
+
+
+def _execute(
+    home: Home, opened: Opened, *, as_json: bool, output: Path | None = None, wait: str = "", **more: Any
+) -> int:
+    from nbgate.headless import runner
+
+    if output:
+        delivery.check_output(output, Path(opened.path))
+    plan_only = more.get("plan_only", False)
+    ask = functools.partial(asking.ask, home) if console.on_terminal() and not (as_json or plan_only) else None
+    progress = Progress(console.note, waits=bool(wait) and not ask)
+    options = runner.Options(wait=parse_duration(wait) if wait else 0, on_progress=progress, ask=ask, **more)
+    finished = runner.execute(home, opened, options)
+    run = finished.run
+    answer = console.Answer.of_run(run, delivery.deliver(finished, output))
+    if run.route is Route.AWAITING_APPROVAL and run.grant:
+        if not ask:
+            console.show(request_card(run.grant, home.ledger.now()), aside=as_json)
+        console.say("\n".join(["", str(answer.reason), *(f"Next: {way}" for way in answer.next)]), aside=as_json)
+        answer = replace(answer, exit=Exit.OK) if plan_only else answer
+    else:
+        console.show(closing_card(run), aside=as_json)
+        console.say(f"\nNotebook: {answer.notebook}", aside=as_json)
+    if as_json:
+        console.print_json(answer)
+    return answer.exit
+
+
+@click.command()
+@click.argument("runbook", type=Path)
+@parameter_options
+@_kernel_options
+def plan(runbook: Path, given: Given, cwd: Path | None, **options: Any) -> int:
+    """Run up to the first step, file the request and print its card.
+
+    It never runs a step.
+    """
+    home = Home()
+    return _execute(home, _fresh(home, runbook, given, cwd), plan_only=True, **options)
+
+
+@click.command()
+@click.argument("runbook", type=Path)
+@parameter_options
+@_run_options
+def run(runbook: Path, given: Given, cwd: Path | None, **options: Any) -> int:
+    """Run a runbook under its grant.
+
+    With no grant it files a request, and then asks on a terminal, waits, or exits 10.
+    """
+    home = Home()
+    return _execute(home, _fresh(home, runbook, given, cwd), **options)
+
+
+@click.command()
+@click.argument("run_prefix", metavar="RUN")
+@click.option("--step", default="", metavar="ID", help="Undo this step only.")
+@click.option("--run-id", default="", hidden=True)
+@click.option("--tied", is_flag=True, hidden=True)
+@_run_options
+def rollback(run_prefix: str, step: str, tied: bool, cwd: Path | None, **options: Any) -> int:
+    """Undo a run's steps in reverse order, and prove it.
+
+    The plan and the baselines come from the ledger. It needs a grant of its own, as `run` does.
+    """
+    home, parent = Home(), os.getppid()
+    if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
+        options["abandoned"] = lambda: os.getppid() != parent
+    return _execute(home, openings.rollback(home, run_prefix, step, cwd and cwd.resolve()), **options)

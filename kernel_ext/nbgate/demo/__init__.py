@@ -1,0 +1,1 @@
+"""A small real service, and a tour that changes it."""

@@ -1,0 +1,88 @@
+"""The terminal demo. Every command that it prints, it really runs."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, build_opener
+
+import click
+
+from nbgate.core.errors import Exit, NbgateError
+
+
+class Declined(Exception):
+    """The person at the terminal did not approve."""
+
+
+class Tour:
+    def __init__(self, folder: Path, runbook: Path, url: str, *, asks: bool) -> None:
+        self.folder, self.url, self.asks = folder, url, asks
+        self.change = [runbook.name, "-p", "url", url]
+        self.part = 0
+
+    def tell(self, text: str) -> None:
+        self.part += 1
+        click.secho(f"\n== {self.part}. {text}", bold=True)
+
+    def nbgate(self, *arguments: str, expect: Exit = Exit.OK, quiet: bool = False) -> dict[str, Any]:
+        """`quiet` keeps back a card that the next command is going to show."""
+        as_json = "--json" in arguments
+        click.secho(f"$ nbgate {shlex.join(arguments)}", fg="cyan")
+        sys.stdout.flush()
+        done = subprocess.run(
+            [sys.executable, "-m", "nbgate", *arguments],
+            cwd=self.folder,
+            stdin=None if self.asks and not as_json else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if as_json else None,
+            stderr=subprocess.PIPE if quiet else None if self.asks else sys.stdout,
+            text=True,
+        )
+        if arguments[0] == "approve" and self.asks and done.returncode == Exit.REFUSED:
+            raise Declined
+        if done.returncode != expect:
+            raise NbgateError(f"The demo expected exit {expect:d} and got {done.returncode}.\n{done.stderr or ''}")
+        answer: dict[str, Any] = json.loads(done.stdout) if as_json else {}
+        if quiet:
+            click.echo(f"exit {done.returncode}, {answer['status']}: {answer['reason']}")
+        return answer
+
+    def approve(self, answer: dict[str, Any]) -> None:
+        self.nbgate("approve", answer["request"], *(() if self.asks else ("--yes",)))
+
+    def show_first_order(self) -> None:
+        with build_opener(ProxyHandler({})).open(f"{self.url}/orders", timeout=10) as response:
+            click.echo(f"GET {self.url}/orders starts with {json.dumps(json.load(response)[0])}")
+
+    def go(self) -> None:
+        self.tell(f"An order service is running from {self.folder}. The change gives its orders a currency.")
+        self.show_first_order()
+        self.tell("Plan the change. That runs only the read-only cells, and files a request.")
+        planned = self.nbgate("plan", *self.change, "--json", quiet=True)
+        self.tell("Read the card and approve it.")
+        self.approve(planned)
+
+        self.tell("Before it runs, someone else edits the service's configuration.")
+        config = self.folder / "config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"log_level": "debug"}, indent=2))
+        click.echo("config.json: log_level is now debug")
+        drifted = self.nbgate("run", *self.change, "-o", "applied.ipynb", "--json", expect=Exit.STOPPED, quiet=True)
+        self.tell("That is drift, so nothing ran. The new request opens with the difference.")
+        self.approve(drifted)
+
+        self.tell("Run it. Each step is verified over HTTP and held to its footprint.")
+        applied = self.nbgate("run", *self.change, "-o", "applied.ipynb", "--json")
+        self.show_first_order()
+        self.tell("Check the evidence, as an auditor would.")
+        self.nbgate("verify", "applied.ipynb", "--require-done")
+
+        self.tell("Roll it back, in a fresh kernel and under a grant of its own.")
+        undo = ("rollback", applied["run"], "-o", "rolled-back.ipynb", "--json")
+        self.approve(self.nbgate(*undo, expect=Exit.WAITING, quiet=True))
+        self.nbgate(*undo)
+        self.show_first_order()
+        self.nbgate("verify", "rolled-back.ipynb", "--require-done")
+        self.tell("Done. The executed notebooks are:")
+        click.echo(f"{self.folder / 'applied.ipynb'}\n{self.folder / 'rolled-back.ipynb'}")

@@ -1,0 +1,1 @@
+"""Runs with nobody at the notebook: the nbclient runner and the papermill engine."""

@@ -1,0 +1,35 @@
+"""A line for each turn that a run takes, drawn from its journal."""
+
+from collections.abc import Callable
+
+from nbgate.core.machine import Run
+from nbgate.core.records import StepStatus
+from nbgate.core.times import show_duration
+from nbgate.views.parts import title
+from nbgate.views.report import step_status
+from nbgate_widgets.card import visible
+
+
+class Progress:
+    def __init__(self, write: Callable[[str], None], *, waits: bool = False) -> None:
+        self._write, self._waits = write, waits
+        self._said: set[tuple[str, str]] = set()
+        self._finished = 0
+
+    def _once(self, subject: str, turn: str, line: str) -> None:
+        if (subject, turn) not in self._said:
+            self._said.add((subject, turn))
+            self._write(visible(line))
+
+    def __call__(self, run: Run) -> None:
+        self._once(run.id, "opened", f"Run {run.id}: {title(run.brief)}")
+        for number, step in enumerate(run.started[self._finished :], self._finished + 1):
+            head = f"[{number}/{len(run.steps)}] {step.id}:"
+            self._once(step.id, "started", f"{head} {'rolling back' if run.undoes else 'started'}")
+            if step.status not in (StepStatus.RUNNING, StepStatus.RAN):
+                self._once(step.id, "ended", f"{head} {step_status(run, step)} ({show_duration(step.ms / 1000)})")
+                self._finished = number
+        for drift in run.drifts:
+            self._once(drift.request, "drift", "\n  ".join(["Drift since the approval:", *drift.diff]))
+        if self._waits and run.grant and not (run.grant.decisions or run.grant.ending or run.stop):
+            self._once(run.grant.id, "open", f"Waiting for: nbgate approve {run.grant.id}")

@@ -1,0 +1,1 @@
+"""The gate inside an IPython kernel."""

@@ -1,0 +1,178 @@
+"""From a step that wants to run to a live grant that still matches the world, or to a refusal."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from nbgate.core import events as ev
+from nbgate.core import readings
+from nbgate.core.diff import describe
+from nbgate.core.errors import Refused
+from nbgate.core.grants import DENIED, Grant, RequestStatus
+from nbgate.core.plan import Step
+from nbgate.core.records import Kind, Notice, Reading
+from nbgate.kernel import proposals
+from nbgate.kernel.session import Session, Waiting
+from nbgate.kernel.survey import Survey, survey
+from nbgate.kernel.waiting import Woken, wait
+from nbgate.runs import lifecycle, requests
+from nbgate.views.cells import covered_card
+from nbgate.views.outputs import error_output
+from nbgate.views.request import request_card
+
+
+class Approval:
+    """The approval of one step."""
+
+    def __init__(self, session: Session, step: Step) -> None:
+        self.session, self.step = session, step
+        self.ledger, self.screen = session.tools.home.ledger, session.tools.screen
+        handoff = session.handoff
+        self.plan_only = bool(handoff and handoff.plan_only)
+        self.asks_anew = session.attended or bool(handoff and (handoff.ask_again or handoff.plan_only))
+        self.deadline = math.inf if session.attended else time.monotonic() + (handoff.wait if handoff else 0)
+        self.rest = proposals.rest_of(session, step)
+        self.display_id = ""  # Of the card of the request in hand.
+
+    async def obtain(self) -> tuple[Grant, Survey]:
+        """The grant, and the survey that was taken after it was given. Ends the cell otherwise."""
+        self.require_locks()
+        grant = await self.begin()
+        while True:
+            grant = self.session.journal.meet(grant.id)
+            status = grant.status(self.ledger.now())
+            if status in DENIED:
+                self.show(grant)
+                self.session.fail(ev.Cause.NOT_GRANTED, grant.explain(self.ledger.now()), self.step.cell)
+            if status is RequestStatus.OPEN:
+                grant = await self.await_decision(grant)
+            elif status is RequestStatus.ENDED or grant.claimed_by not in ("", self.session.run.id):
+                self.show(grant)
+                grant = await self.ask(self.steps_of(grant))
+            else:
+                self.show(grant)
+                expected = self.reference(grant)
+                seen = await survey(self.session, self.step, again=True)
+                if pairs := self.differences(grant, expected, seen):
+                    grant = await self.drifted(grant, seen, pairs)
+                elif self.plan_only:
+                    raise Waiting(error_output("Planned", f"Request {grant.id} is approved. No step was run."))
+                else:
+                    return grant, seen
+
+    async def begin(self) -> Grant:
+        """The set that this run is spending, else the last request for the same thing, else a new one."""
+        session, now = self.session, self.ledger.now()
+        wanted = [self.step] if session.attended else self.rest
+        if held := session.run.held:
+            grant = session.journal.meet(held.id)
+            if not (session.attended and grant.status(now) is RequestStatus.EXPIRED):
+                return grant
+            lapse = Notice("The earlier grant lapsed", grant.explain(now))
+            requests.end(session.journal, grant.id, ev.Ending.RELEASED)
+            return await self.ask(wanted, notices=[lapse])
+        latest = self.ledger.latest_request(proposals.key_for(session, self.step))
+        if not latest:
+            return await self.ask(wanted)
+        grant = session.journal.request(latest).state
+        status = grant.status(now)
+        if status in DENIED and not self.asks_anew and not grant.claimed_by:
+            return session.journal.meet(latest)
+        covered = [step.id for step in grant.request.steps]
+        fits = covered == [step.id for step in self.rest] or (session.attended and len(covered) == 1)
+        if status not in (RequestStatus.OPEN, RequestStatus.APPROVED) or grant.claimed_by or not fits:
+            return await self.ask(wanted)
+        grant = session.journal.meet(latest)
+        if status is RequestStatus.OPEN:
+            # Nobody should be asked to approve what is already out of date.
+            seen = await survey(session, self.step, again=False)
+            if pairs := self.differences(grant, self.reference(grant), seen):
+                requests.end(session.journal, latest, ev.Ending.REPLACED)
+                notice = self.notice(f"Changed since request {latest}, which this one replaces", grant, pairs)
+                return await self.ask(self.steps_of(grant), seen, [notice])
+        return grant
+
+    def steps_of(self, grant: Grant) -> list[Step]:
+        return self.rest if len(grant.request.steps) > 1 else [self.step]
+
+    def require_locks(self) -> None:
+        session = self.session
+        if not session.run.started:
+            try:
+                lifecycle.require_locks(session.journal, session.lock_names(session.snapshots.values()))
+            except Refused as error:
+                session.fail(ev.Cause.REFUSED, error.reason, self.step.cell, *error.ways_on)
+
+    async def ask(self, steps: Sequence[Step], seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+        self.require_locks()
+        seen = seen or await survey(self.session, self.step, again=False)
+        self.display_id = ""
+        return requests.file(self.session.journal, await proposals.draw_up(self.session, steps, seen, notices))
+
+    async def await_decision(self, grant: Grant) -> Grant:
+        offer = len(self.rest) if len(grant.request.steps) < len(self.rest) else 0
+        woken, self.display_id = await wait(self.session, grant, 0 if self.plan_only else self.deadline, offer)
+        if woken is Woken.WANTS_SET:
+            requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
+            self.show(self.session.journal.meet(grant.id))
+            warnings = [notice for notice in grant.request.notices if notice.warning]
+            return await self.ask(self.rest, notices=warnings)
+        if woken is not Woken.DECIDED:
+            again = "Run this cell again to decide here." if self.session.attended else "Then run this again."
+            raise Waiting(
+                error_output(
+                    "AwaitingApproval",
+                    f"Step {self.step.id} did not run: its request is still open. "
+                    f"To approve it: nbgate approve {grant.id}\n{again}",
+                )
+            )
+        return grant
+
+    def show(self, grant: Grant) -> None:
+        """The static card, in the place of the one that asked."""
+        card = request_card(grant, self.ledger.now(), folded=True)
+        if grant is self.session.run.held and grant.status(self.ledger.now()) is RequestStatus.APPROVED:
+            card = covered_card(grant, self.step.id)
+        if self.display_id:
+            self.screen.update(self.display_id, card)
+        else:
+            self.display_id = self.screen.show(card)
+
+    def reference(self, grant: Grant) -> list[Reading]:
+        """The core's reference, and for a later step of a set what planned cells have made known since."""
+        session = self.session
+        expected = list(session.run.reference(grant))
+        if grant is session.run.held:
+            late = grant.request.steps[session.run.spent].late
+            expected += [session.pinned[one.name] for one in late if one.name in session.pinned]
+            expected += [session.previews[c.number] for c in self.step.previews if c.number in session.previews]
+        return expected
+
+    def differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[readings.Pair]:
+        pairs = readings.moved(expected, seen.readings)
+        if not grant.claimed_by and not self.session.run.undoes:
+            # Better not to start a set than to stop halfway through it.
+            later = {one.name: one for step in grant.request.steps[1:] for one in step.readings}
+            bound = [one for one in later.values() if one.kind is Kind.VARIABLE and one not in expected]
+            pairs += readings.moved(bound, self.session.tools.inputs.read(one.name for one in bound))
+        return pairs
+
+    def notice(self, title: str, grant: Grant, pairs: Sequence[readings.Pair]) -> Notice:
+        advice = ""
+        variables = [old.name for old, _ in pairs if old.kind is Kind.VARIABLE]
+        if variables and grant.request.run != self.session.run.id:
+            advice = (
+                f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
+                "ever. Make it a parameter, or compute it in the step."
+            )
+        return Notice(title, advice, describe(readings.changes(pairs, self.session.tools.home.tree)))
+
+    async def drifted(self, grant: Grant, seen: Survey, pairs: Sequence[readings.Pair]) -> Grant:
+        journal = self.session.journal
+        notice = self.notice("Drift: this changed after the approval, so that grant is void", grant, pairs)
+        with self.ledger.transaction():
+            if journal.meet(grant.id).claimed_by in ("", journal.id):
+                journal.record(ev.Drifted(grant.id, notice.diff))
+            requests.end(journal, grant.id, ev.Ending.DRIFTED)
+        self.show(journal.meet(grant.id))
+        return await self.ask(self.steps_of(grant), seen, [notice])

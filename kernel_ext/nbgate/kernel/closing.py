@@ -1,0 +1,62 @@
+"""The end of every cell: record what it shows, stop the run when that is due, and keep the seal current."""
+
+import secrets
+
+from nbgate.core import events as ev
+from nbgate.core.records import Route
+from nbgate.kernel.session import Session
+from nbgate.runs import leases, lifecycle, sealing
+
+
+class Closing:
+    """Keeps one session's closing output up to date."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._display_id = ""
+        self._sealed_events = 0
+        self._heartbeat = leases.keep_beating(session.tools.home.ledger, session.journal.id)
+
+    @property
+    def due(self) -> bool:
+        run = self.session.run
+        return not run.stop and run.route in (Route.DONE, Route.BLOCKED, Route.PARTIAL)
+
+    def record(self, shown: ev.Shown | None, *, waiting: bool) -> None:
+        """`waiting` stops a run that has no grant and nobody to ask."""
+        journal = self.session.journal
+        with journal.home.ledger.transaction():
+            journal.sync()
+            stopping = self.due or (waiting and not journal.state.stop)
+            place = shown and (shown.key or shown.cell)
+            if shown and (stopping or shown.outputs or place in journal.state.shown or not journal.state.stop):
+                journal.record(shown)
+            if stopping:
+                lifecycle.stop(journal)
+        if journal.state.closed:
+            self._heartbeat.set()
+
+    def refresh(self, *, here: bool = False) -> None:
+        """Seal again if the journal has grown. `here` adds the output to the cell that is running."""
+        journal, screen = self.session.journal, self.session.tools.screen
+        journal.sync()
+        if not journal.state.stop or (journal.chain.length == self._sealed_events and not here):
+            return
+        output = sealing.seal(journal).closing
+        self._sealed_events = journal.chain.length
+        if here:
+            self._display_id = f"nbgate-{secrets.token_hex(8)}"
+        if self._display_id:
+            content = {key: output[key] for key in ("data", "metadata")}
+            kind = "display_data" if here else "update_display_data"
+            screen.send(kind, content | {"transient": {"display_id": self._display_id}})
+
+    def leave(self, reason: str) -> None:
+        """End a run that has started no step, because this kernel is going to open another."""
+        journal = self.session.journal
+        if not journal.state.closed:
+            with journal.home.ledger.transaction():
+                lifecycle.stop(journal)
+                lifecycle.abandon(journal, reason)
+            sealing.seal(journal)
+        self._heartbeat.set()

@@ -1,0 +1,109 @@
+"""`%nbgate status|note|pause|rollback|new`. They are allowed at any time."""
+
+import argparse
+import shlex
+from typing import TYPE_CHECKING, NoReturn
+
+from nbgate.core import events as ev
+from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.kernel.session import CellFailed, Session
+from nbgate.runs import lifecycle
+from nbgate.runs.home import user
+from nbgate.views.outputs import card_output, error_output
+from nbgate.views.report import status_card
+from nbgate_widgets.card import Card, Tone
+
+if TYPE_CHECKING:
+    from nbgate.kernel.dispatch import Dispatcher
+
+_HARMLESS = ("status", "note")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{self.prog}: {message}.", self.format_usage().removeprefix("usage: ").strip())
+
+
+class Commands:
+    def __init__(self, dispatcher: "Dispatcher") -> None:
+        self.dispatcher, self.tools = dispatcher, dispatcher.tools
+
+    async def run(self, line: str, *, leftover: bool) -> None:
+        actions = {
+            "status": self.status,
+            "note": self.note,
+            "pause": self.pause,
+            "rollback": self.rollback,
+            "new": self.new,
+        }
+        name, _, rest = (line.strip() or "status").partition(" ")
+        if name not in actions:
+            raise BadInput(f"There is no %nbgate {name}.{did_you_mean(name, actions)}")
+        if leftover and name not in _HARMLESS:
+            self.say("PASSED OVER", "This command was saved with the notebook. Run it once more to mean it.")
+        else:
+            await actions[name](rest.strip())
+
+    def say(self, badge: str, text: str) -> None:
+        self.tools.screen.show(Card(badge, text, Tone.PLAIN))
+
+    def parse(self, name: str, rest: str, *options: str) -> argparse.Namespace:
+        parser = _Parser(f"%nbgate {name}", add_help=False, allow_abbrev=False)
+        parser.add_argument("run", nargs="?", metavar="RUN")
+        for option in options:
+            parser.add_argument(option, default="")
+        try:
+            return parser.parse_args(shlex.split(rest))
+        except ValueError:
+            raise BadInput(f"%nbgate {name}: a quote is not closed.") from None
+
+    @property
+    def session(self) -> Session:
+        if self.dispatcher.session is None:
+            raise Refused("No run is open in this kernel.", "Run All; or name a run, as in %nbgate status RUN")
+        return self.dispatcher.session
+
+    async def status(self, rest: str) -> None:
+        named = self.parse("status", rest).run
+        journal = lifecycle.find(self.tools.home, named) if named else self.session.journal
+        if not named and journal.state.grant and not journal.state.closed:
+            journal.meet(journal.state.grant.id)
+        self.tools.screen.show(status_card(journal.state))
+
+    async def note(self, text: str) -> None:
+        if not text:
+            raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
+        self.session.journal.record(ev.Noted(user(), text))
+        self.say("NOTED", text)
+
+    async def pause(self, reason: str) -> None:
+        run = self.session.run
+        if run.closed:
+            raise Refused(f"Run {run.id} is closed already ({run.route}).", "%nbgate status")
+        self.session.journal.record(ev.Paused(user(), reason))
+
+    async def rollback(self, rest: str) -> None:
+        from nbgate.kernel import undoing
+        from nbgate_widgets.live import Panel
+
+        tools, arguments = self.tools, self.parse("rollback", rest, "--step")
+        root = lifecycle.find(tools.home, arguments.run).state.root if arguments.run else self.session.run.root
+        own = self.dispatcher.session
+        if own and own.run.root == root and own.run.started and not own.run.closed:
+            own.journal.record(ev.Paused(user(), "to roll back"))
+            self.dispatcher.stop_now()
+        panel, output = Panel(), card_output(Card("ROLLBACK", f"Rolling back run {root}", Tone.ASK))
+        output["data"] |= panel.view
+        display_id = tools.screen.show(output)
+        card, reason = await undoing.roll_back(
+            tools, panel, root, arguments.step, wait=tools.screen.attended, interrupted=lambda: tools.interrupts.pending
+        )
+        tools.screen.update(display_id, card)
+        if reason:
+            raise CellFailed(error_output("NotRolledBack", reason))
+
+    async def new(self, rest: str) -> None:
+        if rest:
+            raise BadInput("%nbgate new takes nothing more.")
+        self.dispatcher.leave("a new run was asked for")
+        self.say("READY", "Save the notebook and Run All. The new run reads the saved file.")

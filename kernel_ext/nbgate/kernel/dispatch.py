@@ -1,0 +1,218 @@
+"""One cell, from its source to its record: what kind of cell it is, and who runs it."""
+
+import re
+from dataclasses import dataclass
+
+from nbgate.core import events as ev
+from nbgate.core import outcome
+from nbgate.core.canonical import digest
+from nbgate.core.errors import Refused
+from nbgate.core.headers import Header, Role, magic_of, split_header
+from nbgate.core.notebook import Cell, Output
+from nbgate.core.plan import COMMAND, PlanCell, only_loads
+from nbgate.core.records import StepStatus
+from nbgate.kernel import opening
+from nbgate.kernel.closing import Closing
+from nbgate.kernel.commands import Commands
+from nbgate.kernel.sequence import Sequence
+from nbgate.kernel.session import CellFailed, Session, Tools, Waiting
+from nbgate.runs import lifecycle
+from nbgate.runs.openings import take_handoff
+from nbgate.views.cells import opening_card
+
+_LOADS_NBGATE = re.compile(r"(?m)^\s*%(re)?load_ext\s+nbgate\s*$")
+
+
+@dataclass
+class Incoming:
+    source: str
+    cell_id: str | None
+    silent: bool
+    count: int
+    planned: int | None = None  # The planned cell that it turned out to be; 0 for one above the contract.
+    really_ran: bool = False
+
+    @property
+    def key(self) -> str:
+        return digest(self.cell_id or self.source)[:16]
+
+
+@dataclass
+class _Open:
+    session: Session
+    sequence: Sequence
+    closing: Closing
+
+
+class Dispatcher:
+    def __init__(self, tools: Tools) -> None:
+        self.tools = tools
+        self._handoff = take_handoff()
+        self.headless = self._handoff is not None
+        self._open: _Open | None = None
+        self._incoming = Incoming("", None, True, 0)
+        # papermill may inject its cell above `%load_ext`, where only IPython's history has seen it.
+        self._above: list[str] = [ran + "\n" for ran in tools.evaluator.ipython.history_manager.input_hist_raw]
+        self._extras: dict[str, tuple[Incoming, list[Output]]] = {}  # Cells outside any plan, for the next run.
+
+    @property
+    def session(self) -> Session | None:
+        return self._open.session if self._open else None
+
+    async def run(self, cell: Incoming) -> None:
+        """Raises CellFailed or NbgateError."""
+        self._incoming, source, current = cell, cell.source, self._open
+        if current:
+            current.session.journal.sync()
+        if command := COMMAND.fullmatch(source):
+            leftover = bool(current and current.sequence.passes_over(source))
+            await Commands(self).run(command[1] or "", leftover=leftover)
+        elif magic_of(source) == Role.RUNBOOK:
+            self._run_contract(cell)
+        elif current and (planned := current.sequence.identify(source, cell.cell_id)):
+            cell.planned = planned.number
+            cell.really_ran = await current.sequence.run(planned, source)
+        elif only_loads(source):
+            cell.planned = 0 if _LOADS_NBGATE.search(source) else None
+            await self._run_outside(_LOADS_NBGATE.sub("", source), Header(Role.LOAD))
+        else:
+            header, body = split_header(source)
+            if header.role not in (Role.SETUP, Role.OBSERVE):
+                raise self._not_planned(header)
+            if opening.assigns_literals(source) or opening.is_injected_source(source):
+                self._above.append(source)
+                cell.planned = 0 if self._is_parameters(source) else None
+            await self._run_outside(body, header)
+
+    def _is_parameters(self, source: str) -> bool:
+        session = self.session
+        return opening.is_injected_source(source) or bool(
+            session and opening.is_parameters_source(session.plan, source)
+        )
+
+    def _not_planned(self, header: Header) -> Refused:
+        what = f"%%{header.role} {header.name}"
+        if self._open is None:
+            return Refused(f"No run is open, so {what} did not run.", "Run All, or run the %%runbook cell first")
+        return Refused(f"{what} is not in the saved plan, so it did not run.", "save, then %nbgate new and Run All")
+
+    async def _run_outside(self, body: str, header: Header) -> None:
+        evaluator, session = self.tools.evaluator, self.session
+        if session:
+            ran = await session.execute(PlanCell(0, Cell("code", body), header, body))
+        else:
+            ran = await evaluator.run(body, header)
+        if ran.error:
+            raise CellFailed(evaluator.error_output(ran))
+        if not self._incoming.silent:
+            evaluator.display(body, ran.value)
+
+    def _run_contract(self, cell: Incoming) -> None:
+        tools, current = self.tools, self._open
+        if current and current.session.run.started and not current.session.run.closed:
+            cell.planned = self._carry_on(current, cell.source)
+        else:
+            cell.planned = current.session.plan.having(Role.RUNBOOK)[0].number if current else None
+            handoff, self._handoff = self._handoff, None
+            opened, plan = (
+                opening.handed_over(tools, handoff) if handoff else opening.draft(tools, cell.source, self._above)
+            )
+            self.leave("the runbook was run again from the top")
+            session = opening.start(tools, opened, plan, handoff)
+            self._open = _Open(session, Sequence(session), Closing(session))
+            tools.screen.sealing = True
+            cell.planned = self._open.sequence.last
+            self._adopt_extras(session, cell.planned)
+        assert self._open is not None
+        tools.screen.show(opening_card(self._open.session.run))
+
+    def _carry_on(self, current: _Open, source: str) -> int:
+        """Run All in the middle of a run goes on where the run stands."""
+        session = current.session
+        contract = session.plan.having(Role.RUNBOOK)[0]
+        self._incoming.planned = contract.number
+        if source != contract.cell.source:
+            raise Refused(f"The contract was edited after run {session.run.id} started a step.", "undo the edit")
+        for bound in session.run.brief.parameters:
+            given = self.tools.inputs.variable(bound.name)
+            if given.digest not in (bound.digest, session.pinned[bound.name].digest):
+                raise Refused(
+                    f"Parameter {bound.name} is now {given.text}, and run {session.run.id} has started a step "
+                    f"with {bound.text}.",
+                    "put the value back, then Run All",
+                )
+        # Set-up does not run again, and it may have made a parameter into something else, such as a Path.
+        self.tools.evaluator.namespace.update(session.parameters)
+        current.sequence.restart()
+        return contract.number
+
+    def _adopt_extras(self, session: Session, after: int) -> None:
+        """The notebook still shows what this kernel ran outside the plan, so the new seal covers it too."""
+        planned = {cell.cell.source for cell in session.program.cells}
+        for key, (cell, outputs) in list(self._extras.items()):
+            if cell.source in planned or self._is_parameters(cell.source) or magic_of(cell.source) == Role.RUNBOOK:
+                del self._extras[key]
+            else:
+                session.journal.record(
+                    ev.Shown(self.tools.home.put_outputs(outputs), after, key, cell.source, cell.count)
+                )
+
+    def leave(self, reason: str) -> None:
+        """Make way for a new run. Raises Refused while this one is unresolved."""
+        if self._open:
+            run = self._open.session.run
+            if run.started and outcome.unresolved(lifecycle.head(self.tools.home, run).state):
+                raise Refused(
+                    f"Run {run.root} has started a step and is unresolved, so no new run can start.",
+                    *([] if run.closed else ["%nbgate pause, and then one of these"]),
+                    *outcome.ways_to_resolve(run),
+                )
+            self._open.closing.leave(reason)
+            self._open, self.tools.screen.sealing = None, False
+
+    def stop_now(self) -> None:
+        """Stop the run in the middle of the cell that is running, which will carry its closing report."""
+        if self._open:
+            cell, journal = self._incoming, self._open.session.journal
+            journal.record(ev.Shown("", self._open.sequence.last, cell.key, cell.source, cell.count))
+            lifecycle.stop(journal)
+
+    def note_error(self, error: BaseException) -> None:
+        """With nobody there, any error is the end of the run. So is one that leaves a step unsettled."""
+        if self._open is None:
+            return
+        session, cell = self._open.session, self._incoming
+        self._open.sequence.flowing = False
+        session.journal.sync()
+        run = session.run
+        running = run.current and run.current.status is StepStatus.RUNNING
+        if run.closed or run.failure or isinstance(error, Waiting) or (session.attended and not running):
+            return
+        cause = ev.Cause.UNKNOWN if running else ev.Cause.CELL if isinstance(error, CellFailed) else ev.Cause.REFUSED
+        session.journal.record(ev.Failed(cause, getattr(error, "reason", str(error)), cell.planned or 0))
+
+    def finish(self, error: BaseException | None) -> None:
+        """Record the cell's outputs. After this it shows nothing more but the closing report."""
+        cell, current, tools = self._incoming, self._open, self.tools
+        if current and current.closing.due and current.session.run.failure and current.session.run.started:
+            cell.really_ran = True
+            if current.session.attended:
+                from nbgate.kernel import undoing
+
+                undoing.offer(tools, current.session.run, current.closing.refresh)
+        outputs = tools.screen.take_outputs()
+        extra = cell.planned is None and not cell.silent
+        if extra:
+            self._extras[cell.key] = (cell, outputs)
+        if current is None:
+            return
+        with tools.home.ledger.transaction():
+            blob, shown = tools.home.put_outputs(outputs), None
+            if extra:
+                shown = ev.Shown(blob, current.sequence.last, cell.key, cell.source, cell.count)
+            elif cell.planned and not cell.silent:
+                shown = ev.Shown(blob, cell.planned, count=cell.count)
+                if cell.really_ran or current.closing.due:
+                    current.session.kept[cell.planned] = blob
+            current.closing.record(shown, waiting=isinstance(error, Waiting) and not current.session.attended)
+        current.closing.refresh(here=shown is not None and (shown.key or shown.cell) == current.session.run.closing)

@@ -1,0 +1,168 @@
+"""What a step reads from the namespace, as readings that a grant can bind."""
+
+import ast
+import builtins
+import copy
+import dataclasses
+import enum
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+from nbgate.core import code, interpolation, values
+from nbgate.core.canonical import digest
+from nbgate.core.records import Kind, Reading, ShellLine
+from nbgate.core.showing import clip, show
+from nbgate.kernel.evaluator import Evaluator
+from nbgate.runs.home import Home
+
+_SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
+_UNKNOWN = object()
+# A card is drawn before any approval, so filling in a shell line for it may call only these.
+_PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "sum", "round", "list"}
+_PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
+
+
+class Inputs:
+    def __init__(self, evaluator: Evaluator, home: Home) -> None:
+        self._evaluator, self._home = evaluator, home
+
+    def reach(self, body: str) -> code.Code:
+        """The cell's code together with that of the notebook's functions and classes that it uses."""
+        namespace, total = self._evaluator.namespace, code.Code()
+        queue, seen = [self._evaluator.analyse(body)], set()
+        while queue:
+            part = queue.pop(0)
+            total.sets |= part.sets
+            total.shell += part.shell
+            total.trees += part.trees
+            total.magics += part.magics
+            total.dollars |= part.dollars
+            for name in (*part.reads, *(name for name in part.dollars if name in namespace)):
+                if name not in _SET_BY_THE_GATE:
+                    total.reads[name] = None
+                for node in self._definitions(namespace.get(name)):
+                    if node not in seen:
+                        seen.add(node)
+                        inner = code.analyse(node, self._evaluator.to_python)
+                        inner.sets.discard(getattr(node, "name", ""))
+                        queue.append(inner)
+        return total
+
+    def _definitions(self, value: object) -> Iterator[ast.AST]:
+        """The source of a function, or of a class's methods, if the notebook defined it."""
+        kind = value if isinstance(value, type) else type(value)
+        members = [value, getattr(value, "func", None) if kind.__name__ == "partial" else None]
+        members += [one for base in kind.__mro__ if base.__module__ == "__main__" for one in vars(base).values()]
+        for member in members:
+            member = member.fget if isinstance(member, property) else member
+            if inspect.isroutine(member) or type(member).__module__ == "functools":
+                for function in dict.fromkeys((member, inspect.unwrap(member) if callable(member) else None)):
+                    yield from self._source(getattr(function, "__func__", function))
+
+    def _source(self, function: object) -> Iterator[ast.AST]:
+        if isinstance(function, FunctionType) and (tree := self._evaluator.trees.get(function.__code__.co_filename)):
+            for node in ast.walk(tree):
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+                    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+                    if first == function.__code__.co_firstlineno:
+                        yield node
+
+    def read(self, names: Iterable[str]) -> list[Reading]:
+        """A builtin that the namespace does not shadow is no input."""
+        namespace = self._evaluator.namespace
+        return [self.variable(name) for name in names if name in namespace or not hasattr(builtins, name)]
+
+    def variable(self, name: str) -> Reading:
+        if name not in self._evaluator.namespace:
+            return Reading(Kind.VARIABLE, name, "undefined", "it is not defined", unreadable=True)
+        value = self._evaluator.namespace[name]
+        try:
+            tree = values.encode(value)
+            blob = self._home.put_tree(tree)
+        except values.NotPlainData:
+            bound, text = self._opaque(value)
+            is_code = isinstance(value, type) or inspect.isroutine(value)
+            return Reading(Kind.VARIABLE, name, digest(bound), text, code=is_code)
+        plain = type(value).__module__ in ("builtins", "pandas") or not isinstance(
+            value, list | dict | tuple | str | int
+        )
+        subclass = "" if plain else type(value).__name__
+        return Reading(Kind.VARIABLE, name, values.tree_digest(tree), show(tree), blob, subclass=subclass)
+
+    def _opaque(self, value: Any) -> tuple[str, str]:
+        """What can be bound of a value that is not plain data, and what the card says of it."""
+        kind = type(value)
+        if isinstance(value, ModuleType):
+            return value.__name__, ""
+        source = "\n".join(ast.unparse(node) for node in self._definitions(value))
+        if isinstance(value, type) or inspect.isroutine(value):
+            named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
+            return named + source, clip(source)
+        if isinstance(value, range | complex | re.Pattern | enum.Enum):
+            return repr(value), repr(value)
+        record = dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace) or kind.__module__ == "__main__"
+        if record or isinstance(value, dict | list | tuple):
+            tree = _loosely(getattr(value, "__dict__", {}) if record else value)
+            return kind.__name__ + source + values.comparable(tree), f"{kind.__name__} {show(tree)}"
+        named = f"{kind.__module__}.{kind.__name__}"
+        return named + source, f"a {named}; not plain data, so only its type is bound"
+
+    def shell_lines(self, reach: code.Code, late: Iterable[str]) -> tuple[ShellLine, ...]:
+        """Each shell line with the values that are known now."""
+        namespace = self._evaluator.namespace
+        known = {name: namespace[name] for name in reach.reads.keys() - set(late) if name in namespace}
+        lines = []
+        for shell in reach.shell:
+            notes: list[str] = []
+            text = shell.text if shell.script else _filled(shell.text, known, reach.sets, notes)
+            own = set(re.findall(r"(\w+)\+?=|(?:for|read(?: -r)?) (\w+)", shell.text))
+            unbound = [
+                f"${name}"
+                for name in interpolation.shell_variables(shell.text)
+                if name not in {*reach.reads, *reach.sets, *late, *(word for pair in own for word in pair)}
+            ]
+            if unbound:
+                notes.append(f"{', '.join(unbound)}: from the environment, which the grant does not bind.")
+            if not shell.script or notes:
+                lines.append(ShellLine(text.rstrip(), tuple(notes)))
+        return tuple(lines)
+
+
+def _loosely(container: Any, depth: int = 0) -> values.Tree:
+    """A tree in which each part that is not plain data stands as its type."""
+    try:
+        return values.encode(container)
+    except values.NotPlainData:
+        if depth < 5 and isinstance(container, dict):
+            return {f"{key}": _loosely(item, depth + 1) for key, item in container.items() if key != values.TAG}
+        if depth < 5 and isinstance(container, list | tuple):
+            return [_loosely(item, depth + 1) for item in container]
+        return f"<{type(container).__name__}>"
+
+
+def _filled(line: str, known: dict[str, Any], changing: set[str], notes: list[str]) -> str:
+    def evaluate(hole: interpolation.Hole) -> object:
+        if hole.conversion == "raw":
+            notes.append(f"{hole.text} is not quoted: bash reads it as code.")
+        names = hole.names - (_PURE_CALLS - known.keys())
+        calls = [node.func for node in ast.walk(ast.parse(hole.expression)) if isinstance(node, ast.Call)]
+        pure = all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls)
+        try:
+            if pure and names <= known.keys() and not names & changing:
+                if calls:
+                    values.encode([known[name] for name in names])
+                return eval(hole.expression, {name: copy.copy(known[name]) for name in names})
+        except Exception:
+            pass  # The step meets the same error, and reports it.
+        if not hole.optional:
+            notes.append(f"{hole.text} is filled in at run time.")
+        return _UNKNOWN
+
+    try:
+        return interpolation.expand(line, evaluate, unknown=_UNKNOWN)
+    except (interpolation.UnsafeValue, ValueError, TypeError) as error:
+        notes.append(str(error).replace("did not run", "will be refused"))
+        return line

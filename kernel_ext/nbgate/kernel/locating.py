@@ -1,0 +1,69 @@
+"""Finding the saved notebook that a kernel is running, when no runner has handed it over."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from nbgate.core.content import EVIDENCE_MIME
+from nbgate.core.contract import parse_contract
+from nbgate.core.errors import BadInput
+from nbgate.core.headers import Role, magic_of, split_header
+from nbgate.core.lint import checked_plan
+from nbgate.core.notebook import Notebook
+from nbgate.core.plan import Plan, is_injected
+from nbgate.files import read_notebook, to_python
+from nbgate.runs.sealing import RECORD_METADATA
+
+FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
+
+
+def locate(source: str) -> tuple[Path, Plan]:
+    """By the path that Jupyter gave the kernel, else by the contract's id. Raises BadInput."""
+    try:
+        runbook_id = parse_contract(split_header(source)[1]).id
+    except BadInput as error:
+        raise BadInput(f"%%runbook: {error}") from None
+    # The path is stale after a rename, and a kernel started from another kernel inherits it.
+    given = Path(os.environ.get("JPY_SESSION_NAME", ""))
+    found = _with_id(runbook_id, [given] if given.is_file() else [], executed_too=True)
+    folders = [Path(folder) for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
+    folders = folders or [Path(), Path("runbooks")]
+    if not found:
+        paths = [path for folder in folders for path in sorted(folder.glob("*.ipynb"))]
+        found = _with_id(runbook_id, paths, executed_too=False)
+    if not found:
+        raise BadInput(
+            f"No saved notebook has the id {runbook_id}, and the plan is read from the saved file. "
+            f"Looked in: {', '.join(str(folder.absolute()) for folder in folders)}.",
+            f"save the notebook and Run All; or set {FOLDERS_VARIABLE} to its folder; or use --engine nbgate",
+        )
+    same = {path: book for path, book in found.items() if any(cell.source == source for cell in book.cells)}
+    if not same:
+        raise BadInput(f"This %%runbook cell is not as it is saved in {next(iter(found))}.", "save, then Run All")
+    plans = {path: checked_plan(notebook, str(path), to_python) for path, notebook in same.items()}
+    if len({plan.fingerprint for plan in plans.values()}) > 1:
+        raise BadInput(
+            f"Several different notebooks have the id {runbook_id}: {', '.join(map(str, plans))}.",
+            "give each its own id; or restart the kernel, if this notebook was renamed",
+        )
+    return min(plans.items(), key=lambda item: any(map(is_injected, same[item[0]].cells)))
+
+
+def _with_id(runbook_id: str, paths: list[Path], *, executed_too: bool) -> dict[Path, Notebook]:
+    found = {}
+    for path in paths:
+        with contextlib.suppress(BadInput):
+            notebook = read_notebook(path)
+            contracts = [cell.source for cell in notebook.cells if magic_of(cell.source) == Role.RUNBOOK]
+            ids = [parse_contract(split_header(source)[1]).id for source in contracts[:1]]
+            if ids == [runbook_id] and (executed_too or not _executed(notebook)):
+                found[path] = notebook
+    return found
+
+
+def _executed(notebook: Notebook) -> bool:
+    """A record or a run copy. papermill writes its output file before the first cell runs."""
+    datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
+    sealed = any(isinstance(data, dict) and EVIDENCE_MIME in data for data in datas)
+    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
+    return sealed or RECORD_METADATA in notebook.metadata or source != copy

@@ -1,0 +1,103 @@
+"""Read-only cells, turned into results and readings."""
+
+import time
+from dataclasses import dataclass
+
+from nbgate.core import values
+from nbgate.core.canonical import digest
+from nbgate.core.keypaths import parse_pattern
+from nbgate.core.limits import LIMITS
+from nbgate.core.plan import PlanCell
+from nbgate.core.records import Kind, Reading, Result
+from nbgate.core.showing import clip, count, show, show_state
+from nbgate.kernel.evaluator import Ran
+from nbgate.kernel.session import Session
+
+_NOTHING_TESTED = "it tested nothing. Add an assert, a shell test, or a last line that is True or False."
+
+
+@dataclass(frozen=True)
+class Probed:
+    reading: Reading
+    ran: Ran
+
+
+def _verdict(ran: Ran) -> tuple[str, bool]:
+    """Why the cell did not pass, or ""; and whether it crashed rather than said no."""
+    if ran.error:
+        return ran.message, not ran.said_no
+    kind = type(ran.value)
+    if kind is bool or (kind.__module__ == "numpy" and kind.__name__.startswith("bool")):
+        return ("" if ran.value else "its last line is False."), False
+    return ("", False) if ran.tested else (_NOTHING_TESTED, True)
+
+
+async def check(session: Session, cell: PlanCell, *, aside: bool, poll: bool = False) -> tuple[Result, Ran]:
+    """Run a check or a verification. With `poll`, repeat it until it passes or `--within` is up."""
+    tools, start, attempts, detail = session.tools, time.monotonic(), 0, ""
+    deadline = start + (cell.header.within if poll else 0)
+    polls = deadline > start
+
+    def so_far() -> str:
+        return f", {count(attempts, 'attempt')}: {clip(detail, 160).splitlines()[0]}" if detail else ""
+
+    with tools.screen.elapsed(cell.label.capitalize(), so_far):
+        while True:
+            ran = await session.execute(cell, aside=aside, hidden=polls)
+            attempts += 1
+            detail, crashed = _verdict(ran)
+            if not detail or detail == _NOTHING_TESTED or time.monotonic() >= deadline:
+                break
+            wake = min(time.monotonic() + cell.header.every, deadline)
+            while (left := wake - time.monotonic()) > 0 and not tools.interrupts.pending:
+                await tools.interrupts.sleep(left)
+            if tools.interrupts.pending:
+                break
+    if polls and not aside:
+        print(ran.printed.text, end="")
+    ms = int((time.monotonic() - start) * 1000)
+    output = clip(ran.printed.tail)
+    return Result(cell.number, cell.role, cell.name, not detail, detail, output, crashed, attempts, ms), ran
+
+
+async def snapshot(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
+    """The digest leaves out the ignored paths. The stored value keeps them, so a rollback loses nothing."""
+    header, ran = cell.header, await session.execute(cell, aside=aside)
+    problem = ran.message
+    if not problem and ran.value is None:
+        problem = "its last line gives no value. End it with an expression; for a command, `out = !cmd`, then `out`."
+    if not problem:
+        try:
+            tree = values.encode(ran.value)
+            blob = session.tools.home.put_tree(tree)
+            compared = values.without(tree, [parse_pattern(path) for path in header.ignore])
+            found = (values.tree_digest(compared), show_state(compared), blob)
+            return Probed(Reading(Kind.SNAPSHOT, cell.name, *found, header.ignore, header.volatile, header.target), ran)
+        except values.NotPlainData as error:
+            problem = f"{error}. Give JSON-like data, text, bytes or a DataFrame."
+    unreadable = Reading(
+        Kind.SNAPSHOT, cell.name, "unreadable", problem, volatile=header.volatile, target=header.target, unreadable=True
+    )
+    return Probed(unreadable, ran)
+
+
+async def snapshots(session: Session) -> tuple[Reading, ...]:
+    return tuple([(await snapshot(session, cell, aside=True)).reading for cell in session.plan.snapshots])
+
+
+async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
+    """Its reading is all that it printed, and its last value."""
+    ran, name = await session.execute(cell, aside=aside), f"cell-{cell.number}"
+    if ran.error:
+        return Probed(Reading(Kind.PREVIEW, name, "", ran.message, volatile=True, unreadable=True), ran)
+    parts, text = [stream.digest for stream in ran.printed.streams.values()], ran.printed.text
+    if ran.value is not None:
+        try:
+            tree = values.encode(ran.value)
+            parts.append(values.tree_digest(tree))
+            text += tree if isinstance(tree, str) else show(tree)
+        except values.NotPlainData:
+            parts.append(repr(ran.value))
+            text += repr(ran.value)
+    shown, blob = clip(text, LIMITS.output_head_chars), session.tools.home.put_tree(text)
+    return Probed(Reading(Kind.PREVIEW, name, digest(" ".join(parts)), shown, blob, volatile=cell.header.volatile), ran)

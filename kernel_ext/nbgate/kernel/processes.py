@@ -1,0 +1,160 @@
+"""One bash script, run strictly, in a process group that does not outlive it."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from nbgate.core.bash import SIGPIPE_HANDLER, forgive_sigpipe
+from nbgate.core.errors import Refused
+from nbgate.core.limits import LIMITS, MB
+
+GRACE_SECONDS = 5
+_DETACH_SECONDS = 0.3  # Time for `setsid program &` to leave the group.
+_PIECE = 30_000  # Linux allows 128 kB for one environment variable.
+
+# The script comes in the environment, which other users cannot read, and not in argv, which they can.
+_PROLOGUE = (
+    "set -euo pipefail; shopt -s inherit_errexit 2>/dev/null || true; "
+    f"{SIGPIPE_HANDLER}; __nbgate=; "
+    'for __nbgate_n in ${!__NBGATE_@}; do __nbgate+=${!__nbgate_n}; unset "$__nbgate_n"; done; '
+    'eval "$__nbgate"'
+)
+# Reads the group that is running, and kills it if the kernel dies, which closes the pipe.
+_WATCHDOG = 'last=; while read -r group; do last=$group; done; [ -z "$last" ] || kill -KILL -- "-$last"'
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    stdout: str = ""
+    stderr: str = ""
+
+
+@cache
+def bash() -> str:
+    found = shutil.which("bash") or shutil.which("bash", path=os.defpath)
+    if not found:
+        raise Refused("Shell lines run under bash, and it is not on PATH. Install it.")
+    return found
+
+
+@cache
+def _watchdog() -> "subprocess.Popen[bytes]":
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(
+        [bash(), "-c", _WATCHDOG], bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+
+
+def _watch(group: int | None) -> None:
+    with contextlib.suppress(OSError):
+        pipe = _watchdog().stdin
+        assert pipe is not None
+        pipe.write(f"{group or ''}\n".encode())
+
+
+def run(
+    script: str,
+    variables: Mapping[str, str],
+    arguments: Sequence[str] = (),
+    *,
+    keep_stdout: bool = False,
+    keep_stderr: bool = False,
+) -> Finished:
+    """What is not kept goes to descriptors 1 and 2. With no terminal and no input, a prompt fails at once."""
+    text = forgive_sigpipe(script)
+    pieces = {f"__NBGATE_{at // _PIECE:04}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)}
+    _watchdog()
+    process = subprocess.Popen(
+        [bash(), "-c", _PROLOGUE, "bash", *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE if keep_stdout else None,
+        stderr=subprocess.PIPE if keep_stderr else None,
+        env={**os.environ, **variables, **pieces},
+        start_new_session=True,
+    )
+    with process:
+        try:
+            _watch(process.pid)
+            stdout, stderr = _collect(process)
+            status = process.wait()
+            if not _gone(process, _DETACH_SECONDS):
+                print(
+                    "nbgate: ended what this command left running. Start a lasting process with setsid.",
+                    file=sys.stderr,
+                )
+                _end(process, signal.SIGTERM)
+        except BaseException:
+            _end(process, signal.SIGINT)
+            raise
+        finally:
+            _watch(None)
+    return Finished(status if status >= 0 else 128 - status, stdout, stderr)
+
+
+def _collect(process: "subprocess.Popen[bytes]") -> tuple[str, str]:
+    """Read until bash ends. A background child may hold the pipes for longer."""
+    kept = {pipe.fileno(): bytearray() for pipe in (process.stdout, process.stderr) if pipe}
+    poll, waiting = select.poll(), len(kept)
+    for number in kept:
+        poll.register(number, select.POLLIN)
+    while waiting:
+        ended = process.poll() is not None
+        for number, _ in poll.poll(0 if ended else 50):
+            data = os.read(number, MB)
+            kept[number] += data
+            if len(kept[number]) > LIMITS.value_bytes:
+                raise Refused(f"The captured output passed {LIMITS.value_bytes // MB} MB. Send it to a file.")
+            if not data:
+                poll.unregister(number)
+                waiting -= 1
+        if ended:
+            break
+    out, err = (
+        kept[p.fileno()].decode(errors="surrogateescape") if p else "" for p in (process.stdout, process.stderr)
+    )
+    return out, err
+
+
+def _gone(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
+        process.poll()
+        if not _has_members(process.pid):
+            return True
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+
+
+def _has_members(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError:
+        return False
+    import psutil  # A container may have no init to reap the dead, and they still answer a signal.
+
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getpgid(pid) == group and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
+
+
+def _end(process: "subprocess.Popen[bytes]", first: signal.Signals) -> None:
+    """Ask, wait, then kill. A second interrupt skips the wait."""
+    try:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, first)
+        _gone(process, GRACE_SECONDS)
+    finally:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,116 @@
+"""Drawing up a request: what the approver is shown, and what the grant will bind."""
+
+import secrets
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+from nbgate.core import outcome, readings
+from nbgate.core.diff import describe
+from nbgate.core.grants import OPEN_FOR, request_key
+from nbgate.core.plan import PlanCell, Step
+from nbgate.core.records import Late, Listing, Notice, Proposal, Request, StepStatus
+from nbgate.kernel import probes
+from nbgate.kernel.session import Session
+from nbgate.kernel.survey import Survey
+from nbgate.runs.home import user
+
+
+def key_for(session: Session, step: Step) -> str:
+    run = session.run
+    return request_key(run.brief, step.id, run.id if run.started else run.brief.parent)
+
+
+def rest_of(session: Session, step: Step) -> list[Step]:
+    """This step and those that one set may cover with it."""
+    steps = session.program.steps
+    return list(steps[len(session.run.started) :])
+
+
+async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
+    run, ledger, inputs = session.run, session.tools.home.ledger, session.tools.inputs
+    wanted = {step.cell.number: step for step in steps}
+    numbers = {name: number for number, name in enumerate(session.plan.steps, 1)}
+    set_by: dict[str, int] = {}  # For each name, the last cell from here on that may set it.
+    proposals: list[Proposal] = []
+    for cell in session.program.required[run.cursor :]:
+        if step := wanted.pop(cell.number, None):
+            proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
+        if not wanted:
+            break
+        set_by |= dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+    now = ledger.now()
+    return Request(
+        id=f"P-{secrets.token_hex(16)}",
+        key=key_for(session, steps[0]),
+        ledger=ledger.id,
+        run=run.id,
+        brief=run.brief,
+        requester=user(),
+        host=socket.gethostname(),
+        folder=str(Path.cwd()),
+        filed=now,
+        expires=now + OPEN_FOR,
+        idle_ms=int(session.plan.contract.grant_ttl * 1000),
+        steps=tuple(proposals),
+        total_steps=len(numbers),
+        snapshots=seen.snapshots,
+        notices=(*notices, *(_rollback_notices(session, seen) if run.undoes else ())),
+    )
+
+
+def _listing(cell: PlanCell) -> Listing:
+    return Listing(cell.number, cell.cell.source.strip("\n"))
+
+
+async def _propose(session: Session, step: Step, number: int, seen: Survey | None, set_by: dict[str, int]) -> Proposal:
+    """`seen` is given for the first step. A later one is shown as far as it is known now."""
+    inputs, forward = session.tools.inputs, session.plan.steps[step.id]
+    with session.restorer.as_of(step):
+        reach = inputs.reach(step.cell.body)
+        restored = session.restorer.restores(step)
+        late = {name: set_by[name] for name in (*reach.reads, *reach.dollars) if name in set_by.keys() - restored}
+        if seen:
+            found = (*seen.previews, *seen.inputs)
+        else:
+            early = [(await probes.preview(session, cell, aside=True)).reading for cell in step.previews]
+            found = (*early, *inputs.read(name for name in reach.reads if name not in late))
+        shell = inputs.shell_lines(reach, late)
+    return Proposal(
+        id=step.id,
+        number=number,
+        code=_listing(step.cell),
+        reason=step.cell.header.reason,
+        expect=step.cell.header.expect,
+        footprint=forward.cell.header.changes,
+        irreversible=step.cell.header.irreversible,
+        rollback=_listing(step.rollback) if step.rollback else None,
+        checks=tuple(map(_listing, step.checks)),
+        verifies=tuple(map(_listing, step.verifies)),
+        results=seen.results if seen else (),
+        shell=shell,
+        readings=found,
+        late=tuple(Late(name, cell) for name, cell in late.items()),
+    )
+
+
+def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
+    run, load = session.run, session.tools.home.tree
+    chain = outcome.progress(run)
+    notices = []
+    if not run.last_seen:
+        text = "The run ended before it could look again, so changes by others cannot be told from its own."
+        notices.append(Notice("The state after the run is unknown", text))
+    elif others := readings.between(run.last_seen, seen.snapshots, load):
+        text = "Someone else changed this since the run. The rollback may overwrite it."
+        notices.append(Notice("Changed since the run", text, describe(others)))
+    notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
+    staying = [
+        name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK
+    ]
+    if staying:
+        why = f" Step {run.opened.stops_at} is irreversible, so the rollback stops there." * bool(run.opened.stops_at)
+        notices.append(Notice("What stays applied", f"{', '.join(staying)}.{why}"))
+    goal = readings.between(seen.snapshots, chain[list(run.steps)[-1]].baseline, load)
+    text = "" if goal else "The snapshots equal the baseline already."
+    return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]

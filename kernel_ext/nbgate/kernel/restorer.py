@@ -1,0 +1,73 @@
+"""Rebuilding, in a linked run's kernel, the names that cells which do not run again had left behind."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from IPython.utils.text import SList
+
+from nbgate.core import values
+from nbgate.core.headers import Role
+from nbgate.core.plan import PlanCell, Step
+from nbgate.core.program import Program
+from nbgate.core.records import Progress, Reading
+from nbgate.kernel.evaluator import Evaluator
+from nbgate.runs.home import Home
+
+_NO_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, Role.ROLLBACK)
+
+
+class Restorer:
+    def __init__(self, evaluator: Evaluator, home: Home, program: Program, inherited: Sequence[Progress]) -> None:
+        self._evaluator, self._home = evaluator, home
+        self._chain = {one.step: one for one in inherited}
+        self.failed: dict[int, str] = {}  # Set-up cells that a rollback went on without.
+        running = {cell.number for cell in program.required}
+        last = max((program.plan.steps[name].verifies[-1].number for name in self._chain), default=0)
+        self._skipped = [
+            cell
+            for cell in program.plan.cells
+            if cell.number <= last and cell.number not in running and cell.role not in _NO_CODE
+        ]
+
+    def before(self, cell: PlanCell) -> None:
+        """Catch up with the skipped cells above this one. A rollback gets its own step's variables."""
+        while self._skipped and (self._skipped[0].number < cell.number or cell.role is Role.ROLLBACK):
+            skipped = self._skipped.pop(0)
+            self._evaluator.define(skipped.body)
+            if skipped.role is Role.STEP:
+                self._put(self._variables(skipped))
+        if cell.role is Role.ROLLBACK:
+            self._put(self._variables(cell))
+
+    def restores(self, step: Step) -> set[str]:
+        return {one.name for one in self._variables(step.cell)} if step.cell.role is Role.ROLLBACK else set()
+
+    @contextlib.contextmanager
+    def as_of(self, step: Step) -> Iterator[None]:
+        """The namespace as this step will find it, for drawing its card."""
+        namespace = self._evaluator.namespace
+        names = self.restores(step)
+        now = {name: namespace[name] for name in names if name in namespace}
+        self._put(self._variables(step.cell) if names else ())
+        try:
+            yield
+        finally:
+            for name in names:
+                del namespace[name]
+            namespace.update(now)
+
+    def _variables(self, cell: PlanCell) -> list[Reading]:
+        progress = self._chain.get(cell.name)
+        return [one for one in progress.variables if one.blob] if progress else []
+
+    def _put(self, variables: Sequence[Reading]) -> None:
+        namespace = self._evaluator.namespace
+        for one in variables:
+            value, present = values.decode(self._home.tree(one.blob)), namespace.get(one.name)
+            if one.subclass == "SList":
+                value = SList(value)
+            elif one.subclass and type(present).__name__ == one.subclass:
+                with contextlib.suppress(values.NotPlainData):
+                    if values.tree_digest(values.encode(present)) == one.digest:
+                        continue  # Set-up has made it again, with its real type.
+            namespace[one.name] = value

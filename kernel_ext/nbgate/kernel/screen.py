@@ -1,0 +1,176 @@
+"""All output passes through here, so that the gate knows what the notebook shows."""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nbgate.core.notebook import Output
+from nbgate.core.times import show_duration
+from nbgate.kernel.descriptors import Descriptors
+from nbgate.kernel.page import Collected, Page
+from nbgate.views.outputs import card_output
+from nbgate_widgets.card import Card, Tone
+
+_OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "error", "clear_output")
+
+
+class Screen:
+    def __init__(self, kernel: Any, store: Callable[[bytes], str]) -> None:
+        self._kernel, self._store = kernel, store
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self._page: Page | None = None
+        self._descriptors: Descriptors | None = None
+        self._parent: dict[str, Any] = {}
+        self._on_tick: Callable[[], None] | None = None
+        self.attended = False
+        self.sealing = False  # While set, output between cells is dropped: it would alter a recorded cell.
+        self._raw_send = kernel.session.send
+        kernel.session.send = self._intercept
+        for number, name in ((1, "stdout"), (2, "stderr")):
+            self._take_stream(getattr(sys, name), name, number)
+
+    def _take_stream(self, stream: Any, name: str, number: int) -> None:
+        """Patch the object, not `sys`: logging handlers hold on to it."""
+        original, flush = type(stream).write, type(stream).flush
+
+        def write(text: str) -> int:
+            if not isinstance(text, str):
+                raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+            if os.getpid() != self._pid:  # A forked child has no threads, and its lock may be held for good.
+                os.write(number, text.encode(errors="replace"))
+                return len(text)
+            with self._lock:
+                if self._page and self._descriptors:
+                    self._descriptors.drain()
+                    self._page.write(name, text)
+                    return len(text)
+            return len(text) if self.sealing else int(original(stream, text))
+
+        # IPython puts back the `write` that it found when `%load_ext` began, so patch the class's place.
+        stream.__class__ = type(
+            type(stream).__name__,
+            (type(stream),),
+            {
+                "write": property(lambda _: write, lambda _, __: None),
+                "fileno": lambda _: number,
+                "flush": lambda this: None if self._page else flush(this),
+            },
+        )
+
+    def send(self, kind: str, content: dict[str, Any], parent: dict[str, Any] | None = None) -> None:
+        """Straight to the frontend, unrecorded."""
+        kernel = self._kernel
+        self._raw_send(kernel.iopub_socket, kind, content, parent or self._parent, kernel._topic(kind))
+
+    def _intercept(self, stream: Any, message: Any, content: Any = None, *rest: Any, **named: Any) -> Any:
+        kind = message if isinstance(message, str) else message["header"]["msg_type"]
+        body = content if isinstance(message, str) else message["content"]
+        if kind in (*_OUTPUTS, "comm_msg") and os.getpid() == self._pid:
+            with self._lock:
+                if self._page and kind == "comm_msg":
+                    self._note_diversion(self._page, body)
+                elif self._page:
+                    self.drain()
+                    packed = self._kernel.session.pack(body).decode(errors="replace")
+                    self._page.relay(kind, json.loads(packed))
+                    return None
+                elif self.sealing and kind != "comm_msg":
+                    return None
+        return self._raw_send(stream, message, content, *rest, **named)
+
+    def _note_diversion(self, page: Page, content: dict[str, Any]) -> None:
+        """Inside `with output_widget:` the frontend puts messages in the widget, not in the cell."""
+        state = content.get("data", {}).get("state")
+        if isinstance(state, dict) and "msg_id" in state:
+            self.drain()
+            page.flush()
+            (page.diverted.add if state["msg_id"] else page.diverted.discard)(content["comm_id"])
+
+    @contextlib.contextmanager
+    def cell(self, parent: dict[str, Any], *, attended: bool) -> Iterator[None]:
+        with self._lock:
+            self._parent, self.attended = parent, attended
+            self._page = page = Page(self.send, self._store)
+            self._descriptors = descriptors = Descriptors(self._lock, page.write, self._tick)
+        try:
+            yield
+        finally:
+            with self._lock:
+                descriptors.close()
+                self._page = self._descriptors = None
+
+    def _tick(self) -> None:
+        if self._page:
+            self._page.tick()
+        if self._on_tick:
+            self._on_tick()
+
+    def drain(self) -> None:
+        with self._lock:
+            if self._descriptors:
+                self._descriptors.drain()
+
+    @property
+    def _current(self) -> Page:
+        assert self._page is not None
+        self.drain()
+        return self._page
+
+    def take_outputs(self) -> list[Output]:
+        """The cell's outputs, complete: from here on it shows only what is sent past it."""
+        with self._lock:
+            page = self._current
+            page.flush()
+            self._page = Page(lambda _kind, _content: None, lambda _: "")
+            return page.outputs
+
+    @contextlib.contextmanager
+    def collecting(self, *, hidden: bool) -> Iterator[Collected]:
+        with contextlib.ExitStack() as stack:
+            with self._lock:
+                collected = stack.enter_context(self._current.collecting(hidden=hidden))
+            try:
+                yield collected
+            finally:
+                with self._lock:
+                    self.drain()
+                    stack.close()
+
+    def show(self, what: Card | Output) -> str:
+        with self._lock:
+            return self._current.show(card_output(what) if isinstance(what, Card) else what)
+
+    def update(self, display_id: str, what: Card | Output) -> None:
+        with self._lock:
+            self._current.update(display_id, card_output(what) if isinstance(what, Card) else what)
+
+    @contextlib.contextmanager
+    def elapsed(self, title: str, detail: Callable[[], str] = str) -> Iterator[None]:
+        """Once the work has taken a second, show the time, also while the main thread is blocked."""
+        start, display_id, shown = time.monotonic(), "", 0
+
+        def tick() -> None:
+            nonlocal display_id, shown
+            if self._page and (seconds := int(time.monotonic() - start)) > shown and not self._page.diverted:
+                shown = seconds
+                card = Card("RUNNING", f"{title}: {show_duration(seconds)} elapsed{detail()}", Tone.ASK)
+                if display_id:
+                    self.update(display_id, card)
+                else:
+                    display_id = self.show(card)
+
+        self._on_tick = tick if self.attended else None
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._on_tick = None
+                if display_id:
+                    took = show_duration(time.monotonic() - start)
+                    self.update(display_id, Card("TIME", f"{title}: {took}", Tone.PLAIN))

@@ -1,0 +1,107 @@
+"""One run in this kernel: its program, its journal, and the tools that its cells share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from nbgate.core import events as ev
+from nbgate.core.machine import Run
+from nbgate.core.notebook import Output
+from nbgate.core.plan import Plan, PlanCell
+from nbgate.core.program import Program
+from nbgate.core.records import Reading, Result
+from nbgate.core.showing import clip
+from nbgate.kernel.evaluator import Evaluator, Ran
+from nbgate.kernel.inputs import Inputs
+from nbgate.kernel.interrupts import Interrupts
+from nbgate.kernel.restorer import Restorer
+from nbgate.kernel.screen import Screen
+from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
+from nbgate.runs.openings import Handoff
+from nbgate.views.outputs import error_output
+
+
+class CellFailed(Exception):
+    """Ends the cell with this error, which also cancels the cells queued behind it."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output["evalue"])
+        self.output = output
+
+
+class Waiting(CellFailed):
+    """The step has no grant yet. The request stays open."""
+
+
+@dataclass
+class Tools:
+    """What outlives a run."""
+
+    home: Home
+    screen: Screen
+    interrupts: Interrupts
+    evaluator: Evaluator
+    inputs: Inputs
+    client: str = ""  # The session of the frontend that sent the cell now running.
+
+
+@dataclass
+class Session:
+    tools: Tools
+    journal: RunJournal
+    program: Program
+    handoff: Handoff | None
+    restorer: Restorer
+    snapshots: dict[str, Reading] = field(default_factory=dict)  # As they ran in place.
+    results: dict[int, Result] = field(default_factory=dict)  # Each check's latest, by cell.
+    previews: dict[int, Reading] = field(default_factory=dict)
+    pinned: dict[str, Reading] = field(default_factory=dict)  # Variables as the last planned cell left them.
+    parameters: dict[str, object] = field(default_factory=dict)  # The same, as objects.
+    kept: dict[int, str] = field(default_factory=dict)  # Each cell's outputs from when it really ran.
+
+    @property
+    def run(self) -> Run:
+        return self.journal.state
+
+    @property
+    def plan(self) -> Plan:
+        return self.program.plan
+
+    @property
+    def attended(self) -> bool:
+        return self.tools.screen.attended
+
+    def lock_names(self, snapshots: Iterable[Reading]) -> tuple[str, ...]:
+        """By default a run locks its runbook on its target."""
+        target = "".join(f" on {one.name} {one.digest[:12]}" for one in snapshots if one.target)
+        return self.run.locks or self.plan.contract.locks or (self.plan.contract.id + target,)
+
+    async def execute(self, cell: PlanCell, *, aside: bool = False, hidden: bool = False) -> Ran:
+        """Run a cell's body, and journal each shell line with its exit status."""
+
+        def on_exit(command: str, status: int, ms: int) -> None:
+            self.journal.record(ev.ShellRan(cell.number, clip(command), status, ms))
+
+        return await self.tools.evaluator.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
+
+    def fail(
+        self, cause: ev.Cause, message: str, cell: PlanCell, *ways_on: str, step: str = "", ran: Ran | None = None
+    ) -> NoReturn:
+        """Record the run's failure and end the cell. The gate then closes the run."""
+        printed = clip(ran.printed.tail) if ran else ""
+        self.journal.record(ev.Failed(cause, message, cell.number, step, printed, ways_on))
+        if ran and ran.error and not ran.said_no:
+            raise CellFailed(self.tools.evaluator.error_output(ran))
+        raise CellFailed(error_output("Refused" if cause in ev.REFUSALS else "Failed", message))
+
+    def stop_if_interrupted(self, cell: PlanCell) -> None:
+        """With a person there, an interrupt outside a step only ends the cell, which may run again."""
+        if not self.tools.interrupts.pending:
+            return
+        if self.attended and not self.tools.interrupts.terminated:
+            raise CellFailed(error_output("KeyboardInterrupt", "Interrupted. Run this cell again to go on."))
+        current = self.run.current
+        if current:
+            self.fail(ev.Cause.UNKNOWN, f"Interrupted before step {current.id} was verified.", cell, step=current.id)
+        self.fail(ev.Cause.INTERRUPTED, f"Interrupted at {cell.label}.", cell)

@@ -1,0 +1,113 @@
+"""A step from its grant to its proof: reserve, run, settle, verify, measure."""
+
+from nbgate.core import events as ev
+from nbgate.core import outcome, readings
+from nbgate.core.diff import describe
+from nbgate.core.errors import LedgerError, Refused
+from nbgate.core.plan import PlanCell, Step
+from nbgate.core.records import Reading, StepStatus
+from nbgate.kernel import probes
+from nbgate.kernel.approval import Approval
+from nbgate.kernel.session import Session
+from nbgate.kernel.survey import set_baseline
+from nbgate.runs import lifecycle, requests
+from nbgate.views import cells as cards
+
+
+async def run_step(session: Session, step: Step) -> None:
+    tools, cell = session.tools, step.cell
+    grant, seen = await Approval(session, step).obtain()
+    needed = tools.inputs.reach(step.rollback.body).reads if step.rollback else {}
+    reserved = ev.Reserved(
+        step.id,
+        grant.id,
+        seen.readings,
+        _variables(session, list(needed)),
+        () if session.run.started else session.lock_names(seen.snapshots),
+    )
+    _set_baseline(session, step, seen.snapshots)
+    session.stop_if_interrupted(cell)
+    try:
+        lifecycle.reserve(session.journal, reserved)
+    except LedgerError:
+        raise
+    except Refused as error:
+        session.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
+    with tools.screen.elapsed(f"Step {step.id}"):
+        ran = await session.execute(cell)
+    status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED if ran.error else StepStatus.RAN
+    left = _variables(session, [*needed, *sorted(tools.inputs.reach(cell.body).sets)])
+    session.journal.record(ev.Settled(step.id, status, ran.ms, left))
+    what = f"The rollback of step {step.id}" if session.run.undoes else f"Step {step.id}"
+    if ran.cut_short:
+        tools.interrupts.pending = False
+        if not tools.interrupts.terminated:
+            await _measure(session, step)
+        how = "was interrupted" if ran.interrupted else ran.message
+        session.fail(ev.Cause.UNKNOWN, f"{what} {how}, so its outcome is unknown.", cell, step=step.id, ran=ran)
+    if ran.error:
+        await _measure(session, step)
+        session.fail(ev.Cause.STEP, f"{what} failed: {ran.message}", cell, step=step.id, ran=ran)
+    tools.evaluator.display(cell.body, ran.value)
+    if step.verifies:
+        tools.screen.show(cards.ran_card(session.run.steps[step.id]))
+    else:
+        await _finish(session, step, cell)
+
+
+async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
+    _set_baseline(session, step, session.run.steps[step.id].baseline)
+    result, ran = await probes.check(session, cell, aside=False, poll=True)
+    session.stop_if_interrupted(cell)
+    session.journal.record(ev.Checked(ev.Phase.IN_PLACE, result))
+    session.tools.screen.show(cards.result_card(result))
+    if not result.passed:
+        await _measure(session, step)
+        message = f"Step {step.id} ran, and its verification in cell {cell.number} failed: {result.detail}"
+        session.fail(ev.Cause.VERIFICATION, message, cell, step=step.id, ran=ran)
+    if cell is step.verifies[-1]:
+        await _finish(session, step, cell)
+
+
+def _set_baseline(session: Session, step: Step, own: tuple[Reading, ...]) -> None:
+    """A step that an earlier run of the chain started keeps the baseline of that first attempt."""
+    set_baseline(session, outcome.first_baseline(session.run, step.id) or own)
+
+
+def _variables(session: Session, names: list[str]) -> tuple[Reading, ...]:
+    """What a later kernel needs of these variables. Modules it imports for itself."""
+    return tuple(one for one in session.tools.inputs.read(dict.fromkeys(names)) if one.text and not one.unreadable)
+
+
+async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
+    measured = await _measure(session, step, cell)
+    run = session.run
+    session.tools.screen.show(cards.measured_card(run, run.steps[step.id]))
+    if measured.violations:
+        cause, message = ev.Cause.FOOTPRINT, f"Step {step.id} changed something outside its footprint:"
+        if run.undoes:
+            cause, message = ev.Cause.NOT_RESTORED, f"The rollback of step {step.id} ran, and is not proved:"
+        session.fail(cause, "\n".join([message, *measured.violations]), cell, step=step.id)
+    if run.held and run.spent == len(run.held.request.steps):
+        requests.end(session.journal, run.held.id, ev.Ending.SPENT)
+
+
+async def _measure(session: Session, step: Step, proving: PlanCell | None = None) -> ev.Measured:
+    """Snapshot again. After a failure this only records what the step left behind."""
+    after = await probes.snapshots(session)
+    if proving:
+        session.stop_if_interrupted(proving)
+    run, load = session.run, session.tools.home.tree
+    state = run.steps[step.id]
+    baseline = outcome.first_baseline(run, step.id) or state.baseline
+    changes = readings.between(state.baseline if run.undoes else baseline, after, load)
+    if run.undoes:
+        undone = outcome.progress(run)[step.id]
+        violations = readings.rollback_violations(undone, state.outline.footprint, state.baseline, after, load)
+    else:
+        violations = readings.footprint_violations(changes, state.outline.footprint)
+    blind = [f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile]
+    measured = ev.Measured(step.id, after, describe(changes), violations or (() if run.undoes else tuple(blind)))
+    if not session.tools.interrupts.pending:
+        session.journal.record(measured)
+    return measured

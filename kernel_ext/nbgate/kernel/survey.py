@@ -1,0 +1,80 @@
+"""The look that the gate takes before a step: checks, previews, snapshots and inputs."""
+
+from dataclasses import dataclass
+
+from nbgate.core import events as ev
+from nbgate.core import outcome, readings, values
+from nbgate.core.machine import objection
+from nbgate.core.plan import Step
+from nbgate.core.records import Reading, Result
+from nbgate.kernel import probes
+from nbgate.kernel.session import Session
+
+
+@dataclass(frozen=True)
+class Survey:
+    snapshots: tuple[Reading, ...]
+    previews: tuple[Reading, ...]
+    inputs: tuple[Reading, ...]
+    results: tuple[Result, ...]
+
+    @property
+    def readings(self) -> tuple[Reading, ...]:
+        return (*self.snapshots, *self.previews, *self.inputs)
+
+
+async def survey(session: Session, step: Step, *, again: bool) -> Survey:
+    """Without `again`, checks and previews count as they last ran. A failure stops the run."""
+
+    def stop(message: str, probed: probes.Probed | None = None) -> None:
+        session.stop_if_interrupted(step.cell)
+        message = f"{message.rstrip('.')}. Step {step.id} did not start."
+        session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id, ran=probed.ran if probed else None)
+
+    snapshots = []
+    for cell in session.plan.snapshots:
+        probed = await probes.snapshot(session, cell, aside=True)
+        # A rollback is needed most when the step left something unreadable, but never on an unknown target.
+        if probed.reading.unreadable and (cell.header.target or not session.run.undoes):
+            stop(f"Snapshot {cell.name} cannot be read: {probed.reading.text}", probed)
+        snapshots.append(probed.reading)
+    for first in session.run.opened.inherited[:1]:
+        for old, new in readings.moved([one for one in first.baseline if one.target], snapshots):
+            stop(f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now")
+    set_baseline(session, outcome.first_baseline(session.run, step.id) or tuple(snapshots))
+    results = []
+    for cell in (*step.checks, *(verify for verify in step.verifies if verify.header.before)):
+        if again or cell.number not in session.results:
+            result, _ = await probes.check(session, cell, aside=True)
+            session.stop_if_interrupted(step.cell)
+            session.journal.record(ev.Checked(ev.Phase.BEFORE_STEP, result))
+            if reason := objection(session.run.steps[step.id].outline, result):
+                stop(reason)
+            session.results[cell.number] = result
+        results.append(session.results[cell.number])
+    for cell in step.previews:
+        if again or cell.number not in session.previews:
+            probed = await probes.preview(session, cell, aside=True)
+            if probed.reading.unreadable:
+                stop(f"The preview in cell {cell.number} failed: {probed.reading.text}", probed)
+            session.previews[cell.number] = probed.reading
+    session.stop_if_interrupted(step.cell)
+    inputs = session.tools.inputs
+    return Survey(
+        tuple(snapshots),
+        tuple(session.previews[cell.number] for cell in step.previews),
+        tuple(inputs.read(inputs.reach(step.cell.body).reads)),
+        tuple(results),
+    )
+
+
+class _Baseline(dict[str, object]):
+    def __missing__(self, name: str) -> object:
+        raise KeyError(f"baseline has no snapshot {name!r}; it has {', '.join(self) or 'none'}")
+
+
+def set_baseline(session: Session, snapshots: tuple[Reading, ...]) -> None:
+    """From the ledger each time, so that a cell which changes `baseline` changes only its own copy."""
+    home = session.tools.home
+    stored = {one.name: values.decode(home.tree(one.blob)) for one in snapshots if one.blob}
+    session.tools.evaluator.namespace["baseline"] = _Baseline(stored)

@@ -1,0 +1,109 @@
+"""The wait for a decision. The widget and the command line both write it to the ledger."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from nbgate.core.events import Verdict
+from nbgate.core.grants import Grant, RequestStatus
+from nbgate.core.showing import count
+from nbgate.kernel.session import Session, Tools
+from nbgate.runs import requests
+from nbgate.views.outputs import card_output
+from nbgate.views.request import request_card
+from nbgate_widgets.card import Card, Text, Tone
+from nbgate_widgets.text import to_text
+
+if TYPE_CHECKING:
+    from nbgate_widgets.live import Action
+
+POLL_SECONDS = 0.1
+RELOADED = Card(
+    "NOTHING RAN",
+    "This page was reloaded or opened again, so it would not see the step's output.",
+    Tone.WARN,
+    (Text("The request is still open. Run this cell again, or Run All, and approve it there."),),
+)
+
+
+class Woken(Enum):
+    DECIDED = auto()
+    WANTS_SET = auto()
+    RELOADED = auto()
+    GAVE_UP = auto()
+
+
+@dataclass
+class Buttons:
+    """Approve and Reject for one request."""
+
+    tools: Tools
+    grant: Grant
+    may_approve: Callable[[], bool] = lambda: True
+
+    def decide(self, verdict: Verdict, reason: str) -> None:
+        home = self.tools.home
+        if verdict is not Verdict.APPROVED or self.may_approve():
+            shown = to_text(request_card(self.grant, home.ledger.now()))
+            requests.decide(home, self.grant.id, verdict, via="widget", reason=reason, shown=shown)
+        self.tools.interrupts.wake()
+
+    def actions(self) -> "list[Action]":
+        from nbgate_widgets.live import Action
+
+        return [
+            Action("Approve", lambda reason: self.decide(Verdict.APPROVED, reason), Tone.GOOD),
+            Action("Reject", lambda reason: self.decide(Verdict.REJECTED, reason), Tone.BAD),
+        ]
+
+
+async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -> tuple[Woken, str]:
+    """Show the card and wait. Returns why the wait ended, and the card's display id.
+
+    `set_size` is how many steps the card offers to review together, or 0.
+    """
+    tools, ledger = session.tools, session.tools.home.ledger
+    card = request_card(grant, ledger.now())
+    output, panel, client = card_output(card), None, tools.client
+    woken: list[Woken] = []
+
+    def same_page() -> bool:
+        if tools.evaluator.ipython.kernel.get_parent("shell")["header"]["session"] != client:
+            woken.append(Woken.RELOADED)
+        return Woken.RELOADED not in woken
+
+    def ask_for_set(_: str) -> None:
+        if same_page():
+            woken.append(Woken.WANTS_SET)
+        tools.interrupts.wake()
+
+    if session.attended:
+        from nbgate_widgets.live import Action, Panel
+
+        panel, actions = Panel(), Buttons(tools, grant, same_page).actions()
+        if set_size:
+            actions.append(Action(f"Review all {count(set_size, 'remaining step')} as one set", ask_for_set))
+        panel.show(card, actions, ask_reason=True)
+        output["data"] |= panel.view
+    display_id = tools.screen.show(output)
+    try:
+        while not woken:
+            grant = session.journal.meet(grant.id)
+            if grant.status(ledger.now()) is not RequestStatus.OPEN:
+                woken.append(Woken.DECIDED)
+            elif tools.interrupts.pending or time.monotonic() >= deadline:
+                woken.append(Woken.GAVE_UP)
+            else:
+                await tools.interrupts.sleep(POLL_SECONDS)
+    finally:
+        if panel:
+            # A reloaded page gets no update of the display, so there the widget has to tell.
+            tools.screen.update(display_id, card)
+            panel.offer(())
+            if woken[:1] == [Woken.RELOADED]:
+                panel.say(RELOADED)
+            else:
+                panel.show(request_card(grant, ledger.now(), folded=True))
+    return woken[0], display_id
