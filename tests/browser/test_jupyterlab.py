@@ -1,0 +1,132 @@
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from support import books
+from support.books import ONE_STEP, TWO_STEPS
+from support.lab import Lab
+
+
+def assert_saved_notebook_verifies(lab, path=None):
+    lab.save_when_idle()
+    verified = lab.world.cli("verify", path or lab.world.runbook)
+    assert verified.code == 0, verified.text
+
+
+def test_run_all_waits_then_approval_and_drift_lead_to_a_record_that_verifies(world, browser):
+    noisy = r"""%%observe
+import ipywidgets, pandas as pd
+from IPython.display import JSON, display
+print("1%\r99% 🚀\r\ndone"); display(JSON({"n": 1.0, "big": 2**70}))
+box = ipywidgets.Output(); display(box)
+with box: print("inside a widget")
+for line in range(5000): print(line, flush=True)
+pd.DataFrame({"a": [1.5]})"""
+    world.save([*books.head(), noisy, *TWO_STEPS[6:]])
+    lab = Lab(world, browser).open("tune.ipynb")
+    lab.run_all()
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text(world.request().id)
+    assert world.effects == []
+    world.configure(port=8080)
+    lab.button("Approve").click()
+    lab.sees("conf.port: 80 → 8080")
+    assert world.effects == []
+    lab.page.get_by_placeholder("Reason (optional)").fill("port change is known")
+    lab.button("Approve").click()
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text("step 2 of 2")
+    assert world.effects == ["first"]
+    world.cli("approve", world.request().id, "--yes")
+    expect(lab.card("DONE")).to_contain_text("port change is known")
+    assert world.effects == ["first", "second"]
+    expect(lab.page.locator(".nbgate-panel")).to_have_count(0)
+    assert_saved_notebook_verifies(lab)
+
+
+def test_interrupt_then_reject(world, browser):
+    world.save(ONE_STEP)
+    lab = Lab(world, browser).open("tune.ipynb")
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible()
+    request = world.request().id
+    lab.command("notebook:interrupt-kernel")
+    lab.sees("its request is still open")
+    lab.ready()
+    lab.run_new_cell("%nbgate status")
+    lab.sees("AWAITING_APPROVAL")
+    lab.run_all()
+    lab.button("Reject").click()
+    expect(lab.card("BLOCKED")).to_contain_text(f"Request {request} was rejected")
+    lab.ready()
+    assert world.effects == []
+    assert world.verify().verdict == "authentic"
+
+
+def test_the_failure_card_rolls_back(world, browser):
+    world.save([*books.head(), *books.step("write('only', {**read(), 'port': 1})\n!false")])
+    lab = Lab(world, browser).open("tune.ipynb")
+    lab.run_all()
+    lab.button("Approve").click()
+    lab.button("Roll back").click()
+    expect(lab.card("APPROVAL NEEDED").and_(lab.card("Undo step"))).to_contain_text("conf.port: 1 → 80")
+    assert world.effects == ["only"]
+    lab.button("Approve").click()
+    lab.sees("Since then")
+    assert (world.app, world.effects) == (books.APP, ["only", "undo only"])
+    assert_saved_notebook_verifies(lab)
+
+
+def test_approving_after_a_reload_runs_nothing_until_run_all(world, browser):
+    world.save(ONE_STEP)
+    lab = Lab(world, browser).open("tune.ipynb")
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible()
+    lab.save()
+    lab.page.reload()
+    lab.button("Approve").click()
+    lab.sees("This page was reloaded")
+    assert world.effects == []
+    lab.ready()
+    lab.run_all()
+    lab.button("Approve").click()
+    lab.sees("DONE")
+    assert world.effects == ["first"]
+    assert_saved_notebook_verifies(lab)
+
+
+def test_notebook_7(world, browser):
+    world.save(TWO_STEPS)
+    lab = Lab(world, browser, (sys.executable, "-m", "notebook")).open("tune.ipynb", app="notebooks")
+    lab.run_all()
+    lab.button("Review all 2 remaining steps").click()
+    expect(lab.card("not atomic")).to_be_visible()
+    assert world.effects == []
+    lab.button("Approve").click()
+    lab.sees("DONE")
+    assert world.effects == ["first", "second"]
+    assert_saved_notebook_verifies(lab)
+
+
+def test_the_demo_in_jupyterlab(world, browser):
+    world.env["TMPDIR"] = str(world.root)
+    lab = Lab(world, browser, ("nbgate", "demo", "--lab"))
+    (copy,) = Path(lab.root).glob("*.run.ipynb")
+    lab.open(copy.name).run_all()
+    lab.button("Approve").click()
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text("step 2 of 2")
+    lab.button("Approve").click()
+    lab.sees("DONE")
+    lab.run_new_cell("%nbgate rollback")
+    lab.button("Approve").click()
+    lab.sees("Since then")
+    assert_saved_notebook_verifies(lab, copy)
+
+
+def test_open_makes_a_run_copy_with_the_given_values(world, browser):
+    before = world.save(ONE_STEP).read_bytes()
+    lab = Lab(world, browser, ("nbgate", "open", "tune.ipynb", "-p", "workers", "21", "--"))
+    (copy,) = world.folder.glob("tune.*.run.ipynb")
+    lab.open(copy.name).run_all()
+    lab.button("Approve").click()
+    lab.sees("DONE")
+    assert (world.app["workers"], world.runbook.read_bytes()) == (21, before)

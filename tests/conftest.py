@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+from support.frontend import Frontend  # noqa: E402
+from support.world import World  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world(tmp_path):
+    made = World(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def opened(world):
+    """Save a runbook, start a kernel, and run the cells above the first step."""
+
+    def open_(cells, attended=True):
+        world.save(cells)
+        kernel = Frontend(world, attended)
+        first = next((i for i, source in enumerate(cells) if source.startswith("%%step")), len(cells))
+        kernel.run_each(cells[:first])
+        return kernel
+
+    return open_

@@ -1,0 +1,94 @@
+from support import books
+from support.books import APP, FIRST, SECOND, THIRD, TWO_STEPS
+
+
+def test_it_undoes_in_reverse_from_the_ledger_alone(world):
+    world.save(TWO_STEPS)
+    run = world.apply("-p", "workers", "5").json["run"]
+    world.runbook.unlink()
+    asked = world.cli("rollback", run, "--json", cwd=world.root)
+    assert (asked.code, world.effects) == (10, ["first", "second"])
+    world.approve()
+    undone = world.cli("rollback", run, "--json", "-o", "undone.ipynb", cwd=world.root)
+    assert (undone.code, undone.json["disposition"]) == (0, "rolled back")
+    assert (world.app, world.effects[2:]) == (APP, ["undo second", "undo first"])
+    assert world.verify(world.root / "undone.ipynb").verdict == "authentic"
+    assert world.cli("status", run, "--json").json["disposition"] == "rolled back"
+    assert world.cli("rollback", run).code == 11
+
+
+def test_one_that_does_not_restore_the_baseline_fails(world):
+    world.save([*books.head(), *FIRST[:2], "%%rollback first\nwrite('undo', {**read(), 'workers': 3, 'port': 1})"])
+    failed = world.approved("rollback", world.apply().json["run"])
+    assert failed.code == 13
+    assert "conf.workers: 2 → 3" in failed.json["reason"]
+    assert "conf.port: 80 → 1" in failed.json["reason"]
+
+
+def test_it_works_when_the_step_left_the_state_unreadable(world):
+    step = books.step("Path('app.json').write_text('{half')\n1 / 0", "--changes conf.port")
+    world.save([*books.head(), "settings = read()", *step])
+    blocked = world.apply().json
+    fresh = world.run()
+    assert (fresh.code, fresh.json["disposition"]) in [(11, "not started"), (12, "not started")]
+    assert world.approved(*blocked["next"][0].split()[1:]).code == 0
+    assert world.app == APP
+
+
+def test_it_gets_the_variables_and_imports_of_the_run(world):
+    body = "import shutil\nbackup = Path('app.bak')\nshutil.copy('app.json', backup)\nwrite('only', {'port': 1})"
+    undo = "shutil.copy(backup, 'app.json')\nwrite(f'was {old}', read())"
+    world.save([*books.head(), "old = read()['port']", *books.step(body, rollback=undo)])
+    assert world.approved("rollback", world.apply().json["run"]).code == 0
+    assert (world.app, world.effects) == (APP, ["only", "was 80"])
+
+
+def test_changes_by_others_are_shown_first(world):
+    world.save(books.ONE_STEP)
+    run = world.apply().json["run"]
+    world.configure(workers=11)
+    card = world.cli("rollback", run).out
+    assert card.index("Changed since the run") < card.index("~ conf.workers: 8 → 11") < card.index("Outcome")
+
+
+def test_it_stops_at_an_irreversible_step(world):
+    irreversible = books.setting("second", "label", "label", "--irreversible 'the mail is sent'")[:2]
+    world.save([*books.head(), *FIRST, *irreversible, *THIRD])
+    run = world.apply().json["run"]
+    partial = world.approved("rollback", run)
+    assert (partial.code, world.effects[3:]) == (15, ["undo third"])
+    refused = world.cli("rollback", run)
+    assert refused.code == 11
+    assert "the mail is sent" in refused.err
+    assert world.effects[3:] == ["undo third"]
+
+
+def test_it_refuses_another_target(world):
+    world.save([*books.head(), "%%snapshot where --target\nPath('cluster').read_text()", *FIRST])
+    (world.folder / "cluster").write_text("prod")
+    run = world.apply().json["run"]
+    (world.folder / "cluster").write_text("staging")
+    refused = world.approved("rollback", run)
+    assert (refused.code, world.effects) == (12, ["first"])
+    assert "another target" in refused.json["reason"]
+
+
+def test_it_is_refused_while_the_first_kernel_lives(world, opened):
+    kernel = opened(TWO_STEPS)
+    kernel.approve_step(FIRST[0])
+    run = world.state().id
+    assert "live kernel" in world.cli("rollback", run).err
+    kernel.manager.shutdown_kernel(now=True)
+    kernel.manager.shutdown_kernel = lambda now: None
+    assert world.approved("rollback", run).code == 0
+    assert world.effects == ["first", "undo first"]
+    assert world.verify(world.record(run)).run.steps["first"].status == "outcome unknown"
+
+
+def test_an_unresolved_run_refuses_a_fresh_start_until_it_is_closed(world):
+    world.save([*books.head(), *books.step("write('only', read())\n1 / 0"), *SECOND])
+    world.apply()
+    refused = world.run()
+    assert (refused.code, world.effects, world.pending()) == (11, ["only"], [])
+    assert world.call("bash", "-c", refused.json["next"][-1]).code == 0
+    assert world.run().code == 10

@@ -1,0 +1,210 @@
+"""What an operator does in a notebook."""
+
+from nbgate.core.records import Route
+from support import books
+from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
+from support.frontend import Frontend
+
+
+def saved_verdict(world, kernel, cells=None):
+    result = world.verify(kernel.save_as(world.root / "saved.ipynb", cells))
+    return result.verdict, [str(difference) for difference in result.differences]
+
+
+def test_run_all_waits_at_each_step_and_ends_with_a_record(world):
+    world.save(TWO_STEPS)
+    kernel = Frontend(world)
+    queue = kernel.run_all()
+    first = kernel.button("Approve")
+    assert world.effects == []
+    kernel.click("Approve")
+    kernel.until(lambda: first not in kernel.widgets)
+    kernel.button("Approve")
+    assert world.effects == ["first"]
+    world.cli("approve", world.request().id[:10], "--yes", "--reason", "ticket 12")
+    kernel.wait(queue[-1])
+    assert [sent.status for sent in queue] == ["ok"] * len(queue)
+    assert world.effects == ["first", "second"]
+    assert "self-approved, identity not authenticated): ticket 12" in kernel.latest[SECOND[0]].text
+    assert "widget-view" not in str(kernel.latest[FIRST[0]].outputs)
+    assert kernel.latest[SECOND[2]].outputs == []
+    assert saved_verdict(world, kernel) == ("authentic", [])
+    assert world.verify().verdict == "authentic"
+    assert "[APPROVAL NEEDED]" in world.events("decided")[0]["shown"]
+
+
+def test_rejecting_cancels_the_queue_and_run_all_asks_again(world):
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    queue = kernel.run_all()
+    kernel.click("Reject")
+    kernel.wait(queue[-1])
+    assert [sent.status for sent in queue[-3:]] == ["error", "aborted", "aborted"]
+    assert (world.effects, world.state().route) == ([], Route.BLOCKED)
+    assert saved_verdict(world, kernel) == ("authentic", [])
+    queue = kernel.run_all()
+    world.approve()
+    kernel.wait(queue[-1])
+    assert world.effects == ["first"]
+    assert saved_verdict(world, kernel) == ("authentic", [])
+
+
+def test_interrupting_ends_only_the_wait_and_run_all_goes_on_where_it_stood(world):
+    world.save(TWO_STEPS)
+    kernel = Frontend(world)
+    queue = kernel.run_all()
+    request = world.request(but=[world.approve()])
+    kernel.manager.interrupt_kernel()
+    assert kernel.wait(queue[-1]).status == "aborted"
+    look = "print(read())"
+    assert "'workers': 8" in kernel.run(look).text
+    status = kernel.run("%nbgate status").text
+    assert "first   verified" in status
+    assert "second  pending" in status
+    assert f"nbgate approve {request.id}" in status
+    queue = kernel.run_all()
+    world.approve(request.id)
+    assert kernel.wait(queue[-1]).status == "ok"
+    assert world.effects == ["first", "second"]
+    assert saved_verdict(world, kernel, [*TWO_STEPS, look, "%nbgate status"]) == ("authentic", [])
+    assert saved_verdict(world, kernel) == ("authentic", [])
+
+
+def test_drift_needs_a_new_approval_and_the_runs_own_changes_are_not_drift(world, opened):
+    kernel = opened(TWO_STEPS)
+    queue = kernel.run_all([*FIRST, *SECOND])
+    single = world.request()
+    kernel.click("Review all")
+    whole = world.request(but=[single.id])
+    world.configure(port=8080)
+    world.approve(whole.id)
+    again = world.request(but=[whole.id])
+    assert again.request.notices[0].diff == ("~ conf.port: 80 → 8080",)
+    assert world.effects == []
+    world.approve(again.id)
+    assert kernel.wait(queue[-1]).status == "ok"
+    assert world.effects == ["first", "second"]
+
+
+def test_a_click_from_a_reloaded_page_runs_nothing(world, opened):
+    kernel = opened(ONE_STEP)
+    sent = kernel.send(FIRST[0])
+    kernel.click("Approve", session="another-page")
+    kernel.shows("This page was reloaded")
+    assert kernel.wait(sent).status == "error"
+    assert (world.effects, len(world.pending())) == ([], 1)
+
+
+def test_a_click_that_cannot_be_recorded_says_so_in_the_widget(world, opened):
+    kernel = opened(ONE_STEP)
+    kernel.run("import nbgate\nnbgate.runs.requests.decide = lambda *_, **__: {}['no ledger']")
+    kernel.send(FIRST[0])
+    kernel.click("Approve")
+    kernel.shows("no ledger")
+    assert (world.effects, len(world.pending())) == ([], 1)
+
+
+def test_typed_over_parameters_are_bound_and_sealed(world):
+    world.save(ONE_STEP)
+    cells = [books.Parameters(c.replace("= 8", "= 12")) if c == books.PARAMETERS else c for c in ONE_STEP]
+    kernel = Frontend(world)
+    queue = kernel.run_all(cells)
+    world.approve()
+    kernel.wait(queue[-1])
+    assert world.app["workers"] == 12
+    assert saved_verdict(world, kernel, cells) == ("authentic", [])
+
+
+def test_the_failure_card_rolls_back(world, opened):
+    cells = [*books.head(), *books.step('write("only", {**read(), "port": 1})\n1 / 0')]
+    kernel = opened(cells)
+    assert "division by zero" in kernel.approve_step(cells[-3]).error
+    failed = world.state().id
+    kernel.click("Roll back")
+    kernel.button("Approve")
+    assert world.effects == ["only"]
+    kernel.click("Approve")
+    kernel.until(lambda: "rolled back" in kernel.latest[cells[-3]].outputs[-1]["data"]["text/plain"])
+    assert (world.app, world.effects) == (books.APP, ["only", "undo only"])
+    assert saved_verdict(world, kernel) == ("authentic", [])
+    assert world.verify(world.record(failed)).predicate.disposition == "rolled back"
+
+
+def test_rollback_in_the_middle_of_a_run(world, opened):
+    kernel = opened(TWO_STEPS)
+    kernel.approve_step(FIRST[0])
+    kernel.run_each(FIRST[1:])
+    assert kernel.approve_step("%nbgate rollback").status == "ok"
+    assert world.effects == ["first", "undo first"]
+    assert saved_verdict(world, kernel, [*TWO_STEPS, "%nbgate rollback"]) == ("authentic", [])
+
+
+def test_running_the_closing_cell_again_keeps_the_evidence(world, opened):
+    kernel = opened(ONE_STEP)
+    kernel.approve_step(FIRST[0])
+    kernel.run(FIRST[1])
+    assert "is closed (DONE)" in kernel.run(FIRST[1]).error
+    kernel.run("%nbgate note all quiet")
+    assert saved_verdict(world, kernel, [*ONE_STEP, "%nbgate note all quiet"]) == ("authentic", [])
+    assert world.state().notes[0].text == "all quiet"
+
+
+def test_a_saved_command_cell_does_not_fire_in_run_all(world):
+    world.save([*books.head(), "%nbgate new", *FIRST, "%nbgate rollback"])
+    kernel = Frontend(world)
+    queue = kernel.run_all()
+    world.approve()
+    assert "PASSED OVER" in kernel.wait(queue[-1]).text
+    assert (world.effects, world.pending()) == (["first"], [])
+
+
+def test_long_steps_and_polls_show_the_time(world, opened):
+    body = "import time\nwhile not Path('go').exists(): time.sleep(0.02)"
+    verify = "%%verify only --within 2m --every 50ms\nassert Path('ready').exists()"
+    cells = [*books.head(), f"%%step only --irreversible why\n{body}", verify]
+    kernel = opened(cells)
+    step, poll = kernel.run_all(cells[-2:])
+    world.approve()
+    kernel.until(lambda: "elapsed" in step.text)
+    (world.folder / "go").touch()
+    kernel.until(lambda: "attempts" in poll.text and "elapsed" in poll.text)
+    (world.folder / "ready").touch()
+    assert "[DONE]" in kernel.wait(poll).text
+    assert saved_verdict(world, kernel) == ("authentic", [])
+
+
+def test_an_interrupted_step_has_an_unknown_outcome(world, opened):
+    cells = [*books.head(), *books.step("import asyncio\nwrite('only', read())\nawait asyncio.sleep(300)")]
+    kernel = opened(cells)
+    sent = kernel.send(cells[-3])
+    world.approve()
+    kernel.until(lambda: world.effects)
+    kernel.manager.interrupt_kernel()
+    assert "outcome is unknown" in kernel.wait(sent).text
+    assert world.state().steps["only"].status == "outcome unknown"
+
+
+def test_awkward_output_is_sealed_as_the_frontend_holds_it(world, opened):
+    body = r"""import os, sys, threading, time
+from IPython.display import JSON, clear_output, display
+print("gone"); clear_output()
+print("10%\r50%\r100% 🚀"); print("a\r\nb"); print("xy\bz"); print("odd \udc80", file=sys.stderr)
+os.write(1, "é".encode()[:1]); time.sleep(0.1); os.write(1, "é".encode()[1:] + b"\n")
+display("one", display_id=True).update("two")
+display(JSON({"n": 1.0, "big": 2**70}))
+threading.Timer(0.2, print, ["late"]).start()
+print("x" * 5_000_000)
+21 * 2"""
+    cells = [*books.head(), *books.step(body)]
+    kernel = opened(cells)
+    text = kernel.approve_step(cells[-3]).text
+    assert "[APPROVED]" in text
+    assert "100% 🚀\na\nb\nxz\n" in text.replace("\n\n", "\n")
+    for expected in ("é", "'two'", "42", "output cut"):
+        assert expected in text
+    assert "\ngone" not in text
+    assert len(text) < 150_000
+    assert "x" * 5_000_000 in world.cli("show", text.split("nbgate show ")[1].split("]")[0]).out
+    kernel.run_each(cells[-2:])
+    assert saved_verdict(world, kernel) == ("authentic", [])
+    assert "é" not in kernel.log.read_text()

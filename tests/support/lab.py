@@ -1,0 +1,101 @@
+"""A real Jupyter server on loopback, and a page of it in Chromium."""
+
+import json
+import os
+import secrets
+import sys
+
+from playwright.sync_api import expect
+
+from support.world import until
+
+expect.set_options(timeout=90_000)
+CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+_SETTINGS = {
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
+}
+
+
+class Lab:
+    def __init__(self, world, browser, command=None, theme="JupyterLab Light"):
+        self.world, token = world, secrets.token_hex(8)
+        settings = _SETTINGS | {"@jupyterlab/apputils-extension/themes": {"theme": theme}}
+        for name, values in settings.items():
+            path = world.root / "jupyter" / "lab" / "user-settings" / f"{name}.jupyterlab-settings"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(values))
+        options = ["--no-browser", "--ip=127.0.0.1", "--ServerApp.port=0", f"--IdentityProvider.token={token}"]
+        options += ["--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"]
+        options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+        options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+        options += ["--allow-root"] * (os.geteuid() == 0)
+        with (world.root / "server.log").open("w") as log:
+            world.start(*(command or (sys.executable, "-m", "jupyterlab")), *options, stdout=log, stderr=log)
+        info = until(lambda: [p for p in (world.root / "jupyter").glob("jpserver-*.json") if p.stat().st_size])[0]
+        server = json.loads(info.read_text())
+        self.root, self.url, self.token = server["root_dir"], f"http://127.0.0.1:{server['port']}", token
+        context = browser.new_context(viewport={"width": 1280, "height": 1000})
+        world.cleanups.append(context.close)
+        self.page = context.new_page()
+        self.page.set_default_timeout(90_000)
+        self.page.on("dialog", lambda dialog: dialog.accept())
+
+    def open(self, name, app="lab/tree"):
+        self.page.goto(f"{self.url}/{app}/{name}?token={self.token}")
+        self.ready()
+        return self
+
+    def ready(self, status="idle"):
+        self.page.wait_for_function(
+            """status => {
+                const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
+                return kernel?.connectionStatus === "connected" && (!status || kernel.status === status);
+            }""",
+            arg=status,
+        )
+
+    def command(self, name):
+        self.page.evaluate("name => { window.jupyterapp.commands.execute(name); }", name)
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def run_new_cell(self, source):
+        self.page.evaluate(
+            """source => {
+                const notebook = window.jupyterapp.shell.currentWidget.content;
+                notebook.model.sharedModel.addCell({cell_type: "code", source, metadata: {trusted: true}});
+                notebook.activeCellIndex = notebook.widgets.length - 1;
+                notebook.deselectAll();
+            }""",
+            source,
+        )
+        self.command("notebook:run-cell")
+
+    def edit(self, old, new):
+        self.page.evaluate(
+            """([old, text]) => {
+                for (const cell of window.jupyterapp.shell.currentWidget.content.model.sharedModel.cells)
+                    if (cell.getSource().includes(old)) cell.setSource(cell.getSource().replace(old, text));
+            }""",
+            [old, new],
+        )
+
+    def button(self, label):
+        return self.page.locator(".nbgate-panel button", has_text=label)
+
+    def card(self, text):
+        return self.page.locator(".nbgate-card", has_text=text).last
+
+    def sees(self, text):
+        expect(self.page.locator(".jp-OutputArea-output", has_text=text).last).to_be_visible()
+
+    def save(self):
+        self.page.evaluate("() => window.jupyterapp.shell.currentWidget.context.save()")
+
+    def save_when_idle(self):
+        self.page.wait_for_function("() => !document.querySelector('.jp-Notebook').innerText.includes('[*]')")
+        self.ready()
+        self.save()
