@@ -13,9 +13,8 @@ from support.frontend import Frontend
 
 def test_without_a_grant(world, opened):
     kernel = opened(ONE_STEP, attended=False)
-    assert (
-        f"nbgate approve {world.pending()[0].id if kernel.run(FIRST[0]).error else ''}" in kernel.latest[FIRST[0]].error
-    )
+    refusal = kernel.run(FIRST[0]).error
+    assert f"nbgate approve {world.pending()[0].id}" in refusal
     assert world.effects == []
     assert world.state().route is Route.AWAITING_APPROVAL
 

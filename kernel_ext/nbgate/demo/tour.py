@@ -69,7 +69,7 @@ class Tour:
         config.write_text(json.dumps(json.loads(config.read_text()) | {"log_level": "debug"}, indent=2))
         click.echo("config.json: log_level is now debug")
         drifted = self.nbgate("run", *self.change, "-o", "applied.ipynb", "--json", expect=Exit.STOPPED, quiet=True)
-        self.tell("That is drift, so nothing ran. The new request opens with the difference.")
+        self.tell("That is drift, so nothing ran. The new request ends with the difference.")
         self.approve(drifted)
 
         self.tell("Run it. Each step is verified over HTTP and held to its footprint.")

@@ -3,11 +3,12 @@
 from datetime import datetime
 
 from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.records import Kind, Listing, Proposal, Request, Result, RunKind
+from nbgate.core.records import Kind, Listing, Notice, Proposal, Request, Result, RunKind
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import parts
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Text, Tone, facts
 
+_STATE_LINES = 6
 _TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, RequestStatus.ENDED: Tone.PLAIN}
 
 
@@ -24,6 +25,9 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
     if folded:
         body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
     title = f"{parts.title(request.brief)}: {scope(request)}"
+    warnings = [Text(f"{notice.title}. See below.", Tone.WARN) for notice in request.notices if notice.warning]
+    if warnings and status is RequestStatus.OPEN:
+        return Card(badge, title, Tone.WARN, (*warnings, *body))
     return Card(badge, title, _TONES.get(status, Tone.BAD), (*head, *body))
 
 
@@ -36,22 +40,19 @@ def scope(request: Request) -> str:
 
 def _body(request: Request) -> list[Block]:
     brief = request.brief
+    state = parts.readings(one for one in request.snapshots if not one.target)
+    long = state is not None and state.text.count("\n") >= _STATE_LINES
     blocks: list[Block] = [
-        Section(
-            notice.title,
-            (*([Text(notice.text)] if notice.text else []), *([Diff(notice.diff)] if notice.diff else [])),
-            Tone.WARN if notice.warning else Tone.ASK,
-        )
-        for notice in request.notices
-    ]
-    blocks.append(
         facts(
             ("Target", parts.readings(one for one in request.snapshots if one.target)),
             *parts.contract_rows(brief),
             ("Undoes" if brief.kind is RunKind.ROLLBACK else "Follows", brief.parent and f"run {brief.parent}"),
-            ("State now", parts.readings(one for one in request.snapshots if not one.target)),
+            ("State now", None if long else state),
         )
-    )
+    ]
+    if state and long:
+        names = ", ".join(one.name for one in request.snapshots if not one.target)
+        blocks.append(Section(f"State now: {names}", (state,), folded=True))
     if len(request.steps) > 1:
         warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
         blocks.append(Text(warning, Tone.WARN))
@@ -66,7 +67,13 @@ def _body(request: Request) -> list[Block]:
             f"The grant lapses after {show_duration(request.idle_ms / 1000)} idle.",
         ),
     )
-    return [*blocks, Section("This request", (about,))]
+    # Last, because that is where the buttons and the prompt are, and a card may be taller than the screen.
+    return [*blocks, Section("This request", (about,)), *map(_notice, request.notices)]
+
+
+def _notice(notice: Notice) -> Section:
+    blocks = (*([Text(notice.text)] if notice.text else []), *([Diff(notice.diff)] if notice.diff else []))
+    return Section(notice.title, blocks, Tone.WARN if notice.warning else Tone.ASK)
 
 
 def _step(step: Proposal, request: Request) -> Section:

@@ -1,0 +1,125 @@
+import datetime as dt
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rfc8785
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nbgate.core import values
+from nbgate.core.canonical import canonical
+from nbgate.core.diff import describe, diff, outside
+from nbgate.core.errors import BadInput
+from nbgate.core.keypaths import parse_pattern
+from nbgate.core.showing import show
+
+KEYS = st.one_of(st.text(max_size=3), st.integers(0, 3), st.just("$type"), st.tuples(st.integers(0, 2)))
+LEAVES = st.one_of(
+    *(st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False), st.text(), st.binary()),
+    *(st.dates(), st.datetimes(), st.timedeltas(), st.uuids(), st.sets(st.integers(0, 5))),
+)
+DATA = st.recursive(
+    LEAVES, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(KEYS, inner), max_leaves=8
+)
+
+
+def restored(value):
+    return values.decode(values.load(values.dump(values.encode(value))))
+
+
+def changes(before, after):
+    return diff(values.encode(before), values.encode(after), ("s",))
+
+
+@given(DATA)
+def test_plain_data_restores_exactly(value):
+    assert restored(value) == value
+    assert json.dumps(values.encode(restored(value))) == json.dumps(values.encode(value))
+    assert show(values.encode(value))
+
+
+@given(DATA, DATA)
+def test_the_diff_is_empty_exactly_when_the_digests_agree(before, after):
+    same = values.tree_digest(values.encode(before)) == values.tree_digest(values.encode(after))
+    assert same == (not describe(changes(before, after)))
+
+
+@given(
+    st.recursive(
+        st.text() | st.booleans() | st.integers(-(2**53) + 1, 2**53 - 1),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text("abc_", max_size=3), inner),
+        max_leaves=8,
+    )
+)
+def test_canonical_json_is_rfc_8785(record):
+    assert canonical(record) == rfc8785.dumps(record)
+
+
+def test_order_of_keys_does_not_count_and_types_do():
+    assert not changes({"a": 1, "b": {1: 2, 3: 4}}, {"b": {3: 4, 1: 2}, "a": 1})
+    assert describe(changes([1, 1, float("nan")], [1.0, True, float("nan")])) == ("~ s.0: 1 → 1.0", "~ s.1: 1 → True")
+
+
+def test_a_dataframe_restores_with_its_types():
+    frame = pd.DataFrame(
+        {
+            "n": pd.array([1, None], dtype="Int64"),
+            "x": [0.1, np.nan],
+            "at": pd.to_datetime(["2024-01-01 10:00", None]).tz_localize("Europe/Paris"),
+            "kind": pd.Categorical(["b", "a"], ["b", "a", "c"], ordered=True),
+            "any": [Decimal("1.10"), {"k": Path("p"), "d": dt.date(2024, 1, 2)}],
+        },
+        index=pd.MultiIndex.from_tuples([("eu", 1), ("us", 2)], names=["region", "id"]),
+    )
+    pd.testing.assert_frame_equal(restored(frame), frame)
+    pd.testing.assert_series_equal(restored(frame["x"]), frame["x"])
+
+
+def test_diffs_read_well():
+    assert describe(changes({"a": {"x.y": 1, "gone": 2}, "l": [1, 2]}, {"a": {"x.y": 3}, "l": [0, 1, 2]})) == (
+        '~ s.a."x.y": 1 → 3',
+        "- s.a.gone: 2",
+        "+ s.l.0: 0",
+    )
+    assert describe(changes("a\nb\n", "a\nc\n"))[2:5] == ("  a", "- b", "+ c")
+    before = pd.DataFrame({"cents": [5, 6]}, index=["mug", "pot"])
+    after = pd.DataFrame({"cents": [7, 1]}, index=["pot", "cup"])
+    assert describe(changes(before, after)) == (
+        "~ s.cents[pot]: 6 → 7",
+        "- s[mug]: {'cents': 5}",
+        "+ s[cup]: {'cents': 1}",
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "footprint", "strays"),
+    [
+        ({"a": 1, "b": 1}, {"a": 2, "b": 2}, "s.a", ["s.b"]),
+        ({}, {"a": {"b": 1}}, "s.a.b", []),
+        ({}, {"a": {"b": 1, "c": 2}}, "s.a.b", ["s.a.c"]),
+        ({"a": {"b": 1}}, {"a": 5}, "s.a.b", ["s.a"]),
+        ([{"n": 1, "m": 1}], [{"n": 2, "m": 2}], "s.*.n", ["s.0.m"]),
+        (pd.DataFrame({"a": [1]}), pd.DataFrame({"a": [2, 3]}), "s.a", ["s.[1]"]),
+    ],
+)
+def test_the_footprint(before, after, footprint, strays):
+    assert [".".join(change.path) for change in outside(changes(before, after), [parse_pattern(footprint)])] == strays
+
+
+def test_ignored_paths_are_dropped():
+    tree = values.encode({"items": [{"at": 1, "n": 2}], "a": {"x.y": 1, "z": 2}})
+    patterns = [parse_pattern("items.*.at"), parse_pattern('a."x.y"')]
+    assert values.without(tree, patterns) == {"items": [{"n": 2}], "a": {"z": 2}}
+
+
+def test_what_is_not_plain_data_is_named():
+    endless = []
+    endless.append(endless)
+    with pytest.raises(BadInput, match="contains itself"):
+        values.encode(endless)
+    with pytest.raises(BadInput, match="holds a generator"):
+        values.encode({"a": (n for n in ())})
