@@ -72,8 +72,9 @@ def _body(request: Request) -> list[Block]:
 
 
 def _notice(notice: Notice) -> Section:
-    blocks = (*([Text(notice.text)] if notice.text else []), *([Diff(notice.diff)] if notice.diff else []))
-    return Section(notice.title, blocks, Tone.WARN if notice.warning else Tone.ASK)
+    blocks: list[Block] = [Text(notice.text)] if notice.text else []
+    blocks += [Diff(notice.diff)] if notice.diff else []
+    return Section(notice.title, tuple(blocks), Tone.WARN if notice.warning else Tone.ASK)
 
 
 def _step(step: Proposal, request: Request) -> Section:
