@@ -54,10 +54,6 @@ def to_python(body: str) -> str:
     return str(TransformerManager().transform_cell(body))
 
 
-def read_plan(path: Path) -> Plan:
-    return checked_plan(read_notebook(path), str(path), to_python)
-
-
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -> None:
     """Readers see the old file or the new one, even after a crash. Raises OSError."""
     path = path.resolve()

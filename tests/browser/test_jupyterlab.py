@@ -130,3 +130,25 @@ def test_open_makes_a_run_copy_with_the_given_values(world, browser):
     lab.button("Approve").click()
     lab.sees("DONE")
     assert (world.app["workers"], world.runbook.read_bytes()) == (21, before)
+
+
+def test_a_form_fills_in_the_parameters(world, browser):
+    contract = "parameters: {label: {required: true, choices: [green, gold]}, workers: {max: 16}}"
+    cells = [*books.head(contract), *TWO_STEPS[6:]]
+    cells[2] = books.Parameters(books.PARAMETERS.replace("blue", ""))
+    world.save(cells)
+    lab = Lab(world, browser).open("tune.ipynb")
+    lab.run_all()
+    lab.page.get_by_label("label", exact=True).select_option("gold")
+    lab.page.get_by_label("workers", exact=True).fill("99")
+    lab.button("Start").click()
+    lab.sees("Its maximum is 16")
+    assert world.home.ledger.recent_runs(1) == []
+    lab.page.get_by_label("workers", exact=True).fill("12")
+    lab.button("Start").click()
+    lab.button("Review all").click()
+    lab.sees("not atomic")
+    lab.button("Approve").click()
+    lab.sees("DONE")
+    assert world.app == {"workers": 12, "label": "gold", "port": 80}
+    assert_saved_notebook_verifies(lab)

@@ -10,12 +10,13 @@ from nbgate.core.lint import lint
 from nbgate.core.notebook import parse_json, parse_notebook
 from nbgate.core.yamltext import parse_yaml
 from nbgate.files import library, read_notebook, to_python
+from nbgate.rules import builtin_rules
 from support import books
 from support.books import CONTRACT, FIRST, ONE_STEP, SECOND, Parameters, Prose, head
 
 
 def linted(document):
-    return lint(parse_notebook(document), to_python)
+    return lint(parse_notebook(document), to_python, builtin_rules())
 
 
 def fingerprint(document):
@@ -24,7 +25,7 @@ def fingerprint(document):
 
 @pytest.mark.parametrize("path", sorted(library().glob("*.ipynb")), ids=lambda path: path.name)
 def test_the_library_lints_clean(path):
-    assert lint(read_notebook(path), to_python)[1] == []
+    assert lint(read_notebook(path), to_python, builtin_rules())[1] == []
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,17 @@ def test_the_library_lints_clean(path):
         ([*head("parameters: {wokers: {min: 1}}"), *FIRST], 4, "Did you mean workers?"),
         (["%load_ext nbgate", "import os", CONTRACT], 2, "Move the other code below"),
         (["%load_ext nbgate\n!rm x", CONTRACT], 1, "Move the other code below"),
+        ([*head(), *books.step("pass", verify="assert (1 == 2, 'no')")], 8, "Remove the parentheses"),
+        ([*head(), *books.step("pass", verify="workers == 1\nTrue")], 8, "Put assert in front"),
+        ([*head(), *books.step("pass", verify="%%bash\n! grep -q a b\ntrue")], 8, "|| exit 1"),
+        ([*head(), *books.step("pass", verify="print('looks fine')")], 8, "tests nothing"),
+        ([*head(), "!kubectl delete pod {label}"], 7, "Put it in a %%step"),
+        ([*head(), "%%observe\nwrite('x', {})"], 7, "--read-only REASON"),
+        ([*head(), "%%writefile app.json\n{}"], 7, "Put it in a %%step"),
+        ([*head(), "!frobnicate"], 7, "%%observe if it only reads"),
+        ([*head(), *books.step("!git push --force")], 7, "denied by the rule"),
+        ([*head("secrets: {token: hunter22}")], 4, "one reference"),
+        ([*head("secrets: {label: {env: X}}")], 4, "both a parameter and a secret"),
         ([CONTRACT], 1, "%load_ext nbgate"),
         (["%load_ext nbgate", Parameters("a = open('x')"), CONTRACT], 2, "Compute it in a set-up cell"),
         (["%load_ext nbgate", Parameters("a: int = 'x'"), CONTRACT], 2, "not a whole number"),

@@ -92,3 +92,18 @@ def test_an_unresolved_run_refuses_a_fresh_start_until_it_is_closed(world):
     assert (refused.code, world.effects, world.pending()) == (11, ["only"], [])
     assert world.call("bash", "-c", refused.json["next"][-1]).code == 0
     assert world.run().code == 10
+
+
+def test_one_that_no_snapshot_can_prove_needs_the_verification_to_fail_again(world):
+    world.save([*books.head()[:-1], FIRST[0].replace("--changes conf.workers", ""), FIRST[1], "%%rollback first\n0"])
+    failed = world.approved("rollback", world.apply().json["run"])
+    assert failed.code == 13
+    assert "still passes" in failed.json["reason"]
+
+
+def test_the_approver_is_told_of_one_that_cannot_work(world):
+    check = "%%check open\nlog = open('app.json')\nassert log"
+    world.save([*books.head(), check, *books.step("pass", rollback="wirte(log)")])
+    card = world.run().err
+    assert "reads wirte, which is not defined" in card
+    assert "reads log, which is not plain data" in card

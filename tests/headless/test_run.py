@@ -158,3 +158,18 @@ def test_racing_runs_spend_one_grant_once(world):
     assert world.effects == ["only"]
     assert codes[0] == 0
     assert set(codes[1:]) <= {10, 11, 12}
+
+
+def test_a_later_steps_preview_must_hold_when_the_set_starts(world):
+    world.save([*books.head(), *FIRST, "%%preview second\n!ls *.json", *SECOND])
+    world.approve(world.run().json["request"])
+    (world.folder / "precious.json").touch()
+    assert (world.run().code, world.effects) == (12, [])
+
+
+def test_an_object_that_a_step_changes_is_not_drift_for_the_next(world):
+    client = "class Client:\n    def put(self, mark):\n        self.last = mark\n        write(mark, read())\napi = Client()"
+    again = [cell.replace("only", "again") for cell in books.step("api.put('only')")]
+    world.save([*books.head(), client, *books.step("api.put('only')"), *again])
+    world.approve(world.run().json["request"])
+    assert (world.run().code, world.effects) == (0, ["only", "again"])

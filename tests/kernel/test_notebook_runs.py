@@ -208,3 +208,30 @@ print("x" * 5_000_000)
     kernel.run_each(cells[-2:])
     assert saved_verdict(world, kernel) == ("authentic", [])
     assert "é" not in kernel.log.read_text()
+
+
+def test_run_all_after_a_failure_leads_back_to_it_and_keeps_the_record(world):
+    world.save([*books.head(), *FIRST, *books.step("1 / 0")])
+    kernel = Frontend(world)
+    queue = kernel.run_all()
+    world.approve(world.request(but=[world.approve()]).id)
+    kernel.wait(queue[-1])
+    kernel.wait(kernel.run_all()[-1])
+    assert "[BLOCKED]" in kernel.latest[world.cells[-3]].text
+    assert world.effects == ["first"]
+    assert saved_verdict(world, kernel) == ("authentic", [])
+
+
+def test_a_look_around_cannot_move_the_goal_of_a_verification(world, opened):
+    cells = [*books.head(), "want = 9", *books.step("pass", verify="assert read()['workers'] == want")]
+    kernel = opened(cells)
+    kernel.approve_step(cells[-3])
+    kernel.run("want = 2")
+    assert "changed from 9 to 2" in kernel.run(cells[-2]).error
+    assert world.state().steps["only"].status == "ran, not verified"
+
+
+def test_a_parameter_may_share_its_name_with_a_magic_and_be_rebound_by_set_up(world, opened):
+    cells = ["%load_ext nbgate", books.Parameters('env: str = "prod"'), books.CONTRACT, "env = [env]"]
+    kernel = opened([*cells, *books.step("pass", verify="assert env")])
+    assert "env = 'prod'" in kernel.run(books.CONTRACT).text

@@ -23,10 +23,10 @@ class Action:
 class Panel:
     """A card, its buttons, and a place for a message. What it shows can be replaced while it is on screen."""
 
-    def __init__(self) -> None:
+    def __init__(self, *inputs: Any) -> None:
         self._card, self._message = ipywidgets.HTML(), ipywidgets.HTML()
         self._controls = ipywidgets.HBox(layout={"flex_flow": "row wrap"})
-        self._box = ipywidgets.VBox([self._card, self._controls, self._message])
+        self._box = ipywidgets.VBox([self._card, *inputs, self._controls, self._message])
         self._box.add_class("nbgate-panel")
 
     @property
@@ -58,7 +58,7 @@ class Panel:
             try:
                 action.on_click(reason.value if reason else "")
             except Exception as error:
-                self.say(Card("NOT RECORDED", str(error), Tone.BAD))
+                self.say(Card("NOT ACCEPTED", str(error), Tone.BAD))
 
         button.on_click(clicked)
         return button
@@ -68,5 +68,5 @@ class Panel:
 
     def close(self) -> None:
         self.offer(())
-        for widget in (self._box, self._card, self._controls, self._message):
+        for widget in (self._box, *self._box.children):
             widget.close()

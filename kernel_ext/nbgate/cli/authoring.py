@@ -9,6 +9,7 @@ from nbgate.core import lint as rules
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.planning import Finding
 from nbgate.core.showing import count
+from nbgate.preflight import find_policy
 from nbgate.files import read_notebook, to_python
 
 
@@ -20,7 +21,7 @@ def lint(runbooks: tuple[Path, ...], as_json: bool) -> int:
     found: list[tuple[Path, Finding]] = []
     for path in runbooks:
         try:
-            findings = rules.lint(read_notebook(path), to_python)[1]
+            findings = rules.lint(read_notebook(path), to_python, find_policy(path).rules)[1]
         except BadInput as error:
             findings = [Finding(None, str(error))]
         found += [(path, finding) for finding in findings]

@@ -62,7 +62,7 @@ def show(prefix: str, as_json: bool) -> None:
     """Print a request's card, a run's status, or an output that was cut."""
     home = Home()
     if prefix.startswith("O-"):
-        sys.stdout.buffer.write(home.get(prefix.removeprefix("O-")))
+        sys.stdout.buffer.write(home.vault.get(prefix.removeprefix("O-")))
         return
     if prefix.upper().startswith("R-"):
         run = lifecycle.find(home, prefix).state

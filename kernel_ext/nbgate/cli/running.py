@@ -16,7 +16,7 @@ from nbgate.core.errors import Exit
 from nbgate.core.events import Opened
 from nbgate.core.records import Route
 from nbgate.core.times import parse_duration
-from nbgate.files import read_plan
+from nbgate.preflight import read_plan
 from nbgate.headless import delivery
 from nbgate.headless.progress import Progress
 from nbgate.runs import openings

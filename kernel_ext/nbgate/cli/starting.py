@@ -18,7 +18,8 @@ from nbgate.core import parameters
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import Notebook, to_bytes
 from nbgate.core.plan import is_parameters
-from nbgate.files import library, read_plan, write_atomically
+from nbgate.files import library, write_atomically
+from nbgate.preflight import read_plan
 from nbgate.runs.sealing import RECORD_METADATA
 
 _PASS_ON = {"ignore_unknown_options": True}

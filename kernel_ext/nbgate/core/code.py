@@ -221,7 +221,8 @@ class _Walker(ast.NodeVisitor):
                 self.magic(name, line, body)
             case _:
                 self.generic_visit(node)
-                if isinstance(node.func, ast.Attribute) and node.func.attr in _MUTATORS:
+                in_place = any(keyword.arg == "inplace" for keyword in node.keywords)
+                if isinstance(node.func, ast.Attribute) and (in_place or node.func.attr in _MUTATORS):
                     self.change(_root(node.func))
 
     def shell(self, text: ShellText) -> None:

@@ -1,5 +1,6 @@
 """The `%%runbook` cell: what the runbook is for, and the rules that it sets itself."""
 
+import keyword
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,10 +11,11 @@ from nbgate.core.times import parse_duration
 from nbgate.core.yamltext import is_null, parse_yaml
 
 VERSION = "1"
+RESERVED_NAMES = ("baseline", "scratch")  # The gate sets these.
 RISKS = ("low", "medium", "high", "critical")
 _REQUIRED = ("version", "id", "title", "outcome", "risk")
 _LISTS = ("systems", "constraints", "non_goals", "sources", "locks")
-_KEYS = (*_REQUIRED, *_LISTS, "parameters", "grant_ttl")
+_KEYS = (*_REQUIRED, *_LISTS, "parameters", "grant_ttl", "secrets", "authority")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,24 @@ class Constraint:
     pattern: str = ""
     min: float | None = None
     max: float | None = None
+
+
+@dataclass(frozen=True)
+class SecretSource:
+    kind: str  # env, file or command
+    reference: str
+
+
+@dataclass(frozen=True)
+class Authority:
+    git: tuple[str, ...] = ()
+    protected_paths: tuple[str, ...] = ()
+    workspace: tuple[str, ...] = ()
+
+    @property
+    def git_verbs(self) -> set[str]:
+        """A commit needs staging. Nothing else implies anything: a commit is no licence to push."""
+        return {*self.git, *(("add", "rm", "mv") if "commit" in self.git else ())}
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,8 @@ class Contract:
     locks: tuple[str, ...] = ()
     parameters: dict[str, Constraint] = field(default_factory=dict)
     grant_ttl: float = 3600
+    secrets: dict[str, SecretSource] = field(default_factory=dict)
+    authority: Authority = field(default_factory=Authority)
 
 
 def parse_contract(body: str) -> Contract:
@@ -55,6 +77,7 @@ def parse_contract(body: str) -> Contract:
     if risk not in RISKS:
         raise BadInput(f"risk cannot be {risk!r}.{did_you_mean(risk, RISKS)}")
     rules = _table(table.get("parameters"), "parameters")
+    authority = _table(table.get("authority"), "authority", ("git", "protected_paths", "workspace"))
     optional: dict[str, Any] = {key: _texts(table.get(key), key) for key in _LISTS}
     if "grant_ttl" in table:
         optional["grant_ttl"] = _duration(table["grant_ttl"], "grant_ttl")
@@ -64,6 +87,8 @@ def parse_contract(body: str) -> Contract:
         _text(table["outcome"], "outcome"),
         risk,
         parameters={name: _constraint(name, rule) for name, rule in rules.items()},
+        secrets={name: _secret(name, source) for name, source in _table(table.get("secrets"), "secrets").items()},
+        authority=Authority(**{key: _texts(value, f"authority.{key}") for key, value in authority.items()}),
         **optional,
     )
 
@@ -133,3 +158,12 @@ def _constraint(name: str, value: Any) -> Constraint:
     if low is not None and high is not None and low > high:
         raise BadInput(f"{where}.min is above its max.")
     return Constraint(required, tuple(choices), pattern, low, high)
+
+
+def _secret(name: str, value: Any) -> SecretSource:
+    if not name.isidentifier() or keyword.iskeyword(name) or name in RESERVED_NAMES:
+        raise BadInput(f"the secret {name} becomes a variable, and cannot have that name. Rename it.")
+    if not isinstance(value, dict) or len(value) != 1:  # The value is not echoed: it may be the secret itself.
+        raise BadInput(f"secrets.{name} must be one reference: {{env: VAR}}, {{file: PATH}} or {{command: ...}}.")
+    ((kind, reference),) = _table(value, f"secrets.{name}", ("env", "file", "command")).items()
+    return SecretSource(kind, _text(reference, f"secrets.{name}.{kind}"))

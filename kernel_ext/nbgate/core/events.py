@@ -77,6 +77,7 @@ class Opened(Tagged, frozen=True):
     outline: tuple[Slot, ...]
     steps: tuple[StepOutline, ...]
     total_steps: int  # Of the runbook; a linked run may cover fewer.
+    policy: str = ""  # The text of the one in force.
     arguments: tuple[str, ...] = ()  # What `nbgate run` needs, after the path, to ask for the same.
     parameters_source: str = ""  # The parameters cell as it ran, where that is not as it was saved.
     injected_source: str = ""
@@ -150,6 +151,20 @@ class Measured(Tagged, frozen=True):
     snapshots: tuple[Reading, ...]
     diff: tuple[str, ...] = ()
     violations: tuple[str, ...] = ()
+    caveat: str = ""
+
+
+class Deviated(Tagged, frozen=True):
+    """A grant is spent on a cell outside the plan."""
+
+    request: str
+    readings: tuple[Reading, ...]
+
+
+class DeviationSettled(Tagged, frozen=True):
+    request: str
+    message: str = ""  # Its error, if it had one.
+    diff: tuple[str, ...] = ()
 
 
 class Cause(StrEnum):
@@ -220,6 +235,8 @@ Event = (
     | ShellRan
     | Settled
     | Measured
+    | Deviated
+    | DeviationSettled
     | Failed
     | Paused
     | Noted

@@ -35,7 +35,7 @@ def request_key(brief: Brief, first_step: str, after: str) -> str:
     """What makes two requests ask for the same thing. `after` is the last run that started a step."""
     parameters = [[reading.name, reading.digest] for reading in brief.parameters]
     undoes = brief.kind == "rollback"
-    return digest(canonical([undoes, brief.runbook, brief.fingerprint, parameters, first_step, after]))
+    return digest(canonical([undoes, brief.runbook, brief.fingerprint, brief.policy, parameters, first_step, after]))
 
 
 @dataclass

@@ -27,6 +27,10 @@ class Role(StrEnum):
     ROLLBACK = "rollback"
 
 
+CHANGING = (Role.STEP, Role.ROLLBACK)
+TESTING = (Role.CHECK, Role.VERIFY)
+
+
 @dataclass(frozen=True)
 class Header:
     role: Role
@@ -44,6 +48,10 @@ class Header:
     within: float = 0
     every: float = 2
     before: str = ""
+    uses: tuple[str, ...] = ()
+    read_only: str = ""
+    form: bool = False
+    secret: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,19 +114,24 @@ _OPTIONS = {
     "--within": _Option("within", _duration),
     "--every": _Option("every", _duration),
     "--before": _Option("before", _before),
+    "--uses": _Option("uses", _text, repeats=True),
+    "--read-only": _Option("read_only", _text),
+    "--form": _Option("form"),
+    "--secret": _Option("secret"),
 }
 _RUNS = ("--timeout", "--ok-exit")
+_LOOKS = ("--read-only", *_RUNS)
 
 # For each magic: what its argument names, and its options.
 MAGICS: dict[Role, tuple[str, tuple[str, ...]]] = {
-    Role.RUNBOOK: ("", ()),
-    Role.OBSERVE: ("", _RUNS),
-    Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", *_RUNS)),
-    Role.CHECK: ("ID", ("--for", *_RUNS)),
-    Role.PREVIEW: ("STEP", ("--volatile", *_RUNS)),
-    Role.STEP: ("ID", ("--changes", "--irreversible", "--reason", "--expect", *_RUNS)),
-    Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_RUNS)),
-    Role.ROLLBACK: ("STEP", _RUNS),
+    Role.RUNBOOK: ("", ("--form",)),
+    Role.OBSERVE: ("", _LOOKS),
+    Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", "--secret", *_LOOKS)),
+    Role.CHECK: ("ID", ("--for", *_LOOKS)),
+    Role.PREVIEW: ("STEP", ("--volatile", *_LOOKS)),
+    Role.STEP: ("ID", ("--changes", "--irreversible", "--reason", "--expect", "--uses", *_RUNS)),
+    Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_LOOKS)),
+    Role.ROLLBACK: ("STEP", ("--uses", *_RUNS)),
 }
 
 NAME = re.compile(r"\w[\w-]*")

@@ -1,39 +1,110 @@
 """Preflight: every fault that can be found without a kernel."""
 
+import ast
+import builtins
+import difflib
+import posixpath
+import re
+from collections.abc import Iterator
+
 from nbgate.core import code
-from nbgate.core.errors import BadInput
-from nbgate.core.headers import MAGICS, Role
+from nbgate.core.contract import RESERVED_NAMES
+from nbgate.core.effects import Reader
+from nbgate.core.headers import MAGICS, TESTING, Header, Role
 from nbgate.core.notebook import Notebook
+from nbgate.core.permissions import Permissions
 from nbgate.core.plan import Plan, PlanCell
 from nbgate.core.planning import Finding, build_plan
+from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
 
 _NOT_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
+_PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
+_NOT_TESTS = ("print", "display", "pprint")
 
 
-def lint(notebook: Notebook, to_python: code.ToPython) -> tuple[Plan, list[Finding]]:
+def lint(notebook: Notebook, to_python: code.ToPython, rules: Rules) -> tuple[Plan, list[Finding]]:
     plan, findings = build_plan(notebook)
+    reader = Reader(rules, to_python)
     for cell in plan.cells:
-        if cell.role not in _NOT_CODE:
-            findings += _read(cell, to_python)
+        if cell.role is Role.RUNBOOK:
+            findings += [Finding(cell.number, message) for message in _secrets(plan, rules)]
+        elif cell.role not in _NOT_CODE:
+            try:
+                messages = [*_code(cell, to_python), *_effects(plan, cell, reader)]
+            except SyntaxError as error:
+                line = f" in `{error.text.strip()[:80]}`" if error.text else ""
+                messages = [f"This is not valid Python: {error.msg}{line}. Correct it."]
+            findings += [Finding(cell.number, message) for message in dict.fromkeys(messages)]
+    if not any(finding.blocking for finding in findings):
+        findings += _undefined(plan, to_python)
     return plan, sorted(findings, key=lambda finding: finding.cell or 0)
 
 
-def checked_plan(notebook: Notebook, name: str, to_python: code.ToPython) -> Plan:
-    """A plan that is fit to run. Raises BadInput with the blocking findings."""
-    plan, findings = lint(notebook, to_python)
-    if blocking := [f"  {finding}" for finding in findings if finding.blocking]:
-        raise BadInput("\n".join([f"{name} cannot run, and nothing was changed:", *blocking]))
-    return plan
+def _undefined(plan: Plan, to_python: code.ToPython) -> Iterator[Finding]:
+    """Only a notice, since a magic or a start-up file may define a name too."""
+    cells = [cell for cell in plan.cells if cell.role not in _NOT_CODE]
+    found = [code.analyse(code.parse(cell.body, to_python), to_python) for cell in cells]
+    known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
+    known |= {name for one in found for name in one.sets}
+    if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
+        return
+    for cell, one in zip(cells, found, strict=True):
+        for name in one.reads:
+            if name not in known:
+                near = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
+                yield Finding(cell.number, f"No cell defines {name}.{near or ' Define it.'}", blocking=False)
 
 
-def _read(cell: PlanCell, to_python: code.ToPython) -> list[Finding]:
-    try:
-        found = code.analyse(code.parse(cell.body, to_python), to_python)
-    except SyntaxError as error:
-        line = f" in `{error.text.strip()[:80]}`" if error.text else ""
-        return [Finding(cell.number, f"This is not valid Python: {error.msg}{line}. Correct it.")]
-    return [
-        Finding(cell.number, f"%%{name.lstrip('%')} counts only as a cell's first line. Move it there.")
-        for name, _ in found.magics
-        if name.lstrip("%") in MAGICS
-    ]
+def undecided(path: str) -> bool:
+    """A path that only the kernel can judge: it may turn out to be under `scratch`, or a temporary file."""
+    return UNKNOWN_WORD in path or "$" in path
+
+
+def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
+    permissions = Permissions(cell.header, plan.contract.authority, undecided, posixpath.normpath)
+    for verdict in reader.read(cell.body):
+        left_to_the_kernel = verdict.tier is Tier.UNKNOWN and undecided(verdict.text)
+        if not left_to_the_kernel and (objection := permissions.objection(verdict)):
+            yield objection
+
+
+def _code(cell: PlanCell, to_python: code.ToPython) -> Iterator[str]:
+    tree = code.parse(cell.body, to_python)
+    found = code.analyse(tree, to_python)
+    for name, _ in found.magics:
+        if name.lstrip("%") in MAGICS:
+            yield f"%%{name.lstrip('%')} counts only as a cell's first line. Move it there."
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
+            yield "`assert (condition, message)` is always true. Remove the parentheses."
+    if cell.role not in TESTING:
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) and node is not tree.body[-1]:
+            yield f"The result of `{ast.unparse(node)}` is thrown away. Put assert in front of it."
+    for shell in found.shell:
+        for line in shell.text.rstrip().split("\n")[:-1]:
+            if re.fullmatch(r"! [^&]*[^\\&]", line) and "||" not in line:
+                yield f"bash ignores a failed `{line}` on any line but the last. Add `|| exit 1`."
+    if all(map(_cannot_test, tree.body)):
+        yield f"This {cell.role} tests nothing. Add an assert, a shell test, or a last line that is True or False."
+
+
+def _cannot_test(node: ast.stmt) -> bool:
+    """True only where that is certain. The kernel has the last word."""
+    match node:
+        case ast.Expr(value=ast.Constant(value=value)):
+            return not isinstance(value, bool)
+        case ast.Expr(value=ast.Call(func=ast.Name(id=name), args=arguments)) if name in _NOT_TESTS:
+            return not any(isinstance(inner, ast.Call) for argument in arguments for inner in ast.walk(argument))
+    return isinstance(node, ast.Pass | ast.Import | ast.ImportFrom)
+
+
+def _secrets(plan: Plan, rules: Rules) -> Iterator[str]:
+    permissions = Permissions(Header(Role.OBSERVE))
+    for name, source in plan.contract.secrets.items():
+        if name in plan.parameters:
+            yield f"{name} is both a parameter and a secret. papermill saves parameters in clear, so remove that one."
+        verdicts = classify_shell(source.reference, rules) if source.kind == "command" else []
+        for verdict in filter(permissions.changes, verdicts):
+            yield f"The command for secret {name} runs before any approval, and {verdict.why}. Use one that only reads."

@@ -23,7 +23,8 @@ from nbgate.core.readings import moved, snapshots
 from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
 from nbgate.core.routes import Facts, route
 
-_AFTER_THE_CLOSE = (ev.Shown, ev.ShellRan, ev.Noted, ev.Abandoned, ev.Linked, ev.Decided, ev.Ended)
+_AFTER_THE_CLOSE = (ev.Shown, ev.ShellRan, ev.Noted, ev.Abandoned, ev.Linked, ev.Decided, ev.Ended, ev.Claimed)
+_DEVIATING = (ev.Deviated, ev.DeviationSettled)
 
 
 @dataclass
@@ -42,6 +43,13 @@ class StepState:
     @property
     def id(self) -> str:
         return self.outline.id
+
+
+@dataclass
+class Deviation:
+    grant: Grant
+    started: datetime
+    settled: ev.DeviationSettled | None = None
 
 
 def objection(step: StepOutline, result: Result) -> str:
@@ -81,6 +89,7 @@ class Run:
         self.fresh: dict[int, Result] = {}  # Checks that ran again since the last approval or step.
         self.last_seen = self.opened.last_seen
         self.locks = self.opened.locks
+        self.deviations: dict[str, Deviation] = {}
         self.drifts: list[ev.Drifted] = []
         self.failure: ev.Failed | None = None
         self.paused: ev.Paused | None = None
@@ -137,7 +146,7 @@ class Run:
         Within a set, the snapshots are those after the previous step, so the run's own changes are not
         drift. A later step's preview is held to its own last output by the kernel, for the same reason.
         """
-        if grant.claimed_by != self.id or not self.spent:
+        if grant is not self.held or not self.spent:
             return (*grant.request.snapshots, *grant.request.steps[0].readings)
         approved = grant.request.steps[self.spent].readings
         return (*self.last_seen, *(reading for reading in approved if reading.kind is not Kind.PREVIEW))
@@ -147,7 +156,8 @@ class Run:
         event = entry.event
         _require(entry.at >= self.last_at, "An event is older than the one before it.")
         self.last_at = entry.at
-        if not isinstance(event, _AFTER_THE_CLOSE):
+        deviating = isinstance(event, _DEVIATING) or (isinstance(event, ev.Requested) and event.request.deviation)
+        if not (deviating or isinstance(event, _AFTER_THE_CLOSE)):
             _require(not self.closed, f"Run {self.id} is closed.")
             self.stop = None
         match event:
@@ -163,6 +173,11 @@ class Run:
                 self._settle(event)
             case ev.Measured():
                 self._measure(event, entry.at)
+            case ev.Deviated():
+                self._deviate(event, entry.at)
+            case ev.DeviationSettled():
+                _require(event.request in self.deviations, "A deviation is settled that never started.")
+                self.deviations[event.request].settled = event
             case ev.Failed():
                 self._fail(event)
             case ev.Stopped():
@@ -200,8 +215,9 @@ class Run:
                 "The request is for another runbook or other parameters.",
             )
             _require(request.id not in self.grants, f"Request {request.id} is met twice.")
-            self.grant = self.grants[request.id] = Grant(request)
-            self.spent = 0
+            self.grants[request.id] = Grant(request)
+            if not request.deviation:
+                self.grant, self.spent = self.grants[request.id], 0
             return
         _require(event.request in self.grants, f"Request {event.request} was never filed.")
         self.grants[event.request].apply(event, at)
@@ -251,8 +267,7 @@ class Run:
             _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
             reason = objection(outline, self.fresh[cell])
             _require(not reason, reason)
-        for old, _ in moved(self.reference(grant), event.readings):
-            raise RuleBroken(f"The {old.kind} {old.name} is not as it was approved.")
+        self._require_unmoved(grant, event.readings)
         step.status, step.request, step.started = StepStatus.RUNNING, grant.id, at
         step.baseline, step.variables = snapshots(event.readings), event.variables
         step.before, self.fresh = self.fresh, {}
@@ -260,6 +275,20 @@ class Run:
         self.spent += 1
         self.locks = event.locks or self.locks
         self.last_seen = ()
+
+    def _require_unmoved(self, grant: Grant, readings: tuple[Reading, ...]) -> None:
+        for old, _ in moved(self.reference(grant), readings):
+            raise RuleBroken(f"The {old.kind} {old.name} is not as it was approved.")
+
+    def _deviate(self, event: ev.Deviated, at: datetime) -> None:
+        grant = self.grants.get(event.request)
+        if grant is None or not grant.request.deviation or grant.claimed_by != self.id:
+            raise RuleBroken("A cell outside the plan has no grant.")
+        _require(self.held is None, "A cell outside the plan changes something in the middle of a set.")
+        _require(grant.id not in self.deviations, f"Request {grant.id} is spent twice.")
+        grant.require_live(at)
+        self._require_unmoved(grant, event.readings)
+        self.deviations[grant.id] = Deviation(grant, at)
 
     def _settle(self, event: ev.Settled) -> None:
         step = self._step(event.step, StepStatus.RUNNING)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbgate.core.contract import Constraint
+from nbgate.core.contract import RESERVED_NAMES, Constraint
 from nbgate.core.errors import BadInput, did_you_mean
 from nbgate.core.yamltext import Bare, is_null, parse_yaml, settle
 
@@ -33,6 +33,9 @@ class Parameter:
     default: Any
     help: str = ""
     rule: Constraint = field(default_factory=Constraint)
+
+    def lacks(self, value: object) -> bool:
+        return self.rule.required and value in (None, "", [], {})
 
     @property
     def choices(self) -> list[Any]:
@@ -102,7 +105,7 @@ def declare(source: str, rules: Mapping[str, Constraint]) -> dict[str, Parameter
     for found in _assignments(source):
         if found.name in declared:
             raise BadInput(f"{found.name} is declared twice. Keep one.")
-        if found.name in ("baseline", "scratch"):
+        if found.name in RESERVED_NAMES:
             raise BadInput(f"{found.name} is a name that nbgate sets. Rename the parameter.")
         kind = _annotated(found.annotation) if found.annotation else _inferred(found.value)
         kind = Kind(kind.base, kind.item, kind.optional or found.value is None)
@@ -232,7 +235,7 @@ def _check(value: Any, kind: Kind) -> Any:
 
 def _constrain(parameter: Parameter, value: Any) -> None:
     name, rule = parameter.name, parameter.rule
-    if rule.required and value in (None, "", [], {}):
+    if parameter.lacks(value):
         raise BadInput(f"Parameter {name} is required. Give it with -p {name} VALUE, or in its cell.")
     if value is None:
         return

@@ -31,7 +31,9 @@ def changes(pairs: Iterable[Pair], load: Load) -> list[Change]:
     for old, new in pairs:
         path = (old.name if old.kind is Kind.SNAPSHOT else f"{old.kind}:{old.name}",)
         inside = diff(_compared(old, load), _compared(new, load), path) if old.blob and new.blob else []
-        found += inside or [Change(path, _label(old), _label(new))]
+        # Equal values differ in their digests if one was read before a secret in it was known as one.
+        if inside or not (old.blob and new.blob and old.kind is Kind.SNAPSHOT):
+            found += inside or [Change(path, _label(old), _label(new))]
     return found
 
 

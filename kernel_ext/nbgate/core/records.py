@@ -48,6 +48,7 @@ class Kind(StrEnum):
     SNAPSHOT = "snapshot"
     PREVIEW = "preview"
     VARIABLE = "variable"
+    FILE = "file"
 
 
 class Reading(Record, frozen=True):
@@ -149,6 +150,7 @@ class Proposal(Record, frozen=True):
     shell: tuple[ShellLine, ...] = ()
     readings: tuple[Reading, ...] = ()  # Previews, and what the step reads.
     late: tuple[Late, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 class Notice(Record, frozen=True):
@@ -174,6 +176,10 @@ class Brief(Record, frozen=True):
     constraints: tuple[str, ...] = ()
     non_goals: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
+    policy: str = ""  # Its digest.
+    secrets: tuple[str, ...] = ()  # Each one's name and reference.
+    overrides: tuple[str, ...] = ()  # Each --read-only, with its cell and reason.
+    authority: tuple[str, ...] = ()
     parent: str = ""  # The run that this one carries on or undoes.
 
 
@@ -193,3 +199,4 @@ class Request(Record, frozen=True):
     total_steps: int
     snapshots: tuple[Reading, ...] = ()
     notices: tuple[Notice, ...] = ()
+    deviation: bool = False  # For one cell outside the plan.

@@ -13,7 +13,7 @@ from papermill.iorw import papermill_io, write_ipynb
 
 from nbgate.core import parameters
 from nbgate.core.errors import BadInput, Exit, NbgateError
-from nbgate.core.lint import checked_plan
+from nbgate.preflight import checked_plan
 from nbgate.core.notebook import parse_notebook, to_bytes
 from nbgate.core.outcome import exit_code
 from nbgate.core.times import parse_duration
@@ -84,7 +84,7 @@ def _run(nb: Any, kernel_name: str, options: dict[str, Any]) -> runner.Finished:
         notebook = parse_notebook(json.loads(json.dumps({**nb, "metadata": metadata})))
     except BadInput as error:
         raise BadInput(f"{name} is not a usable notebook: {error}.") from None
-    plan, home = checked_plan(notebook, name, to_python), Home()
+    plan, home = checked_plan(notebook, source or Path(name)), Home()
     bound = parameters.bind(plan.parameters, plan.injected)
     injected = parameters.injected_source({key: bound[key] for key in plan.injected}) if plan.injected else ""
     opened = openings.fresh(

@@ -5,17 +5,19 @@ import time
 from collections.abc import Sequence
 
 from nbgate.core import events as ev
-from nbgate.core import readings
+from nbgate.core import mismatch, readings
 from nbgate.core.diff import describe
 from nbgate.core.errors import Refused
 from nbgate.core.grants import DENIED, Grant, RequestStatus
 from nbgate.core.plan import Step
-from nbgate.core.records import Kind, Notice, Reading
-from nbgate.kernel import proposals
+from nbgate.core.records import Kind, Notice, Reading, Request
+from nbgate.kernel import probes, proposals
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
-from nbgate.kernel.waiting import Woken, wait
+from nbgate.kernel.waiting import Woken, still_open, wait
 from nbgate.runs import lifecycle, requests
+from msgspec.structs import replace
+from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate.views.outputs import error_output
 from nbgate.views.request import request_card
@@ -53,7 +55,7 @@ class Approval:
                 self.show(grant)
                 expected = self.reference(grant)
                 seen = await survey(self.session, self.step, again=True)
-                if pairs := self.differences(grant, expected, seen):
+                if pairs := await self.differences(grant, expected, seen):
                     grant = await self.drifted(grant, seen, pairs)
                 elif self.plan_only:
                     raise Waiting(error_output("Planned", f"Request {grant.id} is approved. No step was run."))
@@ -86,7 +88,7 @@ class Approval:
         if status is RequestStatus.OPEN:
             # Nobody should be asked to approve what is already out of date.
             seen = await survey(session, self.step, again=False)
-            if pairs := self.differences(grant, self.reference(grant), seen):
+            if pairs := await self.differences(grant, self.reference(grant), seen):
                 requests.end(session.journal, latest, ev.Ending.REPLACED)
                 notice = self.notice(f"Changed since request {latest}, which this one replaces", grant, pairs)
                 return await self.ask(self.steps_of(grant), seen, [notice])
@@ -107,7 +109,20 @@ class Approval:
         self.require_locks()
         seen = seen or await survey(self.session, self.step, again=False)
         self.display_id = ""
-        return requests.file(self.session.journal, await proposals.draw_up(self.session, steps, seen, notices))
+        request = await proposals.draw_up(self.session, steps, seen, notices)
+        if not notices and not self.session.run.started:
+            request = replace(request, notices=(*self.near_miss(request), *request.notices))
+        return requests.file(self.session.journal, request)
+
+    def near_miss(self, request: Request) -> list[Notice]:
+        """Someone who has just approved this runbook will want to know why it is asking again."""
+        tools = self.session.tools
+        for other in self.ledger.recent_requests(request.brief.runbook, 5):
+            grant = RequestJournal(tools.home, other).state
+            unspent = grant.status(self.ledger.now()) is RequestStatus.APPROVED and not grant.claimed_by
+            if unspent and grant.request.brief.kind is request.brief.kind and grant.request.key != request.key:
+                return [mismatch.of_requests(grant.request, request, tools.guard.rules)]
+        return []
 
     async def await_decision(self, grant: Grant) -> Grant:
         offer = len(self.rest) if len(grant.request.steps) < len(self.rest) else 0
@@ -118,14 +133,7 @@ class Approval:
             warnings = [notice for notice in grant.request.notices if notice.warning]
             return await self.ask(self.rest, notices=warnings)
         if woken is not Woken.DECIDED:
-            again = "Run this cell again to decide here." if self.session.attended else "Then run this again."
-            raise Waiting(
-                error_output(
-                    "AwaitingApproval",
-                    f"Step {self.step.id} did not run: its request is still open. "
-                    f"To approve it: nbgate approve {grant.id}\n{again}",
-                )
-            )
+            raise still_open(self.session, grant, f"Step {self.step.id}")
         return grant
 
     def show(self, grant: Grant) -> None:
@@ -148,28 +156,37 @@ class Approval:
             expected += [session.previews[c.number] for c in self.step.previews if c.number in session.previews]
         return expected
 
-    def differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[readings.Pair]:
+    async def differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[readings.Pair]:
         pairs = readings.moved(expected, seen.readings)
         if not grant.claimed_by and not self.session.run.undoes:
             # Better not to start a set than to stop halfway through it.
-            later = {one.name: one for step in grant.request.steps[1:] for one in step.readings}
-            bound = [one for one in later.values() if one.kind is Kind.VARIABLE and one not in expected]
-            pairs += readings.moved(bound, self.session.tools.inputs.read(one.name for one in bound))
+            inputs = self.session.tools.inputs
+            later = {(one.kind, one.name): one for step in grant.request.steps[1:] for one in step.readings}
+            bound = [one for one in later.values() if one.kind is not Kind.PREVIEW and one not in expected]
+            now = [inputs.file(one.name) if one.kind is Kind.FILE else inputs.variable(one.name) for one in bound]
+            pairs += readings.moved(bound, now)
+            steps = [self.session.plan.steps[step.id] for step in grant.request.steps[1:]]
+            now = [(await probes.preview(self.session, c, aside=True)).reading for s in steps for c in s.previews]
+            pairs += readings.moved([one for one in later.values() if one.kind is Kind.PREVIEW], now)
         return pairs
 
     def notice(self, title: str, grant: Grant, pairs: Sequence[readings.Pair]) -> Notice:
-        advice = ""
+        tools = self.session.tools
+        approved = next(step for step in grant.request.steps if step.id == self.step.id)
+        now = tools.inputs.shell_lines(tools.inputs.reach(self.step.cell.body), [one.name for one in approved.late])
+        lines = mismatch.of_lines(approved.shell, now, tools.guard.rules)
+        lines += mismatch.of_scripts(pairs, tools.home.vault.shown, tools.guard.rules)
         variables = [old.name for old, _ in pairs if old.kind is Kind.VARIABLE]
-        if variables and grant.request.run != self.session.run.id:
-            advice = (
+        if variables and not grant.claimed_by and grant.request.run != self.session.run.id:
+            lines.append(
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
                 "ever. Make it a parameter, or compute it in the step."
             )
-        return Notice(title, advice, describe(readings.changes(pairs, self.session.tools.home.tree)))
+        return Notice(title, "\n".join(lines), describe(readings.changes(pairs, tools.home.vault.shown)))
 
     async def drifted(self, grant: Grant, seen: Survey, pairs: Sequence[readings.Pair]) -> Grant:
         journal = self.session.journal
-        notice = self.notice("Drift: this changed after the approval, so that grant is void", grant, pairs)
+        notice = self.notice(proposals.DRIFT, grant, pairs)
         with self.ledger.transaction():
             if journal.meet(grant.id).claimed_by in ("", journal.id):
                 journal.record(ev.Drifted(grant.id, notice.diff))

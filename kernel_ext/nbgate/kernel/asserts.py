@@ -6,6 +6,7 @@ from typing import Any
 
 from nbgate.core import values
 from nbgate.core.diff import describe, diff
+from nbgate.core.masking import Masker
 from nbgate.core.showing import clip
 
 HOOK = "__nbgate_asserts__"  # In builtins, so that functions find it whatever their globals are.
@@ -18,7 +19,8 @@ _OPERATORS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not 
 class Asserts:
     """The rewritten code calls these methods."""
 
-    def __init__(self) -> None:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
         self.tested = False
         self._seen: dict[int, dict[str, Any]] = {}
 
@@ -39,20 +41,20 @@ class Asserts:
 
     def failure(self, site: int, source: str, sides: list[str], *message: object) -> AssertionError:
         seen = self._seen.pop(site, {})
-        shown = {text: clip(repr(value), 300) for text, value in seen.items()}
+        shown = {text: clip(self._masker.mask(repr(value)), 300) for text, value in seen.items()}
         lines = [*map(str, message), f"assert {source}"]
         if sides and sides[0] in seen and sides[2] in seen:
             left, operator, right = sides
             lines[-1] = f"assert {shown[left]} {operator} {shown[right]}"
             if operator == "==":
-                lines += _difference(seen[left], seen[right])
+                lines += _difference(seen[left], seen[right], self._masker)
         lines += [f"  where {value} = {text}" for text, value in shown.items() if value != text]
         return AssertionError("\n".join(lines))
 
 
-def _difference(left: object, right: object) -> list[str]:
+def _difference(left: object, right: object, masker: Masker) -> list[str]:
     try:
-        changes = diff(values.encode(right), values.encode(left), ("value",))
+        changes = diff(masker.mask_data(values.encode(right)), masker.mask_data(values.encode(left)), ("value",))
     except values.NotPlainData:
         return []
     lines = describe(changes)

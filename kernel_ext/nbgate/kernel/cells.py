@@ -15,7 +15,7 @@ from nbgate_widgets.card import Card, Code, Tone
 
 async def run_next(session: Session, cell: PlanCell) -> None:
     """Run the cell whose turn it is. Its failure is the run's."""
-    _require_bound_parameters(session)
+    _require_pinned(session)
     session.restorer.before(cell)
     if cell.role in (Role.STEP, Role.ROLLBACK):
         await steps.run_step(session, session.program.steps[len(session.run.started)])
@@ -41,6 +41,7 @@ async def run_again(session: Session, cell: PlanCell) -> None:
     """A read-only cell that has passed, run again to have a look. Its result changes nothing."""
     if cell.role is Role.VERIFY:
         set_baseline(session, session.run.steps[cell.name].baseline)
+    session.disturbed = True
     problem, ran = await _run_read_only(session, cell, ev.Phase.REPEATED)
     if problem:
         crashed = ran.error and not ran.said_no
@@ -81,11 +82,27 @@ def pin(session: Session, cell: PlanCell | None) -> None:
     names = list(session.plan.parameters)
     if cell and (held := session.run.held):
         names += held.late_by_cell.get(cell.number, ())
+    names += _expectations(session)
+    session.disturbed = False
     session.parameters = {name: session.tools.evaluator.namespace.get(name) for name in session.plan.parameters}
     session.pinned |= {name: session.tools.inputs.variable(name) for name in names}
 
 
-def _require_bound_parameters(session: Session) -> None:
+def _expectations(session: Session) -> list[str]:
+    """What the verifications of the step that has just run will read."""
+    run = session.run
+    verifies = session.plan.steps[run.current.id].verifies if run.current and not run.undoes else []
+    return [name for cell in verifies for name in session.tools.inputs.reach(cell.body).reads]
+
+
+def _require_pinned(session: Session) -> None:
+    for name in _expectations(session) if session.disturbed else ():
+        was, now = session.pinned.get(name), session.tools.inputs.variable(name)
+        if was and not was.unreadable and was.digest != now.digest:
+            raise Refused(
+                f"The verification reads {name}, which a cell outside the plan changed from {was.text} to {now.text}.",
+                "put it back, and run this cell again",
+            )
     for name in session.plan.parameters:
         bound, now = session.pinned[name], session.tools.inputs.variable(name)
         if bound.digest != now.digest:

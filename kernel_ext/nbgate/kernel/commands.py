@@ -5,6 +5,7 @@ import shlex
 from typing import TYPE_CHECKING, NoReturn
 
 from nbgate.core import events as ev
+from nbgate.core import outcome
 from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.kernel.session import CellFailed, Session
 from nbgate.runs import lifecycle
@@ -63,6 +64,14 @@ class Commands:
             raise Refused("No run is open in this kernel.", "Run All; or name a run, as in %nbgate status RUN")
         return self.dispatcher.session
 
+    def chain(self, named: str | None) -> str:
+        """The first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
+        if named:
+            return lifecycle.find(self.tools.home, named).state.root
+        session = self.session
+        locks = () if outcome.progress(session.run) else session.lock_names(session.snapshots.values())
+        return next(filter(None, map(self.tools.home.ledger.lock_holder, locks)), session.run.root)
+
     async def status(self, rest: str) -> None:
         named = self.parse("status", rest).run
         journal = lifecycle.find(self.tools.home, named) if named else self.session.journal
@@ -87,7 +96,7 @@ class Commands:
         from nbgate_widgets.live import Panel
 
         tools, arguments = self.tools, self.parse("rollback", rest, "--step")
-        root = lifecycle.find(tools.home, arguments.run).state.root if arguments.run else self.session.run.root
+        root = self.chain(arguments.run)
         own = self.dispatcher.session
         if own and own.run.root == root and own.run.started and not own.run.closed:
             own.journal.record(ev.Paused(user(), "to roll back"))

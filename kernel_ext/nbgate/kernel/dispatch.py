@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from nbgate.core import events as ev
-from nbgate.core import outcome
+from nbgate.core import outcome, values
 from nbgate.core.canonical import digest
 from nbgate.core.errors import Refused
 from nbgate.core.headers import Header, Role, magic_of, split_header
@@ -14,6 +14,7 @@ from nbgate.core.records import StepStatus
 from nbgate.kernel import opening
 from nbgate.kernel.closing import Closing
 from nbgate.kernel.commands import Commands
+from nbgate.kernel.deviations import run_unplanned
 from nbgate.kernel.sequence import Sequence
 from nbgate.kernel.session import CellFailed, Session, Tools, Waiting
 from nbgate.runs import lifecycle
@@ -68,7 +69,7 @@ class Dispatcher:
             leftover = bool(current and current.sequence.passes_over(source))
             await Commands(self).run(command[1] or "", leftover=leftover)
         elif magic_of(source) == Role.RUNBOOK:
-            self._run_contract(cell)
+            await self._run_contract(cell)
         elif current and (planned := current.sequence.identify(source, cell.cell_id)):
             cell.planned = planned.number
             cell.really_ran = await current.sequence.run(planned, source)
@@ -77,7 +78,7 @@ class Dispatcher:
             await self._run_outside(_LOADS_NBGATE.sub("", source), Header(Role.LOAD))
         else:
             header, body = split_header(source)
-            if header.role not in (Role.SETUP, Role.OBSERVE):
+            if header.role not in (Role.SETUP, Role.OBSERVE) and not (current and header.role is Role.STEP):
                 raise self._not_planned(header)
             if opening.assigns_literals(source) or opening.is_injected_source(source):
                 self._above.append(source)
@@ -97,28 +98,31 @@ class Dispatcher:
         return Refused(f"{what} is not in the saved plan, so it did not run.", "save, then %nbgate new and Run All")
 
     async def _run_outside(self, body: str, header: Header) -> None:
-        evaluator, session = self.tools.evaluator, self.session
-        if session:
-            ran = await session.execute(PlanCell(0, Cell("code", body), header, body))
-        else:
-            ran = await evaluator.run(body, header)
+        evaluator = self.tools.evaluator
+        if self.session:
+            self.session.disturbed = True
+        ran = await run_unplanned(self.tools, self.session, self._incoming.source, header, body)
         if ran.error:
             raise CellFailed(evaluator.error_output(ran))
         if not self._incoming.silent:
             evaluator.display(body, ran.value)
 
-    def _run_contract(self, cell: Incoming) -> None:
+    async def _run_contract(self, cell: Incoming) -> None:
         tools, current = self.tools, self._open
-        if current and current.session.run.started and not current.session.run.closed:
+        if current and self._needs_attention(current.session):
             cell.planned = self._carry_on(current, cell.source)
         else:
             cell.planned = current.session.plan.having(Role.RUNBOOK)[0].number if current else None
             handoff, self._handoff = self._handoff, None
-            opened, plan = (
-                opening.handed_over(tools, handoff) if handoff else opening.draft(tools, cell.source, self._above)
-            )
+            if current:
+                self._unbind(current.session)
+            if handoff:
+                opened, plan = opening.handed_over(tools, handoff)
+            else:
+                in_a_browser = tools.screen.attended and bool(cell.cell_id)
+                opened, plan = await opening.draft(tools, cell.source, self._above, in_a_browser=in_a_browser)
             self.leave("the runbook was run again from the top")
-            session = opening.start(tools, opened, plan, handoff)
+            session = await opening.start(tools, opened, plan, handoff)
             self._open = _Open(session, Sequence(session), Closing(session))
             tools.screen.sealing = True
             cell.planned = self._open.sequence.last
@@ -126,8 +130,18 @@ class Dispatcher:
         assert self._open is not None
         tools.screen.show(opening_card(self._open.session.run))
 
+    def _needs_attention(self, session: Session) -> bool:
+        return bool(session.run.started) and outcome.unresolved(lifecycle.head(self.tools.home, session.run).state)
+
+    def _unbind(self, session: Session) -> None:
+        """Give each parameter its bound value again, where set-up has made it into something else."""
+        tools = self.tools
+        for bound in session.run.brief.parameters:
+            if tools.inputs.variable(bound.name).digest == session.pinned[bound.name].digest:
+                tools.evaluator.namespace[bound.name] = values.decode(tools.home.vault.exact(bound.blob))
+
     def _carry_on(self, current: _Open, source: str) -> int:
-        """Run All in the middle of a run goes on where the run stands."""
+        """Run All in the middle of a run, or after its failure, leads back to where the run stands."""
         session = current.session
         contract = session.plan.having(Role.RUNBOOK)[0]
         self._incoming.planned = contract.number
@@ -161,7 +175,7 @@ class Dispatcher:
         """Make way for a new run. Raises Refused while this one is unresolved."""
         if self._open:
             run = self._open.session.run
-            if run.started and outcome.unresolved(lifecycle.head(self.tools.home, run).state):
+            if self._needs_attention(self._open.session):
                 raise Refused(
                     f"Run {run.root} has started a step and is unresolved, so no new run can start.",
                     *([] if run.closed else ["%nbgate pause, and then one of these"]),

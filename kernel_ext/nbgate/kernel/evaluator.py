@@ -21,6 +21,8 @@ from nbgate.core.notebook import Output
 from nbgate.core.showing import clip
 from nbgate.core.times import show_duration
 from nbgate.kernel import asserts
+from nbgate.core.masking import Masker
+from nbgate.kernel.guard import Forbidden, Guard
 from nbgate.kernel.interrupts import CellTimeout, Interrupts
 from nbgate.kernel.page import Collected
 from nbgate.kernel.screen import Screen
@@ -56,10 +58,11 @@ class Ran:
 
 
 class Evaluator:
-    def __init__(self, ipython: Any, screen: Screen, interrupts: Interrupts) -> None:
+    def __init__(self, ipython: Any, screen: Screen, interrupts: Interrupts, guard: Guard, masker: Masker) -> None:
+        self._guard, self._masker = guard, masker
         self.ipython, self._screen, self._interrupts = ipython, screen, interrupts
-        self._shell = Shell(ipython, screen.drain)
-        self._asserts = asserts.Asserts()
+        self._shell = Shell(ipython, screen.drain, guard.shell)
+        self._asserts = asserts.Asserts(masker)
         setattr(builtins, asserts.HOOK, self._asserts)
         self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}
         self._analysed: dict[str, code.Code] = {}
@@ -70,6 +73,16 @@ class Evaluator:
         return self.ipython.user_ns  # type: ignore[no-any-return]
 
     def to_python(self, body: str) -> str:
+        """As lint reads it. Only a line that is no use as Python, such as `ls` or `cd x`, may be a magic."""
+        python = str(self.ipython.input_transformer_manager.transform_cell(body))
+        if "\n" in python.strip():
+            return python
+        with contextlib.suppress(SyntaxError, ValueError):
+            match ast.parse(python).body:
+                case [ast.Expr()]:
+                    pass
+                case _:
+                    return python
         return str(self.ipython.transform_cell(body))
 
     def analyse(self, body: str) -> code.Code:
@@ -128,13 +141,17 @@ class Evaluator:
         with self._screen.collecting(hidden=hidden or aside) as printed, self._strict(context, swallowed):
             ran = Ran(printed)
             self.ipython.events.trigger("pre_execute")
-            ran.error = await self._interrupts.run(evaluate, header.timeout) or next(iter(swallowed), None)
+            with self._guard.watching(header):
+                error = await self._interrupts.run(evaluate, header.timeout)
+            ran.error = self._guard.violation or error or next(iter(swallowed), None)
             self.ipython.events.trigger("post_execute")
         if ran.error is None and inspect.iscoroutine(ran.value):
             ran.value.close()
             ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
-        ran.tested = self._asserts.tested or bool(context.statuses)
-        ran.message = _describe(ran.error, header) if ran.error else ""
+        # `out = !cat file` and then `out.grep(...)` fetches data and looks at it, and tests nothing.
+        looked_at = ran.error is None and self._compile(body)[1] is not None
+        ran.tested = self._asserts.tested or context.ran > (context.captured if looked_at else 0)
+        ran.message = clip(self._masker.mask(_describe(ran.error, header))) if ran.error else ""
         ran.ms = max(int((time.monotonic() - start) * 1000), 1)
         return ran
 
@@ -175,11 +192,11 @@ class Evaluator:
         """The error, with the cell's own frames and those below them, and none of the gate's."""
         error = ran.error
         assert error is not None
-        name = "Timeout" if isinstance(error, CellTimeout) else type(error).__name__
+        name = {CellTimeout: "Timeout", Forbidden: "Refused"}.get(type(error), type(error).__name__)
         text = ran.message.removeprefix(f"{name}: ")
         frames = traceback.extract_tb(error.__traceback__)
         own = [position for position, frame in enumerate(frames) if frame.filename in self.trees]
-        if not own or isinstance(error, NbgateError | ShellFailed) or ran.cut_short:
+        if not own or isinstance(error, NbgateError | ShellFailed | Forbidden) or ran.cut_short:
             return error_output(name, text)
         lines = ["Traceback (most recent call last):"]
         for frame in [frames[position] for position in own[-8:]] + frames[own[-1] + 1 :][-2:]:
@@ -195,6 +212,6 @@ def _describe(error: BaseException, header: Header) -> str:
         return "interrupted"
     if isinstance(error, SystemExit):
         return f"SystemExit: the cell called exit({error.code!r}), which is a failure whatever the code"
-    if isinstance(error, ShellFailed | NbgateError | AssertionError) and str(error):
-        return clip(str(error))
-    return clip("".join(traceback.format_exception_only(error)).strip())
+    if isinstance(error, ShellFailed | NbgateError | Forbidden | AssertionError) and str(error):
+        return str(error)
+    return "".join(traceback.format_exception_only(error)).strip()

@@ -13,6 +13,7 @@ from nbgate.core.headers import MAGICS, magic_of
 from nbgate.core.notebook import Output, plain_source
 from nbgate.kernel.dispatch import Dispatcher, Incoming
 from nbgate.kernel.evaluator import Evaluator
+from nbgate.kernel.guard import Guard
 from nbgate.kernel.inputs import Inputs
 from nbgate.kernel.interrupts import Interrupts
 from nbgate.kernel.screen import Screen
@@ -27,16 +28,16 @@ class Gate:
     def __init__(self, ipython: Any) -> None:
         self._ipython, self._kernel = ipython, ipython.kernel
         home, interrupts = Home(), Interrupts()
-        self._screen = Screen(self._kernel, self._store_output)
-        evaluator = Evaluator(ipython, self._screen, interrupts)
-        self._tools = Tools(home, self._screen, interrupts, evaluator, Inputs(evaluator, home))
+        self._screen, guard = Screen(self._kernel, self._store_output, home.masker), Guard()
+        evaluator = Evaluator(ipython, self._screen, interrupts, guard, home.masker)
+        self._tools = Tools(home, self._screen, interrupts, guard, evaluator, Inputs(evaluator, home, guard))
         self._dispatcher = Dispatcher(self._tools)
         self._stock_execute = self._kernel.do_execute
         self._kernel.do_execute = self.do_execute
 
     def _store_output(self, data: bytes) -> str:
         with contextlib.suppress(NbgateError):
-            return self._tools.home.put(data) if self._dispatcher.session else ""
+            return self._tools.home.vault.put(data) if self._dispatcher.session else ""
         return ""
 
     async def do_execute(
@@ -61,14 +62,14 @@ class Gate:
                 count = self._count(code, store_history and not silent)
                 error = await self._run(Incoming(plain_source(code), cell_id, silent, count), parent, allow_stdin)
         except BaseException as escaped:
-            error = _as_output(escaped)
+            error = self._tools.home.masker.mask_output(_as_output(escaped))
             with contextlib.suppress(Exception):
                 self._screen.send("error", _content(error), parent)
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
         if error:
             return reply | {"status": "error"} | _content(error)
         payloads = self._ipython.payload_manager
-        reply["payload"] = payloads.read_payload()
+        reply["payload"] = self._tools.home.masker.mask_data(payloads.read_payload())
         payloads.clear_payload()
         unrun = _content(refusal_output(Refused("nbgate does not evaluate user_expressions. Send a cell.")))
         reply["user_expressions"] = {name: {"status": "error"} | unrun for name in user_expressions or {}}
@@ -92,7 +93,7 @@ class Gate:
             try:
                 await dispatcher.run(cell)
             except BaseException as raised:
-                error, output = raised, _as_output(raised)
+                error, output = raised, tools.home.masker.mask_output(_as_output(raised))
                 self._screen.show(output)
             try:
                 if error:

@@ -2,12 +2,17 @@
 
 import ast
 import builtins
+import contextlib
 import copy
+import glob
+import json
+import os
+from pathlib import Path
 import dataclasses
 import enum
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -16,9 +21,17 @@ from nbgate.core.canonical import digest
 from nbgate.core.records import Kind, Reading, ShellLine
 from nbgate.core.showing import clip, show
 from nbgate.kernel.evaluator import Evaluator
+from nbgate.core.effects import Reader
+from nbgate.core.errors import BadInput
+from nbgate.core.lint import undecided
+from nbgate.core.plan import PlanCell
+from nbgate.core.tiers import Verdict
+from nbgate.kernel.files import read_file
+from nbgate.kernel.guard import Guard
 from nbgate.runs.home import Home
 
 _SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
+SCRATCH = "<scratch>"
 _UNKNOWN = object()
 # A card is drawn before any approval, so filling in a shell line for it may call only these.
 _PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "sum", "round", "list"}
@@ -26,8 +39,60 @@ _PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "k
 
 
 class Inputs:
-    def __init__(self, evaluator: Evaluator, home: Home) -> None:
-        self._evaluator, self._home = evaluator, home
+    def __init__(self, evaluator: Evaluator, home: Home, guard: Guard) -> None:
+        self._evaluator, self._home, self._guard = evaluator, home, guard
+        self._reader = Reader(guard.rules, evaluator.to_python)
+        self._remembered = 0
+
+    def of(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
+        """The variables and the files that the cell reads, less those that are known only at run time."""
+        used = [name for path in cell.header.uses for hole in interpolation.holes(path) for name in sorted(hole.names)]
+        names = dict.fromkeys([*self.reach(cell.body).reads, *used])
+        return [*self.read(name for name in names if name not in late), *self._files(cell, late)]
+
+    def verdicts(self, body: str, late: Collection[str] = ()) -> list[Verdict]:
+        """What the code would do with the values that it would find now. Raises SyntaxError."""
+        self._reader.rules = self._guard.rules
+        for tree in list(self._evaluator.trees.values())[self._remembered :]:
+            self._reader.remember(tree)
+        self._remembered = len(self._evaluator.trees)
+        reach = self.reach(body)
+        known = self._known(reach.reads, late)
+        return self._reader.read(body, known, lambda hole: _foresee(hole, known, reach.sets))
+
+    def _known(self, names: Iterable[str], late: Collection[str]) -> dict[str, Any]:
+        namespace = self._evaluator.namespace
+        return {name: namespace[name] for name in names if name in namespace and name not in late}
+
+    def _files(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
+        paths = [script for verdict in self.verdicts(cell.body, late) for script in verdict.scripts]
+        for template in cell.header.uses:
+            parts, known = interpolation.parse(template), self._known(self._evaluator.namespace, late)
+            try:
+                paths.append("".join(p if isinstance(p, str) else str(_foresee(p, known, set())) for p in parts))
+            except LookupError:
+                if not any(hole.names & set(late) for hole in interpolation.holes(template)):
+                    raise BadInput(f"--uses {template} names no known file. Use a plain variable in it.") from None
+        found = []
+        for spelt in dict.fromkeys(path for path in paths if not undecided(path)):
+            pattern = os.path.expanduser(spelt)  # noqa: PTH111
+            for path in sorted(glob.glob(pattern)) or [pattern]:  # noqa: PTH207
+                found.append(self.file(self.by_name(os.path.normpath(path))))
+        return found
+
+    def file(self, name: str) -> Reading:
+        return read_file(self._home, Path(name.replace(SCRATCH, str(self._guard.scratch))), name)
+
+    def by_name(self, text: str) -> str:
+        """Secrets and the scratch folder are bound by name: their values may differ from kernel to kernel."""
+        scratch = self._guard.scratch
+        return self._home.masker.mask(text.replace(str(scratch), SCRATCH) if scratch else text)
+
+    def named_tree(self, tree: values.Tree) -> values.Tree:
+        if self._guard.scratch:
+            text, spelt = json.dumps(tree), json.dumps(str(self._guard.scratch))[1:-1]
+            tree = json.loads(text.replace(spelt, SCRATCH)) if spelt in text else tree
+        return self._home.masker.mask_data(tree)
 
     def reach(self, body: str) -> code.Code:
         """The cell's code together with that of the notebook's functions and classes that it uses."""
@@ -48,6 +113,8 @@ class Inputs:
                         seen.add(node)
                         inner = code.analyse(node, self._evaluator.to_python)
                         inner.sets.discard(getattr(node, "name", ""))
+                        if _changes_self(node) and not isinstance(namespace[name], type):
+                            inner.sets.add(name)
                         queue.append(inner)
         return total
 
@@ -81,15 +148,16 @@ class Inputs:
         value = self._evaluator.namespace[name]
         try:
             tree = values.encode(value)
-            blob = self._home.put_tree(tree)
+            blob = self._home.vault.put_tree(tree)
         except values.NotPlainData:
-            bound, text = self._opaque(value)
+            bound, text = map(self.by_name, self._opaque(value))
             is_code = isinstance(value, type) or inspect.isroutine(value)
-            return Reading(Kind.VARIABLE, name, digest(bound), text, code=is_code)
+            return Reading(Kind.VARIABLE, name, digest(bound), clip(text), code=is_code)
         plain = type(value).__module__ in ("builtins", "pandas") or not isinstance(
             value, list | dict | tuple | str | int
         )
         subclass = "" if plain else type(value).__name__
+        tree = self.named_tree(tree)
         return Reading(Kind.VARIABLE, name, values.tree_digest(tree), show(tree), blob, subclass=subclass)
 
     def _opaque(self, value: Any) -> tuple[str, str]:
@@ -100,20 +168,19 @@ class Inputs:
         source = "\n".join(ast.unparse(node) for node in self._definitions(value))
         if isinstance(value, type) or inspect.isroutine(value):
             named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
-            return named + source, clip(source)
+            return named + source, source
         if isinstance(value, range | complex | re.Pattern | enum.Enum):
             return repr(value), repr(value)
         record = dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace) or kind.__module__ == "__main__"
         if record or isinstance(value, dict | list | tuple):
-            tree = _loosely(getattr(value, "__dict__", {}) if record else value)
+            tree = self.named_tree(_loosely(getattr(value, "__dict__", {}) if record else value))
             return kind.__name__ + source + values.comparable(tree), f"{kind.__name__} {show(tree)}"
         named = f"{kind.__module__}.{kind.__name__}"
         return named + source, f"a {named}; not plain data, so only its type is bound"
 
-    def shell_lines(self, reach: code.Code, late: Iterable[str]) -> tuple[ShellLine, ...]:
+    def shell_lines(self, reach: code.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
         """Each shell line with the values that are known now."""
-        namespace = self._evaluator.namespace
-        known = {name: namespace[name] for name in reach.reads.keys() - set(late) if name in namespace}
+        known = self._known(reach.reads, late)
         lines = []
         for shell in reach.shell:
             notes: list[str] = []
@@ -127,8 +194,16 @@ class Inputs:
             if unbound:
                 notes.append(f"{', '.join(unbound)}: from the environment, which the grant does not bind.")
             if not shell.script or notes:
-                lines.append(ShellLine(text.rstrip(), tuple(notes)))
+                lines.append(ShellLine(self.by_name(text.rstrip()), tuple(notes)))
         return tuple(lines)
+
+
+def _changes_self(method: ast.AST) -> bool:
+    """Whether an object may be different after this method of it is called."""
+    if getattr(method, "name", "") == "__init__":
+        return False
+    body = ast.Module(method.body, []) if isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef) else method
+    return "self" in code.analyse(body, lambda _: "").sets
 
 
 def _loosely(container: Any, depth: int = 0) -> values.Tree:
@@ -143,23 +218,28 @@ def _loosely(container: Any, depth: int = 0) -> values.Tree:
         return f"<{type(container).__name__}>"
 
 
+def _foresee(hole: interpolation.Hole, known: dict[str, Any], changing: set[str]) -> object:
+    """The hole's value, where finding it has no effect. Raises LookupError otherwise."""
+    names = hole.names - (_PURE_CALLS - known.keys())
+    calls = [node.func for node in ast.walk(ast.parse(hole.expression)) if isinstance(node, ast.Call)]
+    pure = all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls)
+    if pure and names <= known.keys() and not names & changing:
+        with contextlib.suppress(Exception):  # The step meets the same error, and reports it.
+            if calls:
+                values.encode([known[name] for name in names])
+            return eval(hole.expression, {name: copy.copy(known[name]) for name in names})
+    raise LookupError(hole.text)
+
+
 def _filled(line: str, known: dict[str, Any], changing: set[str], notes: list[str]) -> str:
     def evaluate(hole: interpolation.Hole) -> object:
         if hole.conversion == "raw":
             notes.append(f"{hole.text} is not quoted: bash reads it as code.")
-        names = hole.names - (_PURE_CALLS - known.keys())
-        calls = [node.func for node in ast.walk(ast.parse(hole.expression)) if isinstance(node, ast.Call)]
-        pure = all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls)
         try:
-            if pure and names <= known.keys() and not names & changing:
-                if calls:
-                    values.encode([known[name] for name in names])
-                return eval(hole.expression, {name: copy.copy(known[name]) for name in names})
-        except Exception:
-            pass  # The step meets the same error, and reports it.
-        if not hole.optional:
-            notes.append(f"{hole.text} is filled in at run time.")
-        return _UNKNOWN
+            return _foresee(hole, known, changing)
+        except LookupError:
+            notes.extend([] if hole.optional else [f"{hole.text} is filled in at run time."])
+            return _UNKNOWN
 
     try:
         return interpolation.expand(line, evaluate, unknown=_UNKNOWN)

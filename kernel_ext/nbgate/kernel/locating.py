@@ -8,7 +8,7 @@ from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
 from nbgate.core.headers import Role, magic_of, split_header
-from nbgate.core.lint import checked_plan
+from nbgate.preflight import checked_plan
 from nbgate.core.notebook import Notebook
 from nbgate.core.plan import Plan, is_injected
 from nbgate.files import read_notebook, to_python
@@ -40,7 +40,7 @@ def locate(source: str) -> tuple[Path, Plan]:
     same = {path: book for path, book in found.items() if any(cell.source == source for cell in book.cells)}
     if not same:
         raise BadInput(f"This %%runbook cell is not as it is saved in {next(iter(found))}.", "save, then Run All")
-    plans = {path: checked_plan(notebook, str(path), to_python) for path, notebook in same.items()}
+    plans = {path: checked_plan(notebook, path) for path, notebook in same.items()}
     if len({plan.fingerprint for plan in plans.values()}) > 1:
         raise BadInput(
             f"Several different notebooks have the id {runbook_id}: {', '.join(map(str, plans))}.",

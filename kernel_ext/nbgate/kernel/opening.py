@@ -8,13 +8,15 @@ import msgspec
 from nbgate.core import parameters, program
 from nbgate.core.errors import BadInput
 from nbgate.core.events import Opened
-from nbgate.core.headers import Role
+from nbgate.core.headers import Role, split_header
 from nbgate.core.plan import Plan
 from nbgate.core.planning import build_plan
-from nbgate.kernel import cells
+from nbgate.kernel import cells, secrets
 from nbgate.kernel.locating import locate
 from nbgate.kernel.restorer import Restorer
 from nbgate.kernel.session import Session, Tools
+from nbgate.preflight import policy_from
+from nbgate.runs.vault import is_encrypted
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.openings import Handoff
 
@@ -35,7 +37,7 @@ def is_parameters_source(plan: Plan, source: str) -> bool:
     return assigns_literals(source) and parameters.skeleton(source) in saved
 
 
-def draft(tools: Tools, source: str, above: list[str]) -> tuple[Opened, Plan]:
+async def draft(tools: Tools, source: str, above: list[str], *, in_a_browser: bool) -> tuple[Opened, Plan]:
     """The opening of a run of the saved notebook. `above` are the cells that this kernel ran before."""
     path, plan = locate(source)
     namespace = tools.evaluator.namespace
@@ -54,6 +56,11 @@ def draft(tools: Tools, source: str, above: list[str]) -> tuple[Opened, Plan]:
     if plan.injected and not injected and tools.screen.attended:
         raise BadInput("The cell with the injected parameters has not run.", "Run All")
     present = {name: namespace[name] for name in plan.parameters if name in namespace}
+    lacking = any(one.lacks(present.get(name)) for name, one in plan.parameters.items())
+    if in_a_browser and plan.parameters and (lacking or split_header(source)[0].form):
+        from nbgate.kernel import form
+
+        present = await form.ask(tools, plan, present)
     bound = parameters.bind(plan.parameters, given | present)
     namespace.update(bound)
     opened = openings.fresh(
@@ -63,13 +70,22 @@ def draft(tools: Tools, source: str, above: list[str]) -> tuple[Opened, Plan]:
 
 
 def handed_over(tools: Tools, handoff: Handoff) -> tuple[Opened, Plan]:
-    opened = msgspec.json.decode(tools.home.get(handoff.opened), type=Opened)
+    opened = msgspec.json.decode(tools.home.vault.get(handoff.opened), type=Opened)
     return opened, build_plan(tools.home.notebook(opened.plan))[0]
 
 
-def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | None) -> Session:
-    journal = lifecycle.open_run(tools.home, handoff.run if handoff else lifecycle.new_run_id(), opened)
+async def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | None) -> Session:
+    home, guard = tools.home, tools.guard
+    await secrets.fetch(tools, plan.contract.secrets)
+    for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
+        for reading in (*one.baseline, *one.after, *one.variables):
+            if is_encrypted(reading.blob):
+                home.vault.exact(reading.blob)
+    journal = lifecycle.open_run(home, handoff.run if handoff else lifecycle.new_run_id(), opened)
+    guard.rules, guard.authority = policy_from(opened.policy).rules, plan.contract.authority
+    guard.scratch = tools.evaluator.namespace["scratch"] = home.scratch_path(journal.state.root)
+    guard.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     to_run = program.of(plan, opened)
-    session = Session(tools, journal, to_run, handoff, Restorer(tools.evaluator, tools.home, to_run, opened.inherited))
+    session = Session(tools, journal, to_run, handoff, Restorer(tools.evaluator, home, tools.inputs, to_run, opened.inherited))
     cells.pin(session, None)
     return session

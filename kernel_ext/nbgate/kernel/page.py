@@ -9,8 +9,9 @@ from typing import Any
 
 from nbgate.core.content import merged
 from nbgate.core.limits import LIMITS, MB
+from nbgate.core.masking import Masker
 from nbgate.core.notebook import Output
-from nbgate.kernel.streams import Terminal, Transcript
+from nbgate.kernel.streams import Filter, Transcript
 
 Send = Callable[[str, dict[str, Any]], None]
 _FLUSH_SECONDS = 0.05  # Jupyter's server drops messages that come faster than 1,000 a second.
@@ -35,11 +36,11 @@ class Collected:
 class Page:
     """Not thread-safe: the screen holds a lock around every call."""
 
-    def __init__(self, send: Send, store: Callable[[bytes], str]) -> None:
-        self._send, self._store = send, store
+    def __init__(self, send: Send, store: Callable[[bytes], str], masker: Masker) -> None:
+        self._send, self._store, self._masker = send, store, masker
         self._id = secrets.token_hex(6)
         self._outputs: list[tuple[str, Output, bool]] = []  # Display id; output; whether it is the gate's.
-        self._terminals = {"stdout": Terminal(), "stderr": Terminal()}
+        self._filters = {"stdout": Filter(masker), "stderr": Filter(masker)}
         self._unsent: list[Output] = []
         self._sent_at = 0.0
         self._room = LIMITS.output_head_chars
@@ -65,11 +66,11 @@ class Page:
             self._collected = None
 
     def write(self, name: str, text: str) -> None:
-        self._text(name, self._terminals[name].feed(text))
+        self._text(name, self._filters[name].feed(text))
 
     def _end_lines(self) -> None:
-        for name, terminal in self._terminals.items():
-            self._text(name, terminal.flush())
+        for name, stream in self._filters.items():
+            self._text(name, stream.flush())
 
     def _text(self, name: str, text: str) -> None:
         if self._collected and text:
@@ -98,8 +99,9 @@ class Page:
 
     def flush(self) -> None:
         """Send all text so far, and the end of what was cut."""
-        self._end_lines()
-        if self._cut:
+        if self._collected is None:  # While code runs, what is held back may be half of a secret.
+            self._end_lines()
+        if self._cut and self._collected is None:
             whole, tail = self._whole, self._whole.tail[-self._cut :]
             if len(tail) < self._cut:
                 kept = "All of it" if whole.size == len(whole.start) else f"The first {len(whole.start) // MB} MB"
@@ -146,6 +148,7 @@ class Page:
         if kind == "stream":
             self.write("stderr" if content["name"] == "stderr" else "stdout", content["text"])
             return
+        content = self._masker.mask_output(content)
         if self._collected and kind in ("display_data", "execute_result"):
             self._collected.streams["stdout"].add(f"{content['data'].get('text/plain', '')}\n")
         if self._collected and self._collected.hidden:

@@ -68,9 +68,12 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
         problem = "its last line gives no value. End it with an expression; for a command, `out = !cmd`, then `out`."
     if not problem:
         try:
-            tree = values.encode(ran.value)
-            blob = session.tools.home.put_tree(tree)
-            compared = values.without(tree, [parse_pattern(path) for path in header.ignore])
+            vault, tree = session.tools.home.vault, values.encode(ran.value)
+            if header.secret and isinstance(ran.value, str):
+                session.tools.home.masker.add(cell.name, ran.value.strip())
+            blob = vault.put_tree(tree, secret=header.secret)
+            shown = vault.redact(tree, secret=header.secret)
+            compared = values.without(shown, [parse_pattern(path) for path in header.ignore])
             found = (values.tree_digest(compared), show_state(compared), blob)
             return Probed(Reading(Kind.SNAPSHOT, cell.name, *found, header.ignore, header.volatile, header.target), ran)
         except values.NotPlainData as error:
@@ -90,14 +93,17 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     ran, name = await session.execute(cell, aside=aside), f"cell-{cell.number}"
     if ran.error:
         return Probed(Reading(Kind.PREVIEW, name, "", ran.message, volatile=True, unreadable=True), ran)
-    parts, text = [stream.digest for stream in ran.printed.streams.values()], ran.printed.text
+    inputs, streams = session.tools.inputs, ran.printed.streams.values()
+    parts = [stream.digest for stream in streams if stream.size > len(stream.start)]
+    text = inputs.by_name(ran.printed.text)
+    parts.append(text)
     if ran.value is not None:
         try:
-            tree = values.encode(ran.value)
+            tree = inputs.named_tree(values.encode(ran.value))
             parts.append(values.tree_digest(tree))
             text += tree if isinstance(tree, str) else show(tree)
         except values.NotPlainData:
-            parts.append(repr(ran.value))
-            text += repr(ran.value)
-    shown, blob = clip(text, LIMITS.output_head_chars), session.tools.home.put_tree(text)
+            parts.append(inputs.by_name(repr(ran.value)))
+            text += parts[-1]
+    shown, blob = clip(text, LIMITS.output_head_chars), session.tools.home.vault.put_tree(text)
     return Probed(Reading(Kind.PREVIEW, name, digest(" ".join(parts)), shown, blob, volatile=cell.header.volatile), ran)

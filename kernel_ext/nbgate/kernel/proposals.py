@@ -2,18 +2,24 @@
 
 import secrets
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from nbgate.kernel.files import MISSING
 from nbgate.core import outcome, readings
 from nbgate.core.diff import describe
 from nbgate.core.grants import OPEN_FOR, request_key
 from nbgate.core.plan import PlanCell, Step
-from nbgate.core.records import Late, Listing, Notice, Proposal, Request, StepStatus
+from nbgate.core.records import Late, Listing, Notice, Proposal, Reading, Request, StepStatus
 from nbgate.kernel import probes
 from nbgate.kernel.session import Session
 from nbgate.kernel.survey import Survey
 from nbgate.runs.home import user
+
+
+DRIFT = "Drift: this changed after the approval, so that grant is void"
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -28,7 +34,7 @@ def rest_of(session: Session, step: Step) -> list[Step]:
 
 
 async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
-    run, ledger, inputs = session.run, session.tools.home.ledger, session.tools.inputs
+    run, inputs = session.run, session.tools.inputs
     wanted = {step.cell.number: step for step in steps}
     numbers = {name: number for number, name in enumerate(session.plan.steps, 1)}
     set_by: dict[str, int] = {}  # For each name, the last cell from here on that may set it.
@@ -39,10 +45,24 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
         if not wanted:
             break
         set_by |= dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+    notices = [*notices, *(_rollback_notices(session, seen) if run.undoes else ())]
+    return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
+
+
+def request(
+    session: Session,
+    key: str,
+    steps: Sequence[Proposal],
+    snapshots: tuple[Reading, ...],
+    notices: Sequence[Notice],
+    *,
+    deviation: bool = False,
+) -> Request:
+    run, ledger = session.run, session.tools.home.ledger
     now = ledger.now()
     return Request(
         id=f"P-{secrets.token_hex(16)}",
-        key=key_for(session, steps[0]),
+        key=key,
         ledger=ledger.id,
         run=run.id,
         brief=run.brief,
@@ -52,10 +72,11 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
         filed=now,
         expires=now + OPEN_FOR,
         idle_ms=int(session.plan.contract.grant_ttl * 1000),
-        steps=tuple(proposals),
-        total_steps=len(numbers),
-        snapshots=seen.snapshots,
-        notices=(*notices, *(_rollback_notices(session, seen) if run.undoes else ())),
+        steps=tuple(steps),
+        total_steps=run.opened.total_steps,
+        snapshots=snapshots,
+        notices=tuple(notices),
+        deviation=deviation,
     )
 
 
@@ -69,12 +90,14 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
     with session.restorer.as_of(step):
         reach = inputs.reach(step.cell.body)
         restored = session.restorer.restores(step)
-        late = {name: set_by[name] for name in (*reach.reads, *reach.dollars) if name in set_by.keys() - restored}
+        late = {name: set_by[name] for name in (*reach.reads, *reach.dollars) if name in set_by and name not in restored}
         if seen:
             found = (*seen.previews, *seen.inputs)
         else:
             early = [(await probes.preview(session, cell, aside=True)).reading for cell in step.previews]
-            found = (*early, *inputs.read(name for name in reach.reads if name not in late))
+            # A file that is not there yet can only come from an earlier step of this set.
+            later = [replace(one, volatile=one.digest == MISSING) for one in inputs.of(step.cell, late)]
+            found = (*early, *later)
         shell = inputs.shell_lines(reach, late)
     return Proposal(
         id=step.id,
@@ -91,11 +114,22 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         shell=shell,
         readings=found,
         late=tuple(Late(name, cell) for name, cell in late.items()),
+        warnings=tuple(_rollback_warnings(session, step, {*set_by, *reach.sets})),
     )
 
 
+def _rollback_warnings(session: Session, step: Step, set_later: set[str]) -> Iterator[str]:
+    """A rollback runs in a fresh kernel, which has only set-up, definitions and plain data."""
+    inputs = session.tools.inputs
+    for one in inputs.read(inputs.reach(step.rollback.body).reads if step.rollback else ()):
+        if one.name in session.set_by_set_up or one.name in set_later or one.blob or one.code or not one.text:
+            continue
+        why = "is not defined" if one.unreadable else "is not plain data, and no set-up cell makes it"
+        yield f"The rollback reads {one.name}, which {why}. It would fail."
+
+
 def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
-    run, load = session.run, session.tools.home.tree
+    run, load = session.run, session.tools.home.vault.shown
     chain = outcome.progress(run)
     notices = []
     if not run.last_seen:

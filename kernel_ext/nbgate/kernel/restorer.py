@@ -11,14 +11,15 @@ from nbgate.core.plan import PlanCell, Step
 from nbgate.core.program import Program
 from nbgate.core.records import Progress, Reading
 from nbgate.kernel.evaluator import Evaluator
+from nbgate.kernel.inputs import Inputs
 from nbgate.runs.home import Home
 
 _NO_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, Role.ROLLBACK)
 
 
 class Restorer:
-    def __init__(self, evaluator: Evaluator, home: Home, program: Program, inherited: Sequence[Progress]) -> None:
-        self._evaluator, self._home = evaluator, home
+    def __init__(self, evaluator: Evaluator, home: Home, inputs: Inputs, program: Program, inherited: Sequence[Progress]) -> None:
+        self._evaluator, self._home, self._inputs = evaluator, home, inputs
         self._chain = {one.step: one for one in inherited}
         self.failed: dict[int, str] = {}  # Set-up cells that a rollback went on without.
         running = {cell.number for cell in program.required}
@@ -63,11 +64,7 @@ class Restorer:
     def _put(self, variables: Sequence[Reading]) -> None:
         namespace = self._evaluator.namespace
         for one in variables:
-            value, present = values.decode(self._home.tree(one.blob)), namespace.get(one.name)
-            if one.subclass == "SList":
-                value = SList(value)
-            elif one.subclass and type(present).__name__ == one.subclass:
-                with contextlib.suppress(values.NotPlainData):
-                    if values.tree_digest(values.encode(present)) == one.digest:
-                        continue  # Set-up has made it again, with its real type.
-            namespace[one.name] = value
+            # What set-up has made again has its real type, and today's value of any secret in it.
+            if self._inputs.variable(one.name).digest != one.digest:
+                value = values.decode(self._home.vault.exact(one.blob))
+                namespace[one.name] = SList(value) if one.subclass == "SList" else value

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from nbgate.core.masking import Masker
 from nbgate.core.notebook import Output
 from nbgate.core.times import show_duration
 from nbgate.kernel.descriptors import Descriptors
@@ -20,8 +21,8 @@ _OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "
 
 
 class Screen:
-    def __init__(self, kernel: Any, store: Callable[[bytes], str]) -> None:
-        self._kernel, self._store = kernel, store
+    def __init__(self, kernel: Any, store: Callable[[bytes], str], masker: Masker) -> None:
+        self._kernel, self._store, self._masker = kernel, store, masker
         self._lock = threading.RLock()
         self._pid = os.getpid()
         self._page: Page | None = None
@@ -71,32 +72,37 @@ class Screen:
     def _intercept(self, stream: Any, message: Any, content: Any = None, *rest: Any, **named: Any) -> Any:
         kind = message if isinstance(message, str) else message["header"]["msg_type"]
         body = content if isinstance(message, str) else message["content"]
-        if kind in (*_OUTPUTS, "comm_msg") and os.getpid() == self._pid:
+        if kind in ("comm_open", "comm_msg") and isinstance(state := body.get("data", {}).get("state"), dict):
+            if self._masker:  # A widget's state is output too.
+                body["data"]["state"] = {key: self._masked_state(key, value) for key, value in state.items()}
+            if kind == "comm_msg" and "msg_id" in state:
+                self._note_diversion(body["comm_id"], bool(state["msg_id"]))
+        elif kind in _OUTPUTS and os.getpid() == self._pid:
             with self._lock:
-                if self._page and kind == "comm_msg":
-                    self._note_diversion(self._page, body)
-                elif self._page:
+                if self._page:
                     self.drain()
                     packed = self._kernel.session.pack(body).decode(errors="replace")
                     self._page.relay(kind, json.loads(packed))
                     return None
-                elif self.sealing and kind != "comm_msg":
+                if self.sealing:
                     return None
         return self._raw_send(stream, message, content, *rest, **named)
 
-    def _note_diversion(self, page: Page, content: dict[str, Any]) -> None:
+    def _masked_state(self, key: str, value: object) -> object:
+        return self._masker.mask_data(value) if key in ("value", "description", "outputs", "_options_labels") else value
+
+    def _note_diversion(self, widget: str, starts: bool) -> None:
         """Inside `with output_widget:` the frontend puts messages in the widget, not in the cell."""
-        state = content.get("data", {}).get("state")
-        if isinstance(state, dict) and "msg_id" in state:
-            self.drain()
-            page.flush()
-            (page.diverted.add if state["msg_id"] else page.diverted.discard)(content["comm_id"])
+        with self._lock:
+            if self._page:
+                self._current.flush()
+                (self._page.diverted.add if starts else self._page.diverted.discard)(widget)
 
     @contextlib.contextmanager
     def cell(self, parent: dict[str, Any], *, attended: bool) -> Iterator[None]:
         with self._lock:
             self._parent, self.attended = parent, attended
-            self._page = page = Page(self.send, self._store)
+            self._page = page = Page(self.send, self._store, self._masker)
             self._descriptors = descriptors = Descriptors(self._lock, page.write, self._tick)
         try:
             yield
@@ -127,7 +133,7 @@ class Screen:
         with self._lock:
             page = self._current
             page.flush()
-            self._page = Page(lambda _kind, _content: None, lambda _: "")
+            self._page = Page(lambda _kind, _content: None, lambda _: "", self._masker)
             return page.outputs
 
     @contextlib.contextmanager
@@ -144,11 +150,14 @@ class Screen:
 
     def show(self, what: Card | Output) -> str:
         with self._lock:
-            return self._current.show(card_output(what) if isinstance(what, Card) else what)
+            return self._current.show(self._output(what))
 
     def update(self, display_id: str, what: Card | Output) -> None:
         with self._lock:
-            self._current.update(display_id, card_output(what) if isinstance(what, Card) else what)
+            self._current.update(display_id, self._output(what))
+
+    def _output(self, what: Card | Output) -> Output:
+        return card_output(what) if isinstance(what, Card) else what
 
     @contextlib.contextmanager
     def elapsed(self, title: str, detail: Callable[[], str] = str) -> Iterator[None]:

@@ -4,7 +4,7 @@ papermill and nbclient send only the source, so cells are known by source and po
 also sends the cell's id, which tells an edited set-up cell from a new one.
 """
 
-from nbgate.core import outcome
+from nbgate.core import mismatch, outcome
 from nbgate.core.diff import text_diff
 from nbgate.core.errors import BadInput, Refused
 from nbgate.core.headers import MAGICS, Role, magic_of, split_header
@@ -125,10 +125,18 @@ class Sequence:
             )
         if source != cell.cell.source:
             way = "undo the edit" if run.started else "save the notebook, then %nbgate new and Run All"
-            difference = "\n".join(text_diff(cell.cell.source, source))
+            difference = "\n".join([*text_diff(cell.cell.source, source), *self._in_words(cell, source)])
             return Refused(f"{cell.label.capitalize()} is not as it was saved, so it did not run:\n{difference}", way)
         go_on = [f"run {expected.label}"] if expected else []
         if turn < run.cursor:
             status = run.steps[cell.name].status if cell.name in run.steps else StepStatus.VERIFIED
             return Refused(f"Step {cell.name} has run already ({status}), and a grant is spent once.", *go_on)
         return Refused(f"Cells run in order, and it is not the turn of {cell.label}. Nothing ran.", *go_on)
+
+    def _in_words(self, cell: PlanCell, source: str) -> list[str]:
+        tools = self.session.tools
+        try:
+            old, new = (tools.evaluator.analyse(body).shell for body in (cell.body, split_header(source)[1]))
+        except (SyntaxError, BadInput):
+            return []
+        return mismatch.of_lines(old, new, tools.guard.rules)

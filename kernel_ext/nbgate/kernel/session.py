@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NoReturn
 
 from nbgate.core import events as ev
+from nbgate.core.headers import Role
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Output
 from nbgate.core.plan import Plan, PlanCell
@@ -12,6 +14,7 @@ from nbgate.core.program import Program
 from nbgate.core.records import Reading, Result
 from nbgate.core.showing import clip
 from nbgate.kernel.evaluator import Evaluator, Ran
+from nbgate.kernel.guard import Forbidden, Guard
 from nbgate.kernel.inputs import Inputs
 from nbgate.kernel.interrupts import Interrupts
 from nbgate.kernel.restorer import Restorer
@@ -41,6 +44,7 @@ class Tools:
     home: Home
     screen: Screen
     interrupts: Interrupts
+    guard: Guard
     evaluator: Evaluator
     inputs: Inputs
     client: str = ""  # The session of the frontend that sent the cell now running.
@@ -58,6 +62,7 @@ class Session:
     previews: dict[int, Reading] = field(default_factory=dict)
     pinned: dict[str, Reading] = field(default_factory=dict)  # Variables as the last planned cell left them.
     parameters: dict[str, object] = field(default_factory=dict)  # The same, as objects.
+    disturbed: bool = False  # Whether anything has run out of turn since then.
     kept: dict[int, str] = field(default_factory=dict)  # Each cell's outputs from when it really ran.
 
     @property
@@ -72,6 +77,11 @@ class Session:
     def attended(self) -> bool:
         return self.tools.screen.attended
 
+    @cached_property
+    def set_by_set_up(self) -> set[str]:
+        cells = self.plan.having(Role.SETUP, Role.SNAPSHOT)
+        return {name for cell in cells for name in self.tools.evaluator.analyse(cell.body).sets}
+
     def lock_names(self, snapshots: Iterable[Reading]) -> tuple[str, ...]:
         """By default a run locks its runbook on its target."""
         target = "".join(f" on {one.name} {one.digest[:12]}" for one in snapshots if one.target)
@@ -81,7 +91,7 @@ class Session:
         """Run a cell's body, and journal each shell line with its exit status."""
 
         def on_exit(command: str, status: int, ms: int) -> None:
-            self.journal.record(ev.ShellRan(cell.number, clip(command), status, ms))
+            self.journal.record(ev.ShellRan(cell.number, clip(self.tools.home.masker.mask(command)), status, ms))
 
         return await self.tools.evaluator.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
 
@@ -89,6 +99,8 @@ class Session:
         self, cause: ev.Cause, message: str, cell: PlanCell, *ways_on: str, step: str = "", ran: Ran | None = None
     ) -> NoReturn:
         """Record the run's failure and end the cell. The gate then closes the run."""
+        if ran and isinstance(ran.error, Forbidden) and not self.run.current:
+            cause = ev.Cause.REFUSED
         printed = clip(ran.printed.tail) if ran else ""
         self.journal.record(ev.Failed(cause, message, cell.number, step, printed, ways_on))
         if ran and ran.error and not ran.said_no:

@@ -24,7 +24,7 @@ _INTERRUPTED = 130
 
 class ShellFailed(Exception):
     def __init__(self, command: str, status: int) -> None:
-        super().__init__(f"exit status {status}: {clip(command.strip(), 400)}")
+        super().__init__(f"exit status {status}: {command.strip()}")
         self.status = status
 
     @property
@@ -40,12 +40,13 @@ class ShellContext:
     namespace: dict[str, Any]
     ok_exit: Sequence[int] = (0,)
     on_exit: Callable[[str, int, int], None] = lambda _command, _status, _ms: None
-    statuses: list[int] = field(default_factory=list)
+    ran: int = 0
+    captured: int = 0  # How many of those ran for their output.
 
 
 class Shell:
-    def __init__(self, ipython: Any, drain: Callable[[], None]) -> None:
-        self._ipython, self._drain = ipython, drain
+    def __init__(self, ipython: Any, drain: Callable[[], None], judge: Callable[[str, dict[str, str]], None]) -> None:
+        self._ipython, self._drain, self._judge = ipython, drain, judge
         self.context: ShellContext | None = None
         ipython.system = self.system
         ipython.getoutput = self.getoutput
@@ -113,13 +114,15 @@ class Shell:
     ) -> processes.Finished:
         context, start, status = self._context, time.monotonic(), _INTERRUPTED
         variables = exported(written, names)
+        self._judge(script, variables | {str(position): word for position, word in enumerate(arguments, 1)})
         try:
             done = processes.run(script, variables, arguments, **keep)
             status = done.status
         finally:
             self._drain()
             context.on_exit(script, status, int((time.monotonic() - start) * 1000))
-        context.statuses.append(status)
+        context.ran += 1
+        context.captured += keep.get("keep_stdout", False)
         context.namespace["_exit_code"] = status
         if status not in context.ok_exit:
             raise ShellFailed(script, status)

@@ -97,17 +97,32 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     after = await probes.snapshots(session)
     if proving:
         session.stop_if_interrupted(proving)
-    run, load = session.run, session.tools.home.tree
+    run, load = session.run, session.tools.home.vault.shown
     state = run.steps[step.id]
     baseline = outcome.first_baseline(run, step.id) or state.baseline
     changes = readings.between(state.baseline if run.undoes else baseline, after, load)
+    caveat = ""
     if run.undoes:
         undone = outcome.progress(run)[step.id]
         violations = readings.rollback_violations(undone, state.outline.footprint, state.baseline, after, load)
+        if proving and not (violations or changes or readings.between(baseline, undone.after or after, load)):
+            violations, caveat = await _unseen_rollback(session, step)
     else:
         violations = readings.footprint_violations(changes, state.outline.footprint)
     blind = [f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile]
-    measured = ev.Measured(step.id, after, describe(changes), violations or (() if run.undoes else tuple(blind)))
+    measured = ev.Measured(step.id, after, describe(changes), violations or (() if run.undoes else tuple(blind)), caveat)
     if not session.tools.interrupts.pending:
         session.journal.record(measured)
     return measured
+
+
+async def _unseen_rollback(session: Session, step: Step) -> tuple[tuple[str, ...], str]:
+    """No snapshot saw the step's change. A verification that failed before the step can still tell."""
+    proved = False
+    for cell in session.plan.steps[step.id].verifies:
+        if cell.header.before == "fails":
+            result, _ = await probes.check(session, cell, aside=True)
+            if result.passed:
+                return (f"  The verification in cell {cell.number} still passes, so the step is in effect.",), ""
+            proved |= not result.crashed
+    return (), "" if proved else "No snapshot saw this step change anything, so nothing proves that it is undone."

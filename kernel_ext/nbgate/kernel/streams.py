@@ -5,6 +5,7 @@ import re
 
 from nbgate.core.canonical import well_formed
 from nbgate.core.limits import LIMITS
+from nbgate.core.masking import Masker
 
 _CONTROL = re.compile(r"[\r\x08]")
 _LONGEST_HELD = 64 * 1024
@@ -45,6 +46,23 @@ class Terminal:
         # What was sent cannot be taken back, so the line's last state goes below it.
         below, self._mid_line = bool(redrawn and self._mid_line), False
         return "\n" * below + ("".join(kept) if "\b" in last else last)
+
+
+class Filter:
+    """One stream's way out: redrawn lines are resolved, and secrets masked, also across writes."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._terminal, self._masker, self._held = Terminal(), masker, ""
+
+    def feed(self, text: str) -> str:
+        text = self._held + self._terminal.feed(text)
+        safe = self._masker.safe_length(text)
+        self._held = text[safe:]
+        return self._masker.mask(text[:safe])
+
+    def flush(self) -> str:
+        text, self._held = self._held + self._terminal.flush(), ""
+        return self._masker.mask(text)
 
 
 class Transcript:

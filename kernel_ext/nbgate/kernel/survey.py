@@ -59,11 +59,10 @@ async def survey(session: Session, step: Step, *, again: bool) -> Survey:
                 stop(f"The preview in cell {cell.number} failed: {probed.reading.text}", probed)
             session.previews[cell.number] = probed.reading
     session.stop_if_interrupted(step.cell)
-    inputs = session.tools.inputs
     return Survey(
         tuple(snapshots),
         tuple(session.previews[cell.number] for cell in step.previews),
-        tuple(inputs.read(inputs.reach(step.cell.body).reads)),
+        tuple(session.tools.inputs.of(step.cell)),
         tuple(results),
     )
 
@@ -76,5 +75,5 @@ class _Baseline(dict[str, object]):
 def set_baseline(session: Session, snapshots: tuple[Reading, ...]) -> None:
     """From the ledger each time, so that a cell which changes `baseline` changes only its own copy."""
     home = session.tools.home
-    stored = {one.name: values.decode(home.tree(one.blob)) for one in snapshots if one.blob}
+    stored = {one.name: values.decode(home.vault.exact(one.blob)) for one in snapshots if one.blob}
     session.tools.evaluator.namespace["baseline"] = _Baseline(stored)

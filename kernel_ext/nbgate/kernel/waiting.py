@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from nbgate.core.events import Verdict
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.showing import count
-from nbgate.kernel.session import Session, Tools
+from nbgate.kernel.session import Session, Tools, Waiting
 from nbgate.runs import requests
-from nbgate.views.outputs import card_output
+from nbgate.views.outputs import card_output, error_output
 from nbgate.views.request import request_card
 from nbgate_widgets.card import Card, Text, Tone
 from nbgate_widgets.text import to_text
@@ -107,3 +107,9 @@ async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -
             else:
                 panel.show(request_card(grant, ledger.now(), folded=True))
     return woken[0], display_id
+
+
+def still_open(session: Session, grant: Grant, what: str) -> Waiting:
+    again = "Run this cell again to decide here." if session.attended else "Then run this again."
+    message = f"{what} did not run: its request is still open. To approve it: nbgate approve {grant.id}\n{again}"
+    return Waiting(error_output("AwaitingApproval", message))

@@ -131,8 +131,15 @@ class Ledger(ABC):
         """The last run of the chain that started a step, or ""."""
         return str(self._one("SELECT head FROM runs WHERE id = ?", root) or "")
 
-    def add_request(self, request: str, key: str, expires: datetime) -> None:
-        self._sql("INSERT INTO requests (id, key, open_until) VALUES (?, ?, ?)", request, key, expires.timestamp())
+    def add_request(self, request: str, key: str, runbook: str, expires: datetime) -> None:
+        self._sql(
+            "INSERT INTO requests (id, key, runbook, open_until) VALUES (?, ?, ?, ?)",
+            *(request, key, runbook, expires.timestamp()),
+        )
+
+    def recent_requests(self, runbook: str, most: int) -> list[str]:
+        rows = self._sql("SELECT id FROM requests WHERE runbook = ? ORDER BY n DESC LIMIT ?", runbook, most)
+        return [request for (request,) in rows]
 
     def close_request(self, request: str) -> None:
         self._sql("UPDATE requests SET open_until = 0 WHERE id = ?", request)

@@ -13,6 +13,8 @@ from nbgate.core import values
 from nbgate.core.canonical import digest
 from nbgate.core.errors import LedgerError
 from nbgate.core.notebook import Notebook, Output, parse_notebook, to_document
+from nbgate.core.masking import Masker
+from nbgate.runs.vault import Vault
 from nbgate.files import write_atomically
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.sqlite import SqliteLedger
@@ -32,6 +34,8 @@ class Home:
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         self.path = Path(path or os.environ.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
         self.key_path = self.path / "runner_key"
+        self.masker = Masker()  # Empty outside a kernel, which alone ever holds a secret.
+        self.vault = Vault(lambda: self.ledger, lambda: self.key.private_bytes_raw(), self.masker)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -62,31 +66,18 @@ class Home:
     def copy_path(self, run: str, runbook: str) -> Path:
         return self.path / "runs" / run / f"{runbook}.ipynb"
 
-    def put(self, data: bytes) -> str:
-        name = digest(data)
-        self.ledger.put(name, data)
-        return name
-
-    def get(self, name: str) -> bytes:
-        data = self.ledger.get(name)
-        if digest(data) != name:
-            raise LedgerError(f"The ledger's value {name} is damaged. Restore the ledger from a backup.")
-        return data
-
-    def put_tree(self, tree: values.Tree) -> str:
-        return self.put(values.dump(tree))
-
-    def tree(self, name: str) -> values.Tree:
-        return values.load(self.get(name))
+    def scratch_path(self, root: str) -> Path:
+        """Linked runs share it, so that a rollback finds what a step put there."""
+        return self.path.resolve() / "runs" / root / "scratch"
 
     def put_notebook(self, notebook: Notebook) -> str:
-        return self.put(json.dumps(to_document(notebook)).encode())
+        return self.vault.put(json.dumps(to_document(notebook)).encode())
 
     def notebook(self, name: str) -> Notebook:
-        return parse_notebook(json.loads(self.get(name)))
+        return parse_notebook(json.loads(self.vault.get(name)))
 
     def put_outputs(self, outputs: list[Output]) -> str:
-        return self.put(json.dumps({"version": _OUTPUTS_FORMAT, "outputs": outputs}).encode()) if outputs else ""
+        return self.vault.put(json.dumps({"version": _OUTPUTS_FORMAT, "outputs": outputs}).encode()) if outputs else ""
 
     def outputs(self, name: str) -> list[Output]:
-        return list(json.loads(self.get(name))["outputs"]) if name else []
+        return list(json.loads(self.vault.get(name))["outputs"]) if name else []

@@ -68,7 +68,7 @@ class _Journal(ABC, Generic[State]):
             ledger.on_rollback(self._forget)
             for event in events:
                 now = ledger.now()
-                line = self.chain.line_for(event, max(now, self._last_at or now))
+                line = self.chain.line_for(self.home.masker.mask_record(event), max(now, self._last_at or now))
                 self._take(line)
                 ledger.append(self.id, self.chain.length - 1, line)
 

@@ -99,18 +99,25 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
     ledger = journal.home.ledger
     with ledger.transaction():
         journal.sync()
-        grant = journal.meet(reserved.request)
         run = journal.state
         if not run.started:
             require_locks(journal, reserved.locks)
             ledger.take_locks(reserved.locks, run.root)
             ledger.set_head(run.root, run.id)
-        if grant.claimed_by != run.id:
+        if journal.meet(reserved.request).claimed_by == run.id:
+            journal.record(reserved)
+        else:
             require_locks(journal, ())
-            journal.request(grant.id).record(ev.Claimed(grant.id, run.id))
-            journal.meet(grant.id)
             leases.take(ledger, run.id)
-        journal.record(reserved)
+            claim(journal, reserved.request, reserved)
+
+
+def claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Deviated) -> None:
+    """Make the grant this run's, for good. Raises Refused."""
+    with journal.home.ledger.transaction():
+        journal.request(request_id).record(ev.Claimed(request_id, journal.id))
+        journal.meet(request_id)
+        journal.record(first_use)
 
 
 def stop(journal: RunJournal) -> None:

@@ -16,6 +16,7 @@ from nbgate.core.plan import Plan
 from nbgate.core.program import Program
 from nbgate.core.records import Brief, Kind, Reading, RunKind
 from nbgate.core.showing import show
+from nbgate.preflight import find_policy
 from nbgate.runs import lifecycle
 from nbgate.runs.home import Home, user
 from nbgate.runs.sealing import stored_plan
@@ -47,16 +48,20 @@ def fresh(
     parameters_source: str = "",
     injected: str = "",
 ) -> Opened:
-    contract = plan.contract
+    contract, policy = plan.contract, find_policy(path)
     trees = {name: values.encode(value) for name, value in bound.items()}
     parameters = tuple(
-        Reading(Kind.PARAMETER, name, values.tree_digest(tree), show(tree), home.put_tree(tree))
+        Reading(Kind.PARAMETER, name, values.tree_digest(tree), show(tree), home.vault.put_tree(tree))
         for name, tree in trees.items()
     )
     brief = Brief(
         RunKind.RUN,
         *(contract.id, contract.title, contract.outcome, contract.risk, plan.fingerprint, parameters),
         *(contract.systems, contract.constraints, contract.non_goals, contract.sources),
+        policy=policy.digest,
+        secrets=tuple(f"{name}, from {one.kind} {one.reference}" for name, one in contract.secrets.items()),
+        overrides=tuple(f"{cell.label}: {cell.header.read_only}" for cell in plan.cells if cell.header.read_only),
+        authority=tuple(f"{key}: {', '.join(given)}" for key, given in vars(contract.authority).items() if given),
     )
     saved = {name: one.default for name, one in plan.parameters.items()} | plan.injected
     arguments = [word for name, value in bound.items() if value != saved[name] for word in _argument(name, value)]
@@ -66,6 +71,7 @@ def fresh(
         brief,
         path=str(path.absolute()),
         folder=str(folder),
+        policy=policy.text,
         arguments=tuple(arguments),
         parameters_source=parameters_source,
         injected_source=injected,
@@ -84,12 +90,13 @@ def rollback(home: Home, prefix: str, only: str = "", folder: Path | None = None
     lifecycle.require_idle(home, head)
     chain = outcome.progress(head)
     undo = program.backward(stored_plan(home, head), chain, head.root, only)
-    bound = {one.name: values.decode(home.tree(one.blob)) for one in head.brief.parameters}
-    original = Path(head.opened.folder)
+    bound = {one.name: values.decode(home.vault.exact(one.blob)) for one in head.brief.parameters}
+    original, policy = Path(head.opened.folder), find_policy(Path(head.opened.path))
     return _opened(
         home,
         undo,
-        msgspec.structs.replace(head.brief, kind=RunKind.ROLLBACK, parent=head.id),
+        msgspec.structs.replace(head.brief, kind=RunKind.ROLLBACK, parent=head.id, policy=policy.digest),
+        policy=policy.text,
         path=head.opened.path,
         folder=str(folder or (original if original.is_dir() else Path.cwd())),
         injected_source=injected_source(bound) if bound else "",

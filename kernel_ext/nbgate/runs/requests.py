@@ -19,7 +19,7 @@ def pending(home: Home) -> list[Grant]:
 def file(journal: RunJournal, request: Request) -> Grant:
     home = journal.home
     with home.ledger.transaction():
-        home.ledger.add_request(request.id, request.key, request.expires)
+        home.ledger.add_request(request.id, request.key, request.brief.runbook, request.expires)
         RequestJournal(home, request.id).record(Requested(request))
         return journal.meet(request.id)
 

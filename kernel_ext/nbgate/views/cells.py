@@ -2,7 +2,7 @@
 
 from nbgate.core.grants import Grant
 from nbgate.core.headers import Role
-from nbgate.core.machine import Run, StepState
+from nbgate.core.machine import Deviation, Run, StepState
 from nbgate.core.records import Reading, Result, StepStatus
 from nbgate.core.showing import count
 from nbgate.core.times import show_duration, show_moment
@@ -51,9 +51,22 @@ def measured_card(run: Run, step: StepState) -> Card:
     diff = step.measured.diff if step.measured else ()
     changed: Block = Diff(diff) if diff else Text("No snapshot changed.")
     rows = facts(("Expected", step.outline.expect), ("Changed", changed))
+    if step.measured and step.measured.caveat:
+        return Card("NOT PROVED", f"The rollback of step {step.id} ran", Tone.WARN, (Text(step.measured.caveat),))
     if step.status is not StepStatus.VERIFIED:
         return Card(step.status.upper(), f"Step {step.id}", Tone.BAD, (rows,))
     if run.undoes:
         return Card("ROLLED BACK", f"Step {step.id}: the footprint equals its baseline again", Tone.GOOD, (rows,))
     within = "within its footprint" if step.outline.footprint else "with no footprint declared"
     return Card("VERIFIED", f"Step {step.id}, {within}", Tone.GOOD, (rows,))
+
+
+def deviation_card(deviation: Deviation) -> Card:
+    settled = deviation.settled
+    rows = facts(
+        ("Ran", Code(deviation.grant.request.steps[0].code.source.strip())),
+        ("Approved by", parts.approver(deviation.grant)),
+        ("Error", settled.message if settled else "It was never settled, so its outcome is unknown."),
+        ("Changed", (Diff(settled.diff) if settled.diff else "No snapshot changed.") if settled else None),
+    )
+    return Card("DEVIATION", "A change outside the plan, not verified", Tone.WARN, (rows,))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nbgate.core.grants import Grant
-from nbgate.core.records import Brief, Reading, RunKind, StepStatus
+from nbgate.core.records import Brief, Kind, Reading, RunKind, StepStatus
 from nbgate.core.times import show_moment
 from nbgate_widgets.card import Block, Code, Text, Tone
 
@@ -26,6 +26,8 @@ def risk(brief: Brief) -> Text:
 
 
 def reading(one: Reading) -> str:
+    if one.unreadable and one.volatile and one.kind is Kind.FILE:
+        return f"{one.name}: not there yet, so the grant does not bind it"
     if one.unreadable:
         return f"{one.name}: cannot be read: {one.text}"
     name = f"{one.name} (volatile, not compared)" if one.volatile else one.name
@@ -48,6 +50,9 @@ def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
         ("Non-goals", "\n".join(brief.non_goals)),
         ("Sources", "\n".join(brief.sources)),
         ("Parameters", readings(brief.parameters)),
+        ("Secrets", "\n".join(brief.secrets)),
+        ("Authority", "\n".join(brief.authority)),
+        ("Said to be read-only", Text("\n".join(brief.overrides), Tone.WARN) if brief.overrides else None),
     ]
 
 

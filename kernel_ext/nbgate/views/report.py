@@ -5,6 +5,7 @@ from nbgate.core.machine import Run, StepState
 from nbgate.core.records import Route, StepStatus
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import parts
+from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
 _TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
@@ -38,8 +39,10 @@ def closing_card(run: Run) -> Card:
         ("Run", f"{run.id}, by {run.opened.operator}, stopped at {show_moment(run.stopped_at or run.last_at)}"),
         ("Notes", "\n".join(f"{note.by}: {note.text}" for note in run.notes)),
     )
+    doubts = any(step.measured and step.measured.caveat for step in run.started)
     study = [_study(run, step) for step in run.started]
-    details = [Section("What each step changed", tuple(study), folded=run.route is Route.DONE)] if study else []
+    details = [Section("What each step changed", tuple(study), folded=run.route is Route.DONE and not doubts)] if study else []
+    details += [Section("Deviation", deviation_card(one).blocks, Tone.WARN) for one in run.deviations.values()]
     return Card(run.route, _headline(run), _TONES.get(run.route, Tone.WARN), (summary, *_steps(run), *details))
 
 
@@ -93,5 +96,6 @@ def _study(run: Run, step: StepState) -> Block:
         ("Expected", step.outline.expect),
         ("Changed", changed),
         ("Not restored" if run.undoes else "Not allowed", violations),
+        ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
         ("Verification", "\n".join(proofs)),
     )

@@ -33,6 +33,8 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
 
 def scope(request: Request) -> str:
     first, last = request.steps[0], request.steps[-1]
+    if request.deviation:
+        return "a change outside the plan"
     if first is last:
         return f"step {first.number} of {request.total_steps}, {first.id}"
     return f"steps {first.number} to {last.number} of {request.total_steps}, as one set"
@@ -92,6 +94,8 @@ def _step(step: Proposal, request: Request) -> Section:
             previews.append(Text("Cannot run yet; it runs before its step.", Tone.WARN))
         elif preview.volatile:
             previews.append(Text("Volatile: recorded, not compared."))
+        elif step is not request.steps[0]:
+            previews.append(Text("As of now. It must hold when the set starts; earlier steps may change it."))
         previews.append(Code(preview.text.rstrip() or "(no output)"))
     footprint: Block = Code(", ".join(step.footprint))
     if not step.footprint:
@@ -106,13 +110,17 @@ def _step(step: Proposal, request: Request) -> Section:
         ("Calls", calls),
         ("Shell lines", shell),
         ("Reads", Code("\n".join(reads)) if reads else None),
+        ("Files", parts.readings(one for one in step.readings if one.kind is Kind.FILE)),
         ("Expects", step.expect),
         ("Preview", previews),
         ("Checks", [_check(check, results.get(check.cell)) for check in step.checks]),
-        ("Footprint", footprint),
+        ("Footprint", None if request.deviation else footprint),
         ("Verification", "The footprint equals its baseline, and nothing else moved." if undoing else verifies),
         ("Rollback", way_back),
+        ("Take care", [Text(warning, Tone.WARN) for warning in step.warnings]),
     )
+    if request.deviation:
+        return Section("The cell", (rows,))
     verb = "Undo step" if undoing else "Step"
     return Section(f"{verb} {step.number} of {request.total_steps}: {step.id} (cell {step.code.cell})", (rows,))
 

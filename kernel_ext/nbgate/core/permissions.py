@@ -1,0 +1,64 @@
+"""Which cell may do what. Lint applies this to the source, and the kernel to what really starts."""
+
+import fnmatch
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from nbgate.core.contract import Authority
+from nbgate.core.headers import CHANGING, Header, Role
+from nbgate.core.tiers import UNKNOWN_WORD, Tier, Verdict
+
+_NO_HEADER = (Role.SETUP, Role.LOAD, Role.PARAMETERS)
+
+
+@dataclass(frozen=True)
+class Permissions:
+    header: Header
+    authority: Authority = field(default_factory=Authority)
+    is_free: Callable[[str], bool] = lambda _: False  # Whether anyone may write this path.
+    absolute: Callable[[str], str] = str  # Spells a path, or a protected pattern, in one way.
+
+    def changes(self, verdict: Verdict) -> bool:
+        excused = verdict.only_writes and all(map(self.is_free, verdict.writes))
+        return verdict.tier is Tier.DENIED or (verdict.tier is Tier.T3 and not excused)
+
+    def objection(self, verdict: Verdict) -> str:
+        """Why this cell may not do that, and the fix. "" if it may."""
+        header, what = self.header, f"`{verdict.text.replace(UNKNOWN_WORD, '…')}`"
+        if verdict.tier is Tier.DENIED:
+            return f"{what} is denied by the rule {verdict.rule}: {verdict.why}. No approval allows it."
+        for path in verdict.writes:
+            if pattern := self._protecting(path):
+                return f"{what} writes {path}, and the contract protects {pattern}. Leave it alone."
+        if header.role in CHANGING:
+            if verdict.git and verdict.git not in self.authority.git_verbs:
+                return (
+                    f"{what} needs the Git authority `{verdict.git}`, which the contract does not give. "
+                    f"Add it under `authority: {{git: [...]}}`."
+                )
+            return ""
+        if header.read_only:
+            return ""
+        if self.changes(verdict):
+            marked = "%%observe --read-only REASON" if header.role in _NO_HEADER else "--read-only REASON"
+            return (
+                f"{what} changes something ({verdict.why}), and this cell is read-only. "
+                f"Put it in a %%step; or, if that is a false alarm, use {marked}."
+            )
+        if verdict.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
+            return (
+                f"nbgate cannot tell whether {what} changes something ({verdict.why}). "
+                "Start the cell with %%observe if it only reads, or with %%step ID if not."
+            )
+        return ""
+
+    def _protecting(self, path: str) -> str:
+        """The pattern that covers this path, or something inside it."""
+        if UNKNOWN_WORD in path:
+            return ""
+        written = self.absolute(path).rstrip("/")
+        for pattern in self.authority.protected_paths:
+            spelt = self.absolute(pattern).rstrip("/")
+            if any(fnmatch.fnmatchcase(written, one) for one in (spelt, f"{spelt}/*")) or fnmatch.fnmatchcase(spelt, written):
+                return pattern
+        return ""
