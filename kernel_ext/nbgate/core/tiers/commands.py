@@ -1,0 +1,91 @@
+"""The rules applied to the words of one simple command. The first rule that matches decides."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nbgate.core.tiers.calls import Call, Input, Nested
+from nbgate.core.tiers.readers import READERS
+from nbgate.core.tiers.rules import Rule, Rules, read_arguments
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined
+
+_WHY = {Tier.T0: "only reads", Tier.T1: "validates locally", Tier.T2: "is a dry run", Tier.T3: "makes a change"}
+_WHY |= {Tier.UNKNOWN: "may change something", Tier.DENIED: "is denied"}
+_INSTALLED = re.compile(r"([/~].*/|/|(.*/)?\.?venv/)s?bin/[^/]+|.*node_modules/\.bin/[^/]+")
+
+
+def classify_words(
+    words: Sequence[str], rules: Rules, folder: str, stdin: Input | None, nested: Nested
+) -> list[Verdict]:
+    if not words:
+        return []
+    path, program = words[0], words[0].rpartition("/")[2]
+    if UNKNOWN_WORD in program:
+        return [Verdict(Tier.UNKNOWN, why="the program is not known yet", program=program)]
+    own_file = "/" in path and not _INSTALLED.fullmatch(path)
+    builtin = rules.of(program)
+    policy = [rule for rule in rules.policy if {program, path, path.removeprefix("./")} & set(rule.program)]
+    found = _apply(program, words[1:], builtin, builtin, folder, stdin, nested)
+    if own_file and not path.startswith("/") and all(one.tier < Tier.T3 for one in found):
+        found = []  # `./test` is the runbook's own file, whatever it is called.
+    if policy and not any(one.rule and one.rule not in rules.lifted for one in found):
+        found = _apply(program, words[1:], policy, [*policy, *builtin], folder, stdin, nested) or found
+    if not found and not own_file and list(words[1:]) in (["--help"], ["--version"]):
+        found = [Verdict(Tier.T0, why=f"{program} only describes itself", program=program)]
+    if not found:
+        verb = read_arguments(words[1:], builtin).operands[:2] if builtin and not own_file else []
+        why = f"no rule covers {' '.join([program, *verb]).replace(UNKNOWN_WORD, '...')}"
+        found = [Verdict(Tier.UNKNOWN, why=why, program=program)]
+    if own_file or ("/" in path and not builtin and path.endswith((".sh", ".py"))):
+        found[0] = replace(found[0], scripts=(joined(folder, path), *found[0].scripts))
+    return [rules.settle(one) for one in found]
+
+
+def _apply(
+    program: str,
+    words: Sequence[str],
+    rules: Sequence[Rule],
+    syntax: Sequence[Rule],
+    folder: str,
+    stdin: Input | None,
+    nested: Nested,
+) -> list[Verdict]:
+    arguments = read_arguments(words, syntax)
+    for target in arguments.values(*(flag for rule in syntax for flag in rule.chdir)):
+        folder = joined(folder, target)
+    alone = len(words) == 1 and arguments.has("--version", "-version", "-help")
+    if rules and (alone or (arguments.has("--help") and not arguments.rest)):
+        return [Verdict(Tier.T0, why=f"{program} only describes itself", program=program)]
+    for rule in rules:
+        if (rule.tier is not None or rule.reader) and (verb := rule.match(arguments, folder)) is not None:
+            call = Call(program, words, arguments, rule, verb, folder, stdin, nested)
+            found = _read(call) if rule.reader else [_judge(call)]
+            found[0] = found[0].writing(joined(folder, path) for path in call.places(rule.writes))
+            return found
+    return []
+
+
+def _read(call: Call) -> list[Verdict]:
+    if call.rule.remote:
+        found = READERS[call.rule.reader](replace(call, folder="")) or [call.reads()]
+        found = [one.elsewhere() for one in found]
+        if call.stdin and call.stdin.file and found[0].tier >= Tier.UNKNOWN:
+            found.append(replace(call.reads(), scripts=(call.stdin.file,)))  # The file is read on this side.
+    else:
+        found = READERS[call.rule.reader](call) or [call.reads()]
+    if call.rule.privileged:
+        found = [replace(one, local=False, only_writes=False) for one in found]
+    return found if call.rule.tier is None else [_judge(call), *found]
+
+
+def _judge(call: Call) -> Verdict:
+    rule, verb = call.rule, call.arguments.operands[: call.verb]
+    tier = Tier.UNKNOWN if rule.tier is None else rule.tier
+    if tier == Tier.T3 and verb and UNKNOWN_WORD in verb[-1]:
+        return call.verdict(Tier.UNKNOWN, "has a verb that is not known yet")
+    scripts = call.places(rule.scripts)
+    verdict = call.verdict(tier, " ".join([*verb, rule.why or _WHY[tier]]).replace(UNKNOWN_WORD, "..."), scripts)
+    if "-" in scripts and call.stdin and call.stdin.file:
+        verdict = replace(verdict, scripts=(*verdict.scripts, call.stdin.file))
+    git = verb[0] if call.program == "git" and verb and tier >= Tier.T3 else ""
+    return replace(verdict, rule=rule.name, git=git, local=rule.local)

@@ -1,0 +1,176 @@
+"""Python calls that change something, known by their look. A call that looks like nothing gives no verdict."""
+
+import ast
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+
+from nbgate.core.tiers import python_names as known
+from nbgate.core.tiers.python_values import Scope, argument
+from nbgate.core.tiers.readers import is_search
+from nbgate.core.tiers.rules import Rules
+from nbgate.core.tiers.shell import classify_argv, classify_shell
+from nbgate.core.tiers.sql import classify_sql
+from nbgate.core.tiers.verdicts import Tier, Verdict
+
+
+def classify_python(
+    tree: ast.AST, rules: Rules, names: Mapping[str, object] = MappingProxyType({}), *, definitions: bool = False
+) -> list[Verdict]:
+    """`names` are known variables, and `definitions` also reads what is only defined. Never raises."""
+    reader = _Reader(rules, Scope.of(names), definitions)
+    try:
+        reader.visit(tree)
+    except RecursionError:
+        reader.found.append(Verdict(Tier.UNKNOWN, why="the code is nested too deeply to follow"))
+    return reader.found
+
+
+class _Reader:
+    def __init__(self, rules: Rules, scope: Scope, definitions: bool) -> None:
+        self.rules, self.scope, self.definitions = rules, scope, definitions
+        self.found: list[Verdict] = []
+
+    def visit(self, node: ast.AST) -> None:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
+            if self.definitions:
+                outer, self.scope = self.scope, self.scope.copy()
+                self._children(node)
+                self.scope = outer
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr) and node.value:
+            self.visit(node.value)
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                self._bind(target, node.value)
+        elif isinstance(node, ast.withitem) and node.optional_vars:
+            self.visit(node.context_expr)
+            self._bind(node.optional_vars, node.context_expr)
+        elif isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp):
+            for child in sorted(ast.iter_child_nodes(node), key=lambda each: not isinstance(each, ast.comprehension)):
+                self.visit(child)
+        elif isinstance(node, ast.If):
+            before = dict(self.scope.values)
+            self._children(node)
+            self.scope.values = {k: v for k, v in self.scope.values.items() if before.get(k, v) == v}
+        else:
+            self._children(node)
+            self.scope.notice(node)
+            if isinstance(node, ast.Call) and (found := self._call(node)):
+                text = ast.unparse(node)
+                self.found += [self.rules.settle(replace(one, text=text)) for one in found]
+
+    def _children(self, node: ast.AST) -> None:
+        for child in ast.iter_child_nodes(node):
+            self.visit(child)
+
+    def _bind(self, target: ast.expr, value: ast.expr) -> None:
+        if isinstance(target, ast.Name):
+            self.scope.assign(target.id, value)
+        else:
+            self.visit(target)
+
+    def _call(self, call: ast.Call) -> list[Verdict]:
+        name = self.scope.origin(call.func)
+        method = name.rpartition(".")[2]
+        if "get_ipython." in name:
+            return []
+        if name in known.PROCESSES:
+            return self._process(call, name)
+        if name in known.SIGNALS:
+            probe = len(call.args) == 2 and self.scope.text(call.args[1]) == "0"
+            return [] if probe else [Verdict(Tier.T3, why=f"{name} signals a process", program=name, local=True)]
+        if (paths := self._written(call, name, method)) is not None:
+            verdict = Verdict(Tier.T0, program=method).writing(map(self.scope.text, paths))
+            return self._removal(name, verdict) if verdict.writes else []
+        if method in known.SQL_METHODS and (code := argument(call, 0, "sql", "query", "statement", "operation")):
+            verdict = classify_sql(self.scope.text(code), method)
+            if verdict.tier >= Tier.T3:
+                return [] if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")) else [verdict]
+        if why := self._service(call, name, method):
+            rule = known.DENIED.get(method, "")
+            return [Verdict(Tier.DENIED if rule else Tier.T3, why=why, program=method, rule=rule)]
+        if known.HELPERS.fullmatch(method) and (code := argument(call, 0, "cmd", "command")):
+            found = [one for one in self._command(code) if one.tier >= Tier.T3]
+            if all(one.program == "" for one in found):  # A lone `>` is as likely a comparison as a redirect.
+                return found if self.rules.of("".join(self.scope.text(code).split()[:1])) else []
+            return [one.elsewhere() for one in found] if re.search("ssh|remote|paramiko|fabric|exec_", name) else found
+        return []
+
+    def _process(self, call: ast.Call, name: str) -> list[Verdict]:
+        code = argument(call, 0, "args", "cmd", "command")
+        if code is None:
+            return []
+        if name.endswith("_exec"):
+            code = ast.List(call.args, ast.Load())
+        found = self._command(code)
+        if folder := argument(call, None, "cwd"):
+            found = [one.under(self.scope.text(folder)) for one in found]
+        return found
+
+    def _command(self, code: ast.expr) -> list[Verdict]:
+        words = self.scope.words(code)
+        return classify_shell(self.scope.text(code), self.rules) if words is None else classify_argv(words, self.rules)
+
+    def _removal(self, name: str, verdict: Verdict) -> list[Verdict]:
+        if name == "shutil.rmtree":
+            for one in classify_argv(["rm", "-r", "--", *verdict.writes], self.rules):
+                if one.rule:
+                    return [one]
+        return [verdict]
+
+    def _written(self, call: ast.Call, name: str, method: str) -> list[ast.expr] | None:
+        """The paths that the call writes, or None if it is no file operation."""
+        owner = call.func.value if isinstance(call.func, ast.Attribute) else None
+        on_path = name.startswith("pathlib.")
+        if name in known.OPENERS or (owner and method == "open"):
+            function = name in known.OPENERS
+            mode = argument(call, int(function), "mode")
+            path = argument(call, 0, "file", "filename", "name") if function else owner
+            writing = mode and re.fullmatch(r"[bt]?([wax]|r[bt]?\+)[bt+]*([:|]\w*)?", self.scope.text(mode))
+            return [path] if writing and path and "io.BytesIO" not in self.scope.origin(path) else []
+        if name in known.FILE_FUNCTIONS:
+            found = (
+                argument(call, i, *(("dst",) if i else ("path", "name", "src", "file")))
+                for i in known.FILE_FUNCTIONS[name]
+            )
+            return [path for path in found if path]
+        if owner and (method in known.PATH_METHODS or (on_path and method == "chmod")):
+            return None if "sftp" in name else [owner]
+        if owner and on_path and method in ("rename", "replace") and len(call.args) == 1:
+            return [owner, call.args[0]]
+        if method in known.EXPORTS:
+            path = argument(call, 0, "path", "path_or_buf", "buf", "fname", "excel_writer")
+            if path and "://" in self.scope.text(path):
+                return None
+            stream = path is None or self.scope.origin(path).startswith(
+                ("io.", "sys.std", "open", "pandas.ExcelWriter")
+            )
+            return [] if stream or path is None or (isinstance(path, ast.Constant) and path.value is None) else [path]
+        return None
+
+    def _service(self, call: ast.Call, name: str, method: str) -> str:
+        """Why the call changes a service, or "" if it does not look so."""
+        owner = name.rpartition(".")[0]
+        first = self.scope.text(url) if (url := argument(call, 0, "url", "method")) else ""
+        if known.HTTP.match(name) or first.startswith(("http://", "https://")) or known.HTTP_OWNERS.search(owner):
+            verb = method.upper()
+            if method in ("request", "stream"):
+                verb = first.upper()
+            elif method in ("Request", "urlopen"):
+                given, data = argument(call, None, "method"), argument(call, 1, "data")
+                sends = data and not (isinstance(data, ast.Constant) and data.value is None)
+                verb = self.scope.text(given).upper() if given else "POST" if sends else "GET"
+            if verb in ("POST", "PUT", "PATCH", "DELETE"):
+                return "" if verb == "POST" and is_search(first) else f"it sends a {verb} request"
+        if not owner or known.LOCAL_LIBRARIES.match(name):
+            return ""
+        dry = argument(call, None, "DryRun", "dry_run")
+        if (dry and self.scope.text(dry) in ("True", "All")) or known.IN_MEMORY in self._connection(call):
+            return ""
+        by_owner = any(library.search(owner) and verbs.fullmatch(method) for library, verbs in known.SDKS)
+        by_name = method in known.EXPORTS or known.SDK_METHODS.fullmatch(method)
+        return f"{method} changes a service" if by_owner or by_name else ""
+
+    def _connection(self, call: ast.Call) -> str:
+        given = argument(call, 1, "con")
+        return self.scope.origin(given) if given else ""

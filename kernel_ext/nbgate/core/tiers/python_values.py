@@ -1,0 +1,144 @@
+"""What Python expressions stand for, as far as their text shows: strings, paths, word lists and origins."""
+
+import ast
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from types import ModuleType
+
+from nbgate.core.tiers.python_names import IN_MEMORY
+from nbgate.core.tiers.verdicts import TEMPORARY, UNKNOWN_WORD, joined
+
+_LONGEST = 100_000
+_SAME_TEXT = {"str", "fspath", "text", "SQL", "dedent", "quote", "expanduser", "abspath"}
+_OWN_TEXT = {"strip", "lstrip", "rstrip", "resolve", "absolute", "expanduser", "as_posix", "encode"}
+
+
+def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr | None:
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return next((keyword.value for keyword in call.keywords if keyword.arg in keywords), None)
+
+
+@dataclass
+class Scope:
+    values: dict[str, str | list[str]] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=lambda: {"Path": "pathlib.Path", "np": "numpy", "pd": "pandas"})
+
+    @classmethod
+    def of(cls, names: Mapping[str, object]) -> "Scope":
+        scope = cls()
+        for name, value in names.items():
+            if isinstance(value, str | PurePath):
+                scope.values[name] = str(value)
+                scope.origins[name] = "str" if isinstance(value, str) else "pathlib.Path"
+            elif isinstance(value, ModuleType):
+                scope.origins[name] = value.__name__
+        return scope
+
+    def copy(self) -> "Scope":
+        return Scope(dict(self.values), dict(self.origins))
+
+    def notice(self, node: ast.AST) -> None:
+        """Follow an import, or forget a name that is bound or extended in a way that is not followed."""
+        if isinstance(node, ast.Import):
+            self.origins |= {alias.asname: alias.name for alias in node.names if alias.asname}
+        elif isinstance(node, ast.ImportFrom):
+            self.origins |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            self.values.pop(node.id, None)
+        elif isinstance(node, ast.arg):
+            self.values.pop(node.arg, None)
+
+    def assign(self, name: str, value: ast.expr) -> None:
+        known, origin = self.words(value) or self.text(value), self.origin(value)
+        self.values[name] = known if len(known) < _LONGEST else UNKNOWN_WORD
+        self.origins[name] = f"{origin[:200]}.{name}" if isinstance(value, ast.Call) or not origin else origin
+
+    def origin(self, node: ast.expr) -> str:
+        """The dotted way to an object, without calls: `boto3.client("s3").put_object` is boto3.client.put_object."""
+        match node:
+            case ast.Name(name):
+                return self.origins.get(name, name)
+            case ast.Attribute(owner, name):
+                return f"{self.origin(owner)}.{name}"
+            case ast.Call(function, [ast.Constant(":memory:" | "sqlite://" | "sqlite:///:memory:"), *_]):
+                return f"{self.origin(function)}.{IN_MEMORY}"
+            case ast.Call(inner) | ast.Await(inner) | ast.BinOp(inner, ast.Div()):
+                return self.origin(inner)
+            case ast.Subscript(inner):
+                return f"{self.origin(inner)}.[]"
+            case ast.Dict() | ast.List() | ast.Set() | ast.DictComp() | ast.ListComp() | ast.SetComp():
+                return "list"
+            case ast.Constant() | ast.JoinedStr():
+                return "str"
+        return ""
+
+    def words(self, node: ast.expr) -> list[str] | None:
+        match node:
+            case ast.List(items) | ast.Tuple(items):
+                return [word for item in items for word in self.words(item) or [self.text(item)]]
+            case ast.Starred(inner):
+                return self.words(inner)
+            case ast.Name(name) if isinstance(value := self.values.get(name), list):
+                return value
+            case ast.BinOp(left, ast.Add(), right) if (start := self.words(left)) is not None:
+                return start + (self.words(right) or [UNKNOWN_WORD])
+            case ast.Call(ast.Attribute(owner, "split"), given):
+                try:
+                    return shlex.split(self.text(given[0])) if given else self.text(owner).split()
+                except ValueError:
+                    return None
+        return None
+
+    def text(self, node: ast.expr) -> str:
+        match node:
+            case ast.Constant(value):
+                return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)[:_LONGEST]
+            case ast.Name(name) if isinstance(known := self.values.get(name), str):
+                return known
+            case ast.JoinedStr(parts):
+                return "".join(map(self.text, parts))
+            case ast.FormattedValue(inner):
+                return self.text(inner)
+            case ast.BinOp(left, ast.Add(), right):
+                return self.text(left) + self.text(right)
+            case ast.BinOp(left, ast.Div(), right):
+                return joined(self.text(left), self.text(right))
+            case ast.BinOp(left, ast.Mod()):
+                return re.sub(r"%(\(\w+\))?[sdr]", UNKNOWN_WORD, self.text(left))
+            case ast.Attribute(ast.Name("sys"), "executable"):
+                return "python"
+            case ast.Attribute(ast.Name("os"), "devnull"):
+                return "/dev/null"
+            case ast.Attribute(owner, "name") if self.origin(owner).startswith("tempfile."):
+                return TEMPORARY
+            case ast.Attribute(owner, "parent"):
+                path = self.text(owner)
+                return path if path == UNKNOWN_WORD else str(PurePath(path).parent)
+            case ast.Call():
+                return self._result(node)
+        return UNKNOWN_WORD
+
+    def _result(self, call: ast.Call) -> str:
+        name = self.origin(call.func)
+        method = name.rpartition(".")[2]
+        if re.fullmatch(r"tempfile\.(mk[ds]temp|\w*Temporary\w+)", name):
+            return TEMPORARY
+        if name == "pathlib.Path.home":
+            return "~"
+        owner = call.func.value if isinstance(call.func, ast.Attribute) else None
+        if name in ("pathlib.Path", "os.path.join") or method == "joinpath":
+            path = self.text(owner) if owner and method == "joinpath" else ""
+            for part in call.args:
+                path = joined(path, self.text(part))
+            return path or "."
+        if method in _SAME_TEXT and call.args:
+            return self.text(call.args[0])
+        if owner and method == "format":
+            return re.sub(r"\{[^{}]*\}", UNKNOWN_WORD, self.text(owner))
+        if owner and method == "join" and call.args and (words := self.words(call.args[0])):
+            return self.text(owner).join(words)
+        return self.text(owner) if owner and method in _OWN_TEXT else UNKNOWN_WORD

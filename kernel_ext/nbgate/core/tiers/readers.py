@@ -1,0 +1,221 @@
+"""Programs whose arguments are another command or another language. A rule picks one with `reader`."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+
+from nbgate.core.tiers.calls import Call, Input
+from nbgate.core.tiers.sql import classify_sql
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined
+
+_SED_ADDRESS = r"(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*+"
+_SED_COMMAND = re.compile(
+    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?:\\.|(?!(?P=d))[^\\])*+(?P=d)){2}(?P<flags>[gpiImMe\d]*)"
+    r"|[wW]\s*(?P<file>[^\n]+)|(?P<run>e)|[aicrR#][^\n]*|[:btT][^;\n]*|.)",
+    re.DOTALL,
+)
+_AWK_TEXT = re.compile(r'"(?:\\.|[^"\\])*"|(?<=[~(,{&|!;])\s*/(?:\\.|[^/\\\n])+/|^\s*/(?:\\.|[^/\\\n])+/')
+_FIND_VALUED = re.compile(r"-(i?name|i?path|i?regex|i?wholename|printf|newer)")
+_ANSIBLE_READS = {"ping", "setup", "gather_facts", "stat", "slurp", "find", "debug", "assert", "getent", "wait_for"}
+_ANSIBLE_READS |= {"wait_for_connection", "win_ping"}
+_SEARCHES = re.compile(r"/_(m?search|count|mget|explain|validate/query|cluster/allocation/explain)([/?]|$)")
+
+
+def _argv(call: Call) -> list[Verdict]:
+    words = call.arguments.rest
+    while words and re.match(r"\w+=|-$", words[0]):
+        words = words[1:]
+    if not words:
+        return _shell_input(call) if call.arguments.has("-s", "-i") and call.stdin else [call.reads()]
+    return call.nested.argv(words, call.folder, call.stdin)
+
+
+def _line(call: Call) -> list[Verdict]:
+    if not call.arguments.rest:
+        return _shell_input(call)
+    return call.nested.script(" ".join(call.arguments.rest), call.folder, call.stdin)
+
+
+def _xargs(call: Call) -> list[Verdict]:
+    words = call.arguments.rest or ["echo"]
+    marks = call.arguments.values("-I", "--replace") or (["{}"] if call.arguments.has("-i", "--replace") else [])
+    words = [word.replace(marks[0], UNKNOWN_WORD) for word in words] if marks else [*words, UNKNOWN_WORD]
+    return call.nested.argv(words, call.folder, None)
+
+
+def _su(call: Call) -> list[Verdict]:
+    if code := call.arguments.values("-c", "--command"):
+        return call.nested.script(code[-1], call.folder, call.stdin)
+    return call.nested.argv(call.operands, call.folder, call.stdin) if call.arguments.has("-u") else _shell_input(call)
+
+
+def _trap(call: Call) -> list[Verdict]:
+    handler = call.operands[0] if len(call.operands) > 1 else "-"
+    return [] if handler == "-" else call.nested.script(handler, call.folder, None)
+
+
+def _shell(call: Call) -> list[Verdict]:
+    rest = call.arguments.rest
+    if call.arguments.has("-c") and rest:
+        return call.nested.script(rest[0], call.folder, call.stdin, rest[2:])
+    if rest and rest[0].startswith("/dev/fd/"):
+        return [call.verdict(Tier.T3, "runs whatever another command prints")]
+    if rest and rest[0] not in ("-", "/dev/stdin") and not call.arguments.has("-s"):
+        return [call.verdict(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
+    return _shell_input(call)
+
+
+def _shell_input(call: Call) -> list[Verdict]:
+    if call.stdin and call.stdin.text is not None:
+        return call.nested.script(call.stdin.text, call.folder, None)
+    return [_unseen_input(call, Tier.T3)]
+
+
+def _unseen_input(call: Call, piped: Tier) -> Verdict:
+    if call.stdin is None:
+        return call.verdict(Tier.UNKNOWN, "runs commands that cannot be seen here")
+    if call.stdin.file:
+        return replace(call.verdict(Tier.UNKNOWN, f"runs {call.stdin.file}"), scripts=(call.stdin.file,))
+    return call.verdict(piped, "runs whatever is piped into it")
+
+
+def _python(call: Call) -> list[Verdict]:
+    rest = call.arguments.rest
+    if call.arguments.has("-m") and rest:
+        return call.nested.argv(rest, call.folder, call.stdin)
+    if call.arguments.has("-c") and rest:
+        return call.nested.python(rest[0], call.folder)
+    if rest and rest[0] != "-":
+        return [call.verdict(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
+    if call.stdin and call.stdin.text is not None:
+        return call.nested.python(call.stdin.text, call.folder)
+    return [_unseen_input(call, Tier.T3)]
+
+
+def _sql(call: Call) -> list[Verdict]:
+    code, files = call.places(call.rule.code), call.places(call.rule.scripts)
+    found = [call.verdict(Tier.UNKNOWN, f"runs the statements in {path}", [path]) for path in files if path != "-"]
+    if "-" in files or not (code or files):
+        if call.stdin and call.stdin.text is not None:
+            code.append(call.stdin.text)
+        else:
+            found.append(_unseen_input(call, Tier.T3))
+    if code:
+        found.append(classify_sql("\n;\n".join(code), call.program).under(call.folder))
+    return found
+
+
+def _sed(call: Call) -> list[Verdict]:
+    code, scripts = call.arguments.values("-e", "--expression"), call.arguments.values("-f", "--file")
+    files = [word for word in call.operands if word]  # BSD's `-i ''` leaves an empty word.
+    if not code and not scripts:
+        code, files = files[:1], files[1:]
+    writes = files if call.arguments.has("-i", "--in-place") else []
+    verdict = call.verdict(Tier.UNKNOWN, "runs a script file", scripts) if scripts else call.reads()
+    for command in _SED_COMMAND.finditer("\n".join(code).replace(UNKNOWN_WORD, "0") + "\n;p"):
+        if command["run"] or "e" in (command["flags"] or ""):
+            verdict = call.verdict(Tier.UNKNOWN, "runs commands from its input", scripts)
+        if command["file"]:
+            writes.append(UNKNOWN_WORD if UNKNOWN_WORD in "".join(code) else command["file"].strip())
+    return [verdict.writing(joined(call.folder, path) for path in writes)]
+
+
+def _awk(call: Call) -> list[Verdict]:
+    if scripts := call.arguments.values("-f", "--file"):
+        return [call.verdict(Tier.UNKNOWN, "runs a script file", scripts)]
+    texts: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        texts.append(match[0][1:-1].replace('\\"', '"'))
+        return f"@{len(texts) - 1}@"
+
+    def value(expression: str) -> str:
+        pieces = re.findall(r"@(\d+)@|[^@\s]+", expression)
+        return "".join(texts[int(piece)] if piece else UNKNOWN_WORD for piece in pieces)
+
+    code = _AWK_TEXT.sub(set_aside, "".join(call.operands[:1]).replace("@", " "))
+    commands = re.findall(r"\bsystem\s*\(([^)]*)", code) + re.findall(r"([@\w$ ]{1,200})\|&?\s*getline", code)
+    writes = call.operands[1:] if call.arguments.has("-i=inplace") else []
+    for statement in re.findall(r"\bprintf?\b[^;}\n]*", code):
+        bare = re.sub(r"\([^()]*\)", "_", re.sub(r"\([^()]*\)", "_", statement))
+        if target := re.search(r">>?(.+)", bare):
+            writes.append(value(target[1]))
+        elif piped := re.search(r"(?<!\|)\|(?!\|)(.+)", bare):
+            commands.append(piped[1])
+    inner = [one for command in commands for one in call.nested.script(value(command), call.folder, Input())]
+    return [call.reads(writes), *inner]
+
+
+def _find(call: Call) -> list[Verdict]:
+    words = [word for word in call.words if word not in ("-H", "-L", "-P")]
+    count = next((index for index, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
+    matches = [joined(root, UNKNOWN_WORD) for root in words[:count] or ["."]]
+    found: list[Verdict] = []
+    writes: list[str] = []
+    remaining = iter(words[count:])
+    for word in remaining:
+        if word == "-delete":
+            writes += matches
+        elif word in ("-fprint", "-fprint0", "-fprintf", "-fls"):
+            writes.append(next(remaining, ""))
+        elif word in ("-exec", "-execdir", "-ok", "-okdir"):
+            command = []
+            while (part := next(remaining, ";")) not in (";", "+"):
+                command.append(part)
+            folder = joined(call.folder, UNKNOWN_WORD) if word.endswith("dir") else call.folder
+            for match in matches:
+                found += call.nested.argv([part.replace("{}", match) for part in command], folder, None)
+        elif _FIND_VALUED.fullmatch(word):
+            next(remaining, "")
+    return [call.reads(writes), *found]
+
+
+def _ansible(call: Call) -> list[Verdict]:
+    module = (call.arguments.values("-m", "--module-name") or ["command"])[-1].rpartition(".")[2]
+    given = " ".join(call.arguments.values("-a", "--args"))
+    if module in ("command", "shell", "raw"):
+        line = re.sub(
+            r"\{\{.*?\}\}", UNKNOWN_WORD, re.sub(r"\b(chdir|creates|removes|executable)=\S+|^cmd=", "", given)
+        )
+        return call.nested.script(line, "", None)
+    if module in _ANSIBLE_READS or module.endswith(("_facts", "_info")):
+        return [call.reads()]
+    if module == "uri" and not re.search(r"method\W+(?!GET|HEAD)\w|dest=", given, re.IGNORECASE):
+        return [call.reads()]
+    if UNKNOWN_WORD in module:
+        return [call.verdict(Tier.UNKNOWN, "runs a module that is not known yet")]
+    return [call.verdict(Tier.T3, f"changes hosts with the module {shlex.quote(module)}")]
+
+
+def _curl(call: Call) -> list[Verdict]:
+    given = call.arguments
+    sends = any(name.startswith(("--data", "--form", "--json")) or name in ("-d", "-F") for name, _ in given.flags)
+    implied = "PUT" if given.has("-T", "--upload-file") else "POST" if sends and not given.has("-G", "--get") else "GET"
+    method = (given.values("-X", "--request") or [implied])[-1].upper()
+    urls = call.operands + given.values("--url")
+    if configs := given.values("-K", "--config"):
+        verdict = call.verdict(Tier.UNKNOWN if method == "GET" else Tier.T3, "takes its request from a file", configs)
+    elif UNKNOWN_WORD in method.lower():
+        verdict = call.verdict(Tier.UNKNOWN, "uses a method that is not known yet")
+    elif method in ("GET", "HEAD", "OPTIONS") or (method == "POST" and urls and all(map(is_search, urls))):
+        verdict = call.reads()
+    else:
+        bodies = [body[1:] for body in given.values("-d", "--data", "--data-binary", "--json") if body.startswith("@")]
+        verdict = call.verdict(Tier.T3, f"sends a {method} request", bodies)
+    saved = given.values("-o", "--output")
+    if given.has("-O", "--remote-name", "--remote-name-all"):
+        saved += [url.partition("?")[0].rpartition("/")[2] or UNKNOWN_WORD for url in urls]
+    folder = joined(call.folder, "".join(given.values("--output-dir")[-1:])) or call.folder
+    return [verdict.writing(joined(folder, path) for path in saved)]
+
+
+def is_search(url: str) -> bool:
+    """Elasticsearch and OpenSearch take their queries by POST."""
+    return bool(_SEARCHES.search(url.partition("?")[0]))
+
+
+READERS: dict[str, Callable[[Call], list[Verdict]]] = {
+    "argv": _argv, "line": _line, "xargs": _xargs, "su": _su, "trap": _trap, "shell": _shell, "python": _python,
+    "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible, "curl": _curl,
+}  # fmt: skip

@@ -1,0 +1,172 @@
+"""Tier rules as data: reading them, checking them, and matching one against a command."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from nbgate.core.errors import BadInput, did_you_mean
+from nbgate.core.tiers.arguments import Arguments, split, verb_length
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined, normalised
+
+_TIERS = {"T0": Tier.T0, "T1": Tier.T1, "T2": Tier.T2, "T3": Tier.T3, "unknown": Tier.UNKNOWN, "denied": Tier.DENIED}
+_READERS = ("argv", "line", "xargs", "shell", "python", "sql", "sed", "awk", "find", "ansible", "curl", "su", "trap")
+_PLACES = ("all", "first", "last", "rest", "cwd", "unknown")
+_LISTS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
+_KEYS: dict[str, type] = dict.fromkeys(_LISTS, list)
+_KEYS |= dict.fromkeys(("tier", "name", "why", "paths", "reader"), str)
+_KEYS |= dict.fromkeys(("local", "remote", "privileged", "bundles", "fold"), bool) | {"skip": int}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One `[[command]]` table. Without a tier or a reader it only describes the program's syntax."""
+
+    program: tuple[str, ...]
+    tier: Tier | None = None
+    name: str = ""
+    why: str = ""
+    verb: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    operands: tuple[str, ...] = ()
+    paths: str = ""
+    values: tuple[str, ...] = ()
+    bundles: bool = True
+    fold: bool = False
+    chdir: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    scripts: tuple[str, ...] = ()
+    local: bool = False
+    reader: str = ""
+    code: tuple[str, ...] = ()
+    skip: int | None = None
+    remote: bool = False
+    privileged: bool = False
+
+    def verb_in(self, operands: Sequence[str]) -> int | None:
+        if not self.verb:
+            return 0
+        words = [word.lower() for word in operands] if self.fold else operands
+        lengths = (verb_length(verb.split(), words) for verb in self.verb)
+        return next((length for length in lengths if length is not None), None)
+
+    def match(self, arguments: Arguments, folder: str = "") -> int | None:
+        """The number of operands that make up the verb, or None if the rule does not apply."""
+        if any(wanted and not arguments.has(*wanted) for wanted in (self.flags, self.also)):
+            return None
+        length = None if arguments.has(*self.without) else self.verb_in(arguments.operands)
+        if length is None:
+            return None
+        rest = arguments.operands[length:]
+        if self.operands and not any(fnmatchcase(word, glob) for word in rest for glob in self.operands):
+            return None
+        paths = (normalised(joined(folder, word)) for word in rest if word)
+        if self.paths and not any(UNKNOWN_WORD not in path and re.fullmatch(self.paths, path) for path in paths):
+            return None
+        return length
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    builtin: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
+    policy: tuple[Rule, ...] = ()
+    denied: frozenset[str] = frozenset()
+    lifted: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, *tables: Mapping[str, Any]) -> "Rules":
+        """`denied` in a table lists the rule names that a reader, not a `[[command]]`, applies. Raises BadInput."""
+        index: dict[str, tuple[Rule, ...]] = {}
+        denied: set[str] = set()
+        for table in tables:
+            rules = _read_all(table.get("command", []))
+            denied.update(table.get("denied", []), (rule.name for rule in rules if rule.name))
+            for rule in rules:
+                for program in rule.program:
+                    index[program] = (*index.get(program, ()), rule)
+        return cls(index, denied=frozenset(denied))
+
+    def extended(self, command_tables: Sequence[Mapping[str, Any]]) -> "Rules":
+        """These entries come before all others, though a built-in denial still holds. Raises BadInput."""
+        added = _read_all(command_tables)
+        return replace(self, policy=added + self.policy, denied=self.denied | {r.name for r in added if r.name})
+
+    def lifting(self, names: Iterable[str]) -> "Rules":
+        """Raises BadInput."""
+        wanted = frozenset(names)
+        for name in sorted(wanted - self.denied):
+            raise BadInput(f"There is no denied rule named {name}.{did_you_mean(name, sorted(self.denied))}")
+        return replace(self, lifted=self.lifted | wanted)
+
+    def of(self, program: str) -> tuple[Rule, ...]:
+        """`mkfs.ext4` falls back on `mkfs.*`, and `python3.12` on `python`."""
+        names = (program, program.partition(".")[0] + ".*", program.rstrip("0123456789."))
+        return next((self.builtin[name] for name in names if name in self.builtin), ())
+
+    def settle(self, verdict: Verdict) -> Verdict:
+        return replace(verdict, tier=Tier.T3, rule="") if verdict.rule in self.lifted else verdict
+
+
+def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
+    """Split by the program's syntax, then by its verb's, and stop where a wrapped command begins."""
+    bundles = all(rule.bundles for rule in rules)
+    valued = {flag for rule in rules if not rule.verb for flag in rule.values}
+    operands = split(words, valued, bundles=bundles).operands
+    stop = None
+    for rule in rules:
+        if (rule.values or rule.skip is not None) and (length := rule.verb_in(operands)) is not None:
+            valued.update(rule.values)
+            if stop is None and rule.skip is not None:
+                stop = length + rule.skip
+    return split(words, valued, bundles=bundles, stop=stop)
+
+
+def _read_all(entries: object) -> tuple[Rule, ...]:
+    if not isinstance(entries, list | tuple):
+        raise BadInput("Commands must be a list of [[command]] tables.")
+    return tuple(_read(entry, f"[[command]] entry {number}") for number, entry in enumerate(entries, 1))
+
+
+def _read(entry: object, where: str) -> Rule:
+    if not isinstance(entry, Mapping):
+        raise BadInput(f"{where} must be a table.")
+    fields = {key: _field(str(key), value, where) for key, value in entry.items()}
+    if not fields.get("program"):
+        raise BadInput(f"{where} needs the key program.")
+    if fields.keys().isdisjoint(("tier", "reader", "values", "bundles", "chdir")):
+        raise BadInput(f"{where} needs the key tier.")
+    for key, choices in (("tier", _TIERS), ("reader", _READERS)):
+        if key in fields and fields[key] not in choices:
+            raise BadInput(f"{where}: {key} cannot be {fields[key]!r}.{did_you_mean(fields[key], choices)}")
+    if (fields.get("tier") == "denied") != bool(fields.get("name")):
+        raise BadInput(f'{where}: the key name and tier = "denied" go together.')
+    for key in ("writes", "scripts"):
+        for place in fields.get(key, ()):
+            if place not in _PLACES and not place.startswith("-") and not place.endswith("="):
+                raise BadInput(f"{where}: {key} takes flags and places, not {place!r}.{did_you_mean(place, _PLACES)}")
+    try:
+        re.compile(fields.get("paths", ""))
+    except re.error as error:
+        raise BadInput(f"{where}: paths is not a regular expression: {error}.") from None
+    if fields.get("reader") in ("argv", "line", "xargs"):
+        fields.setdefault("skip", 0)
+    fields["tier"] = _TIERS.get(fields.get("tier", ""))
+    return Rule(**fields)
+
+
+def _field(key: str, value: object, where: str) -> Any:
+    kind = _KEYS.get(key)
+    if kind is None:
+        raise BadInput(f"{where} has the unknown key {key}.{did_you_mean(key, _KEYS)}")
+    if kind is list:
+        if isinstance(value, str):
+            return tuple(value.split("," if key == "verb" else None))
+        if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+            return tuple(value)
+    elif type(value) is kind:
+        return value
+    expected = {list: "a string or a list of strings", str: "a string", bool: "true or false", int: "a whole number"}
+    raise BadInput(f"{where}: {key} must be {expected[kind]}.")

@@ -1,0 +1,98 @@
+"""Two shell texts compared by program, verb, flags and operands. This explains; it never authorises."""
+
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from nbgate.core import bash
+from nbgate.core.tiers.rules import Rules, read_arguments
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD
+from nbgate.core.tiers.words import expand, source
+
+
+@dataclass(frozen=True)
+class _Signature:
+    program: str
+    verb: str = ""
+    flags: tuple[str, ...] = ()
+    operands: tuple[str, ...] = ()
+    kind: str = "command"
+
+
+def explain_mismatch(old: str, new: str, rules: Rules) -> list[str]:
+    """Empty when the texts differ only in spacing, quoting, comments or the order of flags."""
+    try:
+        before, after = _signatures(old, rules), _signatures(new, rules)
+    except RecursionError:
+        return []
+    found = []
+    for tag, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if tag == "equal":
+            continue
+        fresh = after[c:d]
+        for one in before[a:b]:
+            if other := next((each for each in fresh if each.program == one.program), None):
+                fresh.remove(other)
+                found += _differences(one, other)
+            else:
+                found.append(f"drops the {one.kind} {one.program}")
+        found += [f"adds the {one.kind} {one.program}" for one in fresh]
+    return found
+
+
+def _differences(old: _Signature, new: _Signature) -> list[str]:
+    found = [_change("verb", old.verb, new.verb)] if old.verb != new.verb else []
+    found += [f"adds {flag}" for flag in new.flags if flag not in old.flags]
+    found += [f"drops {flag}" for flag in old.flags if flag not in new.flags]
+    noun = "operand" if old.kind == "command" else f"{old.kind} {old.program}"
+    for tag, a, b, c, d in SequenceMatcher(None, old.operands, new.operands, autojunk=False).get_opcodes():
+        if tag != "equal":
+            found += [_change(noun, *pair) for pair in zip_longest(old.operands[a:b], new.operands[c:d], fillvalue="")]
+    return found
+
+
+def _change(noun: str, old: str, new: str) -> str:
+    if old and new:
+        return f"{noun} {old} becomes {new}"
+    return f"adds the {noun} {new}" if new else f"drops the {noun} {old}"
+
+
+def _signatures(script: str, rules: Rules) -> list[_Signature]:
+    found = []
+    for node in bash.walk(bash.parse(script.encode("utf-8", "replace") + b"\n")):
+        if node.type == "command":
+            words = []
+            for part in node.children_by_field_name("name") + node.children_by_field_name("argument"):
+                value = " ".join(expand(part, {}))
+                words.append(source(part).strip('"') if UNKNOWN_WORD in value else value)
+            found += _command(words, rules)
+        elif node.type == "file_redirect":
+            operator = "".join(
+                source(child) for child in node.children if child.type == "file_descriptor" or not child.is_named
+            )
+            targets = tuple(map(source, node.children_by_field_name("destination")))
+            found.append(_Signature(operator, operands=targets, kind="redirect"))
+        elif node.type == "variable_assignment":
+            name, _, value = source(node).partition("=")
+            found.append(_Signature(name, operands=(value,), kind="variable"))
+        elif node.type == "heredoc_body":
+            found.append(_Signature("line", operands=tuple(source(node).splitlines()), kind="heredoc"))
+    return found
+
+
+def _command(words: list[str], rules: Rules) -> list[_Signature]:
+    if not words:
+        return []
+    program = words[0].rpartition("/")[2]
+    known = [*(rule for rule in rules.policy if program in rule.program), *rules.of(program)]
+    arguments = read_arguments(words[1:], known)
+    rule = next(
+        (rule for rule in known if (rule.tier is not None or rule.reader) and rule.match(arguments) is not None), None
+    )
+    length = (rule.match(arguments) or 0) if rule else 0
+    length = length or int(any(each.verb for each in known))
+    flags = tuple(sorted(name if value is None else f"{name}={value}" for name, value in arguments.flags))
+    wraps = rule is not None and rule.reader in ("argv", "line", "xargs") and len(arguments.rest) > 1
+    operands = (*arguments.operands[length:], *([] if wraps else arguments.rest))
+    own = _Signature(words[0], " ".join(arguments.operands[:length]), flags, operands)
+    return [own, *(_command(arguments.rest, rules) if wraps else [])]

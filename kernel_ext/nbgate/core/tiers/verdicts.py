@@ -1,0 +1,73 @@
+"""Tiers, verdicts, and the paths that verdicts name."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+UNKNOWN_WORD = "__unknown__"
+TEMPORARY = "/__temporary__"  # Stands for what `mktemp` or `tempfile` returned.
+_STREAM = re.compile(r"-|/dev/(null|stdout|stderr|stdin|tty|fd/\d+)")
+
+
+class Tier(IntEnum):
+    T0 = 0  # Reads.
+    T1 = 1  # Validates locally.
+    T2 = 2  # A dry run.
+    UNKNOWN = 3
+    T3 = 4  # Changes.
+    DENIED = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tier: Tier
+    text: str = ""
+    why: str = ""
+    program: str = ""
+    rule: str = ""  # The denied rule's name.
+    git: str = ""  # The verb of a Git mutation on this machine.
+    writes: tuple[str, ...] = ()
+    only_writes: bool = False  # Whether `writes` is the only reason for T3.
+    scripts: tuple[str, ...] = ()  # Local files that it runs or reads as instructions.
+    remote: bool = False
+    local: bool = False  # Whether its change stays in this machine's files and user processes.
+
+    def elsewhere(self) -> "Verdict":
+        return replace(self, remote=True, local=False, only_writes=False, writes=(), scripts=(), git="")
+
+    def under(self, folder: str) -> "Verdict":
+        writes, scripts = (tuple(joined(folder, path) for path in paths) for paths in (self.writes, self.scripts))
+        return replace(self, writes=writes, scripts=scripts)
+
+    def writing(self, paths: Iterable[str]) -> "Verdict":
+        """This verdict, for a command that also writes `paths`."""
+        real = tuple(path for path in paths if path and not is_free(path))
+        if not real:
+            return self
+        writes = tuple(dict.fromkeys(self.writes + real))
+        if self.tier >= Tier.T3:
+            return replace(self, writes=writes)
+        known = self.tier < Tier.UNKNOWN
+        why = f"{self.program or 'it'} writes {', '.join(writes).replace(UNKNOWN_WORD, '...')}"
+        return replace(self, tier=Tier.T3, why=why, writes=writes, only_writes=known, local=known)
+
+
+def is_free(path: str) -> bool:
+    return bool(_STREAM.fullmatch(path)) or (path.startswith(TEMPORARY) and ".." not in path.split("/"))
+
+
+def joined(folder: str, path: str) -> str:
+    if not folder or not path or path == "-" or path.startswith(("/", "~")):
+        return path
+    return folder if path == "." else f"{folder.rstrip('/')}/{path.removeprefix('./')}"
+
+
+def normalised(path: str) -> str:
+    parts: list[str] = []
+    for part in path.split("/"):
+        if part == ".." and parts and parts[-1] != ".." and UNKNOWN_WORD not in parts[-1]:
+            parts.pop()
+        elif part not in ("", "."):
+            parts.append(part)
+    return "/" * path.startswith("/") + "/".join(parts)
