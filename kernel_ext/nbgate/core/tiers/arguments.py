@@ -27,7 +27,10 @@ class Arguments:
 
 
 def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True, stop: int | None = None) -> Arguments:
-    """`valued` flags take a value, `bundles` reads `-rf` as two flags, and `stop` operands end the reading."""
+    """`valued` flags take a value (`-p?` only an attached one), and `bundles` reads `-rf` as two flags.
+
+    The reading ends after `stop` operands.
+    """
     found = Arguments()
     index, ended = 0, False
     while index < len(words):
@@ -47,7 +50,7 @@ def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True
         if bundles and not word.startswith("--") and name not in valued:
             for position in range(1, len(word)):
                 name, tail = "-" + word[position], word[position + 1 :]
-                if name in valued or not tail or tail.startswith("="):
+                if name in valued or f"{name}?" in valued or not tail or tail.startswith("="):
                     value = tail.removeprefix("=") if tail else None
                     break
                 found.flags.append((name, None))

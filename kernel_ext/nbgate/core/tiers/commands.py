@@ -26,6 +26,10 @@ def classify_words(
     builtin = rules.of(program)
     policy = [rule for rule in rules.policy if {program, path, path.removeprefix("./")} & set(rule.program)]
     found = _apply(program, words[1:], builtin, builtin, folder, stdin, nested)
+    if any(one.rule in rules.lifted for one in found):  # A lifted rule must not hide another denial.
+        standing = [rule for rule in builtin if rule.name not in rules.lifted]
+        others = _apply(program, words[1:], standing, builtin, folder, stdin, nested)
+        found = others if any(one.rule for one in others) else found
     if own_file and not path.startswith("/") and all(one.tier < Tier.T3 for one in found):
         found = []  # `./test` is the runbook's own file, whatever it is called.
     if policy and not any(one.rule and one.rule not in rules.lifted for one in found):

@@ -22,8 +22,8 @@ def classify_python(
     reader = _Reader(rules, Scope.of(names), definitions)
     try:
         reader.visit(tree)
-    except RecursionError:
-        reader.found.append(Verdict(Tier.UNKNOWN, why="the code is nested too deeply to follow"))
+    except (RecursionError, ValueError):
+        reader.found.append(Verdict(Tier.UNKNOWN, why="the code is too large or too deeply nested to follow"))
     return reader.found
 
 
@@ -83,7 +83,10 @@ class _Reader:
             verdict = Verdict(Tier.T0, program=method).writing(map(self.scope.text, paths))
             return self._removal(name, verdict) if verdict.writes else []
         if method in known.SQL_METHODS and (code := argument(call, 0, "sql", "query", "statement", "operation")):
-            verdict = classify_sql(self.scope.text(code), method)
+            text = self.scope.text(code)
+            verdict = classify_sql(text, method)
+            if verdict.tier == Tier.T0 or (method == "query" and not known.SQL_SHAPE.search(text)):
+                return []
             if verdict.tier >= Tier.T3:
                 return [] if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")) else [verdict]
         if why := self._service(call, name, method):

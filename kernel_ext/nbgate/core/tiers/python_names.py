@@ -52,6 +52,11 @@ SQL_METHODS = {
     "read_sql_query",
 }
 
+# Tells SQL from a DataFrame's query("cluster == 'a'").
+SQL_SHAPE = re.compile(
+    r"(?is)\b((insert|merge)\s+into|delete\s+from|update\s+\S+\s+set|(create|drop|alter|truncate)\s+(?!in\b)\w+\s+\S)"
+)
+
 HTTP = re.compile(r"(requests|httpx|aiohttp|urllib3|urllib\.request|http\.client)\.")
 HTTP_OWNERS = re.compile(r"(?i)(^|[._])(session|sess|http|client|api)$")
 LOCAL_LIBRARIES = re.compile(r"(str|list|dict|set|re|numpy|asyncio|ssl|collections|queue|itertools|json|os)\.")

@@ -42,7 +42,7 @@ class Scope:
         return Scope(dict(self.values), dict(self.origins))
 
     def notice(self, node: ast.AST) -> None:
-        """Follow an import, or forget a name that is bound or extended in a way that is not followed."""
+        """Follow an import or a growing list, or forget a name that is bound in a way that is not followed."""
         if isinstance(node, ast.Import):
             self.origins |= {alias.asname: alias.name for alias in node.names if alias.asname}
         elif isinstance(node, ast.ImportFrom):
@@ -51,6 +51,10 @@ class Scope:
             self.values.pop(node.id, None)
         elif isinstance(node, ast.arg):
             self.values.pop(node.arg, None)
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(name) as owner, "append" | "extend"), [more]):
+                if (words := self.words(owner)) and len(words) < _LONGEST:
+                    self.values[name] = words + (self.words(more) or [self.text(more)])
 
     def assign(self, name: str, value: ast.expr) -> None:
         known, origin = self.words(value) or self.text(value), self.origin(value)

@@ -78,12 +78,12 @@ class Rules:
 
     @classmethod
     def parse(cls, *tables: Mapping[str, Any]) -> "Rules":
-        """`denied` in a table lists the rule names that a reader, not a `[[command]]`, applies. Raises BadInput."""
+        """Raises BadInput."""
         index: dict[str, tuple[Rule, ...]] = {}
         denied: set[str] = set()
         for table in tables:
             rules = _read_all(table.get("command", []))
-            denied.update(table.get("denied", []), (rule.name for rule in rules if rule.name))
+            denied.update(rule.name for rule in rules if rule.name)
             for rule in rules:
                 for program in rule.program:
                     index[program] = (*index.get(program, ()), rule)
@@ -118,7 +118,9 @@ def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
     stop = None
     for rule in rules:
         if (rule.values or rule.skip is not None) and (length := rule.verb_in(operands)) is not None:
-            valued.update(rule.values)
+            if not valued.issuperset(rule.values):
+                valued.update(rule.values)
+                operands = split(words, valued, bundles=bundles).operands
             if stop is None and rule.skip is not None:
                 stop = length + rule.skip
     return split(words, valued, bundles=bundles, stop=stop)

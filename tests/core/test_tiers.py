@@ -1,0 +1,162 @@
+"""The classifiers, on model-labelled case tables. No line here is ever run."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from nbgate.core.errors import BadInput
+from nbgate.core.tiers import UNKNOWN_WORD, Tier, classify_argv, classify_python, classify_shell, explain_mismatch
+from nbgate.rules import builtin_rules
+
+RULES = builtin_rules()
+ROOT = Path(__file__).parents[2]
+
+
+def cases(name):
+    for line in (Path(__file__).parent / "tier_cases" / name).read_text("utf-8").splitlines():
+        if heading := re.fullmatch(r"\[(\w+)\]", line):
+            tier = Tier[heading[1]]
+        elif not line.startswith("#"):
+            yield line.replace("⏎", "\n"), tier
+
+
+def worst(verdicts):
+    return max((verdict.tier for verdict in verdicts), default=Tier.T0)
+
+
+def gravest(script, rules=RULES):
+    return max(classify_shell(script, rules), key=lambda verdict: verdict.tier)
+
+
+@pytest.mark.parametrize(("script", "tier"), list(cases("shell.txt")))
+def test_a_shell_line_gets_its_tier(script, tier):
+    assert worst(classify_shell(script, RULES)) == tier
+
+
+@pytest.mark.parametrize(("code", "tier"), list(cases("python.txt")))
+def test_python_gets_its_tier(code, tier):
+    assert worst(classify_python(ast.parse(code), RULES)) == tier
+
+
+def test_the_shared_table_comes_out_right():
+    table = ROOT.parent / "shared/inputs/commands.tsv"
+    if not table.exists():
+        pytest.skip("the shared inputs are absent")
+    classes = {"read": {Tier.T0, Tier.T1, Tier.T2}, "change": {Tier.T3}, "denied": {Tier.DENIED}}
+    for row in table.read_text("utf-8").splitlines()[1:]:
+        label, line = row.split("\t")
+        script = re.sub(r"\{\w+\}", UNKNOWN_WORD, line).replace("{{", "{").replace("}}", "}")
+        assert worst(classify_shell(script, RULES)) in classes[label], line
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("cd out && date > now", {"writes": ("out/now",), "only_writes": True, "local": True}),
+        ("(cd out); cp a b", {"writes": ("b",), "only_writes": True}),
+        ("mkdir -p out/{a,b}", {"writes": ("out/a", "out/b")}),
+        ("ls | xargs rm", {"writes": (UNKNOWN_WORD,)}),
+        ("tofu plan -out saved.plan", {"writes": ("saved.plan",), "only_writes": True}),
+        ("curl -d a -o reply https://example.test", {"writes": ("reply",), "only_writes": False, "local": False}),
+        ("sudo touch a", {"writes": ("a",), "only_writes": False, "local": False}),
+        ("ssh web1 'git commit > log'", {"remote": True, "writes": (), "git": "", "only_writes": False}),
+        ("git -C repo commit -m x", {"git": "commit", "local": True}),
+        ("git push -f", {"git": "push", "rule": "git-force-push", "local": False}),
+        ("cd db; psql < up.sql", {"scripts": ("db/up.sql",)}),
+        ("./deploy.sh now", {"scripts": ("./deploy.sh",)}),
+        ("kubectl apply -f a.yaml", {"scripts": ("a.yaml",), "why": "kubectl apply changes the cluster"}),
+        ("tofu apply -auto-approve saved.plan", {"scripts": ("saved.plan",)}),
+    ],
+)
+def test_a_verdict_carries_the_details(script, expected):
+    verdict = gravest(script)
+    assert {key: getattr(verdict, key) for key in expected} == expected
+
+
+def test_known_values_are_used():
+    assert worst(classify_shell("kubectl $verb pod a", RULES, {"verb": "delete"})) == Tier.T3
+    [verdict] = classify_python(ast.parse("(scratch / 'a').write_text('')"), RULES, {"scratch": Path("/run/s")})
+    assert verdict.writes == ("/run/s/a",)
+
+
+def test_a_definition_is_read_on_request():
+    assert worst(classify_python(ast.parse("def f(): os.remove('a')"), RULES, definitions=True)) == Tier.T3
+
+
+def test_a_started_shell_is_seen_through():
+    assert worst(classify_argv(["/bin/sh", "-c", "/usr/bin/git push -f"], RULES)) == Tier.DENIED
+
+
+def test_a_policy_comes_first_but_cannot_soften_a_denial():
+    rules = RULES.extended([{"program": "appctl", "verb": "status", "tier": "T0"}, {"program": "git", "tier": "T0"}])
+    lines = ("sudo appctl status", "appctl stop", "git fetch", "git push -f")
+    assert [gravest(line, rules).tier for line in lines] == [Tier.T0, Tier.UNKNOWN, Tier.T0, Tier.DENIED]
+
+
+def test_a_policy_cannot_hide_a_denial_behind_a_wrapper():
+    rules = RULES.extended([{"program": "sudo psql", "tier": "T0"}])
+    assert gravest("sudo psql -c 'drop database a'", rules).tier == Tier.DENIED
+
+
+def test_lifting_frees_one_named_rule():
+    rules = RULES.lifting(["git-force-push"])
+    assert gravest("git push -f", rules).tier == Tier.T3
+    assert gravest("git push -f --no-verify", rules).rule == "git-no-verify"
+    with pytest.raises(BadInput, match="Did you mean git-amend"):
+        RULES.lifting(["git-ammend"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"program": "a", "teir": "T0"}, "entry 1 has the unknown key teir. Did you mean tier"),
+        ({"program": "a", "tier": "T9"}, "tier cannot be"),
+        ({"program": 3, "tier": "T0"}, "program must be"),
+        ({"program": "a", "tier": "denied"}, "name"),
+        ({"program": "a", "verb": "b"}, "needs the key tier"),
+    ],
+)
+def test_a_bad_entry_is_named(entry, message):
+    with pytest.raises(BadInput, match=message):
+        RULES.extended([entry])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("git push", "git push --force", ["adds --force"]),
+        ("kubectl apply -f a --dry-run=server", "kubectl apply -f a", ["drops --dry-run=server"]),
+        (
+            "sudo kubectl get pod web",
+            "sudo kubectl delete pod db",
+            ["verb get becomes delete", "operand web becomes db"],
+        ),
+        ("ls", "ls; rm a", ["adds the command rm"]),
+        ("rm -rf 'a'", "rm  -f -r a # tidy", []),
+    ],
+)
+def test_a_mismatch_is_explained(old, new, expected):
+    assert explain_mismatch(old, new, RULES) == expected
+
+
+@pytest.mark.parametrize("script", ["eval " * 500 + "ls", "$(" * 2000 + "ls" + ")" * 2000, "f() { f; }; f"], ids=len)
+def test_endless_nesting_is_unknown(script):
+    assert worst(classify_shell(script, RULES)) == Tier.UNKNOWN
+
+
+WORDS = sorted({word for script, _ in cases("shell.txt") for word in script.split(" ")})
+
+
+@seed(1)
+@settings(max_examples=300, deadline=None, database=None)
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=5), max_size=10))
+def test_the_classifiers_never_raise(words):
+    script = " ".join(words)
+    classify_shell(script, RULES)
+    classify_argv(words, RULES)
+    classify_python(ast.parse(f"os.system({script!r}); db.execute({script!r}); subprocess.run({words!r})"), RULES)
+    explain_mismatch(script, " ".join(words[1:]), RULES)
