@@ -7,9 +7,7 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput
 from nbgate.core.limits import LIMITS, MB
-from nbgate.core.lint import checked_plan
 from nbgate.core.notebook import Notebook, parse_json, parse_notebook
-from nbgate.core.plan import Plan
 
 
 def read_bytes(path: Path, limit: int = LIMITS.notebook_bytes) -> bytes:

@@ -168,7 +168,9 @@ def test_a_later_steps_preview_must_hold_when_the_set_starts(world):
 
 
 def test_an_object_that_a_step_changes_is_not_drift_for_the_next(world):
-    client = "class Client:\n    def put(self, mark):\n        self.last = mark\n        write(mark, read())\napi = Client()"
+    client = (
+        "class Client:\n    def put(self, mark):\n        self.last = mark\n        write(mark, read())\napi = Client()"
+    )
     again = [cell.replace("only", "again") for cell in books.step("api.put('only')")]
     world.save([*books.head(), client, *books.step("api.put('only')"), *again])
     world.approve(world.run().json["request"])

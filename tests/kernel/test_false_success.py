@@ -64,15 +64,16 @@ def test_a_coroutine_that_is_never_awaited_is_a_failure(kernel):
 
 
 @pytest.mark.parametrize(
-    "body",
-    ["!yes | head -1 && echo end", "%%bash\nx=$(yes | cat | head -1)\ntrue && yes 2>&1 | head -1\necho end"],
+    "body", ["!yes | head -1 && echo end", "%%bash\nx=$(yes | cat | head -1)\ntrue && yes 2>&1 | head -1\necho end"]
 )
 def test_sigpipe_is_no_failure(kernel, body):
     assert kernel.run(f"%%observe\n{body}").text.split() == ["y", "end"]
 
 
 def test_ok_exit_and_the_journal(kernel):
-    assert kernel.run("%%observe --ok-exit 0,3\nout = !echo a; echo b >&2; exit 3\nout, _exit_code").text.endswith("(['a'], 3)")
+    assert kernel.run("%%observe --ok-exit 0,3\nout = !echo a; echo b >&2; exit 3\nout, _exit_code").text.endswith(
+        "(['a'], 3)"
+    )
     assert kernel.world.events("shellran")[-1]["status"] == 3
 
 

@@ -62,8 +62,13 @@ def test_unknown_programs_need_a_header_and_the_policy_can_class_them(world, ope
 
 POLICY = """[[command]]
 program = "fleet"
-reads = ["list"]
-changes = ["drain"]
+verb = "list"
+tier = "T0"
+
+[[command]]
+program = "fleet"
+verb = "drain"
+tier = "T3"
 """
 
 

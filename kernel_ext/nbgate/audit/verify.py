@@ -46,7 +46,7 @@ def verify(notebook: Notebook, signers: Sequence[Signer]) -> Verification:
     datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
     found = [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
     if not found:
-        text = "it holds no journal: the run never closed here, or the outputs were cleared. On the runner, `nbgate status` finds nbgate's own copy"
+        text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
         return Verification(Verdict.NO_EVIDENCE, [Difference("no evidence", None, text)])
     try:
         if len(found) > 1:

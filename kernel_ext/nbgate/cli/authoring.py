@@ -9,8 +9,8 @@ from nbgate.core import lint as rules
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.planning import Finding
 from nbgate.core.showing import count
-from nbgate.preflight import find_policy
 from nbgate.files import read_notebook, to_python
+from nbgate.preflight import find_policy
 
 
 @click.command()

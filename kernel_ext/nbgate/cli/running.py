@@ -16,9 +16,9 @@ from nbgate.core.errors import Exit
 from nbgate.core.events import Opened
 from nbgate.core.records import Route
 from nbgate.core.times import parse_duration
-from nbgate.preflight import read_plan
 from nbgate.headless import delivery
 from nbgate.headless.progress import Progress
+from nbgate.preflight import read_plan
 from nbgate.runs import openings
 from nbgate.runs.home import Home
 from nbgate.views.report import closing_card

@@ -84,8 +84,10 @@ class Reader:
     ) -> Iterator[Verdict]:
         texts = {name: value for name, value in known.items() if isinstance(value, str | PurePath)}
         for tree in part.trees:
-            statements = tree.body if isinstance(tree, ast.Module) else [ast.Expr(tree) if isinstance(tree, ast.expr) else tree]
-            module = ast.Module([*self._imports.values(), *statements], [])  # type: ignore[list-item]
+            statements = (
+                tree.body if isinstance(tree, ast.Module) else [ast.Expr(tree) if isinstance(tree, ast.expr) else tree]
+            )
+            module = ast.Module([*self._imports.values(), *statements], [])
             yield from classify_python(module, self.rules, texts, definitions=called)
         variables = {name: str(value) for name, value in texts.items()}
         for shell in part.shell:
@@ -117,7 +119,8 @@ def _literals(tree: ast.Module) -> Iterator[tuple[str, object]]:
         match node:
             case ast.Assign(
                 targets=[ast.Name(id=name)],
-                value=ast.Constant(value=str(text)) | ast.Call(func=ast.Name(id="Path"), args=[ast.Constant(value=str(text))]),
+                value=ast.Constant(value=str(text))
+                | ast.Call(func=ast.Name(id="Path"), args=[ast.Constant(value=str(text))]),
             ) if stored.count(name) == 1:
                 yield name, text if isinstance(node.value, ast.Constant) else PurePath(text)
 

@@ -104,7 +104,10 @@ class Masker:
             text = values.decode(data).decode("utf-8", "surrogateescape")
             return values.encode(self.mask(text, marker).encode("utf-8", "surrogateescape"))
         if values.tag_of(data) == "frame":
-            parts = {part: [{**column, "values": self.mask_data(column["values"], marker)} for column in columns] for part, columns in data["value"].items()}
+            parts = {
+                part: [{**column, "values": self.mask_data(column["values"], marker)} for column in columns]
+                for part, columns in data["value"].items()
+            }
             return values.tagged("frame", parts)
         if tag := values.tag_of(data):
             nested = tag in ("map", "tuple", "set", "frozenset", "series", "path")
@@ -113,7 +116,9 @@ class Masker:
 
     def mask_output(self, content: dict[str, Any]) -> dict[str, Any]:
         """A message's content. Its keys, and images, are not text that a secret was put into."""
-        masked = {key: self.mask_data(content[key]) for key in ("evalue", "traceback", "metadata") if key in content}
+        masked: dict[str, Any] = {
+            key: self.mask_data(content[key]) for key in ("evalue", "traceback", "metadata") if key in content
+        }
         if isinstance(content.get("data"), dict):
             binary = ("image/png", "image/jpeg", "image/gif", "application/pdf")
             masked["data"] = {m: v if m in binary else self.mask_data(v) for m, v in content["data"].items()}

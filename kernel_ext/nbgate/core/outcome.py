@@ -69,7 +69,9 @@ def exit_code(run: Run) -> Exit:
         stopped = cause in _STOPPED_BEFORE or (cause is Cause.INTERRUPTED and not run.started)
         return Exit.STOPPED if before_a_step and stopped else Exit.BLOCKED
     if run.route is Route.AWAITING_APPROVAL:
-        drifted = run.drifts and [key for key, one in run.grants.items() if not one.request.deviation][-2:-1] == [run.drifts[-1].request]
+        drifted = run.drifts and [key for key, one in run.grants.items() if not one.request.deviation][-2:-1] == [
+            run.drifts[-1].request
+        ]
         return Exit.STOPPED if drifted else Exit.WAITING
     return {Route.DONE: Exit.OK, Route.PARTIAL: Exit.PARTIAL}.get(run.route, Exit.WAITING)
 

@@ -59,6 +59,8 @@ class Permissions:
         written = self.absolute(path).rstrip("/")
         for pattern in self.authority.protected_paths:
             spelt = self.absolute(pattern).rstrip("/")
-            if any(fnmatch.fnmatchcase(written, one) for one in (spelt, f"{spelt}/*")) or fnmatch.fnmatchcase(spelt, written):
+            if any(fnmatch.fnmatchcase(written, one) for one in (spelt, f"{spelt}/*")) or fnmatch.fnmatchcase(
+                spelt, written
+            ):
                 return pattern
         return ""

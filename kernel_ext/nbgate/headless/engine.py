@@ -13,13 +13,12 @@ from papermill.iorw import papermill_io, write_ipynb
 
 from nbgate.core import parameters
 from nbgate.core.errors import BadInput, Exit, NbgateError
-from nbgate.preflight import checked_plan
 from nbgate.core.notebook import parse_notebook, to_bytes
 from nbgate.core.outcome import exit_code
 from nbgate.core.times import parse_duration
-from nbgate.files import to_python
 from nbgate.headless import delivery, runner
 from nbgate.headless.progress import Progress
+from nbgate.preflight import checked_plan
 from nbgate.runs import openings
 from nbgate.runs.home import Home
 from nbgate.views.report import closing_card

@@ -85,7 +85,9 @@ class _Driver:
     async def drive(self) -> None:
         home, options = self.journal.home, self.options
         wait = _FOREVER if options.ask and not options.wait else options.wait
-        handoff = Handoff(self.journal.id, home.vault.put(canonical(self.opened)), options.plan_only, wait, options.ask_again)
+        handoff = Handoff(
+            self.journal.id, home.vault.put(canonical(self.opened)), options.plan_only, wait, options.ask_again
+        )
         variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), "NBGATE_HOME": str(home.path)}
         plan = build_plan(home.notebook(self.opened.plan))[0]
         notebook = Notebook(tuple(cell.cell for cell in program.of(plan, self.opened).cells))

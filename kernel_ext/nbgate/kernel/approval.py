@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from nbgate.core import events as ev
 from nbgate.core import mismatch, readings
 from nbgate.core.diff import describe
@@ -16,7 +18,6 @@ from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
 from nbgate.kernel.waiting import Woken, still_open, wait
 from nbgate.runs import lifecycle, requests
-from msgspec.structs import replace
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate.views.outputs import error_output

@@ -28,8 +28,7 @@ from nbgate.views.request import request_card
 from nbgate_widgets.card import Card, Tone
 
 _NOTICE = Notice(
-    "This cell is not in the plan",
-    "It has no verification and no rollback, and it goes on the record as a deviation.",
+    "This cell is not in the plan", "It has no verification and no rollback, and it goes on the record as a deviation."
 )
 
 
@@ -39,7 +38,9 @@ async def run_unplanned(tools: Tools, session: Session | None, source: str, head
     if _needs_a_grant(tools, cell):
         if session is None:
             raise Refused("This cell changes something, and no run is open. Nothing ran.", "Run All")
-        return await _deviate(session, PlanCell(0, cell.cell, header if header.role is Role.STEP else Header(Role.STEP), body))
+        return await _deviate(
+            session, PlanCell(0, cell.cell, header if header.role is Role.STEP else Header(Role.STEP), body)
+        )
     if session is None:
         return await tools.evaluator.run(body, header)
     with _surroundings_kept(session):

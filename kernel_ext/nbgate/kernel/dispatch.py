@@ -8,8 +8,8 @@ from nbgate.core import outcome, values
 from nbgate.core.canonical import digest
 from nbgate.core.errors import Refused
 from nbgate.core.headers import Header, Role, magic_of, split_header
-from nbgate.core.notebook import Cell, Output
-from nbgate.core.plan import COMMAND, PlanCell, only_loads
+from nbgate.core.notebook import Output
+from nbgate.core.plan import COMMAND, only_loads
 from nbgate.core.records import StepStatus
 from nbgate.kernel import opening
 from nbgate.kernel.closing import Closing

@@ -17,11 +17,11 @@ from typing import Any, NoReturn
 from nbgate.core import code
 from nbgate.core.errors import NbgateError
 from nbgate.core.headers import Header
+from nbgate.core.masking import Masker
 from nbgate.core.notebook import Output
 from nbgate.core.showing import clip
 from nbgate.core.times import show_duration
 from nbgate.kernel import asserts
-from nbgate.core.masking import Masker
 from nbgate.kernel.guard import Forbidden, Guard
 from nbgate.kernel.interrupts import CellTimeout, Interrupts
 from nbgate.kernel.page import Collected

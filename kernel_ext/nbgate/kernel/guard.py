@@ -33,8 +33,17 @@ _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn",
 _TEMPORARY_EVENTS = ("tempfile.mkstemp", "tempfile.mkdtemp")
 _EVENTS = frozenset((*_FILE_EVENTS, *_PROCESS_EVENTS, *_TEMPORARY_EVENTS))
 # Code that writes or starts programs only to find something out, or to tidy up after itself.
-_HOUSEKEEPING = ("importlib._bootstrap", "tempfile", "ctypes.util", "platform", "uuid", "matplotlib.font_manager")
-_HOUSEKEEPING += ("nbgate.kernel.processes", "multiprocessing.resource_tracker", "multiprocessing.synchronize")
+_HOUSEKEEPING = (
+    "importlib._bootstrap",
+    "tempfile",
+    "ctypes.util",
+    "platform",
+    "uuid",
+    "matplotlib.font_manager",
+    "nbgate.kernel.processes",
+    "multiprocessing.resource_tracker",
+    "multiprocessing.synchronize",
+)
 _CACHE_NAMES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _CACHES = ("~/.cache", "~/Library/Caches", "~/.kube/cache", "~/.aws/cli/cache", "~/.aws/sso/cache", "~/.matplotlib")
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero")
@@ -123,7 +132,9 @@ class Guard:
     def _process(self, event: str, arguments: tuple[Any, ...]) -> list[Verdict]:
         if event in ("os.kill", "os.killpg"):
             harmless = arguments[1] == 0 or arguments[0] == os.getpid()
-            return [] if harmless else [Verdict(Tier.T3, f"{event}({arguments[0]})", "it signals a process", local=True)]
+            return (
+                [] if harmless else [Verdict(Tier.T3, f"{event}({arguments[0]})", "it signals a process", local=True)]
+            )
         if event == "os.system":
             return classify_shell(os.fsdecode(arguments[0]), self.rules, os.environ)
         words = [arguments[1]] if isinstance(arguments[1], str | bytes | os.PathLike) else arguments[1]

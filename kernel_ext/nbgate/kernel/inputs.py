@@ -4,28 +4,28 @@ import ast
 import builtins
 import contextlib
 import copy
-import glob
-import json
-import os
-from pathlib import Path
 import dataclasses
 import enum
+import glob
 import inspect
+import json
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from nbgate.core import code, interpolation, values
 from nbgate.core.canonical import digest
-from nbgate.core.records import Kind, Reading, ShellLine
-from nbgate.core.showing import clip, show
-from nbgate.kernel.evaluator import Evaluator
 from nbgate.core.effects import Reader
 from nbgate.core.errors import BadInput
 from nbgate.core.lint import undecided
 from nbgate.core.plan import PlanCell
+from nbgate.core.records import Kind, Reading, ShellLine
+from nbgate.core.showing import clip, show
 from nbgate.core.tiers import Verdict
+from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.files import read_file
 from nbgate.kernel.guard import Guard
 from nbgate.runs.home import Home

@@ -8,10 +8,10 @@ from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
 from nbgate.core.headers import Role, magic_of, split_header
-from nbgate.preflight import checked_plan
 from nbgate.core.notebook import Notebook
 from nbgate.core.plan import Plan, is_injected
-from nbgate.files import read_notebook, to_python
+from nbgate.files import read_notebook
+from nbgate.preflight import checked_plan
 from nbgate.runs.sealing import RECORD_METADATA
 
 FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"

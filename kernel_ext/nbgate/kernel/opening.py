@@ -16,9 +16,9 @@ from nbgate.kernel.locating import locate
 from nbgate.kernel.restorer import Restorer
 from nbgate.kernel.session import Session, Tools
 from nbgate.preflight import policy_from
-from nbgate.runs.vault import is_encrypted
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.openings import Handoff
+from nbgate.runs.vault import is_encrypted
 
 
 def assigns_literals(source: str) -> bool:
@@ -86,6 +86,8 @@ async def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | Non
     guard.scratch = tools.evaluator.namespace["scratch"] = home.scratch_path(journal.state.root)
     guard.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     to_run = program.of(plan, opened)
-    session = Session(tools, journal, to_run, handoff, Restorer(tools.evaluator, home, tools.inputs, to_run, opened.inherited))
+    session = Session(
+        tools, journal, to_run, handoff, Restorer(tools.evaluator, home, tools.inputs, to_run, opened.inherited)
+    )
     cells.pin(session, None)
     return session

@@ -7,17 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.kernel.files import MISSING
 from nbgate.core import outcome, readings
 from nbgate.core.diff import describe
 from nbgate.core.grants import OPEN_FOR, request_key
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.records import Late, Listing, Notice, Proposal, Reading, Request, StepStatus
 from nbgate.kernel import probes
+from nbgate.kernel.files import MISSING
 from nbgate.kernel.session import Session
 from nbgate.kernel.survey import Survey
 from nbgate.runs.home import user
-
 
 DRIFT = "Drift: this changed after the approval, so that grant is void"
 
@@ -90,7 +89,9 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
     with session.restorer.as_of(step):
         reach = inputs.reach(step.cell.body)
         restored = session.restorer.restores(step)
-        late = {name: set_by[name] for name in (*reach.reads, *reach.dollars) if name in set_by and name not in restored}
+        late = {
+            name: set_by[name] for name in (*reach.reads, *reach.dollars) if name in set_by and name not in restored
+        }
         if seen:
             found = (*seen.previews, *seen.inputs)
         else:

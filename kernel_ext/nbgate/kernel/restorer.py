@@ -18,7 +18,9 @@ _NO_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, Role.ROLLBACK)
 
 
 class Restorer:
-    def __init__(self, evaluator: Evaluator, home: Home, inputs: Inputs, program: Program, inherited: Sequence[Progress]) -> None:
+    def __init__(
+        self, evaluator: Evaluator, home: Home, inputs: Inputs, program: Program, inherited: Sequence[Progress]
+    ) -> None:
         self._evaluator, self._home, self._inputs = evaluator, home, inputs
         self._chain = {one.step: one for one in inherited}
         self.failed: dict[int, str] = {}  # Set-up cells that a rollback went on without.

@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
@@ -16,7 +16,6 @@ from IPython.utils.text import SList
 from nbgate.core import interpolation
 from nbgate.core.code import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
 from nbgate.core.errors import BadInput, Refused
-from nbgate.core.showing import clip
 from nbgate.kernel import processes
 
 _INTERRUPTED = 130

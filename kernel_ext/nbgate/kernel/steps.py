@@ -110,7 +110,9 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     else:
         violations = readings.footprint_violations(changes, state.outline.footprint)
     blind = [f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile]
-    measured = ev.Measured(step.id, after, describe(changes), violations or (() if run.undoes else tuple(blind)), caveat)
+    measured = ev.Measured(
+        step.id, after, describe(changes), violations or (() if run.undoes else tuple(blind)), caveat
+    )
     if not session.tools.interrupts.pending:
         session.journal.record(measured)
     return measured

@@ -19,8 +19,7 @@ _SCHEMA = (
     "CREATE TABLE blobs (name TEXT PRIMARY KEY, data BLOB NOT NULL)",
     "CREATE TABLE runs (n INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, root TEXT NOT NULL, head TEXT)",
     "CREATE INDEX runs_by_root ON runs (root)",
-    "CREATE TABLE requests (n INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, key TEXT, "
-    "runbook TEXT, open_until REAL)",
+    "CREATE TABLE requests (n INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, key TEXT, runbook TEXT, open_until REAL)",
     "CREATE INDEX requests_by_runbook ON requests (runbook, n)",
     "CREATE INDEX requests_by_key ON requests (key, n)",
     "CREATE INDEX open_requests ON requests (open_until)",

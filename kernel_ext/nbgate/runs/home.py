@@ -9,15 +9,13 @@ from pathlib import Path
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from nbgate.core import values
-from nbgate.core.canonical import digest
 from nbgate.core.errors import LedgerError
-from nbgate.core.notebook import Notebook, Output, parse_notebook, to_document
 from nbgate.core.masking import Masker
-from nbgate.runs.vault import Vault
+from nbgate.core.notebook import Notebook, Output, parse_notebook, to_document
 from nbgate.files import write_atomically
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.sqlite import SqliteLedger
+from nbgate.runs.vault import Vault
 
 _OUTPUTS_FORMAT = 1
 

@@ -41,7 +41,11 @@ def closing_card(run: Run) -> Card:
     )
     doubts = any(step.measured and step.measured.caveat for step in run.started)
     study = [_study(run, step) for step in run.started]
-    details = [Section("What each step changed", tuple(study), folded=run.route is Route.DONE and not doubts)] if study else []
+    details = (
+        [Section("What each step changed", tuple(study), folded=run.route is Route.DONE and not doubts)]
+        if study
+        else []
+    )
     details += [Section("Deviation", deviation_card(one).blocks, Tone.WARN) for one in run.deviations.values()]
     return Card(run.route, _headline(run), _TONES.get(run.route, Tone.WARN), (summary, *_steps(run), *details))
 
