@@ -182,7 +182,7 @@ def test_after_a_failure_has_frozen_the_grant(world, opened):
     assert "assert 8 == 9" in kernel.run(failing).error
     assert "is closed (BLOCKED)" in kernel.run(SECOND[0]).error
     assert "is closed (BLOCKED)" in kernel.run(FIRST[0]).error
-    assert "unresolved" in kernel.run(books.CONTRACT).error
+    assert "unresolved" in kernel.run("%nbgate new").error
     assert world.state().grants[request].ending == "frozen"
     assert world.effects == ["first"]
 
