@@ -29,7 +29,7 @@ class Arguments:
 def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True, stop: int | None = None) -> Arguments:
     """`valued` flags take a value (`-p?` only an attached one), and `bundles` reads `-rf` as two flags.
 
-    The reading ends after `stop` operands.
+    With `--*`, any flag after the second operand may take one. The reading ends after `stop` operands.
     """
     found = Arguments()
     index, ended = 0, False
@@ -54,7 +54,8 @@ def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True
                     value = tail.removeprefix("=") if tail else None
                     break
                 found.flags.append((name, None))
-        if value is None and name in valued and index < len(words):
+        trailing = "--*" in valued and len(found.operands) > 1 and not "".join(words[index : index + 1]).startswith("-")
+        if value is None and (name in valued or trailing) and index < len(words):
             value = words[index]
             index += 1
         found.flags.append((name, value))
@@ -65,14 +66,16 @@ def verb_length(pattern: Sequence[str], operands: Sequence[str]) -> int | None:
     """How many leading operands the pattern covers. `**` skips up to six words, and `$` is the end."""
     if not pattern:
         return 0
+    if not operands:
+        return 0 if "$" in pattern[0].split("|") else None
     if pattern[0] == "$":
-        return None if operands else 0
+        return None
     if pattern[0] == "**":
         for skipped in range(min(len(operands), 7)):
             if (length := verb_length(pattern[1:], operands[skipped:])) is not None:
                 return skipped + length
         return None
-    if not operands or not any(_fits(operands[0], choice) for choice in pattern[0].split("|")):
+    if not any(_fits(operands[0], choice) for choice in pattern[0].split("|")):
         return None
     length = verb_length(pattern[1:], operands[1:])
     return None if length is None else length + 1

@@ -69,15 +69,23 @@ def _shell(call: Call) -> list[Verdict]:
 def _shell_input(call: Call) -> list[Verdict]:
     if call.stdin and call.stdin.text is not None:
         return call.nested.script(call.stdin.text, call.folder, None)
-    return [_unseen_input(call, Tier.T3)]
+    return [_unseen_input(call)]
 
 
-def _unseen_input(call: Call, piped: Tier) -> Verdict:
+def _unseen_input(call: Call) -> Verdict:
     if call.stdin is None:
         return call.verdict(Tier.UNKNOWN, "runs commands that cannot be seen here")
     if call.stdin.file:
         return replace(call.verdict(Tier.UNKNOWN, f"runs {call.stdin.file}"), scripts=(call.stdin.file,))
-    return call.verdict(piped, "runs whatever is piped into it")
+    return call.verdict(Tier.T3, "runs whatever is piped into it")
+
+
+def _input(call: Call) -> list[Verdict]:
+    """Each line of standard input is one more run of the program."""
+    if call.stdin is None or call.stdin.text is None:
+        return [_unseen_input(call)]
+    lines = filter(None, map(str.split, call.stdin.text.splitlines()))
+    return [one for words in lines for one in call.nested.argv([call.program, *words], call.folder, None)]
 
 
 def _python(call: Call) -> list[Verdict]:
@@ -90,7 +98,7 @@ def _python(call: Call) -> list[Verdict]:
         return [call.verdict(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
     if call.stdin and call.stdin.text is not None:
         return call.nested.python(call.stdin.text, call.folder)
-    return [_unseen_input(call, Tier.T3)]
+    return [_unseen_input(call)]
 
 
 def _sql(call: Call) -> list[Verdict]:
@@ -100,7 +108,7 @@ def _sql(call: Call) -> list[Verdict]:
         if call.stdin and call.stdin.text is not None:
             code.append(call.stdin.text)
         else:
-            found.append(_unseen_input(call, Tier.T3))
+            found.append(_unseen_input(call))
     if code:
         found.append(classify_sql("\n;\n".join(code), call.program).under(call.folder))
     return found
@@ -217,5 +225,5 @@ def is_search(url: str) -> bool:
 
 READERS: dict[str, Callable[[Call], list[Verdict]]] = {
     "argv": _argv, "line": _line, "xargs": _xargs, "su": _su, "trap": _trap, "shell": _shell, "python": _python,
-    "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible, "curl": _curl,
+    "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible, "curl": _curl, "input": _input,
 }  # fmt: skip

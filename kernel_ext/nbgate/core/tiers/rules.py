@@ -11,7 +11,22 @@ from nbgate.core.tiers.arguments import Arguments, split, verb_length
 from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined, normalised
 
 _TIERS = {"T0": Tier.T0, "T1": Tier.T1, "T2": Tier.T2, "T3": Tier.T3, "unknown": Tier.UNKNOWN, "denied": Tier.DENIED}
-_READERS = ("argv", "line", "xargs", "shell", "python", "sql", "sed", "awk", "find", "ansible", "curl", "su", "trap")
+_READERS = (
+    "argv",
+    "line",
+    "xargs",
+    "shell",
+    "python",
+    "sql",
+    "sed",
+    "awk",
+    "find",
+    "ansible",
+    "curl",
+    "su",
+    "trap",
+    "input",
+)
 _PLACES = ("all", "first", "last", "rest", "cwd", "unknown")
 _LISTS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
 _KEYS: dict[str, type] = dict.fromkeys(_LISTS, list)
