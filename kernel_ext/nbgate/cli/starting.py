@@ -16,13 +16,12 @@ from nbgate.cli import console
 from nbgate.cli.given import Given, parameter_options
 from nbgate.core import parameters
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import Notebook, to_bytes
+from nbgate.core.notebook import PYTHON_KERNEL, Notebook, to_bytes
 from nbgate.core.plan import is_parameters
 from nbgate.files import library, read_plan, write_atomically
 from nbgate.runs.sealing import RECORD_METADATA
 
 _PASS_ON = {"ignore_unknown_options": True}
-_PYTHON = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
 
 def _require_lab() -> None:
@@ -39,7 +38,7 @@ def run_copy(runbook: Path, given: Given, folder: Path) -> Path:
         replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
         for cell in plan.notebook.cells
     ]
-    metadata = {"kernelspec": _PYTHON} | plan.notebook.metadata | {RECORD_METADATA: {"copy_of": runbook.name}}
+    metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: {"copy_of": runbook.name}}
     data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
     for suffix in ("", *(f"-{number}" for number in range(2, 100))):
         copy = folder / f"{runbook.stem}.{stamp}{suffix}.run.ipynb"

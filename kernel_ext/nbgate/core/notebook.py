@@ -15,6 +15,7 @@ INJECTED_TAG = "injected-parameters"
 PAPERMILL_ERROR_TAG = "papermill-error-cell-tag"
 FORBIDDEN_TAGS = ("raises-exception", "skip-execution")
 EXECUTION_TAGS = (PARAMETERS_TAG, *FORBIDDEN_TAGS)
+PYTHON_KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def parse_notebook(document: Any) -> Notebook:
     if not isinstance(document, dict) or "nbformat" not in document:
         raise BadInput("it has no nbformat version")
     if document["nbformat"] != 4:
-        raise BadInput(f"it has notebook format {document['nbformat']!r}, and nbgate runs format 4")
+        hint = ". Convert it with `nbgate import`" if document["nbformat"] in (2, 3) else ""
+        raise BadInput(f"it has notebook format {document['nbformat']!r}, and nbgate runs format 4{hint}")
     cells, metadata = document.get("cells"), document.get("metadata", {})
     if not isinstance(cells, list) or not isinstance(metadata, dict):
         raise BadInput("its cells or its metadata are missing or malformed")
@@ -131,7 +133,7 @@ def to_document(notebook: Notebook) -> dict[str, Any]:
     used: set[str] = set()
     for position, cell in enumerate(notebook.cells):
         cell_id = cell.id or ""
-        if cell_id in used or not _valid_id(cell_id):
+        if cell_id in used or not valid_id(cell_id):
             cell_id = f"nbgate-{position}"
         while cell_id in used:
             cell_id += "x"
@@ -150,7 +152,7 @@ def to_document(notebook: Notebook) -> dict[str, Any]:
     return {"cells": cells, "metadata": notebook.metadata, "nbformat": 4, "nbformat_minor": 5}
 
 
-def _valid_id(cell_id: str) -> bool:
+def valid_id(cell_id: str) -> bool:
     return 0 < len(cell_id) <= 64 and cell_id.isascii() and cell_id.replace("-", "").replace("_", "").isalnum()
 
 

@@ -2,19 +2,22 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
 from nbgate.core.headers import Role, magic_of, split_header
+from nbgate.core.limits import LIMITS
 from nbgate.core.lint import checked_plan
 from nbgate.core.notebook import Notebook
 from nbgate.core.plan import Plan, is_injected
-from nbgate.files import read_notebook, to_python
+from nbgate.files import is_markdown, read_notebook, read_text, to_python
 from nbgate.runs.sealing import RECORD_METADATA
 
 FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
+_DOCUMENTATION = ("readme", "changelog", "contributing")
 
 
 def locate(source: str) -> tuple[Path, Plan]:
@@ -29,8 +32,11 @@ def locate(source: str) -> tuple[Path, Plan]:
     folders = [Path(folder) for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
     folders = folders or [Path(), Path("runbooks")]
     if not found:
+        texts = [path for folder in folders for path in sorted(folder.glob("*")) if _may_hold(path, runbook_id)]
         paths = [path for folder in folders for path in sorted(folder.glob("*.ipynb"))]
-        found = _with_id(runbook_id, paths, executed_too=False)
+        found = _with_id(runbook_id, paths + texts, executed_too=False)
+        for path in [] if found else texts:
+            read_notebook(path)  # Its fault says more than "not found" would.
     if not found:
         raise BadInput(
             f"No saved notebook has the id {runbook_id}, and the plan is read from the saved file. "
@@ -47,6 +53,17 @@ def locate(source: str) -> tuple[Path, Plan]:
             "give each its own id; or restart the kernel, if this notebook was renamed",
         )
     return min(plans.items(), key=lambda item: any(map(is_injected, same[item[0]].cells)))
+
+
+def _may_hold(path: Path, runbook_id: str) -> bool:
+    """Whether a file is Markdown that is worth loading jupytext for. A README only quotes runbooks."""
+    if not is_markdown(path) or path.name.lower().partition(".")[0] in _DOCUMENTATION or not path.is_file():
+        return False
+    try:
+        text = read_text(path, LIMITS.notebook_bytes)
+    except BadInput:
+        return False
+    return "%%runbook" in text and bool(re.search(rf"\bid\W+{re.escape(runbook_id)}(?![\w.-])", text))
 
 
 def _with_id(runbook_id: str, paths: list[Path], *, executed_too: bool) -> dict[Path, Notebook]:

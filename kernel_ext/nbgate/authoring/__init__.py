@@ -1,0 +1,1 @@
+"""Making runbooks: from a template, or from a notebook that someone already has."""
