@@ -26,6 +26,8 @@ class Given:
         values = dict(plan.injected)
         for where, text in [*((str(path), read_text(path)) for path in self.files), *(("-y", t) for t in self.texts)]:
             try:
+                if where != "-y" and not text.strip():
+                    raise BadInput("the file is empty. Write `name: value` lines in it, or leave out -f.")
                 table = parse_yaml(text)
                 if table is not None and not isinstance(table, dict):
                     raise BadInput("parameters are lines of `name: value`.")

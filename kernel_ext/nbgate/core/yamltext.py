@@ -18,6 +18,19 @@ class Bare(str):
     __slots__ = ()
 
 
+class _Loader(yaml.SafeLoader):
+    """YAML allows a tab wherever a space separates things, and PyYAML does not. Scalars keep their tabs."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        indents = re.finditer(r"(?m)^[ \t]+(?=\S)", text) if "\t" in text else ()
+        self.indenting = {position for indent in indents for position in range(*indent.span())}
+
+    def peek(self, index: int = 0) -> str:
+        char: str = super().peek(index)
+        return " " if char == "\t" and self.index + index not in self.indenting else char
+
+
 def parse_yaml(text: str) -> Any:
     """Dicts, lists, `str` for quoted scalars and `Bare` for the others. None for an empty text."""
     if len(text) > LIMITS.yaml_bytes:
@@ -26,19 +39,34 @@ def parse_yaml(text: str) -> Any:
         if text.lstrip().startswith(("{", "[")):
             text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", text)  # JSON may be indented with tabs.
         _check_size(text)
-        node = yaml.compose(text, yaml.SafeLoader)
+        node = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Put text that holds a colon in quotes." if "mapping values" in str(error.problem) else ""
+        hint = _hint(text, str(error.problem))
         raise BadInput(f"the YAML is malformed{line}: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise BadInput(f"the YAML is malformed: {str(error).splitlines()[0]}.") from None
     return None if node is None else _build(node, 0, [LIMITS.yaml_nodes])
 
 
+def _hint(text: str, problem: str) -> str:
+    causes = {
+        r"^[ \xa0]*\xa0|:\xa0": "Type a space in the place of the no-break space",
+        r"^```": "Remove the ``` lines around it",
+        r"^\s*(//|/\*)": "A comment starts with #",
+    }
+    for pattern, advice in causes.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.end()) + 1
+            return f" {advice} (line {line})."
+    if "'\\t'" in problem:
+        return " Indent with spaces."
+    return " Put text that holds a colon in quotes." if "mapping values" in problem else ""
+
+
 def _check_size(text: str) -> None:
     depth = aliases = 0
-    for event in yaml.parse(text, yaml.SafeLoader):
+    for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         aliases += isinstance(event, yaml.AliasEvent)
         if depth > LIMITS.nesting:
