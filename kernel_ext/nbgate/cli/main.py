@@ -13,7 +13,8 @@ from nbgate.core.errors import BadInput, Exit, NbgateError
 
 # A command's module is imported only when it is used.
 _GROUPS = {
-    "Start": {"demo": "starting", "open": "starting", "lint": "authoring"},
+    "Start": {"demo": "starting", "open": "starting"},
+    "Write": {"init": "scaffolding", "new": "scaffolding", "import": "scaffolding", "lint": "authoring"},
     "Run": {"plan": "running", "run": "running", "rollback": "running", "status": "steering", "close": "steering"},
     "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),
     "Audit": {"verify": "auditing", "key": "auditing"},

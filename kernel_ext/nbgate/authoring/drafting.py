@@ -1,0 +1,116 @@
+"""From a sound notebook to a draft runbook. Nothing is executed, and no check is invented."""
+
+import contextlib
+import re
+from dataclasses import dataclass, field, replace
+
+from nbgate.authoring import hoisting, naming
+from nbgate.authoring.repair import Note, trimmed
+from nbgate.core import code
+from nbgate.core.effects import Reader
+from nbgate.core.errors import BadInput
+from nbgate.core.headers import MAGICS, Role, magic_of
+from nbgate.core.notebook import PARAMETERS_TAG, Cell, Notebook
+from nbgate.core.plan import is_command, is_parameters
+from nbgate.core.showing import clip
+from nbgate.core.tiers import Tier, Verdict
+from nbgate.files import to_python
+from nbgate.rules import builtin_rules
+
+_LOAD_LINE = re.compile(r"(?m)^%(?:re)?load_ext[ \t]+nbgate[ \t]*$\n?")
+_STEP_ID_LENGTH = 32
+
+
+@dataclass
+class _Entry:
+    cell: Cell
+    notes: list[str] = field(default_factory=list)
+
+
+def draft(notebook: Notebook, stem: str) -> tuple[Notebook, list[Note]]:
+    """The notes give the draft's cell numbers. Raises BadInput, with a clause, if there is a contract already."""
+    if any(cell.type == "code" and magic_of(cell.source) == Role.RUNBOOK for cell in notebook.cells):
+        raise BadInput("it has a %%runbook cell, so it is a runbook already. Check it with `nbgate lint`")
+    title = next((text for cell in notebook.cells for text in naming.headings(cell)), naming.title_from(stem))
+    declared, body = _hoisted(notebook.cells)
+    _mark_steps(declared, body, title)
+    contract = _Entry(
+        naming.contract(stem, title, "Not stated yet.", "high"),
+        ["Added the contract. State its outcome, and judge its risk, which is high until you do."],
+    )
+    intro = 1 if body and body[0].cell.type == "markdown" else 0
+    entries = [*body[:intro], _Entry(Cell("code", naming.LOAD)), *declared, contract, *body[intro:]]
+    notes = [Note(number, text) for number, entry in enumerate(entries, 1) for text in entry.notes]
+    return Notebook(tuple(entry.cell for entry in entries), notebook.metadata), notes
+
+
+def _hoisted(cells: tuple[Cell, ...]) -> tuple[list[_Entry], list[_Entry]]:
+    """The one parameters cell, if there is any, and the cells that go below the contract."""
+    literals, notes, body = [], ["Moved the parameters above the contract."], []
+    set_above: set[str] = set()
+    for cell in cells:
+        source = trimmed(_LOAD_LINE.sub("", cell.source)) if cell.type == "code" else cell.source
+        remarks = []
+        if is_parameters(cell):
+            parts = hoisting.split(source, set_above)
+            literals += [parts.literals] if parts.literals else []
+            set_above |= _sets(parts.literals)
+            source = parts.rest
+            if source:
+                remarks = parts.notes
+            else:
+                notes += parts.notes
+        if source:
+            tags = tuple(tag for tag in cell.tags if tag != PARAMETERS_TAG)
+            body.append(_Entry(replace(cell, source=source, tags=tags), remarks))
+            set_above |= _sets(source) if cell.type == "code" else set()
+    return [_Entry(Cell("code", "\n".join(literals), (PARAMETERS_TAG,)), notes)] if literals else [], body
+
+
+def _sets(source: str) -> set[str]:
+    with contextlib.suppress(SyntaxError):
+        return code.analyse(code.parse(source, to_python), to_python).sets
+    return set()
+
+
+def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str) -> None:
+    reader = Reader(builtin_rules(), to_python)
+    for entry in declared:
+        reader.read(entry.cell.source)
+    taken = {name for entry in body for name in re.findall(r"\A%%step\s+(\S+)", entry.cell.source)}
+    heading = ""
+    for entry in body:
+        cell = entry.cell
+        heading = next((text for text in reversed(naming.headings(cell)) if text != title), heading)
+        if cell.type != "code" or is_command(cell):
+            continue
+        has_role = magic_of(cell.source) in MAGICS
+        try:
+            verdicts = reader.read(cell.source.partition("\n")[2] if has_role else cell.source)
+        except SyntaxError:
+            entry.notes.append(
+                "Left as it is: it is not valid Python 3. Correct it; if it changes something, add %%step."
+            )
+            continue
+        worst = max(verdicts, key=lambda verdict: verdict.tier, default=None)
+        if worst and worst.tier >= Tier.UNKNOWN and not has_role:
+            name = naming.unique(_step_id(heading, worst, taken), taken)
+            taken.add(name)
+            entry.cell = replace(cell, source=f"%%step {name}\n{cell.source}")
+            entry.notes.append(f"Marked as step {name}: {_why(worst)}")
+
+
+def _step_id(heading: str, verdict: Verdict, taken: set[str]) -> str:
+    """The heading above the cell, else the first words of what it does."""
+    from_heading = naming.slug(re.sub(r"(?i)^(step\s*)?[0-9][0-9.]*\W+", "", heading), _STEP_ID_LENGTH)
+    if from_heading and from_heading not in taken:
+        return from_heading
+    words = re.match(r"[\w.]*(?: [a-z][a-z-]*(?!\S)){0,2}", verdict.text.lstrip("!% "))
+    return naming.slug(words[0] if words else "", _STEP_ID_LENGTH) or naming.slug(verdict.program) or "change"
+
+
+def _why(verdict: Verdict) -> str:
+    what = f"`{clip(verdict.text.strip().partition(chr(10))[0], 120)}`"
+    if verdict.tier is Tier.UNKNOWN:
+        return f"nbgate cannot tell what {what} does. If it only reads, make the header %%observe."
+    return f"{what} {'is denied' if verdict.tier is Tier.DENIED else 'changes something'} ({verdict.why.rstrip('.')})."
