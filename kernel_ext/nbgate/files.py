@@ -16,9 +16,7 @@ import yaml
 from nbgate.core.errors import BadInput
 from nbgate.core.headers import MAGICS
 from nbgate.core.limits import LIMITS, MB
-from nbgate.core.lint import checked_plan
 from nbgate.core.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Notebook, parse_json, parse_notebook
-from nbgate.core.plan import Plan
 from nbgate.core.yamltext import parse_yaml, settle
 
 _HEADER = rf"%%(?:{'|'.join(MAGICS)})(?!\S)"
@@ -221,10 +219,6 @@ def to_python(body: str) -> str:
     from IPython.core.inputtransformer2 import TransformerManager
 
     return str(TransformerManager().transform_cell(body))
-
-
-def read_plan(path: Path) -> Plan:
-    return checked_plan(read_notebook(path), str(path), to_python)
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from nbgate.core.lint import lint
 from nbgate.files import read_notebook, to_python
+from nbgate.rules import builtin_rules
 from support import books
 from support.books import Parameters, Prose
 
@@ -23,7 +24,7 @@ def imported(nbgate, tmp_path):
         assert (done.code, source.read_text()) == (0, text), done.text
         if output.endswith(".ipynb"):
             assert not list(nbformat.validator.iter_validate(json.loads((tmp_path / output).read_text())))
-        return lint(read_notebook(tmp_path / output), to_python)[0], done.out
+        return lint(read_notebook(tmp_path / output), to_python, builtin_rules())[0], done.out
 
     return call
 

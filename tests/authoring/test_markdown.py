@@ -9,8 +9,9 @@ from nbgate.cli.given import Given
 from nbgate.cli.starting import run_copy
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import Cell, Notebook
-from nbgate.files import parse_markdown, read_plan
+from nbgate.files import parse_markdown
 from nbgate.kernel.locating import FOLDERS_VARIABLE, locate
+from nbgate.preflight import read_plan
 from support import books
 
 CELLS = [*books.head(), "%%bash\nls", "!ls", books.Prose("One"), books.Prose("Two"), *books.step("%%bash\ntouch x")]

@@ -9,7 +9,7 @@ from nbgate.authoring.saving import to_markdown
 from nbgate.cli.given import Given
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import parse_notebook
-from nbgate.files import read_plan
+from nbgate.preflight import read_plan
 from support import books
 
 CELLS = [books.Prose("# Réglage"), *(type(cell)(cell.strip()) for cell in books.ONE_STEP)]

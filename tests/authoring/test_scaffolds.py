@@ -5,7 +5,7 @@ import tomllib
 import nbformat
 import pytest
 
-from nbgate.files import read_plan
+from nbgate.preflight import read_plan
 
 
 @pytest.mark.parametrize(

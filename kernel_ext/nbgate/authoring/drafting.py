@@ -13,9 +13,8 @@ from nbgate.core.headers import MAGICS, Role, magic_of
 from nbgate.core.notebook import PARAMETERS_TAG, Cell, Notebook
 from nbgate.core.plan import is_command, is_parameters
 from nbgate.core.showing import clip
-from nbgate.core.tiers import Tier, Verdict
+from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, Verdict
 from nbgate.files import to_python
-from nbgate.rules import builtin_rules
 
 _LOAD_LINE = re.compile(r"(?m)^%(?:re)?load_ext[ \t]+nbgate[ \t]*$\n?")
 _STEP_ID_LENGTH = 32
@@ -27,13 +26,13 @@ class _Entry:
     notes: list[str] = field(default_factory=list)
 
 
-def draft(notebook: Notebook, stem: str) -> tuple[Notebook, list[Note]]:
+def draft(notebook: Notebook, stem: str, rules: Rules) -> tuple[Notebook, list[Note]]:
     """The notes give the draft's cell numbers. Raises BadInput, with a clause, if there is a contract already."""
     if any(cell.type == "code" and magic_of(cell.source) == Role.RUNBOOK for cell in notebook.cells):
         raise BadInput("it has a %%runbook cell, so it is a runbook already. Check it with `nbgate lint`")
     title = next((text for cell in notebook.cells for text in naming.headings(cell)), naming.title_from(stem))
     declared, body = _hoisted(notebook.cells)
-    _mark_steps(declared, body, title)
+    _mark_steps(declared, body, title, rules)
     contract = _Entry(
         naming.contract(stem, title, "Not stated yet.", "high"),
         ["Added the contract. State its outcome, and judge its risk, which is high until you do."],
@@ -73,8 +72,8 @@ def _sets(source: str) -> set[str]:
     return set()
 
 
-def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str) -> None:
-    reader = Reader(builtin_rules(), to_python)
+def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str, rules: Rules) -> None:
+    reader = Reader(rules, to_python)
     for entry in declared:
         reader.read(entry.cell.source)
     taken = {name for entry in body for name in re.findall(r"\A%%step\s+(\S+)", entry.cell.source)}
@@ -97,7 +96,7 @@ def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str) -> None:
             name = naming.unique(_step_id(heading, worst, taken), taken)
             taken.add(name)
             entry.cell = replace(cell, source=f"%%step {name}\n{cell.source}")
-            entry.notes.append(f"Marked as step {name}: {_why(worst)}")
+            entry.notes.append(f"Marked as step {name}: {_why(worst).replace(UNKNOWN_WORD, '…')}")
 
 
 def _step_id(heading: str, verdict: Verdict, taken: set[str]) -> str:
@@ -105,8 +104,12 @@ def _step_id(heading: str, verdict: Verdict, taken: set[str]) -> str:
     from_heading = naming.slug(re.sub(r"(?i)^(step\s*)?[0-9][0-9.]*\W+", "", heading), _STEP_ID_LENGTH)
     if from_heading and from_heading not in taken:
         return from_heading
-    words = re.match(r"[\w.]*(?: [a-z][a-z-]*(?!\S)){0,2}", verdict.text.lstrip("!% "))
-    return naming.slug(words[0] if words else "", _STEP_ID_LENGTH) or naming.slug(verdict.program) or "change"
+    words = re.match(r"[\w.]*(?: [a-z][a-z-]*(?!\S)){0,2}", verdict.text.partition(UNKNOWN_WORD)[0].lstrip("!% "))
+    return (
+        naming.slug(words[0] if words else "", _STEP_ID_LENGTH)
+        or naming.slug(verdict.program.replace(UNKNOWN_WORD, ""))
+        or "change"
+    )
 
 
 def _why(verdict: Verdict) -> str:
