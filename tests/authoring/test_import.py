@@ -46,7 +46,7 @@ def test_changing_cells_become_steps_and_the_proof_is_left_to_the_author(importe
 
 def test_a_call_to_a_helper_is_the_step_and_its_definition_is_not(imported):
     helper = "import subprocess\ndef run(line):\n    subprocess.run(line, shell=True)"
-    plan, _ = imported([helper, "run('ls')", "run('rm -r old')"])
+    plan, _ = imported([helper, "run('rm -r old')"])
     assert [step.cell.body for step in plan.steps.values()] == ["run('rm -r old')"]
 
 

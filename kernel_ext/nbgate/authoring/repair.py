@@ -104,7 +104,7 @@ def _schema_faults(document: dict[str, Any]) -> list[Note]:
         notes.append(Note(None, "The format's version was missing or malformed. It is now 4.5."))
     elif minor != 5:
         notes.append(Note(None, f"Converted from notebook format 4.{minor} to 4.5."))
-    probe = document | {"nbformat": 4, "nbformat_minor": 4}
+    probe: dict[str, Any] = document | {"nbformat": 4, "nbformat_minor": 4}
     probe["cells"] = [{key: value for key, value in entry.items() if key != "id"} for entry in document["cells"]]
     for entry in probe["cells"]:
         entry["cell_type"] = str(entry.get("cell_type"))  # nbformat's validator fails on anything else.
