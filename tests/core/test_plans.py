@@ -59,6 +59,8 @@ def test_the_library_lints_clean(path):
         ([*head(), "!kubectl delete pod {label}"], 7, "Put it in a %%step"),
         ([*head(), "%%observe\nwrite('x', {})"], 7, "--read-only REASON"),
         ([*head(), "%%writefile app.json\n{}"], 7, "Put it in a %%step"),
+        ([*head(), "%%sql\ndelete from jobs"], 7, "Put it in a %%step"),
+        ([*head(), "%%perl\nunlink 'x'"], 7, "%%observe if it only reads"),
         ([*head(), "!frobnicate"], 7, "%%observe if it only reads"),
         ([*head(), *books.step("!git push --force")], 7, "denied by the rule"),
         ([*head("secrets: {token: hunter22}")], 4, "one reference"),

@@ -33,6 +33,7 @@ class Code:
     dollars: dict[str, None] = field(default_factory=dict)  # `$name`: a Python variable, if there is one.
     shell: list[ShellText] = field(default_factory=list)
     magics: list[tuple[str, str]] = field(default_factory=list)  # Name and line of every other magic.
+    bodies: dict[tuple[str, str], str] = field(default_factory=dict)  # What stands below each of those.
     trees: list[ast.AST] = field(default_factory=list)  # The code, then any body nested in a magic.
 
 
@@ -256,4 +257,5 @@ class _Walker(ast.NodeVisitor):
             self.visit(tree)
         else:
             self.code.magics.append((name, line))
+            self.code.bodies[name, line] = body or ""
             self.values(ShellText(line))

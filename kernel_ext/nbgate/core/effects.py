@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import copy
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
@@ -94,9 +95,9 @@ class Reader:
             script = shell.text if shell.script else _filled(shell.text, known, evaluate)
             yield from classify_shell(script, self.rules, variables)
         for magic, line in part.magics:
-            yield from self._magic(magic, _filled(line, known, evaluate), variables)
+            yield from self._magic(magic, _filled(line, known, evaluate), part.bodies[magic, line], variables)
 
-    def _magic(self, magic: str, line: str, variables: dict[str, str]) -> list[Verdict]:
+    def _magic(self, magic: str, line: str, body: str, variables: dict[str, str]) -> list[Verdict]:
         """The stock magics that write, install or run a file, as the commands that they amount to."""
         operand = line.split()[-1] if line.split() else ""
         command = {
@@ -106,6 +107,10 @@ class Reader:
             "conda": f"conda {line}",
             "mamba": f"mamba {line}",
             "uv": f"uv {line}",
+            "sql": f"psql -c {shlex.quote(body or line)}" if body or "://" not in line else "",
+            "script": f"{line} -",
+            **{name: f"{name} -c {shlex.quote(body)}" for name in ("python", "python2", "python3", "pypy")},
+            **{name: f"{name} -e {shlex.quote(body)}" for name in ("perl", "ruby")},
             "run": f"python {' '.join(word for word in line.split() if word not in ('-i', '-t', '-n', '-e'))}",
         }.get(magic)
         verdicts = classify_shell(command, self.rules, variables) if command else []
