@@ -49,6 +49,13 @@ class Panel:
         for widget in old:
             widget.close()
 
+    def choose(self, label: str, options: Sequence[str]) -> Callable[[], str]:
+        """Add a list to the buttons. Returns a function that gives the choice, or ""."""
+        choices = [("(no condition)", ""), *((option, option) for option in options)]
+        dropdown = ipywidgets.Dropdown(description=label, options=choices, layout={"width": "auto"})
+        self._controls.children = [*self._controls.children, dropdown]
+        return lambda: str(dropdown.value)
+
     def _button(self, action: Action, reason: Any) -> Any:
         layout = {"width": "auto", "min_width": "8em"}
         button = ipywidgets.Button(description=action.label, button_style=_STYLES.get(action.tone, ""), layout=layout)

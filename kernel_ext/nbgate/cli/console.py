@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from nbgate.core import outcome
+from nbgate.core import outcome, ways
 from nbgate.core.errors import Exit, NbgateError
+from nbgate.core.failures import failure_record
 from nbgate.core.machine import Run
 from nbgate_widgets.card import Card, Tone, visible
 from nbgate_widgets.text import to_text
@@ -29,6 +30,7 @@ class Answer:
     notebook: str | None = None
     reason: str | None = None
     disposition: str | None = None
+    error_type: str | None = None
     next: list[str] = field(default_factory=list)
     exit: int = Exit.OK
 
@@ -45,7 +47,8 @@ class Answer:
             notebook=str(notebook) if notebook else None,
             reason=outcome.reason(run) or None,
             disposition=outcome.disposition(run),
-            next=outcome.ways_on(run),
+            error_type=record.error_type if (record := failure_record(run)) else None,
+            next=ways.on(run),
             exit=outcome.exit_code(run),
         )
 

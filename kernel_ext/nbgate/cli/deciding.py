@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from nbgate.cli import asking, console
-from nbgate.core.errors import BadInput, Refused
+from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.core.events import Verdict
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.times import show_moment
@@ -77,8 +77,8 @@ def show(prefix: str, as_json: bool) -> None:
         console.show(card)
 
 
-def _decide(home: Home, request_id: str, verdict: Verdict, reason: str, as_json: bool, shown: str = "") -> None:
-    grant = requests.decide(home, request_id, verdict, via="terminal", reason=reason, shown=shown)
+def _decide(home: Home, request_id: str, verdict: Verdict, reason: str, as_json: bool, **more: Any) -> None:
+    grant = requests.decide(home, request_id, verdict, via="terminal", reason=reason, **more)
     console.say(grant.explain(home.ledger.now()), aside=as_json)
     if as_json:
         console.print_json(_answer(home, grant))
@@ -87,14 +87,18 @@ def _decide(home: Home, request_id: str, verdict: Verdict, reason: str, as_json:
 @click.command()
 @click.argument("prefix", metavar="ID")
 @click.option("-y", "--yes", is_flag=True, help="Skip the typed confirmation, and nothing else.")
+@click.option("--if", "conditions", multiple=True, metavar="CHECK", help="Only if this check passes before each step.")
 @_reason_option
 @console.json_option
-def approve(prefix: str, yes: bool, reason: str, as_json: bool) -> None:
+def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, as_json: bool) -> None:
     """Show a request's card and approve it."""
     home = Home()
     grant = requests.find(home, prefix)
     if grant.status(home.ledger.now()) is not RequestStatus.OPEN:
         raise Refused(f"{grant.explain(home.ledger.now())} It cannot be approved now.", "nbgate pending")
+    checks = [slot.name for slot in grant.request.conditions]
+    for name in set(conditions) - set(checks):
+        raise BadInput(f"--if takes one of the runbook's checks, and {name} is none.{did_you_mean(name, checks)}")
     card = request_card(grant, home.ledger.now())
     console.show(card, aside=as_json)
     if not yes:
@@ -106,7 +110,7 @@ def approve(prefix: str, yes: bool, reason: str, as_json: bool) -> None:
             )
         if typed.strip().lower() not in asking.YES:
             raise Refused("Not approved. The request stays open.", f"nbgate reject {grant.id}")
-    _decide(home, grant.id, Verdict.APPROVED, reason, as_json, to_text(card))
+    _decide(home, grant.id, Verdict.APPROVED, reason, as_json, shown=to_text(card), conditions=conditions)
 
 
 @click.command()

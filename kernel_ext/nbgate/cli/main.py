@@ -15,9 +15,10 @@ from nbgate.core.errors import BadInput, Exit, NbgateError
 _GROUPS = {
     "Start": {"demo": "starting", "open": "starting"},
     "Write": {"init": "scaffolding", "new": "scaffolding", "import": "scaffolding", "lint": "authoring"},
-    "Run": {"plan": "running", "run": "running", "rollback": "running", "status": "steering", "close": "steering"},
+    "Run": {"plan": "running", "run": "running", "rollback": "running", "resume": "running"},
+    "Steer": dict.fromkeys(("status", "pause", "close", "attest", "signoff"), "steering"),
     "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),
-    "Audit": {"verify": "auditing", "key": "auditing"},
+    "Audit": {"verify": "auditing", "check": "checking", "key": "auditing"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 

@@ -19,8 +19,9 @@ from nbgate.core.times import parse_duration
 from nbgate.headless import delivery
 from nbgate.headless.progress import Progress
 from nbgate.preflight import read_plan
-from nbgate.runs import openings
+from nbgate.runs import linking, openings
 from nbgate.runs.home import Home
+from nbgate.runs.sealing import stored_plan
 from nbgate.views.report import closing_card
 from nbgate.views.request import request_card
 
@@ -62,13 +63,13 @@ def _execute(
         delivery.check_output(output, Path(opened.path))
     plan_only = more.get("plan_only", False)
     ask = functools.partial(asking.ask, home) if console.on_terminal() and not (as_json or plan_only) else None
-    progress = Progress(console.note, waits=bool(wait) and not ask)
+    progress = Progress(console.note, waits=bool(wait or ask))
     options = runner.Options(wait=parse_duration(wait) if wait else 0, on_progress=progress, ask=ask, **more)
     finished = runner.execute(home, opened, options)
     run = finished.run
-    answer = console.Answer.of_run(run, delivery.deliver(finished, output))
-    if run.route is Route.AWAITING_APPROVAL and run.grant:
-        if not ask:
+    answer = console.Answer.of_run(run, delivery.deliver(home, finished, output))
+    if run.route is Route.AWAITING_APPROVAL:
+        if run.grant and not (ask or run.grant.ending):
             console.show(request_card(run.grant, home.ledger.now()), aside=as_json)
         console.say("\n".join(["", str(answer.reason), *(f"Next: {way}" for way in answer.next)]), aside=as_json)
         answer = replace(answer, exit=Exit.OK) if plan_only else answer
@@ -106,13 +107,33 @@ def run(runbook: Path, given: Given, cwd: Path | None, **options: Any) -> int:
     return _execute(home, _fresh(home, runbook, given, cwd), **options)
 
 
+def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--runbook", type=Path, metavar="FILE", help="Where the runbook is now, if it has moved."),
+        click.option("--amend", is_flag=True, help="Accept a corrected runbook, if its finished steps are unchanged."),
+        click.argument("prefix", metavar="RUN"),
+    ):
+        command = option(command)
+    return command
+
+
 @click.command()
-@click.argument("run_prefix", metavar="RUN")
+@_link_options
 @click.option("--step", default="", metavar="ID", help="Undo this step only.")
 @click.option("--run-id", default="", hidden=True)
 @click.option("--tied", is_flag=True, hidden=True)
+@click.option("--conditional", is_flag=True, hidden=True)
 @_run_options
-def rollback(run_prefix: str, step: str, tied: bool, cwd: Path | None, **options: Any) -> int:
+def rollback(
+    prefix: str,
+    amend: bool,
+    runbook: Path | None,
+    step: str,
+    tied: bool,
+    conditional: bool,
+    cwd: Path | None,
+    **options: Any,
+) -> int:
     """Undo a run's steps in reverse order, and prove it.
 
     The plan and the baselines come from the ledger. It needs a grant of its own, as `run` does.
@@ -120,4 +141,30 @@ def rollback(run_prefix: str, step: str, tied: bool, cwd: Path | None, **options
     home, parent = Home(), os.getppid()
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
         options["abandoned"] = lambda: os.getppid() != parent
-    return _execute(home, openings.rollback(home, run_prefix, step, cwd and cwd.resolve()), **options)
+    link = linking.Link(home, linking.idle_head(home, prefix), amend, runbook, cwd and cwd.resolve())
+    return _execute(home, linking.rollback(link, step, conditional=conditional), **options)
+
+
+@click.command()
+@_link_options
+@click.option("--redo", multiple=True, metavar="STEP", help="Run this step again, even if it seems to be in effect.")
+@parameter_options
+@_run_options
+def resume(
+    prefix: str,
+    amend: bool,
+    runbook: Path | None,
+    redo: tuple[str, ...],
+    given: Given,
+    cwd: Path | None,
+    **options: Any,
+) -> int:
+    """Carry on a run that stopped. Finished steps never run again.
+
+    It investigates first, and needs a grant of its own, as `run` does.
+    """
+    home = Home()
+    head = linking.idle_head(home, prefix)
+    values = given.values(replace(stored_plan(home, head), injected={}))
+    link = linking.Link(home, head, amend, runbook, cwd and cwd.resolve(), given=values)
+    return _execute(home, linking.resume(link, redo), **options)

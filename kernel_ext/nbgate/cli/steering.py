@@ -1,4 +1,4 @@
-"""`status` and `close`."""
+"""`status`, `pause`, `close`, `attest` and `signoff`."""
 
 from dataclasses import asdict, replace
 
@@ -6,9 +6,9 @@ import click
 
 from nbgate.cli import console
 from nbgate.core import outcome
-from nbgate.core.errors import BadInput, Exit, Refused
+from nbgate.core.errors import BadInput, Exit, Refused, did_you_mean
 from nbgate.core.times import show_moment
-from nbgate.runs import lifecycle, sealing
+from nbgate.runs import lifecycle, sealing, steering
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views import parts
@@ -70,4 +70,49 @@ def close(prefix: str, reason: str, as_json: bool) -> None:
     if run.closed and not outcome.unresolved(run):
         raise Refused(f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing.")
     lifecycle.abandon(journal, reason.strip())
+    _report(journal, as_json)
+
+
+_reason_option = click.option("--reason", default="", help="It goes on the record.")
+
+
+@click.command()
+@click.argument("prefix", metavar="RUN")
+@_reason_option
+@console.json_option
+def pause(prefix: str, reason: str, as_json: bool) -> None:
+    """Stop a run between two steps. A running step is finished and verified."""
+    journal = steering.latest(Home(), prefix)
+    steering.pause(journal, reason.strip())
+    _report(journal, as_json)
+
+
+@click.command()
+@click.argument("prefix", metavar="RUN")
+@click.argument("name", metavar="ID")
+@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@_reason_option
+@console.json_option
+def attest(prefix: str, name: str, reason: str, as_json: bool) -> None:
+    """Vouch for a %%manual obligation, or say why a health check's failure is unrelated."""
+    home = Home()
+    journal = lifecycle.find(home, prefix)
+    if journal.state.links:
+        journal = steering.latest(home, prefix)
+    known = [*journal.state.closeout.obligations, *journal.state.closeout.health]
+    if name not in known:
+        raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
+    steering.attest(journal, name, reason)
+    _report(journal, as_json)
+
+
+@click.command()
+@click.argument("prefix", metavar="RUN")
+@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@_reason_option
+@console.json_option
+def signoff(prefix: str, reason: str, as_json: bool) -> None:
+    """Sign off a change that someone else ran."""
+    journal = steering.latest(Home(), prefix)
+    steering.sign_off(journal, reason)
     _report(journal, as_json)

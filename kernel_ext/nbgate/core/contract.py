@@ -15,7 +15,17 @@ RESERVED_NAMES = ("baseline", "scratch")  # The gate sets these.
 RISKS = ("low", "medium", "high", "critical")
 _REQUIRED = ("version", "id", "title", "outcome", "risk")
 _LISTS = ("systems", "constraints", "non_goals", "sources", "locks")
-_KEYS = (*_REQUIRED, *_LISTS, "parameters", "grant_ttl", "secrets", "authority")
+_KEYS = (
+    *_REQUIRED,
+    *_LISTS,
+    "parameters",
+    "grant_ttl",
+    "secrets",
+    "authority",
+    "tools",
+    "on_failure",
+    "independent_verifier",
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,16 @@ class Authority:
 
 
 @dataclass(frozen=True)
+class Tool:
+    """Where else a check's program may be."""
+
+    paths: tuple[str, ...] = ()
+    env: str = ""
+    fallback: str = ""
+    cache: str = ""
+
+
+@dataclass(frozen=True)
 class Contract:
     id: str
     title: str
@@ -62,6 +82,9 @@ class Contract:
     grant_ttl: float = 3600
     secrets: dict[str, SecretSource] = field(default_factory=dict)
     authority: Authority = field(default_factory=Authority)
+    tools: dict[str, Tool] = field(default_factory=dict)
+    rolls_back_on_failure: bool = False
+    independent_verifier: bool = False
 
 
 def parse_contract(body: str) -> Contract:
@@ -77,6 +100,8 @@ def parse_contract(body: str) -> Contract:
     if risk not in RISKS:
         raise BadInput(f"risk cannot be {risk!r}.{did_you_mean(risk, RISKS)}")
     rules = _table(table.get("parameters"), "parameters")
+    if (on_failure := _text(table.get("on_failure", "stop"), "on_failure")) not in ("stop", "rollback"):
+        raise BadInput(f"on_failure is stop or rollback, and not {on_failure}.")
     authority = _table(table.get("authority"), "authority", ("git", "protected_paths", "workspace"))
     optional: dict[str, Any] = {key: _texts(table.get(key), key) for key in _LISTS}
     if "grant_ttl" in table:
@@ -89,6 +114,9 @@ def parse_contract(body: str) -> Contract:
         parameters={name: _constraint(name, rule) for name, rule in rules.items()},
         secrets={name: _secret(name, source) for name, source in _table(table.get("secrets"), "secrets").items()},
         authority=Authority(**{key: _texts(value, f"authority.{key}") for key, value in authority.items()}),
+        tools={name: _tool(name, tool) for name, tool in _table(table.get("tools"), "tools").items()},
+        rolls_back_on_failure=on_failure == "rollback",
+        independent_verifier=_flag(table.get("independent_verifier", "false"), "independent_verifier"),
         **optional,
     )
 
@@ -167,3 +195,9 @@ def _secret(name: str, value: Any) -> SecretSource:
         raise BadInput(f"secrets.{name} must be one reference: {{env: VAR}}, {{file: PATH}} or {{command: ...}}.")
     ((kind, reference),) = _table(value, f"secrets.{name}", ("env", "file", "command")).items()
     return SecretSource(kind, _text(reference, f"secrets.{name}.{kind}"))
+
+
+def _tool(name: str, value: Any) -> Tool:
+    table = _table(value, f"tools.{name}", ("paths", "env", "fallback", "cache"))
+    texts = {key: _text(text, f"tools.{name}.{key}") for key, text in table.items() if key != "paths"}
+    return Tool(_texts(table.get("paths"), f"tools.{name}.paths"), **texts)

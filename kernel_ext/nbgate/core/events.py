@@ -5,7 +5,11 @@ from enum import StrEnum
 
 from nbgate.core.records import (
     Brief,
+    Candidate,
     Disposition,
+    HealthOutline,
+    Obligation,
+    Place,
     Progress,
     Reading,
     Record,
@@ -45,6 +49,8 @@ class Decided(Tagged, frozen=True):
     via: str
     reason: str = ""
     shown: str = ""  # The card, as text.
+    conditions: tuple[str, ...] = ()  # Checks that must pass afresh at each reservation.
+    under: str = ""  # The request whose conditional grant this decision carries out.
 
 
 class Claimed(Tagged, frozen=True):
@@ -65,6 +71,15 @@ class Ended(Tagged, frozen=True):
     how: Ending
 
 
+class Attested(Tagged, frozen=True):
+    """A person vouches for an obligation, or says that a health check's failure is unrelated."""
+
+    id: str
+    by: str
+    at: datetime
+    reason: str = ""
+
+
 class Opened(Tagged, frozen=True):
     brief: Brief
     ledger: str
@@ -77,6 +92,10 @@ class Opened(Tagged, frozen=True):
     outline: tuple[Slot, ...]
     steps: tuple[StepOutline, ...]
     total_steps: int  # Of the runbook; a linked run may cover fewer.
+    irreversible: tuple[str, ...] = ()
+    health: tuple[HealthOutline, ...] = ()
+    obligations: tuple[Obligation, ...] = ()
+    independent_verifier: bool = False
     policy: str = ""  # The text of the one in force.
     arguments: tuple[str, ...] = ()  # What `nbgate run` needs, after the path, to ask for the same.
     parameters_source: str = ""  # The parameters cell as it ran, where that is not as it was saved.
@@ -88,6 +107,13 @@ class Opened(Tagged, frozen=True):
     unresolved: bool = False  # Whether the chain held its locks when this run opened.
     only: str = ""  # The one step that a rollback was asked to undo.
     stops_at: str = ""  # The irreversible step at which a rollback ends.
+    conditional: Decided | None = None  # The approval that `on_failure: rollback` acts under.
+    health_baseline: tuple[Result, ...] = ()
+    attested: tuple[Attested, ...] = ()
+    earlier_operators: tuple[str, ...] = ()
+    amendment: tuple[str, ...] = ()  # The diff from the chain's plan.
+    redo: tuple[str, ...] = ()
+    known: tuple[Reading, ...] = ()  # Variables as the last request showed them.
 
 
 class Shown(Tagged, frozen=True):
@@ -108,6 +134,8 @@ class Phase(StrEnum):
     IN_PLACE = "in place"
     BEFORE_STEP = "before the step"
     REPEATED = "repeated"
+    INVESTIGATION = "investigation"
+    FINAL = "at the close"
 
 
 class Checked(Tagged, frozen=True):
@@ -142,6 +170,7 @@ class Settled(Tagged, frozen=True):
     status: StepStatus
     ms: int = 0
     variables: tuple[Reading, ...] = ()
+    git: tuple[str, ...] = ()  # The Git mutations that it started.
 
 
 class Measured(Tagged, frozen=True):
@@ -152,6 +181,7 @@ class Measured(Tagged, frozen=True):
     diff: tuple[str, ...] = ()
     violations: tuple[str, ...] = ()
     caveat: str = ""
+    strays: tuple[tuple[str, ...], ...] = ()
 
 
 class Deviated(Tagged, frozen=True):
@@ -180,6 +210,13 @@ class Cause(StrEnum):
     REFUSED = "refused"
 
 
+class ErrorType(StrEnum):
+    TRANSIENT = "Transient"
+    VALIDATION = "Validation"
+    PERMISSION = "Permission"
+    STATE_CONFLICT = "State conflict"
+
+
 REFUSALS = (Cause.NOT_GRANTED, Cause.REFUSED)
 
 
@@ -190,6 +227,35 @@ class Failed(Tagged, frozen=True):
     step: str = ""
     output: str = ""
     ways_on: tuple[str, ...] = ()
+    error_type: ErrorType = ErrorType.TRANSIENT
+
+
+class Searched(Tagged, frozen=True):
+    """What might get a failed check going. `program` is "" for a %%recover cell."""
+
+    cell: int
+    program: str
+    places: tuple[Place, ...]
+    candidates: tuple[Candidate, ...]
+
+
+class Tried(Tagged, frozen=True):
+    cell: int
+    program: str
+    candidate: str
+    worked: bool
+    outcome: str
+
+
+class AuthorityAsked(Tagged, frozen=True):
+    cell: int
+    program: str
+    candidate: str
+
+
+class SignedOff(Tagged, frozen=True):
+    by: str
+    reason: str = ""
 
 
 class Paused(Tagged, frozen=True):
@@ -224,8 +290,10 @@ class Linked(Tagged, frozen=True):
 
 
 RequestEvent = Requested | Decided | Claimed | Ended
+CloseoutEvent = Searched | Tried | AuthorityAsked | Attested | SignedOff
 Event = (
     RequestEvent
+    | CloseoutEvent
     | Opened
     | Shown
     | Passed

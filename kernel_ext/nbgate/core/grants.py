@@ -62,6 +62,11 @@ class Grant:
     def self_approved(self) -> bool:
         return self.approval is not None and self.approval.by == self.request.requester
 
+    @property
+    def condition_cells(self) -> list[int]:
+        named = self.approval.conditions if self.approval else ()
+        return [slot.cell for slot in self.request.conditions if slot.name in named]
+
     @cached_property
     def late_by_cell(self) -> dict[int, set[str]]:
         """For each cell, the variables that it sets for a later step of this request."""
@@ -118,6 +123,8 @@ class Grant:
                         f"{self.explain(event.at)} It cannot be {event.verdict} now.",
                         *(undo if event.verdict is Verdict.REJECTED else []),
                     )
+                for name in set(event.conditions) - {slot.name for slot in self.request.conditions}:
+                    raise RuleBroken(f"The runbook has no check {name} to make a condition.")
                 self.decisions.append(event)
             case Claimed():
                 if self.claimed_by:

@@ -25,10 +25,14 @@ class Role(StrEnum):
     STEP = "step"
     VERIFY = "verify"
     ROLLBACK = "rollback"
+    HEALTH = "health"
+    RECOVER = "recover"
+    MANUAL = "manual"
 
 
 CHANGING = (Role.STEP, Role.ROLLBACK)
-TESTING = (Role.CHECK, Role.VERIFY)
+TESTING = (Role.CHECK, Role.VERIFY, Role.HEALTH)
+NOT_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, Role.MANUAL)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,12 @@ class Header:
     read_only: str = ""
     form: bool = False
     secret: bool = False
+    after: tuple[str, ...] = ()
+    separately: bool = False
+    optional: bool = False
+    external: bool = False
+    allow_equivalent: bool = False
+    equivalent_to: str = ""
 
 
 @dataclass(frozen=True)
@@ -118,8 +128,15 @@ _OPTIONS = {
     "--read-only": _Option("read_only", _text),
     "--form": _Option("form"),
     "--secret": _Option("secret"),
+    "--after": _Option("after", _text, repeats=True),
+    "--separately": _Option("separately"),
+    "--optional": _Option("optional"),
+    "--external": _Option("external"),
+    "--allow-equivalent": _Option("allow_equivalent"),
+    "--equivalent-to": _Option("equivalent_to", _text),
 }
 _RUNS = ("--timeout", "--ok-exit")
+_STANDS_IN = ("--allow-equivalent", "--equivalent-to")
 _LOOKS = ("--read-only", *_RUNS)
 
 # For each magic: what its argument names, and its options.
@@ -127,11 +144,17 @@ MAGICS: dict[Role, tuple[str, tuple[str, ...]]] = {
     Role.RUNBOOK: ("", ("--form",)),
     Role.OBSERVE: ("", _LOOKS),
     Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", "--secret", *_LOOKS)),
-    Role.CHECK: ("ID", ("--for", *_LOOKS)),
+    Role.CHECK: ("ID", ("--for", *_STANDS_IN, *_LOOKS)),
     Role.PREVIEW: ("STEP", ("--volatile", *_LOOKS)),
-    Role.STEP: ("ID", ("--changes", "--irreversible", "--reason", "--expect", "--uses", *_RUNS)),
+    Role.STEP: (
+        "ID",
+        ("--changes", "--irreversible", "--reason", "--expect", "--uses", "--after", "--separately", *_RUNS),
+    ),
     Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_LOOKS)),
     Role.ROLLBACK: ("STEP", ("--uses", *_RUNS)),
+    Role.HEALTH: ("ID", ("--optional", "--within", "--every", *_STANDS_IN, *_LOOKS)),
+    Role.RECOVER: ("CHECK", _RUNS),
+    Role.MANUAL: ("ID", ("--optional", "--external")),
 }
 
 NAME = re.compile(r"\w[\w-]*")

@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from nbgate.core import code
 from nbgate.core.contract import RESERVED_NAMES
 from nbgate.core.effects import Reader
-from nbgate.core.headers import MAGICS, TESTING, Header, Role
+from nbgate.core.headers import MAGICS, NOT_CODE, TESTING, Header, Role
 from nbgate.core.notebook import Notebook
 from nbgate.core.permissions import Permissions
 from nbgate.core.plan import Plan, PlanCell
 from nbgate.core.planning import Finding, build_plan
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
 
-_NOT_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
 _PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
 _NOT_TESTS = ("print", "display", "pprint")
 
@@ -28,7 +27,7 @@ def lint(notebook: Notebook, to_python: code.ToPython, rules: Rules) -> tuple[Pl
     for cell in plan.cells:
         if cell.role is Role.RUNBOOK:
             findings += [Finding(cell.number, message) for message in _secrets(plan, rules)]
-        elif cell.role not in _NOT_CODE:
+        elif cell.role not in NOT_CODE:
             try:
                 messages = [*_code(cell, to_python), *_effects(plan, cell, reader)]
             except SyntaxError as error:
@@ -42,7 +41,7 @@ def lint(notebook: Notebook, to_python: code.ToPython, rules: Rules) -> tuple[Pl
 
 def _undefined(plan: Plan, to_python: code.ToPython) -> Iterator[Finding]:
     """Only a notice, since a magic or a start-up file may define a name too."""
-    cells = [cell for cell in plan.cells if cell.role not in _NOT_CODE]
+    cells = [cell for cell in plan.cells if cell.role not in NOT_CODE]
     found = [code.analyse(code.parse(cell.body, to_python), to_python) for cell in cells]
     known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
     known |= {name for one in found for name in one.sets}
@@ -64,6 +63,8 @@ def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
     permissions = Permissions(cell.header, plan.contract.authority, undecided, posixpath.normpath)
     for verdict in reader.read(cell.body):
         left_to_the_kernel = verdict.tier is Tier.UNKNOWN and undecided(verdict.text)
+        # A repair that goes too far is not tried, and becomes a request for authority.
+        left_to_the_kernel |= cell.role is Role.RECOVER and verdict.tier is not Tier.DENIED
         if not left_to_the_kernel and (objection := permissions.objection(verdict)):
             yield objection
 

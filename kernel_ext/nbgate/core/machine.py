@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from nbgate.core import events as ev
+from nbgate.core.closeout import Attribution, Closeout
 from nbgate.core.errors import RuleBroken
 from nbgate.core.grants import Grant
 from nbgate.core.headers import Role
@@ -23,7 +24,18 @@ from nbgate.core.readings import moved, snapshots
 from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
 from nbgate.core.routes import Facts, route
 
-_AFTER_THE_CLOSE = (ev.Shown, ev.ShellRan, ev.Noted, ev.Abandoned, ev.Linked, ev.Decided, ev.Ended, ev.Claimed)
+_AFTER_THE_CLOSE = (
+    ev.Shown,
+    ev.ShellRan,
+    ev.Noted,
+    ev.Abandoned,
+    ev.Linked,
+    ev.Decided,
+    ev.Ended,
+    ev.Claimed,
+    ev.Attested,
+    ev.SignedOff,
+)
 _DEVIATING = (ev.Deviated, ev.DeviationSettled)
 
 
@@ -39,6 +51,8 @@ class StepState:
     before: dict[int, Result] = field(default_factory=dict)
     verified: dict[int, Result] = field(default_factory=dict)
     measured: ev.Measured | None = None
+    adopted: bool = False  # It was already in effect, and did not run again.
+    git: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -62,7 +76,7 @@ def objection(step: StepOutline, result: Result) -> str:
         return f"The verification in cell {result.cell} crashed before step {step.id}: {result.detail}"
     if result.passed:
         return ""
-    if result.role is Role.CHECK:
+    if result.role is not Role.VERIFY:
         return f"Check {result.name} failed: {result.detail}"
     return f"The verification in cell {result.cell} should pass before step {step.id}: {result.detail}"
 
@@ -90,6 +104,8 @@ class Run:
         self.last_seen = self.opened.last_seen
         self.locks = self.opened.locks
         self.deviations: dict[str, Deviation] = {}
+        self.closeout = Closeout(self.opened)
+        self._turns = {slot.cell: turn for turn, slot in enumerate(self.opened.outline)}
         self.drifts: list[ev.Drifted] = []
         self.failure: ev.Failed | None = None
         self.paused: ev.Paused | None = None
@@ -131,14 +147,25 @@ class Run:
 
     @property
     def route(self) -> Route:
+        closeout, between_steps = self.closeout, self.current is None
+        stuck = bool(self.opened.stops_at) and between_steps and len(self.started) == len(self.steps)
+        searches = closeout.searches.values()
         return route(
             Facts(
-                failed=self.failure is not None,
-                work_remains=bool(self.next_slot or self.current or self.opened.stops_at),
-                paused=bool(self.paused or (self.opened.stops_at and not self.next_slot)),
-                granted=self.held is not None and self.held.denial is None,
+                failed=bool(self.failure or closeout.having(Attribution.REGRESSION)),
+                steps_remain=len(self.started) < len(self.steps) or not between_steps or stuck,
+                paused=stuck or bool(self.paused and between_steps),
+                granted=self.held is not None and (self.held.denial is None or not between_steps),
+                untried_candidate=any(search.untried for search in searches),
+                authority_not_asked=any(search.unasked for search in searches),
+                cells_remain=bool(self.next_slot or closeout.having(Attribution.NOT_RUN)),
+                open_for_review=closeout.open_for_review,
+                awaits_signoff=closeout.awaits_signoff,
             )
         )
+
+    def has_reached(self, cell: int) -> bool:
+        return self._turns.get(cell, 0) <= self.cursor
 
     def reference(self, grant: Grant) -> tuple[Reading, ...]:
         """What must still hold for the grant's next step to start.
@@ -178,6 +205,8 @@ class Run:
             case ev.DeviationSettled():
                 _require(event.request in self.deviations, "A deviation is settled that never started.")
                 self.deviations[event.request].settled = event
+            case ev.Searched() | ev.Tried() | ev.AuthorityAsked() | ev.Attested() | ev.SignedOff():
+                self._close_out(event)
             case ev.Failed():
                 self._fail(event)
             case ev.Stopped():
@@ -223,6 +252,9 @@ class Run:
         self.grants[event.request].apply(event, at)
         if isinstance(event, ev.Decided):
             self.fresh.clear()
+            given = self.opened.conditional
+            carried = given and self.undoes and (given.request, given.by) == (event.under, event.by)
+            _require(not event.under or (carried and len(self.grants) == 1), "No conditional grant covers this.")
         elif isinstance(event, ev.Claimed) and event.run == self.id:
             self.grants[event.request].active_at = self.grants[event.request].decisions[-1].at
 
@@ -248,6 +280,12 @@ class Run:
         result = event.result
         if event.phase is ev.Phase.BEFORE_STEP:
             self.fresh[result.cell] = result
+        elif result.role is Role.HEALTH and event.phase in (ev.Phase.IN_PLACE, ev.Phase.FINAL):
+            if event.phase is ev.Phase.FINAL:
+                _require(len(self.started) == len(self.steps) and not self.current, "The close comes after the steps.")
+            else:
+                _require(not (self.started or self.opened.inherited), "A health baseline comes before any step.")
+            self.closeout.record(event.phase, result)
         elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
             self._step(result.name, StepStatus.RAN).verified[result.cell] = result
 
@@ -262,15 +300,19 @@ class Run:
         grant.require_live(at)
         covered = grant.request.steps[self.spent : self.spent + 1]
         _require(covered and covered[0].id == step.id, f"Request {grant.id} does not cover step {step.id} now.")
-        outline = step.outline
-        for cell in (*outline.checks, *outline.must_fail_before, *outline.must_pass_before):
+        outline, adopted = step.outline, covered[0].in_effect
+        _require(outline.retry or not adopted, f"Step {step.id} never started, so it cannot be in effect.")
+        for obligation in self.closeout.holding(step.id):
+            raise RuleBroken(f"Step {step.id} waits until someone attests to {obligation.id}.")
+        own = () if adopted else (*outline.checks, *outline.must_fail_before, *outline.must_pass_before)
+        for cell in (*own, *grant.condition_cells):
             _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
             reason = objection(outline, self.fresh[cell])
             _require(not reason, reason)
         self._require_unmoved(grant, event.readings)
         step.status, step.request, step.started = StepStatus.RUNNING, grant.id, at
         step.baseline, step.variables = snapshots(event.readings), event.variables
-        step.before, self.fresh = self.fresh, {}
+        step.before, step.adopted, self.fresh = self.fresh, adopted, {}
         self.started.append(step)
         self.spent += 1
         self.locks = event.locks or self.locks
@@ -290,11 +332,22 @@ class Run:
         self._require_unmoved(grant, event.readings)
         self.deviations[grant.id] = Deviation(grant, at)
 
+    def _close_out(self, event: ev.CloseoutEvent) -> None:
+        if isinstance(event, ev.Attested) and (obligation := self.closeout.obligations.get(event.id)):
+            _require(self.has_reached(obligation.cell), f"The run has not come to {event.id} yet.")
+        if isinstance(event, ev.SignedOff):
+            finished = self.route in (Route.NEEDS_VERIFICATION, Route.NEEDS_REVIEW, Route.DONE)
+            _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")
+        if isinstance(event, ev.Attested | ev.SignedOff):
+            _require(not (self.links or self.abandoned), f"Run {self.id} has been closed or carried on since.")
+        self.closeout.apply(event)
+
     def _settle(self, event: ev.Settled) -> None:
         step = self._step(event.step, StepStatus.RUNNING)
         allowed = (StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(event.status in allowed, f"A step cannot be settled as {event.status}.")
         step.status, step.ms, step.variables = event.status, event.ms, event.variables or step.variables
+        step.git = event.git
 
     def _measure(self, event: ev.Measured, at: datetime) -> None:
         step = self._step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)

@@ -15,7 +15,20 @@ from nbgate.core import values
 SHORTEST = 4  # Masking anything shorter would wreck all output, and give the secret away by its gaps.
 _SHORTEST_PART = 8
 # The fields of events that hold free text. The others are names and digests, which must stay whole.
-_TEXT_FIELDS = {"text", "detail", "output", "command", "message", "diff", "violations", "notes", "source", "reason"}
+_TEXT_FIELDS = {
+    "text",
+    "detail",
+    "output",
+    "command",
+    "message",
+    "diff",
+    "violations",
+    "notes",
+    "source",
+    "reason",
+    "outcome",
+    "evidence",
+}
 
 Record = TypeVar("Record")
 Marker = Callable[[str, str], str]  # From a secret's name and value to what stands in its place.

@@ -37,6 +37,10 @@ class Permissions:
                     f"Add it under `authority: {{git: [...]}}`."
                 )
             return ""
+        if header.role is Role.RECOVER:
+            inside = all(self.is_free(path) or self._in_the_folder(path) for path in verdict.writes)
+            local = verdict.tier < Tier.UNKNOWN or (verdict.only_writes and inside)
+            return "" if local else f"{what} is more than a repair of files in the working folder, and needs a step."
         if header.read_only:
             return ""
         if self.changes(verdict):
@@ -51,6 +55,9 @@ class Permissions:
                 "Start the cell with %%observe if it only reads, or with %%step ID if not."
             )
         return ""
+
+    def _in_the_folder(self, path: str) -> bool:
+        return self.absolute(path).startswith(self.absolute(".").rstrip("/") + "/")
 
     def _protecting(self, path: str) -> str:
         """The pattern that covers this path, or something inside it."""

@@ -76,6 +76,23 @@ class Plan:
     def numbered(self) -> dict[int, PlanCell]:
         return {cell.number: cell for cell in self.cells}
 
+    @cached_property
+    def checks(self) -> dict[str, PlanCell]:
+        """Checks and health checks by name, less those that only stand in for another."""
+        return {cell.name: cell for cell in self.having(Role.CHECK, Role.HEALTH) if not cell.header.equivalent_to}
+
+    @cached_property
+    def recoveries(self) -> dict[int, PlanCell]:
+        """By the cell of the check that each repairs."""
+        return {self.checks[cell.name].number: cell for cell in self.having(Role.RECOVER)}
+
+    @cached_property
+    def equivalents(self) -> dict[int, list[PlanCell]]:
+        found: dict[int, list[PlanCell]] = {}
+        for cell in (cell for cell in self.cells if cell.header.equivalent_to):
+            found.setdefault(self.checks[cell.header.equivalent_to].number, []).append(cell)
+        return found
+
     def having(self, *roles: Role) -> list[PlanCell]:
         return [cell for cell in self.cells if cell.role in roles]
 

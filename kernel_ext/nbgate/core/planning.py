@@ -158,9 +158,9 @@ class _Planner:
         return values
 
     def steps(self) -> dict[str, Step]:
-        for role in (Role.SNAPSHOT, Role.CHECK, Role.STEP):
+        for roles in ((Role.SNAPSHOT,), (Role.STEP,), (Role.CHECK, Role.HEALTH, Role.MANUAL), (Role.RECOVER,)):
             first: dict[str, PlanCell] = {}
-            for cell in self.having(role):
+            for cell in (cell for cell in self.cells if cell.role in roles):
                 if first.setdefault(cell.name, cell) is not cell:
                     self.fault(cell, f"Cell {first[cell.name].number} has this name already. Rename one.")
         steps = {cell.name: Step(cell) for cell in self.having(Role.STEP)}
@@ -169,6 +169,10 @@ class _Planner:
         for cell in self.cells:
             if ahead and cell is ahead[-1]:
                 above = ahead.pop()
+            elif cell.role is Role.RECOVER or cell.header.equivalent_to:
+                self.stand_by(cell)
+            elif cell.role is Role.HEALTH and above:
+                self.fault(cell, "A health check takes its baseline before the first step. Move it up.")
             elif cell.role is Role.SNAPSHOT and above:
                 self.fault(cell, "Snapshots stand above the first step. Move this one up.")
             elif cell.role is Role.CHECK and not (cell.header.for_step or ahead):
@@ -178,12 +182,29 @@ class _Planner:
             elif cell.role in (Role.PREVIEW, Role.VERIFY, Role.ROLLBACK):
                 self.attach(cell, cell.name, steps, above)
         snapshots = {cell.name: cell for cell in self.having(Role.SNAPSHOT)}
+        manuals = self.having(Role.MANUAL)
         for step in steps.values():
             self.review(step, snapshots)
+            for cell in (
+                one for one in manuals if step.verifies and step.cell.number < one.number < step.verifies[-1].number
+            ):
+                self.fault(cell, f"This stands between step {step.id} and its verification. Move it below that.")
+            for name in step.cell.header.after:
+                if name not in steps or steps[name].cell.number >= step.cell.number:
+                    self.fault(step.cell, f"--after {name} names no step above this one. Move it, or correct the name.")
         for cell in snapshots.values():
             if cell.header.target and cell.header.volatile:
                 self.fault(cell, "A --target must be compared, and --volatile never is. Keep one.")
         return steps
+
+    def stand_by(self, cell: PlanCell) -> None:
+        """A repair or an equivalent, which runs only when the check that it names has failed."""
+        name = cell.header.equivalent_to or cell.name
+        checks = {c.name: c for c in self.cells if c.role in (Role.CHECK, Role.HEALTH) and not c.header.equivalent_to}
+        if name not in checks:
+            self.fault(cell, f"There is no check or health check {name}.{did_you_mean(name, checks) or ' Add it.'}")
+        elif cell.header.equivalent_to and not checks[name].header.allow_equivalent:
+            self.fault(cell, f"{name} allows no equivalent. Add --allow-equivalent to cell {checks[name].number}.")
 
     def attach(self, cell: PlanCell, name: str, steps: dict[str, Step], above: PlanCell | None) -> None:
         step = steps.get(name)

@@ -9,10 +9,11 @@ from nbgate.core.events import Opened
 from nbgate.core.headers import Header, Role
 from nbgate.core.notebook import INJECTED_TAG, Cell
 from nbgate.core.plan import Plan, PlanCell, Step
-from nbgate.core.records import Progress, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.records import HealthOutline, Obligation, Progress, RunKind, Slot, StepOutline, StepStatus
 
 INJECTED = -1  # Cells that nbgate adds have no place in the runbook, so they get numbers below zero.
 _HEADING = -2
+WORKSPACE_CHECK = "git-diff-check"
 _ABOVE = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
 
 
@@ -22,12 +23,37 @@ class Program:
     cells: tuple[PlanCell, ...]  # In the order shown.
     steps: tuple[Step, ...]  # For a rollback, each one's `cell` is the %%rollback cell.
     stops_at: str = ""
+    skipped: frozenset[int] = frozenset()  # In a resume: cells whose work an earlier run has done.
+    retried: frozenset[str] = frozenset()
+    undoes: bool = False
 
     @cached_property
     def required(self) -> list[PlanCell]:
         acting = {step.cell.number for step in self.steps}
-        idle = (Role.PROSE, Role.ROLLBACK, *_ABOVE)
-        return [cell for cell in self.cells if cell.number in acting or cell.role not in idle]
+        idle = (Role.PROSE, Role.ROLLBACK, Role.RECOVER, *_ABOVE)
+        return [
+            cell
+            for cell in self.cells
+            if cell.number in acting
+            or not (cell.role in idle or cell.header.equivalent_to or cell.number in self.skipped)
+        ]
+
+    @property
+    def health(self) -> tuple[HealthOutline, ...]:
+        cells = [cell for cell in self.plan.checks.values() if cell.role is Role.HEALTH]
+        found = [HealthOutline(cell.name, cell.number, not cell.header.optional) for cell in cells]
+        if self.plan.contract.authority.workspace:
+            found.append(HealthOutline(WORKSPACE_CHECK, self.plan.having(Role.RUNBOOK)[0].number))
+        return tuple(found)
+
+    @property
+    def obligations(self) -> tuple[Obligation, ...]:
+        found = []
+        for cell in (cell for cell in self.cells if cell.role is Role.MANUAL):
+            below = next((step.id for step in self.steps if step.cell.number > cell.number), "")
+            holds = "" if cell.header.optional or cell.header.external else below
+            found.append(Obligation(cell.name, cell.number, cell.body.strip(), not cell.header.optional, holds))
+        return tuple(found)
 
     @property
     def outline(self) -> tuple[Slot, ...]:
@@ -35,16 +61,19 @@ class Program:
 
     def step_outline(self, step: Step) -> StepOutline:
         header = self.plan.steps[step.id].cell.header
+        # After a first attempt the system is no longer in the state that `--before` describes.
+        before = [] if step.id in self.retried else step.verifies
         return StepOutline(
             step.id,
             step.cell.number,
             checks=tuple(cell.number for cell in step.checks),
             verifies=tuple(cell.number for cell in step.verifies),
-            must_fail_before=tuple(cell.number for cell in step.verifies if cell.header.before == "fails"),
-            must_pass_before=tuple(cell.number for cell in step.verifies if cell.header.before == "passes"),
+            must_fail_before=tuple(cell.number for cell in before if cell.header.before == "fails"),
+            must_pass_before=tuple(cell.number for cell in before if cell.header.before == "passes"),
             footprint=header.changes,
             irreversible=header.irreversible,
             expect=step.cell.header.expect,
+            retry=step.id in self.retried,
         )
 
     def with_values(self, parameters_source: str, injected_source: str) -> "Program":
@@ -63,6 +92,19 @@ def forward(plan: Plan) -> Program:
     return Program(plan, plan.cells, tuple(plan.steps.values()))
 
 
+def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
+    """What remains. Finished steps and their preconditions never run again, nor does a health baseline."""
+    finished = [plan.steps[name] for name, one in chain.items() if one.status is StepStatus.VERIFIED]
+    done = [cell for step in finished for cell in (*step.checks, *step.previews, step.cell, *step.verifies)]
+    return Program(
+        plan,
+        plan.cells,
+        tuple(step for step in plan.steps.values() if step not in finished),
+        skipped=frozenset(cell.number for cell in (*done, *plan.having(Role.HEALTH))),
+        retried=frozenset(name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)),
+    )
+
+
 def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "") -> Program:
     """Undo the started steps in reverse order, or `only` one. Raises Refused where nothing can be undone."""
     applied = [name for name in reversed(list(chain)) if chain[name].status is not StepStatus.ROLLED_BACK]
@@ -72,6 +114,11 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
     if not wanted:
         what = f"Step {only} of run {root}" if only else f"Run {root}"
         raise Refused(f"{what} has nothing applied, so there is nothing to roll back.", f"nbgate status {root}")
+    for dependant in (name for name in applied if only in plan.steps[name].cell.header.after):
+        raise Refused(
+            f"Step {dependant} is applied, and stands on step {only} (--after). Nothing was rolled back.",
+            f"nbgate rollback {root} --step {dependant}",
+        )
     undo, stops_at = [], ""
     for name in wanted:
         rollback = plan.steps[name].rollback
@@ -92,13 +139,15 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
     kept = [c for c in plan.having(*_ABOVE, Role.SETUP, Role.SNAPSHOT) if c.number < min(reach, ahead)]
     text = f"# Rollback\n\nThis run undoes steps of run `{root}`, from the plan and baselines in the ledger."
     heading = PlanCell(_HEADING, Cell("markdown", text), Header(Role.PROSE), text)
-    return Program(plan, (heading, *kept, *(step.cell for step in undo)), tuple(undo), stops_at)
+    return Program(plan, (heading, *kept, *(step.cell for step in undo)), tuple(undo), stops_at, undoes=True)
 
 
 def of(plan: Plan, opened: Opened) -> Program:
     """The program of a run that has been opened."""
     if opened.brief.kind is RunKind.ROLLBACK:
         program = backward(plan, {one.step: one for one in opened.inherited}, opened.root, opened.only)
+    elif opened.brief.kind is RunKind.RESUME:
+        program = resumed(plan, {one.step: one for one in opened.inherited})
     else:
         program = forward(plan)
     return program.with_values(opened.parameters_source, opened.injected_source)

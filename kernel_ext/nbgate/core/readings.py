@@ -54,8 +54,33 @@ def patterns(footprint: Sequence[str]) -> list[Pattern]:
     return [parse_pattern(path) for path in footprint] or [(None,)]
 
 
-def footprint_violations(found: Sequence[Change], footprint: Sequence[str]) -> tuple[str, ...]:
-    return describe(outside(found, patterns(footprint)))
+def strays(found: Sequence[Change], footprint: Sequence[str]) -> list[Change]:
+    return outside(found, patterns(footprint))
+
+
+def standing_strays(
+    attempt: Progress, footprint: Sequence[str], before: Sequence[Reading], now: Sequence[Reading], load: Load
+) -> list[Change]:
+    """What an earlier attempt changed outside the footprint, and still differs from the first baseline.
+
+    Where nobody saw the state after that attempt, all that differed `before` the retry is laid at its door.
+    """
+    paths: list[Pattern] = list(attempt.strays)
+    if not attempt.after:
+        paths += [change.path for change in strays(between(attempt.baseline, before, load), footprint)]
+    return strays(touching(between(attempt.baseline, now, load), paths), footprint)
+
+
+def step_strays(
+    earlier: Progress | None, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
+) -> list[Change]:
+    """A retry answers for its own changes and for the first attempt's, but not for what others did in between."""
+    own = strays(between(before, after, load), footprint)
+    if earlier is None:
+        return own
+    # Putting back what the first attempt broke is no new fault.
+    blamed: list[Pattern] = [change.path for change in standing_strays(earlier, footprint, before, before, load)]
+    return [*standing_strays(earlier, footprint, before, after, load), *outside(own, blamed)]
 
 
 def rollback_violations(

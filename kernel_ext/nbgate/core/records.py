@@ -15,6 +15,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
 class RunKind(StrEnum):
     RUN = "run"
     ROLLBACK = "rollback"
+    RESUME = "resume"
 
 
 class Route(StrEnum):
@@ -22,6 +23,10 @@ class Route(StrEnum):
     PARTIAL = "PARTIAL"
     AWAITING_APPROVAL = "AWAITING_APPROVAL"
     CONTINUE = "continue-execution"
+    CONTINUE_RECOVERY = "continue-recovery"
+    REQUEST_AUTHORITY = "request-authority"
+    NEEDS_REVIEW = "NEEDS_REVIEW"
+    NEEDS_VERIFICATION = "NEEDS_VERIFICATION"
     DONE = "DONE"
 
 
@@ -79,6 +84,35 @@ class Result(Record, frozen=True):
     crashed: bool = False  # It did not get as far as a yes or a no.
     attempts: int = 1
     ms: int = 0
+    missing: str = ""  # The program or module for lack of which it never started.
+    via: str = ""  # The candidate or the equivalent that ran in its place.
+
+
+class HealthOutline(Record, frozen=True):
+    id: str
+    cell: int
+    required: bool = True
+
+
+class Obligation(Record, frozen=True):
+    id: str
+    cell: int
+    text: str
+    required: bool = True
+    holds: str = ""  # The step that waits for it.
+
+
+class Place(Record, frozen=True):
+    """One of the six places in which a missing program is looked for."""
+
+    place: str
+    finding: str
+    evidence: str
+
+
+class Candidate(Record, frozen=True):
+    text: str
+    safe: bool  # Otherwise it needs authority, and is never tried.
 
 
 class Slot(Record, frozen=True):
@@ -101,6 +135,7 @@ class StepOutline(Record, frozen=True):
     footprint: tuple[str, ...] = ()
     irreversible: str = ""
     expect: str = ""
+    retry: bool = False  # An earlier run of the chain failed in it.
 
 
 class Progress(Record, frozen=True):
@@ -112,6 +147,9 @@ class Progress(Record, frozen=True):
     baseline: tuple[Reading, ...]  # From before the first attempt.
     after: tuple[Reading, ...] = ()
     variables: tuple[Reading, ...] = ()
+    strays: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it changed.
+    failed_resumes: int = 0
+    seen_failing: bool = False  # Whether its verification has ever said no.
 
 
 class Listing(Record, frozen=True):
@@ -151,6 +189,8 @@ class Proposal(Record, frozen=True):
     readings: tuple[Reading, ...] = ()  # Previews, and what the step reads.
     late: tuple[Late, ...] = ()
     warnings: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    in_effect: bool = False  # Approving counts it as done, and it does not run again.
 
 
 class Notice(Record, frozen=True):
@@ -199,4 +239,6 @@ class Request(Record, frozen=True):
     total_steps: int
     snapshots: tuple[Reading, ...] = ()
     notices: tuple[Notice, ...] = ()
+    conditions: tuple[Slot, ...] = ()  # The checks that an approver may make a condition.
+    on_failure: bool = False  # Approving it also grants the rollback, should a step fail.
     deviation: bool = False  # For one cell outside the plan.

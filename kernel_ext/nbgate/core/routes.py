@@ -4,22 +4,34 @@ from dataclasses import dataclass
 
 from nbgate.core.records import Route
 
+WITH_STATUS_FILE = (Route.DONE, Route.PARTIAL, Route.BLOCKED, Route.NEEDS_REVIEW)
+# The executor has nothing more to do. A person may still move the last two on.
+ENDINGS = (*WITH_STATUS_FILE, Route.NEEDS_VERIFICATION)
+
 
 @dataclass(frozen=True)
 class Facts:
     failed: bool = False
-    work_remains: bool = False
+    steps_remain: bool = False
     paused: bool = False
     granted: bool = False
+    untried_candidate: bool = False
+    authority_not_asked: bool = False
+    cells_remain: bool = False  # Read-only ones, the closing health checks among them.
+    open_for_review: bool = False
+    awaits_signoff: bool = False
 
 
 def route(facts: Facts) -> Route:
-    if facts.failed:
-        return Route.BLOCKED
-    if facts.work_remains and facts.paused:
-        return Route.PARTIAL
-    if facts.work_remains and not facts.granted:
-        return Route.AWAITING_APPROVAL
-    if facts.work_remains:
-        return Route.CONTINUE
-    return Route.DONE
+    table = (
+        (facts.failed, Route.BLOCKED),
+        (facts.steps_remain and facts.paused, Route.PARTIAL),
+        (facts.steps_remain and not facts.granted, Route.AWAITING_APPROVAL),
+        (facts.steps_remain, Route.CONTINUE),
+        (facts.untried_candidate, Route.CONTINUE_RECOVERY),
+        (facts.authority_not_asked, Route.REQUEST_AUTHORITY),
+        (facts.cells_remain, Route.CONTINUE),
+        (facts.open_for_review, Route.NEEDS_REVIEW),
+        (facts.awaits_signoff, Route.NEEDS_VERIFICATION),
+    )
+    return next((result for condition, result in table if condition), Route.DONE)

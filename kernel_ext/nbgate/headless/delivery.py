@@ -5,10 +5,9 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.machine import Run
-from nbgate.core.notebook import to_bytes
-from nbgate.core.records import Route
-from nbgate.files import write_atomically
 from nbgate.headless.runner import Finished
+from nbgate.runs import publishing
+from nbgate.runs.home import Home
 
 
 def check_output(output: Path, runbook: Path) -> None:
@@ -24,16 +23,16 @@ def check_output(output: Path, runbook: Path) -> None:
 
 def is_record(run: Run) -> bool:
     """An attempt that started no step must not replace the record of one that did."""
-    return bool(run.started) or run.route is Route.DONE
+    return bool(run.started) or not (run.steps or run.failure)
 
 
-def deliver(finished: Finished, output: Path | None) -> Path:
+def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
     """Write the `-o` file if this run is worth it. Returns where the notebook is."""
     if output is None or not is_record(finished.run):
         return finished.sealed.path
     try:
-        output.resolve().parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(output, to_bytes(finished.sealed.notebook))
+        publishing.write(output, finished.run, finished.sealed.notebook)
+        publishing.adopt(home, finished.run, output, whole=True)
     except OSError as error:
         raise NbgateError(
             f"Run {finished.run.id} ended {finished.run.route}, but {output} cannot be written: {error.strerror}. "

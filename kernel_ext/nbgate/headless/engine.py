@@ -102,5 +102,5 @@ def _run(nb: Any, kernel_name: str, options: dict[str, Any]) -> runner.Finished:
     )
     if target and output is None and delivery.is_record(finished.run) and exit_code(finished.run) is not Exit.OK:
         write_ipynb(_node(finished, nb), target)
-    _say(f"Notebook: {delivery.deliver(finished, output)}")
+    _say(f"Notebook: {delivery.deliver(home, finished, output)}")
     return finished

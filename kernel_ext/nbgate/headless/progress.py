@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from nbgate.core import outcome
 from nbgate.core.machine import Run
 from nbgate.core.records import StepStatus
 from nbgate.core.times import show_duration
@@ -31,5 +32,7 @@ class Progress:
                 self._finished = number
         for drift in run.drifts:
             self._once(drift.request, "drift", "\n  ".join(["Drift since the approval:", *drift.diff]))
+        for one in outcome.holding_obligations(run) if self._waits and not run.stop else ():
+            self._once(one.id, "open", f"{one.text}\nWaiting for: nbgate attest {run.id} {one.id}")
         if self._waits and run.grant and not (run.grant.decisions or run.grant.ending or run.stop):
             self._once(run.grant.id, "open", f"Waiting for: nbgate approve {run.grant.id}")

@@ -1,7 +1,5 @@
 """From a step that wants to run to a live grant that still matches the world, or to a refusal."""
 
-import math
-import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -9,15 +7,14 @@ from msgspec.structs import replace
 from nbgate.core import events as ev
 from nbgate.core import mismatch, readings
 from nbgate.core.diff import describe
-from nbgate.core.errors import Refused
 from nbgate.core.grants import DENIED, Grant, RequestStatus
 from nbgate.core.plan import Step
 from nbgate.core.records import Kind, Notice, Reading, Request
-from nbgate.kernel import probes, proposals
+from nbgate.kernel import investigation, probes, proposals
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
 from nbgate.kernel.waiting import Woken, still_open, wait
-from nbgate.runs import lifecycle, requests
+from nbgate.runs import requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate.views.outputs import error_output
@@ -33,15 +30,16 @@ class Approval:
         handoff = session.handoff
         self.plan_only = bool(handoff and handoff.plan_only)
         self.asks_anew = session.attended or bool(handoff and (handoff.ask_again or handoff.plan_only))
-        self.deadline = math.inf if session.attended else time.monotonic() + (handoff.wait if handoff else 0)
-        self.rest = proposals.rest_of(session, step)
+        self.deadline, self.rest = session.deadline(), proposals.rest_of(session)
         self.display_id = ""  # Of the card of the request in hand.
 
     async def obtain(self) -> tuple[Grant, Survey]:
         """The grant, and the survey that was taken after it was given. Ends the cell otherwise."""
-        self.require_locks()
+        self.session.require_locks(self.step.cell)
+        await investigation.findings(self.session)
         grant = await self.begin()
         while True:
+            self.session.stop_if_paused()
             grant = self.session.journal.meet(grant.id)
             status = grant.status(self.ledger.now())
             if status in DENIED:
@@ -55,7 +53,7 @@ class Approval:
             else:
                 self.show(grant)
                 expected = self.reference(grant)
-                seen = await survey(self.session, self.step, again=True)
+                seen = await survey(self.session, self.step, again=True, conditions=grant.condition_cells)
                 if pairs := await self.differences(grant, expected, seen):
                     grant = await self.drifted(grant, seen, pairs)
                 elif self.plan_only:
@@ -98,22 +96,22 @@ class Approval:
     def steps_of(self, grant: Grant) -> list[Step]:
         return self.rest if len(grant.request.steps) > 1 else [self.step]
 
-    def require_locks(self) -> None:
-        session = self.session
-        if not session.run.started:
-            try:
-                lifecycle.require_locks(session.journal, session.lock_names(session.snapshots.values()))
-            except Refused as error:
-                session.fail(ev.Cause.REFUSED, error.reason, self.step.cell, *error.ways_on)
-
     async def ask(self, steps: Sequence[Step], seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
-        self.require_locks()
+        self.session.require_locks(self.step.cell)
         seen = seen or await survey(self.session, self.step, again=False)
         self.display_id = ""
         request = await proposals.draw_up(self.session, steps, seen, notices)
         if not notices and not self.session.run.started:
             request = replace(request, notices=(*self.near_miss(request), *request.notices))
-        return requests.file(self.session.journal, request)
+        run, journal = self.session.run, self.session.journal
+        conditional = None if run.grants else run.opened.conditional
+        if conditional and readings.moved(run.last_seen, seen.snapshots):
+            void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
+            request, conditional = replace(request, notices=(void, *request.notices)), None
+        grant = requests.file(journal, request)
+        if conditional:
+            requests.carry_out(journal, grant.id, conditional)
+        return grant
 
     def near_miss(self, request: Request) -> list[Notice]:
         """Someone who has just approved this runbook will want to know why it is asking again."""
@@ -134,6 +132,7 @@ class Approval:
             warnings = [notice for notice in grant.request.notices if notice.warning]
             return await self.ask(self.rest, notices=warnings)
         if woken is not Woken.DECIDED:
+            self.session.stop_if_paused()
             raise still_open(self.session, grant, f"Step {self.step.id}")
         return grant
 

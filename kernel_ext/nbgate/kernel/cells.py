@@ -2,10 +2,13 @@
 
 from nbgate.core import events as ev
 from nbgate.core.errors import Refused
-from nbgate.core.headers import Role
+from nbgate.core.headers import TESTING, Role
 from nbgate.core.plan import PlanCell
-from nbgate.kernel import probes, steps
+from nbgate.core.program import WORKSPACE_CHECK
+from nbgate.kernel import investigation, obligations, probes, steps, workspace
 from nbgate.kernel.evaluator import Ran
+from nbgate.kernel.guard import Forbidden
+from nbgate.kernel.recovery import Examination
 from nbgate.kernel.session import CellFailed, Session
 from nbgate.kernel.survey import set_baseline
 from nbgate.views import cells as cards
@@ -13,32 +16,68 @@ from nbgate.views.outputs import error_output
 from nbgate_widgets.card import Card, Code, Tone
 
 
-async def run_next(session: Session, cell: PlanCell) -> None:
-    """Run the cell whose turn it is. Its failure is the run's."""
+async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -> None:
+    """Run the cell whose turn it is. Its failure is the run's. `quietly` keeps its output off the page."""
+    session.stop_if_paused()
     _require_pinned(session)
+    if not session.run.grants:
+        session.require_locks(cell)
     session.restorer.before(cell)
     if cell.role in (Role.STEP, Role.ROLLBACK):
         await steps.run_step(session, session.program.steps[len(session.run.started)])
     elif cell.role is Role.VERIFY:
         await steps.run_verify(session, session.plan.steps[cell.name], cell)
+    elif cell.role is Role.MANUAL:
+        await obligations.run_manual(session, cell)
+    elif await _prepares_a_step_in_effect(session, cell):
+        session.restorer.stand_in(cell)
+        session.tools.screen.show(Card("PASSED OVER", "Its step is already in effect.", Tone.PLAIN))
     else:
-        problem, ran = await _run_read_only(session, cell, ev.Phase.IN_PLACE)
-        session.stop_if_interrupted(cell)
-        if problem and session.run.undoes and not cell.header.target:
-            # Set-up may read the very thing that the step broke. The approver is told.
-            if cell.role is Role.SETUP:
-                session.restorer.failed[cell.number] = problem
-                session.tools.screen.show(Card("FAILED", "The rollback goes on without", Tone.WARN, (Code(problem),)))
-        elif problem:
-            cause = ev.Cause.PRECONDITION if cell.role is Role.CHECK else ev.Cause.CELL
-            what = f"Check {cell.name}" if cell.role is Role.CHECK else cell.label.capitalize()
-            session.fail(cause, f"{what} failed: {problem}", cell, ran=ran)
+        await _run_in_place(session, cell, quietly)
     session.journal.record(ev.Passed(cell.number))
     pin(session, cell)
+    if session.run.next_slot is None and not session.run.opened.stops_at:
+        await _close_out(session, cell)
+
+
+async def _prepares_a_step_in_effect(session: Session, cell: PlanCell) -> bool:
+    first = next(iter(session.program.steps), None)
+    if first is None or first.id not in session.program.retried or cell not in (*first.checks, *first.previews):
+        return False
+    return (await investigation.findings(session)).in_effect == first.id
+
+
+async def _run_in_place(session: Session, cell: PlanCell, quietly: bool) -> None:
+    problem, ran = await _run_read_only(session, cell, ev.Phase.IN_PLACE, quietly)
+    session.stop_if_interrupted(cell)
+    if not problem or (cell.role is Role.HEALTH and not isinstance(ran.error, Forbidden)):
+        return
+    if not session.run.undoes or cell.header.target:
+        cause = ev.Cause.PRECONDITION if cell.role is Role.CHECK else ev.Cause.CELL
+        what = f"Check {cell.name}" if cell.role is Role.CHECK else cell.label.capitalize()
+        session.fail(cause, f"{what} failed: {problem}", cell, ran=ran)
+    if cell.role is Role.SETUP:  # It may read the very thing that the step broke. The approver is told.
+        session.restorer.failed[cell.number] = problem
+        session.tools.screen.show(Card("FAILED", "The rollback goes on without", Tone.WARN, (Code(problem),)))
+
+
+async def _close_out(session: Session, last: PlanCell) -> None:
+    """Every health check again, to set against its baseline."""
+    for one in session.run.opened.health:
+        if one.id == WORKSPACE_CHECK:
+            paths, start = session.plan.contract.authority.workspace, session.run.closeout.baseline.get(one.id)
+            session.journal.record(ev.Checked(ev.Phase.FINAL, workspace.after(one.cell, paths, start)))
+        else:
+            await Examination(session, session.plan.numbered[one.cell], ev.Phase.FINAL, aside=True, poll=True).run()
+        if session.tools.interrupts.pending:
+            session.fail(ev.Cause.INTERRUPTED, f"Interrupted at the closing health check {one.id}.", last)
 
 
 async def run_again(session: Session, cell: PlanCell) -> None:
     """A read-only cell that has passed, run again to have a look. Its result changes nothing."""
+    if cell.role is Role.MANUAL:
+        await obligations.run_manual(session, cell)
+        return
     if cell.role is Role.VERIFY:
         set_baseline(session, session.run.steps[cell.name].baseline)
     session.disturbed = True
@@ -48,22 +87,22 @@ async def run_again(session: Session, cell: PlanCell) -> None:
         raise CellFailed(session.tools.evaluator.error_output(ran) if crashed else error_output("Failed", problem))
 
 
-async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase) -> tuple[str, Ran]:
+async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase, quietly: bool = False) -> tuple[str, Ran]:
     """Returns what went wrong, or ""."""
     screen = session.tools.screen
-    if cell.role in (Role.CHECK, Role.VERIFY):
-        result, ran = await probes.check(session, cell, aside=False)
+    if cell.role in TESTING:
+        result, ran = await Examination(session, cell, phase, aside=False).run()
         if not ran.interrupted:
-            session.journal.record(ev.Checked(phase, result))
             screen.show(cards.result_card(result))
         if result.passed and cell.role is Role.CHECK:
             session.results[cell.number] = result
         return result.detail, ran
     with screen.elapsed(cell.label.capitalize()):
         if cell.role is Role.SNAPSHOT:
-            probed = await probes.snapshot(session, cell, aside=False)
+            probed = await probes.snapshot(session, cell, aside=False, hidden=quietly)
             session.snapshots[cell.name] = probed.reading
-            screen.show(cards.snapshot_card(probed.reading))
+            if not quietly:
+                screen.show(cards.snapshot_card(probed.reading))
             return probed.reading.text if probed.reading.unreadable else "", probed.ran
         if cell.role is Role.PREVIEW:
             probed = await probes.preview(session, cell, aside=False)
@@ -71,8 +110,8 @@ async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase) -> t
             if phase is ev.Phase.IN_PLACE and not ran.error:
                 session.previews[cell.number] = probed.reading
         else:
-            ran = await session.execute(cell)
-    if not ran.error:
+            ran = await session.execute(cell, hidden=quietly)
+    if not (ran.error or quietly):
         session.tools.evaluator.display(cell.body, ran.value)
     return ran.message, ran
 

@@ -1,11 +1,15 @@
 """The end of every cell: record what it shows, stop the run when that is due, and keep the seal current."""
 
 import secrets
+from pathlib import Path
 
 from nbgate.core import events as ev
-from nbgate.core.records import Route
+from nbgate.core.notebook import Output
+from nbgate.core.routes import ENDINGS
 from nbgate.kernel.session import Session
-from nbgate.runs import leases, lifecycle, sealing
+from nbgate.runs import leases, lifecycle, publishing, sealing
+from nbgate.views.outputs import card_output
+from nbgate_widgets.card import Card, Tone
 
 
 class Closing:
@@ -16,11 +20,14 @@ class Closing:
         self._display_id = ""
         self._sealed_events = 0
         self._heartbeat = leases.keep_beating(session.tools.home.ledger, session.journal.id)
+        session.refresh = self.refresh
+        if session.attended:
+            publishing.adopt(session.tools.home, session.run, Path(session.run.opened.path), whole=False)
 
     @property
     def due(self) -> bool:
         run = self.session.run
-        return not run.stop and run.route in (Route.DONE, Route.BLOCKED, Route.PARTIAL)
+        return not run.stop and run.route in ENDINGS
 
     def record(self, shown: ev.Shown | None, *, waiting: bool) -> None:
         """`waiting` stops a run that has no grant and nobody to ask."""
@@ -50,6 +57,20 @@ class Closing:
             content = {key: output[key] for key in ("data", "metadata")}
             kind = "display_data" if here else "update_display_data"
             screen.send(kind, content | {"transient": {"display_id": self._display_id}})
+
+    def hand_over(self, successor: str) -> Output:
+        """A page holds one run's evidence. This run's report gives way to a card, which is returned."""
+        run = self.session.run
+        text = f"Run {run.id} stopped here, {run.route}. Run {successor} carries it on."
+        output = card_output(Card("RESUMED", text, Tone.PLAIN))
+        if self._display_id:
+            content = {key: output[key] for key in ("data", "metadata")}
+            self.session.tools.screen.send(
+                "update_display_data", content | {"transient": {"display_id": self._display_id}}
+            )
+        self._display_id = ""
+        self._heartbeat.set()
+        return output
 
     def leave(self, reason: str) -> None:
         """End a run that has started no step, because this kernel is going to open another."""

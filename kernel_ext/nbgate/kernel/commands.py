@@ -1,4 +1,4 @@
-"""`%nbgate status|note|pause|rollback|new`. They are allowed at any time."""
+"""`%nbgate status|note|pause|rollback|resume|new`. They are allowed at any time."""
 
 import argparse
 import shlex
@@ -8,9 +8,9 @@ from nbgate.core import events as ev
 from nbgate.core import outcome
 from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.kernel.session import CellFailed, Session
-from nbgate.runs import lifecycle
+from nbgate.runs import lifecycle, steering
 from nbgate.runs.home import user
-from nbgate.views.outputs import card_output, error_output
+from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Tone
 
@@ -35,6 +35,7 @@ class Commands:
             "note": self.note,
             "pause": self.pause,
             "rollback": self.rollback,
+            "resume": self.resume,
             "new": self.new,
         }
         name, _, rest = (line.strip() or "status").partition(" ")
@@ -52,7 +53,7 @@ class Commands:
         parser = _Parser(f"%nbgate {name}", add_help=False, allow_abbrev=False)
         parser.add_argument("run", nargs="?", metavar="RUN")
         for option in options:
-            parser.add_argument(option, default="")
+            parser.add_argument(option, action={"--amend": "store_true", "--redo": "append"}.get(option, "store"))
         try:
             return parser.parse_args(shlex.split(rest))
         except ValueError:
@@ -86,30 +87,39 @@ class Commands:
         self.say("NOTED", text)
 
     async def pause(self, reason: str) -> None:
-        run = self.session.run
-        if run.closed:
-            raise Refused(f"Run {run.id} is closed already ({run.route}).", "%nbgate status")
-        self.session.journal.record(ev.Paused(user(), reason))
+        steering.pause(self.session.journal, reason)
+        if step := self.session.run.current:
+            self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
+
+    def give_way(self, root: str, purpose: str) -> None:
+        """Stop this kernel's run, if it is the one that a linked run is to take over from."""
+        own = self.dispatcher.session
+        if own and own.run.root == root and outcome.progress(own.run) and not own.run.closed:
+            if step := own.run.current:
+                own.journal.record(ev.Failed(ev.Cause.UNKNOWN, f"Stopped {purpose}, with step {step.id} not verified."))
+            elif outcome.remaining(own.run):
+                own.journal.record(ev.Paused(user(), purpose))
+            else:
+                own.journal.record(ev.Failed(ev.Cause.INTERRUPTED, f"Stopped {purpose}, before the close."))
+            self.dispatcher.stop_now()
 
     async def rollback(self, rest: str) -> None:
         from nbgate.kernel import undoing
-        from nbgate_widgets.live import Panel
 
-        tools, arguments = self.tools, self.parse("rollback", rest, "--step")
+        arguments = self.parse("rollback", rest, "--step", "--amend")
         root = self.chain(arguments.run)
-        own = self.dispatcher.session
-        if own and own.run.root == root and own.run.started and not own.run.closed:
-            own.journal.record(ev.Paused(user(), "to roll back"))
-            self.dispatcher.stop_now()
-        panel, output = Panel(), card_output(Card("ROLLBACK", f"Rolling back run {root}", Tone.ASK))
-        output["data"] |= panel.view
-        display_id = tools.screen.show(output)
-        card, reason = await undoing.roll_back(
-            tools, panel, root, arguments.step, wait=tools.screen.attended, interrupted=lambda: tools.interrupts.pending
-        )
-        tools.screen.update(display_id, card)
-        if reason:
+        self.give_way(root, "to roll back")
+        options = ["--step", arguments.step] * bool(arguments.step) + ["--amend"] * arguments.amend
+        if reason := await undoing.in_this_cell(self.tools, root, options):
             raise CellFailed(error_output("NotRolledBack", reason))
+
+    async def resume(self, rest: str) -> None:
+        arguments = self.parse("resume", rest, "--amend", "--redo")
+        root = self.chain(arguments.run)
+        self.give_way(root, "to resume")
+        following = await self.dispatcher.resume(root, amend=arguments.amend, redo=arguments.redo or ())
+        if following:
+            self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 
     async def new(self, rest: str) -> None:
         if rest:

@@ -4,22 +4,24 @@ import re
 from dataclasses import dataclass
 
 from nbgate.core import events as ev
-from nbgate.core import outcome, values
+from nbgate.core import outcome, values, ways
 from nbgate.core.canonical import digest
 from nbgate.core.errors import Refused
+from nbgate.core.failures import error_type
 from nbgate.core.headers import Header, Role, magic_of, split_header
 from nbgate.core.notebook import Output
-from nbgate.core.plan import COMMAND, only_loads
-from nbgate.core.records import StepStatus
-from nbgate.kernel import opening
+from nbgate.core.plan import COMMAND, PlanCell, only_loads
+from nbgate.core.records import Route, StepStatus
+from nbgate.kernel import opening, resuming
 from nbgate.kernel.closing import Closing
 from nbgate.kernel.commands import Commands
 from nbgate.kernel.deviations import run_unplanned
 from nbgate.kernel.sequence import Sequence
 from nbgate.kernel.session import CellFailed, Session, Tools, Waiting
-from nbgate.runs import lifecycle
+from nbgate.runs import lifecycle, linking
 from nbgate.runs.openings import take_handoff
 from nbgate.views.cells import opening_card
+from nbgate.views.outputs import error_output
 
 _LOADS_NBGATE = re.compile(r"(?m)^\s*%(re)?load_ext\s+nbgate\s*$")
 
@@ -122,16 +124,46 @@ class Dispatcher:
                 in_a_browser = tools.screen.attended and bool(cell.cell_id)
                 opened, plan = await opening.draft(tools, cell.source, self._above, in_a_browser=in_a_browser)
             self.leave("the runbook was run again from the top")
-            session = await opening.start(tools, opened, plan, handoff)
-            self._open = _Open(session, Sequence(session), Closing(session))
-            tools.screen.sealing = True
-            cell.planned = self._open.sequence.last
-            self._adopt_extras(session, cell.planned)
+            cell.planned = self._enter(await opening.start(tools, opened, plan, handoff)).sequence.last
         assert self._open is not None
         tools.screen.show(opening_card(self._open.session.run))
 
+    def _enter(self, session: Session) -> _Open:
+        self._open = _Open(session, Sequence(session), Closing(session))
+        self.tools.screen.sealing = True
+        self._adopt_extras(session, self._open.sequence.last)
+        return self._open
+
+    async def resume(self, root: str, *, amend: bool, redo: list[str] | tuple[()]) -> PlanCell | None:
+        """Open a resume in this kernel. Returns the cell to run next, if one is left."""
+        tools, old = self.tools, self._open
+        head, own = linking.idle_head(tools.home, root), self.session
+        looked_at = [cell.source for cell, _ in self._extras.values()]
+        opened, plan = resuming.draft(tools, head, own, looked_at, amend=amend, redo=redo)
+        if own and own.run.root != root:
+            self.leave("another run was resumed")
+        tools.evaluator.namespace.update(linking.Link(tools.home, head).values)
+        session = await opening.start(tools, opened, plan, None)
+        if old and old.session.run.stop and old.session.run.closing != self._incoming.key:
+            self._keep_on_the_page(old.session, old.closing.hand_over(session.run.id))
+        entered = self._enter(session)
+        resuming.take_over_outputs(session, own, head)
+        following = await resuming.catch_up(session)
+        entered.sequence.flowing = False
+        return following
+
+    def _keep_on_the_page(self, session: Session, card: Output) -> None:
+        """Record the card that has taken the place of the old run's closing report."""
+        shown = session.run.shown.get(session.run.closing)
+        if shown and shown.key in self._extras:
+            self._extras[shown.key][1].append(card)
+        elif shown:
+            blob = self.tools.home.put_outputs([*self.tools.home.outputs(shown.outputs), card])
+            session.journal.record(ev.Shown(blob, shown.cell, count=shown.count))
+
     def _needs_attention(self, session: Session) -> bool:
-        return bool(session.run.started) and outcome.unresolved(lifecycle.head(self.tools.home, session.run).state)
+        under_way = session.run.started or (session.run.brief.parent and not session.run.closed)
+        return bool(under_way) and outcome.unresolved(lifecycle.head(self.tools.home, session.run).state)
 
     def _unbind(self, session: Session) -> None:
         """Give each parameter its bound value again, where set-up has made it into something else."""
@@ -146,10 +178,12 @@ class Dispatcher:
         contract = session.plan.having(Role.RUNBOOK)[0]
         self._incoming.planned = contract.number
         if source != contract.cell.source:
-            raise Refused(f"The contract was edited after run {session.run.id} started a step.", "undo the edit")
+            raise Refused(
+                f"The contract was edited after run {session.run.id} began.", "save, then %nbgate resume --amend"
+            )
         for bound in session.run.brief.parameters:
             given = self.tools.inputs.variable(bound.name)
-            if given.digest not in (bound.digest, session.pinned[bound.name].digest):
+            if given.digest not in (bound.digest, session.pinned[bound.name].digest) and not session.run.brief.parent:
                 raise Refused(
                     f"Parameter {bound.name} is now {given.text}, and run {session.run.id} has started a step "
                     f"with {bound.text}.",
@@ -179,7 +213,7 @@ class Dispatcher:
                 raise Refused(
                     f"Run {run.root} has started a step and is unresolved, so no new run can start.",
                     *([] if run.closed else ["%nbgate pause, and then one of these"]),
-                    *outcome.ways_to_resolve(run),
+                    *ways.to_resolve(run),
                 )
             self._open.closing.leave(reason)
             self._open, self.tools.screen.sealing = None, False
@@ -188,7 +222,8 @@ class Dispatcher:
         """Stop the run in the middle of the cell that is running, which will carry its closing report."""
         if self._open:
             cell, journal = self._incoming, self._open.session.journal
-            journal.record(ev.Shown("", self._open.sequence.last, cell.key, cell.source, cell.count))
+            outside = ev.Shown("", self._open.sequence.last, cell.key, cell.source, cell.count)
+            journal.record(ev.Shown("", cell.planned) if cell.planned else outside)
             lifecycle.stop(journal)
 
     def note_error(self, error: BaseException) -> None:
@@ -203,17 +238,37 @@ class Dispatcher:
         if run.closed or run.failure or isinstance(error, Waiting) or (session.attended and not running):
             return
         cause = ev.Cause.UNKNOWN if running else ev.Cause.CELL if isinstance(error, CellFailed) else ev.Cause.REFUSED
-        session.journal.record(ev.Failed(cause, getattr(error, "reason", str(error)), cell.planned or 0))
+        message = getattr(error, "reason", str(error))
+        session.journal.record(ev.Failed(cause, message, cell.planned or 0, error_type=error_type(cause, message)))
+
+    def require_done(self) -> None:
+        """A cell that closes the run as anything but DONE fails, or plain papermill would report success."""
+        if self._open and self._incoming.planned and self._open.closing.due:
+            run = self._open.session.run
+            if run.route is not Route.DONE:
+                raise CellFailed(error_output(run.route, outcome.reason(run)))
+
+    async def offer_the_way_back(self) -> None:
+        """If the run has just failed after a step: roll back under a conditional grant, or offer to."""
+        current = self._open
+        if not (current and current.closing.due and current.session.run.route is Route.BLOCKED):
+            return
+        session, self._incoming.really_ran = current.session, True
+        if session.run.held:
+            session.journal.meet(session.run.held.id)
+        automatic = outcome.conditional_grant(session.run)
+        if automatic or (session.attended and session.run.started):
+            from nbgate.kernel import undoing
+
+            if automatic:
+                self.stop_now()
+                await undoing.in_this_cell(self.tools, session.run.root, ["--conditional"])
+            else:
+                undoing.offer(self.tools, session.run, current.closing.refresh)
 
     def finish(self, error: BaseException | None) -> None:
         """Record the cell's outputs. After this it shows nothing more but the closing report."""
         cell, current, tools = self._incoming, self._open, self.tools
-        if current and current.closing.due and current.session.run.failure and current.session.run.started:
-            cell.really_ran = True
-            if current.session.attended:
-                from nbgate.kernel import undoing
-
-                undoing.offer(tools, current.session.run, current.closing.refresh)
         outputs = tools.screen.take_outputs()
         extra = cell.planned is None and not cell.silent
         if extra:

@@ -27,7 +27,9 @@ def install(ipython: Any) -> None:
     for role, (argument, options) in MAGICS.items():
         usage = " ".join([f"%%{role}", argument, *(f"[{option}]" for option in options)])
         _register(ipython, "cell", role.value, usage, f"%%{role} counts only as the first line of a cell.")
-    _register(ipython, "line", "nbgate", "%nbgate status|note|pause|rollback|new", "%nbgate needs a cell of its own.")
+    _register(
+        ipython, "line", "nbgate", "%nbgate status|note|pause|rollback|resume|new", "%nbgate needs a cell of its own."
+    )
 
 
 def _register(ipython: Any, kind: str, name: str, usage: str, refusal: str) -> None:

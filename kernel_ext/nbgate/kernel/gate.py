@@ -92,12 +92,14 @@ class Gate:
         with tools.interrupts.handled(), self._screen.cell(parent, attended=allow_stdin and not dispatcher.headless):
             try:
                 await dispatcher.run(cell)
+                dispatcher.require_done()
             except BaseException as raised:
                 error, output = raised, tools.home.masker.mask_output(_as_output(raised))
                 self._screen.show(output)
             try:
                 if error:
                     dispatcher.note_error(error)
+                    await dispatcher.offer_the_way_back()
                 dispatcher.finish(error)
             except NbgateError as unrecorded:
                 if output is None or output["evalue"] != str(unrecorded):

@@ -63,6 +63,7 @@ class Guard:
         self.authority = Authority()
         self.scratch: Path | None = None
         self.violation: Forbidden | None = None
+        self.git: list[str] = []  # The Git mutations that the last cell started.
         self._permissions: Permissions | None = None
         self._temporary: set[str] = set()
         self._inside = threading.local()
@@ -73,7 +74,7 @@ class Guard:
 
     @contextlib.contextmanager
     def watching(self, header: Header) -> Iterator[None]:
-        self.violation, self._permissions = None, self.permissions(header)
+        self.violation, self.git, self._permissions = None, [], self.permissions(header)
         try:
             yield
         finally:
@@ -100,6 +101,7 @@ class Guard:
             if self._permissions and (objection := self._permissions.objection(verdict)):
                 self.violation = Forbidden(f"{objection} It did not run.")
                 raise self.violation
+            self.git += [verdict.git] if verdict.git else []
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _EVENTS or self._permissions is None or getattr(self._inside, "busy", False):

@@ -20,15 +20,19 @@ FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
 _DOCUMENTATION = ("readme", "changelog", "contributing")
 
 
+def given_path() -> Path | None:
+    """Only a hint: it is stale after a rename, and a kernel started from another kernel inherits it."""
+    path = Path(os.environ.get("JPY_SESSION_NAME", ""))
+    return path if path.is_file() else None
+
+
 def locate(source: str) -> tuple[Path, Plan]:
     """By the path that Jupyter gave the kernel, else by the contract's id. Raises BadInput."""
     try:
         runbook_id = parse_contract(split_header(source)[1]).id
     except BadInput as error:
         raise BadInput(f"%%runbook: {error}") from None
-    # The path is stale after a rename, and a kernel started from another kernel inherits it.
-    given = Path(os.environ.get("JPY_SESSION_NAME", ""))
-    found = _with_id(runbook_id, [given] if given.is_file() else [], executed_too=True)
+    found = _with_id(runbook_id, [given] if (given := given_path()) else [], executed_too=True)
     folders = [Path(folder) for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
     folders = folders or [Path(), Path("runbooks")]
     if not found:

@@ -1,6 +1,9 @@
 """Read-only cells, turned into results and readings."""
 
+import re
+import subprocess
 import time
+import traceback
 from dataclasses import dataclass
 
 from nbgate.core import values
@@ -12,6 +15,7 @@ from nbgate.core.records import Kind, Reading, Result
 from nbgate.core.showing import clip, count, show, show_state
 from nbgate.kernel.evaluator import Ran
 from nbgate.kernel.session import Session
+from nbgate.kernel.shell import ShellFailed
 
 _NOTHING_TESTED = "it tested nothing. Add an assert, a shell test, or a last line that is True or False."
 
@@ -46,7 +50,7 @@ async def check(session: Session, cell: PlanCell, *, aside: bool, poll: bool = F
             ran = await session.execute(cell, aside=aside, hidden=polls)
             attempts += 1
             detail, crashed = _verdict(ran)
-            if not detail or detail == _NOTHING_TESTED or time.monotonic() >= deadline:
+            if not detail or detail == _NOTHING_TESTED or _missing(ran) or time.monotonic() >= deadline:
                 break
             wake = min(time.monotonic() + cell.header.every, deadline)
             while (left := wake - time.monotonic()) > 0 and not tools.interrupts.pending:
@@ -56,13 +60,33 @@ async def check(session: Session, cell: PlanCell, *, aside: bool, poll: bool = F
     if polls and not aside:
         print(ran.printed.text, end="")
     ms = int((time.monotonic() - start) * 1000)
-    output = clip(ran.printed.tail)
-    return Result(cell.number, cell.role, cell.name, not detail, detail, output, crashed, attempts, ms), ran
+    output, missing = clip(ran.printed.tail), _missing(ran)
+    crashed |= bool(missing)
+    return Result(cell.number, cell.role, cell.name, not detail, detail, output, crashed, attempts, ms, missing), ran
 
 
-async def snapshot(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
+def _missing(ran: Ran) -> str:
+    """The program or module for lack of which the cell never got to its test."""
+    error = ran.error
+    if isinstance(error, ModuleNotFoundError):
+        return error.name or "a module"
+    if isinstance(error, FileNotFoundError | PermissionError):
+        spawning = any(frame.name == "_execute_child" for frame in traceback.extract_tb(error.__traceback__))
+        return str(error.filename) if spawning else ""
+    if not isinstance(error, ShellFailed | subprocess.CalledProcessError):
+        return ""
+    # In a pipe the status may be a later command's, so bash's own words count too.
+    never_started = isinstance(error, ShellFailed) and error.never_started
+    words = (
+        "(?:command )?not found|No such file or directory|Permission denied" if never_started else "command not found"
+    )
+    found = re.search(rf"([^\s:]+): (?:{words})$", ran.printed.streams["stderr"].tail, re.MULTILINE)
+    return found[1] if found else "a program" * never_started
+
+
+async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: bool = False) -> Probed:
     """The digest leaves out the ignored paths. The stored value keeps them, so a rollback loses nothing."""
-    header, ran = cell.header, await session.execute(cell, aside=aside)
+    header, ran = cell.header, await session.execute(cell, aside=aside, hidden=hidden)
     problem = ran.message
     if not problem and ran.value is None:
         problem = "its last line gives no value. End it with an expression; for a command, `out = !cmd`, then `out`."

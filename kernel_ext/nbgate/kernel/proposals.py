@@ -1,5 +1,6 @@
 """Drawing up a request: what the approver is shown, and what the grant will bind."""
 
+import itertools
 import secrets
 import socket
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 from nbgate.core import outcome, readings
 from nbgate.core.diff import describe
 from nbgate.core.grants import OPEN_FOR, request_key
+from nbgate.core.headers import Role
 from nbgate.core.plan import PlanCell, Step
-from nbgate.core.records import Late, Listing, Notice, Proposal, Reading, Request, StepStatus
+from nbgate.core.records import Late, Listing, Notice, Proposal, Reading, Request, Slot, StepStatus
 from nbgate.kernel import probes
 from nbgate.kernel.files import MISSING
-from nbgate.kernel.session import Session
+from nbgate.kernel.session import Findings, Session
 from nbgate.kernel.survey import Survey
 from nbgate.runs.home import user
 
@@ -22,14 +24,19 @@ DRIFT = "Drift: this changed after the approval, so that grant is void"
 
 
 def key_for(session: Session, step: Step) -> str:
-    run = session.run
-    return request_key(run.brief, step.id, run.id if run.started else run.brief.parent)
+    """A request that the last run filed before it stopped serves its resume too, unless there is more to say."""
+    run, found = session.run, session.findings or Findings()
+    if run.started:
+        return request_key(run.brief, step.id, run.id)
+    warnings = [notice.title for notice in found.notices if notice.warning]
+    return request_key(run.brief, " ".join([step.id, *filter(None, [found.in_effect]), *warnings]), run.brief.parent)
 
 
-def rest_of(session: Session, step: Step) -> list[Step]:
-    """This step and those that one set may cover with it."""
-    steps = session.program.steps
-    return list(steps[len(session.run.started) :])
+def rest_of(session: Session) -> list[Step]:
+    """The next step, and those that one set may cover with it."""
+    first, *later = session.program.steps[len(session.run.started) :]
+    together = itertools.takewhile(lambda step: not step.cell.header.separately, later)
+    return [first] if first.cell.header.separately else [first, *together]
 
 
 async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
@@ -43,9 +50,31 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
         if not wanted:
             break
-        set_by |= dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
-    notices = [*notices, *(_rollback_notices(session, seen) if run.undoes else ())]
+        if cell.role is not Role.MANUAL and not (step and proposals[-1].in_effect):
+            set_by |= dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+    notices = list(dict.fromkeys([*_context(session, steps, seen), *notices]))
     return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
+
+
+def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
+    run, names = session.run, {step.id for step in steps}
+    if run.opened.amendment and not run.started:
+        yield Notice("The runbook was amended since the run", "", run.opened.amendment)
+    if session.findings and not run.started:
+        yield from session.findings.notices
+    for one in (one for one in run.closeout.obligations.values() if one.holds in names):
+        done = run.closeout.attested.get(one.id)
+        yield Notice(
+            f"{f'{done.by} attested to' if done else f'Step {one.holds} will wait for'} {one.id}",
+            one.text,
+            warning=False,
+        )
+    for result in (one for one in run.closeout.baseline.values() if not one.passed):
+        yield Notice(f"Health check {result.name} failed before any step", result.detail)
+    for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
+        yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
+    if run.undoes:
+        yield from _rollback_notices(session, seen)
 
 
 def request(
@@ -75,6 +104,8 @@ def request(
         total_steps=run.opened.total_steps,
         snapshots=snapshots,
         notices=tuple(notices),
+        conditions=() if deviation else tuple(Slot(c.number, c.role, c.name) for c in session.plan.checks.values()),
+        on_failure=session.plan.contract.rolls_back_on_failure and not (deviation or run.undoes),
         deviation=deviation,
     )
 
@@ -114,6 +145,8 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         results=seen.results if seen else (),
         shell=shell,
         readings=found,
+        after=step.cell.header.after,
+        in_effect=bool(session.findings and session.findings.in_effect == step.id),
         late=tuple(Late(name, cell) for name, cell in late.items()),
         warnings=tuple(_rollback_warnings(session, step, {*set_by, *reach.sets})),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from IPython.utils.text import SList
 
 from nbgate.core import values
-from nbgate.core.headers import Role
+from nbgate.core.headers import NOT_CODE, Role
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.program import Program
 from nbgate.core.records import Progress, Reading
@@ -14,7 +14,7 @@ from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.inputs import Inputs
 from nbgate.runs.home import Home
 
-_NO_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, Role.ROLLBACK)
+_NO_CODE = (*NOT_CODE, Role.ROLLBACK, Role.RECOVER)
 
 
 class Restorer:
@@ -35,12 +35,15 @@ class Restorer:
     def before(self, cell: PlanCell) -> None:
         """Catch up with the skipped cells above this one. A rollback gets its own step's variables."""
         while self._skipped and (self._skipped[0].number < cell.number or cell.role is Role.ROLLBACK):
-            skipped = self._skipped.pop(0)
-            self._evaluator.define(skipped.body)
-            if skipped.role is Role.STEP:
-                self._put(self._variables(skipped))
+            self.stand_in(self._skipped.pop(0))
         if cell.role is Role.ROLLBACK:
             self._put(self._variables(cell))
+
+    def stand_in(self, cell: PlanCell) -> None:
+        """Leave behind what the cell did, without running it."""
+        self._evaluator.define(cell.body)
+        assigned = self._inputs.reach(cell.body).sets if cell.role is Role.STEP else ()
+        self._put([one for one in self._variables(cell) if one.name in assigned])
 
     def restores(self, step: Step) -> set[str]:
         return {one.name for one in self._variables(step.cell)} if step.cell.role is Role.ROLLBACK else set()

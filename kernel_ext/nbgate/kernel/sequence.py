@@ -12,6 +12,7 @@ from nbgate.core.plan import PlanCell, is_command
 from nbgate.core.records import StepStatus
 from nbgate.kernel import cells
 from nbgate.kernel.session import Session
+from nbgate_widgets.card import Card, Tone
 
 _LOOKS = (Role.SETUP, Role.OBSERVE)
 _ABOVE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
@@ -90,6 +91,14 @@ class Sequence:
         session, run, follows = self.session, self.session.run, self._follows(cell)
         turn = self._turn.get(cell.number)
         self.from_the_top &= follows
+        if source == cell.cell.source and cell.number in session.program.skipped:
+            self._show_kept(cell)
+            if cell.role is Role.STEP:
+                session.tools.screen.show(
+                    Card("FINISHED", f"Step {cell.name} is done, and does not run again.", Tone.PLAIN)
+                )
+            self.last, self.flowing = cell.number, True
+            return False
         if source == cell.cell.source and turn is None and follows:
             self.last = cell.number
             return False
@@ -102,18 +111,27 @@ class Sequence:
         elif repeat and source == cell.cell.source:
             await cells.run_again(session, cell)
         else:
-            # Running a cell erases its outputs, and they are evidence.
-            for output in session.tools.home.outputs(session.kept.get(cell.number, "")):
-                session.tools.screen.show(output)
+            self._show_kept(cell)
             if not (passed and self.from_the_top and source == cell.cell.source):
                 raise self._refusal(cell, source, turn)
         self.last, self.flowing = cell.number, True
         return fresh
 
+    def _show_kept(self, cell: PlanCell) -> None:
+        """Running a cell erases its outputs, and they are evidence."""
+        for output in self.session.tools.home.outputs(self.session.kept.get(cell.number, "")):
+            self.session.tools.screen.show(output)
+
     def _refusal(self, cell: PlanCell, source: str, turn: int | None) -> Refused:
         run, expected = self.session.run, self.expected
-        anew = "%nbgate rollback" if outcome.unresolved(run) else "Run All, to start a new run"
-        if turn is None:
+        anew = (
+            "%nbgate resume, with --amend after a correction; or %nbgate rollback"
+            if outcome.unresolved(run)
+            else "Run All, to start a new run"
+        )
+        if turn is None and cell.role is not Role.ROLLBACK and source == cell.cell.source:
+            return Refused(f"{cell.label.capitalize()} runs only when its check fails. Nothing ran.")
+        if turn is None and cell.role is Role.ROLLBACK:
             return Refused(
                 "A rollback cell does not run by hand: it needs its own approval and proof. Nothing ran.",
                 *(["%nbgate rollback"] if run.started else []),
@@ -124,11 +142,13 @@ class Sequence:
                 anew,
             )
         if source != cell.cell.source:
-            way = "undo the edit" if run.started else "save the notebook, then %nbgate new and Run All"
+            way = "save the notebook, then %nbgate new and Run All"
+            if outcome.progress(run):
+                way = "undo the edit; or save the notebook, then %nbgate resume --amend"
             difference = "\n".join([*text_diff(cell.cell.source, source), *self._in_words(cell, source)])
             return Refused(f"{cell.label.capitalize()} is not as it was saved, so it did not run:\n{difference}", way)
         go_on = [f"run {expected.label}"] if expected else []
-        if turn < run.cursor:
+        if turn is not None and turn < run.cursor:
             status = run.steps[cell.name].status if cell.name in run.steps else StepStatus.VERIFIED
             return Refused(f"Step {cell.name} has run already ({status}), and a grant is spent once.", *go_on)
         return Refused(f"Cells run in order, and it is not the turn of {cell.label}. Nothing ran.", *go_on)

@@ -1,17 +1,24 @@
 """One run in this kernel: its program, its journal, and the tools that its cells share."""
 
-from collections.abc import Iterable
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import NoReturn
 
 from nbgate.core import events as ev
+from nbgate.core import outcome
+from nbgate.core.errors import LedgerError, Refused
+from nbgate.core.failures import error_type
 from nbgate.core.headers import Role
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Output
 from nbgate.core.plan import Plan, PlanCell
 from nbgate.core.program import Program
-from nbgate.core.records import Reading, Result
+from nbgate.core.records import Notice, Reading, Result, Route
 from nbgate.core.showing import clip
 from nbgate.kernel.evaluator import Evaluator, Ran
 from nbgate.kernel.guard import Forbidden, Guard
@@ -19,6 +26,7 @@ from nbgate.kernel.inputs import Inputs
 from nbgate.kernel.interrupts import Interrupts
 from nbgate.kernel.restorer import Restorer
 from nbgate.kernel.screen import Screen
+from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Handoff
@@ -51,6 +59,14 @@ class Tools:
 
 
 @dataclass
+class Findings:
+    """What a resume's investigation found."""
+
+    notices: list[Notice] = field(default_factory=list)
+    in_effect: str = ""  # The step that is proposed as done.
+
+
+@dataclass
 class Session:
     tools: Tools
     journal: RunJournal
@@ -63,6 +79,9 @@ class Session:
     pinned: dict[str, Reading] = field(default_factory=dict)  # Variables as the last planned cell left them.
     parameters: dict[str, object] = field(default_factory=dict)  # The same, as objects.
     disturbed: bool = False  # Whether anything has run out of turn since then.
+    findings: Findings | None = None
+    shims: dict[int, tuple[Path, str]] = field(default_factory=dict)  # By cell: a folder for PATH, and what is in it.
+    refresh: Callable[[], None] = lambda: None  # Brings the closing report up to date, between cells.
     kept: dict[int, str] = field(default_factory=dict)  # Each cell's outputs from when it really ran.
 
     @property
@@ -93,7 +112,34 @@ class Session:
         def on_exit(command: str, status: int, ms: int) -> None:
             self.journal.record(ev.ShellRan(cell.number, clip(self.tools.home.masker.mask(command)), status, ms))
 
-        return await self.tools.evaluator.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
+        path = os.environ.get("PATH", "")
+        if cell.number in self.shims:
+            os.environ["PATH"] = f"{self.shims[cell.number][0]}{os.pathsep}{path}"
+        try:
+            return await self.tools.evaluator.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
+        finally:
+            if cell.number in self.shims:
+                os.environ["PATH"] = path
+
+    def deadline(self) -> float:
+        """When a wait for a person, begun now, gives up."""
+        return math.inf if self.attended else time.monotonic() + (self.handoff.wait if self.handoff else 0)
+
+    def stop_if_paused(self) -> None:
+        self.journal.sync()
+        if self.run.route is Route.PARTIAL:
+            raise Waiting(error_output("Paused", outcome.reason(self.run)))
+
+    def require_locks(self, cell: PlanCell) -> None:
+        """Until its first step a run holds no lock, and should learn early if it cannot have one."""
+        targets = [one for one in self.plan.snapshots if one.header.target]
+        if self.run.steps and not self.run.started and all(one.name in self.snapshots for one in targets):
+            try:
+                lifecycle.require_locks(self.journal, self.lock_names(self.snapshots.values()))
+            except LedgerError:
+                raise
+            except Refused as error:
+                self.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
 
     def fail(
         self, cause: ev.Cause, message: str, cell: PlanCell, *ways_on: str, step: str = "", ran: Ran | None = None
@@ -102,7 +148,9 @@ class Session:
         if ran and isinstance(ran.error, Forbidden) and not self.run.current:
             cause = ev.Cause.REFUSED
         printed = clip(ran.printed.tail) if ran else ""
-        self.journal.record(ev.Failed(cause, message, cell.number, step, printed, ways_on))
+        self.journal.record(
+            ev.Failed(cause, message, cell.number, step, printed, ways_on, error_type(cause, f"{message}\n{printed}"))
+        )
         if ran and ran.error and not ran.said_no:
             raise CellFailed(self.tools.evaluator.error_output(ran))
         raise CellFailed(error_output("Refused" if cause in ev.REFUSALS else "Failed", message))

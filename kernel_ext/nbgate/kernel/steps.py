@@ -8,10 +8,12 @@ from nbgate.core.plan import PlanCell, Step
 from nbgate.core.records import Reading, StepStatus
 from nbgate.kernel import probes
 from nbgate.kernel.approval import Approval
+from nbgate.kernel.recovery import Examination
 from nbgate.kernel.session import Session
 from nbgate.kernel.survey import set_baseline
 from nbgate.runs import lifecycle, requests
 from nbgate.views import cells as cards
+from nbgate_widgets.card import Card, Tone
 
 
 async def run_step(session: Session, step: Step) -> None:
@@ -32,12 +34,18 @@ async def run_step(session: Session, step: Step) -> None:
     except LedgerError:
         raise
     except Refused as error:
+        session.stop_if_paused()
         session.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
+    if session.run.steps[step.id].adopted:
+        session.restorer.stand_in(cell)
+        session.journal.record(ev.Settled(step.id, StepStatus.RAN))
+        tools.screen.show(Card("IN EFFECT", f"Step {step.id} did not run again. Its verification follows.", Tone.PLAIN))
+        return
     with tools.screen.elapsed(f"Step {step.id}"):
         ran = await session.execute(cell)
     status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED if ran.error else StepStatus.RAN
     left = _variables(session, [*needed, *sorted(tools.inputs.reach(cell.body).sets)])
-    session.journal.record(ev.Settled(step.id, status, ran.ms, left))
+    session.journal.record(ev.Settled(step.id, status, ran.ms, left, tuple(dict.fromkeys(tools.guard.git))))
     what = f"The rollback of step {step.id}" if session.run.undoes else f"Step {step.id}"
     if ran.cut_short:
         tools.interrupts.pending = False
@@ -57,9 +65,8 @@ async def run_step(session: Session, step: Step) -> None:
 
 async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
     _set_baseline(session, step, session.run.steps[step.id].baseline)
-    result, ran = await probes.check(session, cell, aside=False, poll=True)
+    result, ran = await Examination(session, cell, ev.Phase.IN_PLACE, aside=False, poll=True).run()
     session.stop_if_interrupted(cell)
-    session.journal.record(ev.Checked(ev.Phase.IN_PLACE, result))
     session.tools.screen.show(cards.result_card(result))
     if not result.passed:
         await _measure(session, step)
@@ -101,18 +108,20 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     state = run.steps[step.id]
     baseline = outcome.first_baseline(run, step.id) or state.baseline
     changes = readings.between(state.baseline if run.undoes else baseline, after, load)
-    caveat = ""
+    caveat, strays = "", []
     if run.undoes:
         undone = outcome.progress(run)[step.id]
         violations = readings.rollback_violations(undone, state.outline.footprint, state.baseline, after, load)
         if proving and not (violations or changes or readings.between(baseline, undone.after or after, load)):
             violations, caveat = await _unseen_rollback(session, step)
     else:
-        violations = readings.footprint_violations(changes, state.outline.footprint)
+        strays = readings.step_strays(
+            outcome.earlier_attempt(run, step.id), state.outline.footprint, state.baseline, after, load
+        )
+        violations = describe(strays)
     blind = [f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile]
-    measured = ev.Measured(
-        step.id, after, describe(changes), violations or (() if run.undoes else tuple(blind)), caveat
-    )
+    violations = violations or (() if run.undoes else tuple(blind))
+    measured = ev.Measured(step.id, after, describe(changes), violations, caveat, tuple(one.path for one in strays))
     if not session.tools.interrupts.pending:
         session.journal.record(measured)
     return measured

@@ -1,13 +1,16 @@
 """The look that the gate takes before a step: checks, previews, snapshots and inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbgate.core import events as ev
 from nbgate.core import outcome, readings, values
 from nbgate.core.machine import objection
 from nbgate.core.plan import Step
+from nbgate.core.program import WORKSPACE_CHECK
 from nbgate.core.records import Reading, Result
-from nbgate.kernel import probes
+from nbgate.kernel import probes, workspace
+from nbgate.kernel.recovery import Examination
 from nbgate.kernel.session import Session
 
 
@@ -23,7 +26,7 @@ class Survey:
         return (*self.snapshots, *self.previews, *self.inputs)
 
 
-async def survey(session: Session, step: Step, *, again: bool) -> Survey:
+async def survey(session: Session, step: Step, *, again: bool, conditions: Sequence[int] = ()) -> Survey:
     """Without `again`, checks and previews count as they last ran. A failure stops the run."""
 
     def stop(message: str, probed: probes.Probed | None = None) -> None:
@@ -42,17 +45,25 @@ async def survey(session: Session, step: Step, *, again: bool) -> Survey:
         for old, new in readings.moved([one for one in first.baseline if one.target], snapshots):
             stop(f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now")
     set_baseline(session, outcome.first_baseline(session.run, step.id) or tuple(snapshots))
-    results = []
-    for cell in (*step.checks, *(verify for verify in step.verifies if verify.header.before)):
-        if again or cell.number not in session.results:
-            result, _ = await probes.check(session, cell, aside=True)
+    run, paths = session.run, session.plan.contract.authority.workspace
+    if paths and not (run.started or run.opened.inherited):
+        if not (clean := workspace.before(run.closeout.health[WORKSPACE_CHECK].cell, paths)).passed:
+            stop(clean.detail)
+        session.journal.record(ev.Checked(ev.Phase.IN_PLACE, clean))
+    outline, in_effect = run.steps[step.id].outline, bool(session.findings and session.findings.in_effect == step.id)
+    own = () if in_effect else (*outline.checks, *outline.must_fail_before, *outline.must_pass_before)
+    previews, results = [] if in_effect else step.previews, []
+    for number in dict.fromkeys([*own, *conditions]):
+        if again or number not in session.results:
+            result, _ = await Examination(
+                session, session.plan.numbered[number], ev.Phase.BEFORE_STEP, aside=True
+            ).run()
             session.stop_if_interrupted(step.cell)
-            session.journal.record(ev.Checked(ev.Phase.BEFORE_STEP, result))
-            if reason := objection(session.run.steps[step.id].outline, result):
-                stop(reason)
-            session.results[cell.number] = result
-        results.append(session.results[cell.number])
-    for cell in step.previews:
+            if reason := objection(outline, result):
+                stop(f"The approver's condition does not hold. {reason}" if number in conditions else reason)
+            session.results[number] = result
+        results.append(session.results[number])
+    for cell in previews:
         if again or cell.number not in session.previews:
             probed = await probes.preview(session, cell, aside=True)
             if probed.reading.unreadable:
@@ -61,7 +72,7 @@ async def survey(session: Session, step: Step, *, again: bool) -> Survey:
     session.stop_if_interrupted(step.cell)
     return Survey(
         tuple(snapshots),
-        tuple(session.previews[cell.number] for cell in step.previews),
+        tuple(session.previews[cell.number] for cell in previews),
         tuple(session.tools.inputs.of(step.cell)),
         tuple(results),
     )

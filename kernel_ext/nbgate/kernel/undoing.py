@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nbgate.core import outcome
@@ -31,14 +31,32 @@ from nbgate_widgets.live import Action, Panel
 _TASKS: set[asyncio.Task[Any]] = set()  # The loop keeps only weak references.
 
 
-async def roll_back(
-    tools: Tools, panel: Panel, run: str, only: str = "", *, wait: bool = True, interrupted: Callable[[], bool] = bool
+async def in_this_cell(tools: Tools, run: str, options: Sequence[str]) -> str:
+    """Roll back while the cell waits. Returns why the rollback is not done, or ""."""
+    panel, output = Panel(), card_output(Card("ROLLBACK", f"Rolling back run {run}", Tone.ASK))
+    output["data"] |= panel.view
+    display_id = tools.screen.show(output)
+    card, reason = await _roll_back(
+        tools, panel, run, options, wait=tools.screen.attended, interrupted=lambda: tools.interrupts.pending
+    )
+    tools.screen.update(display_id, card)
+    return reason
+
+
+async def _roll_back(
+    tools: Tools,
+    panel: Panel,
+    run: str,
+    options: Sequence[str] = (),
+    *,
+    wait: bool = True,
+    interrupted: Callable[[], bool] = bool,
 ) -> tuple[Card, str]:
     """Returns the last card, and why the rollback is not done, or ""."""
     journal = RunJournal(tools.home, lifecycle.new_run_id())
-    command = [sys.executable, "-P", "-m", "nbgate", "rollback", run, "--json", "--run-id", journal.id]
-    command += ["--step", only] * bool(only) + ["--wait", "24h", "--ask-again", "--tied"] * wait
-    panel.show(Card("ROLLBACK", "Starting a fresh kernel. Nothing is undone until you approve.", Tone.ASK))
+    command = [sys.executable, "-P", "-m", "nbgate", "rollback", run, "--json", "--run-id", journal.id, *options]
+    command += ["--wait", "24h", "--ask-again", "--tied"] * wait
+    panel.show(Card("ROLLBACK", "Starting a fresh kernel. Nothing is undone without a grant.", Tone.ASK))
     with tempfile.TemporaryFile() as answer:
         process = subprocess.Popen(
             command,
@@ -87,7 +105,7 @@ def offer(tools: Tools, run: Run, afterwards: Callable[[], None]) -> None:
     async def follow() -> None:
         nonlocal busy
         try:
-            _, reason = await roll_back(tools, panel, run.root)
+            _, reason = await _roll_back(tools, panel, run.root)
             afterwards()
         except (NbgateError, OSError, ValueError) as error:
             reason = str(error)

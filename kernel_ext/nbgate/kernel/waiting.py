@@ -24,7 +24,7 @@ RELOADED = Card(
     "NOTHING RAN",
     "This page was reloaded or opened again, so it would not see the step's output.",
     Tone.WARN,
-    (Text("The request is still open. Run this cell again, or Run All, and approve it there."),),
+    (Text("Run this cell again, or Run All, to go on from here. A request stays open for that."),),
 )
 
 
@@ -42,12 +42,14 @@ class Buttons:
     tools: Tools
     grant: Grant
     may_approve: Callable[[], bool] = lambda: True
+    condition: Callable[[], str] = str
 
     def decide(self, verdict: Verdict, reason: str) -> None:
         home = self.tools.home
         if verdict is not Verdict.APPROVED or self.may_approve():
+            chosen = [self.condition()] if verdict is Verdict.APPROVED and self.condition() else []
             shown = to_text(request_card(self.grant, home.ledger.now()))
-            requests.decide(home, self.grant.id, verdict, via="widget", reason=reason, shown=shown)
+            requests.decide(home, self.grant.id, verdict, via="widget", reason=reason, shown=shown, conditions=chosen)
         self.tools.interrupts.wake()
 
     def actions(self) -> "list[Action]":
@@ -57,6 +59,11 @@ class Buttons:
             Action("Approve", lambda reason: self.decide(Verdict.APPROVED, reason), Tone.GOOD),
             Action("Reject", lambda reason: self.decide(Verdict.REJECTED, reason), Tone.BAD),
         ]
+
+
+def same_page(tools: Tools, client: str) -> bool:
+    """Whether the click being handled comes from the page that ran the cell. After a reload it does not."""
+    return bool(tools.evaluator.ipython.kernel.get_parent("shell")["header"]["session"] == client)
 
 
 async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -> tuple[Woken, str]:
@@ -69,31 +76,39 @@ async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -
     output, panel, client = card_output(card), None, tools.client
     woken: list[Woken] = []
 
-    def same_page() -> bool:
-        if tools.evaluator.ipython.kernel.get_parent("shell")["header"]["session"] != client:
+    def may_go_on() -> bool:
+        if not same_page(tools, client):
             woken.append(Woken.RELOADED)
         return Woken.RELOADED not in woken
 
     def ask_for_set(_: str) -> None:
-        if same_page():
+        if may_go_on():
             woken.append(Woken.WANTS_SET)
         tools.interrupts.wake()
 
     if session.attended:
         from nbgate_widgets.live import Action, Panel
 
-        panel, actions = Panel(), Buttons(tools, grant, same_page).actions()
+        panel, buttons = Panel(), Buttons(tools, grant, may_go_on)
+        actions = buttons.actions()
         if set_size:
             actions.append(Action(f"Review all {count(set_size, 'remaining step')} as one set", ask_for_set))
         panel.show(card, actions, ask_reason=True)
+        if grant.request.conditions:
+            buttons.condition = panel.choose("Only if", [slot.name for slot in grant.request.conditions])
         output["data"] |= panel.view
     display_id = tools.screen.show(output)
     try:
         while not woken:
+            session.journal.sync()
             grant = session.journal.meet(grant.id)
             if grant.status(ledger.now()) is not RequestStatus.OPEN:
                 woken.append(Woken.DECIDED)
-            elif tools.interrupts.pending or time.monotonic() >= deadline:
+            elif (
+                tools.interrupts.pending
+                or (session.run.paused and not session.run.closed)
+                or time.monotonic() >= deadline
+            ):
                 woken.append(Woken.GAVE_UP)
             else:
                 await tools.interrupts.sleep(POLL_SECONDS)

@@ -185,6 +185,16 @@ class Ledger(ABC):
     def drop_locks(self, root: str) -> None:
         self._sql("DELETE FROM locks WHERE root = ?", root)
 
+    def set_mark(self, name: str, value: str) -> None:
+        """Marks only help to find things. No rule depends on one."""
+        self._sql(
+            "INSERT INTO marks (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            *(name, value),
+        )
+
+    def mark(self, name: str) -> str:
+        return str(self._one("SELECT value FROM marks WHERE name = ?", name) or "")
+
     def last_seal(self) -> tuple[int, str]:
         """Its number and its digest; (0, "") in a new ledger."""
         rows = self._sql("SELECT number, digest FROM seals ORDER BY number DESC LIMIT 1")

@@ -24,6 +24,7 @@ _SCHEMA = (
     "CREATE INDEX requests_by_key ON requests (key, n)",
     "CREATE INDEX open_requests ON requests (open_until)",
     "CREATE TABLE leases (run TEXT PRIMARY KEY, host TEXT, pid INTEGER, born REAL, beat REAL)",
+    "CREATE TABLE marks (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE locks (name TEXT PRIMARY KEY, root TEXT NOT NULL)",
     "CREATE TABLE seals (number INTEGER PRIMARY KEY, run TEXT, events INTEGER, digest TEXT, seal TEXT)",
     "CREATE INDEX seals_by_run ON seals (run, events)",

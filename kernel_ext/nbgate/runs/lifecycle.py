@@ -4,9 +4,10 @@ import secrets
 from collections.abc import Sequence
 
 from nbgate.core import events as ev
-from nbgate.core import outcome
+from nbgate.core import outcome, ways
 from nbgate.core.errors import Refused
 from nbgate.core.machine import Run
+from nbgate.core.routes import ENDINGS
 from nbgate.runs import leases, requests, sealing
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
@@ -40,13 +41,13 @@ def bury(journal: RunJournal, how: str) -> None:
         journal.sync()
         run = journal.state
         if run.stop is None:
-            waiting = run.grant and not run.grant.ending and not run.held and not run.current
-            slot = run.next_slot
-            if run.current:
-                message = f"{how} Step {run.current.id} started, and its outcome is unknown."
-                journal.record(ev.Failed(ev.Cause.UNKNOWN, message, slot.cell if slot else 0, run.current.id))
-            elif slot and not waiting:
-                journal.record(ev.Failed(ev.Cause.INTERRUPTED, how, slot.cell))
+            slot, step = run.next_slot, run.current
+            waiting = (run.grant and not (run.grant.ending or run.held)) or outcome.holding_obligations(run)
+            if step and not run.failure:
+                message = f"{how} Step {step.id} started, and its outcome is unknown."
+                journal.record(ev.Failed(ev.Cause.UNKNOWN, message, slot.cell if slot else 0, step.id))
+            elif run.route not in ENDINGS and not waiting:
+                journal.record(ev.Failed(ev.Cause.INTERRUPTED, how, slot.cell if slot else 0))
             if slot and slot.cell not in run.shown:
                 journal.record(ev.Shown("", slot.cell))
             stop(journal)
@@ -62,7 +63,8 @@ def require_idle(home: Home, run: Run) -> None:
     if leases.alive(home.ledger, run.id):
         raise Refused(
             f"Run {run.id} is still open in a live kernel ({run.opened.operator} on {run.opened.host}). "
-            "Let it finish, or stop it there with %nbgate pause.",
+            "Let it finish, or pause it.",
+            f"nbgate pause {run.id}",
             f"nbgate status {run.id}",
         )
 
@@ -85,7 +87,7 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
             raise Refused(
                 f"Run {other.root} stopped after a step had started, and is unresolved. It holds the lock "
                 f"'{name}', so no step started here.",
-                *outcome.ways_to_resolve(other),
+                *ways.to_resolve(other),
             )
     latest = home.ledger.head(run.root)
     if latest not in (run.id, run.brief.parent):
@@ -130,10 +132,14 @@ def stop(journal: RunJournal) -> None:
             requests.end(journal, run.grant.id, ev.Ending.FROZEN if run.failure else ev.Ending.RELEASED)
         journal.record(ev.Stopped(journal.state.route))
         home.ledger.drop_lease(journal.id)
-        _settle_chain(journal)
+        # A resume with no step left changes nothing, and still decides how the chain ends.
+        if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
+            home.ledger.set_head(run.root, run.id)
+        settle_chain(journal)
 
 
-def _settle_chain(journal: RunJournal) -> None:
+def settle_chain(journal: RunJournal) -> None:
+    """If this run speaks for its chain, release the locks when that is due, and tell the earlier runs."""
     home, run = journal.home, journal.state
     if home.ledger.head(run.root) != run.id:
         return
@@ -142,7 +148,7 @@ def _settle_chain(journal: RunJournal) -> None:
     link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
     for earlier in home.ledger.chain(run.root):
         other = RunJournal(home, earlier)
-        if earlier != run.id and other.state.started and other.state.stop:
+        if earlier != run.id and (other.state.started or earlier == run.brief.parent) and other.state.stop:
             other.record(link)
             sealing.seal(other)
 
@@ -151,4 +157,4 @@ def abandon(journal: RunJournal, reason: str) -> None:
     """A person leaves things as they are, and says why."""
     with journal.home.ledger.transaction():
         journal.record(ev.Abandoned(user(), reason))
-        _settle_chain(journal)
+        settle_chain(journal)

@@ -1,5 +1,7 @@
 """Filing requests, deciding them, and ending their grants."""
 
+from collections.abc import Sequence
+
 from nbgate.core.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.records import Request
@@ -24,11 +26,22 @@ def file(journal: RunJournal, request: Request) -> Grant:
         return journal.meet(request.id)
 
 
-def decide(home: Home, request_id: str, verdict: Verdict, *, via: str, reason: str = "", shown: str = "") -> Grant:
+def decide(
+    home: Home,
+    request_id: str,
+    verdict: Verdict,
+    *,
+    via: str,
+    reason: str = "",
+    shown: str = "",
+    conditions: Sequence[str] = (),
+) -> Grant:
     """The widget and the command line both decide through here. Raises RuleBroken."""
     journal = RequestJournal(home, request_id)
     with home.ledger.transaction():
-        journal.record(Decided(request_id, verdict, user(), home.ledger.now(), via, reason.strip(), shown))
+        journal.record(
+            Decided(request_id, verdict, user(), home.ledger.now(), via, reason.strip(), shown, tuple(conditions))
+        )
         home.ledger.close_request(request_id)
     return journal.state
 
@@ -43,3 +56,15 @@ def end(journal: RunJournal, request_id: str, how: Ending) -> None:
             request.record(Ended(request_id, how))
             ledger.close_request(request_id)
         journal.meet(request_id)
+
+
+def carry_out(journal: RunJournal, request_id: str, conditional: Decided) -> None:
+    """Approve a rollback's request in the name of whoever granted it in advance."""
+    ledger, source = journal.home.ledger, conditional.request
+    with ledger.transaction():
+        reason = f"on_failure: rollback, granted with {source}"
+        decided = Decided(
+            request_id, Verdict.APPROVED, conditional.by, ledger.now(), "on_failure", reason, under=source
+        )
+        journal.request(request_id).record(decided)
+        ledger.close_request(request_id)

@@ -12,10 +12,10 @@ from nbgate.core.errors import LedgerError
 from nbgate.core.events import Shown
 from nbgate.core.headers import Role
 from nbgate.core.machine import Run
-from nbgate.core.notebook import Cell, Notebook, Output, to_bytes
+from nbgate.core.notebook import Cell, Notebook, Output
 from nbgate.core.plan import Plan
 from nbgate.core.planning import build_plan
-from nbgate.files import write_atomically
+from nbgate.runs import publishing
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.outputs import card_output
@@ -70,13 +70,13 @@ def seal(journal: RunJournal) -> Sealed:
         metadata = {key: value for key, value in plan.notebook.metadata.items() if key != "widgets"}
         notebook = Notebook(tuple(cell for cell, _ in cells), metadata | {RECORD_METADATA: {"run": run.id}})
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, to_bytes(notebook))
+            publishing.write(path, run, notebook)
         except OSError as error:
             raise LedgerError(
                 f"Run {run.id} is in the ledger, but {path} cannot be written: {error.strerror}.",
                 f"nbgate status {run.id}",
             ) from None
+        publishing.refresh(home, run, notebook)
     return Sealed(notebook, closing, path)
 
 

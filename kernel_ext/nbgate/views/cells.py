@@ -30,10 +30,15 @@ def snapshot_card(reading: Reading) -> Card:
 
 def result_card(result: Result) -> Card:
     what = f"Check {result.name}" if result.role is Role.CHECK else f"Verification of step {result.name}"
+    if result.role is Role.HEALTH:
+        what = f"Health check {result.name}, as the baseline"
+    what += f", through {result.via}" if result.via else ""
     if result.attempts > 1:
         what += f", after {count(result.attempts, 'attempt')} in {show_duration(result.ms / 1000)}"
     if result.passed:
         return Card("PASSED", what, Tone.GOOD)
+    if result.role is Role.HEALTH:
+        return Card("FAILED", f"{what}. That stops nothing.", Tone.WARN, (Code(result.detail),))
     return Card("FAILED", what, Tone.BAD)
 
 

@@ -18,7 +18,7 @@ STEP_TONES = {
 
 
 def title(brief: Brief) -> str:
-    return f"Rollback of “{brief.title}”" if brief.kind is RunKind.ROLLBACK else brief.title
+    return brief.title if brief.kind is RunKind.RUN else f"{brief.kind.capitalize()} of “{brief.title}”"
 
 
 def risk(brief: Brief) -> Text:
@@ -63,4 +63,5 @@ def approver(grant: Grant) -> str:
         return ""
     trust = f"{'self-approved, ' if grant.self_approved else ''}identity not authenticated"
     reason = f": {approval.reason}" if approval.reason else ""
-    return f"{approval.by} at {show_moment(approval.at)} ({trust}){reason}"
+    condition = f", only if {' and '.join(approval.conditions)} passes" if approval.conditions else ""
+    return f"{approval.by} at {show_moment(approval.at)} ({trust}){condition}{reason}"

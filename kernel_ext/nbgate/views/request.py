@@ -9,6 +9,11 @@ from nbgate.views import parts
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Text, Tone, facts
 
 _STATE_LINES = 6
+_IN_EFFECT = "Already in effect: its verification passes. Approving counts it as done, and it does not run again."
+_ON_FAILURE = (
+    "Approving also gives a separate, conditional grant: if a step fails, the rollbacks of all started steps run "
+    "without asking again. It is void if the outcome is unknown, or anyone else has changed the state."
+)
 _TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, RequestStatus.ENDED: Tone.PLAIN}
 
 
@@ -58,6 +63,7 @@ def _body(request: Request) -> list[Block]:
     if len(request.steps) > 1:
         warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
         blocks.append(Text(warning, Tone.WARN))
+    blocks += [Text(_ON_FAILURE, Tone.WARN)] if request.on_failure else []
     blocks += [_step(step, request) for step in request.steps]
     about = facts(
         ("Request", request.id),
@@ -105,8 +111,10 @@ def _step(step: Proposal, request: Request) -> Section:
     if step.irreversible:
         way_back = Text(f"None. Irreversible: {step.irreversible}", Tone.BAD)
     rows = facts(
+        ("Proposed", Text(_IN_EFFECT, Tone.WARN) if step.in_effect else None),
         ("Why", step.reason),
-        ("Runs", Code(step.code.source.rstrip())),
+        ("After", ", ".join(step.after)),
+        ("Ran before" if step.in_effect else "Runs", Code(step.code.source.rstrip())),
         ("Calls", calls),
         ("Shell lines", shell),
         ("Reads", Code("\n".join(reads)) if reads else None),
@@ -128,7 +136,7 @@ def _step(step: Proposal, request: Request) -> Section:
 def _check(check: Listing, result: Result | None) -> Block:
     if result is None:
         return Text(f"{check.source.split()[1]} (cell {check.cell}): must pass just before this step")
-    return Text(f"{result.name}: passed", Tone.GOOD)
+    return Text(f"{result.name}: passed{f', through {result.via}' if result.via else ''}", Tone.GOOD)
 
 
 def _verify(verify: Listing, result: Result | None) -> list[Block]:

@@ -1,0 +1,88 @@
+"""`nbgate check`: read-only questions to a notebook and its status file. None of them needs a kernel."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbgate.core import outcome, ways
+from nbgate.core.closeout import UNRESOLVED, Attribution
+from nbgate.core.errors import BadInput
+from nbgate.core.machine import Run
+from nbgate.core.plan import fingerprint
+from nbgate.core.records import Route
+from nbgate.core.routes import WITH_STATUS_FILE
+from nbgate.files import read_notebook, read_text
+from nbgate.runs.publishing import status_files, status_path
+from nbgate.views.status_file import front_matter, read_front_matter
+
+
+@dataclass(frozen=True)
+class Question:
+    problems: Callable[[Run, Path], Iterator[str]]
+    passed: str
+    unproved: str
+
+
+def _status(run: Run, notebook: Path) -> Iterator[str]:
+    found = status_files(notebook)
+    wanted = [status_path(notebook, run.route)] if run.route in WITH_STATUS_FILE else []
+    if found != wanted:
+        names = [", ".join(path.name for path in paths) or "none" for paths in (wanted, found)]
+        yield f"The run is {run.route}, so the status file should be {names[0]}. Found: {names[1]}."
+    elif found:
+        stated = read_front_matter(read_text(found[0]))
+        for key, value in front_matter(run).items():
+            if stated.get(key) != value:
+                yield f"{found[0].name} gives {key} as {stated.get(key, 'nothing')}, and the record as {value}."
+
+
+def _resume(run: Run, notebook: Path) -> Iterator[str]:
+    yield from _status(run, notebook)
+    if run.links:
+        yield f"Run {run.links[-1].run} has carried the chain on since."
+    elif step := outcome.exhausted_step(run):
+        yield f"Step {step} has used up its resumes, and the run is handed off."
+    elif not outcome.can_resume(run):
+        yield f"The run is {run.route}, {outcome.disposition(run)}, so there is nothing to resume."
+    runbook = Path(run.opened.path)
+    try:
+        if runbook.is_file() and fingerprint(read_notebook(runbook)) != run.brief.fingerprint:
+            yield f"{runbook} has changed, so a resume needs --amend."
+    except BadInput as error:
+        yield str(error)
+
+
+def _closeout(run: Run, _: Path) -> Iterator[str]:
+    state = run.closeout
+    if run.failure or outcome.remaining(run):
+        yield f"The run did not reach its close: {outcome.reason(run)}"
+        return
+    for one in state.having(Attribution.REGRESSION, Attribution.NOT_RUN, *UNRESOLVED):
+        if one.required or state.attribution(one.id) is Attribution.REGRESSION:
+            yield f"Health check {one.id} is open: {state.attribution(one.id)}."
+    yield from (f"Nobody has attested to {one.id}." for one in state.open_obligations if one.required)
+
+
+def _completion(run: Run, notebook: Path) -> Iterator[str]:
+    yield from _closeout(run, notebook)
+    yield from _status(run, notebook)
+    if run.route is not Route.DONE:
+        yield f"The run is {run.route}, not DONE.{''.join(f' Next: {way}' for way in ways.on(run)[:1])}"
+    elif run.links:
+        yield f"It was DONE, and is {outcome.disposition(run)} since run {run.links[-1].run}."
+
+
+QUESTIONS = {
+    "status": Question(_status, "The status file agrees with the record.", "that nothing has happened since the seal"),
+    "resume": Question(
+        _resume,
+        "The record allows a resume.",
+        "that the system is as the run left it, that its variables can be restored, or that anyone will approve",
+    ),
+    "closeout": Question(
+        _closeout, "No required health check or obligation is open.", "that the checks were enough, or would pass now"
+    ),
+    "completion": Question(
+        _completion, "The run is DONE, and its status file agrees.", "that the change is still in effect, or was wise"
+    ),
+}

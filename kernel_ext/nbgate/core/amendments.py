@@ -1,0 +1,78 @@
+"""What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from nbgate.core import code
+from nbgate.core.diff import text_diff
+from nbgate.core.errors import Refused
+from nbgate.core.headers import NOT_CODE, Role
+from nbgate.core.plan import Plan, PlanCell
+from nbgate.core.program import Program
+from nbgate.core.records import Progress, StepStatus
+
+_NO_CODE = (*NOT_CODE, Role.ROLLBACK, Role.RECOVER)
+
+
+def _text(plan: Plan) -> str:
+    return "\n\n".join(cell.cell.source for cell in plan.cells if cell.role is not Role.PARAMETERS)
+
+
+def amendment(old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: bool) -> tuple[str, ...]:
+    """The diff for the card. Raises Refused if it would rewrite what has happened, or how that is judged."""
+    if old.fingerprint == new.fingerprint:
+        return ()
+    for fault in _faults(old, new, chain, undoing):
+        raise Refused(f"The amendment is refused: {fault}. Nothing ran.", "undo that edit, and try again")
+    return tuple(text_diff(_text(old), _text(new))) or ("~ the parameters cell or a tag",)
+
+
+def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) -> Iterator[str]:
+    def sources(cells: list[PlanCell]) -> list[str]:
+        return [cell.cell.source for cell in cells]
+
+    if old.contract.id != new.contract.id:
+        yield f"the runbook's id is no longer {old.contract.id}"
+    for role in (Role.SNAPSHOT, Role.HEALTH):
+        if sources(old.having(role)) != sources(new.having(role)):
+            yield f"the {role} cells have changed, and their baselines could not be compared"
+    if old.contract.independent_verifier > new.contract.independent_verifier:
+        yield "it drops independent_verifier"
+    if set(old.contract.authority.workspace) - set(new.contract.authority.workspace):
+        yield "it drops a path from authority.workspace"
+    started = [name for name, one in chain.items() if one.status is not StepStatus.ROLLED_BACK]
+    if list(new.steps)[: len(chain)] != list(old.steps)[: len(chain)]:
+        yield f"the steps that have started ({', '.join(chain)}) must stay first, in their order"
+        return
+    for name in started:
+        was, now, finished = old.steps[name], new.steps[name], chain[name].status is StepStatus.VERIFIED
+        if finished and sources([was.cell, *was.verifies]) != sources([now.cell, *now.verifies]):
+            yield f"step {name} is finished, and its cell or its verification has changed"
+        if (chain[name].strays or undoing) and was.cell.header.changes != now.cell.header.changes:
+            yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
+
+
+def lost_variables(
+    program: Program, chain: Mapping[str, Progress], to_python: code.ToPython, present: Collection[str] = ()
+) -> list[str]:
+    """A sentence for each variable that a remaining cell reads, and that only a finished cell could make."""
+    running = {cell.number for cell in program.required}
+    lost: dict[str, PlanCell] = {}
+    functions: dict[str, Collection[str]] = {}
+    found: dict[str, str] = {}
+    for cell in (cell for cell in program.plan.cells if cell.role not in _NO_CODE):
+        tree = code.parse(cell.body, to_python)
+        whole, defined = code.analyse(tree, to_python), set()
+        for node in code.definitions(tree):
+            part = code.analyse(node, to_python)
+            defined |= part.sets
+            functions |= dict.fromkeys(part.sets, part.reads)
+        if cell.number in running:
+            needed = [*whole.reads, *whole.dollars]
+            for name in needed:
+                needed += [inner for inner in functions.get(name, ()) if inner not in needed]
+                if name in lost and name not in present:
+                    found.setdefault(name, f"{name}, which {lost[name].label} set and {cell.label} reads")
+        stored = chain[cell.name].variables if cell.role is Role.STEP and cell.name in chain else ()
+        restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}
+        lost = {name: lost.get(name, cell) for name in (*lost, *whole.sets) if name not in restored}
+    return list(found.values())

@@ -1,0 +1,75 @@
+"""A resume looks before it asks: at the state now, and at the verifications of the steps that have started."""
+
+from nbgate.core import events as ev
+from nbgate.core import readings
+from nbgate.core.diff import describe
+from nbgate.core.plan import Step
+from nbgate.core.records import Notice, Progress, Reading, StepStatus
+from nbgate.kernel import probes
+from nbgate.kernel.recovery import Examination
+from nbgate.kernel.session import Findings, Session
+from nbgate.kernel.survey import set_baseline
+
+
+async def findings(session: Session) -> Findings:
+    """Made once, when the run first needs it."""
+    if session.findings is None:
+        session.findings = await _investigate(session) if session.run.brief.kind == "resume" else Findings()
+    return session.findings
+
+
+async def _investigate(session: Session) -> Findings:
+    run, load = session.run, session.tools.home.vault.shown
+    now = await probes.snapshots(session)
+    found, lines = Findings(), []
+    if others := readings.between(run.last_seen, now, load):
+        found.notices.append(Notice("Changed since the run stopped", "", describe(others)))
+    for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
+        step = session.plan.steps[attempt.step]
+        failure = await _verify(session, step, attempt)
+        verdict = f"its verification fails now: {failure}" if failure else "its verification passes now."
+        lines.append(f"Step {step.id} ({attempt.status} in run {attempt.run}): {verdict}")
+        if attempt.status is not StepStatus.VERIFIED:
+            _judge(session, found, step, attempt, now, passes=not failure)
+        elif failure:
+            found.notices.append(Notice(f"Finished step {step.id} no longer verifies", "It does not run again."))
+    found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
+    known = readings.moved(run.opened.known, session.tools.inputs.read(one.name for one in run.opened.known))
+    if changed := readings.changes([(old, new) for old, new in known if not new.unreadable], load):
+        text = "Set-up has run again, on a system that the first run changed."
+        found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
+    return found
+
+
+async def _verify(session: Session, step: Step, attempt: Progress) -> str:
+    set_baseline(session, attempt.baseline)
+    for cell in step.verifies:
+        result, _ = await Examination(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
+        session.stop_if_interrupted(cell)
+        if not result.passed:
+            return result.detail
+    return ""
+
+
+def _judge(
+    session: Session, found: Findings, step: Step, attempt: Progress, now: tuple[Reading, ...], *, passes: bool
+) -> None:
+    load, footprint = session.tools.home.vault.shown, step.cell.header.changes
+    so_far = readings.between(attempt.baseline, now, load)
+    strays = readings.standing_strays(attempt, footprint, now, now, load)
+    found.notices.append(
+        Notice(
+            f"Since the baseline of step {step.id}",
+            "" if so_far else "No snapshot differs.",
+            describe(so_far),
+            warning=False,
+        )
+    )
+    if strays:
+        text = "Until this is put back, the step cannot count, whether it runs again or not."
+        found.notices.append(Notice(f"Step {step.id} changed something outside its footprint", text, describe(strays)))
+    elif passes and step is session.program.steps[0] and step.id not in session.run.opened.redo:
+        found.in_effect = step.id
+        if not attempt.seen_failing:
+            text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
+            found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))

@@ -1,0 +1,102 @@
+"""The parts of a report that come after the steps: health, recovery, the final gate and open items."""
+
+from nbgate.core import outcome, ways
+from nbgate.core.closeout import Attribution, Search
+from nbgate.core.machine import Run
+from nbgate.core.records import Obligation, Result, Route, StepStatus
+from nbgate.core.times import show_moment
+from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
+
+_TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
+
+
+def _result(result: Result | None) -> str:
+    if result is None:
+        return "not run"
+    word = "passed" if result.passed else "could not start" if result.missing else "failed"
+    return f"{word}, through {result.via}" if result.via else word
+
+
+def health_table(run: Run) -> list[Block]:
+    state = run.closeout
+    rows = tuple(
+        (
+            Text(one.id if one.required else f"{one.id} (optional)"),
+            Text(_result(state.baseline.get(one.id))),
+            Text(_result(state.final.get(one.id))),
+            Text(state.attribution(one.id), _TONES.get(state.attribution(one.id), Tone.WARN)),
+        )
+        for one in state.health.values()
+    )
+    return [Table(("Health check", "Baseline", "Final", "Attribution"), rows)] if rows else []
+
+
+def search_blocks(search: Search) -> list[Block]:
+    found = search.found
+    about = f"{found.program} is missing for cell {found.cell}" if found.program else f"Cell {found.cell} failed"
+    places = tuple((Text(one.place), Text(one.finding), Text(one.evidence)) for one in found.places)
+    attempts = [Text(f"Tried {one.candidate}: {one.outcome}") for one in search.tried.values()]
+    attempts += [
+        Text(f"Not tried, since it needs authority: {candidate}", Tone.WARN) for candidate in sorted(search.asked)
+    ]
+    return [Text(f"{about}."), *([Table(("Place", "Result", "Evidence"), places)] if places else []), *attempts]
+
+
+def recoveries(run: Run) -> list[Block]:
+    return [block for search in run.closeout.searches.values() for block in search_blocks(search)]
+
+
+def final_gate(run: Run) -> Text:
+    state, route = run.closeout, run.route
+    started_and_failed = run.failure and run.current and run.current.status is StepStatus.FAILED
+    if started_and_failed or state.having(Attribution.REGRESSION):
+        return Text("Final gate: FAIL", Tone.BAD)
+    if route in (Route.DONE, Route.NEEDS_VERIFICATION):
+        return Text("Final gate: PASS", Tone.GOOD)
+    why = outcome.reason(run).partition("\n")[0].rstrip(".:")
+    return Text(f"Final gate: skipped ({why}).{''.join(f' Next: {way}' for way in ways.on(run)[:1])}", Tone.WARN)
+
+
+def open_items(run: Run) -> list[Block]:
+    state = run.closeout
+    items = []
+    for one in state.having(*(set(Attribution) - {Attribution.PASSED, Attribution.NOT_RUN})):
+        said = state.attested.get(one.id)
+        why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail
+        items.append(f"Health check {one.id}, {state.attribution(one.id)}: {why}")
+    items += [f"Obligation {one.id}{' (optional)' * (not one.required)}: {one.text}" for one in state.open_obligations]
+    items += [
+        f"Request for authority, for cell {search.found.cell}: {candidate}"
+        for search in state.searches.values()
+        if not search.settled
+        for candidate in sorted(search.asked)
+    ]
+    items += ["Sign-off by another person."] * state.awaits_signoff
+    return [Text(item) for item in items]
+
+
+def people(run: Run) -> list[Block]:
+    """Attestations and the sign-off."""
+    state = run.closeout
+    lines = [
+        f"{one.by} attested to {one.id} at {show_moment(one.at)}{': ' + one.reason if one.reason else '.'}"
+        for one in state.attested.values()
+    ]
+    if signoff := state.signoff:
+        lines.append(f"{signoff.by} signed the change off{': ' + signoff.reason if signoff.reason else '.'}")
+    return [Text(line) for line in lines]
+
+
+def obligation_card(run: Run, obligation: Obligation) -> Card:
+    attested = run.closeout.attested.get(obligation.id)
+    if attested:
+        by = f"{attested.by} at {show_moment(attested.at)} (identity not authenticated)"
+        rows = facts(("Accepts", obligation.text), ("Attested by", by), ("Reason", attested.reason))
+        return Card("ATTESTED", obligation.id, Tone.GOOD, (rows,))
+    effect = "The run is not DONE until someone attests." if obligation.required else "It is optional."
+    rows = facts(
+        ("Accepts", obligation.text),
+        ("Until then", f"Step {obligation.holds} waits." if obligation.holds else effect),
+        ("In a terminal", Code(f"nbgate attest {run.id} {obligation.id}")),
+    )
+    return Card("TO ATTEST", obligation.id, Tone.ASK, (rows,))

@@ -1,0 +1,52 @@
+"""`NOTEBOOK.STATUS.md`: a run's standing for someone who will not open the notebook."""
+
+import re
+
+from nbgate.core import outcome, ways
+from nbgate.core.machine import Run
+from nbgate.views import closeout, report
+from nbgate_widgets.card import Block, Card, Code, Section, Text, Tone, facts
+from nbgate_widgets.markdown import to_markdown
+
+VERSION = "1"
+
+
+def front_matter(run: Run) -> dict[str, str]:
+    """What `nbgate check status` compares. The rest of the file is for people."""
+    return {
+        "nbgate_status": VERSION,
+        "run": run.id,
+        "status": str(run.route),
+        "disposition": str(outcome.disposition(run)),
+        "fingerprint": run.brief.fingerprint,
+    }
+
+
+def read_front_matter(text: str) -> dict[str, str]:
+    found = re.match(r"\s*---\s*\n(.*?)\n---", text, re.DOTALL)
+    return dict(re.findall(r"(?m)^(\w+): *(.*?) *$", found[1])) if found else {}
+
+
+def status_file(run: Run) -> str:
+    def section(title: str, *blocks: Block) -> Section:
+        return Section(title, blocks or (Text("None."),))
+
+    summary = facts(
+        ("Status", run.route),
+        ("Plan", run.opened.path),
+        ("Fingerprint", run.brief.fingerprint),
+        ("Completed", ", ".join(outcome.completed(run)) or "none"),
+        ("Remaining", ", ".join(outcome.remaining(run)) or "none"),
+    )
+    proofs = [Text(f"Step {step.id}: {report.proofs(step) or step.status}".replace("\n", "; ")) for step in run.started]
+    blocks = (
+        summary,
+        *report.failure(run),
+        section("Validation", *proofs, *closeout.health_table(run)),
+        section("Closeout decision", closeout.final_gate(run), *([Text(why)] if (why := outcome.reason(run)) else [])),
+        section("Recovery attempts", *closeout.recoveries(run)),
+        section("Open items", *closeout.open_items(run)),
+        section("Next command", *([Code("\n".join(commands))] if (commands := ways.on(run)) else [])),
+    )
+    head = "".join(f"{key}: {value}\n" for key, value in front_matter(run).items())
+    return f"---\n{head}---\n\n{to_markdown(Card(run.route, report.headline(run), Tone.PLAIN, blocks))}"
