@@ -26,8 +26,14 @@ from nbgate.views.report import closing_card
 from nbgate.views.request import request_card
 
 
-def _kernel_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def _kernel_options(inner: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(inner)
+    def with_context(ticket: str, **rest: Any) -> Any:
+        return inner(context=openings.Context(ticket.strip()), **rest)
+
+    command: Callable[..., Any] = with_context
     for option in (
+        click.option("--ticket", default="", envvar="NBGATE_TICKET", help="The change's ticket. The grant binds it."),
         click.option("--cwd", type=Path, metavar="FOLDER", help="The folder that the cells run in."),
         click.option("-k", "--kernel", default="", metavar="NAME", help="A kernel other than the notebook's."),
         console.json_option,
@@ -46,12 +52,14 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return _kernel_options(command)
 
 
-def _fresh(home: Home, runbook: Path, given: Given, cwd: Path | None) -> Opened:
+def _fresh(home: Home, runbook: Path, given: Given, cwd: Path | None, context: openings.Context) -> Opened:
     plan = read_plan(runbook)
     values = given.values(plan)
     bound = parameters.bind(plan.parameters, values)
     injected = parameters.injected_source({name: bound[name] for name in values}) if values else ""
-    return openings.fresh(home, plan, runbook, bound, folder=(cwd or Path()).resolve(), injected=injected)
+    return openings.fresh(
+        home, plan, runbook, bound, folder=(cwd or Path()).resolve(), injected=injected, context=context
+    )
 
 
 def _execute(
@@ -85,26 +93,26 @@ def _execute(
 @click.argument("runbook", type=Path)
 @parameter_options
 @_kernel_options
-def plan(runbook: Path, given: Given, cwd: Path | None, **options: Any) -> int:
+def plan(runbook: Path, given: Given, cwd: Path | None, context: openings.Context, **options: Any) -> int:
     """Run up to the first step, file the request and print its card.
 
     It never runs a step.
     """
     home = Home()
-    return _execute(home, _fresh(home, runbook, given, cwd), plan_only=True, **options)
+    return _execute(home, _fresh(home, runbook, given, cwd, context), plan_only=True, **options)
 
 
 @click.command()
 @click.argument("runbook", type=Path)
 @parameter_options
 @_run_options
-def run(runbook: Path, given: Given, cwd: Path | None, **options: Any) -> int:
+def run(runbook: Path, given: Given, cwd: Path | None, context: openings.Context, **options: Any) -> int:
     """Run a runbook under its grant.
 
     With no grant it files a request, and then asks on a terminal, waits, or exits 10.
     """
     home = Home()
-    return _execute(home, _fresh(home, runbook, given, cwd), **options)
+    return _execute(home, _fresh(home, runbook, given, cwd, context), **options)
 
 
 def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -132,6 +140,7 @@ def rollback(
     tied: bool,
     conditional: bool,
     cwd: Path | None,
+    context: openings.Context,
     **options: Any,
 ) -> int:
     """Undo a run's steps in reverse order, and prove it.
@@ -141,7 +150,7 @@ def rollback(
     home, parent = Home(), os.getppid()
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
         options["abandoned"] = lambda: os.getppid() != parent
-    link = linking.Link(home, linking.idle_head(home, prefix), amend, runbook, cwd and cwd.resolve())
+    link = linking.Link(home, linking.idle_head(home, prefix), amend, runbook, cwd and cwd.resolve(), context=context)
     return _execute(home, linking.rollback(link, step, conditional=conditional), **options)
 
 
@@ -157,6 +166,7 @@ def resume(
     redo: tuple[str, ...],
     given: Given,
     cwd: Path | None,
+    context: openings.Context,
     **options: Any,
 ) -> int:
     """Carry on a run that stopped. Finished steps never run again.
@@ -166,5 +176,5 @@ def resume(
     home = Home()
     head = linking.idle_head(home, prefix)
     values = given.values(replace(stored_plan(home, head), injected={}))
-    link = linking.Link(home, head, amend, runbook, cwd and cwd.resolve(), given=values)
+    link = linking.Link(home, head, amend, runbook, cwd and cwd.resolve(), given=values, context=context)
     return _execute(home, linking.resume(link, redo), **options)

@@ -35,7 +35,8 @@ def request_key(brief: Brief, first_step: str, after: str) -> str:
     """What makes two requests ask for the same thing. `after` is the last run that started a step."""
     parameters = [[reading.name, reading.digest] for reading in brief.parameters]
     undoes = brief.kind == "rollback"
-    return digest(canonical([undoes, brief.runbook, brief.fingerprint, brief.policy, parameters, first_step, after]))
+    context = [brief.policy, brief.ticket, brief.on_behalf_of, brief.emergency]
+    return digest(canonical([undoes, brief.runbook, brief.fingerprint, context, parameters, first_step, after]))
 
 
 @dataclass
@@ -53,6 +54,10 @@ class Grant:
     @property
     def approval(self) -> Decided | None:
         return next((one for one in self.decisions if one.verdict is Verdict.APPROVED), None)
+
+    @property
+    def approvals(self) -> list[Decided]:
+        return [one for one in self.decisions if one.verdict is Verdict.APPROVED]
 
     @property
     def denial(self) -> Decided | None:

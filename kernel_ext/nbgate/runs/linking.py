@@ -31,6 +31,7 @@ class Link:
     folder: Path | None = None
     plan: Plan | None = None
     given: Mapping[str, Any] = field(default_factory=dict)
+    context: openings.Context = openings.NO_CONTEXT
 
     @property
     def runbook(self) -> Path:
@@ -129,6 +130,7 @@ def _linked(link: Link, cells: program.Program, kind: RunKind, **rest: Any) -> O
         bound,
         folder=link.folder or (original if original.is_dir() else Path.cwd()),
         injected=parameters.injected_source(bound) if bound else "",
+        context=link.context.over(head.brief),
     )
     unchanged = {
         one.id for one in opened.obligations if (old := head.closeout.obligations.get(one.id)) and old.text == one.text

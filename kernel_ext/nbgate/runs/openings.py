@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,24 @@ class Handoff(msgspec.Struct, frozen=True):
     ask_again: bool = False
 
 
+@dataclass(frozen=True)
+class Context:
+    """What the person who starts a run says about it."""
+
+    ticket: str = ""
+
+    def over(self, earlier: Brief) -> "Context":
+        """A linked run keeps its chain's, unless it is given its own."""
+        return Context(self.ticket or earlier.ticket)
+
+    @property
+    def arguments(self) -> list[str]:
+        return [word for key, value in vars(self).items() if value for word in (f"--{key.replace('_', '-')}", value)]
+
+
+NO_CONTEXT = Context()
+
+
 def take_handoff() -> Handoff | None:
     """Taken out of the environment, so that a kernel which a step starts does not find it."""
     text = os.environ.pop(HANDOFF_VARIABLE, "")
@@ -48,6 +67,7 @@ def of(
     folder: Path,
     parameters_source: str = "",
     injected: str = "",
+    context: Context = NO_CONTEXT,
 ) -> Opened:
     plan = cells.plan
     contract, policy = plan.contract, find_policy(path)
@@ -60,6 +80,7 @@ def of(
         RunKind.RUN,
         *(contract.id, contract.title, contract.outcome, contract.risk, plan.fingerprint, parameters),
         *(contract.systems, contract.constraints, contract.non_goals, contract.sources),
+        ticket=context.ticket,
         policy=policy.digest,
         secrets=tuple(f"{name}, from {one.kind} {one.reference}" for name, one in contract.secrets.items()),
         overrides=tuple(f"{cell.label}: {cell.header.read_only}" for cell in plan.cells if cell.header.read_only),
@@ -84,7 +105,7 @@ def of(
         path=str(path.absolute()),
         folder=str(folder),
         policy=policy.text,
-        arguments=tuple(arguments),
+        arguments=(*arguments, *context.arguments),
         parameters_source=parameters_source,
         injected_source=injected,
     )

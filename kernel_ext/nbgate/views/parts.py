@@ -45,6 +45,7 @@ def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
     return [
         ("Outcome", f"Undo: {brief.outcome}" if brief.kind is RunKind.ROLLBACK else brief.outcome),
         ("Risk", risk(brief)),
+        ("Ticket", brief.ticket),
         ("Systems", ", ".join(brief.systems)),
         ("Constraints", "\n".join(brief.constraints)),
         ("Non-goals", "\n".join(brief.non_goals)),
