@@ -152,3 +152,32 @@ def test_a_form_fills_in_the_parameters(world, browser):
     lab.sees("DONE")
     assert world.app == {"workers": 12, "label": "gold", "port": 80}
     assert_saved_notebook_verifies(lab)
+
+
+def test_a_typo_is_investigated_corrected_and_resumed_without_leaving_the_notebook(world, browser):
+    typo = [books.SECOND[0].replace("write", "wirte"), *books.SECOND[1:]]
+    world.save([*books.head(), *books.FIRST, *typo, "%%manual looked\nThe graphs look fine.", *books.THIRD])
+    lab = Lab(world, browser).open("tune.ipynb")
+    lab.run_all()
+    lab.button("Review all").click()
+    lab.sees("not atomic")
+    lab.button("Approve").click()
+    lab.sees("BLOCKED")
+    failed = world.state().id
+    lab.run_new_cell("print('now', read())")
+    lab.sees("now {'workers': 8")
+    lab.edit("wirte", "write")
+    lab.save()
+    lab.run_new_cell("%nbgate resume --amend")
+    lab.sees("RESUMING")
+    lab.run_all()
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text('+ write("second"')
+    lab.button("Approve").click()
+    lab.button("Attest").click()
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text("step 3 of 3")
+    lab.button("Approve").click()
+    lab.sees("Final gate: PASS")
+    assert world.effects == ["first", "second", "third"]
+    assert_saved_notebook_verifies(lab)
+    assert world.verify(world.record(failed)).verdict == world.verify().verdict == "authentic"
+    assert [path.name for path in world.folder.glob("tune.*.md")] == ["tune.DONE.md"]

@@ -235,3 +235,30 @@ def test_a_parameter_may_share_its_name_with_a_magic_and_be_rebound_by_set_up(wo
     cells = ["%load_ext nbgate", books.Parameters('env: str = "prod"'), books.CONTRACT, "env = [env]"]
     kernel = opened([*cells, *books.step("pass", verify="assert env")])
     assert "env = 'prod'" in kernel.run(books.CONTRACT).text
+
+
+def test_a_paused_run_resumes_from_the_next_cell(world, opened):
+    kernel = opened(TWO_STEPS)
+    kernel.approve_step(FIRST[0])
+    assert "PAUSING" in kernel.run("%nbgate pause").text
+    assert "[PARTIAL]" in kernel.run(FIRST[1]).text
+    assert "run on from cell 10 (step second)" in kernel.run("%nbgate resume").text
+    kernel.approve_step(SECOND[0])
+    assert "[DONE]" in kernel.run(SECOND[1]).text
+    assert world.effects == ["first", "second"]
+    assert saved_verdict(world, kernel, [*TWO_STEPS, "%nbgate pause", "%nbgate resume"]) == ("authentic", [])
+
+
+def test_after_a_restart_the_notebook_resumes_the_run_that_is_in_its_way(world, opened):
+    first = opened(TWO_STEPS)
+    first.approve_step(FIRST[0])
+    first.manager.provisioner.process.kill()
+    kernel = Frontend(world)
+    assert any("unresolved" in kernel.wait(sent).text for sent in kernel.run_all())
+    kernel.run_each(["%nbgate resume"])
+    queue = kernel.run_all()
+    assert world.request().request.steps[0].in_effect
+    world.approve(world.request(but=[world.approve()]).id)
+    assert kernel.wait(queue[-1]).status == "ok"
+    assert world.effects == ["first", "second"]
+    assert saved_verdict(world, kernel, [*TWO_STEPS, "%nbgate resume"]) == ("authentic", [])
