@@ -32,7 +32,7 @@ pd.DataFrame({"a": [1.5]})"""
     lab.button("Approve").click()
     lab.sees("conf.port: 80 → 8080")
     assert world.effects == []
-    lab.page.get_by_placeholder("Reason (optional)").fill("port change is known")
+    lab.page.get_by_placeholder("Reason (optional)").press_sequentially("port change is known")
     lab.button("Approve").click()
     expect(lab.card("APPROVAL NEEDED")).to_contain_text("step 2 of 2")
     assert world.effects == ["first"]

@@ -39,7 +39,8 @@ def tool(path, status=0):
 
 
 def test_a_failure_that_was_there_before_stops_nothing(world):
-    old = "%%health old\nimport time\nprint(time.strftime('%H:%M:%S'), 'took 0.%ds' % time.time())\nassert read()['port'] == 1"
+    noise = "import time\nprint(time.strftime('%H:%M:%S'), 'took 0.%ds' % time.time())"
+    old = f"%%health old\n{noise}\nassert read()['port'] == 1"
     world.save([*books.head(), old, *FIRST])
     done = world.apply("-o", "out.ipynb")
     assert done.code == 0

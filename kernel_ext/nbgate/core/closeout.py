@@ -49,10 +49,7 @@ class Search:
     found: ev.Searched
     tried: dict[str, ev.Tried] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)
-
-    @property
-    def settled(self) -> bool:
-        return any(one.worked for one in self.tried.values())
+    settled: bool = False  # One of them has worked since the last search.
 
     @property
     def untried(self) -> list[Candidate]:
@@ -104,7 +101,8 @@ class Closeout:
     def apply(self, event: ev.CloseoutEvent) -> None:
         match event:
             case ev.Searched():
-                self.searches.setdefault((event.cell, event.program), Search(event)).found = event
+                search = self.searches.setdefault((event.cell, event.program), Search(event))
+                search.found, search.settled = event, False
             case ev.Tried() | ev.AuthorityAsked():
                 self._attempt(event)
             case ev.Attested():
@@ -121,7 +119,7 @@ class Closeout:
         if isinstance(event, ev.AuthorityAsked) and search:
             search.asked.add(event.candidate)
         elif isinstance(event, ev.Tried) and search and event.candidate in [one.text for one in search.untried]:
-            search.tried[event.candidate] = event
+            search.tried[event.candidate], search.settled = event, event.worked
         else:
             raise RuleBroken(f"{event.candidate} is not a safe candidate, or was tried before.")
 

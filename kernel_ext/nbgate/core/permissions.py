@@ -1,13 +1,16 @@
 """Which cell may do what. Lint applies this to the source, and the kernel to what really starts."""
 
 import fnmatch
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from nbgate.core.contract import Authority
 from nbgate.core.headers import CHANGING, Header, Role
 from nbgate.core.tiers import UNKNOWN_WORD, Tier, Verdict
 
+_TAKES_THE_TREE = re.compile(r"(rm|shutil\.rmtree)\b")
 _NO_HEADER = (Role.SETUP, Role.LOAD, Role.PARAMETERS)
 
 
@@ -28,7 +31,9 @@ class Permissions:
         if verdict.tier is Tier.DENIED:
             return f"{what} is denied by the rule {verdict.rule}: {verdict.why}. No approval allows it."
         for path in verdict.writes:
-            if pattern := self._protecting(path):
+            if pattern := self._protecting(
+                path, whole_tree=bool(_TAKES_THE_TREE.match(verdict.program or verdict.text))
+            ):
                 return f"{what} writes {path}, and the contract protects {pattern}. Leave it alone."
         if header.role in CHANGING:
             if verdict.git and verdict.git not in self.authority.git_verbs:
@@ -59,15 +64,16 @@ class Permissions:
     def _in_the_folder(self, path: str) -> bool:
         return self.absolute(path).startswith(self.absolute(".").rstrip("/") + "/")
 
-    def _protecting(self, path: str) -> str:
-        """The pattern that covers this path, or something inside it."""
+    def _protecting(self, path: str, *, whole_tree: bool) -> str:
+        """The pattern that covers this path; with `whole_tree`, or anything inside it."""
         if UNKNOWN_WORD in path:
             return ""
         written = self.absolute(path).rstrip("/")
         for pattern in self.authority.protected_paths:
             spelt = self.absolute(pattern).rstrip("/")
-            if any(fnmatch.fnmatchcase(written, one) for one in (spelt, f"{spelt}/*")) or fnmatch.fnmatchcase(
-                spelt, written
+            above = [spelt, *(str(parent) for parent in PurePosixPath(spelt).parents if whole_tree)]
+            if fnmatch.fnmatchcase(written, f"{spelt}/*") or any(
+                fnmatch.fnmatchcase(written, one) or fnmatch.fnmatchcase(one, written) for one in above
             ):
                 return pattern
         return ""

@@ -12,6 +12,7 @@ from nbgate.core.headers import Header, Role, magic_of, split_header
 from nbgate.core.notebook import Output
 from nbgate.core.plan import COMMAND, PlanCell, only_loads
 from nbgate.core.records import Route, StepStatus
+from nbgate.core.routes import ENDINGS
 from nbgate.kernel import opening, resuming
 from nbgate.kernel.closing import Closing
 from nbgate.kernel.commands import Commands
@@ -235,7 +236,7 @@ class Dispatcher:
         session.journal.sync()
         run = session.run
         running = run.current and run.current.status is StepStatus.RUNNING
-        if run.closed or run.failure or isinstance(error, Waiting) or (session.attended and not running):
+        if run.closed or run.route in ENDINGS or isinstance(error, Waiting) or (session.attended and not running):
             return
         cause = ev.Cause.UNKNOWN if running else ev.Cause.CELL if isinstance(error, CellFailed) else ev.Cause.REFUSED
         message = getattr(error, "reason", str(error))

@@ -5,6 +5,7 @@ gate's own included, means that the cell does not run, and the client always get
 """
 
 import contextlib
+import threading
 import traceback
 from typing import Any
 
@@ -34,6 +35,19 @@ class Gate:
         self._dispatcher = Dispatcher(self._tools)
         self._stock_execute = self._kernel.do_execute
         self._kernel.do_execute = self.do_execute
+        self._running: dict[str, Any] | None = None  # The request of the cell that is running.
+        self._stock_comm = self._kernel.shell_handlers["comm_msg"]
+        self._kernel.shell_handlers["comm_msg"] = self._comm_msg
+
+    def _comm_msg(self, stream: Any, ident: Any, message: dict[str, Any]) -> None:
+        """A widget sends its next value only once the kernel has gone idle after the last one.
+
+        While a cell waits, ipykernel never says so, and all but the first typed character would be lost.
+        """
+        self._stock_comm(stream, ident, message)
+        if self._running and threading.current_thread() is threading.main_thread():
+            self._screen.send("status", {"execution_state": "idle"}, message)
+            self._screen.send("status", {"execution_state": "busy"}, self._running)
 
     def _store_output(self, data: bytes) -> str:
         with contextlib.suppress(NbgateError):
@@ -59,12 +73,15 @@ class Gate:
                 return dict(await self._stock_execute(code, silent, store_history, user_expressions, allow_stdin))
             error = None
             if code.strip():
+                self._running = parent
                 count = self._count(code, store_history and not silent)
                 error = await self._run(Incoming(plain_source(code), cell_id, silent, count), parent, allow_stdin)
         except BaseException as escaped:
             error = self._tools.home.masker.mask_output(_as_output(escaped))
             with contextlib.suppress(Exception):
                 self._screen.send("error", _content(error), parent)
+        if self._running is parent:
+            self._running = None
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
         if error:
             return reply | {"status": "error"} | _content(error)

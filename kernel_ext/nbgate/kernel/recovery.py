@@ -33,6 +33,9 @@ class Examination:
         """Each result is journalled, unless an interrupt cut it short."""
         session, cell = self.session, self.cell
         result, ran = await self.once(cell)
+        if result.missing and cell.number in session.shims:  # What stood in earlier has gone too.
+            del session.shims[cell.number]
+            result, ran = await self.once(cell)
         if (
             result.passed
             or session.tools.interrupts.pending
@@ -51,7 +54,7 @@ class Examination:
     async def once(self, cell: PlanCell, via: str = "") -> tuple[Result, Ran]:
         session = self.session
         result, ran = await probes.check(session, cell, aside=self.aside, poll=self.poll)
-        via = via or (session.shims[cell.number][1] if cell.number in session.shims else "")
+        via = via or ("a program found elsewhere" if cell.number in session.shims else "")
         result = replace(result, cell=self.cell.number, name=self.cell.name, role=self.cell.role, via=via)
         if not session.tools.interrupts.pending:
             session.journal.record(ev.Checked(self.phase, result))
@@ -73,7 +76,7 @@ class Examination:
         session.journal.record(ev.Searched(number, program, tuple(places), tuple(candidates)))
         while untried := self.search(program).untried:
             command = untried[0].text
-            session.shims[number] = (_shim(session, number, program, command), command)
+            session.shims[number] = _shim(session, number, program, command)
             result, ran = await self.once(self.cell)
             started = result.missing != program and not (result.missing and result.missing in command)
             outcome = ("it passed" if result.passed else "it started, and failed") if started else "it did not start"
@@ -126,7 +129,7 @@ def _six_places(session: Session, program: str, tool: Tool) -> tuple[list[Place]
             places.append(Place(place, "found", ", ".join(hits)))
             candidates += [Candidate(hit, safe=True) for hit in hits]
         elif paths:
-            places.append(Place(place, "not found", f"no executable {program} in {', '.join(paths)}"))
+            places.append(Place(place, "not found", f"no executable {program} in {', '.join(dict.fromkeys(paths))}"))
         elif place == "the override variable" and tool.env:
             places.append(Place(place, "not found", f"{tool.env} is not set"))
         else:

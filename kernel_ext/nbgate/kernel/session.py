@@ -80,7 +80,7 @@ class Session:
     parameters: dict[str, object] = field(default_factory=dict)  # The same, as objects.
     disturbed: bool = False  # Whether anything has run out of turn since then.
     findings: Findings | None = None
-    shims: dict[int, tuple[Path, str]] = field(default_factory=dict)  # By cell: a folder for PATH, and what is in it.
+    shims: dict[int, Path] = field(default_factory=dict)  # By cell: a folder for the front of PATH.
     refresh: Callable[[], None] = lambda: None  # Brings the closing report up to date, between cells.
     kept: dict[int, str] = field(default_factory=dict)  # Each cell's outputs from when it really ran.
 
@@ -114,7 +114,7 @@ class Session:
 
         path = os.environ.get("PATH", "")
         if cell.number in self.shims:
-            os.environ["PATH"] = f"{self.shims[cell.number][0]}{os.pathsep}{path}"
+            os.environ["PATH"] = f"{self.shims[cell.number]}{os.pathsep}{path}"
         try:
             return await self.tools.evaluator.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
         finally:

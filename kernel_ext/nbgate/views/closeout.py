@@ -54,7 +54,8 @@ def final_gate(run: Run) -> Text:
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    return Text(f"Final gate: skipped ({why}).{''.join(f' Next: {way}' for way in ways.on(run)[:1])}", Tone.WARN)
+    way_on = "".join(f" Next: {way}" for way in ways.on(run)[:1])
+    return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 
 
 def open_items(run: Run) -> list[Block]:
