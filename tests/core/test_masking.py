@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import json
 from urllib.parse import quote_plus
 
@@ -35,3 +36,11 @@ def test_it_is_masked_inside_a_longer_base64_text(secret, user):
 def test_text_that_only_begins_like_a_secret_comes_out_whole():
     stream = Filter(masker_of("hunter22"))
     assert [stream.feed("go hunt"), stream.feed("ing, hunt"), stream.flush()] == ["go ", "hunting, ", "hunt"]
+
+
+@given(st.integers(12, 63), st.integers(1, 20))
+def test_either_end_of_a_secret_is_masked_however_it_is_split(length, size):
+    secret = hashlib.sha256(b"a").hexdigest()
+    text, stream = f"({secret[:length]}...{secret[-length:]}) {secret[:11]}", Filter(masker_of(secret))
+    shown = "".join(stream.feed(text[at : at + size]) for at in range(0, len(text), size)) + stream.flush()
+    assert shown == f"(<secret s>...<secret s>) {secret[:11]}"

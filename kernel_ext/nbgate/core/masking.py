@@ -14,6 +14,7 @@ from nbgate.core import values
 
 SHORTEST = 4  # Masking anything shorter would wreck all output, and give the secret away by its gaps.
 _SHORTEST_PART = 8
+_SHORTEST_END = 12  # Of a secret that was cut short, as pandas does to a long value.
 # The fields of events that hold free text. The others are names and digests, which must stay whole.
 _TEXT_FIELDS = {
     "text",
@@ -40,9 +41,14 @@ def by_name(name: str, _: str) -> str:
 
 def _spellings(secret: str) -> Iterator[str]:
     yield from (secret, secret.replace("\r\n", "\n"))
-    yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_PART)
     data = secret.encode("utf-8", "surrogateescape")
-    yield from (repr(secret)[1:-1], repr(f'{secret}"')[1:-2], repr(data)[2:-1], html.escape(secret), data.hex())
+    yield from (
+        repr(secret)[1:-1],
+        repr(f'{secret}"')[1:-2],
+        repr(data)[2:-1],
+        html.escape(secret),
+        html.escape(secret, quote=False),
+    )
     yield from (json.dumps(secret, ensure_ascii=only)[1:-1] for only in (True, False))
     yield from (secret.replace("'", "'\\''"), secret.replace("'", "'\"'\"'"), re.sub(r'(["$`\\])', r"\\\1", secret))
     for encoded in (quote(data), quote(data, safe=""), quote_plus(data), quote(data, safe="!*'()")):
@@ -58,10 +64,42 @@ def _base64(secret: str) -> Iterator[str]:
             yield from (whole[skipped:], whole[skipped : (offset + len(data)) * 8 // 6])
 
 
+def _shared(whole: str, part: str) -> int:
+    """How many characters the two start with in common."""
+    return next((at for at, char in enumerate(part) if char != whole[at]), len(part))
+
+
+def _ends(spelling: str, text: str) -> Iterator[tuple[int, int]]:
+    """Where the text holds the start or the end of the spelling."""
+    head, tail = spelling[:_SHORTEST_END], spelling[-_SHORTEST_END:]
+    at = text.find(head)
+    while at >= 0:
+        yield at, at + _shared(spelling, text[at : at + len(spelling)])
+        at = text.find(head, at + 1)
+    at = text.find(tail)
+    while at >= 0:
+        end = at + _SHORTEST_END
+        yield end - _shared(spelling[::-1], text[max(end - len(spelling), 0) : end][::-1]), end
+        at = text.find(tail, at + 1)
+
+
+def _unfinished_end(spelling: str, text: str) -> int:
+    """Where the text's last characters may go on to become an end of the spelling."""
+    found = len(text)
+    for at in reversed(range(len(text))):
+        position = spelling.find(text[at:], 0, -1)
+        if position < 0:
+            break
+        if position <= len(spelling) - _SHORTEST_END:
+            found = at
+    return found
+
+
 class Masker:
     def __init__(self) -> None:
         self.secrets: dict[str, str] = {}  # From value to name: a rotated secret has two values.
         self._owners: dict[str, str] = {}  # From spelling to value.
+        self._cuttable: dict[str, str] = {}  # The spellings whose ends are masked too.
         self._wrapped: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
@@ -74,7 +112,10 @@ class Masker:
         self.secrets[secret] = name
         encoded = {spelling for spelling in _base64(secret) if len(spelling) > SHORTEST}
         self._wrapped |= encoded
-        self._owners |= dict.fromkeys([*_spellings(secret), *encoded], secret)
+        self._cuttable |= {one: secret for one in _spellings(secret) if len(one) > _SHORTEST_END}
+        lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_PART]
+        in_hex = secret.encode("utf-8", "surrogateescape").hex()
+        self._owners |= dict.fromkeys([*_spellings(secret), *lines, in_hex, *encoded], secret)
         longest_first = sorted(self._owners, key=len, reverse=True)
         # `base64` wraps its lines.
         parts = ("\n?".join(map(re.escape, one)) if one in self._wrapped else re.escape(one) for one in longest_first)
@@ -86,12 +127,36 @@ class Masker:
     def mask(self, text: str, marker: Marker = by_name) -> str:
         if self._pattern is None:
             return text
-        return self._pattern.sub(lambda found: marker(self.secrets[(s := self._owner(found[0]))], s), text)
+        pieces, at = [], 0
+        for start, end, name, value in self._spans(text):
+            pieces += [text[at:start], marker(name, value)]
+            at = end
+        return "".join([*pieces, text[at:]])
+
+    def _spans(self, text: str) -> list[tuple[int, int, str, str]]:
+        """Start, end, name and value of each stretch to mask. A part stands for itself, so that two parts differ."""
+        assert self._pattern is not None
+        whole = [(*found.span(), self._owner(found[0]), True) for found in self._pattern.finditer(text)]
+        cut = [(*span, secret, False) for one, secret in self._cuttable.items() for span in _ends(one, text)]
+        spans: list[tuple[int, int, str, str]] = []
+        for start, end, secret, is_whole in sorted(whole + cut, key=lambda span: (span[0], -span[1])):
+            if not spans or start >= spans[-1][1]:
+                spans.append((start, end, self.secrets[secret], secret if is_whole else text[start:end]))
+            elif end > spans[-1][1]:
+                first, _, name, _ = spans[-1]
+                spans[-1] = (first, end, name, "")
+        return [(start, end, name, value or text[start:end]) for start, end, name, value in spans]
 
     def safe_length(self, text: str) -> int:
         """How much of a stream can be masked now. The rest may be the start of a secret."""
         if self._pattern is None:
             return len(text)
+        at = min([self._unfinished(text), *(_unfinished_end(one, text) for one in self._cuttable)])
+        if at == len(text):
+            return at
+        return next((start for start, end, _, _ in self._spans(text) if start < at < end), at)
+
+    def _unfinished(self, text: str) -> int:
         window = max(len(text) - 2 * max(map(len, self._owners)), 0)
         starts = {spelling[0] for spelling in self._owners}
         for at in range(window, len(text)):
@@ -99,8 +164,7 @@ class Masker:
                 rest, unwrapped = text[at:], text[at:].replace("\n", "")
                 begun = (one for one in self._owners if one.startswith(unwrapped if one in self._wrapped else rest))
                 if any(len(one) > len(unwrapped if one in self._wrapped else rest) for one in begun):
-                    spans = (found.span() for found in self._pattern.finditer(text))
-                    return next((start for start, end in spans if start < at < end), at)
+                    return at
         return len(text)
 
     def mask_data(self, data: Any, marker: Marker = by_name) -> Any:
