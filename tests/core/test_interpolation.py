@@ -87,3 +87,26 @@ def test_ordinary_lines_are_left_to_work(line, result):
 def test_a_line_that_cannot_be_filled_in_is_refused(line):
     with pytest.raises(UnsafeValue, match="did not run"):
         filled(line, nothing=None, pair=["a", "b"], nul="a\0")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "kubectl get pods -o jsonpath='{range .items[*]}{.metadata.name}{end}'",
+        "awk '/x/{next} {print}'",
+        """promtool query instant url 'up{job!="a"} + up{job!="a",env!=""}'""",
+    ],
+)
+def test_the_braces_of_other_languages_stay(line):
+    assert filled(line) == line
+
+
+@pytest.mark.parametrize("line", ["echo '{end}'", "echo '{next}'", "awk '/{typo}/'", """q 'up{job!="{typo}"}'"""])
+def test_an_unknown_name_in_quotes_is_still_refused(line):
+    with pytest.raises(UnsafeValue, match="is not defined"):
+        filled(line)
+
+
+def test_a_wrong_format_names_its_place():
+    with pytest.raises(UnsafeValue, match=r"\{x:03d\} cannot be formatted"):
+        filled("echo {x:03d}", x="a")

@@ -27,6 +27,11 @@ _EVALUATORS = {"ssh", "eval", "su", "runuser", "watch", "parallel", "trap", "let
 # These read one argument as a program. A value that is the whole argument is meant as that program.
 _INTERPRETERS = re.compile(r"psql|mysql|mariadb|sqlite3|python[0-9.]*|perl|ruby|node|[gm]?awk|sed")
 _PROGRAM_OPTIONS = re.compile(r"-[A-Za-z]*[ceE]|--command|--execute|--eval|--expression")
+_AWK_ACTION = re.compile(r"next|nextfile|getline|print|exit|(print|printf|exit|system|close|fflush|g?sub)\s*\(.*")
+_LABELS = re.compile(r"""(\s*\w+\s*!=\s*("[^"]*"|'[^']*')\s*,?)+""")  # PromQL's other matchers are not Python.
+_GO_TEMPLATE = re.compile(
+    r"""(?:--format|--template|go-template|\b(?:inspect|info|version|list)\b[^|;&]*?\s-f)[=\s]+('[^']*'|"[^"]*"|\S+)"""
+)
 
 
 class UnsafeValue(Refused):
@@ -63,6 +68,12 @@ def parse(line: str) -> Template:
 
 def holes(line: str) -> list[Hole]:
     return [part for part in parse(line) if isinstance(part, Hole)]
+
+
+def halved_templates(line: str) -> list[str]:
+    """The Go templates in the line whose `{{` would reach the program as `{`."""
+    found = [] if "jsonpath" in line else _GO_TEMPLATE.findall(line)
+    return [template for template in found if re.search(r"(?<!\{)\{\{(?!\{)", template)]
 
 
 def shell_variables(script: str) -> list[str]:
@@ -107,7 +118,10 @@ def _fill(hole: Hole, value: object) -> str:
     for item in items:
         if item is None or callable(item) or isinstance(item, dict | list | tuple | set):
             raise refuse(f"holds {'None' if item is None else f'a {type(item).__name__}'}. Give it text.")
-    words = [format(item, hole.spec) if hole.spec else as_text(item) for item in items]
+    try:
+        words = [format(item, hole.spec) if hole.spec else as_text(item) for item in items]
+    except (ValueError, TypeError, OverflowError) as error:
+        raise refuse(f"cannot be formatted: {error}. Change the format, or convert the value.") from None
     if any("\0" in word for word in words):
         raise refuse("holds a NUL character, which no argument can carry.")
     if hole.conversion == "raw":
@@ -159,6 +173,17 @@ def _hole(text: str) -> Hole | None:
         return None  # `[0-9]{3}` is a regular expression, not the number 3.
     names = {node.id for node in seen} - {node.id for node in seen if isinstance(node.ctx, ast.Store)}
     return Hole(text, expression, frozenset(names), found["conversion"] or "", found["spec"] or "")
+
+
+def _may_be_foreign(expression: str, before: str) -> bool:
+    """Whether the braces look like those of curl, Git, JSONPath, awk or PromQL."""
+    if before.endswith(("%", "@", "^")) and expression.isidentifier():
+        return True
+    if expression == "end":
+        return len(re.findall(r"\{\s*range\s", before)) > len(re.findall(r"\{\s*end\s*\}", before))
+    if _AWK_ACTION.fullmatch(expression):
+        return bool(re.search(r"\b[gmn]?awk\s", before))
+    return bool(_LABELS.fullmatch(expression))
 
 
 class _Scanner:
@@ -259,8 +284,10 @@ class _Scanner:
         hole = _hole(self.line[self.at : end + 1]) if end else None
         if end is None or hole is None or (self.quote == "'" and hole.expression in ("print", "exit")):
             return False  # The last two are awk's.
+        if re.match(r"range\s+\.", hole.expression) or (_LABELS.fullmatch(hole.expression) and "{" in hole.expression):
+            return False  # JSONPath's loop; or PromQL's labels, with a value of their own inside.
         hole.quote = self.quote
-        hole.optional = before.endswith(("%", "@", "^")) and hole.expression.isidentifier()
+        hole.optional = _may_be_foreign(hole.expression, before)
         hole.glued = bool(re.search(r"\$\w+$|~[\w-]*$", before)) or self.line[end + 1 : end + 2] in ("<", ">")
         hole.glued |= bool(self.doubled) and not self.quote
         if nested := [one for one in self.open if one not in ("'", '"', "$'")]:
