@@ -160,3 +160,39 @@ def test_the_classifiers_never_raise(words):
     classify_argv(words, RULES)
     classify_python(ast.parse(f"os.system({script!r}); db.execute({script!r}); subprocess.run({words!r})"), RULES)
     explain_mismatch(script, " ".join(words[1:]), RULES)
+
+
+@pytest.mark.parametrize(
+    ("script", "files"),
+    [
+        ("sed s/a/a/ x.sh | bash", "x.sh"),
+        ("envsubst < x.yaml | kubectl apply -f -", "x.yaml"),
+        ("cat a.sql b.sql | grep -v x | tr a b | ssh db psql", "a.sql b.sql"),
+        ("{ head -n 3 a; jq --arg k v . b; } | sh", "a b"),
+        ("kubectl apply -f <(envsubst < x.yaml)", "x.yaml"),
+        ('bash -c "$(cat x.sh)"', "x.sh"),
+        ("helm upgrade a ./chart -f a,b", "./chart a b"),
+        ("helm upgrade --install a bitnami/redis; helm rollback a 1", ""),
+        ("ansible-playbook -e @v.yml -e a=b site.yml", "site.yml v.yml"),
+        ("uv run x.py", "x.py"),
+        ("make -C d -f M all", "d/M"),
+        ("kubectl apply -f a.yaml,b.yaml", "a.yaml b.yaml"),
+        ("grep a app.log | wc -l; kill $(cat pid); echo ls | sh", ""),
+    ],
+)
+def test_files_that_reach_an_interpreter_are_named(script, files):
+    assert sorted({path for one in classify_shell(script, RULES) for path in one.scripts}) == files.split()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "exec(open('x').read())",
+        "with open('x') as f: exec(compile(f.read(), 'a', 'exec'))",
+        "runpy.run_path('x')",
+        "sql = Path('x').read_text(); db.execute(sql)",
+        "subprocess.run(['psql'], stdin=open('x'), cwd='d')",
+    ],
+)
+def test_files_that_python_runs_are_named(code):
+    assert [path for one in classify_python(ast.parse(code), RULES) for path in one.scripts] == ["x"]

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import copy
+import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -11,6 +12,7 @@ from pathlib import PurePath
 from nbgate.core import code, interpolation
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Verdict, classify_python, classify_shell
 
+_CLIENT = re.compile(r"(.*\.)?(Session|client)", re.DOTALL)
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Evaluate = Callable[[interpolation.Hole], object]  # Raises LookupError where the value is not known.
 
@@ -33,10 +35,16 @@ class Reader:
         self._functions: dict[str, _Definition] = {}
         self._methods: dict[str, list[_Definition]] = {}
         self._imports: dict[str, ast.stmt] = {}
+        self._clients: dict[str, ast.stmt] = {}  # The assignments that may make a boto3 session or client.
         self._literals: dict[str, object] = {}
 
     def remember(self, tree: ast.Module) -> None:
         for node in tree.body:
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    self._clients.pop(name, None)
+                    if isinstance(value, ast.Call) and _CLIENT.fullmatch(ast.unparse(value.func)):
+                        self._clients[name] = ast.Assign(node.targets, ast.Call(value.func, [], []))
             match node:
                 case ast.Import() | ast.ImportFrom():
                     self._imports[ast.dump(node)] = node
@@ -88,7 +96,7 @@ class Reader:
             statements = (
                 tree.body if isinstance(tree, ast.Module) else [ast.Expr(tree) if isinstance(tree, ast.expr) else tree]
             )
-            module = ast.Module([*self._imports.values(), *statements], [])
+            module = ast.Module([*self._imports.values(), *self._clients.values(), *statements], [])
             yield from classify_python(module, self.rules, texts, definitions=called)
         variables = {name: str(value) for name, value in texts.items()}
         for shell in part.shell:

@@ -1,5 +1,6 @@
 """What a command or a Python call would do, judged from its text without running it."""
 
+from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.python import classify_python
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import classify_argv, classify_shell
@@ -8,6 +9,7 @@ from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict
 
 __all__ = [
     "UNKNOWN_WORD",
+    "Input",
     "Rules",
     "Tier",
     "Verdict",

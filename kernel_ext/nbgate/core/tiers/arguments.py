@@ -63,17 +63,23 @@ def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True
 
 
 def verb_length(pattern: Sequence[str], operands: Sequence[str]) -> int | None:
-    """How many leading operands the pattern covers. `**` skips up to six words, and `$` is the end."""
+    """How many leading operands the pattern covers. `**` skips up to six words, and `$` is the end.
+
+    `**!a|b` does not skip the words `a` and `b`.
+    """
     if not pattern:
         return 0
     if not operands:
         return 0 if "$" in pattern[0].split("|") else None
     if pattern[0] == "$":
         return None
-    if pattern[0] == "**":
+    if pattern[0].partition("!")[0] == "**":
+        barriers = pattern[0][3:].split("|")
         for skipped in range(min(len(operands), 7)):
             if (length := verb_length(pattern[1:], operands[skipped:])) is not None:
                 return skipped + length
+            if operands[skipped] and operands[skipped] in barriers:
+                break
         return None
     if not any(_fits(operands[0], choice) for choice in pattern[0].split("|")):
         return None

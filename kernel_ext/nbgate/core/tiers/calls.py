@@ -1,5 +1,6 @@
 """One simple command in its setting, as the rules and the readers see it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,6 +16,11 @@ class Input:
 
     text: str | None = None
     file: str = ""
+    sources: tuple[str, ...] = ()  # The files that the other program made its output from.
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.file,) if self.file else self.sources
 
 
 class Nested(Protocol):
@@ -56,6 +62,17 @@ class Call:
         for name in names:
             if name.endswith("="):
                 found += [word.removeprefix(name) for word in operands if word.startswith(name)]
+            elif name.endswith(","):
+                found += [path for value in self.arguments.values(name[:-1]) for path in value.split(",") if path]
+            elif name.endswith("@"):
+                found += [value[1:] for value in self.arguments.values(name[:-1]) if value.startswith("@")]
+            elif name == "chart":
+                found += [word for word in operands[:2][-1:] if self._is_local_chart(word)]
             else:
                 found += places.get(name) or self.arguments.values(name)
         return found
+
+    def _is_local_chart(self, word: str) -> bool:
+        """`a/b` is taken for a repository's chart, unless `a` is a customary folder."""
+        in_repository = re.fullmatch(r"(?!(charts?|helm|deploy)/)\w[\w.-]*/[\w.-]+(?<!\.tgz)", word)
+        return not in_repository and not self.arguments.has("--repo")

@@ -73,8 +73,8 @@ def _read(call: Call) -> list[Verdict]:
     if call.rule.remote:
         found = READERS[call.rule.reader](replace(call, folder="")) or [call.reads()]
         found = [one.elsewhere() for one in found]
-        if call.stdin and call.stdin.file and found[0].tier >= Tier.UNKNOWN:
-            found.append(replace(call.reads(), scripts=(call.stdin.file,)))  # The file is read on this side.
+        if call.stdin and call.stdin.files and found[0].tier >= Tier.UNKNOWN:
+            found.append(replace(call.reads(), scripts=call.stdin.files))  # The file is read on this side.
     else:
         found = READERS[call.rule.reader](call) or [call.reads()]
     if call.rule.privileged:
@@ -89,7 +89,7 @@ def _judge(call: Call) -> Verdict:
         return call.verdict(Tier.UNKNOWN, "has a verb that is not known yet")
     scripts = call.places(rule.scripts)
     verdict = call.verdict(tier, " ".join([*verb, rule.why or _WHY[tier]]).replace(UNKNOWN_WORD, "..."), scripts)
-    if "-" in scripts and call.stdin and call.stdin.file:
-        verdict = replace(verdict, scripts=(*verdict.scripts, call.stdin.file))
+    if {"-", "/dev/stdin"} & set(scripts) and call.stdin:
+        verdict = replace(verdict, scripts=(*verdict.scripts, *call.stdin.files))
     git = verb[0] if call.program == "git" and verb and tier >= Tier.T3 else ""
     return replace(verdict, rule=rule.name, git=git, local=rule.local)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from nbgate.core.tiers import python_names as known
+from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.python_values import Scope, argument
 from nbgate.core.tiers.readers import is_search
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import classify_argv, classify_shell
 from nbgate.core.tiers.sql import classify_sql
-from nbgate.core.tiers.verdicts import Tier, Verdict
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, is_free
 
 
 def classify_python(
@@ -55,7 +56,7 @@ class _Reader:
         else:
             self._children(node)
             self.scope.notice(node)
-            if isinstance(node, ast.Call) and (found := self._call(node)):
+            if isinstance(node, ast.Call) and (found := self._call(node) + self._script(node)):
                 text = ast.unparse(node)
                 self.found += [self.rules.settle(replace(one, text=text)) for one in found]
 
@@ -99,20 +100,46 @@ class _Reader:
             return [one.elsewhere() for one in found] if re.search("ssh|remote|paramiko|fabric|exec_", name) else found
         return []
 
+    def _script(self, call: ast.Call) -> list[Verdict]:
+        """Names the file that the call runs. What the file does is left to the kernel's guard."""
+        name, code = self.scope.origin(call.func), argument(call, 0, "path_name")
+        path = ""
+        if code and name == "runpy.run_path":
+            path = self.scope.text(code)
+        elif code and (name in known.RUNNERS or name.rpartition(".")[2] in known.SQL_METHODS):
+            path = self.scope.file(code)
+        return [Verdict(Tier.T0, why=f"it runs {path}", scripts=(path,))] if path and not is_free(path) else []
+
+    def _input(self, call: ast.Call) -> Input | None:
+        given, stdin = argument(call, None, "input"), argument(call, None, "stdin")
+        fed = given or stdin
+        if fed is None or self.scope.origin(fed) == "subprocess.DEVNULL" or ast.unparse(fed) == "None":
+            return None
+        if given and UNKNOWN_WORD not in (text := self.scope.text(given)):
+            return Input(text=text)
+        path = self.scope.file(fed)
+        return Input(file=path) if path and not given else Input(sources=(path,) if path else ())
+
     def _process(self, call: ast.Call, name: str) -> list[Verdict]:
         code = argument(call, 0, "args", "cmd", "command")
         if code is None:
             return []
         if name.endswith("_exec"):
             code = ast.List(call.args, ast.Load())
-        found = self._command(code)
+        stdin = self._input(call)
+        found = self._command(code, stdin)
         if folder := argument(call, None, "cwd"):
-            found = [one.under(self.scope.text(folder)) for one in found]
+            fed = stdin.files if stdin else ()  # Python opened these, in its own folder.
+            for at, one in enumerate(found):
+                moved = one.under(self.scope.text(folder))
+                pairs = zip(one.scripts, moved.scripts, strict=True)
+                found[at] = replace(moved, scripts=tuple(old if old in fed else new for old, new in pairs))
         return found
 
-    def _command(self, code: ast.expr) -> list[Verdict]:
-        words = self.scope.words(code)
-        return classify_shell(self.scope.text(code), self.rules) if words is None else classify_argv(words, self.rules)
+    def _command(self, code: ast.expr, stdin: Input | None = None) -> list[Verdict]:
+        if (words := self.scope.words(code)) is not None:
+            return classify_argv(words, self.rules, stdin)
+        return classify_shell(self.scope.text(code), self.rules, stdin=stdin)
 
     def _removal(self, name: str, verdict: Verdict) -> list[Verdict]:
         if name == "shutil.rmtree":
@@ -170,6 +197,8 @@ class _Reader:
         dry = argument(call, None, "DryRun", "dry_run")
         if (dry and self.scope.text(dry) in ("True", "All")) or known.IN_MEMORY in self._connection(call):
             return ""
+        if isinstance(call.func, ast.Attribute) and owner == known.AWS_CLIENT:
+            return "" if known.AWS_READS.fullmatch(method) else f"{method} is not one of AWS's reading calls"
         by_owner = any(library.search(owner) and verbs.fullmatch(method) for library, verbs in known.SDKS)
         by_name = method in known.EXPORTS or known.SDK_METHODS.fullmatch(method)
         return f"{method} changes a service" if by_owner or by_name else ""

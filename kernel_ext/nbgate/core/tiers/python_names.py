@@ -8,6 +8,13 @@ def _within(module: str, names: str) -> list[str]:
 
 
 IN_MEMORY = "<memory>"  # Marks the origin of a database that ends with the kernel.
+AWS_CLIENT = "boto3.<client>"  # The origin of a client itself, as opposed to what its calls return.
+AWS_READS = re.compile(
+    r"(describe|get|list|head|batch_(get|describe|check)|admin_(get|list)|lookup|search|filter|validate|simulate"
+    r"|estimate|preview|check|scan|query|select|download|generate_presigned|assume_role|decode|verify_mac)(_\w+)?"
+    r"|can_paginate|close|start_query|transact_get_items|generate_db_auth_token|encrypt|decrypt|verify"
+)
+RUNNERS = {"exec", "eval", "builtins.exec", "builtins.eval"}
 
 PROCESSES = {
     *_within("subprocess", "run call check_call check_output Popen getoutput getstatusoutput"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import ModuleType
 
-from nbgate.core.tiers.python_names import IN_MEMORY
+from nbgate.core.tiers.python_names import AWS_CLIENT, IN_MEMORY
 from nbgate.core.tiers.verdicts import TEMPORARY, UNKNOWN_WORD, joined
 
 _LONGEST = 100_000
@@ -16,7 +16,7 @@ _SAME_TEXT = {"str", "fspath", "text", "SQL", "dedent", "quote", "expanduser", "
 _OWN_TEXT = {"strip", "lstrip", "rstrip", "resolve", "absolute", "expanduser", "as_posix", "encode"}
 
 
-def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr | None:
+def argument(call: ast.Call, position: int | None, *keywords: str | None) -> ast.expr | None:
     if position is not None and position < len(call.args):
         return call.args[position]
     return next((keyword.value for keyword in call.keywords if keyword.arg in keywords), None)
@@ -26,6 +26,7 @@ def argument(call: ast.Call, position: int | None, *keywords: str) -> ast.expr |
 class Scope:
     values: dict[str, str | list[str]] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=lambda: {"Path": "pathlib.Path", "np": "numpy", "pd": "pandas"})
+    files: dict[str, str] = field(default_factory=dict)  # Names that hold an open file, or what was read from one.
 
     @classmethod
     def of(cls, names: Mapping[str, object]) -> "Scope":
@@ -39,7 +40,7 @@ class Scope:
         return scope
 
     def copy(self) -> "Scope":
-        return Scope(dict(self.values), dict(self.origins))
+        return Scope(dict(self.values), dict(self.origins), dict(self.files))
 
     def notice(self, node: ast.AST) -> None:
         """Follow an import or a growing list, or forget a name that is bound in a way that is not followed."""
@@ -49,6 +50,7 @@ class Scope:
             self.origins |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             self.values.pop(node.id, None)
+            self.files.pop(node.id, None)
         elif isinstance(node, ast.arg):
             self.values.pop(node.arg, None)
         match node:
@@ -58,8 +60,25 @@ class Scope:
 
     def assign(self, name: str, value: ast.expr) -> None:
         known, origin = self.words(value) or self.text(value), self.origin(value)
+        self.files[name] = self.file(value)
         self.values[name] = known if len(known) < _LONGEST else UNKNOWN_WORD
-        self.origins[name] = f"{origin[:200]}.{name}" if isinstance(value, ast.Call) or not origin else origin
+        made = isinstance(value, ast.Call) and origin != AWS_CLIENT
+        self.origins[name] = f"{origin[:200]}.{name}" if made or not origin else origin
+
+    def file(self, node: ast.expr) -> str:
+        """The path of the file that this is, or was read from. "" if there is none."""
+        match node:
+            case ast.Name(name):
+                return self.files.get(name, "")
+            case ast.Call(ast.Name("open") | ast.Attribute(ast.Name("io" | "gzip" | "codecs"), "open"), [path, *_]):
+                return self.text(path)
+            case ast.Call(ast.Attribute(owner, "read_text" | "read_bytes" | "open")):
+                return self.text(owner)
+            case ast.Call(ast.Name("compile" | "text" | "str") | ast.Attribute(_, "text" | "SQL"), [inner, *_]):
+                return self.file(inner)
+            case ast.Call(ast.Attribute(owner, "read" | "encode" | "decode" | "format" | "replace" | "strip")):
+                return self.file(owner)
+        return ""
 
     def origin(self, node: ast.expr) -> str:
         """The dotted way to an object, without calls: `boto3.client("s3").put_object` is boto3.client.put_object."""
@@ -70,7 +89,12 @@ class Scope:
                 return f"{self.origin(owner)}.{name}"
             case ast.Call(function, [ast.Constant(":memory:" | "sqlite://" | "sqlite:///:memory:"), *_]):
                 return f"{self.origin(function)}.{IN_MEMORY}"
-            case ast.Call(inner) | ast.Await(inner) | ast.BinOp(inner, ast.Div()):
+            case ast.Call(function):
+                called = self.origin(function)
+                return (
+                    AWS_CLIENT if re.fullmatch(r"(aio)?boto(3|core)\.([\w.]+\.)?(create_)?client", called) else called
+                )
+            case ast.Await(inner) | ast.BinOp(inner, ast.Div()):
                 return self.origin(inner)
             case ast.Subscript(inner):
                 return f"{self.origin(inner)}.[]"

@@ -28,6 +28,8 @@ def _argv(call: Call) -> list[Verdict]:
         words = words[1:]
     if not words:
         return _shell_input(call) if call.arguments.has("-s", "-i") and call.stdin else [call.reads()]
+    if call.program == "uv" and (words[0].endswith((".py", ".pyw")) or call.arguments.has("-s", "--script")):
+        words = ["python", *words]
     return call.nested.argv(words, call.folder, call.stdin)
 
 
@@ -77,7 +79,7 @@ def _unseen_input(call: Call) -> Verdict:
         return call.verdict(Tier.UNKNOWN, "runs commands that cannot be seen here")
     if call.stdin.file:
         return replace(call.verdict(Tier.UNKNOWN, f"runs {call.stdin.file}"), scripts=(call.stdin.file,))
-    return call.verdict(Tier.T3, "runs whatever is piped into it")
+    return replace(call.verdict(Tier.T3, "runs whatever is piped into it"), scripts=call.stdin.sources)
 
 
 def _input(call: Call) -> list[Verdict]:

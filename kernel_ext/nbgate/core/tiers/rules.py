@@ -27,7 +27,7 @@ _READERS = (
     "trap",
     "input",
 )
-_PLACES = ("all", "first", "last", "rest", "cwd", "unknown")
+_PLACES = ("all", "first", "last", "rest", "cwd", "unknown", "chart")
 _LISTS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
 _KEYS: dict[str, type] = dict.fromkeys(_LISTS, list)
 _KEYS |= dict.fromkeys(("tier", "name", "why", "paths", "reader"), str)

@@ -13,8 +13,9 @@ from tree_sitter import Node
 from nbgate.core import bash
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.commands import classify_words
+from nbgate.core.tiers.filters import INTERPRETERS, filtered_files
 from nbgate.core.tiers.rules import Rules
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, is_free, joined
 from nbgate.core.tiers.words import as_list, expand, heredoc, source, value_of
 
 _DEEPEST = 16  # Commands within commands, and function calls.
@@ -34,15 +35,17 @@ class _Budget:
     nodes: int = _MOST_NODES
 
 
-def classify_shell(script: str, rules: Rules, variables: Mapping[str, str] = MappingProxyType({})) -> list[Verdict]:
+def classify_shell(
+    script: str, rules: Rules, variables: Mapping[str, str] = MappingProxyType({}), stdin: Input | None = None
+) -> list[Verdict]:
     """One verdict for each simple command and each writing redirect. Never raises."""
-    return _Shell(rules, dict(variables)).run(script, None)
+    return _Shell(rules, dict(variables)).run(script, stdin)
 
 
-def classify_argv(argv: Sequence[str], rules: Rules) -> list[Verdict]:
+def classify_argv(argv: Sequence[str], rules: Rules, stdin: Input | None = None) -> list[Verdict]:
     """Never raises."""
     try:
-        return _labelled(_Shell(rules).argv(argv, "", None), shlex.join(argv))
+        return _labelled(_Shell(rules).argv(argv, "", stdin), shlex.join(argv))
     except (_TooComplex, RecursionError):
         return [Verdict(Tier.UNKNOWN, shlex.join(argv), "it is nested too deeply to follow")]
 
@@ -60,6 +63,7 @@ class _Shell:
     depth: int = 0
     budget: _Budget = field(default_factory=_Budget)
     found: list[Verdict] = field(default_factory=list)
+    opened: list[str] = field(default_factory=list)  # The files that filters and redirects have read, in order.
 
     def run(self, script: str, stdin: Input | None) -> list[Verdict]:
         root = bash.parse(script.encode("utf-8", "replace") + b"\n")
@@ -123,9 +127,12 @@ class _Shell:
         if kind == "redirected_statement" and (body := node.child_by_field_name("body")):
             return self._visit(body, stdin, [*(child for child in children if child != body), *redirects])
         if kind in ("pipeline", "negated_command") and children:
+            start, given = len(self.opened), stdin.files if stdin else ()
             for child in children[:-1]:
                 with self._subshell():
                     stdin = stdin if child.type == "comment" else self._visit(child, stdin)
+                if stdin and stdin.text is None:
+                    stdin = replace(stdin, sources=tuple(dict.fromkeys([*given, *self.opened[start:]])))
             return self._visit(children[-1], stdin, redirects)
         if kind == "list":
             self._list(node, stdin, redirects)
@@ -205,15 +212,20 @@ class _Shell:
         if not children or node.type not in _REDIRECTS:
             self._visit_all(children, None)
             return None
+        start = len(self.opened)
         self._visit(children[0], None)
+        sources = tuple(self.opened[start:])
         extra += children[1:]
         target = value_of(children[0], self.variables)
         if node.type == "herestring_redirect":
-            return Input(text=target)
+            return Input(text=target, sources=sources)
         operator = next((child.type for child in node.children if not child.is_named), "")
         path = joined(self.folder, target)
         if ">" not in operator:
-            return Input() if target.startswith("/dev/") else Input(file=path)
+            if target.startswith("/dev/"):
+                return Input(sources=sources)
+            self.opened += [path] if operator == "<" and not is_free(path) else []
+            return Input(file=path)
         if _DISK.fullmatch(path):
             denied = Verdict(Tier.DENIED, source(node), f"it overwrites the device {path}", rule="device-write")
             self.found.append(self.rules.settle(replace(denied, writes=(path,))))
@@ -245,7 +257,7 @@ class _Shell:
     def _command(self, node: Node, parts: list[Node], stdin: Input | None) -> Input:
         words: list[str] = []
         prefix: dict[str, str] = {}
-        end = -1
+        end, start = -1, len(self.opened)
         for part in parts:
             with self._subshell():
                 self._visit(part, None)
@@ -262,7 +274,11 @@ class _Shell:
             self._call(words, stdin)
         elif words:
             shell = replace(self, variables=self.variables | prefix)
-            self.found += _labelled(shell.argv(words, self.folder, stdin), source(node))
+            found = _labelled(shell.argv(words, self.folder, stdin), source(node))
+            if found and any(name.rpartition("/")[2] in INTERPRETERS for name in (words[0], found[0].program)):
+                found[0] = replace(found[0], scripts=(*found[0].scripts, *self.opened[start:]))
+            self.found += found
+            self.opened += filtered_files(words, self.folder)
             return self._builtin(words, stdin)
         return Input()
 
