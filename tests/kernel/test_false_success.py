@@ -77,6 +77,53 @@ def test_ok_exit_and_the_journal(kernel):
     assert kernel.world.events("shellran")[-1]["status"] == 3
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%%bash\ngrep absent app.json\necho WENT ON",
+        "!false; echo WENT ON",
+        "!(exit 1); echo WENT ON",
+        "!true && (false; echo WENT ON)",
+        "!for a in 1 2; do false; done",
+        "%%bash\nf() { false; echo WENT ON; }\nf",
+        "%%bash\ntrap 'echo oh' ERR\nif true; then false; echo WENT ON; fi",
+    ],
+)
+def test_an_accepted_status_never_hides_the_rest_of_a_script(kernel, body):
+    assert "before its end" in fails(kernel, body, "--ok-exit 0,1")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "grep absent app.json | cat",
+        "true\ngrep absent <<END\na\nEND\n# done",
+        "false || exit $?\necho no",
+        "(cd .; false) > /dev/null",
+        "if false; then true; elif true; then true; false; else true; fi",
+        "case a in b) ;; a) false;; esac",
+        "exit 1",
+    ],
+)
+def test_the_status_at_the_end_is_accepted(kernel, script):
+    assert kernel.run(f"%%observe --ok-exit 1\n%%bash\n{script}").status == "ok"
+
+
+@pytest.mark.parametrize("options", ["-e", "-eu", "-x", "-o pipefail", "-euo pipefail -s a"])
+def test_bash_takes_its_usual_options(kernel, options):
+    sent = kernel.run(f"%%observe\n%%bash {options}\necho a")
+    assert (sent.status, "+ echo a" in sent.text) == ("ok", options == "-x")
+
+
+@pytest.mark.parametrize("value", ["(a for a in [0])", "sleep(0)", "read", "run(['false'])", "read and True"])
+def test_an_assert_on_what_is_always_true_fails(kernel, value):
+    assert "always true" in fails(kernel, f"from asyncio import sleep\nfrom subprocess import run\nassert {value}")
+
+
+def test_a_builtin_does_not_fill_the_braces_of_another_language(kernel):
+    assert kernel.run("""%%observe\n!echo 'up{id!="a"}' | awk '/x/{next} {print}'""").text == 'up{id!="a"}\n'
+
+
 def gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -102,6 +149,7 @@ def test_output_is_live_and_a_killed_kernel_leaves_no_orphan(opened):
     ("body", "message"),
     [
         ("print(read())", "tested nothing"),
+        ("!echo checking\nlen([])", "tested nothing"),
         ("for host in []:\n    assert host", "tested nothing"),
         ("out = !cat app.json\nout.grep('absent')", "tested nothing"),
         ("read()['port'] == 1", "last line is False"),

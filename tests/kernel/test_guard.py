@@ -14,6 +14,9 @@ HIDDEN = [
     "import subprocess\nsubprocess.run('echo > ' + 'app.json'.lower(), shell=True)",
     "(scratch / 'link').symlink_to(Path('app.json').absolute())\n(scratch / 'link').write_text('')",
     "import shutil\ngetattr(shutil, 'rmtree')(Path.cwd())",
+    "import subprocess\ngetattr(subprocess, 'run')(['sh'], input=b'rm app.json')",
+    "from subprocess import PIPE\ngetattr(__import__('subprocess'), 'Popen')(['sh'], stdin=PIPE)",
+    "t = !mktemp -u\n!echo a > {t[0]}",
 ]
 ORDINARY = """import os, shutil, subprocess, tempfile, ctypes.util, platform, uuid, sqlite3
 import pandas as pd
@@ -40,6 +43,15 @@ def test_ordinary_work_raises_no_alarm(world):
     world.save([*books.head(), ORDINARY, *FIRST])
     done = world.run()
     assert done.code == 10, done.text
+
+
+def test_ipythons_own_state_and_mktemp_raise_no_alarm(world, opened):
+    world.env["IPYTHONDIR"] = str(world.root / "fresh")
+    kernel = opened(ONE_STEP)
+    for body in ("%cd ..", "%pushd ..", "t = !mktemp\n!echo a > {t[0]}\n!rm {t[0]}"):
+        for header in ("%%observe\n", ""):
+            sent = kernel.wait(kernel.send(header + body))
+            assert sent.status == "ok", sent.error
 
 
 def test_a_planned_read_only_cell_that_changes_something_stops_the_run(world):

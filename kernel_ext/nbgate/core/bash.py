@@ -1,5 +1,6 @@
-"""Bash's syntax tree, and the one rewrite that nbgate makes to a script before it runs."""
+"""Bash's syntax tree, and the rewrites that nbgate makes to a script before it runs."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -9,6 +10,14 @@ import tree_sitter_bash
 # The function that `forgive_sigpipe` relies on. 141 is 128 + SIGPIPE.
 SIGPIPE_HANDLER = '__nbgate_piped() { local status=$?; [ "$status" = 141 ] && exit 0; exit "$status"; }'
 _WRAPPABLE = ("command", "subshell", "compound_statement", "for_statement", "while_statement", "if_statement")
+# The function that `mark_ends` relies on. It reports to a descriptor, and leaves `$?` as it was.
+END_HANDLER = (
+    '__nbgate_end() {{ local status=$?; [ "$BASH_SUBSHELL" != "${{1-$BASH_SUBSHELL}}" ] || echo >&{descriptor}; '
+    'return "$status"; }}'
+)
+_BLOCKS = ("program", "compound_statement", "subshell", "else_clause", "command_substitution", "process_substitution")
+_BRANCHING = ("if_statement", "elif_clause", "case_statement", "case_item")
+_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 
 
 @cache
@@ -47,6 +56,10 @@ def forgive_sigpipe(script: str) -> str:
             start = _last_command(producer)
             if start is not None and not any(inner.type == "heredoc_redirect" for inner in walk(producer)):
                 edits += [(start.start_byte, b"{ trap __nbgate_piped EXIT; "), (producer.end_byte, b"; }")]
+    return _inserted(data, edits)
+
+
+def _inserted(data: bytes, edits: list[tuple[int, bytes]]) -> str:
     for offset, text in sorted(edits, reverse=True):
         data = data[:offset] + text + data[offset:]
     return data.decode("utf-8", "surrogateescape")
@@ -60,3 +73,80 @@ def _last_command(node: tree_sitter.Node) -> tree_sitter.Node | None:
     if node.type in ("list", "pipeline", "negated_command"):
         return _last_command(node.named_children[-1])
     return node if node.type in _WRAPPABLE else None
+
+
+def mark_ends(script: str) -> str:
+    """Have the script report that it reached a last command, or an `exit` of its own.
+
+    Without a report, errexit ended it halfway. Where that cannot be told, there is no report.
+    """
+    data = script.encode("utf-8", "surrogateescape")
+    root = parse(data)
+    if root.has_error:
+        return script
+    functions = {_name(node) for node in walk(root) if node.type == "function_definition"}
+    edits = []
+    for node in _ends(root, {"eval", "source", ".", *functions}):
+        if b"PIPESTATUS" not in (node.text or b""):  # The report would overwrite it.
+            edits.append((node.start_byte, b"__nbgate_end && :; "))
+    for node in walk(root):
+        if node.type == "command" and _name(node) == "exit" and b"PIPESTATUS" not in (node.text or b""):
+            edits += [(node.start_byte, b"{ __nbgate_end 0 && :; "), (node.end_byte, b"; }")]
+    return _inserted(data, edits)
+
+
+def _ends(node: tree_sitter.Node, scripts: set[str]) -> Iterator[tree_sitter.Node]:
+    """The statements within `node` that nothing follows, and that errexit cannot cut short."""
+    statements = _statements(node)
+    if node.type in (*_BLOCKS, *_BRANCHING):
+        branches = [one for one in statements if one.type in ("elif_clause", "else_clause", "case_item")]
+        patterns = node.children_by_field_name("value")
+        falls_through = bool(node.children_by_field_name("fallthrough"))
+        for last in [] if falls_through else [one for one in statements if one not in branches + patterns][-1:]:
+            yield from [last] if _is_one_action(last, scripts) else _ends(last, scripts)
+        for branch in branches:
+            yield from _ends(branch, scripts)
+    elif node.type in ("list", "redirected_statement") and statements:
+        inner = statements[-1 if node.type == "list" else 0]
+        if not inner.type.endswith("_redirect"):
+            yield from _ends(inner, scripts)
+
+
+def _is_one_action(statement: tree_sitter.Node, scripts: set[str]) -> bool:
+    return not any(
+        node.type in (*_LOOPS, *_BRANCHING)
+        or (node.type in _BLOCKS and len(_statements(node)) > 1)
+        or (node.type == "command" and _name(node) in scripts)
+        for node in walk(statement)
+    )
+
+
+def _statements(node: tree_sitter.Node) -> list[tree_sitter.Node]:
+    return [child for child in node.named_children if child.type != "comment"]
+
+
+def _name(node: tree_sitter.Node) -> str:
+    name = node.child_by_field_name("name")
+    return (name.text or b"").decode("utf-8", "replace") if name else ""
+
+
+def tests_nothing(script: str) -> bool:
+    """Whether it only prints or waits, so that its status says nothing about the world."""
+
+    def idle(node: tree_sitter.Node) -> bool:
+        if node.type in ("program", "list"):
+            return all(map(idle, _statements(node)))
+        if node.type == "redirected_statement":
+            body = node.child_by_field_name("body")
+            return body is not None and idle(body) and not any(one.type == "|" for one in walk(node))
+        return node.type == "command" and _name(node).rpartition("/")[2] in ("echo", "printf", "sleep")
+
+    return ":?" not in script and idle(parse(script.encode("utf-8", "surrogateescape")))
+
+
+def makes_temporary(script: str) -> bool:
+    """Whether it is a lone `mktemp`, which prints the path of something new."""
+    statements = _statements(parse(script.encode("utf-8", "surrogateescape")))
+    if [(one.type, _name(one)) for one in statements] != [("command", "mktemp")]:
+        return False
+    return not re.search(r"\s['\"]?(-[a-z]*u|--dr)", script)

@@ -1,7 +1,11 @@
 """`assert`, rewritten so that the gate knows that one ran, and what it saw when it failed."""
 
 import ast
+import functools
+import inspect
 import itertools
+import subprocess
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from nbgate.core import values
@@ -32,6 +36,14 @@ class Asserts:
         self._seen.setdefault(site, {})[source] = value
         return value
 
+    def condition(self, source: str, value: Any) -> Any:
+        """Refuses a value that is true whatever the state of the world."""
+        if problem := _always_true(value):
+            if inspect.iscoroutine(value):
+                value.close()
+            raise TypeError(f"`assert` cannot test `{source}`, which is always true: it is {problem}.")
+        return value
+
     def holds(self, site: int, value: Any) -> bool:
         self.tested = True
         passed = bool(value)
@@ -50,6 +62,21 @@ class Asserts:
                 lines += _difference(seen[left], seen[right], self._masker)
         lines += [f"  where {value} = {text}" for text, value in shown.items() if value != text]
         return AssertionError("\n".join(lines))
+
+
+def _always_true(value: object) -> str:
+    """What it is and the fix, or "" for a value that can be false."""
+    if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
+        return ""
+    if isinstance(value, subprocess.CompletedProcess | subprocess.Popen):
+        return f"a {type(value).__name__}. Test `.returncode == 0`"
+    if inspect.isawaitable(value):
+        return "a coroutine or a future. Put await in front of it"
+    if isinstance(value, Iterator | AsyncIterator):
+        return "a generator or an iterator. Put it in all(...), any(...) or list(...)"
+    if inspect.isroutine(value) or isinstance(value, functools.partial):
+        return "a function. Call it"
+    return ""
 
 
 def _difference(left: object, right: object, masker: Masker) -> list[str]:
@@ -77,17 +104,20 @@ class _Rewriter(ast.NodeTransformer):
         holds = _hook("holds", site, self.watched(node.test, site))
         return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), holds), [ast.Raise(failure, None)], []), node)
 
-    def watched(self, node: ast.expr, site: int) -> ast.expr:
+    def watched(self, node: ast.expr, site: int, *, tested: bool = True) -> ast.expr:
+        """`tested` is whether the node's truth is asked for, and not its value."""
         match node:
             case ast.BoolOp():
-                node.values = [self.watched(value, site) for value in node.values]
+                node.values = [self.watched(value, site, tested=tested) for value in node.values]
             case ast.UnaryOp(op=ast.Not()):
                 node.operand = self.watched(node.operand, site)
             case ast.Compare():
-                node.left = self.watched(node.left, site)
-                node.comparators = [self.watched(value, site) for value in node.comparators]
+                node.left = self.watched(node.left, site, tested=False)
+                node.comparators = [self.watched(value, site, tested=False) for value in node.comparators]
             case _:
-                return ast.copy_location(_hook("see", site, ast.unparse(node), node), node)
+                source = ast.unparse(node)
+                seen = _hook("see", site, source, node)
+                return ast.copy_location(_hook("condition", source, seen) if tested else seen, node)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType
 from typing import Any, NoReturn
 
@@ -61,7 +62,8 @@ class Evaluator:
     def __init__(self, ipython: Any, screen: Screen, interrupts: Interrupts, guard: Guard, masker: Masker) -> None:
         self._guard, self._masker = guard, masker
         self.ipython, self._screen, self._interrupts = ipython, screen, interrupts
-        self._shell = Shell(ipython, screen.drain, guard.shell)
+        self._shell = Shell(ipython, screen.drain, guard)
+        guard.profile = Path(ipython.profile_dir.location).resolve()
         self._asserts = asserts.Asserts(masker)
         setattr(builtins, asserts.HOOK, self._asserts)
         self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}

@@ -17,7 +17,7 @@ from typing import Any
 from nbgate.core.contract import Authority
 from nbgate.core.headers import CHANGING, Header
 from nbgate.core.permissions import Permissions
-from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, Verdict, classify_argv, classify_shell
+from nbgate.core.tiers import UNKNOWN_WORD, Input, Rules, Tier, Verdict, classify_argv, classify_shell
 from nbgate.rules import builtin_rules
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -57,11 +57,17 @@ def _absolute(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111
 
 
+def _configures(path: Path, profile: Path) -> bool:
+    """Whether the path holds what later kernels run as they start."""
+    return path == profile or path.is_relative_to(profile / "startup") or "_config" in path.name
+
+
 class Guard:
     def __init__(self) -> None:
         self.rules: Rules = builtin_rules()
         self.authority = Authority()
         self.scratch: Path | None = None
+        self.profile: Path | None = None  # IPython keeps its own state here, such as the history of `%cd`.
         self.violation: Forbidden | None = None
         self.git: list[str] = []  # The Git mutations that the last cell started.
         self._permissions: Permissions | None = None
@@ -89,8 +95,15 @@ class Guard:
         caches = [Path(_absolute(cache)) for cache in (*_CACHES, os.environ.get("XDG_CACHE_HOME")) if cache]
         # Work that happens to be checked out under a cache folder is no cache.
         roots = [cache for cache in caches if not here.is_relative_to(cache)] + [self.scratch] * bool(self.scratch)
+        if self.profile and not here.is_relative_to(self.profile) and not _configures(real, self.profile):
+            roots.append(self.profile)
         made = any(str(one) in self._temporary for one in (real, *real.parents))
         return made or bool(_CACHE_NAMES & set(real.parts)) or any(root and real.is_relative_to(root) for root in roots)
+
+    def made_temporary(self, path: str) -> None:
+        """What a step makes may be its very result, so only a read-only cell's file becomes free."""
+        if self._permissions and self._permissions.header.role not in CHANGING:
+            self._temporary.add(_absolute(path))
 
     def shell(self, script: str, variables: Mapping[str, str]) -> None:
         """Raises Forbidden."""
@@ -114,8 +127,7 @@ class Guard:
         self._inside.busy = True
         try:
             if event in _TEMPORARY_EVENTS:
-                if not changing:  # What a step makes may be its very result.
-                    self._temporary.add(_absolute(os.fsdecode(arguments[0])))
+                self.made_temporary(os.fsdecode(arguments[0]))
             elif not _is_housekeeping(event):
                 self._judge(self._files(event, arguments) if event in _FILE_EVENTS else self._process(event, arguments))
         finally:
@@ -140,11 +152,24 @@ class Guard:
         if event == "os.system":
             return classify_shell(os.fsdecode(arguments[0]), self.rules, os.environ)
         words = [arguments[1]] if isinstance(arguments[1], str | bytes | os.PathLike) else arguments[1]
-        verdicts = classify_argv([os.fsdecode(word) for word in words], self.rules)
+        verdicts = classify_argv([os.fsdecode(word) for word in words], self.rules, _standard_input())
         if event == "subprocess.Popen" and arguments[2] is not None:
             folder = Path(os.fsdecode(arguments[2]))
             return [replace(one, writes=tuple(str(folder / path) for path in one.writes)) for one in verdicts]
         return verdicts
+
+
+def _standard_input() -> Input | None:
+    """What the process that is starting will be fed. The audit event leaves it out, and subprocess's frames have it."""
+    found = None
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "subprocess"):
+        if frame.f_code.co_name == "_execute_child" and frame.f_locals.get("p2cwrite", -1) != -1:
+            found = Input()
+        elif frame.f_code.co_name == "run" and isinstance(given := frame.f_locals.get("input"), str | bytes):
+            found = Input(text=os.fsdecode(given))
+        frame = frame.f_back
+    return found
 
 
 def _is_housekeeping(event: str) -> bool:

@@ -1,23 +1,26 @@
 """One bash script, run strictly, in a process group that does not outlive it."""
 
 import contextlib
+import fcntl
 import os
 import select
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
-from nbgate.core.bash import SIGPIPE_HANDLER, forgive_sigpipe
+from nbgate.core.bash import END_HANDLER, SIGPIPE_HANDLER, forgive_sigpipe, mark_ends
 from nbgate.core.errors import Refused
 from nbgate.core.limits import LIMITS, MB
 
 GRACE_SECONDS = 5
 _DETACH_SECONDS = 0.3  # Time for `setsid program &` to leave the group.
+_FIRST_DESCRIPTOR = 100  # Above those that scripts use.
 _PIECE = 30_000  # Linux allows 128 kB for one environment variable.
 
 # The script comes in the environment, which other users cannot read, and not in argv, which they can.
@@ -36,6 +39,7 @@ class Finished:
     status: int
     stdout: str = ""
     stderr: str = ""
+    halfway: bool = False  # Known only with `watch_end`: it failed with commands left to run.
 
 
 @cache
@@ -66,11 +70,33 @@ def run(
     variables: Mapping[str, str],
     arguments: Sequence[str] = (),
     *,
+    options: Sequence[str] = (),
+    watch_end: bool = False,
     keep_stdout: bool = False,
     keep_stderr: bool = False,
 ) -> Finished:
     """What is not kept goes to descriptors 1 and 2. With no terminal and no input, a prompt fails at once."""
-    text = forgive_sigpipe(script)
+    start = f"set {' '.join(options)}; " if options else ""
+    if not watch_end:
+        return _run(start + forgive_sigpipe(script), variables, arguments, keep_stdout, keep_stderr)
+    with tempfile.TemporaryFile() as report:
+        descriptor = fcntl.fcntl(report, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
+        try:
+            text = f"{END_HANDLER.format(descriptor=descriptor)}; {start}{forgive_sigpipe(mark_ends(script))}"
+            done = _run(text, variables, arguments, keep_stdout, keep_stderr, (descriptor,))
+            return replace(done, halfway=done.status != 0 and not os.fstat(descriptor).st_size)
+        finally:
+            os.close(descriptor)
+
+
+def _run(
+    text: str,
+    variables: Mapping[str, str],
+    arguments: Sequence[str],
+    keep_stdout: bool,
+    keep_stderr: bool,
+    descriptors: Sequence[int] = (),
+) -> Finished:
     pieces = {f"__NBGATE_{at // _PIECE:04}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)}
     _watchdog()
     process = subprocess.Popen(
@@ -79,6 +105,7 @@ def run(
         stdout=subprocess.PIPE if keep_stdout else None,
         stderr=subprocess.PIPE if keep_stderr else None,
         env={**os.environ, **variables, **pieces},
+        pass_fds=descriptors,
         start_new_session=True,
     )
     with process:

@@ -1,6 +1,7 @@
 """Every way that IPython has to run a shell command, led through one strict runner."""
 
 import builtins
+import re
 import shlex
 import sys
 import time
@@ -13,17 +14,23 @@ from typing import Any
 from IPython.core.magic import no_var_expand
 from IPython.utils.text import SList
 
-from nbgate.core import interpolation
+from nbgate.core import bash, interpolation
 from nbgate.core.code import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
 from nbgate.core.errors import BadInput, Refused
 from nbgate.kernel import processes
+from nbgate.kernel.guard import Guard
 
 _INTERRUPTED = 130
+_SET_OPTIONS = ("errexit", "nounset", "pipefail", "xtrace", "verbose", "errtrace")
+_HALFWAY = (
+    " stopped the script before its end. --ok-exit accepts only the status of the last command or of `exit`. "
+    "To go on after an earlier one, write `command || [ $? = {status} ]` in"
+)
 
 
 class ShellFailed(Exception):
-    def __init__(self, command: str, status: int) -> None:
-        super().__init__(f"exit status {status}: {command.strip()}")
+    def __init__(self, command: str, status: int, advice: str = "") -> None:
+        super().__init__(f"exit status {status}{advice}: {command.strip()}")
         self.status = status
 
     @property
@@ -39,13 +46,13 @@ class ShellContext:
     namespace: dict[str, Any]
     ok_exit: Sequence[int] = (0,)
     on_exit: Callable[[str, int, int], None] = lambda _command, _status, _ms: None
-    ran: int = 0
+    ran: int = 0  # Scripts whose status says something: a bare `echo` is not one.
     captured: int = 0  # How many of those ran for their output.
 
 
 class Shell:
-    def __init__(self, ipython: Any, drain: Callable[[], None], judge: Callable[[str, dict[str, str]], None]) -> None:
-        self._ipython, self._drain, self._judge = ipython, drain, judge
+    def __init__(self, ipython: Any, drain: Callable[[], None], guard: Guard) -> None:
+        self._ipython, self._drain, self._guard = ipython, drain, guard
         self.context: ShellContext | None = None
         ipython.system = self.system
         ipython.getoutput = self.getoutput
@@ -78,11 +85,24 @@ class Shell:
         names = self._names()
         words = shlex.split(self._expand(line, names))
         into: dict[str, str] = {}
-        while len(words) > 1 and words[0] in ("--out", "--err"):
-            into[words[0]], words = words[1], words[2:]
+        options: list[str] = []
+        while words:
+            if len(words) > 1 and words[0] in ("--out", "--err"):
+                into[words[0]], words = words[1], words[2:]
+            elif len(words) > 1 and re.fullmatch("-[euxvE]*o", words[0]) and words[1] in _SET_OPTIONS:
+                options, words = options + words[:2], words[2:]
+            elif re.fullmatch("-[euxvE]+", words[0]):
+                options.append(words.pop(0))
+            else:
+                break
         if words and (words[0] != "-s" or interpolation.shell_variables(line)):
-            raise BadInput("%%bash takes --out NAME, --err NAME and -s {value}... only. Use $name in the body.")
-        done = self._run(body, body, names, words[1:], keep_stdout="--out" in into, keep_stderr="--err" in into)
+            raise BadInput(
+                "%%bash takes -e, -u, -x, -v, -E, -o pipefail, --out NAME, --err NAME and -s {value}... only. "
+                "Use $name in the body."
+            )
+        done = self._run(
+            body, body, names, words[1:], options, keep_stdout="--out" in into, keep_stderr="--err" in into
+        )
         for flag, variable in into.items():
             self._context.namespace[variable] = done.stdout if flag == "--out" else done.stderr
 
@@ -102,29 +122,41 @@ class Shell:
 
     def _expand(self, line: str, names: dict[str, Any]) -> str:
         def evaluate(hole: interpolation.Hole) -> object:
-            if hole.expression not in names and hasattr(builtins, hole.expression):
+            foreign = hole.optional and not hole.names <= names.keys()
+            if foreign or (hole.expression not in names and hasattr(builtins, hole.expression)):
                 raise NameError(f"name {hole.expression!r} is not defined")
             return eval(hole.expression, names)
 
         return interpolation.expand(line, evaluate)
 
     def _run(
-        self, script: str, written: str, names: dict[str, Any], arguments: Sequence[str] = (), **keep: bool
+        self,
+        script: str,
+        written: str,
+        names: dict[str, Any],
+        arguments: Sequence[str] = (),
+        options: Sequence[str] = (),
+        **keep: bool,
     ) -> processes.Finished:
         context, start, status = self._context, time.monotonic(), _INTERRUPTED
         variables = exported(written, names)
-        self._judge(script, variables | {str(position): word for position, word in enumerate(arguments, 1)})
+        self._guard.shell(script, variables | {str(position): word for position, word in enumerate(arguments, 1)})
         try:
-            done = processes.run(script, variables, arguments, **keep)
+            done = processes.run(script, variables, arguments, options=options, watch_end=any(context.ok_exit), **keep)
             status = done.status
         finally:
             self._drain()
             context.on_exit(script, status, int((time.monotonic() - start) * 1000))
-        context.ran += 1
-        context.captured += keep.get("keep_stdout", False)
+        if not bash.tests_nothing(script):
+            context.ran += 1
+            context.captured += keep.get("keep_stdout", False)
         context.namespace["_exit_code"] = status
         if status not in context.ok_exit:
             raise ShellFailed(script, status)
+        if done.halfway:
+            raise ShellFailed(script, status, _HALFWAY.format(status=status))
+        if status == 0 and done.stdout and bash.makes_temporary(script):
+            self._guard.made_temporary(done.stdout.removesuffix("\n"))
         return done
 
 
