@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from nbgate.cli.given import Given
 from nbgate.core import parameters
 from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
@@ -165,3 +166,31 @@ def test_a_wrong_value_names_its_cause(text, cause):
 def test_yaml_past_the_limits_is_refused(text):
     with pytest.raises(BadInput, match=r"nested|aliases"):
         parse_yaml(text)
+
+
+@pytest.mark.parametrize(
+    ("body", "notice"),
+    [
+        ("import subprocess as sp\nsp.run(['ls'])", "Add check=True"),
+        ("from os import system\nsystem('ls')", "still succeeds"),
+        ("import subprocess\nsubprocess.run(['ls'], check=True)\ndone = subprocess.run(['ls'])", ""),
+        ("!docker ps --format '{{.Names}}'", "Write '{{{{.Names}}}}'"),
+        ("!docker ps --format '{{{{.Names}}}}'\n!kubectl get po -o jsonpath={{.items[0].name}}", ""),
+    ],
+)
+def test_a_likely_mistake_is_a_notice(body, notice):
+    usual = linted(books.document([*head(), *books.step("!ls")]))[1]
+    findings = [one for one in linted(books.document([*head(), *books.step(body)]))[1] if one not in usual]
+    assert [(notice in one.message, one.blocking) for one in findings] == [(True, False)] * bool(notice)
+
+
+def test_a_client_is_known_in_later_cells():
+    cells = [*head(), "import boto3\ndb = boto3.client('rds')", "%%observe\ndb.failover_db_cluster()", *FIRST]
+    assert "read-only" in linted(books.document(cells))[1][0].message
+
+
+def test_a_parameter_is_given_one_value():
+    plan = linted(books.document(ONE_STEP))[0]
+    assert Given((("workers", "2"), ("workers", "2"))).values(plan)["workers"] == 2
+    with pytest.raises(BadInput, match="workers twice"):
+        Given((("workers", "1"), ("workers", "2"))).values(plan)

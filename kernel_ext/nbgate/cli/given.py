@@ -35,8 +35,12 @@ class Given:
                     values[name] = parameters.from_yaml(parameters.find(plan.parameters, name), value)
             except BadInput as error:
                 raise BadInput(f"{where}: {error}") from None
+        first: dict[str, str] = {}
         for name, text in self.pairs:
-            values[name] = parameters.from_text(parameters.find(plan.parameters, name), text)
+            value = parameters.from_text(parameters.find(plan.parameters, name), text)
+            if first.setdefault(name, text) != text and repr(value) != repr(values[name]):
+                raise BadInput(f"-p gives {name} twice, as {first[name]!r} and as {text!r}. Keep one.")
+            values[name] = value
         return values
 
 

@@ -7,29 +7,34 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from nbgate.core import code
+from nbgate.core import bash, code, interpolation
 from nbgate.core.contract import RESERVED_NAMES
 from nbgate.core.effects import Reader
-from nbgate.core.headers import MAGICS, NOT_CODE, TESTING, Header, Role
+from nbgate.core.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header, Role
 from nbgate.core.notebook import Notebook
 from nbgate.core.permissions import Permissions
 from nbgate.core.plan import Plan, PlanCell
 from nbgate.core.planning import Finding, build_plan
+from nbgate.core.showing import clip
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
+from nbgate.core.tiers.python_values import Scope, argument
 
 _PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
 _NOT_TESTS = ("print", "display", "pprint")
+_STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subprocess.getstatusoutput")
 
 
 def lint(notebook: Notebook, to_python: code.ToPython, rules: Rules) -> tuple[Plan, list[Finding]]:
     plan, findings = build_plan(notebook)
-    reader = Reader(rules, to_python)
+    reader, scope = Reader(rules, to_python), Scope()
     for cell in plan.cells:
         if cell.role is Role.RUNBOOK:
             findings += [Finding(cell.number, message) for message in _secrets(plan, rules)]
         elif cell.role not in NOT_CODE:
             try:
                 messages = [*_code(cell, to_python), *_effects(plan, cell, reader)]
+                notices = dict.fromkeys(_notices(cell, to_python, scope))
+                findings += [Finding(cell.number, notice, blocking=False) for notice in notices]
             except SyntaxError as error:
                 line = f" in `{error.text.strip()[:80]}`" if error.text else ""
                 messages = [f"This is not valid Python: {error.msg}{line}. Correct it."]
@@ -52,6 +57,24 @@ def _undefined(plan: Plan, to_python: code.ToPython) -> Iterator[Finding]:
             if name not in known:
                 near = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
                 yield Finding(cell.number, f"No cell defines {name}.{near or ' Define it.'}", blocking=False)
+
+
+def _notices(cell: PlanCell, to_python: code.ToPython, scope: Scope) -> Iterator[str]:
+    """Likely mistakes that may be meant. `scope` gathers the imports from cell to cell."""
+    found = code.analyse(code.parse(cell.body, to_python), to_python)
+    for shell in found.shell:
+        for template in [] if shell.script else interpolation.halved_templates(shell.text):
+            doubled = template.replace("{{", "{{{{").replace("}}", "}}}}")
+            yield f"In a ! line {{{{ gives one brace, so the Go template {template} breaks. Write {doubled}."
+    for node in (node for tree in found.trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            scope.notice(node)
+        elif cell.role in CHANGING and isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
+            name, check = scope.origin(call.func), argument(call, None, "check", None)
+            unchecked = name == "subprocess.run" and (check is None or scope.text(check) == "False")
+            if unchecked or name in _STATUS_ONLY:
+                fix = "Add check=True" if unchecked else "Use a ! line or subprocess.run(..., check=True)"
+                yield f"If `{clip(ast.unparse(call), 80)}` fails, this {cell.role} still succeeds. {fix}."
 
 
 def undecided(path: str) -> bool:
@@ -98,6 +121,8 @@ def _cannot_test(node: ast.stmt) -> bool:
             return not isinstance(value, bool)
         case ast.Expr(value=ast.Call(func=ast.Name(id=name), args=arguments)) if name in _NOT_TESTS:
             return not any(isinstance(inner, ast.Call) for argument in arguments for inner in ast.walk(argument))
+        case ast.Expr(value=call) if (shell := code.ipython_call(call)) and shell[0] == "system":
+            return "!raw" not in shell[1][0] and bash.tests_nothing(shell[1][0])
     return isinstance(node, ast.Pass | ast.Import | ast.ImportFrom)
 
 
