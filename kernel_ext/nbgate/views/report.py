@@ -85,7 +85,7 @@ def failure(run: Run) -> list[Block]:
 
 
 def failure_card(run: Run) -> Card:
-    undo = f"%nbgate rollback undoes {', '.join(reversed(list(outcome.progress(run))))}, once you approve it."
+    undo = f"%nbgate rollback undoes step {', '.join(reversed(list(outcome.progress(run))))}, once you approve it."
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
         (
