@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 
 import msgspec
 import nbformat
@@ -9,6 +11,7 @@ from nbgate.audit.verify import verify
 from nbgate.core import seal
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.journal import Chain
+from nbgate.core.limits import LIMITS
 from nbgate.core.notebook import parse_notebook
 from nbgate.runs.home import Home
 
@@ -35,7 +38,7 @@ def swap(items, a, b):
         (lambda cells: cells[8]["outputs"][0]["data"].update({"text/html": "<b>fine</b>"}), 20, "card", 9),
         (lambda cells: cells[7]["outputs"].pop(), 20, "dropped output", 8),
         (lambda cells: cells[10]["outputs"].append(cells[7]["outputs"][0]), 20, "added output", 11),
-        (lambda cells: cells.pop(10), 20, "dropped cell", None),
+        (lambda cells: cells.pop(10), 20, "dropped cell", 11),
         (lambda cells: swap(cells, 5, 6), 20, "order", 6),
         (
             lambda cells: cells.append({"cell_type": "markdown", "source": "Approved by the board"}),
@@ -95,3 +98,84 @@ def test_saving_again_changes_nothing(done, record):
     node = nbformat.reads(json.dumps(record), 4)
     node.cells.append(nbformat.v4.new_code_cell(""))
     assert checked(done, json.loads(nbformat.writes(node).replace("\n", "\r\n"))) == (0, [])
+
+
+def test_a_dropped_cell_and_an_added_one_elsewhere_are_not_taken_for_an_edit(done, record):
+    record["cells"].pop(4)
+    record["cells"].append({"cell_type": "code", "source": "print(1)"})
+    assert checked(done, record) == (20, [("dropped cell", 5), ("unsealed cell", 14)])
+
+
+def test_papermills_notice_is_no_part_of_a_run_that_is_done(done, record, records):
+    record["cells"].insert(0, json.loads(records.paths["papermill"].read_text())["cells"][0])
+    assert checked(done, record) == (21, [("unsealed cell", 1)])
+
+
+def test_a_well_signed_journal_that_makes_no_sense_is_no_fault(done, record):
+    predicate = seal.unseal(evidence(record)["seal"])
+    old, new, lines = Chain(predicate.run), Chain(predicate.run), []
+    for entry in [old.follow(line.encode()) for line in evidence(record)["journal"]]:
+        event = entry.event
+        if type(event).__name__ == "Decided":
+            event = msgspec.structs.replace(event, at=event.at.replace(tzinfo=None))
+        lines.append(new.line_for(event, entry.at))
+        new.follow(lines[-1])
+    forged = seal.sign(msgspec.structs.replace(predicate, head=new.head), done.home.key)
+    evidence(record).update(journal=[line.decode() for line in lines], seal=forged)
+    assert checked(done, record) == (20, [("rule", None)])
+
+
+def test_a_look_around_cell_that_is_moved_or_deleted_gets_a_note(records, tmp_path):
+    record = json.loads(records.paths["browser"].read_text())
+    record["cells"].insert(0, record["cells"].pop(6))
+    record["cells"].pop(7)
+    (tmp_path / "tidied.ipynb").write_text(json.dumps(record))
+    told = records.cli("verify", tmp_path / "tidied.ipynb", records.paths["browser"], "--json")
+    assert told.code == 0
+    assert [[note["cell"] for note in one["notes"]] for one in told.json["results"]] == [[1, None], []]
+    assert "note: cell 1: this look-around cell is not where it ran" in told.err
+    assert "is not in this copy" in told.err
+
+
+def test_one_bad_file_does_not_stop_a_folder(done, record, tmp_path):
+    good = done.folder / "out.ipynb"
+    for name in ("z/deeper/good.ipynb", ".ipynb_checkpoints/old.ipynb"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        shutil.copy(good, tmp_path / name)
+    (tmp_path / "z/loop").symlink_to(tmp_path)
+    (tmp_path / "cut.ipynb").write_bytes(good.read_bytes()[:5000])
+    (tmp_path / "deep.ipynb").write_text("[" * 200_000)
+    with (tmp_path / "huge.ipynb").open("wb") as huge:
+        huge.truncate(LIMITS.notebook_bytes + 1)
+    os.mkfifo(tmp_path / "pipe.ipynb")
+    record["cells"][7]["outputs"][1]["data"]["application/json"] = "HERE"
+    (tmp_path / "nested.ipynb").write_text(json.dumps(record).replace('"HERE"', '{"a":' * 900 + "1" + "}" * 900))
+    told = done.cli("verify", tmp_path, "--json")
+    said = {one["notebook"].rpartition("/")[2]: f"{one['verdict']}: {one['reason']}" for one in told.json["results"]}
+    expected = {
+        "cut.ipynb": "not valid JSON",
+        "deep.ipynb": "nested too deeply",
+        "huge.ipynb": "larger than the limit",
+        "nested.ipynb": "altered: cell 8",
+        "pipe.ipynb": "not a regular file",
+        "good.ipynb": "authentic",
+    }
+    assert (told.code, list(said), len(told.json["results"])) == (20, list(expected), 6)
+    assert all(words in said[name] for name, words in expected.items()), said
+    assert "6 checked: 4 unreadable, 1 altered, 1 authentic." in told.err
+
+
+def test_an_empty_folder_is_no_pass(done, tmp_path):
+    told = done.cli("verify", "out.ipynb", tmp_path)
+    assert told.code == 2
+    assert "holds no notebook" in told.out
+
+
+def test_verifying_runs_nothing_and_loads_nothing_heavy(done, record, tmp_path):
+    record["cells"][4]["source"] = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    (tmp_path / "trap.ipynb").write_text(json.dumps(record))
+    told = done.cli("verify", tmp_path, env=done.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in told.err.splitlines()}
+    assert (told.code, (tmp_path / "ran").exists()) == (20, False)
+    assert "nbgate.audit.verify" in loaded
+    assert not loaded & {"IPython", "jupyter_client", "nbformat", "pandas"}

@@ -11,7 +11,7 @@ from nbgate.audit.trust import Signer
 from nbgate.core import outcome, seal
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
-from nbgate.core.journal import Chain
+from nbgate.core.journal import Chain, Entry
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Notebook
 from nbgate.core.records import Route
@@ -41,23 +41,39 @@ class Verification:
         return Exit.OK if self.verdict is Verdict.AUTHENTIC else Exit.UNTRUSTED
 
 
+@dataclass(frozen=True)
+class Examination:
+    """A verification, with what it was made from."""
+
+    result: Verification
+    notes: list[Difference] = field(default_factory=list)  # What differs from the seal, and may.
+    entries: list[Entry] = field(default_factory=list)  # Only where the result has a run.
+    envelope: str = ""
+
+
 def verify(notebook: Notebook, signers: Sequence[Signer]) -> Verification:
     """Raises BadInput for a format that is newer than this nbgate."""
+    return examine(notebook, signers).result
+
+
+def examine(notebook: Notebook, signers: Sequence[Signer]) -> Examination:
     datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
     found = [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
     if not found:
         text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
-        return Verification(Verdict.NO_EVIDENCE, [Difference("no evidence", None, text)])
+        return Examination(Verification(Verdict.NO_EVIDENCE, [Difference("no evidence", None, text)]))
     try:
         if len(found) > 1:
             raise Altered("It holds the evidence of more than one run.")
         evidence = _evidence(found[0])
         predicate = seal.unseal(evidence.seal)
     except Altered as error:
-        return Verification(Verdict.ALTERED, [Difference("seal", None, str(error))])
-    differences, run = compare(notebook, predicate.cells), None
+        return Examination(Verification(Verdict.ALTERED, [Difference("seal", None, str(error))]))
+    differences, notes = compare(notebook, predicate.cells, failed=predicate.status is not Route.DONE)
+    run, entries = None, []
     try:
-        run = replay(evidence.journal, predicate)
+        entries = _follow(evidence.journal, predicate)
+        run = _obey(entries, predicate)
     except Altered as error:
         differences.append(Difference("event", None, str(error)))
     except RuleBroken as error:
@@ -68,9 +84,9 @@ def verify(notebook: Notebook, signers: Sequence[Signer]) -> Verification:
         differences.append(Difference("signer", None, text))
     kinds = {difference.kind for difference in differences}
     verdict = Verdict.UNTRUSTED if not signer else Verdict.UNSEALED if kinds else Verdict.AUTHENTIC
-    return Verification(
-        Verdict.ALTERED if kinds - {UNSEALED, "signer"} else verdict, differences, run, predicate, signer
-    )
+    verdict = Verdict.ALTERED if kinds - {UNSEALED, "signer"} else verdict
+    result = Verification(verdict, differences, run, predicate, signer)
+    return Examination(result, notes, entries if run else [], evidence.seal)
 
 
 def _evidence(value: object) -> seal.Evidence:
@@ -88,22 +104,33 @@ def _evidence(value: object) -> seal.Evidence:
 
 def replay(lines: Sequence[str], predicate: seal.Predicate) -> Run:
     """Follow the chain to the sealed head, then put every event through the rules."""
+    return _obey(_follow(lines, predicate), predicate)
+
+
+def _follow(lines: Sequence[str], predicate: seal.Predicate) -> list[Entry]:
     chain = Chain(predicate.run)
     try:
-        entries = [chain.follow(line.encode("utf-8", "backslashreplace")) for line in lines]
+        entries = [chain.follow(line.encode("utf-8", "surrogatepass")) for line in lines]
     except BadInput:
-        raise Altered("An event's format was changed.") from None
+        raise Altered(f"The format of event {chain.length} was changed.") from None
     if chain.length != predicate.events or not entries:
         raise Altered(f"The journal has {chain.length} events, and {predicate.events} were sealed.")
     if chain.head != predicate.head:
         raise Altered(f"Event {chain.length - 1}, the last one, was changed.")
-    run = Run(entries[0])
-    for entry in entries[1:]:
-        try:
+    return entries
+
+
+def _obey(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
+    run, entry = Run(entries[0]), entries[0]
+    try:
+        for entry in entries[1:]:
             run.apply(entry)
-        except RuleBroken as error:
-            raise RuleBroken(f"Event {entry.seq} breaks a rule: {error.reason}") from None
-    told = (predicate.status, predicate.disposition, predicate.ledger)
-    if run.stop is None or told != (run.route, outcome.disposition(run), run.opened.ledger):
+        derived = (run.route, outcome.disposition(run), run.opened.ledger)
+    except RuleBroken as error:
+        raise RuleBroken(f"Event {entry.seq} breaks a rule: {error.reason}") from None
+    except (LookupError, TypeError, OverflowError):
+        # Anyone can sign a journal, so it may name steps that never were, or times that cannot be compared.
+        raise RuleBroken(f"The events up to {entry.seq} do not fit together.") from None
+    if run.stop is None or derived != (predicate.status, predicate.disposition, predicate.ledger):
         raise RuleBroken("The seal's status is not the one that the events add up to.")
     return run

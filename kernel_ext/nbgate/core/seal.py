@@ -79,12 +79,15 @@ def _signed_bytes(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
-def sign(predicate: Predicate, key: Ed25519PrivateKey) -> str:
-    subjects = (
+def _subjects(predicate: Predicate) -> tuple[_Subject, ...]:
+    return (
         _Subject("journal", {"sha256": predicate.head}),
         _Subject("notebook", {"sha256": digest(canonical(predicate.cells))}),
     )
-    payload = canonical(_Statement(STATEMENT_TYPE, subjects, PREDICATE_TYPE, predicate))
+
+
+def sign(predicate: Predicate, key: Ed25519PrivateKey) -> str:
+    payload = canonical(_Statement(STATEMENT_TYPE, _subjects(predicate), PREDICATE_TYPE, predicate))
     signature = _Signature(key_id(predicate.signer), key.sign(_signed_bytes(payload)))
     return canonical(_Envelope(PAYLOAD_TYPE, payload, (signature,))).decode()
 
@@ -100,6 +103,13 @@ def unseal(seal: str) -> Predicate:
         claimed = (envelope.payload_type, statement.type, statement.predicate_type, signature.keyid)
         if claimed != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE, key_id(signer)):
             raise Altered("The seal's type or key id was changed.")
+        # One spelling only: with a repeated key, another verifier might read another payload.
+        if canonical(envelope).decode() != seal:
+            raise Altered("The seal's envelope was rewritten.")
+        if statement.subject != _subjects(statement.predicate):
+            raise Altered("The seal's subjects are not its journal and its notebook.")
+        if statement.predicate.sealed.tzinfo is None:
+            raise Altered("The seal has a time with no zone.")
     except InvalidSignature:
         raise Altered("The seal's signature does not match its content.") from None
     except (ValueError, IndexError, RecursionError, msgspec.DecodeError) as error:
