@@ -1,0 +1,198 @@
+"""What an auditor's report says, as a card. All of it comes from the signed journal, none from the cells."""
+
+from collections.abc import Iterator, Sequence
+
+from nbgate.audit.comparison import listed
+from nbgate.audit.timeline import ROUTE_TONES, Moment
+from nbgate.audit.verify import Examination, Verdict
+from nbgate.core import events as ev
+from nbgate.core import outcome, seal
+from nbgate.core.machine import Run, StepState
+from nbgate.core.records import Proposal, Result
+from nbgate.core.times import show_duration, show_moment
+from nbgate.views import closeout, parts
+from nbgate.views import report as closing
+from nbgate.views.cells import deviation_card
+from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
+
+TIMELINE = "Timeline"
+_VERDICTS = {
+    Verdict.AUTHENTIC: (Tone.GOOD, "The notebook is as it was sealed, a trusted key signed it, and the rules held."),
+    Verdict.ALTERED: (Tone.BAD, "This record was altered. Do not rely on the notebook."),
+    Verdict.NO_EVIDENCE: (Tone.BAD, "This notebook holds no evidence, so it proves nothing."),
+    Verdict.UNSEALED: (Tone.WARN, "Cells were added after the seal. The rest is as it was sealed."),
+    Verdict.UNTRUSTED: (Tone.WARN, "The signer is not trusted, so anyone could have written all that follows."),
+}
+_LIMITS = (
+    "This report is not signed: to rely on it, run nbgate verify on the notebook. A record does not prove that "
+    "nothing changed outside its snapshots, that its verifications were good ones, or that it is the run's last seal."
+)
+
+
+def report(examined: Examination, timeline: Sequence[Moment], name: str) -> Card:
+    result = examined.result
+    run = result.run
+    body = _story(run, examined, timeline) if run else []
+    blocks = (_verdict(examined), *body, Section("Evidence", (_evidence(examined, name), Text(_LIMITS))))
+    return Card(result.verdict.upper(), closing.headline(run) if run else name, _VERDICTS[result.verdict][0], blocks)
+
+
+def _verdict(examined: Examination) -> Section:
+    result = examined.result
+    run, (tone, meaning) = result.run, _VERDICTS[result.verdict]
+    blocks: list[Block] = [Text(meaning)]
+    if run and result.verdict is Verdict.ALTERED:
+        whose = "is signed by a trusted key" if result.signer else "is signed by a key that is not trusted"
+        blocks.append(Text(f"What follows comes from its journal, which is whole and {whose}."))
+    findings: list[Block] = [Text(line) for line in listed(result.differences)]
+    notes: list[Block] = [Text(line) for line in listed(examined.notes)]
+    rows = facts(
+        ("Findings", findings),
+        ("Status", Text(run.route, ROUTE_TONES.get(run.route, Tone.WARN)) if run else None),
+        ("Disposition", outcome.disposition(run) if run else None),
+        ("Why", outcome.reason(run) if run else None),
+        ("Notes", notes),
+    )
+    return Section("Verdict", (*blocks, rows), tone)
+
+
+def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
+    shared = {block.title: block.blocks for block in closing.closing_card(run).blocks if isinstance(block, Section)}
+    commands = [entry.event for entry in examined.entries if isinstance(entry.event, ev.ShellRan)]
+    rows = tuple((Text(show_moment(one.start)), Text(one.what), Text(one.detail), Text(one.took)) for one in timeline)
+    return [
+        Section("The change", (_change(run),)),
+        Section(TIMELINE, (Table(("When", "What", "Detail", "Took"), rows),)),
+        _section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands) for step in run.started)),
+        *closing.failure(run),
+        _section("Deviations", *_deviations(run)),
+        _section("Linked rollbacks and resumes", *_links(run)),
+        Section(
+            "Closeout",
+            (*closeout.health_table(run), *closeout.recoveries(run), *shared["Changes"], closeout.final_gate(run)),
+        ),
+        _section("Open items", *_open_items(run)),
+    ]
+
+
+def _section(title: str, *blocks: Block) -> Section:
+    return Section(title, blocks or (Text("None."),))
+
+
+def _change(run: Run) -> Block:
+    brief, opened, grants = run.brief, run.opened, run.grants.values()
+    asked = dict.fromkeys(f"{one.request.requester} at {show_moment(one.request.filed)}" for one in grants)
+    approved = dict.fromkeys(parts.approver(one) for one in grants if one.approval)
+    targets = dict.fromkeys(one for grant in grants for one in grant.request.snapshots if one.target)
+    contract = dict(parts.contract_rows(brief))
+    rows: dict[str, str | Block | list[Block] | None] = {
+        "Ticket": brief.ticket or "none given",
+        "Emergency": Text(brief.emergency, Tone.WARN) if brief.emergency else None,
+        "Asked by": [Text(line) for line in asked],
+        "On behalf of": brief.on_behalf_of,
+        "Approved by": [Text(line) for line in approved or ["nobody"]],
+        "Denied": [Text(one.explain(run.last_at), Tone.BAD) for one in grants if one.denial],
+        "Run by": f"{opened.operator} on {opened.host}, in {opened.folder}",
+        "When": f"{show_moment(run.opened_at)} to {show_moment(run.stopped_at or run.last_at)}",
+        "Parameters": contract["Parameters"] or "none",
+        "Target": parts.readings(targets) or "none declared",
+    }
+    rest = [(label, value) for label, value in contract.items() if label not in rows]
+    return facts(*rows.items(), *rest, ("Runbook", f"{brief.runbook}, from {opened.path}"))
+
+
+def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
+    grant, measured, status = run.grants[step.request], step.measured, closing.step_status(run, step)
+    proposal = next(one for one in grant.request.steps if one.id == step.id)
+    shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands if one.cell == step.outline.cell)
+    changed: Block = Text("Not measured: the state after this step is unknown.", Tone.WARN)
+    if measured:
+        changed = Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
+    took = f", for {show_duration(step.ms / 1000)}" if step.ms else ""
+    rows = facts(
+        ("Status", Text(status + ", already in effect" * step.adopted, parts.STEP_TONES.get(status, Tone.PLAIN))),
+        ("Approved by", parts.approver(grant)),
+        ("Request", grant.id),
+        ("Started", show_moment(step.started) + took if step.started else None),
+        ("Why", proposal.reason),
+        ("Expected", step.outline.expect),
+        ("Checks", [_result(f"Check {one.name}", one) for one in _checks(step)]),
+        ("Ran before" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
+        ("Shell lines", Code(shell) if shell else None),
+        ("Before", parts.readings(step.baseline)),
+        ("After", parts.readings(measured.snapshots) if measured else None),
+        ("Changed", changed),
+        ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
+        ("Violations", Diff(measured.violations) if measured and measured.violations else None),
+        ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
+        ("Verification", list(_verification(run, step, proposal))),
+        ("Way back", _way_back(proposal)),
+    )
+    verb = "Undo step" if run.undoes else "Step"
+    return Section(f"{verb} {proposal.number} of {grant.request.total_steps}: {step.id}", (rows,))
+
+
+def _checks(step: StepState) -> list[Result]:
+    return [result for cell, result in step.before.items() if cell not in step.outline.verifies]
+
+
+def _result(what: str, result: Result) -> Block:
+    return Text(f"{what} passed", Tone.GOOD) if result.passed else Text(f"{what} failed: {result.detail}", Tone.BAD)
+
+
+def _verification(run: Run, step: StepState, proposal: Proposal) -> Iterator[Block]:
+    if run.undoes:
+        yield Text("The footprint must equal its baseline, and nothing else may move.")
+    yield from (Code(one.source.rstrip()) for one in proposal.verifies)
+    yield from (Text(line) for line in closing.proofs(step).splitlines())
+    yield from (_result(f"Cell {one.cell}", one) for one in step.verified.values() if not one.passed)
+
+
+def _way_back(proposal: Proposal) -> Block | None:
+    if proposal.irreversible:
+        return Text(f"None. Irreversible: {proposal.irreversible}", Tone.BAD)
+    return Code(proposal.rollback.source.rstrip()) if proposal.rollback else None
+
+
+def _deviations(run: Run) -> Iterator[Block]:
+    for card in map(deviation_card, run.deviations.values()):
+        yield Section(card.title, card.blocks, card.tone)
+    for drift in run.drifts:
+        yield Section(f"Drift voided request {drift.request}", (Diff(drift.diff),), Tone.WARN)
+    if run.opened.amendment:
+        yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
+    if outside := [Code(one.source.rstrip()) for one in run.shown.values() if one.key]:
+        yield Section("Cells entered outside the plan", tuple(outside))
+
+
+def _links(run: Run) -> Iterator[Block]:
+    if run.brief.parent:
+        yield Text(f"This run {'undoes' if run.undoes else 'carries on'} run {run.brief.parent}.")
+    if run.links:
+        rows = tuple(tuple(map(Text, (one.kind, one.run, one.status, one.disposition))) for one in run.links)
+        yield Table(("Later", "Run", "Status", "Disposition"), rows)
+    if run.abandoned:
+        yield Text(f"Closed as it stood by {run.abandoned.by}: {run.abandoned.reason}", Tone.WARN)
+
+
+def _open_items(run: Run) -> Iterator[Block]:
+    unresolved = run.links[-1].unresolved and not run.abandoned if run.links else outcome.unresolved(run)
+    if unresolved:
+        yield Text("The change is unresolved: as of this seal, nobody had finished, undone or closed it.", Tone.WARN)
+    yield from closeout.open_items(run)
+
+
+def _evidence(examined: Examination, name: str) -> Block:
+    result = examined.result
+    predicate = result.predicate
+    if predicate is None:
+        return facts(("Notebook", name))
+    return facts(
+        ("Notebook", name),
+        ("Run", predicate.run),
+        ("Fingerprint", result.run.brief.fingerprint if result.run else None),
+        ("Seal", f"number {predicate.number} of ledger {predicate.ledger}"),
+        ("Sealed", show_moment(predicate.sealed) if result.run else None),
+        ("Signer", f"{result.signer or 'not trusted'}, {seal.key_id(predicate.signer)}"),
+        ("Journal", f"{predicate.events} events, head {predicate.head}"),
+    )

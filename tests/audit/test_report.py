@@ -1,0 +1,131 @@
+import json
+import re
+import shutil
+from datetime import UTC, datetime, timedelta
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+from nbgate.audit.report_picture import picture
+from nbgate.audit.timeline import Moment
+from nbgate.core.content import EVIDENCE_MIME
+from support import books
+
+HOSTILE = "<script>alert(1)</script><img src=x> [a](http://example.invalid) \u202e"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.headings, self.text, self._open = set(), set(), [], "", ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes |= {name for name, _ in attrs}
+        self._open = tag
+
+    def handle_endtag(self, tag):
+        self._open = ""
+
+    def handle_data(self, data):
+        self.headings += [data] * (self._open == "h2")
+        self.text += f"{data} " * (self._open not in ("style", "title") and bool(data.strip()))
+
+
+@pytest.fixture
+def reported(records, tmp_path):
+    def report(notebook, name="report.html"):
+        told = records.cli("report", notebook, "-o", tmp_path / name, "--trust", records.signers, "--json")
+        assert told.json["report"] == str(tmp_path / name)
+        text = (tmp_path / name).read_text()
+        return told.code, Page(MarkdownIt().enable("table").render(text) if name.endswith(".md") else text)
+
+    return report
+
+
+@pytest.mark.parametrize("name", ["report.html", "report.md"])
+def test_a_report_tells_the_change_in_order(records, reported, name):
+    code, page = reported(records.paths["done"], name)
+    assert code == 0
+    assert page.headings == [
+        *("Verdict", "The change", "Timeline", "Steps", "Deviations"),
+        *("Linked rollbacks and resumes", "Closeout", "Open items", "Evidence"),
+    ]
+    assert re.search("AUTHENTIC:? +Tune the app: applied", page.text[:80])
+    for words in ("workers = 3", "self-approved", "Step 2 of 2: second", "before: failed; after: passed", "%%rollback"):
+        assert words in page.text
+    assert ("svg" in page.tags) == name.endswith(".html")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("blocked", ["BLOCKED", "partly applied", "Verification failed", "The change is unresolved"]),
+        ("undone", ["Tune the app: rolled back", "Rollback stopped", "Open items None."]),
+        ("rollback", ["This run undoes run", "Undo step 1 of 2: first"]),
+        ("browser", ["Cells entered outside the plan", "sorted(read())"]),
+        ("papermill", ["disk full", "papermill's notice"]),
+    ],
+)
+def test_a_report_tells_what_else_happened(records, reported, name, words):
+    code, page = reported(records.paths[name])
+    assert (code, [one for one in words if one not in page.text]) == (0, [])
+
+
+def test_an_altered_record_says_so_at_the_top(record, reported, tmp_path):
+    path = tmp_path / "altered.ipynb"
+    record["cells"][8]["source"] = "%%step first\nforged()"
+    path.write_text(json.dumps(record))
+    code, page = reported(path)
+    assert (code, "forged()" in page.text) == (20, False)
+    assert re.search("ALTERED.*was altered.*cell 9: its source was changed", page.text[:400])
+
+    del record["cells"][-2]["outputs"][-1]["data"][EVIDENCE_MIME]["journal"][3]
+    path.write_text(json.dumps(record))
+    code, page = reported(path, "report.md")
+    assert (code, page.headings, page.text[:7]) == (20, ["Verdict", "Evidence"], "ALTERED")
+
+
+def test_markup_stays_text_and_the_close_is_reported(world):
+    contract = f"independent_verifier: true\nconstraints: [{json.dumps(HOSTILE)}]"
+    health, manual = "%%health up\nassert read()", "%%manual vendor --external\nThe vendor confirms."
+    world.save([*books.head(contract), health, manual, *books.SECOND])
+    run = world.apply("-p", "label", HOSTILE, "--ticket", "<img src=x>").json["run"]
+    world.cli("attest", run, "vendor", "--reason", HOSTILE)
+    notebook = shutil.copy(world.record(run), world.folder / "<img src=x>.ipynb")
+    for name in ("report.html", "report.md"):
+        assert world.cli("report", notebook, "-o", name).code == 0
+        text = (world.folder / name).read_text()
+        page = Page(MarkdownIt().enable("table").render(text) if name.endswith(".md") else text)
+        assert not page.tags & {"script", "img", "a", "link", "iframe"}
+        assert not page.attributes & {"src", "href"}
+        assert not re.search(r"\u202e|url\(|@import", text)
+        assert HOSTILE.replace("\u202e", "<U+202E>") in page.text
+        for words in ("Ticket:? <img src=x>", "attested to vendor", "up passed passed", "Sign-off by another person"):
+            assert re.search(words, page.text)
+
+
+@pytest.mark.parametrize("command", ["report", "export"])
+def test_nothing_that_matters_is_overwritten(done, tmp_path, command):
+    notebook = tmp_path / "record.json"
+    shutil.copy(done.folder / "out.ipynb", notebook)
+    (tmp_path / "link.html").symlink_to(notebook)
+    (tmp_path / "other.ipynb").write_text("{}")
+    (tmp_path / "runbook.md").write_text(f"```python\n{books.CONTRACT}```\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for output in (*before, tmp_path, notebook / "below.html"):
+        assert done.cli(command, notebook, "-o", output).code == 2
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_long_wait_does_not_squeeze_the_steps_out_of_the_picture():
+    asked = datetime(2025, 1, 1, tzinfo=UTC)
+    began = asked + timedelta(hours=9)
+    step = Moment(began, "Step <b>", end=began + timedelta(minutes=1), work=True)
+    drawn = picture([Moment(asked, "Approval asked", end=began), step])
+    wait, work = map(float, re.findall(r'width="([\d.]+)" height="11"', drawn))
+    assert work > wait
+    assert "drawn shorter" in drawn
+    assert "b" not in Page(drawn).tags
