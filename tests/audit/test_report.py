@@ -50,7 +50,7 @@ def test_a_report_tells_the_change_in_order(records, reported, name):
     code, page = reported(records.paths["done"], name)
     assert code == 0
     assert page.headings == [
-        *("Verdict", "The change", "Timeline", "Steps", "Deviations"),
+        *("Verdict", "Result", "The change", "Timeline", "Steps", "Deviations"),
         *("Linked rollbacks and resumes", "Closeout", "Open items", "Evidence"),
     ]
     assert re.search("AUTHENTIC:? +Tune the app: applied", page.text[:80])

@@ -34,7 +34,8 @@ def report(examined: Examination, timeline: Sequence[Moment], name: str) -> Card
     run = result.run
     body = _story(run, examined, timeline) if run else []
     blocks = (_verdict(examined), *body, Section("Evidence", (_evidence(examined, name), Text(_LIMITS))))
-    return Card(result.verdict.upper(), closing.headline(run) if run else name, _VERDICTS[result.verdict][0], blocks)
+    title = f"{closing.headline(run)} ({run.route})" if run else name
+    return Card(result.verdict.upper(), title, _VERDICTS[result.verdict][0], blocks)
 
 
 def _verdict(examined: Examination) -> Section:
@@ -46,14 +47,16 @@ def _verdict(examined: Examination) -> Section:
         blocks.append(Text(f"What follows comes from its journal, which is whole and {whose}."))
     findings: list[Block] = [Text(line) for line in listed(result.differences)]
     notes: list[Block] = [Text(line) for line in listed(examined.notes)]
+    return Section("Verdict", (*blocks, facts(("Findings", findings), ("Notes", notes))), tone)
+
+
+def _standing(run: Run) -> Section:
+    """Apart from the verdict, since an authentic record may be that of a failure."""
+    tone = ROUTE_TONES.get(run.route, Tone.WARN)
     rows = facts(
-        ("Findings", findings),
-        ("Status", Text(run.route, ROUTE_TONES.get(run.route, Tone.WARN)) if run else None),
-        ("Disposition", outcome.disposition(run) if run else None),
-        ("Why", outcome.reason(run) if run else None),
-        ("Notes", notes),
+        ("Status", Text(run.route, tone)), ("Disposition", outcome.disposition(run)), ("Why", outcome.reason(run))
     )
-    return Section("Verdict", (*blocks, rows), tone)
+    return Section("Result", (rows,), tone)
 
 
 def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
@@ -61,6 +64,7 @@ def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[
     commands = [entry.event for entry in examined.entries if isinstance(entry.event, ev.ShellRan)]
     rows = tuple((Text(show_moment(one.start)), Text(one.what), Text(one.detail), Text(one.took)) for one in timeline)
     return [
+        _standing(run),
         Section("The change", (_change(run),)),
         Section(TIMELINE, (Table(("When", "What", "Detail", "Took"), rows),)),
         _section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands) for step in run.started)),

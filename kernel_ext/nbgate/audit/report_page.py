@@ -87,7 +87,7 @@ def _block(block: Block, level: int) -> Markup:
         case Facts():
             row = Markup('<tr><th scope="row">{}</th><td>{}</td></tr>')
             rows = Markup().join(row.format(visible(label), _blocks(said, level)) for label, said in block.rows)
-            return Markup('<table class="facts"><tbody>{}</tbody></table>').format(rows)
+            return Markup('<table class="facts"><tbody>{}</tbody></table>').format(rows) if rows else Markup()
         case Table():
             return _table(block, level)
         case Section():

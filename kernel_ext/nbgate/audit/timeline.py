@@ -25,9 +25,12 @@ class Moment:
     tone: Tone = Tone.PLAIN
     end: datetime | None = None
     work: bool = False  # Something ran for all of this time, as against waiting.
+    ms: int = 0  # A step's own time, without the gate's work around it.
 
     @property
     def took(self) -> str:
+        if self.ms:
+            return show_duration(self.ms / 1000)
         return show_duration(max((self.end - self.start).total_seconds(), 0)) if self.end else ""
 
 
@@ -58,7 +61,8 @@ def _work(run: Run, entries: Sequence[Entry]) -> Iterator[Moment]:
         ran = status is StepStatus.RAN
         detail = "already in effect" if step.adopted else "ran" if ran else status
         what = f"{'Undo' if run.undoes else 'Step'} {step.id}"
-        yield Moment(step.started or run.opened_at, what, detail, Tone.GOOD if ran else Tone.BAD, end, work=True)
+        tone = Tone.GOOD if ran else Tone.BAD
+        yield Moment(step.started or run.opened_at, what, detail, tone, end, work=True, ms=step.ms)
         if ran and end:
             tone = parts.STEP_TONES.get(step.status, Tone.PLAIN)
             yield Moment(end, f"Verify {step.id}", step.status, tone, measured.get(step.id), work=True)

@@ -15,6 +15,7 @@ from nbgate.core.journal import Chain, Entry
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Notebook
 from nbgate.core.records import Route
+from nbgate.core.times import show_moment
 
 
 class Verdict(StrEnum):
@@ -125,6 +126,7 @@ def _obey(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
     try:
         for entry in entries[1:]:
             run.apply(entry)
+        _require_showable(run)
         derived = (run.route, outcome.disposition(run), run.opened.ledger)
     except RuleBroken as error:
         raise RuleBroken(f"Event {entry.seq} breaks a rule: {error.reason}") from None
@@ -134,3 +136,12 @@ def _obey(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
     if run.stop is None or derived != (predicate.status, predicate.disposition, predicate.ledger):
         raise RuleBroken("The seal's status is not the one that the events add up to.")
     return run
+
+
+def _require_showable(run: Run) -> None:
+    """Raises TypeError for a time with no zone, and OverflowError for one at the edge of the calendar."""
+    times = [run.opened_at, run.last_at, *(one.at for one in run.closeout.attested.values())]
+    for grant in run.grants.values():
+        times += [grant.request.filed, grant.request.expires, *(one.at for one in grant.decisions)]
+    for time in (min(times), max(times)):
+        show_moment(time)
