@@ -18,7 +18,7 @@ _GROUPS = {
     "Run": {"plan": "running", "run": "running", "rollback": "running", "resume": "running"},
     "Steer": dict.fromkeys(("status", "pause", "close", "attest", "signoff"), "steering"),
     "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),
-    "Audit": {"verify": "auditing", "check": "checking", "key": "auditing"},
+    "Audit": {"verify": "auditing", "check": "checking", "register": "registering", "key": "auditing"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 

@@ -209,3 +209,22 @@ class Ledger(ABC):
     def seal_of(self, run: str, events: int) -> str:
         """The seal over the run's first `events` events, or ""."""
         return str(self._one("SELECT seal FROM seals WHERE run = ? AND events = ?", run, events) or "")
+
+    def _paged(self, table: str, key: str, column: str) -> Iterator[tuple[int, str]]:
+        query = f"SELECT {key}, {column} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT 200"
+        last = 0
+        while rows := self._sql(query, last):
+            yield from rows
+            last = rows[-1][0]
+
+    def all_runs(self) -> Iterator[str]:
+        """Oldest first."""
+        return (run for _, run in self._paged("runs", "n", "id"))
+
+    def all_seals(self) -> Iterator[tuple[int, str]]:
+        """Each seal after its number, in order."""
+        return self._paged("seals", "number", "seal")
+
+    def last_seal_of(self, run: str) -> str:
+        """The seal that covers most of the run, or ""."""
+        return str(self._one("SELECT seal FROM seals WHERE run = ? ORDER BY events DESC LIMIT 1", run) or "")

@@ -1,0 +1,97 @@
+"""Records against a chain head: is each of its runs there, once, as it was last sealed, and nothing else?"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from nbgate.audit.head import Head
+from nbgate.audit.selection import Selection
+from nbgate.audit.sources import Found, has_head
+from nbgate.audit.verify import Verdict
+from nbgate.core.machine import Run
+from nbgate.core.showing import count
+from nbgate.core.times import show_moment
+
+
+class GapKind(StrEnum):
+    MISSING = "missing"
+    REPEATED = "repeated"
+    STALE = "stale"
+    FOREIGN = "foreign"
+
+
+@dataclass(frozen=True)
+class Gap:
+    kind: GapKind
+    run: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Completeness:
+    ledger: str
+    seals: int
+    summary: str
+    gaps: list[Gap]
+    notes: list[str]  # What the head cannot speak for.
+
+
+class Tally:
+    """Meets records one at a time, and keeps only their names."""
+
+    def __init__(self, head: Head, selection: Selection) -> None:
+        self.head, self.scope = head, replace(selection, people=(), statuses=())
+        self._listed = {one.run: one for one in head.runs}
+        self._places: dict[str, list[str]] = defaultdict(list)
+        self._gaps: list[Gap] = []
+        self._later: set[str] = set()
+
+    def meet(self, found: Found) -> None:
+        """A record that cannot be believed stands for no run, so that run stays missing."""
+        run, place = found.run, found.file or "the ledger"
+        if run is None:
+            return
+        if why := self._foreign(found, run):
+            self._gaps.append(Gap(GapKind.FOREIGN, run.id, f"{place}: {why}."))
+        elif self.scope.in_scope(run.opened_at, run.brief.runbook):
+            self._places[run.id].append(place)
+            seals = self._listed[run.id].seals if run.id in self._listed else ()
+            if not seals:
+                self._later.add(run.id)
+            elif len(found.lines) < seals[-1].events:
+                text = f"{place} has seal {found.seal}, and the run went on to seal {seals[-1].number}."
+                self._gaps.append(Gap(GapKind.STALE, run.id, text))
+
+    def _foreign(self, found: Found, run: Run) -> str:
+        if run.opened.ledger != self.head.ledger:
+            return f"it belongs to another ledger, {run.opened.ledger}"
+        if found.evidence == Verdict.UNTRUSTED:
+            return "its signer is not trusted"
+        seals = self._listed[run.id].seals if run.id in self._listed else ()
+        if 0 < found.seal <= self.head.seals and found.seal not in [one.number for one in seals]:
+            return f"the head gives its seal's number, {found.seal}, to another run"
+        if not all(has_head(found.lines, one.events, one.head) for one in seals if one.events <= len(found.lines)):
+            return "its journal is not the one that the head lists"
+        if run.id not in self._listed and run.opened_at < self.head.signed and found.seal > self.head.seals:
+            return "it opened before the head was signed, and the head does not list it"
+        return ""
+
+    def result(self) -> Completeness:
+        head, gaps, notes = self.head, list(self._gaps), []
+        due = [one for one in head.runs if self.scope.in_scope(one.opened, one.runbook)]
+        for one in (one for one in due if one.run not in self._places):
+            if one.seals:
+                text = f"{one.runbook}, opened {show_moment(one.opened)}, seal {one.seals[-1].number}."
+                gaps.append(Gap(GapKind.MISSING, one.run, text))
+            else:
+                notes.append(f"Run {one.run} was still open when the head was signed, and has no record here.")
+        gaps += [Gap(GapKind.REPEATED, run, ", ".join(places)) for run, places in self._places.items() if places[1:]]
+        if self._later:
+            notes.append(f"The head cannot vouch for {count(len(self._later), 'run')} sealed after it was signed.")
+        if self.scope.until and self.scope.until > head.signed:
+            notes.append("The period ends after the head was signed. A run that opened since could be missing.")
+        sealed = count(sum(bool(one.seals) for one in due), "run")
+        verdict = f"{count(len(gaps), 'gap')} against" if gaps else "Complete against"
+        summary = f"{verdict} the head signed at {show_moment(head.signed)}, which lists {sealed} ({self.scope})."
+        gaps.sort(key=lambda gap: list(GapKind).index(gap.kind))
+        return Completeness(head.ledger, head.seals, summary, gaps, notes)

@@ -1,0 +1,136 @@
+"""The chain head: a signed list of every run that a ledger held at one moment."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+
+from nbgate.audit.sources import has_head
+from nbgate.audit.trust import Signer
+from nbgate.core import seal
+from nbgate.core.canonical import canonical, digest
+from nbgate.core.errors import Altered, BadInput, Exit, NbgateError
+from nbgate.core.journal import Chain
+from nbgate.core.machine import Run
+from nbgate.files import read_bytes
+from nbgate.ledger.base import Ledger
+from nbgate.runs.home import Home
+
+VERSION = 1
+PAYLOAD_TYPE = "application/vnd.nbgate.head+json"
+_Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class Untrusted(NbgateError):
+    exit = Exit.UNTRUSTED
+
+
+class Sealing(msgspec.Struct, frozen=True):
+    number: int
+    events: int
+    head: str
+
+
+class Listed(msgspec.Struct, frozen=True):
+    run: str
+    runbook: str
+    opened: _Moment
+    seals: tuple[Sealing, ...]  # Oldest first. Empty for a run that was still open.
+
+
+class Head(msgspec.Struct, frozen=True):
+    version: int
+    ledger: str
+    signed: _Moment
+    seals: int  # The number of the last one.
+    digest: str  # Of the last one, which names the one before it.
+    runs: tuple[Listed, ...]
+    signer: str
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Signature(msgspec.Struct):
+    keyid: str
+    sig: bytes
+
+
+class _Envelope(msgspec.Struct, rename="camel"):
+    payload_type: str
+    payload: bytes
+    signatures: tuple[_Signature]
+
+
+def build(home: Home) -> Head:
+    """Raises Altered unless the ledger's seals form one chain, and each matches its journal."""
+    ledger, now = home.ledger, home.ledger.now()
+    sealings: dict[str, list[Sealing]] = defaultdict(list)
+    last, previous = 0, ""
+    for number, envelope in ledger.all_seals():
+        sealed = seal.unseal(envelope)
+        if (number, sealed.number, sealed.previous, sealed.ledger) != (last + 1, last + 1, previous, ledger.id):
+            raise Altered(f"The ledger's chain of seals breaks at number {last + 1}, so no head was signed.")
+        sealings[sealed.run].append(Sealing(number, sealed.events, sealed.head))
+        last, previous = number, digest(envelope)
+    runs = [_listed(ledger, run, sealings.pop(run, [])) for run in ledger.all_runs()]
+    for run in sealings:
+        raise Altered(f"The ledger has a seal of {run} and has lost the run, so no head was signed.")
+    return Head(VERSION, ledger.id, now, last, previous, tuple(runs), seal.public_key(home.key))
+
+
+def _listed(ledger: Ledger, run: str, seals: list[Sealing]) -> Listed:
+    lines = ledger.lines(run)
+    if not (lines and all(has_head(lines, one.events, one.head) for one in seals)):
+        raise Altered(f"The journal of {run} is not the one that was sealed, so no head was signed.")
+    first, *_ = map(Chain(run).follow, lines)
+    return Listed(run, Run(first).brief.runbook, first.at, tuple(seals))
+
+
+def _signed_bytes(payload: bytes) -> bytes:
+    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+
+
+def sign(head: Head, home: Home) -> bytes:
+    payload = canonical(head)
+    signature = _Signature(seal.key_id(head.signer), home.key.sign(_signed_bytes(payload)))
+    return canonical(_Envelope(PAYLOAD_TYPE, payload, (signature,))) + b"\n"
+
+
+def read_envelope(path: Path) -> _Envelope:
+    """Raises BadInput if the file is no chain head at all."""
+    try:
+        envelope = msgspec.json.decode(read_bytes(path), type=_Envelope)
+        if envelope.payload_type == PAYLOAD_TYPE:
+            return envelope
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        pass
+    raise BadInput(f"{path} is not a chain head, or is cut short.", "nbgate register --head-out FILE")
+
+
+def read(path: Path, signers: Sequence[Signer]) -> Head:
+    """Raises BadInput, Altered or Untrusted."""
+    envelope = read_envelope(path)
+    try:
+        if (version := msgspec.json.decode(envelope.payload, type=_Versioned).version) > VERSION:
+            raise BadInput(f"{path} has format {version}, which needs a newer nbgate. Upgrade it.")
+        head = msgspec.json.decode(envelope.payload, type=Head)
+        key, key_id = load_ssh_public_key(head.signer.encode()), seal.key_id(head.signer)
+        if not isinstance(key, Ed25519PublicKey):
+            raise InvalidSignature
+        key.verify(envelope.signatures[0].sig, _signed_bytes(envelope.payload))
+    except (InvalidSignature, UnsupportedAlgorithm, ValueError, RecursionError, msgspec.DecodeError):
+        raise Altered(f"The chain head {path} was changed: its signature does not match its content.") from None
+    if not any(one.vouches(head.signer, head.signed) for one in signers):
+        raise Untrusted(
+            f"The chain head {path} is signed by {key_id}, which is not trusted.",
+            "add --trust FILE, where FILE holds the line that `nbgate key` prints on the runner",
+        )
+    return head

@@ -1,0 +1,148 @@
+"""One line of the register for each run, with the exceptions that an auditor should look at."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from nbgate.audit.sources import BELIEVED, Found
+from nbgate.core import outcome
+from nbgate.core.events import Cause, Verdict
+from nbgate.core.grants import Grant, RequestStatus
+from nbgate.core.machine import Run
+
+OPEN = "open"
+PENDING = "pending"
+DRIFT_NOTICE = "Drift: this changed after the approval, so that grant is void"
+
+
+class Flag(StrEnum):
+    SELF_APPROVED = "self-approved"
+    ACCEPTED_DRIFT = "accepted drift"
+    DEVIATION = "deviation"
+    EMERGENCY = "emergency"
+    UNRESOLVED = "unresolved"
+    FAILED_VERIFICATION = "failed verification"
+    UNVERIFIED_RECORD = "unverified record"
+
+
+@dataclass(frozen=True)
+class Row:
+    """The fields are the columns of CSV, xlsx, JSON and `audit.runs`, so one is only ever added."""
+
+    run: str = ""
+    kind: str = ""
+    parent: str = ""
+    runbook: str = ""
+    title: str = ""
+    risk: str = ""
+    ticket: str = ""
+    requester: str = ""
+    on_behalf_of: str = ""
+    operator: str = ""
+    request: str = ""
+    decision: str = ""
+    approvers: tuple[str, ...] = ()
+    approved_at: tuple[datetime, ...] = ()
+    denied_by: str = ""
+    denied_at: datetime | None = None
+    spent_by: str = ""
+    signed_off_by: str = ""
+    closed_by: str = ""
+    opened: datetime | None = None
+    started: datetime | None = None
+    stopped: datetime | None = None
+    status: str = ""
+    disposition: str = ""
+    exceptions: tuple[str, ...] = ()
+    reason: str = ""
+    seal: int | None = None
+    evidence: str = ""
+    problem: str = ""
+    file: str = ""
+
+    @property
+    def people(self) -> set[str]:
+        deciders = (*self.approvers, self.denied_by, self.signed_off_by, self.closed_by)
+        return {self.requester, self.on_behalf_of, self.operator, *deciders} - {""}
+
+    @property
+    def order(self) -> tuple[datetime, str, str]:
+        """Oldest first, and what could not be read last."""
+        return self.opened or datetime.max.replace(tzinfo=UTC), self.run, self.file
+
+
+def decision(grant: Grant, now: datetime) -> str:
+    """What became of a request, in a word."""
+    if grant.claimed_by and not grant.denial:
+        return Verdict.APPROVED
+    status = grant.status(now)
+    if status is RequestStatus.ENDED:
+        return str(grant.ending)
+    return PENDING if status is RequestStatus.OPEN else status
+
+
+def exceptions(run: Run) -> list[Flag]:
+    """An approval is held against the run that spent it, and not against those that only waited for it."""
+    spent = [grant for grant in run.grants.values() if grant.claimed_by == run.id]
+    unresolved = run.links[-1].unresolved if run.links else outcome.unresolved(run)
+    raised = {
+        Flag.SELF_APPROVED: any(grant.self_approved for grant in spent),
+        Flag.ACCEPTED_DRIFT: any(one.title == DRIFT_NOTICE for grant in spent for one in grant.request.notices),
+        Flag.DEVIATION: run.deviations,
+        Flag.EMERGENCY: run.brief.emergency,
+        Flag.UNRESOLVED: run.stop and run.started and unresolved and not run.abandoned,
+        Flag.FAILED_VERIFICATION: run.failure
+        and run.failure.cause in (Cause.VERIFICATION, Cause.FOOTPRINT, Cause.NOT_RESTORED),
+    }
+    return [flag for flag, holds in raised.items() if holds]
+
+
+def row_of(found: Found) -> Row:
+    run, doubts = found.run, () if found.evidence in BELIEVED else (Flag.UNVERIFIED_RECORD,)
+    if run is None:
+        return Row(found.id, exceptions=doubts, evidence=found.evidence, problem=found.problem, file=found.file)
+    brief, now = run.brief, found.as_of or run.last_at
+    last = found.grants[run.grant.id] if run.grant else None
+    denial = last.denial if last else None
+    approvals = [one for grant in found.grants.values() for one in grant.approvals]
+    starts = [one.started for one in run.started if one.started] + [one.started for one in run.deviations.values()]
+    return Row(
+        run=run.id,
+        kind=brief.kind,
+        parent=brief.parent,
+        runbook=brief.runbook,
+        title=brief.title,
+        risk=brief.risk,
+        ticket=brief.ticket,
+        requester=last.request.requester if last else run.opened.operator,
+        on_behalf_of=brief.on_behalf_of,
+        operator=run.opened.operator,
+        request=last.id if last else "",
+        decision=decision(last, now) if last else "",
+        approvers=tuple(one.by for one in approvals),
+        approved_at=tuple(one.at for one in approvals),
+        denied_by=denial.by if denial else "",
+        denied_at=denial.at if denial else None,
+        spent_by=last.claimed_by if last else "",
+        signed_off_by=run.closeout.signoff.by if run.closeout.signoff else "",
+        closed_by=run.abandoned.by if run.abandoned else "",
+        opened=run.opened_at,
+        started=min(starts, default=None),
+        stopped=run.stopped_at if run.stop else None,
+        status=run.route if run.stop else OPEN,
+        disposition=outcome.disposition(run),
+        exceptions=(*exceptions(run), *doubts),
+        reason=_reason(run, last, now),
+        seal=found.seal or None,
+        evidence=found.evidence,
+        problem=found.problem,
+        file=found.file,
+    )
+
+
+def _reason(run: Run, last: Grant | None, now: datetime) -> str:
+    if run.abandoned:
+        return f"Closed by {run.abandoned.by}: {run.abandoned.reason}"
+    if last is None or run.failure or run.paused or last.claimed_by == run.id:
+        return outcome.reason(run)
+    return f"Run {last.claimed_by} spent request {last.id}." if last.claimed_by else last.explain(now)
