@@ -2,6 +2,7 @@ import csv
 import hashlib
 import json
 import os
+import shutil
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from html.parser import HTMLParser
@@ -16,6 +17,10 @@ from nbgate.audit import charts, rows, spreadsheets
 from nbgate.audit.register import Register
 from nbgate.audit.selection import Selection, draw
 from nbgate.core import events as ev
+from nbgate.core import seal
+from nbgate.core.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.journal import Chain
+from nbgate.core.notebook import Cell, Notebook, to_bytes
 from nbgate.kernel import proposals
 from nbgate.ledger.sqlite import SqliteLedger
 from support import books, simulator
@@ -48,7 +53,7 @@ def test_drift_is_known_by_the_notice_that_the_kernel_writes():
 def test_a_rejection_after_the_run_stopped_comes_from_the_request_s_journal(history):
     row = history.rows()["rejected"]
     assert (row["status"], row["decision"], row["denied_by"]) == ("AWAITING_APPROVAL", "rejected", "approver")
-    assert history.rows(history.folder)["rejected"]["decision"] == "pending"
+    assert history.rows(history.folder)["rejected"]["reason"] == "Its request was pending when the run was sealed."
 
 
 def test_so_do_an_expiry_and_a_revocation(world, monkeypatch):
@@ -66,6 +71,40 @@ def test_an_abandoned_run_is_no_longer_unresolved(history):
     (row,) = history.rows("--status", "abandoned").values()
     assert "unresolved" not in row["exceptions"]
     assert row["reason"] == f"Closed by {row['closed_by']}: Mended by hand"
+
+
+def test_a_rollback_names_its_parent_and_makes_the_earlier_file_stale(world):
+    world.save(books.ONE_STEP)
+    first = world.apply("--ticket", "CHG-2").json["run"]
+    (world.folder / "kept").mkdir()
+    shutil.copy(world.record(), world.folder / "kept")
+    undo = world.approved("rollback", first).json["run"]
+    listed = world.cli("register", "--json", "--head-out", "head.json").json["runs"]
+    assert [(row["kind"], row["parent"], row["disposition"]) for row in listed] == [
+        ("run", None, "rolled back"),
+        ("rollback", first, "rolled back"),
+    ]
+    assert world.cli("register", world.home.path / "runs", "--head", "head.json").code == 0
+    kept = world.cli("register", "kept", "--head", "head.json").out
+    assert f"STALE {first}" in kept
+    assert f"MISSING {undo}" in kept
+
+
+def test_a_record_with_an_impossible_time_does_not_stop_the_folder(history):
+    chain, key = Chain(simulator.RUN), history.home.key
+    lines, at = [], datetime.fromisoformat("0001-01-01T00:00+05:00")
+    for event in (simulator.opened(), ev.Stopped(ev.Route.AWAITING_APPROVAL)):
+        lines.append(chain.line_for(event, at).decode())
+        chain.follow(lines[-1].encode())
+    output = {"output_type": "display_data", "metadata": {}, "data": {EVIDENCE_MIME: {}}}
+    cell = Cell("code", "pass", outputs=(output,))
+    state = (ev.Route.AWAITING_APPROVAL, ev.Disposition.NOT_STARTED, 2, chain.head, (cell_digest(cell),))
+    predicate = seal.Predicate(simulator.RUN, "L-1", 1, "", simulator.START, *state, seal.public_key(key))
+    output["data"][EVIDENCE_MIME] = {"version": "1", "journal": lines, "seal": seal.sign(predicate, key)}
+    (history.folder / "ancient.ipynb").write_bytes(to_bytes(Notebook((cell,))))
+    assert history.register(history.folder, "-o", "out.html").code == 20
+    listed = history.rows(history.folder)
+    assert (list(listed), listed[simulator.RUN]["status"]) == ([*ALL, simulator.RUN], None)
 
 
 def test_a_deviation_is_flagged_and_a_dead_kernel_s_run_is_sealed(world, opened):

@@ -92,6 +92,7 @@ class Tally:
             notes.append("The period ends after the head was signed. A run that opened since could be missing.")
         sealed = count(sum(bool(one.seals) for one in due), "run")
         verdict = f"{count(len(gaps), 'gap')} against" if gaps else "Complete against"
-        summary = f"{verdict} the head signed at {show_moment(head.signed)}, which lists {sealed} ({self.scope})."
+        scope = "" if self.scope == Selection() else f" ({self.scope})"
+        summary = f"{verdict} the head signed at {show_moment(head.signed)}, which lists {sealed}{scope}."
         gaps.sort(key=lambda gap: list(GapKind).index(gap.kind))
         return Completeness(head.ledger, head.seals, summary, gaps, notes)

@@ -71,7 +71,9 @@ class _Envelope(msgspec.Struct, rename="camel"):
 
 def build(home: Home) -> Head:
     """Raises Altered unless the ledger's seals form one chain, and each matches its journal."""
-    ledger, now = home.ledger, home.ledger.now()
+    ledger = home.ledger
+    with ledger.transaction():  # Every run that opened before this moment is then in the ledger.
+        now = ledger.now()
     sealings: dict[str, list[Sealing]] = defaultdict(list)
     last, previous = 0, ""
     for number, envelope in ledger.all_seals():

@@ -54,7 +54,7 @@ table { border-collapse: collapse; width: 100%; table-layout: fixed } tr { break
 th, td { text-align: left; vertical-align: top; padding: .45em .8em .45em 0; border-bottom: 1px solid #d8dee4 }
 th { border-bottom: 2px solid #57606a }
 @media screen { .wide { overflow-x: auto } table { min-width: 1000px } }
-@media print { body { font-size: 8.5pt; padding: 0; max-width: none } }
+@media print { body { font-size: 8.5pt; padding: 0 1px; max-width: none } }
 """)
 _PAGE = Markup(
     '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -123,7 +123,8 @@ def _charts(runs: list[Row]) -> Markup:
     by_runbook = defaultdict(Counter[str], {name: Counter[str]() for name in named})
     for row in runs:
         by_runbook[row.runbook if row.runbook in named else "all others"][_outcome(row)] += 1
-    by_flag = {str(flag): Counter(_outcome(row) for row in runs if flag in row.exceptions) for flag in Flag}
+    flags = [flag for flag in Flag if flag is not Flag.UNVERIFIED_RECORD]  # Those have a banner of their own.
+    by_flag = {str(flag): Counter(_outcome(row) for row in runs if flag in row.exceptions) for flag in flags}
     days = [(row.opened.astimezone(UTC).date(), _outcome(row)) for row in runs if row.opened]
     figures = [
         charts.over_time(days, _OUTCOMES),

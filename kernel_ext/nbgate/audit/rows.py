@@ -132,7 +132,7 @@ def row_of(found: Found) -> Row:
         status=run.route if run.stop else OPEN,
         disposition=outcome.disposition(run),
         exceptions=(*exceptions(run), *doubts),
-        reason=_reason(run, last, now),
+        reason=_reason(run, last, now, sealed=bool(found.file)),
         seal=found.seal or None,
         evidence=found.evidence,
         problem=found.problem,
@@ -140,9 +140,14 @@ def row_of(found: Found) -> Row:
     )
 
 
-def _reason(run: Run, last: Grant | None, now: datetime) -> str:
+def _reason(run: Run, last: Grant | None, now: datetime, *, sealed: bool) -> str:
     if run.abandoned:
         return f"Closed by {run.abandoned.by}: {run.abandoned.reason}"
     if last is None or run.failure or run.paused or last.claimed_by == run.id:
         return outcome.reason(run)
-    return f"Run {last.claimed_by} spent request {last.id}." if last.claimed_by else last.explain(now)
+    if last.claimed_by:
+        return f"Run {last.claimed_by} spent its request."
+    if last.denial:
+        return f"Its request was {last.denial.verdict}{': ' + last.denial.reason if last.denial.reason else '.'}"
+    stands = decision(last, now)
+    return f"Its request was {stands} when the run was sealed." if sealed else f"Its request is {stands}."

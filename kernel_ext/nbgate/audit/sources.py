@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from pathlib import Path
 
 from nbgate.audit.trust import Signer
@@ -108,8 +108,18 @@ def _in_file(path: Path, signers: Sequence[Signer]) -> Found:
     run, sealed, problem = result.run, result.predicate, "; ".join(map(str, result.differences))
     if run is None or sealed is None or result.verdict is Verdict.ALTERED:
         return Found(sealed.run if sealed else "", result.verdict, str(path), problem)
+    if not _has_real_times(run):
+        return Found(run.id, UNREADABLE, str(path), "It holds a time that has no zone or is out of range.")
     lines = _journal(notebook)
     return Found(run.id, result.verdict, str(path), problem, run, lines, run.grants, run.last_at, sealed.number)
+
+
+def _has_real_times(run: Run) -> bool:
+    """Anyone can sign a record with a key of their own, and its times must not break the sorting of the rest."""
+    grants = run.grants.values()
+    times = [run.opened_at, run.last_at, *(one.at for grant in grants for one in grant.decisions)]
+    times += [moment for grant in grants for moment in (grant.request.filed, grant.request.expires)]
+    return all(moment.tzinfo and MINYEAR < moment.year < MAXYEAR for moment in times)
 
 
 def _journal(notebook: Notebook) -> list[bytes]:
