@@ -23,6 +23,7 @@ _GROUPS = {
         "check": "checking",
         "report": "reporting",
         "export": "reporting",
+        "register": "registering",
         "key": "auditing",
     },
 }
