@@ -125,7 +125,9 @@ class World:
 
     def decide(self, verdict, request=None, reason=""):
         request = request or self.request().id
-        requests.decide(self.home, request, Verdict(verdict), via="terminal", reason=reason)
+        requests.decide(
+            self.home, requests.find(self.home, request).request, Verdict(verdict), via="terminal", reason=reason
+        )
         return request
 
     def approve(self, request=None):

@@ -16,7 +16,7 @@ _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
 @dataclass(frozen=True)
 class Action:
     label: str
-    on_click: Callable[[str], None]  # Given the text of the reason box.
+    on_click: Callable[[str], object]  # Given the text of the reason box.
     tone: Tone = Tone.PLAIN
 
 
@@ -40,6 +40,10 @@ class Panel:
         self._card.value = to_html(card) if card else ""
         self._message.value = ""
         self.offer(actions, ask_reason=ask_reason)
+
+    def redraw(self, card: Card) -> None:
+        """The same request with a new tally. The buttons stay."""
+        self._card.value = to_html(card)
 
     def offer(self, actions: Sequence[Action], *, ask_reason: bool = False) -> None:
         old = self._controls.children

@@ -25,7 +25,7 @@ class Imported:
 def import_notebook(source: Path, output: Path) -> Imported:
     """Raises BadInput, and then nothing was written."""
     saving.require_free(output)
-    rules = find_policy(output).rules
+    rules = find_policy(output).rules()
     content = to_document(read_notebook(source)) if is_markdown(source) else read_bytes(source)
     # Old code is full of escapes such as "\d", and Python warns of each as it parses.
     with warnings.catch_warnings(action="ignore"):

@@ -5,12 +5,11 @@ from pathlib import Path
 import click
 
 from nbgate.cli import console
-from nbgate.core import lint as rules
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.planning import Finding
 from nbgate.core.showing import count
-from nbgate.files import read_notebook, to_python
-from nbgate.preflight import find_policy
+from nbgate.files import read_notebook
+from nbgate.preflight import findings_of
 
 
 @click.command()
@@ -21,7 +20,7 @@ def lint(runbooks: tuple[Path, ...], as_json: bool) -> int:
     found: list[tuple[Path, Finding]] = []
     for path in runbooks:
         try:
-            findings = rules.lint(read_notebook(path), to_python, find_policy(path).rules)[1]
+            findings = findings_of(read_notebook(path), path)[1]
         except BadInput as error:
             findings = [Finding(None, str(error))]
         found += [(path, finding) for finding in findings]

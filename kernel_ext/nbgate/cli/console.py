@@ -18,6 +18,7 @@ from nbgate_widgets.text import to_text
 _COLOURS = {Tone.ASK: "blue", Tone.GOOD: "green", Tone.WARN: "yellow", Tone.BAD: "red"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+key_option = click.option("--key", default="", metavar="FILE", help="Your SSH key, to sign with. Default: NBGATE_KEY.")
 
 
 @dataclass(frozen=True)

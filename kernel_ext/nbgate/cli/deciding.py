@@ -9,6 +9,7 @@ from nbgate.cli import asking, console
 from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.core.events import Verdict
 from nbgate.core.grants import Grant, RequestStatus
+from nbgate.core.records import Request
 from nbgate.core.times import show_moment
 from nbgate.runs import lifecycle, requests
 from nbgate.runs.home import Home
@@ -77,8 +78,8 @@ def show(prefix: str, as_json: bool) -> None:
         console.show(card)
 
 
-def _decide(home: Home, request_id: str, verdict: Verdict, reason: str, as_json: bool, **more: Any) -> None:
-    grant = requests.decide(home, request_id, verdict, via="terminal", reason=reason, **more)
+def _decide(home: Home, request: Request, verdict: Verdict, reason: str, as_json: bool, **more: Any) -> None:
+    grant = requests.decide(home, request, verdict, via="terminal", reason=reason, **more)
     console.say(grant.explain(home.ledger.now()), aside=as_json)
     if as_json:
         console.print_json(_answer(home, grant))
@@ -89,8 +90,9 @@ def _decide(home: Home, request_id: str, verdict: Verdict, reason: str, as_json:
 @click.option("-y", "--yes", is_flag=True, help="Skip the typed confirmation, and nothing else.")
 @click.option("--if", "conditions", multiple=True, metavar="CHECK", help="Only if this check passes before each step.")
 @_reason_option
+@console.key_option
 @console.json_option
-def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, as_json: bool) -> None:
+def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, key: str, as_json: bool) -> None:
     """Show a request's card and approve it."""
     home = Home()
     grant = requests.find(home, prefix)
@@ -101,35 +103,29 @@ def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, as
         raise BadInput(f"--if takes one of the runbook's checks, and {name} is none.{did_you_mean(name, checks)}")
     card = request_card(grant, home.ledger.now())
     console.show(card, aside=as_json)
-    if not yes:
-        click.echo("\nType yes to approve: ", err=True, nl=False)
-        typed = sys.stdin.readline() if sys.stdin else ""
-        if not typed and not console.on_terminal():
-            raise BadInput(
-                "There is no terminal to confirm on. Nothing was approved.", f"nbgate approve {grant.id} --yes"
-            )
-        if typed.strip().lower() not in asking.YES:
-            raise Refused("Not approved. The request stays open.", f"nbgate reject {grant.id}")
-    _decide(home, grant.id, Verdict.APPROVED, reason, as_json, shown=to_text(card), conditions=conditions)
+    asking.confirm(f"nbgate approve {grant.id} --yes", skip=yes)
+    _decide(home, grant.request, Verdict.APPROVED, reason, as_json, shown=to_text(card), conditions=conditions, key=key)
 
 
 @click.command()
 @click.argument("prefix", metavar="ID")
 @click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 @_reason_option
+@console.key_option
 @console.json_option
-def reject(prefix: str, reason: str, as_json: bool) -> None:
+def reject(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Reject an open request."""
     home = Home()
-    _decide(home, home.ledger.resolve(prefix, "request"), Verdict.REJECTED, reason, as_json)
+    _decide(home, requests.find(home, prefix).request, Verdict.REJECTED, reason, as_json, key=key)
 
 
 @click.command()
 @click.argument("prefix", metavar="ID")
 @click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 @_reason_option
+@console.key_option
 @console.json_option
-def revoke(prefix: str, reason: str, as_json: bool) -> None:
+def revoke(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Take a grant back. A running step finishes, and no other starts."""
     home = Home()
-    _decide(home, home.ledger.resolve(prefix, "request"), Verdict.REVOKED, reason, as_json)
+    _decide(home, requests.find(home, prefix).request, Verdict.REVOKED, reason, as_json, key=key)

@@ -18,6 +18,7 @@ _GROUPS = {
     "Run": {"plan": "running", "run": "running", "rollback": "running", "resume": "running"},
     "Steer": dict.fromkeys(("status", "pause", "close", "attest", "signoff"), "steering"),
     "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),
+    "Teams": dict.fromkeys(("policy", "request", "freeze", "unfreeze", "ledger"), "teams") | {"doctor": "doctor"},
     "Audit": {"verify": "auditing", "check": "checking", "key": "auditing"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}

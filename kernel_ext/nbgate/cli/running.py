@@ -12,10 +12,10 @@ import click
 from nbgate.cli import asking, console
 from nbgate.cli.given import Given, parameter_options
 from nbgate.core import parameters
-from nbgate.core.errors import Exit
+from nbgate.core.errors import BadInput, Exit
 from nbgate.core.events import Opened
 from nbgate.core.records import Route
-from nbgate.core.times import parse_duration
+from nbgate.core.times import parse_duration, parse_moment
 from nbgate.headless import delivery
 from nbgate.headless.progress import Progress
 from nbgate.preflight import read_plan
@@ -28,11 +28,25 @@ from nbgate.views.request import request_card
 
 def _kernel_options(inner: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(inner)
-    def with_context(ticket: str, **rest: Any) -> Any:
-        return inner(context=openings.Context(ticket.strip()), **rest)
+    def with_context(ticket: str, on_behalf_of: str, emergency: str | None, key: str, at: str = "", **rest: Any) -> Any:
+        if emergency is not None and not emergency.strip():
+            raise BadInput("--emergency needs a reason.")
+        said = (ticket.strip(), on_behalf_of.strip(), (emergency or "").strip(), key)
+        return inner(context=openings.Context(*said, parse_moment(at) if at else None), **rest)
 
     command: Callable[..., Any] = with_context
     for option in (
+        console.key_option,
+        click.option(
+            "--emergency", envvar="NBGATE_EMERGENCY", metavar="REASON", help="Follow the policy's [emergency] table."
+        ),
+        click.option(
+            "--on-behalf-of",
+            default="",
+            envvar="NBGATE_ON_BEHALF_OF",
+            metavar="NAME",
+            help="The person behind a pipeline.",
+        ),
         click.option("--ticket", default="", envvar="NBGATE_TICKET", help="The change's ticket. The grant binds it."),
         click.option("--cwd", type=Path, metavar="FOLDER", help="The folder that the cells run in."),
         click.option("-k", "--kernel", default="", metavar="NAME", help="A kernel other than the notebook's."),
@@ -46,6 +60,8 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         click.option("--ask-again", is_flag=True, help="File a new request after a rejected, revoked or expired one."),
         click.option("--wait", default="", metavar="DURATION", help="Wait this long for a decision, such as 30m."),
+        click.option("--junit", type=Path, metavar="FILE", help="Write the result as JUnit XML."),
+        click.option("--summary", type=Path, metavar="FILE", help="Append the card, as Markdown."),
         click.option("-o", "--output", type=Path, metavar="FILE", help="Write the executed notebook here too."),
     ):
         command = option(command)
@@ -63,19 +79,29 @@ def _fresh(home: Home, runbook: Path, given: Given, cwd: Path | None, context: o
 
 
 def _execute(
-    home: Home, opened: Opened, *, as_json: bool, output: Path | None = None, wait: str = "", **more: Any
+    home: Home,
+    opened: Opened,
+    *,
+    as_json: bool,
+    output: Path | None = None,
+    wait: str = "",
+    junit: Path | None = None,
+    summary: Path | None = None,
+    key: str = "",
+    **more: Any,
 ) -> int:
     from nbgate.headless import runner
 
-    if output:
-        delivery.check_output(output, Path(opened.path))
+    for path in filter(None, (output, junit, summary)):
+        delivery.check_output(path, Path(opened.path))
     plan_only = more.get("plan_only", False)
-    ask = functools.partial(asking.ask, home) if console.on_terminal() and not (as_json or plan_only) else None
+    ask = functools.partial(asking.ask, home, key) if console.on_terminal() and not (as_json or plan_only) else None
     progress = Progress(console.note, waits=bool(wait or ask))
     options = runner.Options(wait=parse_duration(wait) if wait else 0, on_progress=progress, ask=ask, **more)
     finished = runner.execute(home, opened, options)
     run = finished.run
     answer = console.Answer.of_run(run, delivery.deliver(home, finished, output))
+    delivery.report(home, run, junit, summary)
     if run.route is Route.AWAITING_APPROVAL:
         if run.grant and not (ask or run.grant.ending):
             console.show(request_card(run.grant, home.ledger.now()), aside=as_json)
@@ -92,14 +118,15 @@ def _execute(
 @click.command()
 @click.argument("runbook", type=Path)
 @parameter_options
+@click.option("--at", default="", metavar="TIME", help="Ask for a later time, such as 2030-01-31T22:00+01:00.")
 @_kernel_options
 def plan(runbook: Path, given: Given, cwd: Path | None, context: openings.Context, **options: Any) -> int:
     """Run up to the first step, file the request and print its card.
 
     It never runs a step.
     """
-    home = Home()
-    return _execute(home, _fresh(home, runbook, given, cwd, context), plan_only=True, **options)
+    home = Home(near=runbook)
+    return _execute(home, _fresh(home, runbook, given, cwd, context), plan_only=True, key=context.key, **options)
 
 
 @click.command()
@@ -111,8 +138,8 @@ def run(runbook: Path, given: Given, cwd: Path | None, context: openings.Context
 
     With no grant it files a request, and then asks on a terminal, waits, or exits 10.
     """
-    home = Home()
-    return _execute(home, _fresh(home, runbook, given, cwd, context), **options)
+    home = Home(near=runbook)
+    return _execute(home, _fresh(home, runbook, given, cwd, context), key=context.key, **options)
 
 
 def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -151,7 +178,7 @@ def rollback(
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
         options["abandoned"] = lambda: os.getppid() != parent
     link = linking.Link(home, linking.idle_head(home, prefix), amend, runbook, cwd and cwd.resolve(), context=context)
-    return _execute(home, linking.rollback(link, step, conditional=conditional), **options)
+    return _execute(home, linking.rollback(link, step, conditional=conditional), key=context.key, **options)
 
 
 @click.command()
@@ -177,4 +204,4 @@ def resume(
     head = linking.idle_head(home, prefix)
     values = given.values(replace(stored_plan(home, head), injected={}))
     link = linking.Link(home, head, amend, runbook, cwd and cwd.resolve(), given=values, context=context)
-    return _execute(home, linking.resume(link, redo), **options)
+    return _execute(home, linking.resume(link, redo), key=context.key, **options)

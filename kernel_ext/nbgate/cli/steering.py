@@ -92,8 +92,9 @@ def pause(prefix: str, reason: str, as_json: bool) -> None:
 @click.argument("name", metavar="ID")
 @click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 @_reason_option
+@console.key_option
 @console.json_option
-def attest(prefix: str, name: str, reason: str, as_json: bool) -> None:
+def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None:
     """Vouch for a %%manual obligation, or say why a health check's failure is unrelated."""
     home = Home()
     journal = lifecycle.find(home, prefix)
@@ -102,7 +103,7 @@ def attest(prefix: str, name: str, reason: str, as_json: bool) -> None:
     known = [*journal.state.closeout.obligations, *journal.state.closeout.health]
     if name not in known:
         raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
-    steering.attest(journal, name, reason)
+    steering.attest(journal, name, reason, key)
     _report(journal, as_json)
 
 
@@ -110,9 +111,10 @@ def attest(prefix: str, name: str, reason: str, as_json: bool) -> None:
 @click.argument("prefix", metavar="RUN")
 @click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 @_reason_option
+@console.key_option
 @console.json_option
-def signoff(prefix: str, reason: str, as_json: bool) -> None:
+def signoff(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Sign off a change that someone else ran."""
     journal = steering.latest(Home(), prefix)
-    steering.sign_off(journal, reason)
+    steering.sign_off(journal, reason, key)
     _report(journal, as_json)

@@ -53,6 +53,12 @@ class LedgerError(Refused):
     """The ledger cannot be read or written."""
 
 
+class LedgerLost(LedgerError):
+    """The ledger went away after a step had started."""
+
+    exit = Exit.BLOCKED
+
+
 class Altered(NbgateError):
     """A stored record is not what was written."""
 

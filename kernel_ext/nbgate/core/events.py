@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from nbgate.core.records import (
+    Asker,
     Brief,
     Candidate,
     Disposition,
@@ -14,6 +15,7 @@ from nbgate.core.records import (
     Reading,
     Record,
     Request,
+    Requirement,
     Result,
     Route,
     RunKind,
@@ -51,6 +53,7 @@ class Decided(Tagged, frozen=True):
     shown: str = ""  # The card, as text.
     conditions: tuple[str, ...] = ()  # Checks that must pass afresh at each reservation.
     under: str = ""  # The request whose conditional grant this decision carries out.
+    signature: str = ""
 
 
 class Claimed(Tagged, frozen=True):
@@ -78,6 +81,8 @@ class Attested(Tagged, frozen=True):
     by: str
     at: datetime
     reason: str = ""
+    run: str = ""  # The run that it was given to.
+    signature: str = ""
 
 
 class Opened(Tagged, frozen=True):
@@ -96,7 +101,10 @@ class Opened(Tagged, frozen=True):
     health: tuple[HealthOutline, ...] = ()
     obligations: tuple[Obligation, ...] = ()
     independent_verifier: bool = False
-    policy: str = ""  # The text of the one in force.
+    policy: str = ""  # The one in force, with its signers, as JSON.
+    requirement: Requirement = Requirement()
+    asker: Asker | None = None
+    not_before: datetime | None = None
     arguments: tuple[str, ...] = ()  # What `nbgate run` needs, after the path, to ask for the same.
     parameters_source: str = ""  # The parameters cell as it ran, where that is not as it was saved.
     injected_source: str = ""
@@ -256,6 +264,7 @@ class AuthorityAsked(Tagged, frozen=True):
 class SignedOff(Tagged, frozen=True):
     by: str
     reason: str = ""
+    signature: str = ""
 
 
 class Paused(Tagged, frozen=True):
@@ -289,6 +298,26 @@ class Linked(Tagged, frozen=True):
     unresolved: bool
 
 
+# These three are in the ledger's own journal.
+
+
+class Pinned(Tagged, frozen=True):
+    policy: str
+    by: str
+    request: str = ""
+
+
+class Frozen(Tagged, frozen=True):
+    by: str
+    reason: str
+
+
+class Unfrozen(Tagged, frozen=True):
+    by: str
+    reason: str = ""
+    signature: str = ""
+
+
 RequestEvent = Requested | Decided | Claimed | Ended
 CloseoutEvent = Searched | Tried | AuthorityAsked | Attested | SignedOff
 Event = (
@@ -311,4 +340,7 @@ Event = (
     | Stopped
     | Abandoned
     | Linked
+    | Pinned
+    | Frozen
+    | Unfrozen
 )

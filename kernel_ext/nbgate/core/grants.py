@@ -9,13 +9,16 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
+from nbgate.core import statements
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import RuleBroken
 from nbgate.core.events import Claimed, Decided, Ended, Ending, Requested, RequestEvent, Verdict
-from nbgate.core.records import Brief, Request
+from nbgate.core.records import Brief, Quorum, Request
+from nbgate.core.signers import names_of, signer_of
 from nbgate.core.times import show_duration, show_moment
 
 OPEN_FOR = timedelta(hours=24)
+_ASKING_KEEPS = timedelta(days=7)  # A run signs once, and may file requests for this long.
 _CLOCK_SLACK = timedelta(seconds=5)
 
 
@@ -42,7 +45,9 @@ def request_key(brief: Brief, first_step: str, after: str) -> str:
 @dataclass
 class Grant:
     request: Request
-    decisions: list[Decided] = field(default_factory=list)
+    decisions: list[Decided] = field(default_factory=list)  # Those that count.
+    ignored: list[Decided] = field(default_factory=list)
+    approval: Decided | None = None  # The one that completed the quorum.
     claimed_by: str = ""
     ending: Ending | None = None
     active_at: datetime | None = None  # When one of its steps last showed progress.
@@ -52,10 +57,6 @@ class Grant:
         return self.request.id
 
     @property
-    def approval(self) -> Decided | None:
-        return next((one for one in self.decisions if one.verdict is Verdict.APPROVED), None)
-
-    @property
     def approvals(self) -> list[Decided]:
         return [one for one in self.decisions if one.verdict is Verdict.APPROVED]
 
@@ -63,14 +64,60 @@ class Grant:
     def denial(self) -> Decided | None:
         return next((one for one in self.decisions if one.verdict is not Verdict.APPROVED), None)
 
+    def names(self, name: str) -> frozenset[str]:
+        return names_of(self.request.requirement.signers, name)
+
+    @property
+    def requesters(self) -> frozenset[str]:
+        named = (self.request.requester, self.request.brief.on_behalf_of)
+        return frozenset().union(*(self.names(name) for name in named if name))
+
     @property
     def self_approved(self) -> bool:
-        return self.approval is not None and self.approval.by == self.request.requester
+        return any(self.names(one.by) & self.requesters for one in self.approvals)
+
+    @property
+    def tally(self) -> list[tuple[Quorum, int]]:
+        """Each quorum, with how many approvals it has."""
+
+        def counts(decision: Decided, quorum: Quorum) -> bool:
+            return not quorum.group or any(member.casefold() in self.names(decision.by) for member in quorum.members)
+
+        return [(q, sum(counts(one, q) for one in self.approvals)) for q in self.request.requirement.quorums]
 
     @property
     def condition_cells(self) -> list[int]:
-        named = self.approval.conditions if self.approval else ()
+        named = {name for one in self.approvals for name in one.conditions}
         return [slot.cell for slot in self.request.conditions if slot.name in named]
+
+    def objection(self, decision: Decided) -> str:
+        """Why this approval would not count, or ""."""
+        request, requirement, by = self.request, self.request.requirement, decision.by
+        if decision.under:  # The run that acts on it knows whether that grant was given.
+            return "" if request.conditional else "No conditional grant covers this request."
+        if requirement.signed and not self._asked_for():
+            return f"Request {self.id} does not carry its requester's signature."
+        if requirement.signed and not self._signed(decision, decision.at):
+            return f"The approval is not signed by {by}, for this request, with a key that the policy knows."
+        if not requirement.self_approval and self.names(by) & self.requesters:
+            return f"{by} asked for this, and the policy allows no self-approval."
+        if self.approval is None and any(self.names(by) & self.names(one.by) for one in self.approvals):
+            return f"{by} has approved this already, and one person counts once."
+        return ""
+
+    def _signed(self, decision: Decided, at: datetime) -> bool:
+        message = statements.deciding(self.request, decision)
+        return (
+            bool(decision.by)
+            and signer_of(self.request.requirement.signers, decision.signature, message, at) == decision.by
+        )
+
+    def _asked_for(self) -> bool:
+        request, asker = self.request, self.request.asker
+        if asker is None or not timedelta() <= request.filed - asker.at + _CLOCK_SLACK <= _ASKING_KEEPS:
+            return False
+        message = statements.asking(request.ledger, request.brief, asker.at)
+        return signer_of(request.requirement.signers, asker.signature, message, asker.at) == request.requester != ""
 
     @cached_property
     def late_by_cell(self) -> dict[int, set[str]]:
@@ -89,7 +136,7 @@ class Grant:
             return RequestStatus.EXPIRED if now > self.request.expires else RequestStatus.OPEN
         if self.claimed_by and self.active_at is None:
             return RequestStatus.APPROVED  # Only the journal of the run that holds it knows its idle time.
-        idle = now - (self.active_at or self.approval.at)
+        idle = now - max(self.active_at or self.approval.at, self.request.not_before or self.request.filed)
         lapsed = idle > timedelta(milliseconds=self.request.idle_ms)
         return RequestStatus.EXPIRED if lapsed else RequestStatus.APPROVED
 
@@ -98,7 +145,8 @@ class Grant:
         status = self.status(now)
         decision = self.denial or self.approval
         if status is RequestStatus.OPEN:
-            return f"Request {self.id} awaits approval."
+            so_far = "; ".join(f"{given} of {quorum.describe()}" for quorum, given in self.tally)
+            return f"Request {self.id} awaits approval{f': it has {so_far}' * bool(self.approvals)}."
         if status is RequestStatus.ENDED:
             return f"Request {self.id} is {self.ending}."
         if decision is None:
@@ -107,17 +155,27 @@ class Grant:
             idle = show_duration(self.request.idle_ms / 1000)
             return f"Request {self.id} expired: the grant that {decision.by} gave lapsed after {idle} idle."
         why = f": {decision.reason.rstrip('.')}" if decision.reason else ""
-        return f"Request {self.id} was {decision.verdict} by {decision.by} at {show_moment(decision.at)}{why}."
+        by = decision.by if self.denial else " and ".join(one.by for one in self.approvals)
+        return f"Request {self.id} was {decision.verdict} by {by} at {show_moment(decision.at)}{why}."
 
     def require_live(self, now: datetime) -> None:
         if self.approval is None or self.status(now) is not RequestStatus.APPROVED:
             raise RuleBroken(self.explain(now))
+        if self.request.not_before and now < self.request.not_before:
+            raise RuleBroken(f"Request {self.id} is for {show_moment(self.request.not_before)}, and no earlier.")
+        for one in self.approvals if self.request.requirement.signed else ():
+            if not (one.under or self._signed(one, now)):
+                raise RuleBroken(
+                    f"The key with which {one.by} approved is no longer valid.", f"nbgate revoke {self.id}"
+                )
         if now < (self.active_at or self.approval.at) - _CLOCK_SLACK:
             raise RuleBroken("The clock was set back since the approval, so its age is unknown. Correct it.")
 
     def apply(self, event: RequestEvent, at: datetime) -> None:
         """Raises RuleBroken, and then nothing has changed."""
         match event:
+            case Decided() if event.verdict is Verdict.APPROVED and self.objection(event):
+                self.ignored.append(event)  # It was written past nbgate, and must not spoil the others.
             case Decided():
                 status = self.status(event.at)
                 # Taking authority away is always safe, so a lapsed grant may still be revoked.
@@ -131,6 +189,8 @@ class Grant:
                 for name in set(event.conditions) - {slot.name for slot in self.request.conditions}:
                     raise RuleBroken(f"The runbook has no check {name} to make a condition.")
                 self.decisions.append(event)
+                if event.verdict is Verdict.APPROVED and (event.under or all(n >= q.count for q, n in self.tally)):
+                    self.approval = event
             case Claimed():
                 if self.claimed_by:
                     raise RuleBroken(f"Request {self.id} was already spent by run {self.claimed_by}.")

@@ -14,15 +14,19 @@ rule stands here once:
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from nbgate.core import events as ev
+from nbgate.core import statements, windows
 from nbgate.core.closeout import Attribution, Closeout
 from nbgate.core.errors import RuleBroken
-from nbgate.core.grants import Grant
+from nbgate.core.grants import OPEN_FOR, Grant
 from nbgate.core.headers import Role
 from nbgate.core.journal import Entry
 from nbgate.core.readings import moved, snapshots
 from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
 from nbgate.core.routes import Facts, route
+from nbgate.core.signers import names_of, signer_of
 
 _AFTER_THE_CLOSE = (
     ev.Shown,
@@ -227,8 +231,8 @@ class Run:
                 self.abandoned = event
             case ev.Linked():
                 self.links.append(event)
-            case ev.Opened():
-                raise RuleBroken("A run opens once.")
+            case ev.Opened() | ev.Pinned() | ev.Frozen() | ev.Unfrozen():
+                raise RuleBroken("This event has no place in an open run.")
 
     def _request(self, event: ev.RequestEvent, at: datetime) -> None:
         if isinstance(event, ev.Requested):
@@ -243,6 +247,15 @@ class Run:
                 and not moved(asked.parameters, self.brief.parameters),
                 "The request is for another runbook or other parameters.",
             )
+            _require(request.requirement == self.opened.requirement, "The request is not under this run's policy.")
+            _require(
+                replace(asked, kind=self.brief.kind, parent=self.brief.parent, parameters=self.brief.parameters)
+                == self.brief,
+                "The request describes another change.",
+            )
+            _require(
+                request.expires <= (request.not_before or request.filed) + OPEN_FOR, "The request is open too long."
+            )
             _require(request.id not in self.grants, f"Request {request.id} is met twice.")
             self.grants[request.id] = Grant(request)
             if not request.deviation:
@@ -254,9 +267,12 @@ class Run:
             self.fresh.clear()
             given = self.opened.conditional
             carried = given and self.undoes and (given.request, given.by) == (event.under, event.by)
-            _require(not event.under or (carried and len(self.grants) == 1), "No conditional grant covers this.")
+            _require(
+                not event.under or event in self.grants[event.request].ignored or (carried and len(self.grants) == 1),
+                "No conditional grant covers this.",
+            )
         elif isinstance(event, ev.Claimed) and event.run == self.id:
-            self.grants[event.request].active_at = self.grants[event.request].decisions[-1].at
+            self.grants[event.request].active_at = self.grants[event.request].approvals[-1].at
 
     def _step(self, name: str, *statuses: StepStatus) -> StepState:
         _require(name in self.steps, f"There is no step {name}.")
@@ -297,7 +313,7 @@ class Run:
         _require(self.current is None, f"The step before {step.id} is not verified.")
         if grant is None or grant.id != event.request:
             raise RuleBroken(f"Step {step.id} has no grant.")
-        grant.require_live(at)
+        self._require_usable(grant, at)
         covered = grant.request.steps[self.spent : self.spent + 1]
         _require(covered and covered[0].id == step.id, f"Request {grant.id} does not cover step {step.id} now.")
         outline, adopted = step.outline, covered[0].in_effect
@@ -318,6 +334,11 @@ class Run:
         self.locks = event.locks or self.locks
         self.last_seen = ()
 
+    def _require_usable(self, grant: Grant, at: datetime) -> None:
+        grant.require_live(at)
+        closed = "" if grant.approval and grant.approval.under else windows.objection(self.opened.requirement, at)
+        _require(not closed, closed)
+
     def _require_unmoved(self, grant: Grant, readings: tuple[Reading, ...]) -> None:
         for old, _ in moved(self.reference(grant), readings):
             raise RuleBroken(f"The {old.kind} {old.name} is not as it was approved.")
@@ -328,7 +349,7 @@ class Run:
             raise RuleBroken("A cell outside the plan has no grant.")
         _require(self.held is None, "A cell outside the plan changes something in the middle of a set.")
         _require(grant.id not in self.deviations, f"Request {grant.id} is spent twice.")
-        grant.require_live(at)
+        self._require_usable(grant, at)
         self._require_unmoved(grant, event.readings)
         self.deviations[grant.id] = Deviation(grant, at)
 
@@ -340,6 +361,23 @@ class Run:
             _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")
         if isinstance(event, ev.Attested | ev.SignedOff):
             _require(not (self.links or self.abandoned), f"Run {self.id} has been closed or carried on since.")
+        if isinstance(event, ev.Attested | ev.SignedOff) and (requirement := self.opened.requirement).signed:
+            attests = isinstance(event, ev.Attested)
+            message = (
+                statements.attesting(event)
+                if isinstance(event, ev.Attested)
+                else statements.signing_off(self.id, event)
+            )
+            signer = signer_of(requirement.signers, event.signature, message, self.last_at)
+            _require(
+                signer == event.by != "", f"The {'attestation' if attests else 'sign-off'} is not signed by {event.by}."
+            )
+        if isinstance(event, ev.SignedOff):
+            opened, signers = self.opened, self.opened.requirement.signers
+            involved = [opened.operator, opened.brief.on_behalf_of, *opened.earlier_operators]
+            involved += [self.grants[step.request].request.requester for step in self.started]
+            same = any(names_of(signers, event.by) & names_of(signers, name) for name in involved if name)
+            _require(not same, f"{event.by} ran this change or asked for it, so another person must sign it off.")
         self.closeout.apply(event)
 
     def _settle(self, event: ev.Settled) -> None:

@@ -155,6 +155,9 @@ def reason(run: Run) -> str:
         failing = closeout.having(Attribution.REGRESSION) or [h for h in closeout.having(*UNRESOLVED) if h.required]
         lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
+        lines += ["It ran as an emergency, and another person must sign it off."] * (
+            closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW
+        )
         return "\n".join([*lines, *(f"Nobody has attested to {one.id}." for one in owed)])
     if route is Route.NEEDS_VERIFICATION:
         return "Another person must sign this change off."

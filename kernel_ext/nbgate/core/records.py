@@ -16,6 +16,7 @@ class RunKind(StrEnum):
     RUN = "run"
     ROLLBACK = "rollback"
     RESUME = "resume"
+    POLICY = "policy"  # Only a request has this kind.
 
 
 class Route(StrEnum):
@@ -226,6 +227,60 @@ class Brief(Record, frozen=True):
     parent: str = ""  # The run that this one carries on or undoes.
 
 
+class Signer(Record, frozen=True):
+    """A line of an allowed-signers file."""
+
+    principal: str
+    key: str
+    after: datetime | None = None
+    before: datetime | None = None
+
+    def vouches(self, key: str, at: datetime) -> bool:
+        return key == self.key and (self.after or at) <= at <= (self.before or at)
+
+
+class Quorum(Record, frozen=True):
+    count: int = 1
+    group: str = ""
+    members: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        return f"{self.count} approval{'s' * (self.count != 1)}{f' from {self.group}' * bool(self.group)}"
+
+
+class Window(Record, frozen=True):
+    name: str
+    days: tuple[str, ...]
+    start: str
+    end: str
+    zone: str
+
+
+class Freeze(Record, frozen=True):
+    start: datetime
+    end: datetime
+    reason: str
+
+
+class Requirement(Record, frozen=True):
+    """What the policy demands of one run. The default is that of no policy."""
+
+    signed: bool = False
+    signers: tuple[Signer, ...] = ()
+    quorums: tuple[Quorum, ...] = (Quorum(),)
+    self_approval: bool = True
+    windows: tuple[Window, ...] = ()
+    freezes: tuple[Freeze, ...] = ()
+
+
+class Asker(Record, frozen=True):
+    """The requester's signature over the brief."""
+
+    name: str
+    at: datetime
+    signature: str
+
+
 class Request(Record, frozen=True):
     id: str
     key: str  # Equal for requests that ask for the same thing.
@@ -245,3 +300,7 @@ class Request(Record, frozen=True):
     conditions: tuple[Slot, ...] = ()  # The checks that an approver may make a condition.
     on_failure: bool = False  # Approving it also grants the rollback, should a step fail.
     deviation: bool = False  # For one cell outside the plan.
+    requirement: Requirement = Requirement()
+    asker: Asker | None = None
+    not_before: datetime | None = None  # For a later window. The grant's idle time counts from here.
+    conditional: bool = False  # Filed by `on_failure: rollback`, and so by nobody.

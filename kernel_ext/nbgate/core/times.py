@@ -16,6 +16,17 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
 
 
+def parse_moment(text: str) -> datetime:
+    """A time without a zone is refused, because the approver and the runner may be in different ones."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or not 2000 < moment.year < 3000:
+        raise BadInput(f"{text!r} is not a time with a zone. Write it like 2030-01-31T22:00+01:00.")
+    return moment.astimezone(UTC)
+
+
 def show_duration(seconds: float) -> str:
     if seconds < 1:
         return f"{round(seconds * 1000)}ms"

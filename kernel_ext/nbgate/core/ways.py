@@ -39,11 +39,14 @@ def on(run: Run) -> list[str]:
         return [f"nbgate status {run.links[-1].run}"] if run.links and run.links[-1].unresolved else []
     if route is Route.AWAITING_APPROVAL:
         grant = run.grant
-        approve = [f"nbgate approve {grant.id}"] if grant and not (grant.ending or grant.decisions) else []
+        approve = (
+            [f"nbgate approve {grant.id}"] if grant and not (grant.ending or grant.approval or grant.denial) else []
+        )
         attest = [f"nbgate attest {run.id} {one.id}" for one in outcome.holding_obligations(run)]
         return [*approve, *attest, repeat(run)]
     if route is Route.NEEDS_REVIEW:
         attest = [f"nbgate attest {run.id} {one.id}" for one in run.closeout.open_obligations if one.required]
+        attest += [f"nbgate signoff {run.id}"] * run.closeout.emergency_unreviewed
         explain = _unrelated(run, *UNRESOLVED)
         return [*attest, *([f"nbgate resume {run.root}"] if explain and outcome.can_resume(run) else []), *explain]
     if route is Route.NEEDS_VERIFICATION:

@@ -5,9 +5,15 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.machine import Run
+from nbgate.core.records import Route
+from nbgate.files import write_atomically
 from nbgate.headless.runner import Finished
 from nbgate.runs import publishing
 from nbgate.runs.home import Home
+from nbgate.views.junit import junit
+from nbgate.views.report import closing_card
+from nbgate.views.request import request_card
+from nbgate_widgets.markdown import to_markdown
 
 
 def check_output(output: Path, runbook: Path) -> None:
@@ -39,3 +45,19 @@ def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
             f"The record is at {finished.sealed.path}."
         ) from None
     return output.absolute()
+
+
+def report(home: Home, run: Run, junit_path: Path | None, summary: Path | None) -> None:
+    """For a pipeline's own pages. The summary is appended, as GitHub's step summary expects."""
+    try:
+        for path in filter(None, (junit_path, summary)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        if junit_path:
+            write_atomically(junit_path, junit(run))
+        if summary:
+            waiting = run.grant if run.route is Route.AWAITING_APPROVAL and run.grant and not run.grant.ending else None
+            card = request_card(waiting, home.ledger.now()) if waiting else closing_card(run)
+            with summary.open("a", encoding="utf-8") as file:
+                file.write(to_markdown(card))
+    except OSError as error:
+        raise NbgateError(f"Run {run.id} ended {run.route}, but {error.filename} cannot be written.") from None

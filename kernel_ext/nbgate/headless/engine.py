@@ -83,11 +83,18 @@ def _run(nb: Any, kernel_name: str, options: dict[str, Any]) -> runner.Finished:
         notebook = parse_notebook(json.loads(json.dumps({**nb, "metadata": metadata})))
     except BadInput as error:
         raise BadInput(f"{name} is not a usable notebook: {error}.") from None
-    plan, home = checked_plan(notebook, source or Path(name)), Home()
+    plan, home = checked_plan(notebook, source or Path(name)), Home(near=source)
     bound = parameters.bind(plan.parameters, plan.injected)
     injected = parameters.injected_source({key: bound[key] for key in plan.injected}) if plan.injected else ""
+    said = {key: options[key] for key in ("ticket", "on_behalf_of", "emergency", "key") if options.get(key)}
     opened = openings.fresh(
-        home, replace(plan, injected={}), source or Path(name), bound, folder=Path.cwd(), injected=injected
+        home,
+        replace(plan, injected={}),
+        source or Path(name),
+        bound,
+        folder=Path.cwd(),
+        injected=injected,
+        context=replace(openings.Context.from_environment(), **said),
     )
     wait = options.get("wait") or os.environ.get("NBGATE_WAIT")
     finished = runner.execute(

@@ -34,5 +34,5 @@ class Progress:
             self._once(drift.request, "drift", "\n  ".join(["Drift since the approval:", *drift.diff]))
         for one in outcome.holding_obligations(run) if self._waits and not run.stop else ():
             self._once(one.id, "open", f"{one.text}\nWaiting for: nbgate attest {run.id} {one.id}")
-        if self._waits and run.grant and not (run.grant.decisions or run.grant.ending or run.stop):
+        if self._waits and run.grant and not (run.grant.approval or run.grant.denial or run.grant.ending or run.stop):
             self._once(run.grant.id, "open", f"Waiting for: nbgate approve {run.grant.id}")

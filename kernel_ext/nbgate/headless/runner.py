@@ -14,7 +14,7 @@ import msgspec
 
 from nbgate.core import program
 from nbgate.core.canonical import canonical
-from nbgate.core.errors import BadInput, NbgateError, Refused
+from nbgate.core.errors import BadInput, LedgerError, LedgerLost, NbgateError, Refused
 from nbgate.core.events import Opened
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.machine import Run
@@ -67,6 +67,11 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
 
         with ThreadPoolExecutor(1) as pool:
             pool.submit(asyncio.run, driver.drive()).result()
+    if driver.error[0] == "LedgerLost":
+        with contextlib.suppress(LedgerError):
+            lifecycle.bury(journal, "The ledger went away.")
+        if journal.spool.exists():
+            raise LedgerLost(driver.error[1])
     if not journal.exists:
         raise driver.why_not_opened()
     if journal.state.stop is None:
@@ -88,7 +93,7 @@ class _Driver:
         handoff = Handoff(
             self.journal.id, home.vault.put(canonical(self.opened)), options.plan_only, wait, options.ask_again
         )
-        variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), "NBGATE_HOME": str(home.path)}
+        variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
         plan = build_plan(home.notebook(self.opened.plan))[0]
         notebook = Notebook(tuple(cell.cell for cell in program.of(plan, self.opened).cells))
         name = options.kernel or plan.notebook.setting("kernelspec", "name")

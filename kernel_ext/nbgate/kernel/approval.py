@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from nbgate.core import events as ev
-from nbgate.core import mismatch, readings
+from nbgate.core import mismatch, readings, ways, windows
 from nbgate.core.diff import describe
+from nbgate.core.errors import Refused
 from nbgate.core.grants import DENIED, Grant, RequestStatus
 from nbgate.core.plan import Step
 from nbgate.core.records import Kind, Notice, Reading, Request
@@ -14,7 +15,7 @@ from nbgate.kernel import investigation, probes, proposals
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
 from nbgate.kernel.waiting import Woken, still_open, wait
-from nbgate.runs import requests
+from nbgate.runs import governing, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate.views.outputs import error_output
@@ -36,6 +37,7 @@ class Approval:
     async def obtain(self) -> tuple[Grant, Survey]:
         """The grant, and the survey that was taken after it was given. Ends the cell otherwise."""
         self.session.require_locks(self.step.cell)
+        self.require_open_hours()
         await investigation.findings(self.session)
         grant = await self.begin()
         while True:
@@ -81,6 +83,12 @@ class Approval:
             return session.journal.meet(latest)
         covered = [step.id for step in grant.request.steps]
         fits = covered == [step.id for step in self.rest] or (session.attended and len(covered) == 1)
+        # A request that was written past nbgate might show one thing and carry the key of another.
+        shown = [step.code.source for step in grant.request.steps]
+        fits &= shown == [step.cell.cell.source.strip("\n") for step in self.rest[: len(shown)]]
+        fits &= grant.request.requirement == session.run.opened.requirement
+        if session.run.opened.not_before:
+            fits &= (grant.request.not_before or now) >= session.run.opened.not_before
         if status not in (RequestStatus.OPEN, RequestStatus.APPROVED) or grant.claimed_by or not fits:
             return await self.ask(wanted)
         grant = session.journal.meet(latest)
@@ -104,14 +112,24 @@ class Approval:
         if not notices and not self.session.run.started:
             request = replace(request, notices=(*self.near_miss(request), *request.notices))
         run, journal = self.session.run, self.session.journal
-        conditional = None if run.grants else run.opened.conditional
-        if conditional and readings.moved(run.last_seen, seen.snapshots):
+        if request.conditional and readings.moved(run.last_seen, seen.snapshots):
             void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
-            request, conditional = replace(request, notices=(void, *request.notices)), None
-        grant = requests.file(journal, request)
-        if conditional:
-            requests.carry_out(journal, grant.id, conditional)
+            request = replace(request, notices=(void, *request.notices), conditional=False)
+        with self.session.refusals_end_the_run(self.step.cell):
+            grant = requests.file(journal, request)
+        if request.conditional and run.opened.conditional:
+            requests.carry_out(journal.home, grant.id, run.opened.conditional)
         return grant
+
+    def require_open_hours(self) -> None:
+        """Planning is allowed at any time. A run that cannot start now does not ask anyone to hurry."""
+        run = self.session.run
+        with self.session.refusals_end_the_run(self.step.cell):
+            if not self.plan_only:
+                governing.require_thawed(self.session.tools.home)
+            closed = windows.objection(run.opened.requirement, self.ledger.now())
+            if closed and not (self.plan_only or run.opened.conditional):
+                raise Refused(closed, ways.repeat(run).replace("nbgate run", "nbgate plan", 1))
 
     def near_miss(self, request: Request) -> list[Notice]:
         """Someone who has just approved this runbook will want to know why it is asking again."""

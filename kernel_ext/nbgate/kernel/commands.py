@@ -1,7 +1,8 @@
-"""`%nbgate status|note|pause|rollback|resume|new`. They are allowed at any time."""
+"""`%nbgate status|note|pause|rollback|resume|new|inbox`. They are allowed at any time."""
 
 import argparse
 import shlex
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from nbgate.core import events as ev
@@ -10,6 +11,7 @@ from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.kernel.session import CellFailed, Session
 from nbgate.runs import lifecycle, steering
 from nbgate.runs.home import user
+from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Tone
@@ -17,7 +19,7 @@ from nbgate_widgets.card import Card, Tone
 if TYPE_CHECKING:
     from nbgate.kernel.dispatch import Dispatcher
 
-_HARMLESS = ("status", "note")
+_HARMLESS = ("status", "note", "inbox")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,6 +39,7 @@ class Commands:
             "rollback": self.rollback,
             "resume": self.resume,
             "new": self.new,
+            "inbox": self.inbox,
         }
         name, _, rest = (line.strip() or "status").partition(" ")
         if name not in actions:
@@ -110,6 +113,7 @@ class Commands:
         root = self.chain(arguments.run)
         self.give_way(root, "to roll back")
         options = ["--step", arguments.step] * bool(arguments.step) + ["--amend"] * arguments.amend
+        options += ["--key", key] if (key := self.dispatcher.context.key) else []
         if reason := await undoing.in_this_cell(self.tools, root, options):
             raise CellFailed(error_output("NotRolledBack", reason))
 
@@ -121,8 +125,17 @@ class Commands:
         if following:
             self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 
+    async def inbox(self, rest: str) -> None:
+        from nbgate.kernel.inbox import Inbox
+
+        Inbox(self.tools, self.parse("inbox", rest, "--key").key or "").open()
+
     async def new(self, rest: str) -> None:
-        if rest:
-            raise BadInput("%nbgate new takes nothing more.")
+        arguments = self.parse("new", rest, "--ticket", "--emergency", "--key")
+        if arguments.run:
+            raise BadInput("%nbgate new takes only --ticket, --emergency and --key.")
         self.dispatcher.leave("a new run was asked for")
+        given = {key: value for key, value in vars(arguments).items() if value}
+        self.dispatcher.context = replace(Context.from_environment(), **given)
+        self.tools.key = self.dispatcher.context.key
         self.say("READY", "Save the notebook and Run All. The new run reads the saved file.")

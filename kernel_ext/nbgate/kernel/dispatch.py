@@ -19,7 +19,7 @@ from nbgate.kernel.deviations import run_unplanned
 from nbgate.kernel.sequence import Sequence
 from nbgate.kernel.session import CellFailed, Session, Tools, Waiting
 from nbgate.runs import lifecycle, linking
-from nbgate.runs.openings import take_handoff
+from nbgate.runs.openings import Context, take_handoff
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output
 
@@ -53,6 +53,7 @@ class Dispatcher:
         self._handoff = take_handoff()
         self.headless = self._handoff is not None
         self._open: _Open | None = None
+        self.context = Context.from_environment()
         self._incoming = Incoming("", None, True, 0)
         # papermill may inject its cell above `%load_ext`, where only IPython's history has seen it.
         self._above: list[str] = [ran + "\n" for ran in tools.evaluator.ipython.history_manager.input_hist_raw]
@@ -122,7 +123,9 @@ class Dispatcher:
                 opened, plan = opening.handed_over(tools, handoff)
             else:
                 in_a_browser = tools.screen.attended and bool(cell.cell_id)
-                opened, plan = await opening.draft(tools, cell.source, self._above, in_a_browser=in_a_browser)
+                opened, plan = await opening.draft(
+                    tools, cell.source, self._above, self.context, in_a_browser=in_a_browser
+                )
             self.leave("the runbook was run again from the top")
             cell.planned = self._enter(await opening.start(tools, opened, plan, handoff)).sequence.last
         assert self._open is not None
@@ -139,7 +142,7 @@ class Dispatcher:
         tools, old = self.tools, self._open
         head, own = linking.idle_head(tools.home, root), self.session
         looked_at = [cell.source for cell, _ in self._extras.values()]
-        opened, plan = resuming.draft(tools, head, own, looked_at, amend=amend, redo=redo)
+        opened, plan = resuming.draft(tools, head, own, looked_at, self.context, amend=amend, redo=redo)
         if own and own.run.root != root:
             self.leave("another run was resumed")
         tools.evaluator.namespace.update(linking.Link(tools.home, head).values)

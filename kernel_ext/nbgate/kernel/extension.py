@@ -28,7 +28,11 @@ def install(ipython: Any) -> None:
         usage = " ".join([f"%%{role}", argument, *(f"[{option}]" for option in options)])
         _register(ipython, "cell", role.value, usage, f"%%{role} counts only as the first line of a cell.")
     _register(
-        ipython, "line", "nbgate", "%nbgate status|note|pause|rollback|resume|new", "%nbgate needs a cell of its own."
+        ipython,
+        "line",
+        "nbgate",
+        "%nbgate status|note|pause|rollback|resume|new|inbox",
+        "%nbgate needs a cell of its own.",
     )
 
 

@@ -8,7 +8,7 @@ import contextlib
 import traceback
 from typing import Any
 
-from nbgate.core.errors import NbgateError, Refused
+from nbgate.core.errors import LedgerError, NbgateError, Refused
 from nbgate.core.headers import MAGICS, magic_of
 from nbgate.core.notebook import Output, plain_source
 from nbgate.kernel.dispatch import Dispatcher, Incoming
@@ -102,7 +102,7 @@ class Gate:
                     await dispatcher.offer_the_way_back()
                 dispatcher.finish(error)
             except NbgateError as unrecorded:
-                if output is None or output["evalue"] != str(unrecorded):
+                if not isinstance(error, LedgerError) and (output is None or output["evalue"] != str(unrecorded)):
                     raise
         return output
 

@@ -32,7 +32,7 @@ async def run_manual(session: Session, cell: PlanCell) -> None:
         def attest(reason: str) -> None:
             nonlocal reloaded
             reloaded = waits and not same_page(tools, client)
-            steering.attest(journal, cell.name, reason)
+            steering.attest(journal, cell.name, reason, tools.key)
             live.show(obligation_card(session.run, obligation))
             tools.interrupts.wake()
             loop.call_soon_threadsafe(session.refresh)

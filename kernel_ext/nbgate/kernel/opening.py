@@ -37,7 +37,9 @@ def is_parameters_source(plan: Plan, source: str) -> bool:
     return assigns_literals(source) and parameters.skeleton(source) in saved
 
 
-async def draft(tools: Tools, source: str, above: list[str], *, in_a_browser: bool) -> tuple[Opened, Plan]:
+async def draft(
+    tools: Tools, source: str, above: list[str], context: openings.Context, *, in_a_browser: bool
+) -> tuple[Opened, Plan]:
     """The opening of a run of the saved notebook. `above` are the cells that this kernel ran before."""
     path, plan = locate(source)
     namespace = tools.evaluator.namespace
@@ -64,7 +66,7 @@ async def draft(tools: Tools, source: str, above: list[str], *, in_a_browser: bo
     bound = parameters.bind(plan.parameters, given | present)
     namespace.update(bound)
     opened = openings.fresh(
-        tools.home, plan, path, bound, folder=Path.cwd(), parameters_source=typed, injected=injected
+        tools.home, plan, path, bound, folder=Path.cwd(), parameters_source=typed, injected=injected, context=context
     )
     return opened, plan
 
@@ -82,7 +84,10 @@ async def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | Non
             if is_encrypted(reading.blob):
                 home.vault.exact(reading.blob)
     journal = lifecycle.open_run(home, handoff.run if handoff else lifecycle.new_run_id(), opened)
-    guard.rules, guard.authority = policy_from(opened.policy).rules, plan.contract.authority
+    guard.rules, guard.authority = (
+        policy_from(opened.policy).rules(openings.subject_of(home, opened.brief)),
+        plan.contract.authority,
+    )
     guard.scratch = tools.evaluator.namespace["scratch"] = home.scratch_path(journal.state.root)
     guard.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     to_run = program.of(plan, opened)

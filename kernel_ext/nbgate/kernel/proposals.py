@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core import outcome, readings
+from nbgate.core import outcome, readings, windows
 from nbgate.core.diff import describe
 from nbgate.core.grants import OPEN_FOR, request_key
 from nbgate.core.headers import Role
@@ -18,7 +18,6 @@ from nbgate.kernel import probes
 from nbgate.kernel.files import MISSING
 from nbgate.kernel.session import Findings, Session
 from nbgate.kernel.survey import Survey
-from nbgate.runs.home import user
 
 DRIFT = "Drift: this changed after the approval, so that grant is void"
 
@@ -87,18 +86,20 @@ def request(
     deviation: bool = False,
 ) -> Request:
     run, ledger = session.run, session.tools.home.ledger
-    now = ledger.now()
+    now, opened = ledger.now(), run.opened
+    opening = windows.next_opening(opened.requirement, max(now, opened.not_before or now)) or now
+    conditional = bool(opened.conditional) and not run.grants
     return Request(
         id=f"P-{secrets.token_hex(16)}",
         key=key,
         ledger=ledger.id,
         run=run.id,
         brief=run.brief,
-        requester=user(),
+        requester=opened.operator,
         host=socket.gethostname(),
         folder=str(Path.cwd()),
         filed=now,
-        expires=now + OPEN_FOR,
+        expires=opening + OPEN_FOR if not conditional else now + OPEN_FOR,
         idle_ms=int(session.plan.contract.grant_ttl * 1000),
         steps=tuple(steps),
         total_steps=run.opened.total_steps,
@@ -107,6 +108,10 @@ def request(
         conditions=() if deviation else tuple(Slot(c.number, c.role, c.name) for c in session.plan.checks.values()),
         on_failure=session.plan.contract.rolls_back_on_failure and not (deviation or run.undoes),
         deviation=deviation,
+        requirement=opened.requirement,
+        asker=opened.asker,
+        not_before=opening if opening > now and not conditional else None,
+        conditional=conditional,
     )
 
 

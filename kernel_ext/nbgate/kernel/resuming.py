@@ -17,13 +17,21 @@ from nbgate.kernel import cells, locating
 from nbgate.kernel.session import Session, Tools
 from nbgate.preflight import checked_plan
 from nbgate.runs import linking
+from nbgate.runs.openings import Context
 from nbgate.runs.sealing import stored_plan
 
 _BEFORE_A_STEP = (Role.SETUP, Role.OBSERVE, Role.SNAPSHOT)
 
 
 def draft(
-    tools: Tools, head: Run, own: Session | None, looked_at: Collection[str], *, amend: bool, redo: Sequence[str]
+    tools: Tools,
+    head: Run,
+    own: Session | None,
+    looked_at: Collection[str],
+    context: Context,
+    *,
+    amend: bool,
+    redo: Sequence[str],
 ) -> tuple[ev.Opened, Plan]:
     """`looked_at` are the sources of cells that this kernel ran outside the plan. Raises Refused."""
     old = stored_plan(tools.home, head)
@@ -32,7 +40,7 @@ def draft(
     plan = checked_plan(_without_look_arounds(tools, saved, set(looked_at) - {c.cell.source for c in old.cells}), path)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
-    link = linking.Link(tools.home, head, amend, path, Path.cwd(), plan)
+    link = linking.Link(tools.home, head, amend, path, Path.cwd(), plan, context=context)
     same_kernel = own is not None and own.run.root == head.root
     opened = linking.resume(link, redo, tools.evaluator.namespace if same_kernel else ())
     # The seal must match the page, which shows the saved cells and none that nbgate injects.

@@ -1,9 +1,10 @@
 """One run in this kernel: its program, its journal, and the tools that its cells share."""
 
+import contextlib
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,7 @@ class Tools:
     guard: Guard
     evaluator: Evaluator
     inputs: Inputs
+    key: str = ""  # The operator's own, if `%nbgate new` has named one.
     client: str = ""  # The session of the frontend that sent the cell now running.
 
 
@@ -110,7 +112,7 @@ class Session:
         """Run a cell's body, and journal each shell line with its exit status."""
 
         def on_exit(command: str, status: int, ms: int) -> None:
-            self.journal.record(ev.ShellRan(cell.number, clip(self.tools.home.masker.mask(command)), status, ms))
+            self.journal.keep(ev.ShellRan(cell.number, clip(self.tools.home.masker.mask(command)), status, ms))
 
         path = os.environ.get("PATH", "")
         if cell.number in self.shims:
@@ -134,12 +136,18 @@ class Session:
         """Until its first step a run holds no lock, and should learn early if it cannot have one."""
         targets = [one for one in self.plan.snapshots if one.header.target]
         if self.run.steps and not self.run.started and all(one.name in self.snapshots for one in targets):
-            try:
+            with self.refusals_end_the_run(cell):
                 lifecycle.require_locks(self.journal, self.lock_names(self.snapshots.values()))
-            except LedgerError:
-                raise
-            except Refused as error:
-                self.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
+
+    @contextlib.contextmanager
+    def refusals_end_the_run(self, cell: PlanCell) -> Iterator[None]:
+        try:
+            yield
+        except LedgerError:
+            raise
+        except Refused as error:
+            self.stop_if_paused()
+            self.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
 
     def fail(
         self, cause: ev.Cause, message: str, cell: PlanCell, *ways_on: str, step: str = "", ran: Ran | None = None

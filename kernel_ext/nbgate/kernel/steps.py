@@ -1,9 +1,11 @@
 """A step from its grant to its proof: reserve, run, settle, verify, measure."""
 
+import contextlib
+
 from nbgate.core import events as ev
 from nbgate.core import outcome, readings
 from nbgate.core.diff import describe
-from nbgate.core.errors import LedgerError, Refused
+from nbgate.core.errors import LedgerError, LedgerLost
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.records import Reading, StepStatus
 from nbgate.kernel import probes
@@ -29,13 +31,8 @@ async def run_step(session: Session, step: Step) -> None:
     )
     _set_baseline(session, step, seen.snapshots)
     session.stop_if_interrupted(cell)
-    try:
+    with session.refusals_end_the_run(cell):
         lifecycle.reserve(session.journal, reserved)
-    except LedgerError:
-        raise
-    except Refused as error:
-        session.stop_if_paused()
-        session.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
     if session.run.steps[step.id].adopted:
         session.restorer.stand_in(cell)
         session.journal.record(ev.Settled(step.id, StepStatus.RAN))
@@ -44,8 +41,15 @@ async def run_step(session: Session, step: Step) -> None:
     with tools.screen.elapsed(f"Step {step.id}"):
         ran = await session.execute(cell)
     status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED if ran.error else StepStatus.RAN
-    left = _variables(session, [*needed, *sorted(tools.inputs.reach(cell.body).sets)])
-    session.journal.record(ev.Settled(step.id, status, ran.ms, left, tuple(dict.fromkeys(tools.guard.git))))
+    left: tuple[Reading, ...] = ()
+    with contextlib.suppress(LedgerError):
+        left = _variables(session, [*needed, *sorted(tools.inputs.reach(cell.body).sets)])
+    if not session.journal.keep(ev.Settled(step.id, status, ran.ms, left, tuple(dict.fromkeys(tools.guard.git)))):
+        raise LedgerLost(
+            f"The ledger went away while step {step.id} was running ({status}). The result is kept in "
+            f"{session.journal.spool}, and no further step starts.",
+            f"nbgate status {session.journal.id}, in this home, once the ledger is back",
+        )
     what = f"The rollback of step {step.id}" if session.run.undoes else f"Step {step.id}"
     if ran.cut_short:
         tools.interrupts.pending = False

@@ -63,7 +63,7 @@ async def _roll_back(
             stdin=subprocess.PIPE,
             stdout=answer,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, "NBGATE_HOME": str(tools.home.path)},
+            env={**os.environ, **tools.home.environment},
             start_new_session=True,
         )
         with process:

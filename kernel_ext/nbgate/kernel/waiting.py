@@ -43,13 +43,24 @@ class Buttons:
     grant: Grant
     may_approve: Callable[[], bool] = lambda: True
     condition: Callable[[], str] = str
+    key: str = ""
 
     def decide(self, verdict: Verdict, reason: str) -> None:
         home = self.tools.home
         if verdict is not Verdict.APPROVED or self.may_approve():
             chosen = [self.condition()] if verdict is Verdict.APPROVED and self.condition() else []
             shown = to_text(request_card(self.grant, home.ledger.now()))
-            requests.decide(home, self.grant.id, verdict, via="widget", reason=reason, shown=shown, conditions=chosen)
+            request = self.grant.request
+            requests.decide(
+                home,
+                request,
+                verdict,
+                via="widget",
+                reason=reason,
+                shown=shown,
+                conditions=chosen,
+                key=self.key or self.tools.key,
+            )
         self.tools.interrupts.wake()
 
     def actions(self) -> "list[Action]":
@@ -75,6 +86,7 @@ async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -
     card = request_card(grant, ledger.now())
     output, panel, client = card_output(card), None, tools.client
     woken: list[Woken] = []
+    tallied = len(grant.decisions)
 
     def may_go_on() -> bool:
         if not same_page(tools, client):
@@ -90,11 +102,11 @@ async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -
         from nbgate_widgets.live import Action, Panel
 
         panel, buttons = Panel(), Buttons(tools, grant, may_go_on)
-        actions = buttons.actions()
+        actions = buttons.actions()[not grant.request.requirement.self_approval :]
         if set_size:
             actions.append(Action(f"Review all {count(set_size, 'remaining step')} as one set", ask_for_set))
         panel.show(card, actions, ask_reason=True)
-        if grant.request.conditions:
+        if grant.request.conditions and grant.request.requirement.self_approval:
             buttons.condition = panel.choose("Only if", [slot.name for slot in grant.request.conditions])
         output["data"] |= panel.view
     display_id = tools.screen.show(output)
@@ -102,6 +114,9 @@ async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -
         while not woken:
             session.journal.sync()
             grant = session.journal.meet(grant.id)
+            if panel and len(grant.decisions) != tallied:
+                tallied = len(grant.decisions)
+                panel.redraw(request_card(grant, ledger.now()))
             if grant.status(ledger.now()) is not RequestStatus.OPEN:
                 woken.append(Woken.DECIDED)
             elif (

@@ -4,18 +4,20 @@ The SQL here is what SQLite and PostgreSQL share. A subclass supplies the connec
 transaction that excludes other writers.
 """
 
+import secrets
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, LedgerError
+from nbgate.ledger.schema import MIGRATIONS, TABLES
 
-SCHEMA_VERSION = 1
+_PAGE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,18 @@ class Lease:
 class Ledger(ABC):
     """Every method raises LedgerError. One instance may be shared by threads."""
 
-    id: str
+    TYPES: ClassVar[dict[str, str]]
+    id: str = ""
+    name: str  # Where it is, with no password.
 
-    def __init__(self) -> None:
+    def __init__(self, *, moving: bool) -> None:
         self.mutex = threading.RLock()
+        self._moving = moving
         self._undo: list[Callable[[], None]] | None = None
+        self._after: list[Callable[[], None]] = []
+
+    @abstractmethod
+    def _has_tables(self) -> bool: ...
 
     @abstractmethod
     def now(self) -> datetime: ...
@@ -58,8 +67,10 @@ class Ledger(ABC):
                 yield
                 return
             self._begin()
-            self._undo = []
+            self._undo, self._after = [], []
             try:
+                if self.id:
+                    self._require_in_service()
                 yield
                 self._sql("COMMIT")
             except BaseException:
@@ -70,6 +81,76 @@ class Ledger(ABC):
                 raise
             finally:
                 self._undo = None
+            for action in self._after:
+                action()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._undo is not None
+
+    def on_commit(self, action: Callable[[], None]) -> None:
+        """Call `action` once the open transaction has committed."""
+        self._after.append(action)
+
+    def unusable(self, why: object) -> LedgerError:
+        why = why.strerror if isinstance(why, OSError) else why
+        return LedgerError(f"The ledger {self.name} cannot be used: {why}. Nothing runs without it.", "nbgate doctor")
+
+    def _version(self) -> int:
+        return int(self.meta("version")) if self._has_tables() else 0
+
+    def _prepare(self) -> None:
+        """Make the tables, or bring them up to this version, in one transaction."""
+        if self._version() < len(MIGRATIONS):
+            with self.transaction():
+                if (version := self._version()) == 0:
+                    self._sql("CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+                    self.set_meta("id", f"L-{secrets.token_hex(16)}")
+                for statement in (statement for migration in MIGRATIONS[version:] for statement in migration):
+                    self._sql(statement.format_map(self.TYPES))
+                self.set_meta("version", str(max(version, len(MIGRATIONS))))
+        self.id = self.meta("id")
+        self._require_in_service()
+
+    def _require_in_service(self) -> None:
+        meta = dict(self._sql("SELECT key, value FROM meta"))
+        if meta.get("version") != str(len(MIGRATIONS)):
+            raise self.unusable(f"it has format {meta.get('version')}, which needs a newer nbgate")
+        if self._moving:
+            return
+        if meta.get("retired"):
+            raise self.unusable(f"it was moved to {meta['retired']}. Name that in nbgate.toml or NBGATE_LEDGER")
+        if meta.get("arriving") or meta.get("id") != self.id:
+            raise self.unusable("another ledger is being copied into it. Run `nbgate ledger copy` to its end")
+
+    def meta(self, key: str) -> str:
+        return str(self._one("SELECT value FROM meta WHERE key = ?", key) or "")
+
+    def set_meta(self, key: str, value: str) -> None:
+        self._sql(
+            "INSERT INTO meta (key, value) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = ?", key, value, value
+        )
+
+    def count(self, table: str) -> int:
+        return int(self._one(f"SELECT count(*) FROM {table}"))
+
+    def rows(self, table: str) -> Iterator[Sequence[object]]:
+        """A whole table, a page at a time."""
+        columns, order = TABLES[table]
+        keys, last = order.count(",") + 1, ()
+        while page := self._sql(
+            f"SELECT {order}, {columns} FROM {table} "
+            + f"WHERE ({order}) > ({', '.join('?' * keys)}) " * bool(last)
+            + f"ORDER BY {order} LIMIT {_PAGE_ROWS}",
+            *last,
+        ):
+            yield from (row[keys:] for row in page)
+            last = page[-1][:keys]
+
+    def replace_rows(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        self._sql(f"DELETE FROM {table}")
+        for row in rows:
+            self._sql(f"INSERT INTO {table} ({TABLES[table][0]}) VALUES ({', '.join('?' * len(row))})", *row)
 
     def on_rollback(self, undo: Callable[[], None]) -> None:
         """Call `undo` if the open transaction does not commit."""

@@ -12,9 +12,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from nbgate.core.errors import LedgerError
 from nbgate.core.masking import Masker
 from nbgate.core.notebook import Notebook, Output, parse_notebook, to_document
+from nbgate.core.policy import Policy
 from nbgate.files import write_atomically
 from nbgate.ledger.base import Ledger
-from nbgate.ledger.sqlite import SqliteLedger
+from nbgate.ledger.moving import open_ledger
+from nbgate.preflight import POLICY_VARIABLE, find_policy, policy_path
 from nbgate.runs.vault import Vault
 
 _OUTPUTS_FORMAT = 1
@@ -28,16 +30,42 @@ def user() -> str:
 
 
 class Home:
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, *, near: Path | None = None) -> None:
+        """`near` is a runbook, beside which the policy may be."""
+        self._near = near
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         self.path = Path(path or os.environ.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
-        self.key_path = self.path / "runner_key"
+        given = os.environ.get("NBGATE_RUNNER_KEY", "")  # A throw-away runner is given the key, or its path.
+        self._key_text = given if "PRIVATE KEY" in given else ""
+        self._makes_key = not given
+        self.key_path = Path(given).absolute() if given and not self._key_text else self.path / "runner_key"
+        self.spool_path = self.path / "spool"
         self.masker = Masker()  # Empty outside a kernel, which alone ever holds a secret.
         self.vault = Vault(lambda: self.ledger, lambda: self.key.private_bytes_raw(), self.masker)
 
     @cached_property
+    def policy(self) -> Policy:
+        return find_policy(self._near)
+
+    @cached_property
+    def address(self) -> str:
+        policy = self.policy  # A malformed one refuses everything.
+        return os.environ.get("NBGATE_LEDGER") or policy.ledger or str(self.path / "ledger.sqlite")
+
+    @cached_property
     def ledger(self) -> Ledger:
-        return SqliteLedger(self.path / "ledger.sqlite")
+        return open_ledger(self.address)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """What a child process needs to find the same things from another folder."""
+        key = {} if self._makes_key or self._key_text else {"NBGATE_RUNNER_KEY": str(self.key_path)}
+        policy = {POLICY_VARIABLE: str(path.absolute())} if (path := policy_path(self._near)) else {}
+        return {"NBGATE_HOME": str(self.path), "NBGATE_LEDGER": self.address, **key, **policy}
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self._key_text) or self.key_path.exists()
 
     @cached_property
     def key(self) -> Ed25519PrivateKey:
@@ -45,7 +73,7 @@ class Home:
         from cryptography.hazmat.primitives import serialization as pem
 
         try:
-            if not self.key_path.exists():
+            if self._makes_key and not self.key_path.exists():
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 new = Ed25519PrivateKey.generate()
                 data = new.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.OpenSSH, pem.NoEncryption())
@@ -54,7 +82,9 @@ class Home:
                     return new
                 except FileExistsError:
                     pass  # Another process was first.
-            key = pem.load_ssh_private_key(self.key_path.read_bytes(), None)
+            key = pem.load_ssh_private_key(
+                (self._key_text + "\n").encode() if self._key_text else self.key_path.read_bytes(), None
+            )
         except (OSError, ValueError, TypeError, UnsupportedAlgorithm) as error:
             raise LedgerError(f"The runner key {self.key_path} cannot be used: {error}.") from None
         if not isinstance(key, Ed25519PrivateKey):

@@ -4,18 +4,29 @@ An event is written only after the core has admitted it, in a transaction that f
 processes have added.
 """
 
+import os
 from abc import ABC, abstractmethod
 from datetime import datetime
+from pathlib import Path
 from typing import Generic, TypeVar
 
+import msgspec
+
+from nbgate.core.canonical import canonical
+from nbgate.core.control import Control
 from nbgate.core.errors import LedgerError, RuleBroken
-from nbgate.core.events import Claimed, Decided, Ended, Event, Requested, RequestEvent
+from nbgate.core.events import Claimed, Decided, Ended, Event, Noted, Requested, RequestEvent
 from nbgate.core.grants import Grant
-from nbgate.core.journal import Chain, Entry
+from nbgate.core.journal import VERSION, Chain, Entry
 from nbgate.core.machine import Run
 from nbgate.runs.home import Home
 
 State = TypeVar("State")
+
+
+class _Kept(msgspec.Struct):
+    version: int
+    event: Event
 
 
 class _Journal(ABC, Generic[State]):
@@ -90,6 +101,13 @@ class RequestJournal(_Journal[Grant]):
         return state
 
 
+class ControlJournal(_Journal[Control]):
+    def _fold(self, state: Control | None, entry: Entry) -> Control:
+        state = state or Control()
+        state.apply(entry)
+        return state
+
+
 class RunJournal(_Journal[Run]):
     def __init__(self, home: Home, journal_id: str) -> None:
         super().__init__(home, journal_id)
@@ -100,6 +118,41 @@ class RunJournal(_Journal[Run]):
             return Run(entry)
         state.apply(entry)
         return state
+
+    @property
+    def spool(self) -> Path:
+        return self.home.spool_path / f"{self.id}.jsonl"
+
+    def keep(self, event: Event) -> bool:
+        """Record what has happened already. If the ledger is down it is kept on disk, and the answer is False."""
+        try:
+            self.record(event)
+        except LedgerError:
+            self.spool.parent.mkdir(parents=True, exist_ok=True)
+            with self.spool.open("ab") as file:
+                file.write(canonical({"version": VERSION, "event": self.home.masker.mask_record(event)}) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+            return False
+        return True
+
+    def record(self, *events: Event) -> None:
+        with self.home.ledger.transaction():
+            if self.spool.exists():
+                self._catch_up()
+            super().record(*events)
+
+    def _catch_up(self) -> None:
+        """What the run no longer admits, because it was given up for dead meanwhile, becomes a note."""
+        spool = self.spool
+        kept = [msgspec.json.decode(line, type=_Kept).event for line in spool.read_bytes().split(b"\n")[:-1]]
+        mark = f"spooled:{self.id}:{spool.stat().st_mtime_ns}"  # In case the file outlives the commit.
+        for event in [] if self.home.ledger.mark(mark) else kept:
+            self.sync()
+            late = Noted("nbgate", f"Reached the ledger late: {canonical(event).decode()}")
+            super().record(late if self.state.failure or self.state.stop else event)
+        self.home.ledger.set_mark(mark, "done")
+        self.home.ledger.on_commit(lambda: spool.unlink(missing_ok=True))
 
     def request(self, request_id: str) -> RequestJournal:
         if self._request is None or self._request.id != request_id:
@@ -118,5 +171,5 @@ class RunJournal(_Journal[Run]):
 
     def _uncopied(self, request_id: str) -> list[RequestEvent]:
         known = self.state.grants.get(request_id)
-        copied = 1 + len(known.decisions) + bool(known.claimed_by) + bool(known.ending) if known else 0
+        copied = 1 + len(known.decisions + known.ignored) + bool(known.claimed_by) + bool(known.ending) if known else 0
         return self.request(request_id).events[copied:]

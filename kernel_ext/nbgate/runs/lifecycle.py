@@ -7,10 +7,12 @@ from nbgate.core import events as ev
 from nbgate.core import outcome, ways
 from nbgate.core.errors import Refused
 from nbgate.core.machine import Run
+from nbgate.core.records import StepStatus
 from nbgate.core.routes import ENDINGS
-from nbgate.runs import leases, requests, sealing
+from nbgate.runs import governing, leases, notifying, requests, sealing
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
+from nbgate.views.report import headline
 
 
 def new_run_id() -> str:
@@ -18,6 +20,9 @@ def new_run_id() -> str:
 
 
 def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
+    for spool in sorted(home.spool_path.glob("R-*.jsonl")):
+        if home.ledger.lines(spool.stem):
+            find(home, spool.stem)
     _ = home.key  # A run that could not be sealed must not start.
     journal = RunJournal(home, run_id)
     with home.ledger.transaction():
@@ -30,6 +35,8 @@ def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
 def find(home: Home, prefix: str) -> RunJournal:
     """The run with this id. If its executor has died, it is sealed first."""
     journal = RunJournal(home, home.ledger.resolve(prefix, "run"))
+    if journal.spool.exists():
+        journal.record()
     if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
         bury(journal, "The kernel died.")
     return journal
@@ -38,13 +45,14 @@ def find(home: Home, prefix: str) -> RunJournal:
 def bury(journal: RunJournal, how: str) -> None:
     """Stop and seal a run whose executor is gone."""
     with journal.home.ledger.transaction():
-        journal.sync()
+        journal.record()
         run = journal.state
         if run.stop is None:
             slot, step = run.next_slot, run.current
             waiting = (run.grant and not (run.grant.ending or run.held)) or outcome.holding_obligations(run)
             if step and not run.failure:
-                message = f"{how} Step {step.id} started, and its outcome is unknown."
+                got_to = "ran and was not verified" if step.status is StepStatus.RAN else "started"
+                message = f"{how} Step {step.id} {got_to}, and its outcome is unknown."
                 journal.record(ev.Failed(ev.Cause.UNKNOWN, message, slot.cell if slot else 0, step.id))
             elif run.route not in ENDINGS and not waiting:
                 journal.record(ev.Failed(ev.Cause.INTERRUPTED, how, slot.cell if slot else 0))
@@ -107,6 +115,7 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             ledger.take_locks(reserved.locks, run.root)
             ledger.set_head(run.root, run.id)
         if journal.meet(reserved.request).claimed_by == run.id:
+            _require_governed(journal)
             journal.record(reserved)
         else:
             require_locks(journal, ())
@@ -114,9 +123,15 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             claim(journal, reserved.request, reserved)
 
 
+def _require_governed(journal: RunJournal) -> None:
+    governing.require_thawed(journal.home)
+    governing.require_pinned(journal.home, journal.state.opened.policy)
+
+
 def claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Deviated) -> None:
     """Make the grant this run's, for good. Raises Refused."""
     with journal.home.ledger.transaction():
+        _require_governed(journal)
         journal.request(request_id).record(ev.Claimed(request_id, journal.id))
         journal.meet(request_id)
         journal.record(first_use)
@@ -132,6 +147,9 @@ def stop(journal: RunJournal) -> None:
             requests.end(journal, run.grant.id, ev.Ending.FROZEN if run.failure else ev.Ending.RELEASED)
         journal.record(ev.Stopped(journal.state.route))
         home.ledger.drop_lease(journal.id)
+        if run.started or run.route in ENDINGS:
+            told = [f"Run {run.id}.", outcome.reason(run), *(f"Next: {way}" for way in ways.on(run))]
+            notifying.send(home, f"{run.route}: {headline(run)}", "\n".join(filter(None, told)))
         # A resume with no step left changes nothing, and still decides how the chain ends.
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
             home.ledger.set_head(run.root, run.id)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nbgate.core import amendments, outcome, parameters, program, values, ways
+from nbgate.core import amendments, outcome, parameters, program, ways
 from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.core.events import Opened
 from nbgate.core.machine import Run
@@ -39,7 +39,7 @@ class Link:
 
     @property
     def values(self) -> dict[str, Any]:
-        return {one.name: values.decode(self.home.vault.exact(one.blob)) for one in self.head.brief.parameters}
+        return dict(openings.subject_of(self.home, self.head.brief).parameters)
 
 
 def idle_head(home: Home, prefix: str) -> Run:
@@ -131,13 +131,17 @@ def _linked(link: Link, cells: program.Program, kind: RunKind, **rest: Any) -> O
         folder=link.folder or (original if original.is_dir() else Path.cwd()),
         injected=parameters.injected_source(bound) if bound else "",
         context=link.context.over(head.brief),
+        kind=kind,
+        parent=head.id,
     )
     unchanged = {
         one.id for one in opened.obligations if (old := head.closeout.obligations.get(one.id)) and old.text == one.text
     }
+    if opened.requirement != head.opened.requirement:
+        rest.pop("conditional", None)  # It was granted under another policy.
+    involved = [head.opened.operator, head.brief.on_behalf_of, *(g.request.requester for g in head.grants.values())]
     return replace(
         opened,
-        brief=replace(opened.brief, kind=kind, parent=head.id),
         root=head.root,
         inherited=tuple(outcome.progress(head).values()),
         last_seen=head.last_seen,
@@ -145,6 +149,6 @@ def _linked(link: Link, cells: program.Program, kind: RunKind, **rest: Any) -> O
         unresolved=outcome.unresolved(head),
         health_baseline=tuple(head.closeout.baseline.values()),
         attested=tuple(one for one in head.closeout.attested.values() if one.id in unchanged),
-        earlier_operators=tuple(dict.fromkeys([*head.opened.earlier_operators, head.opened.operator])),
+        earlier_operators=tuple(dict.fromkeys([*head.opened.earlier_operators, *filter(None, involved)])),
         **rest,
     )

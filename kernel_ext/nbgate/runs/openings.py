@@ -1,9 +1,11 @@
 """The opening event of a run, and the note that a runner hands to its kernel."""
 
 import os
+import shlex
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,15 @@ import msgspec
 
 import nbgate
 from nbgate.core import program, values
+from nbgate.core.errors import Refused
 from nbgate.core.events import Opened
 from nbgate.core.plan import Plan
+from nbgate.core.policy import Subject
 from nbgate.core.program import Program
 from nbgate.core.records import Brief, Kind, Reading, RunKind
 from nbgate.core.showing import show
 from nbgate.preflight import find_policy
+from nbgate.runs import governing
 from nbgate.runs.home import Home, user
 
 HANDOFF_VARIABLE = "NBGATE_HANDOFF"
@@ -35,14 +40,29 @@ class Context:
     """What the person who starts a run says about it."""
 
     ticket: str = ""
+    on_behalf_of: str = ""
+    emergency: str = ""
+    key: str = ""
+    at: datetime | None = None  # For a later window.
+
+    @classmethod
+    def from_environment(cls) -> "Context":
+        said = [os.environ.get(f"NBGATE_{name}", "").strip() for name in ("TICKET", "ON_BEHALF_OF", "EMERGENCY")]
+        return cls(said[0], said[1], said[2])
 
     def over(self, earlier: Brief) -> "Context":
         """A linked run keeps its chain's, unless it is given its own."""
-        return Context(self.ticket or earlier.ticket)
+        return replace(
+            self,
+            ticket=self.ticket or earlier.ticket,
+            on_behalf_of=self.on_behalf_of or earlier.on_behalf_of,
+            emergency=self.emergency or earlier.emergency,
+        )
 
     @property
     def arguments(self) -> list[str]:
-        return [word for key, value in vars(self).items() if value for word in (f"--{key.replace('_', '-')}", value)]
+        given = {key.replace("_", "-"): value for key, value in vars(self).items() if value and key != "at"}
+        return [word for key, value in given.items() for word in (f"--{key}", value)]
 
 
 NO_CONTEXT = Context()
@@ -68,19 +88,32 @@ def of(
     parameters_source: str = "",
     injected: str = "",
     context: Context = NO_CONTEXT,
+    kind: RunKind = RunKind.RUN,
+    parent: str = "",
 ) -> Opened:
+    """Raises Refused for a run that the policy would not even let ask."""
     plan = cells.plan
     contract, policy = plan.contract, find_policy(path)
+    subject = Subject(contract.id, contract.risk, bound, bool(context.emergency))
+    governing.require_pinned(home, policy.content.text)
+    has_target = any(cell.header.target for cell in plan.snapshots)
+    if unmet := list(dict.fromkeys(policy.unmet(subject, context.ticket, has_target=has_target))):
+        raise Refused(
+            f"Against the policy: {'; '.join(unmet)}. Nothing ran.", f"nbgate policy explain {shlex.quote(str(path))}"
+        )
     trees = {name: values.encode(value) for name, value in bound.items()}
     parameters = tuple(
         Reading(Kind.PARAMETER, name, values.tree_digest(tree), show(tree), home.vault.put_tree(tree))
         for name, tree in trees.items()
     )
     brief = Brief(
-        RunKind.RUN,
+        kind,
         *(contract.id, contract.title, contract.outcome, contract.risk, plan.fingerprint, parameters),
         *(contract.systems, contract.constraints, contract.non_goals, contract.sources),
         ticket=context.ticket,
+        on_behalf_of=context.on_behalf_of,
+        emergency=context.emergency,
+        parent=parent,
         policy=policy.digest,
         secrets=tuple(f"{name}, from {one.kind} {one.reference}" for name, one in contract.secrets.items()),
         overrides=tuple(f"{cell.label}: {cell.header.read_only}" for cell in plan.cells if cell.header.read_only),
@@ -88,10 +121,13 @@ def of(
     )
     saved = {name: one.default for name, one in plan.parameters.items()} | plan.injected
     arguments = [word for name, value in bound.items() if value != saved[name] for word in _argument(name, value)]
+    requirement = policy.requirement(subject)
+    asker = governing.asker(home, requirement, brief, context.key)
+    demanded = any(one.independent_verifier for one in policy.demands(subject))
     return Opened(
         brief=brief,
         ledger=home.ledger.id,
-        operator=user(),
+        operator=asker.name if asker else user(),
         host=socket.gethostname(),
         nbgate=nbgate.__version__,
         plan=home.put_notebook(plan.notebook),
@@ -101,10 +137,13 @@ def of(
         irreversible=tuple(name for name, step in plan.steps.items() if step.rollback is None),
         health=cells.health,
         obligations=cells.obligations,
-        independent_verifier=contract.independent_verifier and not cells.undoes,
+        independent_verifier=(contract.independent_verifier or demanded) and not cells.undoes,
         path=str(path.absolute()),
         folder=str(folder),
-        policy=policy.text,
+        policy=policy.content.text,
+        requirement=requirement,
+        asker=asker,
+        not_before=context.at,
         arguments=(*arguments, *context.arguments),
         parameters_source=parameters_source,
         injected_source=injected,
@@ -115,3 +154,8 @@ def _argument(name: str, value: Any) -> tuple[str, ...]:
     if isinstance(value, str | int | float):
         return ("-p", name, str(value))
     return ("-y", msgspec.json.encode({name: value}).decode())
+
+
+def subject_of(home: Home, brief: Brief) -> Subject:
+    bound = {one.name: values.decode(home.vault.exact(one.blob)) for one in brief.parameters}
+    return Subject(brief.runbook, brief.risk, bound, bool(brief.emergency))

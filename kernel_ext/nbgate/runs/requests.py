@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from nbgate.core import statements
+from nbgate.core.errors import Altered, Refused, RuleBroken
 from nbgate.core.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.records import Request
+from nbgate.runs import notifying, signing
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
+from nbgate.views.parts import title
+from nbgate.views.request import scope
 
 
 def find(home: Home, prefix: str) -> Grant:
@@ -14,36 +21,91 @@ def find(home: Home, prefix: str) -> Grant:
 
 
 def pending(home: Home) -> list[Grant]:
-    grants = [RequestJournal(home, request).state for request in home.ledger.open_requests()]
-    return [grant for grant in grants if grant.status(home.ledger.now()) is RequestStatus.OPEN]
+    """A journal that someone has tampered with grants nothing, and does not hide the others."""
+    grants = []
+    for request in home.ledger.open_requests():
+        try:
+            grants.append(RequestJournal(home, request).state)
+        except (Altered, RuleBroken):
+            continue
+    now = home.ledger.now()
+    return [grant for grant in grants if grant.status(now) is RequestStatus.OPEN]
+
+
+def open_request(home: Home, request: Request) -> Grant:
+    if request.requirement.signed and request.asker is None and not request.conditional:
+        raise Refused(f"The policy wants the requester's signature too. Add --key FILE, or set {signing.KEY_VARIABLE}.")
+    journal = RequestJournal(home, request.id)
+    with home.ledger.transaction():
+        home.ledger.add_request(request.id, request.key, request.brief.runbook, request.expires)
+        journal.record(Requested(request))
+        about = f"{request.requester} asks for {scope(request)}, risk {request.brief.risk}."
+        notifying.send(home, f"Approval needed: {title(request.brief)}", f"{about}\nnbgate approve {request.id}")
+    return journal.state
 
 
 def file(journal: RunJournal, request: Request) -> Grant:
-    home = journal.home
-    with home.ledger.transaction():
-        home.ledger.add_request(request.id, request.key, request.brief.runbook, request.expires)
-        RequestJournal(home, request.id).record(Requested(request))
+    with journal.home.ledger.transaction():
+        open_request(journal.home, request)
         return journal.meet(request.id)
 
 
 def decide(
     home: Home,
-    request_id: str,
+    request: Request,
     verdict: Verdict,
     *,
     via: str,
     reason: str = "",
     shown: str = "",
     conditions: Sequence[str] = (),
+    key: str = "",
 ) -> Grant:
-    """The widget and the command line both decide through here. Raises RuleBroken."""
-    journal = RequestJournal(home, request_id)
-    with home.ledger.transaction():
-        journal.record(
-            Decided(request_id, verdict, user(), home.ledger.now(), via, reason.strip(), shown, tuple(conditions))
-        )
-        home.ledger.close_request(request_id)
-    return journal.state
+    """The widget and the command line both decide here, on the very request that they drew. Raises Refused.
+
+    Taking authority away needs no signature, though one is recorded if there is a key.
+    """
+    now, requirement = home.ledger.now(), request.requirement
+    decision = Decided(
+        request.id, verdict, user(), now, via, home.masker.mask(reason.strip()), shown, tuple(conditions)
+    )
+    if requirement.signed and (verdict is Verdict.APPROVED or signing.chosen_key(key)):
+        by, signature = signing.sign_as(requirement.signers, key, statements.deciding(request, decision), now)
+        decision = replace(decision, by=by, signature=signature)
+    return _record(home, decision)
+
+
+def import_decision(home: Home, decision: Decided) -> Grant:
+    request = find(home, decision.request).request
+    if not request.requirement.signed:
+        raise Refused(f"Request {request.id} is under no policy with approvers, so no key can be checked.")
+    message = statements.deciding(request, decision)
+    by = signing.name_of(request.requirement.signers, decision.signature, message, home.ledger.now())
+    return _record(home, replace(decision, by=by, via="file", shown="", under=""))
+
+
+def _record(home: Home, decision: Decided) -> Grant:
+    journal, ledger = RequestJournal(home, decision.request), home.ledger
+    with ledger.transaction():
+        decision = replace(decision, at=ledger.now())
+        if decision.verdict is Verdict.APPROVED and (objection := journal.state.objection(decision)):
+            raise Refused(objection)
+        journal.record(decision)
+        grant = journal.state
+        if grant.status(decision.at) is not RequestStatus.OPEN:
+            ledger.close_request(grant.id)
+        headline = f"{decision.verdict.capitalize()} by {decision.by}: {title(grant.request.brief)}"
+        notifying.send(home, headline, grant.explain(decision.at))
+    return grant
+
+
+def carry_out(home: Home, request_id: str, conditional: Decided) -> None:
+    """Approve a rollback's request in the name of whoever granted it in advance."""
+    source = conditional.request
+    reason = f"on_failure: rollback, granted with {source}"
+    _record(
+        home, Decided(request_id, Verdict.APPROVED, conditional.by, conditional.at, "on_failure", reason, under=source)
+    )
 
 
 def end(journal: RunJournal, request_id: str, how: Ending) -> None:
@@ -56,15 +118,3 @@ def end(journal: RunJournal, request_id: str, how: Ending) -> None:
             request.record(Ended(request_id, how))
             ledger.close_request(request_id)
         journal.meet(request_id)
-
-
-def carry_out(journal: RunJournal, request_id: str, conditional: Decided) -> None:
-    """Approve a rollback's request in the name of whoever granted it in advance."""
-    ledger, source = journal.home.ledger, conditional.request
-    with ledger.transaction():
-        reason = f"on_failure: rollback, granted with {source}"
-        decided = Decided(
-            request_id, Verdict.APPROVED, conditional.by, ledger.now(), "on_failure", reason, under=source
-        )
-        journal.request(request_id).record(decided)
-        ledger.close_request(request_id)

@@ -1,17 +1,21 @@
 """What a person can do to a run from outside its kernel: pause, attest and sign off."""
 
 from datetime import timedelta
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from nbgate.core import events as ev
-from nbgate.core import outcome, ways
+from nbgate.core import outcome, statements, ways
 from nbgate.core.canonical import digest
 from nbgate.core.errors import Refused
 from nbgate.core.grants import request_key
 from nbgate.core.machine import Run
-from nbgate.runs import leases, lifecycle
+from nbgate.runs import leases, lifecycle, signing
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 
+Signed = TypeVar("Signed", ev.Attested, ev.SignedOff)
 _ATTESTATION_KEEPS = timedelta(hours=24)
 
 
@@ -39,10 +43,20 @@ def _mark(run: Run, obligation: str) -> str:
     return "attested:" + digest(request_key(run.brief, obligation, run.brief.parent))
 
 
-def attest(journal: RunJournal, name: str, reason: str) -> None:
+def _signed(journal: RunJournal, event: Signed, message: bytes, key: str) -> Signed:
+    requirement = journal.state.opened.requirement
+    if not requirement.signed:
+        return event
+    by, signature = signing.sign_as(requirement.signers, key, message, journal.home.ledger.now())
+    return replace(event, by=by, signature=signature)
+
+
+def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
     ledger = journal.home.ledger
+    event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
+    event = _signed(journal, event, statements.attesting(event), key)
     with ledger.transaction():
-        journal.record(ev.Attested(name, user(), ledger.now(), reason.strip()))
+        journal.record(event)
         if not journal.state.started:  # `plan` and `run` are different runs, so the next one must find it.
             ledger.set_mark(_mark(journal.state, name), journal.id)
         if journal.state.stop:
@@ -61,7 +75,9 @@ def carry_attestation(journal: RunJournal, name: str) -> None:
                 home.ledger.set_mark(_mark(run, name), journal.id)
 
 
-def sign_off(journal: RunJournal, reason: str) -> None:
+def sign_off(journal: RunJournal, reason: str, key: str = "") -> None:
+    event = ev.SignedOff(user(), reason.strip())
+    event = _signed(journal, event, statements.signing_off(journal.id, event), key)
     with journal.home.ledger.transaction():
-        journal.record(ev.SignedOff(user(), reason.strip()))
+        journal.record(event)
         lifecycle.settle_chain(journal)

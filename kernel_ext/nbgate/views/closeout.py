@@ -71,7 +71,7 @@ def open_items(run: Run) -> list[Block]:
         if not search.settled
         for candidate in sorted(search.asked)
     ]
-    items += ["Sign-off by another person."] * state.awaits_signoff
+    items += ["Sign-off by another person."] * (state.awaits_signoff or state.emergency_unreviewed)
     return [Text(item) for item in items]
 
 
@@ -90,7 +90,7 @@ def people(run: Run) -> list[Block]:
 def obligation_card(run: Run, obligation: Obligation) -> Card:
     attested = run.closeout.attested.get(obligation.id)
     if attested:
-        by = f"{attested.by} at {show_moment(attested.at)} (identity not authenticated)"
+        by = f"{attested.by} at {show_moment(attested.at)} ({'signed' if attested.signature else 'identity not authenticated'})"
         rows = facts(("Accepts", obligation.text), ("Attested by", by), ("Reason", attested.reason))
         return Card("ATTESTED", obligation.id, Tone.GOOD, (rows,))
     effect = "The run is not DONE until someone attests." if obligation.required else "It is optional."

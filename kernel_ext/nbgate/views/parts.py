@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from nbgate.core.events import Decided
 from nbgate.core.grants import Grant
 from nbgate.core.records import Brief, Kind, Reading, RunKind, StepStatus
 from nbgate.core.times import show_moment
@@ -18,7 +19,9 @@ STEP_TONES = {
 
 
 def title(brief: Brief) -> str:
-    return brief.title if brief.kind is RunKind.RUN else f"{brief.kind.capitalize()} of “{brief.title}”"
+    return (
+        brief.title if brief.kind in (RunKind.RUN, RunKind.POLICY) else f"{brief.kind.capitalize()} of “{brief.title}”"
+    )
 
 
 def risk(brief: Brief) -> Text:
@@ -45,7 +48,9 @@ def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
     return [
         ("Outcome", f"Undo: {brief.outcome}" if brief.kind is RunKind.ROLLBACK else brief.outcome),
         ("Risk", risk(brief)),
+        ("Emergency", Text(brief.emergency, Tone.BAD) if brief.emergency else None),
         ("Ticket", brief.ticket),
+        ("On behalf of", brief.on_behalf_of),
         ("Systems", ", ".join(brief.systems)),
         ("Constraints", "\n".join(brief.constraints)),
         ("Non-goals", "\n".join(brief.non_goals)),
@@ -59,10 +64,12 @@ def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
 
 def approver(grant: Grant) -> str:
     """Who approved, and how far that can be believed."""
-    approval = grant.approval
-    if approval is None:
-        return ""
-    trust = f"{'self-approved, ' if grant.self_approved else ''}identity not authenticated"
+    return "\n".join(_approval(grant, one) for one in grant.approvals)
+
+
+def _approval(grant: Grant, approval: Decided) -> str:
+    trust = "signed" if approval.signature else "granted in advance" if approval.under else "identity not authenticated"
+    own = "self-approved, " if grant.names(approval.by) & grant.requesters else ""
     reason = f": {approval.reason}" if approval.reason else ""
     condition = f", only if {' and '.join(approval.conditions)} passes" if approval.conditions else ""
-    return f"{approval.by} at {show_moment(approval.at)} ({trust}){condition}{reason}"
+    return f"{approval.by} at {show_moment(approval.at)} ({own}{trust}){condition}{reason}"

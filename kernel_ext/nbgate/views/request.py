@@ -3,9 +3,10 @@
 from datetime import datetime
 
 from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.records import Kind, Listing, Notice, Proposal, Request, Result, RunKind
+from nbgate.core.records import Kind, Listing, Notice, Proposal, Request, Requirement, Result, RunKind
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import parts
+from nbgate.views.policy import demanded
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Text, Tone, facts
 
 _STATE_LINES = 6
@@ -27,6 +28,9 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
         told = "" if status is RequestStatus.APPROVED else grant.explain(now)
         head.append(facts(("Approved by", parts.approver(grant)), ("Status", told)))
     body = _body(request)
+    if status is RequestStatus.OPEN and request.requirement != Requirement():
+        given = [Text(f"{n} of {q.describe()}", Tone.GOOD if n >= q.count else Tone.WARN) for q, n in grant.tally]
+        body.append(facts(("Tally", [*given]), ("Approved by", parts.approver(grant))))
     if folded:
         body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
     title = f"{parts.title(request.brief)}: {scope(request)}"
@@ -38,6 +42,8 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
 
 def scope(request: Request) -> str:
     first, last = request.steps[0], request.steps[-1]
+    if request.brief.kind is RunKind.POLICY:
+        return "the whole ledger"
     if request.deviation:
         return "a change outside the plan"
     if first is last:
@@ -67,7 +73,9 @@ def _body(request: Request) -> list[Block]:
     blocks += [_step(step, request) for step in request.steps]
     about = facts(
         ("Request", request.id),
-        ("Requester", f"{request.requester} on {request.host}, in {request.folder}"),
+        ("Requester", f"{request.requester}{' (signed)' * bool(request.asker)} on {request.host}, in {request.folder}"),
+        ("Needs", demanded(request.requirement) if request.requirement != Requirement() else None),
+        ("Not before", Text(show_moment(request.not_before), Tone.WARN) if request.not_before else None),
         ("Runbook", f"{brief.runbook}, fingerprint {brief.fingerprint[:16]}"),
         (
             "Valid",
@@ -86,6 +94,8 @@ def _notice(notice: Notice) -> Section:
 
 
 def _step(step: Proposal, request: Request) -> Section:
+    if request.brief.kind is RunKind.POLICY:
+        return Section("The new policy", (Code(step.code.source),), folded=True)
     undoing = request.brief.kind is RunKind.ROLLBACK
     results = {result.cell: result for result in step.results}
     shell: list[Block] = []

@@ -1,0 +1,98 @@
+"""`doctor`."""
+
+import asyncio
+import importlib.util
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from nbgate.cli import console
+from nbgate.core.errors import BadInput, Exit, NbgateError, Refused
+from nbgate.core.seal import key_id, public_key
+from nbgate.runs import governing, notifying, signing
+from nbgate.runs.home import Home
+
+
+async def _load_the_extension(name: str) -> str:
+    from nbgate.headless.kernels import start_kernel
+
+    with tempfile.TemporaryDirectory(prefix="nbgate-", dir="/tmp") as sockets:
+        manager = await start_kernel(name, Path.cwd(), Path(sockets), {})
+        client = manager.client()
+        client.start_channels(stdin=False, hb=False)
+        try:
+            await client.wait_for_ready(timeout=120)
+            for source in ("%load_ext nbgate", "!true"):
+                reply = (await client.execute(source, allow_stdin=False, reply=True, timeout=120))["content"]
+                if reply["status"] != "ok":
+                    raise BadInput(f"`{source}` fails: {reply.get('evalue')}")
+        except (RuntimeError, TimeoutError) as error:
+            raise BadInput(f"it does not answer: {error}") from None
+        finally:
+            client.stop_channels()
+            await manager.shutdown_kernel(now=True)
+    return f"{name} loads nbgate and runs bash"
+
+
+def _policy(home: Home) -> str:
+    policy = home.policy
+    if notifying.addresses(home) and not importlib.util.find_spec("apprise"):
+        raise BadInput("it names notifications, and Apprise is not installed. Install the `notify` extra.")
+    return f"{policy.digest[:12]}, with {len(policy.content.signers)} approvers' keys" if policy.digest else "none"
+
+
+def _ledger(home: Home) -> str:
+    with home.ledger.transaction():
+        pinned = governing.pinned_text(home)
+    if pinned and pinned != home.policy.content.text:
+        raise Refused("it is pinned to another policy than the one in force here.", "nbgate policy change")
+    governing.require_thawed(home)
+    return f"{home.ledger.name} is writable{', and pinned to this policy' * bool(pinned)}"
+
+
+def _runner_key(home: Home) -> str:
+    fingerprint = key_id(public_key(home.key))
+    if home.key_path.exists() and home.key_path.stat().st_mode & 0o077:
+        raise BadInput(f"others can read {home.key_path}.", f"chmod 600 {home.key_path}")
+    return fingerprint
+
+
+def _own_key(home: Home, key: str) -> str:
+    signers = home.policy.content.signers
+    if signers and not shutil.which("ssh-keygen"):
+        raise BadInput("ssh-keygen is not on PATH. Install OpenSSH's client.")
+    if not (signers and signing.chosen_key(key)):
+        return "not tried; give --key FILE" if signers else "not needed"
+    return f"signs as {signing.sign_as(signers, key, b'nbgate doctor', home.ledger.now())[0]}"
+
+
+@click.command()
+@click.option("-k", "--kernel", default="python3", metavar="NAME", help="The kernel to try.")
+@console.key_option
+@console.json_option
+def doctor(kernel: str, key: str, as_json: bool) -> int:
+    """Check the kernel, the ledger, the keys and the policy. Exit 2 if any is not fit."""
+    home = Home()
+    probes: dict[str, Callable[[], str]] = {
+        "kernel": lambda: asyncio.run(_load_the_extension(kernel)),
+        "policy": lambda: _policy(home),
+        "ledger": lambda: _ledger(home),
+        "runner key": lambda: _runner_key(home),
+        "your key": lambda: _own_key(home, key),
+    }
+    checks = []
+    for name, probe in probes.items():
+        try:
+            fit, detail = True, probe()
+        except NbgateError as error:
+            fit, detail = False, str(error)
+        checks.append({"name": name, "ok": fit, "detail": detail})
+        console.say(f"{'ok  ' if fit else 'FAIL'}  {name}: {detail}", aside=as_json)
+    failed = [f"{one['name']}: {one['detail']}" for one in checks if not one["ok"]]
+    code = Exit.BAD_INPUT if failed else Exit.OK
+    if as_json:
+        console.print_json(console.Answer(reason="; ".join(failed) or None, exit=code), checks=checks)
+    return code

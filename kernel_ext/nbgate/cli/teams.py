@@ -1,0 +1,206 @@
+"""`policy`, `freeze`, `unfreeze`, `ledger` and `request`."""
+
+import contextlib
+from pathlib import Path
+
+import click
+import msgspec
+
+from nbgate.cli import asking, console
+from nbgate.cli.given import Given, parameter_options
+from nbgate.core import parameters, statements
+from nbgate.core.canonical import canonical
+from nbgate.core.errors import BadInput, Exit, Refused
+from nbgate.core.events import Decided, Verdict
+from nbgate.core.grants import Grant
+from nbgate.core.planning import build_plan
+from nbgate.core.policy import Subject
+from nbgate.core.records import Request
+from nbgate.files import read_bytes, read_notebook, write_atomically
+from nbgate.ledger.moving import move, open_ledger
+from nbgate.runs import governing, leases, requests, signing
+from nbgate.runs.home import Home
+from nbgate.views.policy import explanation
+from nbgate.views.request import request_card
+from nbgate_widgets.text import to_text
+
+
+@click.group()
+def policy() -> None:
+    """Explain the policy, or change the one that the ledger has pinned."""
+
+
+@policy.command()
+@click.argument("runbook", type=Path)
+@click.option("--emergency", default="", metavar="REASON", help="As it would be in an emergency.")
+@parameter_options
+@console.json_option
+def explain(runbook: Path, emergency: str, given: Given, as_json: bool) -> None:
+    """Say which rules apply to a runbook, and why."""
+    plan, findings = build_plan(read_notebook(runbook))
+    if not plan.contract.id:
+        raise BadInput(f"{runbook} has no usable contract: {findings[0]}")
+    values = {name: one.default for name, one in plan.parameters.items()} | given.values(plan)
+    parameters.bind({name: plan.parameters[name] for name in given.values(plan)}, given.values(plan))
+    subject = Subject(plan.contract.id, plan.contract.risk, values, bool(emergency))
+    in_force = Home(near=runbook).policy
+    card = explanation(in_force, subject)
+    if as_json:
+        requirement = msgspec.to_builtins(in_force.requirement(subject))
+        console.print_json(console.Answer(), card=to_text(card), requirement=requirement)
+    else:
+        console.show(card)
+
+
+@policy.command()
+@console.key_option
+@click.option("--on-behalf-of", default="", metavar="NAME", help="The person behind a pipeline.")
+@console.json_option
+def change(key: str, on_behalf_of: str, as_json: bool) -> int:
+    """Pin the policy in force here, once the pinned one has approved that. Exit 10 until then."""
+    home = Home()
+    grant = governing.change(home, home.policy, key, on_behalf_of)
+    answer = console.Answer("DONE", reason=None)
+    if grant:
+        commands = [f"nbgate approve {grant.id}", "nbgate policy change"]
+        why = grant.explain(home.ledger.now())
+        answer = console.Answer("AWAITING_APPROVAL", request=grant.id, reason=why, next=commands, exit=Exit.WAITING)
+        console.show(request_card(grant, home.ledger.now()), aside=as_json)
+    told = [answer.reason or "The ledger is pinned to the policy in force here.", *(f"Next: {c}" for c in answer.next)]
+    console.say("\n".join(told), aside=as_json)
+    if as_json:
+        console.print_json(answer)
+    return answer.exit
+
+
+def _done(text: str, as_json: bool) -> None:
+    console.say(text, aside=as_json)
+    if as_json:
+        console.print_json(console.Answer("DONE"))
+
+
+@click.command()
+@click.option("--reason", default="no reason given", help="It goes on the record, and in every refusal.")
+@console.key_option
+@console.json_option
+def freeze(reason: str, key: str, as_json: bool) -> None:
+    """Stop all new steps on this ledger. Running ones finish."""
+    governing.freeze(Home(), reason)
+    _done("No step starts until: nbgate unfreeze", as_json)
+
+
+@click.command()
+@click.option("--reason", default="", help="It goes on the record.")
+@console.key_option
+@console.json_option
+def unfreeze(reason: str, key: str, as_json: bool) -> None:
+    """Lift the freeze."""
+    governing.unfreeze(Home(), reason, key)
+    _done("Steps may start again.", as_json)
+
+
+@click.group()
+def ledger() -> None:
+    """Move the ledger, or read its own journal."""
+
+
+@ledger.command()
+@click.argument("target", metavar="URL")
+@console.json_option
+def copy(target: str, as_json: bool) -> None:
+    """Move this home's SQLite ledger to an empty PostgreSQL database, and retire it here."""
+    path = Home().path / "ledger.sqlite"
+    if not path.exists():
+        raise BadInput(f"There is no ledger {path} to copy.")
+    with contextlib.closing(open_ledger(str(path), moving=True)) as source:
+        for run in (run for run in source.leased_runs() if leases.alive(source, run)):
+            raise Refused(f"Run {run} is open in a live kernel. Nothing was copied.", f"nbgate status {run}")
+        with contextlib.closing(open_ledger(target, moving=True)) as destination:
+            counts = move(source, destination)
+    told = f"Copied {counts['runs']} runs and {counts['requests']} requests to {destination.name}, and retired {path}."
+    _done(f"{told}\nNext: set `ledger` in nbgate.toml, or NBGATE_LEDGER.", as_json)
+
+
+@ledger.command()
+def log() -> None:
+    """Print the ledger's own journal: policies pinned, freezes and unfreezes."""
+    home = Home()
+    governing.control(home)
+    for line in home.ledger.lines(home.ledger.id):
+        console.say(line.decode())
+
+
+class _RequestFile(msgspec.Struct, frozen=True):
+    nbgate_request: int
+    request: Request
+
+
+class _SignatureFile(msgspec.Struct, frozen=True):
+    nbgate_signature: int
+    decision: Decided
+
+
+def _write(path: Path, content: msgspec.Struct) -> None:
+    try:
+        write_atomically(path, msgspec.json.format(canonical(content)) + b"\n", replace=False)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _read(path: Path, kind: type[msgspec.Struct]) -> msgspec.Struct:
+    try:
+        content = msgspec.json.decode(read_bytes(path).removeprefix(b"\xef\xbb\xbf"), type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise BadInput(f"{path} is not what `nbgate request` wrote for this step: {error}.") from None
+    if getattr(content, kind.__struct_fields__[0]) != 1:
+        raise BadInput(f"{path} has a format that needs a newer nbgate.")
+    return content
+
+
+_output_option = click.option("-o", "--output", type=Path, required=True, metavar="FILE", help="A new file.")
+
+
+@click.group()
+def request() -> None:
+    """Approve without reaching the ledger: export, sign, import."""
+
+
+@request.command("export")
+@click.argument("prefix", metavar="ID")
+@_output_option
+def export_request(prefix: str, output: Path) -> None:
+    """Write a request to a file, for an approver to sign."""
+    _write(output, _RequestFile(1, requests.find(Home(), prefix).request))
+    console.say(f"Next, for the approver: nbgate request sign {output} --key FILE -o SIGNATURE")
+
+
+@request.command()
+@click.argument("file", type=Path)
+@console.key_option
+@click.option("-y", "--yes", is_flag=True, help="Skip the typed confirmation.")
+@click.option("--reason", default="", help="It goes on the record.")
+@click.option("--if", "conditions", multiple=True, metavar="CHECK", help="Only if this check passes before each step.")
+@_output_option
+def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ...], output: Path) -> None:
+    """Show an exported request's card and sign it. This needs no ledger."""
+    content = _read(file, _RequestFile)
+    assert isinstance(content, _RequestFile)
+    asked = content.request
+    card = request_card(Grant(asked), asked.filed)
+    console.show(card)
+    asking.confirm(f"nbgate request sign {file} --yes", skip=yes)
+    decision = Decided(asked.id, Verdict.APPROVED, "", asked.filed, "file", reason.strip(), conditions=conditions)
+    if not (key := signing.chosen_key(key)):
+        raise BadInput("Give the key to sign with: --key FILE.")
+    signature = signing.sign(key, statements.deciding(asked, decision))
+    _write(output, _SignatureFile(1, msgspec.structs.replace(decision, signature=signature)))
+    console.say(f"Next, where the ledger is: nbgate request import {output}")
+
+
+@request.command("import")
+@click.argument("file", type=Path)
+def import_signature(file: Path) -> None:
+    """Record a signature that `request sign` made."""
+    content, home = _read(file, _SignatureFile), Home()
+    assert isinstance(content, _SignatureFile)
+    console.say(requests.import_decision(home, content.decision).explain(home.ledger.now()))

@@ -1,0 +1,68 @@
+"""Checking an SSH signature (OpenSSH's SSHSIG format), as `ssh-keygen -Y verify` does."""
+
+import base64
+import hashlib
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
+
+NAMESPACE = "nbgate"
+_MAGIC = b"SSHSIG"
+_ARMOUR = ("-----BEGIN SSH SIGNATURE-----", "-----END SSH SIGNATURE-----")
+_RSA_HASHES = {b"rsa-sha2-256": hashes.SHA256, b"rsa-sha2-512": hashes.SHA512}
+_CURVE_HASHES = {256: hashes.SHA256(), 384: hashes.SHA384(), 521: hashes.SHA512()}
+
+
+def _string(data: bytes) -> bytes:
+    return len(data).to_bytes(4) + data
+
+
+def _strings(data: bytes, count: int) -> tuple[list[bytes], bytes]:
+    """The first `count` length-prefixed strings, and what follows them."""
+    found = []
+    for _ in range(count):
+        end = 4 + int.from_bytes(data[:4])
+        if len(data) < end:
+            raise ValueError("truncated")
+        found.append(data[4:end])
+        data = data[end:]
+    return found, data
+
+
+def signing_key(armoured: str, message: bytes) -> str | None:
+    """The public key, as `TYPE BASE64`, that signed this message in nbgate's namespace. None if none did."""
+    try:
+        text = armoured.strip().removeprefix(_ARMOUR[0]).removesuffix(_ARMOUR[1])
+        blob = base64.b64decode("".join(text.split()), validate=True)
+        (key, namespace, _, algorithm, signature), rest = _strings(blob[10:], 5)
+        if blob[:10] != _MAGIC + (1).to_bytes(4) or namespace != NAMESPACE.encode() or rest:
+            return None
+        if algorithm not in (b"sha256", b"sha512"):
+            return None
+        hashed = hashlib.new(algorithm.decode(), message).digest()
+        signed = _MAGIC + b"".join(map(_string, (namespace, b"", algorithm, hashed)))
+        public = f"{_strings(key, 1)[0][0].decode()} {base64.b64encode(key).decode()}"
+        _verify(public, key, signature, signed)
+    except (ValueError, KeyError, InvalidSignature, UnsupportedAlgorithm):
+        return None
+    return public
+
+
+def _verify(public: str, key_blob: bytes, signature: bytes, signed: bytes) -> None:
+    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+
+    key = load_ssh_public_key(public.encode())
+    (scheme, raw), extra = _strings(signature, 2)
+    if public.startswith("sk-"):  # A hardware key signs its application, flags and counter too.
+        application = _strings(key_blob, 3 if "ed25519" in public.split()[0] else 4)[0][-1]
+        signed = hashlib.sha256(application).digest() + extra + hashlib.sha256(signed).digest()
+    if isinstance(key, ed25519.Ed25519PublicKey):
+        key.verify(raw, signed)
+    elif isinstance(key, rsa.RSAPublicKey):
+        key.verify(raw, signed, padding.PKCS1v15(), _RSA_HASHES[scheme]())
+    elif isinstance(key, ec.EllipticCurvePublicKey):
+        pair = utils.encode_dss_signature(*map(int.from_bytes, _strings(raw, 2)[0]))
+        key.verify(pair, signed, ec.ECDSA(_CURVE_HASHES[key.curve.key_size]))
+    else:
+        raise ValueError("this kind of key is not accepted")

@@ -1,0 +1,50 @@
+"""`%nbgate inbox`: the open requests, for an approver in their own Jupyter."""
+
+from nbgate.core.events import Verdict
+from nbgate.core.showing import count
+from nbgate.kernel.session import Tools
+from nbgate.kernel.waiting import Buttons
+from nbgate.runs import requests
+from nbgate.views.outputs import card_output
+from nbgate.views.parts import title
+from nbgate.views.request import request_card, scope
+from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.live import Action, Panel
+
+
+class Inbox:
+    def __init__(self, tools: Tools, key: str) -> None:
+        self._tools, self._key, self._panel = tools, key, Panel()
+
+    def open(self) -> None:
+        output = card_output(self._list())
+        output["data"] |= self._panel.view
+        self._tools.screen.show(output)
+
+    def _list(self, _: str = "") -> Card:
+        grants = requests.pending(self._tools.home)
+        card = Card("INBOX", f"{count(len(grants), 'request')} open", Tone.ASK if grants else Tone.PLAIN)
+        actions = [self._opener(grant.id, f"{title(grant.request.brief)}: {scope(grant.request)}") for grant in grants]
+        self._panel.show(card, [*actions, Action("Refresh", self._list)])
+        return card
+
+    def _opener(self, request: str, label: str) -> Action:
+        return Action(f"{request[:10]} {label}", lambda _: self._review(request))
+
+    def _review(self, request: str) -> None:
+        home = self._tools.home
+        grant = requests.find(home, request)
+        buttons = Buttons(self._tools, grant, key=self._key)
+
+        def decide(verdict: Verdict, reason: str) -> None:
+            buttons.decide(verdict, reason)
+            decided = requests.find(home, request)
+            self._list()
+            self._panel.say(Card("RECORDED", decided.explain(home.ledger.now()), Tone.GOOD))
+
+        actions = [
+            Action("Approve", lambda reason: decide(Verdict.APPROVED, reason), Tone.GOOD),
+            Action("Reject", lambda reason: decide(Verdict.REJECTED, reason), Tone.BAD),
+            Action("Back", self._list),
+        ]
+        self._panel.show(request_card(grant, home.ledger.now()), actions, ask_reason=True)
