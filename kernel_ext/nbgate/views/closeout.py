@@ -54,12 +54,14 @@ def final_gate(run: Run) -> Text:
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    return Text(f"Final gate: skipped ({why}).{''.join(f' Next: {way}' for way in ways.on(run)[:1])}", Tone.WARN)
+    way_on = "".join(f" Next: {way}" for way in ways.on(run)[:1])
+    return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 
 
 def open_items(run: Run) -> list[Block]:
     state = run.closeout
-    items = []
+    still_open = run.links[-1].unresolved if run.links else outcome.unresolved(run)
+    items = ["The run is unresolved, and keeps its locks."] * still_open
     for one in state.having(*(set(Attribution) - {Attribution.PASSED, Attribution.NOT_RUN})):
         said = state.attested.get(one.id)
         why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail
