@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("support")
 
 from support.frontend import Frontend  # noqa: E402
+from support.team import Postgres  # noqa: E402
 from support.world import World  # noqa: E402
 
 settings.register_profile(
@@ -31,3 +32,10 @@ def opened(world):
         return kernel
 
     return open_
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()

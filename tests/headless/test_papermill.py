@@ -69,3 +69,14 @@ def test_plain_papermill_cannot_inject_an_undeclared_name(world):
     done = world.call("papermill", "tune.ipynb", "out.ipynb", "-p", "write", "4")
     assert "There is no parameter write" in done.err
     assert (world.effects, world.pending()) == ([], [])
+
+
+def test_the_engine_from_python_as_airflow_calls_it(world):
+    world.save(ONE_STEP)
+    call = (
+        "execute_notebook('tune.ipynb', 'out.ipynb', {'workers': 4}, engine_name='nbgate', ticket='CHG-2', wait='2m')"
+    )
+    process = world.start("python", "-c", f"from papermill import execute_notebook; {call}")
+    world.approve()
+    assert (world.finish(process).code, world.app["workers"]) == (0, 4)
+    assert world.verify(world.folder / "out.ipynb").run.brief.ticket == "CHG-2"

@@ -1,0 +1,84 @@
+"""Keys made by the real ssh-keygen, a policy over them, and a real PostgreSQL on loopback."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from support.world import program
+
+TWO_OTHERS = "[[rule]]\napprovals = 2\n"
+
+
+def make_key(path, kind="ed25519", passphrase=""):
+    subprocess.run([program("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    return Path(f"{path}.pub").read_text().strip()
+
+
+class Team:
+    """`asker`, `first` and `second` may sign. `spare` is a second key of `first`, and `stranger` is nobody's."""
+
+    def __init__(self, world, policy=""):
+        self.world, self.folder = world, world.root / "keys"
+        self.folder.mkdir()
+        self.public = {name: make_key(self.folder / name) for name in ("asker", "first", "second", "spare", "stranger")}
+        owners = {"asker": "asker", "first": "first", "second": "second", "spare": "first"}
+        self.signers = world.folder / "allowed_signers"
+        self.signers.write_text("".join(f"{owner} {self.public[key]}\n" for key, owner in owners.items()))
+        self.write(policy)
+
+    def write(self, policy):
+        (self.world.folder / "nbgate.toml").write_text(f'approvers = "allowed_signers"\n{policy}')
+
+    def key(self, name):
+        return ("--key", self.folder / name)
+
+    def ask(self, *arguments):
+        return self.world.run(*self.key("asker"), *arguments)
+
+    def approve(self, request, name, **options):
+        return self.world.cli("approve", request, "--yes", *self.key(name), **options)
+
+
+class Postgres:
+    def __init__(self):
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        self.bin = Path(program("initdb", *map(str, found[-1:]))).parent
+        self.folder = Path(tempfile.mkdtemp(prefix="pg"))
+        self.account = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root.
+        if self.account:
+            shutil.chown(self.folder, "nobody")
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.call("initdb", "--no-sync", "--auth=trust", "--username=nbgate", "--encoding=UTF8", "--locale=C")
+        self.start()
+
+    def call(self, name, *arguments):
+        command = [self.bin / name, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, check=True, cwd=self.folder, stdout=subprocess.DEVNULL, **self.account)
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories="
+        self.call("pg_ctl", "--wait", "--log", self.folder / "log", "-o", options, "start")
+
+    def stop(self):
+        self.call("pg_ctl", "--wait", "--mode=fast", "stop")
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def database(self):
+        name, server = f"d{secrets.token_hex(6)}", f"postgresql://nbgate:hush-hush@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+
+def use_ledger(world, address):
+    world.env["NBGATE_LEDGER"] = world.home.address = address

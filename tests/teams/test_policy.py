@@ -1,0 +1,195 @@
+import json
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from xml.etree import ElementTree
+
+import pytest
+
+from nbgate.core import windows
+from nbgate.core.errors import BadInput
+from nbgate.core.policy import Subject
+from nbgate.core.policytext import parse_policy
+from nbgate.rules import builtin_rules
+from support import books
+from support.books import FIRST, ONE_STEP, SECOND
+from support.team import Team
+from support.world import until
+
+NIGHTS = '[windows.night]\ndays = ["sat"]\nfrom = "22:00"\nuntil = "04:00"\nzone = "Europe/Berlin"\n'
+
+
+def parsed(text):
+    return parse_policy(text, builtin_rules(), lambda _: "")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[[rule]]\n[[rule]]\naprovals = 2", "line 3: there is no key aprovals. Did you mean approvals"),
+        ('\n[[rule]]\napprovals = "two"', "line 3: approvals: Expected int"),
+        ("[[rule]]\napprovals = 0", "line 2"),
+        ('[[rule]]\nrisk = "hihg"', "line 2"),
+        ('[[rule]]\n\ngroup = "dba"', "line 3: there is no group dba"),
+        ('[groups]\ndba = ["one"]\n[[rule]]\ngroup = "dba"\napprovals = 2', "line 5: there are not 2 people"),
+        ('[[rule]]\nlift = ["git-amnd"]', "line 2"),
+        (NIGHTS.replace("Berlin", "Berlim"), "line 5"),
+        ("[[freeze]]\nfrom = 2030-01-01T00:00:00\nuntil = 2030-01-02T00:00:00", "line 2: this names no time zone"),
+        ('\napprovers = "empty"', "line 2"),
+        ("\n\nledgr = 1", "line 3: there is no key ledgr"),
+        ("a = ", "line 1"),
+    ],
+)
+def test_a_malformed_policy_names_its_line(text, message):
+    with pytest.raises(BadInput, match=message):
+        parsed(text)
+
+
+@pytest.mark.parametrize(
+    ("subject", "counts"),
+    [
+        (Subject("db-index", "high", {"env": ["dev", "Prod"]}), [2, 3]),
+        (Subject("db-index", "low", {"env": "dev"}), [1]),
+        (Subject("web", "low", {"env": "prod"}), [1]),
+    ],
+)
+def test_every_matching_rule_applies(subject, counts):
+    text = (
+        '[[rule]]\nrisk = "high"\napprovals = 2\n[[rule]]\nrunbook = "db-*"\nparameters = {env = "prod"}\napprovals = 3'
+    )
+    assert [quorum.count for quorum in parsed(text).requirement(subject).quorums] == counts
+
+
+@pytest.mark.parametrize(
+    ("at", "opens"),
+    [
+        ("2030-03-30T20:59Z", "2030-03-30T21:00Z"),
+        ("2030-03-31T01:59Z", "2030-03-31T01:59Z"),  # The clocks went forward that night.
+        ("2030-03-31T02:00Z", "2030-04-13T20:00Z"),  # The freeze takes the next Saturday.
+    ],
+)
+def test_windows_and_freezes_keep_their_zone(at, opens):
+    freeze = '[[freeze]]\nfrom = 2030-04-01T00:00:00\nuntil = 2030-04-10T00:00:00\nzone = "Asia/Tokyo"\n'
+    requirement = parsed(f'{NIGHTS}{freeze}[[rule]]\nwindow = "night"').requirement(Subject("any", "low", {}))
+    assert windows.next_opening(requirement, datetime.fromisoformat(at)) == datetime.fromisoformat(opens)
+
+
+def test_ticket_target_group_and_lifting(world):
+    rule = 'ticket = "CHG-[0-9]+"\ntarget = true\ngroup = "dba"\nlift = ["git-amend"]\nindependent_verifier = true\n'
+    team = Team(world, f'[groups]\ndba = ["second"]\n[[rule]]\nrunbook = "tu*"\n{rule}[[rule]]\nrisk = "high"\n')
+    step = books.step("write('only', read())\n!true || git commit --amend")
+    world.save([*books.head("authority: {git: [commit]}"), *step])
+    assert "--target" in team.ask("--ticket", "CHG-1").json["reason"]
+    world.save([*world.cells[:6], "%%snapshot where --target\n'here'", *step])
+    assert "--ticket" in team.ask("--ticket", "soon").json["reason"]
+    explained = world.cli("policy", "explain", "tune.ipynb").out
+    assert "Rule 1 applies" in explained
+    assert "Rule 2 does not apply: the risk is low" in explained
+    request = team.ask("--ticket", "CHG-1").json["request"]
+    team.approve(request, "first")
+    assert (team.ask("--ticket", "CHG-1").code, world.effects) == (10, [])
+    team.approve(request, "second")
+    done = team.ask("--ticket", "CHG-1").json
+    assert (done["status"], world.effects) == ("NEEDS_VERIFICATION", ["only"])
+    assert [world.cli("signoff", done["run"], *key).code for key in ((), team.key("asker"), team.key("first"))] == [
+        11,
+        11,
+        0,
+    ]
+
+
+def test_a_request_for_a_later_window_and_an_emergency(world):
+    thaw = datetime.now(UTC) + timedelta(days=3)
+    team = Team(
+        world,
+        f"[[freeze]]\nfrom = 2020-01-01T00:00:00Z\nuntil = {thaw.isoformat()}\n[emergency]\nself_approval = true\n",
+    )
+    world.save(ONE_STEP)
+    planned = world.cli("plan", "tune.ipynb", "--json", *team.key("asker")).json
+    assert world.pending()[0].request.expires == thaw + timedelta(hours=24)
+    team.approve(planned["request"], "first")
+    early = team.ask()
+    assert (early.code, "a freeze is in force" in early.json["reason"], world.effects) == (11, True, [])
+    assert world.cli("show", planned["request"], "--json").json["status"] == "approved"
+    team.approve(team.ask("--emergency", "site is down").json["request"], "asker")
+    review = team.ask("--emergency", "site is down")
+    assert (review.code, world.effects) == (14, ["first"])
+    assert world.cli("signoff", review.json["run"], "--json", *team.key("second")).json["status"] == "DONE"
+
+
+def test_a_grant_for_a_later_time_does_not_start_early(world):
+    world.save(ONE_STEP)
+    world.approve(world.cli("plan", "tune.ipynb", "--at", "2999-01-01T00:00Z", "--json").json["request"])
+    assert (world.run().code, world.effects) == (11, [])
+
+
+def test_the_pinned_policy_changes_only_with_its_own_approval(world):
+    team = Team(world, "[[rule]]\napprovals = 2\n")
+    world.save(ONE_STEP)
+    team.ask()
+    (world.folder / "nbgate.toml").unlink()
+    assert "pinned" in world.run().json["reason"]
+    team.write("[[rule]]\nself_approval = true\n")
+    assert team.ask().json["next"] == ["nbgate policy change"]
+    change = ("policy", "change", "--json", *team.key("asker"))
+    request = world.cli(*change).json["request"]
+    team.approve(request, "first")
+    assert (world.cli(*change).code, team.ask().code) == (10, 11)
+    team.approve(request, "second")
+    assert (world.cli(*change).code, team.ask().code) == (0, 10)
+    assert request in world.cli("ledger", "log").out
+
+
+def test_a_freeze_stops_new_steps_and_kills_none(world):
+    world.save([*books.head(), FIRST[0] + "\n!until test -e go; do sleep 0.05; done", *FIRST[1:], *SECOND])
+    process = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "--json")
+    world.approve()
+    until(lambda: world.effects)
+    world.cli("freeze", "--reason", "incident")
+    (world.folder / "go").touch()
+    stopped = world.finish(process)
+    assert (stopped.code, world.effects, world.state().steps["first"].status) == (11, ["first"], "verified")
+    assert world.cli("unfreeze").code == 0
+    assert world.approved("resume", stopped.json["run"]).code == 0
+    assert [json.loads(line)["event"]["type"] for line in world.cli("ledger", "log").out.splitlines()] == [
+        "frozen",
+        "unfrozen",
+    ]
+
+
+def test_notifications_are_masked_and_a_receiver_that_hangs_holds_nothing_up(world):
+    received, release = [], threading.Event()
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            release.wait(120)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (world.folder / "nbgate.toml").write_text('notify = ["$HOOK", "no-such-scheme://x"]')
+        world.env |= {"HOOK": f"json://127.0.0.1:{server.server_port}/?rto=100", "TOKEN": "hush-hush"}
+        world.save([*books.head("secrets: {token: {env: TOKEN}}"), *books.step("raise ValueError(token)")])
+        world.cli("approve", world.run().json["request"], "--yes")
+        assert world.run().code == 13
+        until(lambda: len(received) == 3)
+        release.set()
+        server.shutdown()
+    assert sorted(one["title"].split()[1] for one in received) == ["Approval", "Approved", "BLOCKED:"]
+    assert "ValueError: <secret token>" in str(received)
+
+
+def test_junit_and_the_summary(world):
+    world.save([*books.head(), *FIRST, *books.step("raise ValueError('<b>\\x1b')"), *SECOND])
+    world.apply("--junit", "report/junit.xml", "--summary", "summary.md")
+    cases = ElementTree.parse(world.folder / "report/junit.xml").iter("testcase")
+    assert [[child.tag for child in case] for case in cases] == [[], ["failure"], ["skipped"], ["failure"]]
+    assert (world.folder / "summary.md").read_text().startswith("# BLOCKED")
+
+
+def test_doctor(world):
+    team = Team(world)
+    assert "signs as first" in world.cli("doctor", *team.key("first")).out
+    world.env["NBGATE_LEDGER"] = "/dev/null/ledger"
+    checks = world.cli("doctor", "--json", "-k", "gone", *team.key("stranger")).json["checks"]
+    assert [one["name"] for one in checks if not one["ok"]] == ["kernel", "ledger", "your key"]
