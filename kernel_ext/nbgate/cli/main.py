@@ -26,6 +26,7 @@ _GROUPS = {
         "register": "registering",
         "key": "auditing",
     },
+    "Teams": dict.fromkeys(("policy", "request", "freeze", "unfreeze", "ledger"), "teams") | {"doctor": "doctor"},
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 
