@@ -1,7 +1,7 @@
 """nbgate runs Jupyter notebooks as gated runbooks.
 
-The public surface is `%load_ext nbgate`, the `nbgate` command and the papermill engine. The modules
-of this package are internal.
+The public surface is `%load_ext nbgate`, the `nbgate` command, the papermill engine and `nbgate.audit`.
+The other modules are internal.
 """
 
 from importlib import import_module

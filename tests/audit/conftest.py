@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nbgate.core.seal import public_key
+from nbgate.core.dsse import public_key
 from support import books
 from support.frontend import Frontend
 from support.world import World

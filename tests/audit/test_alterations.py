@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate.audit import trust
 from nbgate.audit.verify import verify
-from nbgate.core import seal
+from nbgate.core import dsse, seal
 from nbgate.core.content import EVIDENCE_MIME, cell_digest
 from nbgate.core.journal import Chain
 from nbgate.core.notebook import joined, parse_json, parse_notebook
@@ -219,7 +219,7 @@ def signed_again(t):
     t.journal[0] = t.journal[0].replace('"operator":"', '"operator":"not-')
     key = Ed25519PrivateKey.from_private_bytes(t.rng.randbytes(32))
     predicate = seal.unseal(t.evidence["seal"])
-    forged = msgspec.structs.replace(predicate, head=t.rechain().head, signer=seal.public_key(key))
+    forged = msgspec.structs.replace(predicate, head=t.rechain().head, signer=dsse.public_key(key))
     t.evidence["seal"] = seal.sign(forged, key)
     return "signer", None
 

@@ -16,12 +16,11 @@ from nbgate import audit
 from nbgate.audit import charts, rows, spreadsheets
 from nbgate.audit.register import Register
 from nbgate.audit.selection import Selection, draw
+from nbgate.core import dsse, seal
 from nbgate.core import events as ev
-from nbgate.core import seal
 from nbgate.core.content import EVIDENCE_MIME, cell_digest
 from nbgate.core.journal import Chain
 from nbgate.core.notebook import Cell, Notebook, to_bytes
-from nbgate.kernel import proposals
 from nbgate.ledger.sqlite import SqliteLedger
 from support import books, simulator
 from support.history import TICKET, history  # noqa: F401
@@ -44,10 +43,6 @@ def test_every_attempt_is_listed_with_who_when_and_its_exceptions(history):
         "done": ["accepted drift"],
         "failed": ["self-approved", "unresolved", "failed verification"],
     }
-
-
-def test_drift_is_known_by_the_notice_that_the_kernel_writes():
-    assert rows.DRIFT_NOTICE == proposals.DRIFT
 
 
 def test_a_rejection_after_the_run_stopped_comes_from_the_request_s_journal(history):
@@ -99,7 +94,7 @@ def test_a_record_with_an_impossible_time_does_not_stop_the_folder(history):
     output = {"output_type": "display_data", "metadata": {}, "data": {EVIDENCE_MIME: {}}}
     cell = Cell("code", "pass", outputs=(output,))
     state = (ev.Route.AWAITING_APPROVAL, ev.Disposition.NOT_STARTED, 2, chain.head, (cell_digest(cell),))
-    predicate = seal.Predicate(simulator.RUN, "L-1", 1, "", simulator.START, *state, seal.public_key(key))
+    predicate = seal.Predicate(simulator.RUN, "L-1", 1, "", simulator.START, *state, dsse.public_key(key))
     output["data"][EVIDENCE_MIME] = {"version": "1", "journal": lines, "seal": seal.sign(predicate, key)}
     (history.folder / "ancient.ipynb").write_bytes(to_bytes(Notebook((cell,))))
     assert history.register(history.folder, "-o", "out.html").code == 20

@@ -8,7 +8,7 @@ import pytest
 
 from nbgate.audit import trust
 from nbgate.audit.verify import verify
-from nbgate.core import seal
+from nbgate.core import dsse, seal
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.journal import Chain
 from nbgate.core.limits import LIMITS
@@ -89,7 +89,7 @@ def test_another_home_needs_to_be_told_whom_to_trust(done, tmp_path):
 
 def test_a_record_signed_again_with_another_key_is_not_trusted(done, record, tmp_path):
     key = Home(tmp_path).key
-    predicate = msgspec.structs.replace(seal.unseal(evidence(record)["seal"]), signer=seal.public_key(key))
+    predicate = msgspec.structs.replace(seal.unseal(evidence(record)["seal"]), signer=dsse.public_key(key))
     evidence(record)["seal"] = seal.sign(predicate, key)
     assert checked(done, record) == (21, [("signer", None)])
 

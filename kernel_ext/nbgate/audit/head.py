@@ -7,13 +7,10 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from nbgate.audit.sources import has_head
 from nbgate.audit.trust import Signer
-from nbgate.core import seal
+from nbgate.core import dsse, seal
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput, Exit, NbgateError
 from nbgate.core.journal import Chain
@@ -58,17 +55,6 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-class _Signature(msgspec.Struct):
-    keyid: str
-    sig: bytes
-
-
-class _Envelope(msgspec.Struct, rename="camel"):
-    payload_type: str
-    payload: bytes
-    signatures: tuple[_Signature]
-
-
 def build(home: Home) -> Head:
     """Raises Altered unless the ledger's seals form one chain, and each matches its journal."""
     ledger = home.ledger
@@ -85,7 +71,7 @@ def build(home: Home) -> Head:
     runs = [_listed(ledger, run, sealings.pop(run, [])) for run in ledger.all_runs()]
     for run in sealings:
         raise Altered(f"The ledger has a seal of {run} and has lost the run, so no head was signed.")
-    return Head(VERSION, ledger.id, now, last, previous, tuple(runs), seal.public_key(home.key))
+    return Head(VERSION, ledger.id, now, last, previous, tuple(runs), dsse.public_key(home.key))
 
 
 def _listed(ledger: Ledger, run: str, seals: list[Sealing]) -> Listed:
@@ -96,20 +82,14 @@ def _listed(ledger: Ledger, run: str, seals: list[Sealing]) -> Listed:
     return Listed(run, Run(first).brief.runbook, first.at, tuple(seals))
 
 
-def _signed_bytes(payload: bytes) -> bytes:
-    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
-
-
 def sign(head: Head, home: Home) -> bytes:
-    payload = canonical(head)
-    signature = _Signature(seal.key_id(head.signer), home.key.sign(_signed_bytes(payload)))
-    return canonical(_Envelope(PAYLOAD_TYPE, payload, (signature,))) + b"\n"
+    return dsse.wrap(PAYLOAD_TYPE, canonical(head), home.key) + b"\n"
 
 
-def read_envelope(path: Path) -> _Envelope:
+def read_envelope(path: Path) -> dsse.Envelope:
     """Raises BadInput if the file is no chain head at all."""
     try:
-        envelope = msgspec.json.decode(read_bytes(path), type=_Envelope)
+        envelope = msgspec.json.decode(read_bytes(path), type=dsse.Envelope)
         if envelope.payload_type == PAYLOAD_TYPE:
             return envelope
     except (ValueError, RecursionError, msgspec.DecodeError):
@@ -124,15 +104,14 @@ def read(path: Path, signers: Sequence[Signer]) -> Head:
         if (version := msgspec.json.decode(envelope.payload, type=_Versioned).version) > VERSION:
             raise BadInput(f"{path} has format {version}, which needs a newer nbgate. Upgrade it.")
         head = msgspec.json.decode(envelope.payload, type=Head)
-        key, key_id = load_ssh_public_key(head.signer.encode()), seal.key_id(head.signer)
-        if not isinstance(key, Ed25519PublicKey):
-            raise InvalidSignature
-        key.verify(envelope.signatures[0].sig, _signed_bytes(envelope.payload))
-    except (InvalidSignature, UnsupportedAlgorithm, ValueError, RecursionError, msgspec.DecodeError):
-        raise Altered(f"The chain head {path} was changed: its signature does not match its content.") from None
+        intact = envelope.is_signed_by(head.signer)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        intact = False
+    if not intact:
+        raise Altered(f"The chain head {path} was changed: its signature does not match its content.")
     if not any(one.vouches(head.signer, head.signed) for one in signers):
         raise Untrusted(
-            f"The chain head {path} is signed by {key_id}, which is not trusted.",
+            f"The chain head {path} is signed by {dsse.key_id(head.signer)}, which is not trusted.",
             "add --trust FILE, where FILE holds the line that `nbgate key` prints on the runner",
         )
     return head

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from nbgate.audit.comparison import listed
 from nbgate.audit.timeline import ROUTE_TONES, Moment
 from nbgate.audit.verify import Examination, Verdict
+from nbgate.core import dsse, outcome
 from nbgate.core import events as ev
-from nbgate.core import outcome, seal
 from nbgate.core.machine import Run, StepState
 from nbgate.core.records import Proposal, Result
 from nbgate.core.times import show_duration, show_moment
@@ -197,6 +197,6 @@ def _evidence(examined: Examination, name: str) -> Block:
         ("Fingerprint", result.run.brief.fingerprint if result.run else None),
         ("Seal", f"number {predicate.number} of ledger {predicate.ledger}"),
         ("Sealed", show_moment(predicate.sealed) if result.run else None),
-        ("Signer", f"{result.signer or 'not trusted'}, {seal.key_id(predicate.signer)}"),
+        ("Signer", f"{result.signer or 'not trusted'}, {dsse.key_id(predicate.signer)}"),
         ("Journal", f"{predicate.events} events, head {predicate.head}"),
     )

@@ -9,10 +9,10 @@ from nbgate.core import outcome
 from nbgate.core.events import Cause, Verdict
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.machine import Run
+from nbgate.core.records import DRIFT
 
 OPEN = "open"
 PENDING = "pending"
-DRIFT_NOTICE = "Drift: this changed after the approval, so that grant is void"
 
 
 class Flag(StrEnum):
@@ -87,7 +87,7 @@ def exceptions(run: Run) -> list[Flag]:
     unresolved = run.links[-1].unresolved if run.links else outcome.unresolved(run)
     raised = {
         Flag.SELF_APPROVED: any(grant.self_approved for grant in spent),
-        Flag.ACCEPTED_DRIFT: any(one.title == DRIFT_NOTICE for grant in spent for one in grant.request.notices),
+        Flag.ACCEPTED_DRIFT: any(one.title == DRIFT for grant in spent for one in grant.request.notices),
         Flag.DEVIATION: run.deviations,
         Flag.EMERGENCY: run.brief.emergency,
         Flag.UNRESOLVED: run.stop and run.started and unresolved and not run.abandoned,

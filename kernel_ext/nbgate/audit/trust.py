@@ -2,19 +2,21 @@
 
 from pathlib import Path
 
+from nbgate.core.dsse import public_key
 from nbgate.core.errors import BadInput
 from nbgate.core.records import Signer
-from nbgate.core.seal import public_key
 from nbgate.core.signers import parse_signers
 from nbgate.files import read_text
 from nbgate.runs.home import Home
 
-__all__ = ["Signer", "own_signer", "read_signers"]
+__all__ = ["OWN_KEY", "Signer", "own_signer", "read_signers"]
+
+OWN_KEY = "this home's key"
 
 
 def own_signer(home: Home) -> list[Signer]:
     """Verifying makes no key: a home without one trusts nobody."""
-    return [Signer("this home's key", public_key(home.key))] if home.has_key else []
+    return [Signer(OWN_KEY, public_key(home.key))] if home.has_key else []
 
 
 def read_signers(path: Path) -> list[Signer]:

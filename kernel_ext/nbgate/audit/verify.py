@@ -7,14 +7,15 @@ from enum import StrEnum
 import msgspec
 
 from nbgate.audit.comparison import UNSEALED, Difference, compare
-from nbgate.audit.trust import Signer
-from nbgate.core import outcome, seal
+from nbgate.audit.trust import OWN_KEY, Signer
+from nbgate.core import dsse, outcome, seal
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
 from nbgate.core.journal import Chain, Entry
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Notebook
 from nbgate.core.records import Route
+from nbgate.core.sshsig import claimed_key
 from nbgate.core.times import show_moment
 
 
@@ -81,13 +82,28 @@ def examine(notebook: Notebook, signers: Sequence[Signer]) -> Examination:
         differences.append(Difference("rule", None, error.reason))
     signer = next((one.principal for one in signers if one.vouches(predicate.signer, predicate.sealed)), "")
     if not signer:
-        text = f"it is signed by {seal.key_id(predicate.signer)}, which is not trusted"
+        text = f"it is signed by {dsse.key_id(predicate.signer)}, which is not trusted"
         differences.append(Difference("signer", None, text))
+    if run and signer and signer != OWN_KEY:
+        differences += [Difference("signer", None, text) for text in _unknown_people(run, signers)]
     kinds = {difference.kind for difference in differences}
-    verdict = Verdict.UNTRUSTED if not signer else Verdict.UNSEALED if kinds else Verdict.AUTHENTIC
+    verdict = Verdict.UNTRUSTED if "signer" in kinds else Verdict.UNSEALED if kinds else Verdict.AUTHENTIC
     verdict = Verdict.ALTERED if kinds - {UNSEALED, "signer"} else verdict
     result = Verification(verdict, differences, run, predicate, signer)
     return Examination(result, notes, entries if run else [], evidence.seal)
+
+
+def _unknown_people(run: Run, signers: Sequence[Signer]) -> list[str]:
+    """The replay held each signature to the record's own list of signers. This holds that list to the auditor's."""
+    closeout = run.closeout
+    signed = [(one.by, one.signature, one.at) for grant in run.grants.values() for one in grant.approvals]
+    signed += [(one.by, one.signature, one.at) for one in closeout.attested.values()]
+    signed += [(closeout.signoff.by, closeout.signoff.signature, run.last_at)] if closeout.signoff else []
+    unknown = []
+    for name, key, at in ((name, claimed_key(signature), at) for name, signature, at in signed if signature):
+        if not any(one.vouches(key, at) and name in one.principal.split(",") for one in signers):
+            unknown.append(f"the trusted keys do not hold the one with which {name} signed")
+    return list(dict.fromkeys(unknown))
 
 
 def _evidence(value: object) -> seal.Evidence:

@@ -15,9 +15,9 @@ from nbgate.audit import verify as verifier
 from nbgate.audit.comparison import listed
 from nbgate.cli import console
 from nbgate.core import outcome
+from nbgate.core.dsse import public_key
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.records import Route
-from nbgate.core.seal import public_key
 from nbgate.files import read_notebook
 from nbgate.runs.home import Home, user
 from nbgate.views import parts
@@ -61,11 +61,11 @@ def tell(path: Path, examined: verifier.Examination, *, require_done: bool = Fal
         problems.append(f"the run is {result.run.route}, and --require-done asks for DONE")
     lines = [*problems, *(f"note: {note}" for note in listed(examined.notes))]
     if result.verdict is verifier.Verdict.UNTRUSTED:
-        lines.append("Next: add --trust FILE, where FILE holds the line that `nbgate key` prints on the runner")
+        lines.append("Next: add --trust FILE, with the line that `nbgate key` prints on the runner, and any approvers'")
     if run:
         lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {outcome.disposition(run)}")
         for request in dict.fromkeys(step.request for step in run.started):
-            lines.append(f"approved by {parts.approver(run.grants[request])}")
+            lines += [f"approved by {line}" for line in parts.approver(run.grants[request]).split("\n")]
         lines += [f"sealed by {result.signer}"] if result.signer else []
     answer = replace(
         console.Answer.of_run(run, path) if run else console.Answer(),

@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 
 from nbgate.cli import console
+from nbgate.core.dsse import key_id, public_key
 from nbgate.core.errors import BadInput, Exit, NbgateError, Refused
-from nbgate.core.seal import key_id, public_key
 from nbgate.runs import governing, notifying, signing
 from nbgate.runs.home import Home
 

@@ -1,6 +1,7 @@
 """A notebook file's content, read without nbformat, which is slow to import and repairs in silence."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,8 +70,7 @@ def parse_json(data: bytes) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table = dict(pairs)
         if len(table) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise BadInput(f"it repeats the key {next(k for k in table if keys.count(k) > 1)!r}")
+            raise BadInput(f"it repeats the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r}")
         return table
 
     if not data.strip():

@@ -194,6 +194,9 @@ class Proposal(Record, frozen=True):
     in_effect: bool = False  # Approving counts it as done, and it does not run again.
 
 
+DRIFT = "Drift: this changed after the approval, so that grant is void"  # A title that the register looks for.
+
+
 class Notice(Record, frozen=True):
     """Something that the approver should read first."""
 

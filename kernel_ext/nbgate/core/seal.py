@@ -1,13 +1,11 @@
 """The seal: an in-toto statement about a journal and a notebook, signed in a DSSE envelope."""
 
-import base64
-import hashlib
 from datetime import datetime
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from nbgate.core import dsse
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.content import CellDigest
 from nbgate.core.errors import Altered
@@ -17,7 +15,6 @@ EVIDENCE_VERSION = "1"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:nbgate:run:v1"
-_SSH_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"
 
 
 class Predicate(msgspec.Struct, frozen=True):
@@ -46,37 +43,12 @@ class _Statement(msgspec.Struct, frozen=True, rename={"type": "_type", "predicat
     predicate: Predicate
 
 
-class _Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    keyid: str
-    sig: bytes
-
-
-class _Envelope(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    payload_type: str
-    payload: bytes
-    signatures: tuple[_Signature]
-
-
 class Evidence(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What the closing output carries. Strings only: JupyterLab rewrites numbers when it saves."""
 
     version: str
     journal: tuple[str, ...]
     seal: str
-
-
-def public_key(key: Ed25519PrivateKey) -> str:
-    return "ssh-ed25519 " + base64.b64encode(_SSH_PREFIX + key.public_key().public_bytes_raw()).decode()
-
-
-def key_id(public: str) -> str:
-    """The fingerprint that `ssh-keygen -l` prints."""
-    raw = hashlib.sha256(base64.b64decode(public.split()[1])).digest()
-    return "SHA256:" + base64.b64encode(raw).decode().rstrip("=")
-
-
-def _signed_bytes(payload: bytes) -> bytes:
-    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
 def _subjects(predicate: Predicate) -> tuple[_Subject, ...]:
@@ -88,21 +60,19 @@ def _subjects(predicate: Predicate) -> tuple[_Subject, ...]:
 
 def sign(predicate: Predicate, key: Ed25519PrivateKey) -> str:
     payload = canonical(_Statement(STATEMENT_TYPE, _subjects(predicate), PREDICATE_TYPE, predicate))
-    signature = _Signature(key_id(predicate.signer), key.sign(_signed_bytes(payload)))
-    return canonical(_Envelope(PAYLOAD_TYPE, payload, (signature,))).decode()
+    return dsse.wrap(PAYLOAD_TYPE, payload, key).decode()
 
 
 def unseal(seal: str) -> Predicate:
     """The statement, if its own signer signed it. Whether to trust that signer is the caller's question."""
     try:
-        envelope = msgspec.json.decode(seal, type=_Envelope)
+        envelope = msgspec.json.decode(seal, type=dsse.Envelope)
         statement = msgspec.json.decode(envelope.payload, type=_Statement)
-        signer, (signature,) = statement.predicate.signer, envelope.signatures
-        raw = base64.b64decode(signer.removeprefix("ssh-ed25519 "), validate=True).removeprefix(_SSH_PREFIX)
-        Ed25519PublicKey.from_public_bytes(raw).verify(signature.sig, _signed_bytes(envelope.payload))
-        claimed = (envelope.payload_type, statement.type, statement.predicate_type, signature.keyid)
-        if claimed != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE, key_id(signer)):
-            raise Altered("The seal's type or key id was changed.")
+        if not envelope.is_signed_by(statement.predicate.signer):
+            raise Altered("The seal's signature does not match its content.")
+        claimed = (envelope.payload_type, statement.type, statement.predicate_type)
+        if claimed != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE):
+            raise Altered("The seal's type was changed.")
         # One spelling only: with a repeated key, another verifier might read another payload.
         if canonical(envelope).decode() != seal:
             raise Altered("The seal's envelope was rewritten.")
@@ -110,8 +80,6 @@ def unseal(seal: str) -> Predicate:
             raise Altered("The seal's subjects are not its journal and its notebook.")
         if statement.predicate.sealed.tzinfo is None:
             raise Altered("The seal has a time with no zone.")
-    except InvalidSignature:
-        raise Altered("The seal's signature does not match its content.") from None
     except (ValueError, IndexError, RecursionError, msgspec.DecodeError) as error:
         raise Altered(f"The seal cannot be read: {error}.") from None
     return statement.predicate

@@ -30,11 +30,27 @@ def _strings(data: bytes, count: int) -> tuple[list[bytes], bytes]:
     return found, data
 
 
+def _blob(armoured: str) -> bytes:
+    text = armoured.strip().removeprefix(_ARMOUR[0]).removesuffix(_ARMOUR[1])
+    return base64.b64decode("".join(text.split()), validate=True)
+
+
+def _spelt(key: bytes) -> str:
+    return f"{_strings(key, 1)[0][0].decode()} {base64.b64encode(key).decode()}"
+
+
+def claimed_key(armoured: str) -> str:
+    """The key that a signature names, unchecked. "" if it cannot be read."""
+    try:
+        return _spelt(_strings(_blob(armoured)[10:], 1)[0][0])
+    except ValueError:
+        return ""
+
+
 def signing_key(armoured: str, message: bytes) -> str | None:
     """The public key, as `TYPE BASE64`, that signed this message in nbgate's namespace. None if none did."""
     try:
-        text = armoured.strip().removeprefix(_ARMOUR[0]).removesuffix(_ARMOUR[1])
-        blob = base64.b64decode("".join(text.split()), validate=True)
+        blob = _blob(armoured)
         (key, namespace, _, algorithm, signature), rest = _strings(blob[10:], 5)
         if blob[:10] != _MAGIC + (1).to_bytes(4) or namespace != NAMESPACE.encode() or rest:
             return None
@@ -42,7 +58,7 @@ def signing_key(armoured: str, message: bytes) -> str | None:
             return None
         hashed = hashlib.new(algorithm.decode(), message).digest()
         signed = _MAGIC + b"".join(map(_string, (namespace, b"", algorithm, hashed)))
-        public = f"{_strings(key, 1)[0][0].decode()} {base64.b64encode(key).decode()}"
+        public = _spelt(key)
         _verify(public, key, signature, signed)
     except (ValueError, KeyError, InvalidSignature, UnsupportedAlgorithm):
         return None

@@ -58,9 +58,7 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
     journal = RunJournal(home, options.run_id or lifecycle.new_run_id())
     _ = home.key
     driver = _Driver(journal, opened, options)
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
+    if not _in_a_loop():
         asyncio.run(driver.drive())
     else:  # papermill was called from a notebook, whose loop is busy with that cell.
         from concurrent.futures import ThreadPoolExecutor
@@ -78,6 +76,14 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
         lifecycle.bury(journal, driver.error[1] or "The kernel died.")
     options.on_progress(journal.state)
     return Finished(journal.state, sealing.seal(journal))
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 class _Driver:
@@ -132,7 +138,6 @@ class _Driver:
                     self.error = ("KeyboardInterrupt", "Interrupted.")
                     break
                 await client.async_execute_cell(cell, index)
-                cell["outputs"] = []  # The record is made from the ledger.
         except CellExecutionError as error:
             self.error = (error.ename, error.evalue)
         except (DeadKernelError, CellTimeoutError, RuntimeError):

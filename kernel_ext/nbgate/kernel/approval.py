@@ -10,7 +10,7 @@ from nbgate.core.diff import describe
 from nbgate.core.errors import Refused
 from nbgate.core.grants import DENIED, Grant, RequestStatus
 from nbgate.core.plan import Step
-from nbgate.core.records import Kind, Notice, Reading, Request
+from nbgate.core.records import DRIFT, Kind, Notice, Reading, Request
 from nbgate.kernel import investigation, probes, proposals
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
@@ -204,7 +204,7 @@ class Approval:
 
     async def drifted(self, grant: Grant, seen: Survey, pairs: Sequence[readings.Pair]) -> Grant:
         journal = self.session.journal
-        notice = self.notice(proposals.DRIFT, grant, pairs)
+        notice = self.notice(DRIFT, grant, pairs)
         with self.ledger.transaction():
             if journal.meet(grant.id).claimed_by in ("", journal.id):
                 journal.record(ev.Drifted(grant.id, notice.diff))

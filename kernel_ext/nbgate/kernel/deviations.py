@@ -16,7 +16,7 @@ from nbgate.core.headers import Header, Role
 from nbgate.core.lint import undecided
 from nbgate.core.notebook import Cell
 from nbgate.core.plan import PlanCell
-from nbgate.core.records import Listing, Notice, Proposal, Reading
+from nbgate.core.records import DRIFT, Listing, Notice, Proposal, Reading
 from nbgate.core.tiers import Tier
 from nbgate.kernel import probes, proposals
 from nbgate.kernel.evaluator import Ran
@@ -136,5 +136,5 @@ async def _granted(session: Session, cell: PlanCell) -> tuple[Grant, tuple[Readi
         if not pairs:
             return grant, seen
         requests.end(journal, grant.id, ev.Ending.DRIFTED)
-        notices = [_NOTICE, Notice(proposals.DRIFT, "", describe(readings.changes(pairs, tools.home.vault.shown)))]
+        notices = [_NOTICE, Notice(DRIFT, "", describe(readings.changes(pairs, tools.home.vault.shown)))]
         grant = None

@@ -19,8 +19,6 @@ from nbgate.kernel.files import MISSING
 from nbgate.kernel.session import Findings, Session
 from nbgate.kernel.survey import Survey
 
-DRIFT = "Drift: this changed after the approval, so that grant is void"
-
 
 def key_for(session: Session, step: Step) -> str:
     """A request that the last run filed before it stopped serves its resume too, unless there is more to say."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from nbgate.core import outcome, program
+from nbgate.core import dsse, outcome, program
 from nbgate.core import seal as seals
 from nbgate.core.content import EVIDENCE_MIME, cell_digest
 from nbgate.core.errors import LedgerError
@@ -60,7 +60,7 @@ def seal(journal: RunJournal) -> Sealed:
                 events=chain.length,
                 head=chain.head,
                 cells=tuple(cell_digest(cell, extra=extra) for cell, extra in cells),
-                signer=seals.public_key(home.key),
+                signer=dsse.public_key(home.key),
             )
             envelope = seals.sign(predicate, home.key)
             ledger.add_seal(predicate.number, run.id, chain.length, envelope)

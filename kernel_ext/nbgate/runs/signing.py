@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from nbgate.core.dsse import key_id
 from nbgate.core.errors import BadInput, Refused
 from nbgate.core.records import Signer
-from nbgate.core.seal import key_id
 from nbgate.core.signers import signer_of
 from nbgate.core.sshsig import NAMESPACE, signing_key
 

@@ -92,7 +92,8 @@ def people(run: Run) -> list[Block]:
 def obligation_card(run: Run, obligation: Obligation) -> Card:
     attested = run.closeout.attested.get(obligation.id)
     if attested:
-        by = f"{attested.by} at {show_moment(attested.at)} ({'signed' if attested.signature else 'identity not authenticated'})"
+        identity = "signed" if attested.signature else "identity not authenticated"
+        by = f"{attested.by} at {show_moment(attested.at)} ({identity})"
         rows = facts(("Accepts", obligation.text), ("Attested by", by), ("Reason", attested.reason))
         return Card("ATTESTED", obligation.id, Tone.GOOD, (rows,))
     effect = "The run is not DONE until someone attests." if obligation.required else "It is optional."

@@ -70,6 +70,6 @@ def approver(grant: Grant) -> str:
 def _approval(grant: Grant, approval: Decided) -> str:
     trust = "signed" if approval.signature else "granted in advance" if approval.under else "identity not authenticated"
     own = "self-approved, " if grant.names(approval.by) & grant.requesters else ""
-    reason = f": {approval.reason}" if approval.reason else ""
+    reason = f": {' '.join(approval.reason.split())}" if approval.reason else ""
     condition = f", only if {' and '.join(approval.conditions)} passes" if approval.conditions else ""
     return f"{approval.by} at {show_moment(approval.at)} ({own}{trust}){condition}{reason}"
