@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -6,6 +8,9 @@ pytest.register_assert_rewrite("support")
 from support.frontend import Frontend  # noqa: E402
 from support.team import Postgres  # noqa: E402
 from support.world import World  # noqa: E402
+
+# Tests start hundreds of processes, which should not each compile nbgate anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -1,7 +1,7 @@
 """nbgate runs Jupyter notebooks as gated runbooks.
 
-The public surface is `%load_ext nbgate`, the `nbgate` command, the papermill engine and `nbgate.audit`.
-The other modules are internal.
+The public surface is `%load_ext nbgate`, the `nbgate` command, the papermill engine, `nbgate.audit`,
+`nbgate.probes` and the `rehearse` fixture. The other modules are internal.
 """
 
 from importlib import import_module

@@ -218,3 +218,54 @@ def test_a_wrong_rollback_cell_can_be_amended(world):
     world.save(books.ONE_STEP)
     assert world.approved("rollback", run, "--amend").code == 0
     assert world.app == APP
+
+
+def test_an_amendment_cannot_drop_an_obligation(world):
+    manual = "%%manual told --external\nSupport has been told."
+    stop = blocked(world, [*books.head(), *EARLY, manual])
+    world.save([*books.head(), *SECOND])
+    refused = world.cli("resume", stop["run"], "--amend")
+    assert (refused.code, world.pending()) == (11, [])
+    assert "required obligation told" in refused.err
+
+
+def test_a_finished_step_that_no_longer_verifies_is_an_open_item(world):
+    stop = blocked(world, [*books.head(), *FIRST, *EARLY])
+    world.configure(workers=3)
+    (world.folder / "flaky").unlink()
+    assert "Finished step first did not verify at the resume" in world.approved("resume", stop["run"]).err
+
+
+def test_a_step_is_not_in_effect_if_only_it_can_make_what_comes_later(world):
+    flaky = [FLAKY[0] + "\nport = 99", *FLAKY[1:]]
+    stop = blocked(world, [*books.head(), *flaky, *books.setting("third", "port", "port")])
+    (world.folder / "flaky").unlink()
+    assert world.approved("resume", stop["run"]).code == 0
+    assert (world.effects, world.app["port"]) == (["second", "second", "third"], 99)
+
+
+def test_a_retry_keeps_what_the_rollback_first_found(world):
+    undo = "%%rollback second\nwrite('undo', {**read(), 'label': was})"
+    stop = blocked(world, [*books.head(), "was = read()['label']", *FLAKY[:2], undo])
+    (world.folder / "flaky").unlink()
+    assert world.approved("resume", stop["run"], "--redo", "second").code == 0
+    assert (world.approved("rollback", stop["run"]).code, world.app) == (0, APP)
+
+
+def test_a_regression_that_only_a_resume_finds_is_unresolved(world):
+    health = "%%health up\nif read()['workers'] == 8:\n    !./probe"
+    world.save([*books.head(), health + "\nassert read()", *FIRST])
+    review = world.apply()
+    assert review.code == 14
+    (world.folder / "probe").write_text("#!/bin/sh\nexit 1\n")
+    (world.folder / "probe").chmod(0o755)
+    stop = world.cli("resume", review.json["run"], "--json")
+    assert (stop.code, named(stop.json, "rollback")) == (13, ["rollback", review.json["run"]])
+    assert (world.run("-p", "workers", "9").code, world.pending()) == (11, [])
+
+
+def test_closing_a_run_withdraws_its_requests(world):
+    stop = blocked(world, [*books.head(), *EARLY])
+    request = world.cli("resume", stop["run"], "--json").json["request"]
+    assert world.cli("close", stop["run"], "--reason", "left").code == 0
+    assert (world.pending(), world.cli("approve", request, "--yes").code) == ([], 11)

@@ -46,6 +46,23 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """Many short texts, side by side."""
+
+    cells: tuple[Text, ...]
+
+
+@dataclass(frozen=True)
+class Bar:
+    done: int
+    total: int
+
+    @property
+    def caption(self) -> str:
+        return f"{self.done} of {self.total}"
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     blocks: "tuple[Block, ...]"
@@ -53,7 +70,7 @@ class Section:
     folded: bool = False
 
 
-Block = Text | Code | Diff | Facts | Table | Section
+Block = Text | Code | Diff | Facts | Table | Grid | Bar | Section
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
-from nbgate_widgets.card import Block, Card, Code, Diff, Facts, Section, Table, Text, Tone, visible
+from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, Tone, visible
 
 _RGB = {
     Tone.PLAIN: "110,118,129",
@@ -20,6 +20,7 @@ _RGB = {
 _DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
 _WRAP = "white-space:pre-wrap;word-break:break-word"
 _CELL = "text-align:left;vertical-align:top;border:none;padding:2px 12px 2px 0;max-width:none;line-height:1.45"
+_UNBROKEN = 24
 _ROW = "background-color:transparent"
 _TABLE = "margin:2px 0;border:none;border-collapse:collapse;font-size:inherit;color:inherit;table-layout:auto"
 _CODE = (
@@ -69,7 +70,19 @@ def _block(block: Block) -> Markup:
             return _table(rows, "width:100%")
         case Table():
             header = Markup().join(_cell(Markup("<b>{}</b>").format(visible(name))) for name in block.header)
-            return _table([header, *(Markup().join(_cell(_text(cell)) for cell in row) for row in block.rows)], "")
+            return _table([header, *(Markup().join(map(_table_cell, row)) for row in block.rows)], "")
+        case Grid():
+            width = min(max(len(cell.text) for cell in block.cells) + 1, 40)
+            style = f"display:inline-block;min-width:{width}ch;margin:1px;padding:0 4px;border-radius:3px"
+            chip = Markup('<span style="{};{}">{}</span>')
+            chips = Markup().join(chip.format(style, _tint(one.tone, 0.22), visible(one.text)) for one in block.cells)
+            frame = "font-family:Menlo,Consolas,monospace;font-size:11px;max-height:340px;overflow-y:auto;margin:2px 0"
+            return Markup('<div style="{}">{}</div>').format(frame, chips)
+        case Bar():
+            return Markup(
+                '<div style="height:8px;margin:4px 0;border-radius:4px;{}" title="{}">'
+                '<div style="height:8px;width:{:.1f}%;border-radius:4px;{}"></div></div>'
+            ).format(_tint(Tone.PLAIN, 0.25), block.caption, 100 * block.done / block.total, _tint(Tone.GOOD, 1))
         case Section():
             style = "margin-top:6px;padding-top:5px;border-top:1px solid rgba(128,128,128,0.35)"
             if block.tone is not Tone.PLAIN:
@@ -81,18 +94,23 @@ def _block(block: Block) -> Markup:
             return Markup(frame).format(style, visible(block.title), _blocks(block.blocks))
 
 
-def _text(text: Text) -> Markup:
+def _text(text: Text, wrap: str = _WRAP) -> Markup:
     inner = Markup("{}").format(visible(text.text))
     if text.tone is not Tone.PLAIN:
         style = f"{_tint(text.tone, 0.2)};padding:1px 5px;border-radius:3px"
         inner = Markup('<span style="{}">{}</span>').format(style, inner)
-    return Markup('<div style="{};margin:1px 0">{}</div>').format(_WRAP, inner)
+    return Markup('<div style="{};margin:1px 0">{}</div>').format(wrap, inner)
 
 
 def _diff_line(line: str) -> Markup:
     tone = _DIFF_TONES.get(line[:1])
     style = f"display:block;{_tint(tone, 0.2)}" if tone else "display:block"
     return Markup('<span style="{}">{}\n</span>').format(style, visible(line))
+
+
+def _table_cell(text: Text) -> Markup:
+    """A narrow pane would otherwise squeeze a short column until its words break."""
+    return _cell(_text(text, "white-space:pre" if len(text.text) <= _UNBROKEN else _WRAP))
 
 
 def _cell(content: Markup) -> Markup:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from nbgate_widgets.card import Block, Card, Code, Diff, Facts, Section, Table, Text, visible
+from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, visible
+from nbgate_widgets.text import grid_lines
 
 # An underscore inside a word is no emphasis. A colon or a dot is escaped only where it would make a link.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$@#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)|(?<=www)\.")
@@ -36,6 +37,10 @@ def _block(block: Block, level: int) -> list[str]:
         case Table():
             rows = [map(escape, block.header), ["---"] * len(block.header)]
             return [f"| {' | '.join(row)} |" for row in (*rows, *([escape(c.text) for c in row] for row in block.rows))]
+        case Grid():
+            return _fenced("\n".join(grid_lines(block)), "text")
+        case Bar():
+            return [block.caption]
         case Section():
             return [f"{'#' * min(level, 6)} {escape(block.title)}", "", *_blocks(block.blocks, level + 1)[:-1]]
 

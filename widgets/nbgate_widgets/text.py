@@ -2,12 +2,21 @@
 
 from collections.abc import Iterable
 
-from nbgate_widgets.card import Block, Card, Code, Diff, Facts, Section, Table, Text, visible
+from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, visible
+
+_WIDTH, _BAR = 96, 30
 
 
 def to_text(card: Card) -> str:
     lines = [f"[{card.badge}] {_one_line(card.title)}", *_indented(_blocks(card.blocks))]
     return visible("\n".join(line.rstrip(" ") for line in lines))
+
+
+def grid_lines(grid: Grid) -> list[str]:
+    texts = [_one_line(cell.text) for cell in grid.cells]
+    width = max(map(len, texts)) + 2
+    across = max(_WIDTH // width, 1)
+    return ["".join(text.ljust(width) for text in texts[at : at + across]) for at in range(0, len(texts), across)]
 
 
 def _one_line(text: str) -> str:
@@ -39,5 +48,9 @@ def _block(block: Block) -> list[str]:
             rows = [block.header, *(tuple(_one_line(cell.text) for cell in row) for row in block.rows)]
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             return ["  ".join(map(str.ljust, row, widths)) for row in rows]
+        case Grid():
+            return grid_lines(block)
+        case Bar():
+            return [f"[{'#' * (_BAR * block.done // block.total):-<{_BAR}}] {block.caption}"]
         case Section():
             return ["", _one_line(block.title), *_indented(_blocks(block.blocks))]

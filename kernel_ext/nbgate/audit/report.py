@@ -106,7 +106,7 @@ def _change(run: Run) -> Block:
 
 
 def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
-    grant, measured, status = run.grants[step.request], step.measured, closing.step_status(run, step)
+    grant, measured, status = run.grants[step.request], step.measured, outcome.step_status(run, step)
     proposal = next(one for one in grant.request.steps if one.id == step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands if one.cell == step.outline.cell)
     changed: Block = Text("Not measured: the state after this step is unknown.", Tone.WARN)

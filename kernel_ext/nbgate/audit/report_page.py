@@ -7,7 +7,7 @@ from markupsafe import Markup
 from nbgate.audit.report import TIMELINE
 from nbgate.audit.report_picture import picture
 from nbgate.audit.timeline import Moment
-from nbgate_widgets.card import Block, Card, Code, Diff, Facts, Section, Table, Text, Tone, visible
+from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, Tone, visible
 
 _DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
 _STYLE = Markup("""
@@ -90,6 +90,11 @@ def _block(block: Block, level: int) -> Markup:
             return Markup('<table class="facts"><tbody>{}</tbody></table>').format(rows) if rows else Markup()
         case Table():
             return _table(block, level)
+        case Grid():
+            chips = (Markup('<mark class="{}">{}</mark>').format(one.tone, visible(one.text)) for one in block.cells)
+            return Markup("<p>{}</p>").format(Markup(" ").join(chips))
+        case Bar():
+            return Markup("<p>{}</p>").format(block.caption)
         case Section():
             return _section(block, level, Markup())
 

@@ -6,6 +6,7 @@ from nbgate.core import code
 from nbgate.core.diff import text_diff
 from nbgate.core.errors import Refused
 from nbgate.core.headers import NOT_CODE, Role
+from nbgate.core.items import group_of
 from nbgate.core.plan import Plan, PlanCell
 from nbgate.core.program import Program
 from nbgate.core.records import Progress, StepStatus
@@ -35,6 +36,9 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
     for role in (Role.SNAPSHOT, Role.HEALTH):
         if sources(old.having(role)) != sources(new.having(role)):
             yield f"the {role} cells have changed, and their baselines could not be compared"
+    for cell in old.having(Role.MANUAL):
+        if not (cell.header.optional or undoing or cell.cell.source in sources(new.having(Role.MANUAL))):
+            yield f"the required obligation {cell.name} was changed or removed"
     if old.contract.independent_verifier > new.contract.independent_verifier:
         yield "it drops independent_verifier"
     if set(old.contract.authority.workspace) - set(new.contract.authority.workspace):
@@ -43,11 +47,22 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
     if list(new.steps)[: len(chain)] != list(old.steps)[: len(chain)]:
         yield f"the steps that have started ({', '.join(chain)}) must stay first, in their order"
         return
+    done = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
+    if not undoing and done == set(new.steps) and old.having(Role.HEALTH):
+        yield "no step remains, so nobody would approve it, and it could change what the health checks say"
+    unfinished = {group_of(name) for name in old.steps if name not in done}
     for name in started:
         was, now, finished = old.steps[name], new.steps[name], chain[name].status is StepStatus.VERIFIED
-        if finished and sources([was.cell, *was.verifies]) != sources([now.cell, *now.verifies]):
+        if was.cell.header.each != now.cell.header.each:
+            yield f"step {name} has started, and the variable of its --each has changed"
+        # Items share their cells, so a correction for those that remain must be possible.
+        if (
+            finished
+            and group_of(name) not in unfinished
+            and sources([was.cell, *was.verifies]) != sources([now.cell, *now.verifies])
+        ):
             yield f"step {name} is finished, and its cell or its verification has changed"
-        if (chain[name].strays or undoing) and was.cell.header.changes != now.cell.header.changes:
+        if (finished or chain[name].strays or undoing) and was.cell.header.changes != now.cell.header.changes:
             yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
 
 
@@ -55,6 +70,7 @@ def lost_variables(
     program: Program, chain: Mapping[str, Progress], to_python: code.ToPython, present: Collection[str] = ()
 ) -> list[str]:
     """A sentence for each variable that a remaining cell reads, and that only a finished cell could make."""
+    chain = {group_of(name): one for name, one in chain.items()}
     running = {cell.number for cell in program.required}
     lost: dict[str, PlanCell] = {}
     functions: dict[str, Collection[str]] = {}
@@ -70,7 +86,7 @@ def lost_variables(
             needed = [*whole.reads, *whole.dollars]
             for name in needed:
                 needed += [inner for inner in functions.get(name, ()) if inner not in needed]
-                if name in lost and name not in present:
+                if name in lost and name not in (*present, program.plan.item_variables.get(cell.number)):
                     found.setdefault(name, f"{name}, which {lost[name].label} set and {cell.label} reads")
         stored = chain[cell.name].variables if cell.role is Role.STEP and cell.name in chain else ()
         restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}

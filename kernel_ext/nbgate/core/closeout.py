@@ -66,6 +66,7 @@ class Closeout:
         self.obligations = {one.id: one for one in opened.obligations}
         self.baseline = {result.name: result for result in opened.health_baseline}
         self.final: dict[str, Result] = {}
+        self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None

@@ -85,6 +85,14 @@ class Attested(Tagged, frozen=True):
     signature: str = ""
 
 
+class Expanded(Tagged, frozen=True):
+    """The list of a `--each` step, whose items take its place as steps."""
+
+    step: str
+    labels: tuple[str, ...]
+    blob: str
+
+
 class Opened(Tagged, frozen=True):
     brief: Brief
     ledger: str
@@ -122,6 +130,7 @@ class Opened(Tagged, frozen=True):
     amendment: tuple[str, ...] = ()  # The diff from the chain's plan.
     redo: tuple[str, ...] = ()
     known: tuple[Reading, ...] = ()  # Variables as the last request showed them.
+    expansions: tuple[Expanded, ...] = ()  # The lists of which the chain has started an item.
 
 
 class Shown(Tagged, frozen=True):
@@ -324,6 +333,7 @@ Event = (
     RequestEvent
     | CloseoutEvent
     | Opened
+    | Expanded
     | Shown
     | Passed
     | Checked

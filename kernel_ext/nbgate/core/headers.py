@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from keyword import iskeyword
 from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
@@ -62,6 +63,10 @@ class Header:
     external: bool = False
     allow_equivalent: bool = False
     equivalent_to: str = ""
+    each: str = ""  # The variable that holds the item.
+    among: str = ""  # The variable that holds the list.
+    canary: int = 0
+    produces: str = ""
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,23 @@ def _before(word: str) -> str:
     return _text(word)
 
 
+def _each(word: str) -> tuple[str, str]:
+    match word.strip("'\"").split():
+        case [item, "in", among] if item != among and all(n.isidentifier() and not iskeyword(n) for n in (item, among)):
+            return item, among
+    raise BadInput("it takes two variables, as in --each node in nodes.")
+
+
+def _canary(word: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", _text(word)):
+        raise BadInput("it takes a number of items, such as 1.")
+    return int(_text(word))
+
+
 _OPTIONS = {
+    "--each": _Option("each", _each),
+    "--canary": _Option("canary", _canary),
+    "--produces": _Option("produces", _text),
     "--ignore": _Option("ignore", _path, repeats=True),
     "--volatile": _Option("volatile"),
     "--target": _Option("target"),
@@ -137,6 +158,7 @@ _OPTIONS = {
 }
 _RUNS = ("--timeout", "--ok-exit")
 _STANDS_IN = ("--allow-equivalent", "--equivalent-to")
+_ORDER = ("--after", "--separately", "--each", "--canary")
 _LOOKS = ("--read-only", *_RUNS)
 
 # For each magic: what its argument names, and its options.
@@ -145,11 +167,8 @@ MAGICS: dict[Role, tuple[str, tuple[str, ...]]] = {
     Role.OBSERVE: ("", _LOOKS),
     Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", "--secret", *_LOOKS)),
     Role.CHECK: ("ID", ("--for", *_STANDS_IN, *_LOOKS)),
-    Role.PREVIEW: ("STEP", ("--volatile", *_LOOKS)),
-    Role.STEP: (
-        "ID",
-        ("--changes", "--irreversible", "--reason", "--expect", "--uses", "--after", "--separately", *_RUNS),
-    ),
+    Role.PREVIEW: ("STEP", ("--volatile", "--produces", *_LOOKS)),
+    Role.STEP: ("ID", ("--changes", "--irreversible", "--reason", "--expect", "--uses", *_ORDER, *_RUNS)),
     Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_LOOKS)),
     Role.ROLLBACK: ("STEP", ("--uses", *_RUNS)),
     Role.HEALTH: ("ID", ("--optional", "--within", "--every", *_STANDS_IN, *_LOOKS)),
@@ -206,13 +225,20 @@ def _parse(role: Role, line: str) -> Header:
             continue
         if not equals and (not words or words[0].startswith("--")):
             raise BadInput(f"{flag} needs a value.")
+        value = value if equals else words.pop(0)
+        if flag == "--each" and words[:1] == ["in"]:
+            value, words = " ".join([value, *words[:2]]), words[2:]
         try:
-            parsed = option.parse(value if equals else words.pop(0))
+            parsed = option.parse(value)
         except (BadInput, ValueError) as error:
             raise BadInput(f"{flag}: {error}") from None
         fields[option.field] = (*fields.get(option.field, ()), parsed) if option.repeats else parsed
     if argument and "name" not in fields:
         raise BadInput(f"a name is missing. Write %%{role} {argument}.")
+    if "each" in fields:
+        fields["each"], fields["among"] = fields["each"]
+    elif "canary" in fields:
+        raise BadInput("--canary counts the items of --each. Add --each ITEM in LIST.")
     return Header(role, **fields)
 
 

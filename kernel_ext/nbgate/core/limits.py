@@ -10,6 +10,7 @@ MB = 1024 * KB
 class Limits:
     notebook_bytes: int = 200 * MB
     cells: int = 20_000
+    items: int = 5_000
     cell_chars: int = 1 * MB
     nesting: int = 100
     yaml_bytes: int = 1 * MB

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from nbgate.core import bash, code, interpolation
 from nbgate.core.contract import RESERVED_NAMES
 from nbgate.core.effects import Reader
+from nbgate.core.footprints import holes
 from nbgate.core.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header, Role
 from nbgate.core.notebook import Notebook
 from nbgate.core.permissions import Permissions
@@ -38,23 +39,37 @@ def lint(notebook: Notebook, to_python: code.ToPython, rules: Rules) -> tuple[Pl
             except SyntaxError as error:
                 line = f" in `{error.text.strip()[:80]}`" if error.text else ""
                 messages = [f"This is not valid Python: {error.msg}{line}. Correct it."]
+            if cell.header.each in (*RESERVED_NAMES, *plan.parameters, *plan.contract.secrets):
+                messages.append(f"--each would overwrite {cell.header.each}. Give the item another name.")
             findings += [Finding(cell.number, message) for message in dict.fromkeys(messages)]
     if not any(finding.blocking for finding in findings):
-        findings += _undefined(plan, to_python)
+        cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
+        analysed = {cell: code.analyse(code.parse(cell.body, to_python), to_python) for cell in cells}
+        findings += [*_undefined(plan, analysed), *_unsettled_footprints(plan, analysed)]
     return plan, sorted(findings, key=lambda finding: finding.cell or 0)
 
 
-def _undefined(plan: Plan, to_python: code.ToPython) -> Iterator[Finding]:
+def _unsettled_footprints(plan: Plan, analysed: dict[PlanCell, code.Code]) -> Iterator[Finding]:
+    """A footprint is approved, so what fills it must be known before any step runs."""
+    first = min((step.cell.number for step in plan.steps.values()), default=0)
+    settled = {*plan.parameters, *(name for cell, one in analysed.items() if cell.number < first for name in one.sets)}
+    settled -= {name for cell, one in analysed.items() if cell.number >= first for name in one.sets}
+    for cell in plan.having(Role.STEP):
+        for name in sorted({*holes(cell.header.changes)} - settled - {cell.header.each}):
+            fix = "Use a parameter, the item of --each, or a variable that is set only above the first step."
+            yield Finding(cell.number, f"In --changes, {{{name}}} is not known when the step is approved. {fix}")
+
+
+def _undefined(plan: Plan, analysed: dict[PlanCell, code.Code]) -> Iterator[Finding]:
     """Only a notice, since a magic or a start-up file may define a name too."""
-    cells = [cell for cell in plan.cells if cell.role not in NOT_CODE]
-    found = [code.analyse(code.parse(cell.body, to_python), to_python) for cell in cells]
+    found = analysed.values()
     known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
     known |= {name for one in found for name in one.sets}
     if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
         return
-    for cell, one in zip(cells, found, strict=True):
-        for name in one.reads:
-            if name not in known:
+    for cell, one in analysed.items():
+        for name in (*one.reads, *filter(None, [cell.header.among])):
+            if name not in known and name != plan.item_variables.get(cell.number):
                 near = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
                 yield Finding(cell.number, f"No cell defines {name}.{near or ' Define it.'}", blocking=False)
 
@@ -83,7 +98,11 @@ def undecided(path: str) -> bool:
 
 
 def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
-    permissions = Permissions(cell.header, plan.contract.authority, undecided, posixpath.normpath)
+    def may_be_free(path: str) -> bool:
+        product = cell.header.produces
+        return undecided(path) or "{" in product or posixpath.normpath(path) == posixpath.normpath(product or "\0")
+
+    permissions = Permissions(cell.header, plan.contract.authority, may_be_free, posixpath.normpath)
     for verdict in reader.read(cell.body):
         left_to_the_kernel = verdict.tier is Tier.UNKNOWN and undecided(verdict.text)
         # A repair that goes too far is not tried, and becomes a request for authority.

@@ -11,13 +11,14 @@ rule stands here once:
 - A run stops with the status that the routing function gives, and no other.
 """
 
+import itertools
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from nbgate.core import events as ev
-from nbgate.core import statements, windows
+from nbgate.core import items, statements, windows
 from nbgate.core.closeout import Attribution, Closeout
 from nbgate.core.errors import RuleBroken
 from nbgate.core.grants import OPEN_FOR, Grant
@@ -52,6 +53,7 @@ class StepState:
     ms: int = 0
     baseline: tuple[Reading, ...] = ()
     variables: tuple[Reading, ...] = ()
+    variables_before: tuple[Reading, ...] = ()
     before: dict[int, Result] = field(default_factory=dict)
     verified: dict[int, Result] = field(default_factory=dict)
     measured: ev.Measured | None = None
@@ -99,6 +101,10 @@ class Run:
         self.brief = first.event.brief
         self.opened_at = self.last_at = first.at
         self.steps = {outline.id: StepState(outline) for outline in self.opened.steps}
+        self.expansions = {one.step: one for one in self.opened.expansions}
+        # The `--each` steps of which no item has started, so that their lists may still be read.
+        self.expandable = {outline.id: outline for outline in self.opened.steps if outline.each}
+        self._order = list(self.steps)
         self.started: list[StepState] = []
         self.cursor = 0
         self.grants: dict[str, Grant] = {}
@@ -129,6 +135,11 @@ class Run:
     @property
     def undoes(self) -> bool:
         return self.brief.kind is RunKind.ROLLBACK
+
+    @property
+    def total_steps(self) -> int:
+        """Of the runbook, with each item that is known so far."""
+        return self.opened.total_steps + len(self.steps) - len(self.opened.steps)
 
     @property
     def next_slot(self) -> Slot | None:
@@ -194,6 +205,8 @@ class Run:
         match event:
             case ev.Requested() | ev.Decided() | ev.Claimed() | ev.Ended():
                 self._request(event, entry.at)
+            case ev.Expanded():
+                self._expand(event)
             case ev.Passed():
                 self._pass(event)
             case ev.Checked():
@@ -280,12 +293,28 @@ class Run:
         _require(step.status in statuses, f"Step {name} is {step.status}.")
         return step
 
+    def _expand(self, event: ev.Expanded) -> None:
+        _require(event.step in self.expandable, f"Step {event.step} takes no list, or has begun with another.")
+        _require(self.held is None, "A list cannot change under a grant.")
+        _require(0 < len(event.labels) == len(set(event.labels) - {""}), "The items of a list have distinct labels.")
+        whole, own = self.expandable[event.step], {}
+        for label in event.labels:
+            outline = replace(whole, id=items.item_id(whole.id, label), each="")
+            own[outline.id] = StepState(outline)
+        steps: dict[str, StepState] = {}
+        for group, together in itertools.groupby(self.steps.values(), lambda step: items.group_of(step.id)):
+            steps |= own if group == event.step else {step.id: step for step in together}
+        self.steps, self._order, self.expansions[event.step] = steps, list(steps), event
+
     def _pass(self, event: ev.Passed) -> None:
         slot = self.next_slot
         _require(not self.failure, "The run has failed.")
         if slot is None or slot.cell != event.cell:
             raise RuleBroken(f"Cell {event.cell} is out of order.")
-        if slot.role in (Role.STEP, Role.ROLLBACK):
+        if slot.role in (Role.STEP, Role.ROLLBACK, Role.VERIFY) and slot.name in self.expansions:
+            for name in (name for name in self.steps if items.group_of(name) == slot.name):
+                self._step(name, StepStatus.VERIFIED)
+        elif slot.role in (Role.STEP, Role.ROLLBACK):
             self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED)
         elif slot.role is Role.VERIFY:
             result = self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED).verified.get(slot.cell)
@@ -302,6 +331,8 @@ class Run:
             else:
                 _require(not (self.started or self.opened.inherited), "A health baseline comes before any step.")
             self.closeout.record(event.phase, result)
+        elif event.phase is ev.Phase.INVESTIGATION and not result.passed and result.name not in self.steps:
+            self.closeout.lapsed[result.name] = result
         elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
             self._step(result.name, StepStatus.RAN).verified[result.cell] = result
 
@@ -309,7 +340,8 @@ class Run:
         _require(not self.failure, "The run has failed, so its grant is frozen.")
         _require(not self.paused, "The run is paused.")
         step, grant, slot = self._step(event.step, StepStatus.PENDING), self.held, self.next_slot
-        _require(slot and slot.cell == step.outline.cell, f"Step {step.id} is out of order.")
+        its_turn = slot and slot.cell == step.outline.cell and self._order[len(self.started)] == step.id
+        _require(its_turn and not step.outline.each, f"Step {step.id} is out of order.")
         _require(self.current is None, f"The step before {step.id} is not verified.")
         if grant is None or grant.id != event.request:
             raise RuleBroken(f"Step {step.id} has no grant.")
@@ -318,7 +350,7 @@ class Run:
         _require(covered and covered[0].id == step.id, f"Request {grant.id} does not cover step {step.id} now.")
         outline, adopted = step.outline, covered[0].in_effect
         _require(outline.retry or not adopted, f"Step {step.id} never started, so it cannot be in effect.")
-        for obligation in self.closeout.holding(step.id):
+        for obligation in self.closeout.holding(items.group_of(step.id)):
             raise RuleBroken(f"Step {step.id} waits until someone attests to {obligation.id}.")
         own = () if adopted else (*outline.checks, *outline.must_fail_before, *outline.must_pass_before)
         for cell in (*own, *grant.condition_cells):
@@ -327,9 +359,12 @@ class Run:
             _require(not reason, reason)
         self._require_unmoved(grant, event.readings)
         step.status, step.request, step.started = StepStatus.RUNNING, grant.id, at
-        step.baseline, step.variables = snapshots(event.readings), event.variables
+        step.outline = replace(outline, footprint=covered[0].footprint)
+        step.baseline = snapshots(event.readings)
+        step.variables = step.variables_before = event.variables
         step.before, step.adopted, self.fresh = self.fresh, adopted, {}
         self.started.append(step)
+        self.expandable.pop(items.group_of(step.id), None)
         self.spent += 1
         self.locks = event.locks or self.locks
         self.last_seen = ()

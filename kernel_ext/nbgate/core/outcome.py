@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from nbgate.core.closeout import UNRESOLVED, Attribution
 from nbgate.core.errors import Exit
-from nbgate.core.events import REFUSALS, Cause, Decided
+from nbgate.core.events import REFUSALS, Cause, Decided, Expanded
+from nbgate.core.items import group_of
 from nbgate.core.machine import Run, StepState
 from nbgate.core.readings import moved
 from nbgate.core.records import Disposition, Obligation, Progress, Reading, Route, StepStatus
@@ -40,11 +41,21 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
         run.id,
         earlier.baseline if earlier else step.baseline,
         measured.snapshots if measured else (),
-        earlier.variables if earlier and step.adopted else step.variables,
+        _variables(earlier, step),
         strays=measured.strays if measured else earlier.strays if earlier else (),
         failed_resumes=earlier.failed_resumes + (status is not StepStatus.VERIFIED) if earlier else 0,
         seen_failing=any(not (one.passed or one.crashed) for one in results) or bool(earlier and earlier.seen_failing),
     )
+
+
+def _variables(earlier: Progress | None, step: StepState) -> tuple[Reading, ...]:
+    """Set-up has run again before a retry, on a half-applied state. A rollback needs what it first found."""
+    if earlier is None:
+        return step.variables
+    if step.adopted:
+        return earlier.variables
+    first = {one.name: one for one in earlier.variables if not one.code}
+    return tuple(first.get(one.name, one) if one in step.variables_before else one for one in step.variables)
 
 
 def earlier_attempt(run: Run, step: str) -> Progress | None:
@@ -56,6 +67,15 @@ def earlier_attempt(run: Run, step: str) -> Progress | None:
 def first_baseline(run: Run, step: str) -> tuple[Reading, ...]:
     earlier = earlier_attempt(run, step)
     return earlier.baseline if earlier else ()
+
+
+def begun_lists(run: Run) -> tuple[Expanded, ...]:
+    """Once an item has started, its list holds for the whole chain."""
+    return tuple(one for name, one in run.expansions.items() if name not in run.expandable)
+
+
+def step_status(run: Run, step: StepState) -> StepStatus:
+    return StepStatus.ROLLED_BACK if run.undoes and step.status is StepStatus.VERIFIED else step.status
 
 
 def completed(run: Run) -> list[str]:
@@ -78,7 +98,7 @@ def disposition(run: Run) -> Disposition:
         return Disposition.NOT_STARTED
     if set(statuses) == {StepStatus.ROLLED_BACK}:
         return Disposition.ROLLED_BACK
-    if statuses == [StepStatus.VERIFIED] * run.opened.total_steps:
+    if statuses == [StepStatus.VERIFIED] * run.total_steps:
         return Disposition.APPLIED
     return Disposition.PARTLY_APPLIED
 
@@ -87,7 +107,8 @@ def unresolved(run: Run) -> bool:
     """Whether the chain, as this run leaves it, still needs a person. It keeps its locks meanwhile."""
     if run.abandoned or disposition(run) is Disposition.ROLLED_BACK:
         return False
-    if run.started and run.route not in _RESOLVED:
+    only_closes = run.opened.inherited and not run.steps and run.route is Route.BLOCKED and not run.failure
+    if only_closes or (run.started and run.route not in _RESOLVED):
         return True
     return run.opened.unresolved and (run.undoes or run.route not in _RESOLVED)
 
@@ -102,10 +123,14 @@ def can_resume(run: Run) -> bool:
     return applied and not run.undoes and run.route is not Route.DONE and exhausted_step(run) is None
 
 
+def partly_undone(run: Run) -> bool:
+    return run.undoes and disposition(run) is Disposition.PARTLY_APPLIED
+
+
 def can_roll_back(run: Run) -> bool:
     """Whether something is applied, and the last of it has a rollback."""
     applied = [one.step for one in progress(run).values() if one.status is not StepStatus.ROLLED_BACK]
-    return bool(applied) and applied[-1] not in run.opened.irreversible
+    return bool(applied) and group_of(applied[-1]) not in run.opened.irreversible
 
 
 def conditional_grant(run: Run) -> Decided | None:

@@ -1,13 +1,16 @@
 """The plan: a runbook's cells with their roles, and its fingerprint."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.contract import Contract
+from nbgate.core.events import Expanded
 from nbgate.core.headers import Header, Role
+from nbgate.core.items import Item, item_id
 from nbgate.core.notebook import INJECTED_TAG, PAPERMILL_ERROR_TAG, PARAMETERS_TAG, Cell, Notebook
 from nbgate.core.parameters import Parameter, skeleton
 
@@ -28,6 +31,7 @@ class PlanCell:
     cell: Cell
     header: Header
     body: str
+    item: Item | None = None
 
     @property
     def role(self) -> Role:
@@ -42,7 +46,7 @@ class PlanCell:
         return f"cell {self.number} ({f'{self.role} {self.name}'.strip()})"
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     cell: PlanCell
     checks: list[PlanCell] = field(default_factory=list)
@@ -54,6 +58,19 @@ class Step:
     def id(self) -> str:
         return self.cell.name
 
+    @property
+    def unexpanded(self) -> bool:
+        return bool(self.cell.header.each) and self.cell.item is None
+
+    def for_item(self, item: Item) -> "Step":
+        def own(cell: PlanCell) -> PlanCell:
+            header = cell.header
+            name = header.name if cell.role is Role.CHECK else item_id(self.id, item.label)
+            return replace(cell, header=replace(header, name=name), item=item)
+
+        checks, previews, verifies = (list(map(own, cells)) for cells in (self.checks, self.previews, self.verifies))
+        return Step(own(self.cell), checks, previews, verifies, self.rollback and own(self.rollback))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -62,7 +79,33 @@ class Plan:
     contract: Contract
     parameters: dict[str, Parameter]
     injected: dict[str, Any]  # Values from an injected cell that was saved with the notebook.
-    steps: dict[str, Step]
+    declared: dict[str, Step]  # The steps as they are written.
+    expansions: tuple[Expanded, ...] = ()
+
+    def expanded(self, expansions: Iterable[Expanded]) -> "Plan":
+        wanted = tuple(expansions)
+        return self if wanted == self.expansions else replace(self, expansions=wanted)
+
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        """With the items in place of each `--each` step whose list is known."""
+        lists, steps = {one.step: one for one in self.expansions}, []
+        for step in self.declared.values():
+            if (variable := step.cell.header.each) and (known := lists.get(step.id)):
+                steps += [step.for_item(Item(variable, known.blob, *pair)) for pair in enumerate(known.labels)]
+            else:
+                steps.append(step)
+        return {step.id: step for step in steps}
+
+    @cached_property
+    def item_variables(self) -> dict[int, str]:
+        """For each cell of a `--each` step, the variable that holds the item."""
+        return {
+            cell.number: step.cell.header.each
+            for step in self.declared.values()
+            for cell in (*step.checks, *step.previews, step.cell, *step.verifies, step.rollback)
+            if cell and step.cell.header.each
+        }
 
     @cached_property
     def fingerprint(self) -> str:

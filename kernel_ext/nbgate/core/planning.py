@@ -8,6 +8,7 @@ from typing import Any
 from nbgate.core import parameters
 from nbgate.core.contract import Contract, parse_contract
 from nbgate.core.errors import BadInput, did_you_mean
+from nbgate.core.footprints import holes
 from nbgate.core.headers import MAGICS, Header, Role, magic_of, split_header
 from nbgate.core.keypaths import parse_pattern
 from nbgate.core.notebook import FORBIDDEN_TAGS, Cell, Notebook
@@ -185,6 +186,8 @@ class _Planner:
         manuals = self.having(Role.MANUAL)
         for step in steps.values():
             self.review(step, snapshots)
+            self.review_items(step)
+            self.review_products(step, steps)
             for cell in (
                 one for one in manuals if step.verifies and step.cell.number < one.number < step.verifies[-1].number
             ):
@@ -245,6 +248,23 @@ class _Planner:
                 f"Step {step.id} has no footprint, so it may change anything. Add --changes SNAPSHOT[.PATH].",
                 blocking=False,
             )
-        for name in {parse_pattern(path)[0] for path in header.changes} - {None, *snapshots}:
+        named = {parse_pattern(path)[0] for path in header.changes} - {None, *snapshots}
+        for name in (name for name in named if not holes([str(name)])):
             hint = did_you_mean(str(name), snapshots) or f" Add a `%%snapshot {name}` cell."
             self.fault(cell, f"--changes names no snapshot: {name}.{hint}")
+
+    def review_items(self, step: Step) -> None:
+        header = step.cell.header
+        if not (header.each and step.verifies):
+            return
+        for cell in self.cells:
+            between = step.cell.number < cell.number < step.verifies[-1].number
+            if between and cell.role not in (Role.PROSE, Role.VERIFY, Role.ROLLBACK, Role.MANUAL):
+                self.fault(cell, f"Each item of step {step.id} is verified at once. Move this below the verification.")
+
+    def review_products(self, step: Step, steps: dict[str, Step]) -> None:
+        for cell in (cell for cell in step.previews if cell.header.produces):
+            if step.cell.header.each:
+                self.fault(cell, "--produces saves one file for one step, and this step has --each. Remove one.")
+            if any(cell.number < other.cell.number < step.cell.number for other in steps.values()):
+                self.fault(cell, f"An earlier step would make this file stale. Move the preview down to {step.id}.")

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from nbgate.core.canonical import canonical, digest
+from nbgate.core.errors import Refused
 from nbgate.core.records import Freeze, Quorum, Record, Requirement, Signer, Window
 from nbgate.core.tiers import Rules
 from nbgate.core.windows import DAYS
@@ -74,6 +75,7 @@ class Settings(_Table, frozen=True):
     emergency: Demands | None = None
     command: list[dict[str, Any]] = []
     lift: list[str] = []
+    rehearsal: bool = False
 
 
 class Content(Record, frozen=True):
@@ -147,9 +149,22 @@ class Policy:
 
     def rules(self, subject: Subject | None = None) -> Rules:
         """The tier rules, with what is lifted for this run."""
-        settings = self.content.settings
-        lifted = [*settings.lift, *(name for one in (self.demands(subject) if subject else ()) for name in one.lift)]
+        settings, lifted = self.content.settings, self._lifted(subject)
         return self.builtin.extended(settings.command).lifting(lifted) if settings.command or lifted else self.builtin
+
+    def _lifted(self, subject: Subject | None) -> list[str]:
+        demands = self.demands(subject) if subject else ()
+        return [*self.content.settings.lift, *(name for one in demands for name in one.lift)]
+
+    def for_rehearsal(self, subject: Subject) -> "Policy":
+        """What it says of commands, and nothing of people or hours. Raises Refused."""
+        settings = self.content.settings
+        if self.governs and not settings.rehearsal:
+            raise Refused(
+                "A rehearsal runs real steps with no approver, and the team's policy does not allow that. Nothing ran.",
+                "set `rehearsal = true` in the nbgate.toml of a place that has no production credentials",
+            )
+        return Policy(Content(Settings(command=settings.command, lift=self._lifted(subject))), self.builtin)
 
     def requirement(self, subject: Subject) -> Requirement:
         settings, demands = self.content.settings, self.demands(subject)

@@ -1,12 +1,13 @@
 """A program: the cells that one run shows and must pass. For a rollback it is derived from the plan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nbgate.core.errors import BadInput, Refused, did_you_mean
-from nbgate.core.events import Opened
+from nbgate.core.events import Expanded, Opened
 from nbgate.core.headers import Header, Role
+from nbgate.core.items import group_of
 from nbgate.core.notebook import INJECTED_TAG, Cell
 from nbgate.core.plan import Plan, PlanCell, Step
 from nbgate.core.records import HealthOutline, Obligation, Progress, RunKind, Slot, StepOutline, StepStatus
@@ -50,7 +51,7 @@ class Program:
     def obligations(self) -> tuple[Obligation, ...]:
         found = []
         for cell in (cell for cell in self.cells if cell.role is Role.MANUAL):
-            below = next((step.id for step in self.steps if step.cell.number > cell.number), "")
+            below = next((group_of(step.id) for step in self.steps if step.cell.number > cell.number), "")
             holds = "" if cell.header.optional or cell.header.external else below
             found.append(Obligation(cell.name, cell.number, cell.body.strip(), not cell.header.optional, holds))
         return tuple(found)
@@ -74,6 +75,7 @@ class Program:
             irreversible=header.irreversible,
             expect=step.cell.header.expect,
             retry=step.id in self.retried,
+            each=header.each if step.unexpanded else "",
         )
 
     def with_values(self, parameters_source: str, injected_source: str) -> "Program":
@@ -94,12 +96,15 @@ def forward(plan: Plan) -> Program:
 
 def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
     """What remains. Finished steps and their preconditions never run again, nor does a health baseline."""
-    finished = [plan.steps[name] for name, one in chain.items() if one.status is StepStatus.VERIFIED]
-    done = [cell for step in finished for cell in (*step.checks, *step.previews, step.cell, *step.verifies)]
+    finished = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
+    rest = tuple(step for step in plan.steps.values() if step.id not in finished)
+    open_groups = {group_of(step.id) for step in rest}
+    whole = [step for step in plan.declared.values() if step.id not in open_groups]
+    done = [cell for step in whole for cell in (*step.checks, *step.previews, step.cell, *step.verifies)]
     return Program(
         plan,
         plan.cells,
-        tuple(step for step in plan.steps.values() if step not in finished),
+        rest,
         skipped=frozenset(cell.number for cell in (*done, *plan.having(Role.HEALTH))),
         retried=frozenset(name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)),
     )
@@ -108,16 +113,16 @@ def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
 def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "") -> Program:
     """Undo the started steps in reverse order, or `only` one. Raises Refused where nothing can be undone."""
     applied = [name for name in reversed(list(chain)) if chain[name].status is not StepStatus.ROLLED_BACK]
-    if only and only not in plan.steps:
+    if only and only not in plan.steps | plan.declared:
         raise BadInput(f"There is no step {only}.{did_you_mean(only, plan.steps)}")
-    wanted = [name for name in applied if only in ("", name)]
+    wanted = [name for name in applied if only in ("", name, group_of(name))]
     if not wanted:
         what = f"Step {only} of run {root}" if only else f"Run {root}"
         raise Refused(f"{what} has nothing applied, so there is nothing to roll back.", f"nbgate status {root}")
-    for dependant in (name for name in applied if only in plan.steps[name].cell.header.after):
+    for dependant in (name for name in applied if group_of(only) in plan.steps[name].cell.header.after):
         raise Refused(
             f"Step {dependant} is applied, and stands on step {only} (--after). Nothing was rolled back.",
-            f"nbgate rollback {root} --step {dependant}",
+            f"nbgate rollback {root} --step {group_of(dependant)}",
         )
     undo, stops_at = [], ""
     for name in wanted:
@@ -135,15 +140,18 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
     # Set-up below the last started step may never have run, unless the rollback stands below it too.
     last = plan.steps[list(chain)[-1]]
     reach = max(cell.number for cell in (last.cell, *last.verifies, *(step.cell for step in undo)))
-    ahead = min((s.cell.number for s in plan.steps.values() if s.id not in chain), default=reach)
+    begun = set(map(group_of, chain))
+    ahead = min((s.cell.number for s in plan.declared.values() if s.id not in begun), default=reach)
     kept = [c for c in plan.having(*_ABOVE, Role.SETUP, Role.SNAPSHOT) if c.number < min(reach, ahead)]
     text = f"# Rollback\n\nThis run undoes steps of run `{root}`, from the plan and baselines in the ledger."
     heading = PlanCell(_HEADING, Cell("markdown", text), Header(Role.PROSE), text)
-    return Program(plan, (heading, *kept, *(step.cell for step in undo)), tuple(undo), stops_at, undoes=True)
+    acting = dict.fromkeys(plan.numbered[step.cell.number] for step in undo)
+    return Program(plan, (heading, *kept, *acting), tuple(undo), stops_at, undoes=True)
 
 
-def of(plan: Plan, opened: Opened) -> Program:
-    """The program of a run that has been opened."""
+def of(plan: Plan, opened: Opened, expansions: Iterable[Expanded] = ()) -> Program:
+    """The program of a run that has been opened. `expansions` are all its lists, where it has added to them."""
+    plan = plan.expanded(tuple(expansions) or opened.expansions)
     if opened.brief.kind is RunKind.ROLLBACK:
         program = backward(plan, {one.step: one for one in opened.inherited}, opened.root, opened.only)
     elif opened.brief.kind is RunKind.RESUME:

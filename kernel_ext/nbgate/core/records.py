@@ -55,6 +55,7 @@ class Kind(StrEnum):
     PREVIEW = "preview"
     VARIABLE = "variable"
     FILE = "file"
+    PRODUCT = "product"
 
 
 class Reading(Record, frozen=True):
@@ -137,6 +138,7 @@ class StepOutline(Record, frozen=True):
     irreversible: str = ""
     expect: str = ""
     retry: bool = False  # An earlier run of the chain failed in it.
+    each: str = ""  # The variable that holds the item, until the list has been made into steps.
 
 
 class Progress(Record, frozen=True):
@@ -228,6 +230,7 @@ class Brief(Record, frozen=True):
     overrides: tuple[str, ...] = ()  # Each --read-only, with its cell and reason.
     authority: tuple[str, ...] = ()
     parent: str = ""  # The run that this one carries on or undoes.
+    rehearsal: bool = False  # It ran under a throw-away ledger, where a test gave the approvals.
 
 
 class Signer(Record, frozen=True):

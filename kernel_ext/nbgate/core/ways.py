@@ -17,11 +17,12 @@ def repeat(run: Run) -> str:
     words = ["nbgate", "rollback" if run.undoes else "resume", run.root, *(["--step", opened.only] * bool(opened.only))]
     if not run.started:  # Once a step has started, this run's plan is the chain's.
         words += ["--amend"] * bool(opened.amendment) + [word for step in opened.redo for word in ("--redo", step)]
-    return " ".join(words)
+    return shlex.join(words)
 
 
 def to_resolve(run: Run) -> list[str]:
-    ways = [f"nbgate resume {run.root}"] if outcome.can_resume(run) else []
+    undid_one = outcome.partly_undone(run) and run.route is Route.DONE
+    ways = [f"nbgate resume {run.root}"] if outcome.can_resume(run) or undid_one else []
     ways += [f"nbgate rollback {run.root}"] if outcome.can_roll_back(run) else []
     return [*ways, f"nbgate close {run.root} --reason 'why it stays as it is'"]
 

@@ -12,6 +12,8 @@ from jupyter_client.manager import AsyncKernelManager
 from nbgate.core.errors import BadInput
 
 _OWN_NAMES = ("", "python", "python3")
+# The first names another notebook. Given the second, ipykernel stops capturing file descriptors.
+_NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
 
 
 async def start_kernel(name: str, folder: Path, sockets: Path, variables: Mapping[str, str]) -> AsyncKernelManager:
@@ -34,7 +36,7 @@ async def start_kernel(name: str, folder: Path, sockets: Path, variables: Mappin
         raise BadInput(f"There is no kernel named {name}. To use nbgate's own Python, add: -k python3") from None
     if spec is None or spec.language.lower() != "python":
         raise BadInput(f"The kernel {name} does not run Python, and nbgate runs only Python.")
-    environment = {key: value for key, value in os.environ.items() if key != "JPY_SESSION_NAME"}
+    environment = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
     with (sockets / "log").open("wb") as log:
         await manager.start_kernel(
             cwd=str(folder),

@@ -7,7 +7,6 @@ from nbgate.core.machine import Run
 from nbgate.core.records import StepStatus
 from nbgate.core.times import show_duration
 from nbgate.views.parts import title
-from nbgate.views.report import step_status
 from nbgate_widgets.card import visible
 
 
@@ -28,7 +27,9 @@ class Progress:
             head = f"[{number}/{len(run.steps)}] {step.id}:"
             self._once(step.id, "started", f"{head} {'rolling back' if run.undoes else 'started'}")
             if step.status not in (StepStatus.RUNNING, StepStatus.RAN):
-                self._once(step.id, "ended", f"{head} {step_status(run, step)} ({show_duration(step.ms / 1000)})")
+                self._once(
+                    step.id, "ended", f"{head} {outcome.step_status(run, step)} ({show_duration(step.ms / 1000)})"
+                )
                 self._finished = number
         for drift in run.drifts:
             self._once(drift.request, "drift", "\n  ".join(["Drift since the approval:", *drift.diff]))

@@ -5,8 +5,8 @@ import contextlib
 import signal
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,8 @@ class Options:
     ask_again: bool = False
     kernel: str = ""
     run_id: str = ""
+    fail: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)  # For the kernel's environment.
     # Called whenever the journal has grown.
     on_progress: Callable[[Run], None] = lambda _: None
     # Puts an open request to a person, and returns False if they leave it undecided.
@@ -97,9 +99,14 @@ class _Driver:
         home, options = self.journal.home, self.options
         wait = _FOREVER if options.ask and not options.wait else options.wait
         handoff = Handoff(
-            self.journal.id, home.vault.put(canonical(self.opened)), options.plan_only, wait, options.ask_again
+            self.journal.id,
+            home.vault.put(canonical(self.opened)),
+            options.plan_only,
+            wait,
+            options.ask_again,
+            options.fail,
         )
-        variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
+        variables = {**options.variables, HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
         plan = build_plan(home.notebook(self.opened.plan))[0]
         notebook = Notebook(tuple(cell.cell for cell in program.of(plan, self.opened).cells))
         name = options.kernel or plan.notebook.setting("kernelspec", "name")

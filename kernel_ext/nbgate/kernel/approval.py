@@ -9,9 +9,10 @@ from nbgate.core import mismatch, readings, ways, windows
 from nbgate.core.diff import describe
 from nbgate.core.errors import Refused
 from nbgate.core.grants import DENIED, Grant, RequestStatus
+from nbgate.core.items import group_of
 from nbgate.core.plan import Step
 from nbgate.core.records import DRIFT, Kind, Notice, Reading, Request
-from nbgate.kernel import investigation, probes, proposals
+from nbgate.kernel import investigation, lists, probes, products, proposals
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
 from nbgate.kernel.waiting import Woken, still_open, wait
@@ -23,16 +24,26 @@ from nbgate.views.request import request_card
 
 
 class Approval:
-    """The approval of one step."""
+    """The approval of the step whose turn it is."""
 
-    def __init__(self, session: Session, step: Step) -> None:
-        self.session, self.step = session, step
+    def __init__(self, session: Session) -> None:
+        self.session = session
         self.ledger, self.screen = session.tools.home.ledger, session.tools.screen
         handoff = session.handoff
         self.plan_only = bool(handoff and handoff.plan_only)
         self.asks_anew = session.attended or bool(handoff and (handoff.ask_again or handoff.plan_only))
-        self.deadline, self.rest = session.deadline(), proposals.rest_of(session)
+        self.deadline = session.deadline()
+        self.rest: list[Step] = []  # The largest set that may be asked for.
         self.display_id = ""  # Of the card of the request in hand.
+
+    @property
+    def step(self) -> Step:
+        return self.session.program.steps[len(self.session.run.started)]
+
+    @property
+    def own(self) -> list[Step]:
+        """The part of that set which this cell runs."""
+        return [step for step in self.rest if step.cell.number == self.step.cell.number]
 
     async def obtain(self) -> tuple[Grant, Survey]:
         """The grant, and the survey that was taken after it was given. Ends the cell otherwise."""
@@ -51,9 +62,10 @@ class Approval:
                 grant = await self.await_decision(grant)
             elif status is RequestStatus.ENDED or grant.claimed_by not in ("", self.session.run.id):
                 self.show(grant)
-                grant = await self.ask(self.steps_of(grant))
+                grant = await self.ask(whole=_is_a_set(grant))
             else:
                 self.show(grant)
+                products.adopt(self.session, self.step, grant)
                 expected = self.reference(grant)
                 seen = await survey(self.session, self.step, again=True, conditions=grant.condition_cells)
                 if pairs := await self.differences(grant, expected, seen):
@@ -66,46 +78,49 @@ class Approval:
     async def begin(self) -> Grant:
         """The set that this run is spending, else the last request for the same thing, else a new one."""
         session, now = self.session, self.ledger.now()
-        wanted = [self.step] if session.attended else self.rest
+        whole = not session.attended
         if held := session.run.held:
             grant = session.journal.meet(held.id)
             if not (session.attended and grant.status(now) is RequestStatus.EXPIRED):
                 return grant
             lapse = Notice("The earlier grant lapsed", grant.explain(now))
             requests.end(session.journal, grant.id, ev.Ending.RELEASED)
-            return await self.ask(wanted, notices=[lapse])
+            return await self.ask(whole=whole, notices=[lapse])
+        self.rest = lists.next_set(session)
         latest = self.ledger.latest_request(proposals.key_for(session, self.step))
         if not latest:
-            return await self.ask(wanted)
+            return await self.ask(whole=whole)
         grant = session.journal.request(latest).state
         status = grant.status(now)
         if status in DENIED and not self.asks_anew and not grant.claimed_by:
             return session.journal.meet(latest)
-        covered = [step.id for step in grant.request.steps]
-        fits = covered == [step.id for step in self.rest] or (session.attended and len(covered) == 1)
         # A request that was written past nbgate might show one thing and carry the key of another.
-        shown = [step.code.source for step in grant.request.steps]
-        fits &= shown == [step.cell.cell.source.strip("\n") for step in self.rest[: len(shown)]]
+        shown = list(dict.fromkeys((group_of(step.id), step.code.source) for step in grant.request.steps))
+        planned = list(dict.fromkeys((group_of(step.id), step.cell.cell.source.strip("\n")) for step in self.rest))
+        fits = shown == planned or (session.attended and shown == planned[:1])
         fits &= grant.request.requirement == session.run.opened.requirement
         if session.run.opened.not_before:
             fits &= (grant.request.not_before or now) >= session.run.opened.not_before
         if status not in (RequestStatus.OPEN, RequestStatus.APPROVED) or grant.claimed_by or not fits:
-            return await self.ask(wanted)
+            return await self.ask(whole=whole)
         grant = session.journal.meet(latest)
         if status is RequestStatus.OPEN:
             # Nobody should be asked to approve what is already out of date.
+            products.adopt(session, self.step, grant)
             seen = await survey(session, self.step, again=False)
             if pairs := await self.differences(grant, self.reference(grant), seen):
                 requests.end(session.journal, latest, ev.Ending.REPLACED)
                 notice = self.notice(f"Changed since request {latest}, which this one replaces", grant, pairs)
-                return await self.ask(self.steps_of(grant), seen, [notice])
+                return await self.ask(whole=_is_a_set(grant), seen=seen, notices=[notice])
         return grant
 
-    def steps_of(self, grant: Grant) -> list[Step]:
-        return self.rest if len(grant.request.steps) > 1 else [self.step]
-
-    async def ask(self, steps: Sequence[Step], seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+    async def ask(self, *, whole: bool, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+        """For the `whole` set, or for this cell alone."""
         self.session.require_locks(self.step.cell)
+        surveyed, self.rest = self.step, lists.next_set(self.session)
+        if products.forget_filed(self.session, self.step) or self.step is not surveyed:
+            seen = None
+        steps = self.rest if whole else self.own
         seen = seen or await survey(self.session, self.step, again=False)
         self.display_id = ""
         request = await proposals.draw_up(self.session, steps, seen, notices)
@@ -117,6 +132,7 @@ class Approval:
             request = replace(request, notices=(void, *request.notices), conditional=False)
         with self.session.refusals_end_the_run(self.step.cell):
             grant = requests.file(journal, request)
+        products.adopt(self.session, self.step, grant)
         if request.conditional and run.opened.conditional:
             requests.carry_out(journal.home, grant.id, run.opened.conditional)
         return grant
@@ -148,7 +164,7 @@ class Approval:
             requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
             self.show(self.session.journal.meet(grant.id))
             warnings = [notice for notice in grant.request.notices if notice.warning]
-            return await self.ask(self.rest, notices=warnings)
+            return await self.ask(whole=True, notices=warnings)
         if woken is not Woken.DECIDED:
             self.session.stop_if_paused()
             raise still_open(self.session, grant, f"Step {self.step.id}")
@@ -156,9 +172,13 @@ class Approval:
 
     def show(self, grant: Grant) -> None:
         """The static card, in the place of the one that asked."""
-        card = request_card(grant, self.ledger.now(), folded=True)
-        if grant is self.session.run.held and grant.status(self.ledger.now()) is RequestStatus.APPROVED:
-            card = covered_card(grant, self.step.id)
+        run = self.session.run
+        if grant is not run.held or grant.status(self.ledger.now()) is not RequestStatus.APPROVED:
+            card = request_card(grant, self.ledger.now(), folded=True)
+        elif run.started[-1].outline.cell != self.step.cell.number:
+            card = covered_card(grant, group_of(self.step.id))
+        else:
+            return
         if self.display_id:
             self.screen.update(self.display_id, card)
         else:
@@ -178,19 +198,27 @@ class Approval:
         pairs = readings.moved(expected, seen.readings)
         if not grant.claimed_by and not self.session.run.undoes:
             # Better not to start a set than to stop halfway through it.
-            inputs = self.session.tools.inputs
-            later = {(one.kind, one.name): one for step in grant.request.steps[1:] for one in step.readings}
-            bound = [one for one in later.values() if one.kind is not Kind.PREVIEW and one not in expected]
-            now = [inputs.file(one.name) if one.kind is Kind.FILE else inputs.variable(one.name) for one in bound]
-            pairs += readings.moved(bound, now)
-            steps = [self.session.plan.steps[step.id] for step in grant.request.steps[1:]]
-            now = [(await probes.preview(self.session, c, aside=True)).reading for s in steps for c in s.previews]
-            pairs += readings.moved([one for one in later.values() if one.kind is Kind.PREVIEW], now)
+            pairs += await self.later_differences(grant, expected)
         return pairs
+
+    async def later_differences(self, grant: Grant, compared: Sequence[Reading]) -> list[readings.Pair]:
+        session, inputs = self.session, self.session.tools.inputs
+        bound: dict[Reading, None] = {}
+        pairs = []
+        for proposal in grant.request.steps[1:]:
+            each = session.plan.declared[group_of(proposal.id)].cell.header.each  # Its list is compared instead.
+            own = (one for one in proposal.readings if (one.kind, one.name) != (Kind.VARIABLE, each))
+            bound |= dict.fromkeys(one for one in own if one.kind is not Kind.PREVIEW and one not in compared)
+            if step := session.plan.steps.get(proposal.id):
+                now = [(await probes.preview(session, cell, aside=True)).reading for cell in step.previews]
+                pairs += readings.moved([one for one in proposal.readings if one.kind is Kind.PREVIEW], now)
+        session.restorer.set_item(self.step.cell)
+        now = [inputs.file(one.name) if one.kind is Kind.FILE else inputs.variable(one.name) for one in bound]
+        return [*readings.moved(bound, now), *pairs]
 
     def notice(self, title: str, grant: Grant, pairs: Sequence[readings.Pair]) -> Notice:
         tools = self.session.tools
-        approved = next(step for step in grant.request.steps if step.id == self.step.id)
+        approved = grant.request.steps[self.session.run.spent]
         now = tools.inputs.shell_lines(tools.inputs.reach(self.step.cell.body), [one.name for one in approved.late])
         lines = mismatch.of_lines(approved.shell, now, tools.guard.rules)
         lines += mismatch.of_scripts(pairs, tools.home.vault.shown, tools.guard.rules)
@@ -210,4 +238,8 @@ class Approval:
                 journal.record(ev.Drifted(grant.id, notice.diff))
             requests.end(journal, grant.id, ev.Ending.DRIFTED)
         self.show(journal.meet(grant.id))
-        return await self.ask(self.steps_of(grant), seen, [notice])
+        return await self.ask(whole=_is_a_set(grant), seen=seen, notices=[notice])
+
+
+def _is_a_set(grant: Grant) -> bool:
+    return grant.request.steps[0].code.cell != grant.request.steps[-1].code.cell

@@ -2,12 +2,15 @@
 
 from nbgate.core import events as ev
 from nbgate.core.errors import Refused
-from nbgate.core.headers import TESTING, Role
+from nbgate.core.grants import RequestStatus
+from nbgate.core.headers import CHANGING, TESTING, Role
 from nbgate.core.plan import PlanCell
 from nbgate.core.program import WORKSPACE_CHECK
-from nbgate.kernel import investigation, obligations, probes, steps, workspace
+from nbgate.core.showing import count
+from nbgate.kernel import investigation, obligations, probes, products, proposals, rolling, steps, workspace
 from nbgate.kernel.evaluator import Ran
 from nbgate.kernel.guard import Forbidden
+from nbgate.kernel.page import Collected
 from nbgate.kernel.recovery import Examination
 from nbgate.kernel.session import CellFailed, Session
 from nbgate.kernel.survey import set_baseline
@@ -23,8 +26,13 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
     if not session.run.grants:
         session.require_locks(cell)
     session.restorer.before(cell)
-    if cell.role in (Role.STEP, Role.ROLLBACK):
-        await steps.run_step(session, session.program.steps[len(session.run.started)])
+    itemised = cell.number in session.plan.item_variables
+    if cell.role in CHANGING and itemised:
+        await rolling.run_items(session, cell, lambda: pin(session, cell))
+    elif cell.role in CHANGING:
+        await steps.run_step(session)
+    elif _runs_for_each_item(session, cell):
+        _show_items(session, cell)
     elif cell.role is Role.VERIFY:
         await steps.run_verify(session, session.plan.steps[cell.name], cell)
     elif cell.role is Role.MANUAL:
@@ -40,9 +48,24 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
         await _close_out(session, cell)
 
 
+def _runs_for_each_item(session: Session, cell: PlanCell) -> bool:
+    """Such a cell runs inside its step's cell, and not in its own place."""
+    return cell.number in session.plan.item_variables and (cell.role is Role.VERIFY or session.needs_an_item(cell))
+
+
+def _show_items(session: Session, cell: PlanCell) -> None:
+    if cell.role is Role.VERIFY:
+        passed = count(len(session.run.expansions[cell.name].labels), "item")
+        session.tools.screen.show(Card("PASSED", f"Verification of step {cell.name}, for {passed}", Tone.GOOD))
+    else:
+        session.tools.screen.show(Card("FOR EACH ITEM", f"This {cell.role} runs just before each item.", Tone.PLAIN))
+
+
 async def _prepares_a_step_in_effect(session: Session, cell: PlanCell) -> bool:
     first = next(iter(session.program.steps), None)
-    if first is None or first.id not in session.program.retried or cell not in (*first.checks, *first.previews):
+    if first is None or first.id not in session.program.retried:
+        return False
+    if cell.number not in [one.number for one in (*first.checks, *first.previews)]:
         return False
     return (await investigation.findings(session)).in_effect == first.id
 
@@ -78,6 +101,9 @@ async def run_again(session: Session, cell: PlanCell) -> None:
     if cell.role is Role.MANUAL:
         await obligations.run_manual(session, cell)
         return
+    if _runs_for_each_item(session, cell):
+        _show_items(session, cell)
+        return
     if cell.role is Role.VERIFY:
         set_baseline(session, session.run.steps[cell.name].baseline)
     session.disturbed = True
@@ -104,16 +130,34 @@ async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase, quie
             if not quietly:
                 screen.show(cards.snapshot_card(probed.reading))
             return probed.reading.text if probed.reading.unreadable else "", probed.ran
+        if cell.header.produces and await _is_saved(session, cell):
+            screen.show(cards.saved_card(session.previews[cell.number], session.products[cell.number]))
+            return "", Ran(Collected(hidden=True))
         if cell.role is Role.PREVIEW:
-            probed = await probes.preview(session, cell, aside=False)
+            probed = await (products.make if cell.header.produces else probes.preview)(session, cell, aside=False)
             ran = probed.ran
-            if phase is ev.Phase.IN_PLACE and not ran.error:
+            if phase is ev.Phase.IN_PLACE and not probed.reading.unreadable:
                 session.previews[cell.number] = probed.reading
         else:
             ran = await session.execute(cell, hidden=quietly)
     if not (ran.error or quietly):
         session.tools.evaluator.display(cell.body, ran.value)
     return ran.message, ran
+
+
+async def _is_saved(session: Session, cell: PlanCell) -> bool:
+    """Whether the preview has made its file already: in this run, or for a request that still stands."""
+    step, ledger = session.plan.steps[cell.name], session.tools.home.ledger
+    if cell.number not in session.products:
+        await investigation.findings(session)
+        if latest := ledger.latest_request(proposals.key_for(session, step)):
+            grant = session.journal.request(latest).state
+            if grant.status(ledger.now()) in (RequestStatus.OPEN, RequestStatus.APPROVED) and not grant.claimed_by:
+                products.adopt(session, step, grant)
+    if cell.number in session.products:
+        with session.refusals_end_the_run(cell):
+            products.restore(session, cell)
+    return cell.number in session.products
 
 
 def pin(session: Session, cell: PlanCell | None) -> None:

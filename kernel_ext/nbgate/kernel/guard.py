@@ -68,6 +68,7 @@ class Guard:
         self.authority = Authority()
         self.scratch: Path | None = None
         self.profile: Path | None = None  # IPython keeps its own state here, such as the history of `%cd`.
+        self.product = ""  # The file that the preview now running may write.
         self.violation: Forbidden | None = None
         self.git: list[str] = []  # The Git mutations that the last cell started.
         self._permissions: Permissions | None = None
@@ -97,7 +98,7 @@ class Guard:
         roots = [cache for cache in caches if not here.is_relative_to(cache)] + [self.scratch] * bool(self.scratch)
         if self.profile and not here.is_relative_to(self.profile) and not _configures(real, self.profile):
             roots.append(self.profile)
-        made = any(str(one) in self._temporary for one in (real, *real.parents))
+        made = str(real) == self.product or any(str(one) in self._temporary for one in (real, *real.parents))
         return made or bool(_CACHE_NAMES & set(real.parts)) or any(root and real.is_relative_to(root) for root in roots)
 
     def made_temporary(self, path: str) -> None:

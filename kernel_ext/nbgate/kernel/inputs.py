@@ -16,7 +16,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from nbgate.core import code, interpolation, values
+from nbgate.core import code, footprints, interpolation, values
 from nbgate.core.canonical import digest
 from nbgate.core.effects import Reader
 from nbgate.core.errors import BadInput
@@ -43,12 +43,23 @@ class Inputs:
         self._evaluator, self._home, self._guard = evaluator, home, guard
         self._reader = Reader(guard.rules, evaluator.to_python)
         self._remembered = 0
+        self.produced: set[str] = set()  # Files that previews save. Those are bound, and stored, as secrets.
 
     def of(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
         """The variables and the files that the cell reads, less those that are known only at run time."""
         used = [name for path in cell.header.uses for hole in interpolation.holes(path) for name in sorted(hole.names)]
-        names = dict.fromkeys([*self.reach(cell.body).reads, *used])
+        listed = [cell.header.among] if cell.header.each and cell.item and cell.item.index == 0 else []
+        names = dict.fromkeys([*listed, *self.reach(cell.body).reads, *used, *footprints.holes(cell.header.changes)])
         return [*self.read(name for name in names if name not in late), *self._files(cell, late)]
+
+    def footprint(self, step: PlanCell) -> tuple[str, ...]:
+        """Raises BadInput."""
+        texts = {step.item.variable: step.item.label} if step.item else {}
+        for name in (name for name in footprints.holes(step.header.changes) if name not in texts):
+            if not isinstance(value := self._evaluator.namespace.get(name), str | int | Path):
+                raise BadInput(f"In --changes of step {step.name}, {name} must be text or a whole number.")
+            texts[name] = str(value)
+        return footprints.filled(step.header.changes, texts)
 
     def verdicts(self, body: str, late: Collection[str] = ()) -> list[Verdict]:
         """What the code would do with the values that it would find now. Raises SyntaxError."""
@@ -67,18 +78,23 @@ class Inputs:
     def _files(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
         paths = [script for verdict in self.verdicts(cell.body, late) for script in verdict.scripts]
         for template in cell.header.uses:
-            parts, known = interpolation.parse(template), self._known(self._evaluator.namespace, late)
-            try:
-                paths.append("".join(p if isinstance(p, str) else str(_foresee(p, known, set())) for p in parts))
-            except LookupError:
-                if not any(hole.names & set(late) for hole in interpolation.holes(template)):
-                    raise BadInput(f"--uses {template} names no known file. Use a plain variable in it.") from None
+            if not any(hole.names & set(late) for hole in interpolation.holes(template)):
+                paths.append(self.path(template, "--uses"))
         found = []
         for spelt in dict.fromkeys(path for path in paths if not undecided(path)):
             pattern = os.path.expanduser(spelt)  # noqa: PTH111
             for path in sorted(glob.glob(pattern)) or [pattern]:  # noqa: PTH207
-                found.append(self.file(self.by_name(os.path.normpath(path))))
+                if os.path.realpath(path) not in self.produced:
+                    found.append(self.file(self.by_name(os.path.normpath(path))))
         return found
+
+    def path(self, template: str, option: str) -> str:
+        """A header's path with its values filled in. Raises BadInput."""
+        parts, known = interpolation.parse(template), self._evaluator.namespace
+        try:
+            return "".join(p if isinstance(p, str) else str(_foresee(p, known, set())) for p in parts)
+        except LookupError:
+            raise BadInput(f"{option} {template} names no known file. Use a plain variable in it.") from None
 
     def file(self, name: str) -> Reading:
         return read_file(self._home, Path(name.replace(SCRATCH, str(self._guard.scratch))), name)

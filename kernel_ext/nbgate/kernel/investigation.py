@@ -1,7 +1,9 @@
 """A resume looks before it asks: at the state now, and at the verifications of the steps that have started."""
 
+from dataclasses import replace
+
+from nbgate.core import amendments, outcome, readings
 from nbgate.core import events as ev
-from nbgate.core import readings
 from nbgate.core.diff import describe
 from nbgate.core.plan import Step
 from nbgate.core.records import Notice, Progress, Reading, StepStatus
@@ -54,7 +56,7 @@ async def _verify(session: Session, step: Step, attempt: Progress) -> str:
 def _judge(
     session: Session, found: Findings, step: Step, attempt: Progress, now: tuple[Reading, ...], *, passes: bool
 ) -> None:
-    load, footprint = session.tools.home.vault.shown, step.cell.header.changes
+    load, footprint = session.tools.home.vault.shown, session.tools.inputs.footprint(step.cell)
     so_far = readings.between(attempt.baseline, now, load)
     strays = readings.standing_strays(attempt, footprint, now, now, load)
     found.notices.append(
@@ -69,7 +71,17 @@ def _judge(
         text = "Until this is put back, the step cannot count, whether it runs again or not."
         found.notices.append(Notice(f"Step {step.id} changed something outside its footprint", text, describe(strays)))
     elif passes and step is session.program.steps[0] and step.id not in session.run.opened.redo:
+        if lost := _lost_without(session, step):
+            text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
+            found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))
+            return
         found.in_effect = step.id
         if not attempt.seen_failing:
             text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
             found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
+
+
+def _lost_without(session: Session, step: Step) -> list[str]:
+    program, evaluator = session.program, session.tools.evaluator
+    rest = replace(program, steps=program.steps[1:], skipped=program.skipped | {step.cell.number})
+    return amendments.lost_variables(rest, outcome.progress(session.run), evaluator.to_python, evaluator.namespace)

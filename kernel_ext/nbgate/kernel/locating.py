@@ -5,7 +5,6 @@ import os
 import re
 from pathlib import Path
 
-from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
 from nbgate.core.headers import Role, magic_of, split_header
@@ -14,7 +13,7 @@ from nbgate.core.notebook import Notebook
 from nbgate.core.plan import Plan, is_injected
 from nbgate.files import is_markdown, read_notebook, read_text
 from nbgate.preflight import checked_plan
-from nbgate.runs.sealing import RECORD_METADATA
+from nbgate.runs.sealing import is_executed
 
 FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
 _DOCUMENTATION = ("readme", "changelog", "contributing")
@@ -77,14 +76,6 @@ def _with_id(runbook_id: str, paths: list[Path], *, executed_too: bool) -> dict[
             notebook = read_notebook(path)
             contracts = [cell.source for cell in notebook.cells if magic_of(cell.source) == Role.RUNBOOK]
             ids = [parse_contract(split_header(source)[1]).id for source in contracts[:1]]
-            if ids == [runbook_id] and (executed_too or not _executed(notebook)):
+            if ids == [runbook_id] and (executed_too or not is_executed(notebook)):
                 found[path] = notebook
     return found
-
-
-def _executed(notebook: Notebook) -> bool:
-    """A record or a run copy. papermill writes its output file before the first cell runs."""
-    datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
-    sealed = any(isinstance(data, dict) and EVIDENCE_MIME in data for data in datas)
-    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
-    return sealed or RECORD_METADATA in notebook.metadata or source != copy

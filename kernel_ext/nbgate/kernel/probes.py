@@ -89,7 +89,10 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
     header, ran = cell.header, await session.execute(cell, aside=aside, hidden=hidden)
     problem = ran.message
     if not problem and ran.value is None:
-        problem = "its last line gives no value. End it with an expression; for a command, `out = !cmd`, then `out`."
+        problem = (
+            "its last line gives no value, or None. End it with an expression: for a command, `out = !cmd`, "
+            "then `out`; for something that is absent, `{}`."
+        )
     if not problem:
         try:
             vault, tree = session.tools.home.vault, values.encode(ran.value)
@@ -112,9 +115,13 @@ async def snapshots(session: Session) -> tuple[Reading, ...]:
     return tuple([(await snapshot(session, cell, aside=True)).reading for cell in session.plan.snapshots])
 
 
+def preview_name(cell: PlanCell) -> str:
+    return f"cell-{cell.number}"
+
+
 async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     """Its reading is all that it printed, and its last value."""
-    ran, name = await session.execute(cell, aside=aside), f"cell-{cell.number}"
+    ran, name = await session.execute(cell, aside=aside), preview_name(cell)
     if ran.error:
         return Probed(Reading(Kind.PREVIEW, name, "", ran.message, volatile=True, unreadable=True), ran)
     inputs, streams = session.tools.inputs, ran.printed.streams.values()

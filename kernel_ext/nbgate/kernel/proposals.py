@@ -12,8 +12,10 @@ from nbgate.core import outcome, readings, windows
 from nbgate.core.diff import describe
 from nbgate.core.grants import OPEN_FOR, request_key
 from nbgate.core.headers import Role
+from nbgate.core.items import group_of, listed
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.records import Late, Listing, Notice, Proposal, Reading, Request, Slot, StepStatus
+from nbgate.core.showing import count
 from nbgate.kernel import probes
 from nbgate.kernel.files import MISSING
 from nbgate.kernel.session import Findings, Session
@@ -23,38 +25,35 @@ from nbgate.kernel.survey import Survey
 def key_for(session: Session, step: Step) -> str:
     """A request that the last run filed before it stopped serves its resume too, unless there is more to say."""
     run, found = session.run, session.findings or Findings()
+    # Until an item has started the key leaves the list out, so that another list is drift.
+    first = group_of(step.id) if group_of(step.id) in run.expandable else step.id
     if run.started:
-        return request_key(run.brief, step.id, run.id)
+        return request_key(run.brief, first, run.id)
     warnings = [notice.title for notice in found.notices if notice.warning]
-    return request_key(run.brief, " ".join([step.id, *filter(None, [found.in_effect]), *warnings]), run.brief.parent)
-
-
-def rest_of(session: Session) -> list[Step]:
-    """The next step, and those that one set may cover with it."""
-    first, *later = session.program.steps[len(session.run.started) :]
-    together = itertools.takewhile(lambda step: not step.cell.header.separately, later)
-    return [first] if first.cell.header.separately else [first, *together]
+    return request_key(run.brief, " ".join([first, *filter(None, [found.in_effect]), *warnings]), run.brief.parent)
 
 
 async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
     run, inputs = session.run, session.tools.inputs
-    wanted = {step.cell.number: step for step in steps}
+    wanted = {number: list(same) for number, same in itertools.groupby(steps, lambda step: step.cell.number)}
     numbers = {name: number for number, name in enumerate(session.plan.steps, 1)}
     set_by: dict[str, int] = {}  # For each name, the last cell from here on that may set it.
     proposals: list[Proposal] = []
     for cell in session.program.required[run.cursor :]:
-        if step := wanted.pop(cell.number, None):
-            proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
         if not wanted:
             break
-        if cell.role is not Role.MANUAL and not (step and proposals[-1].in_effect):
-            set_by |= dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+        sets = {} if cell.role is Role.MANUAL else dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+        if cell.number not in wanted:
+            set_by |= sets
+        for step in wanted.pop(cell.number, ()):
+            proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
+            set_by |= {} if proposals[-1].in_effect else sets
     notices = list(dict.fromkeys([*_context(session, steps, seen), *notices]))
     return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
 
 
 def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
-    run, names = session.run, {step.id for step in steps}
+    run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if session.findings and not run.started:
@@ -70,8 +69,22 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
         yield Notice(f"Health check {result.name} failed before any step", result.detail)
     for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
         yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
+    yield from _canary_notices(session, steps)
     if run.undoes:
         yield from _rollback_notices(session, seen)
+
+
+def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
+    first, last = steps[0].cell, steps[-1].cell
+    if first.item and 0 < first.header.canary == first.item.index:
+        group = group_of(first.name)
+        through = [name for name in outcome.completed(session.run) if group_of(name) == group]
+        yield Notice("The canary is through", f"Verified: {listed(through)}.", warning=False)
+    if last.item and last.header.canary == last.item.index + 1:
+        group = group_of(last.name)
+        if left := len(session.run.expansions[group].labels) - last.header.canary:
+            text = f"Step {group} then asks again, for the other {count(left, 'item')}."
+            yield Notice("This covers the canary", text, warning=False)
 
 
 def request(
@@ -100,10 +113,10 @@ def request(
         expires=opening + OPEN_FOR if not conditional else now + OPEN_FOR,
         idle_ms=int(session.plan.contract.grant_ttl * 1000),
         steps=tuple(steps),
-        total_steps=run.opened.total_steps,
+        total_steps=run.total_steps,
         snapshots=snapshots,
         notices=tuple(notices),
-        conditions=() if deviation else tuple(Slot(c.number, c.role, c.name) for c in session.plan.checks.values()),
+        conditions=() if deviation else tuple(Slot(c.number, c.role, c.name) for c in _conditions(session)),
         on_failure=session.plan.contract.rolls_back_on_failure and not (deviation or run.undoes),
         deviation=deviation,
         requirement=opened.requirement,
@@ -111,6 +124,11 @@ def request(
         not_before=opening if opening > now and not conditional else None,
         conditional=conditional,
     )
+
+
+def _conditions(session: Session) -> Iterator[PlanCell]:
+    """A check that looks at one item means nothing before another step."""
+    return (cell for cell in session.plan.checks.values() if not session.needs_an_item(cell))
 
 
 def _listing(cell: PlanCell) -> Listing:
@@ -134,13 +152,15 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
             later = [replace(one, volatile=one.digest == MISSING) for one in inputs.of(step.cell, late)]
             found = (*early, *later)
         shell = inputs.shell_lines(reach, late)
+        footprint = inputs.footprint(forward.cell)
+        warnings = tuple(_rollback_warnings(session, step, {*set_by, *reach.sets}))
     return Proposal(
         id=step.id,
         number=number,
         code=_listing(step.cell),
         reason=step.cell.header.reason,
         expect=step.cell.header.expect,
-        footprint=forward.cell.header.changes,
+        footprint=footprint,
         irreversible=step.cell.header.irreversible,
         rollback=_listing(step.rollback) if step.rollback else None,
         checks=tuple(map(_listing, step.checks)),
@@ -151,7 +171,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         after=step.cell.header.after,
         in_effect=bool(session.findings and session.findings.in_effect == step.id),
         late=tuple(Late(name, cell) for name, cell in late.items()),
-        warnings=tuple(_rollback_warnings(session, step, {*set_by, *reach.sets})),
+        warnings=warnings,
     )
 
 
@@ -181,7 +201,7 @@ def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
     ]
     if staying:
         why = f" Step {run.opened.stops_at} is irreversible, so the rollback stops there." * bool(run.opened.stops_at)
-        notices.append(Notice("What stays applied", f"{', '.join(staying)}.{why}"))
+        notices.append(Notice("What stays applied", f"{listed(staying)}.{why}"))
     goal = readings.between(seen.snapshots, chain[list(run.steps)[-1]].baseline, load)
     text = "" if goal else "The snapshots equal the baseline already."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]

@@ -1,15 +1,17 @@
-"""Rebuilding, in a linked run's kernel, the names that cells which do not run again had left behind."""
+"""Names that come from the ledger: a step's item, and what cells that do not run again had left behind."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from IPython.utils.text import SList
 
 from nbgate.core import values
 from nbgate.core.headers import NOT_CODE, Role
+from nbgate.core.items import group_of
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.program import Program
-from nbgate.core.records import Progress, Reading
+from nbgate.core.records import Progress, Reading, StepStatus
 from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.inputs import Inputs
 from nbgate.runs.home import Home
@@ -26,6 +28,10 @@ class Restorer:
         self.failed: dict[int, str] = {}  # Set-up cells that a rollback went on without.
         running = {cell.number for cell in program.required}
         last = max((program.plan.steps[name].verifies[-1].number for name in self._chain), default=0)
+        finished = {group_of(one.step): one for one in inherited if one.status is StepStatus.VERIFIED}
+        self._chain = finished | self._chain  # A `--each` step leaves behind what its last finished item did.
+        self._lists: dict[str, Any] = {}
+        self._begun = {step.cell.number for step in program.steps if step.cell.item and group_of(step.id) in finished}
         self._skipped = [
             cell
             for cell in program.plan.cells
@@ -38,6 +44,16 @@ class Restorer:
             self.stand_in(self._skipped.pop(0))
         if cell.role is Role.ROLLBACK:
             self._put(self._variables(cell))
+        elif cell.number in self._begun:
+            self._begun.remove(cell.number)
+            self.stand_in(cell)
+
+    def set_item(self, cell: PlanCell) -> None:
+        """From the stored list each time, so that no cell can change what a later one gets."""
+        if item := cell.item:
+            if item.blob not in self._lists:
+                self._lists[item.blob] = self._home.vault.exact(item.blob)
+            self._evaluator.namespace[item.variable] = values.decode(self._lists[item.blob][item.index])
 
     def stand_in(self, cell: PlanCell) -> None:
         """Leave behind what the cell did, without running it."""
@@ -46,7 +62,8 @@ class Restorer:
         self._put([one for one in self._variables(cell) if one.name in assigned])
 
     def restores(self, step: Step) -> set[str]:
-        return {one.name for one in self._variables(step.cell)} if step.cell.role is Role.ROLLBACK else set()
+        stored = {one.name for one in self._variables(step.cell)} if step.cell.role is Role.ROLLBACK else set()
+        return stored | ({step.cell.item.variable} if step.cell.item else set())
 
     @contextlib.contextmanager
     def as_of(self, step: Step) -> Iterator[None]:
@@ -54,7 +71,8 @@ class Restorer:
         namespace = self._evaluator.namespace
         names = self.restores(step)
         now = {name: namespace[name] for name in names if name in namespace}
-        self._put(self._variables(step.cell) if names else ())
+        self._put([one for one in self._variables(step.cell) if one.name in names])
+        self.set_item(step.cell)
         try:
             yield
         finally:

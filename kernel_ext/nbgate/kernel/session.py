@@ -78,6 +78,8 @@ class Session:
     snapshots: dict[str, Reading] = field(default_factory=dict)  # As they ran in place.
     results: dict[int, Result] = field(default_factory=dict)  # Each check's latest, by cell.
     previews: dict[int, Reading] = field(default_factory=dict)
+    products: dict[int, Reading] = field(default_factory=dict)  # The file that each preview saved.
+    filed: set[int] = field(default_factory=set)  # The previews whose file is that of a request.
     pinned: dict[str, Reading] = field(default_factory=dict)  # Variables as the last planned cell left them.
     parameters: dict[str, object] = field(default_factory=dict)  # The same, as objects.
     disturbed: bool = False  # Whether anything has run out of turn since then.
@@ -103,6 +105,11 @@ class Session:
         cells = self.plan.having(Role.SETUP, Role.SNAPSHOT)
         return {name for cell in cells for name in self.tools.evaluator.analyse(cell.body).sets}
 
+    def needs_an_item(self, cell: PlanCell) -> bool:
+        variable = self.plan.item_variables.get(cell.number)
+        reach = self.tools.inputs.reach(cell.body) if variable else None
+        return bool(reach and variable in (*reach.reads, *reach.dollars))
+
     def lock_names(self, snapshots: Iterable[Reading]) -> tuple[str, ...]:
         """By default a run locks its runbook on its target."""
         target = "".join(f" on {one.name} {one.digest[:12]}" for one in snapshots if one.target)
@@ -114,6 +121,7 @@ class Session:
         def on_exit(command: str, status: int, ms: int) -> None:
             self.journal.keep(ev.ShellRan(cell.number, clip(self.tools.home.masker.mask(command)), status, ms))
 
+        self.restorer.set_item(cell)
         path = os.environ.get("PATH", "")
         if cell.number in self.shims:
             os.environ["PATH"] = f"{self.shims[cell.number]}{os.pathsep}{path}"

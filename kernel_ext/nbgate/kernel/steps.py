@@ -1,11 +1,15 @@
 """A step from its grant to its proof: reserve, run, settle, verify, measure."""
 
 import contextlib
+import time
+from collections.abc import Callable
 
 from nbgate.core import events as ev
 from nbgate.core import outcome, readings
 from nbgate.core.diff import describe
 from nbgate.core.errors import LedgerError, LedgerLost
+from nbgate.core.footprints import holes
+from nbgate.core.items import group_of
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.records import Reading, StepStatus
 from nbgate.kernel import probes
@@ -18,21 +22,24 @@ from nbgate.views import cells as cards
 from nbgate_widgets.card import Card, Tone
 
 
-async def run_step(session: Session, step: Step) -> None:
-    tools, cell = session.tools, step.cell
-    grant, seen = await Approval(session, step).obtain()
-    needed = tools.inputs.reach(step.rollback.body).reads if step.rollback else {}
+async def run_step(session: Session, on_start: Callable[[], None] = lambda: None) -> None:
+    """The step whose turn it is. An item shows no cards of its own unless it fails."""
+    approval = Approval(session)
+    grant, seen = await approval.obtain()
+    tools, step, cell = session.tools, approval.step, approval.step.cell
+    needed = [*tools.inputs.reach(step.rollback.body).reads, *holes(cell.header.changes)] if step.rollback else []
     reserved = ev.Reserved(
         step.id,
         grant.id,
         seen.readings,
-        _variables(session, list(needed)),
+        _variables(session, needed),
         () if session.run.started else session.lock_names(seen.snapshots),
     )
     _set_baseline(session, step, seen.snapshots)
     session.stop_if_interrupted(cell)
     with session.refusals_end_the_run(cell):
         lifecycle.reserve(session.journal, reserved)
+    on_start()
     if session.run.steps[step.id].adopted:
         session.restorer.stand_in(cell)
         session.journal.record(ev.Settled(step.id, StepStatus.RAN))
@@ -40,6 +47,9 @@ async def run_step(session: Session, step: Step) -> None:
         return
     with tools.screen.elapsed(f"Step {step.id}"):
         ran = await session.execute(cell)
+    if session.handoff and session.handoff.fail in (step.id, group_of(step.id)) and not ran.error:
+        ran.error = RuntimeError("the rehearsal was told to fail here")
+        ran.message = str(ran.error)
     status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED if ran.error else StepStatus.RAN
     left: tuple[Reading, ...] = ()
     with contextlib.suppress(LedgerError):
@@ -61,17 +71,18 @@ async def run_step(session: Session, step: Step) -> None:
         await _measure(session, step)
         session.fail(ev.Cause.STEP, f"{what} failed: {ran.message}", cell, step=step.id, ran=ran)
     tools.evaluator.display(cell.body, ran.value)
-    if step.verifies:
-        tools.screen.show(cards.ran_card(session.run.steps[step.id]))
-    else:
+    if not step.verifies:
         await _finish(session, step, cell)
+    elif not cell.item:
+        tools.screen.show(cards.ran_card(session.run.steps[step.id]))
 
 
 async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
     _set_baseline(session, step, session.run.steps[step.id].baseline)
     result, ran = await Examination(session, cell, ev.Phase.IN_PLACE, aside=False, poll=True).run()
     session.stop_if_interrupted(cell)
-    session.tools.screen.show(cards.result_card(result))
+    if not (cell.item and result.passed):
+        session.tools.screen.show(cards.result_card(result))
     if not result.passed:
         await _measure(session, step)
         message = f"Step {step.id} ran, and its verification in cell {cell.number} failed: {result.detail}"
@@ -93,7 +104,8 @@ def _variables(session: Session, names: list[str]) -> tuple[Reading, ...]:
 async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
     measured = await _measure(session, step, cell)
     run = session.run
-    session.tools.screen.show(cards.measured_card(run, run.steps[step.id]))
+    if measured.violations or measured.caveat or not cell.item:
+        session.tools.screen.show(cards.measured_card(run, run.steps[step.id]))
     if measured.violations:
         cause, message = ev.Cause.FOOTPRINT, f"Step {step.id} changed something outside its footprint:"
         if run.undoes:
@@ -105,7 +117,7 @@ async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
 
 async def _measure(session: Session, step: Step, proving: PlanCell | None = None) -> ev.Measured:
     """Snapshot again. After a failure this only records what the step left behind."""
-    after = await probes.snapshots(session)
+    after = await (_restored(session, step) if proving and session.run.undoes else probes.snapshots(session))
     if proving:
         session.stop_if_interrupted(proving)
     run, load = session.run, session.tools.home.vault.shown
@@ -129,6 +141,22 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     if not session.tools.interrupts.pending:
         session.journal.record(measured)
     return measured
+
+
+async def _restored(session: Session, step: Step) -> tuple[Reading, ...]:
+    """The snapshots after a rollback, which gets as long to take effect as the step's verification did."""
+    tools, state = session.tools, session.run.steps[step.id]
+    slowest = max((cell.header for cell in session.plan.steps[step.id].verifies), key=lambda header: header.within)
+    deadline = time.monotonic() + slowest.within
+    with tools.screen.elapsed(f"Waiting for the baseline of step {step.id}"):
+        while True:
+            after = await probes.snapshots(session)
+            if time.monotonic() >= deadline or tools.interrupts.pending:
+                return after
+            undone, load = outcome.progress(session.run)[step.id], tools.home.vault.shown
+            if not readings.rollback_violations(undone, state.outline.footprint, state.baseline, after, load):
+                return after
+            await tools.interrupts.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))
 
 
 async def _unseen_rollback(session: Session, step: Step) -> tuple[tuple[str, ...], str]:

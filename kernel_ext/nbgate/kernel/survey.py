@@ -9,7 +9,7 @@ from nbgate.core.machine import objection
 from nbgate.core.plan import Step
 from nbgate.core.program import WORKSPACE_CHECK
 from nbgate.core.records import Reading, Result
-from nbgate.kernel import probes, workspace
+from nbgate.kernel import probes, products, workspace
 from nbgate.kernel.recovery import Examination
 from nbgate.kernel.session import Session
 
@@ -53,26 +53,29 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
     outline, in_effect = run.steps[step.id].outline, bool(session.findings and session.findings.in_effect == step.id)
     own = () if in_effect else (*outline.checks, *outline.must_fail_before, *outline.must_pass_before)
     previews, results = [] if in_effect else step.previews, []
+    its_cells = {cell.number: cell for cell in (*step.checks, *step.verifies)}
     for number in dict.fromkeys([*own, *conditions]):
         if again or number not in session.results:
-            result, _ = await Examination(
-                session, session.plan.numbered[number], ev.Phase.BEFORE_STEP, aside=True
-            ).run()
+            cell = its_cells.get(number) or session.plan.numbered[number]
+            result, _ = await Examination(session, cell, ev.Phase.BEFORE_STEP, aside=True).run()
             session.stop_if_interrupted(step.cell)
             if reason := objection(outline, result):
                 stop(f"The approver's condition does not hold. {reason}" if number in conditions else reason)
             session.results[number] = result
         results.append(session.results[number])
     for cell in previews:
-        if again or cell.number not in session.previews:
-            probed = await probes.preview(session, cell, aside=True)
+        if (again and not cell.header.produces) or cell.number not in session.previews:
+            probed = await (products.make if cell.header.produces else probes.preview)(session, cell, aside=True)
             if probed.reading.unreadable:
                 stop(f"The preview in cell {cell.number} failed: {probed.reading.text}", probed)
             session.previews[cell.number] = probed.reading
     session.stop_if_interrupted(step.cell)
+    with session.refusals_end_the_run(step.cell):
+        saved = [products.restore(session, cell) for cell in previews if cell.header.produces]
+    session.restorer.set_item(step.cell)
     return Survey(
         tuple(snapshots),
-        tuple(session.previews[cell.number] for cell in previews),
+        (*(session.previews[cell.number] for cell in previews), *saved),
         tuple(session.tools.inputs.of(step.cell)),
         tuple(results),
     )

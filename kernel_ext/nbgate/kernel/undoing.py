@@ -25,7 +25,7 @@ from nbgate.runs.journals import RunJournal
 from nbgate.views.outputs import card_output
 from nbgate.views.report import failure_card, status_card
 from nbgate.views.request import request_card
-from nbgate_widgets.card import Card, Text, Tone
+from nbgate_widgets.card import Card, Text, Tone, facts
 from nbgate_widgets.live import Action, Panel
 
 _TASKS: set[asyncio.Task[Any]] = set()  # The loop keeps only weak references.
@@ -83,7 +83,7 @@ async def _roll_back(
     if journal.exists:
         report = status_card(journal.state)
         card = Card(
-            report.badge, report.title, report.tone, (*report.blocks, Text(f"Record: {result.get('notebook')}"))
+            report.badge, report.title, report.tone, (facts(("Record", result.get("notebook"))), *report.blocks)
         )
     panel.show(card)
     return card, reason

@@ -88,6 +88,7 @@ def change(home: Home, policy: Policy, key: str, on_behalf_of: str) -> Grant | N
             journal = RequestJournal(home, latest)
             grant = journal.state
             genuine = grant.request.requirement == requirement and grant.request.brief.fingerprint == digest(new)
+            genuine &= not grant.request.conditional  # Only a run can vouch for a conditional grant.
             if genuine and grant.status(ledger.now()) is RequestStatus.OPEN:
                 return grant
             if genuine and grant.status(ledger.now()) is RequestStatus.APPROVED and pinned_text(home) == old:

@@ -20,6 +20,7 @@ from nbgate.preflight import POLICY_VARIABLE, find_policy, policy_path
 from nbgate.runs.vault import Vault
 
 _OUTPUTS_FORMAT = 1
+_REHEARSAL = "rehearsal"
 
 
 def user() -> str:
@@ -43,6 +44,20 @@ class Home:
         self.masker = Masker()  # Empty outside a kernel, which alone ever holds a secret.
         self.vault = Vault(lambda: self.ledger, lambda: self.key.private_bytes_raw(), self.masker)
 
+    @classmethod
+    def for_rehearsal(cls, path: Path, near: Path) -> "Home":
+        """With a new ledger and key, whatever the environment and the policy name."""
+        home = cls(path, near=near)
+        home.address, home.key_path = str(home.path / "ledger.sqlite"), home.path / "runner_key"
+        home._key_text, home._makes_key = "", True
+        with home.ledger.transaction():
+            home.ledger.set_mark(_REHEARSAL, "yes")
+        return home
+
+    @cached_property
+    def rehearses(self) -> bool:
+        return bool(self.ledger.mark(_REHEARSAL))
+
     @cached_property
     def policy(self) -> Policy:
         return find_policy(self._near)
@@ -59,7 +74,7 @@ class Home:
     @property
     def environment(self) -> dict[str, str]:
         """What a child process needs to find the same things from another folder."""
-        key = {} if self._makes_key or self._key_text else {"NBGATE_RUNNER_KEY": str(self.key_path)}
+        key = {} if self._key_text else {"NBGATE_RUNNER_KEY": "" if self._makes_key else str(self.key_path)}
         policy = {POLICY_VARIABLE: str(path.absolute())} if (path := policy_path(self._near)) else {}
         return {"NBGATE_HOME": str(self.path), "NBGATE_LEDGER": self.address, **key, **policy}
 

@@ -163,6 +163,8 @@ def settle_chain(journal: RunJournal) -> None:
         return
     if not outcome.unresolved(run):
         home.ledger.drop_locks(run.root)
+    elif not (run.started or run.opened.unresolved):  # It found a regression after the locks had been given up.
+        home.ledger.take_locks([name for name in run.locks if not home.ledger.lock_holder(name)], run.root)
     link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
     for earlier in home.ledger.chain(run.root):
         other = RunJournal(home, earlier)
@@ -175,4 +177,7 @@ def abandon(journal: RunJournal, reason: str) -> None:
     """A person leaves things as they are, and says why."""
     with journal.home.ledger.transaction():
         journal.record(ev.Abandoned(user(), reason))
+        for member in journal.home.ledger.chain(journal.state.root) if outcome.progress(journal.state) else ():
+            if grant := RunJournal(journal.home, member).state.grant:
+                requests.withdraw(journal.home, grant.id)
         settle_chain(journal)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nbgate.core import amendments, outcome, parameters, program, ways
 from nbgate.core.errors import BadInput, Refused, did_you_mean
 from nbgate.core.events import Opened
+from nbgate.core.items import group_of
 from nbgate.core.machine import Run
 from nbgate.core.plan import Plan
 from nbgate.core.records import Kind, Route, RunKind, StepStatus
@@ -53,14 +54,15 @@ def rollback(link: Link, only: str = "", *, conditional: bool = False) -> Opened
     """Raises Refused. `conditional` asks to act under the grant that `on_failure: rollback` gave."""
     head, chain = link.head, outcome.progress(link.head)
     old = stored_plan(link.home, head)
-    plan = (link.plan or read_plan(link.runbook)) if link.amend else old
+    plan = (link.plan or read_plan(link.runbook)).expanded(old.expansions) if link.amend else old
+    amendment = amendments.amendment(old, plan, chain, undoing=True)
     undo = program.backward(plan, chain, head.root, only)
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
     return _linked(
         link,
         undo,
         RunKind.ROLLBACK,
-        amendment=amendments.amendment(old, plan, chain, undoing=True),
+        amendment=amendment,
         only=only,
         stops_at=undo.stops_at,
         conditional=outcome.conditional_grant(head) if first_chance else None,
@@ -74,12 +76,14 @@ def resume(link: Link, redo: Sequence[str] = (), present: Collection[str] = ()) 
     old = stored_plan(link.home, head)
     # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
     plan = link.plan or (read_plan(link.runbook) if link.amend or link.path or link.runbook.exists() else old)
+    plan = plan.expanded(old.expansions)
     if plan.fingerprint != old.fingerprint and not link.amend:
         raise Refused(
             f"{link.runbook} has changed since run {head.id}. Nothing ran.", f"nbgate resume {head.root} --amend"
         )
     amendment = amendments.amendment(old, plan, chain, undoing=False)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
+    redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
     for name in set(redo) - set(retried):
         why = "A finished step never runs again." if name in chain else did_you_mean(name, retried).strip()
         raise BadInput(f"--redo takes a step that failed or whose outcome is unknown, and {name} is none. {why}")
@@ -95,6 +99,7 @@ def resume(link: Link, redo: Sequence[str] = (), present: Collection[str] = ()) 
                 chain[name] = replace(chain[name], seen_failing=False)
     last = head.grant.request.steps if head.grant else ()
     known = {one.name: one for step in last for one in step.readings if one.kind is Kind.VARIABLE and one.blob}
+    known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
     opened = _linked(link, rest, RunKind.RESUME, amendment=amendment, redo=tuple(redo), known=tuple(known.values()))
     return replace(opened, inherited=tuple(chain.values()))
 
@@ -106,8 +111,7 @@ def require_resumable(head: Run) -> None:
             f"nbgate status {head.id}",
             *ways.to_resolve(head),
         )
-    partly_undone = head.undoes and outcome.disposition(head) == "partly applied"
-    if not (outcome.can_resume(head) or partly_undone) or head.route is Route.NEEDS_VERIFICATION:
+    if not (outcome.can_resume(head) or outcome.partly_undone(head)) or head.route is Route.NEEDS_VERIFICATION:
         raise Refused(
             f"Run {head.id} is {head.route}, {outcome.disposition(head)}, so there is nothing to resume.",
             *ways.on(head),

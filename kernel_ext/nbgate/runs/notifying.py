@@ -23,7 +23,7 @@ def addresses(home: Home) -> list[str]:
 
 def send(home: Home, title: str, body: str) -> None:
     """Once the open transaction has committed."""
-    if urls := addresses(home):
+    if (urls := addresses(home)) and not home.rehearses:
         title, body = (clip(visible(home.masker.mask(text)), 1500) for text in (title, body))
         home.ledger.on_commit(lambda: _hand_off(json.dumps([urls, f"nbgate: {title}", body])))
 

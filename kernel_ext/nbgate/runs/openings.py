@@ -33,6 +33,7 @@ class Handoff(msgspec.Struct, frozen=True):
     plan_only: bool = False
     wait: float = 0
     ask_again: bool = False
+    fail: str = ""  # The step that a rehearsal fails once its body has run.
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def of(
     plan = cells.plan
     contract, policy = plan.contract, find_policy(path)
     subject = Subject(contract.id, contract.risk, bound, bool(context.emergency))
+    policy = policy.for_rehearsal(subject) if home.rehearses else policy
     governing.require_pinned(home, policy.content.text)
     has_target = any(cell.header.target for cell in plan.snapshots)
     if unmet := list(dict.fromkeys(policy.unmet(subject, context.ticket, has_target=has_target))):
@@ -114,6 +116,7 @@ def of(
         on_behalf_of=context.on_behalf_of,
         emergency=context.emergency,
         parent=parent,
+        rehearsal=home.rehearses,
         policy=policy.digest,
         secrets=tuple(f"{name}, from {one.kind} {one.reference}" for name, one in contract.secrets.items()),
         overrides=tuple(f"{cell.label}: {cell.header.read_only}" for cell in plan.cells if cell.header.read_only),
@@ -134,7 +137,8 @@ def of(
         outline=cells.outline,
         steps=tuple(map(cells.step_outline, cells.steps)),
         total_steps=len(plan.steps),
-        irreversible=tuple(name for name, step in plan.steps.items() if step.rollback is None),
+        irreversible=tuple(name for name, step in plan.declared.items() if step.rollback is None),
+        expansions=plan.expansions,
         health=cells.health,
         obligations=cells.obligations,
         independent_verifier=(contract.independent_verifier or demanded) and not cells.undoes,

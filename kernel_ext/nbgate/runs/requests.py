@@ -110,11 +110,18 @@ def carry_out(home: Home, request_id: str, conditional: Decided) -> None:
 
 def end(journal: RunJournal, request_id: str, how: Ending) -> None:
     """End a grant, unless it has ended already or another run is spending it."""
-    ledger = journal.home.ledger
-    with ledger.transaction():
-        request = journal.request(request_id)
-        grant = request.state
-        if not grant.ending and grant.claimed_by in ("", journal.id):
-            request.record(Ended(request_id, how))
-            ledger.close_request(request_id)
+    with journal.home.ledger.transaction():
+        _end(journal.request(request_id), how, journal.id)
         journal.meet(request_id)
+
+
+def withdraw(home: Home, request_id: str) -> None:
+    """End a request that no run has claimed."""
+    with home.ledger.transaction():
+        _end(RequestJournal(home, request_id), Ending.RELEASED, "")
+
+
+def _end(request: RequestJournal, how: Ending, run: str) -> None:
+    if not request.state.ending and request.state.claimed_by in ("", run):
+        request.record(Ended(request.id, how))
+        request.home.ledger.close_request(request.id)

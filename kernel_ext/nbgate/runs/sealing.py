@@ -31,8 +31,16 @@ class Sealed:
     path: Path
 
 
+def is_executed(notebook: Notebook) -> bool:
+    """A record or a run copy. papermill writes its output file before the first cell runs."""
+    datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
+    sealed = any(isinstance(data, dict) and EVIDENCE_MIME in data for data in datas)
+    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
+    return sealed or RECORD_METADATA in notebook.metadata or source != copy
+
+
 def stored_plan(home: Home, run: Run) -> Plan:
-    return build_plan(home.notebook(run.opened.plan))[0]
+    return build_plan(home.notebook(run.opened.plan))[0].expanded(outcome.begun_lists(run))
 
 
 def seal(journal: RunJournal) -> Sealed:

@@ -2,6 +2,7 @@
 
 from nbgate.core.grants import Grant
 from nbgate.core.headers import Role
+from nbgate.core.items import listed
 from nbgate.core.machine import Deviation, Run, StepState
 from nbgate.core.records import Reading, Result, StepStatus
 from nbgate.core.showing import count
@@ -14,7 +15,7 @@ def opening_card(run: Run) -> Card:
     opened = run.opened
     rows = facts(
         *parts.contract_rows(run.brief),
-        ("Steps", ", ".join(run.steps)),
+        ("Steps", listed(run.steps)),
         ("Run", f"{run.id}, opened by {opened.operator} on {opened.host} at {show_moment(run.opened_at)}"),
         ("Runbook", f"{run.brief.runbook}, fingerprint {run.brief.fingerprint[:16]}"),
     )
@@ -40,6 +41,11 @@ def result_card(result: Result) -> Card:
     if result.role is Role.HEALTH:
         return Card("FAILED", f"{what}. That stops nothing.", Tone.WARN, (Code(result.detail),))
     return Card("FAILED", what, Tone.BAD)
+
+
+def saved_card(preview: Reading, product: Reading) -> Card:
+    rows = facts(("Said", Code(preview.text.rstrip() or "(no output)")), ("Saved", product.text))
+    return Card("SAVED", "This preview has made its file already, and does not run again.", Tone.PLAIN, (rows,))
 
 
 def covered_card(grant: Grant, step: str) -> Card:

@@ -66,6 +66,7 @@ def open_items(run: Run) -> list[Block]:
         said = state.attested.get(one.id)
         why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail
         items.append(f"Health check {one.id}, {state.attribution(one.id)}: {why}")
+    items += [f"Finished step {name} did not verify at the resume: {one.detail}" for name, one in state.lapsed.items()]
     items += [f"Obligation {one.id}{' (optional)' * (not one.required)}: {one.text}" for one in state.open_obligations]
     items += [
         f"Request for authority, for cell {search.found.cell}: {candidate}"

@@ -19,8 +19,9 @@ STEP_TONES = {
 
 
 def title(brief: Brief) -> str:
-    return (
-        brief.title if brief.kind in (RunKind.RUN, RunKind.POLICY) else f"{brief.kind.capitalize()} of “{brief.title}”"
+    linked = brief.kind in (RunKind.ROLLBACK, RunKind.RESUME)
+    return "Rehearsal: " * brief.rehearsal + (
+        f"{brief.kind.capitalize()} of “{brief.title}”" if linked else brief.title
     )
 
 
@@ -47,6 +48,12 @@ def readings(several: Iterable[Reading]) -> Code | None:
 def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
     return [
         ("Outcome", f"Undo: {brief.outcome}" if brief.kind is RunKind.ROLLBACK else brief.outcome),
+        (
+            "Rehearsal",
+            Text("A test gives the approvals. This is no record of a real change.", Tone.WARN)
+            if brief.rehearsal
+            else None,
+        ),
         ("Risk", risk(brief)),
         ("Emergency", Text(brief.emergency, Tone.BAD) if brief.emergency else None),
         ("Ticket", brief.ticket),

@@ -1,10 +1,14 @@
 """Where a run stands: the status card, the failure card and the closing report."""
 
+import itertools
+
 from nbgate.core import failures, outcome, ways
+from nbgate.core.items import group_of, label_of, listed
 from nbgate.core.machine import Run, StepState
 from nbgate.core.records import Route, StepStatus
+from nbgate.core.showing import count
 from nbgate.core.times import show_duration, show_moment
-from nbgate.views import closeout, parts
+from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
@@ -32,7 +36,7 @@ def closing_card(run: Run) -> Card:
     commands, why = ways.on(run), outcome.reason(run)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
-        ("Since then", "\n".join(f"{link.kind} {link.run}: {link.status}, {link.disposition}" for link in run.links)),
+        ("Since then", links(run)),
         ("Closed by", f"{run.abandoned.by}: {run.abandoned.reason}" if run.abandoned else None),
         ("Next", Code("\n".join(commands)) if commands else None),
         ("Run", f"{run.id}, by {run.opened.operator}, stopped at {show_moment(run.stopped_at or run.last_at)}"),
@@ -41,7 +45,7 @@ def closing_card(run: Run) -> Card:
     contract = facts(
         *parts.contract_rows(run.brief), ("Amendment", Diff(diff) if (diff := run.opened.amendment) else None)
     )
-    study = [*(_study(run, step) for step in run.started), *closeout.health_table(run), *closeout.recoveries(run)]
+    study = [*_studies(run), *closeout.health_table(run), *closeout.recoveries(run)]
     doubts = any(step.measured and step.measured.caveat for step in run.started)
     blocks = (
         summary,
@@ -57,6 +61,10 @@ def closing_card(run: Run) -> Card:
     return Card(run.route, headline(run), _TONES.get(run.route, Tone.WARN), blocks)
 
 
+def links(run: Run) -> str:
+    return "\n".join(f"{link.kind} {link.run}: {link.status}, {link.disposition}" for link in run.links)
+
+
 def failure(run: Run) -> list[Block]:
     blocks: list[Block] = []
     if record := failures.failure_record(run):
@@ -64,8 +72,8 @@ def failure(run: Run) -> list[Block]:
             ("Error type", record.error_type),
             ("Output", Code(record.output.rstrip()) if record.output.strip() else None),
             ("Failed step", record.failed),
-            ("Completed", ", ".join(record.completed)),
-            ("Remaining", ", ".join(record.remaining)),
+            ("Completed", listed(record.completed)),
+            ("Remaining", listed(record.remaining)),
             ("Uncertain", record.uncertain),
             ("Resume helps", record.resume),
             ("Rollback", record.rollback),
@@ -85,7 +93,7 @@ def failure(run: Run) -> list[Block]:
 
 
 def failure_card(run: Run) -> Card:
-    undo = f"%nbgate rollback undoes step {', '.join(reversed(list(outcome.progress(run))))}, once you approve it."
+    undo = f"%nbgate rollback undoes step {listed(reversed(list(outcome.progress(run))))}, once you approve it."
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
         (
@@ -102,33 +110,29 @@ def headline(run: Run) -> str:
     return f"{parts.title(run.brief)}: {outcome.disposition(run)}"
 
 
-def step_status(run: Run, step: StepState) -> StepStatus:
-    return StepStatus.ROLLED_BACK if run.undoes and step.status is StepStatus.VERIFIED else step.status
-
-
 def _plan(run: Run) -> list[Block]:
-    rows = [
-        (
-            Text(one.step),
-            Text(one.status, parts.STEP_TONES.get(one.status, Tone.PLAIN)),
-            Text(""),
-            Text(f"in run {one.run}"),
-        )
-        for one in run.opened.inherited
-        if one.step not in run.steps
-    ]
-    for step in run.steps.values():
-        status = step_status(run, step)
-        label = "not run" if status is StepStatus.PENDING and run.closed else str(status)
-        rows.append(
-            (
-                Text(step.id),
-                Text(label + ", already in effect" * step.adopted, parts.STEP_TONES.get(status, Tone.PLAIN)),
-                Text(show_duration(step.ms / 1000) if step.ms else ""),
-                Text(parts.approver(run.grants[step.request]) if step.request else ""),
+    earlier = {one.step: one for one in run.opened.inherited if one.step not in run.steps}
+    rows: list[tuple[Text, ...]] = []
+    boards: list[Block] = []
+    for group in dict.fromkeys(map(group_of, (*earlier, *run.steps))):
+        if group in earlier:
+            tone = parts.STEP_TONES.get(earlier[group].status, Tone.PLAIN)
+            rows.append(
+                (Text(group), Text(earlier[group].status, tone), Text(""), Text(f"in run {earlier[group].run}"))
             )
-        )
-    return [Section("Plan", (Table(("Step", "Status", "Took", "Approved by"), tuple(rows)),))] if rows else []
+            continue
+        if group in run.expansions:
+            steps, states = [one for one in run.started if group_of(one.id) == group], items.statuses(run, group)
+            status = Text(items.tally(states), items.tone(states))
+            boards += items.board(run, group)
+        else:
+            steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])
+            label = "not run" if state is StepStatus.PENDING and run.closed else str(state)
+            status = Text(label + ", already in effect" * steps[0].adopted, parts.STEP_TONES.get(state, Tone.PLAIN))
+        ms, requests = sum(one.ms for one in steps), dict.fromkeys(one.request for one in steps if one.request)
+        approvers = "\n".join(parts.approver(run.grants[request]) for request in requests)
+        rows.append((Text(group), status, Text(show_duration(ms / 1000) if ms else ""), Text(approvers)))
+    return [Section("Plan", (Table(("Step", "Status", "Took", "Approved by"), tuple(rows)), *boards))] if rows else []
 
 
 def proofs(step: StepState) -> str:
@@ -139,6 +143,21 @@ def proofs(step: StepState) -> str:
         now = "not run" if after is None else "passed" if after.passed else "failed"
         lines.append(f"cell {cell}: before: {was}; after: {now}")
     return "\n".join(lines)
+
+
+def _studies(run: Run) -> list[Block]:
+    """Items that went as planned are folded away."""
+
+    def routine(step: StepState) -> str:
+        plain = step.status is StepStatus.VERIFIED and step.measured and not step.measured.caveat
+        return group_of(step.id) if plain and label_of(step.id) else ""
+
+    blocks: list[Block] = []
+    for group, together in itertools.groupby(run.started, routine):
+        studies = [_study(run, step) for step in together]
+        title = f"{count(len(studies), 'item')} of step {group}"
+        blocks += [Section(title, tuple(studies), folded=True)] if group else studies
+    return blocks
 
 
 def _study(run: Run, step: StepState) -> Block:
@@ -164,4 +183,4 @@ def _changes(run: Run) -> Block:
     ran = [step.id for step in run.started if not step.adopted]
     git = {verb for step in run.started for verb in step.git}
     committed, pushed = ("yes" if verb in git else "no" for verb in ("commit", "push"))
-    return Text(f"Steps that ran: {', '.join(ran) or 'none'}. Git commit ran: {committed}. Git push ran: {pushed}.")
+    return Text(f"Steps that ran: {listed(ran) or 'none'}. Git commit ran: {committed}. Git push ran: {pushed}.")

@@ -1,15 +1,19 @@
 """The approval card."""
 
+import itertools
 from datetime import datetime
 
 from nbgate.core.grants import Grant, RequestStatus
+from nbgate.core.headers import split_header
+from nbgate.core.items import group_of, label_of
 from nbgate.core.records import Kind, Listing, Notice, Proposal, Request, Requirement, Result, RunKind
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import parts
 from nbgate.views.policy import demanded
-from nbgate_widgets.card import Block, Card, Code, Diff, Section, Text, Tone, facts
+from nbgate_widgets.card import Block, Card, Code, Diff, Grid, Section, Text, Tone, facts
 
 _STATE_LINES = 6
+_ITEMS_SPELT_OUT = 10
 _IN_EFFECT = "Already in effect: its verification passes. Approving counts it as done, and it does not run again."
 _ON_FAILURE = (
     "Approving also gives a separate, conditional grant: if a step fails, the rollbacks of all started steps run "
@@ -48,6 +52,8 @@ def scope(request: Request) -> str:
         return "a change outside the plan"
     if first is last:
         return f"step {first.number} of {request.total_steps}, {first.id}"
+    if first.code.cell == last.code.cell:
+        return f"step {group_of(first.id)}, for {len(request.steps)} items"
     return f"steps {first.number} to {last.number} of {request.total_steps}, as one set"
 
 
@@ -70,7 +76,7 @@ def _body(request: Request) -> list[Block]:
         warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
         blocks.append(Text(warning, Tone.WARN))
     blocks += [Text(_ON_FAILURE, Tone.WARN)] if request.on_failure else []
-    blocks += [_step(step, request) for step in request.steps]
+    blocks += [_step(list(same), request) for _, same in itertools.groupby(request.steps, lambda one: one.code.cell)]
     about = facts(
         ("Request", request.id),
         ("Requester", f"{request.requester}{' (signed)' * bool(request.asker)} on {request.host}, in {request.folder}"),
@@ -93,7 +99,9 @@ def _notice(notice: Notice) -> Section:
     return Section(notice.title, tuple(blocks), Tone.WARN if notice.warning else Tone.ASK)
 
 
-def _step(step: Proposal, request: Request) -> Section:
+def _step(same: list[Proposal], request: Request) -> Section:
+    """Items share their cells, so the first is shown in full and the others by what sets them apart."""
+    step = same[0]
     if request.brief.kind is RunKind.POLICY:
         return Section("The new policy", (Code(step.code.source),), folded=True)
     undoing = request.brief.kind is RunKind.ROLLBACK
@@ -101,7 +109,9 @@ def _step(step: Proposal, request: Request) -> Section:
     shell: list[Block] = []
     for line in step.shell:
         shell += [Code(line.text), *(Text(note, Tone.WARN) for note in line.notes)]
-    reads = [parts.reading(one) for one in step.readings if one.kind is Kind.VARIABLE and not one.code and one.text]
+    in_the_grid = split_header(step.code.source)[0].among if len(same) > _ITEMS_SPELT_OUT else ""
+    variables = [one for one in step.readings if one.kind is Kind.VARIABLE and one.name != in_the_grid]
+    reads = [parts.reading(one) for one in variables if not one.code and one.text]
     calls: list[Block] = [Code(one.text) for one in step.readings if one.code and one.text]
     reads += [f"{late.name}: known only at run time, set by cell {late.cell}" for late in step.late]
     previews: list[Block] = []
@@ -122,6 +132,7 @@ def _step(step: Proposal, request: Request) -> Section:
         way_back = Text(f"None. Irreversible: {step.irreversible}", Tone.BAD)
     rows = facts(
         ("Proposed", Text(_IN_EFFECT, Tone.WARN) if step.in_effect else None),
+        ("Items", _items(same)),
         ("Why", step.reason),
         ("After", ", ".join(step.after)),
         ("Ran before" if step.in_effect else "Runs", Code(step.code.source.rstrip())),
@@ -131,6 +142,7 @@ def _step(step: Proposal, request: Request) -> Section:
         ("Files", parts.readings(one for one in step.readings if one.kind is Kind.FILE)),
         ("Expects", step.expect),
         ("Preview", previews),
+        ("Applies", [Text(one.text) for one in step.readings if one.kind is Kind.PRODUCT]),
         ("Checks", [_check(check, results.get(check.cell)) for check in step.checks]),
         ("Footprint", None if request.deviation else footprint),
         ("Verification", "The footprint equals its baseline, and nothing else moved." if undoing else verifies),
@@ -140,7 +152,31 @@ def _step(step: Proposal, request: Request) -> Section:
     if request.deviation:
         return Section("The cell", (rows,))
     verb = "Undo step" if undoing else "Step"
-    return Section(f"{verb} {step.number} of {request.total_steps}: {step.id} (cell {step.code.cell})", (rows,))
+    if len(same) == 1:
+        return Section(f"{verb} {step.number} of {request.total_steps}: {step.id} (cell {step.code.cell})", (rows,))
+    title = f"{verb}s {step.number} to {same[-1].number} of {request.total_steps}: {group_of(step.id)}"
+    return Section(f"{title} (cell {step.code.cell})", (rows, *_other_items(same)))
+
+
+def _items(same: list[Proposal]) -> list[Block]:
+    if len(same) == 1:
+        return []
+    how = f"{len(same)}, one after another, each verified before the next. The values below are those of the first."
+    return [Text(how), Grid(tuple(Text(label_of(one.id)) for one in same))]
+
+
+def _other_items(same: list[Proposal]) -> list[Block]:
+    """Left out of a long list where an item's label says all that there is to say."""
+    first, rows, more_than_labels = same[0], [], False
+    for one in same[1:]:
+        own = [reading for reading in one.readings if reading not in first.readings]
+        plain = (label_of(one.id), repr(label_of(one.id)), f'"{label_of(one.id)}"')
+        more_than_labels |= any(reading.kind is not Kind.VARIABLE or reading.text not in plain for reading in own)
+        lines = [*map(parts.reading, own), *(line.text for line in one.shell if line not in first.shell)]
+        rows.append((label_of(one.id), Code("\n".join(lines)) if lines else None))
+    if not (more_than_labels or len(same) <= _ITEMS_SPELT_OUT) or not facts(*rows).rows:
+        return []
+    return [Section("The other items", (facts(*rows),), folded=len(same) > _ITEMS_SPELT_OUT)]
 
 
 def _check(check: Listing, result: Result | None) -> Block:

@@ -33,6 +33,7 @@ def status_file(run: Run) -> str:
 
     summary = facts(
         ("Status", run.route),
+        ("Since then", report.links(run)),
         ("Plan", run.opened.path),
         ("Fingerprint", run.brief.fingerprint),
         ("Completed", ", ".join(outcome.completed(run)) or "none"),

@@ -1,0 +1,49 @@
+"""The items of a `--each` step, as a bar and a grid."""
+
+from collections import Counter
+
+from nbgate.core import outcome
+from nbgate.core.items import group_of, label_of
+from nbgate.core.machine import Run
+from nbgate.core.records import StepStatus
+from nbgate.views.parts import STEP_TONES
+from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
+
+# Colour alone would not reach a terminal, a printout or every reader.
+_MARKS = {
+    StepStatus.PENDING: "·",
+    StepStatus.RUNNING: "▶",
+    StepStatus.RAN: "▶",
+    StepStatus.VERIFIED: "✓",
+    StepStatus.ROLLED_BACK: "↩",
+    StepStatus.FAILED: "✗",
+    StepStatus.UNKNOWN: "?",
+}
+
+
+def statuses(run: Run, group: str) -> dict[str, StepStatus]:
+    """By label, over the whole chain."""
+    found = {one.step: one.status for one in run.opened.inherited}
+    found |= {name: outcome.step_status(run, step) for name, step in run.steps.items()}
+    return {label_of(name): status for name, status in found.items() if group_of(name) == group}
+
+
+def tally(states: dict[str, StepStatus]) -> str:
+    return ", ".join(f"{number} {status}" for status, number in Counter(states.values()).items())
+
+
+def tone(states: dict[str, StepStatus]) -> Tone:
+    tones = {STEP_TONES.get(status, Tone.ASK) for status in states.values()}
+    return Tone.BAD if Tone.BAD in tones else Tone.GOOD if tones == {Tone.GOOD} else Tone.ASK
+
+
+def board(run: Run, group: str) -> list[Block]:
+    states = statuses(run, group)
+    goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
+    cells = (Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items())
+    return [Bar(list(states.values()).count(goal), len(states)), Grid(tuple(cells))]
+
+
+def progress_card(run: Run, group: str) -> Card:
+    states = statuses(run, group)
+    return Card("ITEMS", f"Step {group}: {tally(states)}", tone(states), tuple(board(run, group)))
