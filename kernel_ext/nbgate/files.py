@@ -7,6 +7,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -214,8 +215,11 @@ def _find_each(fences: list[_Fence], sources: list[str]) -> None:
             raise BadInput(f"{hidden[1]} is commented out in the fence on line {fence.line}. Remove the #")
 
 
+@lru_cache(maxsize=LIMITS.cells)
 def to_python(body: str) -> str:
-    """IPython's syntax as plain Python."""
+    """IPython's syntax as plain Python. Most cells are that already, and IPython is slow to import."""
+    if not re.search(r"[!%?]|^\s*(>>>|\.\.\.|In \[|[,;/])", body, re.MULTILINE) and not body.lstrip("\n")[:1].isspace():
+        return body if body.endswith("\n") else body + "\n"
     from IPython.core.inputtransformer2 import TransformerManager
 
     return str(TransformerManager().transform_cell(body))

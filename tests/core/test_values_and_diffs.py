@@ -15,6 +15,7 @@ from nbgate.core.canonical import canonical
 from nbgate.core.diff import describe, diff, outside
 from nbgate.core.errors import BadInput
 from nbgate.core.keypaths import parse_pattern
+from nbgate.core.masking import Masker
 from nbgate.core.showing import show
 
 KEYS = st.one_of(st.text(max_size=3), st.integers(0, 3), st.just("$type"), st.tuples(st.integers(0, 2)))
@@ -123,3 +124,36 @@ def test_what_is_not_plain_data_is_named():
         values.encode(endless)
     with pytest.raises(BadInput, match="holds a generator"):
         values.encode({"a": (n for n in ())})
+
+
+def long_frame(rows=1500):
+    keys = range(rows)
+    columns = {"n": keys, "x": [k / 2 if k % 7 else None for k in keys], "s": [f"a|{k}" for k in keys]}
+    columns |= {"t": pd.date_range("2020-01-01", periods=rows, freq="s"), "b": [k % 2 == 0 for k in keys]}
+    return pd.DataFrame(columns | {"gaps": [None if k % 5 else "v" for k in keys]}, index=pd.Index(keys, name="id") * 2)
+
+
+def test_a_long_frame_is_packed_and_restores_exactly():
+    tree = values.load(values.dump(values.encode(long_frame())))
+    assert [values.tag_of(column["values"]) for column in tree["value"]["columns"]][:3] == ["numbers"] * 2 + ["texts"]
+    pd.testing.assert_frame_equal(values.decode(tree), long_frame(), check_index_type=False)
+    assert "(1,500 rows, 6 columns)" in show(tree)
+
+
+@pytest.mark.parametrize("rows", [20, 1000, 1500])
+def test_long_and_short_frames_differ_in_the_same_way(rows):
+    old, new = long_frame(rows), long_frame(rows).drop(index=4)
+    new.loc[6, ["n", "s", "gaps"]] = [-1, "b", "w"]
+    found = diff(values.encode(old), values.encode(new), ("f",))
+    assert describe(found)[:3] == ("~ f.n[6]: 3 → -1", "~ f.s[6]: 'a|3' → 'b'", "~ f.gaps[6]: nan → 'w'")
+    assert [change.path for change in found[3:]] == [("f", "[4]")]
+    assert diff(values.encode(old), values.encode(long_frame(rows)), ("f",)) == []
+
+
+def test_a_secret_in_a_packed_column_is_masked():
+    masker, frame = Masker(), long_frame()
+    masker.add("token", "hunter2-hunter2")
+    frame.loc[2, "s"] = "is hunter2-hunter2"
+    masked = values.decode(masker.mask_data(values.encode(frame)))
+    assert "hunter2" not in masked.loc[2, "s"]
+    assert masked.loc[4, "s"] == "a|2"

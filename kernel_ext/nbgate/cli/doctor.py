@@ -3,7 +3,6 @@
 import asyncio
 import importlib.util
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,11 +16,10 @@ from nbgate.runs.home import Home
 
 
 async def _load_the_extension(name: str) -> str:
-    from nbgate.headless.kernels import start_kernel
+    from nbgate.headless import kernels
 
-    with tempfile.TemporaryDirectory(prefix="nbgate-", dir="/tmp") as sockets:
-        manager = await start_kernel(name, Path.cwd(), Path(sockets), {})
-        client = manager.client()
+    async with kernels.started(name, str(Path.cwd()), {}, {}) as kernel:
+        client = kernel.manager.client()
         client.start_channels(stdin=False, hb=False)
         try:
             await client.wait_for_ready(timeout=120)
@@ -33,7 +31,6 @@ async def _load_the_extension(name: str) -> str:
             raise BadInput(f"it does not answer: {error}") from None
         finally:
             client.stop_channels()
-            await manager.shutdown_kernel(now=True)
     return f"{name} loads nbgate and runs bash"
 
 

@@ -1,5 +1,8 @@
 """The entry point: finds the command, and turns errors into messages and exit codes."""
 
+import atexit
+import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -8,7 +11,6 @@ from importlib import import_module
 import click
 
 import nbgate
-from nbgate.cli import console
 from nbgate.core.errors import BadInput, Exit, NbgateError
 
 # A command's module is imported only when it is used.
@@ -28,6 +30,7 @@ _GROUPS = {
     },
     "Teams": dict.fromkeys(("policy", "request", "freeze", "unfreeze", "ledger"), "teams") | {"doctor": "doctor"},
 }
+_YOUNG_OBJECTS = 50_000  # At the default of 700, imports spend much of their time in the collector.
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 
 
@@ -55,6 +58,8 @@ def cli() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    from nbgate.cli import console
+
     as_json = "--json" in arguments
     try:
         return int(cli.main(arguments, "nbgate", standalone_mode=False) or Exit.OK)
@@ -86,4 +91,13 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(int(run(sys.argv[1:])))
+    gc.set_threshold(_YOUNG_OBJECTS)
+    if len(sys.argv) > 2 and sys.argv[1] in _GROUPS["Run"]:
+        from nbgate.headless import spare
+
+        with contextlib.suppress(OSError):  # The run meets the same error, and reports it.
+            spare.warm_up()
+        atexit.register(spare.discard_unused)
+    code = int(run(sys.argv[1:]))
+    gc.freeze()
+    sys.exit(code)

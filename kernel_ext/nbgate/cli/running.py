@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -101,6 +102,10 @@ def _execute(
     finished = runner.execute(home, opened, options)
     run = finished.run
     answer = console.Answer.of_run(run, delivery.deliver(home, finished, output))
+    if output:
+        again = ("nbgate run ", "nbgate resume ") if not run.undoes else ("nbgate rollback ",)
+        keep = f" -o {shlex.quote(str(output))}" * (not delivery.is_record(run))
+        answer = replace(answer, next=[way + keep * way.startswith(again) for way in answer.next])
     delivery.report(home, run, junit, summary)
     if run.route is Route.AWAITING_APPROVAL:
         if run.grant and not (ask or run.grant.ending):

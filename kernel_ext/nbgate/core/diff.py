@@ -1,7 +1,6 @@
 """What differs between two trees, and whether a footprint allows it."""
 
 import difflib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +24,11 @@ def diff(before: Tree, after: Tree, path: KeyPath) -> list[Change]:
     """Empty exactly when the two have the same digest."""
     if before is ABSENT or after is ABSENT:
         return [Change(path, before, after)]
+    if tag_of(before) == tag_of(after) == "frame":
+        from nbgate.core import frame_diff
+
+        if cells := list(frame_diff.changes(before["value"], after["value"], path)):
+            return cells
     if comparable(before) == comparable(after):
         return []
     return list(_inside(before, after, path)) or [Change(path, before, after)]
@@ -44,8 +48,6 @@ def _inside(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
         had, has = ({comparable(member): member for member in side["value"]} for side in (before, after))
         yield from (Change((*path, key_name(had[m])), had[m], ABSENT) for m in had if m not in has)
         yield from (Change((*path, key_name(has[m])), ABSENT, has[m]) for m in has if m not in had)
-    elif tag == "frame":
-        yield from _cells(before["value"], after["value"], path)
     elif tag == "series":
         yield from diff(before["value"][1], after["value"][1], path)
 
@@ -72,49 +74,6 @@ def _items(old: list[Tree], new: list[Tree], path: KeyPath) -> Iterator[Change]:
                 new[j + offset] if has else ABSENT,
                 (*path, str((j if has else i) + offset)),
             )
-
-
-def _cells(old: Tree, new: Tree, path: KeyPath) -> Iterator[Change]:
-    """Rows are matched by index label and columns by name. A cell's path is SNAPSHOT.COLUMN.ROW."""
-    old_rows, new_rows = _rows(old), _rows(new)
-    old_columns, new_columns = _columns(old), _columns(new)
-    shared = [(row, i, new_rows[row]) for row, i in old_rows.items() if row in new_rows]
-    if [j for _, _, j in shared] != sorted(j for _, _, j in shared):
-        yield Change((*path, "row order"), list(old_rows), list(new_rows))
-    for name in old_columns | new_columns:
-        was, now = old_columns.get(name), new_columns.get(name)
-        if was is None or now is None:
-            yield Change((*path, name), was["values"] if was else ABSENT, now["values"] if now else ABSENT)
-            continue
-        if was["dtype"] != now["dtype"]:
-            yield Change((*path, name, "dtype"), was["dtype"], now["dtype"])
-        for row, i, j in shared:
-            a, b = was["values"][i], now["values"][j]
-            if a != b or type(a) is not type(b) or isinstance(a, list | dict):
-                yield from diff(a, b, (*path, name, f"[{row}]"))
-    for row, i in old_rows.items():
-        if row not in new_rows:
-            yield Change((*path, f"[{row}]"), {n: c["values"][i] for n, c in old_columns.items()}, ABSENT)
-    for row, j in new_rows.items():
-        if row not in old_rows:
-            yield Change((*path, f"[{row}]"), ABSENT, {n: c["values"][j] for n, c in new_columns.items()})
-
-
-def _rows(frame: Tree) -> dict[str, int]:
-    labels = zip(*(level["values"] for level in frame["index"]), strict=True)
-    return {name: i for i, name in enumerate(_unique(",".join(map(key_name, label)) for label in labels))}
-
-
-def _columns(frame: Tree) -> dict[str, Tree]:
-    names = _unique(key_name(column["name"]) for column in frame["columns"])
-    return dict(zip(names, frame["columns"], strict=True))
-
-
-def _unique(names: Iterable[str]) -> Iterator[str]:
-    seen: Counter[str] = Counter()
-    for name in names:
-        seen[name] += 1
-        yield name if seen[name] == 1 else f"{name}#{seen[name]}"
 
 
 def outside(changes: Iterable[Change], footprint: Sequence[Pattern]) -> list[Change]:

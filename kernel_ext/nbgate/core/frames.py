@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nbgate.core import columns
 from nbgate.core.values import NotPlainData, Tree, tagged
 
 Encode = Callable[[Any], Tree]
@@ -36,7 +37,7 @@ def encode(value: object, inner: Encode) -> Tree:
 
 
 def _column(name: object, values: Any, inner: Encode) -> Tree:
-    column = {"name": inner(name), "dtype": str(values.dtype), "values": inner(values.tolist())}
+    column = {"name": inner(name), "dtype": str(values.dtype), "values": columns.pack(values, inner)}
     if isinstance(values.dtype, pd.CategoricalDtype):
         column |= {"categories": inner(values.dtype.categories), "ordered": bool(values.dtype.ordered)}
     return column
@@ -54,8 +55,8 @@ def decode(tree: Tree, inner: Decode) -> Any:
         case "series":
             return inner(value[1])["value"].rename(inner(value[0]))
     levels = [pd.Index(_series(level, inner), name=inner(level["name"])) for level in value["index"]]
-    columns = {position: _series(column, inner) for position, column in enumerate(value["columns"])}
-    frame = pd.DataFrame(columns, index=range(len(levels[0])))
+    series = {position: _series(column, inner) for position, column in enumerate(value["columns"])}
+    frame = pd.DataFrame(series, index=range(len(levels[0])))
     frame.columns = pd.Index([inner(column["name"]) for column in value["columns"]])
     frame.index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
     return frame
@@ -65,4 +66,4 @@ def _series(column: Tree, inner: Decode) -> Any:
     dtype = column["dtype"]
     if "categories" in column:
         dtype = pd.CategoricalDtype(inner(column["categories"]), column["ordered"])
-    return pd.Series(inner(column["values"]), dtype=dtype)
+    return pd.Series(columns.unpack(column["values"], inner), dtype=dtype)

@@ -180,6 +180,11 @@ class Masker:
         if values.tag_of(data) == "bytes":
             text = values.decode(data).decode("utf-8", "surrogateescape")
             return values.encode(self.mask(text, marker).encode("utf-8", "surrogateescape"))
+        if values.tag_of(data) == "texts":
+            separator, joined = data["value"]
+            cells = self.mask_data(joined.split(separator), marker)
+            fits = not any(separator in cell for cell in cells)
+            return values.tagged("texts", [separator, separator.join(cells)]) if fits else cells
         if values.tag_of(data) == "frame":
             parts = {
                 part: [{**column, "values": self.mask_data(column["values"], marker)} for column in columns]

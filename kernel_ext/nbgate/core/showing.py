@@ -2,7 +2,7 @@
 
 from nbgate.core.canonical import digest, well_formed
 from nbgate.core.limits import LIMITS
-from nbgate.core.values import Tree, decode, key_name, tag_of
+from nbgate.core.values import Tree, decode, encode, key_name, tag_of
 
 _WIDTH = 88
 _FRAME_ROWS = 10
@@ -37,6 +37,9 @@ def _show(tree: Tree, indent: str) -> str:
     deeper = indent + "  "
     if tag == "frame":
         return _table(tree["value"]).replace("\n", "\n" + indent)
+    if tag in ("numbers", "texts"):
+        head, length = _head(tree)
+        return f"{_show(head, indent)} and {length - len(head):,} more"
     if tag == "series":
         return _show(tree["value"][1], indent)
     if tag == "bytes" and len(data := decode(tree)) > 60:
@@ -59,12 +62,22 @@ def _show(tree: Tree, indent: str) -> str:
     return "\n".join([opening, *(f"{deeper}{part}," for part in parts), indent + closing])
 
 
+def _head(stored: Tree) -> tuple[list[Tree], int]:
+    """A column's first cells, and its length."""
+    if isinstance(stored, list):
+        return stored[:_FRAME_ROWS], len(stored)
+    from nbgate.core.columns import Cells
+
+    cells = Cells(stored)
+    return cells.trees(slice(_FRAME_ROWS), encode), len(cells)
+
+
 def _table(frame: Tree) -> str:
-    rows = len(frame["index"][0]["values"])
+    rows = _head(frame["index"][0]["values"])[1]
     columns = [
         [
             "" if column["name"] is None else key_name(column["name"]),
-            *(clip(key_name(value), 60).replace("\n", "\\n") for value in column["values"][:_FRAME_ROWS]),
+            *(clip(key_name(value), 60).replace("\n", "\\n") for value in _head(column["values"])[0]),
         ]
         for column in frame["index"] + frame["columns"]
     ]

@@ -1,48 +1,84 @@
-"""Starting a kernel for a headless run."""
+"""A kernel for one headless run."""
 
-import os
+import contextlib
+import shutil
 import subprocess
-import sys
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
+from jupyter_client.connect import KernelConnectionInfo
 from jupyter_client.kernelspec import KernelSpec, NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from nbgate.core.errors import BadInput
+from nbgate.headless import spare
 
 _OWN_NAMES = ("", "python", "python3")
-# The first names another notebook. Given the second, ipykernel stops capturing file descriptors.
-_NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
+_EXIT_POLL_SECONDS = 0.005
 
 
-async def start_kernel(name: str, folder: Path, sockets: Path, variables: Mapping[str, str]) -> AsyncKernelManager:
-    """The default kernel is this interpreter, where nbgate is known to be installed.
+class _SpareProvisioner(LocalProvisioner):
+    waiting: spare.Spare
 
-    Kernels that start side by side race for TCP ports, so this one uses sockets in a private folder.
-    """
+    async def launch_kernel(self, cmd: list[str], **options: Any) -> KernelConnectionInfo:
+        self.waiting.start(cmd[1:], options["cwd"], options["env"])
+        self.process = self.waiting.process
+        self.pid = self.pgid = self.waiting.process.pid
+        return self.connection_info
+
+
+@dataclass
+class Kernel:
+    manager: AsyncKernelManager
+    log: str = ""  # What the process printed, once it has ended.
+
+
+@contextlib.asynccontextmanager
+async def started(
+    name: str, folder: str, variables: Mapping[str, str], from_the_start: Mapping[str, str]
+) -> AsyncIterator[Kernel]:
+    """The default kernel is this interpreter, where nbgate is known to be installed."""
+    own = spare.take(from_the_start) if name in _OWN_NAMES else None
+    spare.discard_unused()
+    sockets = own.sockets if own else spare.socket_folder()
     manager = AsyncKernelManager(
-        kernel_name=name or "python3",
-        transport="ipc",
-        ip=str(sockets / "k"),
-        connection_file=str(sockets / "kernel.json"),
+        kernel_name=name or "python3", transport="ipc", ip=str(sockets / "k"), connection_file=str(sockets / "k.json")
     )
-    if name in _OWN_NAMES:
-        argv = [sys.executable, "-Xfrozen_modules=off", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        manager._kernel_spec = KernelSpec(argv=argv, language="python", display_name="Python 3")
+    kernel = Kernel(manager)
+    try:
+        if own:
+            manager._kernel_spec = KernelSpec(argv=["spare", "-f", "{connection_file}"], language="python")
+            manager.provisioner = _SpareProvisioner(kernel_spec=manager._kernel_spec, parent=manager)
+            manager.provisioner.waiting = own
+        _require_python(manager, name)
+        with (sockets / "log").open("ab") as log:
+            await manager.start_kernel(
+                cwd=folder,
+                env=spare.environment({**from_the_start, **variables}),
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                extra_arguments=["--HistoryManager.enabled=False"],
+            )
+        try:
+            yield kernel
+        finally:
+            await manager.request_shutdown()
+            await manager.finish_shutdown(pollinterval=_EXIT_POLL_SECONDS)
+            await manager.cleanup_resources()
+            with contextlib.suppress(OSError):
+                kernel.log = (sockets / "log").read_text(errors="replace").strip()
+    finally:
+        if own:
+            own.discard()
+        shutil.rmtree(sockets, ignore_errors=True)
+
+
+def _require_python(manager: AsyncKernelManager, name: str) -> None:
     try:
         spec = manager.kernel_spec
     except NoSuchKernel:
         raise BadInput(f"There is no kernel named {name}. To use nbgate's own Python, add: -k python3") from None
     if spec is None or spec.language.lower() != "python":
         raise BadInput(f"The kernel {name} does not run Python, and nbgate runs only Python.")
-    environment = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
-    with (sockets / "log").open("wb") as log:
-        await manager.start_kernel(
-            cwd=str(folder),
-            env=environment | dict(variables),
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            extra_arguments=["--HistoryManager.enabled=False"],
-        )
-    return manager

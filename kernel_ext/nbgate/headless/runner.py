@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import tempfile
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Notebook, to_document
 from nbgate.core.planning import build_plan
-from nbgate.headless.kernels import start_kernel
+from nbgate.headless import kernels
 from nbgate.runs import lifecycle, sealing
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -67,16 +66,26 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
 
         with ThreadPoolExecutor(1) as pool:
             pool.submit(asyncio.run, driver.drive()).result()
-    if driver.error[0] == "LedgerLost":
-        with contextlib.suppress(LedgerError):
-            lifecycle.bury(journal, "The ledger went away.")
-        if journal.spool.exists():
-            raise LedgerLost(driver.error[1])
+    try:
+        return _conclude(journal, driver)
+    except LedgerError as error:
+        if driver.error[0] == "LedgerLost":
+            raise LedgerLost(driver.error[1]) from None
+        if driver.started:
+            raise LedgerLost(
+                f"Run {journal.id} had started a step. {error.reason}", f"nbgate status {journal.id}"
+            ) from None
+        raise
+
+
+def _conclude(journal: RunJournal, driver: "_Driver") -> Finished:
     if not journal.exists:
         raise driver.why_not_opened()
+    driver.started = bool(journal.state.started)
     if journal.state.stop is None:
-        lifecycle.bury(journal, driver.error[1] or "The kernel died.")
-    options.on_progress(journal.state)
+        lost = driver.error[0] == "LedgerLost"
+        lifecycle.bury(journal, "The ledger went away." if lost else driver.error[1] or "The kernel died.")
+    driver.options.on_progress(journal.state)
     return Finished(journal.state, sealing.seal(journal))
 
 
@@ -93,6 +102,7 @@ class _Driver:
         self.journal, self.opened, self.options = journal, opened, options
         self.error = ("", "")  # The name and the text of the error that ended the notebook.
         self.signals = 0
+        self.started = False  # Whether a step has been seen to start.
         self.log = ""
 
     async def drive(self) -> None:
@@ -106,23 +116,17 @@ class _Driver:
             options.ask_again,
             options.fail,
         )
-        variables = {**options.variables, HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
+        variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
         plan = build_plan(home.notebook(self.opened.plan))[0]
         notebook = Notebook(tuple(cell.cell for cell in program.of(plan, self.opened).cells))
         name = options.kernel or plan.notebook.setting("kernelspec", "name")
-        # A socket's path has room for about 100 bytes, which TMPDIR may not leave.
-        short = "/tmp" if len(tempfile.gettempdir()) > 60 else None
-        with tempfile.TemporaryDirectory(prefix="nbgate-", dir=short) as sockets:
-            manager = await start_kernel(name, Path(self.opened.folder), Path(sockets), variables)
-            try:
-                with self.forwarding_signals(manager):
-                    await self.feed(manager, notebook)
-            finally:
-                await manager.shutdown_kernel(now=False)
-                self.log = (Path(sockets) / "log").read_text(errors="replace").strip()
+        async with kernels.started(name, self.opened.folder, variables, options.variables) as kernel:
+            with self.forwarding_signals(kernel.manager):
+                await self.feed(kernel.manager, notebook)
+        self.log = kernel.log
 
     async def feed(self, manager: Any, notebook: Notebook) -> None:
-        # Imported while the kernel starts: each takes most of a second.
+        # Imported while the kernel starts.
         import nbformat
         from nbclient import NotebookClient
         from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
@@ -134,6 +138,7 @@ class _Driver:
             nbformat.from_dict(document), km=manager, record_timing=False, raise_on_iopub_timeout=False
         )
         client.reset_execution_trackers()
+        client.output = lambda *_: None  # type: ignore[method-assign]  # The ledger has them.
         client.kc = channels = manager.client()
         channels.allow_stdin = False
         channels.start_channels(stdin=False, hb=False)
@@ -163,7 +168,7 @@ class _Driver:
                 if not journal.exists:
                     continue
                 if journal.chain.length != seen:
-                    seen = journal.chain.length
+                    seen, self.started = journal.chain.length, bool(journal.state.started)
                     options.on_progress(journal.state)
                 grant = journal.state.grant
                 if grant is None or grant.status(journal.home.ledger.now()) is not RequestStatus.OPEN:

@@ -1,0 +1,1 @@
+"""nbgate and its peers, side by side. docs/speed.md has the method and the figures."""

@@ -1,0 +1,66 @@
+"""A frame's column as a tree. A long one is packed into one string, which costs no Python object for each cell.
+
+Loaded only when a frame turns up.
+"""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbgate.core.values import Tree, tag_of, tagged
+
+_PACKED_FROM = 1_000
+_SEPARATORS = "|\t\x1f"
+
+
+def pack(values: Any, inner: Callable[[Any], Tree]) -> Tree:
+    """`values` is a Series or an Index."""
+    if len(values) >= _PACKED_FROM and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM":
+        array = values.to_numpy().astype(values.dtype.newbyteorder("<"), order="C")
+        if array.dtype.kind == "f":
+            array[np.isnan(array)] = np.nan  # Equal data must give equal bytes.
+        return tagged("numbers", [array.dtype.str, base64.b64encode(array.view("u1").data).decode()])
+    cells = np.asarray(values, dtype=object).tolist() if values.dtype == "string" else values.tolist()
+    if len(cells) >= _PACKED_FROM and pd.api.types.infer_dtype(cells, skipna=False) == "string":
+        for separator in _SEPARATORS:
+            if (joined := separator.join(cells)).count(separator) == len(cells) - 1:
+                return tagged("texts", [separator, joined])
+    return inner(cells)
+
+
+def unpack(stored: Tree, inner: Callable[[Tree], Any]) -> Any:
+    """What a Series can be made of."""
+    return inner(stored) if isinstance(stored, list) else Cells(stored).array
+
+
+class Cells:
+    """A stored column, to be compared without making a tree of each cell."""
+
+    def __init__(self, stored: Tree) -> None:
+        self.kind = tag_of(stored)
+        if self.kind == "numbers":
+            self.array = np.frombuffer(base64.b64decode(stored["value"][1]), stored["value"][0]).copy()
+        else:
+            cells = stored["value"][1].split(stored["value"][0]) if self.kind else stored
+            self.array = np.fromiter(cells, dtype=object, count=len(cells))
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def trees(self, rows: Any, inner: Callable[[Any], Tree]) -> list[Tree]:
+        return inner(pd.Series(self.array[rows]).tolist()) if self.kind == "numbers" else self.array[rows].tolist()  # type: ignore[no-any-return]
+
+    def may_differ(self, rows: Any, other: "Cells", other_rows: Any) -> Any:
+        """For each pair of rows: False only where the two cells are the same."""
+        ours, theirs = self.array[rows], other.array[other_rows]
+        if self.kind == other.kind == "numbers" and ours.dtype == theirs.dtype:
+            return ours.view(f"V{ours.itemsize}") != theirs.view(f"V{ours.itemsize}")
+        if self.kind == other.kind == "texts":
+            return ours != theirs
+        if "numbers" in (self.kind, other.kind):
+            return np.ones(len(ours), dtype=bool)
+        pairs = zip(ours, theirs, strict=True)
+        return np.array([a != b or type(a) is not type(b) or isinstance(a, list | dict) for a, b in pairs], dtype=bool)

@@ -1,0 +1,102 @@
+"""nbgate's own kernel, started before anyone knows what it will run, so that its imports overlap the runner's.
+
+The runner holds a pipe to it. One line on that pipe says where and how to start, and its end ends the kernel.
+"""
+
+import gc
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+
+# The first names another notebook. Given the second, ipykernel stops capturing file descriptors.
+_NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
+_FOR_PEOPLE = ("debugpy", "jedi")  # The debugger and the completer, which ipykernel does without.
+_waiting: list["Spare"] = []
+
+
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED} | dict(variables)
+
+
+def socket_folder() -> Path:
+    """Kernels that start side by side race for TCP ports, so each has sockets in a private folder."""
+    short = "/tmp" if len(tempfile.gettempdir()) > 60 else None  # A socket's path has room for about 100 bytes.
+    return Path(tempfile.mkdtemp(prefix="nbgate-", dir=short))
+
+
+class Spare:
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.sockets = socket_folder()
+        with (self.sockets / "log").open("wb") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {__name__} as ipykernel; ipykernel.serve()", self.sockets],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=environment(variables),
+                start_new_session=True,
+            )
+
+    def start(self, arguments: Sequence[str], folder: str, variables: Mapping[str, str]) -> None:
+        assert self.process.stdin is not None
+        self.process.stdin.write(json.dumps([arguments, folder, variables]).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def discard(self) -> None:
+        with self.process:
+            self.process.kill()
+        shutil.rmtree(self.sockets, ignore_errors=True)
+
+
+def warm_up() -> None:
+    _waiting.append(Spare({}))
+
+
+def take(variables: Mapping[str, str]) -> Spare:
+    """`variables` are those that the interpreter must have from its start."""
+    return _waiting.pop() if _waiting and not variables else Spare(variables)
+
+
+def discard_unused() -> None:
+    while _waiting:
+        _waiting.pop().discard()
+
+
+def serve() -> None:
+    """The kernel's side."""
+    sockets, pipe, orders, told = sys.argv[1], os.dup(0), bytearray(), threading.Event()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def listen() -> None:
+        while data := os.read(pipe, 65536):
+            orders.extend(data)
+            if data.endswith(b"\n"):
+                told.set()
+        if os.fork() == 0:  # In this process the guard might be watching, and would refuse.
+            os.execvp("rm", ["rm", "-rf", sockets])
+        os._exit(1)
+
+    threading.Thread(target=listen, name="nbgate-runner", daemon=True).start()
+    gc.disable()
+    sys.modules.update(dict.fromkeys(_FOR_PEOPLE))  # type: ignore[arg-type]
+    application = import_module("ipykernel.kernelapp").IPKernelApp.instance()
+    import_module("nbgate.kernel.extension")
+    import_module("nbgate.rules").builtin_rules()
+    told.wait()
+    arguments, folder, variables = json.loads(orders)
+    os.chdir(folder)
+    os.environ.update(variables)
+    sys.argv = ["ipykernel_launcher", *arguments]
+    application.initialize(arguments)
+    for name in _FOR_PEOPLE:
+        del sys.modules[name]
+    gc.freeze()
+    gc.enable()
+    application.start()
