@@ -1,0 +1,138 @@
+"""One case, played through the real command line. The harness is the approver and the killer."""
+
+import contextlib
+import subprocess
+import time
+from collections import Counter
+
+import psutil
+
+from chaos import facts, family, runbook
+from chaos.cases import STEPS
+from support.team import use_ledger
+from support.world import World
+
+PATIENCE = 15  # Seconds in which the processes of a killed run must be gone.
+_LONGEST = 120
+_IDLE, _ALERT = 0.02, 0.001  # Seconds between two looks at the ledger.
+
+
+def play(case, root, address=None):
+    """Call it in a process that adopts orphans, and has no other children."""
+    with contextlib.closing(World(root)) as world:
+        if address:
+            use_ledger(world, address)
+        world.env["TMPDIR"] = str(root)
+        world.save(runbook.cells(case.styles))
+        (world.folder / "made").mkdir()
+        attempts, files, command = [], [], ["run", world.runbook.name]
+        for kill in (*case.kills, None):
+            attempts.append(_attempt(world, command, len(attempts), kill))
+            files += facts.files(world)
+            if not (command := _way_on(world, case, attempts)):
+                break
+        return _gather(world, attempts, files)
+
+
+def _way_on(world, case, attempts):
+    """What an operator would type now, or None if the work is done."""
+    journals = [facts.events(facts.journal(world, one.run)) for one in attempts]
+    started = [one for one, events in zip(attempts, journals, strict=True) if _has(events, "reserved")]
+    if not started:
+        return ["run", world.runbook.name]
+    done = any(event.get("status") == "DONE" for event in journals[-1])
+    if case.way_on == "resume":
+        # With its last cell passed, a dead run only lacks its seal.
+        return None if done or _passed_all(journals[-1]) else ["resume", started[0].run]
+    undone = attempts[-1].command == "rollback" and facts.landing(facts.journal(world, attempts[-1].run))
+    return None if undone in ("closing", "sealing and delivery") else ["rollback", started[0].run]
+
+
+def _has(events, kind):
+    return sum(event["type"] == kind for event in events)
+
+
+def _passed_all(events):
+    return bool(events) and _has(events, "passed") == len(events[0]["outline"]) and _has(events, "reserved")
+
+
+def _attempt(world, command, number, kill):
+    attempt, log = facts.Attempt(command[0]), world.root / f"attempt-{number}.log"
+    earlier = set(world.home.ledger.all_runs())
+    with log.open("w") as said:
+        runner = world.start(
+            *("nbgate", *command, "-o", f"out-{number}.ipynb", "--wait", "2m"),
+            env=world.env | {runbook.ATTEMPT_VARIABLE: str(number)},
+            stdout=said,
+            stderr=subprocess.STDOUT,
+        )
+    _follow(world, runner, attempt, earlier, kill)
+    try:
+        attempt.code = runner.wait(_LONGEST if attempt.victim else 0)
+    except subprocess.TimeoutExpired:
+        attempt.orphans.append("the runner, which hangs")
+        runner.kill()
+        attempt.code = runner.wait()
+    attempt.orphans += family.survivors(PATIENCE)
+    attempt.run = _new_run(world, earlier)
+    attempt.said = log.read_text(errors="replace")
+    if kill and not attempt.victim:
+        attempt.landed = "too late"
+    return attempt
+
+
+def _new_run(world, earlier):
+    return next((run for run in world.home.ledger.all_runs() if run not in earlier), "")
+
+
+def _follow(world, runner, attempt, earlier, kill):
+    """Approve what the run asks for, until it ends or has been killed."""
+    deadline, due = time.monotonic() + _LONGEST, None
+    parent, kernel, met = psutil.Process(runner.pid), None, Counter()
+    while runner.poll() is None and time.monotonic() < deadline:
+        if kill and not kernel:
+            kernel = next(iter(parent.children()), None)
+            met["spawned"] = int(bool(kernel))
+        attempt.run = attempt.run or _new_run(world, earlier)
+        lines = facts.journal(world, attempt.run, len(attempt.seen))
+        attempt.seen += lines
+        for event in facts.events(lines):
+            met[event["type"]] += 1
+            if event["type"] == "requested" and event["request"]["id"] in (one.id for one in world.pending()):
+                attempt.approved.append(world.approve(event["request"]["id"]))
+        if kill and due is None and met[kill.milestone] >= kill.nth:
+            due = time.monotonic() + kill.delay
+        if due and time.monotonic() >= due:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                (kernel if kill.victim == "kernel" else parent).kill()
+                attempt.victim = kill.victim
+                attempt.run = attempt.run or _new_run(world, earlier)
+                attempt.seen += facts.journal(world, attempt.run, len(attempt.seen))
+                attempt.landed = facts.landing(attempt.seen)
+                return
+            kill = due = None
+        time.sleep(_ALERT if kill and attempt.run else _IDLE)
+
+
+def _gather(world, attempts, files):
+    ledger, records = world.home.ledger, {}
+    for run in ledger.all_runs():
+        # Nothing else has a reason to look at a dead run that started no step, or that had finished.
+        if any(one.victim and one.run == run for one in attempts) and not world.state(run).links:
+            attempts[-1].said += world.call("nbgate", "status", run).err
+        if world.record(run).exists():
+            records[run] = facts.file(world, world.record(run))
+    journals = {run: facts.journal(world, run) for run in ledger.all_runs()}
+    asked = [event for lines in journals.values() for event in facts.events(lines) if event["type"] == "requested"]
+    journals |= {one["request"]["id"]: facts.journal(world, one["request"]["id"]) for one in asked}
+    return facts.Facts(
+        attempts,
+        world.effects,
+        journals,
+        [seal for _, seal in ledger.all_seals()],
+        files,
+        records,
+        made=sorted(path.name for path in (world.folder / "made").iterdir()),
+        wanted=[] if attempts[-1].command == "rollback" else list(STEPS),
+        locks=ledger.lock_holders(),
+    )
