@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from nbgate.kernel.processes import tied_to_kernel
+
 _REPEAT_SECONDS = 5  # Code that swallows the timeout gets it again.
 
 
@@ -79,5 +81,6 @@ class Interrupts:
             return None
 
         self._stopped_by = None
-        error = await asyncio.ensure_future(guarded())
+        with tied_to_kernel():
+            error = await asyncio.ensure_future(guarded())
         return self._stopped_by or error

@@ -1,4 +1,4 @@
-"""One bash script, run strictly, in a process group that does not outlive it."""
+"""One bash script, run strictly, in a process group that outlives neither it nor the kernel."""
 
 import contextlib
 import fcntl
@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -30,8 +30,13 @@ _PROLOGUE = (
     'for __nbgate_n in ${!__NBGATE_@}; do __nbgate+=${!__nbgate_n}; unset "$__nbgate_n"; done; '
     'eval "$__nbgate"'
 )
-# Reads the group that is running, and kills it if the kernel dies, which closes the pipe.
-_WATCHDOG = 'last=; while read -r group; do last=$group; done; [ -z "$last" ] || kill -KILL -- "-$last"'
+# Reads the groups that are at work, and kills them if the kernel dies, which closes the pipe.
+_WATCHDOG = (
+    "shell= kernel=; while read -r whose group; do case $whose in shell) shell=$group;; *) kernel=$group;; esac; done; "
+    'for group in $shell $kernel; do kill -s KILL -- "-$group"; done'
+)
+# The script holds that pipe until it has named its own group, so there is no moment at which it runs unwatched.
+_ANNOUNCE = "echo shell $$ >&{pipe}; exec {pipe}>&-; "
 
 
 @dataclass(frozen=True)
@@ -51,18 +56,44 @@ def bash() -> str:
 
 
 @cache
-def _watchdog() -> "subprocess.Popen[bytes]":
+def _start_watchdog() -> "subprocess.Popen[bytes]":
     quiet = subprocess.DEVNULL
     return subprocess.Popen(
-        [bash(), "-c", _WATCHDOG], bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        ["/bin/sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
     )
 
 
-def _watch(group: int | None) -> None:
+def _watchdog() -> int:
+    """The pipe to a live watchdog."""
+    if _start_watchdog().poll() is not None:
+        _let_go()
+    pipe = _start_watchdog().stdin
+    assert pipe is not None
+    return pipe.fileno()
+
+
+def _let_go() -> None:
+    if _start_watchdog.cache_info().currsize and (pipe := _start_watchdog().stdin):
+        pipe.close()
+    _start_watchdog.cache_clear()
+
+
+os.register_at_fork(after_in_child=_let_go)  # A fork that held the pipe would hide the kernel's death.
+
+
+def _tell(line: str) -> None:
     with contextlib.suppress(OSError):
-        pipe = _watchdog().stdin
-        assert pipe is not None
-        pipe.write(f"{group or ''}\n".encode())
+        os.write(_watchdog(), f"{line}\n".encode())
+
+
+@contextlib.contextmanager
+def tied_to_kernel() -> Iterator[None]:
+    """If the kernel dies meanwhile, so does what Python code has started in its process group."""
+    _tell(f"kernel {os.getpid() if os.getpgrp() == os.getpid() else ''}")
+    try:
+        yield
+    finally:
+        _tell("kernel")
 
 
 def run(
@@ -98,19 +129,18 @@ def _run(
     descriptors: Sequence[int] = (),
 ) -> Finished:
     pieces = {f"__NBGATE_{at // _PIECE:04}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)}
-    _watchdog()
+    pipe = _watchdog()
     process = subprocess.Popen(
-        [bash(), "-c", _PROLOGUE, "bash", *arguments],
+        [bash(), "-c", _ANNOUNCE.format(pipe=pipe) + _PROLOGUE, "bash", *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE if keep_stdout else None,
         stderr=subprocess.PIPE if keep_stderr else None,
         env={**os.environ, **variables, **pieces},
-        pass_fds=descriptors,
+        pass_fds=(pipe, *descriptors),
         start_new_session=True,
     )
     with process:
         try:
-            _watch(process.pid)
             stdout, stderr = _collect(process)
             status = process.wait()
             if not _gone(process, _DETACH_SECONDS):
@@ -123,7 +153,7 @@ def _run(
             _end(process, signal.SIGINT)
             raise
         finally:
-            _watch(None)
+            _tell("shell")
     return Finished(status if status >= 0 else 128 - status, stdout, stderr)
 
 
