@@ -8,7 +8,7 @@ import secrets
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
@@ -18,6 +18,7 @@ from nbgate.core.errors import BadInput, LedgerError
 from nbgate.ledger.schema import MIGRATIONS, TABLES
 
 _PAGE_ROWS = 200
+RESTORE = "Restore it from a backup"
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,9 @@ class Ledger(ABC):
                 raise
             finally:
                 self._undo = None
-            for action in self._after:
-                action()
+            with ExitStack() as actions:  # One that fails does not keep the others from running.
+                for action in reversed(self._after):
+                    actions.callback(action)
 
     @property
     def in_transaction(self) -> bool:
@@ -97,7 +99,11 @@ class Ledger(ABC):
         return LedgerError(f"The ledger {self.name} cannot be used: {why}. Nothing runs without it.", "nbgate doctor")
 
     def _version(self) -> int:
-        return int(self.meta("version")) if self._has_tables() else 0
+        if not self._has_tables():
+            return 0
+        if not (version := self.meta("version")).isdecimal():
+            raise self.unusable(f"it does not say which format it has. {RESTORE}")
+        return int(version)
 
     def _prepare(self) -> None:
         """Make the tables, or bring them up to this version, in one transaction."""
@@ -166,7 +172,7 @@ class Ledger(ABC):
 
     def lines(self, journal: str, start: int = 0) -> list[bytes]:
         rows = self._sql("SELECT line FROM events WHERE journal = ? AND seq >= ? ORDER BY seq", journal, start)
-        return [bytes(line) for (line,) in rows]
+        return [self._bytes(line) for (line,) in rows]
 
     def put(self, name: str, data: bytes) -> None:
         if self._one("SELECT 1 FROM blobs WHERE name = ?", name) is None:
@@ -177,7 +183,15 @@ class Ledger(ABC):
         data = self._one("SELECT data FROM blobs WHERE name = ?", name)
         if data is None:
             raise LedgerError(f"The ledger has lost the value {name}. Restore it from a backup.")
-        return bytes(data)
+        return self._bytes(data)
+
+    def _bytes(self, value: object) -> bytes:
+        """SQLite keeps any type in any column. Text is what an edit by hand leaves, and the digests judge it."""
+        if isinstance(value, str):
+            return value.encode()
+        if not isinstance(value, bytes):
+            raise self.unusable(f"it is damaged. {RESTORE}")
+        return value
 
     def resolve(self, prefix: str, noun: str) -> str:
         """The one run or request whose id starts so. `noun` is "run" or "request". Raises BadInput."""

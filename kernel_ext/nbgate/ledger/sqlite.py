@@ -8,9 +8,21 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from nbgate.core.errors import LedgerError
-from nbgate.ledger.base import Ledger
+from nbgate.ledger.base import RESTORE, Ledger
 
 BUSY_SECONDS = 10
+_LOCKED = "Another process is writing to it, or has left a transaction open"
+_ROOM = "See whether the disk is full"
+_ACCESS = "The file and its folder must both be writable"
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: _LOCKED,
+    sqlite3.SQLITE_FULL: _ROOM,
+    sqlite3.SQLITE_IOERR: _ROOM,
+    sqlite3.SQLITE_READONLY: _ACCESS,
+    sqlite3.SQLITE_CANTOPEN: _ACCESS,
+    sqlite3.SQLITE_CORRUPT: RESTORE,
+    sqlite3.SQLITE_NOTADB: RESTORE,
+}
 
 
 class SqliteLedger(Ledger):
@@ -26,8 +38,10 @@ class SqliteLedger(Ledger):
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
             self._inode = path.stat().st_ino
             self._db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        except (OSError, sqlite3.Error) as error:
+        except OSError as error:
             raise self.unusable(error) from None
+        except sqlite3.Error as error:
+            raise self._failed(error) from None
         try:
             self._prepare()
         except LedgerError:
@@ -51,7 +65,7 @@ class SqliteLedger(Ledger):
                 self._sql("PRAGMA journal_mode = WAL")
                 return
             except LedgerError as error:
-                if "locked" not in error.reason or time.monotonic() > deadline:
+                if _LOCKED not in error.reason or time.monotonic() > deadline:
                     raise
                 time.sleep(0.02)
 
@@ -77,4 +91,10 @@ class SqliteLedger(Ledger):
             try:
                 return self._db.execute(statement, values).fetchall()
             except sqlite3.Error as error:
-                raise self.unusable(error) from None
+                raise self._failed(error) from None
+            except UnicodeDecodeError:  # SQLite's own message quoted the damage.
+                raise self.unusable(f"it is damaged. {RESTORE}") from None
+
+    def _failed(self, error: sqlite3.Error) -> LedgerError:
+        advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+        return self.unusable(f"{error}. {advice}" if advice else error)

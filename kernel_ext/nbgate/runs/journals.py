@@ -4,24 +4,39 @@ An event is written only after the core has admitted it, in a transaction that f
 processes have added.
 """
 
+import contextlib
 import os
 from abc import ABC, abstractmethod
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
-from nbgate.core.canonical import canonical
+from nbgate.core.canonical import canonical, digest
 from nbgate.core.control import Control
-from nbgate.core.errors import LedgerError, RuleBroken
-from nbgate.core.events import Claimed, Decided, Ended, Event, Noted, Requested, RequestEvent
+from nbgate.core.errors import LedgerError, LedgerLost, Refused, RuleBroken
+from nbgate.core.events import (
+    Claimed,
+    Decided,
+    Deviated,
+    Ended,
+    Event,
+    Noted,
+    Requested,
+    RequestEvent,
+    Reserved,
+    Settled,
+)
 from nbgate.core.grants import Grant
 from nbgate.core.journal import VERSION, Chain, Entry
 from nbgate.core.machine import Run
+from nbgate.core.times import show_moment
+from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 
 State = TypeVar("State")
+_CLOCK_SLACK = timedelta(seconds=5)
 
 
 class _Kept(msgspec.Struct):
@@ -72,14 +87,21 @@ class _Journal(ABC, Generic[State]):
             return self._state
 
     def record(self, *events: Event) -> None:
-        """Raises RuleBroken or LedgerError, and then none of the events is recorded."""
+        """Raises Refused, and then none of the events is recorded."""
         ledger = self.home.ledger
         with ledger.transaction():
             self.sync()
             ledger.on_rollback(self._forget)
             for event in events:
                 now = ledger.now()
-                line = self.chain.line_for(self.home.masker.mask_record(event), max(now, self._last_at or now))
+                at = max(now, self._last_at or now)
+                # A journal's time never goes back, so it would stand still, and the grant would never lapse.
+                if at - now > _CLOCK_SLACK and isinstance(event, Reserved | Deviated):
+                    raise Refused(
+                        f"The clock was set back: it says {show_moment(now)}, and this run has an event of "
+                        f"{show_moment(at)}. The grant's age is unknown, so nothing starts under it. Correct the clock."
+                    )
+                line = self.chain.line_for(self.home.masker.mask_record(event), at)
                 self._take(line)
                 ledger.append(self.id, self.chain.length - 1, line)
 
@@ -112,6 +134,7 @@ class RunJournal(_Journal[Run]):
     def __init__(self, home: Home, journal_id: str) -> None:
         super().__init__(home, journal_id)
         self._request: RequestJournal | None = None
+        self._unwritten: list[bytes] = []  # Lines for the spool that the disk did not take.
 
     def _fold(self, state: Run | None, entry: Entry) -> Run:
         if state is None:
@@ -124,35 +147,68 @@ class RunJournal(_Journal[Run]):
         return self.home.spool_path / f"{self.id}.jsonl"
 
     def keep(self, event: Event) -> bool:
-        """Record what has happened already. If the ledger is down it is kept on disk, and the answer is False."""
+        """Record what has happened already. If the ledger is down it is kept on disk, and the answer is False.
+
+        If the disk fails too, the event waits in memory for the next write. For a step's result that raises
+        LedgerLost; a step is not broken off for the sake of a shell line's entry.
+        """
         try:
             self.record(event)
-        except LedgerError:
-            self.spool.parent.mkdir(parents=True, exist_ok=True)
-            with self.spool.open("ab") as file:
-                file.write(canonical({"version": VERSION, "event": self.home.masker.mask_record(event)}) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
+        except LedgerError as error:
+            self._unwritten.append(canonical({"version": VERSION, "event": self.home.masker.mask_record(event)}))
+            try:
+                self.spool.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(self.spool, b"\n".join([*self._spooled(), *self._unwritten, b""]))
+                self._unwritten = []
+            except OSError as second:
+                if isinstance(event, Settled):
+                    raise LedgerLost(
+                        f"Step {event.step} has ended ({event.status}), and that can be written neither to the "
+                        f"ledger nor to {self.spool} ({second.strerror}). No further step starts. {error.reason}",
+                        f"nbgate status {self.id}, once that is put right",
+                    ) from None
             return False
         return True
 
     def record(self, *events: Event) -> None:
         with self.home.ledger.transaction():
-            if self.spool.exists():
-                self._catch_up()
+            if os.path.exists(self.spool):  # noqa: PTH110 - Path.exists raises in a folder that cannot be read.
+                self._take_spool()
+            if unwritten := self._unwritten:
+                self._unwritten = []
+                self.home.ledger.on_rollback(lambda: self._unwritten.extend(unwritten))
+                self._catch_up(unwritten)
             super().record(*events)
 
-    def _catch_up(self) -> None:
-        """What the run no longer admits, because it was given up for dead meanwhile, becomes a note."""
-        spool = self.spool
-        kept = [msgspec.json.decode(line, type=_Kept).event for line in spool.read_bytes().split(b"\n")[:-1]]
-        mark = f"spooled:{self.id}:{spool.stat().st_mtime_ns}"  # In case the file outlives the commit.
-        for event in [] if self.home.ledger.mark(mark) else kept:
+    def _spooled(self) -> list[bytes]:
+        return self.spool.read_bytes().splitlines() if self.spool.exists() else []
+
+    def _take_spool(self) -> None:
+        ledger, spool = self.home.ledger, self.spool
+        try:
+            lines = self._spooled()
+        except OSError as error:
+            raise LedgerError(f"{spool} holds events of run {self.id}, and cannot be read: {error.strerror}.") from None
+        mark = f"spooled:{self.id}:{digest(b''.join(lines))}"  # In case the file outlives the commit.
+        if not ledger.mark(mark):
+            self._catch_up(lines)
+            ledger.set_mark(mark, "done")
+
+        def remove() -> None:
+            with contextlib.suppress(OSError):
+                spool.unlink()
+
+        ledger.on_commit(remove)
+
+    def _catch_up(self, lines: list[bytes]) -> None:
+        """What is damaged, or comes after the run was given up for dead, becomes a note."""
+        for line in lines:
             self.sync()
-            late = Noted("nbgate", f"Reached the ledger late: {canonical(event).decode()}")
-            super().record(late if self.state.failure or self.state.stop else event)
-        self.home.ledger.set_mark(mark, "done")
-        self.home.ledger.on_commit(lambda: spool.unlink(missing_ok=True))
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RuleBroken):
+                if not (self.state.failure or self.state.stop):
+                    super().record(msgspec.json.decode(line, type=_Kept).event)
+                    continue
+            super().record(Noted("nbgate", f"Reached the ledger late: {line.decode(errors='replace')}"))
 
     def request(self, request_id: str) -> RequestJournal:
         if self._request is None or self._request.id != request_id:

@@ -69,6 +69,15 @@ def seal(journal: RunJournal) -> Sealed:
         closing["data"][EVIDENCE_MIME] = msgspec.to_builtins(evidence)
         metadata = {key: value for key, value in plan.notebook.metadata.items() if key != "widgets"}
         notebook = Notebook(tuple(cell for cell, _ in cells), metadata | {RECORD_METADATA: {"run": run.id}})
+        ledger.on_commit(lambda: _publish(home, run, path, notebook, envelope))
+    return Sealed(notebook, closing, path)
+
+
+def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:
+    """Only after the commit: a file must not show a seal whose number the ledger could give out again."""
+    with home.ledger.transaction():  # It keeps an older seal from being written over a newer one.
+        if home.ledger.last_seal_of(run.id) != envelope and path.exists():
+            return
         try:
             publishing.write(path, run, notebook)
         except OSError as error:
@@ -77,7 +86,6 @@ def seal(journal: RunJournal) -> Sealed:
                 f"nbgate status {run.id}",
             ) from None
         publishing.refresh(home, run, notebook)
-    return Sealed(notebook, closing, path)
 
 
 def _cells(home: Home, run: Run, plan: Plan, closing: Output) -> list[tuple[Cell, bool]]:
