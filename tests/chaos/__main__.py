@@ -1,12 +1,14 @@
 """Kill runs at random moments, resume them or roll them back, and check what is left."""
 
 import argparse
+import compileall
 import contextlib
 import os
 import sys
 import time
 from collections import Counter
 
+import nbgate
 from chaos import cases, workers
 from support.team import Postgres
 
@@ -31,6 +33,7 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     if sys.platform != "linux":
         parser.error("it needs Linux, to find the processes that a killed run leaves behind")
+    compileall.compile_dir(nbgate.__path__[0], quiet=2)  # Else PYTHONDONTWRITEBYTECODE has each process do it.
     numbers = range(options.runs) if options.case is None else [options.case]
     drawn, start = [cases.draw(options.seed, number) for number in numbers], time.monotonic()
     kills, ways, cpu, failed = Counter(), Counter(), 0, 0
@@ -59,7 +62,9 @@ def _positive(text):
 
 def _complain(result, seed):
     print(f"VIOLATION in {result.case}", *(f"  {rule}: {text}" for rule, text in result.violations), sep="\n")
-    print(f"  Kept in {result.folder}. Replay: make kills CHAOS='--seed {seed} --case {result.case.number}'", flush=True)
+    print(
+        f"  Kept in {result.folder}. Replay: make kills CHAOS='--seed {seed} --case {result.case.number}'", flush=True
+    )
 
 
 def _summarise(kills, ways):

@@ -19,6 +19,7 @@ _MILESTONES = {
 }
 _PER_STEP = ("reserved", "settled", "measured")
 _KILLED_TWICE = 0.1
+_STALLED = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class Kill:
     milestone: str  # A type of event, or "spawned" for the kernel's process.
     nth: int
     delay: float
+    stalls: bool = False  # Whether the step then goes on until it is killed, as a long one does.
 
     def __str__(self):
-        return f"the {self.victim}, {self.delay * 1000:.0f} ms after {self.milestone} {self.nth}"
+        after = f"{self.milestone} {self.nth}{', stalled' * self.stalls}"
+        return f"the {self.victim}, {self.delay * 1000:.0f} ms after {after}"
 
 
 @dataclass(frozen=True)
@@ -58,4 +61,5 @@ def draw(seed, number):
 def _kill(chance, victim, steps):
     (milestone,) = chance.choices(list(_MILESTONES), [weight for weight, _ in _MILESTONES.values()])
     nth = chance.randint(1, steps) if milestone in _PER_STEP else 1
-    return Kill(victim, milestone, nth, chance.uniform(0, _MILESTONES[milestone][1]))
+    delay = chance.uniform(0, _MILESTONES[milestone][1])
+    return Kill(victim, milestone, nth, delay, milestone == "reserved" and chance.random() < _STALLED)

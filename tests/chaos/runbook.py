@@ -1,13 +1,13 @@
 """The runbook that is killed. Each step makes one file, and its rollback removes it.
 
 Each writes `ATTEMPT do|undo STEP begin|end` to effects.txt. Meanwhile it keeps a long `sleep` as its child,
-which stays in the process table unless nbgate ends it.
+which stays in the process table unless nbgate ends it. The step that CHAOS_STALL names waits for that child.
 """
 
 from chaos.cases import STEPS, WORK_SECONDS
 from support import books
 
-ATTEMPT_VARIABLE = "CHAOS_ATTEMPT"
+ATTEMPT_VARIABLE, STALL_VARIABLE = "CHAOS_ATTEMPT", "CHAOS_STALL"
 _SETUP = f"""import os, subprocess, time
 from pathlib import Path
 
@@ -21,7 +21,8 @@ def work(action, name):
     time.sleep({WORK_SECONDS})
     Path("made", name).touch() if action == "do" else Path("made", name).unlink(missing_ok=True)
     time.sleep({WORK_SECONDS})
-    child.kill()
+    if os.environ["{STALL_VARIABLE}"] != name:
+        child.kill()
     child.wait()
     note(action + " " + name + " end")"""
 
@@ -31,8 +32,8 @@ def _body(style, action, name):
         return f'work("{action}", "{name}")'
     note, work = f"echo ${ATTEMPT_VARIABLE} {action} {name}", f"sleep {WORK_SECONDS}"
     change = f"{'touch' if action == 'do' else 'rm -f'} made/{name}"
-    lines = [f"{note} begin >> effects.txt", f"sleep 300 & {work}", change, work, "kill -KILL $!", "wait $! || true"]
-    lines.append(f"{note} end >> effects.txt")
+    lines = [f"{note} begin >> effects.txt", f"sleep 300 & {work}", change, work]
+    lines += [f'test "${STALL_VARIABLE}" = {name} || kill -KILL $!', "wait $! || true", f"{note} end >> effects.txt"]
     return "!" + "; ".join(lines) if style == "line" else "\n".join(["%%bash", *lines])
 
 

@@ -59,10 +59,11 @@ def _passed_all(events):
 def _attempt(world, command, number, kill):
     attempt, log = facts.Attempt(command[0]), world.root / f"attempt-{number}.log"
     earlier = set(world.home.ledger.all_runs())
+    stalled = STEPS[kill.nth - 1] if kill and kill.stalls else ""
     with log.open("w") as said:
         runner = world.start(
             *("nbgate", *command, "-o", f"out-{number}.ipynb", "--wait", "2m"),
-            env=world.env | {runbook.ATTEMPT_VARIABLE: str(number)},
+            env=world.env | {runbook.ATTEMPT_VARIABLE: str(number), runbook.STALL_VARIABLE: stalled},
             stdout=said,
             stderr=subprocess.STDOUT,
         )
