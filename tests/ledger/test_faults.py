@@ -9,6 +9,7 @@ from datetime import timedelta
 import psycopg
 import pytest
 
+from chaos import effort
 from nbgate.cli.main import run as command
 from nbgate.core import events as ev
 from nbgate.core.errors import LedgerError, LedgerLost, Refused
@@ -175,7 +176,7 @@ def test_flipped_bytes_never_give_a_traceback(world, monkeypatch, capsys):
     whole, chance, codes = (world.home.path / "ledger.sqlite").read_bytes(), random.Random(1), set()
     used = [at for at, byte in enumerate(whole) if byte]
     monkeypatch.setenv("NBGATE_HOME", str(world.home.path))
-    for number in range(int(__import__("os").environ.get("N", 60))):
+    for number in range(effort.times(40)):
         damaged, path = bytearray(whole), world.root / f"{number}.sqlite"
         for at in chance.sample(used, 3):
             damaged[at] ^= 1 << chance.randrange(8)
