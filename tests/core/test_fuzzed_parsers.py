@@ -35,6 +35,10 @@ KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
 PUBLIC = dsse.public_key(KEY)
 OPTIONS = sorted({option for _, options in MAGICS.values() for option in options})
 SHELL = [*"'\"\\ `${}()[]#~=,a|;&<\n", "{x}", "{x}", "{x!r}", "{x:>3}", "{{", "}}", "$'", "$(", "${", "$v", "sh -c "]
+QUOTES = st.sampled_from(["{}", "'{}'", '"{}"', "$'{}'", "${{u:-{}}}", "{{a,{}}}"])
+BETWEEN_QUOTES = st.lists(
+    st.sampled_from([*"'\"\\ $#~=a", "{x}", "{x}", "{{", "}}", "$v", "$$", "\\\n"]), max_size=3
+).map("".join)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=3) | st.sampled_from(["a", "b", "P-1", "R-1", 1, 4]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
@@ -42,10 +46,10 @@ JSON = st.recursive(
 ) | st.sampled_from(["0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59-23:00", "2025-01-01T00:00:00", 10**30, -1])
 
 
-def made_of(*pieces, odd=True):
+def made_of(*pieces):
     """Text from a grammar's own pieces, with any character among them now and then."""
     piece = st.sampled_from(pieces)
-    return st.lists(st.one_of(piece, piece.map(str), st.characters()) if odd else piece, max_size=12).map("".join)
+    return st.lists(st.one_of(piece, piece.map(str), st.characters()), max_size=12).map("".join)
 
 
 @st.composite
@@ -141,12 +145,12 @@ def test_a_shell_line(line, value):
 
 @fuzzed
 @given(
-    made_of(*"'\"\\ ${}#~=,a", "{x}", "{x}", "{x}", "{{", "}}", "$'", '$"', "$v", "${v}", "${u:-", odd=False),
+    st.lists(st.builds(str.format, QUOTES, BETWEEN_QUOTES), max_size=4).map("".join),
     st.sampled_from(["'", '"', "\\", "a  b", "$v", "$(echo c)", "`echo c`", "{a,b}", "}", "#", "~", "\n", "*", "n"]),
 )
 def test_among_any_quotes_bash_takes_a_value_as_it_takes_a_plain_word(tmp_path_factory, words, value):
     def received(text):
-        line = interpolation.expand(f"v=V; printf '<%s>' {words}{{x}} {words}", lambda _: text)
+        line = interpolation.expand(f"v=V; printf '<%s>' {words}{{x}} {words} end", lambda _: text)
         done = subprocess.run([program("bash"), "-c", line], capture_output=True, cwd=tmp_path_factory.getbasetemp())
         return None if done.returncode else re.sub("[0-9]+", "PID", done.stdout.decode(errors="replace"))
 

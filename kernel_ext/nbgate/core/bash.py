@@ -85,8 +85,12 @@ def mark_ends(script: str) -> str:
     if root.has_error:
         return script
     functions = {_name(node) for node in walk(root) if node.type == "function_definition"}
+    try:
+        ends = list(_ends(root, {"eval", "source", ".", *functions}))
+    except RecursionError:
+        return script
     edits = []
-    for node in _ends(root, {"eval", "source", ".", *functions}):
+    for node in ends:
         if b"PIPESTATUS" not in (node.text or b""):  # The report would overwrite it.
             edits.append((node.start_byte, b"__nbgate_end && :; "))
     for node in walk(root):
@@ -132,16 +136,18 @@ def _name(node: tree_sitter.Node) -> str:
 
 def tests_nothing(script: str) -> bool:
     """Whether it only prints or waits, so that its status says nothing about the world."""
-
-    def idle(node: tree_sitter.Node) -> bool:
+    nodes = [parse(script.encode("utf-8", "surrogateescape"))]
+    for node in nodes:  # It grows on the way: a long `a && b && ...` is too deep for recursion.
         if node.type in ("program", "list"):
-            return all(map(idle, _statements(node)))
-        if node.type == "redirected_statement":
+            nodes += _statements(node)
+        elif node.type == "redirected_statement":
             body = node.child_by_field_name("body")
-            return body is not None and idle(body) and not any(one.type == "|" for one in walk(node))
-        return node.type == "command" and _name(node).rpartition("/")[2] in ("echo", "printf", "sleep")
-
-    return ":?" not in script and idle(parse(script.encode("utf-8", "surrogateescape")))
+            if body is None or any(one.type == "|" for one in walk(node)):
+                return False
+            nodes.append(body)
+        elif node.type != "command" or _name(node).rpartition("/")[2] not in ("echo", "printf", "sleep"):
+            return False
+    return ":?" not in script
 
 
 def makes_temporary(script: str) -> bool:

@@ -20,6 +20,7 @@ _FIELD = re.compile(
     r"(?::(?P<spec>(?:.?[<>=^])?[-+]?#?0?[0-9]*[,_]?(?:\.[0-9]+)?[bcdeEfFgGnosxX%]?|%[^{}]+))?\s*",
     re.DOTALL,
 )
+_CONTINUED = re.compile(r"[^\s'\\]((?:\\\n)+)")
 _KEYWORDS = {"if", "then", "else", "elif", "fi", "for", "while", "until", "do", "done", "case", "esac", "in"}
 _KEYWORDS |= {"select", "function", "time", "coproc"}
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
@@ -212,6 +213,7 @@ class _Scanner:
 
     def scan(self) -> Template:
         while self.at < len(self.line):
+            self.join_lines()
             if self.ahead("\\") and self.quote != "'":
                 self.take(2)
             elif self.line[self.at] in "{}":
@@ -227,6 +229,12 @@ class _Scanner:
             self.mark([word for word in words if word.text or word.holes], position)
         return tuple(self.parts)
 
+    def join_lines(self) -> None:
+        """Bash drops a backslash and a newline before it reads anything else, even within `$v` or `$'`."""
+        found = _CONTINUED.match(self.line, self.at)
+        if found and self.quote not in ("'", "$'") and not self.heredoc and not self.ahead("#"):
+            self.line = self.line[: found.start(1)] + self.line[found.end(1) :]
+
     def syntax(self) -> None:
         char, words = self.line[self.at], self.commands[-1][1]
         top = self.open[-1] if self.open else ""
@@ -235,7 +243,9 @@ class _Scanner:
         if not self.quote:
             openers += ("$'", "'", '"', "((", "[[ ", *(("(",) if top else ()))
         opener = next((one for one in openers if self.ahead(one)), None)
-        if closer and self.ahead(closer):
+        if self.ahead("$$") and not self.quote:  # The process id, whose second `$` opens nothing.
+            self.take(2)
+        elif closer and self.ahead(closer):
             self.open.pop()
             self.take(len(closer), as_word=closer != '"')
         elif opener:

@@ -1,0 +1,57 @@
+"""What fuzzing found, each by its name."""
+
+import subprocess
+from datetime import timedelta, timezone
+
+import pytest
+
+from nbgate.core import bash
+from nbgate.core.interpolation import UnsafeValue, expand
+from nbgate.core.signers import parse_signers
+from support.world import program
+
+ESCAPES = "\\'; echo escaped; #"
+
+
+def printed(words, value):
+    line = expand(f"v=V; x=X; printf %s {words}", lambda _: value)
+    return subprocess.run([program("bash"), "-c", line], capture_output=True, text=True, check=True).stdout
+
+
+def test_a_quote_after_the_process_id_is_a_plain_quote():
+    assert printed("$$'-{x}'", ESCAPES).partition("-")[2] == ESCAPES
+
+
+@pytest.mark.parametrize(
+    ("words", "value", "result"),
+    [
+        ("$v\\\n{x}", "a", "Va"),
+        ("$\\\n{x}", ESCAPES, "X"),
+        ("$\\\n'{x}'", ESCAPES, ESCAPES),
+        ("'a\\\n{x}'", "b", "a\\\nb"),
+    ],
+    ids=["after a variable", "within ${", "within $'", "in single quotes"],
+)
+def test_a_continued_line_is_read_as_bash_joins_it(words, value, result):
+    assert printed(words, value) == result
+
+
+def test_a_continued_line_hides_no_second_parser():
+    with pytest.raises(UnsafeValue, match="would read it as code"):
+        expand("s\\\nh -c {x}", lambda _: "a; b")
+
+
+def test_a_very_long_list_of_commands():
+    assert bash.tests_nothing("echo && " * 2000 + "echo")
+    assert not bash.tests_nothing("test -e x && " + "echo && " * 2000 + "echo")
+
+
+def test_a_very_deep_script_is_left_as_it_is():
+    script = "{ " * 2000 + "a; b" + "; }" * 2000
+    assert bash.mark_ends(script) == script
+
+
+@pytest.mark.xfail(strict=True, raises=OverflowError, reason="the date overflows when it is turned into UTC")
+def test_a_key_may_be_valid_until_the_end_of_the_calendar():
+    (signer,) = parse_signers("ann valid-before=99991231235959 ssh-ed25519 AAAA", timezone(timedelta(hours=-5)))
+    assert signer.before.year == 9999
