@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint
+.PHONY: demo lab test lint chaos kills
 
 demo: .venv/.base
 	$(BIN)/nbgate demo
@@ -11,6 +11,15 @@ lab: .venv/.lab
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto
+
+# Options for the harness go in CHAOS, as in: make kills CHAOS='--runs 50 --seed 7'
+chaos: .venv/.dev
+	CHAOS_EFFORT=20 $(BIN)/pytest -n auto tests/chaos/test_faults.py tests/chaos/test_orphans.py tests/ledger/test_faults.py \
+		tests/core/test_any_order.py tests/core/test_fuzzed_parsers.py tests/core/test_fuzz_findings.py
+	$(MAKE) kills
+
+kills: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -223,12 +223,16 @@ class AnyOrder(RuleBasedStateMachine):
     @precondition(lambda self: self.model.kernel.phase == "ran")
     @rule(how=st.sampled_from(["passes", "fails", "skipped", "strays"]))
     def verify(self, how):
-        step = self.model.kernel.todo[0]
-        if how != "skipped":
-            self.offer(True, ev.Checked(ev.Phase.IN_PLACE, Result(CELLS[step] + 1, Role.VERIFY, step, how != "fails")))
-        self.offer(True, ev.Measured(step, self.readings, violations=("~ other",) * (how == "strays")))
-        self.offer(how == "passes", ev.Passed(CELLS[step] + 1))
+        *results, passed = self.verification(how)
+        self.offer(True, *results)
+        self.offer(how == "passes", passed)
         self.model.prove(how == "passes")
+
+    def verification(self, how):
+        step = self.model.kernel.todo[0]
+        checked = ev.Checked(ev.Phase.IN_PLACE, Result(CELLS[step] + 1, Role.VERIFY, step, how != "fails"))
+        measured = ev.Measured(step, self.readings, violations=("~ other",) * (how == "strays"))
+        return *[checked] * (how != "skipped"), measured, ev.Passed(CELLS[step] + 1)
 
     @rule()
     def fail(self):
@@ -247,10 +251,11 @@ class AnyOrder(RuleBasedStateMachine):
         kind = RunKind.ROLLBACK if undoes else RunKind.RESUME if model.status else RunKind.RUN
         self.open(kind, tuple(outcome.progress(self.run).values()))
 
-    @rule(moves=st.integers(1, 8))
-    def carry_on(self, moves):
+    @rule(moves=st.integers(1, 8), minutes=st.sampled_from([0, 25]))
+    def carry_on(self, moves, minutes):
         """What a careful executor and a willing approver would do. It takes the search into deep states."""
         for _ in range(moves):
+            self.wait(minutes)
             kernel, ask = self.model.kernel, self.model.ask
             if kernel.phase == "running":
                 self.settle(StepStatus.RAN)
@@ -272,6 +277,24 @@ class AnyOrder(RuleBasedStateMachine):
             for step, check in tries:
                 if not model.may_start(step, ask, check):
                     self.try_to_start(step, ask, check)
+
+    @invariant()
+    def no_grant_serves_another_kernel_or_another_runbook(self):
+        kernel = self.model.kernel
+        for ask in [ask for ask in self.model.asks if ask not in kernel.met][-2:]:
+            request = self.requests[ask.id][0].request
+            step = request.steps[0].id
+            if ask.subject != kernel.subject:
+                self.offer(False, ev.Requested(request))
+            elif ask.owner:
+                checked = ev.Checked(ev.Phase.BEFORE_STEP, Result(CELLS[step] - 1, Role.CHECK, "up", True))
+                reserved = ev.Reserved(step, ask.id, request.snapshots)
+                self.offer(False, *self.requests[ask.id], ev.Claimed(ask.id, kernel.id), checked, reserved)
+
+    @invariant()
+    def no_step_passes_without_its_proof(self):
+        for how in ("fails", "skipped", "strays") if self.model.kernel.phase == "ran" else ():
+            self.offer(False, *self.verification(how))
 
     @invariant()
     def only_a_verified_step_counts_and_each_keeps_its_first_baseline(self):
