@@ -15,6 +15,7 @@ from nbgate.core import events as ev
 from nbgate.ledger.sqlite import SqliteLedger
 from nbgate.runs.journals import RunJournal
 from support import books
+from support.team import use_ledger
 from support.world import World, until
 
 HELD = [*books.head(), books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
@@ -62,6 +63,10 @@ def assert_clear(done, code, words):
     assert done.code == code
 
 
+def no_room():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+
 def fill_the_disk(process):
     for one in (psutil.Process(process.pid), *psutil.Process(process.pid).children()):
         one.rlimit(psutil.RLIMIT_FSIZE, (0, 0))
@@ -75,9 +80,14 @@ def heed_modes():
 
 
 def test_on_a_full_disk_nothing_starts(world):
-    done = run(world, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
-    assert_clear(done, 11, "disk is full")
+    assert_clear(run(world, preexec_fn=no_room), 11, "disk is full")
     assert world.effects == []
+
+
+@pytest.mark.xfail(strict=True, reason="the runner lets an OSError from its temporary folder out")
+def test_on_a_full_disk_nothing_starts_with_the_ledger_elsewhere(world, postgres):
+    use_ledger(world, postgres.database())
+    assert_clear(run(world, preexec_fn=no_room), 11, "temporary")
 
 
 @linux

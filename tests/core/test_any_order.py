@@ -6,6 +6,7 @@ model shares no code with it.
 
 from dataclasses import dataclass, field
 from datetime import timedelta
+from unittest import mock
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -135,9 +136,12 @@ class AnyOrder(RuleBasedStateMachine):
         self.entries = [Entry(VERSION, kernel.id, 0, "", self.now, opened)]
         self.run = replayed(self.entries)
 
+    def dated(self, events):
+        return [Entry(VERSION, self.run.id, 0, "", self.now, event) for event in events]
+
     def offer(self, allowed, *events):
         """All or nothing, as a ledger's transaction is."""
-        entries = [Entry(VERSION, self.run.id, 0, "", self.now, event) for event in events]
+        entries = self.dated(events)
         try:
             for entry in entries:
                 self.run.apply(entry)
@@ -158,8 +162,8 @@ class AnyOrder(RuleBasedStateMachine):
             ask.standing = "ended"
 
     @precondition(lambda self: self.model.kernel.todo and self.model.kernel.phase in ("idle", "stuck"))
-    @rule(most=st.sampled_from([3, 1, 2]), skipped=st.sampled_from([0, 0, 1]))
-    def request(self, most, skipped):
+    @rule(most=st.sampled_from([3, 1, 2]), skipped=st.integers(0, 1), approved=st.booleans())
+    def request(self, most, skipped, approved):
         model, kernel = self.model, self.model.kernel
         steps = kernel.todo[skipped:][:most] or kernel.todo[:]
         ask = Ask(f"P-{len(model.asks)}", kernel.subject, steps, model.world, model.now)
@@ -169,6 +173,8 @@ class AnyOrder(RuleBasedStateMachine):
         self.offer(True, ev.Requested(request))
         model.asks.append(ask)
         kernel.met.append(ask)
+        if approved:
+            self.decide("approved")
 
     @precondition(lambda self: self.model.asks and self.model.kernel.phase == "idle")
     @rule(back=st.integers(0, 2))
@@ -266,7 +272,7 @@ class AnyOrder(RuleBasedStateMachine):
             elif kernel.todo and ask and self.model.may_start(kernel.todo[0], ask, "passes"):
                 self.start()
             elif kernel.todo:
-                self.request(3, 0)
+                self.request(3, 0, approved=False)
 
     @invariant()
     def no_other_start_is_admitted(self):
@@ -294,7 +300,16 @@ class AnyOrder(RuleBasedStateMachine):
     @invariant()
     def no_step_passes_without_its_proof(self):
         for how in ("fails", "skipped", "strays") if self.model.kernel.phase == "ran" else ():
-            self.offer(False, *self.verification(how))
+            unproved = replayed([*self.entries, *self.dated(self.verification(how)[:-1])])
+            assert outcome.progress(unproved)[self.model.kernel.todo[0]].status == "failed"
+
+    @invariant()
+    def a_start_that_is_right_would_not_be_after_a_lapse_or_drift(self):
+        model = self.model
+        if model.ask and model.kernel.todo and model.may_start(step := model.kernel.todo[0], model.ask, "passes"):
+            for name, change in (("now", model.ask.since + IDLE + 1), ("world", -1)):
+                with mock.patch.object(model, name, change):
+                    assert not self.try_to_start(step, model.ask, "passes")
 
     @invariant()
     def only_a_verified_step_counts_and_each_keeps_its_first_baseline(self):
