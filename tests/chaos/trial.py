@@ -29,31 +29,25 @@ def play(case, root, address=None):
         for kill in (*case.kills, None):
             attempts.append(_attempt(world, command, len(attempts), kill))
             files += facts.files(world)
-            if not (command := _way_on(world, case, attempts)):
+            if not (kill and (command := _way_on(world, case, attempts))):
                 break
         return _gather(world, attempts, files)
 
 
 def _way_on(world, case, attempts):
     """What an operator would type now, or None if the work is done."""
-    journals = [facts.events(facts.journal(world, one.run)) for one in attempts]
-    started = [one for one, events in zip(attempts, journals, strict=True) if _has(events, "reserved")]
+    started = [one.run for one in attempts if one.run and world.events("reserved", one.run)]
     if not started:
         return ["run", world.runbook.name]
-    done = any(event.get("status") == "DONE" for event in journals[-1])
-    if case.way_on == "resume":
-        # With its last cell passed, a dead run only lacks its seal.
-        return None if done or _passed_all(journals[-1]) else ["resume", started[0].run]
-    undone = attempts[-1].command == "rollback" and facts.landing(facts.journal(world, attempts[-1].run))
-    return None if undone in ("closing", "sealing and delivery") else ["rollback", started[0].run]
-
-
-def _has(events, kind):
-    return sum(event["type"] == kind for event in events)
-
-
-def _passed_all(events):
-    return bool(events) and _has(events, "passed") == len(events[0]["outline"]) and _has(events, "reserved")
+    last = attempts[-1]
+    if last.victim and last.run and (last.command == "rollback" or case.way_on == "resume"):
+        # A run that was killed after its last step may lack nothing but its seal.
+        finished = len(world.events("measured", last.run)) == len(world.events("opened", last.run)[0]["steps"])
+        if finished and world.call("nbgate", "status", last.run, "--json").json["status"] == "DONE":
+            return None
+    elif not last.victim and (last.code or last.command == case.way_on or case.way_on == "resume"):
+        return None
+    return [case.way_on, started[0]]
 
 
 def _attempt(world, command, number, kill):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from unittest import mock
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -296,6 +297,13 @@ class AnyOrder(RuleBasedStateMachine):
                 checked = ev.Checked(ev.Phase.BEFORE_STEP, Result(CELLS[step] - 1, Role.CHECK, "up", True))
                 reserved = ev.Reserved(step, ask.id, request.snapshots)
                 self.offer(False, *self.requests[ask.id], ev.Claimed(ask.id, kernel.id), checked, reserved)
+
+    @invariant()
+    def a_twin_of_this_kernel_could_not_claim_its_grant(self):
+        if (ask := self.model.ask) and ask.owner:
+            twin = [replace(self.entries[0], run="R-twin"), *self.dated(self.requests[ask.id])]
+            with pytest.raises(RuleBroken, match="already spent"):
+                replayed([*twin, *self.dated([ev.Claimed(ask.id, "R-twin")])])
 
     @invariant()
     def no_step_passes_without_its_proof(self):
