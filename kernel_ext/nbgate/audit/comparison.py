@@ -44,6 +44,8 @@ def compare(
 ) -> tuple[list[Difference], list[Difference]]:
     """The alterations, and notes on what differs and is allowed to. papermill marks a run that `failed`."""
     present, notes = _present(notebook, _PAPERMILL_NOTICES if failed else 0)
+    if [digest for _, digest in present] == list(sealed):
+        return [], notes
     dropped, added = _align([cell for cell in sealed if not cell.extra], present)
     # A browser may keep a look-around cell anywhere, or not at all, so only its content is compared.
     extras = _extras(sealed)

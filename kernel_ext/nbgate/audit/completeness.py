@@ -4,10 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from nbgate.audit.head import Head
+from nbgate.audit.head import Head, Sealing
 from nbgate.audit.selection import Selection
 from nbgate.audit.sources import Found, has_head
-from nbgate.audit.verify import Verdict
 from nbgate.core.machine import Run
 from nbgate.core.showing import count
 from nbgate.core.times import show_moment
@@ -36,6 +35,15 @@ class Completeness:
     notes: list[str]  # What the head cannot speak for.
 
 
+@dataclass(frozen=True)
+class Sighting:
+    """What one record means for the head."""
+
+    run: str
+    place: str = ""  # Empty if the record does not stand for its run.
+    gap: Gap | None = None
+
+
 class Tally:
     """Meets records one at a time, and keeps only their names."""
 
@@ -44,30 +52,37 @@ class Tally:
         self._listed = {one.run: one for one in head.runs}
         self._places: dict[str, list[str]] = defaultdict(list)
         self._gaps: list[Gap] = []
-        self._later: set[str] = set()
 
-    def meet(self, found: Found) -> None:
-        """A record that cannot be believed stands for no run, so that run stays missing."""
+    def sight(self, found: Found) -> Sighting | None:
+        """A record that cannot be believed stands for no run, so that run stays missing. This changes nothing."""
         run, place = found.run, found.file or "the ledger"
         if run is None:
-            return
+            return None
         if why := self._foreign(found, run):
-            self._gaps.append(Gap(GapKind.FOREIGN, run.id, f"{place}: {why}."))
-        elif self.scope.in_scope(run.opened_at, run.brief.runbook):
-            self._places[run.id].append(place)
-            seals = self._listed[run.id].seals if run.id in self._listed else ()
-            if not seals:
-                self._later.add(run.id)
-            elif len(found.lines) < seals[-1].events:
-                text = f"{place} has seal {found.seal}, and the run went on to seal {seals[-1].number}."
-                self._gaps.append(Gap(GapKind.STALE, run.id, text))
+            return Sighting(run.id, gap=Gap(GapKind.FOREIGN, run.id, f"{place}: {why}."))
+        if not self.scope.in_scope(run.opened_at, run.brief.runbook):
+            return None
+        seals = self._seals(run.id)
+        if seals and len(found.lines) < seals[-1].events:
+            text = f"{place} has seal {found.seal}, and the run went on to seal {seals[-1].number}."
+            return Sighting(run.id, place, Gap(GapKind.STALE, run.id, text))
+        return Sighting(run.id, place)
+
+    def meet(self, sighting: Sighting) -> None:
+        if sighting.gap:
+            self._gaps.append(sighting.gap)
+        if sighting.place:
+            self._places[sighting.run].append(sighting.place)
+
+    def _seals(self, run: str) -> tuple[Sealing, ...]:
+        return self._listed[run].seals if run in self._listed else ()
 
     def _foreign(self, found: Found, run: Run) -> str:
         if run.opened.ledger != self.head.ledger:
             return f"it belongs to another ledger, {run.opened.ledger}"
-        if found.evidence == Verdict.UNTRUSTED:
+        if found.stranger:
             return "its signer is not trusted"
-        seals = self._listed[run.id].seals if run.id in self._listed else ()
+        seals = self._seals(run.id)
         if 0 < found.seal <= self.head.seals and found.seal not in [one.number for one in seals]:
             return f"the head gives its seal's number, {found.seal}, to another run"
         if not all(has_head(found.lines, one.events, one.head) for one in seals if one.events <= len(found.lines)):
@@ -86,8 +101,8 @@ class Tally:
             else:
                 notes.append(f"Run {one.run} was still open when the head was signed, and has no record here.")
         gaps += [Gap(GapKind.REPEATED, run, ", ".join(places)) for run, places in self._places.items() if places[1:]]
-        if self._later:
-            notes.append(f"The head cannot vouch for {count(len(self._later), 'run')} sealed after it was signed.")
+        if later := sum(not self._seals(run) for run in self._places):
+            notes.append(f"The head cannot vouch for {count(later, 'run')} sealed after it was signed.")
         if self.scope.until and self.scope.until > head.signed:
             notes.append("The period ends after the head was signed. A run that opened since could be missing.")
         sealed = count(sum(bool(one.seals) for one in due), "run")

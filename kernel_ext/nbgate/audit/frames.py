@@ -14,7 +14,7 @@ from nbgate.audit import sources
 from nbgate.audit.rows import Row, decision, row_of
 from nbgate.audit.selection import draw
 from nbgate.audit.sources import Found
-from nbgate.audit.trust import own_signer, read_signers
+from nbgate.audit.trust import trusted
 from nbgate.core.canonical import well_formed
 from nbgate.core.errors import BadInput
 from nbgate.core.events import Checked
@@ -188,8 +188,9 @@ def _read(source: Source, trust: Location | None, home: Location | None) -> Iter
     place = Home(Path(home) if home else None)
     if source is not None:
         paths = [source] if isinstance(source, str | PathLike) else source
-        signers = read_signers(Path(trust).expanduser()) if trust else own_signer(place)
-        yield from sources.from_files((Path(path).expanduser() for path in paths), signers)
+        signers = trusted(Path(trust).expanduser() if trust else None, place)
+        for one in sources.places_of(Path(path).expanduser() for path in paths):
+            yield sources.from_file(one, signers)
     elif trust:
         raise BadInput("`trust` is for notebooks. Name their folder too, or leave it out to read the ledger.")
     elif home and not place.path.is_dir():

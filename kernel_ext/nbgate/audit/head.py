@@ -1,7 +1,6 @@
 """The chain head: a signed list of every run that a ledger held at one moment."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from nbgate.audit.sources import has_head
-from nbgate.audit.trust import Signer
+from nbgate.audit.trust import Trust
 from nbgate.core import dsse, seal
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput, Exit, NbgateError
@@ -97,7 +96,7 @@ def read_envelope(path: Path) -> dsse.Envelope:
     raise BadInput(f"{path} is not a chain head, or is cut short.", "nbgate register --head-out FILE")
 
 
-def read(path: Path, signers: Sequence[Signer]) -> Head:
+def read(path: Path, trust: Trust) -> Head:
     """Raises BadInput, Altered or Untrusted."""
     envelope = read_envelope(path)
     try:
@@ -109,7 +108,7 @@ def read(path: Path, signers: Sequence[Signer]) -> Head:
         intact = False
     if not intact:
         raise Altered(f"The chain head {path} was changed: its signature does not match its content.")
-    if not any(one.vouches(head.signer, head.signed) for one in signers):
+    if not trust.runner(head.signer, head.signed):
         raise Untrusted(
             f"The chain head {path} is signed by {dsse.key_id(head.signer)}, which is not trusted.",
             "add --trust FILE, where FILE holds the line that `nbgate key` prints on the runner",

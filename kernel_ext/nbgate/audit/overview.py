@@ -9,7 +9,7 @@ from markupsafe import Markup
 from nbgate.audit import charts
 from nbgate.audit.register import Register
 from nbgate.audit.rows import Flag, Row
-from nbgate.core.grants import DENIED
+from nbgate.core.grants import DENIED, RequestStatus
 from nbgate.core.records import Disposition, Route, RunKind
 from nbgate.core.showing import count
 from nbgate_widgets.card import Tone, visible
@@ -143,6 +143,8 @@ def _run_cells(row: Row) -> list[object]:
     decided = [_lines(name, _minute(at)) for name, at in zip(row.approvers, row.approved_at, strict=True)]
     if row.decision in DENIED:
         decided.append(_lines(_fill("{} {}", _tag(row.decision, Tone.BAD), row.denied_by), _minute(row.denied_at)))
+    elif decided and row.decision != RequestStatus.APPROVED:
+        decided.append(_tag(f"now {row.decision}", Tone.PLAIN))
     reason = row.reason[:_REASON_CHARS] + "…" * bool(row.reason[_REASON_CHARS:])
     linked = f"{row.kind} of {row.parent}" if row.kind != RunKind.RUN else ""
     return [

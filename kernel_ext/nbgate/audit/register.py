@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from nbgate.audit.completeness import Completeness, Tally
-from nbgate.audit.head import Head
+from nbgate.audit.completeness import Completeness, Sighting, Tally
 from nbgate.audit.rows import Row, row_of
 from nbgate.audit.selection import Selection, draw
 from nbgate.audit.sources import BELIEVED, Found
@@ -35,13 +35,13 @@ class Register:
     sample: Sample | None
     completeness: Completeness | None
 
-    @property
+    @cached_property
     def runs(self) -> list[Row]:
         """Each run once, as its newest record has it."""
         known = sorted((row for row in self.rows if row.opened), key=_credit)
         return sorted({row.run: row for row in known}.values(), key=lambda row: row.order)
 
-    @property
+    @cached_property
     def doubted(self) -> list[Row]:
         return [row for row in self.rows if row.evidence not in BELIEVED]
 
@@ -73,21 +73,29 @@ def _credit(row: Row) -> tuple[bool, int]:
     return row.evidence in BELIEVED, row.seal or 0
 
 
+Extract = tuple[Row, Sighting | None]
+
+
+def extract(found: Found, tally: Tally | None) -> Extract:
+    """All that the register keeps of a record."""
+    return row_of(found), tally.sight(found) if tally else None
+
+
 def compile_register(
-    records: Iterable[Found],
+    extracts: Iterable[Extract],
     source: str,
     made: datetime,
     selection: Selection,
     *,
     sample: Sample | None = None,
-    head: Head | None = None,
+    tally: Tally | None = None,
 ) -> Register:
     """The head is checked against every record, whatever the sample or the person or status asked for."""
-    tally, rows = Tally(head, selection) if head else None, []
-    for found in records:
-        if tally:
-            tally.meet(found)
-        if selection.admits(row := row_of(found)):
+    rows = []
+    for row, sighting in extracts:
+        if tally and sighting:
+            tally.meet(sighting)
+        if selection.admits(row):
             rows.append(row)
     population = {row.run for row in rows if row.opened}
     if sample:

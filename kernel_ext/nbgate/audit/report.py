@@ -7,12 +7,14 @@ from nbgate.audit.timeline import ROUTE_TONES, Moment
 from nbgate.audit.verify import Examination, Verdict
 from nbgate.core import dsse, outcome
 from nbgate.core import events as ev
+from nbgate.core.journal import Entry
 from nbgate.core.machine import Run, StepState
-from nbgate.core.records import Proposal, Result
+from nbgate.core.records import DRIFT, Proposal, Result
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import closeout, parts
 from nbgate.views import report as closing
 from nbgate.views.cells import deviation_card
+from nbgate.views.policy import demanded
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
 TIMELINE = "Timeline"
@@ -61,13 +63,13 @@ def _standing(run: Run) -> Section:
 
 def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
     shared = {block.title: block.blocks for block in closing.closing_card(run).blocks if isinstance(block, Section)}
-    commands = [entry.event for entry in examined.entries if isinstance(entry.event, ev.ShellRan)]
+    commands = _commands(examined.entries)
     rows = tuple((Text(show_moment(one.start)), Text(one.what), Text(one.detail), Text(one.took)) for one in timeline)
     return [
         _standing(run),
         Section("The change", (_change(run),)),
         Section(TIMELINE, (Table(("When", "What", "Detail", "Took"), rows),)),
-        _section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands) for step in run.started)),
+        _section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands[step.id]) for step in run.started)),
         *closing.failure(run),
         _section("Deviations", *_deviations(run)),
         _section("Linked rollbacks and resumes", *_links(run)),
@@ -77,6 +79,21 @@ def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[
         ),
         _section("Open items", *_open_items(run)),
     ]
+
+
+def _commands(entries: Sequence[Entry]) -> dict[str, list[ev.ShellRan]]:
+    """Each step's own, from its reservation until it settled. Several steps may share a cell."""
+    commands: dict[str, list[ev.ShellRan]] = {}
+    running: list[ev.ShellRan] = []
+    for entry in entries:
+        match event := entry.event:
+            case ev.Reserved():
+                running = commands[event.step] = []
+            case ev.Settled():
+                running = []
+            case ev.ShellRan():
+                running.append(event)
+    return commands
 
 
 def _section(title: str, *blocks: Block) -> Section:
@@ -94,6 +111,7 @@ def _change(run: Run) -> Block:
         "Emergency": Text(brief.emergency, Tone.WARN) if brief.emergency else None,
         "Asked by": [Text(line) for line in asked],
         "On behalf of": brief.on_behalf_of,
+        "Policy": demanded(opened.requirement) if brief.policy else None,
         "Approved by": [Text(line) for line in approved or ["nobody"]],
         "Denied": [Text(one.explain(run.last_at), Tone.BAD) for one in grants if one.denial],
         "Run by": f"{opened.operator} on {opened.host}, in {opened.folder}",
@@ -108,7 +126,7 @@ def _change(run: Run) -> Block:
 def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
     grant, measured, status = run.grants[step.request], step.measured, closing.step_status(run, step)
     proposal = next(one for one in grant.request.steps if one.id == step.id)
-    shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands if one.cell == step.outline.cell)
+    shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
     changed: Block = Text("Not measured: the state after this step is unknown.", Tone.WARN)
     if measured:
         changed = Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
@@ -163,6 +181,10 @@ def _deviations(run: Run) -> Iterator[Block]:
         yield Section(card.title, card.blocks, card.tone)
     for drift in run.drifts:
         yield Section(f"Drift voided request {drift.request}", (Diff(drift.diff),), Tone.WARN)
+    own = {drift.diff for drift in run.drifts}
+    for grant in run.grants.values():  # The run that met the drift may have been an earlier one.
+        for notice in (one for one in grant.request.notices if one.title == DRIFT and one.diff not in own):
+            yield Section(f"Request {grant.id} was filed after drift", (Diff(notice.diff),), Tone.WARN)
     if run.opened.amendment:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
     if outside := [Code(one.source.rstrip()) for one in run.shown.values() if one.key]:

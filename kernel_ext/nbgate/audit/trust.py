@@ -1,27 +1,47 @@
-"""Whose seals to believe: an OpenSSH allowed-signers file, or this home's own key."""
+"""Whose keys to believe: an OpenSSH allowed-signers file, or this home's own key."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from nbgate.core.dsse import public_key
 from nbgate.core.errors import BadInput
 from nbgate.core.records import Signer
-from nbgate.core.signers import parse_signers
+from nbgate.core.signers import parse_runners, parse_signers
 from nbgate.files import read_text
 from nbgate.runs.home import Home
 
-__all__ = ["OWN_KEY", "Signer", "own_signer", "read_signers"]
 
-OWN_KEY = "this home's key"
+@dataclass(frozen=True)
+class Trust:
+    """Runners and people are kept apart, or an approver could alter a record and seal it again."""
+
+    runners: Sequence[Signer]
+    people: Sequence[Signer] | None = None  # With None, the policy in the record says who is who.
+
+    def runner(self, key: str, at: datetime) -> str:
+        """The name of the runner that may seal with this key at that time, or ""."""
+        return next((one.principal for one in self.runners if one.vouches(key, at)), "")
+
+    def knows(self, name: str, key: str, at: datetime) -> bool:
+        if self.people is None:
+            return True
+        return any(one.vouches(key, at) and name in one.principal.split(",") for one in self.people)
 
 
-def own_signer(home: Home) -> list[Signer]:
+def own_signer(home: Home) -> Trust:
     """Verifying makes no key: a home without one trusts nobody."""
-    return [Signer(OWN_KEY, public_key(home.key))] if home.has_key else []
+    return Trust([Signer("this home's key", public_key(home.key))] if home.has_key else [])
 
 
-def read_signers(path: Path) -> list[Signer]:
+def read_signers(path: Path) -> Trust:
     text = read_text(path)
     try:
-        return parse_signers(text)
+        return Trust(parse_runners(text), parse_signers(text))
     except BadInput as error:
         raise BadInput(f"{path}, {error}") from None
+
+
+def trusted(signers_file: Path | None, home: Home | None = None) -> Trust:
+    return read_signers(signers_file) if signers_file else own_signer(home or Home())

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import MAXYEAR, MINYEAR
 from enum import StrEnum
+from pathlib import Path
 
 import msgspec
 
 from nbgate.audit.comparison import UNSEALED, Difference, compare
-from nbgate.audit.trust import OWN_KEY, Signer
+from nbgate.audit.trust import Trust
 from nbgate.core import dsse, outcome, seal
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
+from nbgate.core.events import SignedOff
 from nbgate.core.journal import Chain, Entry
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Notebook
 from nbgate.core.records import Route
 from nbgate.core.sshsig import claimed_key
-from nbgate.core.times import show_moment
+from nbgate.files import read_notebook
 
 
 class Verdict(StrEnum):
@@ -50,15 +53,24 @@ class Examination:
     result: Verification
     notes: list[Difference] = field(default_factory=list)  # What differs from the seal, and may.
     entries: list[Entry] = field(default_factory=list)  # Only where the result has a run.
+    lines: Sequence[bytes] = ()
     envelope: str = ""
 
 
-def verify(notebook: Notebook, signers: Sequence[Signer]) -> Verification:
+def verify(notebook: Notebook, trust: Trust) -> Verification:
     """Raises BadInput for a format that is newer than this nbgate."""
-    return examine(notebook, signers).result
+    return examine(notebook, trust).result
 
 
-def examine(notebook: Notebook, signers: Sequence[Signer]) -> Examination:
+def examine_file(path: Path, trust: Trust) -> Examination:
+    """Raises BadInput for a file that is no notebook, or has a newer format."""
+    try:
+        return examine(read_notebook(path), trust)
+    except MemoryError:
+        raise BadInput(f"{path} is too large for this machine's memory.") from None
+
+
+def examine(notebook: Notebook, trust: Trust) -> Examination:
     datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
     found = [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
     if not found:
@@ -72,38 +84,36 @@ def examine(notebook: Notebook, signers: Sequence[Signer]) -> Examination:
     except Altered as error:
         return Examination(Verification(Verdict.ALTERED, [Difference("seal", None, str(error))]))
     differences, notes = compare(notebook, predicate.cells, failed=predicate.status is not Route.DONE)
-    run, entries = None, []
+    run, entries, lines = None, [], [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
     try:
-        entries = _follow(evidence.journal, predicate)
+        entries = _follow(lines, predicate)
         run = _obey(entries, predicate)
     except Altered as error:
         differences.append(Difference("event", None, str(error)))
     except RuleBroken as error:
         differences.append(Difference("rule", None, error.reason))
-    signer = next((one.principal for one in signers if one.vouches(predicate.signer, predicate.sealed)), "")
+    signer = trust.runner(predicate.signer, predicate.sealed)
     if not signer:
-        text = f"it is signed by {dsse.key_id(predicate.signer)}, which is not trusted"
+        text = f"it is signed by {dsse.key_id(predicate.signer)}, which is not a trusted runner's key"
         differences.append(Difference("signer", None, text))
-    if run and signer and signer != OWN_KEY:
-        differences += [Difference("signer", None, text) for text in _unknown_people(run, signers)]
+    if run and signer:
+        differences += [Difference("signer", None, text) for text in _unknown_people(run, entries, trust)]
     kinds = {difference.kind for difference in differences}
     verdict = Verdict.UNTRUSTED if "signer" in kinds else Verdict.UNSEALED if kinds else Verdict.AUTHENTIC
     verdict = Verdict.ALTERED if kinds - {UNSEALED, "signer"} else verdict
     result = Verification(verdict, differences, run, predicate, signer)
-    return Examination(result, notes, entries if run else [], evidence.seal)
+    return Examination(result, notes, entries if run else [], lines, evidence.seal)
 
 
-def _unknown_people(run: Run, signers: Sequence[Signer]) -> list[str]:
+def _unknown_people(run: Run, entries: Sequence[Entry], trust: Trust) -> list[str]:
     """The replay held each signature to the record's own list of signers. This holds that list to the auditor's."""
-    closeout = run.closeout
     signed = [(one.by, one.signature, one.at) for grant in run.grants.values() for one in grant.approvals]
-    signed += [(one.by, one.signature, one.at) for one in closeout.attested.values()]
-    signed += [(closeout.signoff.by, closeout.signoff.signature, run.last_at)] if closeout.signoff else []
-    unknown = []
-    for name, key, at in ((name, claimed_key(signature), at) for name, signature, at in signed if signature):
-        if not any(one.vouches(key, at) and name in one.principal.split(",") for one in signers):
-            unknown.append(f"the trusted keys do not hold the one with which {name} signed")
-    return list(dict.fromkeys(unknown))
+    signed += [(one.by, one.signature, one.at) for one in run.closeout.attested.values()]
+    signed += [(one.event.by, one.event.signature, one.at) for one in entries if isinstance(one.event, SignedOff)]
+    unknown = [
+        name for name, signature, at in signed if signature and not trust.knows(name, claimed_key(signature), at)
+    ]
+    return [f"the trusted keys do not hold the one with which {name} signed" for name in dict.fromkeys(unknown)]
 
 
 def _evidence(value: object) -> seal.Evidence:
@@ -119,15 +129,10 @@ def _evidence(value: object) -> seal.Evidence:
     return evidence
 
 
-def replay(lines: Sequence[str], predicate: seal.Predicate) -> Run:
-    """Follow the chain to the sealed head, then put every event through the rules."""
-    return _obey(_follow(lines, predicate), predicate)
-
-
-def _follow(lines: Sequence[str], predicate: seal.Predicate) -> list[Entry]:
+def _follow(lines: Sequence[bytes], predicate: seal.Predicate) -> list[Entry]:
     chain = Chain(predicate.run)
     try:
-        entries = [chain.follow(line.encode("utf-8", "surrogatepass")) for line in lines]
+        entries = list(map(chain.follow, lines))
     except BadInput:
         raise Altered(f"The format of event {chain.length} was changed.") from None
     if chain.length != predicate.events or not entries:
@@ -142,22 +147,22 @@ def _obey(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
     try:
         for entry in entries[1:]:
             run.apply(entry)
-        _require_showable(run)
+        _require_real_times(run, predicate)
         derived = (run.route, outcome.disposition(run), run.opened.ledger)
     except RuleBroken as error:
         raise RuleBroken(f"Event {entry.seq} breaks a rule: {error.reason}") from None
-    except (LookupError, TypeError, OverflowError):
-        # Anyone can sign a journal, so it may name steps that never were, or times that cannot be compared.
+    except (LookupError, TypeError, ValueError, OverflowError, OSError, StopIteration):
+        # Anyone can sign a journal, so it may name steps, zones and windows that never were.
         raise RuleBroken(f"The events up to {entry.seq} do not fit together.") from None
     if run.stop is None or derived != (predicate.status, predicate.disposition, predicate.ledger):
         raise RuleBroken("The seal's status is not the one that the events add up to.")
     return run
 
 
-def _require_showable(run: Run) -> None:
-    """Raises TypeError for a time with no zone, and OverflowError for one at the edge of the calendar."""
-    times = [run.opened_at, run.last_at, *(one.at for one in run.closeout.attested.values())]
+def _require_real_times(run: Run, predicate: seal.Predicate) -> None:
+    """One with no zone, or at the edge of the calendar, could be neither shown nor sorted among other records."""
+    times = [predicate.sealed, run.opened_at, run.last_at, *(one.at for one in run.closeout.attested.values())]
     for grant in run.grants.values():
         times += [grant.request.filed, grant.request.expires, *(one.at for one in grant.decisions)]
-    for time in (min(times), max(times)):
-        show_moment(time)
+    if not all(time.tzinfo and MINYEAR < time.year < MAXYEAR for time in times):
+        raise ValueError("not a real time")

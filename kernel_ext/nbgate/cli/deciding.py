@@ -78,6 +78,12 @@ def show(prefix: str, as_json: bool) -> None:
         console.show(card)
 
 
+def require_checks(request: Request, conditions: tuple[str, ...]) -> None:
+    checks = [slot.name for slot in request.conditions]
+    for name in set(conditions) - set(checks):
+        raise BadInput(f"--if takes one of the runbook's checks, and {name} is none.{did_you_mean(name, checks)}")
+
+
 def _decide(home: Home, request: Request, verdict: Verdict, reason: str, as_json: bool, **more: Any) -> None:
     grant = requests.decide(home, request, verdict, via="terminal", reason=reason, **more)
     console.say(grant.explain(home.ledger.now()), aside=as_json)
@@ -98,9 +104,7 @@ def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, ke
     grant = requests.find(home, prefix)
     if grant.status(home.ledger.now()) is not RequestStatus.OPEN:
         raise Refused(f"{grant.explain(home.ledger.now())} It cannot be approved now.", "nbgate pending")
-    checks = [slot.name for slot in grant.request.conditions]
-    for name in set(conditions) - set(checks):
-        raise BadInput(f"--if takes one of the runbook's checks, and {name} is none.{did_you_mean(name, checks)}")
+    require_checks(grant.request, conditions)
     card = request_card(grant, home.ledger.now())
     console.show(card, aside=as_json)
     asking.confirm(f"nbgate approve {grant.id} --yes", skip=yes)

@@ -1,18 +1,24 @@
 """`register`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import click
 
+from nbgate.audit import batch, overview, sources, spreadsheets
 from nbgate.audit import head as heads
-from nbgate.audit import overview, sources, spreadsheets, trust
-from nbgate.audit.register import Register, Sample, compile_register
+from nbgate.audit.completeness import Tally
+from nbgate.audit.folders import Place
+from nbgate.audit.register import Extract, Register, Sample, compile_register, extract
 from nbgate.audit.rows import Row
 from nbgate.audit.selection import Selection, parse_bound, parse_status
+from nbgate.audit.trust import Trust, trusted
 from nbgate.cli import console
+from nbgate.cli.auditing import trust_option
+from nbgate.cli.progressbar import with_bar
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.grants import DENIED
 from nbgate.core.showing import count
@@ -83,6 +89,17 @@ def _check_files(output: Path | None, head_out: Path | None, *inputs: Path | Non
             raise BadInput(f"{head_out} exists and is not a chain head. Choose another name.") from None
 
 
+def _of_file(trust: Trust, tally: Tally | None, place: Place) -> Extract:
+    return extract(sources.from_file(place, trust), tally)
+
+
+def _extracts(folder: Path | None, home: Home, trust: Trust, tally: Tally | None) -> Iterator[Extract]:
+    if folder is None:
+        return with_bar((extract(found, tally) for found in sources.from_ledger(home)), home.ledger.count("runs"))
+    places = sources.places_of([folder])
+    return with_bar(batch.each(partial(_of_file, trust, tally), places), len(places))
+
+
 @click.command()
 @click.argument("folder", required=False, type=Path)
 @click.option(
@@ -97,9 +114,7 @@ def _check_files(output: Path | None, head_out: Path | None, *inputs: Path | Non
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write .csv, .xlsx, .json or .html.")
 @click.option("--head-out", type=Path, metavar="FILE", help="Sign a chain head, which lists the whole ledger.")
 @click.option("--head", "head_file", type=Path, metavar="FILE", help="Check completeness. Exit 20 on a gap.")
-@click.option(
-    "--trust", "signers_file", type=Path, metavar="FILE", help="An allowed-signers file. Default: this home's key."
-)
+@trust_option
 @console.json_option
 def register(
     folder: Path | None,
@@ -126,15 +141,15 @@ def register(
         raise BadInput("A chain head is made from the ledger, not from a folder.", "nbgate register --head-out FILE")
     _check_files(output, head_out, head_file, signers_file)
     home = Home()
-    signers = trust.read_signers(signers_file) if signers_file else trust.own_signer(home)
-    head = heads.read(head_file, signers) if head_file else None
+    trust = trusted(signers_file, home)
+    tally = Tally(heads.read(head_file, trust), selection) if head_file else None
     made = compile_register(
-        sources.from_files([folder], signers) if folder else sources.from_ledger(home),
+        _extracts(folder, home, trust, tally),
         str(folder) if folder else f"ledger {home.ledger.id}",
         datetime.now(UTC),
         selection,
         sample=Sample(size, seed) if size and seed is not None else None,
-        head=head,
+        tally=tally,
     )
     if not as_json:
         console.show(_card(made, with_runs=not output))
@@ -144,6 +159,7 @@ def register(
     if head_out and made.exit is not Exit.OK:
         console.note("No head was signed, since the ledger did not pass.")
     elif head_out:
+        sources.gather(home)
         signed = heads.build(home)
         _write(head_out, heads.sign(signed, home))
         listed = f"{count(len(signed.runs), 'run')} and {count(signed.seals, 'seal')}"

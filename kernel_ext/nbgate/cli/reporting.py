@@ -9,6 +9,8 @@ import click
 from nbgate.audit import report as reports
 from nbgate.audit.report_page import to_page
 from nbgate.audit.timeline import moments
+from nbgate.audit.trust import trusted
+from nbgate.audit.verify import examine_file
 from nbgate.cli import auditing, console
 from nbgate.core.errors import BadInput, Exit
 from nbgate.files import is_markdown, read_bytes, write_atomically
@@ -50,11 +52,11 @@ def _write(output: Path, text: str) -> None:
 def report(notebook: Path, output: Path, signers_file: Path | None, as_json: bool) -> int:
     """Write a record's report, as one HTML page or as Markdown."""
     _require_spare(output, notebook, signers_file)
-    examined = auditing.examine(notebook, auditing.trusted(signers_file))
+    examined = examine_file(notebook, trusted(signers_file))
     timeline = moments(examined)
     card = reports.report(examined, timeline, notebook.name)
     _write(output, to_markdown(card) if is_markdown(output) else to_page(card, timeline))
-    told = auditing.tell(notebook, examined)
+    told = auditing.tell(notebook, examined, as_json=as_json)
     console.say("\n".join([*told.lines, f"Wrote {output}."]), aside=as_json)
     if as_json:
         console.print_json(console.Answer(), **told.answer, report=str(output))
@@ -70,8 +72,8 @@ def export(notebook: Path, output: Path | None, signers_file: Path | None, as_js
     """Write a record's seal as an in-toto attestation in a DSSE envelope."""
     if output:
         _require_spare(output, notebook, signers_file)
-    examined = auditing.examine(notebook, auditing.trusted(signers_file))
-    told = auditing.tell(notebook, examined)
+    examined = examine_file(notebook, trusted(signers_file))
+    told = auditing.tell(notebook, examined, as_json=as_json)
     authentic = told.exit == Exit.OK
     if not authentic:
         console.note("\n".join([*told.lines, "Nothing was exported: only an authentic record is."]))

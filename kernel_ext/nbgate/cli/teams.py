@@ -2,21 +2,24 @@
 
 import contextlib
 from pathlib import Path
+from typing import TypeVar
 
 import click
 import msgspec
 
 from nbgate.cli import asking, console
+from nbgate.cli.deciding import require_checks
 from nbgate.cli.given import Given, parameter_options
 from nbgate.core import parameters, statements
 from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput, Exit, Refused
 from nbgate.core.events import Decided, Verdict
 from nbgate.core.grants import Grant
+from nbgate.core.limits import LIMITS
 from nbgate.core.planning import build_plan
 from nbgate.core.policy import Subject
 from nbgate.core.records import Request
-from nbgate.files import read_bytes, read_notebook, write_atomically
+from nbgate.files import read_notebook, read_text, write_atomically
 from nbgate.ledger.moving import move, open_ledger
 from nbgate.runs import governing, leases, requests, signing
 from nbgate.runs.home import Home
@@ -81,9 +84,9 @@ def _done(text: str, as_json: bool) -> None:
 
 @click.command()
 @click.option("--reason", default="no reason given", help="It goes on the record, and in every refusal.")
-@console.key_option
+@click.option("--key", hidden=True, expose_value=False)  # A freeze only takes authority away, and is not signed.
 @console.json_option
-def freeze(reason: str, key: str, as_json: bool) -> None:
+def freeze(reason: str, as_json: bool) -> None:
     """Stop all new steps on this ledger. Running ones finish."""
     governing.freeze(Home(), reason)
     _done("No step starts until: nbgate unfreeze", as_json)
@@ -140,6 +143,9 @@ class _SignatureFile(msgspec.Struct, frozen=True):
     decision: Decided
 
 
+_File = TypeVar("_File", _RequestFile, _SignatureFile)
+
+
 def _write(path: Path, content: msgspec.Struct) -> None:
     try:
         write_atomically(path, msgspec.json.format(canonical(content)) + b"\n", replace=False)
@@ -147,10 +153,10 @@ def _write(path: Path, content: msgspec.Struct) -> None:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _read(path: Path, kind: type[msgspec.Struct]) -> msgspec.Struct:
+def _read(path: Path, kind: type[_File]) -> _File:
     try:
-        content = msgspec.json.decode(read_bytes(path).removeprefix(b"\xef\xbb\xbf"), type=kind)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        content = msgspec.json.decode(read_text(path, LIMITS.notebook_bytes), type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not what `nbgate request` wrote for this step: {error}.") from None
     if getattr(content, kind.__struct_fields__[0]) != 1:
         raise BadInput(f"{path} has a format that needs a newer nbgate.")
@@ -183,15 +189,17 @@ def export_request(prefix: str, output: Path) -> None:
 @_output_option
 def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ...], output: Path) -> None:
     """Show an exported request's card and sign it. This needs no ledger."""
-    content = _read(file, _RequestFile)
-    assert isinstance(content, _RequestFile)
-    asked = content.request
-    card = request_card(Grant(asked), asked.filed)
+    asked = _read(file, _RequestFile).request
+    require_checks(asked, conditions)
+    if not (key := signing.chosen_key(key)):
+        raise BadInput("Give the key to sign with: --key FILE.")
+    try:
+        card = request_card(Grant(asked), asked.filed)
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise BadInput(f"{file} holds no request that nbgate could have filed. Nothing was signed.") from None
     console.show(card)
     asking.confirm(f"nbgate request sign {file} --yes", skip=yes)
     decision = Decided(asked.id, Verdict.APPROVED, "", asked.filed, "file", reason.strip(), conditions=conditions)
-    if not (key := signing.chosen_key(key)):
-        raise BadInput("Give the key to sign with: --key FILE.")
     signature = signing.sign(key, statements.deciding(asked, decision))
     _write(output, _SignatureFile(1, msgspec.structs.replace(decision, signature=signature)))
     console.say(f"Next, where the ledger is: nbgate request import {output}")
@@ -202,5 +210,4 @@ def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ..
 def import_signature(file: Path) -> None:
     """Record a signature that `request sign` made."""
     content, home = _read(file, _SignatureFile), Home()
-    assert isinstance(content, _SignatureFile)
     console.say(requests.import_decision(home, content.decision).explain(home.ledger.now()))

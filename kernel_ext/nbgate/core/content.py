@@ -14,6 +14,7 @@ from nbgate.core.records import Record
 
 EVIDENCE_MIME = "application/vnd.nbgate.evidence+json"
 CARD_METADATA = {"nbgate": "card"}
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 class CellDigest(Record, frozen=True):
@@ -27,7 +28,7 @@ def cell_digest(cell: Cell, *, extra: bool = False) -> CellDigest:
     """Raises BadInput where an output is malformed."""
     tags = cell.execution_tags + [INJECTED_TAG] * (INJECTED_TAG in cell.tags)
     attachments = {name: _bundle(bundle) for name, bundle in cell.attachments.items()}
-    outputs = tuple(f"{_kind(output)}:{_digest(_normal(output))}" for output in merged(cell.outputs))
+    outputs = tuple(f"{_kind(output)}:{_digest(_normal(output))}" for output in cell.outputs and merged(cell.outputs))
     return CellDigest(cell.type, _digest([cell.source, tags, attachments]), outputs, extra)
 
 
@@ -72,6 +73,8 @@ def _bundle(data: dict[str, Any]) -> dict[str, Any]:
 
 def _as_doubles(value: Any) -> Any:
     """A browser holds every number as a double, so 1.0 comes back as 1 and large integers rounded."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {key: _as_doubles(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -82,4 +85,4 @@ def _as_doubles(value: Any) -> Any:
 
 
 def _digest(value: Any) -> str:
-    return digest(json.dumps(_as_doubles(value), sort_keys=True, separators=(",", ":")))
+    return digest(_ENCODER.encode(_as_doubles(value)))

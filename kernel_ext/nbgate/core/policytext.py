@@ -2,8 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC
+from collections.abc import Callable, Iterator
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
@@ -30,15 +29,13 @@ def parse_policy(text: str, builtin: Rules, read_file: Callable[[str], str]) -> 
         raise BadInput(f"it is not valid TOML: {str(error).replace('at end of document', ending)}.") from None
     except msgspec.ValidationError as error:
         raise _located(text, *_explained(str(error))) from None
-    signers: list[Signer] = []
     try:
-        # Dates are read as UTC, so that the policy means the same on every machine.
-        signers = parse_signers(read_file(settings.approvers), UTC) if settings.approvers else []
+        signers = tuple(parse_signers(read_file(settings.approvers))) if settings.approvers else ()
     except BadInput as error:
         raise _located(text, ("", 0, "approvers"), f"{settings.approvers}: {error}") from None
     for place, problem in _faults(settings, signers, builtin):
         raise _located(text, place, problem)
-    content = Content(replace(settings, ledger="", notify=[]), tuple(signers))
+    content = Content(replace(settings, ledger="", notify=[]), signers)
     return Policy(content, builtin, settings.ledger, settings.notify)
 
 
@@ -61,10 +58,12 @@ def _located(text: str, place: Place, problem: str) -> BadInput:
     return BadInput(f"line {next(named, start) + 1}: {problem}")
 
 
-def _faults(settings: Settings, signers: Sequence[Signer], builtin: Rules) -> Iterator[tuple[Place, str]]:
+def _faults(settings: Settings, signers: tuple[Signer, ...], builtin: Rules) -> Iterator[tuple[Place, str]]:
     if settings.approvers and not signers:
         yield ("", 0, "approvers"), f"{settings.approvers} has no key for the namespace nbgate."
     known = {name.casefold() for one in signers for name in one.principal.split(",")}
+    for name in sorted(name for name in known if re.search(r"[*?!]", name)):
+        yield ("", 0, "approvers"), f"{settings.approvers}: {name} is a pattern. Give each key its owner's name."
     for group, members in settings.groups.items():
         for name in (name for name in members if signers and name.casefold() not in known):
             yield ("groups", 0, group), f"{name} has no key in {settings.approvers}.{did_you_mean(name, known)}"

@@ -2,13 +2,15 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
 
 from nbgate.core.errors import BadInput
 from nbgate.core.records import Signer
-from nbgate.core.sshsig import NAMESPACE, signing_key
+from nbgate.core.sshsig import NAMESPACE, is_whole_key, signing_key
 
+SEAL_NAMESPACE = "nbgate-seal"  # It marks a runner's line.
 _LINE = re.compile(
     r'(?P<who>"[^"]*"|\S+)\s+(?:(?P<options>(?:[^\s"]|"[^"]*")+)\s+)?'
     r"(?P<type>(?:ssh|ecdsa|sk)-\S+)\s+(?P<key>[A-Za-z0-9+/]+=*)(?:\s.*)?"
@@ -16,12 +18,18 @@ _LINE = re.compile(
 _OPTION = re.compile(r'([\w-]+)(?:=("[^"]*"|[^,]*))?')
 
 
-def parse_signers(text: str, zone: tzinfo | None = None) -> list[Signer]:
-    """Lines for other namespaces, and certificate authorities, are left out. Raises BadInput with the line.
+def parse_signers(text: str) -> list[Signer]:
+    """The people: lines for other namespaces are left out. Raises BadInput with the line."""
+    return [signer for signer, namespaces in _lines(text) if _allows(namespaces)]
 
-    A date without Z is in `zone`, or else in local time, as it is for ssh-keygen.
-    """
-    signers = []
+
+def parse_runners(text: str) -> list[Signer]:
+    """The lines that name the seals' namespace outright. A file with none is taken for a list of runners."""
+    return [signer for signer, namespaces in _lines(text) if SEAL_NAMESPACE in namespaces] or parse_signers(text)
+
+
+def _lines(text: str) -> Iterator[tuple[Signer, list[str]]]:
+    """Each key with its namespaces. Certificate authorities are left out."""
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
@@ -29,27 +37,28 @@ def parse_signers(text: str, zone: tzinfo | None = None) -> list[Signer]:
         try:
             if not found:
                 raise ValueError("it is not `NAME [OPTIONS] KEYTYPE KEY`; `nbgate key` prints such a line")
+            if not is_whole_key(key := f"{found['type']} {found['key']}"):
+                raise ValueError(f"the key is cut short, or is not of the type {found['type']}. Keep it on one line")
             options = {name.lower(): value.strip('"') for name, value in _OPTION.findall(found["options"] or "")}
             if unknown := options.keys() - {"namespaces", "valid-after", "valid-before", "cert-authority"}:
                 raise ValueError(f"the option {unknown.pop()} is unknown")
-            dates = [_date(options[n], zone) if n in options else None for n in ("valid-after", "valid-before")]
+            dates = [_date(options[n]) if n in options else None for n in ("valid-after", "valid-before")]
         except ValueError as error:
             raise BadInput(f"line {number}: {error}.") from None
-        if "cert-authority" not in options and _allows(options.get("namespaces", "*")):
-            signers.append(Signer(found["who"].strip('"'), f"{found['type']} {found['key']}", *dates))
-    return signers
+        if "cert-authority" not in options:
+            yield Signer(found["who"].strip('"'), key, *dates), options.get("namespaces", "*").split(",")
 
 
-def _allows(patterns: str) -> bool:
-    matching = [one for one in patterns.split(",") if fnmatch.fnmatchcase(NAMESPACE, one.removeprefix("!"))]
+def _allows(patterns: list[str]) -> bool:
+    matching = [one for one in patterns if fnmatch.fnmatchcase(NAMESPACE, one.removeprefix("!"))]
     return bool(matching) and not any(one.startswith("!") for one in matching)
 
 
-def _date(text: str, zone: tzinfo | None) -> datetime:
+def _date(text: str) -> datetime:
+    """In UTC even without Z, unlike ssh-keygen, so that the file means the same on every machine."""
     if not re.fullmatch(r"[0-9]{8}([0-9]{4}([0-9]{2})?)?[Zz]?", text):
         raise ValueError(f"{text} is not a date of the form YYYYMMDD[HHMM[SS]][Z]")
-    moment = datetime.strptime(text.rstrip("Zz").ljust(14, "0"), "%Y%m%d%H%M%S")
-    return moment.replace(tzinfo=UTC if text[-1] in "Zz" else zone).astimezone(UTC)
+    return datetime.strptime(text.rstrip("Zz").ljust(14, "0"), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
 
 
 def signer_of(signers: Iterable[Signer], signature: str, message: bytes, at: datetime) -> str:
@@ -58,10 +67,11 @@ def signer_of(signers: Iterable[Signer], signature: str, message: bytes, at: dat
     return next((one.principal.split(",")[0] for one in signers if key and one.vouches(key, at)), "")
 
 
-def names_of(signers: Iterable[Signer], name: str) -> frozenset[str]:
+@lru_cache(maxsize=256)
+def names_of(signers: tuple[Signer, ...], name: str) -> frozenset[str]:
     """Every name of one person: those that share a line or a key with this one."""
     lines = [{one.key, *one.principal.casefold().split(",")} for one in signers]
-    known, size = {name.casefold()}, 0
+    known, size = {name.strip().casefold()}, 0
     while size != len(known):
         size = len(known)
         known = known.union(*(line for line in lines if line & known))

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import lru_cache
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
@@ -39,6 +40,18 @@ def _spelt(key: bytes) -> str:
     return f"{_strings(key, 1)[0][0].decode()} {base64.b64encode(key).decode()}"
 
 
+def is_whole_key(public: str) -> bool:
+    """Whether `TYPE BASE64` is a key of that type, with nothing cut off."""
+    try:
+        blob = rest = base64.b64decode(public.split()[1], validate=True)
+        parts = 0
+        while rest:
+            rest, parts = _strings(rest, 1)[1], parts + 1
+        return parts > 1 and _spelt(blob) == public
+    except ValueError:
+        return False
+
+
 def claimed_key(armoured: str) -> str:
     """The key that a signature names, unchecked. "" if it cannot be read."""
     try:
@@ -47,6 +60,7 @@ def claimed_key(armoured: str) -> str:
         return ""
 
 
+@lru_cache(maxsize=64)  # The rules ask about each approval again before every step.
 def signing_key(armoured: str, message: bytes) -> str | None:
     """The public key, as `TYPE BASE64`, that signed this message in nbgate's namespace. None if none did."""
     try:
@@ -65,10 +79,15 @@ def signing_key(armoured: str, message: bytes) -> str | None:
     return public
 
 
-def _verify(public: str, key_blob: bytes, signature: bytes, signed: bytes) -> None:
+@lru_cache(maxsize=256)
+def _loaded(public: str) -> object:
     from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
-    key = load_ssh_public_key(public.encode())
+    return load_ssh_public_key(public.encode())
+
+
+def _verify(public: str, key_blob: bytes, signature: bytes, signed: bytes) -> None:
+    key = _loaded(public)
     (scheme, raw), extra = _strings(signature, 2)
     if public.startswith("sk-"):  # A hardware key signs its application, flags and counter too.
         application = _strings(key_blob, 3 if "ed25519" in public.split()[0] else 4)[0][-1]
