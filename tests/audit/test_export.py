@@ -12,7 +12,7 @@ from securesystemslib.signer import SSlibKey
 
 def runner_key(world):
     """From the line that `nbgate key` prints, with no code of nbgate's."""
-    _, kind, blob = world.cli("key").out.split()
+    *_, kind, blob = world.cli("key").out.split()
     keyid = "SHA256:" + base64.b64encode(hashlib.sha256(base64.b64decode(blob)).digest()).decode().rstrip("=")
     return SSlibKey.from_crypto(load_ssh_public_key(f"{kind} {blob}".encode()), keyid)
 

@@ -2,7 +2,6 @@ import csv
 import hashlib
 import json
 import os
-import shutil
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from html.parser import HTMLParser
@@ -68,21 +67,17 @@ def test_an_abandoned_run_is_no_longer_unresolved(history):
     assert row["reason"] == f"Closed by {row['closed_by']}: Mended by hand"
 
 
-def test_a_rollback_names_its_parent_and_makes_the_earlier_file_stale(world):
-    world.save(books.ONE_STEP)
-    first = world.apply("--ticket", "CHG-2").json["run"]
-    (world.folder / "kept").mkdir()
-    shutil.copy(world.record(), world.folder / "kept")
-    undo = world.approved("rollback", first).json["run"]
-    listed = world.cli("register", "--json", "--head-out", "head.json").json["runs"]
-    assert [(row["kind"], row["parent"], row["disposition"]) for row in listed] == [
+def test_a_rollback_names_its_parent_and_makes_the_earlier_file_stale(records, tmp_path):
+    head = ("--head", tmp_path / "head.json")
+    first, undo = records.cli("register", "--json", "--head-out", head[1]).json["runs"][:2]
+    assert [(row["kind"], row["parent"], row["disposition"]) for row in (first, undo)] == [
         ("run", None, "rolled back"),
-        ("rollback", first, "rolled back"),
+        ("rollback", first["run"], "rolled back"),
     ]
-    assert world.cli("register", world.home.path / "runs", "--head", "head.json").code == 0
-    kept = world.cli("register", "kept", "--head", "head.json").out
-    assert f"STALE {first}" in kept
-    assert f"MISSING {undo}" in kept
+    assert records.cli("register", records.home.path / "runs", *head).code == 0
+    kept = records.cli("register", records.paths["blocked"], *head).out
+    assert f"STALE {first['run']}" in kept
+    assert f"MISSING {undo['run']}" in kept
 
 
 def test_a_record_with_an_impossible_time_does_not_stop_the_folder(history):
@@ -240,6 +235,11 @@ def test_markup_and_escapes_stay_text(history):
     assert "<img src=x><U+001B>[2J<U+202E>" in "".join(texts)
     (history.folder / "\x1b[2J.ipynb").write_text("")
     assert "<U+001B>[2J.ipynb: UNREADABLE" in history.register(history.folder).out
+
+
+def test_the_overview_does_not_show_a_voided_approval_as_standing(history):
+    history.register(history.file("drifted"), "-o", "out.html")
+    assert "now pending" in Path("out.html").read_text()
 
 
 def test_an_empty_register_has_every_format(history):

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+from msgspec import structs
 
-from support import books
+from nbgate.core import dsse, seal
+from nbgate.core.content import EVIDENCE_MIME
 from support.history import history  # noqa: F401
-from support.world import World
 
 # ruff: noqa: F811
 
@@ -68,15 +69,21 @@ def test_an_earlier_seal_is_stale_and_a_later_one_is_not(signed):
     assert gaps(signed, "evidence") == [("stale", "failed")]
 
 
-def test_another_ledger_s_run_is_foreign_even_under_the_same_key(signed, tmp_path_factory):
-    other = World(tmp_path_factory.mktemp("other"))
-    other.home.path.mkdir()
-    shutil.copy(signed.home.key_path, other.home.key_path)
-    other.save(books.ONE_STEP)
-    answer = other.run().json
-    shutil.copy(other.record(), "evidence")
-    other.close()
-    assert gaps(signed, "evidence") == [("foreign", answer["run"])]
+def test_another_ledger_s_run_is_foreign_even_under_the_same_key(signed, record):
+    evidence, key = record["cells"][-2]["outputs"][-1]["data"][EVIDENCE_MIME], signed.home.key
+    predicate = structs.replace(seal.unseal(evidence["seal"]), signer=dsse.public_key(key))
+    evidence["seal"] = seal.sign(predicate, key)
+    Path("evidence/other.ipynb").write_text(json.dumps(record))
+    assert signed.cli("verify", "evidence").code == 0
+    assert gaps(signed, "evidence") == [("foreign", predicate.run)]
+
+
+def test_signing_a_head_brings_this_home_s_copies_up_to_the_ledger(history):
+    history.cli("close", history.ids["failed"], "--reason", "Mended by hand")
+    shutil.copy(history.file("failed"), history.home.copy_path(history.ids["failed"], "break"))
+    shutil.rmtree(history.home.path / "runs" / history.ids["done"])
+    assert history.register("--head-out", "head.json").code == 0
+    assert gaps(history, "home/runs") == []
 
 
 def test_period_and_runbook_narrow_the_check_and_nothing_else_does(signed):

@@ -11,6 +11,7 @@ from nbgate.audit.report_picture import picture
 from nbgate.audit.timeline import Moment
 from nbgate.core.content import EVIDENCE_MIME
 from support import books
+from support.history import history  # noqa: F401
 
 HOSTILE = "<script>alert(1)</script><img src=x> [a](http://example.invalid) \u202e"
 
@@ -62,16 +63,27 @@ def test_a_report_tells_the_change_in_order(records, reported, name):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("blocked", ["BLOCKED", "partly applied", "Verification failed", "The change is unresolved"]),
+        (
+            "blocked",
+            ["BLOCKED", "partly applied", "Verification failed", "true tried  (exit 0)", "The change is unresolved"],
+        ),
         ("undone", ["Tune the app: rolled back", "Rollback stopped", "Open items None."]),
         ("rollback", ["This run undoes run", "Undo step 1 of 2: first"]),
         ("browser", ["Cells entered outside the plan", "sorted(read())"]),
+        ("browser", ["Deviations A change outside the plan", "'by hand'", "~ conf.port: 80 → 8080"]),
         ("papermill", ["disk full", "papermill's notice"]),
     ],
 )
 def test_a_report_tells_what_else_happened(records, reported, name, words):
     code, page = reported(records.paths[name])
     assert (code, [one for one in words if one not in page.text]) == (0, [])
+
+
+@pytest.mark.parametrize(("name", "words"), [("drifted", "Drift voided request"), ("done", "was filed after drift")])
+def test_drift_is_told_by_the_run_that_met_it_and_by_the_one_that_accepted_it(history, name, words):  # noqa: F811
+    assert history.cli("report", history.file(name), "-o", "report.html").code == 0
+    told = Page((history.root / "report.html").read_text()).text.partition("Deviations")[2]
+    assert (words in told, told.count("~ conf.port: 80 → 81")) == (True, 1)
 
 
 def test_an_altered_record_says_so_at_the_top(record, reported, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from datetime import timedelta
 
 import msgspec
 import nbformat
@@ -9,10 +10,13 @@ import pytest
 from nbgate.audit import trust
 from nbgate.audit.verify import verify
 from nbgate.core import dsse, seal
+from nbgate.core import events as ev
 from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.journal import Chain
 from nbgate.core.limits import LIMITS
 from nbgate.core.notebook import parse_notebook
+from nbgate.core.records import Requirement, Window
+from nbgate.core.windows import DAYS
 from nbgate.runs.home import Home
 
 
@@ -62,15 +66,21 @@ def test_a_changed_or_dropped_event_shows(done, record):
             assert checked(done, record) == (20, [("event", None)])
 
 
-def test_a_well_signed_record_of_a_step_without_a_grant_fails(done, record):
+def signed_after(change, done, record):
+    """The record with each event changed, or dropped for None, and sealed again by the runner."""
     predicate = seal.unseal(evidence(record)["seal"])
     old, new, lines = Chain(predicate.run), Chain(predicate.run), []
     for entry in [old.follow(line.encode()) for line in evidence(record)["journal"]]:
-        if type(entry.event).__name__ not in ("Decided", "Claimed"):
-            lines.append(new.line_for(entry.event, entry.at))
+        if event := change(entry.event):
+            lines.append(new.line_for(event, entry.at))
             new.follow(lines[-1])
     forged = msgspec.structs.replace(predicate, head=new.head, events=new.length)
     evidence(record).update(journal=[line.decode() for line in lines], seal=seal.sign(forged, done.home.key))
+    return record
+
+
+def test_a_well_signed_record_of_a_step_without_a_grant_fails(done, record):
+    signed_after(lambda event: None if isinstance(event, ev.Decided | ev.Claimed) else event, done, record)
     assert checked(done, record) == (20, [("rule", None)])
 
 
@@ -82,16 +92,30 @@ def test_another_home_needs_to_be_told_whom_to_trust(done, tmp_path):
     signers.write_text(f"# runners\n{line}")
     assert done.cli("verify", "out.ipynb", "--trust", signers, env=elsewhere).code == 0
     assert not (tmp_path / "auditor").exists()
-    for options in ('namespaces="git"', 'valid-before="20200101"'):
-        signers.write_text(line.replace(" ", f" {options} ", 1))
+    for options in ('namespaces="git"', 'namespaces="nbgate-seal",valid-before="20200101"'):
+        signers.write_text(line.replace('namespaces="nbgate-seal"', options))
         assert done.cli("verify", "out.ipynb", "--trust", signers).code == 21
 
 
-def test_a_record_signed_again_with_another_key_is_not_trusted(done, record, tmp_path):
-    key = Home(tmp_path).key
+@pytest.mark.parametrize("line", ["", "approver {}", 'approver namespaces="nbgate" {}', 'approver namespaces="*" {}'])
+def test_a_record_signed_again_is_not_trusted_even_by_an_approver(done, record, tmp_path, line):
+    key, forged, signers = Home(tmp_path).key, tmp_path / "forged.ipynb", tmp_path / "signers"
     predicate = msgspec.structs.replace(seal.unseal(evidence(record)["seal"]), signer=dsse.public_key(key))
     evidence(record)["seal"] = seal.sign(predicate, key)
+    forged.write_text(json.dumps(record))
+    shutil.copy(done.folder / "out.DONE.md", tmp_path / "forged.DONE.md")
+    signers.write_text(done.cli("key").out + line.format(dsse.public_key(key)))
     assert checked(done, record) == (21, [("signer", None)])
+    for command in (["verify"], ["check", "completion"]):
+        assert [done.cli(*command, path, "--trust", signers).code for path in ("out.ipynb", forged)] == [0, 21]
+
+
+def test_a_date_in_the_trusted_file_is_utc_wherever_the_auditor_is(done, record, tmp_path):
+    after = seal.unseal(evidence(record)["seal"]).sealed + timedelta(hours=1)
+    line = done.cli("key").out.replace("namespaces", f'valid-before="{after:%Y%m%d%H%M}",namespaces')
+    (tmp_path / "signers").write_text(line)
+    east = done.env | {"TZ": "XXX-9"}
+    assert done.call("nbgate", "verify", "out.ipynb", "--trust", tmp_path / "signers", env=east).code == 0
 
 
 def test_saving_again_changes_nothing(done, record):
@@ -111,18 +135,27 @@ def test_papermills_notice_is_no_part_of_a_run_that_is_done(done, record, record
     assert checked(done, record) == (21, [("unsealed cell", 1)])
 
 
-def test_a_well_signed_journal_that_makes_no_sense_is_no_fault(done, record):
-    predicate = seal.unseal(evidence(record)["seal"])
-    old, new, lines = Chain(predicate.run), Chain(predicate.run), []
-    for entry in [old.follow(line.encode()) for line in evidence(record)["journal"]]:
-        event = entry.event
-        if type(event).__name__ == "Decided":
-            event = msgspec.structs.replace(event, at=event.at.replace(tzinfo=None))
-        lines.append(new.line_for(event, entry.at))
-        new.follow(lines[-1])
-    forged = seal.sign(msgspec.structs.replace(predicate, head=new.head), done.home.key)
-    evidence(record).update(journal=[line.decode() for line in lines], seal=forged)
-    assert checked(done, record) == (20, [("rule", None)])
+def test_a_well_signed_time_with_no_zone_is_no_fault(done, record):
+    def change(event):
+        naive = isinstance(event, ev.Decided)
+        return msgspec.structs.replace(event, at=event.at.replace(tzinfo=None)) if naive else event
+
+    assert checked(done, signed_after(change, done, record)) == (20, [("rule", None)])
+
+
+@pytest.mark.parametrize(
+    "window", [("w", (), "00:00", "01:00", "UTC"), ("w", DAYS, "soon", "01:00", "UTC"), ("w", DAYS, "", "", "../x")]
+)
+def test_a_well_signed_window_that_makes_no_sense_is_no_fault(done, record, window):
+    def change(event):
+        if isinstance(event, ev.Requested):
+            return ev.Requested(change(event.request))
+        holds_one = hasattr(event, "requirement")
+        return (
+            msgspec.structs.replace(event, requirement=Requirement(windows=(Window(*window),))) if holds_one else event
+        )
+
+    assert checked(done, signed_after(change, done, record)) == (20, [("rule", None)])
 
 
 def test_a_look_around_cell_that_is_moved_or_deleted_gets_a_note(records, tmp_path):
@@ -142,6 +175,7 @@ def test_one_bad_file_does_not_stop_a_folder(done, record, tmp_path):
     for name in ("z/deeper/good.ipynb", ".ipynb_checkpoints/old.ipynb"):
         (tmp_path / name).parent.mkdir(parents=True)
         shutil.copy(good, tmp_path / name)
+    (tmp_path / "._good.ipynb").write_bytes(b"\0\5\26\7")
     (tmp_path / "z/loop").symlink_to(tmp_path)
     (tmp_path / "cut.ipynb").write_bytes(good.read_bytes()[:5000])
     (tmp_path / "deep.ipynb").write_text("[" * 200_000)
@@ -174,7 +208,7 @@ def test_an_empty_folder_is_no_pass(done, tmp_path):
 def test_verifying_runs_nothing_and_loads_nothing_heavy(done, record, tmp_path):
     record["cells"][4]["source"] = f"open({str(tmp_path / 'ran')!r}, 'w')"
     (tmp_path / "trap.ipynb").write_text(json.dumps(record))
-    told = done.cli("verify", tmp_path, env=done.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    told = done.call("nbgate", "verify", tmp_path, env=done.env | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in told.err.splitlines()}
     assert (told.code, (tmp_path / "ran").exists()) == (20, False)
     assert "nbgate.audit.verify" in loaded

@@ -6,10 +6,9 @@ from unittest import mock
 
 import pytest
 
-from nbgate.cli import main
 from nbgate.runs.home import Home
-from support import books
-from support.world import Done, World
+from support import books, direct
+from support.world import World
 
 TICKET = '=HYPERLINK("x")<script>alert(1)</script>'
 REASON = "@SUM(1) <img src=x>\x1b[2J\u202e"
@@ -48,20 +47,16 @@ def _made(base):
 
 
 class History:
-    def __init__(self, base, root, monkeypatch, capsys):
+    def __init__(self, base, root, monkeypatch):
         source, self.ids = _made(base)
-        self.root, self._capsys = root, capsys
+        self.root = root
         self.home = Home(shutil.copytree(source, root / "home"))
         self.folder = shutil.copytree(source / "runs", root / "evidence")
         monkeypatch.setenv("NBGATE_HOME", str(self.home.path))
         monkeypatch.chdir(root)
 
     def cli(self, *arguments):
-        self._capsys.readouterr()
-        code = main.run([str(word) for word in arguments])
-        done = Done(code, *self._capsys.readouterr())
-        assert "Traceback" not in done.err, done.err
-        return done
+        return direct.call(arguments)
 
     def register(self, *arguments):
         return self.cli("register", *arguments)
@@ -77,5 +72,5 @@ class History:
 
 
 @pytest.fixture
-def history(tmp_path_factory, tmp_path, monkeypatch, capsys):
-    return History(tmp_path_factory.getbasetemp(), tmp_path, monkeypatch, capsys)
+def history(tmp_path_factory, tmp_path, monkeypatch):
+    return History(tmp_path_factory.getbasetemp(), tmp_path, monkeypatch)

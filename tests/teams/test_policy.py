@@ -5,12 +5,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
+from nbgate.audit.trust import Trust, own_signer
+from nbgate.audit.verify import verify
 from nbgate.core import windows
 from nbgate.core.errors import BadInput
+from nbgate.core.events import Noted
 from nbgate.core.policy import Subject
 from nbgate.core.policytext import parse_policy
+from nbgate.core.signers import parse_signers
 from nbgate.rules import builtin_rules
+from nbgate.runs import sealing
+from nbgate.runs.journals import RunJournal
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND
 from support.team import Team
@@ -115,6 +122,13 @@ def test_a_request_for_a_later_window_and_an_emergency(world):
     review = team.ask("--emergency", "site is down")
     assert (review.code, world.effects) == (14, ["first"])
     assert world.cli("signoff", review.json["run"], "--json", *team.key("second")).json["status"] == "DONE"
+
+    # A key that expires after the sign-off does not spoil a record that is sealed again later.
+    journal = RunJournal(world.home, review.json["run"])
+    people = [replace(one, before=journal.state.last_at) for one in parse_signers(team.signers.read_text())]
+    journal.record(Noted("second", "All quiet."))
+    later = sealing.seal(journal).notebook
+    assert verify(later, Trust(own_signer(world.home).runners, people)).verdict == "authentic"
 
 
 def test_a_grant_for_a_later_time_does_not_start_early(world):

@@ -43,6 +43,19 @@ def test_a_pipeline_whose_jobs_share_only_postgresql(world, postgres):
     approve(job("rollback", done.json["run"], *team.key("asker")).json["request"])
     assert (job("rollback", done.json["run"]).code, world.app) == (0, books.APP)
 
+    head, kept = world.root / "head.json", world.root / "kept"
+    env = world.env | {"NBGATE_HOME": str(kept), "NBGATE_RUNNER_KEY": str(world.root / "runner")}
+    listed = world.cli("register", "--json", "--head-out", head, env=env).json["runs"]
+    assert [(row["kind"], row["disposition"], row["approvers"]) for row in listed if row["started"]] == [
+        ("run", "rolled back", ["first", "second"]),
+        ("rollback", "rolled back", ["first", "second"]),
+    ]
+    audit = ("register", kept / "runs", "--head", head, "--trust", world.root / "trusted")
+    assert (len(listed), job(*audit, is_runner=False).code) == (4, 0)
+    (world.root / "trusted").write_text(f"runner {runner}\n")
+    without_the_approvers = job(*audit, is_runner=False).json
+    assert (without_the_approvers["exit"], without_the_approvers["completeness"]["gaps"]) == (21, [])
+
 
 def test_with_postgresql_down_nothing_starts_and_nothing_is_lost(world, opened):
     server = Postgres()

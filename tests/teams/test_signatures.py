@@ -1,11 +1,15 @@
+import json
 import subprocess
 
 import pytest
 from msgspec.structs import replace
 
 from nbgate.core import statements
+from nbgate.core.errors import BadInput
 from nbgate.core.events import Decided, Verdict
+from nbgate.core.policytext import parse_policy
 from nbgate.core.sshsig import signing_key
+from nbgate.rules import builtin_rules
 from nbgate.runs import requests, signing
 from nbgate.runs.journals import RequestJournal
 from support import books
@@ -31,7 +35,7 @@ def test_two_other_people_must_sign_and_ssh_keygen_agrees(world):
     team = Team(world, TWO_OTHERS)
     world.save(books.ONE_STEP)
     assert (world.run().code, world.pending()) == (11, [])
-    request = team.ask("--on-behalf-of", "Second").json["request"]
+    request = team.ask("--on-behalf-of", "Second ").json["request"]
     assert "self-approval" in team.approve(request, "second").err
     request = team.ask().json["request"]
     assert "only signatures" in world.cli("approve", request, "--yes").err
@@ -65,6 +69,8 @@ def test_two_other_people_must_sign_and_ssh_keygen_agrees(world):
     assert world.cli("verify", "out.ipynb", "--trust", trusted).code == 21
     trusted.write_text(trusted.read_text() + team.signers.read_text())
     assert world.cli("verify", "out.ipynb", "--trust", trusted).code == 0
+    world.cli("report", "out.ipynb", "-o", "report.md")
+    assert "2 approvals, signed, not by the requester" in (world.folder / "report.md").read_text()
 
 
 def test_rows_written_straight_into_the_ledger_grant_nothing(world):
@@ -83,12 +89,30 @@ def test_rows_written_straight_into_the_ledger_grant_nothing(world):
     assert (team.ask().code, world.effects) == (10, [])
 
 
-@pytest.mark.parametrize("options", ['valid-before="20200101"', 'valid-after="29990101Z"', 'namespaces="git"'])
-def test_dates_and_namespaces_are_honoured(world, options):
+def test_dates_and_namespaces_are_honoured(world):
     team = Team(world)
-    team.signers.write_text(team.signers.read_text().replace("second ", f"second {options} "))
+    limits = {"first": 'valid-before="20200101"', "second": 'valid-after="29990101Z"', "spare": 'namespaces="git"'}
+    lines = [f"{name} {limits.get(name, '')} {key}\n" for name, key in team.public.items()]
+    team.signers.write_text("".join(lines))
     world.save(books.ONE_STEP)
-    assert team.approve(team.ask().json["request"], "second").code == 11
+    request = team.ask().json["request"]
+    assert [team.approve(request, name).code for name in limits] == [11, 11, 11]
+    assert requests.find(world.home, request).approvals == []
+    assert team.approve(request, "stranger").code == 0
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda line: line[:-8], "line 1: the key is cut short"),
+        (lambda line: line.replace("ssh-ed25519", "ssh-rsa"), "not of the type ssh-rsa"),
+        (lambda line: line.replace("first", "*@example.org"), "is a pattern"),
+    ],
+)
+def test_a_line_that_names_no_whole_key_or_no_one_person_is_refused(tmp_path, spoil, message):
+    line = spoil(f"first {make_key(tmp_path / 'key')}")
+    with pytest.raises(BadInput, match=message):
+        parse_policy('approvers = "signers"', builtin_rules(), lambda _: line)
 
 
 def test_a_passphrase_and_an_agent(world, monkeypatch):
@@ -113,6 +137,12 @@ def test_an_approver_with_no_ledger_signs_a_file(world):
     exported = world.root / "request.json"
     world.cli("request", "export", request, "-o", exported)
     (world.root / "softened.json").write_text(exported.read_text().replace("The app is tuned.", "Nothing changes."))
+    for edit, options in (({"steps": []}, ()), ({"expires": "2030-01-01T00:00:00"}, ()), ({}, ("--if", "nope"))):
+        content = json.loads(exported.read_text())
+        (world.root / "odd.json").write_text(json.dumps(content | {"request": content["request"] | edit}))
+        refused = world.cli("request", "sign", "odd.json", "-y", *options, *team.key("first"), "-o", "odd.sig", **away)
+        assert (refused.code, (world.root / "odd.sig").exists()) == (2, False), edit
+    exported.write_text(exported.read_text(), "utf-16")  # As PowerShell saves it.
     for name, code in (("softened", 11), ("request", 0)):
         signed = world.cli("request", "sign", f"{name}.json", "-y", *team.key("first"), "-o", f"{name}.sig", **away)
         assert 'write("first"' in signed.out
