@@ -123,7 +123,9 @@ def _charts(runs: list[Row]) -> Markup:
     by_runbook = defaultdict(Counter[str], {name: Counter[str]() for name in named})
     for row in runs:
         by_runbook[row.runbook if row.runbook in named else "all others"][_outcome(row)] += 1
-    flags = [flag for flag in Flag if flag is not Flag.UNVERIFIED_RECORD]  # Those have a banner of their own.
+    flags = [
+        flag for flag in Flag if flag not in (Flag.UNVERIFIED_RECORD, Flag.REHEARSAL)
+    ]  # Those have a banner of their own.
     by_flag = {str(flag): Counter(_outcome(row) for row in runs if flag in row.exceptions) for flag in flags}
     days = [(row.opened.astimezone(UTC).date(), _outcome(row)) for row in runs if row.opened]
     figures = [

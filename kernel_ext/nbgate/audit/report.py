@@ -24,6 +24,7 @@ _VERDICTS = {
     Verdict.NO_EVIDENCE: (Tone.BAD, "This notebook holds no evidence, so it proves nothing."),
     Verdict.UNSEALED: (Tone.WARN, "Cells were added after the seal. The rest is as it was sealed."),
     Verdict.UNTRUSTED: (Tone.WARN, "The signer is not trusted, so anyone could have written all that follows."),
+    Verdict.REHEARSAL: (Tone.WARN, "This was a rehearsal. Nobody approved it, so do not file it as a change."),
 }
 _LIMITS = (
     "This report is not signed: to rely on it, run nbgate verify on the notebook. A record does not prove that "

@@ -22,6 +22,7 @@ class Flag(StrEnum):
     EMERGENCY = "emergency"
     UNRESOLVED = "unresolved"
     FAILED_VERIFICATION = "failed verification"
+    REHEARSAL = "rehearsal"
     UNVERIFIED_RECORD = "unverified record"
 
 
@@ -93,6 +94,7 @@ def exceptions(run: Run) -> list[Flag]:
         Flag.UNRESOLVED: run.stop and run.started and unresolved and not run.abandoned,
         Flag.FAILED_VERIFICATION: run.failure
         and run.failure.cause in (Cause.VERIFICATION, Cause.FOOTPRINT, Cause.NOT_RESTORED),
+        Flag.REHEARSAL: run.brief.rehearsal,
     }
     return [flag for flag, holds in raised.items() if holds]
 

@@ -64,6 +64,8 @@ def _closeout(run: Run, _: Path) -> Iterator[str]:
 
 
 def _completion(run: Run, notebook: Path) -> Iterator[str]:
+    if run.brief.rehearsal:
+        yield "The run was a rehearsal, which completes no change."
     yield from _closeout(run, notebook)
     yield from _status(run, notebook)
     if run.route is not Route.DONE:

@@ -28,6 +28,12 @@ class Verdict(StrEnum):
     NO_EVIDENCE = "no evidence"
     UNSEALED = "unsealed cells"
     UNTRUSTED = "signer not trusted"
+    REHEARSAL = "rehearsal"
+
+
+# The findings that leave a record intact, the gravest first.
+_INTACT = {"rehearsal": Verdict.REHEARSAL, "signer": Verdict.UNTRUSTED, UNSEALED: Verdict.UNSEALED}
+_REHEARSED = "it records a rehearsal, in which a test gave the approvals, and is no evidence of a change"
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Verification:
     def exit(self, *, require_done: bool = False) -> Exit:
         if self.verdict in (Verdict.ALTERED, Verdict.NO_EVIDENCE):
             return Exit.ALTERED
-        if require_done and not (self.run and self.run.route is Route.DONE):
+        if require_done and not (self.run and self.run.route is Route.DONE and not self.run.brief.rehearsal):
             return Exit.ALTERED
         return Exit.OK if self.verdict is Verdict.AUTHENTIC else Exit.UNTRUSTED
 
@@ -92,6 +98,8 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
         differences.append(Difference("event", None, str(error)))
     except RuleBroken as error:
         differences.append(Difference("rule", None, error.reason))
+    if run and run.brief.rehearsal:
+        differences.append(Difference("rehearsal", None, _REHEARSED))
     signer = trust.runner(predicate.signer, predicate.sealed)
     if not signer:
         text = f"it is signed by {dsse.key_id(predicate.signer)}, which is not a trusted runner's key"
@@ -99,8 +107,8 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     if run and signer:
         differences += [Difference("signer", None, text) for text in _unknown_people(run, entries, trust)]
     kinds = {difference.kind for difference in differences}
-    verdict = Verdict.UNTRUSTED if "signer" in kinds else Verdict.UNSEALED if kinds else Verdict.AUTHENTIC
-    verdict = Verdict.ALTERED if kinds - {UNSEALED, "signer"} else verdict
+    verdict = next((verdict for kind, verdict in _INTACT.items() if kind in kinds), Verdict.AUTHENTIC)
+    verdict = Verdict.ALTERED if kinds - _INTACT.keys() else verdict
     result = Verification(verdict, differences, run, predicate, signer)
     return Examination(result, notes, entries if run else [], lines, evidence.seal)
 
