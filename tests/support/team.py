@@ -41,6 +41,11 @@ class Team:
     def ask(self, *arguments):
         return self.world.run(*self.key("asker"), *arguments)
 
+    def ask_and_wait(self, *arguments):
+        """The process, which goes on once its request is approved. That saves a second kernel."""
+        command = ("run", self.world.runbook.name, "--json", "--wait", "3m", *self.key("asker"), *arguments)
+        return self.world.start("nbgate", *command)
+
     def approve(self, request, name, **options):
         return self.world.cli("approve", request, "--yes", *self.key(name), **options)
 

@@ -118,8 +118,9 @@ def test_a_request_for_a_later_window_and_an_emergency(world):
     early = team.ask()
     assert (early.code, "a freeze is in force" in early.json["reason"], world.effects) == (11, True, [])
     assert world.cli("show", planned["request"], "--json").json["status"] == "approved"
-    team.approve(team.ask("--emergency", "site is down").json["request"], "asker")
-    review = team.ask("--emergency", "site is down")
+    process = team.ask_and_wait("--emergency", "site is down")
+    team.approve(world.request().id, "asker")
+    review = world.finish(process)
     assert (review.code, world.effects) == (14, ["first"])
     assert world.cli("signoff", review.json["run"], "--json", *team.key("second")).json["status"] == "DONE"
 
@@ -184,8 +185,9 @@ def test_notifications_are_masked_and_a_receiver_that_hangs_holds_nothing_up(wor
         (world.folder / "nbgate.toml").write_text('notify = ["$HOOK", "no-such-scheme://x"]')
         world.env |= {"HOOK": f"json://127.0.0.1:{server.server_port}/?rto=100", "TOKEN": "hush-hush"}
         world.save([*books.head("secrets: {token: {env: TOKEN}}"), *books.step("raise ValueError(token)")])
-        world.cli("approve", world.run().json["request"], "--yes")
-        assert world.run().code == 13
+        process = world.start("nbgate", "run", "tune.ipynb", "--wait", "3m")
+        world.cli("approve", world.request().id, "--yes")
+        assert world.finish(process).code == 13
         until(lambda: len(received) == 3)
         release.set()
         server.shutdown()

@@ -26,7 +26,7 @@ class Flag(StrEnum):
     UNVERIFIED_RECORD = "unverified record"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """The fields are the columns of CSV, xlsx, JSON and `audit.runs`, so one is only ever added."""
 
