@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint chaos kills
+.PHONY: bench demo lab test lint chaos kills
 
 demo: .venv/.base
 	$(BIN)/nbgate demo
@@ -21,6 +21,10 @@ chaos: .venv/.dev
 kills: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS)
 
+# Cases and options go in BENCH, as in: make bench BENCH='commands --repeats 9'
+bench: .venv/.bench
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(BENCH)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,6 +40,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.lab .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.lab .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.base

@@ -73,12 +73,13 @@ def commands(new: NewWorld, repeats: int) -> Iterator[Row]:
 
 
 def records(new: NewWorld, repeats: int) -> Iterator[Row]:
-    world = Workload(new(), 1).world
-    few, many = history.records(world, 1_000), history.records(world, 10_000)
+    world = (work := Workload(new(), 3)).world
+    work.nbgate()
+    few, many = (history.records(world, world.folder / "out.ipynb", count) for count in (1_000, 10_000))
     names = ("verify", "register")
 
     def over(name: str, folder: Path) -> Callable[[], Cost]:
-        return lambda: cost_of(world.start("nbgate", name, folder, *["--json"] * (name == "register")))
+        return lambda: cost_of(world.start("nbgate", name, folder))
 
     reading = (sys.executable, "-c", _READ_ALL, many)
     peer, *costs = in_turns(

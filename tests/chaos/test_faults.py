@@ -84,7 +84,6 @@ def test_on_a_full_disk_nothing_starts(world):
     assert world.effects == []
 
 
-@pytest.mark.xfail(strict=True, reason="the runner lets an OSError from its temporary folder out")
 def test_on_a_full_disk_nothing_starts_with_the_ledger_elsewhere(world, postgres):
     use_ledger(world, postgres.database())
     assert_clear(run(world, preexec_fn=no_room), 11, "temporary")
@@ -97,7 +96,7 @@ def test_a_disk_that_fills_during_a_step_stops_the_next(world):
     done = go_on(world, process)
     assert "Traceback" not in done.text, done.text
     assert "is kept" not in done.text
-    assert (done.code != 0, "disk is full" in done.json["reason"], world.effects) == (True, True, ["first"])
+    assert (done.code, "disk is full" in done.json["reason"], world.effects) == (13, True, ["first"])
     status = world.cli("status", world.state().id, "--json").json
     assert (status["status"], "outcome is unknown" in status["reason"]) == ("BLOCKED", True)
     assert world.verify(status["notebook"]).verdict == "authentic"

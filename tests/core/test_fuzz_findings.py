@@ -51,7 +51,6 @@ def test_a_very_deep_script_is_left_as_it_is():
     assert bash.mark_ends(script) == script
 
 
-@pytest.mark.xfail(strict=True, raises=OverflowError, reason="the date overflows when it is turned into UTC")
 def test_a_key_may_be_valid_until_the_end_of_the_calendar():
     (signer,) = parse_signers("ann valid-before=99991231235959 ssh-ed25519 AAAA", timezone(timedelta(hours=-5)))
     assert signer.before.year == 9999

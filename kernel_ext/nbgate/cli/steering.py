@@ -8,7 +8,7 @@ from nbgate.cli import console
 from nbgate.core import outcome
 from nbgate.core.errors import BadInput, Exit, Refused, did_you_mean
 from nbgate.core.times import show_moment
-from nbgate.runs import lifecycle, sealing, steering
+from nbgate.runs import lifecycle, requests, sealing, steering
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views import parts
@@ -50,6 +50,9 @@ def status(prefix: str | None, as_json: bool) -> None:
     for run in runs:
         held = ", unresolved" if run.stop and run.id in holders else ""
         state = f"{run.route if run.stop else 'open'}, {outcome.disposition(run)}{held}"
+        if run.stop and run.grant and not (run.started or run.closed):  # It only asked, and a later run goes on.
+            asked = requests.find(home, run.grant.id)
+            state = f"asked; its request is {asked.ending or asked.status(home.ledger.now())}"
         console.say(f"{run.id}  {show_moment(run.opened_at)}  {parts.title(run.brief)}: {state}")
     if not runs:
         console.say("No run is recorded.")

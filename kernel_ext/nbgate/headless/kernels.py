@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import subprocess
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from jupyter_client.kernelspec import KernelSpec, NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
-from nbgate.core.errors import BadInput
+from nbgate.core.errors import BadInput, Refused
 from nbgate.headless import spare
 
 _OWN_NAMES = ("", "python", "python3")
@@ -40,9 +40,10 @@ async def started(
     name: str, folder: str, variables: Mapping[str, str], from_the_start: Mapping[str, str]
 ) -> AsyncIterator[Kernel]:
     """The default kernel is this interpreter, where nbgate is known to be installed."""
-    own = spare.take(from_the_start) if name in _OWN_NAMES else None
-    spare.discard_unused()
-    sockets = own.sockets if own else spare.socket_folder()
+    with _starting():
+        own = spare.take(from_the_start) if name in _OWN_NAMES else None
+        spare.discard_unused()
+        sockets = own.sockets if own else spare.socket_folder()
     manager = AsyncKernelManager(
         kernel_name=name or "python3", transport="ipc", ip=str(sockets / "k"), connection_file=str(sockets / "k.json")
     )
@@ -53,7 +54,7 @@ async def started(
             manager.provisioner = _SpareProvisioner(kernel_spec=manager._kernel_spec, parent=manager)
             manager.provisioner.waiting = own
         _require_python(manager, name)
-        with (sockets / "log").open("ab") as log:
+        with _starting(), (sockets / "log").open("ab") as log:
             await manager.start_kernel(
                 cwd=folder,
                 env=spare.environment({**from_the_start, **variables}),
@@ -73,6 +74,18 @@ async def started(
         if own:
             own.discard()
         shutil.rmtree(sockets, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refused(
+            f"The kernel cannot be started: {error}. Nothing ran.",
+            "see whether the temporary folder is full or read-only",
+            "nbgate doctor",
+        ) from None
 
 
 def _require_python(manager: AsyncKernelManager, name: str) -> None:

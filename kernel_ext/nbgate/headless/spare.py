@@ -3,6 +3,7 @@
 The runner holds a pipe to it. One line on that pipe says where and how to start, and its end ends the kernel.
 """
 
+import contextlib
 import gc
 import json
 import os
@@ -50,7 +51,7 @@ class Spare:
         self.process.stdin.flush()
 
     def discard(self) -> None:
-        with self.process:
+        with contextlib.suppress(BrokenPipeError), self.process:
             self.process.kill()
         shutil.rmtree(self.sockets, ignore_errors=True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from nbgate.core import parameters, program
-from nbgate.core.errors import BadInput
+from nbgate.core.errors import BadInput, LedgerError
 from nbgate.core.events import Opened
 from nbgate.core.headers import Role, split_header
 from nbgate.core.plan import Plan
@@ -83,13 +83,18 @@ async def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | Non
         for reading in (*one.baseline, *one.after, *one.variables):
             if is_encrypted(reading.blob):
                 home.vault.exact(reading.blob)
-    journal = lifecycle.open_run(home, handoff.run if handoff else lifecycle.new_run_id(), opened)
+    run_id = handoff.run if handoff else lifecycle.new_run_id()
+    scratch = home.scratch_path(opened.root or run_id)
+    try:
+        scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise LedgerError(f"{scratch} cannot be made: {error.strerror}. Nothing ran.", "nbgate doctor") from None
+    journal = lifecycle.open_run(home, run_id, opened)
     guard.rules, guard.authority = (
         policy_from(opened.policy).rules(openings.subject_of(home, opened.brief)),
         plan.contract.authority,
     )
-    guard.scratch = tools.evaluator.namespace["scratch"] = home.scratch_path(journal.state.root)
-    guard.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    guard.scratch = tools.evaluator.namespace["scratch"] = scratch
     to_run = program.of(plan, opened)
     session = Session(
         tools, journal, to_run, handoff, Restorer(tools.evaluator, home, tools.inputs, to_run, opened.inherited)

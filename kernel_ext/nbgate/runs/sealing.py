@@ -5,11 +5,12 @@ from pathlib import Path
 
 import msgspec
 
+import nbgate
 from nbgate.core import dsse, outcome, program
 from nbgate.core import seal as seals
 from nbgate.core.content import EVIDENCE_MIME, cell_digest
 from nbgate.core.errors import LedgerError
-from nbgate.core.events import Shown
+from nbgate.core.events import Noted, Shown
 from nbgate.core.headers import Role
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Cell, Notebook, Output
@@ -50,12 +51,19 @@ def seal(journal: RunJournal) -> Sealed:
         journal.sync()
         run, chain = journal.state, journal.chain
         path = home.copy_path(run.id, run.brief.runbook)
-        closing = card_output(closing_card(run))
+        # The card is kept as it was sealed, since a later nbgate may word it differently.
+        kept = f"closing:{run.id}:{chain.length}"
+        [closing] = home.outputs(ledger.mark(kept)) or [card_output(closing_card(run))]
         closing["data"][EVIDENCE_MIME] = {}
         plan = stored_plan(home, run)
         cells = _cells(home, run, plan, closing)
+        digests = tuple(cell_digest(cell, extra=extra) for cell, extra in cells)
         envelope = ledger.seal_of(run.id, chain.length)
+        if envelope and seals.unseal(envelope).cells != digests:
+            journal.record(Noted("nbgate", f"Sealed again, as nbgate {nbgate.__version__} draws it."))
+            return seal(journal)
         if not envelope:
+            ledger.set_mark(kept, home.put_outputs([closing]))
             number, previous = ledger.last_seal()
             predicate = seals.Predicate(
                 run=run.id,
@@ -67,7 +75,7 @@ def seal(journal: RunJournal) -> Sealed:
                 disposition=outcome.disposition(run),
                 events=chain.length,
                 head=chain.head,
-                cells=tuple(cell_digest(cell, extra=extra) for cell, extra in cells),
+                cells=digests,
                 signer=dsse.public_key(home.key),
             )
             envelope = seals.sign(predicate, home.key)
