@@ -1,7 +1,6 @@
 """What fuzzing found, each by its name."""
 
 import subprocess
-from datetime import timedelta, timezone
 
 import pytest
 
@@ -52,5 +51,5 @@ def test_a_very_deep_script_is_left_as_it_is():
 
 
 def test_a_key_may_be_valid_until_the_end_of_the_calendar():
-    (signer,) = parse_signers("ann valid-before=99991231235959 ssh-ed25519 AAAA", timezone(timedelta(hours=-5)))
+    (signer,) = parse_signers("approver valid-before=99991231235959 ssh-ed25519 AAAA")
     assert signer.before.year == 9999
