@@ -72,11 +72,11 @@ def _block(block: Block) -> Markup:
             header = Markup().join(_cell(Markup("<b>{}</b>").format(visible(name))) for name in block.header)
             return _table([header, *(Markup().join(map(_table_cell, row)) for row in block.rows)], "")
         case Grid():
-            width = min(max(len(cell.text) for cell in block.cells) + 1, 40)
+            width = min(max(len(cell.text) for cell in block.cells), 40) + 0.5
             style = f"display:inline-block;min-width:{width}ch;margin:1px;padding:0 4px;border-radius:3px"
             chip = Markup('<span style="{};{}">{}</span>')
             chips = Markup().join(chip.format(style, _tint(one.tone, 0.22), visible(one.text)) for one in block.cells)
-            frame = "font-family:Menlo,Consolas,monospace;font-size:11px;max-height:340px;overflow-y:auto;margin:2px 0"
+            frame = "font-family:Menlo,Consolas,monospace;font-size:11px;margin:2px 0"
             return Markup('<div style="{}">{}</div>').format(frame, chips)
         case Bar():
             return Markup(

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from nbgate.core.items import group_of
 from nbgate.core.plan import PlanCell
-from nbgate.core.records import StepStatus
 from nbgate.kernel import steps
 from nbgate.kernel.session import Session
 from nbgate.views.items import progress_card
@@ -33,9 +32,10 @@ async def run_items(session: Session, cell: PlanCell, after_each: Callable[[], N
             for done in (*step.checks, *step.previews, *step.verifies):
                 session.results.pop(done.number, None)
                 session.previews.pop(done.number, None)
-            board.draw(soon=True)
+            board.draw(pausing=True)
     finally:
         board.draw(last=True)
+        session.tools.screen.share_timers(False)
 
 
 class _Board:
@@ -45,18 +45,18 @@ class _Board:
         self._session, self._group = session, group
         self._display_id, self._request, self._drawn = "", "", 0.0
 
-    def draw(self, *, soon: bool = False, last: bool = False) -> None:
-        """With `soon`, only where the next change may be a while away."""
+    def draw(self, *, pausing: bool = False, last: bool = False) -> None:
+        """With `pausing`, only if the next item must wait for a new grant."""
         session, run = self._session, self._session.run
         begun = run.started and group_of(run.started[-1].id) == self._group
-        if not begun or not (last or session.attended) or (soon and run.held):
+        if not begun or not (last or session.attended) or (pausing and run.held):
             return
-        quick = len(run.started) > 1 and run.started[-2].status is StepStatus.VERIFIED
-        if quick and not (last or soon) and time.monotonic() - self._drawn < _REDRAW_SECONDS:
+        if not (last or pausing) and time.monotonic() - self._drawn < _REDRAW_SECONDS:
             return
         card, request = progress_card(run, self._group), run.started[-1].request
         if request == self._request:
             session.tools.screen.update(self._display_id, card)
         else:
             self._display_id, self._request = session.tools.screen.show(card), request
+            session.tools.screen.share_timers(True)
         self._drawn = time.monotonic()

@@ -29,6 +29,7 @@ class Screen:
         self._descriptors: Descriptors | None = None
         self._parent: dict[str, Any] = {}
         self._on_tick: Callable[[], None] | None = None
+        self._timer: list[str] | None = None  # While timers share a card: its id, once it is shown.
         self.attended = False
         self.sealing = False  # While set, output between cells is dropped: it would alter a recorded cell.
         self._raw_send = kernel.session.send
@@ -159,20 +160,25 @@ class Screen:
     def _output(self, what: Card | Output) -> Output:
         return card_output(what) if isinstance(what, Card) else what
 
+    def share_timers(self, share: bool) -> None:
+        """From now on timers take turns on one new card, or each has its own again."""
+        self._timer = [] if share else None
+
     @contextlib.contextmanager
     def elapsed(self, title: str, detail: Callable[[], str] = str) -> Iterator[None]:
         """Once the work has taken a second, show the time, also while the main thread is blocked."""
-        start, display_id, shown = time.monotonic(), "", 0
+        start, shown = time.monotonic(), 0
+        display = [] if self._timer is None else self._timer
 
         def tick() -> None:
-            nonlocal display_id, shown
+            nonlocal shown
             if self._page and (seconds := int(time.monotonic() - start)) > shown and not self._page.diverted:
                 shown = seconds
                 card = Card("RUNNING", f"{title}: {show_duration(seconds)} elapsed{detail()}", Tone.ASK)
-                if display_id:
-                    self.update(display_id, card)
+                if display:
+                    self.update(display[0], card)
                 else:
-                    display_id = self.show(card)
+                    display.append(self.show(card))
 
         self._on_tick = tick if self.attended else None
         try:
@@ -180,6 +186,6 @@ class Screen:
         finally:
             with self._lock:
                 self._on_tick = None
-                if display_id:
+                if shown:
                     took = show_duration(time.monotonic() - start)
-                    self.update(display_id, Card("TIME", f"{title}: {took}", Tone.PLAIN))
+                    self.update(display[0], Card("TIME", f"{title}: {took}", Tone.PLAIN))

@@ -9,6 +9,7 @@ from nbgate.core.records import StepStatus
 from nbgate.views.parts import STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
+_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
 # Colour alone would not reach a terminal, a printout or every reader.
 _MARKS = {
     StepStatus.PENDING: "·",
@@ -40,8 +41,13 @@ def tone(states: dict[str, StepStatus]) -> Tone:
 def board(run: Run, group: str) -> list[Block]:
     states = statuses(run, group)
     goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
-    cells = (Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items())
-    return [Bar(list(states.values()).count(goal), len(states)), Grid(tuple(cells))]
+    bar = Bar(list(states.values()).count(goal), len(states))
+    named = [Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items()]
+    if len(states) <= _NAMED:
+        return [bar, Grid(tuple(named))]
+    marks = Grid(tuple(Text(one.text[0], one.tone) for one in named))
+    notable = tuple(one for one in named if one.tone not in (Tone.PLAIN, Tone.GOOD))
+    return [bar, marks, *([Grid(notable)] if notable else [])]
 
 
 def progress_card(run: Run, group: str) -> Card:

@@ -153,11 +153,15 @@ def _studies(run: Run) -> list[Block]:
         return group_of(step.id) if plain and label_of(step.id) else ""
 
     blocks: list[Block] = []
+    folded: list[Block] = []
     for group, together in itertools.groupby(run.started, routine):
         studies = [_study(run, step) for step in together]
         title = f"{count(len(studies), 'item')} of step {group}"
-        blocks += [Section(title, tuple(studies), folded=True)] if group else studies
-    return blocks
+        if group:
+            folded.append(Section(title, tuple(studies), folded=True))
+        else:
+            blocks += studies
+    return blocks + folded
 
 
 def _study(run: Run, step: StepState) -> Block:
