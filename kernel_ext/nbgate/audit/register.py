@@ -1,7 +1,7 @@
 """The change register: the selected runs, and what is known of their completeness."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from nbgate.core.showing import count
 from nbgate.core.times import show_moment
 
 VERSION = 1
+_REPEATING = ("runbook", "title", "risk", "requester", "operator", "approvers", "exceptions")
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,12 @@ def compile_register(
 ) -> Register:
     """The head is checked against every record, whatever the sample or the person or status asked for."""
     rows = []
+    shared: dict[object, Any] = {}  # Rows must be sorted, so all are kept. Most of their words are the same.
     for row, sighting in extracts:
         if tally and sighting:
             tally.meet(sighting)
         if selection.admits(row):
-            rows.append(row)
+            rows.append(replace(row, **{n: shared.setdefault(v := getattr(row, n), v) for n in _REPEATING}))
     population = {row.run for row in rows if row.opened}
     if sample:
         drawn = draw(population, sample.size, sample.seed)

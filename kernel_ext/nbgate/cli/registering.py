@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import click
@@ -33,6 +33,7 @@ _FORMATS: dict[str, Callable[[Register], bytes]] = {
     ".html": overview.to_html,
 }
 _HEADER = ("Run", "Opened (UTC)", "Runbook", "Ticket", "Requester", "Approvers", "Status", "Disposition", "Exceptions")
+_text = lru_cache(maxsize=1024)(Text)
 
 
 def _cells(row: Row) -> tuple[Text, ...]:
@@ -47,7 +48,7 @@ def _cells(row: Row) -> tuple[Text, ...]:
         row.disposition,
         ", ".join(row.exceptions),
     )
-    return tuple(Text(cell or "-") for cell in cells)
+    return tuple(_text(cell or "-") for cell in cells)
 
 
 def _card(register: Register, *, with_runs: bool) -> Card:
