@@ -83,7 +83,8 @@ class _Reader:
         if (paths := self._written(call, name, method)) is not None:
             verdict = Verdict(Tier.T0, program=method).writing(map(self.scope.text, paths))
             return self._removal(name, verdict) if verdict.writes else []
-        if method in known.SQL_METHODS and (code := argument(call, 0, "sql", "query", "statement", "operation")):
+        position = int(name == known.SQL_PROBE)
+        if method in known.SQL_METHODS and (code := argument(call, position, "sql", "query", "statement", "operation")):
             text = self.scope.text(code)
             verdict = classify_sql(text, method)
             if verdict.tier == Tier.T0 or (method == "query" and not known.SQL_SHAPE.search(text)):

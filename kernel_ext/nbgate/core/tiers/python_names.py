@@ -7,6 +7,10 @@ def _within(module: str, names: str) -> list[str]:
     return [f"{module}.{name}" for name in names.split()]
 
 
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns.split()))
+
+
 IN_MEMORY = "<memory>"  # Marks the origin of a database that ends with the kernel.
 AWS_CLIENT = "boto3.<client>"  # The origin of a client itself, as opposed to what its calls return.
 AWS_READS = re.compile(
@@ -21,6 +25,7 @@ PROCESSES = {
     *_within("os", "system popen"),
     *_within("asyncio", "create_subprocess_shell create_subprocess_exec"),
     *_within("pexpect", "run spawn"),
+    *_within("nbgate.probes", "command command_json"),
 }
 HELPERS = re.compile(
     r"(?i)_?((run|exec|execute|call|ssh|remote|shell)(_\w+)?|sh|bash|cmd|system|sudo|local|\w+_(cmd|command)|runcmd)"
@@ -48,6 +53,7 @@ PATH_METHODS = {"write_text", "write_bytes", "unlink", "mkdir", "rmdir", "touch"
 EXPORTS = {"to_csv", "to_json", "to_parquet", "to_excel", "to_pickle", "to_feather", "to_hdf", "to_html", "to_markdown"}
 EXPORTS |= {"write_csv", "write_parquet", "savefig"}
 
+SQL_PROBE = "nbgate.probes.sql"  # Its first argument is the connection.
 SQL_METHODS = {
     "execute",
     "executemany",
@@ -69,27 +75,36 @@ HTTP_OWNERS = re.compile(r"(?i)(^|[._])(session|sess|http|client|api)$")
 LOCAL_LIBRARIES = re.compile(r"(str|list|dict|set|re|numpy|asyncio|ssl|collections|queue|itertools|json|os)\.")
 
 # Distinctive enough to count whatever they are called on.
-SDK_METHODS = re.compile(
-    r"to_sql|to_gbq|(create|delete|patch|replace)_(collection_)?(namespaced|cluster)_\w+|(create|delete|patch)_namespace|patch_node"
-    r"|(put|delete|copy)_objects?|(create|delete)_bucket|put_bucket_\w+|upload_(file|fileobj|blob|from_\w+)|delete_blobs?"
-    r"|(run|start|stop|reboot|terminate)_instances|(create|delete|modify|reboot)_db_\w+|(put|delete|update)_item"
-    r"|change_resource_record_sets|set_desired_capacity|(create|update|delete)_stack|(put|delete)_parameter"
-    r"|(insert|update|delete|replace)_(one|many)|find_one_and_\w+|bulk_write|drop_(database|collection)"
-    r"|begin_(create|update|delete|restart|start|deallocate|power_off)\w*|flushall|flushdb|config_set|hset|hdel|[lr]push|setex"
-    r"|(delete|update)_by_query|sendmail|chat_postMessage"
-)
+SDK_METHODS = _any_of(r"""
+    to_sql to_gbq sendmail chat_postMessage
+    (create|delete|patch|replace)_(collection_)?(namespaced|cluster)_\w+ (create|delete|patch)_namespace patch_node
+    (put|delete|copy)_objects? (create|delete)_bucket put_bucket_\w+ upload_(file|fileobj|blob|from_\w+) delete_blobs?
+    (run|start|stop|reboot|terminate)_instances (create|delete|modify|reboot)_db_\w+ (put|delete|update)_item
+    change_resource_record_sets set_desired_capacity (create|update|delete)_stack (put|delete)_parameter
+    (insert|update|delete|replace)_(one|many) find_one_and_\w+ bulk_write drop_(database|collection)
+    begin_(create|update|delete|restart|start|deallocate|power_off)\w*
+    flushall flushdb config_set hset hdel [lr]push setex (delete|update)_by_query
+""")
+_CLOUD_OWNERS = _any_of(r"""
+    ^(boto3|botocore|kubernetes|google\.cloud|googleapiclient|azure)\.
+    (^|\.)(s3|ec2|rds|iam|sqs|sns|ecs|ssm)(_client)?$
+""")
+_CLOUD_PREFIXES = _any_of("""
+    create delete put update patch replace modify terminate start stop reboot restart attach detach upload send
+    register deregister associate disassociate authorize revoke enable disable restore tag untag purge cancel
+    insert set add remove reset run load_table
+""")
+_CLOUD_VERBS = _any_of(rf"""
+    ({_CLOUD_PREFIXES.pattern})_(?!query$|stream_logger|default|multi_region_)\w+
+    delete create put patch terminate stop start reboot publish invoke
+""")
+_REDIS_VERBS = _any_of("""
+    m?set(nx)? delete p?expire(at)? persist rename (incr|decr|hincr)(by)? [lrs]pop [szx]add [lsz]rem ltrim hmset
+    publish bgsave save shutdown replicaof slaveof client_kill
+""")
 # Verbs that count on an object from the library, or on one with the customary name.
 SDKS = (
-    (
-        re.compile(
-            r"^(boto3|botocore|kubernetes|google\.cloud|googleapiclient|azure)\.|(^|\.)(s3|ec2|rds|iam|sqs|sns|ecs|ssm)(_client)?$"
-        ),
-        re.compile(
-            r"(create|delete|put|update|patch|replace|modify|terminate|start|stop|reboot|restart|attach|detach|upload|send"
-            r"|register|deregister|associate|disassociate|authorize|revoke|enable|disable|restore|tag|untag|purge|cancel"
-            r"|insert|set|add|remove|reset|run|load_table)_(?!query$|stream_logger|default|multi_region_)\w+|delete|create|put|patch|terminate|stop|start|reboot|publish|invoke"
-        ),
-    ),
+    (_CLOUD_OWNERS, _CLOUD_VERBS),
     (
         re.compile(r"^docker\.|\bcontainers?$"),
         re.compile(r"run|create|start|stop|restart|kill|pause|unpause|prune|pull|push|build"),
@@ -97,9 +112,7 @@ SDKS = (
     (re.compile(r"^docker\."), re.compile(r"remove\w*|exec_run|scale|tag")),
     (
         re.compile(r"^(redis|valkey)\.(?!.*\.(info|hgetall|keys|smembers|lrange)\b)|(^|\.)redis_(client|conn)$"),
-        re.compile(
-            r"m?set(nx)?|delete|p?expire(at)?|persist|rename|(incr|decr|hincr)(by)?|[lrs]pop|[szx]add|[lsz]rem|ltrim|hmset|publish|bgsave|save|shutdown|replicaof|slaveof|client_kill"
-        ),
+        _REDIS_VERBS,
     ),
     (re.compile(r"^(pymongo|motor)\."), re.compile(r"drop|drop_index(es)?|create_(index|indexes|collection)")),
     (

@@ -10,7 +10,8 @@ _TOKEN = r"""--[^\n]*|/\*(?!!).*?(?:\*/|\Z)|{strings}|"[^"]*"|`[^`]*`|\$(?P<tag>
     |(?P<client>\\(?:copy\b[^\n]*|[^\n;]*)|^[ \t]*\.[a-z][^\n]*)|(?P<word>\w+|[;=(])"""
 _STANDARD = _TOKEN.format(strings=r"\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'")
 _MYSQL = _TOKEN.format(strings=r"\#[^\n]*|'(?:[^'\\]|\\.)*'")
-_READS = {"select", "with", "show", "values", "table", "describe", "desc", "explain", "use", "begin", "start", "commit"}
+_QUERIES = {"select", "with", "show", "values", "table", "describe", "desc", "explain"}
+_READS = _QUERIES | {"use", "begin", "start", "commit"}
 _READS |= {"end", "rollback", "savepoint", "release", "set", "reset", "declare", "fetch", "close", "status", "help"}
 _READS |= {"check", "checksum", "pragma", "copy", "listen", "attach", "detach", "quit", "exit"}
 _ROWS = {"insert", "update", "delete", "merge"}
@@ -53,9 +54,22 @@ def classify_sql(text: str, program: str = "SQL") -> Verdict:
     return replace(worst, program=program, writes=writes, scripts=scripts, only_writes=only)
 
 
+def why_not_a_query(text: str) -> str:
+    """Why the text may be more than one statement that reads and returns rows, or ""."""
+    if ";" in text.rstrip().removesuffix(";"):  # Dialects disagree on where strings and comments end.
+        return "this text has a `;` before its end (pass such a value as a parameter)"
+    tokens = re.finditer(_STANDARD, text, re.DOTALL | re.VERBOSE | re.MULTILINE)
+    verb = next((token["word"] for token in tokens if token["word"] not in (None, "(")), "")
+    if verb.lower() not in _QUERIES:
+        return f"this one starts with {verb.upper() or 'no verb'}"
+    verdict = classify_sql(text)
+    return "" if verdict.tier is Tier.T0 else verdict.why
+
+
 def _statements(text: str, pattern: str) -> Iterator[Verdict]:
     if source := re.fullmatch(r"\s*source\s+([^\s;]+);?\s*", text, re.IGNORECASE):
         text = f"\\i {source[1]}"
+    text = re.sub(r'"(\w+)"(?=\s*\()', r" \1", text)  # A quoted function name calls the same function.
     words: list[str] = []
     for token in re.finditer(pattern, text + "\n;", re.DOTALL | re.VERBOSE | re.MULTILINE):
         client = token["client"]
