@@ -46,6 +46,11 @@ def contract(stem: str, title: str, outcome: str, risk: str) -> Cell:
     )
 
 
+def id_line(stem: str) -> str:
+    """The contract's `id`, made from a file's name."""
+    return yaml.safe_dump({"id": slug(stem) or "runbook"}, allow_unicode=True).strip()
+
+
 def title_from(stem: str) -> str:
     title = " ".join(re.split(r"[\s_-]+", stem)).strip() or "Runbook"
     return title[0].upper() + title[1:]

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nbgate.authoring import scaffold
+from nbgate.authoring import library, scaffold
 from nbgate.cli import console
 from nbgate.core.errors import Exit
 from nbgate.core.showing import count
@@ -34,13 +34,19 @@ def init(folder: Path, as_json: bool) -> int:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", required=False)
+@click.option("--from", "shipped", metavar="RUNBOOK", help="Copy this runbook of the library. NAME is then optional.")
 @console.json_option
-def new(name: str, as_json: bool) -> int:
+def new(name: str | None, shipped: str | None, as_json: bool) -> int:
     """Write a runbook to start from: NAME.ipynb, or Markdown for NAME.md."""
-    path = scaffold.new(name)
+    source = None if shipped is None else library.find(shipped)
+    if name is None:
+        if source is None:
+            raise click.UsageError("Give a NAME, or --from RUNBOOK.")
+        name = source.stem
+    path = scaffold.new(name, source)
     console.say(f"Created {path}", aside=as_json)
-    return _finish("created", path, "run", as_json)
+    return _finish("created", path, "open" if source else "run", as_json)
 
 
 @click.command("import")
