@@ -8,8 +8,13 @@ def test_replacing_an_expired_certificate_and_the_configuration(runbook, tmp_pat
         new_site, good = tmp_path / "new.conf", server.site_with("add_header Strict-Transport-Security max-age=60;")
         installed = {"certificate": server.certificate, "key": server.key, "site": server.site}
         parameters = {
-            **{"server_name": nginx.NAME, "port": server.port, "ca": server.authority.file, "config": server.config},
-            **{"new_certificate": new_certificate, "new_key": new_key, "new_site": new_site},
+            "server_name": nginx.NAME,
+            "port": server.port,
+            "ca": server.authority.file,
+            "config": server.config,
+            "new_certificate": new_certificate,
+            "new_key": new_key,
+            "new_site": new_site,
             "header_value": "max-age=60",
         }
         run = runbook("nginx-update-site", parameters | installed)

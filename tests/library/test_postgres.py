@@ -77,9 +77,8 @@ def traffic(sql):
 
 
 def test_adding_a_column_under_traffic(runbook, database, sql):
-    sql(
-        "CREATE TABLE orders (id serial PRIMARY KEY, total int); INSERT INTO orders (total) SELECT generate_series(1, 950)"
-    )
+    sql("CREATE TABLE orders (id serial PRIMARY KEY, total int)")
+    sql("INSERT INTO orders (total) SELECT generate_series(1, 950)")
     run = runbook(
         "postgres-add-column", {"database": database, "table": "orders", "batch_size": 100}, {"PGPASSWORD": PASSWORD}
     )

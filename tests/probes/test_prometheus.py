@@ -12,7 +12,8 @@ def url(tmp_path_factory):
     """A Prometheus that scrapes itself, and whose remote store is down for the job `remote`."""
     folder, (port, closed) = tmp_path_factory.mktemp("prometheus"), free_ports(2)
     (folder / "p.yml").write_text(
-        f"scrape_configs: [{{job_name: self, scrape_interval: 1s, static_configs: [{{targets: ['127.0.0.1:{port}']}}]}}]\n"
+        "global: {scrape_interval: 1s}\n"
+        f"scrape_configs: [{{job_name: self, static_configs: [{{targets: ['127.0.0.1:{port}']}}]}}]\n"
         f"remote_read: [{{url: 'http://127.0.0.1:{closed}', read_recent: true, required_matchers: {{job: remote}}}}]"
     )
 
