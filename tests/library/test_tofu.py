@@ -9,9 +9,9 @@ from support.world import program
 # The provisioner fails until the file `open` exists.
 MODULE = """
 variable "size" { default = %d }
-resource "terraform_data" "first" { input = var.size }
+resource "terraform_data" "first" { input = tonumber(var.size) }
 resource "terraform_data" "second" {
-  count      = var.size
+  count      = tonumber(var.size)
   depends_on = [terraform_data.first]
   provisioner "local-exec" { command = "test -e open" }
 }

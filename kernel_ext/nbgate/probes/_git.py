@@ -33,7 +33,7 @@ def git(folder: str | Path = ".") -> dict[str, Any]:
 def git_remote(remote: str = "origin", *refs: str, folder: str | Path = ".") -> dict[str, str]:
     """Object ids by full ref name, asked of the remote itself: `git_remote("origin", "refs/heads/main")`.
 
-    `refs` are patterns as for `git ls-remote`. An annotated tag's commit stands under `NAME^{}`.
+    `refs` are patterns as for `git ls-remote`. An annotated tag's commit is a ref of its own, `NAME^{}`.
     """
     if remote.startswith("-"):
         raise ProbeError(f"{remote!r} is not a remote's name or address.")
