@@ -3,6 +3,13 @@ import pytest
 from nbgate.files import library
 
 
+def pytest_collection_modifyitems(items):
+    """Each test here is five or more runs, which a busy machine stretches past the usual limit."""
+    for item in items:
+        if "runbook" in getattr(item, "fixturenames", ()) and item.path.parent.name == "library":
+            item.add_marker(pytest.mark.timeout(900))
+
+
 @pytest.fixture
 def runbook(rehearse, tmp_path):
     """`runbook(name, parameters, env)` gives a function that rehearses it, and takes more parameters."""

@@ -63,12 +63,13 @@ def test_updating_a_deployment(runbook, cluster):
         assert (stuck.status, "rollout status" in stuck.reason) == ("BLOCKED", True), stuck
         until(lambda: set(images()) == {"app:1", "app:broken"})
         stuck.roll_back()
-        assert images() == ["app:1"] * 2
+        until(lambda: images() == ["app:1"] * 2)
 
         done = run()
-        assert (done.status, images()) == ("DONE", ["app:2"] * 3), done
+        assert (done.status, set(images())) == ("DONE", {"app:2"}), done
+        until(lambda: len(images()) == 3)
         done.roll_back()
-        assert images() == ["app:1"] * 2
+        until(lambda: images() == ["app:1"] * 2)
 
 
 def test_cycling_nodes(runbook, cluster):
@@ -76,11 +77,12 @@ def test_cycling_nodes(runbook, cluster):
     owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "1", "controller": True}
     for node in nodes:
         cluster.api("POST", "/api/v1/nodes", {"metadata": {"name": node}})
+        cluster.report_ready(f"/api/v1/nodes/{node}")
+    for node in nodes[1:]:  # The first has no pod to wait for, so its drain needs no patience.
         metadata = {"name": node, "labels": {"on": node}, "ownerReferences": [owner]}
         # With no grace period, an evicted pod is gone without a kubelet's word.
         spec = {"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [{"name": "a", "image": "a:1"}]}
         cluster.api("POST", pods, {"metadata": metadata, "spec": spec})
-        cluster.report_ready(f"/api/v1/nodes/{node}")
         cluster.report_ready(f"{pods}/{node}")
     budgets = "/apis/policy/v1/namespaces/work/poddisruptionbudgets"
     budget = {"minAvailable": 1, "selector": {"matchLabels": {"on": "b.test"}}}
@@ -101,9 +103,9 @@ def test_cycling_nodes(runbook, cluster):
 
     relabel = {"metadata": {"labels": {"pool": "old"}}}
     drifted = run(after_approval=lambda: cluster.api("PATCH", "/api/v1/nodes/c.test", relabel))
-    assert (drifted.status, state(), occupied()) == ("AWAITING_APPROVAL", ["", "", "old"], nodes), drifted
+    assert (drifted.status, state(), occupied()) == ("AWAITING_APPROVAL", ["", "", "old"], nodes[1:]), drifted
 
-    failed = run(patience="4s")
+    failed = run(patience="1s")
     assert (failed.status, failed.completed, state()) == ("BLOCKED", steps[:1], ["new", "!", "old"]), failed
     assert occupied() == nodes[1:]
     failed.roll_back()

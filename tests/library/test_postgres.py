@@ -1,5 +1,7 @@
 import contextlib
+import os
 import threading
+import time
 
 import psycopg
 import pytest
@@ -50,6 +52,11 @@ def test_changing_a_setting(runbook, server, database, sql):
     assert (failed.status, sql("SHOW work_mem")) == ("BLOCKED", ["16MB"]), failed
     failed.roll_back()
     assert (sql("SHOW work_mem"), "work_mem" in stored.read_text()) == (["4MB"], False)
+
+    sql("ALTER SYSTEM SET temp_buffers = '10MB'")
+    os.utime(stored, (time.time() + 60,) * 2)  # The server tells a file's age in whole seconds.
+    assert "has not loaded" in run().reason
+    assert sql("SHOW temp_buffers") == ["9MB"]
 
     someone_sets("work_mem", "5MB")
     done = run()

@@ -1,4 +1,5 @@
 import sys
+import tempfile
 from http.client import HTTPConnection
 
 import pytest
@@ -10,7 +11,13 @@ NAMES = [f"web{number}" for number in range(1, 6)]
 
 
 @pytest.fixture
-def ports(tmp_path):
+def control():
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
+        yield f"{folder}/socket"
+
+
+@pytest.fixture
+def ports(tmp_path, control):
     """Five of Python's own web servers under Supervisor. Each serves the folder that it started in."""
     program("supervisorctl")
     ports = dict(zip(NAMES, free_ports(5), strict=True))
@@ -21,11 +28,13 @@ def ports(tmp_path):
     config = f"""
 [supervisord]
 nodaemon = true
+logfile = /dev/null
+logfile_maxbytes = 0
 childlogdir = {tmp_path}
-[inet_http_server]
-port = 127.0.0.1:{(control := free_ports(1)[0])}
+[unix_http_server]
+file = {control}
 [supervisorctl]
-serverurl = http://127.0.0.1:{control}
+serverurl = unix://{control}
 [rpcinterface:supervisor]
 supervisor.rpcinterface_factory = supervisor.rpcinterface:make_main_rpcinterface
 """
@@ -39,8 +48,8 @@ startretries = 0
     (tmp_path / "supervisord.conf").write_text(config)
 
     def started():
-        running = (tmp_path / "supervisord").with_suffix(".log").read_text().count("entered RUNNING")
-        return running >= len(NAMES) and all(map(listening, ports.values()))
+        log = (tmp_path / "supervisord.log").read_text()
+        return all(f"{name} entered RUNNING" in log for name in NAMES) and all(map(listening, ports.values()))
 
     with serving(tmp_path, "supervisord", "-c", "supervisord.conf", ready=started):
         yield ports
