@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint
+.PHONY: bench demo lab test lint chaos kills
 
 demo: .venv/.base
 	$(BIN)/nbgate demo
@@ -11,6 +11,19 @@ lab: .venv/.lab
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto
+
+# Options for the harness go in CHAOS, as in: make kills CHAOS='--runs 50 --seed 7'
+chaos: .venv/.dev
+	CHAOS_EFFORT=20 $(BIN)/pytest -n auto tests/chaos/test_faults.py tests/chaos/test_orphans.py tests/ledger/test_faults.py \
+		tests/core/test_any_order.py tests/core/test_fuzzed_parsers.py tests/core/test_fuzz_findings.py
+	$(MAKE) kills
+
+kills: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS)
+
+# Cases and options go in BENCH, as in: make bench BENCH='commands --repeats 9'
+bench: .venv/.bench
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(BENCH)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -27,6 +40,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.lab .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.lab .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.base
