@@ -1,7 +1,7 @@
-"""The demo, from a copy installed outside the checkout."""
+"""nbgate as a user installs it, away from the checkout."""
 
+import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,31 +10,47 @@ import pytest
 from support.world import BIN, program
 
 ROOT = Path(__file__).parents[2]
+INSTALLER_NOTES = ("RECORD", "direct_url.json", "uv_cache.json", "uv_build.json")
+
+
+def contents(site):
+    files = (path for path in site.glob("nbgate*/**/*") if path.is_file() and path.name not in INSTALLER_NOTES)
+    return {str(path.relative_to(site)): path.read_bytes() for path in files}
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_works_when_installed(world, source):
-    def call(*command, cwd=world.root):
-        subprocess.run([str(word) for word in command], check=True, cwd=cwd)
+def test_a_wheel_and_git_install_the_same_files_and_their_demo_works(world):
+    def call(*command, **options):
+        done = world.call(*command, **options)
+        assert done.code == 0, done.text
+        return done
 
-    copy, venv = world.root / "source", world.root / "venv"
+    world.env.pop("PYTHONPATH", None)
+    world.env.pop("PYTHONDONTWRITEBYTECODE", None)  # uv compiles nothing, so every process would.
+    world.env["TMPDIR"] = str(world.root)
+    copy, venv, from_git = world.root / "source", world.root / "venv", world.root / "from-git"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
-    if source == "wheel":
-        call(BIN / "uv", "build", "--quiet", "--python", sys.executable, copy)
-        (requirement,) = (copy / "dist").glob("*.whl")
-    else:
-        git = (program("git"), "-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        for command in (("init", "-q"), ("add", "."), ("commit", "-qm", "copy")):
-            call(*git, *command, cwd=copy)
-        requirement = f"nbgate @ git+{copy.as_uri()}"
-    call(sys.executable, "-m", "venv", "--without-pip", venv)
-    call(BIN / "uv", "pip", "install", "--quiet", "--python", venv / "bin" / "python", requirement)
+    shutil.copy(ROOT / ".gitignore", copy)
+    git = (program("git"), "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (("init", "-q"), ("add", "."), ("commit", "-qm", "copy")):
+        call(*git, *command, cwd=copy)
+    call(BIN / "uv", "venv", "--python", sys.executable, venv)
+    call(BIN / "uv", "build", "--python", sys.executable, copy)
+    install = (BIN / "uv", "pip", "install", "--python", venv / "bin" / "python")
+    call(*install, *(copy / "dist").glob("*.whl"))
+    call(*install, "--no-deps", "--target", from_git, f"nbgate @ git+{copy.as_uri()}")
     shutil.rmtree(copy)
-    done = world.call(venv / "bin" / "nbgate", "demo", env=world.env | {"TMPDIR": str(world.root)})
-    assert done.code == 0, done.text
+
+    (site,) = venv.glob("lib/*/site-packages")
+    assert contents(site) == contents(from_git)
+    assert {"nbgate/py.typed", "nbgate_widgets/py.typed"} <= contents(site).keys()
+
+    done = call(venv / "bin" / "nbgate", "demo")
     assert done.out.count("$ nbgate approve") == 3
     assert "~ conf.log_level: 'info' → 'debug'" in done.out
-    applied, undone = (world.verify(path).predicate for path in done.out.splitlines()[-2:])
-    assert (applied.disposition, undone.disposition) == ("applied", "rolled back")
+    assert re.findall(r"run R-\w+, (DONE, .*)", done.out) == ["DONE, applied", "DONE, rolled back"]
+    # The rollback has sealed the first record again.
+    for path in done.out.splitlines()[-2:]:
+        record = world.verify(path)
+        assert (record.verdict, record.predicate.disposition) == ("authentic", "rolled back")
     assert "JupyterLab is not installed" in world.call(venv / "bin" / "nbgate", "demo", "--lab").err
