@@ -1,13 +1,13 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support.lab import CHROMIUM_FLAGS
-from support.world import program
+from support.lab import CHROMIUM_FLAGS, SharedLab
+from support.world import World, program
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
-    """One for each test: Playwright keeps an event loop running, which would get in the way of others."""
+    """One for each module: Playwright keeps an event loop running, which would get in the way of others."""
     chromium = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
@@ -15,7 +15,10 @@ def browser():
         launched.close()
 
 
-@pytest.fixture
-def world(browser, world):
-    """Ends before the browser does."""
-    return world
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    host = World(tmp_path_factory.mktemp("lab"))
+    try:
+        yield SharedLab(host, browser, tmp_path_factory.getbasetemp())
+    finally:
+        host.close()

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from support import books
 from support.books import ONE_STEP, TWO_STEPS
-from support.lab import Lab
+from support.lab import Lab, serve
 
 
 def assert_saved_notebook_verifies(lab, path=None):
@@ -14,7 +14,7 @@ def assert_saved_notebook_verifies(lab, path=None):
     assert verified.code == 0, verified.text
 
 
-def test_run_all_waits_then_approval_and_drift_lead_to_a_record_that_verifies(world, browser):
+def test_run_all_waits_then_approval_and_drift_lead_to_a_record_that_verifies(world, lab):
     noisy = r"""%%observe
 import ipywidgets, pandas as pd
 from IPython.display import JSON, display
@@ -24,7 +24,7 @@ with box: print("inside a widget")
 for line in range(5000): print(line, flush=True)
 pd.DataFrame({"a": [1.5]})"""
     world.save([*books.head(), noisy, *TWO_STEPS[6:]])
-    lab = Lab(world, browser).open("tune.ipynb")
+    lab.visit(world)
     lab.run_all()
     expect(lab.card("APPROVAL NEEDED")).to_contain_text(world.request().id)
     assert world.effects == []
@@ -43,9 +43,9 @@ pd.DataFrame({"a": [1.5]})"""
     assert_saved_notebook_verifies(lab)
 
 
-def test_interrupt_then_reject(world, browser):
+def test_interrupt_then_reject(world, lab):
     world.save(ONE_STEP)
-    lab = Lab(world, browser).open("tune.ipynb")
+    lab.visit(world)
     lab.run_all()
     expect(lab.button("Approve")).to_be_visible()
     request = world.request().id
@@ -62,9 +62,9 @@ def test_interrupt_then_reject(world, browser):
     assert world.verify().verdict == "authentic"
 
 
-def test_the_failure_card_rolls_back(world, browser):
+def test_the_failure_card_rolls_back(world, lab):
     world.save([*books.head(), *books.step("write('only', {**read(), 'port': 1})\n!false")])
-    lab = Lab(world, browser).open("tune.ipynb")
+    lab.visit(world)
     lab.run_all()
     lab.button("Approve").click()
     lab.button("Roll back").click()
@@ -76,9 +76,9 @@ def test_the_failure_card_rolls_back(world, browser):
     assert_saved_notebook_verifies(lab)
 
 
-def test_approving_after_a_reload_runs_nothing_until_run_all(world, browser):
+def test_approving_after_a_reload_runs_nothing_until_run_all(world, lab):
     world.save(ONE_STEP)
-    lab = Lab(world, browser).open("tune.ipynb")
+    lab.visit(world)
     lab.run_all()
     expect(lab.button("Approve")).to_be_visible()
     lab.save()
@@ -122,22 +122,23 @@ def test_the_demo_in_jupyterlab(world, browser):
     assert_saved_notebook_verifies(lab, copy)
 
 
-def test_open_makes_a_run_copy_with_the_given_values(world, browser):
+def test_open_makes_a_run_copy_with_the_given_values(world, lab):
     before = world.save(ONE_STEP).read_bytes()
-    lab = Lab(world, browser, ("nbgate", "open", "tune.ipynb", "-p", "workers", "21", "--"))
+    _, url, token = serve(world, ("nbgate", "open", "tune.ipynb", "-p", "workers", "21", "--"))
     (copy,) = world.folder.glob("tune.*.run.ipynb")
-    lab.open(copy.name).run_all()
+    assert lab.page.request.get(f"{url}/api/contents/{copy.name}?token={token}").ok
+    lab.visit(world, copy).run_all()
     lab.button("Approve").click()
     lab.sees("DONE")
     assert (world.app["workers"], world.runbook.read_bytes()) == (21, before)
 
 
-def test_a_form_fills_in_the_parameters(world, browser):
+def test_a_form_fills_in_the_parameters(world, lab):
     contract = "parameters: {label: {required: true, choices: [green, gold]}, workers: {max: 16}}"
     cells = [*books.head(contract), *TWO_STEPS[6:]]
     cells[2] = books.Parameters(books.PARAMETERS.replace("blue", ""))
     world.save(cells)
-    lab = Lab(world, browser).open("tune.ipynb")
+    lab.visit(world)
     lab.run_all()
     lab.page.get_by_label("label", exact=True).select_option("gold")
     lab.page.get_by_label("workers", exact=True).fill("99")
@@ -154,10 +155,10 @@ def test_a_form_fills_in_the_parameters(world, browser):
     assert_saved_notebook_verifies(lab)
 
 
-def test_a_typo_is_investigated_corrected_and_resumed_without_leaving_the_notebook(world, browser):
+def test_a_typo_is_investigated_corrected_and_resumed_without_leaving_the_notebook(world, lab):
     typo = [books.SECOND[0].replace("write", "wirte"), *books.SECOND[1:]]
     world.save([*books.head(), *books.FIRST, *typo, "%%manual looked\nThe graphs look fine.", *books.THIRD])
-    lab = Lab(world, browser).open("tune.ipynb")
+    lab.visit(world)
     lab.run_all()
     lab.button("Review all").click()
     lab.sees("not atomic")

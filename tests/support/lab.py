@@ -18,24 +18,31 @@ _SETTINGS = {
 }
 
 
+def serve(world, command=None, theme="JupyterLab Light"):
+    """Start a server. Returns its folder, its URL and its token."""
+    token = secrets.token_hex(8)
+    settings = _SETTINGS | {"@jupyterlab/apputils-extension/themes": {"theme": theme}}
+    for name, values in settings.items():
+        path = world.root / "jupyter" / "lab" / "user-settings" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    options = ["--no-browser", "--ip=127.0.0.1", "--ServerApp.port=0", f"--IdentityProvider.token={token}"]
+    options += ["--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"]
+    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    options += ["--allow-root"] * (os.geteuid() == 0)
+    with (world.root / "server.log").open("w") as log:
+        world.start(*(command or (sys.executable, "-m", "jupyterlab")), *options, stdout=log, stderr=log)
+    runtime = world.root / "jupyter"
+    info = until(lambda: [path for path in runtime.glob("jpserver-*.json") if path.stat().st_size])[0]
+    server = json.loads(info.read_text())
+    return server["root_dir"], f"http://127.0.0.1:{server['port']}", token
+
+
 class Lab:
     def __init__(self, world, browser, command=None, theme="JupyterLab Light"):
-        self.world, token = world, secrets.token_hex(8)
-        settings = _SETTINGS | {"@jupyterlab/apputils-extension/themes": {"theme": theme}}
-        for name, values in settings.items():
-            path = world.root / "jupyter" / "lab" / "user-settings" / f"{name}.jupyterlab-settings"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(values))
-        options = ["--no-browser", "--ip=127.0.0.1", "--ServerApp.port=0", f"--IdentityProvider.token={token}"]
-        options += ["--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"]
-        options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-        options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-        options += ["--allow-root"] * (os.geteuid() == 0)
-        with (world.root / "server.log").open("w") as log:
-            world.start(*(command or (sys.executable, "-m", "jupyterlab")), *options, stdout=log, stderr=log)
-        info = until(lambda: [p for p in (world.root / "jupyter").glob("jpserver-*.json") if p.stat().st_size])[0]
-        server = json.loads(info.read_text())
-        self.root, self.url, self.token = server["root_dir"], f"http://127.0.0.1:{server['port']}", token
+        self.world = world
+        self.root, self.url, self.token = serve(world, command, theme)
         context = browser.new_context(viewport={"width": 1280, "height": 1000})
         world.cleanups.append(context.close)
         self.page = context.new_page()
@@ -99,3 +106,48 @@ class Lab:
         self.page.wait_for_function("() => !document.querySelector('.jp-Notebook').innerText.includes('[*]')")
         self.ready()
         self.save()
+
+
+class SharedLab(Lab):
+    """One server and one page for many tests, since starting them costs several times what a test does.
+
+    Each test still has its own world, notebook and kernel.
+    """
+
+    def __init__(self, host, browser, root):
+        host.env["JUPYTER_PATH"] = str(host.root / "shared")
+        self._spec = host.root / "shared" / "kernels" / "python3" / "kernel.json"
+        self._spec.parent.mkdir(parents=True)
+        self._start_kernels_in(host)
+        super().__init__(host, browser, (sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={root}"))
+        self.page.goto(f"{self.url}/lab?token={self.token}")
+
+    def _start_kernels_in(self, world):
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        env = {name: value for name, value in world.env.items() if name.startswith(("NBGATE_", "JUPYTER_", "IPYTHON"))}
+        spec = {"argv": argv, "display_name": "Python 3", "language": "python", "env": {"JUPYTER_PATH": ""} | env}
+        self._spec.write_text(json.dumps(spec))
+
+    def visit(self, world, notebook=None):
+        """Open a notebook, by default the world's runbook, until that world ends."""
+        self.world = world
+        self._start_kernels_in(world)
+        world.cleanups.append(self._leave)
+        self._in_app(
+            "await app.commands.execute('docmanager:open', {path: argument})",
+            str((notebook or world.runbook).relative_to(self.root)),
+        )
+        self.ready()
+        return self
+
+    def _leave(self):
+        self._in_app(
+            """await app.serviceManager.sessions.shutdownAll();
+            for (const widget of [...app.shell.widgets("main")]) if (widget.context) widget.dispose()"""
+        )
+
+    def _in_app(self, script, argument=None):
+        self.page.wait_for_function("() => window.jupyterapp")
+        self.page.evaluate(
+            f"async argument => {{ const app = window.jupyterapp; await app.restored; {script}; }}", argument
+        )
