@@ -1,0 +1,3 @@
+kettle: 42
+teapot: 25
+mug: 9

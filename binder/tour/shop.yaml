@@ -1,0 +1,3 @@
+kettle: 39
+teapot: 24
+mug: 9
