@@ -8,7 +8,6 @@ import os
 import pty
 import re
 import select
-import subprocess
 from pathlib import Path
 
 from markdown_it import MarkdownIt
