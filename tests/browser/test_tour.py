@@ -23,7 +23,9 @@ def set_up(world):
         "VIRTUAL_ENV": str(venv),
         "TMPDIR": str(world.root),
     }
-    for command in (("venv", "--python", BIN / "python", venv), ("pip", "install", "-r", "binder/requirements.txt")):
+    # Without --refresh-package, uv would reuse a build of older sources.
+    install = ("pip", "install", "--refresh-package", "nbgate", "-r", "binder/requirements.txt")
+    for command in (("venv", "--python", BIN / "python", venv), install):
         done = world.call(BIN / "uv", *command, cwd=ROOT)
         assert done.code == 0, done.text
     return venv / "bin"
