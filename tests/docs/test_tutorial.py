@@ -36,7 +36,8 @@ def on_a_terminal(world, command, answers):
         if re.search(f"{QUESTION}$".encode(), screen):
             assert answers, f"The page does not answer this:\n{screen.decode()}"
             os.write(ours, f"{answers.pop(0)}\n".encode())
-    return process.wait(10), re.sub(r"\x1b\[[\d;]*m|\r", "", screen.decode())
+    erased_and_colours = r"[^\n]*\r\x1b\[K|\x1b\[[\d;]*m|\r"
+    return process.wait(10), re.sub(erased_and_colours, "", screen.decode())
 
 
 def match(shown, screen, ids):
