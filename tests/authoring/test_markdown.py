@@ -9,8 +9,8 @@ from nbgate.cli.given import Given
 from nbgate.cli.starting import run_copy
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import Cell, Notebook
-from nbgate.files import parse_markdown
 from nbgate.kernel.locating import FOLDERS_VARIABLE, locate
+from nbgate.markdown import parse_markdown
 from nbgate.preflight import read_plan
 from support import books
 

@@ -45,6 +45,7 @@ def test_a_wheel_and_git_install_the_same_files_and_their_demo_works(world):
     assert contents(site) == contents(from_git)
     assert {"nbgate/py.typed", "nbgate_widgets/py.typed"} <= contents(site).keys()
 
+    call(venv / "bin" / "nbgate", "new", "--from", "git-release")
     done = call(venv / "bin" / "nbgate", "demo")
     assert done.out.count("$ nbgate approve") == 3
     assert "~ conf.log_level: 'info' → 'debug'" in done.out

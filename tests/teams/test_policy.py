@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -11,12 +12,13 @@ from nbgate.audit.trust import Trust, own_signer
 from nbgate.audit.verify import verify
 from nbgate.core import windows
 from nbgate.core.errors import BadInput
-from nbgate.core.events import Noted
+from nbgate.core.events import Decided, Noted, Verdict
 from nbgate.core.policy import Subject
 from nbgate.core.policytext import parse_policy
 from nbgate.core.signers import parse_signers
+from nbgate.preflight import find_policy
 from nbgate.rules import builtin_rules
-from nbgate.runs import sealing
+from nbgate.runs import governing, requests, sealing
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND
@@ -153,6 +155,17 @@ def test_the_pinned_policy_changes_only_with_its_own_approval(world):
     team.approve(request, "second")
     assert (world.cli(*change).code, team.ask().code) == (0, 10)
     assert request in world.cli("ledger", "log").out
+
+
+def test_a_change_of_policy_cannot_claim_to_be_granted_in_advance(world):
+    team = Team(world, "[[rule]]\napprovals = 2\n")
+    governing.require_pinned(world.home, pinned := find_policy(world.runbook).content.text)
+    team.write("[[rule]]\nself_approval = true\n")
+    change = ("policy", "change", "--json", *team.key("asker"))
+    real = requests.find(world.home, world.cli(*change).json["request"]).request
+    forged = requests.open_request(world.home, msgspec.structs.replace(real, id="P-" + "f" * 32, conditional=True))
+    requests.carry_out(world.home, forged.id, Decided(real.id, Verdict.APPROVED, "first", real.filed, "terminal"))
+    assert (world.cli(*change).code, governing.pinned_text(world.home)) == (10, pinned)
 
 
 def test_a_freeze_stops_new_steps_and_kills_none(world):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import Cell, Notebook, to_bytes
-from nbgate.files import is_markdown, parse_markdown, write_atomically
+from nbgate.files import is_markdown, write_atomically
+from nbgate.markdown import parse_markdown
 
 _FRONT_MATTER = """---
 jupyter:

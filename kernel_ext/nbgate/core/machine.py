@@ -18,7 +18,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from nbgate.core import events as ev
-from nbgate.core import items, statements, windows
+from nbgate.core import items, vouching, windows
 from nbgate.core.closeout import Attribution, Closeout
 from nbgate.core.errors import RuleBroken
 from nbgate.core.grants import OPEN_FOR, Grant
@@ -27,7 +27,6 @@ from nbgate.core.journal import Entry
 from nbgate.core.readings import moved, snapshots
 from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
 from nbgate.core.routes import Facts, route
-from nbgate.core.signers import names_of, signer_of
 
 _AFTER_THE_CLOSE = (
     ev.Shown,
@@ -396,23 +395,9 @@ class Run:
             _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")
         if isinstance(event, ev.Attested | ev.SignedOff):
             _require(not (self.links or self.abandoned), f"Run {self.id} has been closed or carried on since.")
-        if isinstance(event, ev.Attested | ev.SignedOff) and (requirement := self.opened.requirement).signed:
-            attests = isinstance(event, ev.Attested)
-            message = (
-                statements.attesting(event)
-                if isinstance(event, ev.Attested)
-                else statements.signing_off(self.id, event)
-            )
-            signer = signer_of(requirement.signers, event.signature, message, self.last_at)
-            _require(
-                signer == event.by != "", f"The {'attestation' if attests else 'sign-off'} is not signed by {event.by}."
-            )
-        if isinstance(event, ev.SignedOff):
-            opened, signers = self.opened, self.opened.requirement.signers
-            involved = [opened.operator, opened.brief.on_behalf_of, *opened.earlier_operators]
-            involved += [self.grants[step.request].request.requester for step in self.started]
-            same = any(names_of(signers, event.by) & names_of(signers, name) for name in involved if name)
-            _require(not same, f"{event.by} ran this change or asked for it, so another person must sign it off.")
+            requesters = [self.grants[step.request].request.requester for step in self.started]
+            reason = vouching.objection(event, self.id, self.opened, requesters, self.last_at)
+            _require(not reason, reason)
         self.closeout.apply(event)
 
     def _settle(self, event: ev.Settled) -> None:
