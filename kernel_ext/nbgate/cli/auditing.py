@@ -52,7 +52,8 @@ def tell(path: Path, examined: verifier.Examination, *, as_json: bool, require_d
     if result.verdict is verifier.Verdict.UNTRUSTED:
         lines.append(_HOW_TO_TRUST)
     if run:
-        lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {outcome.disposition(run)}")
+        later = f" since {run.links[-1].kind} {run.links[-1].run}" if run.links and not run.abandoned else ""
+        lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {outcome.disposition(run)}{later}")
         for request in dict.fromkeys(step.request for step in run.started):
             lines += [f"approved by {line}" for line in parts.approver(run.grants[request]).split("\n")]
         lines += [f"sealed by {result.signer}"] if result.signer else []
