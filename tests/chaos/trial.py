@@ -43,7 +43,8 @@ def _way_on(world, case, attempts):
     if last.victim and last.run and (last.command == "rollback" or case.way_on == "resume"):
         # A run that was killed after its last step may lack nothing but its seal.
         finished = len(world.events("measured", last.run)) == len(world.events("opened", last.run)[0]["steps"])
-        if finished and world.call("nbgate", "status", last.run, "--json").json["status"] == "DONE":
+        status = world.call("nbgate", "status", last.run, "--json").json if finished else {}
+        if status.get("status") == "DONE" or status.get("disposition") == "rolled back":
             return None
     elif not last.victim and (last.code or last.command == case.way_on or case.way_on == "resume"):
         return None

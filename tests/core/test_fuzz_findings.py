@@ -1,10 +1,13 @@
 """What fuzzing found, each by its name."""
 
 import subprocess
+import time
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate.core import bash
+from nbgate.core.dsse import public_key
 from nbgate.core.interpolation import UnsafeValue, expand
 from nbgate.core.signers import parse_signers
 from support.world import program
@@ -50,6 +53,13 @@ def test_a_very_deep_script_is_left_as_it_is():
     assert bash.mark_ends(script) == script
 
 
-def test_a_key_may_be_valid_until_the_end_of_the_calendar():
-    (signer,) = parse_signers("approver valid-before=99991231235959 ssh-ed25519 AAAA")
+def test_a_key_may_be_valid_until_the_end_of_the_calendar(monkeypatch):
+    with monkeypatch.context() as west:
+        west.setenv("TZ", "EST5")
+        time.tzset()
+        try:
+            (signer,) = parse_signers(f"ann valid-before=99991231235959 {public_key(Ed25519PrivateKey.generate())}")
+        finally:
+            west.undo()
+            time.tzset()
     assert signer.before.year == 9999

@@ -6,7 +6,6 @@ import json
 import math
 import re
 import subprocess
-from datetime import UTC
 from types import SimpleNamespace
 
 import pytest
@@ -16,10 +15,11 @@ from hypothesis import strategies as st
 
 from chaos import effort
 from nbgate.audit import verify
+from nbgate.audit.trust import Trust
 from nbgate.core import bash, dsse, interpolation, seal, sshsig
 from nbgate.core.canonical import digest
 from nbgate.core.content import EVIDENCE_MIME, cell_digest
-from nbgate.core.errors import Altered, BadInput, RuleBroken
+from nbgate.core.errors import BadInput
 from nbgate.core.headers import MAGICS, Role, split_header
 from nbgate.core.keypaths import parse_pattern, show_path
 from nbgate.core.notebook import Cell, Notebook
@@ -104,12 +104,11 @@ def test_a_moment(text):
 @given(
     made_of(*'" ,=!*#\n', "namespaces=", "nbgate", "cert-authority", "valid-after=", PUBLIC),
     st.from_regex(r"(0001|1970|2030|9999)(0101|1231|0230)(0000|2359)?Z?", fullmatch=True),
-    st.sampled_from([None, UTC]),
 )
-def test_allowed_signers(options, date, zone):
+def test_allowed_signers(options, date):
     for text in (options, f"ann {options} {PUBLIC}", f"ann valid-before={date} {PUBLIC}"):
         with contextlib.suppress(BadInput):
-            for signer in parse_signers(text, zone):
+            for signer in parse_signers(text):
                 assert signer.key.split()[1] in text
                 signer.vouches(PUBLIC, simulator.START)
 
@@ -159,7 +158,8 @@ def test_among_any_quotes_bash_takes_a_value_as_it_takes_a_plain_word(tmp_path_f
             assert received(value) == plain.replace("QQ", value)
 
 
-def predicate(lines, cells=()):
+def predicate(lines):
+    cells = (cell_digest(record({}).cells[0]),)
     head, run = digest(lines[-1]), simulator.RUN
     about = (simulator.START, Route.DONE, Disposition.APPLIED, len(lines), head, cells, PUBLIC)
     return seal.Predicate(run, "L-1", 1, "", *about)
@@ -186,7 +186,8 @@ def mutate(data, tree):
 
 
 LINES = [line.decode() for line in simulator.lines(simulator.events())]
-SEAL = seal.sign(predicate(LINES, (cell_digest(record({}).cells[0]),)), KEY)
+SEAL = seal.sign(predicate(LINES), KEY)
+TRUST = Trust([Signer("runner", PUBLIC)])
 
 
 @fuzzed
@@ -199,10 +200,9 @@ def test_evidence_is_authentic_only_as_it_was_sealed(data):
         mutate(data, evidence)
     else:
         holder[key] = data.draw(spliced(holder[key].encode())).decode(errors="surrogateescape")
-    trusted = [Signer("runner", PUBLIC)]
-    assert verify.verify(record(sealed), trusted).verdict == "authentic"
+    assert verify.verify(record(sealed), TRUST).verdict == "authentic"
     with contextlib.suppress(BadInput):
-        assert (verify.verify(record(evidence), trusted).verdict == "authentic") == (evidence == sealed)
+        assert (verify.verify(record(evidence), TRUST).verdict == "authentic") == (evidence == sealed)
 
 
 @fuzzed
@@ -212,6 +212,6 @@ def test_a_journal_that_anyone_wrote_and_signed(data):
     mutate(data, entries[data.draw(st.sampled_from([0, 1]) | st.integers(0, len(LINES) - 1))])
     for entry in entries:
         lines.append(json.dumps(entry | {"prev": digest(lines[-1]) if lines else ""}))
-    with contextlib.suppress(Altered, RuleBroken):
-        run = verify.replay(lines, predicate(lines))
+    evidence = {"version": "1", "journal": lines, "seal": seal.sign(predicate(lines), KEY)}
+    if run := verify.verify(record(evidence), TRUST).run:
         assert all(run.grants[step.request].approval for step in run.started)
