@@ -157,3 +157,8 @@ def test_a_secret_in_a_packed_column_is_masked():
     masked = values.decode(masker.mask_data(values.encode(frame)))
     assert "hunter2" not in masked.loc[2, "s"]
     assert masked.loc[4, "s"] == "a|2"
+
+
+def test_a_footprint_may_reach_into_a_secret_that_is_one_digest():
+    change = diff(f"<secret {'a' * 16}>", f"<secret {'b' * 16}>", ("big",))
+    assert (outside(change, [("big", "n")]), outside(change, [("other", "n")])) == ([], change)

@@ -142,10 +142,59 @@ def test_the_card_of_500_items_stays_short(world):
     assert len(card.partition("Steps 1 to 500")[2].splitlines()) in range(50, 100)
 
 
+def test_an_item_s_rollback_never_gets_another_item_s_variable(world, rehearse):
+    cells = rolling(world, body=f"assert node != 'b.x'\nold = read()['up'][node]\n{BODY}")
+    world.configure(up={"a": 1, "b.x": 2, "c": 3})
+    world.save([*cells[:-1], UNDO.replace("baseline['conf']['up'][node]", "old")])
+    with pytest.raises(AssertionError, match="'old' is not defined"):
+        rehearse(world.runbook, folder=world.folder).roll_back()
+    assert world.app["up"] == {"a": 8, "b.x": 2, "c": 3}
+
+
+def test_a_second_step_over_the_list_keeps_the_items_that_set_up_no_longer_finds(world, rehearse):
+    cells = rolling(world)
+    again = books.step("write('again ' + node, read())", "--each node in nodes")
+    world.save([*books.head(), "nodes = [n for n in ('a', 'c') if not read()['up'][n]]", *cells[-3:], *again])
+    assert rehearse(world.runbook, folder=world.folder, fail="roll[c]").resume().status == "DONE"
+    assert world.effects == ["a", "c", "again a", "again c"]
+
+
+def test_a_finished_item_that_no_longer_verifies_needs_review(world):
+    rolling(world, body=f"assert node == 'a' or not Path('flaky').exists()\n{BODY}")
+    (world.folder / "flaky").touch()
+    run = world.apply().json["run"]
+    (world.folder / "flaky").unlink()
+    world.configure(up=world.app["up"] | {"a": 1})
+    review = world.approved("resume", run)
+    assert (review.code, world.cli("resume", run).code) == (14, 11)
+    assert world.cli(*shlex.split(review.json["next"][1])[1:], "--json").json["status"] == "DONE"
+
+
+def test_a_resume_that_cannot_start_still_names_the_other_ways(world):
+    rolling(world)
+    world.configure(up=world.app["up"] | {"b.x": 8})
+    stop = world.cli("resume", world.apply().json["run"], "--json")
+    assert [way.split()[1] for way in stop.json["next"]] == ["resume", "rollback", "close"]
+
+
+def test_a_footprint_needs_items_with_names(world):
+    cells = rolling(world)
+    world.save([*books.head(), "nodes = [{'host': 'a'}]", *cells[-3:]])
+    assert ("needs a name for each item" in world.run().json["reason"], world.pending()) == (True, [])
+
+
+def test_lint_names_variables_that_will_not_be_there(world):
+    cells = rolling(world, body=BODY + "\nprint(now)", below=books.step("print(node)"))
+    world.save([cell + "\nnow = read()['up'][node]" if cell == CHECK else cell for cell in cells])
+    said = world.cli("lint", "tune.ipynb").text
+    assert "error: now is set in cell 8 (check known)" in said
+    assert "error: node is the item of step roll" in said
+
+
 def test_labels_and_footprints():
-    assert items.labels([{"name": "a"}, 3]) == ("a", "3")
-    assert items.labels([["a"], "b"]) == ("1", "2")
+    assert items.names([{"name": "a"}, 3]) == ("a", "3")
+    assert items.names([["a"], "b"]) == ()
     assert footprints.filled(["s.{n}.*", "s.web-{n}"], {"n": '*."'}) == ('s."*.\\"".*', 's."web-*.\\""')
     for bad in ([], [1, "1"]):
         with pytest.raises(BadInput):
-            items.labels(bad)
+            items.names(bad)

@@ -47,6 +47,7 @@ def test_such_a_step_asks_only_once_the_steps_before_it_have_run(world, rehearse
     apply = books.step("write(str(json.loads((scratch / 'p').read_text())['workers']), read())")
     run = rehearse(world.save([*books.head(), *books.FIRST, preview, *apply]), folder=world.folder)
     assert (run.requests, world.effects) == ([["first"], ["only"]], ["first", "8"])
+    assert not list(run.notebook.parent.glob("scratch/*"))
 
 
 def test_the_preview_may_write_no_other_file_and_must_write_its_own(world):

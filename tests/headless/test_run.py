@@ -175,3 +175,10 @@ def test_an_object_that_a_step_changes_is_not_drift_for_the_next(world):
     world.save([*books.head(), client, *books.step("api.put('only')"), *again])
     world.approve(world.run().json["request"])
     assert (world.run().code, world.effects) == (0, ["only", "again"])
+
+
+def test_a_module_in_the_working_folder_can_be_imported_and_shadows_none_of_the_kernel_s(world):
+    (world.folder / "helper.py").write_text("WORKERS = 5")
+    (world.folder / "zmq.py").write_text("raise SystemExit")
+    world.save([*books.head(), "import helper", *books.setting("first", "workers", "helper.WORKERS")])
+    assert (world.apply().code, world.app["workers"]) == (0, 5)

@@ -63,3 +63,9 @@ def test_a_misspelt_step_or_parameter_fails_the_test(world, rehearse):
     with pytest.raises(pytest.fail.Exception, match="workers"):
         rehearse(world.runbook, {"wrokers": 1}, folder=world.folder)
     assert world.effects == []
+
+
+def test_an_automatic_rollback_is_proved_too(world, rehearse):
+    world.save([*books.head("on_failure: rollback\n"), *FIRST])
+    run = rehearse(world.runbook, folder=world.folder, env={"PLACE": world.root}, fail="first")
+    assert (run.roll_back().disposition, world.effects) == ("rolled back", ["first", "undo first"])

@@ -98,6 +98,9 @@ def main() -> None:
         with contextlib.suppress(OSError):  # The run meets the same error, and reports it.
             spare.warm_up()
         atexit.register(spare.discard_unused)
-    code = int(run(sys.argv[1:]))
+    try:
+        code = int(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit("nbgate: Interrupted.")
     gc.freeze()
     sys.exit(code)

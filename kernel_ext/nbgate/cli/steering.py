@@ -103,7 +103,7 @@ def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None
     journal = lifecycle.find(home, prefix)
     if journal.state.links:
         journal = steering.latest(home, prefix)
-    known = [*journal.state.closeout.obligations, *journal.state.closeout.health]
+    known = journal.state.closeout.attestable
     if name not in known:
         raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
     steering.attest(journal, name, reason, key)

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from nbgate.core import events as ev
 from nbgate.core.errors import RuleBroken, did_you_mean
+from nbgate.core.items import group_of, label_of
 from nbgate.core.records import Candidate, HealthOutline, Obligation, Result
 
 # What differs between two runs of the same failure: times of day, durations, addresses.
@@ -71,6 +72,7 @@ class Closeout:
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
         self._needs_signoff = opened.independent_verifier
+        self._under_way = group_of(opened.inherited[-1].step) if opened.inherited else ""
         self._emergency = bool(opened.brief.emergency)
 
     def attribution(self, name: str) -> Attribution:
@@ -87,6 +89,16 @@ class Closeout:
         return [one for one in self.open_obligations if one.holds == step]
 
     @property
+    def doubted_items(self) -> list[str]:
+        """Finished items that no longer verify, where no later step can be the reason."""
+        items = (name for name in self.lapsed if label_of(name) and group_of(name) == self._under_way)
+        return [name for name in items if name not in self.attested]
+
+    @property
+    def attestable(self) -> list[str]:
+        return [*self.obligations, *self.health, *self.doubted_items]
+
+    @property
     def emergency_unreviewed(self) -> bool:
         return self._emergency and self.signoff is None
 
@@ -94,6 +106,7 @@ class Closeout:
     def open_for_review(self) -> bool:
         return (
             self.emergency_unreviewed
+            or bool(self.doubted_items)
             or any(one.required for one in self.having(*UNRESOLVED))
             or any(o.required for o in self.open_obligations)
         )
@@ -131,13 +144,13 @@ class Closeout:
             raise RuleBroken(f"{event.candidate} is not a safe candidate, or was tried before.")
 
     def _attest(self, event: ev.Attested) -> None:
-        known = [*self.obligations, *self.health]
+        known = self.attestable
         if event.id not in known:
             raise RuleBroken(f"The run has no obligation or health check {event.id}.{did_you_mean(event.id, known)}")
         if event.id in self.attested:
             raise RuleBroken(f"{self.attested[event.id].by} has attested to {event.id} already.")
         if event.id in self.health and self.attribution(event.id) in (Attribution.NOT_RUN, Attribution.PASSED):
             raise RuleBroken(f"Health check {event.id} has not failed at the close, so there is nothing to explain.")
-        if event.id in self.health and not event.reason:
+        if event.id not in self.obligations and not event.reason:
             raise RuleBroken(f"Say why the failure of {event.id} is unrelated to this change, with --reason.")
         self.attested[event.id] = event

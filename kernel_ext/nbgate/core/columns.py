@@ -18,7 +18,8 @@ _SEPARATORS = "|\t\x1f"
 
 def pack(values: Any, inner: Callable[[Any], Tree]) -> Tree:
     """`values` is a Series or an Index."""
-    if len(values) >= _PACKED_FROM and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM":
+    numbers = isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM" and values.dtype.itemsize <= 8
+    if numbers and len(values) >= _PACKED_FROM:
         array = values.to_numpy().astype(values.dtype.newbyteorder("<"), order="C")
         if array.dtype.kind == "f":
             array[np.isnan(array)] = np.nan  # Equal data must give equal bytes.

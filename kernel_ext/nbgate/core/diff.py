@@ -1,6 +1,7 @@
 """What differs between two trees, and whether a footprint allows it."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from nbgate.core.showing import clip, show
 from nbgate.core.values import Tree, comparable, decode, key_name, tag_of, tagged
 
 ABSENT = tagged("absent", None)
+_SECRET = re.compile(r"<secret [0-9a-f]{16}>")  # A secret list or frame, inside which no path can be told apart.
 _ALIGNED_ITEMS = 5_000  # Aligning two sequences is quadratic at worst.
 
 
@@ -78,7 +80,12 @@ def _items(old: list[Tree], new: list[Tree], path: KeyPath) -> Iterator[Change]:
 
 def outside(changes: Iterable[Change], footprint: Sequence[Pattern]) -> list[Change]:
     """The changes that the footprint does not allow."""
-    return [part for part in _split(changes, footprint) if not any(covers(p, part.path) for p in footprint)]
+
+    def allowed(change: Change) -> bool:
+        opaque = all(isinstance(side, str) and _SECRET.fullmatch(side) for side in (change.before, change.after))
+        return any((agrees if opaque else covers)(pattern, change.path) for pattern in footprint)
+
+    return [part for part in _split(changes, footprint) if not allowed(part)]
 
 
 def touching(changes: Iterable[Change], footprint: Sequence[Pattern]) -> list[Change]:

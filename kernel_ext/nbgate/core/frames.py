@@ -31,6 +31,8 @@ def encode(value: object, inner: Encode) -> Tree:
         return tagged("timestamp", value.isoformat())
     if isinstance(value, pd.Timedelta):
         return tagged("interval", value.isoformat())
+    if isinstance(value, np.longdouble | np.clongdouble) and value.itemsize > 8:
+        raise NotPlainData("it holds a long double, which no Python number restores")
     if isinstance(value, np.generic | np.ndarray | pd.Index):
         return inner(value.tolist())
     raise NotPlainData(f"it holds a {type(value).__name__}, which is not plain data")

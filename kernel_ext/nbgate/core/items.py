@@ -34,14 +34,14 @@ def label_of(step: str) -> str:
     return step.partition("[")[2][:-1]
 
 
-def labels(items: Sequence[object]) -> tuple[str, ...]:
-    """Each item's text, or its `name`. Where one has neither, all go by their positions. Raises BadInput."""
+def names(items: Sequence[object]) -> tuple[str, ...]:
+    """Each item's text, or its `name`. Empty if one has neither. Raises BadInput."""
     if not 0 < len(items) <= LIMITS.items:
         raise BadInput(f"it holds {count(len(items), 'item')}, and must hold 1 to {LIMITS.items:,}")
-    names = [item.get("name") if isinstance(item, dict) else item for item in items]
-    texts = [str(name) if isinstance(name, str | int | float) else "" for name in names]
+    given = [item.get("name") if isinstance(item, dict) else item for item in items]
+    texts = [str(name) if isinstance(name, str | int | float) else "" for name in given]
     if not all(0 < len(text) <= _LONGEST_LABEL and text.isprintable() for text in texts):
-        return tuple(str(position) for position in range(1, len(items) + 1))
+        return ()
     for text, same in itertools.groupby(sorted(texts)):
         if len(list(same)) > 1:
             raise BadInput(f"it holds {text} twice")

@@ -1,16 +1,13 @@
 """Preflight: every fault that can be found without a kernel."""
 
 import ast
-import builtins
-import difflib
 import posixpath
 import re
 from collections.abc import Iterator
 
-from nbgate.core import bash, code, interpolation
+from nbgate.core import bash, code, interpolation, lint_names
 from nbgate.core.contract import RESERVED_NAMES
 from nbgate.core.effects import Reader
-from nbgate.core.footprints import holes
 from nbgate.core.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header, Role
 from nbgate.core.notebook import Notebook
 from nbgate.core.permissions import Permissions
@@ -20,7 +17,6 @@ from nbgate.core.showing import clip
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
 from nbgate.core.tiers.python_values import Scope, argument
 
-_PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
 _NOT_TESTS = ("print", "display", "pprint")
 _STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subprocess.getstatusoutput")
 
@@ -43,35 +39,8 @@ def lint(notebook: Notebook, to_python: code.ToPython, rules: Rules) -> tuple[Pl
                 messages.append(f"--each would overwrite {cell.header.each}. Give the item another name.")
             findings += [Finding(cell.number, message) for message in dict.fromkeys(messages)]
     if not any(finding.blocking for finding in findings):
-        cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
-        analysed = {cell: code.analyse(code.parse(cell.body, to_python), to_python) for cell in cells}
-        findings += [*_undefined(plan, analysed), *_unsettled_footprints(plan, analysed)]
+        findings += lint_names.findings(plan, to_python)
     return plan, sorted(findings, key=lambda finding: finding.cell or 0)
-
-
-def _unsettled_footprints(plan: Plan, analysed: dict[PlanCell, code.Code]) -> Iterator[Finding]:
-    """A footprint is approved, so what fills it must be known before any step runs."""
-    first = min((step.cell.number for step in plan.steps.values()), default=0)
-    settled = {*plan.parameters, *(name for cell, one in analysed.items() if cell.number < first for name in one.sets)}
-    settled -= {name for cell, one in analysed.items() if cell.number >= first for name in one.sets}
-    for cell in plan.having(Role.STEP):
-        for name in sorted({*holes(cell.header.changes)} - settled - {cell.header.each}):
-            fix = "Use a parameter, the item of --each, or a variable that is set only above the first step."
-            yield Finding(cell.number, f"In --changes, {{{name}}} is not known when the step is approved. {fix}")
-
-
-def _undefined(plan: Plan, analysed: dict[PlanCell, code.Code]) -> Iterator[Finding]:
-    """Only a notice, since a magic or a start-up file may define a name too."""
-    found = analysed.values()
-    known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
-    known |= {name for one in found for name in one.sets}
-    if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
-        return
-    for cell, one in analysed.items():
-        for name in (*one.reads, *filter(None, [cell.header.among])):
-            if name not in known and name != plan.item_variables.get(cell.number):
-                near = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
-                yield Finding(cell.number, f"No cell defines {name}.{near or ' Define it.'}", blocking=False)
 
 
 def _notices(cell: PlanCell, to_python: code.ToPython, scope: Scope) -> Iterator[str]:

@@ -179,6 +179,7 @@ def reason(run: Run) -> str:
     if route in (Route.BLOCKED, Route.NEEDS_REVIEW):
         failing = closeout.having(Attribution.REGRESSION) or [h for h in closeout.having(*UNRESOLVED) if h.required]
         lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]
+        lines += [f"Finished item {name} no longer verifies." for name in closeout.doubted_items]
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
         lines += ["It ran as an emergency, and another person must sign it off."] * (
             closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW

@@ -48,6 +48,9 @@ def on(run: Run) -> list[str]:
     if route is Route.NEEDS_REVIEW:
         attest = [f"nbgate attest {run.id} {one.id}" for one in run.closeout.open_obligations if one.required]
         attest += [f"nbgate signoff {run.id}"] * run.closeout.emergency_unreviewed
+        for item in map(shlex.quote, run.closeout.doubted_items):
+            attest += [f"nbgate rollback {run.root} --step {item}"]
+            attest += [f"nbgate attest {run.id} {item} --reason 'why it may stay as it is'"]
         explain = _unrelated(run, *UNRESOLVED)
         return [*attest, *([f"nbgate resume {run.root}"] if explain and outcome.can_resume(run) else []), *explain]
     if route is Route.NEEDS_VERIFICATION:
@@ -60,4 +63,5 @@ def on(run: Run) -> list[str]:
             resolve = [f"{repeat(run)} --ask-again", *resolve[1:]]
         return [*resolve, *_unrelated(run, Attribution.REGRESSION)]
     denied = run.failure and run.failure.cause is Cause.NOT_GRANTED
-    return [repeat(run) + (" --ask-again" if denied else "")]
+    others = [way for way in to_resolve(run) if way.split()[1] != repeat(run).split()[1]]
+    return [repeat(run) + (" --ask-again" if denied else ""), *(others if outcome.unresolved(run) else [])]

@@ -26,6 +26,7 @@ from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import HANDOFF_VARIABLE, Handoff
 
 _FOLLOW_SECONDS = 0.1
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # The last is left alone under nohup.
 _FOREVER = 1e9
 
 
@@ -182,7 +183,7 @@ class _Driver:
 
     @contextlib.contextmanager
     def forwarding_signals(self, manager: Any) -> Iterator[None]:
-        """SIGINT and SIGTERM end the step and let the run seal itself. The third one kills the kernel."""
+        """A signal ends the step and lets the run seal itself. The third one kills the kernel."""
         loop, tasks = asyncio.get_running_loop(), []
 
         async def pass_on() -> None:
@@ -194,7 +195,8 @@ class _Driver:
             tasks.append(loop.create_task(pass_on()))
 
         main = threading.current_thread() is threading.main_thread()
-        earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if main}
+        earlier = {number: signal.getsignal(number) for number in _ENDING if main}
+        earlier = {number: old for number, old in earlier.items() if number != signal.SIGHUP or old != signal.SIG_IGN}
         for number in earlier:
             loop.add_signal_handler(number, on_signal)
         try:

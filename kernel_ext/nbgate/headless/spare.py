@@ -19,6 +19,8 @@ from pathlib import Path
 # The first names another notebook. Given the second, ipykernel stops capturing file descriptors.
 _NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
 _FOR_PEOPLE = ("debugpy", "jedi")  # The debugger and the completer, which ipykernel does without.
+# IPython puts the working folder back on the path, once nothing there can stand in for one of its own modules.
+_LAUNCH = f"import sys; sys.flags.safe_path or sys.path.pop(0); import {__name__} as ipykernel; ipykernel.serve()"
 _waiting: list["Spare"] = []
 
 
@@ -37,7 +39,7 @@ class Spare:
         self.sockets = socket_folder()
         with (self.sockets / "log").open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {__name__} as ipykernel; ipykernel.serve()", self.sockets],
+                [sys.executable, "-c", _LAUNCH, self.sockets],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,

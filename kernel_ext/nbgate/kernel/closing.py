@@ -6,6 +6,7 @@ from pathlib import Path
 from nbgate.core import events as ev
 from nbgate.core.notebook import Output
 from nbgate.core.routes import ENDINGS
+from nbgate.kernel import products
 from nbgate.kernel.session import Session
 from nbgate.runs import leases, lifecycle, publishing, sealing
 from nbgate.views.outputs import card_output
@@ -40,6 +41,8 @@ class Closing:
                 journal.record(shown)
             if stopping:
                 lifecycle.stop(journal)
+        if stopping:
+            products.sweep(self.session)
         if journal.state.closed:
             self._heartbeat.set()
 

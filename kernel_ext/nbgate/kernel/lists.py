@@ -1,9 +1,10 @@
 """The steps that one request may cover, with the list of each `--each` step among them made into items."""
 
 from nbgate.core import events as ev
-from nbgate.core import items, program, values
+from nbgate.core import items, outcome, program, values
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import Role
+from nbgate.core.footprints import holes
+from nbgate.core.headers import NOT_CODE, Role
 from nbgate.core.plan import Step
 from nbgate.kernel.session import Session
 
@@ -47,17 +48,33 @@ def _expand(session: Session) -> None:
         session.program = program.of(session.plan, run.opened, session.run.expansions.values())
 
 
+def _begun_with_its_list(session: Session, step: Step) -> ev.Expanded | None:
+    """Set-up runs again in a resume, and may leave out the items that an earlier step over this list has finished."""
+    name, begun = step.cell.header.among, {one.step: one for one in outcome.begun_lists(session.run)}
+    for cell in reversed([cell for cell in session.plan.cells if cell.number < step.cell.number]):
+        if cell.role not in (*NOT_CODE, Role.ROLLBACK) and name in session.tools.inputs.reach(cell.body).sets:
+            break
+        if cell.header.among == name and cell.name in begun:
+            return begun[cell.name]
+    return None
+
+
 def _read(session: Session, step: Step) -> ev.Expanded:
     tools, name = session.tools, step.cell.header.among
+    if begun := _begun_with_its_list(session, step):
+        return ev.Expanded(step.id, begun.labels, begun.blob)
     try:
         if name not in tools.evaluator.namespace:
             raise BadInput("it is not defined")
         given = tools.evaluator.namespace[name]
         if not isinstance(given, list | tuple | range):
             raise BadInput(f"it is a {type(given).__name__}")
-        labels = items.labels(given)
-        if any(tools.inputs.by_name(label) != label for label in labels):
-            labels = items.labels([None] * len(given))
+        names = items.names(given)
+        if not names or any(tools.inputs.by_name(one) != one for one in names):
+            names = ()
+            if step.cell.header.each in holes(step.cell.header.changes):
+                raise BadInput("--changes needs a name for each item: its text, or a dict's `name`")
+        labels = names or tuple(str(position) for position in range(1, len(given) + 1))
         return ev.Expanded(step.id, labels, tools.home.vault.put_tree(values.encode(list(given))))
     except (BadInput, values.NotPlainData) as error:
         message = f"Step {step.id} needs {name} to be a list of plain data, and {error}. It did not start."

@@ -1,5 +1,6 @@
 """`%%preview --produces`: the file that was reviewed is stored with the request, and put back for the step."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -84,3 +85,11 @@ def restore(session: Session, cell: PlanCell) -> Reading:
     except OSError as error:
         raise Refused(f"The approved {path} cannot be put in place: {error.strerror}. Nothing ran.") from None
     return product
+
+
+def sweep(session: Session) -> None:
+    """`scratch` is in nbgate's home, which must hold no secret in clear."""
+    for path in map(Path, session.tools.inputs.produced):
+        if path.is_relative_to(session.tools.home.scratch_path(session.run.root)):
+            with contextlib.suppress(OSError):
+                path.unlink()

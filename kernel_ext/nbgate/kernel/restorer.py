@@ -7,7 +7,7 @@ from typing import Any
 from IPython.utils.text import SList
 
 from nbgate.core import values
-from nbgate.core.headers import NOT_CODE, Role
+from nbgate.core.headers import CHANGING, NOT_CODE, Role
 from nbgate.core.items import group_of
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.program import Program
@@ -30,6 +30,8 @@ class Restorer:
         last = max((program.plan.steps[name].verifies[-1].number for name in self._chain), default=0)
         finished = {group_of(one.step): one for one in inherited if one.status is StepStatus.VERIFIED}
         self._chain = finished | self._chain  # A `--each` step leaves behind what its last finished item did.
+        self._declared = program.plan.declared
+        self._defaults: dict[int, dict[str, object]] = {}
         self._lists: dict[str, Any] = {}
         self._begun = {step.cell.number for step in program.steps if step.cell.item and group_of(step.id) in finished}
         self._skipped = [
@@ -42,11 +44,25 @@ class Restorer:
         """Catch up with the skipped cells above this one. A rollback gets its own step's variables."""
         while self._skipped and (self._skipped[0].number < cell.number or cell.role is Role.ROLLBACK):
             self.stand_in(self._skipped.pop(0))
-        if cell.role is Role.ROLLBACK:
-            self._put(self._variables(cell))
-        elif cell.number in self._begun:
+        namespace, own = self._evaluator.namespace, self._of_one_item(cell)
+        if cell.role is Role.STEP and cell.number not in self._defaults:
+            self._defaults[cell.number] = {name: namespace[name] for name in own if name in namespace}
+        if cell.role is Role.STEP and cell.number in self._begun:
             self._begun.remove(cell.number)
             self.stand_in(cell)
+        for name in own:
+            namespace.pop(name, None)
+        namespace.update(self._defaults.get(cell.number, {}))
+        if cell.role is Role.ROLLBACK:
+            self._put(self._variables(cell))
+
+    def _of_one_item(self, cell: PlanCell) -> set[str]:
+        """What an item sets for its own rollback. Left over, it would be taken for the next item's."""
+        step = self._declared.get(group_of(cell.name)) if cell.role in CHANGING else None
+        if not (step and step.cell.header.each and step.rollback):
+            return set()
+        body = self._inputs.reach(step.cell.body)
+        return (body.sets - body.reads.keys()) & self._inputs.reach(step.rollback.body).reads.keys()
 
     def set_item(self, cell: PlanCell) -> None:
         """From the stored list each time, so that no cell can change what a later one gets."""
@@ -63,6 +79,7 @@ class Restorer:
 
     def restores(self, step: Step) -> set[str]:
         stored = {one.name for one in self._variables(step.cell)} if step.cell.role is Role.ROLLBACK else set()
+        stored |= self._of_one_item(step.cell) if step.cell.role is Role.ROLLBACK else set()
         return stored | ({step.cell.item.variable} if step.cell.item else set())
 
     @contextlib.contextmanager
@@ -71,13 +88,15 @@ class Restorer:
         namespace = self._evaluator.namespace
         names = self.restores(step)
         now = {name: namespace[name] for name in names if name in namespace}
+        for name in self._of_one_item(step.cell) & names:
+            namespace.pop(name, None)
         self._put([one for one in self._variables(step.cell) if one.name in names])
         self.set_item(step.cell)
         try:
             yield
         finally:
             for name in names:
-                del namespace[name]
+                namespace.pop(name, None)
             namespace.update(now)
 
     def _variables(self, cell: PlanCell) -> list[Reading]:

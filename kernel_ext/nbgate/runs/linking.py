@@ -111,7 +111,10 @@ def require_resumable(head: Run) -> None:
             f"nbgate status {head.id}",
             *ways.to_resolve(head),
         )
-    if not (outcome.can_resume(head) or outcome.partly_undone(head)) or head.route is Route.NEEDS_VERIFICATION:
+    for_a_person = head.route is Route.NEEDS_VERIFICATION or (
+        head.closeout.doubted_items and not outcome.remaining(head)
+    )
+    if not (outcome.can_resume(head) or outcome.partly_undone(head)) or for_a_person:
         raise Refused(
             f"Run {head.id} is {head.route}, {outcome.disposition(head)}, so there is nothing to resume.",
             *ways.on(head),

@@ -40,7 +40,7 @@ def rehearse(tmp_path_factory: pytest.TempPathFactory) -> "Iterator[Callable[...
         parameters: Mapping[str, Any] | None = None,
         *,
         folder: str | Path | None = None,
-        env: Mapping[str, str] | None = None,
+        env: Mapping[str, object] | None = None,
         fail: str = "",
         after_approval: "Callable[[], object] | None" = None,
     ) -> "Rehearsal":

@@ -12,12 +12,12 @@ from nbgate.core.diff import describe
 from nbgate.core.errors import BadInput, NbgateError, did_you_mean
 from nbgate.core.events import Opened, Verdict
 from nbgate.core.grants import Grant
-from nbgate.core.items import group_of
+from nbgate.core.items import group_of, listed
 from nbgate.core.machine import Run
 from nbgate.core.records import Route
 from nbgate.headless import runner
 from nbgate.preflight import read_plan
-from nbgate.runs import linking, openings, requests, steering
+from nbgate.runs import linking, openings, requests, sealing, steering
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 
@@ -58,7 +58,12 @@ class Rehearsal:
         """Raises AssertionError unless every started step is undone, and the snapshots equal the first baseline."""
         __tracebackhide__ = True
         with _failing_the_test():
-            undone = self._stage.perform(linking.rollback(self._link()))
+            link = self._link()
+            if link.head.opened.conditional:  # `on_failure: rollback` has been there first.
+                sealed = sealing.seal(RunJournal(link.home, link.head.id))
+                undone = Rehearsal(self._stage, runner.Finished(link.head, sealed), [])
+            else:
+                undone = self._stage.perform(linking.rollback(link))
         run = undone._run
         if run.route is not Route.DONE:
             raise AssertionError(f"The rollback ended {undone.status}: {undone.reason}\nRecord: {undone.notebook}")
@@ -77,9 +82,10 @@ class Rehearsal:
 class Stage:
     """One runbook, with a home and a ledger of its own."""
 
-    def __init__(self, scratch: Path, runbook: Path, folder: Path, variables: Mapping[str, str]) -> None:
+    def __init__(self, scratch: Path, runbook: Path, folder: Path, variables: Mapping[str, object]) -> None:
         self.home = Home.for_rehearsal(scratch, runbook)
-        self._runbook, self._folder, self._variables = runbook, folder.resolve(), variables
+        self._runbook, self._folder = runbook, folder.resolve()
+        self._variables = {name: str(value) for name, value in variables.items()}
 
     def close(self) -> None:
         self.home.ledger.close()
@@ -119,8 +125,11 @@ class Stage:
 
         options = runner.Options(on_progress=follow, ask=ask, fail=fail, variables=self._variables)
         finished = runner.execute(self.home, opened, options)
-        if fail and finished.run.route is Route.DONE:
-            raise BadInput(f"Step {fail} never ran, so it was not failed. The steps: {', '.join(finished.run.steps)}.")
+        if fail and not outcome.remaining(finished.run):
+            ran = listed(step.id for step in finished.run.started if not step.adopted) or "none"
+            raise BadInput(
+                f"Step {fail} was to fail, and was misspelt or already in effect. The steps that ran: {ran}."
+            )
         return Rehearsal(self, finished, given)
 
     def _approve(self, grant: Grant, approved: list[list[str]]) -> None:
