@@ -31,7 +31,7 @@ def test_it_works_when_the_step_left_the_state_unreadable(world):
     blocked = world.apply().json
     fresh = world.run()
     assert (fresh.code, fresh.json["disposition"]) in [(11, "not started"), (12, "not started")]
-    assert world.approved(*blocked["next"][0].split()[1:]).code == 0
+    assert world.approved(*blocked["next"][1].split()[1:]).code == 0
     assert world.app == APP
 
 
@@ -102,7 +102,7 @@ def test_one_that_no_snapshot_can_prove_needs_the_verification_to_fail_again(wor
 
 
 def test_the_approver_is_told_of_one_that_cannot_work(world):
-    check = "%%check open\nlog = open('app.json')\nassert log"
+    check = "%%check open\nlog = open('app.json')\nassert not log.closed"
     world.save([*books.head(), check, *books.step("pass", rollback="wirte(log)")])
     card = world.run().err
     assert "reads wirte, which is not defined" in card

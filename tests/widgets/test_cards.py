@@ -26,7 +26,7 @@ class Tags(HTMLParser):
 def test_markup_stays_text():
     markup = "\"'></pre><img src=x onerror=alert(1)>{}"
     page = Tags(to_html(card_full_of(markup)))
-    assert page.tags == Tags(to_html(card_full_of("plain"))).tags
+    assert page.tags == Tags(to_html(card_full_of("p" * len(markup)))).tags
     assert page.text.count(markup) == 10
 
 
