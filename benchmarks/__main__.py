@@ -113,6 +113,8 @@ def dataframes(new: NewWorld, repeats: int) -> Iterator[Row]:
     ours, peer = in_turns(repeats, side("nbgate"), side("pandas"))
     small = (f"notebook under 1 MB ({size // 1000} kB)", done.code == 0 and size < 10**6)
     yield Row("Diff of 1,000,000 rows", ours, "`DataFrame.compare`", peer, 3, small)
+    ours, peer = in_turns(repeats, *frames.in_this_process())
+    yield Row("The same, timing only the diff of the stored frames", ours, "`DataFrame.compare`", peer, 3)
 
 
 def clicks(new: NewWorld, repeats: int) -> Iterator[Row]:

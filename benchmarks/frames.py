@@ -1,6 +1,8 @@
 """One process's work in the DataFrame case: `python -m benchmarks.frames nbgate|pandas`."""
 
 import sys
+import timeit
+from collections.abc import Callable
 
 MAKE = """import numpy as np, pandas as pd
 
@@ -16,10 +18,24 @@ def table(changed):
     return frame"""
 
 
-def main(side: str) -> None:
+def _both() -> tuple:
     names: dict = {}
     exec(MAKE, names)
-    old, new = names["table"](False), names["table"](True)
+    return names["table"](False), names["table"](True)
+
+
+def in_this_process() -> list[Callable]:
+    from benchmarks.measuring import Cost
+    from nbgate.core import diff, values
+
+    old, new = _both()
+    stored = values.encode(old), values.encode(new)
+    sides = (lambda: diff.describe(diff.diff(*stored, ("table",))), lambda: old.compare(new))
+    return [lambda side=side: Cost(timeit.timeit(side, number=1)) for side in sides]
+
+
+def main(side: str) -> None:
+    old, new = _both()
     if side == "pandas":
         found = int(old.compare(new).count().sum()) // 2
     else:

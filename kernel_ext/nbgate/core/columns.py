@@ -4,6 +4,8 @@ Loaded only when a frame turns up.
 """
 
 import base64
+import binascii
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -25,8 +27,8 @@ def pack(values: Any, inner: Callable[[Any], Tree]) -> Tree:
             array[np.isnan(array)] = np.nan  # Equal data must give equal bytes.
         return tagged("numbers", [array.dtype.str, base64.b64encode(array.view("u1").data).decode()])
     cells = np.asarray(values, dtype=object).tolist() if values.dtype == "string" else values.tolist()
-    if len(cells) >= _PACKED_FROM and pd.api.types.infer_dtype(cells, skipna=False) == "string":
-        for separator in _SEPARATORS:
+    with contextlib.suppress(TypeError):  # Not all are text.
+        for separator in _SEPARATORS if len(cells) >= _PACKED_FROM else "":
             if (joined := separator.join(cells)).count(separator) == len(cells) - 1:
                 return tagged("texts", [separator, joined])
     return inner(cells)
@@ -34,7 +36,7 @@ def pack(values: Any, inner: Callable[[Any], Tree]) -> Tree:
 
 def unpack(stored: Tree, inner: Callable[[Tree], Any]) -> Any:
     """What a Series can be made of."""
-    return inner(stored) if isinstance(stored, list) else Cells(stored).array
+    return inner(stored) if isinstance(stored, list) else Cells(stored).array.copy()
 
 
 class Cells:
@@ -43,7 +45,7 @@ class Cells:
     def __init__(self, stored: Tree) -> None:
         self.kind = tag_of(stored)
         if self.kind == "numbers":
-            self.array = np.frombuffer(base64.b64decode(stored["value"][1]), stored["value"][0]).copy()
+            self.array = np.frombuffer(binascii.a2b_base64(stored["value"][1]), stored["value"][0])
         else:
             cells = stored["value"][1].split(stored["value"][0]) if self.kind else stored
             self.array = np.fromiter(cells, dtype=object, count=len(cells))
@@ -58,7 +60,7 @@ class Cells:
         """For each pair of rows: False only where the two cells are the same."""
         ours, theirs = self.array[rows], other.array[other_rows]
         if self.kind == other.kind == "numbers" and ours.dtype == theirs.dtype:
-            return ours.view(f"V{ours.itemsize}") != theirs.view(f"V{ours.itemsize}")
+            return ours.view(f"u{ours.itemsize}") != theirs.view(f"u{ours.itemsize}")
         if self.kind == other.kind == "texts":
             return ours != theirs
         if "numbers" in (self.kind, other.kind):

@@ -15,11 +15,12 @@ from nbgate.core.values import Tree, encode, key_name
 
 
 class _Frame:
-    def __init__(self, stored: Tree) -> None:
+    def __init__(self, stored: Tree, like: "_Frame | None" = None) -> None:
         self.stored_index = stored["index"]
         names = _unique(key_name(column["name"]) for column in stored["columns"])
         self.columns = dict(zip(names, stored["columns"], strict=True))
-        self.index = [Cells(level["values"]) for level in stored["index"]]
+        same = like is not None and like.stored_index == self.stored_index
+        self.index: list[Cells] = like.index if like and same else [Cells(level["values"]) for level in stored["index"]]
         self.all = np.arange(len(self.index[0]))
 
     @cached_property
@@ -40,7 +41,7 @@ class _Frame:
 
     def places_of(self, other: "_Frame") -> Any:
         """For each of the other's rows, its position here, or -1."""
-        if self.stored_index == other.stored_index:
+        if self.index is other.index:
             return self.all
         if self.key is not None and other.key is not None and self.key.dtype == other.key.dtype:
             return self.key.get_indexer(other.key)
@@ -56,8 +57,10 @@ class _Frame:
 
 def changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
     """A cell's path is SNAPSHOT.COLUMN.[ROW]."""
-    old, new = _Frame(before), _Frame(after)
+    old = _Frame(before)
+    new = _Frame(after, old)
     places = new.places_of(old)
+    aligned = places is new.all
     kept, went_to = old.all[places >= 0], places[places >= 0]
     if (np.diff(went_to) < 0).any():
         yield Change((*path, "row order"), old.names(old.all), new.names(new.all))
@@ -68,10 +71,12 @@ def changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
             continue
         if was["dtype"] != now["dtype"]:
             yield Change((*path, name, "dtype"), was["dtype"], now["dtype"])
-        if places is new.all and isinstance(was["values"], dict) and was["values"] == now["values"]:
+        if aligned and isinstance(was["values"], dict) and was["values"] == now["values"]:
             continue
         ours, theirs = Cells(was["values"]), Cells(now["values"])
-        suspect = ours.may_differ(kept, theirs, went_to)
+        suspect = (
+            ours.may_differ(slice(None), theirs, slice(None)) if aligned else ours.may_differ(kept, theirs, went_to)
+        )
         cells = (ours.trees(kept[suspect], encode), theirs.trees(went_to[suspect], encode))
         for row, a, b in zip(old.names(kept[suspect]), *cells, strict=True):
             yield from diff(a, b, (*path, name, f"[{row}]"))

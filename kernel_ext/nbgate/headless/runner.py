@@ -16,6 +16,7 @@ from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput, LedgerError, LedgerLost, NbgateError, Refused
 from nbgate.core.events import Opened
 from nbgate.core.grants import Grant, RequestStatus
+from nbgate.core.headers import Role
 from nbgate.core.machine import Run
 from nbgate.core.notebook import Notebook, to_document
 from nbgate.core.planning import build_plan
@@ -119,7 +120,8 @@ class _Driver:
         )
         variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
         plan = build_plan(home.notebook(self.opened.plan))[0]
-        notebook = Notebook(tuple(cell.cell for cell in program.of(plan, self.opened).cells))
+        to_run = program.of(plan, self.opened)
+        notebook = Notebook(tuple(one.cell for one in to_run.cells if to_run.undoes or one.role is not Role.ROLLBACK))
         name = options.kernel or plan.notebook.setting("kernelspec", "name")
         async with kernels.started(name, self.opened.folder, variables, options.variables) as kernel:
             with self.forwarding_signals(kernel.manager):
@@ -139,7 +141,6 @@ class _Driver:
             nbformat.from_dict(document), km=manager, record_timing=False, raise_on_iopub_timeout=False
         )
         client.reset_execution_trackers()
-        client.output = lambda *_: None  # type: ignore[method-assign]  # The ledger has them.
         client.kc = channels = manager.client()
         channels.allow_stdin = False
         channels.start_channels(stdin=False, hb=False)

@@ -33,6 +33,7 @@ class Gate:
         evaluator = Evaluator(ipython, self._screen, interrupts, guard, home.masker)
         self._tools = Tools(home, self._screen, interrupts, guard, evaluator, Inputs(evaluator, home, guard))
         self._dispatcher = Dispatcher(self._tools)
+        self._screen.unseen = self._dispatcher.headless
         self._stock_execute = self._kernel.do_execute
         self._kernel.do_execute = self.do_execute
         self._running: dict[str, Any] | None = None  # The request of the cell that is running.

@@ -31,6 +31,7 @@ class Screen:
         self._on_tick: Callable[[], None] | None = None
         self._timer: list[str] | None = None  # While timers share a card: its id, once it is shown.
         self.attended = False
+        self.unseen = False  # nbgate's runner takes the outputs from the ledger, so none need be sent.
         self.sealing = False  # While set, output between cells is dropped: it would alter a recorded cell.
         self._raw_send = kernel.session.send
         kernel.session.send = self._intercept
@@ -61,14 +62,15 @@ class Screen:
             {
                 "write": property(lambda _: write, lambda _, __: None),
                 "fileno": lambda _: number,
-                "flush": lambda this: None if self._page else flush(this),
+                "flush": lambda this: None if self._page or self.sealing else flush(this),
             },
         )
 
     def send(self, kind: str, content: dict[str, Any], parent: dict[str, Any] | None = None) -> None:
         """Straight to the frontend, unrecorded."""
         kernel = self._kernel
-        self._raw_send(kernel.iopub_socket, kind, content, parent or self._parent, kernel._topic(kind))
+        if not self.unseen:
+            self._raw_send(kernel.iopub_socket, kind, content, parent or self._parent, kernel._topic(kind))
 
     def _intercept(self, stream: Any, message: Any, content: Any = None, *rest: Any, **named: Any) -> Any:
         kind = message if isinstance(message, str) else message["header"]["msg_type"]
