@@ -20,6 +20,17 @@ def printed(words, value):
     return subprocess.run([program("bash"), "-c", line], capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.parametrize("before", ["{", "{12", "{1.."])
+def test_a_high_character_after_a_brace_does_not_crash_the_parser(before):
+    for code in range(0x1F600, 0x110000, 0x8000):
+        script = f"echo {before}{chr(code)} | cat"
+        assert chr(code) in bash.forgive_sigpipe(script)
+
+
+def test_a_value_after_braces_does_not_join_a_variable_inside_them():
+    assert printed("{a,$v}{x}", "b") == "abVb"
+
+
 def test_a_quote_after_the_process_id_is_a_plain_quote():
     assert printed("$$'-{x}'", ESCAPES).partition("-")[2] == ESCAPES
 

@@ -17,6 +17,8 @@ END_HANDLER = (
 )
 _BLOCKS = ("program", "compound_statement", "subshell", "else_clause", "command_substitution", "process_substitution")
 _BRANCHING = ("if_statement", "elif_clause", "case_statement", "case_item")
+# The grammar's scanner gives what follows `{1..` to C's isdigit, which a character past U+00FF can crash.
+_AFTER_A_BRACE = re.compile(rb"(\{[0-9.]*)([\xc4-\xff][\x80-\xbf]*)")
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 
 
@@ -26,7 +28,8 @@ def _language() -> tree_sitter.Language:
 
 
 def parse(script: bytes) -> tree_sitter.Node:
-    return tree_sitter.Parser(_language()).parse(script).root_node
+    safe = _AFTER_A_BRACE.sub(lambda found: found[1] + b"_" * len(found[2]), script)
+    return tree_sitter.Parser(_language()).parse(safe).root_node
 
 
 def walk(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:

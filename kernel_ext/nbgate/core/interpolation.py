@@ -299,7 +299,7 @@ class _Scanner:
         hole.quote = self.quote
         hole.optional = _may_be_foreign(hole.expression, before)
         hole.glued = bool(re.search(r"\$\w+$|~[\w-]*$", before)) or self.line[end + 1 : end + 2] in ("<", ">")
-        hole.glued |= bool(self.doubled) and not self.quote
+        hole.glued |= (bool(self.doubled) or before.endswith("}")) and not self.quote
         if nested := [one for one in self.open if one not in ("'", '"', "$'")]:
             hole.reader = f"bash's {nested[0]} ..."
         elif self.heredoc:
