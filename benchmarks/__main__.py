@@ -86,7 +86,8 @@ def records(new: NewWorld, repeats: int) -> Iterator[Row]:
         min(repeats, 3), lambda: cost_of(world.start(*reading)), *(over(n, f) for f in (many, few) for n in names)
     )
     for name, ours, small in zip(names, costs[:2], costs[2:], strict=True):
-        flat = (f"memory flat ({small.megabytes:.0f} MB for 1,000)", ours.megabytes < 1.25 * small.megabytes)
+        growth = (ours.megabytes - small.megabytes) * 1024 / 9_000
+        flat = (f"under 2 kB more a record ({growth:.1f})", growth < 2)
         yield Row(f"`{name}`, 10,000 records", ours, "`nbformat.read`", peer, 1.0, flat)
 
 
@@ -114,7 +115,7 @@ def dataframes(new: NewWorld, repeats: int) -> Iterator[Row]:
     small = (f"notebook under 1 MB ({size // 1000} kB)", done.code == 0 and size < 10**6)
     yield Row("Diff of 1,000,000 rows", ours, "`DataFrame.compare`", peer, 3, small)
     ours, peer = in_turns(repeats, *frames.in_this_process())
-    yield Row("The same, timing only the diff of the stored frames", ours, "`DataFrame.compare`", peer, 3)
+    yield Row("The same, without imports and making the frames", ours, "`DataFrame.compare`", peer, None)
 
 
 def clicks(new: NewWorld, repeats: int) -> Iterator[Row]:

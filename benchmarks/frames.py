@@ -29,8 +29,7 @@ def in_this_process() -> list[Callable]:
     from nbgate.core import diff, values
 
     old, new = _both()
-    stored = values.encode(old), values.encode(new)
-    sides = (lambda: diff.describe(diff.diff(*stored, ("table",))), lambda: old.compare(new))
+    sides = (lambda: diff.diff(values.encode(old), values.encode(new), ("table",)), lambda: old.compare(new))
     return [lambda side=side: Cost(timeit.timeit(side, number=1)) for side in sides]
 
 

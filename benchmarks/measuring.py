@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import psutil
 
@@ -47,7 +47,8 @@ def cost_of(process: "subprocess.Popen[str]") -> Cost:
 
 
 def median(costs: Sequence[Cost]) -> Cost:
-    return Cost(statistics.median(c.seconds for c in costs), statistics.median(c.megabytes for c in costs))
+    """The median time, and the highest peak."""
+    return Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
 
 
 def in_turns(repeats: int, *contenders: Callable[[], Cost]) -> list[Cost]:
@@ -61,14 +62,14 @@ class Row:
     ours: Cost
     peer_name: str
     peer: Cost
-    bar: float
+    bar: float | None  # None for a row that only informs.
     also: tuple[str, bool] = ("", True)  # A second condition, and whether it holds.
 
-    HEADER = "| Work | nbgate | Against | Ratio | Bar | |\n|---|---|---|---|---|---|"
+    HEADER = "| Work | nbgate | Against | Time ratio | Memory ratio | Bar | |\n|---|---|---|---|---|---|---|"
 
     @property
     def met(self) -> bool:
-        return self.ours.seconds <= self.bar * self.peer.seconds and self.also[1]
+        return (self.bar is None or self.ours.seconds <= self.bar * self.peer.seconds) and self.also[1]
 
     def __str__(self) -> str:
         def said(cost: Cost) -> str:
@@ -76,7 +77,11 @@ class Row:
                 f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" if cost.megabytes else f"{cost.seconds * 1000:.0f} ms"
             )
 
-        ratio, bar = self.ours.seconds / self.peer.seconds, "; ".join(filter(None, [f"{self.bar:g}", self.also[0]]))
-        verdict = "met" if self.met else "**missed**"
-        cells = (self.work, said(self.ours), f"{self.peer_name}: {said(self.peer)}", f"{ratio:.2f}", bar, verdict)
+        ratios = [
+            f"{ours / peer:.2f}" if peer else ""
+            for ours, peer in zip(astuple(self.ours), astuple(self.peer), strict=True)
+        ]
+        bar = "; ".join(filter(None, [f"{self.bar:g}" if self.bar else "", self.also[0]]))
+        verdict = "" if not bar else "met" if self.met else "**missed**"
+        cells = (self.work, said(self.ours), f"{self.peer_name}: {said(self.peer)}", *ratios, bar, verdict)
         return f"| {' | '.join(cells)} |"

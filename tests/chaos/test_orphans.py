@@ -35,7 +35,7 @@ BODIES = {
         "if 'env' in rest else start(words, **rest); processes.run('exec sleep 600', {})"
     ),
     "a shell after the watchdog was killed": (
-        "processes._start_watchdog().kill(); processes._start_watchdog().wait(); "
+        "processes.watchdog._start().kill(); processes.watchdog._start().wait(); "
         "processes.run('echo $$; exec >/dev/null 2>&1; kill -KILL $PPID; exec sleep 600', {})"
     ),
 }

@@ -69,7 +69,9 @@ def test_a_key_may_be_valid_until_the_end_of_the_calendar(monkeypatch):
         west.setenv("TZ", "EST5")
         time.tzset()
         try:
-            (signer,) = parse_signers(f"ann valid-before=99991231235959 {public_key(Ed25519PrivateKey.generate())}")
+            (signer,) = parse_signers(
+                f"approver valid-before=99991231235959 {public_key(Ed25519PrivateKey.generate())}"
+            )
         finally:
             west.undo()
             time.tzset()

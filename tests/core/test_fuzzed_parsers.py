@@ -106,7 +106,7 @@ def test_a_moment(text):
     st.from_regex(r"(0001|1970|2030|9999)(0101|1231|0230)(0000|2359)?Z?", fullmatch=True),
 )
 def test_allowed_signers(options, date):
-    for text in (options, f"ann {options} {PUBLIC}", f"ann valid-before={date} {PUBLIC}"):
+    for text in (options, f"approver {options} {PUBLIC}", f"approver valid-before={date} {PUBLIC}"):
         with contextlib.suppress(BadInput):
             for signer in parse_signers(text):
                 assert signer.key.split()[1] in text

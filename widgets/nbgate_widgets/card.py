@@ -14,6 +14,9 @@ class Tone(StrEnum):
     BAD = "bad"
 
 
+DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
+
+
 @dataclass(frozen=True, slots=True)
 class Text:
     text: str
@@ -79,6 +82,11 @@ class Card:
     title: str
     tone: Tone
     blocks: tuple[Block, ...] = ()
+
+
+def section(title: str, *blocks: Block) -> Section:
+    """One that says so when it is empty."""
+    return Section(title, blocks or (Text("None."),))
 
 
 def facts(*rows: tuple[str, "str | Block | list[Block] | None"]) -> Facts:

@@ -8,7 +8,21 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
-from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, Tone, visible
+from nbgate_widgets.card import (
+    DIFF_TONES,
+    Bar,
+    Block,
+    Card,
+    Code,
+    Diff,
+    Facts,
+    Grid,
+    Section,
+    Table,
+    Text,
+    Tone,
+    visible,
+)
 
 _RGB = {
     Tone.PLAIN: "110,118,129",
@@ -17,7 +31,6 @@ _RGB = {
     Tone.WARN: "184,108,0",
     Tone.BAD: "215,45,55",
 }
-_DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
 _WRAP = "white-space:pre-wrap;word-break:break-word"
 _CELL = "text-align:left;vertical-align:top;border:none;padding:2px 12px 2px 0;max-width:none;line-height:1.45"
 _UNBROKEN = 24
@@ -103,7 +116,7 @@ def _text(text: Text, wrap: str = _WRAP) -> Markup:
 
 
 def _diff_line(line: str) -> Markup:
-    tone = _DIFF_TONES.get(line[:1])
+    tone = DIFF_TONES.get(line[:1])
     style = f"display:block;{_tint(tone, 0.2)}" if tone else "display:block"
     return Markup('<span style="{}">{}\n</span>').format(style, visible(line))
 

@@ -15,7 +15,7 @@ from nbgate.views import closeout, parts
 from nbgate.views import report as closing
 from nbgate.views.cells import deviation_card
 from nbgate.views.policy import demanded
-from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
+from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts, section
 
 TIMELINE = "Timeline"
 _VERDICTS = {
@@ -70,15 +70,15 @@ def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[
         _standing(run),
         Section("The change", (_change(run),)),
         Section(TIMELINE, (Table(("When", "What", "Detail", "Took"), rows),)),
-        _section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands[step.id]) for step in run.started)),
+        section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands[step.id]) for step in run.started)),
         *closing.failure(run),
-        _section("Deviations", *_deviations(run)),
-        _section("Linked rollbacks and resumes", *_links(run)),
+        section("Deviations", *_deviations(run)),
+        section("Linked rollbacks and resumes", *_links(run)),
         Section(
             "Closeout",
             (*closeout.health_table(run), *closeout.recoveries(run), *shared["Changes"], closeout.final_gate(run)),
         ),
-        _section("Open items", *_open_items(run)),
+        section("Open items", *_open_items(run)),
     ]
 
 
@@ -95,10 +95,6 @@ def _commands(entries: Sequence[Entry]) -> dict[str, list[ev.ShellRan]]:
             case ev.ShellRan():
                 running.append(event)
     return commands
-
-
-def _section(title: str, *blocks: Block) -> Section:
-    return Section(title, blocks or (Text("None."),))
 
 
 def _change(run: Run) -> Block:

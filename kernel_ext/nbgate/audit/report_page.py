@@ -7,9 +7,22 @@ from markupsafe import Markup
 from nbgate.audit.report import TIMELINE
 from nbgate.audit.report_picture import picture
 from nbgate.audit.timeline import Moment
-from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, Tone, visible
+from nbgate_widgets.card import (
+    DIFF_TONES,
+    Bar,
+    Block,
+    Card,
+    Code,
+    Diff,
+    Facts,
+    Grid,
+    Section,
+    Table,
+    Text,
+    Tone,
+    visible,
+)
 
-_DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
 _STYLE = Markup("""
 @page { margin: 16mm 14mm; @bottom-right { content: counter(page) " / " counter(pages); font: 8pt sans-serif } }
 * { box-sizing: border-box; print-color-adjust: exact; -webkit-print-color-adjust: exact }
@@ -82,7 +95,7 @@ def _block(block: Block, level: int) -> Markup:
             return Markup("<pre>\n{}</pre>").format(visible(block.text))
         case Diff():
             span = Markup('<span class="{}">{}</span>')
-            lines = (span.format(_DIFF_TONES.get(line[:1], Tone.PLAIN), visible(line)) for line in block.lines)
+            lines = (span.format(DIFF_TONES.get(line[:1], Tone.PLAIN), visible(line)) for line in block.lines)
             return Markup("<pre>{}</pre>").format(Markup().join(lines))
         case Facts():
             row = Markup('<tr><th scope="row">{}</th><td>{}</td></tr>')

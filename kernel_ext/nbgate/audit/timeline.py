@@ -8,13 +8,12 @@ from nbgate.audit.verify import Examination
 from nbgate.core import events as ev
 from nbgate.core.journal import Entry
 from nbgate.core.machine import Run
-from nbgate.core.records import Route, StepStatus
+from nbgate.core.records import StepStatus
 from nbgate.core.times import show_duration
 from nbgate.views import parts
+from nbgate.views.parts import ROUTE_TONES
 from nbgate.views.request import scope
 from nbgate_widgets.card import Tone
-
-ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
 
 
 @dataclass(frozen=True)

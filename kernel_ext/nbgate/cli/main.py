@@ -28,7 +28,8 @@ _GROUPS = {
         "register": "registering",
         "key": "auditing",
     },
-    "Teams": dict.fromkeys(("policy", "request", "freeze", "unfreeze", "ledger"), "teams") | {"doctor": "doctor"},
+    "Teams": dict.fromkeys(("policy", "freeze", "unfreeze", "ledger"), "teams")
+    | {"request": "exchanging", "doctor": "doctor"},
 }
 _YOUNG_OBJECTS = 50_000  # At the default of 700, imports spend much of their time in the collector.
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}

@@ -1,4 +1,4 @@
-"""`plan`, `run` and `rollback`."""
+"""`plan`, `run`, `resume` and `rollback`."""
 
 import functools
 import os

@@ -1,27 +1,20 @@
-"""`policy`, `freeze`, `unfreeze`, `ledger` and `request`."""
+"""`policy`, `freeze`, `unfreeze` and `ledger`."""
 
 import contextlib
 from pathlib import Path
-from typing import TypeVar
 
 import click
 import msgspec
 
-from nbgate.cli import asking, console
-from nbgate.cli.deciding import require_checks
+from nbgate.cli import console
 from nbgate.cli.given import Given, parameter_options
-from nbgate.core import parameters, statements
-from nbgate.core.canonical import canonical
+from nbgate.core import parameters
 from nbgate.core.errors import BadInput, Exit, Refused
-from nbgate.core.events import Decided, Verdict
-from nbgate.core.grants import Grant
-from nbgate.core.limits import LIMITS
 from nbgate.core.planning import build_plan
 from nbgate.core.policy import Subject
-from nbgate.core.records import Request
-from nbgate.files import read_notebook, read_text, write_atomically
+from nbgate.files import read_notebook
 from nbgate.ledger.moving import move, open_ledger
-from nbgate.runs import governing, leases, requests, signing
+from nbgate.runs import governing, leases
 from nbgate.runs.home import Home
 from nbgate.views.policy import explanation
 from nbgate.views.request import request_card
@@ -131,83 +124,3 @@ def log() -> None:
     governing.control(home)
     for line in home.ledger.lines(home.ledger.id):
         console.say(line.decode())
-
-
-class _RequestFile(msgspec.Struct, frozen=True):
-    nbgate_request: int
-    request: Request
-
-
-class _SignatureFile(msgspec.Struct, frozen=True):
-    nbgate_signature: int
-    decision: Decided
-
-
-_File = TypeVar("_File", _RequestFile, _SignatureFile)
-
-
-def _write(path: Path, content: msgspec.Struct) -> None:
-    try:
-        write_atomically(path, msgspec.json.format(canonical(content)) + b"\n", replace=False)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _read(path: Path, kind: type[_File]) -> _File:
-    try:
-        content = msgspec.json.decode(read_text(path, LIMITS.notebook_bytes), type=kind)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BadInput(f"{path} is not what `nbgate request` wrote for this step: {error}.") from None
-    if getattr(content, kind.__struct_fields__[0]) != 1:
-        raise BadInput(f"{path} has a format that needs a newer nbgate.")
-    return content
-
-
-_output_option = click.option("-o", "--output", type=Path, required=True, metavar="FILE", help="A new file.")
-
-
-@click.group()
-def request() -> None:
-    """Approve without reaching the ledger: export, sign, import."""
-
-
-@request.command("export")
-@click.argument("prefix", metavar="ID")
-@_output_option
-def export_request(prefix: str, output: Path) -> None:
-    """Write a request to a file, for an approver to sign."""
-    _write(output, _RequestFile(1, requests.find(Home(), prefix).request))
-    console.say(f"Next, for the approver: nbgate request sign {output} --key FILE -o SIGNATURE")
-
-
-@request.command()
-@click.argument("file", type=Path)
-@console.key_option
-@click.option("-y", "--yes", is_flag=True, help="Skip the typed confirmation.")
-@click.option("--reason", default="", help="It goes on the record.")
-@click.option("--if", "conditions", multiple=True, metavar="CHECK", help="Only if this check passes before each step.")
-@_output_option
-def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ...], output: Path) -> None:
-    """Show an exported request's card and sign it. This needs no ledger."""
-    asked = _read(file, _RequestFile).request
-    require_checks(asked, conditions)
-    if not (key := signing.chosen_key(key)):
-        raise BadInput("Give the key to sign with: --key FILE.")
-    try:
-        card = request_card(Grant(asked), asked.filed)
-    except (LookupError, TypeError, ValueError, OverflowError):
-        raise BadInput(f"{file} holds no request that nbgate could have filed. Nothing was signed.") from None
-    console.show(card)
-    asking.confirm(f"nbgate request sign {file} --yes", skip=yes)
-    decision = Decided(asked.id, Verdict.APPROVED, "", asked.filed, "file", reason.strip(), conditions=conditions)
-    signature = signing.sign(key, statements.deciding(asked, decision))
-    _write(output, _SignatureFile(1, msgspec.structs.replace(decision, signature=signature)))
-    console.say(f"Next, where the ledger is: nbgate request import {output}")
-
-
-@request.command("import")
-@click.argument("file", type=Path)
-def import_signature(file: Path) -> None:
-    """Record a signature that `request sign` made."""
-    content, home = _read(file, _SignatureFile), Home()
-    console.say(requests.import_decision(home, content.decision).explain(home.ledger.now()))

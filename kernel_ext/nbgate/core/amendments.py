@@ -5,13 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from nbgate.core import code
 from nbgate.core.diff import text_diff
 from nbgate.core.errors import Refused
-from nbgate.core.headers import NOT_CODE, Role
+from nbgate.core.headers import LEAVES_NO_NAMES, Role
 from nbgate.core.items import group_of
 from nbgate.core.plan import Plan, PlanCell
 from nbgate.core.program import Program
 from nbgate.core.records import Progress, StepStatus
-
-_NO_CODE = (*NOT_CODE, Role.ROLLBACK, Role.RECOVER)
 
 
 def _text(plan: Plan) -> str:
@@ -75,7 +73,7 @@ def lost_variables(
     lost: dict[str, PlanCell] = {}
     functions: dict[str, Collection[str]] = {}
     found: dict[str, str] = {}
-    for cell in (cell for cell in program.plan.cells if cell.role not in _NO_CODE):
+    for cell in (cell for cell in program.plan.cells if cell.role not in LEAVES_NO_NAMES):
         tree = code.parse(cell.body, to_python)
         whole, defined = code.analyse(tree, to_python), set()
         for node in code.definitions(tree):

@@ -19,7 +19,7 @@ from nbgate.core.times import show_duration, show_moment
 
 OPEN_FOR = timedelta(hours=24)
 _ASKING_KEEPS = timedelta(days=7)  # A run signs once, and may file requests for this long.
-_CLOCK_SLACK = timedelta(seconds=5)
+CLOCK_SLACK = timedelta(seconds=5)
 
 
 class RequestStatus(StrEnum):
@@ -114,7 +114,7 @@ class Grant:
 
     def _asked_for(self) -> bool:
         request, asker = self.request, self.request.asker
-        if asker is None or not timedelta() <= request.filed - asker.at + _CLOCK_SLACK <= _ASKING_KEEPS:
+        if asker is None or not timedelta() <= request.filed - asker.at + CLOCK_SLACK <= _ASKING_KEEPS:
             return False
         message = statements.asking(request.ledger, request.brief, asker.at)
         return signer_of(request.requirement.signers, asker.signature, message, asker.at) == request.requester != ""
@@ -168,7 +168,7 @@ class Grant:
                 raise RuleBroken(
                     f"The key with which {one.by} approved is no longer valid.", f"nbgate revoke {self.id}"
                 )
-        if now < (self.active_at or self.approval.at) - _CLOCK_SLACK:
+        if now < (self.active_at or self.approval.at) - CLOCK_SLACK:
             raise RuleBroken("The clock was set back since the approval, so its age is unknown. Correct it.")
 
     def apply(self, event: RequestEvent, at: datetime) -> None:

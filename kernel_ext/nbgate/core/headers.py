@@ -34,6 +34,7 @@ class Role(StrEnum):
 CHANGING = (Role.STEP, Role.ROLLBACK)
 TESTING = (Role.CHECK, Role.VERIFY, Role.HEALTH)
 NOT_CODE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, Role.MANUAL)
+LEAVES_NO_NAMES = (*NOT_CODE, Role.ROLLBACK, Role.RECOVER)  # In a run that goes as planned.
 
 
 @dataclass(frozen=True)

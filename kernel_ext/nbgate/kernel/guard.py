@@ -41,6 +41,7 @@ _HOUSEKEEPING = (
     "uuid",
     "matplotlib.font_manager",
     "nbgate.kernel.processes",
+    "nbgate.kernel.watchdog",
     "multiprocessing.resource_tracker",
     "multiprocessing.synchronize",
 )

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from nbgate.kernel.processes import tied_to_kernel
+from nbgate.kernel.watchdog import tied_to_kernel
 
 _REPEAT_SECONDS = 5  # Code that swallows the timeout gets it again.
 

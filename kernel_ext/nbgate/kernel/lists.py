@@ -4,7 +4,7 @@ from nbgate.core import events as ev
 from nbgate.core import items, outcome, program, values
 from nbgate.core.errors import BadInput
 from nbgate.core.footprints import holes
-from nbgate.core.headers import NOT_CODE, Role
+from nbgate.core.headers import LEAVES_NO_NAMES, Role
 from nbgate.core.plan import Step
 from nbgate.kernel.session import Session
 
@@ -52,7 +52,7 @@ def _begun_with_its_list(session: Session, step: Step) -> ev.Expanded | None:
     """Set-up runs again in a resume, and may leave out the items that an earlier step over this list has finished."""
     name, begun = step.cell.header.among, {one.step: one for one in outcome.begun_lists(session.run)}
     for cell in reversed([cell for cell in session.plan.cells if cell.number < step.cell.number]):
-        if cell.role not in (*NOT_CODE, Role.ROLLBACK) and name in session.tools.inputs.reach(cell.body).sets:
+        if cell.role not in LEAVES_NO_NAMES and name in session.tools.inputs.reach(cell.body).sets:
             break
         if cell.header.among == name and cell.name in begun:
             return begun[cell.name]

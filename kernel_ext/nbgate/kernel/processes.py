@@ -10,13 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from nbgate.core.bash import END_HANDLER, SIGPIPE_HANDLER, forgive_sigpipe, mark_ends
 from nbgate.core.errors import Refused
 from nbgate.core.limits import LIMITS, MB
+from nbgate.kernel import watchdog
 
 GRACE_SECONDS = 5
 _DETACH_SECONDS = 0.3  # Time for `setsid program &` to leave the group.
@@ -30,13 +31,6 @@ _PROLOGUE = (
     'for __nbgate_n in ${!__NBGATE_@}; do __nbgate+=${!__nbgate_n}; unset "$__nbgate_n"; done; '
     'eval "$__nbgate"'
 )
-# Reads the groups that are at work, and kills them if the kernel dies, which closes the pipe.
-_WATCHDOG = (
-    "shell= kernel=; while read -r whose group; do case $whose in shell) shell=$group;; *) kernel=$group;; esac; done; "
-    'for group in $shell $kernel; do kill -s KILL -- "-$group"; done'
-)
-# The script holds that pipe until it has named its own group, so there is no moment at which it runs unwatched.
-_ANNOUNCE = "echo shell $$ >&{pipe}; exec {pipe}>&-; "
 
 
 @dataclass(frozen=True)
@@ -53,47 +47,6 @@ def bash() -> str:
     if not found:
         raise Refused("Shell lines run under bash, and it is not on PATH. Install it.")
     return found
-
-
-@cache
-def _start_watchdog() -> "subprocess.Popen[bytes]":
-    quiet = subprocess.DEVNULL
-    return subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    )
-
-
-def _watchdog() -> int:
-    """The pipe to a live watchdog."""
-    if _start_watchdog().poll() is not None:
-        _let_go()
-    pipe = _start_watchdog().stdin
-    assert pipe is not None
-    return pipe.fileno()
-
-
-def _let_go() -> None:
-    if _start_watchdog.cache_info().currsize and (pipe := _start_watchdog().stdin):
-        pipe.close()
-    _start_watchdog.cache_clear()
-
-
-os.register_at_fork(after_in_child=_let_go)  # A fork that held the pipe would hide the kernel's death.
-
-
-def _tell(line: str) -> None:
-    with contextlib.suppress(OSError):
-        os.write(_watchdog(), f"{line}\n".encode())
-
-
-@contextlib.contextmanager
-def tied_to_kernel() -> Iterator[None]:
-    """If the kernel dies meanwhile, so does what Python code has started in its process group."""
-    _tell(f"kernel {os.getpid() if os.getpgrp() == os.getpid() else ''}")
-    try:
-        yield
-    finally:
-        _tell("kernel")
 
 
 def run(
@@ -129,9 +82,9 @@ def _run(
     descriptors: Sequence[int] = (),
 ) -> Finished:
     pieces = {f"__NBGATE_{at // _PIECE:04}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)}
-    pipe = _watchdog()
+    pipe = watchdog.pipe()
     process = subprocess.Popen(
-        [bash(), "-c", _ANNOUNCE.format(pipe=pipe) + _PROLOGUE, "bash", *arguments],
+        [bash(), "-c", watchdog.ANNOUNCE.format(pipe=pipe) + _PROLOGUE, "bash", *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE if keep_stdout else None,
         stderr=subprocess.PIPE if keep_stderr else None,
@@ -153,7 +106,7 @@ def _run(
             _end(process, signal.SIGINT)
             raise
         finally:
-            _tell("shell")
+            watchdog.tell("shell")
     return Finished(status if status >= 0 else 128 - status, stdout, stderr)
 
 

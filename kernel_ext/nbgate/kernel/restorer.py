@@ -7,7 +7,7 @@ from typing import Any
 from IPython.utils.text import SList
 
 from nbgate.core import values
-from nbgate.core.headers import CHANGING, NOT_CODE, Role
+from nbgate.core.headers import CHANGING, LEAVES_NO_NAMES, Role
 from nbgate.core.items import group_of
 from nbgate.core.plan import PlanCell, Step
 from nbgate.core.program import Program
@@ -15,8 +15,6 @@ from nbgate.core.records import Progress, Reading, StepStatus
 from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.inputs import Inputs
 from nbgate.runs.home import Home
-
-_NO_CODE = (*NOT_CODE, Role.ROLLBACK, Role.RECOVER)
 
 
 class Restorer:
@@ -37,7 +35,7 @@ class Restorer:
         self._skipped = [
             cell
             for cell in program.plan.cells
-            if cell.number <= last and cell.number not in running and cell.role not in _NO_CODE
+            if cell.number <= last and cell.number not in running and cell.role not in LEAVES_NO_NAMES
         ]
 
     def before(self, cell: PlanCell) -> None:

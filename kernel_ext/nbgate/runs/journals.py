@@ -7,7 +7,7 @@ processes have added.
 import contextlib
 import os
 from abc import ABC, abstractmethod
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -28,7 +28,7 @@ from nbgate.core.events import (
     Reserved,
     Settled,
 )
-from nbgate.core.grants import Grant
+from nbgate.core.grants import CLOCK_SLACK, Grant
 from nbgate.core.journal import VERSION, Chain, Entry
 from nbgate.core.machine import Run
 from nbgate.core.times import show_moment
@@ -36,7 +36,6 @@ from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 
 State = TypeVar("State")
-_CLOCK_SLACK = timedelta(seconds=5)
 
 
 class _Kept(msgspec.Struct):
@@ -96,7 +95,7 @@ class _Journal(ABC, Generic[State]):
                 now = ledger.now()
                 at = max(now, self._last_at or now)
                 # A journal's time never goes back, so it would stand still, and the grant would never lapse.
-                if at - now > _CLOCK_SLACK and isinstance(event, Reserved | Deviated):
+                if at - now > CLOCK_SLACK and isinstance(event, Reserved | Deviated):
                     raise Refused(
                         f"The clock was set back: it says {show_moment(now)}, and this run has an event of "
                         f"{show_moment(at)}. The grant's age is unknown, so nothing starts under it. Correct the clock."

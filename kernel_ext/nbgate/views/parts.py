@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from nbgate.core.events import Decided
 from nbgate.core.grants import Grant
-from nbgate.core.records import Brief, Kind, Reading, RunKind, StepStatus
+from nbgate.core.records import Brief, Kind, Reading, Route, RunKind, StepStatus
 from nbgate.core.times import show_moment
 from nbgate_widgets.card import Block, Code, Text, Tone
 
+ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
 STEP_TONES = {
     StepStatus.VERIFIED: Tone.GOOD,
     StepStatus.ROLLED_BACK: Tone.GOOD,

@@ -12,8 +12,6 @@ from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
-_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
-
 
 def status_card(run: Run) -> Card:
     """A run that has stopped shows its closing report."""
@@ -58,7 +56,7 @@ def closing_card(run: Run) -> Card:
         Section("Changes", (_changes(run), *closeout.people(run))),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )
-    return Card(run.route, headline(run), _TONES.get(run.route, Tone.WARN), blocks)
+    return Card(run.route, headline(run), parts.ROUTE_TONES.get(run.route, Tone.WARN), blocks)
 
 
 def links(run: Run) -> str:

@@ -5,7 +5,7 @@ import re
 from nbgate.core import outcome, ways
 from nbgate.core.machine import Run
 from nbgate.views import closeout, report
-from nbgate_widgets.card import Block, Card, Code, Section, Text, Tone, facts
+from nbgate_widgets.card import Card, Code, Text, Tone, facts, section
 from nbgate_widgets.markdown import to_markdown
 
 VERSION = "1"
@@ -28,9 +28,6 @@ def read_front_matter(text: str) -> dict[str, str]:
 
 
 def status_file(run: Run) -> str:
-    def section(title: str, *blocks: Block) -> Section:
-        return Section(title, blocks or (Text("None."),))
-
     summary = facts(
         ("Status", run.route),
         ("Since then", report.links(run)),

@@ -1,0 +1,56 @@
+"""A small process that ends what a step has started, should the kernel die."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterator
+from functools import cache
+
+# Reads the groups that are at work, and kills them if the kernel dies, which closes the pipe.
+_WATCHDOG = (
+    "shell= kernel=; while read -r whose group; do case $whose in shell) shell=$group;; *) kernel=$group;; esac; done; "
+    'for group in $shell $kernel; do kill -s KILL -- "-$group"; done'
+)
+# The script holds that pipe until it has named its own group, so there is no moment at which it runs unwatched.
+ANNOUNCE = "echo shell $$ >&{pipe}; exec {pipe}>&-; "
+
+
+@cache
+def _start() -> "subprocess.Popen[bytes]":
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+
+
+def pipe() -> int:
+    """The pipe to a live watchdog."""
+    if _start().poll() is not None:
+        _let_go()
+    stdin = _start().stdin
+    assert stdin is not None
+    return stdin.fileno()
+
+
+def _let_go() -> None:
+    if _start.cache_info().currsize and (stdin := _start().stdin):
+        stdin.close()
+    _start.cache_clear()
+
+
+os.register_at_fork(after_in_child=_let_go)  # A fork that held the pipe would hide the kernel's death.
+
+
+def tell(line: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(pipe(), f"{line}\n".encode())
+
+
+@contextlib.contextmanager
+def tied_to_kernel() -> Iterator[None]:
+    """If the kernel dies meanwhile, so does what Python code has started in its process group."""
+    tell(f"kernel {os.getpid() if os.getpgrp() == os.getpid() else ''}")
+    try:
+        yield
+    finally:
+        tell("kernel")
