@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nbgate.audit.comparison import listed
-from nbgate.audit.timeline import ROUTE_TONES, Moment
+from nbgate.audit.timeline import Moment
 from nbgate.audit.verify import Examination, Verdict
 from nbgate.core import dsse, outcome
 from nbgate.core import events as ev
@@ -55,7 +55,7 @@ def _verdict(examined: Examination) -> Section:
 
 def _standing(run: Run) -> Section:
     """Apart from the verdict, since an authentic record may be that of a failure."""
-    tone = ROUTE_TONES.get(run.route, Tone.WARN)
+    tone = parts.ROUTE_TONES.get(run.route, Tone.WARN)
     rows = facts(
         ("Status", Text(run.route, tone)), ("Disposition", outcome.disposition(run)), ("Why", outcome.reason(run))
     )

@@ -11,7 +11,6 @@ from nbgate.core.machine import Run
 from nbgate.core.records import StepStatus
 from nbgate.core.times import show_duration
 from nbgate.views import parts
-from nbgate.views.parts import ROUTE_TONES
 from nbgate.views.request import scope
 from nbgate_widgets.card import Tone
 
@@ -90,10 +89,12 @@ def _point(entry: Entry) -> Moment | None:
         case ev.SignedOff():
             return Moment(at, f"Signed off by {event.by}", event.reason, Tone.GOOD)
         case ev.Stopped():
-            return Moment(at, "Run stopped", event.status, ROUTE_TONES.get(event.status, Tone.WARN))
+            return Moment(at, "Run stopped", event.status, parts.ROUTE_TONES.get(event.status, Tone.WARN))
         case ev.Abandoned():
             return Moment(at, f"Closed by {event.by}", event.reason, Tone.WARN)
         case ev.Linked():
             detail = f"{event.run}: {event.status}, {event.disposition}"
-            return Moment(at, f"{event.kind.capitalize()} stopped", detail, ROUTE_TONES.get(event.status, Tone.WARN))
+            return Moment(
+                at, f"{event.kind.capitalize()} stopped", detail, parts.ROUTE_TONES.get(event.status, Tone.WARN)
+            )
     return None
