@@ -117,3 +117,13 @@ def test_a_rollback_gets_as_long_as_the_verification_and_its_footprint_is_filled
     assert (run.status, run.roll_back().status, world.app) == ("DONE", "DONE", books.APP)
     world.save([*books.head(), *step])
     assert "{key} is not known when the step is approved" in world.cli("lint", "tune.ipynb").text
+
+
+def test_status_repairs_the_first_run_s_copy_if_its_rollback_died_before_writing_it(world):
+    world.save(books.ONE_STEP)
+    copy = world.record(run := world.apply().json["run"])
+    before = copy.read_bytes()
+    rollback = world.approved("rollback", run).json["run"]
+    copy.write_bytes(before)
+    assert world.cli("status", rollback).code == 0
+    assert world.verify(copy).predicate.disposition == "rolled back"

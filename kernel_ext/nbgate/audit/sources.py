@@ -1,6 +1,5 @@
 """Runs from a ledger or from executed notebooks, one at a time. A bad one never stops the rest."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +15,6 @@ from nbgate.core.errors import Altered, BadInput, NbgateError, RuleBroken
 from nbgate.core.grants import Grant
 from nbgate.core.journal import Chain, Entry
 from nbgate.core.machine import Run
-from nbgate.files import read_bytes
 from nbgate.runs import lifecycle, sealing
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RequestJournal, RunJournal
@@ -80,10 +78,7 @@ def _in_ledger(home: Home, run_id: str) -> Found:
 def gather(home: Home) -> None:
     """Bring this home's copies up to the ledger, since other runners may have sealed some of its runs."""
     for run_id in home.ledger.all_runs():
-        journal, envelope = RunJournal(home, run_id), home.ledger.last_seal_of(run_id)
-        path = home.copy_path(run_id, journal.state.brief.runbook)
-        if journal.state.stop and not (path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
-            sealing.seal(journal)
+        sealing.refresh_copy(RunJournal(home, run_id))
 
 
 def places_of(paths: Iterable[Path]) -> list[Place]:

@@ -18,6 +18,9 @@ _RECENT = 15
 
 
 def _answer(journal: RunJournal) -> console.Answer:
+    for member in journal.home.ledger.chain(journal.state.root):
+        if member != journal.id:
+            sealing.refresh_copy(RunJournal(journal.home, member))
     notebook = sealing.seal(journal).path if journal.state.stop else None
     return replace(console.Answer.of_run(journal.state, notebook), exit=Exit.OK)
 

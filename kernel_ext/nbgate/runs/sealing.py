@@ -1,5 +1,6 @@
 """The executed notebook and its seal, made from the ledger alone, so that any process can do it."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from nbgate.core.machine import Run
 from nbgate.core.notebook import Cell, Notebook, Output
 from nbgate.core.plan import Plan
 from nbgate.core.planning import build_plan
+from nbgate.files import read_bytes
 from nbgate.runs import publishing
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -87,6 +89,14 @@ def seal(journal: RunJournal) -> Sealed:
         notebook = Notebook(tuple(cell for cell, _ in cells), metadata | {RECORD_METADATA: {"run": run.id}})
         ledger.on_commit(lambda: _publish(home, run, path, notebook, envelope))
     return Sealed(notebook, closing, path)
+
+
+def refresh_copy(journal: RunJournal) -> None:
+    """This home's copy may be behind the ledger: another runner sealed the run, or died before it wrote the file."""
+    home, run = journal.home, journal.state
+    path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.last_seal_of(run.id)
+    if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
+        seal(journal)
 
 
 def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:
