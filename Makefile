@@ -9,8 +9,10 @@ demo: .venv/.base
 lab: .venv/.lab
 	$(BIN)/nbgate demo --lab
 
+# One worker more than there are cores, since tests spend part of their time waiting. A file stays on one
+# worker, so that its servers start once.
 test: .venv/.dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile
 
 # Options for the harness go in CHAOS, as in: make kills CHAOS='--runs 50 --seed 7'
 chaos: .venv/.dev

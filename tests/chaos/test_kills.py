@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only on Linux c
 
 def test_five_runs_are_killed_and_nothing_required_is_broken(capsys):
     assert main(["--runs", "5", "--jobs", "1"]) == 0, capsys.readouterr().out
-    assert "5 cases, 0 with a violation" in capsys.readouterr().out
+    assert "5 of them killed, 0 with a violation" in capsys.readouterr().out
 
 
 @pytest.fixture(scope="module")
