@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import secrets
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -88,6 +89,15 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, replace: boo
             os.link(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """For a file that a person has named: a failure to write it is bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def library() -> Path:

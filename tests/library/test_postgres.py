@@ -1,11 +1,11 @@
 import contextlib
 import os
-import threading
 import time
 
 import psycopg
 import pytest
 
+from support.servers import repeating
 from support.team import Postgres
 from support.world import until
 
@@ -66,23 +66,6 @@ def test_changing_a_setting(runbook, server, database, sql):
     assert (sql("SHOW work_mem"), "work_mem = '5MB'" in stored.read_text()) == (["5MB"], True)
 
 
-@contextlib.contextmanager
-def traffic(sql):
-    over = threading.Event()
-
-    def insert():
-        while not over.wait(0.3):
-            sql("INSERT INTO orders (total) VALUES (1)")
-
-    writer = threading.Thread(target=insert)
-    writer.start()
-    try:
-        yield
-    finally:
-        over.set()
-        writer.join()
-
-
 def test_adding_a_column_under_traffic(runbook, database, sql):
     sql("CREATE TABLE orders (id serial PRIMARY KEY, total int)")
     sql("INSERT INTO orders (total) SELECT generate_series(1, 950)")
@@ -94,7 +77,7 @@ def test_adding_a_column_under_traffic(runbook, database, sql):
         columns = sql("SELECT column_name FROM information_schema.columns WHERE table_name = 'orders' ORDER BY 1")
         return columns, sql("SELECT indisvalid FROM pg_index WHERE indrelid = 'orders'::regclass ORDER BY 1")
 
-    with traffic(sql):
+    with repeating(lambda: sql("INSERT INTO orders (total) VALUES (1)")):
         drifted = run(after_approval=lambda: sql("ALTER TABLE orders ADD note text"))
         assert (drifted.status, shape()) == ("AWAITING_APPROVAL", (["id", "note", "total"], [True])), drifted
         assert "columns.note" in drifted.drift

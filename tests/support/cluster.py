@@ -4,13 +4,12 @@ import contextlib
 import json
 import secrets
 import ssl
-import threading
 from http.client import HTTPSConnection
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from support.servers import free_ports, listening, serving
+from support.servers import free_ports, listening, repeating, serving
 from support.world import program
 
 CONTEXT = "rehearsal"
@@ -72,24 +71,20 @@ class Cluster:
     @contextlib.contextmanager
     def rolling_out(self, namespace, never):
         """The real controllers make the pods. Each is reported ready, unless it has the image `never`."""
-        pods, over = f"/api/v1/namespaces/{namespace}/pods", threading.Event()
+        pods = f"/api/v1/namespaces/{namespace}/pods"
 
         def report():
-            while not over.wait(0.3):
-                for pod in self.api("GET", f"{pods}?fieldSelector=status.phase=Pending")["items"]:
-                    if never not in [one["image"] for one in pod["spec"]["containers"]]:
-                        self.report_ready(f"{pods}/{pod['metadata']['name']}")
+            for pod in self.api("GET", f"{pods}?fieldSelector=status.phase=Pending")["items"]:
+                if never not in [one["image"] for one in pod["spec"]["containers"]]:
+                    self.report_ready(f"{pods}/{pod['metadata']['name']}")
 
         options = ("--secure-port=0", "--leader-elect=false", "--controllers=deployment,replicaset")
         kubeconfig = f"--kubeconfig={self.env['KUBECONFIG']}"
-        with serving(self.folder, "kube-controller-manager", kubeconfig, *options, ready=lambda: True):
-            reporter = threading.Thread(target=report)
-            reporter.start()
-            try:
-                yield
-            finally:
-                over.set()
-                reporter.join()
+        with (
+            serving(self.folder, "kube-controller-manager", kubeconfig, *options, ready=lambda: True),
+            repeating(report),
+        ):
+            yield
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import subprocess
+import threading
 
 from support.world import program, until
 
@@ -22,6 +23,24 @@ def output(*command, **options):
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+@contextlib.contextmanager
+def repeating(action):
+    """Calls `action` a few times a second, on another thread, until the block ends."""
+    over = threading.Event()
+
+    def repeat():
+        while not over.wait(0.3):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 @contextlib.contextmanager

@@ -124,9 +124,6 @@ def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section
     grant, measured, status = run.grants[step.request], step.measured, outcome.step_status(run, step)
     proposal = next(one for one in grant.request.steps if one.id == step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
-    changed: Block = Text("Not measured: the state after this step is unknown.", Tone.WARN)
-    if measured:
-        changed = Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
     took = f", for {show_duration(step.ms / 1000)}" if step.ms else ""
     rows = facts(
         ("Status", Text(status + ", already in effect" * step.adopted, parts.STEP_TONES.get(status, Tone.PLAIN))),
@@ -140,7 +137,7 @@ def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section
         ("Shell lines", Code(shell) if shell else None),
         ("Before", parts.readings(step.baseline)),
         ("After", parts.readings(measured.snapshots) if measured else None),
-        ("Changed", changed),
+        ("Changed", parts.changed(measured)),
         ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
         ("Violations", Diff(measured.violations) if measured and measured.violations else None),
         ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
@@ -199,8 +196,7 @@ def _links(run: Run) -> Iterator[Block]:
 
 
 def _open_items(run: Run) -> Iterator[Block]:
-    unresolved = run.links[-1].unresolved and not run.abandoned if run.links else outcome.unresolved(run)
-    if unresolved:
+    if outcome.still_unresolved(run):
         yield Text("The change is unresolved: as of this seal, nobody had finished, undone or closed it.", Tone.WARN)
     yield from closeout.open_items(run)
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from nbgate.audit.sources import BELIEVED, Found
 from nbgate.core import outcome
-from nbgate.core.events import Cause, Verdict
+from nbgate.core.events import DISPROVED, Verdict
 from nbgate.core.grants import Grant, RequestStatus
 from nbgate.core.machine import Run
 from nbgate.core.records import DRIFT
@@ -85,15 +85,13 @@ def decision(grant: Grant, now: datetime) -> str:
 def exceptions(run: Run) -> list[Flag]:
     """An approval is held against the run that spent it, and not against those that only waited for it."""
     spent = [grant for grant in run.grants.values() if grant.claimed_by == run.id]
-    unresolved = run.links[-1].unresolved if run.links else outcome.unresolved(run)
     raised = {
         Flag.SELF_APPROVED: any(grant.self_approved for grant in spent),
         Flag.ACCEPTED_DRIFT: any(one.title == DRIFT for grant in spent for one in grant.request.notices),
         Flag.DEVIATION: run.deviations,
         Flag.EMERGENCY: run.brief.emergency,
-        Flag.UNRESOLVED: run.stop and run.started and unresolved and not run.abandoned,
-        Flag.FAILED_VERIFICATION: run.failure
-        and run.failure.cause in (Cause.VERIFICATION, Cause.FOOTPRINT, Cause.NOT_RESTORED),
+        Flag.UNRESOLVED: run.stop and run.started and outcome.still_unresolved(run),
+        Flag.FAILED_VERIFICATION: run.failure and run.failure.cause in DISPROVED,
         Flag.REHEARSAL: run.brief.rehearsal,
     }
     return [flag for flag, holds in raised.items() if holds]

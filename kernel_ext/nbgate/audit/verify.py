@@ -11,7 +11,7 @@ import msgspec
 from nbgate.audit.comparison import UNSEALED, Difference, compare
 from nbgate.audit.trust import Trust
 from nbgate.core import dsse, outcome, seal
-from nbgate.core.content import EVIDENCE_MIME
+from nbgate.core.content import evidence_in
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
 from nbgate.core.events import SignedOff
 from nbgate.core.journal import Chain, Entry
@@ -77,8 +77,7 @@ def examine_file(path: Path, trust: Trust) -> Examination:
 
 
 def examine(notebook: Notebook, trust: Trust) -> Examination:
-    datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
-    found = [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
+    found = evidence_in(notebook)
     if not found:
         text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
         return Examination(Verification(Verdict.NO_EVIDENCE, [Difference("no evidence", None, text)]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import Cell, Notebook, to_bytes
-from nbgate.files import is_markdown, write_atomically
+from nbgate.files import is_markdown, write_atomically, writing
 from nbgate.markdown import parse_markdown
 
 _FRONT_MATTER = """---
@@ -30,10 +30,8 @@ def require_free(path: Path) -> None:
 
 
 def create(path: Path, data: bytes) -> None:
-    try:
+    with writing(path):
         write_atomically(path, data, replace=False)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def save(path: Path, notebook: Notebook) -> None:

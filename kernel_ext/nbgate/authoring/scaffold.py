@@ -6,7 +6,7 @@ from pathlib import Path
 from nbgate.authoring import library, naming, saving
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Cell, Notebook
-from nbgate.files import read_bytes
+from nbgate.files import read_bytes, writing
 
 EXAMPLE = Path("runbooks", "example.ipynb")
 _RUN_COPIES = b"*.run.ipynb"
@@ -120,8 +120,5 @@ def init(folder: Path) -> dict[Path, str]:
 
 def _append_line(path: Path, present: bytes, line: bytes) -> None:
     end = b"\r\n" if b"\r\n" in present else b"\n"
-    try:
-        with path.open("ab") as file:
-            file.write((end if present and not present.endswith(b"\n") else b"") + line + end)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+    with writing(path), path.open("ab") as file:
+        file.write((end if present and not present.endswith(b"\n") else b"") + line + end)

@@ -18,6 +18,9 @@ from nbgate_widgets.text import to_text
 _COLOURS = {Tone.ASK: "blue", Tone.GOOD: "green", Tone.WARN: "yellow", Tone.BAD: "red"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+reason_option = click.option("--reason", default="", help="Why. It goes on the record.")
+# Commands that ask for no confirmation take it too, so that a script need not tell them apart.
+idle_yes_option = click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 key_option = click.option("--key", default="", metavar="FILE", help="Your SSH key, to sign with. Default: NBGATE_KEY.")
 
 

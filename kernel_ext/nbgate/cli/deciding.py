@@ -18,8 +18,6 @@ from nbgate.views.report import status_card
 from nbgate.views.request import request_card, scope
 from nbgate_widgets.text import to_text
 
-_reason_option = click.option("--reason", default="", help="Why. It goes on the record.")
-
 
 def _summary(grant: Grant) -> dict[str, Any]:
     request = grant.request
@@ -95,7 +93,7 @@ def _decide(home: Home, request: Request, verdict: Verdict, reason: str, as_json
 @click.argument("prefix", metavar="ID")
 @click.option("-y", "--yes", is_flag=True, help="Skip the typed confirmation, and nothing else.")
 @click.option("--if", "conditions", multiple=True, metavar="CHECK", help="Only if this check passes before each step.")
-@_reason_option
+@console.reason_option
 @console.key_option
 @console.json_option
 def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, key: str, as_json: bool) -> None:
@@ -113,8 +111,8 @@ def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, ke
 
 @click.command()
 @click.argument("prefix", metavar="ID")
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
-@_reason_option
+@console.idle_yes_option
+@console.reason_option
 @console.key_option
 @console.json_option
 def reject(prefix: str, reason: str, key: str, as_json: bool) -> None:
@@ -125,8 +123,8 @@ def reject(prefix: str, reason: str, key: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("prefix", metavar="ID")
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
-@_reason_option
+@console.idle_yes_option
+@console.reason_option
 @console.key_option
 @console.json_option
 def revoke(prefix: str, reason: str, key: str, as_json: bool) -> None:

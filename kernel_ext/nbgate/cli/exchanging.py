@@ -15,7 +15,7 @@ from nbgate.core.events import Decided, Verdict
 from nbgate.core.grants import Grant
 from nbgate.core.limits import LIMITS
 from nbgate.core.records import Request
-from nbgate.files import read_text, write_atomically
+from nbgate.files import read_text, write_atomically, writing
 from nbgate.runs import requests, signing
 from nbgate.runs.home import Home
 from nbgate.views.request import request_card
@@ -35,10 +35,8 @@ _File = TypeVar("_File", _RequestFile, _SignatureFile)
 
 
 def _write(path: Path, content: msgspec.Struct) -> None:
-    try:
+    with writing(path):
         write_atomically(path, msgspec.json.format(canonical(content)) + b"\n", replace=False)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _read(path: Path, kind: type[_File]) -> _File:
@@ -72,7 +70,7 @@ def export_request(prefix: str, output: Path) -> None:
 @click.argument("file", type=Path)
 @console.key_option
 @click.option("-y", "--yes", is_flag=True, help="Skip the typed confirmation.")
-@click.option("--reason", default="", help="It goes on the record.")
+@console.reason_option
 @click.option("--if", "conditions", multiple=True, metavar="CHECK", help="Only if this check passes before each step.")
 @_output_option
 def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ...], output: Path) -> None:

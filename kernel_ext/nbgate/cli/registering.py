@@ -22,7 +22,7 @@ from nbgate.cli.progressbar import with_bar
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.grants import DENIED
 from nbgate.core.showing import count
-from nbgate.files import write_atomically
+from nbgate.files import write_atomically, writing
 from nbgate.runs.home import Home
 from nbgate_widgets.card import Block, Card, Section, Table, Text, Tone, facts
 
@@ -72,10 +72,8 @@ def _one_line_each(*lines: str) -> tuple[Text, ...]:
 
 
 def _write(path: Path, data: bytes) -> None:
-    try:
+    with writing(path):
         write_atomically(path, data)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _check_files(output: Path | None, head_out: Path | None, *inputs: Path | None) -> None:

@@ -13,7 +13,7 @@ from nbgate.audit.trust import trusted
 from nbgate.audit.verify import examine_file
 from nbgate.cli import auditing, console
 from nbgate.core.errors import BadInput, Exit
-from nbgate.files import is_markdown, read_bytes, write_atomically
+from nbgate.files import is_markdown, read_bytes, write_atomically, writing
 from nbgate_widgets.markdown import to_markdown
 
 _CONTRACT = re.compile(rb"^```.*\n%%runbook\b", re.MULTILINE)
@@ -37,11 +37,9 @@ def _require_spare(output: Path, *inputs: Path | None) -> None:
 
 
 def _write(output: Path, text: str) -> None:
-    try:
+    with writing(output):
         output.resolve().parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, text.encode("utf-8", "backslashreplace"))
-    except OSError as error:
-        raise BadInput(f"Cannot write {output}: {error.strerror}.") from None
 
 
 @click.command()

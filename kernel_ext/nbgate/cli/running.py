@@ -12,7 +12,6 @@ import click
 
 from nbgate.cli import asking, console
 from nbgate.cli.given import Given, parameter_options
-from nbgate.core import parameters
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.events import Opened
 from nbgate.core.records import Route
@@ -71,11 +70,8 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _fresh(home: Home, runbook: Path, given: Given, cwd: Path | None, context: openings.Context) -> Opened:
     plan = read_plan(runbook)
-    values = given.values(plan)
-    bound = parameters.bind(plan.parameters, values)
-    injected = parameters.injected_source({name: bound[name] for name in values}) if values else ""
-    return openings.fresh(
-        home, plan, runbook, bound, folder=(cwd or Path()).resolve(), injected=injected, context=context
+    return openings.with_values(
+        home, plan, runbook, given.values(plan), folder=(cwd or Path()).resolve(), context=context
     )
 
 

@@ -15,12 +15,12 @@ import click
 from nbgate.cli import console
 from nbgate.cli.given import Given, parameter_options
 from nbgate.core import parameters
+from nbgate.core.content import RECORD_METADATA
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import PYTHON_KERNEL, Notebook, to_bytes
 from nbgate.core.plan import is_parameters
 from nbgate.files import library, write_atomically
 from nbgate.preflight import read_plan
-from nbgate.runs.sealing import RECORD_METADATA
 
 _PASS_ON = {"ignore_unknown_options": True}
 

@@ -79,12 +79,9 @@ def close(prefix: str, reason: str, as_json: bool) -> None:
     _report(journal, as_json)
 
 
-_reason_option = click.option("--reason", default="", help="It goes on the record.")
-
-
 @click.command()
 @click.argument("prefix", metavar="RUN")
-@_reason_option
+@console.reason_option
 @console.json_option
 def pause(prefix: str, reason: str, as_json: bool) -> None:
     """Stop a run between two steps. A running step is finished and verified."""
@@ -96,8 +93,8 @@ def pause(prefix: str, reason: str, as_json: bool) -> None:
 @click.command()
 @click.argument("prefix", metavar="RUN")
 @click.argument("name", metavar="ID")
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
-@_reason_option
+@console.idle_yes_option
+@console.reason_option
 @console.key_option
 @console.json_option
 def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None:
@@ -115,8 +112,8 @@ def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None
 
 @click.command()
 @click.argument("prefix", metavar="RUN")
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
-@_reason_option
+@console.idle_yes_option
+@console.reason_option
 @console.key_option
 @console.json_option
 def signoff(prefix: str, reason: str, key: str, as_json: bool) -> None:

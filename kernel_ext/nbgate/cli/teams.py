@@ -86,7 +86,7 @@ def freeze(reason: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--reason", default="", help="It goes on the record.")
+@console.reason_option
 @console.key_option
 @console.json_option
 def unfreeze(reason: str, key: str, as_json: bool) -> None:

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from nbgate.core.canonical import digest
-from nbgate.core.notebook import INJECTED_TAG, Cell, Output, joined
+from nbgate.core.notebook import INJECTED_TAG, Cell, Notebook, Output, joined
 from nbgate.core.records import Record
 
 EVIDENCE_MIME = "application/vnd.nbgate.evidence+json"
+RECORD_METADATA = "nbgate"  # The key of a notebook's metadata that marks a record or a run copy.
 CARD_METADATA = {"nbgate": "card"}
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
@@ -22,6 +23,18 @@ class CellDigest(Record, frozen=True):
     source: str
     outputs: tuple[str, ...] = ()  # Each is KIND:DIGEST.
     extra: bool = False  # Outside the plan. Where a browser keeps such a cell is not known.
+
+
+def evidence_in(notebook: Notebook) -> list[Any]:
+    """The value of each output that claims to be evidence."""
+    datas = (output.get("data") for cell in notebook.cells for output in cell.outputs)
+    return [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
+
+
+def is_executed(notebook: Notebook) -> bool:
+    """A record or a run copy. papermill writes its output file before the first cell runs."""
+    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
+    return bool(evidence_in(notebook)) or RECORD_METADATA in notebook.metadata or source != copy
 
 
 def cell_digest(cell: Cell, *, extra: bool = False) -> CellDigest:

@@ -235,6 +235,7 @@ class ErrorType(StrEnum):
 
 
 REFUSALS = (Cause.NOT_GRANTED, Cause.REFUSED)
+DISPROVED = (Cause.VERIFICATION, Cause.FOOTPRINT, Cause.NOT_RESTORED)  # The step ran to its end, and its proof failed.
 
 
 class Failed(Tagged, frozen=True):

@@ -140,6 +140,10 @@ class Grant:
         lapsed = idle > timedelta(milliseconds=self.request.idle_ms)
         return RequestStatus.EXPIRED if lapsed else RequestStatus.APPROVED
 
+    def stands(self, now: datetime) -> bool:
+        """Whether a run could still come to spend it."""
+        return self.status(now) in (RequestStatus.OPEN, RequestStatus.APPROVED) and not self.claimed_by
+
     def explain(self, now: datetime) -> str:
         """One sentence on where the request stands, with who and why."""
         status = self.status(now)

@@ -351,7 +351,7 @@ class Run:
         _require(outline.retry or not adopted, f"Step {step.id} never started, so it cannot be in effect.")
         for obligation in self.closeout.holding(items.group_of(step.id)):
             raise RuleBroken(f"Step {step.id} waits until someone attests to {obligation.id}.")
-        own = () if adopted else (*outline.checks, *outline.must_fail_before, *outline.must_pass_before)
+        own = () if adopted else outline.preconditions
         for cell in (*own, *grant.condition_cells):
             _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
             reason = objection(outline, self.fresh[cell])
@@ -421,5 +421,4 @@ class Run:
     def _fail(self, event: ev.Failed) -> None:
         self.failure = self.failure or event
         if (step := self.current) and step.status in (StepStatus.RUNNING, StepStatus.RAN):
-            known = event.cause in (ev.Cause.VERIFICATION, ev.Cause.FOOTPRINT, ev.Cause.NOT_RESTORED)
-            step.status = StepStatus.FAILED if known else StepStatus.UNKNOWN
+            step.status = StepStatus.FAILED if event.cause in ev.DISPROVED else StepStatus.UNKNOWN

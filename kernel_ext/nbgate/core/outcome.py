@@ -113,6 +113,11 @@ def unresolved(run: Run) -> bool:
     return run.opened.unresolved and (run.undoes or run.route not in _RESOLVED)
 
 
+def still_unresolved(run: Run) -> bool:
+    """The same, with what the run's journal knows of later runs."""
+    return run.links[-1].unresolved and not run.abandoned if run.links else unresolved(run)
+
+
 def exhausted_step(run: Run) -> str | None:
     failing = (one for one in progress(run).values() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN))
     return next((one.step for one in failing if one.failed_resumes >= MOST_RESUMES), None)

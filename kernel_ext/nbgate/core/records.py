@@ -140,6 +140,11 @@ class StepOutline(Record, frozen=True):
     retry: bool = False  # An earlier run of the chain failed in it.
     each: str = ""  # The variable that holds the item, until the list has been made into steps.
 
+    @property
+    def preconditions(self) -> tuple[int, ...]:
+        """The cells that run again just before the step."""
+        return (*self.checks, *self.must_fail_before, *self.must_pass_before)
+
 
 class Progress(Record, frozen=True):
     """Where a started step stands, over a chain of linked runs."""

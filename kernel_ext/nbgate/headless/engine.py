@@ -11,7 +11,6 @@ import nbformat
 from papermill.engines import Engine
 from papermill.iorw import papermill_io, write_ipynb
 
-from nbgate.core import parameters
 from nbgate.core.errors import BadInput, Exit, NbgateError
 from nbgate.core.notebook import parse_notebook, to_bytes
 from nbgate.core.outcome import exit_code
@@ -84,16 +83,13 @@ def _run(nb: Any, kernel_name: str, options: dict[str, Any]) -> runner.Finished:
     except BadInput as error:
         raise BadInput(f"{name} is not a usable notebook: {error}.") from None
     plan, home = checked_plan(notebook, source or Path(name)), Home(near=source)
-    bound = parameters.bind(plan.parameters, plan.injected)
-    injected = parameters.injected_source({key: bound[key] for key in plan.injected}) if plan.injected else ""
     said = {key: options[key] for key in ("ticket", "on_behalf_of", "emergency", "key") if options.get(key)}
-    opened = openings.fresh(
+    opened = openings.with_values(
         home,
         replace(plan, injected={}),
         source or Path(name),
-        bound,
+        plan.injected,
         folder=Path.cwd(),
-        injected=injected,
         context=replace(openings.Context.from_environment(), **said),
     )
     wait = options.get("wait") or os.environ.get("NBGATE_WAIT")

@@ -101,7 +101,7 @@ class Approval:
         fits &= grant.request.requirement == session.run.opened.requirement
         if session.run.opened.not_before:
             fits &= (grant.request.not_before or now) >= session.run.opened.not_before
-        if status not in (RequestStatus.OPEN, RequestStatus.APPROVED) or grant.claimed_by or not fits:
+        if not (grant.stands(now) and fits):
             return await self.ask(whole=whole)
         grant = session.journal.meet(latest)
         if status is RequestStatus.OPEN:

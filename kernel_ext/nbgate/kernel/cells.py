@@ -2,7 +2,6 @@
 
 from nbgate.core import events as ev
 from nbgate.core.errors import Refused
-from nbgate.core.grants import RequestStatus
 from nbgate.core.headers import CHANGING, TESTING, Role
 from nbgate.core.plan import PlanCell
 from nbgate.core.program import WORKSPACE_CHECK
@@ -152,7 +151,7 @@ async def _is_saved(session: Session, cell: PlanCell) -> bool:
         await investigation.findings(session)
         if latest := ledger.latest_request(proposals.key_for(session, step)):
             grant = session.journal.request(latest).state
-            if grant.status(ledger.now()) in (RequestStatus.OPEN, RequestStatus.APPROVED) and not grant.claimed_by:
+            if grant.stands(ledger.now()):
                 products.adopt(session, step, grant)
     if cell.number in session.products:
         with session.refusals_end_the_run(cell):

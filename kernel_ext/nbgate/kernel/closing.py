@@ -48,7 +48,7 @@ class Closing:
 
     def refresh(self, *, here: bool = False) -> None:
         """Seal again if the journal has grown. `here` adds the output to the cell that is running."""
-        journal, screen = self.session.journal, self.session.tools.screen
+        journal = self.session.journal
         journal.sync()
         if not journal.state.stop or (journal.chain.length == self._sealed_events and not here):
             return
@@ -57,9 +57,11 @@ class Closing:
         if here:
             self._display_id = f"nbgate-{secrets.token_hex(8)}"
         if self._display_id:
-            content = {key: output[key] for key in ("data", "metadata")}
-            kind = "display_data" if here else "update_display_data"
-            screen.send(kind, content | {"transient": {"display_id": self._display_id}})
+            self._send("display_data" if here else "update_display_data", output)
+
+    def _send(self, kind: str, output: Output) -> None:
+        content = {"data": output["data"], "metadata": output["metadata"]}
+        self.session.tools.screen.send(kind, content | {"transient": {"display_id": self._display_id}})
 
     def hand_over(self, successor: str) -> Output:
         """A page holds one run's evidence. This run's report gives way to a card, which is returned."""
@@ -67,10 +69,7 @@ class Closing:
         text = f"Run {run.id} stopped here, {run.route}. Run {successor} carries it on."
         output = card_output(Card("RESUMED", text, Tone.PLAIN))
         if self._display_id:
-            content = {key: output[key] for key in ("data", "metadata")}
-            self.session.tools.screen.send(
-                "update_display_data", content | {"transient": {"display_id": self._display_id}}
-            )
+            self._send("update_display_data", output)
         self._display_id = ""
         self._heartbeat.set()
         return output

@@ -109,7 +109,7 @@ async def _granted(session: Session, cell: PlanCell) -> tuple[Grant, tuple[Readi
     latest = ledger.latest_request(key)
     grant = journal.meet(latest) if latest else None
     while True:
-        if grant is None or grant.status(ledger.now()) not in (RequestStatus.OPEN, RequestStatus.APPROVED):
+        if grant is None or not grant.stands(ledger.now()):
             seen = await _look(session, cell)
             proposal = Proposal(
                 cell.name or "unplanned",

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from nbgate.core.content import is_executed
 from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
 from nbgate.core.headers import Role, magic_of, split_header
@@ -13,7 +14,6 @@ from nbgate.core.notebook import Notebook
 from nbgate.core.plan import Plan, is_injected
 from nbgate.files import is_markdown, read_notebook, read_text
 from nbgate.preflight import checked_plan
-from nbgate.runs.sealing import is_executed
 
 FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
 _DOCUMENTATION = ("readme", "changelog", "contributing")

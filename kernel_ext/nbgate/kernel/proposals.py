@@ -1,7 +1,6 @@
 """Drawing up a request: what the approver is shown, and what the grant will bind."""
 
 import itertools
-import secrets
 import socket
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from nbgate.kernel import probes
 from nbgate.kernel.files import MISSING
 from nbgate.kernel.session import Findings, Session
 from nbgate.kernel.survey import Survey
+from nbgate.runs import requests
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -101,7 +101,7 @@ def request(
     opening = windows.next_opening(opened.requirement, max(now, opened.not_before or now)) or now
     conditional = bool(opened.conditional) and not run.grants
     return Request(
-        id=f"P-{secrets.token_hex(16)}",
+        id=requests.new_id(),
         key=key,
         ledger=ledger.id,
         run=run.id,

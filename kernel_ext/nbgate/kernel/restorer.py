@@ -76,9 +76,10 @@ class Restorer:
         self._put([one for one in self._variables(cell) if one.name in assigned])
 
     def restores(self, step: Step) -> set[str]:
-        stored = {one.name for one in self._variables(step.cell)} if step.cell.role is Role.ROLLBACK else set()
-        stored |= self._of_one_item(step.cell) if step.cell.role is Role.ROLLBACK else set()
-        return stored | ({step.cell.item.variable} if step.cell.item else set())
+        names = {step.cell.item.variable} if step.cell.item else set()
+        if step.cell.role is Role.ROLLBACK:
+            names |= {one.name for one in self._variables(step.cell)} | self._of_one_item(step.cell)
+        return names
 
     @contextlib.contextmanager
     def as_of(self, step: Step) -> Iterator[None]:

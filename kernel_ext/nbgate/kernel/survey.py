@@ -51,7 +51,7 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
             stop(clean.detail)
         session.journal.record(ev.Checked(ev.Phase.IN_PLACE, clean))
     outline, in_effect = run.steps[step.id].outline, bool(session.findings and session.findings.in_effect == step.id)
-    own = () if in_effect else (*outline.checks, *outline.must_fail_before, *outline.must_pass_before)
+    own = () if in_effect else outline.preconditions
     previews, results = [] if in_effect else step.previews, []
     its_cells = {cell.number: cell for cell in (*step.checks, *step.verifies)}
     for number in dict.fromkeys([*own, *conditions]):

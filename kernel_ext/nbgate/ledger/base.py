@@ -94,6 +94,11 @@ class Ledger(ABC):
         """Call `action` once the open transaction has committed."""
         self._after.append(action)
 
+    def on_rollback(self, undo: Callable[[], None]) -> None:
+        """Call `undo` if the open transaction does not commit."""
+        if self._undo is not None:
+            self._undo.append(undo)
+
     def unusable(self, why: object) -> LedgerError:
         why = why.strerror if isinstance(why, OSError) else why
         return LedgerError(f"The ledger {self.name} cannot be used: {why}. Nothing runs without it.", "nbgate doctor")
@@ -158,11 +163,6 @@ class Ledger(ABC):
         for row in rows:
             self._sql(f"INSERT INTO {table} ({TABLES[table][0]}) VALUES ({', '.join('?' * len(row))})", *row)
 
-    def on_rollback(self, undo: Callable[[], None]) -> None:
-        """Call `undo` if the open transaction does not commit."""
-        if self._undo is not None:
-            self._undo.append(undo)
-
     def _one(self, statement: str, *values: object) -> Any:
         rows = self._sql(statement, *values)
         return rows[0][0] if rows else None
@@ -182,7 +182,7 @@ class Ledger(ABC):
     def get(self, name: str) -> bytes:
         data = self._one("SELECT data FROM blobs WHERE name = ?", name)
         if data is None:
-            raise LedgerError(f"The ledger has lost the value {name}. Restore it from a backup.")
+            raise LedgerError(f"The ledger has lost the value {name}. {RESTORE}.")
         return self._bytes(data)
 
     def _bytes(self, value: object) -> bytes:
@@ -306,7 +306,7 @@ class Ledger(ABC):
         return str(self._one("SELECT seal FROM seals WHERE run = ? AND events = ?", run, events) or "")
 
     def _paged(self, table: str, key: str, column: str) -> Iterator[tuple[int, str]]:
-        query = f"SELECT {key}, {column} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT 200"
+        query = f"SELECT {key}, {column} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {_PAGE_ROWS}"
         last = 0
         while rows := self._sql(query, last):
             yield from rows

@@ -1,7 +1,6 @@
 """Acts on the ledger as a whole: pinning and changing the policy, freezing and unfreezing."""
 
 import json
-import secrets
 import socket
 from pathlib import Path
 
@@ -103,7 +102,7 @@ def change(home: Home, policy: Policy, key: str, on_behalf_of: str) -> Grant | N
     signed, now = asker(home, requirement, brief, key), ledger.now()
     before, after = (json.dumps(json.loads(text or "{}"), indent=1) for text in (old, new))
     request = Request(
-        id=f"P-{secrets.token_hex(16)}",
+        id=requests.new_id(),
         key=request_key,
         ledger=ledger.id,
         run="",

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 import nbgate
-from nbgate.core import program, values
+from nbgate.core import parameters, program, values
 from nbgate.core.errors import Refused
 from nbgate.core.events import Opened
 from nbgate.core.plan import Plan
@@ -79,6 +79,13 @@ def fresh(home: Home, plan: Plan, path: Path, bound: Mapping[str, Any], **rest: 
     return of(home, program.forward(plan), path, bound, **rest)
 
 
+def with_values(home: Home, plan: Plan, path: Path, given: Mapping[str, Any], **rest: Any) -> Opened:
+    """A fresh run whose values come from outside the notebook, and are injected as papermill does it."""
+    bound = parameters.bind(plan.parameters, given)
+    injected = parameters.injected_source({name: bound[name] for name in given}) if given else ""
+    return fresh(home, plan, path, bound, injected=injected, **rest)
+
+
 def of(
     home: Home,
     cells: Program,
@@ -104,13 +111,13 @@ def of(
             f"Against the policy: {'; '.join(unmet)}. Nothing ran.", f"nbgate policy explain {shlex.quote(str(path))}"
         )
     trees = {name: values.encode(value) for name, value in bound.items()}
-    parameters = tuple(
+    readings = tuple(
         Reading(Kind.PARAMETER, name, values.tree_digest(tree), show(tree), home.vault.put_tree(tree))
         for name, tree in trees.items()
     )
     brief = Brief(
         kind,
-        *(contract.id, contract.title, contract.outcome, contract.risk, plan.fingerprint, parameters),
+        *(contract.id, contract.title, contract.outcome, contract.risk, plan.fingerprint, readings),
         *(contract.systems, contract.constraints, contract.non_goals, contract.sources),
         ticket=context.ticket,
         on_behalf_of=context.on_behalf_of,

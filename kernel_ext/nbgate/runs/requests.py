@@ -1,5 +1,6 @@
 """Filing requests, deciding them, and ending their grants."""
 
+import secrets
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -14,6 +15,10 @@ from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
 from nbgate.views.request import scope
+
+
+def new_id() -> str:
+    return f"P-{secrets.token_hex(16)}"
 
 
 def find(home: Home, prefix: str) -> Grant:

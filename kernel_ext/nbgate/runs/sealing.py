@@ -9,7 +9,7 @@ import msgspec
 import nbgate
 from nbgate.core import dsse, outcome, program
 from nbgate.core import seal as seals
-from nbgate.core.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest
 from nbgate.core.errors import LedgerError
 from nbgate.core.events import Noted, Shown
 from nbgate.core.headers import Role
@@ -24,22 +24,12 @@ from nbgate.runs.journals import RunJournal
 from nbgate.views.outputs import card_output
 from nbgate.views.report import closing_card
 
-RECORD_METADATA = "nbgate"
-
 
 @dataclass(frozen=True)
 class Sealed:
     notebook: Notebook
     closing: Output
     path: Path
-
-
-def is_executed(notebook: Notebook) -> bool:
-    """A record or a run copy. papermill writes its output file before the first cell runs."""
-    datas = [output.get("data") for cell in notebook.cells for output in cell.outputs]
-    sealed = any(isinstance(data, dict) and EVIDENCE_MIME in data for data in datas)
-    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
-    return sealed or RECORD_METADATA in notebook.metadata or source != copy
 
 
 def stored_plan(home: Home, run: Run) -> Plan:

@@ -7,11 +7,11 @@ from typing import Any
 
 import pytest
 
+from nbgate.core.content import is_executed
 from nbgate.core.errors import BadInput
 from nbgate.core.limits import LIMITS
 from nbgate.files import is_markdown, read_notebook, read_text
 from nbgate.preflight import findings_of
-from nbgate.runs.sealing import is_executed
 
 
 def is_runbook(path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from nbgate.core import outcome, parameters, readings
+from nbgate.core import outcome, readings
 from nbgate.core.diff import describe
 from nbgate.core.errors import BadInput, NbgateError, did_you_mean
 from nbgate.core.events import Opened, Verdict
@@ -96,9 +96,7 @@ class Stage:
             if fail and group_of(fail) not in plan.steps:
                 raise BadInput(f"There is no step {fail} to fail.{did_you_mean(fail, plan.steps)}")
             values = plan.injected | {name: str(v) if isinstance(v, Path) else v for name, v in given.items()}
-            bound = parameters.bind(plan.parameters, values)
-            injected = parameters.injected_source({name: bound[name] for name in values}) if values else ""
-            opened = openings.fresh(self.home, plan, self._runbook, bound, folder=self._folder, injected=injected)
+            opened = openings.with_values(self.home, plan, self._runbook, values, folder=self._folder)
             approved: list[list[str]] = []
             if after_approval:
                 planned = runner.execute(self.home, opened, runner.Options(plan_only=True, variables=self._variables))

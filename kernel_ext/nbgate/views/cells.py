@@ -8,7 +8,7 @@ from nbgate.core.records import Reading, Result, StepStatus
 from nbgate.core.showing import count
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import parts
-from nbgate_widgets.card import Block, Card, Code, Diff, Text, Tone, facts
+from nbgate_widgets.card import Card, Code, Diff, Text, Tone, facts
 
 
 def opening_card(run: Run) -> Card:
@@ -59,9 +59,7 @@ def ran_card(step: StepState) -> Card:
 
 
 def measured_card(run: Run, step: StepState) -> Card:
-    diff = step.measured.diff if step.measured else ()
-    changed: Block = Diff(diff) if diff else Text("No snapshot changed.")
-    rows = facts(("Expected", step.outline.expect), ("Changed", changed))
+    rows = facts(("Expected", step.outline.expect), ("Changed", parts.changed(step.measured)))
     if step.measured and step.measured.caveat:
         return Card("NOT PROVED", f"The rollback of step {step.id} ran", Tone.WARN, (Text(step.measured.caveat),))
     if step.status is not StepStatus.VERIFIED:

@@ -60,8 +60,7 @@ def final_gate(run: Run) -> Text:
 
 def open_items(run: Run) -> list[Block]:
     state = run.closeout
-    still_open = run.links[-1].unresolved if run.links else outcome.unresolved(run)
-    items = ["The run is unresolved, and keeps its locks."] * still_open
+    items = ["The run is unresolved, and keeps its locks."] * outcome.still_unresolved(run)
     for one in state.having(*(set(Attribution) - {Attribution.PASSED, Attribution.NOT_RUN})):
         said = state.attested.get(one.id)
         why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from nbgate.core.events import Decided
+from nbgate.core.events import Decided, Measured
 from nbgate.core.grants import Grant
 from nbgate.core.records import Brief, Kind, Reading, Route, RunKind, StepStatus
 from nbgate.core.times import show_moment
-from nbgate_widgets.card import Block, Code, Text, Tone
+from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
 STEP_TONES = {
@@ -44,6 +44,12 @@ def reading(one: Reading) -> str:
 def readings(several: Iterable[Reading]) -> Code | None:
     text = "\n".join(map(reading, several))
     return Code(text) if text else None
+
+
+def changed(measured: Measured | None) -> Block:
+    if measured is None:
+        return Text("Not measured: the state after this step is unknown.", Tone.WARN)
+    return Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
 
 
 def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:

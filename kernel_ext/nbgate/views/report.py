@@ -164,14 +164,11 @@ def _studies(run: Run) -> list[Block]:
 
 def _study(run: Run, step: StepState) -> Block:
     measured = step.measured
-    changed: Block = Text("Not measured: the state after this step is unknown.", Tone.WARN)
-    if measured:
-        changed = Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
     return facts(
         ("Step", step.id),
         ("Expected", step.outline.expect),
         ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
-        ("Changed", changed),
+        ("Changed", parts.changed(measured)),
         (
             "Not restored" if run.undoes else "Not allowed",
             Diff(measured.violations) if measured and measured.violations else None,
