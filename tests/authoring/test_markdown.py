@@ -4,9 +4,8 @@ import jupytext
 import nbformat
 import pytest
 
+from nbgate.authoring.run_copies import run_copy
 from nbgate.authoring.saving import to_markdown
-from nbgate.cli.given import Given
-from nbgate.cli.starting import run_copy
 from nbgate.core.errors import BadInput
 from nbgate.core.notebook import Cell, Notebook
 from nbgate.kernel.locating import FOLDERS_VARIABLE, locate
@@ -44,7 +43,10 @@ def test_markdown_has_the_fingerprint_of_its_twin(tmp_path, twin, text):
 
 def test_a_run_copy_is_a_notebook_that_jupytext_does_not_pair(tmp_path, twin):
     (tmp_path / "tune.md").write_text(written_by_jupytext(formats="ipynb,md"))
-    copy = run_copy(tmp_path / "tune.md", Given((("workers", "3"),)), tmp_path)
+    runbook = tmp_path / "tune.md"
+    copy, *others = (run_copy(runbook, read_plan(runbook), {"workers": 3}, tmp_path) for _ in range(3))
+    assert sorted(tmp_path.glob("*.run.ipynb")) == sorted({copy, *others})
+    assert len({copy, *others}) == 3
     nbformat.validate(nbformat.read(copy, 4))
     assert read_plan(copy).fingerprint == twin
     assert "jupytext" not in copy.read_text()

@@ -39,7 +39,9 @@ def test_a_resume_never_repeats_a_finished_step_or_its_precondition(world):
     assert "Step second (failed in run" in asked.out
     assert "CHG-7" in asked.out
     world.approve()
-    assert world.cli(*named(stop, "resume"), "-o", "out.ipynb").code == 0
+    resumed = world.cli(*named(stop, "resume"), "-o", "out.ipynb")
+    assert resumed.code == 0
+    assert "[2/3] second: verified" in resumed.err
     assert (world.effects, world.app["port"]) == (["first", "second", "third"], 2)
     assert [path.name for path in world.folder.glob("out.*.md")] == ["out.DONE.md"]
     assert world.cli("check", "completion", "out.ipynb").code == 0

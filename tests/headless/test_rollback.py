@@ -12,6 +12,7 @@ def test_it_undoes_in_reverse_from_the_ledger_alone(world):
     undone = world.cli("rollback", run, "--json", "-o", "undone.ipynb", cwd=world.root)
     assert (undone.code, undone.json["disposition"]) == (0, "rolled back")
     assert (world.app, world.effects[2:]) == (APP, ["undo second", "undo first"])
+    assert "[2/2] second: rolled back" in undone.err
     assert world.verify(world.root / "undone.ipynb").verdict == "authentic"
     assert world.cli("status", run, "--json").json["disposition"] == "rolled back"
     assert world.cli("rollback", run).code == 11

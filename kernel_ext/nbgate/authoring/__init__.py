@@ -1,1 +1,1 @@
-"""Making runbooks: from a template, or from a notebook that someone already has."""
+"""Making runbooks: from a template, from a notebook that someone already has, or as a copy to run."""

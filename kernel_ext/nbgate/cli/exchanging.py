@@ -1,5 +1,6 @@
 """`request`: approval by files, for someone who cannot reach the ledger."""
 
+import shlex
 from pathlib import Path
 from typing import TypeVar
 
@@ -84,7 +85,9 @@ def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ..
     except (LookupError, TypeError, ValueError, OverflowError):
         raise BadInput(f"{file} holds no request that nbgate could have filed. Nothing was signed.") from None
     console.show(card)
-    asking.confirm(f"nbgate request sign {file} --yes", skip=yes)
+    asking.confirm(
+        shlex.join(["nbgate", "request", "sign", str(file), "--key", key, "-o", str(output), "--yes"]), skip=yes
+    )
     decision = Decided(asked.id, Verdict.APPROVED, "", asked.filed, "file", reason.strip(), conditions=conditions)
     signature = signing.sign(key, statements.deciding(asked, decision))
     _write(output, _SignatureFile(1, msgspec.structs.replace(decision, signature=signature)))

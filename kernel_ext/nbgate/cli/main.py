@@ -16,7 +16,7 @@ from nbgate.core.errors import BadInput, Exit, NbgateError
 # A command's module is imported only when it is used.
 _GROUPS = {
     "Start": {"demo": "starting", "open": "starting"},
-    "Write": {"init": "scaffolding", "new": "scaffolding", "import": "scaffolding", "lint": "authoring"},
+    "Write": {"init": "scaffolding", "new": "scaffolding", "import": "scaffolding", "lint": "linting"},
     "Run": {"plan": "running", "run": "running", "rollback": "running", "resume": "running"},
     "Steer": dict.fromkeys(("status", "pause", "close", "attest", "signoff"), "steering"),
     "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),

@@ -6,20 +6,15 @@ import signal
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 import click
 
+from nbgate.authoring.run_copies import run_copy
 from nbgate.cli import console
 from nbgate.cli.given import Given, parameter_options
-from nbgate.core import parameters
-from nbgate.core.content import RECORD_METADATA
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import PYTHON_KERNEL, Notebook, to_bytes
-from nbgate.core.plan import is_parameters
-from nbgate.files import library, write_atomically
+from nbgate.files import library
 from nbgate.preflight import read_plan
 
 _PASS_ON = {"ignore_unknown_options": True}
@@ -30,27 +25,9 @@ def _require_lab() -> None:
         raise BadInput("JupyterLab is not installed here.", "pip install '.[lab]', in nbgate's source folder")
 
 
-def run_copy(runbook: Path, given: Given, folder: Path) -> Path:
-    """A copy to run and keep, with the given values typed into its parameters cell."""
+def _copy(runbook: Path, given: Given, folder: Path) -> Path:
     plan = read_plan(runbook)
-    values = given.values(plan)
-    parameters.bind({name: plan.parameters[name] for name in values}, values)
-    cells = [
-        replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
-        for cell in plan.notebook.cells
-    ]
-    metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: {"copy_of": runbook.name}}
-    data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
-    for suffix in ("", *(f"-{number}" for number in range(2, 100))):
-        copy = folder / f"{runbook.stem}.{stamp}{suffix}.run.ipynb"
-        try:
-            write_atomically(copy, data, replace=False)
-            break
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise BadInput(f"Cannot write the run copy {copy}: {error.strerror}.") from None
-    return copy
+    return run_copy(runbook, plan, given.values(plan), folder)
 
 
 def _lab(notebook: Path, arguments: tuple[str, ...]) -> int:
@@ -70,7 +47,7 @@ def _lab(notebook: Path, arguments: tuple[str, ...]) -> int:
 def open_(runbook: Path, lab_arguments: tuple[str, ...], given: Given) -> int:
     """Make a run copy in this folder, and open it in JupyterLab."""
     _require_lab()
-    return _lab(run_copy(runbook, given, Path.cwd()), lab_arguments)
+    return _lab(_copy(runbook, given, Path.cwd()), lab_arguments)
 
 
 @click.command(context_settings=_PASS_ON)
@@ -89,7 +66,7 @@ def demo(lab: bool, lab_arguments: tuple[str, ...]) -> int:
     with service.running(folder) as url:
         if lab:
             console.say(f"The order service is running at {url}, from {folder}.")
-            return _lab(run_copy(runbook, Given((("url", url),)), folder), lab_arguments)
+            return _lab(_copy(runbook, Given((("url", url),)), folder), lab_arguments)
         try:
             tour.Tour(folder, Path(shutil.copy(runbook, folder)), url, asks=console.on_terminal()).go()
         except tour.Declined:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from nbgate.core import interpolation
+from nbgate.core import braces
 
 ToPython = Callable[[str], str]  # IPython's syntax to plain Python, passed in to keep IPython out of the core.
 
@@ -231,10 +231,10 @@ class _Walker(ast.NodeVisitor):
         self.values(text)
 
     def values(self, text: ShellText) -> None:
-        for hole in [] if text.script else interpolation.holes(text.text):
+        for hole in [] if text.script else braces.holes(text.text):
             for name in sorted(hole.names - self.bound):
                 (self.code.dollars if hole.optional else self.code.reads)[name] = None
-        for name in interpolation.shell_variables(text.text):
+        for name in braces.shell_variables(text.text):
             if name not in self.bound:
                 self.code.dollars[name] = None
 

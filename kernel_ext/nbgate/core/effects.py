@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 
-from nbgate.core import code, interpolation
+from nbgate.core import braces, code, interpolation
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Verdict, classify_python, classify_shell
 
 _CLIENT = re.compile(r"(.*\.)?(Session|client)", re.DOTALL)
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-Evaluate = Callable[[interpolation.Hole], object]  # Raises LookupError where the value is not known.
+Evaluate = Callable[[braces.Hole], object]  # Raises LookupError where the value is not known.
 
 
 class _WithoutDefinitions(ast.NodeTransformer):
@@ -139,7 +139,7 @@ def _literals(tree: ast.Module) -> Iterator[tuple[str, object]]:
 
 
 def _filled(line: str, known: Mapping[str, object], evaluate: Evaluate | None) -> str:
-    def value(hole: interpolation.Hole) -> object:
+    def value(hole: braces.Hole) -> object:
         if evaluate and hole.names & known.keys():
             with contextlib.suppress(LookupError):
                 return evaluate(hole)
@@ -148,5 +148,5 @@ def _filled(line: str, known: Mapping[str, object], evaluate: Evaluate | None) -
     try:
         return interpolation.expand(line, value)
     except (interpolation.UnsafeValue, ValueError, TypeError):
-        parts = interpolation.parse(line)
+        parts = braces.parse(line)
         return "".join(part if isinstance(part, str) else UNKNOWN_WORD for part in parts)

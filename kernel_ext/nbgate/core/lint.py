@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from nbgate.core import bash, code, interpolation, lint_names
+from nbgate.core import bash, braces, code, lint_names
 from nbgate.core.contract import RESERVED_NAMES
 from nbgate.core.effects import Reader
 from nbgate.core.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header, Role
@@ -47,7 +47,7 @@ def _notices(cell: PlanCell, to_python: code.ToPython, scope: Scope) -> Iterator
     """Likely mistakes that may be meant. `scope` gathers the imports from cell to cell."""
     found = code.analyse(code.parse(cell.body, to_python), to_python)
     for shell in found.shell:
-        for template in [] if shell.script else interpolation.halved_templates(shell.text):
+        for template in [] if shell.script else braces.halved_templates(shell.text):
             doubled = template.replace("{{", "{{{{").replace("}}", "}}}}")
             yield f"In a ! line {{{{ gives one brace, so the Go template {template} breaks. Write {doubled}."
     for node in (node for tree in found.trees for node in ast.walk(tree)):

@@ -23,14 +23,16 @@ class Progress:
 
     def __call__(self, run: Run) -> None:
         self._once(run.id, "opened", f"Run {run.id}: {title(run.brief)}")
-        for number, step in enumerate(run.started[self._finished :], self._finished + 1):
-            head = f"[{number}/{len(run.steps)}] {step.id}:"
+        for turn, step in enumerate(run.started[self._finished :], self._finished + 1):
+            request = run.grants[step.request].request
+            number = next(one.number for one in request.steps if one.id == step.id)
+            head = f"[{number}/{request.total_steps}] {step.id}:"
             self._once(step.id, "started", f"{head} {'rolling back' if run.undoes else 'started'}")
             if step.status not in (StepStatus.RUNNING, StepStatus.RAN):
                 self._once(
                     step.id, "ended", f"{head} {outcome.step_status(run, step)} ({show_duration(step.ms / 1000)})"
                 )
-                self._finished = number
+                self._finished = turn
         for drift in run.drifts:
             self._once(drift.request, "drift", "\n  ".join(["Drift since the approval:", *drift.diff]))
         for one in outcome.holding_obligations(run) if self._waits and not run.stop else ():

@@ -2,8 +2,6 @@
 
 import ast
 import builtins
-import contextlib
-import copy
 import dataclasses
 import enum
 import glob
@@ -11,12 +9,12 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from nbgate.core import code, footprints, interpolation, values
+from nbgate.core import braces, code, footprints, values
 from nbgate.core.canonical import digest
 from nbgate.core.effects import Reader
 from nbgate.core.errors import BadInput
@@ -25,17 +23,13 @@ from nbgate.core.plan import PlanCell
 from nbgate.core.records import Kind, Reading, ShellLine
 from nbgate.core.showing import clip, show
 from nbgate.core.tiers import Verdict
+from nbgate.kernel import foresight, reaching
 from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.files import read_file
 from nbgate.kernel.guard import Guard
 from nbgate.runs.home import Home
 
-_SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
 SCRATCH = "<scratch>"
-_UNKNOWN = object()
-# A card is drawn before any approval, so filling in a shell line for it may call only these.
-_PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "sum", "round", "list"}
-_PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
 
 
 class Inputs:
@@ -47,7 +41,7 @@ class Inputs:
 
     def of(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
         """The variables and the files that the cell reads, less those that are known only at run time."""
-        used = [name for path in cell.header.uses for hole in interpolation.holes(path) for name in sorted(hole.names)]
+        used = [name for path in cell.header.uses for hole in braces.holes(path) for name in sorted(hole.names)]
         listed = [cell.header.among] if cell.header.each and cell.item and cell.item.index == 0 else []
         names = dict.fromkeys([*listed, *self.reach(cell.body).reads, *used, *footprints.holes(cell.header.changes)])
         return [*self.read(name for name in names if name not in late), *self._files(cell, late)]
@@ -69,7 +63,7 @@ class Inputs:
         self._remembered = len(self._evaluator.trees)
         reach = self.reach(body)
         known = self._known(reach.reads, late)
-        return self._reader.read(body, known, lambda hole: _foresee(hole, known, reach.sets))
+        return self._reader.read(body, known, lambda hole: foresight.foresee(hole, known, reach.sets))
 
     def _known(self, names: Iterable[str], late: Collection[str]) -> dict[str, Any]:
         namespace = self._evaluator.namespace
@@ -78,7 +72,7 @@ class Inputs:
     def _files(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
         paths = [script for verdict in self.verdicts(cell.body, late) for script in verdict.scripts]
         for template in cell.header.uses:
-            if not any(hole.names & set(late) for hole in interpolation.holes(template)):
+            if not any(hole.names & set(late) for hole in braces.holes(template)):
                 paths.append(self.path(template, "--uses"))
         found = []
         for spelt in dict.fromkeys(path for path in paths if not undecided(path)):
@@ -90,9 +84,9 @@ class Inputs:
 
     def path(self, template: str, option: str) -> str:
         """A header's path with its values filled in. Raises BadInput."""
-        parts, known = interpolation.parse(template), self._evaluator.namespace
+        parts, known = braces.parse(template), self._evaluator.namespace
         try:
-            return "".join(p if isinstance(p, str) else str(_foresee(p, known, set())) for p in parts)
+            return "".join(p if isinstance(p, str) else str(foresight.foresee(p, known, set())) for p in parts)
         except LookupError:
             raise BadInput(f"{option} {template} names no known file. Use a plain variable in it.") from None
 
@@ -111,47 +105,7 @@ class Inputs:
         return self._home.masker.mask_data(tree)
 
     def reach(self, body: str) -> code.Code:
-        """The cell's code together with that of the notebook's functions and classes that it uses."""
-        namespace, total = self._evaluator.namespace, code.Code()
-        queue, seen = [self._evaluator.analyse(body)], set()
-        while queue:
-            part = queue.pop(0)
-            total.sets |= part.sets
-            total.shell += part.shell
-            total.trees += part.trees
-            total.magics += part.magics
-            total.dollars |= part.dollars
-            for name in (*part.reads, *(name for name in part.dollars if name in namespace)):
-                if name not in _SET_BY_THE_GATE:
-                    total.reads[name] = None
-                for node in self._definitions(namespace.get(name)):
-                    if node not in seen:
-                        seen.add(node)
-                        inner = code.analyse(node, self._evaluator.to_python)
-                        inner.sets.discard(getattr(node, "name", ""))
-                        if _changes_self(node) and not isinstance(namespace[name], type):
-                            inner.sets.add(name)
-                        queue.append(inner)
-        return total
-
-    def _definitions(self, value: object) -> Iterator[ast.AST]:
-        """The source of a function, or of a class's methods, if the notebook defined it."""
-        kind = value if isinstance(value, type) else type(value)
-        members = [value, getattr(value, "func", None) if kind.__name__ == "partial" else None]
-        members += [one for base in kind.__mro__ if base.__module__ == "__main__" for one in vars(base).values()]
-        for member in members:
-            member = member.fget if isinstance(member, property) else member
-            if inspect.isroutine(member) or type(member).__module__ == "functools":
-                for function in dict.fromkeys((member, inspect.unwrap(member) if callable(member) else None)):
-                    yield from self._source(getattr(function, "__func__", function))
-
-    def _source(self, function: object) -> Iterator[ast.AST]:
-        if isinstance(function, FunctionType) and (tree := self._evaluator.trees.get(function.__code__.co_filename)):
-            for node in ast.walk(tree):
-                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-                    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-                    if first == function.__code__.co_firstlineno:
-                        yield node
+        return reaching.reach(self._evaluator, body)
 
     def read(self, names: Iterable[str]) -> list[Reading]:
         """A builtin that the namespace does not shadow is no input."""
@@ -181,7 +135,7 @@ class Inputs:
         kind = type(value)
         if isinstance(value, ModuleType):
             return value.__name__, ""
-        source = "\n".join(ast.unparse(node) for node in self._definitions(value))
+        source = "\n".join(ast.unparse(node) for node in reaching.definitions(self._evaluator, value))
         if isinstance(value, type) or inspect.isroutine(value):
             named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
             return named + source, source
@@ -195,31 +149,8 @@ class Inputs:
         return named + source, f"a {named}; not plain data, so only its type is bound"
 
     def shell_lines(self, reach: code.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
-        """Each shell line with the values that are known now."""
-        known = self._known(reach.reads, late)
-        lines = []
-        for shell in reach.shell:
-            notes: list[str] = []
-            text = shell.text if shell.script else _filled(shell.text, known, reach.sets, notes)
-            own = set(re.findall(r"(\w+)\+?=|(?:for|read(?: -r)?) (\w+)", shell.text))
-            unbound = [
-                f"${name}"
-                for name in interpolation.shell_variables(shell.text)
-                if name not in {*reach.reads, *reach.sets, *late, *(word for pair in own for word in pair)}
-            ]
-            if unbound:
-                notes.append(f"{', '.join(unbound)}: from the environment, which the grant does not bind.")
-            if not shell.script or notes:
-                lines.append(ShellLine(self.by_name(text.rstrip()), tuple(notes)))
-        return tuple(lines)
-
-
-def _changes_self(method: ast.AST) -> bool:
-    """Whether an object may be different after this method of it is called."""
-    if getattr(method, "name", "") == "__init__":
-        return False
-    body = ast.Module(method.body, []) if isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef) else method
-    return "self" in code.analyse(body, lambda _: "").sets
+        lines = foresight.shell_lines(reach, self._known(reach.reads, late), late)
+        return tuple(ShellLine(self.by_name(line.text), line.notes) for line in lines)
 
 
 def _loosely(container: Any, depth: int = 0) -> values.Tree:
@@ -232,33 +163,3 @@ def _loosely(container: Any, depth: int = 0) -> values.Tree:
         if depth < 5 and isinstance(container, list | tuple):
             return [_loosely(item, depth + 1) for item in container]
         return f"<{type(container).__name__}>"
-
-
-def _foresee(hole: interpolation.Hole, known: dict[str, Any], changing: set[str]) -> object:
-    """The hole's value, where finding it has no effect. Raises LookupError otherwise."""
-    names = hole.names - (_PURE_CALLS - known.keys())
-    calls = [node.func for node in ast.walk(ast.parse(hole.expression)) if isinstance(node, ast.Call)]
-    pure = all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls)
-    if pure and names <= known.keys() and not names & changing:
-        with contextlib.suppress(Exception):  # The step meets the same error, and reports it.
-            if calls:
-                values.encode([known[name] for name in names])
-            return eval(hole.expression, {name: copy.copy(known[name]) for name in names})
-    raise LookupError(hole.text)
-
-
-def _filled(line: str, known: dict[str, Any], changing: set[str], notes: list[str]) -> str:
-    def evaluate(hole: interpolation.Hole) -> object:
-        if hole.conversion == "raw":
-            notes.append(f"{hole.text} is not quoted: bash reads it as code.")
-        try:
-            return _foresee(hole, known, changing)
-        except LookupError:
-            notes.extend([] if hole.optional else [f"{hole.text} is filled in at run time."])
-            return _UNKNOWN
-
-    try:
-        return interpolation.expand(line, evaluate, unknown=_UNKNOWN)
-    except (interpolation.UnsafeValue, ValueError, TypeError) as error:
-        notes.append(str(error).replace("did not run", "will be refused"))
-        return line

@@ -14,7 +14,7 @@ from typing import Any
 from IPython.core.magic import no_var_expand
 from IPython.utils.text import SList
 
-from nbgate.core import bash, interpolation
+from nbgate.core import bash, braces, interpolation
 from nbgate.core.code import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
 from nbgate.core.errors import BadInput, Refused
 from nbgate.kernel import processes
@@ -95,7 +95,7 @@ class Shell:
                 options.append(words.pop(0))
             else:
                 break
-        if words and (words[0] != "-s" or interpolation.shell_variables(line)):
+        if words and (words[0] != "-s" or braces.shell_variables(line)):
             raise BadInput(
                 "%%bash takes -e, -u, -x, -v, -E, -o pipefail, --out NAME, --err NAME and -s {value}... only. "
                 "Use $name in the body."
@@ -121,7 +121,7 @@ class Shell:
         return {**frame.f_globals, **frame.f_locals} if frame else dict(namespace)
 
     def _expand(self, line: str, names: dict[str, Any]) -> str:
-        def evaluate(hole: interpolation.Hole) -> object:
+        def evaluate(hole: braces.Hole) -> object:
             foreign = hole.optional and not hole.names <= names.keys()
             if foreign or (hole.expression not in names and hasattr(builtins, hole.expression)):
                 raise NameError(f"name {hole.expression!r} is not defined")
@@ -163,7 +163,7 @@ class Shell:
 def exported(script: str, names: dict[str, Any]) -> dict[str, str]:
     """The Python variables that the script names with `$`. Anything but text and numbers stays unset."""
     variables = {}
-    for name in interpolation.shell_variables(script):
+    for name in braces.shell_variables(script):
         value = names.get(name) if name != "_" else None
         items = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str | bytes | int | float | PurePath) for item in items):

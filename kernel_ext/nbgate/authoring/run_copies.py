@@ -1,0 +1,32 @@
+"""A copy of a runbook to run in JupyterLab and keep, so that the original stays free of outputs."""
+
+import contextlib
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from nbgate.core import parameters
+from nbgate.core.content import RECORD_METADATA
+from nbgate.core.notebook import PYTHON_KERNEL, Notebook, to_bytes
+from nbgate.core.plan import Plan, is_parameters
+from nbgate.files import write_atomically, writing
+
+
+def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path) -> Path:
+    """The values are typed into its parameters cell. Raises BadInput."""
+    parameters.bind({name: plan.parameters[name] for name in values}, values)
+    cells = [
+        replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
+        for cell in plan.notebook.cells
+    ]
+    metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: {"copy_of": runbook.name}}
+    data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        copy = folder / f"{runbook.stem}.{stamp}{f'-{number}' * (number > 1)}.run.ipynb"
+        with writing(copy), contextlib.suppress(FileExistsError):
+            write_atomically(copy, data, replace=False)
+            break
+    return copy

@@ -1,0 +1,64 @@
+"""The code that a cell reaches: its own, and that of the notebook's functions and classes that it uses."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from types import FunctionType
+
+from nbgate.core import code
+from nbgate.kernel.evaluator import Evaluator
+
+_SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
+
+
+def reach(evaluator: Evaluator, body: str) -> code.Code:
+    namespace, total = evaluator.namespace, code.Code()
+    queue, seen = [evaluator.analyse(body)], set()
+    while queue:
+        part = queue.pop(0)
+        total.sets |= part.sets
+        total.shell += part.shell
+        total.trees += part.trees
+        total.magics += part.magics
+        total.dollars |= part.dollars
+        for name in (*part.reads, *(name for name in part.dollars if name in namespace)):
+            if name not in _SET_BY_THE_GATE:
+                total.reads[name] = None
+            for node in definitions(evaluator, namespace.get(name)):
+                if node not in seen:
+                    seen.add(node)
+                    inner = code.analyse(node, evaluator.to_python)
+                    inner.sets.discard(getattr(node, "name", ""))
+                    if _changes_self(node) and not isinstance(namespace[name], type):
+                        inner.sets.add(name)
+                    queue.append(inner)
+    return total
+
+
+def definitions(evaluator: Evaluator, value: object) -> Iterator[ast.AST]:
+    """The source of a function, or of a class's methods, if the notebook defined it."""
+    kind = value if isinstance(value, type) else type(value)
+    members = [value, getattr(value, "func", None) if kind.__name__ == "partial" else None]
+    members += [one for base in kind.__mro__ if base.__module__ == "__main__" for one in vars(base).values()]
+    for member in members:
+        member = member.fget if isinstance(member, property) else member
+        if inspect.isroutine(member) or type(member).__module__ == "functools":
+            for function in dict.fromkeys((member, inspect.unwrap(member) if callable(member) else None)):
+                yield from _source(evaluator, getattr(function, "__func__", function))
+
+
+def _source(evaluator: Evaluator, function: object) -> Iterator[ast.AST]:
+    if isinstance(function, FunctionType) and (tree := evaluator.trees.get(function.__code__.co_filename)):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+                first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+                if first == function.__code__.co_firstlineno:
+                    yield node
+
+
+def _changes_self(method: ast.AST) -> bool:
+    """Whether an object may be different after this method of it is called."""
+    if getattr(method, "name", "") == "__init__":
+        return False
+    body = ast.Module(method.body, []) if isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef) else method
+    return "self" in code.analyse(body, lambda _: "").sets
