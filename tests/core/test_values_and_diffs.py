@@ -150,6 +150,15 @@ def test_long_and_short_frames_differ_in_the_same_way(rows):
     assert diff(values.encode(old), values.encode(long_frame(rows)), ("f",)) == []
 
 
+@given(st.dictionaries(st.sampled_from([0, 1, 2, 500, 998, 999]), st.text("ab|é🚀\ud83d\n", max_size=3)))
+def test_a_packed_text_column_differs_exactly_where_it_was_edited(edits):
+    old = [["", "a", "ab", "é"][row % 4] for row in range(1000)]
+    new = [edits.get(row, text) for row, text in enumerate(old)]
+    found = diff(*(values.encode(pd.DataFrame({"s": texts}, dtype=object)) for texts in (old, new)), ("f",))
+    edited = [(f"[{row}]", old[row], new[row]) for row in sorted(edits) if old[row] != new[row]]
+    assert [(change.path[-1], change.before, change.after) for change in found] == edited
+
+
 def test_a_secret_in_a_packed_column_is_masked():
     masker, frame = Masker(), long_frame()
     masker.add("token", "hunter2-hunter2")

@@ -67,3 +67,28 @@ class Cells:
             return np.ones(len(ours), dtype=bool)
         pairs = zip(ours, theirs, strict=True)
         return np.array([a != b or type(a) is not type(b) or isinstance(a, list | dict) for a, b in pairs], dtype=bool)
+
+
+class Texts:
+    """A packed column of texts. Two of one length are compared as bytes, with no Python object for each cell."""
+
+    def __init__(self, stored: Tree) -> None:
+        separator, joined = stored["value"]
+        self._data = np.frombuffer((joined + separator).encode("utf-8", "surrogatepass"), "u1")
+        self._ends = np.flatnonzero(self._data == ord(separator))
+        self._sizes = np.diff(self._ends, prepend=-1)  # Each with its separator.
+
+    @staticmethod
+    def packed_alike(first: Tree, second: Tree) -> bool:
+        return tag_of(first) == tag_of(second) == "texts" and first["value"][0] == second["value"][0]
+
+    def differing_rows(self, other: "Texts") -> Any:
+        differs = self._sizes != other._sizes
+        alike = np.flatnonzero(~differs)  # Only cells of equal size can be laid side by side.
+        ours, theirs = (one._data[np.repeat(~differs, one._sizes)] for one in (self, other))
+        differs[alike[np.searchsorted(np.cumsum(self._sizes[alike]), np.flatnonzero(ours != theirs), "right")]] = True
+        return np.flatnonzero(differs)
+
+    def trees(self, rows: Any) -> list[Tree]:
+        spans = zip(self._ends[rows].tolist(), self._sizes[rows].tolist(), strict=True)
+        return [str(self._data.data[end - size + 1 : end], "utf-8", "surrogatepass") for end, size in spans]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbgate.core.columns import Cells
+from nbgate.core.columns import Cells, Texts
 from nbgate.core.diff import ABSENT, Change, diff
 from nbgate.core.keypaths import KeyPath
 from nbgate.core.values import Tree, encode, key_name
@@ -60,7 +60,6 @@ def changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
     old = _Frame(before)
     new = _Frame(after, old)
     places = new.places_of(old)
-    aligned = places is new.all
     kept, went_to = old.all[places >= 0], places[places >= 0]
     if (np.diff(went_to) < 0).any():
         yield Change((*path, "row order"), old.names(old.all), new.names(new.all))
@@ -71,19 +70,30 @@ def changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
             continue
         if was["dtype"] != now["dtype"]:
             yield Change((*path, name, "dtype"), was["dtype"], now["dtype"])
-        if aligned and isinstance(was["values"], dict) and was["values"] == now["values"]:
-            continue
-        ours, theirs = Cells(was["values"]), Cells(now["values"])
-        suspect = (
-            ours.may_differ(slice(None), theirs, slice(None)) if aligned else ours.may_differ(kept, theirs, went_to)
-        )
-        cells = (ours.trees(kept[suspect], encode), theirs.trees(went_to[suspect], encode))
-        for row, a, b in zip(old.names(kept[suspect]), *cells, strict=True):
+        rows, *cells = _suspects(was["values"], now["values"], None if places is new.all else (kept, went_to))
+        for row, a, b in zip(old.names(rows), *cells, strict=True):
             yield from diff(a, b, (*path, name, f"[{row}]"))
     yield from (Change((*path, label), row, ABSENT) for label, row in old.whole(old.all[places < 0]))
     added = np.ones(len(new.all), dtype=bool)
     added[went_to] = False
     yield from (Change((*path, label), ABSENT, row) for label, row in new.whole(new.all[added]))
+
+
+def _suspects(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:
+    """The old rows in which a column may differ, and both sides' cells. With no `pairs`, no row has moved."""
+    if pairs is None and isinstance(was, dict) and was == now:
+        return np.arange(0), [], []
+    if pairs is None and Texts.packed_alike(was, now):
+        before, after = Texts(was), Texts(now)
+        rows = before.differing_rows(after)
+        return rows, before.trees(rows), after.trees(rows)
+    ours, theirs = Cells(was), Cells(now)
+    if pairs is None:
+        rows = places = np.flatnonzero(ours.may_differ(slice(None), theirs, slice(None)))
+    else:
+        suspect = ours.may_differ(pairs[0], theirs, pairs[1])
+        rows, places = pairs[0][suspect], pairs[1][suspect]
+    return rows, ours.trees(rows, encode), theirs.trees(places, encode)
 
 
 def _unique(names: Iterable[str]) -> Iterator[str]:
