@@ -27,8 +27,9 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 
 def python_steps(new: NewWorld, repeats: int) -> Iterator[Row]:
     few, many, most = (Workload(new(), steps) for steps in (10, 100, 1000))
-    ours, peer = in_turns(repeats, few.nbgate, few.papermill)
+    ours, peer, lean = in_turns(repeats, few.nbgate, few.papermill, few.lean_papermill)
     yield Row("10 Python steps", ours, "papermill", peer, 1.0)
+    yield Row("The same", ours, "papermill, less one import", lean, None)
     ours, peer, long = in_turns(min(repeats, 3), many.nbgate, many.papermill, most.nbgate)
     yield Row("100 Python steps", ours, "papermill", peer, 0.4)
     yield Row("1,000 Python steps", long, "100 steps", ours, 11, ("under 400 MB", long.megabytes < 400))

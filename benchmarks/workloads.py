@@ -1,6 +1,7 @@
 """The same step bodies as a runbook, as a plain notebook and as a playbook."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from support import books
 from support.world import World
 
 _SETUP = 'from pathlib import Path\nstate = Path("state.txt")'
+_LEAN_PAPERMILL = "import sys; sys.modules['rfc3987_syntax'] = None; import papermill.cli; papermill.cli.papermill()"
 
 
 @dataclass
@@ -55,6 +57,10 @@ class Workload:
 
     def papermill(self) -> Cost:
         return self._timed("papermill", "plain.ipynb", "plain-out.ipynb")
+
+    def lean_papermill(self) -> Cost:
+        """Without the one import that the `nbgate` command skips."""
+        return self._timed(sys.executable, "-c", _LEAN_PAPERMILL, "plain.ipynb", "plain-out.ipynb")
 
     def ansible(self, program: str, python: str) -> Cost:
         return self._timed(program, "-i", "localhost,", "-e", f"ansible_python_interpreter={python}", "playbook.yml")
