@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.base
 	$(BIN)/nbgate demo
 
+# JupyterLab's options go in LAB, as in: make lab LAB=--allow-root
 lab: .venv/.lab
-	$(BIN)/nbgate demo --lab
+	$(BIN)/nbgate demo --lab -- $(LAB)
 
 # One worker more than there are cores, since tests spend part of their time waiting. A file stays on one
 # worker, so that its servers start once.

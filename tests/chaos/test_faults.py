@@ -16,7 +16,7 @@ from nbgate.ledger.sqlite import SqliteLedger
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.team import use_ledger
-from support.world import World, until
+from support.world import World, runs, until
 
 HELD = [*books.head(), books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
 HELD += [*books.FIRST[1:], *books.SECOND]
@@ -131,6 +131,30 @@ def test_with_a_corrupt_grant_nothing_starts(world):
         database.execute("UPDATE events SET line = replace(line, 'workers', 'w0rkers') WHERE journal LIKE 'P-%'")
     assert_clear(run(world), 11, "was changed")
     assert world.effects == []
+
+
+def test_a_ledger_at_rest_is_one_file(world):
+    assert run(world).code == 0
+    assert [path.name for path in world.home.path.glob("ledger*")] == ["ledger.sqlite"]
+
+
+def test_a_grant_stays_spent_when_a_crash_is_followed_by_the_loss_of_the_log(world):
+    runner = psutil.Process(in_the_first_step(world).pid)
+    family = [runner, *runner.children()]
+    for action in (psutil.Process.suspend, psutil.Process.kill):  # So that none of them closes the ledger.
+        for process in family:
+            action(process)
+    until(lambda: not any(map(runs, family)))
+    (world.home.path / "ledger.sqlite-wal").unlink()
+    (world.folder / "go").touch()
+    assert_clear(run(world), 11, "is unresolved")
+    assert world.effects == ["first"]
+
+
+def test_doctor_finds_a_ledger_that_takes_no_write(world):
+    (world.home.path / "ledger.sqlite").chmod(0o400)
+    done = world.cli("doctor", preexec_fn=heed_modes)
+    assert (done.code, "FAIL  ledger" in done.out) == (2, True)
 
 
 def test_with_a_locked_ledger_nothing_starts(world):

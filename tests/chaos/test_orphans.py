@@ -1,12 +1,14 @@
-"""A process that stands for the kernel is killed, with no runner left to clean up after it."""
+"""A kernel or its runner is killed, and nothing is left to clean up after it."""
 
+import json
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from support.world import until
+from support import books
+from support.world import runs, until
 
 KERNEL = """
 import asyncio, os, signal, subprocess, time
@@ -52,14 +54,24 @@ def left_by(world, body):
     return process
 
 
-def runs(process):
-    try:
-        return process is not None and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @pytest.mark.parametrize("what", BODIES)
 def test_what_a_cell_started_dies_with_the_kernel(world, what):
     process = left_by(world, BODIES[what])
     until(lambda: not runs(process), 30)
+
+
+@pytest.mark.parametrize("kernel", ["python3", "other"])
+def test_a_kernel_that_is_deep_in_c_code_dies_with_its_runner(world, kernel):
+    spec = world.root / "jupyter" / "kernels" / "other" / "kernel.json"
+    spec.parent.mkdir(parents=True)
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec.write_text(json.dumps({"argv": argv, "language": "python", "display_name": "other"}))
+    holds_the_lock = "import ctypes, os\nwrite(str(os.getpid()), read())\nctypes.PyDLL(None).sleep(600)"
+    world.save([*books.head(), *books.step(holds_the_lock)])
+    runner = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "-k", kernel)
+    world.approve()
+    process = psutil.Process(int(until(lambda: world.effects)[0]))
+    world.cleanups.append(lambda: runs(process) and process.kill())
+    runner.kill()
+    until(lambda: not runs(process), 30)
+    assert "outcome is unknown" in world.cli("status", world.state().id).out

@@ -67,8 +67,8 @@ def test_a_step_that_is_already_in_effect_needs_approval_and_does_not_run(world,
     assert (asked.code, "Already in effect" in asked.err) == (10, not redo)
     assert "Nothing shows" not in asked.err
     world.cli(*named(asked.json, "approve"), "--yes")
-    assert world.cli(*named(asked.json, "resume")).code == 0
-    assert world.effects == effects
+    resumed = world.cli(*named(asked.json, "resume"))
+    assert (resumed.code, "second: started" in resumed.err, world.effects) == (0, bool(redo), effects)
 
 
 def test_the_card_warns_when_the_verification_was_never_seen_to_fail(world):

@@ -43,6 +43,7 @@ def _policy(home: Home) -> str:
 
 def _ledger(home: Home) -> str:
     with home.ledger.transaction():
+        home.ledger.set_mark("doctor", home.ledger.now().isoformat())  # Only a write shows that it takes one.
         pinned = governing.pinned_text(home)
     if pinned and pinned != home.policy.content.text:
         raise Refused("it is pinned to another policy than the one in force here.", "nbgate policy change")

@@ -14,6 +14,7 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from nbgate.core.errors import BadInput, Refused
 from nbgate.headless import spare
+from nbgate.headless.tether import tethered
 
 _OWN_NAMES = ("", "python", "python3")
 _EXIT_POLL_SECONDS = 0.005
@@ -62,8 +63,10 @@ async def started(
                 stderr=subprocess.STDOUT,
                 extra_arguments=["--HistoryManager.enabled=False"],
             )
+        pid = None if own else getattr(manager.provisioner, "pid", None)
         try:
-            yield kernel
+            with tethered(pid, sockets) if pid else contextlib.nullcontext():
+                yield kernel
         finally:
             await manager.request_shutdown()
             await manager.finish_shutdown(pollinterval=_EXIT_POLL_SECONDS)

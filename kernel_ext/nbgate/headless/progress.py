@@ -27,7 +27,8 @@ class Progress:
             request = run.grants[step.request].request
             number = next(one.number for one in request.steps if one.id == step.id)
             head = f"[{number}/{request.total_steps}] {step.id}:"
-            self._once(step.id, "started", f"{head} {'rolling back' if run.undoes else 'started'}")
+            begins = "rolling back" if run.undoes else "already in effect" if step.adopted else "started"
+            self._once(step.id, "started", f"{head} {begins}")
             if step.status not in (StepStatus.RUNNING, StepStatus.RAN):
                 self._once(
                     step.id, "ended", f"{head} {outcome.step_status(run, step)} ({show_duration(step.ms / 1000)})"

@@ -1,6 +1,6 @@
 """nbgate's own kernel, started before anyone knows what it will run, so that its imports overlap the runner's.
 
-The runner holds a pipe to it. One line on that pipe says where and how to start, and its end ends the kernel.
+One line on its standard input says where and how to start.
 """
 
 import contextlib
@@ -11,10 +11,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
+
+from nbgate.headless.tether import tethered
 
 # The first names another notebook. Given the second, ipykernel stops capturing file descriptors.
 _NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
@@ -39,13 +40,15 @@ class Spare:
         self.sockets = socket_folder()
         with (self.sockets / "log").open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _LAUNCH, self.sockets],
+                [sys.executable, "-c", _LAUNCH],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 env=environment(variables),
                 start_new_session=True,
             )
+        self._held = contextlib.ExitStack()
+        self._held.enter_context(tethered(self.process.pid, self.sockets))
 
     def start(self, arguments: Sequence[str], folder: str, variables: Mapping[str, str]) -> None:
         assert self.process.stdin is not None
@@ -53,9 +56,9 @@ class Spare:
         self.process.stdin.flush()
 
     def discard(self) -> None:
-        with contextlib.suppress(BrokenPipeError), self.process:
+        with self._held, contextlib.suppress(BrokenPipeError), self.process:
             self.process.kill()
-        shutil.rmtree(self.sockets, ignore_errors=True)
+            shutil.rmtree(self.sockets, ignore_errors=True)
 
 
 def warm_up() -> None:
@@ -74,26 +77,13 @@ def discard_unused() -> None:
 
 def serve() -> None:
     """The kernel's side."""
-    sockets, pipe, orders, told = sys.argv[1], os.dup(0), bytearray(), threading.Event()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def listen() -> None:
-        while data := os.read(pipe, 65536):
-            orders.extend(data)
-            if data.endswith(b"\n"):
-                told.set()
-        if os.fork() == 0:  # In this process the guard might be watching, and would refuse.
-            os.execvp("rm", ["rm", "-rf", sockets])
-        os._exit(1)
-
-    threading.Thread(target=listen, name="nbgate-runner", daemon=True).start()
     gc.disable()
     sys.modules.update(dict.fromkeys(_FOR_PEOPLE))  # type: ignore[arg-type]
     application = import_module("ipykernel.kernelapp").IPKernelApp.instance()
     import_module("nbgate.kernel.extension")
     import_module("nbgate.rules").builtin_rules()
-    told.wait()
-    arguments, folder, variables = json.loads(orders)
+    arguments, folder, variables = json.loads(sys.stdin.buffer.readline())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.chdir(folder)
     os.environ.update(variables)
     sys.argv = ["ipykernel_launcher", *arguments]

@@ -55,6 +55,10 @@ class Ledger(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
+    def checkpoint(self) -> None:
+        """As far as it can, make what has been committed independent of any file beside the ledger's own."""
+
+    @abstractmethod
     def _begin(self) -> None: ...
 
     @abstractmethod

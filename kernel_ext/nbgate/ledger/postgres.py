@@ -48,6 +48,9 @@ class PostgresLedger(Ledger):
             if self._db:
                 self._db.close()
 
+    def checkpoint(self) -> None:
+        """The server looks after its own files."""
+
     def _has_tables(self) -> bool:
         return bool(self._sql("SELECT 1 FROM pg_tables WHERE tablename = 'meta' AND schemaname = current_schema()"))
 

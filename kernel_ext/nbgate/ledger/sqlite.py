@@ -1,8 +1,11 @@
 """The ledger in one SQLite file, which needs no set-up."""
 
+import contextlib
 import os
 import sqlite3
+import threading
 import time
+import weakref
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +14,7 @@ from nbgate.core.errors import LedgerError
 from nbgate.ledger.base import RESTORE, Ledger
 
 BUSY_SECONDS = 10
+_CHECKPOINT_WAIT_MS = 200
 _LOCKED = "Another process is writing to it, or has left a transaction open"
 _ROOM = "See whether the disk is full"
 _ACCESS = "The file and its folder must both be writable"
@@ -23,6 +27,12 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: RESTORE,
     sqlite3.SQLITE_NOTADB: RESTORE,
 }
+
+
+def _close(database: sqlite3.Connection, mutex: threading.RLock, owner: int) -> None:
+    if os.getpid() == owner:  # In a fork the mutex may be held for good.
+        with mutex:
+            database.close()
 
 
 class SqliteLedger(Ledger):
@@ -42,10 +52,12 @@ class SqliteLedger(Ledger):
             raise self.unusable(error) from None
         except sqlite3.Error as error:
             raise self._failed(error) from None
+        # Also at exit: the last connection to close folds the write-ahead log into the file.
+        self._close = weakref.finalize(self, _close, self._db, self.mutex, os.getpid())
         try:
             self._prepare()
         except LedgerError:
-            self._db.close()
+            self.close()
             raise
 
     def _prepare(self) -> None:
@@ -73,8 +85,16 @@ class SqliteLedger(Ledger):
         return datetime.now(UTC)
 
     def close(self) -> None:
-        with self.mutex:
-            self._db.close()
+        self._close()
+
+    def checkpoint(self) -> None:
+        """SQLite takes a damaged or deleted write-ahead log for a crash, and drops its commits without a word."""
+        with self.mutex, contextlib.suppress(LedgerError):
+            self._sql(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
+            try:
+                self._sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def _begin(self) -> None:
         # SQLite would go on writing to a deleted file, and the record would be lost.

@@ -52,6 +52,7 @@ def freeze(home: Home, reason: str) -> None:
     """Anyone may, since it only takes authority away."""
     with home.ledger.transaction():
         ControlJournal(home, home.ledger.id).record(ev.Frozen(user(), reason))
+        home.ledger.on_commit(home.ledger.checkpoint)
         notifying.send(home, "All changes are frozen", f"{user()}: {reason}")
 
 

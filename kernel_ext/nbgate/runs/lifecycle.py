@@ -38,7 +38,7 @@ def find(home: Home, prefix: str) -> RunJournal:
     if journal.spool.exists():
         journal.record()
     if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
-        bury(journal, "The kernel died.")
+        bury(journal, "The kernel died, alone or with its runner.")
     return journal
 
 
@@ -135,6 +135,7 @@ def claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Devi
         journal.request(request_id).record(ev.Claimed(request_id, journal.id))
         journal.meet(request_id)
         journal.record(first_use)
+        journal.home.ledger.on_commit(journal.home.ledger.checkpoint)
 
 
 def stop(journal: RunJournal) -> None:

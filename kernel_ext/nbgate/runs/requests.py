@@ -99,6 +99,8 @@ def _record(home: Home, decision: Decided) -> Grant:
         grant = journal.state
         if grant.status(decision.at) is not RequestStatus.OPEN:
             ledger.close_request(grant.id)
+        if grant.denial:
+            ledger.on_commit(ledger.checkpoint)
         headline = f"{decision.verdict.capitalize()} by {decision.by}: {title(grant.request.brief)}"
         notifying.send(home, headline, grant.explain(decision.at))
     return grant

@@ -72,6 +72,7 @@ def seal(journal: RunJournal) -> Sealed:
             )
             envelope = seals.sign(predicate, home.key)
             ledger.add_seal(predicate.number, run.id, chain.length, envelope)
+            ledger.on_commit(ledger.checkpoint)
         lines = tuple(line.decode() for line in ledger.lines(run.id))
         evidence = seals.Evidence(seals.EVIDENCE_VERSION, lines, envelope)
         closing["data"][EVIDENCE_MIME] = msgspec.to_builtins(evidence)
