@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
+from support.direct import DirectWorld  # noqa: E402
 from support.frontend import Frontend  # noqa: E402
 from support.team import Postgres  # noqa: E402
 from support.world import World  # noqa: E402
@@ -19,8 +20,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def world(tmp_path):
-    made = World(tmp_path)
+def world(request, tmp_path):
+    made = (World if request.node.get_closest_marker("own_process") else DirectWorld)(tmp_path)
     yield made
     made.close()
 

@@ -10,13 +10,6 @@ from support.direct import DirectWorld
 from support.frontend import Frontend
 
 
-@pytest.fixture
-def world(tmp_path):
-    made = DirectWorld(tmp_path)
-    yield made
-    made.close()
-
-
 @pytest.fixture(scope="session")
 def done(tmp_path_factory):
     """A world in which a two-step run is done."""

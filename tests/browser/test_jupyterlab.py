@@ -1,11 +1,14 @@
 import sys
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from support import books
 from support.books import ONE_STEP, TWO_STEPS
 from support.lab import Lab, serve
+
+pytestmark = pytest.mark.own_process
 
 
 def assert_saved_notebook_verifies(lab, path=None):

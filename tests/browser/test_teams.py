@@ -1,8 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from support import books
 from support.lab import Lab
 from support.team import TWO_OTHERS, Team
+
+pytestmark = pytest.mark.own_process
 
 
 def test_the_operator_waits_while_two_others_approve_from_outside(world, browser):

@@ -18,6 +18,8 @@ from support import books
 from support.team import use_ledger
 from support.world import World, runs, until
 
+pytestmark = pytest.mark.own_process
+
 HELD = [*books.head(), books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
 HELD += [*books.FIRST[1:], *books.SECOND]
 linux = pytest.mark.skipif(not psutil.LINUX, reason="only Linux sets the limits of another process")

@@ -11,6 +11,8 @@ from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
 from support.world import until
 
+pytestmark = pytest.mark.own_process
+
 
 def test_plan_approve_run_verify(world):
     world.save(TWO_STEPS)

@@ -1,4 +1,4 @@
-"""The command line in the test's own process, which saves a start-up wherever no kernel is needed."""
+"""The command line in the test's own process, which saves its start-up. The kernel is a real one."""
 
 import contextlib
 import io
@@ -6,9 +6,8 @@ import os
 from unittest import mock
 
 from nbgate.cli import main
+from support.servers import repeating
 from support.world import Done, World
-
-_WITH_A_KERNEL = ("run", "plan", "rollback", "resume", "doctor")
 
 
 def call(arguments):
@@ -20,9 +19,10 @@ def call(arguments):
 
 
 class DirectWorld(World):
-    def cli(self, *arguments, **options):
-        if arguments[0] in _WITH_A_KERNEL:
-            return super().cli(*arguments, **options)
-        folder, env = options.get("cwd", self.folder), options.get("env", self.env)
-        with contextlib.chdir(folder), mock.patch.dict(os.environ, env, clear=True):
+    def cli(self, *arguments, cwd=None, env=None):
+        with contextlib.chdir(cwd or self.folder), mock.patch.dict(os.environ, env or self.env, clear=True):
             return call(arguments)
+
+    def approved(self, *command):
+        with repeating(self.approve_all, 0.05):
+            return self.cli(*command, "--json", "--wait", "3m")

@@ -26,12 +26,12 @@ def output(*command, **options):
 
 
 @contextlib.contextmanager
-def repeating(action):
-    """Calls `action` a few times a second, on another thread, until the block ends."""
+def repeating(action, seconds=0.3):
+    """Calls `action` again and again, on another thread, until the block ends."""
     over = threading.Event()
 
     def repeat():
-        while not over.wait(0.3):
+        while not over.wait(seconds):
             action()
 
     thread = threading.Thread(target=repeat)

@@ -141,12 +141,15 @@ class World:
     def approve(self, request=None):
         return self.decide("approved", request)
 
+    def approve_all(self):
+        for grant in self.pending():
+            self.approve(grant.id)
+
     def approved(self, *command):
         """Run a command, and approve whatever it asks for while it waits."""
         process = self.start("nbgate", *command, "--json", "--wait", "3m")
         while process.poll() is None:
-            for grant in self.pending():
-                self.approve(grant.id)
+            self.approve_all()
             try:
                 process.communicate(timeout=0.1)
             except subprocess.TimeoutExpired:

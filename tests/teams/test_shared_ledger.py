@@ -2,12 +2,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND
 from support.team import TWO_OTHERS, Postgres, Team, make_key, use_ledger
 from support.world import program, until
+
+pytestmark = pytest.mark.own_process
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
