@@ -11,9 +11,9 @@ lab: .venv/.lab
 	$(BIN)/nbgate demo --lab -- $(LAB)
 
 # One worker more than there are cores, since tests spend part of their time waiting. A file stays on one
-# worker, so that its servers start once.
+# worker, so that its servers start once, and files keep their order, so that the long ones do not come last.
 test: .venv/.dev
-	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
 
 # Options for the harness go in CHAOS, as in: make kills CHAOS='--runs 50 --seed 7'
 chaos: .venv/.dev
