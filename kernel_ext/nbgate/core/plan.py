@@ -15,6 +15,7 @@ from nbgate.core.notebook import INJECTED_TAG, PAPERMILL_ERROR_TAG, PARAMETERS_T
 from nbgate.core.parameters import Parameter, skeleton
 
 COMMAND = re.compile(r"\s*%nbgate(?:[ \t]+([^\n]*))?\s*")
+LOADS_NBGATE = re.compile(r"(?m)^\s*%(?:re)?load_ext\s+nbgate\s*$")
 _LOAD_LINE = re.compile(r"\s*(%(?:re)?load_ext\s+[\w.]+\s*|#.*)?")
 _PAPERMILL_STYLE = 'style="color:red; font-family:Helvetica Neue, Helvetica, Arial, sans-serif; font-size:2em;"'
 _PAPERMILL_NOTICE = re.compile(

@@ -13,6 +13,7 @@ from nbgate.core.headers import MAGICS, Header, Role, magic_of, split_header
 from nbgate.core.keypaths import parse_pattern
 from nbgate.core.notebook import FORBIDDEN_TAGS, Cell, Notebook
 from nbgate.core.plan import (
+    LOADS_NBGATE,
     Plan,
     PlanCell,
     Step,
@@ -23,7 +24,6 @@ from nbgate.core.plan import (
     only_loads,
 )
 
-_LOADS_NBGATE = re.compile(r"^\s*%(re)?load_ext\s+nbgate\s*$", re.MULTILINE)
 _NO_CONTRACT = Contract("", "", "", "")
 
 
@@ -114,7 +114,7 @@ class _Planner:
         for repeated in found[1:]:
             self.fault(repeated, f"Cell {found[0].number} is already the %%runbook cell. Keep one.")
         above = [cell for cell in self.cells if cell.number < found[0].number and cell.role is not Role.PROSE]
-        if not (above and _LOADS_NBGATE.search(above[0].body)):
+        if not (above and LOADS_NBGATE.search(above[0].body)):
             self.fault(above[0] if above else found[0], "The first code cell must be `%load_ext nbgate`. Add it.")
         for cell in above:
             if cell.role not in (Role.LOAD, Role.PARAMETERS):

@@ -1,6 +1,5 @@
 """One cell, from its source to its record: what kind of cell it is, and who runs it."""
 
-import re
 from dataclasses import dataclass
 
 from nbgate.core import events as ev
@@ -10,7 +9,7 @@ from nbgate.core.errors import Refused
 from nbgate.core.failures import error_type
 from nbgate.core.headers import Header, Role, magic_of, split_header
 from nbgate.core.notebook import Output
-from nbgate.core.plan import COMMAND, PlanCell, only_loads
+from nbgate.core.plan import COMMAND, LOADS_NBGATE, PlanCell, only_loads
 from nbgate.core.records import Route, StepStatus
 from nbgate.core.routes import ENDINGS
 from nbgate.kernel import opening, resuming
@@ -23,8 +22,6 @@ from nbgate.runs import lifecycle, linking
 from nbgate.runs.openings import Context, take_handoff
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output
-
-_LOADS_NBGATE = re.compile(r"(?m)^\s*%(re)?load_ext\s+nbgate\s*$")
 
 
 @dataclass
@@ -78,8 +75,8 @@ class Dispatcher:
             cell.planned = planned.number
             cell.really_ran = await current.sequence.run(planned, source)
         elif only_loads(source):
-            cell.planned = 0 if _LOADS_NBGATE.search(source) else None
-            await self._run_outside(_LOADS_NBGATE.sub("", source), Header(Role.LOAD))
+            cell.planned = 0 if LOADS_NBGATE.search(source) else None
+            await self._run_outside(LOADS_NBGATE.sub("", source), Header(Role.LOAD))
         else:
             header, body = split_header(source)
             if header.role not in (Role.SETUP, Role.OBSERVE) and not (current and header.role is Role.STEP):
