@@ -6,12 +6,14 @@ import sqlite3
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
 
 from nbgate.core.errors import LedgerError
 from nbgate.ledger.base import RESTORE, Ledger
+from nbgate.ledger.presence import Presence
 
 BUSY_SECONDS = 10
 _CHECKPOINT_WAIT_MS = 200
@@ -29,10 +31,10 @@ _ADVICE = {
 }
 
 
-def _close(database: sqlite3.Connection, mutex: threading.RLock, owner: int) -> None:
+def _close(database: sqlite3.Connection, presence: Presence, mutex: threading.RLock, owner: int) -> None:
     if os.getpid() == owner:  # In a fork the mutex may be held for good.
         with mutex:
-            database.close()
+            presence.leave(database.close)
 
 
 class SqliteLedger(Ledger):
@@ -46,14 +48,12 @@ class SqliteLedger(Ledger):
             if not path.exists():
                 # Closing any descriptor drops this process's locks on a file, so never open one in use.
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._inode = path.stat().st_ino
             self._db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         except OSError as error:
             raise self.unusable(error) from None
         except sqlite3.Error as error:
             raise self._failed(error) from None
-        # Also at exit: the last connection to close folds the write-ahead log into the file.
-        self._close = weakref.finalize(self, _close, self._db, self.mutex, os.getpid())
+        self._close: Callable[[], object] = self._db.close
         try:
             self._prepare()
         except LedgerError:
@@ -64,6 +64,13 @@ class SqliteLedger(Ledger):
         self._use_wal()
         self._sql("PRAGMA synchronous = FULL")
         self._sql("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
+        self._has_tables()  # The first read makes the log and its index.
+        try:
+            self._presence = Presence.enter(self.name)
+        except OSError as error:
+            raise self.unusable(error) from None
+        # Also at exit: the last connection to close folds the write-ahead log into the file.
+        self._close = weakref.finalize(self, _close, self._db, self._presence, self.mutex, os.getpid())
         super()._prepare()
 
     def _has_tables(self) -> bool:
@@ -99,11 +106,11 @@ class SqliteLedger(Ledger):
     def _begin(self) -> None:
         # SQLite would go on writing to a deleted file, and the record would be lost.
         try:
-            replaced = self.path.stat().st_ino != self._inode
+            lost = self._presence.lost()
         except OSError as error:
             raise self.unusable(error) from None
-        if replaced:
-            raise self.unusable("the file was replaced while it was open")
+        if lost:
+            raise self.unusable(f"{lost} was removed or replaced while it was open")
         self._sql("BEGIN IMMEDIATE")
 
     def _sql(self, statement: str, *values: object) -> list[Any]:

@@ -1,0 +1,84 @@
+"""Locks that tell other processes that this one has a SQLite file open, and that no cell can drop by accident.
+
+SQLite's own are POSIX locks, which a process loses on closing any descriptor of the file, as `shutil.copytree` does.
+The next process then takes itself for the only one: it resets the log's index, and deletes the log when it leaves.
+So on Linux the same bytes are held once more, with locks that belong to a descriptor.
+"""
+
+import contextlib
+import fcntl
+import os
+import struct
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+# Start and length of what each connection holds, by the ending of the file's name. See sqlite.org/walformat.html.
+_HELD = {"": (0x4000_0002, 510), "-shm": (128, 1)}
+_ENDINGS = ("", "-wal", "-shm")
+
+_mutex = threading.RLock()
+_present: dict[tuple[tuple[int, int], ...], "Presence"] = {}
+
+
+def _forget() -> None:
+    global _mutex
+    _mutex = threading.RLock()
+    _present.clear()
+
+
+os.register_at_fork(after_in_child=_forget)
+
+
+def _identity(path: str) -> tuple[int, int]:
+    status = Path(path).stat()
+    return status.st_dev, status.st_ino
+
+
+class Presence:
+    """Closing a descriptor would drop the locks of this process's other connections, so they all share one of these."""
+
+    def __init__(self, path: str, files: tuple[tuple[int, int], ...]) -> None:
+        self._path, self._files, self._users = path, files, 0
+        self._descriptors = {end: os.open(path + end, os.O_RDONLY) for end in _HELD if sys.platform == "linux"}
+        self._lock(fcntl.F_RDLCK)
+
+    @classmethod
+    def enter(cls, path: str) -> "Presence":
+        """Call it once a connection has read the file. Raises OSError."""
+        path = os.path.realpath(path)
+        files = tuple(_identity(path + ending) for ending in _ENDINGS)
+        with _mutex:
+            presence = _present[files] = _present.get(files) or cls(path, files)
+            presence._users += 1
+            return presence
+
+    def leave(self, close: Callable[[], None]) -> None:
+        """`close` ends the connection, which folds the log into the file only if these locks are out of its way."""
+        with _mutex:
+            self._users -= 1
+            if self._users:
+                close()
+                return
+            del _present[self._files]
+            self._lock(fcntl.F_UNLCK)
+            close()
+            for descriptor in self._descriptors.values():
+                os.close(descriptor)
+
+    def lost(self) -> str:
+        """The name of a file that is no longer the one that was opened, or ""."""
+        for ending, opened in zip(_ENDINGS, self._files, strict=True):
+            try:
+                same = _identity(self._path + ending) == opened
+            except FileNotFoundError:
+                same = False
+            if not same:
+                return Path(self._path + ending).name
+        return ""
+
+    def _lock(self, kind: int) -> None:
+        for ending, descriptor in self._descriptors.items():
+            with contextlib.suppress(OSError):  # Some sandboxes have no such locks. `lost` still tells.
+                fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, *_HELD[ending], 0))
