@@ -60,12 +60,12 @@ def test_what_a_cell_started_dies_with_the_kernel(world, what):
     until(lambda: not runs(process), 30)
 
 
-@pytest.mark.parametrize("kernel", ["python3", "other"])
+@pytest.mark.parametrize("kernel", ["python3", "wrapped"])
 def test_a_kernel_that_is_deep_in_c_code_dies_with_its_runner(world, kernel):
-    spec = world.root / "jupyter" / "kernels" / "other" / "kernel.json"
+    spec = world.root / "jupyter" / "kernels" / "wrapped" / "kernel.json"
     spec.parent.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec.write_text(json.dumps({"argv": argv, "language": "python", "display_name": "other"}))
+    argv = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec.write_text(json.dumps({"argv": argv, "language": "python", "display_name": "wrapped"}))
     holds_the_lock = "import ctypes, os\nwrite(str(os.getpid()), read())\nctypes.PyDLL(None).sleep(600)"
     world.save([*books.head(), *books.step(holds_the_lock)])
     runner = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "-k", kernel)

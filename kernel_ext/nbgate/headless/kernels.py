@@ -48,7 +48,7 @@ async def started(
     manager = AsyncKernelManager(
         kernel_name=name or "python3", transport="ipc", ip=str(sockets / "k"), connection_file=str(sockets / "k.json")
     )
-    kernel = Kernel(manager)
+    kernel, held = Kernel(manager), contextlib.ExitStack()
     try:
         if own:
             manager._kernel_spec = KernelSpec(argv=["spare", "-f", "{connection_file}"], language="python")
@@ -63,10 +63,11 @@ async def started(
                 stderr=subprocess.STDOUT,
                 extra_arguments=["--HistoryManager.enabled=False"],
             )
-        pid = None if own else getattr(manager.provisioner, "pid", None)
         try:
-            with tethered(pid, sockets) if pid else contextlib.nullcontext():
-                yield kernel
+            # The whole group, since a kernelspec may start a wrapper such as `conda run`.
+            if not own and (group := getattr(manager.provisioner, "pgid", None)):
+                held.enter_context(tethered(-group, sockets))
+            yield kernel
         finally:
             await manager.request_shutdown()
             await manager.finish_shutdown(pollinterval=_EXIT_POLL_SECONDS)
@@ -74,6 +75,7 @@ async def started(
             with contextlib.suppress(OSError):
                 kernel.log = (sockets / "log").read_text(errors="replace").strip()
     finally:
+        held.close()
         if own:
             own.discard()
         shutil.rmtree(sockets, ignore_errors=True)
