@@ -65,11 +65,12 @@ class World:
         self.folder = root / "work"
         self.folder.mkdir()
         self.home = Home(root / "home")
+        self.home.address = str(self.home.path / "ledger.sqlite")  # Whatever a policy above the checkout names.
         self.runbook = self.folder / "tune.ipynb"
         self.cleanups = []
         self.configure(**books.APP)
         # ipykernel behaves differently when it sees pytest's variable.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("NBGATE_", "JPY_", "PYTEST_"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("JPY_", "PYTEST_"))}
         self.env = inherited | {
             "NBGATE_HOME": str(self.home.path),
             "IPYTHONDIR": str(root / "ipython"),
