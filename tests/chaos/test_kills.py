@@ -11,8 +11,6 @@ from chaos import cases, checks, family, workers
 from chaos.__main__ import main
 from chaos.cases import Case, Kill
 
-pytestmark = pytest.mark.own_process
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only on Linux can a process adopt orphans")
 
 

@@ -70,11 +70,27 @@ def _attempt(world, command, number, kill):
         runner.kill()
         attempt.code = runner.wait()
     attempt.orphans += family.survivors(PATIENCE)
+    if attempt.victim and "://" not in world.home.address:
+        _let_go_as_if_killed(world)
     attempt.run = _new_run(world, earlier)
     attempt.said = log.read_text(errors="replace")
     if kill and not attempt.victim:
         attempt.landed = "too late"
     return attempt
+
+
+def _let_go_as_if_killed(world):
+    """After a real crash no connection is left, and the next to open the ledger must recover its log."""
+    left = {path: path.read_bytes() for path in world.home.path.glob("ledger.sqlite*")}
+    vars(world.home).pop("ledger").close()
+    for path, content in left.items():
+        path.write_bytes(content)
+
+
+def _is_kernel(child):
+    with contextlib.suppress(psutil.Error):
+        return "ipykernel" in " ".join(child.cmdline())
+    return False
 
 
 def _new_run(world, earlier):
@@ -87,7 +103,7 @@ def _follow(world, runner, attempt, earlier, kill):
     parent, kernel, met = psutil.Process(runner.pid), None, Counter()
     while runner.poll() is None and time.monotonic() < deadline:
         if kill and not kernel:
-            kernel = next(iter(parent.children()), None)
+            kernel = next(filter(_is_kernel, parent.children()), None)
             met["spawned"] = int(bool(kernel))
         attempt.run = attempt.run or _new_run(world, earlier)
         lines = facts.journal(world, attempt.run, len(attempt.seen))

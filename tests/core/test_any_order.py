@@ -21,19 +21,21 @@ from nbgate.core.errors import RuleBroken
 from nbgate.core.headers import Role
 from nbgate.core.journal import VERSION, Chain, Entry
 from nbgate.core.machine import Run
-from nbgate.core.records import Result, Route, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
 from support import simulator
 
 CELLS = {"a": 10, "b": 20, "c": 30}  # Each step's check stands in the cell before, and its verification after.
 IDLE, OPEN = 60, 24 * 60  # Minutes.
+INPUTS = (Kind.VARIABLE, Kind.FILE)  # Each step reads one of each.
 
 
 @dataclass
 class Ask:
     id: str
-    subject: tuple[str, bool]  # The fingerprint, and whether it is for a rollback.
+    subject: tuple[str, bool]  # The fingerprint and the parameter, and whether it is for a rollback.
     steps: list[str]  # Those not yet spent.
     world: int  # As it must be for the next of them.
+    inputs: tuple[int, ...]
     since: int  # When it was filed, approved, or last at work.
     standing: str = "open"  # Or "approved", "denied", "ended".
     owner: str = ""
@@ -55,6 +57,7 @@ class Model:
     kernel: Kernel
     now: int = 0
     world: int = 0
+    inputs: tuple[int, ...] = (0, 0)
     asks: list[Ask] = field(default_factory=list)
     status: dict[str, str] = field(default_factory=dict)
     baseline: dict[str, int] = field(default_factory=dict)
@@ -75,7 +78,7 @@ class Model:
     def may_start(self, step, ask, check):
         kernel = self.kernel
         granted = ask is self.ask and ask.standing == "approved" and self.now - ask.since <= IDLE
-        unchanged = ask.world == self.world and check == "passes"
+        unchanged = (ask.world, ask.inputs) == (self.world, self.inputs) and check == "passes"
         in_order = ask.owner in ("", kernel.id) and ask.steps[:1] == kernel.todo[:1] == [step]
         return granted and unchanged and in_order and kernel.phase == "idle" and not kernel.failed
 
@@ -111,7 +114,7 @@ def replayed(entries):
 class AnyOrder(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.model = Model(Kernel("R-0", ("first", False), list(CELLS)))
+        self.model = Model(Kernel("R-0", ("first 1", False), list(CELLS)))
         self.requests = {}  # Each request's own journal.
         self.kernels = 0
         self.open(RunKind.RUN, ())
@@ -124,6 +127,10 @@ class AnyOrder(RuleBasedStateMachine):
     def readings(self):
         return simulator.state(str(self.model.world))
 
+    @property
+    def inputs(self):
+        return tuple(Reading(kind, "x", str(n), str(n)) for kind, n in zip(INPUTS, self.model.inputs, strict=True))
+
     def open(self, kind, inherited):
         kernel, outline, steps = self.model.kernel, [], []
         for name in kernel.todo:
@@ -131,7 +138,9 @@ class AnyOrder(RuleBasedStateMachine):
             outline += [Slot(cell, Role.ROLLBACK if self.model.undoes else Role.STEP, name)]
             outline += [Slot(cell + 1, Role.VERIFY, name)]
             steps += [StepOutline(name, cell, checks=(cell - 1,), verifies=(cell + 1,))]
-        brief = replace(simulator.BRIEF, kind=kind, fingerprint=kernel.subject[0])
+        fingerprint, value = kernel.subject[0].split()
+        parameters = (Reading(Kind.PARAMETER, "workers", value, value),)
+        brief = replace(simulator.BRIEF, kind=kind, fingerprint=fingerprint, parameters=parameters)
         opened = replace(simulator.opened(), brief=brief, outline=tuple(outline), steps=tuple(steps))
         opened = replace(opened, total_steps=len(CELLS), inherited=inherited)
         self.entries = [Entry(VERSION, kernel.id, 0, "", self.now, opened)]
@@ -167,8 +176,9 @@ class AnyOrder(RuleBasedStateMachine):
     def request(self, most, skipped, approved):
         model, kernel = self.model, self.model.kernel
         steps = kernel.todo[skipped:][:most] or kernel.todo[:]
-        ask = Ask(f"P-{len(model.asks)}", kernel.subject, steps, model.world, model.now)
+        ask = Ask(f"P-{len(model.asks)}", kernel.subject, steps, model.world, model.inputs, model.now)
         request = replace(simulator.request(ask.id, steps, str(model.world), self.now), brief=self.run.brief)
+        request = replace(request, steps=tuple(replace(step, readings=self.inputs) for step in request.steps))
         self.let_go()
         self.requests[ask.id] = [ev.Requested(request)]
         self.offer(True, ev.Requested(request))
@@ -200,6 +210,10 @@ class AnyOrder(RuleBasedStateMachine):
     def drift(self):
         self.model.world += 1
 
+    @rule(inputs=st.tuples(st.integers(0, 1), st.integers(0, 1)))
+    def change_what_the_steps_read(self, inputs):
+        self.model.inputs = inputs
+
     @precondition(lambda self: self.model.ask)
     @rule()
     def start(self):
@@ -214,7 +228,7 @@ class AnyOrder(RuleBasedStateMachine):
             self.model.may_start(step, ask, check),
             *[ev.Claimed(ask.id, self.run.id)] * (ask.owner != self.run.id),
             *[checked] * (check != "skipped"),
-            ev.Reserved(step, ask.id, self.readings),
+            ev.Reserved(step, ask.id, self.readings + self.inputs),
         )
 
     @precondition(lambda self: self.model.kernel.phase == "running")
@@ -248,13 +262,13 @@ class AnyOrder(RuleBasedStateMachine):
         if self.model.kernel.phase != "idle":
             self.model.kernel.phase = "stuck"
 
-    @rule(undoes=st.booleans(), fingerprint=st.sampled_from(["first", "first", "amended"]))
-    def crash_and_then_resume_or_roll_back(self, undoes, fingerprint):
+    @rule(undoes=st.booleans(), subject=st.sampled_from(["first 1", "first 1", "first 2", "amended 1"]))
+    def crash_and_then_resume_or_roll_back(self, undoes, subject):
         """The dead run is not even buried, so nothing but the rules keeps its grant from the next."""
         model = self.model
         undoes = undoes and bool(model.work_for(True))
         self.kernels += 1
-        model.kernel = Kernel(f"R-{self.kernels}", (fingerprint, undoes), model.work_for(undoes))
+        model.kernel = Kernel(f"R-{self.kernels}", (subject, undoes), model.work_for(undoes))
         kind = RunKind.ROLLBACK if undoes else RunKind.RESUME if model.status else RunKind.RUN
         self.open(kind, tuple(outcome.progress(self.run).values()))
 
@@ -295,7 +309,7 @@ class AnyOrder(RuleBasedStateMachine):
                 self.offer(False, ev.Requested(request))
             elif ask.owner:
                 checked = ev.Checked(ev.Phase.BEFORE_STEP, Result(CELLS[step] - 1, Role.CHECK, "up", True))
-                reserved = ev.Reserved(step, ask.id, request.snapshots)
+                reserved = ev.Reserved(step, ask.id, request.snapshots + request.steps[0].readings)
                 self.offer(False, *self.requests[ask.id], ev.Claimed(ask.id, kernel.id), checked, reserved)
 
     @invariant()
@@ -315,7 +329,9 @@ class AnyOrder(RuleBasedStateMachine):
     def a_start_that_is_right_would_not_be_after_a_lapse_or_drift(self):
         model = self.model
         if model.ask and model.kernel.todo and model.may_start(step := model.kernel.todo[0], model.ask, "passes"):
-            for name, change in (("now", model.ask.since + IDLE + 1), ("world", -1)):
+            variable, file = model.inputs
+            drifts = (("world", -1), ("inputs", (-1, file)), ("inputs", (variable, -1)))
+            for name, change in (("now", model.ask.since + IDLE + 1), *drifts):
                 with mock.patch.object(model, name, change):
                     assert not self.try_to_start(step, model.ask, "passes")
 

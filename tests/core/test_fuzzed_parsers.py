@@ -52,6 +52,14 @@ def made_of(*pieces):
     return st.lists(st.one_of(piece, piece.map(str), st.characters()), max_size=12).map("".join)
 
 
+def parsed(parse, text):
+    """None if the parser refuses. What a test goes on to do with the answer may not be refused."""
+    try:
+        return parse(text)
+    except BadInput:
+        return None
+
+
 @st.composite
 def spliced(draw, data):
     at = draw(st.integers(0, len(data)))
@@ -64,8 +72,8 @@ def spliced(draw, data):
     made_of(*(f" {option} " for option in OPTIONS), *" ='\"\\#.*,", " x", "5s", "0", "fails", " in "),
 )
 def test_a_header(role, line):
-    with contextlib.suppress(BadInput):
-        header, body = split_header(f"%%{role} {line}\nbody")
+    if found := parsed(split_header, f"%%{role} {line}\nbody"):
+        header, body = found
         assert (header.role, body) == (role, f"{line}\nbody".partition("\n")[2])
         assert 0 < header.timeout < math.inf
         assert all(parse_pattern(path) for path in (*header.changes, *header.ignore))
@@ -75,8 +83,7 @@ def test_a_header(role, line):
 @fuzzed
 @given(made_of(*'a.*"\\ ', "\\u00e9", "\\ud800", '"x.y"'))
 def test_a_key_path(text):
-    with contextlib.suppress(BadInput):
-        assert all(key is None or isinstance(key, str) for key in parse_pattern(text))
+    assert all(key is None or isinstance(key, str) for key in parsed(parse_pattern, text) or ())
 
 
 @fuzzed
@@ -88,16 +95,15 @@ def test_a_path_that_is_shown_names_the_same_keys(path):
 @fuzzed
 @given(made_of(*"0159.smhd -", "ms", "999999", "1s"))
 def test_a_duration(text):
-    with contextlib.suppress(BadInput):
-        seconds = parse_duration(text)
+    if (seconds := parsed(parse_duration, text)) is not None:
         assert parse_duration(show_duration(seconds).replace(" ", "")) == pytest.approx(seconds, abs=0.5)
 
 
 @fuzzed
 @given(made_of("2030", "2999-12-31", "0001-01-01", "T", "23:59", "+23:59", "-01", "Z", "W01", ":", ".5"))
 def test_a_moment(text):
-    with contextlib.suppress(BadInput):
-        assert show_moment(parse_moment(text)).endswith("UTC")
+    if moment := parsed(parse_moment, text):
+        assert show_moment(moment).endswith("UTC")
 
 
 @fuzzed
@@ -107,10 +113,9 @@ def test_a_moment(text):
 )
 def test_allowed_signers(options, date):
     for text in (options, f"approver {options} {PUBLIC}", f"approver valid-before={date} {PUBLIC}"):
-        with contextlib.suppress(BadInput):
-            for signer in parse_signers(text):
-                assert signer.key.split()[1] in text
-                signer.vouches(PUBLIC, simulator.START)
+        for signer in parsed(parse_signers, text) or ():
+            assert signer.key.split()[1] in text
+            signer.vouches(PUBLIC, simulator.START)
 
 
 @pytest.fixture(scope="module", params=["ed25519", "ecdsa", "rsa"])
