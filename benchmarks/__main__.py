@@ -1,6 +1,5 @@
 """`make bench`. Exits 1 if a bar is missed."""
 
-import contextlib
 import itertools
 import os
 import platform
@@ -8,18 +7,20 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
 
 from benchmarks import frames, history
-from benchmarks.measuring import Cost, Row, cost_of, in_turns
-from benchmarks.workloads import Workload
+from benchmarks.measuring import Cost, Row, in_turns
+from benchmarks.workloads import LEAN_PAPERMILL, SignedWorld, Workload
 from support import books
-from support.world import World
+from support.world import BIN
 
 ROOT = Path(__file__).parents[1]
-NewWorld = Callable[[], World]
+NewWorld = Callable[..., SignedWorld]
+LEAN = "papermill, less one import"
 _READ_ALL = """import sys, pathlib, nbformat
 for path in pathlib.Path(sys.argv[1]).iterdir():
     nbformat.read(path, 4)"""
@@ -29,7 +30,7 @@ def python_steps(new: NewWorld, repeats: int) -> Iterator[Row]:
     few, many, most = (Workload(new(), steps) for steps in (10, 100, 1000))
     ours, peer, lean = in_turns(repeats, few.nbgate, few.papermill, few.lean_papermill)
     yield Row("10 Python steps", ours, "papermill", peer, 1.0)
-    yield Row("The same", ours, "papermill, less one import", lean, None)
+    yield Row("The same", ours, LEAN, lean, None)
     ours, peer, long = in_turns(min(repeats, 3), many.nbgate, many.papermill, most.nbgate)
     yield Row("100 Python steps", ours, "papermill", peer, 0.4)
     yield Row("1,000 Python steps", long, "100 steps", ours, 11, ("under 400 MB", long.megabytes < 400))
@@ -37,13 +38,11 @@ def python_steps(new: NewWorld, repeats: int) -> Iterator[Row]:
 
 def shell_steps(new: NewWorld, repeats: int) -> Iterator[Row]:
     work = Workload(new(), 20, shell=True)
-    ansible = shutil.which("ansible-playbook", path=work.world.env["PATH"])
-    if ansible is None:
-        raise SystemExit("ansible-playbook is not installed. Use `make bench`, which installs it.")
-    ours, papermill, playbook = in_turns(
-        min(repeats, 3), work.nbgate, work.papermill, lambda: work.ansible(ansible, sys.executable)
+    ours, peer, lean, playbook = in_turns(
+        min(repeats, 3), work.nbgate, work.papermill, work.lean_papermill, work.ansible
     )
-    yield Row("20 shell steps", ours, "papermill", papermill, 0.4)
+    yield Row("20 shell steps", ours, "papermill", peer, 0.4)
+    yield Row("The same", ours, LEAN, lean, None)
     yield Row("20 shell steps", ours, "ansible-playbook", playbook, 0.2)
 
 
@@ -53,24 +52,23 @@ def commands(new: NewWorld, repeats: int) -> Iterator[Row]:
     work.nbgate()
     books.save(world.folder / "one.ipynb", ["1"])
 
-    def timed(*command: object) -> Callable[[], Cost]:
-        return lambda: cost_of(world.start(*command))
-
     def pending() -> Cost:
         work.plan()
-        return timed("nbgate", "pending")()
+        return world.timed("nbgate", "pending")()
 
     def approve() -> Cost:
         request = world.request().id
-        cost = timed("nbgate", "approve", request, "--yes")()
+        cost = world.timed(*world.approving(request))()
         world.decide("revoked", request)
         return cost
 
-    ours = {"pending": pending, "approve": approve, "verify": timed("nbgate", "verify", "out.ipynb")}
-    ours["lint"] = timed("nbgate", "lint", world.runbook.name)
-    peer, *costs = in_turns(repeats, timed("papermill", "one.ipynb", "one-out.ipynb"), *ours.values())
+    ours = {"pending": pending, "approve": approve, "verify": world.timed("nbgate", "verify", "out.ipynb")}
+    ours["lint"] = world.timed("nbgate", "lint", world.runbook.name)
+    peers = (world.timed(*command, "one.ipynb", "one-out.ipynb") for command in (["papermill"], LEAN_PAPERMILL))
+    peer, lean, *costs = in_turns(repeats, *peers, *ours.values())
     for name, cost in zip(ours, costs, strict=True):
         yield Row(f"`{name}`", cost, "papermill, one cell", peer, 0.3)
+    yield Row("The slowest of those four", max(costs, key=lambda cost: cost.seconds), LEAN, lean, None)
 
 
 def records(new: NewWorld, repeats: int) -> Iterator[Row]:
@@ -79,17 +77,16 @@ def records(new: NewWorld, repeats: int) -> Iterator[Row]:
     few, many = (history.records(world, world.folder / "out.ipynb", count) for count in (1_000, 10_000))
     names = ("verify", "register")
 
-    def over(name: str, folder: Path) -> Callable[[], Cost]:
-        return lambda: cost_of(world.start("nbgate", name, folder))
-
-    reading = (sys.executable, "-c", _READ_ALL, many)
-    peer, *costs = in_turns(
-        min(repeats, 3), lambda: cost_of(world.start(*reading)), *(over(n, f) for f in (many, few) for n in names)
-    )
+    sides = [world.timed("nbgate", name, folder) for folder in (many, few) for name in names]
+    peer, *costs = in_turns(min(repeats, 3), world.timed(sys.executable, "-c", _READ_ALL, many), *sides)
     for name, ours, small in zip(names, costs[:2], costs[2:], strict=True):
         growth = (ours.megabytes - small.megabytes) * 1024 / 9_000
         flat = (f"under 2 kB more a record ({growth:.1f})", growth < 2)
         yield Row(f"`{name}`, 10,000 records", ours, "`nbformat.read`", peer, 1.0, flat)
+    if shutil.which("taskset"):
+        core = min(os.sched_getaffinity(0))
+        (ours,) = in_turns(min(repeats, 3), world.timed("taskset", "-c", core, "nbgate", "verify", many))
+        yield Row("`verify` on one core", ours, "`nbformat.read`", peer, None)
 
 
 def ledger(new: NewWorld, repeats: int) -> Iterator[Row]:
@@ -109,10 +106,8 @@ def dataframes(new: NewWorld, repeats: int) -> Iterator[Row]:
     done = world.apply()
     size = Path(done.json["notebook"]).stat().st_size
 
-    def side(name: str) -> Callable[[], Cost]:
-        return lambda: cost_of(world.start(sys.executable, "-m", "benchmarks.frames", name, cwd=ROOT))
-
-    ours, peer = in_turns(repeats, side("nbgate"), side("pandas"))
+    sides = (world.timed(sys.executable, "-m", "benchmarks.frames", name, cwd=ROOT) for name in ("nbgate", "pandas"))
+    ours, peer = in_turns(repeats, *sides)
     small = (f"notebook under 1 MB ({size // 1000} kB)", done.code == 0 and size < 10**6)
     yield Row("Diff of 1,000,000 rows", ours, "`DataFrame.compare`", peer, 3, small)
     ours, peer = in_turns(repeats, *frames.in_this_process())
@@ -122,27 +117,31 @@ def dataframes(new: NewWorld, repeats: int) -> Iterator[Row]:
 def clicks(new: NewWorld, repeats: int) -> Iterator[Row]:
     from benchmarks.clicking import click_and_empty_cell
 
-    ours, peer = click_and_empty_cell(new(), 3 * repeats)
+    ours, peer = click_and_empty_cell(new("[[rule]]\nself_approval = true\n"), 3 * repeats)
     yield Row("Click to the step's start", ours, "an empty cell", peer, 3)
 
 
 CASES = {case.__name__: case for case in (python_steps, shell_steps, commands, records, ledger, dataframes, clicks)}
+NEEDS = {"shell_steps": ("ansible-playbook",), "clicks": ("chromium",)}
 
 
 @click.command()
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--repeats", default=5, type=click.IntRange(1), help="Of each side. The long cases stop at 3.")
 def main(cases: tuple[str, ...], repeats: int) -> None:
+    for program in ("ssh-keygen", *(program for name in cases or CASES for program in NEEDS.get(name, ()))):
+        if not shutil.which(program, path=f"{BIN}{os.pathsep}{os.environ['PATH']}"):
+            raise click.ClickException(f"{program} is not installed. docs/speed.md says what the benchmarks need.")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed nbgate is compiled, as its peers are.
     click.echo(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n\n{Row.HEADER}")
     met = True
     for name in cases or CASES:
-        with tempfile.TemporaryDirectory(prefix="bench-") as scratch, contextlib.ExitStack() as stack:
+        with tempfile.TemporaryDirectory(prefix="bench-") as scratch, ExitStack() as stack:
             folders = (Path(scratch, str(number)) for number in itertools.count())
 
-            def new(folders: Iterator[Path] = folders, stack: contextlib.ExitStack = stack) -> World:
+            def new(policy: str = "", folders: Iterator[Path] = folders, stack: ExitStack = stack) -> SignedWorld:
                 (folder := next(folders)).mkdir()
-                return stack.enter_context(contextlib.closing(World(folder)))
+                return stack.enter_context(closing(SignedWorld(folder, policy)))
 
             for row in CASES[name](new, repeats):
                 click.echo(row)

@@ -2,20 +2,41 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measuring import Cost, cost_of
 from support import books
+from support.team import Team
 from support.world import World
 
 _SETUP = 'from pathlib import Path\nstate = Path("state.txt")'
-_LEAN_PAPERMILL = "import sys; sys.modules['rfc3987_syntax'] = None; import papermill.cli; papermill.cli.papermill()"
+_LEAN = "import sys; sys.modules['rfc3987_syntax'] = None; import papermill.cli; papermill.cli.papermill()"
+LEAN_PAPERMILL = (sys.executable, "-c", _LEAN)  # Without the one import that the `nbgate` command skips.
+
+
+class SignedWorld(World):
+    """Under a team policy, so that each request and each approval is an SSH signature."""
+
+    def __init__(self, root: Path, policy: str = "") -> None:
+        super().__init__(root)
+        self.team = Team(self, policy)
+        self.env["NBGATE_KEY"] = str(self.team.folder / "asker")
+
+    def timed(self, *command: object, **options: object) -> Callable[[], Cost]:
+        return lambda: cost_of(self.start(*command, **options))
+
+    def approving(self, request: str) -> tuple[object, ...]:
+        return "nbgate", "approve", request, "--yes", *self.team.key("first")
+
+    def approve(self, request: str) -> None:
+        self.timed(*self.approving(request))()
 
 
 @dataclass
 class Workload:
-    world: World
+    world: SignedWorld
     steps: int
     shell: bool = False
 
@@ -41,7 +62,7 @@ class Workload:
 
     def _timed(self, *command: object) -> Cost:
         self._state.write_text("0\n")
-        cost = cost_of(self.world.start(*command))
+        cost = self.world.timed(*command)()
         if self._state.read_text() != f"{self.steps}\n":
             raise SystemExit(f"{command} did not do the work.")
         return cost
@@ -59,8 +80,8 @@ class Workload:
         return self._timed("papermill", "plain.ipynb", "plain-out.ipynb")
 
     def lean_papermill(self) -> Cost:
-        """Without the one import that the `nbgate` command skips."""
-        return self._timed(sys.executable, "-c", _LEAN_PAPERMILL, "plain.ipynb", "plain-out.ipynb")
+        return self._timed(*LEAN_PAPERMILL, "plain.ipynb", "plain-out.ipynb")
 
-    def ansible(self, program: str, python: str) -> Cost:
-        return self._timed(program, "-i", "localhost,", "-e", f"ansible_python_interpreter={python}", "playbook.yml")
+    def ansible(self) -> Cost:
+        python = f"ansible_python_interpreter={sys.executable}"
+        return self._timed("ansible-playbook", "-i", "localhost,", "-e", python, "playbook.yml")
