@@ -11,11 +11,11 @@ from support.world import Done, World
 
 
 def call(arguments):
-    out, err = io.StringIO(), io.StringIO()
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with mock.patch.multiple("sys", stdin=io.StringIO(), stdout=out, stderr=err):
         code = main.run([str(word) for word in arguments])
     assert "Traceback (most recent" not in err.getvalue(), err.getvalue()
-    return Done(int(code), out.getvalue(), err.getvalue())
+    return Done(int(code), out.buffer.getvalue().decode(), err.getvalue())
 
 
 class DirectWorld(World):
