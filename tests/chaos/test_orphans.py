@@ -60,12 +60,28 @@ def test_what_a_cell_started_dies_with_the_kernel(world, what):
     until(lambda: not runs(process), 30)
 
 
-@pytest.mark.parametrize("kernel", ["python3", "wrapped"])
-def test_a_kernel_that_is_deep_in_c_code_dies_with_its_runner(world, kernel):
+@pytest.fixture
+def wrapped(world):
     spec = world.root / "jupyter" / "kernels" / "wrapped" / "kernel.json"
     spec.parent.mkdir(parents=True)
     argv = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec.write_text(json.dumps({"argv": argv, "language": "python", "display_name": "wrapped"}))
+
+
+def test_what_a_cell_started_dies_with_a_wrapped_kernel(world, wrapped):
+    waits = "import subprocess\nchild = subprocess.Popen(['sleep', '600'])\nwrite(str(child.pid), read())\nchild.wait()"
+    world.save([*books.head(), *books.step(waits)])
+    runner = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "-k", "wrapped", "--json")
+    world.approve()
+    child = psutil.Process(int(until(lambda: world.effects)[0]))
+    world.cleanups.append(lambda: runs(child) and child.kill())
+    child.parent().kill()
+    assert world.finish(runner).code == 13
+    until(lambda: not runs(child), 30)
+
+
+@pytest.mark.parametrize("kernel", ["python3", "wrapped"])
+def test_a_kernel_that_is_deep_in_c_code_dies_with_its_runner(world, wrapped, kernel):
     holds_the_lock = "import ctypes, os\nwrite(str(os.getpid()), read())\nctypes.PyDLL(None).sleep(600)"
     world.save([*books.head(), *books.step(holds_the_lock)])
     runner = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "-k", kernel)

@@ -1,7 +1,9 @@
 """A kernel for one headless run."""
 
 import contextlib
+import os
 import shutil
+import signal
 import subprocess
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
@@ -63,12 +65,16 @@ async def started(
                 stderr=subprocess.STDOUT,
                 extra_arguments=["--HistoryManager.enabled=False"],
             )
+        # The whole group, since a kernelspec may start a wrapper such as `conda run`.
+        group = None if own else getattr(manager.provisioner, "pgid", None)
         try:
-            # The whole group, since a kernelspec may start a wrapper such as `conda run`.
-            if not own and (group := getattr(manager.provisioner, "pgid", None)):
+            if group:
                 held.enter_context(tethered(-group, sockets))
             yield kernel
         finally:
+            if group and not await manager.is_alive():  # Its own watchdog knows only a group that it leads.
+                with contextlib.suppress(OSError):
+                    os.killpg(group, signal.SIGKILL)
             await manager.request_shutdown()
             await manager.finish_shutdown(pollinterval=_EXIT_POLL_SECONDS)
             await manager.cleanup_resources()
