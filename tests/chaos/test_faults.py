@@ -159,6 +159,36 @@ def test_doctor_finds_a_ledger_that_takes_no_write(world):
     assert (done.code, "FAIL  ledger" in done.out) == (2, True)
 
 
+def test_doctor_finds_damage_in_a_table_that_it_has_no_use_for(world):
+    with contextlib.closing(sqlite3.connect(world.home.address)) as database:
+        (page,) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'seals'").fetchone()
+    with (world.home.path / "ledger.sqlite").open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(bytes(4096))
+    done = world.cli("doctor")
+    assert (done.code, "from a backup" in done.out, "Next: nbgate doctor" in done.out) == (2, True, False)
+
+
+def test_a_ledger_that_was_emptied_is_pointed_out(world):
+    assert "does not know" not in world.cli("doctor").out
+    (world.home.path / "ledger.sqlite").write_bytes(b"")
+    for command in ("status", "doctor"):
+        assert "runs that this ledger does not know (1, such as R-" in world.cli(command).out
+    assert (run(world).code, world.effects) == (10, [])
+
+
+def test_an_older_ledger_put_back_during_a_step_stops_the_next(world):
+    older = shutil.copy(world.home.address, world.root)
+    process = in_the_first_step(world)
+    with (
+        contextlib.closing(sqlite3.connect(older)) as old,
+        contextlib.closing(sqlite3.connect(world.home.address)) as new,
+    ):
+        old.backup(new)
+    assert_clear(go_on(world, process), 13, "older copy")
+    assert world.effects == ["first"]
+
+
 def test_with_a_locked_ledger_nothing_starts(world):
     with contextlib.closing(sqlite3.connect(world.home.address)) as other:
         other.execute("BEGIN IMMEDIATE")

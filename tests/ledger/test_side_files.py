@@ -1,5 +1,6 @@
 """SQLite's log and its index, while a cell reads or removes the ledger's files."""
 
+import contextlib
 import shutil
 import sys
 
@@ -62,3 +63,17 @@ def test_nothing_is_written_to_a_file_that_others_cannot_see(world, name, replac
     with pytest.raises(LedgerError, match=f"{name} was removed or replaced"):
         mark(ledger, "after")
     assert ledger.mark("mine") == "before"
+
+
+@on_linux
+def test_a_log_that_was_removed_is_never_folded_over_what_others_wrote_since(world):
+    mark(ledger := world.home.ledger, "before")
+    ledger.checkpoint()
+    mark(ledger, "in the removed log")
+    for path in world.home.path.glob("ledger.sqlite-*"):
+        path.unlink()
+    world.call(sys.executable, "-c", OTHER_PROCESS + "ledger.checkpoint()", world.home.address)
+    ledger.checkpoint()
+    ledger.close()
+    with contextlib.closing(open_ledger(world.home.address)) as again:
+        assert (again.mark("mine"), again.mark("theirs")) == ("before", "revoked")

@@ -42,13 +42,15 @@ def _policy(home: Home) -> str:
 
 
 def _ledger(home: Home) -> str:
+    home.ledger.require_sound()
     with home.ledger.transaction():
         home.ledger.set_mark("doctor", home.ledger.now().isoformat())  # Only a write shows that it takes one.
         pinned = governing.pinned_text(home)
     if pinned and pinned != home.policy.content.text:
         raise Refused("it is pinned to another policy than the one in force here.", "nbgate policy change")
     governing.require_thawed(home)
-    return f"{home.ledger.name} is writable{', and pinned to this policy' * bool(pinned)}"
+    fit = f"{home.ledger.name} is writable{', and pinned to this policy' * bool(pinned)}"
+    return ". ".join(filter(None, [fit, home.strays()]))
 
 
 def _runner_key(home: Home) -> str:
@@ -86,7 +88,7 @@ def doctor(kernel: str, key: str, as_json: bool) -> int:
         try:
             fit, detail = True, probe()
         except NbgateError as error:
-            fit, detail = False, str(error)
+            fit, detail = False, str(error).replace("\nNext: nbgate doctor", "")
         checks.append({"name": name, "ok": fit, "detail": detail})
         console.say(f"{'ok  ' if fit else 'FAIL'}  {name}: {detail}", aside=as_json)
     failed = [f"{one['name']}: {one['detail']}" for one in checks if not one["ok"]]

@@ -68,6 +68,11 @@ class Ending(StrEnum):
     REPLACED = "replaced"
     RELEASED = "released"
 
+    @property
+    def told(self) -> str:
+        """For a sentence, where a bare "frozen" would be taken for `nbgate freeze`."""
+        return "frozen after a failure" if self is Ending.FROZEN else self.value
+
 
 class Ended(Tagged, frozen=True):
     request: str

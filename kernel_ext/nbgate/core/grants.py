@@ -151,8 +151,8 @@ class Grant:
         if status is RequestStatus.OPEN:
             so_far = "; ".join(f"{given} of {quorum.describe()}" for quorum, given in self.tally)
             return f"Request {self.id} awaits approval{f': it has {so_far}' * bool(self.approvals)}."
-        if status is RequestStatus.ENDED:
-            return f"Request {self.id} is {self.ending}."
+        if status is RequestStatus.ENDED and self.ending:
+            return f"Request {self.id} is {self.ending.told}."
         if decision is None:
             return f"Request {self.id} expired at {show_moment(self.request.expires)} with no decision."
         if status is RequestStatus.EXPIRED:

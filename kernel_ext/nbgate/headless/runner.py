@@ -72,7 +72,8 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
         return _conclude(journal, driver)
     except LedgerError as error:
         if driver.error[0] == "LedgerLost":
-            raise LedgerLost(driver.error[1]) from None
+            told = driver.error[1]
+            raise LedgerLost(told if error.reason in told else f"{error.reason}\n{told}") from None
         if driver.started:
             raise LedgerLost(
                 f"Run {journal.id} had started a step. {error.reason}", f"nbgate status {journal.id}"
@@ -86,7 +87,7 @@ def _conclude(journal: RunJournal, driver: "_Driver") -> Finished:
     driver.started = bool(journal.state.started)
     if journal.state.stop is None:
         lost = driver.error[0] == "LedgerLost"
-        lifecycle.bury(journal, "The ledger went away." if lost else driver.error[1] or "The kernel died.")
+        lifecycle.bury(journal, lifecycle.LEDGER_GONE if lost else driver.error[1] or "The kernel died.")
     driver.options.on_progress(journal.state)
     return Finished(journal.state, sealing.seal(journal))
 

@@ -59,6 +59,10 @@ class Ledger(ABC):
         """As far as it can, make what has been committed independent of any file beside the ledger's own."""
 
     @abstractmethod
+    def require_sound(self) -> None:
+        """Look for damage in the parts that no command has read yet. It may read the whole ledger."""
+
+    @abstractmethod
     def _begin(self) -> None: ...
 
     @abstractmethod

@@ -51,6 +51,9 @@ class PostgresLedger(Ledger):
     def checkpoint(self) -> None:
         """The server looks after its own files."""
 
+    def require_sound(self) -> None:
+        """The server checks its own pages."""
+
     def _has_tables(self) -> bool:
         return bool(self._sql("SELECT 1 FROM pg_tables WHERE tablename = 'meta' AND schemaname = current_schema()"))
 

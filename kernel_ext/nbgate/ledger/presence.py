@@ -55,20 +55,25 @@ class Presence:
             return presence
 
     def leave(self, close: Callable[[], None]) -> None:
-        """`close` ends the connection, which folds the log into the file only if these locks are out of its way."""
+        """`close` ends the connection, which folds the log into the file only if these locks are out of its way.
+
+        They stay in its way if a file is lost: folding a log that others no longer see would undo their commits.
+        """
         with _mutex:
             self._users -= 1
             if self._users:
                 close()
                 return
             del _present[self._files]
-            self._lock(fcntl.F_UNLCK)
+            with contextlib.suppress(OSError):
+                if not self.lost():
+                    self._lock(fcntl.F_UNLCK)
             close()
             for descriptor in self._descriptors.values():
                 os.close(descriptor)
 
     def lost(self) -> str:
-        """The name of a file that is no longer the one that was opened, or ""."""
+        """The name of a file that is no longer the one that was opened, or "". Raises OSError."""
         for ending, opened in zip(_ENDINGS, self._files, strict=True):
             try:
                 same = _identity(self._path + ending) == opened

@@ -23,7 +23,7 @@ _ACCESS = "The file and its folder must both be writable"
 _ADVICE = {
     sqlite3.SQLITE_BUSY: _LOCKED,
     sqlite3.SQLITE_FULL: _ROOM,
-    sqlite3.SQLITE_IOERR: _ROOM,
+    sqlite3.SQLITE_IOERR: f"{_ROOM}, or one of the ledger's files was removed while a run had it open",
     sqlite3.SQLITE_READONLY: _ACCESS,
     sqlite3.SQLITE_CANTOPEN: _ACCESS,
     sqlite3.SQLITE_CORRUPT: RESTORE,
@@ -97,21 +97,29 @@ class SqliteLedger(Ledger):
     def checkpoint(self) -> None:
         """SQLite takes a damaged or deleted write-ahead log for a crash, and drops its commits without a word."""
         with self.mutex, contextlib.suppress(LedgerError):
+            self._require_present()
             self._sql(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
             try:
                 self._sql("PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
                 self._sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
+    def require_sound(self) -> None:
+        if (found := self._one("PRAGMA quick_check(1)")) != "ok":
+            raise self.unusable(f"it is damaged ({str(found).splitlines()[-1]}). {RESTORE}")
+
     def _begin(self) -> None:
-        # SQLite would go on writing to a deleted file, and the record would be lost.
+        self._require_present()
+        self._sql("BEGIN IMMEDIATE")
+
+    def _require_present(self) -> None:
+        """SQLite would go on writing to a deleted file, and the record would be lost."""
         try:
             lost = self._presence.lost()
         except OSError as error:
             raise self.unusable(error) from None
         if lost:
             raise self.unusable(f"{lost} was removed or replaced while it was open")
-        self._sql("BEGIN IMMEDIATE")
 
     def _sql(self, statement: str, *values: object) -> list[Any]:
         with self.mutex:

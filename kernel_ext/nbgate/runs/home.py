@@ -109,6 +109,16 @@ class Home:
     def copy_path(self, run: str, runbook: str) -> Path:
         return self.path / "runs" / run / f"{runbook}.ipynb"
 
+    def strays(self) -> str:
+        """A warning if runs have left files here that the ledger does not know, else ""."""
+        left = {path.stem for folder in (self.path / "runs", self.spool_path) for path in folder.glob("R-*")}
+        if not (unknown := left and left.difference(self.ledger.all_runs())):
+            return ""
+        return (
+            f"{self.path} has files of runs that this ledger does not know ({len(unknown)}, such as {min(unknown)}). "
+            "Unless they used another ledger, this one was lost or replaced, and its locks and freezes with it."
+        )
+
     def scratch_path(self, root: str) -> Path:
         """Linked runs share it, so that a rollback finds what a step put there."""
         return self.path.resolve() / "runs" / root / "scratch"

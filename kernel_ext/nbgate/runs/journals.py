@@ -66,8 +66,15 @@ class _Journal(ABC, Generic[State]):
             raise
 
     def sync(self) -> None:
-        with self.home.ledger.mutex:
-            for line in self.home.ledger.lines(self.id, self.chain.length):
+        ledger = self.home.ledger
+        with ledger.mutex:
+            known = self.chain.length
+            lines = ledger.lines(self.id, max(known - 1, 0))
+            if known and not (lines and digest(lines.pop(0)) == self.chain.head):
+                raise ledger.unusable(f"it has lost events of {self.id}, as if an older copy had been put in its place")
+            if lines:
+                ledger.on_rollback(self._forget)
+            for line in lines:
                 self._take(line)
 
     @property
@@ -82,7 +89,7 @@ class _Journal(ABC, Generic[State]):
             if self._state is None:
                 self.sync()
             if self._state is None:
-                raise LedgerError(f"The ledger has no journal for {self.id}.")
+                raise LedgerError(f"The ledger has no journal for {self.id}.", "nbgate doctor")
             return self._state
 
     def record(self, *events: Event) -> None:

@@ -14,6 +14,8 @@ from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
 
+LEDGER_GONE = "The ledger went away."
+
 
 def new_run_id() -> str:
     return f"R-{secrets.token_hex(8)}"
@@ -35,10 +37,10 @@ def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
 def find(home: Home, prefix: str) -> RunJournal:
     """The run with this id. If its executor has died, it is sealed first."""
     journal = RunJournal(home, home.ledger.resolve(prefix, "run"))
-    if journal.spool.exists():
+    if cut_off := journal.spool.exists():
         journal.record()
     if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
-        bury(journal, "The kernel died, alone or with its runner.")
+        bury(journal, LEDGER_GONE if cut_off else "The kernel died, alone or with its runner.")
     return journal
 
 
