@@ -8,8 +8,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate.core import bash
 from nbgate.core.dsse import public_key
+from nbgate.core.errors import BadInput
 from nbgate.core.interpolation import UnsafeValue, expand
 from nbgate.core.signers import parse_signers
+from nbgate.core.times import parse_duration
 from support.world import program
 
 ESCAPES = "\\'; echo escaped; #"
@@ -76,3 +78,10 @@ def test_a_key_may_be_valid_until_the_end_of_the_calendar(monkeypatch):
             west.undo()
             time.tzset()
     assert signer.before.year == 9999
+
+
+@pytest.mark.parametrize("text", ["999999d", "36500d1s", "999999d" * 3])
+def test_a_duration_longer_than_a_timer_or_the_calendar_can_hold(text):
+    assert parse_duration("36500d") == 36500 * 86400
+    with pytest.raises(BadInput, match="over 100 years"):
+        parse_duration(text)

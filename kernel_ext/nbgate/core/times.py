@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from nbgate.core.errors import BadInput
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST = 36500 * _SECONDS["d"]  # Far longer ones overflow timers and dates.
 _PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h|d)")
 
 
@@ -13,7 +14,10 @@ def parse_duration(text: str) -> float:
     """Seconds in `90s`, `30m` or `1h30m`. A bare number is refused, because its unit would be a guess."""
     if not text or _PART.sub("", text):
         raise BadInput(f"{text!r} is not a duration. Give a number and a unit, such as 30s, 5m or 2h.")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
+    if seconds > _LONGEST:
+        raise BadInput(f"{text!r} is over 100 years. Give a shorter duration.")
+    return seconds
 
 
 def parse_moment(text: str) -> datetime:
