@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import sqlite3
+import sys
 from datetime import timedelta
 
 import psutil
@@ -22,6 +23,8 @@ pytestmark = pytest.mark.own_process
 
 HELD = [*books.head(), books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
 HELD += [*books.FIRST[1:], *books.SECOND]
+_LATE = "import runpy, nbgate.headless.runner as r; r._FOLLOW_SECONDS = 999; runpy.run_module('nbgate', {}, '__main__')"
+UNWATCHING = (sys.executable, "-c", _LATE)
 linux = pytest.mark.skipif(not psutil.LINUX, reason="only Linux sets the limits of another process")
 
 
@@ -46,9 +49,9 @@ def run(world, *arguments, **options):
     return world.cli("run", "tune.ipynb", "--json", *arguments, **options)
 
 
-def in_the_first_step(world):
+def in_the_first_step(world, command=("nbgate",)):
     (world.folder / "go").unlink()
-    process = world.start("nbgate", "run", "tune.ipynb", "--json")
+    process = world.start(*command, "run", "tune.ipynb", "--json")
     until(lambda: world.effects or process.poll() is not None)
     return process
 
@@ -177,9 +180,10 @@ def test_a_ledger_that_was_emptied_is_pointed_out(world):
     assert (run(world).code, world.effects) == (10, [])
 
 
-def test_an_older_ledger_put_back_during_a_step_stops_the_next(world):
+@pytest.mark.parametrize("command", [("nbgate",), UNWATCHING], ids=["watched", "before the runner has seen the run"])
+def test_an_older_ledger_put_back_during_a_step_stops_the_next(world, command):
     older = shutil.copy(world.home.address, world.root)
-    process = in_the_first_step(world)
+    process = in_the_first_step(world, command)
     with (
         contextlib.closing(sqlite3.connect(older)) as old,
         contextlib.closing(sqlite3.connect(world.home.address)) as new,

@@ -82,11 +82,11 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
 
 
 def _conclude(journal: RunJournal, driver: "_Driver") -> Finished:
+    lost = driver.error[0] == "LedgerLost"
     if not journal.exists:
-        raise driver.why_not_opened()
+        raise journal.rewound() if lost else driver.why_not_opened()
     driver.started = bool(journal.state.started)
     if journal.state.stop is None:
-        lost = driver.error[0] == "LedgerLost"
         lifecycle.bury(journal, lifecycle.LEDGER_GONE if lost else driver.error[1] or "The kernel died.")
     driver.options.on_progress(journal.state)
     return Finished(journal.state, sealing.seal(journal))

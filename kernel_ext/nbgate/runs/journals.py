@@ -71,11 +71,15 @@ class _Journal(ABC, Generic[State]):
             known = self.chain.length
             lines = ledger.lines(self.id, max(known - 1, 0))
             if known and not (lines and digest(lines.pop(0)) == self.chain.head):
-                raise ledger.unusable(f"it has lost events of {self.id}, as if an older copy had been put in its place")
+                raise self.rewound()
             if lines:
                 ledger.on_rollback(self._forget)
             for line in lines:
                 self._take(line)
+
+    def rewound(self) -> LedgerError:
+        why = f"it has lost events of {self.id}, as if an older copy had been put in its place"
+        return self.home.ledger.unusable(why)
 
     @property
     def exists(self) -> bool:
