@@ -26,10 +26,10 @@ def _both() -> tuple:
 
 def in_this_process() -> list[Callable]:
     from benchmarks.measuring import Cost
-    from nbgate.core import diff, values
+    from nbgate.core.values import diff, trees
 
     old, new = _both()
-    sides = (lambda: diff.diff(values.encode(old), values.encode(new), ("table",)), lambda: old.compare(new))
+    sides = (lambda: diff.diff(trees.encode(old), trees.encode(new), ("table",)), lambda: old.compare(new))
     return [lambda side=side: Cost(timeit.timeit(side, number=1)) for side in sides]
 
 
@@ -38,9 +38,9 @@ def main(side: str) -> None:
     if side == "pandas":
         found = int(old.compare(new).count().sum()) // 2
     else:
-        from nbgate.core import diff, values
+        from nbgate.core.values import diff, trees
 
-        changes = diff.diff(values.encode(old), values.encode(new), ("table",))
+        changes = diff.diff(trees.encode(old), trees.encode(new), ("table",))
         found = len(changes) if diff.describe(changes) else 0
     if found != 2000:
         raise SystemExit(f"{side} found {found} changed cells.")

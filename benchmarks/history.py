@@ -15,11 +15,12 @@ from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 from msgspec.structs import replace
 
 from benchmarks.workloads import SignedWorld
-from nbgate.core import seal, sshsig, statements
 from nbgate.core.canonical import canonical, digest
-from nbgate.core.content import EVIDENCE_MIME, cell_digest
-from nbgate.core.events import Requested
-from nbgate.core.notebook import parse_notebook
+from nbgate.core.evidence import seal
+from nbgate.core.evidence.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.identity import sshsig, statements
+from nbgate.core.model.events import Requested
+from nbgate.core.runbook.notebook import parse_notebook
 
 
 def pad_ledger(world: SignedWorld, runs: int) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput
 from nbgate.core.limits import LIMITS, MB
-from nbgate.core.notebook import Notebook, parse_json, parse_notebook
+from nbgate.core.runbook.notebook import Notebook, parse_json, parse_notebook
 from nbgate.markdown import parse_markdown
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import MAGICS
 from nbgate.core.limits import LIMITS
-from nbgate.core.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Notebook, parse_notebook
-from nbgate.core.yamltext import parse_yaml, settle
+from nbgate.core.runbook.headers import MAGICS
+from nbgate.core.runbook.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Notebook, parse_notebook
+from nbgate.core.runbook.yamltext import parse_yaml, settle
 
 _HEADER = rf"%%(?:{'|'.join(MAGICS)})(?!\S)"
 _CELL_START = re.compile(rf"\s*({_HEADER}|%%(?:bash|sh)(?!\S)|%load_ext\b|!(?=[\w./~{{$]))")

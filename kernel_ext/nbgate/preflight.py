@@ -7,13 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from nbgate.core import lint
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import Notebook
-from nbgate.core.plan import Plan
-from nbgate.core.planning import Finding, build_plan
-from nbgate.core.policy import Content, Policy, Subject, mismatches
-from nbgate.core.policytext import parse_policy
+from nbgate.core.policy.parse import parse_policy
+from nbgate.core.policy.rules import Content, Policy, Subject, mismatches
+from nbgate.core.runbook import lint
+from nbgate.core.runbook.build import Finding, build_plan
+from nbgate.core.runbook.notebook import Notebook
+from nbgate.core.runbook.plan import Plan
 from nbgate.files import read_notebook, read_text, to_python
 from nbgate.rules import builtin_rules
 

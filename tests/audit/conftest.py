@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nbgate.core.dsse import public_key
+from nbgate.core.evidence.dsse import public_key
 from support import books
 from support.direct import DirectWorld
 from support.frontend import Frontend

@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate.audit import trust
 from nbgate.audit.verify import verify
-from nbgate.core import dsse, seal
-from nbgate.core.content import EVIDENCE_MIME, cell_digest
-from nbgate.core.journal import Chain
-from nbgate.core.notebook import joined, parse_json, parse_notebook
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.evidence.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.model.journal import Chain
+from nbgate.core.runbook.notebook import joined, parse_json, parse_notebook
 
 NAMES = ("done", "blocked", "rollback", "browser", "papermill")
 ROUNDS = 20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import inspect
 
-from nbgate.core.events import Event
+from nbgate.core.model.events import Event
 
 SPECIFICATION = (Path(__file__).parents[2] / "docs/evidence-format.md").read_text()
 EVIDENCE = "application/vnd.nbgate.evidence+json"

@@ -69,7 +69,7 @@ def test_bad_input_is_explained(history, arguments):
 
 
 def test_the_commands_do_not_load_pandas():
-    code = "import sys, nbgate.cli.auditing, nbgate.cli.registering; print({'pandas', 'openpyxl'} & set(sys.modules))"
+    code = "import sys, nbgate.cli.verify, nbgate.cli.register; print({'pandas', 'openpyxl'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -15,11 +15,11 @@ from nbgate import audit
 from nbgate.audit import charts, rows, spreadsheets
 from nbgate.audit.register import Register
 from nbgate.audit.selection import Selection, draw
-from nbgate.core import dsse, seal
-from nbgate.core import events as ev
-from nbgate.core.content import EVIDENCE_MIME, cell_digest
-from nbgate.core.journal import Chain
-from nbgate.core.notebook import Cell, Notebook, to_bytes
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.evidence.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import Chain
+from nbgate.core.runbook.notebook import Cell, Notebook, to_bytes
 from nbgate.ledger.sqlite import SqliteLedger
 from support import books, simulator
 from support.history import TICKET, history  # noqa: F401

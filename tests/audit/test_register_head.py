@@ -9,8 +9,8 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from msgspec import structs
 
-from nbgate.core import dsse, seal
-from nbgate.core.content import EVIDENCE_MIME
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.evidence.content import EVIDENCE_MIME
 from support.history import history  # noqa: F401
 
 # ruff: noqa: F811

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from nbgate import audit
-from nbgate.core.dsse import public_key
+from nbgate.core.evidence.dsse import public_key
 from nbgate.testing.rehearsal import Stage
 from support import books
 from support.direct import DirectWorld

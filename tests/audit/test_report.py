@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from nbgate.audit.report_picture import picture
 from nbgate.audit.timeline import Moment
-from nbgate.core.content import EVIDENCE_MIME
+from nbgate.core.evidence.content import EVIDENCE_MIME
 from support import books
 from support.history import history  # noqa: F401
 

@@ -9,14 +9,14 @@ import pytest
 
 from nbgate.audit import trust
 from nbgate.audit.verify import verify
-from nbgate.core import dsse, seal
-from nbgate.core import events as ev
-from nbgate.core.content import EVIDENCE_MIME
-from nbgate.core.journal import Chain
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.evidence.content import EVIDENCE_MIME
 from nbgate.core.limits import LIMITS
-from nbgate.core.notebook import parse_notebook
-from nbgate.core.records import Requirement, Window
-from nbgate.core.windows import DAYS
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import Chain
+from nbgate.core.model.records import Requirement, Window
+from nbgate.core.policy.windows import DAYS
+from nbgate.core.runbook.notebook import parse_notebook
 from nbgate.runs.home import Home
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from nbgate.core.lint import lint
+from nbgate.core.runbook.lint import lint
 from nbgate.files import read_notebook, to_python
 from nbgate.rules import builtin_rules
 from support import books

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from nbgate.authoring.saving import to_markdown
-from nbgate.cli.given import Given
+from nbgate.cli.parameters import Given
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import parse_notebook
+from nbgate.core.runbook.notebook import parse_notebook
 from nbgate.preflight import read_plan
 from support import books
 

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
-from nbgate.core.content import EVIDENCE_MIME
 from nbgate.core.errors import NbgateError
+from nbgate.core.evidence.content import EVIDENCE_MIME
 
 
 @dataclass

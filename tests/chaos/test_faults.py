@@ -12,7 +12,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from nbgate.core import events as ev
+from nbgate.core.model import events as ev
 from nbgate.ledger.sqlite import SqliteLedger
 from nbgate.runs.journals import RunJournal
 from support import books

@@ -15,13 +15,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from msgspec.structs import replace
 
 from chaos import effort
-from nbgate.core import events as ev
-from nbgate.core import outcome
 from nbgate.core.errors import RuleBroken
-from nbgate.core.headers import Role
-from nbgate.core.journal import VERSION, Chain, Entry
-from nbgate.core.machine import Run
-from nbgate.core.records import Kind, Reading, Result, Route, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import VERSION, Chain, Entry
+from nbgate.core.model.records import Kind, Reading, Result, Role, Route, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
 from support import simulator
 
 CELLS = {"a": 10, "b": 20, "c": 30}  # Each step's check stands in the cell before, and its verification after.

@@ -6,11 +6,11 @@ import time
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from nbgate.core import bash
-from nbgate.core.dsse import public_key
+from nbgate.core.code import bash
+from nbgate.core.code.interpolation import UnsafeValue, expand
 from nbgate.core.errors import BadInput
-from nbgate.core.interpolation import UnsafeValue, expand
-from nbgate.core.signers import parse_signers
+from nbgate.core.evidence.dsse import public_key
+from nbgate.core.identity.signers import parse_signers
 from nbgate.core.times import parse_duration
 from support.world import program
 

@@ -16,16 +16,18 @@ from hypothesis import strategies as st
 from chaos import effort
 from nbgate.audit import verify
 from nbgate.audit.trust import Trust
-from nbgate.core import bash, dsse, interpolation, seal, sshsig
 from nbgate.core.canonical import digest
-from nbgate.core.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.code import bash, interpolation
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import MAGICS, Role, split_header
-from nbgate.core.keypaths import parse_pattern, show_path
-from nbgate.core.notebook import Cell, Notebook
-from nbgate.core.records import Disposition, Route, Signer
-from nbgate.core.signers import parse_signers
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.evidence.content import EVIDENCE_MIME, cell_digest
+from nbgate.core.identity import sshsig
+from nbgate.core.identity.signers import parse_signers
+from nbgate.core.model.records import Disposition, Role, Route, Signer
+from nbgate.core.runbook.headers import MAGICS, split_header
+from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.times import parse_duration, parse_moment, show_duration, show_moment
+from nbgate.core.values.keypaths import parse_pattern, show_path
 from support import simulator
 from support.team import make_key
 from support.world import program

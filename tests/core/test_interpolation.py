@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbgate.core.interpolation import UnsafeValue, expand
+from nbgate.core.code.interpolation import UnsafeValue, expand
 from support.world import program
 
 AWKWARD = [*"'\"`$\\ \t\n*?[]{}()<>|&;!#~=,é世🚀", "$(echo x)", "${HOME}", "..", "if", "-n", "a", "1"]

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from nbgate.core import events as ev
-from nbgate.core import outcome
 from nbgate.core.errors import RuleBroken
-from nbgate.core.records import Disposition, Route
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Disposition, Route
+from nbgate.core.run import outcome
 from support.simulator import BRIEF, REQUEST, START, events, replay, request, state
 
 

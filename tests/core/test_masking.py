@@ -6,8 +6,8 @@ from urllib.parse import quote_plus
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbgate.core.masking import Masker
-from nbgate.kernel.streams import Filter
+from nbgate.core.values.masking import Masker
+from nbgate.execution.streams import Filter
 
 SECRETS = st.text("QZXJ'\"\\ /+&é", min_size=8, max_size=80).map(lambda text: f"Q{text}Z")
 

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from nbgate.cli.given import Given
-from nbgate.core import parameters
-from nbgate.core.contract import parse_contract
+from nbgate.cli.parameters import Given
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import split_header
-from nbgate.core.lint import lint
-from nbgate.core.notebook import parse_json, parse_notebook
-from nbgate.core.yamltext import parse_yaml
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.contract import parse_contract
+from nbgate.core.runbook.headers import split_header
+from nbgate.core.runbook.lint import lint
+from nbgate.core.runbook.notebook import parse_json, parse_notebook
+from nbgate.core.runbook.yamltext import parse_yaml
 from nbgate.files import library, read_notebook, to_python
 from nbgate.rules import builtin_rules
 from support import books

@@ -10,13 +10,13 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbgate.core import values
 from nbgate.core.canonical import canonical
-from nbgate.core.diff import describe, diff, outside
 from nbgate.core.errors import BadInput
-from nbgate.core.keypaths import parse_pattern
-from nbgate.core.masking import Masker
-from nbgate.core.showing import show
+from nbgate.core.values import trees
+from nbgate.core.values.diff import describe, diff, outside
+from nbgate.core.values.keypaths import parse_pattern
+from nbgate.core.values.masking import Masker
+from nbgate.core.values.text import show
 
 KEYS = st.one_of(st.text(max_size=3), st.integers(0, 3), st.just("$type"), st.tuples(st.integers(0, 2)))
 LEAVES = st.one_of(
@@ -29,23 +29,23 @@ DATA = st.recursive(
 
 
 def restored(value):
-    return values.decode(values.load(values.dump(values.encode(value))))
+    return trees.decode(trees.load(trees.dump(trees.encode(value))))
 
 
 def changes(before, after):
-    return diff(values.encode(before), values.encode(after), ("s",))
+    return diff(trees.encode(before), trees.encode(after), ("s",))
 
 
 @given(DATA)
 def test_plain_data_restores_exactly(value):
     assert restored(value) == value
-    assert json.dumps(values.encode(restored(value))) == json.dumps(values.encode(value))
-    assert show(values.encode(value))
+    assert json.dumps(trees.encode(restored(value))) == json.dumps(trees.encode(value))
+    assert show(trees.encode(value))
 
 
 @given(DATA, DATA)
 def test_the_diff_is_empty_exactly_when_the_digests_agree(before, after):
-    same = values.tree_digest(values.encode(before)) == values.tree_digest(values.encode(after))
+    same = trees.tree_digest(trees.encode(before)) == trees.tree_digest(trees.encode(after))
     assert same == (not describe(changes(before, after)))
 
 
@@ -112,18 +112,18 @@ def test_the_footprint(before, after, footprint, strays):
 
 
 def test_ignored_paths_are_dropped():
-    tree = values.encode({"items": [{"at": 1, "n": 2}], "a": {"x.y": 1, "z": 2}})
+    tree = trees.encode({"items": [{"at": 1, "n": 2}], "a": {"x.y": 1, "z": 2}})
     patterns = [parse_pattern("items.*.at"), parse_pattern('a."x.y"')]
-    assert values.without(tree, patterns) == {"items": [{"n": 2}], "a": {"z": 2}}
+    assert trees.without(tree, patterns) == {"items": [{"n": 2}], "a": {"z": 2}}
 
 
 def test_what_is_not_plain_data_is_named():
     endless = []
     endless.append(endless)
     with pytest.raises(BadInput, match="contains itself"):
-        values.encode(endless)
+        trees.encode(endless)
     with pytest.raises(BadInput, match="holds a generator"):
-        values.encode({"a": (n for n in ())})
+        trees.encode({"a": (n for n in ())})
 
 
 def long_frame(rows=1500):
@@ -134,9 +134,9 @@ def long_frame(rows=1500):
 
 
 def test_a_long_frame_is_packed_and_restores_exactly():
-    tree = values.load(values.dump(values.encode(long_frame())))
-    assert [values.tag_of(column["values"]) for column in tree["value"]["columns"]][:3] == ["numbers"] * 2 + ["texts"]
-    pd.testing.assert_frame_equal(values.decode(tree), long_frame(), check_index_type=False)
+    tree = trees.load(trees.dump(trees.encode(long_frame())))
+    assert [trees.tag_of(column["values"]) for column in tree["value"]["columns"]][:3] == ["numbers"] * 2 + ["texts"]
+    pd.testing.assert_frame_equal(trees.decode(tree), long_frame(), check_index_type=False)
     assert "(1,500 rows, 6 columns)" in show(tree)
 
 
@@ -144,17 +144,17 @@ def test_a_long_frame_is_packed_and_restores_exactly():
 def test_long_and_short_frames_differ_in_the_same_way(rows):
     old, new = long_frame(rows), long_frame(rows).drop(index=4)
     new.loc[6, ["n", "s", "gaps"]] = [-1, "b", "w"]
-    found = diff(values.encode(old), values.encode(new), ("f",))
+    found = diff(trees.encode(old), trees.encode(new), ("f",))
     assert describe(found)[:3] == ("~ f.n[6]: 3 → -1", "~ f.s[6]: 'a|3' → 'b'", "~ f.gaps[6]: nan → 'w'")
     assert [change.path for change in found[3:]] == [("f", "[4]")]
-    assert diff(values.encode(old), values.encode(long_frame(rows)), ("f",)) == []
+    assert diff(trees.encode(old), trees.encode(long_frame(rows)), ("f",)) == []
 
 
 @given(st.dictionaries(st.sampled_from([0, 1, 2, 500, 998, 999]), st.text("ab|é🚀\ud83d\n", max_size=3)))
 def test_a_packed_text_column_differs_exactly_where_it_was_edited(edits):
     old = [["", "a", "ab", "é"][row % 4] for row in range(1000)]
     new = [edits.get(row, text) for row, text in enumerate(old)]
-    found = diff(*(values.encode(pd.DataFrame({"s": texts}, dtype=object)) for texts in (old, new)), ("f",))
+    found = diff(*(trees.encode(pd.DataFrame({"s": texts}, dtype=object)) for texts in (old, new)), ("f",))
     edited = [(f"[{row}]", old[row], new[row]) for row in sorted(edits) if old[row] != new[row]]
     assert [(change.path[-1], change.before, change.after) for change in found] == edited
 
@@ -163,7 +163,7 @@ def test_a_secret_in_a_packed_column_is_masked():
     masker, frame = Masker(), long_frame()
     masker.add("token", "hunter2-hunter2")
     frame.loc[2, "s"] = "is hunter2-hunter2"
-    masked = values.decode(masker.mask_data(values.encode(frame)))
+    masked = trees.decode(masker.mask_data(trees.encode(frame)))
     assert "hunter2" not in masked.loc[2, "s"]
     assert masked.loc[4, "s"] == "a|2"
 

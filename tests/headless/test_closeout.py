@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from nbgate.core.journal import Chain
-from nbgate.core.machine import Run
+from nbgate.core.model.journal import Chain
+from nbgate.core.run.machine import Run
 from support import books
 from support.books import FIRST, SECOND
 

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from nbgate.core import footprints, items
 from nbgate.core.errors import BadInput
+from nbgate.core.runbook import footprints, items
 from support import books
 from support.world import until
 

@@ -1,6 +1,6 @@
 """What an operator does in a notebook."""
 
-from nbgate.core.records import Route
+from nbgate.core.model.records import Route
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
 from support.frontend import Frontend

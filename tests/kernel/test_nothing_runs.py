@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from nbgate.core.records import Route
+from nbgate.core.model.records import Route
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
 from support.frontend import Frontend
@@ -115,7 +115,7 @@ def test_when_the_ledger_cannot_be_written(world, opened, damage):
     assert world.effects == []
 
 
-@pytest.mark.parametrize("broken", ["nbgate.runs.lifecycle.reserve", "nbgate.core.readings.moved"])
+@pytest.mark.parametrize("broken", ["nbgate.runs.lifecycle.reserve", "nbgate.core.run.compare.moved"])
 def test_when_the_gate_itself_raises(world, opened, broken):
     kernel = opened(ONE_STEP)
     kernel.run(f"import nbgate\n{broken} = lambda *_: 1 / 0")

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from nbgate.core import events as ev
 from nbgate.core.errors import BadInput, LedgerError, RuleBroken
+from nbgate.core.model import events as ev
 from nbgate.ledger.base import Lease
 from nbgate.ledger.moving import open_ledger
 from nbgate.ledger.schema import MIGRATIONS
@@ -31,7 +31,7 @@ model = RunJournal(home, sys.argv[1]).state
 request = model.grant.request
 journal = lifecycle.open_run(home, lifecycle.new_run_id(), model.opened)
 journal.record(*(ev.Passed(slot.cell) for slot in model.opened.outline[: model.cursor]))
-journal.meet(request.id)
+journal.copy_request(request.id)
 print("ready", flush=True)
 sys.stdin.read()
 try:

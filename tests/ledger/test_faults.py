@@ -11,13 +11,13 @@ import pytest
 
 from chaos import effort
 from nbgate.cli.main import run as command
-from nbgate.core import events as ev
 from nbgate.core.errors import LedgerError, LedgerLost, Refused
-from nbgate.core.records import StepStatus
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import StepStatus
 from nbgate.ledger import postgres as shared
 from nbgate.ledger.moving import open_ledger
 from nbgate.preflight import read_plan
-from nbgate.runs import lifecycle, openings, sealing
+from nbgate.runs import lifecycle, openings, seals
 from nbgate.runs.journals import RunJournal
 from support import books, simulator
 from support.team import use_ledger
@@ -127,10 +127,10 @@ def test_a_spool_that_outlives_its_commit_is_not_taken_twice(world, monkeypatch)
 def test_no_file_shows_a_seal_that_was_not_committed(world):
     journal = stopped_run(world)
     with contextlib.suppress(KeyboardInterrupt), world.home.ledger.transaction():
-        path = sealing.seal(journal).path
+        path = seals.seal(journal).path
         raise KeyboardInterrupt
     assert (path.exists(), world.home.ledger.last_seal()[0]) == (False, 0)
-    sealing.seal(journal)
+    seals.seal(journal)
     assert world.verify(path).verdict == "authentic"
 
 
@@ -142,7 +142,7 @@ def test_a_copy_that_cannot_be_written_takes_nothing_out_of_the_ledger(world):
     def close():
         with world.home.ledger.transaction():
             journal.record(ev.Abandoned("op", "enough"))
-            sealing.seal(journal)
+            seals.seal(journal)
             world.home.ledger.on_commit(lambda: told.append("closed"))
 
     with pytest.raises(LedgerError, match="is in the ledger, but"):
@@ -171,7 +171,7 @@ def test_a_damaged_row_is_named_as_damage(world, edit):
 
 
 def test_flipped_bytes_never_give_a_traceback(world, monkeypatch, capsys):
-    run = sealing.seal(journal := stopped_run(world)) and journal.id
+    run = seals.seal(journal := stopped_run(world)) and journal.id
     world.home.ledger.close()
     whole, chance, codes = (world.home.path / "ledger.sqlite").read_bytes(), random.Random(1), set()
     used = [at for at, byte in enumerate(whole) if byte]

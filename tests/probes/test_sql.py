@@ -8,7 +8,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 
 from nbgate import probes
-from nbgate.core import diff, values
+from nbgate.core.values import diff, trees
 
 TABLE = "CREATE TABLE t (id int, n bigint); INSERT INTO t VALUES (2, 9007199254740993), (1, 5);"
 PURGE = "CREATE FUNCTION purge() RETURNS int LANGUAGE sql AS 'DELETE FROM t; SELECT 1'"
@@ -40,9 +40,9 @@ def test_rows_are_matched_by_key_and_a_null_changes_no_other_value(request, engi
         after = probes.sql(db, f"SELECT * FROM t WHERE id > {mark}", [0], key="id")
         db.execute("DELETE FROM t WHERE id = 2")  # The connection can still write, and its work is still there.
         db.commit()
-    assert diff.describe(diff.diff(values.encode(before), values.encode(after), ("t",))) == ("~ t.n[1]: 5 → None",)
+    assert diff.describe(diff.diff(trees.encode(before), trees.encode(after), ("t",))) == ("~ t.n[1]: 5 → None",)
     assert probes.sql(connect, "SELECT * FROM t").to_dict("records") == [{"id": 1, "n": None}]
-    assert values.decode(values.encode(after)).equals(after)
+    assert trees.decode(trees.encode(after)).equals(after)
     assert list(probes.sql(connect, "SELECT * FROM t WHERE id = 0", key=["id"]).columns) == ["n"]
 
 

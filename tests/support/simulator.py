@@ -2,11 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from nbgate.core import events as ev
-from nbgate.core.headers import Role
-from nbgate.core.journal import Chain
-from nbgate.core.machine import Run
-from nbgate.core.records import (
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import Chain
+from nbgate.core.model.records import (
     Brief,
     Kind,
     Listing,
@@ -14,12 +12,14 @@ from nbgate.core.records import (
     Reading,
     Request,
     Result,
+    Role,
     Route,
     RunKind,
     Slot,
     StepOutline,
     StepStatus,
 )
+from nbgate.core.run.machine import Run
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 RUN, REQUEST = "R-1", "P-1"

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nbgate.core.events import Verdict
+from nbgate.core.model.events import Verdict
 from nbgate.runs import requests
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from nbgate.audit.trust import Trust, own_signer
 from nbgate.audit.verify import verify
-from nbgate.core import windows
 from nbgate.core.errors import BadInput
-from nbgate.core.events import Decided, Noted, Verdict
-from nbgate.core.policy import Subject
-from nbgate.core.policytext import parse_policy
-from nbgate.core.signers import parse_signers
+from nbgate.core.identity.signers import parse_signers
+from nbgate.core.model.events import Decided, Noted, Verdict
+from nbgate.core.policy import windows
+from nbgate.core.policy.parse import parse_policy
+from nbgate.core.policy.rules import Subject
 from nbgate.preflight import find_policy
 from nbgate.rules import builtin_rules
-from nbgate.runs import governing, requests, sealing
+from nbgate.runs import control, requests, seals
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND
@@ -130,7 +130,7 @@ def test_a_request_for_a_later_window_and_an_emergency(world):
     journal = RunJournal(world.home, review.json["run"])
     people = [replace(one, before=journal.state.last_at) for one in parse_signers(team.signers.read_text())]
     journal.record(Noted("second", "All quiet."))
-    later = sealing.seal(journal).notebook
+    later = seals.seal(journal).notebook
     assert verify(later, Trust(own_signer(world.home).runners, people)).verdict == "authentic"
 
 
@@ -159,13 +159,13 @@ def test_the_pinned_policy_changes_only_with_its_own_approval(world):
 
 def test_a_change_of_policy_cannot_claim_to_be_granted_in_advance(world):
     team = Team(world, "[[rule]]\napprovals = 2\n")
-    governing.require_pinned(world.home, pinned := find_policy(world.runbook).content.text)
+    control.require_pinned(world.home, pinned := find_policy(world.runbook).content.text)
     team.write("[[rule]]\nself_approval = true\n")
     change = ("policy", "change", "--json", *team.key("asker"))
     real = requests.find(world.home, world.cli(*change).json["request"]).request
     forged = requests.open_request(world.home, msgspec.structs.replace(real, id="P-" + "f" * 32, conditional=True))
     requests.carry_out(world.home, forged.id, Decided(real.id, Verdict.APPROVED, "first", real.filed, "terminal"))
-    assert (world.cli(*change).code, governing.pinned_text(world.home)) == (10, pinned)
+    assert (world.cli(*change).code, control.pinned_text(world.home)) == (10, pinned)
 
 
 def test_a_freeze_stops_new_steps_and_kills_none(world):

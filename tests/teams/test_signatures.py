@@ -4,13 +4,13 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from nbgate.core import statements
 from nbgate.core.errors import BadInput
-from nbgate.core.events import Decided, Verdict
-from nbgate.core.policytext import parse_policy
-from nbgate.core.sshsig import signing_key
+from nbgate.core.identity import statements
+from nbgate.core.identity.sshsig import signing_key
+from nbgate.core.model.events import Decided, Verdict
+from nbgate.core.policy.parse import parse_policy
 from nbgate.rules import builtin_rules
-from nbgate.runs import requests, signing
+from nbgate.runs import identity, requests
 from nbgate.runs.journals import RequestJournal
 from support import books
 from support.team import TWO_OTHERS, Team, make_key
@@ -122,12 +122,12 @@ def test_a_passphrase_and_an_agent(world, monkeypatch):
     askpass.chmod(0o755)
     for name, value in {"SSH_ASKPASS": askpass, "SSH_ASKPASS_REQUIRE": "force", "SSH_AUTH_SOCK": socket}.items():
         monkeypatch.setenv(name, str(value))
-    assert signing_key(signing.sign(str(key), b"m"), b"m") == public
+    assert signing_key(identity.sign(str(key), b"m"), b"m") == public
     world.start(program("ssh-agent"), "-D", "-a", socket)
     until(socket.exists)
     subprocess.run(["ssh-add", "-q", key], check=True)
     key.unlink()
-    assert signing_key(signing.sign(f"{key}.pub", b"m"), b"m") == public
+    assert signing_key(identity.sign(f"{key}.pub", b"m"), b"m") == public
 
 
 def test_an_approver_with_no_ledger_signs_a_file(world):

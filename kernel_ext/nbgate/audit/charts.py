@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from markupsafe import Markup
 
-from nbgate.core.showing import count
+from nbgate.core.values.text import count
 from nbgate_widgets.card import visible
 
 Stack = Mapping[str, int]  # How many of each series.

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from nbgate.core.content import CellDigest, cell_digest
 from nbgate.core.errors import BadInput
+from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
-from nbgate.core.notebook import Cell, Notebook
-from nbgate.core.plan import is_papermill_notice
+from nbgate.core.runbook.notebook import Cell, Notebook
+from nbgate.core.runbook.plan import is_papermill_notice
 
 UNSEALED = "unsealed cell"
 _PAPERMILL_NOTICES = 2

@@ -7,9 +7,9 @@ from enum import StrEnum
 from nbgate.audit.head import Head, Sealing
 from nbgate.audit.selection import Selection
 from nbgate.audit.sources import Found, has_head
-from nbgate.core.machine import Run
-from nbgate.core.showing import count
+from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
+from nbgate.core.values.text import count
 
 
 class GapKind(StrEnum):
@@ -68,7 +68,7 @@ class Tally:
             return Sighting(run.id, place, Gap(GapKind.STALE, run.id, text))
         return Sighting(run.id, place)
 
-    def meet(self, sighting: Sighting) -> None:
+    def copy_request(self, sighting: Sighting) -> None:
         if sighting.gap:
             self._gaps.append(sighting.gap)
         if sighting.place:

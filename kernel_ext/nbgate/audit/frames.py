@@ -17,8 +17,8 @@ from nbgate.audit.sources import Found
 from nbgate.audit.trust import trusted
 from nbgate.core.canonical import well_formed
 from nbgate.core.errors import BadInput
-from nbgate.core.events import Checked
-from nbgate.core.machine import Run
+from nbgate.core.model.events import Checked
+from nbgate.core.run.machine import Run
 from nbgate.runs.home import Home
 
 Location = str | PathLike[str]

@@ -9,11 +9,11 @@ import msgspec
 
 from nbgate.audit.sources import has_head
 from nbgate.audit.trust import Trust
-from nbgate.core import dsse, seal
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput, Exit, NbgateError
-from nbgate.core.journal import Chain
-from nbgate.core.machine import Run
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.model.journal import Chain
+from nbgate.core.run.machine import Run
 from nbgate.files import read_bytes
 from nbgate.ledger.base import Ledger
 from nbgate.runs.home import Home

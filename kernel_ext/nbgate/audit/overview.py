@@ -9,9 +9,9 @@ from markupsafe import Markup
 from nbgate.audit import charts
 from nbgate.audit.register import Register
 from nbgate.audit.rows import Flag, Row
-from nbgate.core.grants import DENIED, RequestStatus
-from nbgate.core.records import Disposition, Route, RunKind
-from nbgate.core.showing import count
+from nbgate.core.model.records import Disposition, Route, RunKind
+from nbgate.core.run.grants import DENIED, RequestStatus
+from nbgate.core.values.text import count
 from nbgate_widgets.card import Tone, visible
 
 _TURNED_DOWN = "not granted"

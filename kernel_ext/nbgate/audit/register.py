@@ -13,8 +13,8 @@ from nbgate.audit.rows import Row, row_of
 from nbgate.audit.selection import Selection, draw
 from nbgate.audit.sources import BELIEVED, Found
 from nbgate.core.errors import Exit
-from nbgate.core.showing import count
 from nbgate.core.times import show_moment
+from nbgate.core.values.text import count
 
 VERSION = 1
 _REPEATING = ("runbook", "title", "risk", "requester", "operator", "approvers", "exceptions")
@@ -96,7 +96,7 @@ def compile_register(
     shared: dict[object, Any] = {}  # Rows must be sorted, so all are kept. Most of their words are the same.
     for row, sighting in extracts:
         if tally and sighting:
-            tally.meet(sighting)
+            tally.copy_request(sighting)
         if selection.admits(row):
             rows.append(replace(row, **{n: shared.setdefault(v := getattr(row, n), v) for n in _REPEATING}))
     population = {row.run for row in rows if row.opened}

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from nbgate.audit.comparison import listed
 from nbgate.audit.timeline import Moment
-from nbgate.audit.verify import Examination, Verdict
-from nbgate.core import dsse, outcome
-from nbgate.core import events as ev
-from nbgate.core.journal import Entry
-from nbgate.core.machine import Run, StepState
-from nbgate.core.records import DRIFT, Proposal, Result
+from nbgate.audit.verify import Authenticity, Examination
+from nbgate.core.evidence import dsse
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import Entry
+from nbgate.core.model.records import DRIFT, Proposal, Result
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import closeout, parts
 from nbgate.views import report as closing
@@ -19,12 +20,15 @@ from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, T
 
 TIMELINE = "Timeline"
 _VERDICTS = {
-    Verdict.AUTHENTIC: (Tone.GOOD, "The notebook is as it was sealed, a trusted key signed it, and the rules held."),
-    Verdict.ALTERED: (Tone.BAD, "This record was altered. Do not rely on the notebook."),
-    Verdict.NO_EVIDENCE: (Tone.BAD, "This notebook holds no evidence, so it proves nothing."),
-    Verdict.UNSEALED: (Tone.WARN, "Cells were added after the seal. The rest is as it was sealed."),
-    Verdict.UNTRUSTED: (Tone.WARN, "The signer is not trusted, so anyone could have written all that follows."),
-    Verdict.REHEARSAL: (Tone.WARN, "This was a rehearsal. Nobody approved it, so do not file it as a change."),
+    Authenticity.AUTHENTIC: (
+        Tone.GOOD,
+        "The notebook is as it was sealed, a trusted key signed it, and the rules held.",
+    ),
+    Authenticity.ALTERED: (Tone.BAD, "This record was altered. Do not rely on the notebook."),
+    Authenticity.NO_EVIDENCE: (Tone.BAD, "This notebook holds no evidence, so it proves nothing."),
+    Authenticity.UNSEALED: (Tone.WARN, "Cells were added after the seal. The rest is as it was sealed."),
+    Authenticity.UNTRUSTED: (Tone.WARN, "The signer is not trusted, so anyone could have written all that follows."),
+    Authenticity.REHEARSAL: (Tone.WARN, "This was a rehearsal. Nobody approved it, so do not file it as a change."),
 }
 _LIMITS = (
     "This report is not signed: to rely on it, run nbgate verify on the notebook. A record does not prove that "
@@ -45,7 +49,7 @@ def _verdict(examined: Examination) -> Section:
     result = examined.result
     run, (tone, meaning) = result.run, _VERDICTS[result.verdict]
     blocks: list[Block] = [Text(meaning)]
-    if run and result.verdict is Verdict.ALTERED:
+    if run and result.verdict is Authenticity.ALTERED:
         whose = "is signed by a trusted key" if result.signer else "is signed by a key that is not trusted"
         blocks.append(Text(f"What follows comes from its journal, which is whole and {whose}."))
     findings: list[Block] = [Text(line) for line in listed(result.differences)]

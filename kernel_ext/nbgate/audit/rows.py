@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from nbgate.audit.sources import BELIEVED, Found
-from nbgate.core import outcome
-from nbgate.core.events import DISPROVED, Verdict
-from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.machine import Run
-from nbgate.core.records import DRIFT
+from nbgate.core.model.events import DISPROVED, Verdict
+from nbgate.core.model.records import DRIFT
+from nbgate.core.run import outcome
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.machine import Run
 
 OPEN = "open"
 PENDING = "pending"

@@ -9,9 +9,9 @@ from datetime import UTC, date, datetime, time
 from nbgate.audit.rows import OPEN, PENDING, Row
 from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, did_you_mean
-from nbgate.core.events import Ending
-from nbgate.core.grants import DENIED, RequestStatus
-from nbgate.core.records import Disposition, Route
+from nbgate.core.model.events import Ending
+from nbgate.core.model.records import Disposition, Route
+from nbgate.core.run.grants import DENIED, RequestStatus
 from nbgate.core.times import show_moment
 
 _UNSPENT = (Ending.DRIFTED, Ending.REPLACED, Ending.FROZEN)

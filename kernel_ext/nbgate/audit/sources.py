@@ -8,20 +8,20 @@ from pathlib import Path
 
 from nbgate.audit.folders import Place, places
 from nbgate.audit.trust import Trust
-from nbgate.audit.verify import Verdict, examine_file
-from nbgate.core import seal
+from nbgate.audit.verify import Authenticity, examine_file
 from nbgate.core.canonical import digest
 from nbgate.core.errors import Altered, BadInput, NbgateError, RuleBroken
-from nbgate.core.grants import Grant
-from nbgate.core.journal import Chain, Entry
-from nbgate.core.machine import Run
-from nbgate.runs import lifecycle, sealing
+from nbgate.core.evidence import seal
+from nbgate.core.model.journal import Chain, Entry
+from nbgate.core.run.grants import Grant
+from nbgate.core.run.machine import Run
+from nbgate.runs import lifecycle, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RequestJournal, RunJournal
 
 IN_LEDGER = "ledger"
 UNREADABLE = "unreadable"
-BELIEVED = (IN_LEDGER, Verdict.AUTHENTIC)
+BELIEVED = (IN_LEDGER, Authenticity.AUTHENTIC)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def from_ledger(home: Home) -> Iterator[Found]:
         try:
             yield _in_ledger(home, run)
         except (Altered, RuleBroken) as error:
-            yield Found(run, Verdict.ALTERED, problem=error.reason)
+            yield Found(run, Authenticity.ALTERED, problem=error.reason)
         except NbgateError as error:
             yield Found(run, UNREADABLE, problem=error.reason)
 
@@ -64,7 +64,7 @@ def _in_ledger(home: Home, run_id: str) -> Found:
     run = journal.state
     envelope = ledger.last_seal_of(run_id)
     if run.stop and not envelope:
-        sealing.seal(journal)
+        seals.seal(journal)
         envelope = ledger.last_seal_of(run_id)
     sealed, lines = seal.unseal(envelope) if envelope else None, ledger.lines(run_id)
     if sealed and not has_head(lines, sealed.events, sealed.head):
@@ -78,7 +78,7 @@ def _in_ledger(home: Home, run_id: str) -> Found:
 def gather(home: Home) -> None:
     """Bring this home's copies up to the ledger, since other runners may have sealed some of its runs."""
     for run_id in home.ledger.all_runs():
-        sealing.refresh_copy(RunJournal(home, run_id))
+        seals.refresh_copy(RunJournal(home, run_id))
 
 
 def places_of(paths: Iterable[Path]) -> list[Place]:
@@ -100,7 +100,7 @@ def from_file(place: Place, trust: Trust) -> Found:
         return Found("", UNREADABLE, place.path, error.reason)
     result = examined.result
     run, sealed, problem = result.run, result.predicate, "; ".join(map(str, result.differences))
-    if run is None or sealed is None or result.verdict is Verdict.ALTERED:
+    if run is None or sealed is None or result.verdict is Authenticity.ALTERED:
         return Found(sealed.run if sealed else "", result.verdict, place.path, problem)
     whole = (run, examined.lines, run.grants, run.last_at, sealed.number)
     return Found(run.id, result.verdict, place.path, problem, *whole, stranger=not result.signer)

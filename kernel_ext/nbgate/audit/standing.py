@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.core import outcome, ways
-from nbgate.core.closeout import UNRESOLVED, Attribution
 from nbgate.core.errors import BadInput
-from nbgate.core.machine import Run
-from nbgate.core.plan import fingerprint
-from nbgate.core.records import Route
-from nbgate.core.routes import WITH_STATUS_FILE
+from nbgate.core.model.records import Route
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.closeout import UNRESOLVED, Attribution
+from nbgate.core.run.machine import Run
+from nbgate.core.run.status import WITH_STATUS_FILE
+from nbgate.core.runbook.plan import fingerprint
 from nbgate.files import read_notebook, read_text
-from nbgate.runs.publishing import status_files, status_path
+from nbgate.runs.outputs import status_files, status_path
 from nbgate.views.status_file import front_matter, read_front_matter
 
 
@@ -69,7 +69,7 @@ def _completion(run: Run, notebook: Path) -> Iterator[str]:
     yield from _closeout(run, notebook)
     yield from _status(run, notebook)
     if run.route is not Route.DONE:
-        yield f"The run is {run.route}, not DONE.{''.join(f' Next: {way}' for way in ways.on(run)[:1])}"
+        yield f"The run is {run.route}, not DONE.{''.join(f' Next: {way}' for way in next_commands.for_run(run)[:1])}"
     elif run.links:
         yield f"It was DONE, and is {outcome.disposition(run)} since run {run.links[-1].run}."
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nbgate.audit.verify import Examination
-from nbgate.core import events as ev
-from nbgate.core.journal import Entry
-from nbgate.core.machine import Run
-from nbgate.core.records import StepStatus
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import Entry
+from nbgate.core.model.records import StepStatus
+from nbgate.core.run.machine import Run
 from nbgate.core.times import show_duration
 from nbgate.views import parts
 from nbgate.views.request import scope

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from nbgate.core.dsse import public_key
 from nbgate.core.errors import BadInput
-from nbgate.core.records import Signer
-from nbgate.core.signers import parse_runners, parse_signers
+from nbgate.core.evidence.dsse import public_key
+from nbgate.core.identity.signers import parse_runners, parse_signers
+from nbgate.core.model.records import Signer
 from nbgate.files import read_text
 from nbgate.runs.home import Home
 

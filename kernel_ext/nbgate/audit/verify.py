@@ -10,19 +10,20 @@ import msgspec
 
 from nbgate.audit.comparison import UNSEALED, Difference, compare
 from nbgate.audit.trust import Trust
-from nbgate.core import dsse, outcome, seal
-from nbgate.core.content import evidence_in
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
-from nbgate.core.events import SignedOff
-from nbgate.core.journal import Chain, Entry
-from nbgate.core.machine import Run
-from nbgate.core.notebook import Notebook
-from nbgate.core.records import Route
-from nbgate.core.sshsig import claimed_key
+from nbgate.core.evidence import dsse, seal
+from nbgate.core.evidence.content import evidence_in
+from nbgate.core.identity.sshsig import claimed_key
+from nbgate.core.model.events import SignedOff
+from nbgate.core.model.journal import Chain, Entry
+from nbgate.core.model.records import Route
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.notebook import Notebook
 from nbgate.files import read_notebook
 
 
-class Verdict(StrEnum):
+class Authenticity(StrEnum):
     AUTHENTIC = "authentic"
     ALTERED = "altered"
     NO_EVIDENCE = "no evidence"
@@ -32,24 +33,24 @@ class Verdict(StrEnum):
 
 
 # The findings that leave a record intact, the gravest first.
-_INTACT = {"rehearsal": Verdict.REHEARSAL, "signer": Verdict.UNTRUSTED, UNSEALED: Verdict.UNSEALED}
+_INTACT = {"rehearsal": Authenticity.REHEARSAL, "signer": Authenticity.UNTRUSTED, UNSEALED: Authenticity.UNSEALED}
 _REHEARSED = "it records a rehearsal, in which a test gave the approvals, and is no evidence of a change"
 
 
 @dataclass(frozen=True)
 class Verification:
-    verdict: Verdict
+    verdict: Authenticity
     differences: list[Difference] = field(default_factory=list)
     run: Run | None = None  # Only where the journal is whole and keeps the rules.
     predicate: seal.Predicate | None = None
     signer: str = ""
 
     def exit(self, *, require_done: bool = False) -> Exit:
-        if self.verdict in (Verdict.ALTERED, Verdict.NO_EVIDENCE):
+        if self.verdict in (Authenticity.ALTERED, Authenticity.NO_EVIDENCE):
             return Exit.ALTERED
         if require_done and not (self.run and self.run.route is Route.DONE and not self.run.brief.rehearsal):
             return Exit.ALTERED
-        return Exit.OK if self.verdict is Verdict.AUTHENTIC else Exit.UNTRUSTED
+        return Exit.OK if self.verdict is Authenticity.AUTHENTIC else Exit.UNTRUSTED
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,14 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     found = evidence_in(notebook)
     if not found:
         text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
-        return Examination(Verification(Verdict.NO_EVIDENCE, [Difference("no evidence", None, text)]))
+        return Examination(Verification(Authenticity.NO_EVIDENCE, [Difference("no evidence", None, text)]))
     try:
         if len(found) > 1:
             raise Altered("It holds the evidence of more than one run.")
         evidence = _evidence(found[0])
         predicate = seal.unseal(evidence.seal)
     except Altered as error:
-        return Examination(Verification(Verdict.ALTERED, [Difference("seal", None, str(error))]))
+        return Examination(Verification(Authenticity.ALTERED, [Difference("seal", None, str(error))]))
     differences, notes = compare(notebook, predicate.cells, failed=predicate.status is not Route.DONE)
     run, entries, lines = None, [], [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
     try:
@@ -106,8 +107,8 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     if run and signer:
         differences += [Difference("signer", None, text) for text in _unknown_people(run, entries, trust)]
     kinds = {difference.kind for difference in differences}
-    verdict = next((verdict for kind, verdict in _INTACT.items() if kind in kinds), Verdict.AUTHENTIC)
-    verdict = Verdict.ALTERED if kinds - _INTACT.keys() else verdict
+    verdict = next((verdict for kind, verdict in _INTACT.items() if kind in kinds), Authenticity.AUTHENTIC)
+    verdict = Authenticity.ALTERED if kinds - _INTACT.keys() else verdict
     result = Verification(verdict, differences, run, predicate, signer)
     return Examination(result, notes, entries if run else [], lines, evidence.seal)
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 
 from nbgate.authoring import hoisting, naming
 from nbgate.authoring.repair import Note, trimmed
-from nbgate.core import code
-from nbgate.core.effects import Reader
+from nbgate.core.code import python
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import MAGICS, Role, magic_of
-from nbgate.core.notebook import PARAMETERS_TAG, Cell, Notebook
-from nbgate.core.plan import is_command, is_parameters
-from nbgate.core.showing import clip
-from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, Verdict
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.headers import MAGICS, magic_of
+from nbgate.core.runbook.notebook import PARAMETERS_TAG, Cell, Notebook
+from nbgate.core.runbook.plan import is_command, is_parameters
+from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, Tier
+from nbgate.core.tiers.effects import Reader
+from nbgate.core.values.text import clip
 from nbgate.files import to_python
 
 _LOAD_LINE = re.compile(r"(?m)^%(?:re)?load_ext[ \t]+nbgate[ \t]*$\n?")
@@ -68,7 +69,7 @@ def _hoisted(cells: tuple[Cell, ...]) -> tuple[list[_Entry], list[_Entry]]:
 
 def _sets(source: str) -> set[str]:
     with contextlib.suppress(SyntaxError):
-        return code.analyse(code.parse(source, to_python), to_python).sets
+        return python.analyse(python.parse(source, to_python), to_python).sets
     return set()
 
 
@@ -99,7 +100,7 @@ def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str, rules: R
             entry.notes.append(f"Marked as step {name}: {_why(worst).replace(UNKNOWN_WORD, '…')}")
 
 
-def _step_id(heading: str, verdict: Verdict, taken: set[str]) -> str:
+def _step_id(heading: str, verdict: Effect, taken: set[str]) -> str:
     """The heading above the cell, else the first words of what it does."""
     from_heading = naming.slug(re.sub(r"(?i)^(step\s*)?[0-9][0-9.]*\W+", "", heading), _STEP_ID_LENGTH)
     if from_heading and from_heading not in taken:
@@ -112,7 +113,7 @@ def _step_id(heading: str, verdict: Verdict, taken: set[str]) -> str:
     )
 
 
-def _why(verdict: Verdict) -> str:
+def _why(verdict: Effect) -> str:
     what = f"`{clip(verdict.text.strip().partition(chr(10))[0], 120)}`"
     if verdict.tier is Tier.UNKNOWN:
         return f"nbgate cannot tell what {what} does. If it only reads, make the header %%observe."

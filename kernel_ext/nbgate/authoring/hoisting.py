@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 
 from nbgate.authoring.repair import trimmed
-from nbgate.core import parameters
 from nbgate.core.errors import BadInput
+from nbgate.core.runbook import parameters
 
 _IPYTHON_LINE = re.compile(r"(?m)^([ \t]*)(?:[\w, ]+= *)?[%!].*$")
 

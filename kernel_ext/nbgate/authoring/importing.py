@@ -8,9 +8,9 @@ from nbgate.authoring import saving
 from nbgate.authoring.drafting import draft
 from nbgate.authoring.repair import Note, repair
 from nbgate.core.errors import BadInput
-from nbgate.core.lint import lint
-from nbgate.core.notebook import parse_json, to_document
-from nbgate.core.planning import Finding
+from nbgate.core.runbook.build import Finding
+from nbgate.core.runbook.lint import lint
+from nbgate.core.runbook.notebook import parse_json, to_document
 from nbgate.files import is_markdown, read_bytes, read_notebook, to_python
 from nbgate.preflight import find_policy
 
@@ -38,7 +38,8 @@ def import_notebook(source: Path, output: Path) -> Imported:
     if is_markdown(output):
         changes += [
             Note(
-                number, f"Markdown cannot hold its attachments ({', '.join(cell.attachments)}). Link to files instead."
+                number,
+                f"Markdown cannot hold its attachments ({', '.join(cell.attachments)}). Link to files instead.",
             )
             for number, cell in enumerate(runbook.cells, 1)
             if cell.attachments

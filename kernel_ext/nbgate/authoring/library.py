@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbgate.authoring import naming
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import Notebook
+from nbgate.core.runbook.notebook import Notebook
 from nbgate.files import library
 from nbgate.preflight import read_plan
 

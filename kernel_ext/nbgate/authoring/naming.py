@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import yaml
 
-from nbgate.core.contract import VERSION
-from nbgate.core.notebook import Cell
+from nbgate.core.runbook.contract import VERSION
+from nbgate.core.runbook.notebook import Cell
 
 LOAD = "%load_ext nbgate"
 

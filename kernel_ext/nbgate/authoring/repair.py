@@ -12,10 +12,10 @@ import nbformat
 
 from nbgate.core.errors import BadInput
 from nbgate.core.limits import LIMITS
-from nbgate.core.notebook import FORBIDDEN_TAGS, PYTHON_KERNEL, Cell, Notebook, parse_notebook, valid_id
-from nbgate.core.plan import is_injected, is_papermill_notice
-from nbgate.core.planning import foreign_kernel
-from nbgate.core.showing import count
+from nbgate.core.runbook.build import foreign_kernel
+from nbgate.core.runbook.notebook import FORBIDDEN_TAGS, PYTHON_KERNEL, Cell, Notebook, parse_notebook, valid_id
+from nbgate.core.runbook.plan import is_injected, is_papermill_notice
+from nbgate.core.values.text import count
 
 _LISTED_CELLS = 12
 

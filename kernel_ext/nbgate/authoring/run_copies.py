@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from nbgate.core import parameters
-from nbgate.core.content import RECORD_METADATA
-from nbgate.core.notebook import PYTHON_KERNEL, Notebook, to_bytes
-from nbgate.core.plan import Plan, is_parameters
+from nbgate.core.evidence.content import RECORD_METADATA
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.notebook import PYTHON_KERNEL, Notebook, to_bytes
+from nbgate.core.runbook.plan import Plan, is_parameters
 from nbgate.files import write_atomically, writing
 
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import Cell, Notebook, to_bytes
+from nbgate.core.runbook.notebook import Cell, Notebook, to_bytes
 from nbgate.files import is_markdown, write_atomically, writing
 from nbgate.markdown import parse_markdown
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nbgate.authoring import library, naming, saving
 from nbgate.core.errors import BadInput
-from nbgate.core.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Cell, Notebook
+from nbgate.core.runbook.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Cell, Notebook
 from nbgate.files import read_bytes, writing
 
 EXAMPLE = Path("runbooks", "example.ipynb")

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from nbgate.core import outcome, ways
 from nbgate.core.errors import Exit, NbgateError
-from nbgate.core.failures import failure_record
-from nbgate.core.machine import Run
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.failures import failure_record
+from nbgate.core.run.machine import Run
 from nbgate_widgets.card import Card, Tone, visible
 from nbgate_widgets.text import to_text
 
@@ -52,7 +52,7 @@ class Answer:
             reason=outcome.reason(run) or None,
             disposition=outcome.disposition(run),
             error_type=record.error_type if (record := failure_record(run)) else None,
-            next=ways.on(run),
+            next=next_commands.for_run(run),
             exit=outcome.exit_code(run),
         )
 

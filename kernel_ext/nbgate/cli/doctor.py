@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from nbgate.cli import console
-from nbgate.core.dsse import key_id, public_key
 from nbgate.core.errors import BadInput, Exit, NbgateError, Refused
-from nbgate.runs import governing, notifying, signing
+from nbgate.core.evidence.dsse import key_id, public_key
+from nbgate.runs import control, identity, notifications
 from nbgate.runs.home import Home
 
 
@@ -36,7 +36,7 @@ async def _load_the_extension(name: str) -> str:
 
 def _policy(home: Home) -> str:
     policy = home.policy
-    if notifying.addresses(home) and not importlib.util.find_spec("apprise"):
+    if notifications.addresses(home) and not importlib.util.find_spec("apprise"):
         raise BadInput("it names notifications, and Apprise is not installed. Install the `notify` extra.")
     return f"{policy.digest[:12]}, with {len(policy.content.signers)} approvers' keys" if policy.digest else "none"
 
@@ -45,10 +45,10 @@ def _ledger(home: Home) -> str:
     home.ledger.require_sound()
     with home.ledger.transaction():
         home.ledger.set_mark("doctor", home.ledger.now().isoformat())  # Only a write shows that it takes one.
-        pinned = governing.pinned_text(home)
+        pinned = control.pinned_text(home)
     if pinned and pinned != home.policy.content.text:
         raise Refused("it is pinned to another policy than the one in force here.", "nbgate policy change")
-    governing.require_thawed(home)
+    control.require_thawed(home)
     fit = f"{home.ledger.name} is writable{', and pinned to this policy' * bool(pinned)}"
     return ". ".join(filter(None, [fit, home.strays()]))
 
@@ -64,9 +64,9 @@ def _own_key(home: Home, key: str) -> str:
     signers = home.policy.content.signers
     if signers and not shutil.which("ssh-keygen"):
         raise BadInput("ssh-keygen is not on PATH. Install OpenSSH's client.")
-    if not (signers and signing.chosen_key(key)):
+    if not (signers and identity.chosen_key(key)):
         return "not tried; give --key FILE" if signers else "not needed"
-    return f"signs as {signing.sign_as(signers, key, b'nbgate doctor', home.ledger.now())[0]}"
+    return f"signs as {identity.sign_as(signers, key, b'nbgate doctor', home.ledger.now())[0]}"
 
 
 @click.command()

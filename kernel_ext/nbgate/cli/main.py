@@ -15,21 +15,21 @@ from nbgate.core.errors import BadInput, Exit, NbgateError
 
 # A command's module is imported only when it is used.
 _GROUPS = {
-    "Start": {"demo": "starting", "open": "starting"},
-    "Write": {"init": "scaffolding", "new": "scaffolding", "import": "scaffolding", "lint": "linting"},
-    "Run": {"plan": "running", "run": "running", "rollback": "running", "resume": "running"},
-    "Steer": dict.fromkeys(("status", "pause", "close", "attest", "signoff"), "steering"),
-    "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "deciding"),
+    "Start": {"demo": "demo", "open": "demo"},
+    "Write": {"init": "new", "new": "new", "import": "new", "lint": "lint"},
+    "Run": {"plan": "run", "run": "run", "rollback": "run", "resume": "run"},
+    "Steer": dict.fromkeys(("status", "pause", "close", "attest", "signoff"), "status"),
+    "Decide": dict.fromkeys(("pending", "show", "approve", "reject", "revoke"), "requests"),
     "Audit": {
-        "verify": "auditing",
-        "check": "checking",
-        "report": "reporting",
-        "export": "reporting",
-        "register": "registering",
-        "key": "auditing",
+        "verify": "verify",
+        "check": "verify",
+        "report": "report",
+        "export": "report",
+        "register": "register",
+        "key": "verify",
     },
     "Teams": dict.fromkeys(("policy", "freeze", "unfreeze", "ledger"), "teams")
-    | {"request": "exchanging", "doctor": "doctor"},
+    | {"request": "request_files", "doctor": "doctor"},
 }
 _YOUNG_OBJECTS = 50_000  # At the default of 700, imports spend much of their time in the collector.
 _MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
@@ -94,11 +94,11 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(_YOUNG_OBJECTS)
     if len(sys.argv) > 2 and sys.argv[1] in _GROUPS["Run"]:
-        from nbgate.headless import spare
+        from nbgate.headless import prestart
 
         with contextlib.suppress(OSError):  # The run meets the same error, and reports it.
-            spare.warm_up()
-        atexit.register(spare.discard_unused)
+            prestart.warm_up()
+        atexit.register(prestart.discard_unused)
     try:
         code = int(run(sys.argv[1:]))
     except KeyboardInterrupt:

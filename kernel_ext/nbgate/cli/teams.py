@@ -7,14 +7,14 @@ import click
 import msgspec
 
 from nbgate.cli import console
-from nbgate.cli.given import Given, parameter_options
-from nbgate.core import parameters
+from nbgate.cli.parameters import Given, parameter_options
 from nbgate.core.errors import BadInput, Exit, Refused
-from nbgate.core.planning import build_plan
-from nbgate.core.policy import Subject
+from nbgate.core.policy.rules import Subject
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.build import build_plan
 from nbgate.files import read_notebook
 from nbgate.ledger.moving import move, open_ledger
-from nbgate.runs import governing, leases
+from nbgate.runs import control, leases
 from nbgate.runs.home import Home
 from nbgate.views.policy import explanation
 from nbgate.views.request import request_card
@@ -55,7 +55,7 @@ def explain(runbook: Path, emergency: str, given: Given, as_json: bool) -> None:
 def change(key: str, on_behalf_of: str, as_json: bool) -> int:
     """Pin the policy in force here, once the pinned one has approved that. Exit 10 until then."""
     home = Home()
-    grant = governing.change(home, home.policy, key, on_behalf_of)
+    grant = control.change(home, home.policy, key, on_behalf_of)
     answer = console.Answer("DONE", reason=None)
     if grant:
         commands = [f"nbgate approve {grant.id}", "nbgate policy change"]
@@ -81,7 +81,7 @@ def _done(text: str, as_json: bool) -> None:
 @console.json_option
 def freeze(reason: str, as_json: bool) -> None:
     """Stop all new steps on this ledger. Running ones finish."""
-    governing.freeze(Home(), reason)
+    control.freeze(Home(), reason)
     _done("No step starts until: nbgate unfreeze", as_json)
 
 
@@ -91,7 +91,7 @@ def freeze(reason: str, as_json: bool) -> None:
 @console.json_option
 def unfreeze(reason: str, key: str, as_json: bool) -> None:
     """Lift the freeze."""
-    governing.unfreeze(Home(), reason, key)
+    control.unfreeze(Home(), reason, key)
     _done("Steps may start again.", as_json)
 
 
@@ -121,6 +121,6 @@ def copy(target: str, as_json: bool) -> None:
 def log() -> None:
     """Print the ledger's own journal: policies pinned, freezes and unfreezes."""
     home = Home()
-    governing.control(home)
+    control.current(home)
     for line in home.ledger.lines(home.ledger.id):
         console.say(line.decode())

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, NbgateError
-from nbgate.core.machine import Run
-from nbgate.core.records import Route
+from nbgate.core.model.records import Route
+from nbgate.core.run.machine import Run
 from nbgate.files import write_atomically
 from nbgate.headless.runner import Finished
-from nbgate.runs import publishing
+from nbgate.runs import outputs
 from nbgate.runs.home import Home
 from nbgate.views.junit import junit
 from nbgate.views.report import closing_card
@@ -37,8 +37,8 @@ def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
     if output is None or not is_record(finished.run):
         return finished.sealed.path
     try:
-        publishing.write(output, finished.run, finished.sealed.notebook)
-        publishing.adopt(home, finished.run, output, whole=True)
+        outputs.write(output, finished.run, finished.sealed.notebook)
+        outputs.adopt(home, finished.run, output, whole=True)
     except OSError as error:
         raise NbgateError(
             f"Run {finished.run.id} ended {finished.run.route}, but {output} cannot be written: {error.strerror}. "

@@ -12,11 +12,11 @@ from papermill.engines import Engine
 from papermill.iorw import papermill_io, write_ipynb
 
 from nbgate.core.errors import BadInput, Exit, NbgateError
-from nbgate.core.notebook import parse_notebook, to_bytes
-from nbgate.core.outcome import exit_code
+from nbgate.core.run.outcome import exit_code
+from nbgate.core.runbook.notebook import parse_notebook, to_bytes
 from nbgate.core.times import parse_duration
 from nbgate.headless import delivery, runner
-from nbgate.headless.progress import Progress
+from nbgate.headless.progress import ProgressPrinter
 from nbgate.preflight import checked_plan
 from nbgate.runs import openings
 from nbgate.runs.home import Home
@@ -100,7 +100,7 @@ def _run(nb: Any, kernel_name: str, options: dict[str, Any]) -> runner.Finished:
             wait=parse_duration(wait) if wait else 0,
             ask_again=bool(options.get("ask_again")),
             kernel=kernel_name,
-            on_progress=Progress(_say, waits=bool(wait)),
+            on_progress=ProgressPrinter(_say, waits=bool(wait)),
         ),
     )
     if target and output is None and delivery.is_record(finished.run) and exit_code(finished.run) is not Exit.OK:

@@ -15,15 +15,15 @@ from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from nbgate.core.errors import BadInput, Refused
-from nbgate.headless import spare
-from nbgate.headless.tether import tethered
+from nbgate.headless import prestart
+from nbgate.headless.prestart import tethered
 
 _OWN_NAMES = ("", "python", "python3")
 _EXIT_POLL_SECONDS = 0.005
 
 
 class _SpareProvisioner(LocalProvisioner):
-    waiting: spare.Spare
+    waiting: prestart.Spare
 
     async def launch_kernel(self, cmd: list[str], **options: Any) -> KernelConnectionInfo:
         self.waiting.start(cmd[1:], options["cwd"], options["env"])
@@ -44,9 +44,9 @@ async def started(
 ) -> AsyncIterator[Kernel]:
     """The default kernel is this interpreter, where nbgate is known to be installed."""
     with _starting():
-        own = spare.take(from_the_start) if name in _OWN_NAMES else None
-        spare.discard_unused()
-        sockets = own.sockets if own else spare.socket_folder()
+        own = prestart.take(from_the_start) if name in _OWN_NAMES else None
+        prestart.discard_unused()
+        sockets = own.sockets if own else prestart.socket_folder()
     manager = AsyncKernelManager(
         kernel_name=name or "python3", transport="ipc", ip=str(sockets / "k"), connection_file=str(sockets / "k.json")
     )
@@ -60,7 +60,7 @@ async def started(
         with _starting(), (sockets / "log").open("ab") as log:
             await manager.start_kernel(
                 cwd=folder,
-                env=spare.environment({**from_the_start, **variables}),
+                env=prestart.environment({**from_the_start, **variables}),
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 extra_arguments=["--HistoryManager.enabled=False"],

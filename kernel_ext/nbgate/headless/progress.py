@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from nbgate.core import outcome
-from nbgate.core.machine import Run
-from nbgate.core.records import StepStatus
+from nbgate.core.model.records import StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
 from nbgate.core.times import show_duration
 from nbgate.views.parts import title
 from nbgate_widgets.card import visible
 
 
-class Progress:
+class ProgressPrinter:
     def __init__(self, write: Callable[[str], None], *, waits: bool = False) -> None:
         self._write, self._waits = write, waits
         self._said: set[tuple[str, str]] = set()

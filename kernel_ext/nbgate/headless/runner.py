@@ -11,20 +11,20 @@ from typing import Any
 
 import msgspec
 
-from nbgate.core import program
 from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput, LedgerError, LedgerLost, NbgateError, Refused
-from nbgate.core.events import Opened
-from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.headers import Role
-from nbgate.core.machine import Run
-from nbgate.core.notebook import Notebook, to_document
-from nbgate.core.planning import build_plan
+from nbgate.core.model.events import Opened
+from nbgate.core.model.records import Role
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook import program
+from nbgate.core.runbook.build import build_plan
+from nbgate.core.runbook.notebook import Notebook, to_document
 from nbgate.headless import kernels
-from nbgate.runs import lifecycle, sealing
+from nbgate.runs import lifecycle, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
-from nbgate.runs.openings import HANDOFF_VARIABLE, Handoff
+from nbgate.runs.openings import HANDOFF_VARIABLE, LaunchOptions
 
 _FOLLOW_SECONDS = 0.1
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # The last is left alone under nohup.
@@ -51,7 +51,7 @@ class Options:
 @dataclass(frozen=True)
 class Finished:
     run: Run
-    sealed: sealing.Sealed
+    sealed: seals.Sealed
 
 
 def execute(home: Home, opened: Opened, options: Options) -> Finished:
@@ -87,9 +87,9 @@ def _conclude(journal: RunJournal, driver: "_Driver") -> Finished:
         raise journal.rewound() if lost else driver.why_not_opened()
     driver.started = bool(journal.state.started)
     if journal.state.stop is None:
-        lifecycle.bury(journal, lifecycle.LEDGER_GONE if lost else driver.error[1] or "The kernel died.")
+        lifecycle.seal_dead_run(journal, lifecycle.LEDGER_GONE if lost else driver.error[1] or "The kernel died.")
     driver.options.on_progress(journal.state)
-    return Finished(journal.state, sealing.seal(journal))
+    return Finished(journal.state, seals.seal(journal))
 
 
 def _in_a_loop() -> bool:
@@ -111,7 +111,7 @@ class _Driver:
     async def drive(self) -> None:
         home, options = self.journal.home, self.options
         wait = _FOREVER if options.ask and not options.wait else options.wait
-        handoff = Handoff(
+        handoff = LaunchOptions(
             self.journal.id,
             home.vault.put(canonical(self.opened)),
             options.plan_only,
@@ -121,7 +121,7 @@ class _Driver:
         )
         variables = {HANDOFF_VARIABLE: msgspec.json.encode(handoff).decode(), **home.environment}
         plan = build_plan(home.notebook(self.opened.plan))[0]
-        to_run = program.of(plan, self.opened)
+        to_run = program.for_run(plan, self.opened)
         notebook = Notebook(tuple(one.cell for one in to_run.cells if to_run.undoes or one.role is not Role.ROLLBACK))
         name = options.kernel or plan.notebook.setting("kernelspec", "name")
         async with kernels.started(name, self.opened.folder, variables, options.variables) as kernel:

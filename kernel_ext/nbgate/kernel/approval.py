@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbgate.core import events as ev
-from nbgate.core import mismatch, readings, ways, windows
-from nbgate.core.diff import describe
 from nbgate.core.errors import Refused
-from nbgate.core.grants import DENIED, Grant, RequestStatus
-from nbgate.core.items import group_of
-from nbgate.core.plan import Step
-from nbgate.core.records import DRIFT, Kind, Notice, Reading, Request
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import DRIFT, Kind, Notice, Reading, Request
+from nbgate.core.policy import windows
+from nbgate.core.run import compare, mismatch, next_commands
+from nbgate.core.run.grants import DENIED, Grant, RequestStatus
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Step
+from nbgate.core.values.diff import describe
 from nbgate.kernel import investigation, lists, probes, products, proposals
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.survey import Survey, survey
 from nbgate.kernel.waiting import Woken, still_open, wait
-from nbgate.runs import governing, requests
+from nbgate.runs import control, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate.views.outputs import error_output
@@ -53,7 +54,7 @@ class Approval:
         grant = await self.begin()
         while True:
             self.session.stop_if_paused()
-            grant = self.session.journal.meet(grant.id)
+            grant = self.session.journal.copy_request(grant.id)
             status = grant.status(self.ledger.now())
             if status in DENIED:
                 self.show(grant)
@@ -80,7 +81,7 @@ class Approval:
         session, now = self.session, self.ledger.now()
         whole = not session.attended
         if held := session.run.held:
-            grant = session.journal.meet(held.id)
+            grant = session.journal.copy_request(held.id)
             if not (session.attended and grant.status(now) is RequestStatus.EXPIRED):
                 return grant
             lapse = Notice("The earlier grant lapsed", grant.explain(now))
@@ -93,7 +94,7 @@ class Approval:
         grant = session.journal.request(latest).state
         status = grant.status(now)
         if status in DENIED and not self.asks_anew and not grant.claimed_by:
-            return session.journal.meet(latest)
+            return session.journal.copy_request(latest)
         # A request that was written past nbgate might show one thing and carry the key of another.
         shown = list(dict.fromkeys((group_of(step.id), step.code.source) for step in grant.request.steps))
         planned = list(dict.fromkeys((group_of(step.id), step.cell.cell.source.strip("\n")) for step in self.rest))
@@ -103,7 +104,7 @@ class Approval:
             fits &= (grant.request.not_before or now) >= session.run.opened.not_before
         if not (grant.stands(now) and fits):
             return await self.ask(whole=whole)
-        grant = session.journal.meet(latest)
+        grant = session.journal.copy_request(latest)
         if status is RequestStatus.OPEN:
             # Nobody should be asked to approve what is already out of date.
             products.adopt(session, self.step, grant)
@@ -127,7 +128,7 @@ class Approval:
         if not notices and not self.session.run.started:
             request = replace(request, notices=(*self.near_miss(request), *request.notices))
         run, journal = self.session.run, self.session.journal
-        if request.conditional and readings.moved(run.last_seen, seen.snapshots):
+        if request.conditional and compare.moved(run.last_seen, seen.snapshots):
             void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
             request = replace(request, notices=(void, *request.notices), conditional=False)
         with self.session.refusals_end_the_run(self.step.cell):
@@ -142,10 +143,10 @@ class Approval:
         run = self.session.run
         with self.session.refusals_end_the_run(self.step.cell):
             if not self.plan_only:
-                governing.require_thawed(self.session.tools.home)
+                control.require_thawed(self.session.tools.home)
             closed = windows.objection(run.opened.requirement, self.ledger.now())
             if closed and not (self.plan_only or run.opened.conditional):
-                raise Refused(closed, ways.repeat(run).replace("nbgate run", "nbgate plan", 1))
+                raise Refused(closed, next_commands.repeat(run).replace("nbgate run", "nbgate plan", 1))
 
     def near_miss(self, request: Request) -> list[Notice]:
         """Someone who has just approved this runbook will want to know why it is asking again."""
@@ -162,7 +163,7 @@ class Approval:
         woken, self.display_id = await wait(self.session, grant, 0 if self.plan_only else self.deadline, offer)
         if woken is Woken.WANTS_SET:
             requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
-            self.show(self.session.journal.meet(grant.id))
+            self.show(self.session.journal.copy_request(grant.id))
             warnings = [notice for notice in grant.request.notices if notice.warning]
             return await self.ask(whole=True, notices=warnings)
         if woken is not Woken.DECIDED:
@@ -194,14 +195,14 @@ class Approval:
             expected += [session.previews[c.number] for c in self.step.previews if c.number in session.previews]
         return expected
 
-    async def differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[readings.Pair]:
-        pairs = readings.moved(expected, seen.readings)
+    async def differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[compare.Pair]:
+        pairs = compare.moved(expected, seen.readings)
         if not grant.claimed_by and not self.session.run.undoes:
             # Better not to start a set than to stop halfway through it.
             pairs += await self.later_differences(grant, expected)
         return pairs
 
-    async def later_differences(self, grant: Grant, compared: Sequence[Reading]) -> list[readings.Pair]:
+    async def later_differences(self, grant: Grant, compared: Sequence[Reading]) -> list[compare.Pair]:
         session, inputs = self.session, self.session.tools.inputs
         bound: dict[Reading, None] = {}
         pairs = []
@@ -211,12 +212,12 @@ class Approval:
             bound |= dict.fromkeys(one for one in own if one.kind is not Kind.PREVIEW and one not in compared)
             if step := session.plan.steps.get(proposal.id):
                 now = [(await probes.preview(session, cell, aside=True)).reading for cell in step.previews]
-                pairs += readings.moved([one for one in proposal.readings if one.kind is Kind.PREVIEW], now)
+                pairs += compare.moved([one for one in proposal.readings if one.kind is Kind.PREVIEW], now)
         session.restorer.set_item(self.step.cell)
         now = [inputs.file(one.name) if one.kind is Kind.FILE else inputs.variable(one.name) for one in bound]
-        return [*readings.moved(bound, now), *pairs]
+        return [*compare.moved(bound, now), *pairs]
 
-    def notice(self, title: str, grant: Grant, pairs: Sequence[readings.Pair]) -> Notice:
+    def notice(self, title: str, grant: Grant, pairs: Sequence[compare.Pair]) -> Notice:
         tools = self.session.tools
         approved = grant.request.steps[self.session.run.spent]
         now = tools.inputs.shell_lines(tools.inputs.reach(self.step.cell.body), [one.name for one in approved.late])
@@ -228,16 +229,16 @@ class Approval:
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
                 "ever. Make it a parameter, or compute it in the step."
             )
-        return Notice(title, "\n".join(lines), describe(readings.changes(pairs, tools.home.vault.shown)))
+        return Notice(title, "\n".join(lines), describe(compare.changes(pairs, tools.home.vault.shown)))
 
-    async def drifted(self, grant: Grant, seen: Survey, pairs: Sequence[readings.Pair]) -> Grant:
+    async def drifted(self, grant: Grant, seen: Survey, pairs: Sequence[compare.Pair]) -> Grant:
         journal = self.session.journal
         notice = self.notice(DRIFT, grant, pairs)
         with self.ledger.transaction():
-            if journal.meet(grant.id).claimed_by in ("", journal.id):
+            if journal.copy_request(grant.id).claimed_by in ("", journal.id):
                 journal.record(ev.Drifted(grant.id, notice.diff))
             requests.end(journal, grant.id, ev.Ending.DRIFTED)
-        self.show(journal.meet(grant.id))
+        self.show(journal.copy_request(grant.id))
         return await self.ask(whole=_is_a_set(grant), seen=seen, notices=[notice])
 
 

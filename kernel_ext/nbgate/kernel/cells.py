@@ -1,16 +1,17 @@
 """A planned cell, run in its place."""
 
-from nbgate.core import events as ev
 from nbgate.core.errors import Refused
-from nbgate.core.headers import CHANGING, TESTING, Role
-from nbgate.core.plan import PlanCell
-from nbgate.core.program import WORKSPACE_CHECK
-from nbgate.core.showing import count
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.headers import CHANGING, TESTING
+from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.runbook.program import WORKSPACE_CHECK
+from nbgate.core.values.text import count
+from nbgate.execution.guard import Forbidden
+from nbgate.execution.page import Collected
 from nbgate.kernel import investigation, obligations, probes, products, proposals, rolling, steps, workspace
 from nbgate.kernel.evaluator import Ran
-from nbgate.kernel.guard import Forbidden
-from nbgate.kernel.page import Collected
-from nbgate.kernel.recovery import Examination
+from nbgate.kernel.recovery import CheckRunner
 from nbgate.kernel.session import CellFailed, Session
 from nbgate.kernel.survey import set_baseline
 from nbgate.views import cells as cards
@@ -90,7 +91,7 @@ async def _close_out(session: Session, last: PlanCell) -> None:
             paths, start = session.plan.contract.authority.workspace, session.run.closeout.baseline.get(one.id)
             session.journal.record(ev.Checked(ev.Phase.FINAL, workspace.after(one.cell, paths, start)))
         else:
-            await Examination(session, session.plan.numbered[one.cell], ev.Phase.FINAL, aside=True, poll=True).run()
+            await CheckRunner(session, session.plan.numbered[one.cell], ev.Phase.FINAL, aside=True, poll=True).run()
         if session.tools.interrupts.pending:
             session.fail(ev.Cause.INTERRUPTED, f"Interrupted at the closing health check {one.id}.", last)
 
@@ -116,7 +117,7 @@ async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase, quie
     """Returns what went wrong, or ""."""
     screen = session.tools.screen
     if cell.role in TESTING:
-        result, ran = await Examination(session, cell, phase, aside=False).run()
+        result, ran = await CheckRunner(session, cell, phase, aside=False).run()
         if not ran.interrupted:
             screen.show(cards.result_card(result))
         if result.passed and cell.role is Role.CHECK:

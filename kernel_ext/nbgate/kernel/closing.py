@@ -3,12 +3,12 @@
 import secrets
 from pathlib import Path
 
-from nbgate.core import events as ev
-from nbgate.core.notebook import Output
-from nbgate.core.routes import ENDINGS
+from nbgate.core.model import events as ev
+from nbgate.core.run.status import ENDINGS
+from nbgate.core.runbook.notebook import Output
 from nbgate.kernel import products
 from nbgate.kernel.session import Session
-from nbgate.runs import leases, lifecycle, publishing, sealing
+from nbgate.runs import leases, lifecycle, outputs, seals
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Tone
 
@@ -23,7 +23,7 @@ class Closing:
         self._heartbeat = leases.keep_beating(session.tools.home.ledger, session.journal.id)
         session.refresh = self.refresh
         if session.attended:
-            publishing.adopt(session.tools.home, session.run, Path(session.run.opened.path), whole=False)
+            outputs.adopt(session.tools.home, session.run, Path(session.run.opened.path), whole=False)
 
     @property
     def due(self) -> bool:
@@ -52,7 +52,7 @@ class Closing:
         journal.sync()
         if not journal.state.stop or (journal.chain.length == self._sealed_events and not here):
             return
-        output = sealing.seal(journal).closing
+        output = seals.seal(journal).closing
         self._sealed_events = journal.chain.length
         if here:
             self._display_id = f"nbgate-{secrets.token_hex(8)}"
@@ -81,5 +81,5 @@ class Closing:
             with journal.home.ledger.transaction():
                 lifecycle.stop(journal)
                 lifecycle.abandon(journal, reason)
-            sealing.seal(journal)
+            seals.seal(journal)
         self._heartbeat.set()

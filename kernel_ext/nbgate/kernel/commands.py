@@ -5,11 +5,11 @@ import shlex
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from nbgate.core import events as ev
-from nbgate.core import outcome
 from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.core.model import events as ev
+from nbgate.core.run import outcome
 from nbgate.kernel.session import CellFailed, Session
-from nbgate.runs import lifecycle, steering
+from nbgate.runs import actions, lifecycle
 from nbgate.runs.home import user
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
@@ -32,7 +32,7 @@ class Commands:
         self.dispatcher, self.tools = dispatcher, dispatcher.tools
 
     async def run(self, line: str, *, leftover: bool) -> None:
-        actions = {
+        handlers = {
             "status": self.status,
             "note": self.note,
             "pause": self.pause,
@@ -42,12 +42,12 @@ class Commands:
             "inbox": self.inbox,
         }
         name, _, rest = (line.strip() or "status").partition(" ")
-        if name not in actions:
-            raise BadInput(f"There is no %nbgate {name}.{did_you_mean(name, actions)}")
+        if name not in handlers:
+            raise BadInput(f"There is no %nbgate {name}.{did_you_mean(name, handlers)}")
         if leftover and name not in _HARMLESS:
             self.say("PASSED OVER", "This command was saved with the notebook. Run it once more to mean it.")
         else:
-            await actions[name](rest.strip())
+            await handlers[name](rest.strip())
 
     def say(self, badge: str, text: str) -> None:
         self.tools.screen.show(Card(badge, text, Tone.PLAIN))
@@ -80,7 +80,7 @@ class Commands:
         named = self.parse("status", rest).run
         journal = lifecycle.find(self.tools.home, named) if named else self.session.journal
         if not named and journal.state.grant and not journal.state.closed:
-            journal.meet(journal.state.grant.id)
+            journal.copy_request(journal.state.grant.id)
         self.tools.screen.show(status_card(journal.state))
 
     async def note(self, text: str) -> None:
@@ -90,7 +90,7 @@ class Commands:
         self.say("NOTED", text)
 
     async def pause(self, reason: str) -> None:
-        steering.pause(self.session.journal, reason)
+        actions.pause(self.session.journal, reason)
         if step := self.session.run.current:
             self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
 

@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from nbgate.core import events as ev
-from nbgate.core import readings
 from nbgate.core.canonical import digest
-from nbgate.core.diff import describe
 from nbgate.core.errors import Refused
-from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.headers import Header, Role
-from nbgate.core.lint import undecided
-from nbgate.core.notebook import Cell
-from nbgate.core.plan import PlanCell
-from nbgate.core.records import DRIFT, Listing, Notice, Proposal, Reading
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import DRIFT, Listing, Notice, Proposal, Reading, Role
+from nbgate.core.run import compare
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.lint import undecided
+from nbgate.core.runbook.notebook import Cell
+from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import Tier
+from nbgate.core.values.diff import describe
 from nbgate.kernel import probes, proposals
 from nbgate.kernel.evaluator import Ran
 from nbgate.kernel.session import Session, Tools
@@ -91,7 +91,7 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
     with tools.screen.elapsed("Unplanned change"):
         ran = await session.execute(cell)
     tools.interrupts.pending = False
-    changes = readings.between(readings.snapshots(seen), await probes.snapshots(session), tools.home.vault.shown)
+    changes = compare.between(compare.snapshots(seen), await probes.snapshots(session), tools.home.vault.shown)
     with tools.home.ledger.transaction():
         journal.record(ev.DeviationSettled(grant.id, ran.message, describe(changes)))
         requests.end(journal, grant.id, ev.Ending.SPENT)
@@ -107,7 +107,7 @@ async def _granted(session: Session, cell: PlanCell) -> tuple[Grant, tuple[Readi
     tools, journal, ledger = session.tools, session.journal, session.tools.home.ledger
     key, notices = digest(f"{journal.id} {cell.cell.source}"), [_NOTICE]
     latest = ledger.latest_request(key)
-    grant = journal.meet(latest) if latest else None
+    grant = journal.copy_request(latest) if latest else None
     while True:
         if grant is None or not grant.stands(ledger.now()):
             seen = await _look(session, cell)
@@ -118,23 +118,23 @@ async def _granted(session: Session, cell: PlanCell) -> tuple[Grant, tuple[Readi
                 cell.header.reason,
                 cell.header.expect,
                 shell=tools.inputs.shell_lines(tools.inputs.reach(cell.body), ()),
-                readings=tuple(one for one in seen if one not in readings.snapshots(seen)),
+                readings=tuple(one for one in seen if one not in compare.snapshots(seen)),
             )
-            request = proposals.request(session, key, [proposal], readings.snapshots(seen), notices, deviation=True)
+            request = proposals.request(session, key, [proposal], compare.snapshots(seen), notices, deviation=True)
             grant = requests.file(journal, request)
         display_id = ""
         if grant.status(ledger.now()) is RequestStatus.OPEN:
             woken, display_id = await wait(session, grant, math.inf if session.attended else 0, 0)
             if woken is not Woken.DECIDED:
                 raise still_open(session, grant, "This cell")
-        grant = journal.meet(grant.id)
+        grant = journal.copy_request(grant.id)
         card = request_card(grant, ledger.now(), folded=True)
         tools.screen.update(display_id, card) if display_id else tools.screen.show(card)
         grant.require_live(ledger.now())
         seen = await _look(session, cell)
-        pairs = readings.moved(session.run.reference(grant), seen)
+        pairs = compare.moved(session.run.reference(grant), seen)
         if not pairs:
             return grant, seen
         requests.end(journal, grant.id, ev.Ending.DRIFTED)
-        notices = [_NOTICE, Notice(DRIFT, "", describe(readings.changes(pairs, tools.home.vault.shown)))]
+        notices = [_NOTICE, Notice(DRIFT, "", describe(compare.changes(pairs, tools.home.vault.shown)))]
         grant = None

@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass
 
-from nbgate.core import events as ev
-from nbgate.core import outcome, values, ways
 from nbgate.core.canonical import digest
 from nbgate.core.errors import Refused
-from nbgate.core.failures import error_type
-from nbgate.core.headers import Header, Role, magic_of, split_header
-from nbgate.core.notebook import Output
-from nbgate.core.plan import COMMAND, LOADS_NBGATE, PlanCell, only_loads
-from nbgate.core.records import Route, StepStatus
-from nbgate.core.routes import ENDINGS
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role, Route, StepStatus
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.failures import error_type
+from nbgate.core.run.status import ENDINGS
+from nbgate.core.runbook.headers import Header, magic_of, split_header
+from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.plan import COMMAND, LOADS_NBGATE, PlanCell, only_loads
+from nbgate.core.values import trees
 from nbgate.kernel import opening, resuming
 from nbgate.kernel.closing import Closing
 from nbgate.kernel.commands import Commands
 from nbgate.kernel.deviations import run_unplanned
 from nbgate.kernel.sequence import Sequence
 from nbgate.kernel.session import CellFailed, Session, Tools, Waiting
-from nbgate.runs import lifecycle, linking
+from nbgate.runs import lifecycle, linked
 from nbgate.runs.openings import Context, take_handoff
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output
@@ -138,12 +139,12 @@ class Dispatcher:
     async def resume(self, root: str, *, amend: bool, redo: list[str] | tuple[()]) -> PlanCell | None:
         """Open a resume in this kernel. Returns the cell to run next, if one is left."""
         tools, old = self.tools, self._open
-        head, own = linking.idle_head(tools.home, root), self.session
+        head, own = linked.idle_head(tools.home, root), self.session
         looked_at = [cell.source for cell, _ in self._extras.values()]
         opened, plan = resuming.draft(tools, head, own, looked_at, self.context, amend=amend, redo=redo)
         if own and own.run.root != root:
             self.leave("another run was resumed")
-        tools.evaluator.namespace.update(linking.Link(tools.home, head).values)
+        tools.evaluator.namespace.update(linked.LinkedStart(tools.home, head).values)
         session = await opening.start(tools, opened, plan, None)
         if old and old.session.run.stop and old.session.run.closing != self._incoming.key:
             self._keep_on_the_page(old.session, old.closing.hand_over(session.run.id))
@@ -171,7 +172,7 @@ class Dispatcher:
         tools = self.tools
         for bound in session.run.brief.parameters:
             if tools.inputs.variable(bound.name).digest == session.pinned[bound.name].digest:
-                tools.evaluator.namespace[bound.name] = values.decode(tools.home.vault.exact(bound.blob))
+                tools.evaluator.namespace[bound.name] = trees.decode(tools.home.vault.exact(bound.blob))
 
     def _carry_on(self, current: _Open, source: str) -> int:
         """Run All in the middle of a run, or after its failure, leads back to where the run stands."""
@@ -214,7 +215,7 @@ class Dispatcher:
                 raise Refused(
                     f"Run {run.root} has started a step and is unresolved, so no new run can start.",
                     *([] if run.closed else ["%nbgate pause, and then one of these"]),
-                    *ways.to_resolve(run),
+                    *next_commands.to_resolve(run),
                 )
             self._open.closing.leave(reason)
             self._open, self.tools.screen.sealing = None, False
@@ -256,7 +257,7 @@ class Dispatcher:
             return
         session, self._incoming.really_ran = current.session, True
         if session.run.held:
-            session.journal.meet(session.run.held.id)
+            session.journal.copy_request(session.run.held.id)
         automatic = outcome.conditional_grant(session.run)
         if automatic or (session.attended and session.run.started):
             from nbgate.kernel import undoing

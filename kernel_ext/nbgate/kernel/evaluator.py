@@ -15,17 +15,17 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NoReturn
 
-from nbgate.core import code
+from nbgate.core.code import python
 from nbgate.core.errors import NbgateError
-from nbgate.core.headers import Header
-from nbgate.core.masking import Masker
-from nbgate.core.notebook import Output
-from nbgate.core.showing import clip
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
-from nbgate.kernel import asserts
-from nbgate.kernel.guard import Forbidden, Guard
-from nbgate.kernel.interrupts import CellTimeout, Interrupts
-from nbgate.kernel.page import Collected
+from nbgate.core.values.masking import Masker
+from nbgate.core.values.text import clip
+from nbgate.execution import asserts
+from nbgate.execution.guard import Forbidden, Guard
+from nbgate.execution.interrupts import CellTimeout, Interrupts
+from nbgate.execution.page import Collected
 from nbgate.kernel.screen import Screen
 from nbgate.kernel.shell import Shell, ShellContext, ShellFailed
 from nbgate.views.outputs import error_output
@@ -67,7 +67,7 @@ class Evaluator:
         self._asserts = asserts.Asserts(masker)
         setattr(builtins, asserts.HOOK, self._asserts)
         self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}
-        self._analysed: dict[str, code.Code] = {}
+        self._analysed: dict[str, python.Code] = {}
         self.trees: dict[str, ast.Module] = {}  # By the file name that the cell's functions carry.
 
     @property
@@ -76,30 +76,30 @@ class Evaluator:
 
     def to_python(self, body: str) -> str:
         """As lint reads it. Only a line that is no use as Python, such as `ls` or `cd x`, may be a magic."""
-        python = str(self.ipython.input_transformer_manager.transform_cell(body))
-        if "\n" in python.strip():
-            return python
+        source = str(self.ipython.input_transformer_manager.transform_cell(body))
+        if "\n" in source.strip():
+            return source
         with contextlib.suppress(SyntaxError, ValueError):
-            match ast.parse(python).body:
+            match ast.parse(source).body:
                 case [ast.Expr()]:
                     pass
                 case _:
-                    return python
+                    return source
         return str(self.ipython.transform_cell(body))
 
-    def analyse(self, body: str) -> code.Code:
+    def analyse(self, body: str) -> python.Code:
         """Raises SyntaxError."""
         if body not in self._analysed:
-            self._analysed[body] = code.analyse(code.parse(body, self.to_python), self.to_python)
+            self._analysed[body] = python.analyse(python.parse(body, self.to_python), self.to_python)
         return self._analysed[body]
 
     def _compile(self, body: str) -> tuple[CodeType, CodeType | None]:
         """The statements, and the last expression if there is one."""
         if body not in self._compiled:
-            python = self.to_python(body)
-            name = self.ipython.compile.cache(python, self.ipython.execution_count, raw_code=body)
-            self.trees[name] = ast.parse(python, name)
-            tree = asserts.rewrite(self.ipython.transform_ast(ast.parse(python, name)))
+            source = self.to_python(body)
+            name = self.ipython.compile.cache(source, self.ipython.execution_count, raw_code=body)
+            self.trees[name] = ast.parse(source, name)
+            tree = asserts.rewrite(self.ipython.transform_ast(ast.parse(source, name)))
             last = tree.body[-1] if tree.body else None
             flags, value = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, None
             if isinstance(last, ast.Expr):
@@ -112,7 +112,7 @@ class Evaluator:
         """Repeat a cell's imports and functions without running the rest. What fails stays undefined."""
         with contextlib.suppress(SyntaxError):
             name = self._compile(body)[0].co_filename
-            for statement in code.definitions(code.parse(body, self.to_python)):
+            for statement in python.definitions(python.parse(body, self.to_python)):
                 with contextlib.suppress(Exception):
                     exec(compile(asserts.rewrite(ast.Module([statement], [])), name, "exec"), self.namespace)
 

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
-from nbgate.core.headers import MAGICS
+from nbgate.core.runbook.headers import MAGICS
 from nbgate.kernel.gate import Gate
 
 _OLDEST_KERNEL = (7, 4)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from nbgate.core.canonical import digest
 from nbgate.core.limits import MB
-from nbgate.core.records import Kind, Reading
-from nbgate.core.showing import clip, count
+from nbgate.core.model.records import Kind, Reading
+from nbgate.core.values.text import clip, count
 from nbgate.runs.home import Home
 
 MISSING = "missing"

@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from nbgate.core import braces, code, interpolation, values
-from nbgate.core.records import ShellLine
+from nbgate.core.code import braces, interpolation, python
+from nbgate.core.model.records import ShellLine
+from nbgate.core.values import trees
 
 _UNKNOWN = object()
 # A card is drawn before any approval, so filling in a shell line for it may call only these.
@@ -16,7 +17,7 @@ _PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "su
 _PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
 
 
-def shell_lines(reach: code.Code, known: dict[str, Any], late: Collection[str]) -> Iterator[ShellLine]:
+def shell_lines(reach: python.Code, known: dict[str, Any], late: Collection[str]) -> Iterator[ShellLine]:
     """Each shell line with the values that are known now."""
     for shell in reach.shell:
         notes: list[str] = []
@@ -41,7 +42,7 @@ def foresee(hole: braces.Hole, known: dict[str, Any], changing: set[str]) -> obj
     if pure and names <= known.keys() and not names & changing:
         with contextlib.suppress(Exception):  # The step meets the same error, and reports it.
             if calls:
-                values.encode([known[name] for name in names])
+                trees.encode([known[name] for name in names])
             return eval(hole.expression, {name: copy.copy(known[name]) for name in names})
     raise LookupError(hole.text)
 

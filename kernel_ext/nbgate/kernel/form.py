@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from nbgate.core import parameters
-from nbgate.core.plan import Plan
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.plan import Plan
 from nbgate.kernel.session import CellFailed, Tools
 from nbgate.kernel.waiting import POLL_SECONDS
 from nbgate.views.outputs import card_output, error_output

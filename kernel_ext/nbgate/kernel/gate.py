@@ -10,13 +10,13 @@ import traceback
 from typing import Any
 
 from nbgate.core.errors import LedgerError, NbgateError, Refused
-from nbgate.core.headers import MAGICS, magic_of
-from nbgate.core.notebook import Output, plain_source
+from nbgate.core.runbook.headers import MAGICS, magic_of
+from nbgate.core.runbook.notebook import Output, plain_source
+from nbgate.execution.guard import Guard
+from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.dispatch import Dispatcher, Incoming
 from nbgate.kernel.evaluator import Evaluator
-from nbgate.kernel.guard import Guard
 from nbgate.kernel.inputs import Inputs
-from nbgate.kernel.interrupts import Interrupts
 from nbgate.kernel.screen import Screen
 from nbgate.kernel.session import CellFailed, Tools
 from nbgate.runs.home import Home

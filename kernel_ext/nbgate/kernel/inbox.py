@@ -1,7 +1,7 @@
 """`%nbgate inbox`: the open requests, for an approver in their own Jupyter."""
 
-from nbgate.core.events import Verdict
-from nbgate.core.showing import count
+from nbgate.core.model.events import Verdict
+from nbgate.core.values.text import count
 from nbgate.kernel.session import Tools
 from nbgate.kernel.waiting import Buttons
 from nbgate.runs import requests

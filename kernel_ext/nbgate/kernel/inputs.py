@@ -14,19 +14,21 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from nbgate.core import braces, code, footprints, values
 from nbgate.core.canonical import digest
-from nbgate.core.effects import Reader
+from nbgate.core.code import braces, python
 from nbgate.core.errors import BadInput
-from nbgate.core.lint import undecided
-from nbgate.core.plan import PlanCell
-from nbgate.core.records import Kind, Reading, ShellLine
-from nbgate.core.showing import clip, show
-from nbgate.core.tiers import Verdict
+from nbgate.core.model.records import Kind, Reading, ShellLine
+from nbgate.core.runbook import footprints
+from nbgate.core.runbook.lint import undecided
+from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.tiers import Effect
+from nbgate.core.tiers.effects import Reader
+from nbgate.core.values import trees
+from nbgate.core.values.text import clip, show
+from nbgate.execution.guard import Guard
 from nbgate.kernel import foresight, reaching
 from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.files import read_file
-from nbgate.kernel.guard import Guard
 from nbgate.runs.home import Home
 
 SCRATCH = "<scratch>"
@@ -55,7 +57,7 @@ class Inputs:
             texts[name] = str(value)
         return footprints.filled(step.header.changes, texts)
 
-    def verdicts(self, body: str, late: Collection[str] = ()) -> list[Verdict]:
+    def verdicts(self, body: str, late: Collection[str] = ()) -> list[Effect]:
         """What the code would do with the values that it would find now. Raises SyntaxError."""
         self._reader.rules = self._guard.rules
         for tree in list(self._evaluator.trees.values())[self._remembered :]:
@@ -98,13 +100,13 @@ class Inputs:
         scratch = self._guard.scratch
         return self._home.masker.mask(text.replace(str(scratch), SCRATCH) if scratch else text)
 
-    def named_tree(self, tree: values.Tree) -> values.Tree:
+    def named_tree(self, tree: trees.Tree) -> trees.Tree:
         if self._guard.scratch:
             text, spelt = json.dumps(tree), json.dumps(str(self._guard.scratch))[1:-1]
             tree = json.loads(text.replace(spelt, SCRATCH)) if spelt in text else tree
         return self._home.masker.mask_data(tree)
 
-    def reach(self, body: str) -> code.Code:
+    def reach(self, body: str) -> python.Code:
         return reaching.reach(self._evaluator, body)
 
     def read(self, names: Iterable[str]) -> list[Reading]:
@@ -117,9 +119,9 @@ class Inputs:
             return Reading(Kind.VARIABLE, name, "undefined", "it is not defined", unreadable=True)
         value = self._evaluator.namespace[name]
         try:
-            tree = values.encode(value)
+            tree = trees.encode(value)
             blob = self._home.vault.put_tree(tree)
-        except values.NotPlainData:
+        except trees.NotPlainData:
             bound, text = map(self.by_name, self._opaque(value))
             is_code = isinstance(value, type) or inspect.isroutine(value)
             return Reading(Kind.VARIABLE, name, digest(bound), clip(text), code=is_code)
@@ -128,7 +130,7 @@ class Inputs:
         )
         subclass = "" if plain else type(value).__name__
         tree = self.named_tree(tree)
-        return Reading(Kind.VARIABLE, name, values.tree_digest(tree), show(tree), blob, subclass=subclass)
+        return Reading(Kind.VARIABLE, name, trees.tree_digest(tree), show(tree), blob, subclass=subclass)
 
     def _opaque(self, value: Any) -> tuple[str, str]:
         """What can be bound of a value that is not plain data, and what the card says of it."""
@@ -144,22 +146,22 @@ class Inputs:
         record = dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace) or kind.__module__ == "__main__"
         if record or isinstance(value, dict | list | tuple):
             tree = self.named_tree(_loosely(getattr(value, "__dict__", {}) if record else value))
-            return kind.__name__ + source + values.comparable(tree), f"{kind.__name__} {show(tree)}"
+            return kind.__name__ + source + trees.comparable(tree), f"{kind.__name__} {show(tree)}"
         named = f"{kind.__module__}.{kind.__name__}"
         return named + source, f"a {named}; not plain data, so only its type is bound"
 
-    def shell_lines(self, reach: code.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
+    def shell_lines(self, reach: python.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
         lines = foresight.shell_lines(reach, self._known(reach.reads, late), late)
         return tuple(ShellLine(self.by_name(line.text), line.notes) for line in lines)
 
 
-def _loosely(container: Any, depth: int = 0) -> values.Tree:
+def _loosely(container: Any, depth: int = 0) -> trees.Tree:
     """A tree in which each part that is not plain data stands as its type."""
     try:
-        return values.encode(container)
-    except values.NotPlainData:
+        return trees.encode(container)
+    except trees.NotPlainData:
         if depth < 5 and isinstance(container, dict):
-            return {f"{key}": _loosely(item, depth + 1) for key, item in container.items() if key != values.TAG}
+            return {f"{key}": _loosely(item, depth + 1) for key, item in container.items() if key != trees.TAG}
         if depth < 5 and isinstance(container, list | tuple):
             return [_loosely(item, depth + 1) for item in container]
         return f"<{type(container).__name__}>"

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from nbgate.core import amendments, outcome, readings
-from nbgate.core import events as ev
-from nbgate.core.diff import describe
-from nbgate.core.plan import Step
-from nbgate.core.records import Notice, Progress, Reading, StepStatus
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Notice, Progress, Reading, StepStatus
+from nbgate.core.run import compare, outcome
+from nbgate.core.runbook import amendments
+from nbgate.core.runbook.plan import Step
+from nbgate.core.values.diff import describe
 from nbgate.kernel import probes
-from nbgate.kernel.recovery import Examination
+from nbgate.kernel.recovery import CheckRunner
 from nbgate.kernel.session import Findings, Session
 from nbgate.kernel.survey import set_baseline
 
@@ -24,7 +25,7 @@ async def _investigate(session: Session) -> Findings:
     run, load = session.run, session.tools.home.vault.shown
     now = await probes.snapshots(session)
     found, lines = Findings(), []
-    if others := readings.between(run.last_seen, now, load):
+    if others := compare.between(run.last_seen, now, load):
         found.notices.append(Notice("Changed since the run stopped", "", describe(others)))
     for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
         step = session.plan.steps[attempt.step]
@@ -36,8 +37,8 @@ async def _investigate(session: Session) -> Findings:
         elif failure:
             found.notices.append(Notice(f"Finished step {step.id} no longer verifies", "It does not run again."))
     found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
-    known = readings.moved(run.opened.known, session.tools.inputs.read(one.name for one in run.opened.known))
-    if changed := readings.changes([(old, new) for old, new in known if not new.unreadable], load):
+    known = compare.moved(run.opened.known, session.tools.inputs.read(one.name for one in run.opened.known))
+    if changed := compare.changes([(old, new) for old, new in known if not new.unreadable], load):
         text = "Set-up has run again, on a system that the first run changed."
         found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
     return found
@@ -46,7 +47,7 @@ async def _investigate(session: Session) -> Findings:
 async def _verify(session: Session, step: Step, attempt: Progress) -> str:
     set_baseline(session, attempt.baseline)
     for cell in step.verifies:
-        result, _ = await Examination(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
+        result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
         session.stop_if_interrupted(cell)
         if not result.passed:
             return result.detail
@@ -57,8 +58,8 @@ def _judge(
     session: Session, found: Findings, step: Step, attempt: Progress, now: tuple[Reading, ...], *, passes: bool
 ) -> None:
     load, footprint = session.tools.home.vault.shown, session.tools.inputs.footprint(step.cell)
-    so_far = readings.between(attempt.baseline, now, load)
-    strays = readings.standing_strays(attempt, footprint, now, now, load)
+    so_far = compare.between(attempt.baseline, now, load)
+    strays = compare.standing_strays(attempt, footprint, now, now, load)
     found.notices.append(
         Notice(
             f"Since the baseline of step {step.id}",

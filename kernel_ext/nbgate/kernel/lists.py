@@ -1,11 +1,14 @@
 """The steps that one request may cover, with the list of each `--each` step among them made into items."""
 
-from nbgate.core import events as ev
-from nbgate.core import items, outcome, program, values
 from nbgate.core.errors import BadInput
-from nbgate.core.footprints import holes
-from nbgate.core.headers import LEAVES_NO_NAMES, Role
-from nbgate.core.plan import Step
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role
+from nbgate.core.run import outcome
+from nbgate.core.runbook import items, program
+from nbgate.core.runbook.footprints import holes
+from nbgate.core.runbook.headers import LEAVES_NO_NAMES
+from nbgate.core.runbook.plan import Step
+from nbgate.core.values import trees
 from nbgate.kernel.session import Session
 
 
@@ -45,7 +48,7 @@ def _expand(session: Session) -> None:
             changing |= session.tools.inputs.reach(cell.body).sets
     if new := [one for one in expansions if one != run.expansions.get(one.step)]:
         session.journal.record(*new)
-        session.program = program.of(session.plan, run.opened, session.run.expansions.values())
+        session.program = program.for_run(session.plan, run.opened, session.run.expansions.values())
 
 
 def _begun_with_its_list(session: Session, step: Step) -> ev.Expanded | None:
@@ -75,7 +78,7 @@ def _read(session: Session, step: Step) -> ev.Expanded:
             if step.cell.header.each in holes(step.cell.header.changes):
                 raise BadInput("--changes needs a name for each item: its text, or a dict's `name`")
         labels = names or tuple(str(position) for position in range(1, len(given) + 1))
-        return ev.Expanded(step.id, labels, tools.home.vault.put_tree(values.encode(list(given))))
-    except (BadInput, values.NotPlainData) as error:
+        return ev.Expanded(step.id, labels, tools.home.vault.put_tree(trees.encode(list(given))))
+    except (BadInput, trees.NotPlainData) as error:
         message = f"Step {step.id} needs {name} to be a list of plain data, and {error}. It did not start."
         session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id)

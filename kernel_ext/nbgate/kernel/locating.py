@@ -5,13 +5,14 @@ import os
 import re
 from pathlib import Path
 
-from nbgate.core.content import is_executed
-from nbgate.core.contract import parse_contract
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import Role, magic_of, split_header
+from nbgate.core.evidence.content import is_executed
 from nbgate.core.limits import LIMITS
-from nbgate.core.notebook import Notebook
-from nbgate.core.plan import Plan, is_injected
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.contract import parse_contract
+from nbgate.core.runbook.headers import magic_of, split_header
+from nbgate.core.runbook.notebook import Notebook
+from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.files import is_markdown, read_notebook, read_text
 from nbgate.preflight import checked_plan
 

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from nbgate.core.plan import PlanCell
+from nbgate.core.runbook.plan import PlanCell
 from nbgate.kernel.session import Session, Waiting
 from nbgate.kernel.waiting import POLL_SECONDS, RELOADED, same_page
-from nbgate.runs import steering
+from nbgate.runs import actions
 from nbgate.views.closeout import obligation_card
 from nbgate.views.outputs import card_output, error_output
 from nbgate_widgets.card import Tone
@@ -15,7 +15,7 @@ from nbgate_widgets.card import Tone
 async def run_manual(session: Session, cell: PlanCell) -> None:
     """One that holds a step waits here. Any other leaves its button on the page, and the run goes on."""
     tools, journal = session.tools, session.journal
-    steering.carry_attestation(journal, cell.name)
+    actions.carry_attestation(journal, cell.name)
     obligation, client, loop = session.run.closeout.obligations[cell.name], tools.client, asyncio.get_running_loop()
     waits = bool(obligation.holds) and not (session.handoff and session.handoff.plan_only)
     output, panel, reloaded = card_output(obligation_card(session.run, obligation)), None, False
@@ -32,7 +32,7 @@ async def run_manual(session: Session, cell: PlanCell) -> None:
         def attest(reason: str) -> None:
             nonlocal reloaded
             reloaded = waits and not same_page(tools, client)
-            steering.attest(journal, cell.name, reason, tools.key)
+            actions.attest(journal, cell.name, reason, tools.key)
             live.show(obligation_card(session.run, obligation))
             tools.interrupts.wake()
             loop.call_soon_threadsafe(session.refresh)

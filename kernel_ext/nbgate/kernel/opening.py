@@ -5,19 +5,20 @@ from pathlib import Path
 
 import msgspec
 
-from nbgate.core import parameters, program
 from nbgate.core.errors import BadInput, LedgerError
-from nbgate.core.events import Opened
-from nbgate.core.headers import Role, split_header
-from nbgate.core.plan import Plan
-from nbgate.core.planning import build_plan
+from nbgate.core.model.events import Opened
+from nbgate.core.model.records import Role
+from nbgate.core.runbook import parameters, program
+from nbgate.core.runbook.build import build_plan
+from nbgate.core.runbook.headers import split_header
+from nbgate.core.runbook.plan import Plan
 from nbgate.kernel import cells, secrets
 from nbgate.kernel.locating import locate
 from nbgate.kernel.restorer import Restorer
 from nbgate.kernel.session import Session, Tools
 from nbgate.preflight import policy_from
 from nbgate.runs import lifecycle, openings
-from nbgate.runs.openings import Handoff
+from nbgate.runs.openings import LaunchOptions
 from nbgate.runs.vault import is_encrypted
 
 
@@ -71,12 +72,12 @@ async def draft(
     return opened, plan
 
 
-def handed_over(tools: Tools, handoff: Handoff) -> tuple[Opened, Plan]:
+def handed_over(tools: Tools, handoff: LaunchOptions) -> tuple[Opened, Plan]:
     opened = msgspec.json.decode(tools.home.vault.get(handoff.opened), type=Opened)
     return opened, build_plan(tools.home.notebook(opened.plan))[0]
 
 
-async def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | None) -> Session:
+async def start(tools: Tools, opened: Opened, plan: Plan, handoff: LaunchOptions | None) -> Session:
     home, guard = tools.home, tools.guard
     await secrets.fetch(tools, plan.contract.secrets)
     for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
@@ -95,7 +96,7 @@ async def start(tools: Tools, opened: Opened, plan: Plan, handoff: Handoff | Non
         plan.contract.authority,
     )
     guard.scratch = tools.evaluator.namespace["scratch"] = scratch
-    to_run = program.of(plan, opened)
+    to_run = program.for_run(plan, opened)
     session = Session(
         tools, journal, to_run, handoff, Restorer(tools.evaluator, home, tools.inputs, to_run, opened.inherited)
     )

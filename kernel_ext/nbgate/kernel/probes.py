@@ -6,13 +6,13 @@ import time
 import traceback
 from dataclasses import dataclass
 
-from nbgate.core import values
 from nbgate.core.canonical import digest
-from nbgate.core.keypaths import parse_pattern
 from nbgate.core.limits import LIMITS
-from nbgate.core.plan import PlanCell
-from nbgate.core.records import Kind, Reading, Result
-from nbgate.core.showing import clip, count, show, show_state
+from nbgate.core.model.records import Kind, Reading, Result
+from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.values import trees
+from nbgate.core.values.keypaths import parse_pattern
+from nbgate.core.values.text import clip, count, show, show_state
 from nbgate.kernel.evaluator import Ran
 from nbgate.kernel.session import Session
 from nbgate.kernel.shell import ShellFailed
@@ -95,15 +95,15 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
         )
     if not problem:
         try:
-            vault, tree = session.tools.home.vault, values.encode(ran.value)
+            vault, tree = session.tools.home.vault, trees.encode(ran.value)
             if header.secret and isinstance(ran.value, str):
                 session.tools.home.masker.add(cell.name, ran.value.strip())
             blob = vault.put_tree(tree, secret=header.secret)
             shown = vault.redact(tree, secret=header.secret)
-            compared = values.without(shown, [parse_pattern(path) for path in header.ignore])
-            found = (values.tree_digest(compared), show_state(compared), blob)
+            compared = trees.without(shown, [parse_pattern(path) for path in header.ignore])
+            found = (trees.tree_digest(compared), show_state(compared), blob)
             return Probed(Reading(Kind.SNAPSHOT, cell.name, *found, header.ignore, header.volatile, header.target), ran)
-        except values.NotPlainData as error:
+        except trees.NotPlainData as error:
             problem = f"{error}. Give JSON-like data, text, bytes or a DataFrame."
     unreadable = Reading(
         Kind.SNAPSHOT, cell.name, "unreadable", problem, volatile=header.volatile, target=header.target, unreadable=True
@@ -130,10 +130,10 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     parts.append(text)
     if ran.value is not None:
         try:
-            tree = inputs.named_tree(values.encode(ran.value))
-            parts.append(values.tree_digest(tree))
+            tree = inputs.named_tree(trees.encode(ran.value))
+            parts.append(trees.tree_digest(tree))
             text += tree if isinstance(tree, str) else show(tree)
-        except values.NotPlainData:
+        except trees.NotPlainData:
             parts.append(inputs.by_name(repr(ran.value)))
             text += parts[-1]
     shown, blob = clip(text, LIMITS.output_head_chars), session.tools.home.vault.put_tree(text)

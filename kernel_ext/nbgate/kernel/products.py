@@ -4,12 +4,12 @@ import contextlib
 import os
 from pathlib import Path
 
-from nbgate.core import values
 from nbgate.core.errors import Refused
-from nbgate.core.grants import Grant
 from nbgate.core.limits import LIMITS
-from nbgate.core.plan import PlanCell, Step
-from nbgate.core.records import Kind, Reading
+from nbgate.core.model.records import Kind, Reading
+from nbgate.core.run.grants import Grant
+from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.values import trees
 from nbgate.files import write_atomically
 from nbgate.kernel import probes
 from nbgate.kernel.session import Session
@@ -49,7 +49,7 @@ async def make(session: Session, cell: PlanCell, *, aside: bool) -> probes.Probe
     vault = tools.home.vault
     found = vault.keyed_digest(data)
     text = f"{tools.inputs.by_name(str(path))}: {len(data):,} bytes, keyed digest {found[:16]}"
-    blob = vault.put_tree(values.encode(data), secret=True)
+    blob = vault.put_tree(trees.encode(data), secret=True)
     session.products[cell.number] = Reading(Kind.PRODUCT, probed.reading.name, found, text, blob)
     return probed
 
@@ -76,7 +76,7 @@ def forget_filed(session: Session, step: Step) -> bool:
 def restore(session: Session, cell: PlanCell) -> Reading:
     """Raises Refused."""
     product, path, vault = session.products[cell.number], _path(session, cell), session.tools.home.vault
-    data = values.decode(vault.exact(product.blob))
+    data = trees.decode(vault.exact(product.blob))
     if not isinstance(data, bytes) or vault.keyed_digest(data) != product.digest:
         raise Refused(f"The stored {path} is not the file that the request shows. Nothing ran.")
     try:

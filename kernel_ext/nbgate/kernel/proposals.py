@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core import outcome, readings, windows
-from nbgate.core.diff import describe
-from nbgate.core.grants import OPEN_FOR, request_key
-from nbgate.core.headers import Role
-from nbgate.core.items import group_of, listed
-from nbgate.core.plan import PlanCell, Step
-from nbgate.core.records import Late, Listing, Notice, Proposal, Reading, Request, Slot, StepStatus
-from nbgate.core.showing import count
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
+from nbgate.core.policy import windows
+from nbgate.core.run import compare, outcome
+from nbgate.core.run.grants import OPEN_FOR, request_key
+from nbgate.core.runbook.items import group_of, listed
+from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.values.diff import describe
+from nbgate.core.values.text import count
 from nbgate.kernel import probes
 from nbgate.kernel.files import MISSING
 from nbgate.kernel.session import Findings, Session
@@ -192,7 +192,7 @@ def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
     if not run.last_seen:
         text = "The run ended before it could look again, so changes by others cannot be told from its own."
         notices.append(Notice("The state after the run is unknown", text))
-    elif others := readings.between(run.last_seen, seen.snapshots, load):
+    elif others := compare.between(run.last_seen, seen.snapshots, load):
         text = "Someone else changed this since the run. The rollback may overwrite it."
         notices.append(Notice("Changed since the run", text, describe(others)))
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
@@ -202,6 +202,6 @@ def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
     if staying:
         why = f" Step {run.opened.stops_at} is irreversible, so the rollback stops there." * bool(run.opened.stops_at)
         notices.append(Notice("What stays applied", f"{listed(staying)}.{why}"))
-    goal = readings.between(seen.snapshots, chain[list(run.steps)[-1]].baseline, load)
+    goal = compare.between(seen.snapshots, chain[list(run.steps)[-1]].baseline, load)
     text = "" if goal else "The snapshots equal the baseline already."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]

@@ -5,14 +5,14 @@ import inspect
 from collections.abc import Iterator
 from types import FunctionType
 
-from nbgate.core import code
+from nbgate.core.code import python
 from nbgate.kernel.evaluator import Evaluator
 
 _SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
 
 
-def reach(evaluator: Evaluator, body: str) -> code.Code:
-    namespace, total = evaluator.namespace, code.Code()
+def reach(evaluator: Evaluator, body: str) -> python.Code:
+    namespace, total = evaluator.namespace, python.Code()
     queue, seen = [evaluator.analyse(body)], set()
     while queue:
         part = queue.pop(0)
@@ -27,7 +27,7 @@ def reach(evaluator: Evaluator, body: str) -> code.Code:
             for node in definitions(evaluator, namespace.get(name)):
                 if node not in seen:
                     seen.add(node)
-                    inner = code.analyse(node, evaluator.to_python)
+                    inner = python.analyse(node, evaluator.to_python)
                     inner.sets.discard(getattr(node, "name", ""))
                     if _changes_self(node) and not isinstance(namespace[name], type):
                         inner.sets.add(name)
@@ -61,4 +61,4 @@ def _changes_self(method: ast.AST) -> bool:
     if getattr(method, "name", "") == "__init__":
         return False
     body = ast.Module(method.body, []) if isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef) else method
-    return "self" in code.analyse(body, lambda _: "").sets
+    return "self" in python.analyse(body, lambda _: "").sets

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core import events as ev
-from nbgate.core.closeout import Search
-from nbgate.core.contract import Tool
-from nbgate.core.headers import Header, Role
-from nbgate.core.plan import PlanCell
-from nbgate.core.records import Candidate, Place, Result
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Candidate, Place, Result, Role
+from nbgate.core.run.closeout import Search
+from nbgate.core.runbook.contract import Tool
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import classify_shell
 from nbgate.kernel import probes
 from nbgate.kernel.evaluator import Ran
@@ -25,7 +25,7 @@ from nbgate_widgets.card import Card, Tone
 _PROJECT_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
 
 
-class Examination:
+class CheckRunner:
     def __init__(self, session: Session, cell: PlanCell, phase: ev.Phase, *, aside: bool, poll: bool = False) -> None:
         self.session, self.cell, self.phase, self.aside, self.poll = session, cell, phase, aside, poll
 

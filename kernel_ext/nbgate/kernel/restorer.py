@@ -6,12 +6,12 @@ from typing import Any
 
 from IPython.utils.text import SList
 
-from nbgate.core import values
-from nbgate.core.headers import CHANGING, LEAVES_NO_NAMES, Role
-from nbgate.core.items import group_of
-from nbgate.core.plan import PlanCell, Step
-from nbgate.core.program import Program
-from nbgate.core.records import Progress, Reading, StepStatus
+from nbgate.core.model.records import Progress, Reading, Role, StepStatus
+from nbgate.core.runbook.headers import CHANGING, LEAVES_NO_NAMES
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.runbook.program import Program
+from nbgate.core.values import trees
 from nbgate.kernel.evaluator import Evaluator
 from nbgate.kernel.inputs import Inputs
 from nbgate.runs.home import Home
@@ -67,7 +67,7 @@ class Restorer:
         if item := cell.item:
             if item.blob not in self._lists:
                 self._lists[item.blob] = self._home.vault.exact(item.blob)
-            self._evaluator.namespace[item.variable] = values.decode(self._lists[item.blob][item.index])
+            self._evaluator.namespace[item.variable] = trees.decode(self._lists[item.blob][item.index])
 
     def stand_in(self, cell: PlanCell) -> None:
         """Leave behind what the cell did, without running it."""
@@ -107,5 +107,5 @@ class Restorer:
         for one in variables:
             # What set-up has made again has its real type, and today's value of any secret in it.
             if self._inputs.variable(one.name).digest != one.digest:
-                value = values.decode(self._home.vault.exact(one.blob))
+                value = trees.decode(self._home.vault.exact(one.blob))
                 namespace[one.name] = SList(value) if one.subclass == "SList" else value

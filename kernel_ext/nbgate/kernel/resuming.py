@@ -6,19 +6,19 @@ from pathlib import Path
 
 import msgspec
 
-from nbgate.core import events as ev
 from nbgate.core.errors import BadInput
-from nbgate.core.headers import Role
-from nbgate.core.machine import Run
-from nbgate.core.notebook import Cell, Notebook
-from nbgate.core.plan import Plan, PlanCell, is_injected
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.notebook import Cell, Notebook
+from nbgate.core.runbook.plan import Plan, PlanCell, is_injected
 from nbgate.files import read_notebook
 from nbgate.kernel import cells, locating
 from nbgate.kernel.session import Session, Tools
 from nbgate.preflight import checked_plan
-from nbgate.runs import linking
+from nbgate.runs import linked
 from nbgate.runs.openings import Context
-from nbgate.runs.sealing import stored_plan
+from nbgate.runs.seals import stored_plan
 
 _BEFORE_A_STEP = (Role.SETUP, Role.OBSERVE, Role.SNAPSHOT)
 
@@ -40,9 +40,9 @@ def draft(
     plan = checked_plan(_without_look_arounds(tools, saved, set(looked_at) - {c.cell.source for c in old.cells}), path)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
-    link = linking.Link(tools.home, head, amend, path, Path.cwd(), plan, context=context)
+    link = linked.LinkedStart(tools.home, head, amend, path, Path.cwd(), plan, context=context)
     same_kernel = own is not None and own.run.root == head.root
-    opened = linking.resume(link, redo, tools.evaluator.namespace if same_kernel else ())
+    opened = linked.resume(link, redo, tools.evaluator.namespace if same_kernel else ())
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
     return msgspec.structs.replace(opened, injected_source=injected), plan

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from nbgate.core.items import group_of
-from nbgate.core.plan import PlanCell
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import PlanCell
 from nbgate.kernel import steps
 from nbgate.kernel.session import Session
 from nbgate.views.items import progress_card

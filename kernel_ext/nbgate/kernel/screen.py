@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nbgate.core.masking import Masker
-from nbgate.core.notebook import Output
+from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
-from nbgate.kernel.descriptors import Descriptors
-from nbgate.kernel.page import Collected, Page
+from nbgate.core.values.masking import Masker
+from nbgate.execution.descriptors import Descriptors
+from nbgate.execution.page import Collected, Page
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Tone
 

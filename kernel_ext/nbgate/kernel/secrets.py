@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from nbgate.core.contract import SecretSource
 from nbgate.core.errors import BadInput
-from nbgate.core.masking import SHORTEST
+from nbgate.core.runbook.contract import SecretSource
+from nbgate.core.values.masking import SHORTEST
+from nbgate.execution import processes
 from nbgate.files import read_text
-from nbgate.kernel import processes
 from nbgate.kernel.session import Tools
 
 _COMMAND_SECONDS = 120
@@ -33,7 +33,7 @@ async def _read(tools: Tools, source: SecretSource) -> str:
         return os.environ[source.reference]
     if source.kind == "file":
         return read_text(Path(source.reference).expanduser()).rstrip("\n")
-    done: list[processes.Finished] = []
+    done: list[processes.ShellResult] = []
 
     async def command() -> None:
         done.append(processes.run(source.reference, {}, keep_stdout=True, keep_stderr=True))

@@ -4,12 +4,12 @@ papermill and nbclient send only the source, so cells are known by source and po
 also sends the cell's id, which tells an edited set-up cell from a new one.
 """
 
-from nbgate.core import mismatch, outcome
-from nbgate.core.diff import text_diff
 from nbgate.core.errors import BadInput, Refused
-from nbgate.core.headers import MAGICS, Role, magic_of, split_header
-from nbgate.core.plan import PlanCell, is_command
-from nbgate.core.records import StepStatus
+from nbgate.core.model.records import Role, StepStatus
+from nbgate.core.run import mismatch, outcome
+from nbgate.core.runbook.headers import MAGICS, magic_of, split_header
+from nbgate.core.runbook.plan import PlanCell, is_command
+from nbgate.core.values.diff import text_diff
 from nbgate.kernel import cells
 from nbgate.kernel.session import Session
 from nbgate_widgets.card import Card, Tone

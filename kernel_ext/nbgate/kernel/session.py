@@ -10,27 +10,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
-from nbgate.core import events as ev
-from nbgate.core import outcome
 from nbgate.core.errors import LedgerError, Refused
-from nbgate.core.failures import error_type
-from nbgate.core.headers import Role
-from nbgate.core.machine import Run
-from nbgate.core.notebook import Output
-from nbgate.core.plan import Plan, PlanCell
-from nbgate.core.program import Program
-from nbgate.core.records import Notice, Reading, Result, Route
-from nbgate.core.showing import clip
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Notice, Reading, Result, Role, Route
+from nbgate.core.run import outcome
+from nbgate.core.run.failures import error_type
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.program import Program
+from nbgate.core.values.text import clip
+from nbgate.execution.guard import Forbidden, Guard
+from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.evaluator import Evaluator, Ran
-from nbgate.kernel.guard import Forbidden, Guard
 from nbgate.kernel.inputs import Inputs
-from nbgate.kernel.interrupts import Interrupts
 from nbgate.kernel.restorer import Restorer
 from nbgate.kernel.screen import Screen
 from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
-from nbgate.runs.openings import Handoff
+from nbgate.runs.openings import LaunchOptions
 from nbgate.views.outputs import error_output
 
 
@@ -73,7 +72,7 @@ class Session:
     tools: Tools
     journal: RunJournal
     program: Program
-    handoff: Handoff | None
+    handoff: LaunchOptions | None
     restorer: Restorer
     snapshots: dict[str, Reading] = field(default_factory=dict)  # As they ran in place.
     results: dict[int, Result] = field(default_factory=dict)  # Each check's latest, by cell.

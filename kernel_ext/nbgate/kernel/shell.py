@@ -14,11 +14,11 @@ from typing import Any
 from IPython.core.magic import no_var_expand
 from IPython.utils.text import SList
 
-from nbgate.core import bash, braces, interpolation
-from nbgate.core.code import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
+from nbgate.core.code import bash, braces, interpolation
+from nbgate.core.code.python import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
 from nbgate.core.errors import BadInput, Refused
-from nbgate.kernel import processes
-from nbgate.kernel.guard import Guard
+from nbgate.execution import processes
+from nbgate.execution.guard import Guard
 
 _INTERRUPTED = 130
 _SET_OPTIONS = ("errexit", "nounset", "pipefail", "xtrace", "verbose", "errtrace")
@@ -137,7 +137,7 @@ class Shell:
         arguments: Sequence[str] = (),
         options: Sequence[str] = (),
         **keep: bool,
-    ) -> processes.Finished:
+    ) -> processes.ShellResult:
         context, start, status = self._context, time.monotonic(), _INTERRUPTED
         variables = exported(written, names)
         self._guard.shell(script, variables | {str(position): word for position, word in enumerate(arguments, 1)})

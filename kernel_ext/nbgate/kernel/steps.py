@@ -4,17 +4,17 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from nbgate.core import events as ev
-from nbgate.core import outcome, readings
-from nbgate.core.diff import describe
 from nbgate.core.errors import LedgerError, LedgerLost
-from nbgate.core.footprints import holes
-from nbgate.core.items import group_of
-from nbgate.core.plan import PlanCell, Step
-from nbgate.core.records import Reading, StepStatus
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Reading, StepStatus
+from nbgate.core.run import compare, outcome
+from nbgate.core.runbook.footprints import holes
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.values.diff import describe
 from nbgate.kernel import probes
 from nbgate.kernel.approval import Approval
-from nbgate.kernel.recovery import Examination
+from nbgate.kernel.recovery import CheckRunner
 from nbgate.kernel.session import Session
 from nbgate.kernel.survey import set_baseline
 from nbgate.runs import lifecycle, requests
@@ -79,7 +79,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
 
 async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
     _set_baseline(session, step, session.run.steps[step.id].baseline)
-    result, ran = await Examination(session, cell, ev.Phase.IN_PLACE, aside=False, poll=True).run()
+    result, ran = await CheckRunner(session, cell, ev.Phase.IN_PLACE, aside=False, poll=True).run()
     session.stop_if_interrupted(cell)
     if not (cell.item and result.passed):
         session.tools.screen.show(cards.result_card(result))
@@ -123,15 +123,15 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     run, load = session.run, session.tools.home.vault.shown
     state = run.steps[step.id]
     baseline = outcome.first_baseline(run, step.id) or state.baseline
-    changes = readings.between(state.baseline if run.undoes else baseline, after, load)
+    changes = compare.between(state.baseline if run.undoes else baseline, after, load)
     caveat, strays = "", []
     if run.undoes:
         undone = outcome.progress(run)[step.id]
-        violations = readings.rollback_violations(undone, state.outline.footprint, state.baseline, after, load)
-        if proving and not (violations or changes or readings.between(baseline, undone.after or after, load)):
+        violations = compare.rollback_violations(undone, state.outline.footprint, state.baseline, after, load)
+        if proving and not (violations or changes or compare.between(baseline, undone.after or after, load)):
             violations, caveat = await _unseen_rollback(session, step)
     else:
-        strays = readings.step_strays(
+        strays = compare.step_strays(
             outcome.earlier_attempt(run, step.id), state.outline.footprint, state.baseline, after, load
         )
         violations = describe(strays)
@@ -154,7 +154,7 @@ async def _restored(session: Session, step: Step) -> tuple[Reading, ...]:
             if time.monotonic() >= deadline or tools.interrupts.pending:
                 return after
             undone, load = outcome.progress(session.run)[step.id], tools.home.vault.shown
-            if not readings.rollback_violations(undone, state.outline.footprint, state.baseline, after, load):
+            if not compare.rollback_violations(undone, state.outline.footprint, state.baseline, after, load):
                 return after
             await tools.interrupts.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))
 

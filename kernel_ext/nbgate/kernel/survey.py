@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nbgate.core import events as ev
-from nbgate.core import outcome, readings, values
-from nbgate.core.machine import objection
-from nbgate.core.plan import Step
-from nbgate.core.program import WORKSPACE_CHECK
-from nbgate.core.records import Reading, Result
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Reading, Result
+from nbgate.core.run import compare, outcome
+from nbgate.core.run.machine import objection
+from nbgate.core.runbook.plan import Step
+from nbgate.core.runbook.program import WORKSPACE_CHECK
+from nbgate.core.values import trees
 from nbgate.kernel import probes, products, workspace
-from nbgate.kernel.recovery import Examination
+from nbgate.kernel.recovery import CheckRunner
 from nbgate.kernel.session import Session
 
 
@@ -42,7 +43,7 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
             stop(f"Snapshot {cell.name} cannot be read: {probed.reading.text}", probed)
         snapshots.append(probed.reading)
     for first in session.run.opened.inherited[:1]:
-        for old, new in readings.moved([one for one in first.baseline if one.target], snapshots):
+        for old, new in compare.moved([one for one in first.baseline if one.target], snapshots):
             stop(f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now")
     set_baseline(session, outcome.first_baseline(session.run, step.id) or tuple(snapshots))
     run, paths = session.run, session.plan.contract.authority.workspace
@@ -57,7 +58,7 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
     for number in dict.fromkeys([*own, *conditions]):
         if again or number not in session.results:
             cell = its_cells.get(number) or session.plan.numbered[number]
-            result, _ = await Examination(session, cell, ev.Phase.BEFORE_STEP, aside=True).run()
+            result, _ = await CheckRunner(session, cell, ev.Phase.BEFORE_STEP, aside=True).run()
             session.stop_if_interrupted(step.cell)
             if reason := objection(outline, result):
                 stop(f"The approver's condition does not hold. {reason}" if number in conditions else reason)
@@ -89,5 +90,5 @@ class _Baseline(dict[str, object]):
 def set_baseline(session: Session, snapshots: tuple[Reading, ...]) -> None:
     """From the ledger each time, so that a cell which changes `baseline` changes only its own copy."""
     home = session.tools.home
-    stored = {one.name: values.decode(home.vault.exact(one.blob)) for one in snapshots if one.blob}
+    stored = {one.name: trees.decode(home.vault.exact(one.blob)) for one in snapshots if one.blob}
     session.tools.evaluator.namespace["baseline"] = _Baseline(stored)

@@ -14,10 +14,10 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nbgate.core import outcome
 from nbgate.core.errors import NbgateError
-from nbgate.core.grants import RequestStatus
-from nbgate.core.machine import Run
+from nbgate.core.run import outcome
+from nbgate.core.run.grants import RequestStatus
+from nbgate.core.run.machine import Run
 from nbgate.kernel.session import Tools
 from nbgate.kernel.waiting import POLL_SECONDS, Buttons
 from nbgate.runs import lifecycle

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from nbgate.core.events import Verdict
-from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.showing import count
+from nbgate.core.model.events import Verdict
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.values.text import count
 from nbgate.kernel.session import Session, Tools, Waiting
 from nbgate.runs import requests
 from nbgate.views.outputs import card_output, error_output
@@ -113,7 +113,7 @@ async def wait(session: Session, grant: Grant, deadline: float, set_size: int) -
     try:
         while not woken:
             session.journal.sync()
-            grant = session.journal.meet(grant.id)
+            grant = session.journal.copy_request(grant.id)
             if panel and len(grant.decisions) != tallied:
                 tallied = len(grant.decisions)
                 panel.redraw(request_card(grant, ledger.now()))

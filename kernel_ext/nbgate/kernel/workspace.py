@@ -3,10 +3,9 @@
 import subprocess
 from collections.abc import Sequence
 
-from nbgate.core.headers import Role
-from nbgate.core.program import WORKSPACE_CHECK
-from nbgate.core.records import Result
-from nbgate.core.showing import clip
+from nbgate.core.model.records import Result, Role
+from nbgate.core.runbook.program import WORKSPACE_CHECK
+from nbgate.core.values.text import clip
 
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 

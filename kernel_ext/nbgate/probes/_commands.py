@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nbgate.core.showing import clip
+from nbgate.core.values.text import clip
 from nbgate.probes._errors import ProbeError, reading
 
 Words = Sequence[str | int | Path]

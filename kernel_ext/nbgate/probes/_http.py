@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from nbgate.core.limits import LIMITS, MB
-from nbgate.core.showing import clip
+from nbgate.core.values.text import clip
 from nbgate.probes._errors import ProbeError, reading
 from nbgate.probes._tls import Verify, handshake
 

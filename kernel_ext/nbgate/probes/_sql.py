@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nbgate.core.showing import clip
 from nbgate.core.tiers.sql import why_not_a_query
+from nbgate.core.values.text import clip
 from nbgate.probes._errors import ProbeError, reading
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate.core.errors import LedgerError
-from nbgate.core.masking import Masker
-from nbgate.core.notebook import Notebook, Output, parse_notebook, to_document
-from nbgate.core.policy import Policy
+from nbgate.core.policy.rules import Policy
+from nbgate.core.runbook.notebook import Notebook, Output, parse_notebook, to_document
+from nbgate.core.values.masking import Masker
 from nbgate.files import write_atomically
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.moving import open_ledger

@@ -14,9 +14,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from nbgate.core.canonical import canonical, digest
-from nbgate.core.control import Control
 from nbgate.core.errors import LedgerError, LedgerLost, Refused, RuleBroken
-from nbgate.core.events import (
+from nbgate.core.model.events import (
     Claimed,
     Decided,
     Deviated,
@@ -28,9 +27,10 @@ from nbgate.core.events import (
     Reserved,
     Settled,
 )
-from nbgate.core.grants import CLOCK_SLACK, Grant
-from nbgate.core.journal import VERSION, Chain, Entry
-from nbgate.core.machine import Run
+from nbgate.core.model.journal import VERSION, Chain, Entry
+from nbgate.core.run.control import Control
+from nbgate.core.run.grants import CLOCK_SLACK, Grant
+from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
 from nbgate.files import write_atomically
 from nbgate.runs.home import Home
@@ -226,7 +226,7 @@ class RunJournal(_Journal[Run]):
         self._request.sync()
         return self._request
 
-    def meet(self, request_id: str) -> Grant:
+    def copy_request(self, request_id: str) -> Grant:
         """Copy what is new in the request's journal, and return the grant as this run knows it."""
         with self.home.ledger.mutex:
             if self._uncopied(request_id):

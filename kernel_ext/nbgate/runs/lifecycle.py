@@ -3,13 +3,13 @@
 import secrets
 from collections.abc import Sequence
 
-from nbgate.core import events as ev
-from nbgate.core import outcome, ways
 from nbgate.core.errors import Refused
-from nbgate.core.machine import Run
-from nbgate.core.records import StepStatus
-from nbgate.core.routes import ENDINGS
-from nbgate.runs import governing, leases, notifying, requests, sealing
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import StepStatus
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.run.status import ENDINGS
+from nbgate.runs import control, leases, notifications, requests, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
@@ -40,11 +40,11 @@ def find(home: Home, prefix: str) -> RunJournal:
     if cut_off := journal.spool.exists():
         journal.record()
     if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
-        bury(journal, LEDGER_GONE if cut_off else "The kernel died, alone or with its runner.")
+        seal_dead_run(journal, LEDGER_GONE if cut_off else "The kernel died, alone or with its runner.")
     return journal
 
 
-def bury(journal: RunJournal, how: str) -> None:
+def seal_dead_run(journal: RunJournal, how: str) -> None:
     """Stop and seal a run whose executor is gone."""
     with journal.home.ledger.transaction():
         journal.record()
@@ -61,7 +61,7 @@ def bury(journal: RunJournal, how: str) -> None:
             if slot and slot.cell not in run.shown:
                 journal.record(ev.Shown("", slot.cell))
             stop(journal)
-    sealing.seal(journal)
+    seals.seal(journal)
 
 
 def head(home: Home, run: Run) -> RunJournal:
@@ -97,7 +97,7 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
             raise Refused(
                 f"Run {other.root} stopped after a step had started, and is unresolved. It holds the lock "
                 f"'{name}', so no step started here.",
-                *ways.to_resolve(other),
+                *next_commands.to_resolve(other),
             )
     latest = home.ledger.head(run.root)
     if latest not in (run.id, run.brief.parent):
@@ -116,7 +116,7 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             require_locks(journal, reserved.locks)
             ledger.take_locks(reserved.locks, run.root)
             ledger.set_head(run.root, run.id)
-        if journal.meet(reserved.request).claimed_by == run.id:
+        if journal.copy_request(reserved.request).claimed_by == run.id:
             _require_governed(journal)
             journal.record(reserved)
         else:
@@ -126,8 +126,8 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
 
 
 def _require_governed(journal: RunJournal) -> None:
-    governing.require_thawed(journal.home)
-    governing.require_pinned(journal.home, journal.state.opened.policy)
+    control.require_thawed(journal.home)
+    control.require_pinned(journal.home, journal.state.opened.policy)
 
 
 def claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Deviated) -> None:
@@ -135,7 +135,7 @@ def claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Devi
     with journal.home.ledger.transaction():
         _require_governed(journal)
         journal.request(request_id).record(ev.Claimed(request_id, journal.id))
-        journal.meet(request_id)
+        journal.copy_request(request_id)
         journal.record(first_use)
         journal.home.ledger.on_commit(journal.home.ledger.checkpoint)
 
@@ -151,8 +151,8 @@ def stop(journal: RunJournal) -> None:
         journal.record(ev.Stopped(journal.state.route))
         home.ledger.drop_lease(journal.id)
         if run.started or run.route in ENDINGS:
-            told = [f"Run {run.id}.", outcome.reason(run), *(f"Next: {way}" for way in ways.on(run))]
-            notifying.send(home, f"{run.route}: {headline(run)}", "\n".join(filter(None, told)))
+            told = [f"Run {run.id}.", outcome.reason(run), *(f"Next: {way}" for way in next_commands.for_run(run))]
+            notifications.send(home, f"{run.route}: {headline(run)}", "\n".join(filter(None, told)))
         # A resume with no step left changes nothing, and still decides how the chain ends.
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
             home.ledger.set_head(run.root, run.id)
@@ -173,7 +173,7 @@ def settle_chain(journal: RunJournal) -> None:
         other = RunJournal(home, earlier)
         if earlier != run.id and (other.state.started or earlier == run.brief.parent) and other.state.stop:
             other.record(link)
-            sealing.seal(other)
+            seals.seal(other)
 
 
 def abandon(journal: RunJournal, reason: str) -> None:

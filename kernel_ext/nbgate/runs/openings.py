@@ -12,22 +12,23 @@ from typing import Any
 import msgspec
 
 import nbgate
-from nbgate.core import parameters, program, values
 from nbgate.core.errors import Refused
-from nbgate.core.events import Opened
-from nbgate.core.plan import Plan
-from nbgate.core.policy import Subject
-from nbgate.core.program import Program
-from nbgate.core.records import Brief, Kind, Reading, RunKind
-from nbgate.core.showing import show
+from nbgate.core.model.events import Opened
+from nbgate.core.model.records import Brief, Kind, Reading, RunKind
+from nbgate.core.policy.rules import Subject
+from nbgate.core.runbook import parameters, program
+from nbgate.core.runbook.plan import Plan
+from nbgate.core.runbook.program import Program
+from nbgate.core.values import trees
+from nbgate.core.values.text import show
 from nbgate.preflight import find_policy
-from nbgate.runs import governing
+from nbgate.runs import control
 from nbgate.runs.home import Home, user
 
 HANDOFF_VARIABLE = "NBGATE_HANDOFF"
 
 
-class Handoff(msgspec.Struct, frozen=True):
+class LaunchOptions(msgspec.Struct, frozen=True):
     run: str
     opened: str  # The blob of the opening event.
     plan_only: bool = False
@@ -69,14 +70,14 @@ class Context:
 NO_CONTEXT = Context()
 
 
-def take_handoff() -> Handoff | None:
+def take_handoff() -> LaunchOptions | None:
     """Taken out of the environment, so that a kernel which a step starts does not find it."""
     text = os.environ.pop(HANDOFF_VARIABLE, "")
-    return msgspec.json.decode(text, type=Handoff) if text else None
+    return msgspec.json.decode(text, type=LaunchOptions) if text else None
 
 
 def fresh(home: Home, plan: Plan, path: Path, bound: Mapping[str, Any], **rest: Any) -> Opened:
-    return of(home, program.forward(plan), path, bound, **rest)
+    return for_program(home, program.forward(plan), path, bound, **rest)
 
 
 def with_values(home: Home, plan: Plan, path: Path, given: Mapping[str, Any], **rest: Any) -> Opened:
@@ -86,7 +87,7 @@ def with_values(home: Home, plan: Plan, path: Path, given: Mapping[str, Any], **
     return fresh(home, plan, path, bound, injected=injected, **rest)
 
 
-def of(
+def for_program(
     home: Home,
     cells: Program,
     path: Path,
@@ -104,16 +105,16 @@ def of(
     contract, policy = plan.contract, find_policy(path)
     subject = Subject(contract.id, contract.risk, bound, bool(context.emergency))
     policy = policy.for_rehearsal(subject) if home.rehearses else policy
-    governing.require_pinned(home, policy.content.text)
+    control.require_pinned(home, policy.content.text)
     has_target = any(cell.header.target for cell in plan.snapshots)
     if unmet := list(dict.fromkeys(policy.unmet(subject, context.ticket, has_target=has_target))):
         raise Refused(
             f"Against the policy: {'; '.join(unmet)}. Nothing ran.", f"nbgate policy explain {shlex.quote(str(path))}"
         )
-    trees = {name: values.encode(value) for name, value in bound.items()}
+    encoded = {name: trees.encode(value) for name, value in bound.items()}
     readings = tuple(
-        Reading(Kind.PARAMETER, name, values.tree_digest(tree), show(tree), home.vault.put_tree(tree))
-        for name, tree in trees.items()
+        Reading(Kind.PARAMETER, name, trees.tree_digest(tree), show(tree), home.vault.put_tree(tree))
+        for name, tree in encoded.items()
     )
     brief = Brief(
         kind,
@@ -132,7 +133,7 @@ def of(
     saved = {name: one.default for name, one in plan.parameters.items()} | plan.injected
     arguments = [word for name, value in bound.items() if value != saved[name] for word in _argument(name, value)]
     requirement = policy.requirement(subject)
-    asker = governing.asker(home, requirement, brief, context.key)
+    asker = control.asker(home, requirement, brief, context.key)
     demanded = any(one.independent_verifier for one in policy.demands(subject))
     return Opened(
         brief=brief,
@@ -168,5 +169,5 @@ def _argument(name: str, value: Any) -> tuple[str, ...]:
 
 
 def subject_of(home: Home, brief: Brief) -> Subject:
-    bound = {one.name: values.decode(home.vault.exact(one.blob)) for one in brief.parameters}
+    bound = {one.name: trees.decode(home.vault.exact(one.blob)) for one in brief.parameters}
     return Subject(brief.runbook, brief.risk, bound, bool(brief.emergency))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbgate.core import statements
 from nbgate.core.errors import Altered, Refused, RuleBroken
-from nbgate.core.events import Decided, Ended, Ending, Requested, Verdict
-from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.records import Request
-from nbgate.runs import notifying, signing
+from nbgate.core.identity import statements
+from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
+from nbgate.core.model.records import Request
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.runs import identity, notifications
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
@@ -39,20 +39,22 @@ def pending(home: Home) -> list[Grant]:
 
 def open_request(home: Home, request: Request) -> Grant:
     if request.requirement.signed and request.asker is None and not request.conditional:
-        raise Refused(f"The policy wants the requester's signature too. Add --key FILE, or set {signing.KEY_VARIABLE}.")
+        raise Refused(
+            f"The policy wants the requester's signature too. Add --key FILE, or set {identity.KEY_VARIABLE}."
+        )
     journal = RequestJournal(home, request.id)
     with home.ledger.transaction():
         home.ledger.add_request(request.id, request.key, request.brief.runbook, request.expires)
         journal.record(Requested(request))
         about = f"{request.requester} asks for {scope(request)}, risk {request.brief.risk}."
-        notifying.send(home, f"Approval needed: {title(request.brief)}", f"{about}\nnbgate approve {request.id}")
+        notifications.send(home, f"Approval needed: {title(request.brief)}", f"{about}\nnbgate approve {request.id}")
     return journal.state
 
 
 def file(journal: RunJournal, request: Request) -> Grant:
     with journal.home.ledger.transaction():
         open_request(journal.home, request)
-        return journal.meet(request.id)
+        return journal.copy_request(request.id)
 
 
 def decide(
@@ -74,8 +76,8 @@ def decide(
     decision = Decided(
         request.id, verdict, user(), now, via, home.masker.mask(reason.strip()), shown, tuple(conditions)
     )
-    if requirement.signed and (verdict is Verdict.APPROVED or signing.chosen_key(key)):
-        by, signature = signing.sign_as(requirement.signers, key, statements.deciding(request, decision), now)
+    if requirement.signed and (verdict is Verdict.APPROVED or identity.chosen_key(key)):
+        by, signature = identity.sign_as(requirement.signers, key, statements.deciding(request, decision), now)
         decision = replace(decision, by=by, signature=signature)
     return _record(home, decision)
 
@@ -85,7 +87,7 @@ def import_decision(home: Home, decision: Decided) -> Grant:
     if not request.requirement.signed:
         raise Refused(f"Request {request.id} is under no policy with approvers, so no key can be checked.")
     message = statements.deciding(request, decision)
-    by = signing.name_of(request.requirement.signers, decision.signature, message, home.ledger.now())
+    by = identity.name_of(request.requirement.signers, decision.signature, message, home.ledger.now())
     return _record(home, replace(decision, by=by, via="file", shown="", under=""))
 
 
@@ -102,7 +104,7 @@ def _record(home: Home, decision: Decided) -> Grant:
         if grant.denial:
             ledger.on_commit(ledger.checkpoint)
         headline = f"{decision.verdict.capitalize()} by {decision.by}: {title(grant.request.brief)}"
-        notifying.send(home, headline, grant.explain(decision.at))
+        notifications.send(home, headline, grant.explain(decision.at))
     return grant
 
 
@@ -119,7 +121,7 @@ def end(journal: RunJournal, request_id: str, how: Ending) -> None:
     """End a grant, unless it has ended already or another run is spending it."""
     with journal.home.ledger.transaction():
         _end(journal.request(request_id), how, journal.id)
-        journal.meet(request_id)
+        journal.copy_request(request_id)
 
 
 def withdraw(home: Home, request_id: str) -> None:

@@ -6,11 +6,11 @@ import secrets
 from collections.abc import Callable
 from functools import cached_property
 
-from nbgate.core import values
 from nbgate.core.canonical import digest
 from nbgate.core.errors import LedgerError
-from nbgate.core.masking import Masker, by_name
-from nbgate.core.values import Tree
+from nbgate.core.values import trees
+from nbgate.core.values.masking import Masker, by_name
+from nbgate.core.values.trees import Tree
 from nbgate.ledger.base import Ledger
 
 _ENCRYPTED = "secret1-"  # Starts the name of an AES-256-GCM blob: 12 bytes of nonce, then the ciphertext.
@@ -50,7 +50,7 @@ class Vault:
             held[value] = name
             return by_name(name, value)
 
-        data = values.dump(tree)
+        data = trees.dump(tree)
         self._masker.mask_data(tree, note)
         if not (held or secret):
             return self.put(data)
@@ -63,7 +63,7 @@ class Vault:
 
     def _open(self, name: str) -> tuple[Tree, bool]:
         if not is_encrypted(name):
-            return values.load(self.get(name)), False
+            return trees.load(self.get(name)), False
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -78,7 +78,7 @@ class Vault:
         about = json.loads(head)
         for value, owner in about["holds"].items():  # It may have been rotated since, and is still a secret.
             self._masker.add(owner, value)
-        return values.load(stored), about["secret"]
+        return trees.load(stored), about["secret"]
 
     def exact(self, name: str) -> Tree:
         return self._open(name)[0]
@@ -91,9 +91,9 @@ class Vault:
         """Each secret gives way to its keyed digest, so that a comparison still notices a new one."""
         if not secret:
             return self._masker.mask_data(tree, lambda name, value: f"<secret {name} {self.keyed_digest(value)[:16]}>")
-        if isinstance(tree, dict) and values.tag_of(tree) is None:  # Keys stay, since footprints name them.
+        if isinstance(tree, dict) and trees.tag_of(tree) is None:  # Keys stay, since footprints name them.
             return {self._masker.mask(key): self.redact(item, secret=True) for key, item in tree.items()}
-        return f"<secret {self.keyed_digest(values.comparable(tree))[:16]}>"
+        return f"<secret {self.keyed_digest(trees.comparable(tree))[:16]}>"
 
 
 def is_encrypted(name: str) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pytest
 
-from nbgate.core.content import is_executed
 from nbgate.core.errors import BadInput
+from nbgate.core.evidence.content import is_executed
 from nbgate.core.limits import LIMITS
 from nbgate.files import is_markdown, read_notebook, read_text
 from nbgate.preflight import findings_of

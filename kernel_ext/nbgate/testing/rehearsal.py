@@ -7,17 +7,17 @@ from typing import Any
 
 import pytest
 
-from nbgate.core import outcome, readings
-from nbgate.core.diff import describe
 from nbgate.core.errors import BadInput, NbgateError, did_you_mean
-from nbgate.core.events import Opened, Verdict
-from nbgate.core.grants import Grant
-from nbgate.core.items import group_of, listed
-from nbgate.core.machine import Run
-from nbgate.core.records import Route
+from nbgate.core.model.events import Opened, Verdict
+from nbgate.core.model.records import Route
+from nbgate.core.run import compare, outcome
+from nbgate.core.run.grants import Grant
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import group_of, listed
+from nbgate.core.values.diff import describe
 from nbgate.headless import runner
 from nbgate.preflight import read_plan
-from nbgate.runs import linking, openings, requests, sealing, steering
+from nbgate.runs import actions, linked, openings, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 
@@ -52,7 +52,7 @@ class Rehearsal:
 
     def resume(self, *, fail: str = "") -> "Rehearsal":
         with _failing_the_test():
-            return self._stage.perform(linking.resume(self._link()), fail)
+            return self._stage.perform(linked.resume(self._link()), fail)
 
     def roll_back(self) -> "Rehearsal":
         """Raises AssertionError unless every started step is undone, and the snapshots equal the first baseline."""
@@ -60,23 +60,23 @@ class Rehearsal:
         with _failing_the_test():
             link = self._link()
             if link.head.opened.conditional:  # `on_failure: rollback` has been there first.
-                sealed = sealing.seal(RunJournal(link.home, link.head.id))
+                sealed = seals.seal(RunJournal(link.home, link.head.id))
                 undone = Rehearsal(self._stage, runner.Finished(link.head, sealed), [])
             else:
-                undone = self._stage.perform(linking.rollback(link))
+                undone = self._stage.perform(linked.rollback(link))
         run = undone._run
         if run.route is not Route.DONE:
             raise AssertionError(f"The rollback ended {undone.status}: {undone.reason}\nRecord: {undone.notebook}")
         for step in run.started:
             if step.measured and step.measured.caveat:
                 raise AssertionError(f"The rollback of step {step.id} is not proved. {step.measured.caveat}")
-        if left := readings.between(run.opened.inherited[0].baseline, run.last_seen, self._stage.home.vault.shown):
+        if left := compare.between(run.opened.inherited[0].baseline, run.last_seen, self._stage.home.vault.shown):
             raise AssertionError("\n".join(["Not back at the baseline (baseline → now):", *describe(left)]))
         return undone
 
-    def _link(self) -> linking.Link:
+    def _link(self) -> linked.LinkedStart:
         home = self._stage.home
-        return linking.Link(home, linking.idle_head(home, self._run.id))
+        return linked.LinkedStart(home, linked.idle_head(home, self._run.id))
 
 
 class Stage:
@@ -136,4 +136,4 @@ class Stage:
 
     def _attest(self, run: Run) -> None:
         for obligation in outcome.holding_obligations(run):
-            steering.attest(RunJournal(self.home, run.id), obligation.id, _WHY)
+            actions.attest(RunJournal(self.home, run.id), obligation.id, _WHY)

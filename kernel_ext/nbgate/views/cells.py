@@ -1,12 +1,11 @@
 """The small card under each planned cell."""
 
-from nbgate.core.grants import Grant
-from nbgate.core.headers import Role
-from nbgate.core.items import listed
-from nbgate.core.machine import Deviation, Run, StepState
-from nbgate.core.records import Reading, Result, StepStatus
-from nbgate.core.showing import count
+from nbgate.core.model.records import Reading, Result, Role, StepStatus
+from nbgate.core.run.grants import Grant
+from nbgate.core.run.machine import Deviation, Run, StepState
+from nbgate.core.runbook.items import listed
 from nbgate.core.times import show_duration, show_moment
+from nbgate.core.values.text import count
 from nbgate.views import parts
 from nbgate_widgets.card import Card, Code, Diff, Text, Tone, facts
 

@@ -1,9 +1,9 @@
 """The parts of a report that come after the steps: health, recovery, the final gate and open items."""
 
-from nbgate.core import outcome, ways
-from nbgate.core.closeout import Attribution, Search
-from nbgate.core.machine import Run
-from nbgate.core.records import Obligation, Result, Route, StepStatus
+from nbgate.core.model.records import Obligation, Result, Route, StepStatus
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.closeout import Attribution, Search
+from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
@@ -54,7 +54,7 @@ def final_gate(run: Run) -> Text:
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    way_on = "".join(f" Next: {way}" for way in ways.on(run)[:1])
+    way_on = "".join(f" Next: {way}" for way in next_commands.for_run(run)[:1])
     return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 
 

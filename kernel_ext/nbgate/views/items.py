@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from nbgate.core import outcome
-from nbgate.core.items import group_of, label_of
-from nbgate.core.machine import Run
-from nbgate.core.records import StepStatus
+from nbgate.core.model.records import StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import group_of, label_of
 from nbgate.views.parts import STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 

@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from nbgate.core import outcome
-from nbgate.core.machine import Run
-from nbgate.core.records import Route, StepStatus
+from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
 from nbgate_widgets.card import visible
 
 

@@ -1,8 +1,8 @@
 """Cards and errors as notebook outputs."""
 
-from nbgate.core.content import CARD_METADATA
 from nbgate.core.errors import NbgateError
-from nbgate.core.notebook import Output
+from nbgate.core.evidence.content import CARD_METADATA
+from nbgate.core.runbook.notebook import Output
 from nbgate_widgets.card import Card, visible
 from nbgate_widgets.html import to_html
 from nbgate_widgets.text import to_text

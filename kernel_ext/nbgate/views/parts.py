@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from nbgate.core.events import Decided, Measured
-from nbgate.core.grants import Grant
-from nbgate.core.records import Brief, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.model.events import Decided, Measured
+from nbgate.core.model.records import Brief, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.run.grants import Grant
 from nbgate.core.times import show_moment
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 

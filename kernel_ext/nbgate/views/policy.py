@@ -1,8 +1,8 @@
 """What a policy demands, in words."""
 
-from nbgate.core import windows
-from nbgate.core.policy import Demands, Policy, Scope, Subject, mismatches
-from nbgate.core.records import Requirement
+from nbgate.core.model.records import Requirement
+from nbgate.core.policy import windows
+from nbgate.core.policy.rules import Demands, Policy, Scope, Subject, mismatches
 from nbgate.core.times import show_moment
 from nbgate_widgets.card import Card, Section, Text, Tone, facts
 

@@ -2,12 +2,12 @@
 
 import itertools
 
-from nbgate.core import failures, outcome, ways
-from nbgate.core.items import group_of, label_of, listed
-from nbgate.core.machine import Run, StepState
-from nbgate.core.records import Route, StepStatus
-from nbgate.core.showing import count
+from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.run import failures, next_commands, outcome
+from nbgate.core.run.machine import Run, StepState
+from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.times import show_duration, show_moment
+from nbgate.core.values.text import count
 from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
@@ -18,7 +18,7 @@ def status_card(run: Run) -> Card:
     if run.stop:
         return closing_card(run)
     slot = run.next_slot
-    asks = ways.on(run)[:-1] if run.route is Route.AWAITING_APPROVAL else []
+    asks = next_commands.for_run(run)[:-1] if run.route is Route.AWAITING_APPROVAL else []
     rows = facts(
         ("Run", f"{run.id}, opened by {run.opened.operator} at {show_moment(run.opened_at)}"),
         ("Next cell", f"{slot.cell} ({f'{slot.role} {slot.name}'.strip()})" if slot else None),
@@ -31,7 +31,7 @@ def status_card(run: Run) -> Card:
 
 
 def closing_card(run: Run) -> Card:
-    commands, why = ways.on(run), outcome.reason(run)
+    commands, why = next_commands.for_run(run), outcome.reason(run)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
         ("Since then", links(run)),

@@ -3,10 +3,10 @@
 import itertools
 from datetime import datetime
 
-from nbgate.core.grants import Grant, RequestStatus
-from nbgate.core.headers import split_header
-from nbgate.core.items import group_of, label_of
-from nbgate.core.records import Kind, Listing, Notice, Proposal, Request, Requirement, Result, RunKind
+from nbgate.core.model.records import Kind, Listing, Notice, Proposal, Request, Requirement, Result, RunKind
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.runbook.headers import split_header
+from nbgate.core.runbook.items import group_of, label_of
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import parts
 from nbgate.views.policy import demanded

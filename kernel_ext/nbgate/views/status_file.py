@@ -2,8 +2,8 @@
 
 import re
 
-from nbgate.core import outcome, ways
-from nbgate.core.machine import Run
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.machine import Run
 from nbgate.views import closeout, report
 from nbgate_widgets.card import Card, Code, Text, Tone, facts, section
 from nbgate_widgets.markdown import to_markdown
@@ -44,7 +44,7 @@ def status_file(run: Run) -> str:
         section("Closeout decision", closeout.final_gate(run), *([Text(why)] if (why := outcome.reason(run)) else [])),
         section("Recovery attempts", *closeout.recoveries(run)),
         section("Open items", *closeout.open_items(run)),
-        section("Next command", *([Code("\n".join(commands))] if (commands := ways.on(run)) else [])),
+        section("Next command", *([Code("\n".join(commands))] if (commands := next_commands.for_run(run)) else [])),
     )
     head = "".join(f"{key}: {value}\n" for key, value in front_matter(run).items())
     return f"---\n{head}---\n\n{to_markdown(Card(run.route, report.headline(run), Tone.PLAIN, blocks))}"

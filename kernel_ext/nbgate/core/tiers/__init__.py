@@ -5,14 +5,14 @@ from nbgate.core.tiers.python import classify_python
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import classify_argv, classify_shell
 from nbgate.core.tiers.signature import explain_mismatch
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier
 
 __all__ = [
     "UNKNOWN_WORD",
+    "Effect",
     "Input",
     "Rules",
     "Tier",
-    "Verdict",
     "classify_argv",
     "classify_python",
     "classify_shell",

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from nbgate.core.tiers.arguments import Arguments
 from nbgate.core.tiers.rules import Rule
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, is_free, joined
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free, joined
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Input:
 class Nested(Protocol):
     """The way back into the classifiers, for a command that holds another."""
 
-    def argv(self, words: Sequence[str], folder: str, stdin: Input | None) -> list[Verdict]: ...
-    def script(self, text: str, folder: str, stdin: Input | None, operands: Sequence[str] = ()) -> list[Verdict]: ...
-    def python(self, source: str, folder: str) -> list[Verdict]: ...
+    def argv(self, words: Sequence[str], folder: str, stdin: Input | None) -> list[Effect]: ...
+    def script(self, text: str, folder: str, stdin: Input | None, operands: Sequence[str] = ()) -> list[Effect]: ...
+    def python(self, source: str, folder: str) -> list[Effect]: ...
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Call:
     def operands(self) -> list[str]:
         return self.arguments.operands[self.verb :]
 
-    def verdict(self, tier: Tier, why: str, scripts: Sequence[str] = ()) -> Verdict:
+    def verdict(self, tier: Tier, why: str, scripts: Sequence[str] = ()) -> Effect:
         paths = tuple(joined(self.folder, path) for path in scripts if "://" not in path and not is_free(path))
-        return Verdict(tier, why=f"{self.program} {why}", program=self.program, scripts=paths)
+        return Effect(tier, why=f"{self.program} {why}", program=self.program, scripts=paths)
 
-    def reads(self, writes: Sequence[str] = ()) -> Verdict:
+    def reads(self, writes: Sequence[str] = ()) -> Effect:
         return self.verdict(Tier.T0, "only reads").writing(joined(self.folder, path) for path in writes)
 
     def places(self, names: Sequence[str]) -> list[str]:

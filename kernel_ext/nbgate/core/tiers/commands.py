@@ -7,7 +7,7 @@ from dataclasses import replace
 from nbgate.core.tiers.calls import Call, Input, Nested
 from nbgate.core.tiers.readers import READERS
 from nbgate.core.tiers.rules import Rule, Rules, read_arguments
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, joined
 
 _WHY = {Tier.T0: "only reads", Tier.T1: "validates locally", Tier.T2: "is a dry run", Tier.T3: "makes a change"}
 _WHY |= {Tier.UNKNOWN: "may change something", Tier.DENIED: "is denied"}
@@ -16,12 +16,12 @@ _INSTALLED = re.compile(r"([/~].*/|/|(.*/)?\.?venv/)s?bin/[^/]+|.*node_modules/\
 
 def classify_words(
     words: Sequence[str], rules: Rules, folder: str, stdin: Input | None, nested: Nested
-) -> list[Verdict]:
+) -> list[Effect]:
     if not words:
         return []
     path, program = words[0], words[0].rpartition("/")[2]
     if UNKNOWN_WORD in program:
-        return [Verdict(Tier.UNKNOWN, why="the program is not known yet", program=program)]
+        return [Effect(Tier.UNKNOWN, why="the program is not known yet", program=program)]
     own_file = "/" in path and not _INSTALLED.fullmatch(path)
     builtin = rules.of(program)
     policy = [rule for rule in rules.policy if {program, path, path.removeprefix("./")} & set(rule.program)]
@@ -35,11 +35,11 @@ def classify_words(
     if policy and not any(one.rule and one.rule not in rules.lifted for one in found):
         found = _apply(program, words[1:], policy, [*policy, *builtin], folder, stdin, nested) or found
     if not found and not own_file and list(words[1:]) in (["--help"], ["--version"]):
-        found = [Verdict(Tier.T0, why=f"{program} only describes itself", program=program)]
+        found = [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
     if not found:
         verb = read_arguments(words[1:], builtin).operands[:2] if builtin and not own_file else []
         why = f"no rule covers {' '.join([program, *verb]).replace(UNKNOWN_WORD, '...')}"
-        found = [Verdict(Tier.UNKNOWN, why=why, program=program)]
+        found = [Effect(Tier.UNKNOWN, why=why, program=program)]
     if own_file or ("/" in path and not builtin and path.endswith((".sh", ".py"))):
         found[0] = replace(found[0], scripts=(joined(folder, path), *found[0].scripts))
     return [rules.settle(one) for one in found]
@@ -53,13 +53,13 @@ def _apply(
     folder: str,
     stdin: Input | None,
     nested: Nested,
-) -> list[Verdict]:
+) -> list[Effect]:
     arguments = read_arguments(words, syntax)
     for target in arguments.values(*(flag for rule in syntax for flag in rule.chdir)):
         folder = joined(folder, target)
     alone = len(words) == 1 and arguments.has("--version", "-version", "-help")
     if rules and (alone or (arguments.has("--help") and not arguments.rest)):
-        return [Verdict(Tier.T0, why=f"{program} only describes itself", program=program)]
+        return [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
     for rule in rules:
         if (rule.tier is not None or rule.reader) and (verb := rule.match(arguments, folder)) is not None:
             call = Call(program, words, arguments, rule, verb, folder, stdin, nested)
@@ -69,7 +69,7 @@ def _apply(
     return []
 
 
-def _read(call: Call) -> list[Verdict]:
+def _read(call: Call) -> list[Effect]:
     if call.rule.remote:
         found = READERS[call.rule.reader](replace(call, folder="")) or [call.reads()]
         found = [one.elsewhere() for one in found]
@@ -82,7 +82,7 @@ def _read(call: Call) -> list[Verdict]:
     return found if call.rule.tier is None else [_judge(call), *found]
 
 
-def _judge(call: Call) -> Verdict:
+def _judge(call: Call) -> Effect:
     rule, verb = call.rule, call.arguments.operands[: call.verb]
     tier = Tier.UNKNOWN if rule.tier is None else rule.tier
     if tier == Tier.T3 and verb and UNKNOWN_WORD in verb[-1]:

@@ -13,25 +13,25 @@ from nbgate.core.tiers.readers import is_search
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import classify_argv, classify_shell
 from nbgate.core.tiers.sql import classify_sql
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, is_free
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free
 
 
 def classify_python(
     tree: ast.AST, rules: Rules, names: Mapping[str, object] = MappingProxyType({}), *, definitions: bool = False
-) -> list[Verdict]:
+) -> list[Effect]:
     """`names` are known variables, and `definitions` also reads what is only defined. Never raises."""
     reader = _Reader(rules, Scope.of(names), definitions)
     try:
         reader.visit(tree)
     except (RecursionError, ValueError):
-        reader.found.append(Verdict(Tier.UNKNOWN, why="the code is too large or too deeply nested to follow"))
+        reader.found.append(Effect(Tier.UNKNOWN, why="the code is too large or too deeply nested to follow"))
     return reader.found
 
 
 class _Reader:
     def __init__(self, rules: Rules, scope: Scope, definitions: bool) -> None:
         self.rules, self.scope, self.definitions = rules, scope, definitions
-        self.found: list[Verdict] = []
+        self.found: list[Effect] = []
 
     def visit(self, node: ast.AST) -> None:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
@@ -70,7 +70,7 @@ class _Reader:
         else:
             self.visit(target)
 
-    def _call(self, call: ast.Call) -> list[Verdict]:
+    def _call(self, call: ast.Call) -> list[Effect]:
         name = self.scope.origin(call.func)
         method = name.rpartition(".")[2]
         if "get_ipython." in name:
@@ -79,9 +79,9 @@ class _Reader:
             return self._process(call, name)
         if name in known.SIGNALS:
             probe = len(call.args) == 2 and self.scope.text(call.args[1]) == "0"
-            return [] if probe else [Verdict(Tier.T3, why=f"{name} signals a process", program=name, local=True)]
+            return [] if probe else [Effect(Tier.T3, why=f"{name} signals a process", program=name, local=True)]
         if (paths := self._written(call, name, method)) is not None:
-            verdict = Verdict(Tier.T0, program=method).writing(map(self.scope.text, paths))
+            verdict = Effect(Tier.T0, program=method).writing(map(self.scope.text, paths))
             return self._removal(name, verdict) if verdict.writes else []
         position = int(name == known.SQL_PROBE)
         if method in known.SQL_METHODS and (code := argument(call, position, "sql", "query", "statement", "operation")):
@@ -93,7 +93,7 @@ class _Reader:
                 return [] if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")) else [verdict]
         if why := self._service(call, name, method):
             rule = known.DENIED.get(method, "")
-            return [Verdict(Tier.DENIED if rule else Tier.T3, why=why, program=method, rule=rule)]
+            return [Effect(Tier.DENIED if rule else Tier.T3, why=why, program=method, rule=rule)]
         if known.HELPERS.fullmatch(method) and (code := argument(call, 0, "cmd", "command")):
             found = [one for one in self._command(code) if one.tier >= Tier.T3]
             if all(one.program == "" for one in found):  # A lone `>` is as likely a comparison as a redirect.
@@ -101,7 +101,7 @@ class _Reader:
             return [one.elsewhere() for one in found] if re.search("ssh|remote|paramiko|fabric|exec_", name) else found
         return []
 
-    def _script(self, call: ast.Call) -> list[Verdict]:
+    def _script(self, call: ast.Call) -> list[Effect]:
         """Names the file that the call runs. What the file does is left to the kernel's guard."""
         name, code = self.scope.origin(call.func), argument(call, 0, "path_name")
         path = ""
@@ -109,7 +109,7 @@ class _Reader:
             path = self.scope.text(code)
         elif code and (name in known.RUNNERS or name.rpartition(".")[2] in known.SQL_METHODS):
             path = self.scope.file(code)
-        return [Verdict(Tier.T0, why=f"it runs {path}", scripts=(path,))] if path and not is_free(path) else []
+        return [Effect(Tier.T0, why=f"it runs {path}", scripts=(path,))] if path and not is_free(path) else []
 
     def _input(self, call: ast.Call) -> Input | None:
         given, stdin = argument(call, None, "input"), argument(call, None, "stdin")
@@ -121,7 +121,7 @@ class _Reader:
         path = self.scope.file(fed)
         return Input(file=path) if path and not given else Input(sources=(path,) if path else ())
 
-    def _process(self, call: ast.Call, name: str) -> list[Verdict]:
+    def _process(self, call: ast.Call, name: str) -> list[Effect]:
         code = argument(call, 0, "args", "cmd", "command")
         if code is None:
             return []
@@ -137,12 +137,12 @@ class _Reader:
                 found[at] = replace(moved, scripts=tuple(old if old in fed else new for old, new in pairs))
         return found
 
-    def _command(self, code: ast.expr, stdin: Input | None = None) -> list[Verdict]:
+    def _command(self, code: ast.expr, stdin: Input | None = None) -> list[Effect]:
         if (words := self.scope.words(code)) is not None:
             return classify_argv(words, self.rules, stdin)
         return classify_shell(self.scope.text(code), self.rules, stdin=stdin)
 
-    def _removal(self, name: str, verdict: Verdict) -> list[Verdict]:
+    def _removal(self, name: str, verdict: Effect) -> list[Effect]:
         if name == "shutil.rmtree":
             for one in classify_argv(["rm", "-r", "--", *verdict.writes], self.rules):
                 if one.rule:

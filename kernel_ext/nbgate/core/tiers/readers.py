@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.sql import classify_sql
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, joined
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, joined
 
 _SED_ADDRESS = r"(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*+"
 _SED_COMMAND = re.compile(
@@ -22,7 +22,7 @@ _ANSIBLE_READS |= {"wait_for_connection", "win_ping"}
 _SEARCHES = re.compile(r"/_(m?search|count|mget|explain|validate/query|cluster/allocation/explain)([/?]|$)")
 
 
-def _argv(call: Call) -> list[Verdict]:
+def _argv(call: Call) -> list[Effect]:
     words = call.arguments.rest
     while words and re.match(r"\w+=|-$", words[0]):
         words = words[1:]
@@ -33,31 +33,31 @@ def _argv(call: Call) -> list[Verdict]:
     return call.nested.argv(words, call.folder, call.stdin)
 
 
-def _line(call: Call) -> list[Verdict]:
+def _line(call: Call) -> list[Effect]:
     if not call.arguments.rest:
         return _shell_input(call)
     return call.nested.script(" ".join(call.arguments.rest), call.folder, call.stdin)
 
 
-def _xargs(call: Call) -> list[Verdict]:
+def _xargs(call: Call) -> list[Effect]:
     words = call.arguments.rest or ["echo"]
     marks = call.arguments.values("-I", "--replace") or (["{}"] if call.arguments.has("-i", "--replace") else [])
     words = [word.replace(marks[0], UNKNOWN_WORD) for word in words] if marks else [*words, UNKNOWN_WORD]
     return call.nested.argv(words, call.folder, None)
 
 
-def _su(call: Call) -> list[Verdict]:
+def _su(call: Call) -> list[Effect]:
     if code := call.arguments.values("-c", "--command"):
         return call.nested.script(code[-1], call.folder, call.stdin)
     return call.nested.argv(call.operands, call.folder, call.stdin) if call.arguments.has("-u") else _shell_input(call)
 
 
-def _trap(call: Call) -> list[Verdict]:
+def _trap(call: Call) -> list[Effect]:
     handler = call.operands[0] if len(call.operands) > 1 else "-"
     return [] if handler == "-" else call.nested.script(handler, call.folder, None)
 
 
-def _shell(call: Call) -> list[Verdict]:
+def _shell(call: Call) -> list[Effect]:
     rest = call.arguments.rest
     if call.arguments.has("-c") and rest:
         return call.nested.script(rest[0], call.folder, call.stdin, rest[2:])
@@ -68,13 +68,13 @@ def _shell(call: Call) -> list[Verdict]:
     return _shell_input(call)
 
 
-def _shell_input(call: Call) -> list[Verdict]:
+def _shell_input(call: Call) -> list[Effect]:
     if call.stdin and call.stdin.text is not None:
         return call.nested.script(call.stdin.text, call.folder, None)
     return [_unseen_input(call)]
 
 
-def _unseen_input(call: Call) -> Verdict:
+def _unseen_input(call: Call) -> Effect:
     if call.stdin is None:
         return call.verdict(Tier.UNKNOWN, "runs commands that cannot be seen here")
     if call.stdin.file:
@@ -82,7 +82,7 @@ def _unseen_input(call: Call) -> Verdict:
     return replace(call.verdict(Tier.T3, "runs whatever is piped into it"), scripts=call.stdin.sources)
 
 
-def _input(call: Call) -> list[Verdict]:
+def _input(call: Call) -> list[Effect]:
     """Each line of standard input is one more run of the program."""
     if call.stdin is None or call.stdin.text is None:
         return [_unseen_input(call)]
@@ -90,7 +90,7 @@ def _input(call: Call) -> list[Verdict]:
     return [one for words in lines for one in call.nested.argv([call.program, *words], call.folder, None)]
 
 
-def _python(call: Call) -> list[Verdict]:
+def _python(call: Call) -> list[Effect]:
     rest = call.arguments.rest
     if call.arguments.has("-m") and rest:
         return call.nested.argv(rest, call.folder, call.stdin)
@@ -103,7 +103,7 @@ def _python(call: Call) -> list[Verdict]:
     return [_unseen_input(call)]
 
 
-def _sql(call: Call) -> list[Verdict]:
+def _sql(call: Call) -> list[Effect]:
     code, files = call.places(call.rule.code), call.places(call.rule.scripts)
     found = [call.verdict(Tier.UNKNOWN, f"runs the statements in {path}", [path]) for path in files if path != "-"]
     if "-" in files or not (code or files):
@@ -116,7 +116,7 @@ def _sql(call: Call) -> list[Verdict]:
     return found
 
 
-def _sed(call: Call) -> list[Verdict]:
+def _sed(call: Call) -> list[Effect]:
     code, scripts = call.arguments.values("-e", "--expression"), call.arguments.values("-f", "--file")
     files = [word for word in call.operands if word]  # BSD's `-i ''` leaves an empty word.
     if not code and not scripts:
@@ -131,7 +131,7 @@ def _sed(call: Call) -> list[Verdict]:
     return [verdict.writing(joined(call.folder, path) for path in writes)]
 
 
-def _awk(call: Call) -> list[Verdict]:
+def _awk(call: Call) -> list[Effect]:
     if scripts := call.arguments.values("-f", "--file"):
         return [call.verdict(Tier.UNKNOWN, "runs a script file", scripts)]
     texts: list[str] = []
@@ -157,11 +157,11 @@ def _awk(call: Call) -> list[Verdict]:
     return [call.reads(writes), *inner]
 
 
-def _find(call: Call) -> list[Verdict]:
+def _find(call: Call) -> list[Effect]:
     words = [word for word in call.words if word not in ("-H", "-L", "-P")]
     count = next((index for index, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
     matches = [joined(root, UNKNOWN_WORD) for root in words[:count] or ["."]]
-    found: list[Verdict] = []
+    found: list[Effect] = []
     writes: list[str] = []
     remaining = iter(words[count:])
     for word in remaining:
@@ -181,7 +181,7 @@ def _find(call: Call) -> list[Verdict]:
     return [call.reads(writes), *found]
 
 
-def _ansible(call: Call) -> list[Verdict]:
+def _ansible(call: Call) -> list[Effect]:
     module = (call.arguments.values("-m", "--module-name") or ["command"])[-1].rpartition(".")[2]
     given = " ".join(call.arguments.values("-a", "--args"))
     if module in ("command", "shell", "raw"):
@@ -198,7 +198,7 @@ def _ansible(call: Call) -> list[Verdict]:
     return [call.verdict(Tier.T3, f"changes hosts with the module {shlex.quote(module)}")]
 
 
-def _curl(call: Call) -> list[Verdict]:
+def _curl(call: Call) -> list[Effect]:
     given = call.arguments
     sends = any(name.startswith(("--data", "--form", "--json")) or name in ("-d", "-F") for name, _ in given.flags)
     implied = "PUT" if given.has("-T", "--upload-file") else "POST" if sends and not given.has("-G", "--get") else "GET"
@@ -225,7 +225,7 @@ def is_search(url: str) -> bool:
     return bool(_SEARCHES.search(url.partition("?")[0]))
 
 
-READERS: dict[str, Callable[[Call], list[Verdict]]] = {
+READERS: dict[str, Callable[[Call], list[Effect]]] = {
     "argv": _argv, "line": _line, "xargs": _xargs, "su": _su, "trap": _trap, "shell": _shell, "python": _python,
     "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible, "curl": _curl, "input": _input,
 }  # fmt: skip

@@ -10,12 +10,12 @@ from types import MappingProxyType
 
 from tree_sitter import Node
 
-from nbgate.core import bash
+from nbgate.core.code import bash
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.commands import classify_words
 from nbgate.core.tiers.filters import INTERPRETERS, filtered_files
 from nbgate.core.tiers.rules import Rules
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict, is_free, joined
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free, joined
 from nbgate.core.tiers.words import as_list, expand, heredoc, source, value_of
 
 _DEEPEST = 16  # Commands within commands, and function calls.
@@ -37,20 +37,20 @@ class _Budget:
 
 def classify_shell(
     script: str, rules: Rules, variables: Mapping[str, str] = MappingProxyType({}), stdin: Input | None = None
-) -> list[Verdict]:
+) -> list[Effect]:
     """One verdict for each simple command and each writing redirect. Never raises."""
     return _Shell(rules, dict(variables)).run(script, stdin)
 
 
-def classify_argv(argv: Sequence[str], rules: Rules, stdin: Input | None = None) -> list[Verdict]:
+def classify_argv(argv: Sequence[str], rules: Rules, stdin: Input | None = None) -> list[Effect]:
     """Never raises."""
     try:
         return _labelled(_Shell(rules).argv(argv, "", stdin), shlex.join(argv))
     except (_TooComplex, RecursionError):
-        return [Verdict(Tier.UNKNOWN, shlex.join(argv), "it is nested too deeply to follow")]
+        return [Effect(Tier.UNKNOWN, shlex.join(argv), "it is nested too deeply to follow")]
 
 
-def _labelled(found: list[Verdict], text: str) -> list[Verdict]:
+def _labelled(found: list[Effect], text: str) -> list[Effect]:
     return [replace(one, text=text) for one in found]
 
 
@@ -62,36 +62,36 @@ class _Shell:
     functions: dict[str, Node] = field(default_factory=dict)
     depth: int = 0
     budget: _Budget = field(default_factory=_Budget)
-    found: list[Verdict] = field(default_factory=list)
+    found: list[Effect] = field(default_factory=list)
     opened: list[str] = field(default_factory=list)  # The files that filters and redirects have read, in order.
 
-    def run(self, script: str, stdin: Input | None) -> list[Verdict]:
+    def run(self, script: str, stdin: Input | None) -> list[Effect]:
         root = bash.parse(script.encode("utf-8", "replace") + b"\n")
         try:
             self._visit(root, stdin)
         except (_TooComplex, RecursionError):
-            self.found.append(Verdict(Tier.UNKNOWN, script, "it is too long or too deeply nested to follow"))
+            self.found.append(Effect(Tier.UNKNOWN, script, "it is too long or too deeply nested to follow"))
         if root.has_error:
-            self.found.append(Verdict(Tier.UNKNOWN, script, "it does not parse as bash"))
+            self.found.append(Effect(Tier.UNKNOWN, script, "it does not parse as bash"))
         return self.found
 
-    def argv(self, words: Sequence[str], folder: str, stdin: Input | None) -> list[Verdict]:
+    def argv(self, words: Sequence[str], folder: str, stdin: Input | None) -> list[Effect]:
         return classify_words(words, self.rules, folder, stdin, self._inner(folder))
 
-    def script(self, text: str, folder: str, stdin: Input | None, operands: Sequence[str] = ()) -> list[Verdict]:
+    def script(self, text: str, folder: str, stdin: Input | None, operands: Sequence[str] = ()) -> list[Effect]:
         inner = self._inner(folder)
         inner._bind(operands)
         return inner.run(text, stdin)
 
-    def python(self, source: str, folder: str) -> list[Verdict]:
+    def python(self, source: str, folder: str) -> list[Effect]:
         from nbgate.core.tiers.python import classify_python  # Each language can hold the other.
 
         try:
             calls = classify_python(ast.parse(source), self.rules, definitions=True)
         except (SyntaxError, ValueError, MemoryError):
-            return [Verdict(Tier.UNKNOWN, why="it does not parse as Python", program="python")]
+            return [Effect(Tier.UNKNOWN, why="it does not parse as Python", program="python")]
         found = [one.under(folder) for one in calls]
-        return found or [Verdict(Tier.T0, why="the Python code shows no change", program="python")]
+        return found or [Effect(Tier.T0, why="the Python code shows no change", program="python")]
 
     def _inner(self, folder: str) -> "_Shell":
         self.budget.nodes -= 1
@@ -227,12 +227,12 @@ class _Shell:
             self.opened += [path] if operator == "<" and not is_free(path) else []
             return Input(file=path)
         if _DISK.fullmatch(path):
-            denied = Verdict(Tier.DENIED, source(node), f"it overwrites the device {path}", rule="device-write")
+            denied = Effect(Tier.DENIED, source(node), f"it overwrites the device {path}", rule="device-write")
             self.found.append(self.rules.settle(replace(denied, writes=(path,))))
         elif path.startswith(("/dev/tcp/", "/dev/udp/")):
-            self.found.append(Verdict(Tier.UNKNOWN, source(node), "it sends data over the network"))
+            self.found.append(Effect(Tier.UNKNOWN, source(node), "it sends data over the network"))
         elif not (operator == ">&" and target.rstrip("-").isdigit()):
-            verdict = Verdict(Tier.T0, source(node)).writing([path])
+            verdict = Effect(Tier.T0, source(node)).writing([path])
             self.found += [verdict] if verdict.writes else []
         return None
 

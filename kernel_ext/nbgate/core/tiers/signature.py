@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from nbgate.core import bash
+from nbgate.core.code import bash
 from nbgate.core.tiers.rules import Rules, read_arguments
 from nbgate.core.tiers.verdicts import UNKNOWN_WORD
 from nbgate.core.tiers.words import expand, source

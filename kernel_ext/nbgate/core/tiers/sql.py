@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Tier, Verdict
+from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier
 
 _TOKEN = r"""--[^\n]*|/\*(?!!).*?(?:\*/|\Z)|{strings}|"[^"]*"|`[^`]*`|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
     |(?P<client>\\(?:copy\b[^\n]*|[^\n;]*)|^[ \t]*\.[a-z][^\n]*)|(?P<word>\w+|[;=(])"""
@@ -44,10 +44,10 @@ _CLIENT_READS = re.compile(
 )
 
 
-def classify_sql(text: str, program: str = "SQL") -> Verdict:
+def classify_sql(text: str, program: str = "SQL") -> Effect:
     """The worst statement's verdict, with the files of them all."""
     found = list(_statements(text, _MYSQL if program in ("mysql", "mariadb") else _STANDARD))
-    worst = max(found, key=lambda one: (one.tier, not one.only_writes), default=Verdict(Tier.T0, why="it only reads"))
+    worst = max(found, key=lambda one: (one.tier, not one.only_writes), default=Effect(Tier.T0, why="it only reads"))
     writes = tuple(path for one in found for path in one.writes)
     scripts = tuple(path for one in found for path in one.scripts)
     only = worst.only_writes and all(one.tier != Tier.UNKNOWN for one in found)
@@ -66,7 +66,7 @@ def why_not_a_query(text: str) -> str:
     return "" if verdict.tier is Tier.T0 else verdict.why
 
 
-def _statements(text: str, pattern: str) -> Iterator[Verdict]:
+def _statements(text: str, pattern: str) -> Iterator[Effect]:
     if source := re.fullmatch(r"\s*source\s+([^\s;]+);?\s*", text, re.IGNORECASE):
         text = f"\\i {source[1]}"
     text = re.sub(r'"(\w+)"(?=\s*\()', r" \1", text)  # A quoted function name calls the same function.
@@ -87,15 +87,15 @@ def _statements(text: str, pattern: str) -> Iterator[Verdict]:
         yield _statement(words)
 
 
-def _statement(words: list[str]) -> Verdict:
+def _statement(words: list[str]) -> Effect:
     verb = words[0]
     if words[:2] == ["drop", "database"]:
-        return Verdict(Tier.DENIED, why="DROP DATABASE destroys a database", rule="drop-database")
+        return Effect(Tier.DENIED, why="DROP DATABASE destroys a database", rule="drop-database")
     if verb in _CHANGES or (verb in _READS and _hides_change(words)):
-        return Verdict(Tier.T3, why=f"this {verb.upper()} statement changes the database")
+        return Effect(Tier.T3, why=f"this {verb.upper()} statement changes the database")
     if verb in _READS:
-        return Verdict(Tier.T0, why=f"{verb.upper()} only reads")
-    return Verdict(Tier.UNKNOWN, why="the SQL statement's verb is not known")
+        return Effect(Tier.T0, why=f"{verb.upper()} only reads")
+    return Effect(Tier.UNKNOWN, why="the SQL statement's verb is not known")
 
 
 def _hides_change(words: list[str]) -> bool:
@@ -119,18 +119,18 @@ def _hides_change(words: list[str]) -> bool:
     return False
 
 
-def _client_command(line: str) -> Verdict:
+def _client_command(line: str) -> Effect:
     name, *rest = line.split()
     last = rest[-1].strip("'\"") if rest else ""
-    fine = Verdict(Tier.T0, why=f"{name} only reads", program=name)
+    fine = Effect(Tier.T0, why=f"{name} only reads", program=name)
     if name in ("\\i", "\\ir", "\\include", "\\.", ".read") and last:
-        return Verdict(Tier.UNKNOWN, why=f"it runs the statements in {last}", scripts=(last,))
+        return Effect(Tier.UNKNOWN, why=f"it runs the statements in {last}", scripts=(last,))
     if name in ("\\o", "\\g", "\\w", ".output", ".once", ".backup", ".save") and "|" not in line:
         return fine.writing([last] if last != "stdout" else [])
     if name == "\\copy" and (target := re.search(r"\bto\s+(?!program)'?([^\s';]+)", line, re.IGNORECASE)):
         return fine if target[1].lower() in ("stdout", "pstdout") else fine.writing([target[1]])
     if name in ("\\copy", "\\password", ".import", ".restore"):
-        return Verdict(Tier.T3, why=f"{name} changes the database")
+        return Effect(Tier.T3, why=f"{name} changes the database")
     if _CLIENT_READS.fullmatch(name) and UNKNOWN_WORD not in name and "`" not in line and name + last[:1] != "\\g|":
         return fine
-    return Verdict(Tier.UNKNOWN, why=f"what {name} does is not known")
+    return Effect(Tier.UNKNOWN, why=f"what {name} does is not known")

@@ -20,7 +20,7 @@ class Tier(IntEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Effect:
     tier: Tier
     text: str = ""
     why: str = ""
@@ -33,14 +33,14 @@ class Verdict:
     remote: bool = False
     local: bool = False  # Whether its change stays in this machine's files and user processes.
 
-    def elsewhere(self) -> "Verdict":
+    def elsewhere(self) -> "Effect":
         return replace(self, remote=True, local=False, only_writes=False, writes=(), scripts=(), git="")
 
-    def under(self, folder: str) -> "Verdict":
+    def under(self, folder: str) -> "Effect":
         writes, scripts = (tuple(joined(folder, path) for path in paths) for paths in (self.writes, self.scripts))
         return replace(self, writes=writes, scripts=scripts)
 
-    def writing(self, paths: Iterable[str]) -> "Verdict":
+    def writing(self, paths: Iterable[str]) -> "Effect":
         """This verdict, for a command that also writes `paths`."""
         real = tuple(path for path in paths if path and not is_free(path))
         if not real:

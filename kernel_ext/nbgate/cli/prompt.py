@@ -1,0 +1,68 @@
+"""Putting a request to the person at the terminal."""
+
+import asyncio
+import contextlib
+import select
+import sys
+import termios
+
+import click
+
+from nbgate.cli import console
+from nbgate.core.errors import BadInput, NbgateError, Refused
+from nbgate.core.model.events import Verdict
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.runs import requests
+from nbgate.runs.home import Home
+from nbgate.views.request import request_card
+from nbgate_widgets.text import to_text
+
+YES = ("yes", "y", "approve")
+_NO = ("no", "n", "reject")
+
+
+def drop_typeahead() -> None:
+    """What was typed before the card was shown is no answer to it."""
+    with contextlib.suppress(termios.error, OSError, ValueError):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+async def ask(home: Home, key: str, grant: Grant) -> bool:
+    """False if the request is left undecided. A decision made elsewhere ends the question too."""
+    card = request_card(grant, home.ledger.now())
+    drop_typeahead()
+    console.show(card, aside=True)
+    while grant.request.requirement.self_approval:
+        click.echo("\nApprove? Type yes or no, or press Enter to decide later: ", err=True, nl=False)
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            await asyncio.sleep(0.1)
+            now = requests.find(home, grant.id)
+            if now.status(home.ledger.now()) is not RequestStatus.OPEN:
+                console.note(f"\n{now.explain(home.ledger.now())}")
+                return True
+        word, _, reason = sys.stdin.readline().strip().partition(" ")
+        if not word:
+            return False
+        if word.lower() in (*YES, *_NO):
+            verdict = Verdict.APPROVED if word.lower() in YES else Verdict.REJECTED
+            try:
+                requests.decide(
+                    home, grant.request, verdict, via="terminal", reason=reason, shown=to_text(card), key=key
+                )
+            except NbgateError as error:
+                console.note(error.reason)
+            return requests.find(home, grant.id).status(home.ledger.now()) is not RequestStatus.OPEN
+    console.note(f"\nSomeone else must approve: nbgate approve {grant.id}")
+    return False
+
+
+def confirm(with_yes: str, *, skip: bool) -> None:
+    """Raises unless the person types yes."""
+    if skip:
+        return
+    click.echo("\nType yes to approve: ", err=True, nl=False)
+    typed = sys.stdin.readline() if sys.stdin else ""
+    if not typed and not console.on_terminal():
+        raise BadInput("There is no terminal to confirm on. Nothing was approved.", with_yes)
+    if typed.strip().lower() not in YES:
+        raise Refused("Not approved. The request stays open.")

@@ -1,0 +1,1 @@
+"""Reading Python and bash without running them."""

@@ -1,0 +1,1 @@
+"""The seal: what it covers, and how it is signed."""

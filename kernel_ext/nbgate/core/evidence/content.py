@@ -1,0 +1,101 @@
+"""What a reader sees of a notebook, in a form that survives being saved by any Jupyter tool.
+
+JupyterLab rewrites numbers and merges stream chunks; nbformat splits texts into lines. None of that
+changes these digests. The evidence itself is blanked, since it holds them.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from nbgate.core.canonical import digest
+from nbgate.core.model.records import Record
+from nbgate.core.runbook.notebook import INJECTED_TAG, Cell, Notebook, Output, joined
+
+EVIDENCE_MIME = "application/vnd.nbgate.evidence+json"
+RECORD_METADATA = "nbgate"  # The key of a notebook's metadata that marks a record or a run copy.
+CARD_METADATA = {"nbgate": "card"}
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
+
+class CellDigest(Record, frozen=True):
+    type: str
+    source: str
+    outputs: tuple[str, ...] = ()  # Each is KIND:DIGEST.
+    extra: bool = False  # Outside the plan. Where a browser keeps such a cell is not known.
+
+
+def evidence_in(notebook: Notebook) -> list[Any]:
+    """The value of each output that claims to be evidence."""
+    datas = (output.get("data") for cell in notebook.cells for output in cell.outputs)
+    return [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
+
+
+def is_executed(notebook: Notebook) -> bool:
+    """A record or a run copy. papermill writes its output file before the first cell runs."""
+    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
+    return bool(evidence_in(notebook)) or RECORD_METADATA in notebook.metadata or source != copy
+
+
+def cell_digest(cell: Cell, *, extra: bool = False) -> CellDigest:
+    """Raises BadInput where an output is malformed."""
+    tags = cell.execution_tags + [INJECTED_TAG] * (INJECTED_TAG in cell.tags)
+    attachments = {name: _bundle(bundle) for name, bundle in cell.attachments.items()}
+    outputs = tuple(f"{_kind(output)}:{_digest(_normal(output))}" for output in cell.outputs and merged(cell.outputs))
+    return CellDigest(cell.type, _digest([cell.source, tags, attachments]), outputs, extra)
+
+
+def merged(outputs: Iterable[Output]) -> list[Output]:
+    """Neighbouring chunks of one stream become one output."""
+    result: list[Output] = []
+    chunks: list[str] = []
+    for output in outputs:
+        if output.get("output_type") != "stream":
+            result.append(output)
+        elif text := joined(output.get("text")):
+            if not (result and result[-1].get("text") is chunks and result[-1]["name"] == output.get("name")):
+                chunks = []
+                result.append({"output_type": "stream", "name": output.get("name"), "text": chunks})
+            chunks.append(text)
+    return [{**one, "text": "".join(one["text"])} if one.get("output_type") == "stream" else one for one in result]
+
+
+def _kind(output: Output) -> str:
+    metadata = output.get("metadata")
+    return "card" if isinstance(metadata, dict) and metadata.get("nbgate") == "card" else "output"
+
+
+def _normal(output: Output) -> Any:
+    normal = {key: value for key, value in output.items() if key not in ("execution_count", "transient")}
+    if isinstance(normal.get("data"), dict):
+        normal["data"] = _bundle(normal["data"])
+    return normal
+
+
+def _bundle(data: dict[str, Any]) -> dict[str, Any]:
+    bundle: dict[str, Any] = {}
+    for mime, value in data.items():
+        if mime == EVIDENCE_MIME:
+            bundle[mime] = ""
+        elif mime == "application/json" or mime.endswith("+json") or not isinstance(value, list):
+            bundle[mime] = value
+        else:
+            bundle[mime] = joined(value)
+    return bundle
+
+
+def _as_doubles(value: Any) -> Any:
+    """A browser holds every number as a double, so 1.0 comes back as 1 and large integers rounded."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        return {key: _as_doubles(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_doubles(item) for item in value]
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value) + 0.0 if abs(value) < 1e308 else None
+    return value
+
+
+def _digest(value: Any) -> str:
+    return digest(_ENCODER.encode(_as_doubles(value)))

@@ -1,0 +1,1 @@
+"""Who signed something: SSH signatures, and the people whose keys count."""

@@ -1,0 +1,23 @@
+"""Whose attestation or sign-off counts."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from nbgate.core.identity import statements
+from nbgate.core.identity.signers import names_of, signer_of
+from nbgate.core.model.events import Attested, Opened, SignedOff
+
+
+def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters: Iterable[str], at: datetime) -> str:
+    """Why it does not count, or ""."""
+    signers = opened.requirement.signers
+    if isinstance(event, Attested):
+        what, message = "attestation", statements.attesting(event)
+    else:
+        what, message = "sign-off", statements.signing_off(run, event)
+    if opened.requirement.signed and not signer_of(signers, event.signature, message, at) == event.by != "":
+        return f"The {what} is not signed by {event.by}."
+    involved = filter(None, [opened.operator, opened.brief.on_behalf_of, *opened.earlier_operators, *requesters])
+    if isinstance(event, SignedOff) and any(names_of(signers, event.by) & names_of(signers, n) for n in involved):
+        return f"{event.by} ran this change or asked for it, so another person must sign it off."
+    return ""

@@ -1,0 +1,1 @@
+"""Everything that is stored. Nothing here is ever renamed or removed."""

@@ -1,0 +1,362 @@
+"""What a journal records. All of it is stored, so an event or a field is never removed or renamed."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from nbgate.core.model.records import (
+    Asker,
+    Brief,
+    Candidate,
+    Disposition,
+    HealthOutline,
+    Obligation,
+    Place,
+    Progress,
+    Reading,
+    Record,
+    Request,
+    Requirement,
+    Result,
+    Route,
+    RunKind,
+    Slot,
+    StepOutline,
+    StepStatus,
+)
+
+
+class Tagged(Record, frozen=True, tag=str.lower):
+    pass
+
+
+# A request has a journal of its own, since it outlives the run that filed it. Each run that meets the
+# request copies these four events, so that the run's journal stands alone.
+
+
+class Requested(Tagged, frozen=True):
+    request: Request
+
+
+class Verdict(StrEnum):
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    REVOKED = "revoked"
+
+
+class Decided(Tagged, frozen=True):
+    request: str
+    verdict: Verdict
+    by: str
+    at: datetime
+    via: str
+    reason: str = ""
+    shown: str = ""  # The card, as text.
+    conditions: tuple[str, ...] = ()  # Checks that must pass afresh at each reservation.
+    under: str = ""  # The request whose conditional grant this decision carries out.
+    signature: str = ""
+
+
+class Claimed(Tagged, frozen=True):
+    request: str
+    run: str
+
+
+class Ending(StrEnum):
+    SPENT = "spent"
+    FROZEN = "frozen"
+    DRIFTED = "void after drift"
+    REPLACED = "replaced"
+    RELEASED = "released"
+
+    @property
+    def told(self) -> str:
+        """For a sentence, where a bare "frozen" would be taken for `nbgate freeze`."""
+        return "frozen after a failure" if self is Ending.FROZEN else self.value
+
+
+class Ended(Tagged, frozen=True):
+    request: str
+    how: Ending
+
+
+class Attested(Tagged, frozen=True):
+    """A person vouches for an obligation, or says that a health check's failure is unrelated."""
+
+    id: str
+    by: str
+    at: datetime
+    reason: str = ""
+    run: str = ""  # The run that it was given to.
+    signature: str = ""
+
+
+class Expanded(Tagged, frozen=True):
+    """The list of a `--each` step, whose items take its place as steps."""
+
+    step: str
+    labels: tuple[str, ...]
+    blob: str
+
+
+class Opened(Tagged, frozen=True):
+    brief: Brief
+    ledger: str
+    operator: str
+    host: str
+    path: str
+    folder: str
+    nbgate: str
+    plan: str  # The blob of the runbook as it was read.
+    outline: tuple[Slot, ...]
+    steps: tuple[StepOutline, ...]
+    total_steps: int  # Of the runbook; a linked run may cover fewer.
+    irreversible: tuple[str, ...] = ()
+    health: tuple[HealthOutline, ...] = ()
+    obligations: tuple[Obligation, ...] = ()
+    independent_verifier: bool = False
+    policy: str = ""  # The one in force, with its signers, as JSON.
+    requirement: Requirement = Requirement()
+    asker: Asker | None = None
+    not_before: datetime | None = None
+    arguments: tuple[str, ...] = ()  # What `nbgate run` needs, after the path, to ask for the same.
+    parameters_source: str = ""  # The parameters cell as it ran, where that is not as it was saved.
+    injected_source: str = ""
+    root: str = ""  # The first run of the chain, where this is a linked run.
+    inherited: tuple[Progress, ...] = ()
+    last_seen: tuple[Reading, ...] = ()  # The snapshots as the chain left them.
+    locks: tuple[str, ...] = ()
+    unresolved: bool = False  # Whether the chain held its locks when this run opened.
+    only: str = ""  # The one step that a rollback was asked to undo.
+    stops_at: str = ""  # The irreversible step at which a rollback ends.
+    conditional: Decided | None = None  # The approval that `on_failure: rollback` acts under.
+    health_baseline: tuple[Result, ...] = ()
+    attested: tuple[Attested, ...] = ()
+    earlier_operators: tuple[str, ...] = ()
+    amendment: tuple[str, ...] = ()  # The diff from the chain's plan.
+    redo: tuple[str, ...] = ()
+    known: tuple[Reading, ...] = ()  # Variables as the last request showed them.
+    expansions: tuple[Expanded, ...] = ()  # The lists of which the chain has started an item.
+
+
+class Shown(Tagged, frozen=True):
+    """A cell's outputs, which replace what it showed before. A cell outside the plan has a `key`."""
+
+    outputs: str  # A blob, or "" for none.
+    cell: int = 0  # For a cell outside the plan: the planned cell that it follows.
+    key: str = ""
+    source: str = ""
+    count: int = 0
+
+
+class Passed(Tagged, frozen=True):
+    cell: int
+
+
+class Phase(StrEnum):
+    IN_PLACE = "in place"
+    BEFORE_STEP = "before the step"
+    REPEATED = "repeated"
+    INVESTIGATION = "investigation"
+    FINAL = "at the close"
+
+
+class Checked(Tagged, frozen=True):
+    phase: Phase
+    result: Result
+
+
+class Drifted(Tagged, frozen=True):
+    request: str
+    diff: tuple[str, ...]
+
+
+class Reserved(Tagged, frozen=True):
+    """The grant is spent on this step, and the snapshots among the readings are its baseline."""
+
+    step: str
+    request: str
+    readings: tuple[Reading, ...]
+    variables: tuple[Reading, ...] = ()  # What its rollback reads.
+    locks: tuple[str, ...] = ()
+
+
+class ShellRan(Tagged, frozen=True):
+    cell: int
+    command: str
+    status: int
+    ms: int = 0
+
+
+class Settled(Tagged, frozen=True):
+    step: str
+    status: StepStatus
+    ms: int = 0
+    variables: tuple[Reading, ...] = ()
+    git: tuple[str, ...] = ()  # The Git mutations that it started.
+
+
+class Measured(Tagged, frozen=True):
+    """The snapshots after a step. `violations` are the changes that fail it."""
+
+    step: str
+    snapshots: tuple[Reading, ...]
+    diff: tuple[str, ...] = ()
+    violations: tuple[str, ...] = ()
+    caveat: str = ""
+    strays: tuple[tuple[str, ...], ...] = ()
+
+
+class Deviated(Tagged, frozen=True):
+    """A grant is spent on a cell outside the plan."""
+
+    request: str
+    readings: tuple[Reading, ...]
+
+
+class DeviationSettled(Tagged, frozen=True):
+    request: str
+    message: str = ""  # Its error, if it had one.
+    diff: tuple[str, ...] = ()
+
+
+class Cause(StrEnum):
+    STEP = "step failed"
+    VERIFICATION = "verification failed"
+    FOOTPRINT = "change outside the footprint"
+    NOT_RESTORED = "baseline not restored"
+    UNKNOWN = "outcome unknown"
+    PRECONDITION = "precondition failed"
+    CELL = "cell failed"
+    INTERRUPTED = "interrupted"
+    NOT_GRANTED = "not granted"
+    REFUSED = "refused"
+
+
+class ErrorType(StrEnum):
+    TRANSIENT = "Transient"
+    VALIDATION = "Validation"
+    PERMISSION = "Permission"
+    STATE_CONFLICT = "State conflict"
+
+
+REFUSALS = (Cause.NOT_GRANTED, Cause.REFUSED)
+DISPROVED = (Cause.VERIFICATION, Cause.FOOTPRINT, Cause.NOT_RESTORED)  # The step ran to its end, and its proof failed.
+
+
+class Failed(Tagged, frozen=True):
+    cause: Cause
+    message: str
+    cell: int = 0
+    step: str = ""
+    output: str = ""
+    ways_on: tuple[str, ...] = ()
+    error_type: ErrorType = ErrorType.TRANSIENT
+
+
+class Searched(Tagged, frozen=True):
+    """What might get a failed check going. `program` is "" for a %%recover cell."""
+
+    cell: int
+    program: str
+    places: tuple[Place, ...]
+    candidates: tuple[Candidate, ...]
+
+
+class Tried(Tagged, frozen=True):
+    cell: int
+    program: str
+    candidate: str
+    worked: bool
+    outcome: str
+
+
+class AuthorityAsked(Tagged, frozen=True):
+    cell: int
+    program: str
+    candidate: str
+
+
+class SignedOff(Tagged, frozen=True):
+    by: str
+    reason: str = ""
+    signature: str = ""
+
+
+class Paused(Tagged, frozen=True):
+    by: str
+    reason: str = ""
+
+
+class Noted(Tagged, frozen=True):
+    by: str
+    text: str
+
+
+class Stopped(Tagged, frozen=True):
+    """The executor has stopped. Only AWAITING_APPROVAL lets the same run go on."""
+
+    status: Route
+
+
+class Abandoned(Tagged, frozen=True):
+    by: str
+    reason: str
+
+
+class Linked(Tagged, frozen=True):
+    """A later run of the same chain has stopped."""
+
+    run: str
+    kind: RunKind
+    status: Route
+    disposition: Disposition
+    unresolved: bool
+
+
+# These three are in the ledger's own journal.
+
+
+class Pinned(Tagged, frozen=True):
+    policy: str
+    by: str
+    request: str = ""
+
+
+class Frozen(Tagged, frozen=True):
+    by: str
+    reason: str
+
+
+class Unfrozen(Tagged, frozen=True):
+    by: str
+    reason: str = ""
+    signature: str = ""
+
+
+RequestEvent = Requested | Decided | Claimed | Ended
+CloseoutEvent = Searched | Tried | AuthorityAsked | Attested | SignedOff
+Event = (
+    RequestEvent
+    | CloseoutEvent
+    | Opened
+    | Expanded
+    | Shown
+    | Passed
+    | Checked
+    | Drifted
+    | Reserved
+    | ShellRan
+    | Settled
+    | Measured
+    | Deviated
+    | DeviationSettled
+    | Failed
+    | Paused
+    | Noted
+    | Stopped
+    | Abandoned
+    | Linked
+    | Pinned
+    | Frozen
+    | Unfrozen
+)

@@ -1,0 +1,333 @@
+"""The parts that events are made of. All of them are stored, so a field is never removed or renamed."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Role(StrEnum):
+    PROSE = "prose"
+    LOAD = "load"
+    PARAMETERS = "parameters"
+    SETUP = "set-up"
+    RUNBOOK = "runbook"
+    OBSERVE = "observe"
+    SNAPSHOT = "snapshot"
+    CHECK = "check"
+    PREVIEW = "preview"
+    STEP = "step"
+    VERIFY = "verify"
+    ROLLBACK = "rollback"
+    HEALTH = "health"
+    RECOVER = "recover"
+    MANUAL = "manual"
+
+
+class RunKind(StrEnum):
+    RUN = "run"
+    ROLLBACK = "rollback"
+    RESUME = "resume"
+    POLICY = "policy"  # Only a request has this kind.
+
+
+class Route(StrEnum):
+    BLOCKED = "BLOCKED"
+    PARTIAL = "PARTIAL"
+    AWAITING_APPROVAL = "AWAITING_APPROVAL"
+    CONTINUE = "continue-execution"
+    CONTINUE_RECOVERY = "continue-recovery"
+    REQUEST_AUTHORITY = "request-authority"
+    NEEDS_REVIEW = "NEEDS_REVIEW"
+    NEEDS_VERIFICATION = "NEEDS_VERIFICATION"
+    DONE = "DONE"
+
+
+class Disposition(StrEnum):
+    NOT_STARTED = "not started"
+    PARTLY_APPLIED = "partly applied"
+    APPLIED = "applied"
+    ROLLED_BACK = "rolled back"
+    ABANDONED = "abandoned"
+
+
+class StepStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    RAN = "ran, not verified"
+    VERIFIED = "verified"
+    FAILED = "failed"
+    UNKNOWN = "outcome unknown"
+    ROLLED_BACK = "rolled back"
+
+
+class Kind(StrEnum):
+    PARAMETER = "parameter"
+    SNAPSHOT = "snapshot"
+    PREVIEW = "preview"
+    VARIABLE = "variable"
+    FILE = "file"
+    PRODUCT = "product"
+
+
+class Reading(Record, frozen=True):
+    """Something that a grant binds, as it was at one moment."""
+
+    kind: Kind
+    name: str
+    digest: str
+    text: str
+    blob: str = ""  # The whole value in the ledger, where it is plain data.
+    ignore: tuple[str, ...] = ()
+    volatile: bool = False
+    target: bool = False
+    unreadable: bool = False  # Then `text` is the error.
+    code: bool = False  # Then `text` is the source of a function or class of the notebook.
+    subclass: str = ""  # A variable's type, where the blob restores only the plain type beneath it.
+
+
+class Result(Record, frozen=True):
+    """One run of a check or a verification."""
+
+    cell: int
+    role: Role
+    name: str
+    passed: bool
+    detail: str = ""
+    output: str = ""
+    crashed: bool = False  # It did not get as far as a yes or a no.
+    attempts: int = 1
+    ms: int = 0
+    missing: str = ""  # The program or module for lack of which it never started.
+    via: str = ""  # The candidate or the equivalent that ran in its place.
+
+
+class HealthOutline(Record, frozen=True):
+    id: str
+    cell: int
+    required: bool = True
+
+
+class Obligation(Record, frozen=True):
+    id: str
+    cell: int
+    text: str
+    required: bool = True
+    holds: str = ""  # The step that waits for it.
+
+
+class Place(Record, frozen=True):
+    """One of the six places in which a missing program is looked for."""
+
+    place: str
+    finding: str
+    evidence: str
+
+
+class Candidate(Record, frozen=True):
+    text: str
+    safe: bool  # Otherwise it needs authority, and is never tried.
+
+
+class Slot(Record, frozen=True):
+    """A cell that the run must pass."""
+
+    cell: int
+    role: Role
+    name: str = ""
+
+
+class StepOutline(Record, frozen=True):
+    """What the state machine needs to know of a step. The numbers are cells."""
+
+    id: str
+    cell: int
+    checks: tuple[int, ...] = ()
+    verifies: tuple[int, ...] = ()
+    must_fail_before: tuple[int, ...] = ()
+    must_pass_before: tuple[int, ...] = ()
+    footprint: tuple[str, ...] = ()
+    irreversible: str = ""
+    expect: str = ""
+    retry: bool = False  # An earlier run of the chain failed in it.
+    each: str = ""  # The variable that holds the item, until the list has been made into steps.
+
+    @property
+    def preconditions(self) -> tuple[int, ...]:
+        """The cells that run again just before the step."""
+        return (*self.checks, *self.must_fail_before, *self.must_pass_before)
+
+
+class Progress(Record, frozen=True):
+    """Where a started step stands, over a chain of linked runs."""
+
+    step: str
+    status: StepStatus
+    run: str
+    baseline: tuple[Reading, ...]  # From before the first attempt.
+    after: tuple[Reading, ...] = ()
+    variables: tuple[Reading, ...] = ()
+    strays: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it changed.
+    failed_resumes: int = 0
+    seen_failing: bool = False  # Whether its verification has ever said no.
+
+
+class Listing(Record, frozen=True):
+    """A cell as the approver sees it."""
+
+    cell: int
+    source: str
+
+
+class ShellLine(Record, frozen=True):
+    text: str
+    notes: tuple[str, ...] = ()
+
+
+class Late(Record, frozen=True):
+    """A variable whose value is known only at run time."""
+
+    name: str
+    cell: int
+
+
+class Proposal(Record, frozen=True):
+    """One step of a request."""
+
+    id: str
+    number: int
+    code: Listing
+    reason: str = ""
+    expect: str = ""
+    footprint: tuple[str, ...] = ()
+    irreversible: str = ""
+    rollback: Listing | None = None
+    checks: tuple[Listing, ...] = ()
+    verifies: tuple[Listing, ...] = ()
+    results: tuple[Result, ...] = ()
+    shell: tuple[ShellLine, ...] = ()
+    readings: tuple[Reading, ...] = ()  # Previews, and what the step reads.
+    late: tuple[Late, ...] = ()
+    warnings: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    in_effect: bool = False  # Approving counts it as done, and it does not run again.
+
+
+DRIFT = "Drift: this changed after the approval, so that grant is void"  # A title that the register looks for.
+
+
+class Notice(Record, frozen=True):
+    """Something that the approver should read first."""
+
+    title: str
+    text: str = ""
+    diff: tuple[str, ...] = ()
+    warning: bool = True
+
+
+class Brief(Record, frozen=True):
+    """What a run is about. A run and its requests carry the same one."""
+
+    kind: RunKind
+    runbook: str
+    title: str
+    outcome: str
+    risk: str
+    fingerprint: str
+    parameters: tuple[Reading, ...] = ()
+    systems: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    non_goals: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    ticket: str = ""
+    on_behalf_of: str = ""  # The person behind a pipeline, who counts as the requester too.
+    emergency: str = ""  # The reason.
+    policy: str = ""  # Its digest.
+    secrets: tuple[str, ...] = ()  # Each one's name and reference.
+    overrides: tuple[str, ...] = ()  # Each --read-only, with its cell and reason.
+    authority: tuple[str, ...] = ()
+    parent: str = ""  # The run that this one carries on or undoes.
+    rehearsal: bool = False  # It ran under a throw-away ledger, where a test gave the approvals.
+
+
+class Signer(Record, frozen=True):
+    """A line of an allowed-signers file."""
+
+    principal: str
+    key: str
+    after: datetime | None = None
+    before: datetime | None = None
+
+    def vouches(self, key: str, at: datetime) -> bool:
+        return key == self.key and (self.after or at) <= at <= (self.before or at)
+
+
+class Quorum(Record, frozen=True):
+    count: int = 1
+    group: str = ""
+    members: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        return f"{self.count} approval{'s' * (self.count != 1)}{f' from {self.group}' * bool(self.group)}"
+
+
+class Window(Record, frozen=True):
+    name: str
+    days: tuple[str, ...]
+    start: str
+    end: str
+    zone: str
+
+
+class Freeze(Record, frozen=True):
+    start: datetime
+    end: datetime
+    reason: str
+
+
+class Requirement(Record, frozen=True):
+    """What the policy demands of one run. The default is that of no policy."""
+
+    signed: bool = False
+    signers: tuple[Signer, ...] = ()
+    quorums: tuple[Quorum, ...] = (Quorum(),)
+    self_approval: bool = True
+    windows: tuple[Window, ...] = ()
+    freezes: tuple[Freeze, ...] = ()
+
+
+class Asker(Record, frozen=True):
+    """The requester's signature over the brief."""
+
+    name: str
+    at: datetime
+    signature: str
+
+
+class Request(Record, frozen=True):
+    id: str
+    key: str  # Equal for requests that ask for the same thing.
+    ledger: str
+    run: str  # The run that filed it; another may spend it.
+    brief: Brief
+    requester: str
+    host: str
+    folder: str
+    filed: datetime
+    expires: datetime
+    idle_ms: int
+    steps: tuple[Proposal, ...]
+    total_steps: int
+    snapshots: tuple[Reading, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    conditions: tuple[Slot, ...] = ()  # The checks that an approver may make a condition.
+    on_failure: bool = False  # Approving it also grants the rollback, should a step fail.
+    deviation: bool = False  # For one cell outside the plan.
+    requirement: Requirement = Requirement()
+    asker: Asker | None = None
+    not_before: datetime | None = None  # For a later window. The grant's idle time counts from here.
+    conditional: bool = False  # Filed by `on_failure: rollback`, and so by nobody.

@@ -1,0 +1,1 @@
+"""The team's policy: who must approve what, and when."""

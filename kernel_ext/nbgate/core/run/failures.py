@@ -1,0 +1,119 @@
+"""The failure record and the handoff: what the next person needs to know."""
+
+import re
+from dataclasses import dataclass
+
+from nbgate.core.model.events import Cause, ErrorType
+from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
+
+_BY_CAUSE = {
+    Cause.FOOTPRINT: ErrorType.STATE_CONFLICT,
+    Cause.NOT_RESTORED: ErrorType.STATE_CONFLICT,
+    Cause.NOT_GRANTED: ErrorType.PERMISSION,
+    Cause.UNKNOWN: ErrorType.TRANSIENT,
+    Cause.INTERRUPTED: ErrorType.TRANSIENT,
+}
+_BY_WORDS = {
+    ErrorType.PERMISSION: r"permission|denied|forbidden|unauthori[sz]ed|not permitted|authentication|authority"
+    r"|read-only|protects|(?:http|error|status)\D{0,9}40[13]\b",
+    ErrorType.TRANSIENT: r"timed? ?out|timeout|connection ?(?:refused|reset|aborted|error)|temporar|unavailable"
+    r"|unreachable|try again|too many requests|throttl|deadlock|(?:http|error|status)\D{0,9}(?:429|50[234])\b",
+    ErrorType.STATE_CONFLICT: r"conflict|already exists|file ?exists|\block(?:ed)?\b|unresolved|another target|"
+    r"uncommitted|duplicate key|unique constraint|non-fast-forward|in use|(?:http|error|status)\D{0,9}409\b",
+}
+_RESUME_HELPS = {
+    ErrorType.TRANSIENT: "Likely. It looks first whether the step is already in effect.",
+    ErrorType.VALIDATION: "Once the cause is fixed. If that is in the runbook, correct it and add --amend.",
+    ErrorType.PERMISSION: "Once the permission or the approval has been given.",
+    ErrorType.STATE_CONFLICT: "Once the conflicting state has been put right.",
+}
+
+
+def error_type(cause: Cause, text: str) -> ErrorType:
+    """A hint from the error's words. It decides nothing."""
+    if cause in _BY_CAUSE:
+        return _BY_CAUSE[cause]
+    otherwise = ErrorType.STATE_CONFLICT if cause is Cause.PRECONDITION else ErrorType.VALIDATION
+    return next((kind for kind, words in _BY_WORDS.items() if re.search(words, text, re.IGNORECASE)), otherwise)
+
+
+@dataclass(frozen=True)
+class FailureRecord:
+    error_type: ErrorType
+    message: str
+    output: str
+    failed: str
+    completed: list[str]
+    remaining: list[str]
+    uncertain: str
+    resume: str
+    rollback: str
+
+
+@dataclass(frozen=True)
+class Handoff:
+    origin: str
+    question: str
+    confirmed: list[str]
+    inconclusive: list[str]
+    needed: str
+    stop_condition: str
+
+
+def failure_record(run: Run) -> FailureRecord | None:
+    if run.route is not Route.BLOCKED:
+        return None
+    failure, step = run.failure, run.current
+    kind = failure.error_type if failure else ErrorType.STATE_CONFLICT
+    uncertain = "Nothing. No step was under way."
+    if step and step.status is StepStatus.UNKNOWN:
+        uncertain = f"Step {step.id} may have done all, some or none of its work."
+    elif step:
+        uncertain = f"Whatever step {step.id} changed that no snapshot covers."
+    resume = _RESUME_HELPS[kind]
+    if not outcome.can_resume(run):
+        resume = "No." if outcome.progress(run) else "Not needed: no step has started. Run it again."
+    return FailureRecord(
+        kind,
+        outcome.reason(run),
+        failure.output if failure else "",
+        step.id if step else "",
+        outcome.completed(run),
+        [name for name in outcome.remaining(run) if not (step and name == step.id)],
+        uncertain,
+        resume,
+        _rollback_status(run),
+    )
+
+
+def _rollback_status(run: Run) -> str:
+    if undone := [link for link in run.links if link.kind == "rollback"]:
+        return f"Run {undone[-1].run}: {undone[-1].status}, {undone[-1].disposition}."
+    if not outcome.progress(run):
+        return "Not needed."
+    if run.undoes and run.started:
+        return "Failed. If the rollback cell is wrong, correct it and add --amend."
+    return "Not started. It needs an approval." if outcome.can_roll_back(run) else "None: the step is irreversible."
+
+
+def handoff(run: Run) -> Handoff | None:
+    step = outcome.exhausted_step(run)
+    if step is None:
+        return None
+    chain = outcome.progress(run)
+    return Handoff(
+        origin=f"Run {run.root} of {run.brief.runbook}, step {step}, resumed {outcome.MOST_RESUMES} times in vain.",
+        question=f"Why does step {step} keep failing? Last: {outcome.reason(run)}",
+        confirmed=[
+            *(f"{one.name} = {one.text}" for one in run.brief.parameters),
+            *(f"Step {name} is verified." for name in outcome.completed(run)),
+        ],
+        inconclusive=[
+            f"Step {step} is {chain[step].status}.",
+            *(f"Step {n} never ran." for n in outcome.remaining(run) if n != step),
+        ],
+        needed=f"The owner of {', '.join(run.brief.systems) or 'the system'}, with the author of the runbook.",
+        stop_condition="No further resume. It ends when the run is rolled back, or closed with a reason.",
+    )

@@ -1,0 +1,209 @@
+"""A request and the grant that it may become.
+
+A grant is claimed by one run, ever. It covers the request's steps, in order. It ends when it is spent,
+revoked, left idle, or voided by drift or failure, and nothing revives it.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from nbgate.core.canonical import canonical, digest
+from nbgate.core.errors import RuleBroken
+from nbgate.core.identity import statements
+from nbgate.core.identity.signers import names_of, signer_of
+from nbgate.core.model.events import Claimed, Decided, Ended, Ending, Requested, RequestEvent, Verdict
+from nbgate.core.model.records import Brief, Quorum, Request
+from nbgate.core.times import show_duration, show_moment
+
+OPEN_FOR = timedelta(hours=24)
+_ASKING_KEEPS = timedelta(days=7)  # A run signs once, and may file requests for this long.
+CLOCK_SLACK = timedelta(seconds=5)
+
+
+class RequestStatus(StrEnum):
+    OPEN = "open"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    REVOKED = "revoked"
+    EXPIRED = "expired"
+    ENDED = "ended"  # Spent or voided; `Grant.ending` says which.
+
+
+DENIED = (RequestStatus.REJECTED, RequestStatus.REVOKED, RequestStatus.EXPIRED)
+
+
+def request_key(brief: Brief, first_step: str, after: str) -> str:
+    """What makes two requests ask for the same thing. `after` is the last run that started a step."""
+    parameters = [[reading.name, reading.digest] for reading in brief.parameters]
+    undoes = brief.kind == "rollback"
+    context = [brief.policy, brief.ticket, brief.on_behalf_of, brief.emergency]
+    return digest(canonical([undoes, brief.runbook, brief.fingerprint, context, parameters, first_step, after]))
+
+
+@dataclass
+class Grant:
+    request: Request
+    decisions: list[Decided] = field(default_factory=list)  # Those that count.
+    ignored: list[Decided] = field(default_factory=list)
+    approval: Decided | None = None  # The one that completed the quorum.
+    claimed_by: str = ""
+    ending: Ending | None = None
+    active_at: datetime | None = None  # When one of its steps last showed progress.
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def approvals(self) -> list[Decided]:
+        return [one for one in self.decisions if one.verdict is Verdict.APPROVED]
+
+    @property
+    def denial(self) -> Decided | None:
+        return next((one for one in self.decisions if one.verdict is not Verdict.APPROVED), None)
+
+    def names(self, name: str) -> frozenset[str]:
+        return names_of(self.request.requirement.signers, name)
+
+    @property
+    def requesters(self) -> frozenset[str]:
+        named = (self.request.requester, self.request.brief.on_behalf_of)
+        return frozenset().union(*(self.names(name) for name in named if name))
+
+    @property
+    def self_approved(self) -> bool:
+        return any(self.names(one.by) & self.requesters for one in self.approvals)
+
+    @property
+    def tally(self) -> list[tuple[Quorum, int]]:
+        """Each quorum, with how many approvals it has."""
+
+        def counts(decision: Decided, quorum: Quorum) -> bool:
+            return not quorum.group or any(member.casefold() in self.names(decision.by) for member in quorum.members)
+
+        return [(q, sum(counts(one, q) for one in self.approvals)) for q in self.request.requirement.quorums]
+
+    @property
+    def condition_cells(self) -> list[int]:
+        named = {name for one in self.approvals for name in one.conditions}
+        return [slot.cell for slot in self.request.conditions if slot.name in named]
+
+    def objection(self, decision: Decided) -> str:
+        """Why this approval would not count, or ""."""
+        request, requirement, by = self.request, self.request.requirement, decision.by
+        if decision.under:  # The run that acts on it knows whether that grant was given.
+            return "" if request.conditional else "No conditional grant covers this request."
+        if requirement.signed and not self._asked_for():
+            return f"Request {self.id} does not carry its requester's signature."
+        if requirement.signed and not self._signed(decision, decision.at):
+            return f"The approval is not signed by {by}, for this request, with a key that the policy knows."
+        if not requirement.self_approval and self.names(by) & self.requesters:
+            return f"{by} asked for this, and the policy allows no self-approval."
+        if self.approval is None and any(self.names(by) & self.names(one.by) for one in self.approvals):
+            return f"{by} has approved this already, and one person counts once."
+        return ""
+
+    def _signed(self, decision: Decided, at: datetime) -> bool:
+        message = statements.deciding(self.request, decision)
+        return (
+            bool(decision.by)
+            and signer_of(self.request.requirement.signers, decision.signature, message, at) == decision.by
+        )
+
+    def _asked_for(self) -> bool:
+        request, asker = self.request, self.request.asker
+        if asker is None or not timedelta() <= request.filed - asker.at + CLOCK_SLACK <= _ASKING_KEEPS:
+            return False
+        message = statements.asking(request.ledger, request.brief, asker.at)
+        return signer_of(request.requirement.signers, asker.signature, message, asker.at) == request.requester != ""
+
+    @cached_property
+    def late_by_cell(self) -> dict[int, set[str]]:
+        """For each cell, the variables that it sets for a later step of this request."""
+        names: dict[int, set[str]] = {}
+        for late in (late for step in self.request.steps for late in step.late):
+            names.setdefault(late.cell, set()).add(late.name)
+        return names
+
+    def status(self, now: datetime) -> RequestStatus:
+        if self.denial:
+            return RequestStatus(self.denial.verdict)
+        if self.ending:
+            return RequestStatus.ENDED
+        if self.approval is None:
+            return RequestStatus.EXPIRED if now > self.request.expires else RequestStatus.OPEN
+        if self.claimed_by and self.active_at is None:
+            return RequestStatus.APPROVED  # Only the journal of the run that holds it knows its idle time.
+        idle = now - max(self.active_at or self.approval.at, self.request.not_before or self.request.filed)
+        lapsed = idle > timedelta(milliseconds=self.request.idle_ms)
+        return RequestStatus.EXPIRED if lapsed else RequestStatus.APPROVED
+
+    def stands(self, now: datetime) -> bool:
+        """Whether a run could still come to spend it."""
+        return self.status(now) in (RequestStatus.OPEN, RequestStatus.APPROVED) and not self.claimed_by
+
+    def explain(self, now: datetime) -> str:
+        """One sentence on where the request stands, with who and why."""
+        status = self.status(now)
+        decision = self.denial or self.approval
+        if status is RequestStatus.OPEN:
+            so_far = "; ".join(f"{given} of {quorum.describe()}" for quorum, given in self.tally)
+            return f"Request {self.id} awaits approval{f': it has {so_far}' * bool(self.approvals)}."
+        if status is RequestStatus.ENDED and self.ending:
+            return f"Request {self.id} is {self.ending.told}."
+        if decision is None:
+            return f"Request {self.id} expired at {show_moment(self.request.expires)} with no decision."
+        if status is RequestStatus.EXPIRED:
+            idle = show_duration(self.request.idle_ms / 1000)
+            return f"Request {self.id} expired: the grant that {decision.by} gave lapsed after {idle} idle."
+        why = f": {decision.reason.rstrip('.')}" if decision.reason else ""
+        by = decision.by if self.denial else " and ".join(one.by for one in self.approvals)
+        return f"Request {self.id} was {decision.verdict} by {by} at {show_moment(decision.at)}{why}."
+
+    def require_live(self, now: datetime) -> None:
+        if self.approval is None or self.status(now) is not RequestStatus.APPROVED:
+            raise RuleBroken(self.explain(now))
+        if self.request.not_before and now < self.request.not_before:
+            raise RuleBroken(f"Request {self.id} is for {show_moment(self.request.not_before)}, and no earlier.")
+        for one in self.approvals if self.request.requirement.signed else ():
+            if not (one.under or self._signed(one, now)):
+                raise RuleBroken(
+                    f"The key with which {one.by} approved is no longer valid.", f"nbgate revoke {self.id}"
+                )
+        if now < (self.active_at or self.approval.at) - CLOCK_SLACK:
+            raise RuleBroken("The clock was set back since the approval, so its age is unknown. Correct it.")
+
+    def apply(self, event: RequestEvent, at: datetime) -> None:
+        """Raises RuleBroken, and then nothing has changed."""
+        match event:
+            case Decided() if event.verdict is Verdict.APPROVED and self.objection(event):
+                self.ignored.append(event)  # It was written past nbgate, and must not spoil the others.
+            case Decided():
+                status = self.status(event.at)
+                # Taking authority away is always safe, so a lapsed grant may still be revoked.
+                revocable = not (self.denial or self.ending)
+                if not (revocable if event.verdict is Verdict.REVOKED else status is RequestStatus.OPEN):
+                    undo = [f"nbgate revoke {self.id}"] if status is RequestStatus.APPROVED else []
+                    raise RuleBroken(
+                        f"{self.explain(event.at)} It cannot be {event.verdict} now.",
+                        *(undo if event.verdict is Verdict.REJECTED else []),
+                    )
+                for name in set(event.conditions) - {slot.name for slot in self.request.conditions}:
+                    raise RuleBroken(f"The runbook has no check {name} to make a condition.")
+                self.decisions.append(event)
+                if event.verdict is Verdict.APPROVED and (event.under or all(n >= q.count for q, n in self.tally)):
+                    self.approval = event
+            case Claimed():
+                if self.claimed_by:
+                    raise RuleBroken(f"Request {self.id} was already spent by run {self.claimed_by}.")
+                if self.approval is None or self.denial or self.ending:
+                    raise RuleBroken(self.explain(at))
+                self.claimed_by = event.run
+            case Ended():
+                if self.ending:
+                    raise RuleBroken(f"Request {self.id} is already {self.ending}.")
+                self.ending = event.how
+            case Requested():
+                raise RuleBroken(f"Request {self.id} is filed twice.")

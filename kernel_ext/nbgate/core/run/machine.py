@@ -1,0 +1,425 @@
+"""The run: a state machine over its journal, shared by the kernel, the command line and the verifier.
+
+The kernel may record only what `Run.apply` admits, and the verifier replays the same method, so each
+rule stands here once:
+
+- Cells pass in the order of the plan.
+- A step is reserved once, under a live grant that this run has claimed, in the grant's order, after its
+  checks passed again, and with readings equal to those approved.
+- A step counts only when every verification has passed and the footprint holds.
+- After a failure nothing more is reserved.
+- A run stops with the status that the routing function gives, and no other.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from nbgate.core.errors import RuleBroken
+from nbgate.core.identity import attestations
+from nbgate.core.model import events as ev
+from nbgate.core.model.journal import Entry
+from nbgate.core.model.records import Kind, Reading, Result, Role, Route, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.policy import windows
+from nbgate.core.run.closeout import Attribution, Closeout
+from nbgate.core.run.compare import moved, snapshots
+from nbgate.core.run.grants import OPEN_FOR, Grant
+from nbgate.core.run.status import Facts, route
+from nbgate.core.runbook import items
+
+_AFTER_THE_CLOSE = (
+    ev.Shown,
+    ev.ShellRan,
+    ev.Noted,
+    ev.Abandoned,
+    ev.Linked,
+    ev.Decided,
+    ev.Ended,
+    ev.Claimed,
+    ev.Attested,
+    ev.SignedOff,
+)
+_DEVIATING = (ev.Deviated, ev.DeviationSettled)
+
+
+@dataclass
+class StepState:
+    outline: StepOutline
+    status: StepStatus = StepStatus.PENDING
+    request: str = ""
+    started: datetime | None = None
+    ms: int = 0
+    baseline: tuple[Reading, ...] = ()
+    variables: tuple[Reading, ...] = ()
+    variables_before: tuple[Reading, ...] = ()
+    before: dict[int, Result] = field(default_factory=dict)
+    verified: dict[int, Result] = field(default_factory=dict)
+    measured: ev.Measured | None = None
+    adopted: bool = False  # It was already in effect, and did not run again.
+    git: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.outline.id
+
+
+@dataclass
+class Deviation:
+    grant: Grant
+    started: datetime
+    settled: ev.DeviationSettled | None = None
+
+
+def objection(step: StepOutline, result: Result) -> str:
+    """Why this result, taken before the step, keeps the step from starting. "" if it does not."""
+    if result.cell in step.must_fail_before:
+        if result.passed:
+            return f"The verification in cell {result.cell} passes before step {step.id}, and should fail."
+        if not result.crashed:
+            return ""
+        return f"The verification in cell {result.cell} crashed before step {step.id}: {result.detail}"
+    if result.passed:
+        return ""
+    if result.role is not Role.VERIFY:
+        return f"Check {result.name} failed: {result.detail}"
+    return f"The verification in cell {result.cell} should pass before step {step.id}: {result.detail}"
+
+
+def _require(condition: object, reason: str) -> None:
+    if not condition:
+        raise RuleBroken(reason)
+
+
+class Run:
+    def __init__(self, first: Entry) -> None:
+        if not isinstance(first.event, ev.Opened):
+            raise RuleBroken("A run's journal must start with its opening.")
+        self.id = first.run
+        self.opened = first.event
+        self.brief = first.event.brief
+        self.opened_at = self.last_at = first.at
+        self.steps = {outline.id: StepState(outline) for outline in self.opened.steps}
+        self.expansions = {one.step: one for one in self.opened.expansions}
+        # The `--each` steps of which no item has started, so that their lists may still be read.
+        self.expandable = {outline.id: outline for outline in self.opened.steps if outline.each}
+        self._order = list(self.steps)
+        self.started: list[StepState] = []
+        self.cursor = 0
+        self.grants: dict[str, Grant] = {}
+        self.grant: Grant | None = None  # The one that this run met last.
+        self.spent = 0  # How many of its steps are reserved.
+        self.fresh: dict[int, Result] = {}  # Checks that ran again since the last approval or step.
+        self.last_seen = self.opened.last_seen
+        self.locks = self.opened.locks
+        self.deviations: dict[str, Deviation] = {}
+        self.closeout = Closeout(self.opened)
+        self._turns = {slot.cell: turn for turn, slot in enumerate(self.opened.outline)}
+        self.drifts: list[ev.Drifted] = []
+        self.failure: ev.Failed | None = None
+        self.paused: ev.Paused | None = None
+        self.stop: ev.Stopped | None = None
+        self.stopped_at: datetime | None = None
+        self.abandoned: ev.Abandoned | None = None
+        self.notes: list[ev.Noted] = []
+        self.links: list[ev.Linked] = []
+        self.shown: dict[int | str, ev.Shown] = {}
+        self.last_shown: int | str = 0
+        self.closing: int | str = 0  # The cell that carries the closing report.
+
+    @property
+    def root(self) -> str:
+        return self.opened.root or self.id
+
+    @property
+    def undoes(self) -> bool:
+        return self.brief.kind is RunKind.ROLLBACK
+
+    @property
+    def total_steps(self) -> int:
+        """Of the runbook, with each item that is known so far."""
+        return self.opened.total_steps + len(self.steps) - len(self.opened.steps)
+
+    @property
+    def next_slot(self) -> Slot | None:
+        return self.opened.outline[self.cursor] if self.cursor < len(self.opened.outline) else None
+
+    @property
+    def current(self) -> StepState | None:
+        """The step that has started and does not count yet."""
+        return self.started[-1] if self.started and self.started[-1].status is not StepStatus.VERIFIED else None
+
+    @property
+    def held(self) -> Grant | None:
+        """The grant that this run is spending."""
+        grant = self.grant
+        return grant if grant and grant.claimed_by == self.id and not grant.ending else None
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.abandoned or (self.stop and self.stop.status is not Route.AWAITING_APPROVAL))
+
+    @property
+    def route(self) -> Route:
+        closeout, between_steps = self.closeout, self.current is None
+        stuck = bool(self.opened.stops_at) and between_steps and len(self.started) == len(self.steps)
+        searches = closeout.searches.values()
+        return route(
+            Facts(
+                failed=bool(self.failure or closeout.having(Attribution.REGRESSION)),
+                steps_remain=len(self.started) < len(self.steps) or not between_steps or stuck,
+                paused=stuck or bool(self.paused and between_steps),
+                granted=self.held is not None and (self.held.denial is None or not between_steps),
+                untried_candidate=any(search.untried for search in searches),
+                authority_not_asked=any(search.unasked for search in searches),
+                cells_remain=bool(self.next_slot or closeout.having(Attribution.NOT_RUN)),
+                open_for_review=closeout.open_for_review,
+                awaits_signoff=closeout.awaits_signoff,
+            )
+        )
+
+    def has_reached(self, cell: int) -> bool:
+        return self._turns.get(cell, 0) <= self.cursor
+
+    def reference(self, grant: Grant) -> tuple[Reading, ...]:
+        """What must still hold for the grant's next step to start.
+
+        Within a set, the snapshots are those after the previous step, so the run's own changes are not
+        drift. A later step's preview is held to its own last output by the kernel, for the same reason.
+        """
+        if grant is not self.held or not self.spent:
+            return (*grant.request.snapshots, *grant.request.steps[0].readings)
+        approved = grant.request.steps[self.spent].readings
+        return (*self.last_seen, *(reading for reading in approved if reading.kind is not Kind.PREVIEW))
+
+    def apply(self, entry: Entry) -> None:
+        """Raises RuleBroken. The state may then be torn, so a caller that goes on must replay it."""
+        event = entry.event
+        _require(entry.at >= self.last_at, "An event is older than the one before it.")
+        self.last_at = entry.at
+        deviating = isinstance(event, _DEVIATING) or (isinstance(event, ev.Requested) and event.request.deviation)
+        if not (deviating or isinstance(event, _AFTER_THE_CLOSE)):
+            _require(not self.closed, f"Run {self.id} is closed.")
+            self.stop = None
+        match event:
+            case ev.Requested() | ev.Decided() | ev.Claimed() | ev.Ended():
+                self._request(event, entry.at)
+            case ev.Expanded():
+                self._expand(event)
+            case ev.Passed():
+                self._pass(event)
+            case ev.Checked():
+                self._check(event)
+            case ev.Reserved():
+                self._reserve(event, entry.at)
+            case ev.Settled():
+                self._settle(event)
+            case ev.Measured():
+                self._measure(event, entry.at)
+            case ev.Deviated():
+                self._deviate(event, entry.at)
+            case ev.DeviationSettled():
+                _require(event.request in self.deviations, "A deviation is settled that never started.")
+                self.deviations[event.request].settled = event
+            case ev.Searched() | ev.Tried() | ev.AuthorityAsked() | ev.Attested() | ev.SignedOff():
+                self._close_out(event)
+            case ev.Failed():
+                self._fail(event)
+            case ev.Stopped():
+                _require(self.held is None, "A run cannot stop while it holds a grant.")
+                _require(event.status is self.route, f"The run is {self.route}, not {event.status}.")
+                self.stop, self.stopped_at, self.closing = event, entry.at, self.last_shown
+            case ev.Shown():
+                self.last_shown = event.key or event.cell
+                self.shown[self.last_shown] = event
+            case ev.Drifted():
+                self.drifts.append(event)
+            case ev.Paused():
+                self.paused = event
+            case ev.Noted():
+                self.notes.append(event)
+            case ev.Abandoned():
+                _require(self.stop and not self.abandoned, f"Run {self.id} is still open, or closed already.")
+                self.abandoned = event
+            case ev.Linked():
+                self.links.append(event)
+            case ev.Opened() | ev.Pinned() | ev.Frozen() | ev.Unfrozen():
+                raise RuleBroken("This event has no place in an open run.")
+
+    def _request(self, event: ev.RequestEvent, at: datetime) -> None:
+        if isinstance(event, ev.Requested):
+            request, asked = event.request, event.request.brief
+            _require(self.held is None, "A run holds one grant at a time.")
+            _require(request.steps, "A request names at least one step.")
+            _require(request.ledger == self.opened.ledger, "The request belongs to another ledger.")
+            _require(
+                asked.fingerprint == self.brief.fingerprint
+                and (asked.kind is RunKind.ROLLBACK) == self.undoes
+                and len(asked.parameters) == len(self.brief.parameters)
+                and not moved(asked.parameters, self.brief.parameters),
+                "The request is for another runbook or other parameters.",
+            )
+            _require(request.requirement == self.opened.requirement, "The request is not under this run's policy.")
+            _require(
+                replace(asked, kind=self.brief.kind, parent=self.brief.parent, parameters=self.brief.parameters)
+                == self.brief,
+                "The request describes another change.",
+            )
+            _require(
+                request.expires <= (request.not_before or request.filed) + OPEN_FOR, "The request is open too long."
+            )
+            _require(request.id not in self.grants, f"Request {request.id} is met twice.")
+            self.grants[request.id] = Grant(request)
+            if not request.deviation:
+                self.grant, self.spent = self.grants[request.id], 0
+            return
+        _require(event.request in self.grants, f"Request {event.request} was never filed.")
+        self.grants[event.request].apply(event, at)
+        if isinstance(event, ev.Decided):
+            self.fresh.clear()
+            given = self.opened.conditional
+            carried = given and self.undoes and (given.request, given.by) == (event.under, event.by)
+            _require(
+                not event.under or event in self.grants[event.request].ignored or (carried and len(self.grants) == 1),
+                "No conditional grant covers this.",
+            )
+        elif isinstance(event, ev.Claimed) and event.run == self.id:
+            self.grants[event.request].active_at = self.grants[event.request].approvals[-1].at
+
+    def _step(self, name: str, *statuses: StepStatus) -> StepState:
+        _require(name in self.steps, f"There is no step {name}.")
+        step = self.steps[name]
+        _require(step.status in statuses, f"Step {name} is {step.status}.")
+        return step
+
+    def _expand(self, event: ev.Expanded) -> None:
+        _require(event.step in self.expandable, f"Step {event.step} takes no list, or has begun with another.")
+        _require(self.held is None, "A list cannot change under a grant.")
+        _require(0 < len(event.labels) == len(set(event.labels) - {""}), "The items of a list have distinct labels.")
+        whole, own = self.expandable[event.step], {}
+        for label in event.labels:
+            outline = replace(whole, id=items.item_id(whole.id, label), each="")
+            own[outline.id] = StepState(outline)
+        steps: dict[str, StepState] = {}
+        for group, together in itertools.groupby(self.steps.values(), lambda step: items.group_of(step.id)):
+            steps |= own if group == event.step else {step.id: step for step in together}
+        self.steps, self._order, self.expansions[event.step] = steps, list(steps), event
+
+    def _pass(self, event: ev.Passed) -> None:
+        slot = self.next_slot
+        _require(not self.failure, "The run has failed.")
+        if slot is None or slot.cell != event.cell:
+            raise RuleBroken(f"Cell {event.cell} is out of order.")
+        if slot.role in (Role.STEP, Role.ROLLBACK, Role.VERIFY) and slot.name in self.expansions:
+            for name in (name for name in self.steps if items.group_of(name) == slot.name):
+                self._step(name, StepStatus.VERIFIED)
+        elif slot.role in (Role.STEP, Role.ROLLBACK):
+            self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED)
+        elif slot.role is Role.VERIFY:
+            result = self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED).verified.get(slot.cell)
+            _require(result and result.passed, f"The verification in cell {slot.cell} has not passed.")
+        self.cursor += 1
+
+    def _check(self, event: ev.Checked) -> None:
+        result = event.result
+        if event.phase is ev.Phase.BEFORE_STEP:
+            self.fresh[result.cell] = result
+        elif result.role is Role.HEALTH and event.phase in (ev.Phase.IN_PLACE, ev.Phase.FINAL):
+            if event.phase is ev.Phase.FINAL:
+                _require(len(self.started) == len(self.steps) and not self.current, "The close comes after the steps.")
+            else:
+                _require(not (self.started or self.opened.inherited), "A health baseline comes before any step.")
+            self.closeout.record(event.phase, result)
+        elif event.phase is ev.Phase.INVESTIGATION and not result.passed and result.name not in self.steps:
+            self.closeout.lapsed[result.name] = result
+        elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
+            self._step(result.name, StepStatus.RAN).verified[result.cell] = result
+
+    def _reserve(self, event: ev.Reserved, at: datetime) -> None:
+        _require(not self.failure, "The run has failed, so its grant is frozen.")
+        _require(not self.paused, "The run is paused.")
+        step, grant, slot = self._step(event.step, StepStatus.PENDING), self.held, self.next_slot
+        its_turn = slot and slot.cell == step.outline.cell and self._order[len(self.started)] == step.id
+        _require(its_turn and not step.outline.each, f"Step {step.id} is out of order.")
+        _require(self.current is None, f"The step before {step.id} is not verified.")
+        if grant is None or grant.id != event.request:
+            raise RuleBroken(f"Step {step.id} has no grant.")
+        self._require_usable(grant, at)
+        covered = grant.request.steps[self.spent : self.spent + 1]
+        _require(covered and covered[0].id == step.id, f"Request {grant.id} does not cover step {step.id} now.")
+        outline, adopted = step.outline, covered[0].in_effect
+        _require(outline.retry or not adopted, f"Step {step.id} never started, so it cannot be in effect.")
+        for obligation in self.closeout.holding(items.group_of(step.id)):
+            raise RuleBroken(f"Step {step.id} waits until someone attests to {obligation.id}.")
+        own = () if adopted else outline.preconditions
+        for cell in (*own, *grant.condition_cells):
+            _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
+            reason = objection(outline, self.fresh[cell])
+            _require(not reason, reason)
+        self._require_unmoved(grant, event.readings)
+        step.status, step.request, step.started = StepStatus.RUNNING, grant.id, at
+        step.outline = replace(outline, footprint=covered[0].footprint)
+        step.baseline = snapshots(event.readings)
+        step.variables = step.variables_before = event.variables
+        step.before, step.adopted, self.fresh = self.fresh, adopted, {}
+        self.started.append(step)
+        self.expandable.pop(items.group_of(step.id), None)
+        self.spent += 1
+        self.locks = event.locks or self.locks
+        self.last_seen = ()
+
+    def _require_usable(self, grant: Grant, at: datetime) -> None:
+        grant.require_live(at)
+        closed = "" if grant.approval and grant.approval.under else windows.objection(self.opened.requirement, at)
+        _require(not closed, closed)
+
+    def _require_unmoved(self, grant: Grant, readings: tuple[Reading, ...]) -> None:
+        for old, _ in moved(self.reference(grant), readings):
+            raise RuleBroken(f"The {old.kind} {old.name} is not as it was approved.")
+
+    def _deviate(self, event: ev.Deviated, at: datetime) -> None:
+        grant = self.grants.get(event.request)
+        if grant is None or not grant.request.deviation or grant.claimed_by != self.id:
+            raise RuleBroken("A cell outside the plan has no grant.")
+        _require(self.held is None, "A cell outside the plan changes something in the middle of a set.")
+        _require(grant.id not in self.deviations, f"Request {grant.id} is spent twice.")
+        self._require_usable(grant, at)
+        self._require_unmoved(grant, event.readings)
+        self.deviations[grant.id] = Deviation(grant, at)
+
+    def _close_out(self, event: ev.CloseoutEvent) -> None:
+        if isinstance(event, ev.Attested) and (obligation := self.closeout.obligations.get(event.id)):
+            _require(self.has_reached(obligation.cell), f"The run has not come to {event.id} yet.")
+        if isinstance(event, ev.SignedOff):
+            finished = self.route in (Route.NEEDS_VERIFICATION, Route.NEEDS_REVIEW, Route.DONE)
+            _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")
+        if isinstance(event, ev.Attested | ev.SignedOff):
+            _require(not (self.links or self.abandoned), f"Run {self.id} has been closed or carried on since.")
+            requesters = [self.grants[step.request].request.requester for step in self.started]
+            reason = attestations.objection(event, self.id, self.opened, requesters, self.last_at)
+            _require(not reason, reason)
+        self.closeout.apply(event)
+
+    def _settle(self, event: ev.Settled) -> None:
+        step = self._step(event.step, StepStatus.RUNNING)
+        allowed = (StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
+        _require(event.status in allowed, f"A step cannot be settled as {event.status}.")
+        step.status, step.ms, step.variables = event.status, event.ms, event.variables or step.variables
+        step.git = event.git
+
+    def _measure(self, event: ev.Measured, at: datetime) -> None:
+        step = self._step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
+        _require(step is self.current, f"Step {step.id} is not the current one.")
+        step.measured, self.last_seen = event, event.snapshots
+        if step.status is not StepStatus.RAN:
+            return
+        results = [step.verified.get(cell) for cell in step.outline.verifies]
+        proved = all(result and result.passed for result in results) and bool(results or self.undoes)
+        step.status = StepStatus.VERIFIED if proved and not event.violations else StepStatus.FAILED
+        self.grants[step.request].active_at = at
+
+    def _fail(self, event: ev.Failed) -> None:
+        self.failure = self.failure or event
+        if (step := self.current) and step.status in (StepStatus.RUNNING, StepStatus.RAN):
+            step.status = StepStatus.FAILED if event.cause in ev.DISPROVED else StepStatus.UNKNOWN

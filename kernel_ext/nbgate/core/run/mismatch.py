@@ -1,0 +1,40 @@
+"""Why something is not what was approved, in words. This only explains; matching is exact."""
+
+from collections.abc import Iterable, Sequence
+
+from nbgate.core.code.python import ShellText
+from nbgate.core.model.records import Kind, Notice, Request, ShellLine
+from nbgate.core.run import compare
+from nbgate.core.tiers import Rules, explain_mismatch
+from nbgate.core.values.diff import text_diff
+
+Lines = Iterable[ShellLine | ShellText]
+
+
+def of_lines(old: Lines, new: Lines, rules: Rules) -> list[str]:
+    before, after = ("\n".join(line.text for line in lines) for lines in (old, new))
+    found = explain_mismatch(before, after, rules) if before != after else []
+    return [f"The command differs: {'; '.join(found)}."] if found else []
+
+
+def of_scripts(pairs: Sequence[compare.Pair], load: compare.Load, rules: Rules) -> list[str]:
+    lines = []
+    for old, new in pairs:
+        if old.kind is Kind.FILE and old.blob and new.blob and isinstance(before := load(old.blob), str):
+            is_shell = old.name.endswith((".sh", ".bash")) or before.partition("\n")[0].endswith("sh")
+            if is_shell and (found := explain_mismatch(before, str(load(new.blob)), rules)):
+                lines.append(f"{old.name} differs: {'; '.join(found)}.")
+    return lines
+
+
+def of_requests(approved: Request, asked: Request, rules: Rules) -> Notice:
+    moved = compare.moved(approved.brief.parameters, asked.brief.parameters)
+    diff = [f"~ parameter {old.name}: {old.text} → {new.text}" for old, new in moved]
+    lines = ["The runbook was edited."] * (approved.brief.fingerprint != asked.brief.fingerprint)
+    lines += ["The policy was changed."] * (approved.brief.policy != asked.brief.policy)
+    earlier = {step.id: step for step in approved.steps}
+    for step in asked.steps:
+        if old := earlier.get(step.id):
+            diff += text_diff(old.code.source, step.code.source)
+            lines += of_lines(old.shell, step.shell, rules)
+    return Notice(f"Request {approved.id} is approved, but for something else", "\n".join(lines), tuple(diff))

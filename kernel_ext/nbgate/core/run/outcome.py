@@ -1,0 +1,205 @@
+"""What a run's state means to people and pipelines: progress, disposition and exit code."""
+
+import itertools
+
+from msgspec.structs import replace
+
+from nbgate.core.errors import Exit
+from nbgate.core.model.events import REFUSALS, Cause, Decided, Expanded
+from nbgate.core.model.records import Disposition, Obligation, Progress, Reading, Route, StepStatus
+from nbgate.core.run.closeout import UNRESOLVED, Attribution
+from nbgate.core.run.compare import moved
+from nbgate.core.run.machine import Run, StepState
+from nbgate.core.runbook.items import group_of
+from nbgate.core.values.text import count
+
+MOST_RESUMES = 2
+_STOPPED_BEFORE = (Cause.PRECONDITION, Cause.CELL)
+_RESOLVED = (Route.DONE, Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION)
+_KNOWN_FAILURES = (Cause.STEP, Cause.VERIFICATION, Cause.FOOTPRINT)
+
+
+def progress(run: Run) -> dict[str, Progress]:
+    """Every step that the chain has started, in order. A step keeps the baseline of its first attempt."""
+    chain = {one.step: one for one in run.opened.inherited}
+    for step in run.started:
+        status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
+        if run.undoes:
+            status = StepStatus.ROLLED_BACK if status is StepStatus.VERIFIED else status
+            chain[step.id] = replace(chain[step.id], status=status, run=run.id)
+        else:
+            chain[step.id] = _attempted(run, step, status)
+    return chain
+
+
+def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
+    earlier, measured = earlier_attempt(run, step.id), step.measured
+    results = [one for one in (*step.before.values(), *step.verified.values()) if one.cell in step.outline.verifies]
+    return Progress(
+        step.id,
+        status,
+        run.id,
+        earlier.baseline if earlier else step.baseline,
+        measured.snapshots if measured else (),
+        _variables(earlier, step),
+        strays=measured.strays if measured else earlier.strays if earlier else (),
+        failed_resumes=earlier.failed_resumes + (status is not StepStatus.VERIFIED) if earlier else 0,
+        seen_failing=any(not (one.passed or one.crashed) for one in results) or bool(earlier and earlier.seen_failing),
+    )
+
+
+def _variables(earlier: Progress | None, step: StepState) -> tuple[Reading, ...]:
+    """Set-up has run again before a retry, on a half-applied state. A rollback needs what it first found."""
+    if earlier is None:
+        return step.variables
+    if step.adopted:
+        return earlier.variables
+    first = {one.name: one for one in earlier.variables if not one.code}
+    return tuple(first.get(one.name, one) if one in step.variables_before else one for one in step.variables)
+
+
+def earlier_attempt(run: Run, step: str) -> Progress | None:
+    """An earlier run's attempt at this step, unless it was rolled back."""
+    attempts = (one for one in run.opened.inherited if one.step == step and one.status is not StepStatus.ROLLED_BACK)
+    return next(attempts, None)
+
+
+def first_baseline(run: Run, step: str) -> tuple[Reading, ...]:
+    earlier = earlier_attempt(run, step)
+    return earlier.baseline if earlier else ()
+
+
+def begun_lists(run: Run) -> tuple[Expanded, ...]:
+    """Once an item has started, its list holds for the whole chain."""
+    return tuple(one for name, one in run.expansions.items() if name not in run.expandable)
+
+
+def step_status(run: Run, step: StepState) -> StepStatus:
+    return StepStatus.ROLLED_BACK if run.undoes and step.status is StepStatus.VERIFIED else step.status
+
+
+def completed(run: Run) -> list[str]:
+    """For a rollback, the steps that it has undone."""
+    goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
+    return [name for name, one in progress(run).items() if one.status is goal]
+
+
+def remaining(run: Run) -> list[str]:
+    return [name for name, step in run.steps.items() if step.status is not StepStatus.VERIFIED]
+
+
+def disposition(run: Run) -> Disposition:
+    statuses = [one.status for one in progress(run).values()]
+    if run.abandoned:
+        return Disposition.ABANDONED
+    if run.links:
+        return run.links[-1].disposition
+    if not statuses:
+        return Disposition.NOT_STARTED
+    if set(statuses) == {StepStatus.ROLLED_BACK}:
+        return Disposition.ROLLED_BACK
+    if statuses == [StepStatus.VERIFIED] * run.total_steps:
+        return Disposition.APPLIED
+    return Disposition.PARTLY_APPLIED
+
+
+def unresolved(run: Run) -> bool:
+    """Whether the chain, as this run leaves it, still needs a person. It keeps its locks meanwhile."""
+    if run.abandoned or disposition(run) is Disposition.ROLLED_BACK:
+        return False
+    only_closes = run.opened.inherited and not run.steps and run.route is Route.BLOCKED and not run.failure
+    if only_closes or (run.started and run.route not in _RESOLVED):
+        return True
+    return run.opened.unresolved and (run.undoes or run.route not in _RESOLVED)
+
+
+def still_unresolved(run: Run) -> bool:
+    """The same, with what the run's journal knows of later runs."""
+    return run.links[-1].unresolved and not run.abandoned if run.links else unresolved(run)
+
+
+def exhausted_step(run: Run) -> str | None:
+    failing = (one for one in progress(run).values() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN))
+    return next((one.step for one in failing if one.failed_resumes >= MOST_RESUMES), None)
+
+
+def can_resume(run: Run) -> bool:
+    applied = disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
+    return applied and not run.undoes and run.route is not Route.DONE and exhausted_step(run) is None
+
+
+def partly_undone(run: Run) -> bool:
+    return run.undoes and disposition(run) is Disposition.PARTLY_APPLIED
+
+
+def can_roll_back(run: Run) -> bool:
+    """Whether something is applied, and the last of it has a rollback."""
+    applied = [one.step for one in progress(run).values() if one.status is not StepStatus.ROLLED_BACK]
+    return bool(applied) and group_of(applied[-1]) not in run.opened.irreversible
+
+
+def conditional_grant(run: Run) -> Decided | None:
+    """The approval under which `on_failure: rollback` may act now, if there is one.
+
+    Never after an unknown outcome, and never where someone else has had a hand in the state.
+    """
+    step = run.current
+    if not (run.failure and run.failure.cause in _KNOWN_FAILURES and step and step.status is StepStatus.FAILED):
+        return None
+    grants = [run.grants[one.request] for one in run.started]
+    chain = list(progress(run).values())
+    touched = run.deviations or any(moved(a.after, b.baseline) for a, b in itertools.pairwise(chain))
+    allowed = all(grant.request.on_failure and not grant.denial for grant in grants)
+    if run.undoes or run.links or touched or not (allowed and step.measured and can_roll_back(run)):
+        return None
+    return grants[-1].approval
+
+
+def holding_obligations(run: Run) -> list[Obligation]:
+    """Those that the run has come to, and that keep a step from starting."""
+    return [one for one in run.closeout.open_obligations if one.holds and run.has_reached(one.cell)]
+
+
+def exit_code(run: Run) -> Exit:
+    if run.failure:
+        cause = run.failure.cause
+        if cause in REFUSALS:
+            return Exit.REFUSED
+        before_a_step = run.current is None and len(run.started) < max(len(run.steps), 1)
+        stopped = cause in _STOPPED_BEFORE or (cause is Cause.INTERRUPTED and not run.started)
+        return Exit.STOPPED if before_a_step and stopped else Exit.BLOCKED
+    if run.route is Route.AWAITING_APPROVAL:
+        planned = [request for request, grant in run.grants.items() if not grant.request.deviation]
+        drifted = run.drifts and planned[-2:-1] == [run.drifts[-1].request] and run.grant and not run.grant.approval
+        return Exit.STOPPED if drifted else Exit.WAITING
+    codes = {Route.DONE: Exit.OK, Route.PARTIAL: Exit.PARTIAL, Route.NEEDS_REVIEW: Exit.NEEDS_REVIEW}
+    return (codes | {Route.BLOCKED: Exit.BLOCKED}).get(run.route, Exit.WAITING)
+
+
+def reason(run: Run) -> str:
+    """Why the run stands where it does, or "" when it is done."""
+    closeout, route = run.closeout, run.route
+    if run.failure:
+        return run.failure.message
+    if route in (Route.BLOCKED, Route.NEEDS_REVIEW):
+        failing = closeout.having(Attribution.REGRESSION) or [h for h in closeout.having(*UNRESOLVED) if h.required]
+        lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]
+        lines += [f"Finished item {name} no longer verifies." for name in closeout.doubted_items]
+        owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
+        lines += ["It ran as an emergency, and another person must sign it off."] * (
+            closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW
+        )
+        return "\n".join([*lines, *(f"Nobody has attested to {one.id}." for one in owed)])
+    if route is Route.NEEDS_VERIFICATION:
+        return "Another person must sign this change off."
+    if route is Route.PARTIAL and run.paused:
+        return f"Paused by {run.paused.by}{': ' + run.paused.reason if run.paused.reason else '.'}"
+    if route is Route.PARTIAL:
+        return f"The rollback stops at step {run.opened.stops_at}, which is irreversible."
+    if exit_code(run) is Exit.STOPPED and run.grant:
+        return f"Drift voided the grant. Request {run.grant.id} shows the difference and awaits approval."
+    if run.grant and not run.grant.ending and not run.held:
+        return run.grant.explain(run.last_at)
+    for one in holding_obligations(run):
+        return f"Step {one.holds} waits until someone attests to {one.id}: {one.text}"
+    return "" if route is Route.DONE else f"{count(len(remaining(run)), 'step')} to go."

@@ -1,0 +1,1 @@
+"""A runbook: its cells, its contract, its plan, and lint."""

@@ -1,0 +1,92 @@
+"""What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from nbgate.core.code import python
+from nbgate.core.errors import Refused
+from nbgate.core.model.records import Progress, Role, StepStatus
+from nbgate.core.runbook.headers import LEAVES_NO_NAMES
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.program import Program
+from nbgate.core.values.diff import text_diff
+
+
+def _text(plan: Plan) -> str:
+    return "\n\n".join(cell.cell.source for cell in plan.cells if cell.role is not Role.PARAMETERS)
+
+
+def amendment(old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: bool) -> tuple[str, ...]:
+    """The diff for the card. Raises Refused if it would rewrite what has happened, or how that is judged."""
+    if old.fingerprint == new.fingerprint:
+        return ()
+    for fault in _faults(old, new, chain, undoing):
+        raise Refused(f"The amendment is refused: {fault}. Nothing ran.", "undo that edit, and try again")
+    return tuple(text_diff(_text(old), _text(new))) or ("~ the parameters cell or a tag",)
+
+
+def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) -> Iterator[str]:
+    def sources(cells: list[PlanCell]) -> list[str]:
+        return [cell.cell.source for cell in cells]
+
+    if old.contract.id != new.contract.id:
+        yield f"the runbook's id is no longer {old.contract.id}"
+    for role in (Role.SNAPSHOT, Role.HEALTH):
+        if sources(old.having(role)) != sources(new.having(role)):
+            yield f"the {role} cells have changed, and their baselines could not be compared"
+    for cell in old.having(Role.MANUAL):
+        if not (cell.header.optional or undoing or cell.cell.source in sources(new.having(Role.MANUAL))):
+            yield f"the required obligation {cell.name} was changed or removed"
+    if old.contract.independent_verifier > new.contract.independent_verifier:
+        yield "it drops independent_verifier"
+    if set(old.contract.authority.workspace) - set(new.contract.authority.workspace):
+        yield "it drops a path from authority.workspace"
+    started = [name for name, one in chain.items() if one.status is not StepStatus.ROLLED_BACK]
+    if list(new.steps)[: len(chain)] != list(old.steps)[: len(chain)]:
+        yield f"the steps that have started ({', '.join(chain)}) must stay first, in their order"
+        return
+    done = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
+    if not undoing and done == set(new.steps) and old.having(Role.HEALTH):
+        yield "no step remains, so nobody would approve it, and it could change what the health checks say"
+    unfinished = {group_of(name) for name in old.steps if name not in done}
+    for name in started:
+        was, now, finished = old.steps[name], new.steps[name], chain[name].status is StepStatus.VERIFIED
+        if was.cell.header.each != now.cell.header.each:
+            yield f"step {name} has started, and the variable of its --each has changed"
+        # Items share their cells, so a correction for those that remain must be possible.
+        if (
+            finished
+            and group_of(name) not in unfinished
+            and sources([was.cell, *was.verifies]) != sources([now.cell, *now.verifies])
+        ):
+            yield f"step {name} is finished, and its cell or its verification has changed"
+        if (finished or chain[name].strays or undoing) and was.cell.header.changes != now.cell.header.changes:
+            yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
+
+
+def lost_variables(
+    program: Program, chain: Mapping[str, Progress], to_python: python.ToPython, present: Collection[str] = ()
+) -> list[str]:
+    """A sentence for each variable that a remaining cell reads, and that only a finished cell could make."""
+    chain = {group_of(name): one for name, one in chain.items()}
+    running = {cell.number for cell in program.required}
+    lost: dict[str, PlanCell] = {}
+    functions: dict[str, Collection[str]] = {}
+    found: dict[str, str] = {}
+    for cell in (cell for cell in program.plan.cells if cell.role not in LEAVES_NO_NAMES):
+        tree = python.parse(cell.body, to_python)
+        whole, defined = python.analyse(tree, to_python), set()
+        for node in python.definitions(tree):
+            part = python.analyse(node, to_python)
+            defined |= part.sets
+            functions |= dict.fromkeys(part.sets, part.reads)
+        if cell.number in running:
+            needed = [*whole.reads, *whole.dollars]
+            for name in needed:
+                needed += [inner for inner in functions.get(name, ()) if inner not in needed]
+                if name in lost and name not in (*present, program.plan.item_variables.get(cell.number)):
+                    found.setdefault(name, f"{name}, which {lost[name].label} set and {cell.label} reads")
+        stored = chain[cell.name].variables if cell.role is Role.STEP and cell.name in chain else ()
+        restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}
+        lost = {name: lost.get(name, cell) for name in (*lost, *whole.sets) if name not in restored}
+    return list(found.values())

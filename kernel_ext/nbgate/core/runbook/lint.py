@@ -1,0 +1,126 @@
+"""Preflight: every fault that can be found without a kernel."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+
+from nbgate.core.code import bash, braces, python
+from nbgate.core.model.records import Role
+from nbgate.core.runbook import lint_names
+from nbgate.core.runbook.build import Finding, build_plan
+from nbgate.core.runbook.contract import RESERVED_NAMES
+from nbgate.core.runbook.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header
+from nbgate.core.runbook.notebook import Notebook
+from nbgate.core.runbook.permissions import Permissions
+from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
+from nbgate.core.tiers.effects import Reader
+from nbgate.core.tiers.python_values import Scope, argument
+from nbgate.core.values.text import clip
+
+_NOT_TESTS = ("print", "display", "pprint")
+_STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subprocess.getstatusoutput")
+
+
+def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules) -> tuple[Plan, list[Finding]]:
+    plan, findings = build_plan(notebook)
+    reader, scope = Reader(rules, to_python), Scope()
+    for cell in plan.cells:
+        if cell.role is Role.RUNBOOK:
+            findings += [Finding(cell.number, message) for message in _secrets(plan, rules)]
+        elif cell.role not in NOT_CODE:
+            try:
+                messages = [*_code(cell, to_python), *_effects(plan, cell, reader)]
+                notices = dict.fromkeys(_notices(cell, to_python, scope))
+                findings += [Finding(cell.number, notice, blocking=False) for notice in notices]
+            except SyntaxError as error:
+                line = f" in `{error.text.strip()[:80]}`" if error.text else ""
+                messages = [f"This is not valid Python: {error.msg}{line}. Correct it."]
+            if cell.header.each in (*RESERVED_NAMES, *plan.parameters, *plan.contract.secrets):
+                messages.append(f"--each would overwrite {cell.header.each}. Give the item another name.")
+            findings += [Finding(cell.number, message) for message in dict.fromkeys(messages)]
+    if not any(finding.blocking for finding in findings):
+        findings += lint_names.findings(plan, to_python)
+    return plan, sorted(findings, key=lambda finding: finding.cell or 0)
+
+
+def _notices(cell: PlanCell, to_python: python.ToPython, scope: Scope) -> Iterator[str]:
+    """Likely mistakes that may be meant. `scope` gathers the imports from cell to cell."""
+    found = python.analyse(python.parse(cell.body, to_python), to_python)
+    for shell in found.shell:
+        for template in [] if shell.script else braces.halved_templates(shell.text):
+            doubled = template.replace("{{", "{{{{").replace("}}", "}}}}")
+            yield f"In a ! line {{{{ gives one brace, so the Go template {template} breaks. Write {doubled}."
+    for node in (node for tree in found.trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            scope.notice(node)
+        elif cell.role in CHANGING and isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
+            name, check = scope.origin(call.func), argument(call, None, "check", None)
+            unchecked = name == "subprocess.run" and (check is None or scope.text(check) == "False")
+            if unchecked or name in _STATUS_ONLY:
+                fix = "Add check=True" if unchecked else "Use a ! line or subprocess.run(..., check=True)"
+                yield f"If `{clip(ast.unparse(call), 80)}` fails, this {cell.role} still succeeds. {fix}."
+
+
+def undecided(path: str) -> bool:
+    """A path that only the kernel can judge: it may turn out to be under `scratch`, or a temporary file."""
+    return UNKNOWN_WORD in path or "$" in path
+
+
+def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
+    def may_be_free(path: str) -> bool:
+        product = cell.header.produces
+        return undecided(path) or "{" in product or posixpath.normpath(path) == posixpath.normpath(product or "\0")
+
+    permissions = Permissions(cell.header, plan.contract.authority, may_be_free, posixpath.normpath)
+    for verdict in reader.read(cell.body):
+        left_to_the_kernel = verdict.tier is Tier.UNKNOWN and undecided(verdict.text)
+        # A repair that goes too far is not tried, and becomes a request for authority.
+        left_to_the_kernel |= cell.role is Role.RECOVER and verdict.tier is not Tier.DENIED
+        if not left_to_the_kernel and (objection := permissions.objection(verdict)):
+            yield objection
+
+
+def _code(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
+    tree = python.parse(cell.body, to_python)
+    found = python.analyse(tree, to_python)
+    for name, _ in found.magics:
+        if name.lstrip("%") in MAGICS:
+            yield f"%%{name.lstrip('%')} counts only as a cell's first line. Move it there."
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
+            yield "`assert (condition, message)` is always true. Remove the parentheses."
+    if cell.role not in TESTING:
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) and node is not tree.body[-1]:
+            yield f"The result of `{ast.unparse(node)}` is thrown away. Put assert in front of it."
+    for shell in found.shell:
+        for line in shell.text.rstrip().split("\n")[:-1]:
+            if re.fullmatch(r"! [^&]*[^\\&]", line) and "||" not in line:
+                yield f"bash ignores a failed `{line}` on any line but the last. Add `|| exit 1`."
+    if all(map(_cannot_test, tree.body)):
+        yield f"This {cell.role} tests nothing. Add an assert, a shell test, or a last line that is True or False."
+
+
+def _cannot_test(node: ast.stmt) -> bool:
+    """True only where that is certain. The kernel has the last word."""
+    match node:
+        case ast.Expr(value=ast.Constant(value=value)):
+            return not isinstance(value, bool)
+        case ast.Expr(value=ast.Call(func=ast.Name(id=name), args=arguments)) if name in _NOT_TESTS:
+            return not any(isinstance(inner, ast.Call) for argument in arguments for inner in ast.walk(argument))
+        case ast.Expr(value=call) if (shell := python.ipython_call(call)) and shell[0] == "system":
+            return "!raw" not in shell[1][0] and bash.tests_nothing(shell[1][0])
+    return isinstance(node, ast.Pass | ast.Import | ast.ImportFrom)
+
+
+def _secrets(plan: Plan, rules: Rules) -> Iterator[str]:
+    permissions = Permissions(Header(Role.OBSERVE))
+    for name, source in plan.contract.secrets.items():
+        if name in plan.parameters:
+            yield f"{name} is both a parameter and a secret. papermill saves parameters in clear, so remove that one."
+        verdicts = classify_shell(source.reference, rules) if source.kind == "command" else []
+        for verdict in filter(permissions.changes, verdicts):
+            yield f"The command for secret {name} runs before any approval, and {verdict.why}. Use one that only reads."

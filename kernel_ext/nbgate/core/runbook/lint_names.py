@@ -1,0 +1,64 @@
+"""Preflight across cells: names that will not be there, or not as the author thinks, when a cell reads them."""
+
+import builtins
+import difflib
+from collections.abc import Iterator
+
+from nbgate.core.code import python
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.build import Finding
+from nbgate.core.runbook.contract import RESERVED_NAMES
+from nbgate.core.runbook.footprints import holes
+from nbgate.core.runbook.headers import NOT_CODE
+from nbgate.core.runbook.plan import Plan, PlanCell
+
+_PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
+
+
+def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
+    """Every cell must be valid Python."""
+    cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
+    analysed = {cell: python.analyse(python.parse(cell.body, to_python), to_python) for cell in cells}
+    return [finding for rule in (_undefined, _unsettled_footprints, _not_kept) for finding in rule(plan, analysed)]
+
+
+def _not_kept(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+    why_not: dict[str, str] = {}
+    for cell, one in analysed.items():
+        item = plan.item_variables.get(cell.number)
+        for name in (name for name in one.reads if name in why_not and name != item):
+            yield Finding(cell.number, why_not[name])
+        itemised = cell.role in (Role.CHECK, Role.PREVIEW) and item in (*one.reads, *one.dollars)
+        if itemised or cell.header.produces:
+            earlier = {name for other, found in analysed.items() if other.number < cell.number for name in found.sets}
+            for name in one.sets - earlier - plan.parameters.keys():
+                why_not[name] = f"{name} is set in {cell.label}, whose variables no other cell gets. Set it here."
+        elif cell.role is not Role.ROLLBACK:
+            why_not = {name: why for name, why in why_not.items() if name not in one.sets}
+        if each := cell.header.each:
+            why_not[each] = f"{each} is the item of step {cell.name}, and means nothing here. Rename one of them."
+
+
+def _unsettled_footprints(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+    """A footprint is approved, so what fills it must be known before any step runs."""
+    first = min((step.cell.number for step in plan.steps.values()), default=0)
+    settled = {*plan.parameters, *(name for cell, one in analysed.items() if cell.number < first for name in one.sets)}
+    settled -= {name for cell, one in analysed.items() if cell.number >= first for name in one.sets}
+    for cell in plan.having(Role.STEP):
+        for name in sorted({*holes(cell.header.changes)} - settled - {cell.header.each}):
+            fix = "Use a parameter, the item of --each, or a variable that is set only above the first step."
+            yield Finding(cell.number, f"In --changes, {{{name}}} is not known when the step is approved. {fix}")
+
+
+def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+    """Only a notice, since a magic or a start-up file may define a name too."""
+    found = analysed.values()
+    known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
+    known |= {name for one in found for name in one.sets}
+    if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
+        return
+    for cell, one in analysed.items():
+        for name in (*one.reads, *filter(None, [cell.header.among])):
+            if name not in known and name != plan.item_variables.get(cell.number):
+                near = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
+                yield Finding(cell.number, f"No cell defines {name}.{near or ' Define it.'}", blocking=False)

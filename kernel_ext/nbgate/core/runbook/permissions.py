@@ -1,0 +1,80 @@
+"""Which cell may do what. Lint applies this to the source, and the kernel to what really starts."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.contract import Authority
+from nbgate.core.runbook.headers import CHANGING, Header
+from nbgate.core.tiers import UNKNOWN_WORD, Effect, Tier
+
+_TAKES_THE_TREE = re.compile(r"(rm|shutil\.rmtree)\b")
+_NO_HEADER = (Role.SETUP, Role.LOAD, Role.PARAMETERS)
+
+
+@dataclass(frozen=True)
+class Permissions:
+    header: Header
+    authority: Authority = field(default_factory=Authority)
+    is_free: Callable[[str], bool] = lambda _: False  # Whether anyone may write this path.
+    absolute: Callable[[str], str] = str  # Spells a path, or a protected pattern, in one way.
+
+    def changes(self, verdict: Effect) -> bool:
+        excused = verdict.only_writes and all(map(self.is_free, verdict.writes))
+        return verdict.tier is Tier.DENIED or (verdict.tier is Tier.T3 and not excused)
+
+    def objection(self, verdict: Effect) -> str:
+        """Why this cell may not do that, and the fix. "" if it may."""
+        header, what = self.header, f"`{verdict.text.replace(UNKNOWN_WORD, '…')}`"
+        if verdict.tier is Tier.DENIED:
+            return f"{what} is denied by the rule {verdict.rule}: {verdict.why}. No approval allows it."
+        for path in verdict.writes:
+            if pattern := self._protecting(
+                path, whole_tree=bool(_TAKES_THE_TREE.match(verdict.program or verdict.text))
+            ):
+                return f"{what} writes {path}, and the contract protects {pattern}. Leave it alone."
+        if header.role in CHANGING:
+            if verdict.git and verdict.git not in self.authority.git_verbs:
+                return (
+                    f"{what} needs the Git authority `{verdict.git}`, which the contract does not give. "
+                    f"Add it under `authority: {{git: [...]}}`."
+                )
+            return ""
+        if header.role is Role.RECOVER:
+            inside = all(self.is_free(path) or self._in_the_folder(path) for path in verdict.writes)
+            local = verdict.tier < Tier.UNKNOWN or (verdict.only_writes and inside)
+            return "" if local else f"{what} is more than a repair of files in the working folder, and needs a step."
+        if header.read_only:
+            return ""
+        if self.changes(verdict):
+            marked = "%%observe --read-only REASON" if header.role in _NO_HEADER else "--read-only REASON"
+            return (
+                f"{what} changes something ({verdict.why}), and this cell is read-only. "
+                f"Put it in a %%step; or, if that is a false alarm, use {marked}."
+            )
+        if verdict.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
+            return (
+                f"nbgate cannot tell whether {what} changes something ({verdict.why}). "
+                "Start the cell with %%observe if it only reads, or with %%step ID if not."
+            )
+        return ""
+
+    def _in_the_folder(self, path: str) -> bool:
+        return self.absolute(path).startswith(self.absolute(".").rstrip("/") + "/")
+
+    def _protecting(self, path: str, *, whole_tree: bool) -> str:
+        """The pattern that covers this path; with `whole_tree`, or anything inside it."""
+        if UNKNOWN_WORD in path:
+            return ""
+        written = self.absolute(path).rstrip("/")
+        for pattern in self.authority.protected_paths:
+            spelt = self.absolute(pattern).rstrip("/")
+            above = [spelt, *(str(parent) for parent in PurePosixPath(spelt).parents if whole_tree)]
+            if fnmatch.fnmatchcase(written, f"{spelt}/*") or any(
+                fnmatch.fnmatchcase(written, one) or fnmatch.fnmatchcase(one, written) for one in above
+            ):
+                return pattern
+        return ""

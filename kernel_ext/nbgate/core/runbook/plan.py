@@ -1,0 +1,180 @@
+"""The plan: a runbook's cells with their roles, and its fingerprint."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from nbgate.core.canonical import canonical, digest
+from nbgate.core.model.events import Expanded
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.contract import Contract
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.items import Item, item_id
+from nbgate.core.runbook.notebook import INJECTED_TAG, PAPERMILL_ERROR_TAG, PARAMETERS_TAG, Cell, Notebook
+from nbgate.core.runbook.parameters import Parameter, skeleton
+
+COMMAND = re.compile(r"\s*%nbgate(?:[ \t]+([^\n]*))?\s*")
+LOADS_NBGATE = re.compile(r"(?m)^\s*%(?:re)?load_ext\s+nbgate\s*$")
+_LOAD_LINE = re.compile(r"\s*(%(?:re)?load_ext\s+[\w.]+\s*|#.*)?")
+_PAPERMILL_STYLE = 'style="color:red; font-family:Helvetica Neue, Helvetica, Arial, sans-serif; font-size:2em;"'
+_PAPERMILL_NOTICE = re.compile(
+    re.escape(f"<span {_PAPERMILL_STYLE}>An Exception was encountered at '")
+    + r"""<a href="#papermill-error-cell">In \[(\d+|None)\]</a>'\.</span>|"""
+    + re.escape(f'<span id="papermill-error-cell" {_PAPERMILL_STYLE}>')
+    + "Execution using papermill encountered an exception here and stopped:</span>"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class PlanCell:
+    number: int  # Its place in the runbook, from 1, counting prose too.
+    cell: Cell
+    header: Header
+    body: str
+    item: Item | None = None
+
+    @property
+    def role(self) -> Role:
+        return self.header.role
+
+    @property
+    def name(self) -> str:
+        return self.header.name
+
+    @property
+    def label(self) -> str:
+        return f"cell {self.number} ({f'{self.role} {self.name}'.strip()})"
+
+
+@dataclass(eq=False)
+class Step:
+    cell: PlanCell
+    checks: list[PlanCell] = field(default_factory=list)
+    previews: list[PlanCell] = field(default_factory=list)
+    verifies: list[PlanCell] = field(default_factory=list)
+    rollback: PlanCell | None = None
+
+    @property
+    def id(self) -> str:
+        return self.cell.name
+
+    @property
+    def unexpanded(self) -> bool:
+        return bool(self.cell.header.each) and self.cell.item is None
+
+    def for_item(self, item: Item) -> "Step":
+        def own(cell: PlanCell) -> PlanCell:
+            header = cell.header
+            name = header.name if cell.role is Role.CHECK else item_id(self.id, item.label)
+            return replace(cell, header=replace(header, name=name), item=item)
+
+        checks, previews, verifies = (list(map(own, cells)) for cells in (self.checks, self.previews, self.verifies))
+        return Step(own(self.cell), checks, previews, verifies, self.rollback and own(self.rollback))
+
+
+@dataclass(frozen=True)
+class Plan:
+    notebook: Notebook  # As saved, less outputs and papermill's cells.
+    cells: tuple[PlanCell, ...]
+    contract: Contract
+    parameters: dict[str, Parameter]
+    injected: dict[str, Any]  # Values from an injected cell that was saved with the notebook.
+    declared: dict[str, Step]  # The steps as they are written.
+    expansions: tuple[Expanded, ...] = ()
+
+    def expanded(self, expansions: Iterable[Expanded]) -> "Plan":
+        wanted = tuple(expansions)
+        return self if wanted == self.expansions else replace(self, expansions=wanted)
+
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        """With the items in place of each `--each` step whose list is known."""
+        lists, steps = {one.step: one for one in self.expansions}, []
+        for step in self.declared.values():
+            if (variable := step.cell.header.each) and (known := lists.get(step.id)):
+                steps += [step.for_item(Item(variable, known.blob, *pair)) for pair in enumerate(known.labels)]
+            else:
+                steps.append(step)
+        return {step.id: step for step in steps}
+
+    @cached_property
+    def item_variables(self) -> dict[int, str]:
+        """For each cell of a `--each` step, the variable that holds the item."""
+        return {
+            cell.number: step.cell.header.each
+            for step in self.declared.values()
+            for cell in (*step.checks, *step.previews, step.cell, *step.verifies, step.rollback)
+            if cell and step.cell.header.each
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.notebook)
+
+    @cached_property
+    def snapshots(self) -> list[PlanCell]:
+        return self.having(Role.SNAPSHOT)
+
+    @cached_property
+    def numbered(self) -> dict[int, PlanCell]:
+        return {cell.number: cell for cell in self.cells}
+
+    @cached_property
+    def checks(self) -> dict[str, PlanCell]:
+        """Checks and health checks by name, less those that only stand in for another."""
+        return {cell.name: cell for cell in self.having(Role.CHECK, Role.HEALTH) if not cell.header.equivalent_to}
+
+    @cached_property
+    def recoveries(self) -> dict[int, PlanCell]:
+        """By the cell of the check that each repairs."""
+        return {self.checks[cell.name].number: cell for cell in self.having(Role.RECOVER)}
+
+    @cached_property
+    def equivalents(self) -> dict[int, list[PlanCell]]:
+        found: dict[int, list[PlanCell]] = {}
+        for cell in (cell for cell in self.cells if cell.header.equivalent_to):
+            found.setdefault(self.checks[cell.header.equivalent_to].number, []).append(cell)
+        return found
+
+    def having(self, *roles: Role) -> list[PlanCell]:
+        return [cell for cell in self.cells if cell.role in roles]
+
+
+def only_loads(source: str) -> bool:
+    """Whether the cell loads extensions and does nothing else."""
+    lines = source.split("\n")
+    return all(map(_LOAD_LINE.fullmatch, lines)) and any(line.lstrip().startswith("%") for line in lines)
+
+
+def is_papermill_notice(cell: Cell) -> bool:
+    """The two cells that papermill adds after an error, known by their exact text and not by a tag alone."""
+    tagged = cell.type == "markdown" and PAPERMILL_ERROR_TAG in cell.tags
+    return tagged and bool(_PAPERMILL_NOTICE.fullmatch(cell.source))
+
+
+def is_injected(cell: Cell) -> bool:
+    return cell.type == "code" and INJECTED_TAG in cell.tags
+
+
+def is_command(cell: Cell) -> bool:
+    """A `%nbgate ...` cell steers a run. Autosave may have kept it, but it is no part of the plan."""
+    return cell.type == "code" and bool(COMMAND.fullmatch(cell.source))
+
+
+def is_parameters(cell: Cell) -> bool:
+    return cell.type == "code" and PARAMETERS_TAG in cell.tags
+
+
+def fingerprint(notebook: Notebook) -> str:
+    """SHA-256 over each cell's type, source and execution-related tags, less the parameters' values."""
+    return digest(
+        canonical(
+            [
+                [cell.type, skeleton(cell.source) if is_parameters(cell) else cell.source, cell.execution_tags]
+                for cell in notebook.cells
+                if not (cell.empty or is_injected(cell) or is_papermill_notice(cell) or is_command(cell))
+            ]
+        )
+    )

@@ -1,0 +1,1 @@
+"""Values as trees that can be stored, compared, masked and shown."""

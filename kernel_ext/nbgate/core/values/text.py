@@ -1,0 +1,89 @@
+"""Trees as text for people."""
+
+from nbgate.core.canonical import digest, well_formed
+from nbgate.core.limits import LIMITS
+from nbgate.core.values.trees import Tree, decode, encode, key_name, tag_of
+
+_WIDTH = 88
+_FRAME_ROWS = 10
+_BRACKETS = {"tuple": "()", "set": "{}", "frozenset": "{}", "map": "{}"}
+
+
+def clip(text: str, limit: int = LIMITS.shown_chars) -> str:
+    """The head and the tail of a long text, saying how much is left out."""
+    text = well_formed(text)
+    if len(text) <= limit:
+        return text
+    tail = limit // 4
+    return f"{text[: limit - tail]} … [{len(text) - limit:,} characters left out] … {text[-tail:]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def show(tree: Tree) -> str:
+    """A value as Python would write it, on several lines where one is too short."""
+    return clip(_show(tree, ""))
+
+
+def show_state(tree: Tree) -> str:
+    """Like `show`, but a text stands as it is."""
+    return clip(tree) if isinstance(tree, str) else show(tree)
+
+
+def _show(tree: Tree, indent: str) -> str:
+    tag = tag_of(tree)
+    deeper = indent + "  "
+    if tag == "frame":
+        return _table(tree["value"]).replace("\n", "\n" + indent)
+    if tag in ("numbers", "texts"):
+        head, length = _head(tree)
+        return f"{_show(head, indent)} and {length - len(head):,} more"
+    if tag == "series":
+        return _show(tree["value"][1], indent)
+    if tag == "bytes" and len(data := decode(tree)) > 60:
+        return f"{len(data):,} bytes, SHA-256 {digest(data)[:16]}"
+    if tag == "path":
+        return f"Path({tree['value']!r})"
+    if tag == "map" or (tag is None and isinstance(tree, dict)):
+        pairs = tree["value"] if tag else tree.items()
+        parts = [f"{_show(key, deeper)}: {_show(item, deeper)}" for key, item in pairs]
+    elif tag in _BRACKETS or isinstance(tree, list):
+        parts = [_show(item, deeper) for item in (tree["value"] if tag else tree)]
+    elif tag:
+        return repr(decode(tree)) if tag == "bytes" else str(decode(tree))
+    else:
+        return repr(tree)
+    opening, closing = tuple("[]" if isinstance(tree, list) else _BRACKETS.get(tag or "", "{}"))
+    line = ", ".join(parts)
+    if len(indent) + len(line) <= _WIDTH and "\n" not in line:
+        return f"{opening}{line}{closing}"
+    return "\n".join([opening, *(f"{deeper}{part}," for part in parts), indent + closing])
+
+
+def _head(stored: Tree) -> tuple[list[Tree], int]:
+    """A column's first cells, and its length."""
+    if isinstance(stored, list):
+        return stored[:_FRAME_ROWS], len(stored)
+    from nbgate.core.values.columns import Cells
+
+    cells = Cells(stored)
+    return cells.trees(slice(_FRAME_ROWS), encode), len(cells)
+
+
+def _table(frame: Tree) -> str:
+    rows = _head(frame["index"][0]["values"])[1]
+    columns = [
+        [
+            "" if column["name"] is None else key_name(column["name"]),
+            *(clip(key_name(value), 60).replace("\n", "\\n") for value in _head(column["values"])[0]),
+        ]
+        for column in frame["index"] + frame["columns"]
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    lines = [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in zip(*columns, strict=True)
+    ]
+    return "\n".join([*lines, f"({count(rows, 'row')}, {count(len(frame['columns']), 'column')})"])

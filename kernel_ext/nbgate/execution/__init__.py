@@ -1,0 +1,1 @@
+"""Runs and confines a cell's code. Nothing here knows Jupyter."""

@@ -1,0 +1,135 @@
+"""`assert`, rewritten so that the gate knows that one ran, and what it saw when it failed."""
+
+import ast
+import functools
+import inspect
+import itertools
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from nbgate.core.values import trees
+from nbgate.core.values.diff import describe, diff
+from nbgate.core.values.masking import Masker
+from nbgate.core.values.text import clip
+
+HOOK = "__nbgate_asserts__"  # In builtins, so that functions find it whatever their globals are.
+_SITES = itertools.count()
+_CHECKING_CALLS = ("check_call", "check_output", "check_returncode", "raise_for_status")
+_OPERATORS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_OPERATORS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
+
+
+class Asserts:
+    """The rewritten code calls these methods."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self.tested = False
+        self._seen: dict[int, dict[str, Any]] = {}
+
+    def ran(self, value: Any) -> Any:
+        self.tested = True
+        return value
+
+    def see(self, site: int, source: str, value: Any) -> Any:
+        self._seen.setdefault(site, {})[source] = value
+        return value
+
+    def condition(self, source: str, value: Any) -> Any:
+        """Refuses a value that is true whatever the state of the world."""
+        if problem := _always_true(value):
+            if inspect.iscoroutine(value):
+                value.close()
+            raise TypeError(f"`assert` cannot test `{source}`, which is always true: it is {problem}.")
+        return value
+
+    def holds(self, site: int, value: Any) -> bool:
+        self.tested = True
+        passed = bool(value)
+        if passed:
+            self._seen.pop(site, None)
+        return passed
+
+    def failure(self, site: int, source: str, sides: list[str], *message: object) -> AssertionError:
+        seen = self._seen.pop(site, {})
+        shown = {text: clip(self._masker.mask(repr(value)), 300) for text, value in seen.items()}
+        lines = [*map(str, message), f"assert {source}"]
+        if sides and sides[0] in seen and sides[2] in seen:
+            left, operator, right = sides
+            lines[-1] = f"assert {shown[left]} {operator} {shown[right]}"
+            if operator == "==":
+                lines += _difference(seen[left], seen[right], self._masker)
+        lines += [f"  where {value} = {text}" for text, value in shown.items() if value != text]
+        return AssertionError("\n".join(lines))
+
+
+def _always_true(value: object) -> str:
+    """What it is and the fix, or "" for a value that can be false."""
+    if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
+        return ""
+    if isinstance(value, subprocess.CompletedProcess | subprocess.Popen):
+        return f"a {type(value).__name__}. Test `.returncode == 0`"
+    if inspect.isawaitable(value):
+        return "a coroutine or a future. Put await in front of it"
+    if isinstance(value, Iterator | AsyncIterator):
+        return "a generator or an iterator. Put it in all(...), any(...) or list(...)"
+    if inspect.isroutine(value) or isinstance(value, functools.partial):
+        return "a function. Call it"
+    return ""
+
+
+def _difference(left: object, right: object, masker: Masker) -> list[str]:
+    try:
+        changes = diff(masker.mask_data(trees.encode(right)), masker.mask_data(trees.encode(left)), ("value",))
+    except trees.NotPlainData:
+        return []
+    lines = describe(changes)
+    deep = len(lines) > 1 or any(len(change.path) > 1 for change in changes)
+    return ["  right → left:", *(f"  {line}" for line in lines)] if deep else []
+
+
+def _hook(method: str, *arguments: Any) -> ast.Call:
+    nodes = [one if isinstance(one, ast.expr) else ast.Constant(one) for one in arguments]
+    return ast.Call(ast.Attribute(ast.Name(HOOK, ast.Load()), method, ast.Load()), nodes, [])
+
+
+class _Rewriter(ast.NodeTransformer):
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        site, source, sides = next(_SITES), ast.unparse(node.test), []
+        if isinstance(test := node.test, ast.Compare) and len(test.ops) == 1:
+            sides = [ast.unparse(test.left), _OPERATORS[type(test.ops[0])], ast.unparse(test.comparators[0])]
+        listed = ast.List([ast.Constant(side) for side in sides], ast.Load())
+        failure = _hook("failure", site, source, listed, *([node.msg] if node.msg else []))
+        holds = _hook("holds", site, self.watched(node.test, site))
+        return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), holds), [ast.Raise(failure, None)], []), node)
+
+    def watched(self, node: ast.expr, site: int, *, tested: bool = True) -> ast.expr:
+        """`tested` is whether the node's truth is asked for, and not its value."""
+        match node:
+            case ast.BoolOp():
+                node.values = [self.watched(value, site, tested=tested) for value in node.values]
+            case ast.UnaryOp(op=ast.Not()):
+                node.operand = self.watched(node.operand, site)
+            case ast.Compare():
+                node.left = self.watched(node.left, site, tested=False)
+                node.comparators = [self.watched(value, site, tested=False) for value in node.comparators]
+            case _:
+                source = ast.unparse(node)
+                seen = _hook("see", site, source, node)
+                return ast.copy_location(_hook("condition", source, seen) if tested else seen, node)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """A library's own assertion, or a tested exit code, counts as a test too."""
+        self.generic_visit(node)
+        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        checked = any(k.arg == "check" and getattr(k.value, "value", None) is True for k in node.keywords)
+        if checked or name.startswith("assert") or name in _CHECKING_CALLS:
+            return ast.copy_location(_hook("ran", node), node)
+        return node
+
+
+def rewrite(tree: ast.Module) -> ast.Module:
+    rewritten: ast.Module = _Rewriter().visit(tree)
+    return ast.fix_missing_locations(rewritten)

@@ -1,0 +1,186 @@
+"""The permissions, applied to what a cell really starts and writes.
+
+Shell lines are judged once their values are filled in. Python is watched through audit hooks, which
+see processes and files, and do not see what a database driver or an HTTP client sends.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from nbgate.core.runbook.contract import Authority
+from nbgate.core.runbook.headers import CHANGING, Header
+from nbgate.core.runbook.permissions import Permissions
+from nbgate.core.tiers import UNKNOWN_WORD, Effect, Input, Rules, Tier, classify_argv, classify_shell
+from nbgate.rules import builtin_rules
+
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+# For each audit event, which of its arguments are paths that it changes.
+_FILE_EVENTS = {
+    **dict.fromkeys(("os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.chown", "os.truncate", "os.utime"), (0,)),
+    **dict.fromkeys(("os.setxattr", "os.removexattr", "os.chflags", "shutil.rmtree", "open"), (0,)),
+    **dict.fromkeys(("os.rename", "os.link"), (0, 1)),
+    "os.symlink": (1,),
+}
+_ON_THE_LINK_ITSELF = ("os.remove", "os.rename", "os.symlink")
+_PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.kill", "os.killpg")
+_TEMPORARY_EVENTS = ("tempfile.mkstemp", "tempfile.mkdtemp")
+_EVENTS = frozenset((*_FILE_EVENTS, *_PROCESS_EVENTS, *_TEMPORARY_EVENTS))
+# Code that writes or starts programs only to find something out, or to tidy up after itself.
+_HOUSEKEEPING = (
+    "importlib._bootstrap",
+    "tempfile",
+    "ctypes.util",
+    "platform",
+    "uuid",
+    "matplotlib.font_manager",
+    "nbgate.execution.processes",
+    "nbgate.execution.watchdog",
+    "multiprocessing.resource_tracker",
+    "multiprocessing.synchronize",
+)
+_CACHE_NAMES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+_CACHES = ("~/.cache", "~/Library/Caches", "~/.kube/cache", "~/.aws/cli/cache", "~/.aws/sso/cache", "~/.matplotlib")
+_DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero")
+
+
+class Forbidden(BaseException):
+    """Not an Exception, so that the cell's own error handling does not carry on past it."""
+
+
+def _absolute(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _configures(path: Path, profile: Path) -> bool:
+    """Whether the path holds what later kernels run as they start."""
+    return path == profile or path.is_relative_to(profile / "startup") or "_config" in path.name
+
+
+class Guard:
+    def __init__(self) -> None:
+        self.rules: Rules = builtin_rules()
+        self.authority = Authority()
+        self.scratch: Path | None = None
+        self.profile: Path | None = None  # IPython keeps its own state here, such as the history of `%cd`.
+        self.product = ""  # The file that the preview now running may write.
+        self.violation: Forbidden | None = None
+        self.git: list[str] = []  # The Git mutations that the last cell started.
+        self._permissions: Permissions | None = None
+        self._temporary: set[str] = set()
+        self._inside = threading.local()
+        sys.addaudithook(self._audit)
+
+    def permissions(self, header: Header) -> Permissions:
+        return Permissions(header, self.authority, self.is_free, _absolute)
+
+    @contextlib.contextmanager
+    def watching(self, header: Header) -> Iterator[None]:
+        self.violation, self.git, self._permissions = None, [], self.permissions(header)
+        try:
+            yield
+        finally:
+            self._permissions = None
+
+    def is_free(self, path: str) -> bool:
+        if path in _DEVICES or path.startswith("/dev/fd/"):
+            return True
+        if UNKNOWN_WORD in path and ".." in path:
+            return False
+        real, here = Path(_absolute(path)), Path.cwd()
+        caches = [Path(_absolute(cache)) for cache in (*_CACHES, os.environ.get("XDG_CACHE_HOME")) if cache]
+        # Work that happens to be checked out under a cache folder is no cache.
+        roots = [cache for cache in caches if not here.is_relative_to(cache)] + [self.scratch] * bool(self.scratch)
+        if self.profile and not here.is_relative_to(self.profile) and not _configures(real, self.profile):
+            roots.append(self.profile)
+        made = str(real) == self.product or any(str(one) in self._temporary for one in (real, *real.parents))
+        return made or bool(_CACHE_NAMES & set(real.parts)) or any(root and real.is_relative_to(root) for root in roots)
+
+    def made_temporary(self, path: str) -> None:
+        """What a step makes may be its very result, so only a read-only cell's file becomes free."""
+        if self._permissions and self._permissions.header.role not in CHANGING:
+            self._temporary.add(_absolute(path))
+
+    def shell(self, script: str, variables: Mapping[str, str]) -> None:
+        """Raises Forbidden."""
+        self._judge(classify_shell(script, self.rules, {**os.environ, **variables}))
+
+    def _judge(self, verdicts: Iterable[Effect]) -> None:
+        for verdict in verdicts:
+            if self._permissions and (objection := self._permissions.objection(verdict)):
+                self.violation = Forbidden(f"{objection} It did not run.")
+                raise self.violation
+            self.git += [verdict.git] if verdict.git else []
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _EVENTS or self._permissions is None or getattr(self._inside, "busy", False):
+            return
+        changing = self._permissions.header.role in CHANGING
+        if event in _FILE_EVENTS and changing and not self.authority.protected_paths:
+            return
+        if event == "open" and not arguments[2] & _WRITE_FLAGS:
+            return
+        self._inside.busy = True
+        try:
+            if event in _TEMPORARY_EVENTS:
+                self.made_temporary(os.fsdecode(arguments[0]))
+            elif not _is_housekeeping(event):
+                self._judge(self._files(event, arguments) if event in _FILE_EVENTS else self._process(event, arguments))
+        finally:
+            self._inside.busy = False
+
+    def _files(self, event: str, arguments: tuple[Any, ...]) -> Iterator[Effect]:
+        for given in (arguments[position] for position in _FILE_EVENTS[event]):
+            if isinstance(given, int) or (event == "os.mkdir" and Path(os.fsdecode(given)).is_dir()):
+                continue
+            path = os.fsdecode(given)
+            if event in _ON_THE_LINK_ITSELF and Path(path).is_symlink():
+                path = str(Path(path).parent / f"{Path(path).name} (a link)")
+            call = f"{event}({os.fsdecode(given)!r})"
+            yield Effect(Tier.T3, call, f"it writes {path}", writes=(path,), only_writes=True, local=True)
+
+    def _process(self, event: str, arguments: tuple[Any, ...]) -> list[Effect]:
+        if event in ("os.kill", "os.killpg"):
+            harmless = arguments[1] == 0 or arguments[0] == os.getpid()
+            return [] if harmless else [Effect(Tier.T3, f"{event}({arguments[0]})", "it signals a process", local=True)]
+        if event == "os.system":
+            return classify_shell(os.fsdecode(arguments[0]), self.rules, os.environ)
+        words = [arguments[1]] if isinstance(arguments[1], str | bytes | os.PathLike) else arguments[1]
+        verdicts = classify_argv([os.fsdecode(word) for word in words], self.rules, _standard_input())
+        if event == "subprocess.Popen" and arguments[2] is not None:
+            folder = Path(os.fsdecode(arguments[2]))
+            return [replace(one, writes=tuple(str(folder / path) for path in one.writes)) for one in verdicts]
+        return verdicts
+
+
+def _standard_input() -> Input | None:
+    """What the process that is starting will be fed. The audit event leaves it out, and subprocess's frames have it."""
+    found = None
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "subprocess"):
+        if frame.f_code.co_name == "_execute_child" and frame.f_locals.get("p2cwrite", -1) != -1:
+            found = Input()
+        elif frame.f_code.co_name == "run" and isinstance(given := frame.f_locals.get("input"), str | bytes):
+            found = Input(text=os.fsdecode(given))
+        frame = frame.f_back
+    return found
+
+
+def _is_housekeeping(event: str) -> bool:
+    modules = []
+    frame: FrameType | None = sys._getframe(2)
+    while frame and (name := frame.f_globals.get("__name__", "")) != "nbgate.kernel.evaluator":
+        modules.append((name, frame.f_code.co_name))
+        frame = frame.f_back
+    if any(name in _HOUSEKEEPING for name, _ in modules):
+        return True
+    name, function = modules[0] if modules else ("", "")
+    # These repeat an event that has been judged already: rmtree's parts, Popen's spawn, ending one's own child.
+    own_child = name.startswith(("subprocess", "multiprocessing", "asyncio")) and event != "subprocess.Popen"
+    return own_child or (name == "shutil" and function.startswith("_rmtree"))

@@ -1,0 +1,86 @@
+"""Signals. They stop a cell's own code at once, and never the gate's, so no record is left half-written."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from nbgate.execution.watchdog import tied_to_kernel
+
+_REPEAT_SECONDS = 5  # Code that swallows the timeout gets it again.
+
+
+class CellTimeout(BaseException):
+    """Not an Exception, so that a retry loop in the cell does not catch it."""
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.pending = False  # An interrupt has arrived during this cell.
+        self.terminated = False
+        self._loop = asyncio.get_running_loop()
+        self._wake = asyncio.Event()
+        self._task: asyncio.Task[Any] | None = None
+        self._stopped_by: BaseException | None = None
+
+    @contextlib.contextmanager
+    def handled(self) -> Iterator[None]:
+        self.pending = False
+        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
+        earlier = [signal.signal(number, self._on_signal) for number in numbers]
+        try:
+            yield
+        finally:
+            for number, handler in zip(numbers, earlier, strict=True):
+                signal.signal(number, handler)
+            if self.terminated:  # The run is sealed by now. The delay lets the reply out.
+                self.terminated = False
+                self._loop.call_later(0.5, signal.raise_signal, signal.SIGTERM)
+
+    def _on_signal(self, number: int, _: FrameType | None) -> None:
+        timed_out = number == signal.SIGALRM
+        self.pending |= not timed_out
+        self.terminated |= number == signal.SIGTERM
+        self.wake()
+        if self._task is not None:
+            stop = CellTimeout() if timed_out else KeyboardInterrupt()
+            self._stopped_by = self._stopped_by or stop
+            if asyncio.current_task(self._loop) is self._task:
+                raise stop
+            self._loop.call_soon_threadsafe(self._task.cancel)
+
+    def wake(self) -> None:
+        """End a `sleep` early. Any thread may call this."""
+        self._loop.call_soon_threadsafe(self._wake.set)
+
+    async def sleep(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._wake.wait(), seconds)
+        self._wake.clear()
+
+    async def run(self, body: Callable[[], Awaitable[None]], timeout: float) -> BaseException | None:
+        """Run a cell's own code. Returns what ended it; an interrupt counts even if the code swallowed it."""
+
+        async def guarded() -> BaseException | None:
+            try:
+                try:
+                    self._task = asyncio.current_task()
+                    if self.pending:
+                        raise KeyboardInterrupt
+                    signal.setitimer(signal.ITIMER_REAL, timeout, _REPEAT_SECONDS)
+                    await body()
+                finally:
+                    self._task = None
+            except BaseException as error:
+                return error
+            finally:
+                self._task = None
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            return None
+
+        self._stopped_by = None
+        with tied_to_kernel():
+            error = await asyncio.ensure_future(guarded())
+        return self._stopped_by or error

@@ -1,0 +1,176 @@
+"""The outputs of one cell, exactly as the frontend will hold them. The seal covers this copy."""
+
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nbgate.core.evidence.content import merged
+from nbgate.core.limits import LIMITS, MB
+from nbgate.core.runbook.notebook import Output
+from nbgate.core.values.masking import Masker
+from nbgate.execution.streams import Filter, Transcript
+
+Send = Callable[[str, dict[str, Any]], None]
+_FLUSH_SECONDS = 0.05  # Jupyter's server drops messages that come faster than 1,000 a second.
+
+
+class Collected:
+    """What some code printed. The streams are kept apart, since their order is a race."""
+
+    def __init__(self, hidden: bool) -> None:
+        self.hidden = hidden
+        self.streams = {"stdout": Transcript(), "stderr": Transcript()}
+
+    @property
+    def text(self) -> str:
+        return "".join(stream.text for stream in self.streams.values())
+
+    @property
+    def tail(self) -> str:
+        return "".join(stream.tail for stream in self.streams.values())
+
+
+class Page:
+    """Not thread-safe: the screen holds a lock around every call."""
+
+    def __init__(self, send: Send, store: Callable[[bytes], str], masker: Masker) -> None:
+        self._send, self._store, self._masker = send, store, masker
+        self._id = secrets.token_hex(6)
+        self._outputs: list[tuple[str, Output, bool]] = []  # Display id; output; whether it is the gate's.
+        self._filters = {"stdout": Filter(masker), "stderr": Filter(masker)}
+        self._unsent: list[Output] = []
+        self._sent_at = 0.0
+        self._room = LIMITS.output_head_chars
+        self._display_room = LIMITS.display_bytes
+        self._whole = Transcript()
+        self._cut = 0
+        self._clear_next = False
+        self._collected: Collected | None = None
+        self.diverted: set[str] = set()  # Output widgets that take this cell's messages for themselves.
+
+    @property
+    def outputs(self) -> list[Output]:
+        return merged(output for _, output, _ in self._outputs)
+
+    @contextlib.contextmanager
+    def collecting(self, *, hidden: bool) -> Iterator[Collected]:
+        self._end_lines()
+        self._collected = Collected(hidden)
+        try:
+            yield self._collected
+        finally:
+            self._end_lines()
+            self._collected = None
+
+    def write(self, name: str, text: str) -> None:
+        self._text(name, self._filters[name].feed(text))
+
+    def _end_lines(self) -> None:
+        for name, stream in self._filters.items():
+            self._text(name, stream.flush())
+
+    def _text(self, name: str, text: str) -> None:
+        if self._collected and text:
+            self._collected.streams[name].add(text)
+        if not text or (self._collected and self._collected.hidden):
+            return
+        self._whole.add(text)
+        shown = text[: self._room]
+        self._room -= len(shown)
+        self._cut += len(text) - len(shown)
+        if shown:
+            self._unsent.append({"output_type": "stream", "name": name, "text": shown})
+            self.tick()
+
+    def tick(self) -> None:
+        if self._unsent and time.monotonic() - self._sent_at > _FLUSH_SECONDS:
+            self._send_text()
+
+    def _send_text(self) -> None:
+        unsent, self._unsent, self._sent_at = self._unsent, [], time.monotonic()
+        chunks = merged(unsent)
+        if len(chunks) > 10:  # The streams alternate line by line: send each in one piece.
+            chunks = merged(sorted(chunks, key=lambda chunk: chunk["name"], reverse=True))
+        for output in chunks:
+            self._emit(output)
+
+    def flush(self) -> None:
+        """Send all text so far, and the end of what was cut."""
+        if self._collected is None:  # While code runs, what is held back may be half of a secret.
+            self._end_lines()
+        if self._cut and self._collected is None:
+            whole, tail = self._whole, self._whole.tail[-self._cut :]
+            if len(tail) < self._cut:
+                kept = "All of it" if whole.size == len(whole.start) else f"The first {len(whole.start) // MB} MB"
+                where = f" {kept}: nbgate show O-{name}" if (name := self._store(bytes(whole.start))) else ""
+                tail = f"\n[nbgate: output cut. {whole.size:,} bytes in all, SHA-256 {whole.digest}.{where}]\n{tail}"
+            self._unsent.append({"output_type": "stream", "name": "stdout", "text": tail})
+            self._cut = 0
+        self._send_text()
+
+    def _emit(self, output: Output, display_id: str = "", *, own: bool = False) -> None:
+        if self._clear_next and not own:
+            self._clear()
+        self._clear_next = False
+        content = {key: value for key, value in output.items() if key != "output_type"}
+        self._send(output["output_type"], content | ({"transient": {"display_id": display_id}} if display_id else {}))
+        if not self.diverted:
+            self._outputs.append((display_id, output, own))
+
+    def _clear(self) -> None:
+        """The cell's code may clear its own output, but the gate's cards come back."""
+        self._clear_next = False
+        self._send("clear_output", {"wait": False})
+        if not self.diverted:
+            cards, self._outputs = [entry for entry in self._outputs if entry[2]], []
+            self._room, self._display_room = LIMITS.output_head_chars, LIMITS.display_bytes
+            for display_id, output, _ in cards:
+                self._emit(output, display_id, own=True)
+
+    def show(self, output: Output) -> str:
+        """Add an output of the gate's. Returns the id under which `update` replaces it."""
+        self.flush()
+        self.diverted.clear()
+        display_id = f"nbgate-{secrets.token_hex(8)}" if output["output_type"] == "display_data" else ""
+        self._emit(output, display_id, own=True)
+        return display_id
+
+    def update(self, display_id: str, output: Output) -> None:
+        self._outputs = [(key, output if key == display_id else old, own) for key, old, own in self._outputs]
+        content = {"data": output["data"], "metadata": output["metadata"]}
+        self._send("update_display_data", content | {"transient": {"display_id": display_id}})
+
+    def relay(self, kind: str, content: dict[str, Any]) -> None:
+        """A message that the cell's own code sent."""
+        if kind == "stream":
+            self.write("stderr" if content["name"] == "stderr" else "stdout", content["text"])
+            return
+        content = self._masker.mask_output(content)
+        if self._collected and kind in ("display_data", "execute_result"):
+            self._collected.streams["stdout"].add(f"{content['data'].get('text/plain', '')}\n")
+        if self._collected and self._collected.hidden:
+            return
+        self._send_text()
+        if kind == "clear_output":
+            self._clear_next = True
+            if not content.get("wait"):
+                self._clear()
+            return
+        # An id is made this cell's own: an update must not reach into a cell that is already recorded.
+        given = (content.pop("transient", None) or {}).get("display_id")
+        display_id = f"{self._id}-{given}" if given else ""
+        output = {"output_type": "display_data" if kind == "update_display_data" else kind, **content}
+        if isinstance(output.get("metadata"), dict):
+            output["metadata"].pop("nbgate", None)
+        size = len(json.dumps(output))
+        if size > self._display_room or len(self._outputs) >= LIMITS.displays:
+            self.write("stderr", f"[nbgate: a display of {size:,} bytes is left out; this cell is at its limit]\n")
+            return
+        if any(key == display_id for key, _, _ in self._outputs if key):
+            self.update(display_id, output)
+        if kind != "update_display_data":
+            self._display_room -= size
+            self._emit(output, display_id)

@@ -1,0 +1,91 @@
+"""Text on its way out of a cell: made the same for every frontend, and kept within bounds."""
+
+import hashlib
+import re
+
+from nbgate.core.canonical import well_formed
+from nbgate.core.limits import LIMITS
+from nbgate.core.values.masking import Masker
+
+_CONTROL = re.compile(r"[\r\x08]")
+_LONGEST_HELD = 64 * 1024
+
+
+class Terminal:
+    """Applies carriage returns and backspaces here, because each frontend has its own way with them."""
+
+    def __init__(self) -> None:
+        self._held = ""  # A line that is being redrawn.
+        self._mid_line = False
+
+    def feed(self, text: str) -> str:
+        text, self._held = self._held + well_formed(text), ""
+        if _CONTROL.search(text):
+            *lines, last = text.split("\n")
+            text = "".join(self._line(line) + "\n" for line in lines)
+            self._mid_line &= not lines
+            if _CONTROL.search(last) and len(last) < _LONGEST_HELD:
+                self._held = last[max(last.rstrip("\r").rfind("\r"), 0) :]
+            else:
+                text += self._line(last)
+        self._mid_line = not text.endswith("\n") if text else self._mid_line
+        return text
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return self._line(held) if held else ""
+
+    def _line(self, line: str) -> str:
+        _, redrawn, last = line.rstrip("\r").rpartition("\r")
+        kept: list[str] = []
+        for char in last if "\b" in last else ():
+            if char != "\b":
+                kept.append(char)
+            elif kept:
+                kept.pop()
+        # What was sent cannot be taken back, so the line's last state goes below it.
+        below, self._mid_line = bool(redrawn and self._mid_line), False
+        return "\n" * below + ("".join(kept) if "\b" in last else last)
+
+
+class Filter:
+    """One stream's way out: redrawn lines are resolved, and secrets masked, also across writes."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._terminal, self._masker, self._held = Terminal(), masker, ""
+
+    def feed(self, text: str) -> str:
+        text = self._held + self._terminal.feed(text)
+        safe = self._masker.safe_length(text)
+        self._held = text[safe:]
+        return self._masker.mask(text[:safe])
+
+    def flush(self) -> str:
+        text, self._held = self._held + self._terminal.flush(), ""
+        return self._masker.mask(text)
+
+
+class Transcript:
+    """A text of any length in bounded memory: its size, its digest, its start and its end."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.start = bytearray()
+        self.tail = ""
+        self._hash = hashlib.sha256()
+
+    def add(self, text: str) -> None:
+        data = text.encode()
+        self.size += len(data)
+        self._hash.update(data)
+        self.start += data[: LIMITS.output_stored_bytes - len(self.start)]
+        self.tail = (self.tail + text[-LIMITS.output_tail_chars :])[-LIMITS.output_tail_chars :]
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    @property
+    def text(self) -> str:
+        start = self.start.decode(errors="ignore")
+        return start if self.size == len(self.start) else f"{start}\n…\n{self.tail}"

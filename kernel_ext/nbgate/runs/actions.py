@@ -1,0 +1,84 @@
+"""What a person can do to a run from outside its kernel: pause, attest and sign off."""
+
+from datetime import timedelta
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from nbgate.core.canonical import digest
+from nbgate.core.errors import Refused
+from nbgate.core.identity import statements
+from nbgate.core.model import events as ev
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.grants import request_key
+from nbgate.core.run.machine import Run
+from nbgate.runs import identity, leases, lifecycle
+from nbgate.runs.home import Home, user
+from nbgate.runs.journals import RunJournal
+
+Signed = TypeVar("Signed", ev.Attested, ev.SignedOff)
+_ATTESTATION_KEEPS = timedelta(hours=24)
+
+
+def latest(home: Home, prefix: str) -> RunJournal:
+    """The run of this chain that is at work, else the one that knows how things stand."""
+    run = lifecycle.find(home, prefix).state
+    live = [one for one in home.ledger.chain(run.root) if leases.alive(home.ledger, one)]
+    return RunJournal(home, live[-1]) if live else lifecycle.head(home, run)
+
+
+def pause(journal: RunJournal, reason: str) -> None:
+    """A step that has started is finished and verified first."""
+    with journal.home.ledger.transaction():
+        journal.sync()
+        run = journal.state
+        if run.closed or not outcome.remaining(run):
+            raise Refused(f"Run {run.id} has no step left to hold back ({run.route}).", *next_commands.for_run(run))
+        idle = run.stop is not None
+        journal.record(ev.Paused(user(), reason))
+        if idle:
+            lifecycle.stop(journal)
+
+
+def _mark(run: Run, obligation: str) -> str:
+    return "attested:" + digest(request_key(run.brief, obligation, run.brief.parent))
+
+
+def _signed(journal: RunJournal, event: Signed, message: bytes, key: str) -> Signed:
+    requirement = journal.state.opened.requirement
+    if not requirement.signed:
+        return event
+    by, signature = identity.sign_as(requirement.signers, key, message, journal.home.ledger.now())
+    return replace(event, by=by, signature=signature)
+
+
+def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
+    ledger = journal.home.ledger
+    event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
+    event = _signed(journal, event, statements.attesting(event), key)
+    with ledger.transaction():
+        journal.record(event)
+        if not journal.state.started:  # `plan` and `run` are different runs, so the next one must find it.
+            ledger.set_mark(_mark(journal.state, name), journal.id)
+        if journal.state.stop:
+            lifecycle.settle_chain(journal)
+
+
+def carry_attestation(journal: RunJournal, name: str) -> None:
+    """Take over what was attested for an earlier attempt at the same thing, if that started no step."""
+    home, run = journal.home, journal.state
+    earlier = "" if run.started or name in run.closeout.attested else home.ledger.mark(_mark(run, name))
+    if earlier and not (other := RunJournal(home, earlier).state).started:
+        attested = other.closeout.attested[name]
+        if home.ledger.now() - attested.at < _ATTESTATION_KEEPS:
+            with home.ledger.transaction():
+                journal.record(attested)
+                home.ledger.set_mark(_mark(run, name), journal.id)
+
+
+def sign_off(journal: RunJournal, reason: str, key: str = "") -> None:
+    event = ev.SignedOff(user(), reason.strip())
+    event = _signed(journal, event, statements.signing_off(journal.id, event), key)
+    with journal.home.ledger.transaction():
+        journal.record(event)
+        lifecycle.settle_chain(journal)

@@ -1,0 +1,59 @@
+"""Signing as a person. `ssh-keygen` does it, so key files, passphrases, agents and hardware keys all work."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from nbgate.core.errors import BadInput, Refused
+from nbgate.core.evidence.dsse import key_id
+from nbgate.core.identity.signers import signer_of
+from nbgate.core.identity.sshsig import NAMESPACE, signing_key
+from nbgate.core.model.records import Signer
+
+KEY_VARIABLE = "NBGATE_KEY"
+
+
+def chosen_key(given: str = "") -> str:
+    return given or os.environ.get(KEY_VARIABLE, "")
+
+
+def sign(key: str, message: bytes) -> str:
+    """`key` is a private key file, or a public one whose private half is in the agent. Raises BadInput."""
+    path = Path(key).expanduser()
+    if not path.is_file():
+        raise BadInput(f"There is no key file {key}.")
+    # The message goes by file, since a passphrase may be asked for on the terminal.
+    with tempfile.TemporaryDirectory(prefix="nbgate-") as folder:
+        statement = Path(folder, "statement")
+        statement.write_bytes(message)
+        command = ["ssh-keygen", "-Y", "sign", "-q", "-n", NAMESPACE, "-f", str(path), str(statement)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise BadInput(f"ssh-keygen could not sign: {error}. It comes with OpenSSH 8.2 or later.") from None
+        if done.returncode:
+            raise BadInput(
+                f"ssh-keygen could not sign with {key}: {done.stderr.strip()}",
+                f"ssh-add {key}, if it has a passphrase and there is no terminal",
+            )
+        return statement.with_suffix(".sig").read_text()
+
+
+def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime) -> tuple[str, str]:
+    """The signer's name and the signature. Raises Refused unless the policy knows the key."""
+    if not (key := chosen_key(key)):
+        raise Refused(f"The policy counts only signatures. Add --key FILE, or set {KEY_VARIABLE}.")
+    signature = sign(key, message)
+    return name_of(signers, signature, message, at), signature
+
+
+def name_of(signers: Sequence[Signer], signature: str, message: bytes, at: datetime) -> str:
+    public = signing_key(signature, message)
+    if public is None:
+        raise Refused("The signature is not one of this, so it counts for nothing.")
+    if not (name := signer_of(signers, signature, message, at)):
+        raise Refused(f"The key {key_id(public)} is not among the policy's approvers, or is not valid now.")
+    return name

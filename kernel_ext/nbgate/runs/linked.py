@@ -1,0 +1,162 @@
+"""The openings of linked runs: a rollback or a resume of an earlier run's chain."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.core.model.events import Opened
+from nbgate.core.model.records import Kind, Route, RunKind, StepStatus
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook import amendments, parameters, program
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Plan
+from nbgate.files import to_python
+from nbgate.preflight import read_plan
+from nbgate.runs import lifecycle, openings
+from nbgate.runs.home import Home
+from nbgate.runs.seals import stored_plan
+
+
+@dataclass(frozen=True)
+class LinkedStart:
+    """What a linked run starts from. `plan` is given where the caller has read the runbook already."""
+
+    home: Home
+    head: Run
+    amend: bool = False
+    path: Path | None = None
+    folder: Path | None = None
+    plan: Plan | None = None
+    given: Mapping[str, Any] = field(default_factory=dict)
+    context: openings.Context = openings.NO_CONTEXT
+
+    @property
+    def runbook(self) -> Path:
+        return self.path or Path(self.head.opened.path)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return dict(openings.subject_of(self.home, self.head.brief).parameters)
+
+
+def idle_head(home: Home, prefix: str) -> Run:
+    """The run that knows how the chain stands. Raises Refused while its kernel is still at work."""
+    head = lifecycle.head(home, lifecycle.find(home, prefix).state).state
+    lifecycle.require_idle(home, head)
+    return head
+
+
+def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) -> Opened:
+    """Raises Refused. `conditional` asks to act under the grant that `on_failure: rollback` gave."""
+    head, chain = link.head, outcome.progress(link.head)
+    old = stored_plan(link.home, head)
+    plan = (link.plan or read_plan(link.runbook)).expanded(old.expansions) if link.amend else old
+    amendment = amendments.amendment(old, plan, chain, undoing=True)
+    undo = program.backward(plan, chain, head.root, only)
+    first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
+    return _linked(
+        link,
+        undo,
+        RunKind.ROLLBACK,
+        amendment=amendment,
+        only=only,
+        stops_at=undo.stops_at,
+        conditional=outcome.conditional_grant(head) if first_chance else None,
+    )
+
+
+def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> Opened:
+    """Raises Refused. `present` are variables that the kernel still has from the first run."""
+    head, chain = link.head, outcome.progress(link.head)
+    require_resumable(head)
+    old = stored_plan(link.home, head)
+    # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
+    plan = link.plan or (read_plan(link.runbook) if link.amend or link.path or link.runbook.exists() else old)
+    plan = plan.expanded(old.expansions)
+    if plan.fingerprint != old.fingerprint and not link.amend:
+        raise Refused(
+            f"{link.runbook} has changed since run {head.id}. Nothing ran.", f"nbgate resume {head.root} --amend"
+        )
+    amendment = amendments.amendment(old, plan, chain, undoing=False)
+    retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
+    redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
+    for name in set(redo) - set(retried):
+        why = "A finished step never runs again." if name in chain else did_you_mean(name, retried).strip()
+        raise BadInput(f"--redo takes a step that failed or whose outcome is unknown, and {name} is none. {why}")
+    rest = program.resumed(plan, chain)
+    if lost := amendments.lost_variables(rest, chain, to_python, present):
+        raise Refused(
+            f"A variable cannot be restored, so nothing ran: {'; '.join(lost)}. Make it in a set-up cell.",
+            f"nbgate resume {head.root} --amend",
+        )
+    if amendment:  # A verification that was edited has not been seen to fail.
+        for name in retried:
+            if [c.body for c in old.steps[name].verifies] != [c.body for c in plan.steps[name].verifies]:
+                chain[name] = replace(chain[name], seen_failing=False)
+    last = head.grant.request.steps if head.grant else ()
+    known = {one.name: one for step in last for one in step.readings if one.kind is Kind.VARIABLE and one.blob}
+    known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
+    opened = _linked(link, rest, RunKind.RESUME, amendment=amendment, redo=tuple(redo), known=tuple(known.values()))
+    return replace(opened, inherited=tuple(chain.values()))
+
+
+def require_resumable(head: Run) -> None:
+    if step := outcome.exhausted_step(head):
+        raise Refused(
+            f"Step {step} has failed in {outcome.MOST_RESUMES} resumes, which is the limit. The run is handed off.",
+            f"nbgate status {head.id}",
+            *next_commands.to_resolve(head),
+        )
+    for_a_person = head.route is Route.NEEDS_VERIFICATION or (
+        head.closeout.doubted_items and not outcome.remaining(head)
+    )
+    if not (outcome.can_resume(head) or outcome.partly_undone(head)) or for_a_person:
+        raise Refused(
+            f"Run {head.id} is {head.route}, {outcome.disposition(head)}, so there is nothing to resume.",
+            *next_commands.for_run(head),
+        )
+
+
+def _linked(link: LinkedStart, cells: program.Program, kind: RunKind, **rest: Any) -> Opened:
+    head, plan, earlier = link.head, cells.plan, link.values
+    bound = parameters.bind(plan.parameters, earlier)
+    for name, value in link.given.items():
+        if value != bound[name]:
+            raise Refused(
+                f"Run {head.root} is bound to {name} = {bound[name]!r}, and a linked run keeps its parameters."
+            )
+    original = Path(head.opened.folder)
+    opened = openings.for_program(
+        link.home,
+        cells,
+        link.runbook,
+        bound,
+        folder=link.folder or (original if original.is_dir() else Path.cwd()),
+        injected=parameters.injected_source(bound) if bound else "",
+        context=link.context.over(head.brief),
+        kind=kind,
+        parent=head.id,
+    )
+    unchanged = {
+        one.id for one in opened.obligations if (old := head.closeout.obligations.get(one.id)) and old.text == one.text
+    }
+    if opened.requirement != head.opened.requirement:
+        rest.pop("conditional", None)  # It was granted under another policy.
+    involved = [head.opened.operator, head.brief.on_behalf_of, *(g.request.requester for g in head.grants.values())]
+    return replace(
+        opened,
+        root=head.root,
+        inherited=tuple(outcome.progress(head).values()),
+        last_seen=head.last_seen,
+        locks=head.locks,
+        unresolved=outcome.unresolved(head),
+        health_baseline=tuple(head.closeout.baseline.values()),
+        attested=tuple(one for one in head.closeout.attested.values() if one.id in unchanged),
+        earlier_operators=tuple(dict.fromkeys([*head.opened.earlier_operators, *filter(None, involved)])),
+        **rest,
+    )

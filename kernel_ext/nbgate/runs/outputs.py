@@ -1,0 +1,49 @@
+"""The files that show a sealed run: the notebook, and exactly one status file beside it."""
+
+import contextlib
+from pathlib import Path
+
+from nbgate.core.model.records import Route
+from nbgate.core.run.machine import Run
+from nbgate.core.run.status import WITH_STATUS_FILE
+from nbgate.core.runbook.notebook import Notebook, to_bytes
+from nbgate.files import write_atomically
+from nbgate.runs.home import Home
+from nbgate.views.status_file import status_file
+
+
+def status_path(notebook: Path, route: Route) -> Path:
+    return notebook.with_name(f"{notebook.stem}.{route}.md")
+
+
+def status_files(notebook: Path) -> list[Path]:
+    return [path for route in WITH_STATUS_FILE if (path := status_path(notebook, route)).exists()]
+
+
+def write(path: Path, run: Run, notebook: Notebook | None) -> None:
+    """With no `notebook`, the browser saves it and only the status file is written. Raises OSError."""
+    if notebook:
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, to_bytes(notebook))
+    # Stale ones go first: for a moment there is none, and there are never two.
+    for stale in set(status_files(path)) - {status_path(path, run.route)}:
+        stale.unlink(missing_ok=True)
+    if run.route in WITH_STATUS_FILE:
+        write_atomically(status_path(path, run.route), status_file(run).encode("utf-8", "backslashreplace"))
+
+
+def adopt(home: Home, run: Run, path: Path, *, whole: bool) -> None:
+    """Keep this path current whenever the run is sealed again, until another run takes it."""
+    with home.ledger.transaction():
+        home.ledger.set_mark(f"{'output' if whole else 'beside'}:{run.id}", str(path.absolute()))
+        home.ledger.set_mark(f"owner:{path.absolute()}", run.id)
+
+
+def refresh(home: Home, run: Run, notebook: Notebook) -> None:
+    """As far as it can: the file may be on another machine by now, and nbgate's own copy is the record."""
+    for kind in ("output", "beside"):
+        named = home.ledger.mark(f"{kind}:{run.id}")
+        if named and home.ledger.mark(f"owner:{named}") == run.id:
+            with contextlib.suppress(OSError):
+                if Path(named).is_file() and (kind == "beside" or run.id.encode() in Path(named).read_bytes()):
+                    write(Path(named), run, notebook if kind == "output" else None)

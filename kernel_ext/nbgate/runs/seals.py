@@ -1,0 +1,131 @@
+"""The executed notebook and its seal, made from the ledger alone, so that any process can do it."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+import nbgate
+from nbgate.core.errors import LedgerError
+from nbgate.core.evidence import dsse
+from nbgate.core.evidence import seal as seal_format
+from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest
+from nbgate.core.model.events import Noted, Shown
+from nbgate.core.model.records import Role
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook import program
+from nbgate.core.runbook.build import build_plan
+from nbgate.core.runbook.notebook import Cell, Notebook, Output
+from nbgate.core.runbook.plan import Plan
+from nbgate.files import read_bytes
+from nbgate.runs import outputs
+from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
+from nbgate.views.outputs import card_output
+from nbgate.views.report import closing_card
+
+
+@dataclass(frozen=True)
+class Sealed:
+    notebook: Notebook
+    closing: Output
+    path: Path
+
+
+def stored_plan(home: Home, run: Run) -> Plan:
+    return build_plan(home.notebook(run.opened.plan))[0].expanded(outcome.begun_lists(run))
+
+
+def seal(journal: RunJournal) -> Sealed:
+    """Seal a stopped run as it stands, and write nbgate's own copy. With no new event, no new seal."""
+    home, ledger = journal.home, journal.home.ledger
+    with ledger.transaction():
+        journal.sync()
+        run, chain = journal.state, journal.chain
+        path = home.copy_path(run.id, run.brief.runbook)
+        # The card is kept as it was sealed, since a later nbgate may word it differently.
+        kept = f"closing:{run.id}:{chain.length}"
+        [closing] = home.outputs(ledger.mark(kept)) or [card_output(closing_card(run))]
+        closing["data"][EVIDENCE_MIME] = {}
+        plan = stored_plan(home, run)
+        cells = _cells(home, run, plan, closing)
+        digests = tuple(cell_digest(cell, extra=extra) for cell, extra in cells)
+        envelope = ledger.seal_of(run.id, chain.length)
+        if envelope and seal_format.unseal(envelope).cells != digests:
+            journal.record(Noted("nbgate", f"Sealed again, as nbgate {nbgate.__version__} draws it."))
+            return seal(journal)
+        if not envelope:
+            ledger.set_mark(kept, home.put_outputs([closing]))
+            number, previous = ledger.last_seal()
+            predicate = seal_format.Predicate(
+                run=run.id,
+                ledger=ledger.id,
+                number=number + 1,
+                previous=previous,
+                sealed=ledger.now(),
+                status=run.route,
+                disposition=outcome.disposition(run),
+                events=chain.length,
+                head=chain.head,
+                cells=digests,
+                signer=dsse.public_key(home.key),
+            )
+            envelope = seal_format.sign(predicate, home.key)
+            ledger.add_seal(predicate.number, run.id, chain.length, envelope)
+            ledger.on_commit(ledger.checkpoint)
+        lines = tuple(line.decode() for line in ledger.lines(run.id))
+        evidence = seal_format.Evidence(seal_format.EVIDENCE_VERSION, lines, envelope)
+        closing["data"][EVIDENCE_MIME] = msgspec.to_builtins(evidence)
+        metadata = {key: value for key, value in plan.notebook.metadata.items() if key != "widgets"}
+        notebook = Notebook(tuple(cell for cell, _ in cells), metadata | {RECORD_METADATA: {"run": run.id}})
+        ledger.on_commit(lambda: _publish(home, run, path, notebook, envelope))
+    return Sealed(notebook, closing, path)
+
+
+def refresh_copy(journal: RunJournal) -> None:
+    """This home's copy may be behind the ledger: another runner sealed the run, or died before it wrote the file."""
+    home, run = journal.home, journal.state
+    path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.last_seal_of(run.id)
+    if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
+        seal(journal)
+
+
+def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:
+    """Only after the commit: a file must not show a seal whose number the ledger could give out again."""
+    with home.ledger.transaction():  # It keeps an older seal from being written over a newer one.
+        if home.ledger.last_seal_of(run.id) != envelope and path.exists():
+            return
+        try:
+            outputs.write(path, run, notebook)
+        except OSError as error:
+            raise LedgerError(
+                f"Run {run.id} is in the ledger, but {path} cannot be written: {error.strerror}.",
+                f"nbgate status {run.id}",
+            ) from None
+        outputs.refresh(home, run, notebook)
+
+
+def _cells(home: Home, run: Run, plan: Plan, closing: Output) -> list[tuple[Cell, bool]]:
+    """Each cell with its outputs, and whether it is outside the plan."""
+
+    def filled(cell: Cell, key: int | str) -> Cell:
+        shown = run.shown.get(key)
+        held = home.outputs(shown.outputs) if shown else []
+        count = shown.count if shown and shown.count else None
+        return replace(cell, outputs=(*held, *([closing] if key == carrier else [])), count=count)
+
+    planned = program.for_run(plan, run.opened).cells
+    contract = plan.having(Role.RUNBOOK)[0].number
+    carrier = run.closing or contract
+    numbers = {cell.number for cell in planned}
+    extras: dict[int, list[Shown]] = {}
+    for shown in run.shown.values():
+        if shown.key:
+            extras.setdefault(shown.cell if shown.cell in numbers else contract, []).append(shown)
+    cells = []
+    for cell in planned:
+        cells.append((filled(cell.cell, cell.number), False))
+        cells += [(filled(Cell("code", one.source), one.key), True) for one in extras.get(cell.number, [])]
+    return cells
