@@ -14,6 +14,7 @@ from nbgate.core.errors import Altered, BadInput, Exit, NbgateError
 from nbgate.core.evidence import dsse, seal
 from nbgate.core.model.journal import Chain
 from nbgate.core.run.machine import Run
+from nbgate.core.wording import NextCommand
 from nbgate.files import read_bytes
 from nbgate.ledger.base import Ledger
 from nbgate.runs.home import Home
@@ -93,7 +94,7 @@ def read_envelope(path: Path) -> dsse.Envelope:
             return envelope
     except (ValueError, RecursionError, msgspec.DecodeError):
         pass
-    raise BadInput(f"{path} is not a chain head, or is cut short.", "nbgate register --head-out FILE")
+    raise BadInput(f"{path} is not a chain head, or is cut short.", NextCommand("register", ("--head-out", "FILE")))
 
 
 def read(path: Path, trust: Trust) -> Head:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput
 from nbgate.core.model.records import Route
-from nbgate.core.run import next_commands, outcome
+from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import WITH_STATUS_FILE
@@ -69,7 +69,7 @@ def _completion(run: Run, notebook: Path) -> Iterator[str]:
     yield from _closeout(run, notebook)
     yield from _status(run, notebook)
     if run.route is not Route.DONE:
-        yield f"The run is {run.route}, not DONE.{''.join(f' Next: {way}' for way in next_commands.for_run(run)[:1])}"
+        yield f"The run is {run.route}, not DONE."
     elif run.links:
         yield f"It was DONE, and is {outcome.disposition(run)} since run {run.links[-1].run}."
 

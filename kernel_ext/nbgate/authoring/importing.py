@@ -38,8 +38,7 @@ def import_notebook(source: Path, output: Path) -> Imported:
     if is_markdown(output):
         changes += [
             Note(
-                number,
-                f"Markdown cannot hold its attachments ({', '.join(cell.attachments)}). Link to files instead.",
+                number, f"Markdown cannot hold its attachments ({', '.join(cell.attachments)}). Link to files instead."
             )
             for number, cell in enumerate(runbook.cells, 1)
             if cell.attachments

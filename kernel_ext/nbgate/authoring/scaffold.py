@@ -6,6 +6,7 @@ from pathlib import Path
 from nbgate.authoring import library, naming, saving
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Cell, Notebook
+from nbgate.core.wording import NextCommand
 from nbgate.files import read_bytes, writing
 
 EXAMPLE = Path("runbooks", "example.ipynb")
@@ -91,7 +92,9 @@ def template(path: Path) -> Notebook:
 def new(name: str, source: Path | None = None) -> Path:
     """Writes the template, or a copy of `source`. Returns the file that was written."""
     if name.endswith("/") or not naming.slug(Path(name).stem) or Path(name).name.lower() in (".md", ".ipynb"):
-        raise BadInput(f"{name!r} is not a name for a runbook, and nothing was written.", "nbgate new restart-api")
+        raise BadInput(
+            f"{name!r} is not a name for a runbook, and nothing was written.", NextCommand("new", ("restart-api",))
+        )
     path = Path(name if name.lower().endswith((".md", ".ipynb")) else f"{name}.ipynb")
     saving.save(path, library.copy_of(source, path.stem) if source else template(path))
     return path

@@ -12,6 +12,7 @@ from nbgate.core.errors import Exit, NbgateError
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.failures import failure_record
 from nbgate.core.run.machine import Run
+from nbgate.core.wording import PLAIN
 from nbgate_widgets.card import Card, Tone, visible
 from nbgate_widgets.text import to_text
 
@@ -40,7 +41,7 @@ class Answer:
 
     @classmethod
     def of_error(cls, error: NbgateError) -> "Answer":
-        return cls(reason=error.reason, next=list(error.ways_on), exit=error.exit)
+        return cls(reason=error.reason, next=PLAIN.texts(error.ways_on), exit=error.exit)
 
     @classmethod
     def of_run(cls, run: Run, notebook: Path | None) -> "Answer":
@@ -52,7 +53,7 @@ class Answer:
             reason=outcome.reason(run) or None,
             disposition=outcome.disposition(run),
             error_type=record.error_type if (record := failure_record(run)) else None,
-            next=next_commands.for_run(run),
+            next=PLAIN.texts(next_commands.for_run(run)),
             exit=outcome.exit_code(run),
         )
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import click
 
 from nbgate.cli import console
-from nbgate.core.errors import BadInput, Exit, NbgateError, Refused
+from nbgate.core.errors import BadInput, Exit, NbgateError, Reason, Refused
 from nbgate.core.evidence.dsse import key_id, public_key
+from nbgate.core.wording import NextCommand
 from nbgate.runs import control, identity, notifications
 from nbgate.runs.home import Home
 
@@ -47,7 +48,11 @@ def _ledger(home: Home) -> str:
         home.ledger.set_mark("doctor", home.ledger.now().isoformat())  # Only a write shows that it takes one.
         pinned = control.pinned_text(home)
     if pinned and pinned != home.policy.content.text:
-        raise Refused("it is pinned to another policy than the one in force here.", "nbgate policy change")
+        raise Refused(
+            "it is pinned to another policy than the one in force here.",
+            NextCommand("policy", ("change",)),
+            code=Reason.POLICY_NOT_PINNED,
+        )
     control.require_thawed(home)
     fit = f"{home.ledger.name} is writable{', and pinned to this policy' * bool(pinned)}"
     return ". ".join(filter(None, [fit, home.strays()]))

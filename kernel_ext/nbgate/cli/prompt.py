@@ -9,7 +9,7 @@ import termios
 import click
 
 from nbgate.cli import console
-from nbgate.core.errors import BadInput, NbgateError, Refused
+from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.model.events import Verdict
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.runs import requests
@@ -65,4 +65,4 @@ def confirm(with_yes: str, *, skip: bool) -> None:
     if not typed and not console.on_terminal():
         raise BadInput("There is no terminal to confirm on. Nothing was approved.", with_yes)
     if typed.strip().lower() not in YES:
-        raise Refused("Not approved. The request stays open.")
+        raise Refused("Not approved. The request stays open.", code=Reason.NOT_CONFIRMED)

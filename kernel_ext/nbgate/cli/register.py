@@ -22,6 +22,7 @@ from nbgate.cli.verify import trust_option
 from nbgate.core.errors import BadInput, Exit
 from nbgate.core.run.grants import DENIED
 from nbgate.core.values.text import count
+from nbgate.core.wording import NextCommand
 from nbgate.files import write_atomically, writing
 from nbgate.runs.home import Home
 from nbgate_widgets.card import Block, Card, Section, Table, Text, Tone, facts
@@ -137,7 +138,9 @@ def register(
     if (size is None) != (seed is None):
         raise BadInput("--sample and --seed go together, so that the sample can be drawn again.")
     if folder and head_out:
-        raise BadInput("A chain head is made from the ledger, not from a folder.", "nbgate register --head-out FILE")
+        raise BadInput(
+            "A chain head is made from the ledger, not from a folder.", NextCommand("register", ("--head-out", "FILE"))
+        )
     _check_files(output, head_out, head_file, signers_file)
     home = Home()
     trust = trusted(signers_file, home)

@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 from nbgate.cli import console, prompt
-from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Verdict
 from nbgate.core.model.records import Request
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.times import show_moment
+from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.runs import lifecycle, requests
 from nbgate.runs.home import Home
 from nbgate.views import parts
@@ -65,7 +66,7 @@ def show(prefix: str, as_json: bool) -> None:
         return
     if prefix.upper().startswith("R-"):
         run = lifecycle.find(home, prefix).state
-        card, answer, more = status_card(run), console.Answer.of_run(run, None), {}
+        card, answer, more = status_card(run, PLAIN), console.Answer.of_run(run, None), {}
     else:
         grant = requests.find(home, prefix)
         card, answer = request_card(grant, home.ledger.now()), _answer(home, grant)
@@ -101,7 +102,11 @@ def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, ke
     home = Home()
     grant = requests.find(home, prefix)
     if grant.status(home.ledger.now()) is not RequestStatus.OPEN:
-        raise Refused(f"{grant.explain(home.ledger.now())} It cannot be approved now.", "nbgate pending")
+        raise Refused(
+            f"{grant.explain(home.ledger.now())} It cannot be approved now.",
+            NextCommand("pending"),
+            code=Reason.NOT_OPEN,
+        )
     require_checks(grant.request, conditions)
     card = request_card(grant, home.ledger.now())
     console.show(card, aside=as_json)

@@ -5,9 +5,10 @@ from dataclasses import asdict, replace
 import click
 
 from nbgate.cli import console
-from nbgate.core.errors import BadInput, Exit, Refused, did_you_mean
+from nbgate.core.errors import BadInput, Exit, Reason, Refused, did_you_mean
 from nbgate.core.run import outcome
 from nbgate.core.times import show_moment
+from nbgate.core.wording import PLAIN
 from nbgate.runs import actions, lifecycle, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -30,7 +31,7 @@ def _report(journal: RunJournal, as_json: bool) -> None:
     if as_json:
         console.print_json(answer)
         return
-    console.show(status_card(journal.state))
+    console.show(status_card(journal.state, PLAIN))
     if answer.notebook:
         console.say(f"\nNotebook: {answer.notebook}")
 
@@ -74,7 +75,9 @@ def close(prefix: str, reason: str, as_json: bool) -> None:
     run = journal.state
     lifecycle.require_idle(home, run)
     if run.closed and not outcome.unresolved(run):
-        raise Refused(f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing.")
+        raise Refused(
+            f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing.", code=Reason.NOTHING_TO_DO
+        )
     lifecycle.abandon(journal, reason.strip())
     _report(journal, as_json)
 

@@ -8,10 +8,11 @@ import msgspec
 
 from nbgate.cli import console
 from nbgate.cli.parameters import Given, parameter_options
-from nbgate.core.errors import BadInput, Exit, Refused
+from nbgate.core.errors import BadInput, Exit, Reason, Refused
 from nbgate.core.policy.rules import Subject
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.build import build_plan
+from nbgate.core.wording import NextCommand
 from nbgate.files import read_notebook
 from nbgate.ledger.moving import move, open_ledger
 from nbgate.runs import control, leases
@@ -110,7 +111,11 @@ def copy(target: str, as_json: bool) -> None:
         raise BadInput(f"There is no ledger {path} to copy.")
     with contextlib.closing(open_ledger(str(path), moving=True)) as source:
         for run in (run for run in source.leased_runs() if leases.alive(source, run)):
-            raise Refused(f"Run {run} is open in a live kernel. Nothing was copied.", f"nbgate status {run}")
+            raise Refused(
+                f"Run {run} is open in a live kernel. Nothing was copied.",
+                NextCommand("status", (run,)),
+                code=Reason.RUN_IS_LIVE,
+            )
         with contextlib.closing(open_ledger(target, moving=True)) as destination:
             counts = move(source, destination)
     told = f"Copied {counts['runs']} runs and {counts['requests']} requests to {destination.name}, and retired {path}."

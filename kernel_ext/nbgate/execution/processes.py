@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from nbgate.core.code.bash import END_HANDLER, SIGPIPE_HANDLER, forgive_sigpipe, mark_ends
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.limits import LIMITS, MB
 from nbgate.execution import watchdog
 
@@ -45,7 +45,7 @@ class ShellResult:
 def bash() -> str:
     found = shutil.which("bash") or shutil.which("bash", path=os.defpath)
     if not found:
-        raise Refused("Shell lines run under bash, and it is not on PATH. Install it.")
+        raise Refused("Shell lines run under bash, and it is not on PATH. Install it.", code=Reason.CANNOT_START)
     return found
 
 
@@ -122,7 +122,10 @@ def _collect(process: "subprocess.Popen[bytes]") -> tuple[str, str]:
             data = os.read(number, MB)
             kept[number] += data
             if len(kept[number]) > LIMITS.value_bytes:
-                raise Refused(f"The captured output passed {LIMITS.value_bytes // MB} MB. Send it to a file.")
+                raise Refused(
+                    f"The captured output passed {LIMITS.value_bytes // MB} MB. Send it to a file.",
+                    code=Reason.OUTPUT_TOO_LARGE,
+                )
             if not data:
                 poll.unregister(number)
                 waiting -= 1

@@ -14,7 +14,8 @@ from jupyter_client.kernelspec import KernelSpec, NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
-from nbgate.core.errors import BadInput, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.core.wording import NextCommand
 from nbgate.headless import prestart
 from nbgate.headless.prestart import tethered
 
@@ -95,7 +96,8 @@ def _starting() -> Iterator[None]:
         raise Refused(
             f"The kernel cannot be started: {error}. Nothing ran.",
             "see whether the temporary folder is full or read-only",
-            "nbgate doctor",
+            NextCommand("doctor"),
+            code=Reason.CANNOT_START,
         ) from None
 
 

@@ -20,6 +20,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook import program
 from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Notebook, to_document
+from nbgate.core.wording import NextCommand
 from nbgate.headless import kernels
 from nbgate.runs import lifecycle, seals
 from nbgate.runs.home import Home
@@ -76,7 +77,7 @@ def execute(home: Home, opened: Opened, options: Options) -> Finished:
             raise LedgerLost(told if error.reason in told else f"{error.reason}\n{told}") from None
         if driver.started:
             raise LedgerLost(
-                f"Run {journal.id} had started a step. {error.reason}", f"nbgate status {journal.id}"
+                f"Run {journal.id} had started a step. {error.reason}", NextCommand("status", (journal.id,))
             ) from None
         raise
 

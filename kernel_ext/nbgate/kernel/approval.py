@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import DRIFT, Kind, Notice, Reading, Request
 from nbgate.core.policy import windows
@@ -146,7 +146,7 @@ class Approval:
                 control.require_thawed(self.session.tools.home)
             closed = windows.objection(run.opened.requirement, self.ledger.now())
             if closed and not (self.plan_only or run.opened.conditional):
-                raise Refused(closed, next_commands.repeat(run).replace("nbgate run", "nbgate plan", 1))
+                raise Refused(closed, next_commands.plan_instead(run), code=Reason.OUTSIDE_WINDOW)
 
     def near_miss(self, request: Request) -> list[Notice]:
         """Someone who has just approved this runbook will want to know why it is asking again."""

@@ -1,6 +1,6 @@
 """A planned cell, run in its place."""
 
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import CHANGING, TESTING
@@ -185,6 +185,7 @@ def _require_pinned(session: Session) -> None:
             raise Refused(
                 f"The verification reads {name}, which a cell outside the plan changed from {was.text} to {now.text}.",
                 "put it back, and run this cell again",
+                code=Reason.INPUT_CHANGED,
             )
     for name in session.plan.parameters:
         bound, now = session.pinned[name], session.tools.inputs.variable(name)
@@ -194,4 +195,5 @@ def _require_pinned(session: Session) -> None:
                 f"Parameter {name} is now {now.text}, and this run is bound to {bound.text}. Nothing ran.",
                 f"{name} = {bound.text}",
                 *(() if session.run.started else (way,)),
+                code=Reason.PARAMETER_CHANGED,
             )

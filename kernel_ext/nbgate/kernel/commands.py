@@ -5,9 +5,10 @@ import shlex
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.run import outcome
+from nbgate.core.wording import PLAIN
 from nbgate.kernel.session import CellFailed, Session
 from nbgate.runs import actions, lifecycle
 from nbgate.runs.home import user
@@ -65,7 +66,9 @@ class Commands:
     @property
     def session(self) -> Session:
         if self.dispatcher.session is None:
-            raise Refused("No run is open in this kernel.", "Run All; or name a run, as in %nbgate status RUN")
+            raise Refused(
+                "No run is open in this kernel.", "Run All; or name a run, as in %nbgate status RUN", code=Reason.NO_RUN
+            )
         return self.dispatcher.session
 
     def chain(self, named: str | None) -> str:
@@ -81,7 +84,7 @@ class Commands:
         journal = lifecycle.find(self.tools.home, named) if named else self.session.journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
-        self.tools.screen.show(status_card(journal.state))
+        self.tools.screen.show(status_card(journal.state, PLAIN))
 
     async def note(self, text: str) -> None:
         if not text:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import DRIFT, Listing, Notice, Proposal, Reading, Role
 from nbgate.core.run import compare
@@ -37,7 +37,9 @@ async def run_unplanned(tools: Tools, session: Session | None, source: str, head
     cell = PlanCell(0, Cell("code", source), header, body)
     if _needs_a_grant(tools, cell):
         if session is None:
-            raise Refused("This cell changes something, and no run is open. Nothing ran.", "Run All")
+            raise Refused(
+                "This cell changes something, and no run is open. Nothing ran.", "Run All", code=Reason.NO_RUN
+            )
         return await _deviate(
             session, PlanCell(0, cell.cell, header if header.role is Role.STEP else Header(Role.STEP), body)
         )
@@ -59,7 +61,7 @@ def _needs_a_grant(tools: Tools, cell: PlanCell) -> bool:
     needed = cell.role is Role.STEP or (cell.role is Role.SETUP and any(map(looking.changes, decided)))
     for verdict in decided:
         if objection := (granted if needed else looking).objection(verdict):
-            raise Refused(f"{objection} Nothing ran.")
+            raise Refused(f"{objection} Nothing ran.", code=Reason.FORBIDDEN)
     return needed
 
 
@@ -84,6 +86,7 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
             f"This cell changes something and is not in the plan, and the run is in the middle of request "
             f"{held.id}. Nothing ran.",
             "finish the approved steps; or %nbgate pause",
+            code=Reason.NOT_IN_PLAN,
         )
     tools, journal = session.tools, session.journal
     grant, seen = await _granted(session, cell)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role, Route, StepStatus
 from nbgate.core.run import next_commands, outcome
@@ -96,8 +96,16 @@ class Dispatcher:
     def _not_planned(self, header: Header) -> Refused:
         what = f"%%{header.role} {header.name}"
         if self._open is None:
-            return Refused(f"No run is open, so {what} did not run.", "Run All, or run the %%runbook cell first")
-        return Refused(f"{what} is not in the saved plan, so it did not run.", "save, then %nbgate new and Run All")
+            return Refused(
+                f"No run is open, so {what} did not run.",
+                "Run All, or run the %%runbook cell first",
+                code=Reason.NO_RUN,
+            )
+        return Refused(
+            f"{what} is not in the saved plan, so it did not run.",
+            "save, then %nbgate new and Run All",
+            code=Reason.NOT_IN_PLAN,
+        )
 
     async def _run_outside(self, body: str, header: Header) -> None:
         evaluator = self.tools.evaluator
@@ -181,7 +189,9 @@ class Dispatcher:
         self._incoming.planned = contract.number
         if source != contract.cell.source:
             raise Refused(
-                f"The contract was edited after run {session.run.id} began.", "save, then %nbgate resume --amend"
+                f"The contract was edited after run {session.run.id} began.",
+                "save, then %nbgate resume --amend",
+                code=Reason.RUNBOOK_CHANGED,
             )
         for bound in session.run.brief.parameters:
             given = self.tools.inputs.variable(bound.name)
@@ -190,6 +200,7 @@ class Dispatcher:
                     f"Parameter {bound.name} is now {given.text}, and run {session.run.id} has started a step "
                     f"with {bound.text}.",
                     "put the value back, then Run All",
+                    code=Reason.PARAMETER_CHANGED,
                 )
         # Set-up does not run again, and it may have made a parameter into something else, such as a Path.
         self.tools.evaluator.namespace.update(session.parameters)
@@ -216,6 +227,7 @@ class Dispatcher:
                     f"Run {run.root} has started a step and is unresolved, so no new run can start.",
                     *([] if run.closed else ["%nbgate pause, and then one of these"]),
                     *next_commands.to_resolve(run),
+                    code=Reason.UNRESOLVED_RUN,
                 )
             self._open.closing.leave(reason)
             self._open, self.tools.screen.sealing = None, False

@@ -59,6 +59,8 @@ def _filled(line: str, known: dict[str, Any], changing: set[str], notes: list[st
 
     try:
         return interpolation.expand(line, evaluate, unknown=_UNKNOWN)
-    except (interpolation.UnsafeValue, ValueError, TypeError) as error:
-        notes.append(str(error).replace("did not run", "will be refused"))
-        return line
+    except interpolation.UnsafeValue as error:
+        notes.append(f"The shell line will be refused: {error.problem}")
+    except (ValueError, TypeError) as error:
+        notes.append(str(error))
+    return line

@@ -9,7 +9,7 @@ import threading
 import traceback
 from typing import Any
 
-from nbgate.core.errors import LedgerError, NbgateError, Refused
+from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
 from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.notebook import Output, plain_source
 from nbgate.execution.guard import Guard
@@ -70,7 +70,9 @@ class Gate:
         try:
             if parent["header"].get("subshell_id"):
                 if self._dispatcher.session or magic_of(code) in MAGICS:
-                    raise Refused("A subshell would run beside the gate, so it runs nothing during a run.")
+                    raise Refused(
+                        "A subshell would run beside the gate, so it runs nothing during a run.", code=Reason.FORBIDDEN
+                    )
                 return dict(await self._stock_execute(code, silent, store_history, user_expressions, allow_stdin))
             error = None
             if code.strip():
@@ -89,7 +91,9 @@ class Gate:
         payloads = self._ipython.payload_manager
         reply["payload"] = self._tools.home.masker.mask_data(payloads.read_payload())
         payloads.clear_payload()
-        unrun = _content(refusal_output(Refused("nbgate does not evaluate user_expressions. Send a cell.")))
+        unrun = _content(
+            refusal_output(Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN))
+        )
         reply["user_expressions"] = {name: {"status": "error"} | unrun for name in user_expressions or {}}
         return reply | {"status": "ok"}
 

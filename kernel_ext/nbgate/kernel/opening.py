@@ -12,6 +12,7 @@ from nbgate.core.runbook import parameters, program
 from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.wording import NextCommand
 from nbgate.kernel import cells, secrets
 from nbgate.kernel.locating import locate
 from nbgate.kernel.restorer import Restorer
@@ -89,7 +90,7 @@ async def start(tools: Tools, opened: Opened, plan: Plan, handoff: LaunchOptions
     try:
         scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise LedgerError(f"{scratch} cannot be made: {error.strerror}. Nothing ran.", "nbgate doctor") from None
+        raise LedgerError(f"{scratch} cannot be made: {error.strerror}. Nothing ran.", NextCommand("doctor")) from None
     journal = lifecycle.open_run(home, run_id, opened)
     guard.rules, guard.authority = (
         policy_from(opened.policy).rules(openings.subject_of(home, opened.brief)),

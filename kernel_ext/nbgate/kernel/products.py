@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.records import Kind, Reading
 from nbgate.core.run.grants import Grant
@@ -78,12 +78,16 @@ def restore(session: Session, cell: PlanCell) -> Reading:
     product, path, vault = session.products[cell.number], _path(session, cell), session.tools.home.vault
     data = trees.decode(vault.exact(product.blob))
     if not isinstance(data, bytes) or vault.keyed_digest(data) != product.digest:
-        raise Refused(f"The stored {path} is not the file that the request shows. Nothing ran.")
+        raise Refused(
+            f"The stored {path} is not the file that the request shows. Nothing ran.", code=Reason.INPUT_CHANGED
+        )
     try:
         if not (path.is_file() and path.read_bytes() == data):
             write_atomically(path, data, mode=0o600)
     except OSError as error:
-        raise Refused(f"The approved {path} cannot be put in place: {error.strerror}. Nothing ran.") from None
+        raise Refused(
+            f"The approved {path} cannot be put in place: {error.strerror}. Nothing ran.", code=Reason.CANNOT_START
+        ) from None
     return product
 
 

@@ -4,7 +4,7 @@ papermill and nbclient send only the source, so cells are known by source and po
 also sends the cell's id, which tells an edited set-up cell from a new one.
 """
 
-from nbgate.core.errors import BadInput, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Role, StepStatus
 from nbgate.core.run import mismatch, outcome
 from nbgate.core.runbook.headers import MAGICS, magic_of, split_header
@@ -130,28 +130,44 @@ class Sequence:
             else "Run All, to start a new run"
         )
         if turn is None and cell.role is not Role.ROLLBACK and source == cell.cell.source:
-            return Refused(f"{cell.label.capitalize()} runs only when its check fails. Nothing ran.")
+            return Refused(
+                f"{cell.label.capitalize()} runs only when its check fails. Nothing ran.", code=Reason.OUT_OF_ORDER
+            )
         if turn is None and cell.role is Role.ROLLBACK:
             return Refused(
                 "A rollback cell does not run by hand: it needs its own approval and proof. Nothing ran.",
                 *(["%nbgate rollback"] if run.started else []),
+                code=Reason.OUT_OF_ORDER,
             )
         if run.closed:
             return Refused(
                 f"Run {run.id} is closed ({run.route}), so {cell.label} did not run. To look around, use a new cell.",
                 anew,
+                code=Reason.RUN_CLOSED,
             )
         if source != cell.cell.source:
             way = "save the notebook, then %nbgate new and Run All"
             if outcome.progress(run):
                 way = "undo the edit; or save the notebook, then %nbgate resume --amend"
             difference = "\n".join([*text_diff(cell.cell.source, source), *self._in_words(cell, source)])
-            return Refused(f"{cell.label.capitalize()} is not as it was saved, so it did not run:\n{difference}", way)
+            return Refused(
+                f"{cell.label.capitalize()} is not as it was saved, so it did not run:\n{difference}",
+                way,
+                code=Reason.RUNBOOK_CHANGED,
+            )
         go_on = [f"run {expected.label}"] if expected else []
         if turn is not None and turn < run.cursor:
             status = run.steps[cell.name].status if cell.name in run.steps else StepStatus.VERIFIED
-            return Refused(f"Step {cell.name} has run already ({status}), and a grant is spent once.", *go_on)
-        return Refused(f"Cells run in order, and it is not the turn of {cell.label}. Nothing ran.", *go_on)
+            return Refused(
+                f"Step {cell.name} has run already ({status}), and a grant is spent once.",
+                *go_on,
+                code=Reason.OUT_OF_ORDER,
+            )
+        return Refused(
+            f"Cells run in order, and it is not the turn of {cell.label}. Nothing ran.",
+            *go_on,
+            code=Reason.OUT_OF_ORDER,
+        )
 
     def _in_words(self, cell: PlanCell, source: str) -> list[str]:
         tools = self.session.tools

@@ -20,6 +20,7 @@ from nbgate.core.runbook.notebook import Output
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.text import clip
+from nbgate.core.wording import PLAIN
 from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.evaluator import Evaluator, Ran
@@ -154,7 +155,7 @@ class Session:
             raise
         except Refused as error:
             self.stop_if_paused()
-            self.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on)
+            self.fail(ev.Cause.REFUSED, error.reason, cell, *PLAIN.texts(error.ways_on))
 
     def fail(
         self, cause: ev.Cause, message: str, cell: PlanCell, *ways_on: str, step: str = "", ran: Ran | None = None

@@ -16,7 +16,7 @@ from IPython.utils.text import SList
 
 from nbgate.core.code import bash, braces, interpolation
 from nbgate.core.code.python import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
-from nbgate.core.errors import BadInput, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.execution import processes
 from nbgate.execution.guard import Guard
 
@@ -109,7 +109,7 @@ class Shell:
     @property
     def _context(self) -> ShellContext:
         if self.context is None:
-            raise Refused("A shell line runs only inside a cell, where the gate can see it.")
+            raise Refused("A shell line runs only inside a cell, where the gate can see it.", code=Reason.FORBIDDEN)
         return self.context
 
     def _names(self) -> dict[str, Any]:
@@ -170,8 +170,6 @@ def exported(script: str, names: dict[str, Any]) -> dict[str, str]:
             continue
         words = [interpolation.as_text(item) for item in items]
         if any("\0" in word or (items is value and word.split() != [word]) for word in words):
-            raise interpolation.UnsafeValue(
-                f"The shell line did not run: ${name} cannot carry this value whole. Use {{{name}}} in a ! line."
-            )
+            raise interpolation.UnsafeValue(f"${name} cannot carry this value whole. Use {{{name}}} in a ! line.")
         variables[name] = " ".join(words)
     return variables

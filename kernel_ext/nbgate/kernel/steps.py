@@ -12,6 +12,7 @@ from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe
+from nbgate.core.wording import NextCommand
 from nbgate.kernel import probes
 from nbgate.kernel.approval import Approval
 from nbgate.kernel.recovery import CheckRunner
@@ -58,7 +59,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
         raise LedgerLost(
             f"The ledger went away while step {step.id} was running ({status}). The result is kept in "
             f"{session.journal.spool}, and no further step starts.",
-            f"nbgate status {session.journal.id}, in this home, once the ledger is back",
+            NextCommand("status", (session.journal.id,), note="in this home, once the ledger is back"),
         )
     what = f"The rollback of step {step.id}" if session.run.undoes else f"Step {step.id}"
     if ran.cut_short:

@@ -18,6 +18,7 @@ from nbgate.core.errors import NbgateError
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import RequestStatus
 from nbgate.core.run.machine import Run
+from nbgate.core.wording import PLAIN
 from nbgate.kernel.session import Tools
 from nbgate.kernel.waiting import POLL_SECONDS, Buttons
 from nbgate.runs import lifecycle
@@ -81,7 +82,7 @@ async def _roll_back(
     reason = (result.get("reason") or "The rollback ended without an answer.") if process.returncode else ""
     card = Card("NOT ROLLED BACK", reason, Tone.BAD, tuple(Text(f"Next: {way}") for way in result.get("next", ())))
     if journal.exists:
-        report = status_card(journal.state)
+        report = status_card(journal.state, PLAIN)
         card = Card(
             report.badge, report.title, report.tone, (facts(("Record", result.get("notebook"))), *report.blocks)
         )
@@ -94,7 +95,7 @@ def _draw(tools: Tools, panel: Panel, run: Run) -> None:
     if run.grant and run.grant.status(now) is RequestStatus.OPEN:
         panel.show(request_card(run.grant, now), Buttons(tools, run.grant).actions(), ask_reason=True)
     elif run.grant:
-        panel.show(status_card(run))
+        panel.show(status_card(run, PLAIN))
 
 
 def offer(tools: Tools, run: Run, afterwards: Callable[[], None]) -> None:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, LedgerError
+from nbgate.core.wording import NextCommand
 from nbgate.ledger.schema import MIGRATIONS, TABLES
 
 _PAGE_ROWS = 200
@@ -109,7 +110,9 @@ class Ledger(ABC):
 
     def unusable(self, why: object) -> LedgerError:
         why = why.strerror if isinstance(why, OSError) else why
-        return LedgerError(f"The ledger {self.name} cannot be used: {why}. Nothing runs without it.", "nbgate doctor")
+        return LedgerError(
+            f"The ledger {self.name} cannot be used: {why}. Nothing runs without it.", NextCommand("doctor")
+        )
 
     def _version(self) -> int:
         if not self._has_tables():
@@ -214,7 +217,7 @@ class Ledger(ABC):
         if not rows:
             raise BadInput(
                 f"There is no {noun} {prefix} in this ledger. A {noun}'s id starts with {letter}.",
-                "nbgate pending" if noun == "request" else "nbgate status",
+                NextCommand("pending") if noun == "request" else NextCommand("status"),
             )
         return str(rows[0][0])
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nbgate.core.errors import BadInput, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.schema import TABLES
 from nbgate.ledger.sqlite import SqliteLedger
@@ -36,13 +36,13 @@ def move(source: Ledger, target: Ledger) -> dict[str, int]:
         raise BadInput("The ledger is there already.")
     with source.transaction():
         if source.meta("retired") not in ("", target.name):
-            raise Refused(f"This ledger was moved to {source.meta('retired')} already.")
+            raise Refused(f"This ledger was moved to {source.meta('retired')} already.", code=Reason.OTHER_LEDGER)
         if not source.meta("retired"):
             _copy(source, target)
             source.set_meta("retired", target.name)
     with target.transaction():
         if target.meta("id") != source.id:
-            raise Refused(f"{target.name} no longer holds the ledger that was moved there.")
+            raise Refused(f"{target.name} no longer holds the ledger that was moved there.", code=Reason.OTHER_LEDGER)
         target.set_meta("arriving", "")
     return {table: target.count(table) for table in TABLES}
 
@@ -51,7 +51,10 @@ def _copy(source: Ledger, target: Ledger) -> None:
     with target.transaction():
         unfinished = target.meta("arriving") and target.meta("id") == source.id
         if target.count("events") and not unfinished:
-            raise Refused(f"{target.name} holds a ledger already, and two cannot be merged. Use an empty database.")
+            raise Refused(
+                f"{target.name} holds a ledger already, and two cannot be merged. Use an empty database.",
+                code=Reason.OTHER_LEDGER,
+            )
         for table in TABLES:
             target.replace_rows(table, source.rows(table))
         target.set_meta("id", source.id)

@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
 from nbgate.core.run import next_commands, outcome
@@ -33,7 +33,11 @@ def pause(journal: RunJournal, reason: str) -> None:
         journal.sync()
         run = journal.state
         if run.closed or not outcome.remaining(run):
-            raise Refused(f"Run {run.id} has no step left to hold back ({run.route}).", *next_commands.for_run(run))
+            raise Refused(
+                f"Run {run.id} has no step left to hold back ({run.route}).",
+                *next_commands.for_run(run),
+                code=Reason.NOTHING_TO_DO,
+            )
         idle = run.stop is not None
         journal.record(ev.Paused(user(), reason))
         if idle:

@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Asker, Brief, Listing, Notice, Proposal, Request, Requirement, RunKind
@@ -13,6 +13,7 @@ from nbgate.core.policy.rules import POLICY_ID, Policy
 from nbgate.core.run.control import Control
 from nbgate.core.run.grants import OPEN_FOR, Grant, RequestStatus
 from nbgate.core.values.diff import text_diff
+from nbgate.core.wording import NextCommand
 from nbgate.preflight import policy_from
 from nbgate.runs import identity, notifications, requests
 from nbgate.runs.home import Home, user
@@ -39,13 +40,16 @@ def require_pinned(home: Home, text: str) -> None:
             found = "another one" if text else "none"
             raise Refused(
                 f"This ledger is pinned to policy {digest(pinned)[:12]}, and {found} is in force here. Nothing ran.",
-                "nbgate policy change",
+                NextCommand("policy", ("change",)),
+                code=Reason.POLICY_NOT_PINNED,
             )
 
 
 def require_thawed(home: Home) -> None:
     if frozen := current(home).frozen:
-        raise Refused(f"{frozen.by} has frozen all changes: {frozen.reason}", "nbgate unfreeze")
+        raise Refused(
+            f"{frozen.by} has frozen all changes: {frozen.reason}", NextCommand("unfreeze"), code=Reason.FROZEN
+        )
 
 
 def freeze(home: Home, reason: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from nbgate.core.errors import BadInput, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.evidence.dsse import key_id
 from nbgate.core.identity.signers import signer_of
 from nbgate.core.identity.sshsig import NAMESPACE, signing_key
@@ -45,7 +45,9 @@ def sign(key: str, message: bytes) -> str:
 def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime) -> tuple[str, str]:
     """The signer's name and the signature. Raises Refused unless the policy knows the key."""
     if not (key := chosen_key(key)):
-        raise Refused(f"The policy counts only signatures. Add --key FILE, or set {KEY_VARIABLE}.")
+        raise Refused(
+            f"The policy counts only signatures. Add --key FILE, or set {KEY_VARIABLE}.", code=Reason.KEY_NEEDED
+        )
     signature = sign(key, message)
     return name_of(signers, signature, message, at), signature
 
@@ -53,7 +55,10 @@ def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime) -
 def name_of(signers: Sequence[Signer], signature: str, message: bytes, at: datetime) -> str:
     public = signing_key(signature, message)
     if public is None:
-        raise Refused("The signature is not one of this, so it counts for nothing.")
+        raise Refused("The signature is not one of this, so it counts for nothing.", code=Reason.BAD_SIGNATURE)
     if not (name := signer_of(signers, signature, message, at)):
-        raise Refused(f"The key {key_id(public)} is not among the policy's approvers, or is not valid now.")
+        raise Refused(
+            f"The key {key_id(public)} is not among the policy's approvers, or is not valid now.",
+            code=Reason.BAD_SIGNATURE,
+        )
     return name

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from nbgate.core.canonical import canonical, digest
-from nbgate.core.errors import LedgerError, LedgerLost, Refused, RuleBroken
+from nbgate.core.errors import LedgerError, LedgerLost, Reason, Refused, RuleBroken
 from nbgate.core.model.events import (
     Claimed,
     Decided,
@@ -32,6 +32,7 @@ from nbgate.core.run.control import Control
 from nbgate.core.run.grants import CLOCK_SLACK, Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
+from nbgate.core.wording import NextCommand
 from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 
@@ -93,7 +94,7 @@ class _Journal(ABC, Generic[State]):
             if self._state is None:
                 self.sync()
             if self._state is None:
-                raise LedgerError(f"The ledger has no journal for {self.id}.", "nbgate doctor")
+                raise LedgerError(f"The ledger has no journal for {self.id}.", NextCommand("doctor"))
             return self._state
 
     def record(self, *events: Event) -> None:
@@ -109,7 +110,9 @@ class _Journal(ABC, Generic[State]):
                 if at - now > CLOCK_SLACK and isinstance(event, Reserved | Deviated):
                     raise Refused(
                         f"The clock was set back: it says {show_moment(now)}, and this run has an event of "
-                        f"{show_moment(at)}. The grant's age is unknown, so nothing starts under it. Correct the clock."
+                        f"{show_moment(at)}. The grant's age is unknown, so nothing starts under it. "
+                        "Correct the clock.",
+                        code=Reason.CLOCK_SET_BACK,
                     )
                 line = self.chain.line_for(self.home.masker.mask_record(event), at)
                 self._take(line)
@@ -175,7 +178,7 @@ class RunJournal(_Journal[Run]):
                     raise LedgerLost(
                         f"Step {event.step} has ended ({event.status}), and that can be written neither to the "
                         f"ledger nor to {self.spool} ({second.strerror}). No further step starts. {error.reason}",
-                        f"nbgate status {self.id}, once that is put right",
+                        NextCommand("status", (self.id,), note="once that is put right"),
                     ) from None
             return False
         return True

@@ -3,12 +3,13 @@
 import secrets
 from collections.abc import Sequence
 
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
+from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.runs import control, leases, notifications, requests, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
@@ -74,8 +75,9 @@ def require_idle(home: Home, run: Run) -> None:
         raise Refused(
             f"Run {run.id} is still open in a live kernel ({run.opened.operator} on {run.opened.host}). "
             "Let it finish, or pause it.",
-            f"nbgate pause {run.id}",
-            f"nbgate status {run.id}",
+            NextCommand("pause", (run.id,)),
+            NextCommand("status", (run.id,)),
+            code=Reason.RUN_IS_LIVE,
         )
 
 
@@ -91,19 +93,27 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
             raise Refused(
                 f"The lock '{name}' is held by run {other.id} ({other.opened.operator} on "
                 f"{other.opened.host}), which is still running. No step started here.",
-                f"nbgate status {other.id}",
+                NextCommand("status", (other.id,)),
+                code=Reason.LOCKED,
             )
         if home.ledger.lock_holder(name):
             raise Refused(
                 f"Run {other.root} stopped after a step had started, and is unresolved. It holds the lock "
                 f"'{name}', so no step started here.",
                 *next_commands.to_resolve(other),
+                code=Reason.UNRESOLVED_RUN,
             )
     latest = home.ledger.head(run.root)
     if latest not in (run.id, run.brief.parent):
-        raise Refused(f"Run {latest} has taken over since this run opened.", f"nbgate status {latest}")
+        raise Refused(
+            f"Run {latest} has taken over since this run opened.",
+            NextCommand("status", (latest,)),
+            code=Reason.TAKEN_OVER,
+        )
     if latest != run.id and latest and RunJournal(home, latest).state.abandoned and run.opened.unresolved:
-        raise Refused(f"Run {latest} was closed since this run opened.", f"nbgate status {latest}")
+        raise Refused(
+            f"Run {latest} was closed since this run opened.", NextCommand("status", (latest,)), code=Reason.TAKEN_OVER
+        )
 
 
 def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
@@ -151,7 +161,11 @@ def stop(journal: RunJournal) -> None:
         journal.record(ev.Stopped(journal.state.route))
         home.ledger.drop_lease(journal.id)
         if run.started or run.route in ENDINGS:
-            told = [f"Run {run.id}.", outcome.reason(run), *(f"Next: {way}" for way in next_commands.for_run(run))]
+            told = [
+                f"Run {run.id}.",
+                outcome.reason(run),
+                *(f"Next: {PLAIN.text(way)}" for way in next_commands.for_run(run)),
+            ]
             notifications.send(home, f"{run.route}: {headline(run)}", "\n".join(filter(None, told)))
         # A resume with no step left changes nothing, and still decides how the chain ends.
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:

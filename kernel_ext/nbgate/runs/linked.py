@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Opened
 from nbgate.core.model.records import Kind, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
@@ -15,6 +15,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.wording import NextCommand
 from nbgate.files import to_python
 from nbgate.preflight import read_plan
 from nbgate.runs import lifecycle, openings
@@ -80,7 +81,9 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     plan = plan.expanded(old.expansions)
     if plan.fingerprint != old.fingerprint and not link.amend:
         raise Refused(
-            f"{link.runbook} has changed since run {head.id}. Nothing ran.", f"nbgate resume {head.root} --amend"
+            f"{link.runbook} has changed since run {head.id}. Nothing ran.",
+            NextCommand("resume", (head.root, "--amend")),
+            code=Reason.RUNBOOK_CHANGED,
         )
     amendment = amendments.amendment(old, plan, chain, undoing=False)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
@@ -92,7 +95,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     if lost := amendments.lost_variables(rest, chain, to_python, present):
         raise Refused(
             f"A variable cannot be restored, so nothing ran: {'; '.join(lost)}. Make it in a set-up cell.",
-            f"nbgate resume {head.root} --amend",
+            NextCommand("resume", (head.root, "--amend")),
+            code=Reason.VARIABLE_LOST,
         )
     if amendment:  # A verification that was edited has not been seen to fail.
         for name in retried:
@@ -109,8 +113,9 @@ def require_resumable(head: Run) -> None:
     if step := outcome.exhausted_step(head):
         raise Refused(
             f"Step {step} has failed in {outcome.MOST_RESUMES} resumes, which is the limit. The run is handed off.",
-            f"nbgate status {head.id}",
+            NextCommand("status", (head.id,)),
             *next_commands.to_resolve(head),
+            code=Reason.RESUME_LIMIT,
         )
     for_a_person = head.route is Route.NEEDS_VERIFICATION or (
         head.closeout.doubted_items and not outcome.remaining(head)
@@ -119,6 +124,7 @@ def require_resumable(head: Run) -> None:
         raise Refused(
             f"Run {head.id} is {head.route}, {outcome.disposition(head)}, so there is nothing to resume.",
             *next_commands.for_run(head),
+            code=Reason.NOTHING_TO_DO,
         )
 
 
@@ -128,7 +134,8 @@ def _linked(link: LinkedStart, cells: program.Program, kind: RunKind, **rest: An
     for name, value in link.given.items():
         if value != bound[name]:
             raise Refused(
-                f"Run {head.root} is bound to {name} = {bound[name]!r}, and a linked run keeps its parameters."
+                f"Run {head.root} is bound to {name} = {bound[name]!r}, and a linked run keeps its parameters.",
+                code=Reason.PARAMETER_CHANGED,
             )
     original = Path(head.opened.folder)
     opened = openings.for_program(

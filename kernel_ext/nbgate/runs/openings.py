@@ -1,7 +1,6 @@
 """The opening event of a run, and the note that a runner hands to its kernel."""
 
 import os
-import shlex
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from typing import Any
 import msgspec
 
 import nbgate
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.events import Opened
 from nbgate.core.model.records import Brief, Kind, Reading, RunKind
 from nbgate.core.policy.rules import Subject
@@ -21,6 +20,7 @@ from nbgate.core.runbook.plan import Plan
 from nbgate.core.runbook.program import Program
 from nbgate.core.values import trees
 from nbgate.core.values.text import show
+from nbgate.core.wording import NextCommand
 from nbgate.preflight import find_policy
 from nbgate.runs import control
 from nbgate.runs.home import Home, user
@@ -109,7 +109,9 @@ def for_program(
     has_target = any(cell.header.target for cell in plan.snapshots)
     if unmet := list(dict.fromkeys(policy.unmet(subject, context.ticket, has_target=has_target))):
         raise Refused(
-            f"Against the policy: {'; '.join(unmet)}. Nothing ran.", f"nbgate policy explain {shlex.quote(str(path))}"
+            f"Against the policy: {'; '.join(unmet)}. Nothing ran.",
+            NextCommand("policy", ("explain", str(path))),
+            code=Reason.AGAINST_POLICY,
         )
     encoded = {name: trees.encode(value) for name, value in bound.items()}
     readings = tuple(

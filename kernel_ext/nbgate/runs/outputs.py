@@ -7,6 +7,7 @@ from nbgate.core.model.records import Route
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import WITH_STATUS_FILE
 from nbgate.core.runbook.notebook import Notebook, to_bytes
+from nbgate.core.wording import PLAIN
 from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 from nbgate.views.status_file import status_file
@@ -29,7 +30,7 @@ def write(path: Path, run: Run, notebook: Notebook | None) -> None:
     for stale in set(status_files(path)) - {status_path(path, run.route)}:
         stale.unlink(missing_ok=True)
     if run.route in WITH_STATUS_FILE:
-        write_atomically(status_path(path, run.route), status_file(run).encode("utf-8", "backslashreplace"))
+        write_atomically(status_path(path, run.route), status_file(run, PLAIN).encode("utf-8", "backslashreplace"))
 
 
 def adopt(home: Home, run: Run, path: Path, *, whole: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import Altered, Refused, RuleBroken
+from nbgate.core.errors import Altered, Reason, Refused, RuleBroken
 from nbgate.core.identity import statements
 from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.model.records import Request
@@ -40,7 +40,8 @@ def pending(home: Home) -> list[Grant]:
 def open_request(home: Home, request: Request) -> Grant:
     if request.requirement.signed and request.asker is None and not request.conditional:
         raise Refused(
-            f"The policy wants the requester's signature too. Add --key FILE, or set {identity.KEY_VARIABLE}."
+            f"The policy wants the requester's signature too. Add --key FILE, or set {identity.KEY_VARIABLE}.",
+            code=Reason.KEY_NEEDED,
         )
     journal = RequestJournal(home, request.id)
     with home.ledger.transaction():
@@ -85,7 +86,10 @@ def decide(
 def import_decision(home: Home, decision: Decided) -> Grant:
     request = find(home, decision.request).request
     if not request.requirement.signed:
-        raise Refused(f"Request {request.id} is under no policy with approvers, so no key can be checked.")
+        raise Refused(
+            f"Request {request.id} is under no policy with approvers, so no key can be checked.",
+            code=Reason.BAD_SIGNATURE,
+        )
     message = statements.deciding(request, decision)
     by = identity.name_of(request.requirement.signers, decision.signature, message, home.ledger.now())
     return _record(home, replace(decision, by=by, via="file", shown="", under=""))
@@ -96,7 +100,7 @@ def _record(home: Home, decision: Decided) -> Grant:
     with ledger.transaction():
         decision = replace(decision, at=ledger.now())
         if decision.verdict is Verdict.APPROVED and (objection := journal.state.objection(decision)):
-            raise Refused(objection)
+            raise Refused(objection, code=Reason.APPROVAL_NOT_COUNTED)
         journal.record(decision)
         grant = journal.state
         if grant.status(decision.at) is not RequestStatus.OPEN:

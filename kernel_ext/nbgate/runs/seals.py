@@ -19,6 +19,7 @@ from nbgate.core.runbook import program
 from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.wording import NextCommand
 from nbgate.files import read_bytes
 from nbgate.runs import outputs
 from nbgate.runs.home import Home
@@ -102,7 +103,7 @@ def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str
         except OSError as error:
             raise LedgerError(
                 f"Run {run.id} is in the ledger, but {path} cannot be written: {error.strerror}.",
-                f"nbgate status {run.id}",
+                NextCommand("status", (run.id,)),
             ) from None
         outputs.refresh(home, run, notebook)
 

@@ -5,6 +5,7 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
+from nbgate.core.wording import PLAIN, NextCommand, Wording
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
 _TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
@@ -46,7 +47,7 @@ def recoveries(run: Run) -> list[Block]:
     return [block for search in run.closeout.searches.values() for block in search_blocks(search)]
 
 
-def final_gate(run: Run) -> Text:
+def final_gate(run: Run, wording: Wording = PLAIN) -> Text:
     state, route = run.closeout, run.route
     started_and_failed = run.failure and run.current and run.current.status is StepStatus.FAILED
     if started_and_failed or state.having(Attribution.REGRESSION):
@@ -54,7 +55,7 @@ def final_gate(run: Run) -> Text:
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    way_on = "".join(f" Next: {way}" for way in next_commands.for_run(run)[:1])
+    way_on = "".join(f" Next: {wording.text(way)}" for way in next_commands.for_run(run)[:1])
     return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 
 
@@ -89,7 +90,7 @@ def people(run: Run) -> list[Block]:
     return [Text(line) for line in lines]
 
 
-def obligation_card(run: Run, obligation: Obligation) -> Card:
+def obligation_card(run: Run, obligation: Obligation, wording: Wording) -> Card:
     attested = run.closeout.attested.get(obligation.id)
     if attested:
         identity = "signed" if attested.signature else "identity not authenticated"
@@ -100,6 +101,6 @@ def obligation_card(run: Run, obligation: Obligation) -> Card:
     rows = facts(
         ("Accepts", obligation.text),
         ("Until then", f"Step {obligation.holds} waits." if obligation.holds else effect),
-        ("In a terminal", Code(f"nbgate attest {run.id} {obligation.id}")),
+        ("In a terminal", Code(wording.text(NextCommand("attest", (run.id, obligation.id))))),
     )
     return Card("TO ATTEST", obligation.id, Tone.ASK, (rows,))

@@ -8,17 +8,18 @@ from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
+from nbgate.core.wording import PLAIN, Wording
 from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
 
-def status_card(run: Run) -> Card:
-    """A run that has stopped shows its closing report."""
+def status_card(run: Run, wording: Wording) -> Card:
+    """Draw where a run stands. One that has stopped shows its closing report."""
     if run.stop:
-        return closing_card(run)
+        return closing_card(run, wording)
     slot = run.next_slot
-    asks = next_commands.for_run(run)[:-1] if run.route is Route.AWAITING_APPROVAL else []
+    asks = wording.texts(next_commands.awaited(run)) if run.route is Route.AWAITING_APPROVAL else []
     rows = facts(
         ("Run", f"{run.id}, opened by {run.opened.operator} at {show_moment(run.opened_at)}"),
         ("Next cell", f"{slot.cell} ({f'{slot.role} {slot.name}'.strip()})" if slot else None),
@@ -30,8 +31,8 @@ def status_card(run: Run) -> Card:
     return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan(run)))
 
 
-def closing_card(run: Run) -> Card:
-    commands, why = next_commands.for_run(run), outcome.reason(run)
+def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
+    commands, why = wording.texts(next_commands.for_run(run)), outcome.reason(run)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
         ("Since then", links(run)),
@@ -52,7 +53,7 @@ def closing_card(run: Run) -> Card:
         *_plan(run),
         Section("Study", tuple(study) or (Text("No step ran."),), folded=run.route is Route.DONE and not doubts),
         *(Section("Deviation", deviation_card(one).blocks, Tone.WARN) for one in run.deviations.values()),
-        closeout.final_gate(run),
+        closeout.final_gate(run, wording),
         Section("Changes", (_changes(run), *closeout.people(run))),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )

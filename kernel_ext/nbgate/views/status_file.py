@@ -4,6 +4,7 @@ import re
 
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
+from nbgate.core.wording import Wording
 from nbgate.views import closeout, report
 from nbgate_widgets.card import Card, Code, Text, Tone, facts, section
 from nbgate_widgets.markdown import to_markdown
@@ -27,7 +28,7 @@ def read_front_matter(text: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+): *(.*?) *$", found[1])) if found else {}
 
 
-def status_file(run: Run) -> str:
+def status_file(run: Run, wording: Wording) -> str:
     summary = facts(
         ("Status", run.route),
         ("Since then", report.links(run)),
@@ -37,14 +38,19 @@ def status_file(run: Run) -> str:
         ("Remaining", ", ".join(outcome.remaining(run)) or "none"),
     )
     proofs = [Text(f"Step {step.id}: {report.proofs(step) or step.status}".replace("\n", "; ")) for step in run.started]
+    commands = wording.texts(next_commands.for_run(run))
     blocks = (
         summary,
         *report.failure(run),
         section("Validation", *proofs, *closeout.health_table(run)),
-        section("Closeout decision", closeout.final_gate(run), *([Text(why)] if (why := outcome.reason(run)) else [])),
+        section(
+            "Closeout decision",
+            closeout.final_gate(run, wording),
+            *([Text(why)] if (why := outcome.reason(run)) else []),
+        ),
         section("Recovery attempts", *closeout.recoveries(run)),
         section("Open items", *closeout.open_items(run)),
-        section("Next command", *([Code("\n".join(commands))] if (commands := next_commands.for_run(run)) else [])),
+        section("Next command", *([Code("\n".join(commands))] if commands else [])),
     )
     head = "".join(f"{key}: {value}\n" for key, value in front_matter(run).items())
     return f"---\n{head}---\n\n{to_markdown(Card(run.route, report.headline(run), Tone.PLAIN, blocks))}"

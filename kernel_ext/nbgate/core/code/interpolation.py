@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Callable
 
 from nbgate.core.code.braces import Hole, parse
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 
 _PLAIN = re.compile(r"[\w@%+=:,./-]+")
 _KEYWORDS = {"if", "then", "else", "elif", "fi", "for", "while", "until", "do", "done", "case", "esac", "in"}
@@ -17,7 +17,13 @@ _KEYWORDS |= {"select", "function", "time", "coproc"}
 
 
 class UnsafeValue(Refused):
-    """A shell line that cannot be filled in safely."""
+    """A shell line that cannot be filled in safely. `problem` says what is wrong, without the outcome."""
+
+    code = Reason.UNSAFE_VALUE
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"The shell line did not run: {problem}")
+        self.problem = problem
 
 
 def expand(line: str, evaluate: Callable[[Hole], object], *, unknown: object = None) -> str:
@@ -31,10 +37,7 @@ def expand(line: str, evaluate: Callable[[Hole], object], *, unknown: object = N
             value = evaluate(part)
         except NameError as error:
             if not part.optional:
-                raise UnsafeValue(
-                    f"The shell line did not run: {error}. Define it, or write {{{part.text}}} to give "
-                    "the braces to bash."
-                ) from None
+                raise UnsafeValue(f"{error}. Define it, or write {{{part.text}}} to give the braces to bash.") from None
             pieces.append(part.text)
             continue
         pieces.append(part.text if unknown is not None and value is unknown else _fill(part, value))
@@ -47,7 +50,7 @@ def as_text(value: object) -> str:
 
 def _fill(hole: Hole, value: object) -> str:
     def refuse(why: str) -> UnsafeValue:
-        return UnsafeValue(f"The shell line did not run: {hole.text} {why}")
+        return UnsafeValue(f"{hole.text} {why}")
 
     if hole.conversion in ("r", "s", "a"):
         value = {"r": repr, "s": str, "a": ascii}[hole.conversion](value)

@@ -135,6 +135,7 @@ class Opened(Tagged, frozen=True):
     amendment: tuple[str, ...] = ()  # The diff from the chain's plan.
     redo: tuple[str, ...] = ()
     known: tuple[Reading, ...] = ()  # Variables as the last request showed them.
+    options: tuple[str, ...] = ()  # Further options that the command needs to do the same again, such as `-k NAME`.
     expansions: tuple[Expanded, ...] = ()  # The lists of which the chain has started an item.
 
 
@@ -251,6 +252,7 @@ class Failed(Tagged, frozen=True):
     output: str = ""
     ways_on: tuple[str, ...] = ()
     error_type: ErrorType = ErrorType.TRANSIENT
+    code: str = ""  # A refusal's `Reason`. It is text, so that this release reads the codes of a later one.
 
 
 class Searched(Tagged, frozen=True):

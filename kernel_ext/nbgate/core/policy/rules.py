@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from nbgate.core.canonical import canonical, digest
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Freeze, Quorum, Record, Requirement, Signer, Window
 from nbgate.core.policy.windows import DAYS
 from nbgate.core.tiers import Rules
@@ -163,6 +163,7 @@ class Policy:
             raise Refused(
                 "A rehearsal runs real steps with no approver, and the team's policy does not allow that. Nothing ran.",
                 "set `rehearsal = true` in the nbgate.toml of a place that has no production credentials",
+                code=Reason.AGAINST_POLICY,
             )
         return Policy(Content(Settings(command=settings.command, lift=self._lifted(subject))), self.builtin)
 

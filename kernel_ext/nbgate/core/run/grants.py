@@ -16,6 +16,7 @@ from nbgate.core.identity.signers import names_of, signer_of
 from nbgate.core.model.events import Claimed, Decided, Ended, Ending, Requested, RequestEvent, Verdict
 from nbgate.core.model.records import Brief, Quorum, Request
 from nbgate.core.times import show_duration, show_moment
+from nbgate.core.wording import NextCommand
 
 OPEN_FOR = timedelta(hours=24)
 _ASKING_KEEPS = timedelta(days=7)  # A run signs once, and may file requests for this long.
@@ -170,7 +171,7 @@ class Grant:
         for one in self.approvals if self.request.requirement.signed else ():
             if not (one.under or self._signed(one, now)):
                 raise RuleBroken(
-                    f"The key with which {one.by} approved is no longer valid.", f"nbgate revoke {self.id}"
+                    f"The key with which {one.by} approved is no longer valid.", NextCommand("revoke", (self.id,))
                 )
         if now < (self.active_at or self.approval.at) - CLOCK_SLACK:
             raise RuleBroken("The clock was set back since the approval, so its age is unknown. Correct it.")
@@ -185,7 +186,7 @@ class Grant:
                 # Taking authority away is always safe, so a lapsed grant may still be revoked.
                 revocable = not (self.denial or self.ending)
                 if not (revocable if event.verdict is Verdict.REVOKED else status is RequestStatus.OPEN):
-                    undo = [f"nbgate revoke {self.id}"] if status is RequestStatus.APPROVED else []
+                    undo = [NextCommand("revoke", (self.id,))] if status is RequestStatus.APPROVED else []
                     raise RuleBroken(
                         f"{self.explain(event.at)} It cannot be {event.verdict} now.",
                         *(undo if event.verdict is Verdict.REJECTED else []),

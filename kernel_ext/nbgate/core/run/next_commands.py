@@ -1,67 +1,101 @@
-"""The exact commands to run next."""
+"""The commands that take a run further, from wherever it stands."""
 
-import shlex
+from dataclasses import replace
 
 from nbgate.core.model.events import Cause
 from nbgate.core.model.records import Route, RunKind
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
+from nbgate.core.wording import NextCommand, WayOn, from_stored
 
 
-def repeat(run: Run) -> str:
-    """The command that takes up what this run asked for."""
+def for_run(run: Run) -> list[WayOn]:
+    """Return the ways on from the run's present state, in the order to try them."""
+    route = run.route
+    if run.links and run.links[-1].unresolved:
+        return [NextCommand("status", (run.links[-1].run,))]
+    if run.abandoned or run.links:
+        return []
+    if route is Route.AWAITING_APPROVAL:
+        return [*awaited(run), repeat(run)]
+    if route is Route.NEEDS_REVIEW:
+        return [*_to_review(run)]
+    if route is Route.NEEDS_VERIFICATION:
+        return [NextCommand("signoff", (run.id,))]
+    if run.failure and run.failure.ways_on:
+        return [from_stored(text) for text in run.failure.ways_on]
+    denied = run.failure is not None and run.failure.cause is Cause.NOT_GRANTED
+    again = repeat(run).with_arguments("--ask-again") if denied else repeat(run)
+    resolving = to_resolve(run) if outcome.unresolved(run) else []
+    others = [command for command in resolving if command.verb != again.verb]
+    if not (run.started or route is Route.DONE or (run.opened.inherited and not run.steps)):
+        return [again, *others]
+    if denied and run.grant and not run.grant.claimed_by:
+        resolving = [again, *others]
+    return [*resolving, *_to_excuse(run, Attribution.REGRESSION)]
+
+
+def awaited(run: Run) -> list[NextCommand]:
+    """Return the approval and the attestations for which the run's next step waits."""
+    commands, grant = [], run.grant
+    if grant and not (grant.ending or grant.approval or grant.denial):
+        commands.append(NextCommand("approve", (grant.id,)))
+    return commands + [NextCommand("attest", (run.id, one.id)) for one in outcome.holding_obligations(run)]
+
+
+def repeat(run: Run) -> NextCommand:
+    """Return the command that takes up what this run asked for."""
     opened = run.opened
     if run.brief.kind is RunKind.RUN and not run.started:
-        return " ".join(["nbgate run", shlex.quote(opened.path), *map(shlex.quote, opened.arguments)])
-    words = ["nbgate", "rollback" if run.undoes else "resume", run.root, *(["--step", opened.only] * bool(opened.only))]
-    if not run.started:  # Once a step has started, this run's plan is the chain's.
-        words += ["--amend"] * bool(opened.amendment) + [word for step in opened.redo for word in ("--redo", step)]
-    return shlex.join(words)
+        return NextCommand("run", (opened.path, *opened.arguments, *opened.options), folder=opened.folder)
+    arguments = [run.root]
+    if opened.only:
+        arguments += ["--step", opened.only]
+    if not run.started:  # Once a step has started, this run's plan, folder and ticket are the chain's.
+        if opened.amendment:
+            arguments.append("--amend")
+        for step in opened.redo:
+            arguments += ["--redo", step]
+        arguments += opened.options
+    return NextCommand("rollback" if run.undoes else "resume", tuple(arguments))
 
 
-def to_resolve(run: Run) -> list[str]:
+def plan_instead(run: Run) -> NextCommand:
+    """Return the command that asks now for what this run cannot start now. Only a fresh run can be planned."""
+    again = repeat(run)
+    return replace(again, verb="plan") if again.verb == "run" else again
+
+
+def to_resolve(run: Run) -> list[NextCommand]:
+    """Return the commands that would release the locks of the run's chain."""
+    commands = []
     undid_one = outcome.partly_undone(run) and run.route is Route.DONE
-    ways = [f"nbgate resume {run.root}"] if outcome.can_resume(run) or undid_one else []
-    ways += [f"nbgate rollback {run.root}"] if outcome.can_roll_back(run) else []
-    return [*ways, f"nbgate close {run.root} --reason 'why it stays as it is'"]
+    if outcome.can_resume(run) or undid_one:
+        commands.append(NextCommand("resume", (run.root,)))
+    if outcome.can_roll_back(run):
+        commands.append(NextCommand("rollback", (run.root,)))
+    return [*commands, NextCommand("close", (run.root, "--reason", "why it stays as it is"))]
 
 
-def _unrelated(run: Run, *attributions: Attribution) -> list[str]:
-    failing = [
-        one for one in run.closeout.having(*attributions) if one.required or Attribution.REGRESSION in attributions
+def _to_review(run: Run) -> list[NextCommand]:
+    closeout = run.closeout
+    commands = [NextCommand("attest", (run.id, one.id)) for one in closeout.open_obligations if one.required]
+    if closeout.emergency_unreviewed:
+        commands.append(NextCommand("signoff", (run.id,)))
+    for item in closeout.doubted_items:
+        commands.append(NextCommand("rollback", (run.root, "--step", item)))
+        commands.append(NextCommand("attest", (run.id, item, "--reason", "why it may stay as it is")))
+    excuses = _to_excuse(run, *UNRESOLVED)
+    if excuses and outcome.can_resume(run):
+        commands.append(NextCommand("resume", (run.root,)))
+    return commands + excuses
+
+
+def _to_excuse(run: Run, *attributions: Attribution) -> list[NextCommand]:
+    """Return an `attest` for each health check that fails in one of these ways, and keeps the run from DONE."""
+    return [
+        NextCommand("attest", (run.id, one.id, "--reason", "why this failure is unrelated"))
+        for one in run.closeout.having(*attributions)
+        if one.required or Attribution.REGRESSION in attributions
     ]
-    return [f"nbgate attest {run.id} {one.id} --reason 'why this failure is unrelated'" for one in failing]
-
-
-def for_run(run: Run) -> list[str]:
-    route = run.route
-    if run.abandoned or run.links:
-        return [f"nbgate status {run.links[-1].run}"] if run.links and run.links[-1].unresolved else []
-    if route is Route.AWAITING_APPROVAL:
-        grant = run.grant
-        approve = (
-            [f"nbgate approve {grant.id}"] if grant and not (grant.ending or grant.approval or grant.denial) else []
-        )
-        attest = [f"nbgate attest {run.id} {one.id}" for one in outcome.holding_obligations(run)]
-        return [*approve, *attest, repeat(run)]
-    if route is Route.NEEDS_REVIEW:
-        attest = [f"nbgate attest {run.id} {one.id}" for one in run.closeout.open_obligations if one.required]
-        attest += [f"nbgate signoff {run.id}"] * run.closeout.emergency_unreviewed
-        for item in map(shlex.quote, run.closeout.doubted_items):
-            attest += [f"nbgate rollback {run.root} --step {item}"]
-            attest += [f"nbgate attest {run.id} {item} --reason 'why it may stay as it is'"]
-        explain = _unrelated(run, *UNRESOLVED)
-        return [*attest, *([f"nbgate resume {run.root}"] if explain and outcome.can_resume(run) else []), *explain]
-    if route is Route.NEEDS_VERIFICATION:
-        return [f"nbgate signoff {run.id}"]
-    if run.failure and run.failure.ways_on:
-        return list(run.failure.ways_on)
-    if run.started or route is Route.DONE or (run.opened.inherited and not run.steps):
-        resolve = to_resolve(run) if outcome.unresolved(run) else []
-        if run.failure and run.failure.cause is Cause.NOT_GRANTED and run.grant and not run.grant.claimed_by:
-            resolve = [f"{repeat(run)} --ask-again", *resolve[1:]]
-        return [*resolve, *_unrelated(run, Attribution.REGRESSION)]
-    denied = run.failure and run.failure.cause is Cause.NOT_GRANTED
-    others = [way for way in to_resolve(run) if way.split()[1] != repeat(run).split()[1]]
-    return [repeat(run) + (" --ask-again" if denied else ""), *(others if outcome.unresolved(run) else [])]

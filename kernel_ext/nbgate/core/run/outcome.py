@@ -4,7 +4,7 @@ import itertools
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import Exit
+from nbgate.core.errors import Exit, Reason
 from nbgate.core.model.events import REFUSALS, Cause, Decided, Expanded
 from nbgate.core.model.records import Disposition, Obligation, Progress, Reading, Route, StepStatus
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
@@ -17,6 +17,23 @@ MOST_RESUMES = 2
 _STOPPED_BEFORE = (Cause.PRECONDITION, Cause.CELL)
 _RESOLVED = (Route.DONE, Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION)
 _KNOWN_FAILURES = (Cause.STEP, Cause.VERIFICATION, Cause.FOOTPRINT)
+_ROUTE_CODES = {
+    Route.BLOCKED: Reason.HEALTH_REGRESSION,
+    Route.NEEDS_REVIEW: Reason.NEEDS_REVIEW,
+    Route.NEEDS_VERIFICATION: Reason.AWAITING_SIGNOFF,
+}
+_CAUSE_CODES = {
+    Cause.STEP: Reason.STEP_FAILED,
+    Cause.VERIFICATION: Reason.VERIFICATION_FAILED,
+    Cause.FOOTPRINT: Reason.OUTSIDE_FOOTPRINT,
+    Cause.NOT_RESTORED: Reason.NOT_RESTORED,
+    Cause.UNKNOWN: Reason.OUTCOME_UNKNOWN,
+    Cause.PRECONDITION: Reason.PRECONDITION_FAILED,
+    Cause.CELL: Reason.CELL_FAILED,
+    Cause.INTERRUPTED: Reason.INTERRUPTED,
+    Cause.NOT_GRANTED: Reason.REFUSED,
+    Cause.REFUSED: Reason.REFUSED,
+}
 
 
 def progress(run: Run) -> dict[str, Progress]:
@@ -176,8 +193,24 @@ def exit_code(run: Run) -> Exit:
     return (codes | {Route.BLOCKED: Exit.BLOCKED}).get(run.route, Exit.WAITING)
 
 
+def reason_code(run: Run) -> str | None:
+    """Return the `Reason` for which the run stands where it does, or None if it is done or still at work."""
+    if run.failure:
+        return run.failure.code or _CAUSE_CODES[run.failure.cause]
+    if run.route is Route.PARTIAL:
+        return Reason.PAUSED if run.paused else Reason.IRREVERSIBLE
+    if run.route is not Route.AWAITING_APPROVAL:
+        return _ROUTE_CODES.get(run.route)
+    if exit_code(run) is Exit.STOPPED:
+        return Reason.DRIFT
+    request_is_open = run.grant and not (run.grant.ending or run.grant.approval)
+    if holding_obligations(run) and not request_is_open:
+        return Reason.AWAITING_ATTESTATION
+    return Reason.AWAITING_APPROVAL
+
+
 def reason(run: Run) -> str:
-    """Why the run stands where it does, or "" when it is done."""
+    """Say why the run stands where it does, or return "" when it is done."""
     closeout, route = run.closeout, run.route
     if run.failure:
         return run.failure.message
@@ -186,9 +219,8 @@ def reason(run: Run) -> str:
         lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]
         lines += [f"Finished item {name} no longer verifies." for name in closeout.doubted_items]
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
-        lines += ["It ran as an emergency, and another person must sign it off."] * (
-            closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW
-        )
+        if closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW:
+            lines.append("It ran as an emergency, and another person must sign it off.")
         return "\n".join([*lines, *(f"Nobody has attested to {one.id}." for one in owed)])
     if route is Route.NEEDS_VERIFICATION:
         return "Another person must sign this change off."
@@ -200,6 +232,6 @@ def reason(run: Run) -> str:
         return f"Drift voided the grant. Request {run.grant.id} shows the difference and awaits approval."
     if run.grant and not run.grant.ending and not run.held:
         return run.grant.explain(run.last_at)
-    for one in holding_obligations(run):
-        return f"Step {one.holds} waits until someone attests to {one.id}: {one.text}"
+    if holding := holding_obligations(run):
+        return f"Step {holding[0].holds} waits until someone attests to {holding[0].id}: {holding[0].text}"
     return "" if route is Route.DONE else f"{count(len(remaining(run)), 'step')} to go."

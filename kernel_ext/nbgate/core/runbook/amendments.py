@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from nbgate.core.code import python
-from nbgate.core.errors import Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Progress, Role, StepStatus
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
@@ -21,7 +21,11 @@ def amendment(old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: b
     if old.fingerprint == new.fingerprint:
         return ()
     for fault in _faults(old, new, chain, undoing):
-        raise Refused(f"The amendment is refused: {fault}. Nothing ran.", "undo that edit, and try again")
+        raise Refused(
+            f"The amendment is refused: {fault}. Nothing ran.",
+            "undo that edit, and try again",
+            code=Reason.AMENDMENT_REFUSED,
+        )
     return tuple(text_diff(_text(old), _text(new))) or ("~ the parameters cell or a tag",)
 
 

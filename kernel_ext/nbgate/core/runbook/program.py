@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from nbgate.core.errors import BadInput, Refused, did_you_mean
+from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Expanded, Opened
 from nbgate.core.model.records import HealthOutline, Obligation, Progress, Role, RunKind, Slot, StepOutline, StepStatus
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import INJECTED_TAG, Cell
 from nbgate.core.runbook.plan import Plan, PlanCell, Step
+from nbgate.core.wording import NextCommand
 
 INJECTED = -1  # Cells that nbgate adds have no place in the runbook, so they get numbers below zero.
 _HEADING = -2
@@ -118,11 +119,16 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
     wanted = [name for name in applied if only in ("", name, group_of(name))]
     if not wanted:
         what = f"Step {only} of run {root}" if only else f"Run {root}"
-        raise Refused(f"{what} has nothing applied, so there is nothing to roll back.", f"nbgate status {root}")
+        raise Refused(
+            f"{what} has nothing applied, so there is nothing to roll back.",
+            NextCommand("status", (root,)),
+            code=Reason.NOTHING_TO_DO,
+        )
     for dependant in (name for name in applied if group_of(only) in plan.steps[name].cell.header.after):
         raise Refused(
             f"Step {dependant} is applied, and stands on step {only} (--after). Nothing was rolled back.",
-            f"nbgate rollback {root} --step {group_of(dependant)}",
+            NextCommand("rollback", (root, "--step", group_of(dependant))),
+            code=Reason.HAS_DEPENDANT,
         )
     undo, stops_at = [], ""
     for name in wanted:
@@ -135,7 +141,8 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
         raise Refused(
             f"Step {stops_at} is irreversible: {plan.steps[stops_at].cell.header.irreversible}. "
             "Nothing was rolled back.",
-            f"nbgate close {root} --reason 'why it stays as it is'",
+            NextCommand("close", (root, "--reason", "why it stays as it is")),
+            code=Reason.IRREVERSIBLE,
         )
     # Set-up below the last started step may never have run, unless the rollback stands below it too.
     last = plan.steps[list(chain)[-1]]
