@@ -2,7 +2,7 @@ import csv
 import hashlib
 import json
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, date, datetime, timedelta
 from html.parser import HTMLParser
 from pathlib import Path
@@ -12,7 +12,8 @@ import pytest
 from msgspec import structs
 
 from nbgate import audit
-from nbgate.audit import charts, rows, spreadsheets
+from nbgate.audit import charts, overview, rows, spreadsheets
+from nbgate.audit.completeness import Completeness, Gap, GapKind
 from nbgate.audit.register import Register
 from nbgate.audit.selection import Selection, draw
 from nbgate.core.evidence import dsse, seal
@@ -237,6 +238,35 @@ def test_markup_and_escapes_stay_text(history):
     assert "<U+001B>[2J.ipynb: UNREADABLE" in history.register(history.folder).out
 
 
+def test_every_field_of_the_overview_stays_text():
+    hostile, now = '"><img src=x>\u202e', simulator.START
+    texts = {field.name: hostile for field in fields(rows.Row) if field.type is str}
+    row = rows.Row(**texts, approvers=(hostile,), approved_at=(now,), exceptions=(hostile,), opened=now)
+    gaps = [Gap(GapKind.MISSING, hostile, hostile)]
+    register = Register(
+        source=hostile,
+        made=now,
+        selection=Selection(),
+        rows=[row, replace(row, run="R-2", decision="rejected")],
+        population=2,
+        sample=None,
+        completeness=Completeness(ledger=hostile, seals=1, summary=hostile, gaps=gaps, notes=[hostile]),
+    )
+    page = overview.to_html(register).decode()
+    assert "<img" not in page
+    assert page.count("img src=x") == page.count("&#34;&gt;&lt;img src=x&gt;&lt;U+202E&gt;") > 0
+
+
+@pytest.mark.parametrize(
+    ("command", "writes_html"), [("verify", False), ("register", False), ("register -o {folder}/out.html", True)]
+)
+def test_jinja2_is_imported_only_to_write_html(done, tmp_path, command, writes_html):
+    arguments = [word.format(folder=tmp_path) for word in command.split()]
+    told = done.call("nbgate", *arguments, "out.ipynb", env=done.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in told.err.splitlines()}
+    assert (told.code, "jinja2" in loaded) == (0, writes_html)
+
+
 def test_the_overview_does_not_show_a_voided_approval_as_standing(history):
     history.register(history.file("drifted"), "-o", "out.html")
     assert "now pending" in Path("out.html").read_text()
@@ -249,5 +279,5 @@ def test_an_empty_register_has_every_format(history):
 
 
 def test_a_long_period_is_drawn_in_weeks():
-    caption, svg = charts.over_time([(date(2026, 1, 1), "a"), (date(2026, 3, 31), "a")], {"a": "red"})
-    assert (caption, svg.count("<rect")) == ("Runs per week", 2)
+    chart = charts.over_time([(date(2026, 1, 1), "a"), (date(2026, 3, 31), "a")], {"a": "red"})
+    assert (chart.caption, len(chart.boxes)) == ("Runs per week", 2)

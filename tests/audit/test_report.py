@@ -1,15 +1,19 @@
+import html
 import json
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
+from typing import get_args
 
 import pytest
 from markdown_it import MarkdownIt
 
-from nbgate.audit.report_picture import picture
+from nbgate.audit.report import TimelineSection
+from nbgate.audit.report_page import to_page
 from nbgate.audit.timeline import Moment
 from nbgate.core.evidence.content import EVIDENCE_MIME
+from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, Tone
 from support import books
 from support.history import history  # noqa: F401
 
@@ -17,10 +21,10 @@ HOSTILE = "<script>alert(1)</script><img src=x> [a](http://example.invalid) \u20
 
 
 class Page(HTMLParser):
-    def __init__(self, html):
+    def __init__(self, markup):
         super().__init__()
         self.tags, self.attributes, self.headings, self.text, self._open = set(), set(), [], "", ""
-        self.feed(html)
+        self.feed(markup)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
@@ -31,8 +35,10 @@ class Page(HTMLParser):
         self._open = ""
 
     def handle_data(self, data):
-        self.headings += [data] * (self._open == "h2")
-        self.text += f"{data} " * (self._open not in ("style", "title") and bool(data.strip()))
+        if self._open == "h2":
+            self.headings.append(data)
+        if self._open not in ("style", "title") and data.strip():
+            self.text += f"{data} "
 
 
 @pytest.fixture
@@ -119,6 +125,28 @@ def test_markup_stays_text_and_the_close_is_reported(world):
             assert re.search(words, page.text)
 
 
+EVERY_BLOCK = [
+    (Text(HOSTILE), "<p>X</p>"),
+    (Text(HOSTILE, Tone.BAD), '<p><mark class="bad">X</mark></p>'),
+    (Code(f"\n {HOSTILE}"), "<pre>\n\n X</pre>"),
+    (Diff((f"+{HOSTILE}", " a")), '<pre><span class="good">+X</span><span class="plain"> a</span></pre>'),
+    (Grid((Text(HOSTILE), Text("a"))), '<p><mark class="plain">X</mark> <mark class="plain">a</mark></p>'),
+    (Bar(1, 2), "<p>1 of 2</p>"),
+    (Facts(((HOSTILE, (Text("a"),)),)), '<th scope="row">X</th>'),
+    (Table((HOSTILE,), ((Text(HOSTILE),),)), '<td class="long"><p>X</p></td>'),
+    (Section("a", (Section(HOSTILE, ()),)), "<h3>X</h3>"),
+]
+
+
+def test_every_kind_of_block_is_drawn_with_its_text_escaped_and_no_space_added():
+    assert {type(block) for block, _ in EVERY_BLOCK} == set(get_args(Block))
+    escaped = html.escape(HOSTILE.replace("\u202e", "<U+202E>"))
+    for block, expected in EVERY_BLOCK:
+        page = to_page(Card(HOSTILE, HOSTILE, Tone.PLAIN, (block,)), [])
+        assert expected in page.replace(escaped, "X")
+        assert not re.search("<script|\u202e", page)
+
+
 @pytest.mark.parametrize("command", ["report", "export"])
 def test_nothing_that_matters_is_overwritten(done, tmp_path, command):
     notebook = tmp_path / "record.json"
@@ -136,7 +164,8 @@ def test_a_long_wait_does_not_squeeze_the_steps_out_of_the_picture():
     asked = datetime(2025, 1, 1, tzinfo=UTC)
     began = asked + timedelta(hours=9)
     step = Moment(began, "Step <b>", end=began + timedelta(minutes=1), work=True)
-    drawn = picture([Moment(asked, "Approval asked", end=began), step])
+    card = Card("", "", Tone.PLAIN, (TimelineSection("Any title", ()),))
+    drawn = to_page(card, [Moment(asked, "Approval asked", end=began), step])
     wait, work = map(float, re.findall(r'width="([\d.]+)" height="11"', drawn))
     assert work > wait
     assert "drawn shorter" in drawn

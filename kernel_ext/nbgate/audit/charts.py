@@ -1,75 +1,111 @@
-"""Stacked bar charts as inline SVG. `Markup.format` escapes every label."""
+"""The layout of the register's stacked bar charts. `templates/overview_chart.html` draws them."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 
-from markupsafe import Markup
-
 from nbgate.core.values.text import count
-from nbgate_widgets.card import visible
 
 Stack = Mapping[str, int]  # How many of each series.
 Colours = Mapping[str, str]  # Each series' colour, in the order of stacking.
 
 _MOST_COLUMNS = 36
-_LABEL_CHARS = 24
+_LONGEST_BAR = 130
 
 
-def _svg(width: int, height: int, name: str, shapes: list[Markup]) -> Markup:
-    frame = Markup('<svg viewBox="0 0 {} {}" role="img" aria-label="{}">{}</svg>')
-    return frame.format(width, height, name, Markup().join(shapes))
+@dataclass(frozen=True)
+class Box:
+    """The part of a bar or a column that stands for one series."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    colour: str
+    tooltip: str
 
 
-def _text(x: float, y: float, text: object, anchor: str) -> Markup:
-    return Markup('<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>').format(x, y, anchor, visible(str(text)))
+@dataclass(frozen=True)
+class Label:
+    x: float
+    y: float
+    text: str
+    anchor: str  # SVG's `text-anchor`.
 
 
-def _rect(x: float, y: float, width: float, height: float, colour: str, hint: str) -> Markup:
-    shape = Markup('<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}"><title>{}</title></rect>')
-    return shape.format(x, y, width, height, colour, visible(hint))
+@dataclass(frozen=True)
+class Gridline:
+    left: int
+    right: int
+    y: float
 
 
-def bars(name: str, stacks: Mapping[str, Stack], colours: Colours) -> Markup:
-    """One horizontal bar for each label, with its total at the end."""
-    left, room, pitch, shapes = 140, 130, 22, []
-    most = max((sum(stack.values()) for stack in stacks.values()), default=0) or 1
-    for place, (label, stack) in enumerate(stacks.items()):
-        x, y = float(left), place * pitch + 4
-        shapes.append(
-            _text(left - 8, y + 11, label[: _LABEL_CHARS - 1] + "…" if label[_LABEL_CHARS:] else label, "end")
-        )
+@dataclass(frozen=True)
+class Chart:
+    """The shapes of one chart, in SVG units."""
+
+    caption: str
+    description: str  # For screen readers.
+    width: int
+    boxes: list[Box] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    gridlines: list[Gridline] = field(default_factory=list)
+
+
+def bars(stacks: Mapping[str, Stack], colours: Colours, *, caption: str, description: str) -> Chart:
+    """Lay out one horizontal bar for each named stack, with its total at the end."""
+    chart = Chart(caption, description, width=310)
+    left, row_height = 140.0, 22.0
+    largest = max((sum(stack.values()) for stack in stacks.values()), default=0) or 1
+    for index, (name, stack) in enumerate(stacks.items()):
+        x, y = left, index * row_height + 4
+        chart.labels.append(Label(x=left - 8, y=y + 11, text=name, anchor="end"))
         for series, colour in colours.items():
             if number := stack.get(series, 0):
-                shapes.append(_rect(x, y, room * number / most, 14, colour, f"{label}: {number} {series}"))
-                x += room * number / most
-        shapes.append(_text(x + 4, y + 11, f"{sum(stack.values()):,}", "start"))
-    return _svg(310, 160, name, shapes)
+                width, tooltip = _LONGEST_BAR * number / largest, f"{name}: {number} {series}"
+                chart.boxes.append(Box(x=x, y=y, width=width, height=14.0, colour=colour, tooltip=tooltip))
+                x += width
+        chart.labels.append(Label(x=x + 4, y=y + 11, text=f"{sum(stack.values()):,}", anchor="start"))
+    return chart
 
 
-def over_time(marks: Sequence[tuple[date, str]], colours: Colours) -> tuple[str, Markup]:
-    """A caption, and one column for each stretch of days from the first mark to the last."""
-    first, last = min(day for day, _ in marks), max(day for day, _ in marks)
-    span = (last - first).days + 1
-    days = 1 if span <= _MOST_COLUMNS else 7 * math.ceil(span / 7 / _MOST_COLUMNS)
-    stacks = [Counter[str]() for _ in range(math.ceil(span / days))]
-    for day, series in marks:
-        stacks[(day - first).days // days][series] += 1
-    left, floor, room, shapes = 34, 140, 130, []
-    tick, pitch = math.ceil(max(stack.total() for stack in stacks) / 4), 396 / len(stacks)
+def over_time(runs: Sequence[tuple[date, str]], colours: Colours) -> Chart:
+    """Lay out one column for each period from the first run to the last. Each run is given as its day and series."""
+    first, last = min(day for day, _ in runs), max(day for day, _ in runs)
+    total_days = (last - first).days + 1
+    period_days = 1 if total_days <= _MOST_COLUMNS else 7 * math.ceil(total_days / 7 / _MOST_COLUMNS)
+    stacks = [Counter[str]() for _ in range(math.ceil(total_days / period_days))]
+    for day, series in runs:
+        stacks[(day - first).days // period_days][series] += 1
+
+    caption = f"Runs per {_period_name(period_days)}"
+    chart = Chart(caption, description=caption, width=450)
+    left, right, bottom = 34, 430, 140.0
+    runs_per_gridline = math.ceil(max(stack.total() for stack in stacks) / 4)
     for line in range(5):
-        y = floor - room * line / 4
-        shapes.append(Markup('<path d="M{} {:.1f}H430" stroke="#d8dee4"/>').format(left, y))
-        shapes.append(_text(left - 6, y + 4, f"{tick * line:,}", "end"))
-    for place, stack in enumerate(stacks):
-        middle, y, width = left + pitch * (place + 0.5), float(floor), min(pitch * 0.75, 44)
-        start = first + timedelta(days=place * days)
+        y = bottom - _LONGEST_BAR * line / 4
+        chart.gridlines.append(Gridline(left, right, y))
+        chart.labels.append(Label(x=left - 6.0, y=y + 4, text=f"{runs_per_gridline * line:,}", anchor="end"))
+
+    spacing = (right - left) / len(stacks)
+    width = min(spacing * 0.75, 44.0)
+    for index, stack in enumerate(stacks):
+        middle = left + spacing * (index + 0.5)
+        x, y = middle - width / 2, bottom
+        start = first + timedelta(days=index * period_days)
         for series, colour in colours.items():
-            if height := room * stack[series] / (4 * tick):
+            if number := stack[series]:
+                height, tooltip = _LONGEST_BAR * number / (4 * runs_per_gridline), f"{start}: {number} {series}"
                 y -= height
-                shapes.append(_rect(middle - width / 2, y, width, height, colour, f"{start}: {stack[series]} {series}"))
-        if place % math.ceil(len(stacks) / 4) == 0:
-            shapes.append(_text(middle, floor + 16, start, "middle"))
-    caption = f"Runs per {'day' if days == 1 else 'week' if days == 7 else count(days // 7, 'week')}"
-    return caption, _svg(450, 160, caption, shapes)
+                chart.boxes.append(Box(x=x, y=y, width=width, height=height, colour=colour, tooltip=tooltip))
+        if index % math.ceil(len(stacks) / 4) == 0:
+            chart.labels.append(Label(x=middle, y=bottom + 16, text=str(start), anchor="middle"))
+    return chart
+
+
+def _period_name(days: int) -> str:
+    if days == 1:
+        return "day"
+    return "week" if days == 7 else count(days // 7, "week")

@@ -18,7 +18,6 @@ from nbgate.views.cells import deviation_card
 from nbgate.views.policy import demanded
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts, section
 
-TIMELINE = "Timeline"
 _VERDICTS = {
     Authenticity.AUTHENTIC: (
         Tone.GOOD,
@@ -34,6 +33,10 @@ _LIMITS = (
     "This report is not signed: to rely on it, run nbgate verify on the notebook. A record does not prove that "
     "nothing changed outside its snapshots, that its verifications were good ones, or that it is the run's last seal."
 )
+
+
+class TimelineSection(Section):
+    """The section that holds the timeline. The HTML page draws a picture at its top."""
 
 
 def report(examined: Examination, timeline: Sequence[Moment], name: str) -> Card:
@@ -73,7 +76,7 @@ def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[
     return [
         _standing(run),
         Section("The change", (_change(run),)),
-        Section(TIMELINE, (Table(("When", "What", "Detail", "Took"), rows),)),
+        TimelineSection("Timeline", (Table(("When", "What", "Detail", "Took"), rows),)),
         section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands[step.id]) for step in run.started)),
         *closing.failure(run),
         section("Deviations", *_deviations(run)),

@@ -1,88 +1,100 @@
-"""The timeline as SVG. `Markup.format` escapes every value, and the page's style sheet gives the colours."""
+"""The layout of the report's timeline picture. `templates/report_timeline.html` draws it."""
 
 import itertools
 from collections.abc import Sequence
-from datetime import UTC, datetime
-
-from markupsafe import Markup
+from dataclasses import dataclass
+from datetime import datetime
 
 from nbgate.audit.timeline import Moment
 from nbgate.core.times import show_duration, show_moment
-from nbgate_widgets.card import visible
 
-_WIDTH, _LEFT, _RIGHT, _ROW, _TOP = 760, 250, 700, 19, 20
+_WIDTH = 760
+_AXIS_LEFT, _AXIS_RIGHT = 250, 700
+_HEADER_HEIGHT, _ROW_HEIGHT = 20, 19
+_NARROWEST_BAR = 3.0
 _ROWS_ON_A_PAGE = 40
-_LABEL_CHARS = 28
 _SHORTEST_CUT = 2.0  # Seconds.
 
 
+@dataclass(frozen=True)
+class Span:
+    """A stretch of the time axis, in SVG units."""
+
+    x: float
+    width: float
+
+
+@dataclass(frozen=True)
+class PictureRow:
+    moment: Moment
+    top: int
+    span: Span
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One SVG image, with no more rows than fit on a printed page. A printer cannot split an image."""
+
+    height: int
+    rows: list[PictureRow]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A timeline laid out as sheets that share one time axis."""
+
+    sheets: list[Sheet]
+    cuts: list[Span]  # The waits that are drawn shorter than they were.
+    first: str
+    last: str
+    duration: str
+    width: int = _WIDTH
+    left: int = _AXIS_LEFT
+    right: int = _AXIS_RIGHT
+    top: int = _HEADER_HEIGHT
+
+
 class _Axis:
-    """Time to scale, except that a wait which would dwarf the work is cut short."""
+    """A map from times to x coordinates. It is to scale, except that a wait which would dwarf the work is cut short."""
 
     def __init__(self, moments: Sequence[Moment]) -> None:
         self.times = sorted({time for one in moments for time in (one.start, one.end) if time})
         work = [(one.start, one.end) for one in moments if one.work and one.end]
-        longest = max(sum((end - start).total_seconds() for start, end in work) / 2, _SHORTEST_CUT)
+        longest_wait = max(sum((end - start).total_seconds() for start, end in work) / 2, _SHORTEST_CUT)
         self.cuts: list[tuple[datetime, datetime]] = []
         self._offsets = {self.times[0]: 0.0}
         for start, end in itertools.pairwise(self.times):
             seconds = (end - start).total_seconds()
-            if seconds > longest and not any(first <= start and end <= last for first, last in work):
+            if seconds > longest_wait and not any(first <= start and end <= last for first, last in work):
                 self.cuts.append((start, end))
-                seconds = longest
+                seconds = longest_wait
             self._offsets[end] = self._offsets[start] + seconds
 
     def x(self, time: datetime) -> float:
-        return _LEFT + (_RIGHT - _LEFT) * self._offsets[time] / (self._offsets[self.times[-1]] or 1)
+        return _AXIS_LEFT + (_AXIS_RIGHT - _AXIS_LEFT) * self._offsets[time] / (self._offsets[self.times[-1]] or 1)
+
+    def span(self, start: datetime, end: datetime, *, at_least: float = 0.0) -> Span:
+        return Span(self.x(start), max(self.x(end) - self.x(start), at_least))
 
 
-def picture(moments: Sequence[Moment]) -> Markup:
-    """A long timeline comes in several pictures on one axis, since a printer cannot break one."""
+def picture(moments: Sequence[Moment]) -> Picture | None:
+    """Lay out a timeline with one row for each moment. Return None if there are no moments."""
     if not moments:
-        return Markup()
+        return None
     axis = _Axis(moments)
-    sheets = [_sheet(moments[i : i + _ROWS_ON_A_PAGE], axis) for i in range(0, len(moments), _ROWS_ON_A_PAGE)]
-    span = show_duration((axis.times[-1] - axis.times[0]).total_seconds())
-    caption = f"{span} from first to last.{' Shaded waits are drawn shorter than they were.' * bool(axis.cuts)}"
-    return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(Markup().join(sheets), caption)
-
-
-def _sheet(moments: Sequence[Moment], axis: _Axis) -> Markup:
-    height = _TOP + _ROW * len(moments)
-    band = Markup('<rect class="cut" x="{:.1f}" y="{}" width="{:.1f}" height="{}"/>')
-    return Markup(
-        '<svg viewBox="0 0 {width} {height}" role="img" aria-label="Timeline of the run">{cuts}'
-        '<text class="faint" x="{left}" y="12">{first}</text>'
-        '<text class="faint" x="{right}" y="12" text-anchor="end">{last}</text>'
-        '<path class="rule" d="M{left} 15V{height}M{right} 15V{height}"/>{rows}</svg>'
-    ).format(
-        width=_WIDTH,
-        height=height,
-        left=_LEFT,
-        right=_RIGHT,
-        first=show_moment(axis.times[0]),
-        last=show_moment(axis.times[-1]),
-        cuts=Markup().join(band.format(axis.x(a), _TOP, axis.x(b) - axis.x(a), height - _TOP) for a, b in axis.cuts),
-        rows=Markup().join(_row(one, _TOP + _ROW * row, axis) for row, one in enumerate(moments)),
+    first, last = axis.times[0], axis.times[-1]
+    return Picture(
+        sheets=[_sheet(moments[i : i + _ROWS_ON_A_PAGE], axis) for i in range(0, len(moments), _ROWS_ON_A_PAGE)],
+        cuts=[axis.span(start, end) for start, end in axis.cuts],
+        first=show_moment(first),
+        last=show_moment(last),
+        duration=show_duration((last - first).total_seconds()),
     )
 
 
-def _row(moment: Moment, top: int, axis: _Axis) -> Markup:
-    label, x = visible(moment.what), axis.x(moment.start)
-    if moment.end:
-        width = max(axis.x(moment.end) - x, 3)
-        mark = Markup('<rect x="{:.1f}" y="4" width="{:.1f}" height="11" rx="2"/>').format(x, width)
-        mark += Markup('<text class="faint" x="{:.1f}" y="13">{}</text>').format(x + width + 5, moment.took)
-    else:
-        mark = Markup('<circle cx="{:.1f}" cy="9.5" r="4"/>').format(x)
-    return Markup(
-        '<g class="{tone}" transform="translate(0 {top})"><path class="rule" d="M0 0H{width}"/>'
-        '<text class="faint" y="13">{time}</text><text x="58" y="13">{label}</text>{mark}</g>'
-    ).format(
-        tone=moment.tone,
-        top=top,
-        width=_WIDTH,
-        time=moment.start.astimezone(UTC).strftime("%H:%M:%S"),
-        label=label if len(label) <= _LABEL_CHARS else label[: _LABEL_CHARS - 1] + "…",
-        mark=mark,
-    )
+def _sheet(moments: Sequence[Moment], axis: _Axis) -> Sheet:
+    rows = []
+    for index, moment in enumerate(moments):
+        span = axis.span(moment.start, moment.end or moment.start, at_least=_NARROWEST_BAR)
+        rows.append(PictureRow(moment, _HEADER_HEIGHT + _ROW_HEIGHT * index, span))
+    return Sheet(_HEADER_HEIGHT + _ROW_HEIGHT * len(rows), rows)
