@@ -1,4 +1,4 @@
-"""A notebook's cells against the cells that were sealed, with each difference named."""
+"""Comparison of a notebook's cells with the cells that were sealed. Each difference is named."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,8 @@ _PAPERMILL_NOTICES = 2
 
 @dataclass(frozen=True)
 class Difference:
+    """One way in which a notebook differs from what was sealed, or falls short of being authentic."""
+
     kind: str
     cell: int | None  # Its place in the file, from 1. For a dropped cell, the place that it left.
     text: str
@@ -27,59 +29,71 @@ class Difference:
 
 
 def listed(differences: Sequence[Difference]) -> list[str]:
-    """As many as a person will read."""
-    more = len(differences) - LIMITS.shown_changes
-    return [*map(str, differences[: LIMITS.shown_changes]), *([f"and {more:,} more"] if more > 0 else [])]
+    """Return a line for each of the first few differences, and then one that counts the rest."""
+    lines = [str(difference) for difference in differences[: LIMITS.shown_changes]]
+    if (more := len(differences) - LIMITS.shown_changes) > 0:
+        lines.append(f"and {more:,} more")
+    return lines
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _PlacedCell:
+    """A cell's digest with its position."""
+
     digest: CellDigest
     number: int  # Its place in the file, or the one that it should have.
-    gap: int  # How many planned cells come before the stretch that differs.
+    planned_before: int  # How many planned cells come before the stretch that differs.
 
 
 def compare(
     notebook: Notebook, sealed: Sequence[CellDigest], *, failed: bool
 ) -> tuple[list[Difference], list[Difference]]:
-    """The alterations, and notes on what differs and is allowed to. papermill marks a run that `failed`."""
-    present, notes = _present(notebook, _PAPERMILL_NOTICES if failed else 0)
+    """Compare a notebook's cells with the sealed ones. Return the alterations, and notes on allowed differences.
+
+    `failed` says that the run is not DONE, in which case papermill may have added its notices of an error.
+    """
+    present, notes = _cells_to_compare(notebook, _PAPERMILL_NOTICES if failed else 0)
     if [digest for _, digest in present] == list(sealed):
         return [], notes
     dropped, added = _align([cell for cell in sealed if not cell.extra], present)
     # A browser may keep a look-around cell anywhere, or not at all, so only its content is compared.
-    extras = _extras(sealed)
+    look_arounds = _look_around_cells(sealed)
     found: list[Difference] = []
-    strangers = []
+    unmatched = []
     for one in added:
-        if twin := _take(extras, [other for other in extras if other.digest == one.digest], one):
-            if twin.gap != one.gap:
+        identical = [other for other in look_arounds if other.digest == one.digest]
+        if original := _take_nearest(look_arounds, identical, one):
+            if original.planned_before != one.planned_before:
                 notes.append(Difference("look-around", one.number, "this look-around cell is not where it ran"))
-        elif _take(dropped, [other for other in dropped if other.digest == one.digest], one):
+        elif _take_nearest(dropped, [other for other in dropped if other.digest == one.digest], one):
             found.append(Difference("order", one.number, "it was moved"))
         else:
-            strangers.append(one)
-    for akin in (_same_source, _same_outputs, _same_place):
-        unmatched = []
-        for one in strangers:
-            twin = _take(dropped, [other for other in dropped if akin(other, one)], one)
-            if not twin and akin is not _same_place:
-                twin = _take(extras, [other for other in extras if akin(other, one)], one)
-            if twin:
-                found += _changes(one.number, twin.digest, one.digest)
+            unmatched.append(one)
+    for is_alike in (_same_source, _same_outputs, _same_place):
+        still_unmatched = []
+        for one in unmatched:
+            original = _take_nearest(dropped, [other for other in dropped if is_alike(other, one)], one)
+            if not original and is_alike is not _same_place:
+                original = _take_nearest(look_arounds, [other for other in look_arounds if is_alike(other, one)], one)
+            if original:
+                found += _changes(one.number, original.digest, one.digest)
             else:
-                unmatched.append(one)
-        strangers = unmatched
-    found += [Difference(UNSEALED, one.number, "it was added, and the seal does not cover it") for one in strangers]
+                still_unmatched.append(one)
+        unmatched = still_unmatched
+    found += [Difference(UNSEALED, one.number, "it was added, and the seal does not cover it") for one in unmatched]
     for one in dropped:
         found.append(Difference("dropped cell", one.number, f"a {one.digest.type} cell that stood here was dropped"))
-    for one in extras:
+    for one in look_arounds:
         text = f"a look-around cell, number {one.number} of those sealed, is not in this copy"
         notes.append(Difference("look-around", None, f"{text}; `nbgate report` shows its source"))
     return sorted(found, key=lambda difference: difference.cell or 0), notes
 
 
-def _present(notebook: Notebook, notices: int) -> tuple[list[tuple[int, CellDigest]], list[Difference]]:
+def _cells_to_compare(notebook: Notebook, notices: int) -> tuple[list[tuple[int, CellDigest]], list[Difference]]:
+    """Return the number and digest of each cell that the seal should cover, and a note for each papermill notice.
+
+    Empty cells are skipped, and so are up to `notices` of papermill's notices.
+    """
     present, notes = [], list[Difference]()
     for number, cell in enumerate(notebook.cells, 1):
         if cell.empty and not cell.outputs:
@@ -92,7 +106,7 @@ def _present(notebook: Notebook, notices: int) -> tuple[list[tuple[int, CellDige
 
 
 def _digest(cell: Cell) -> CellDigest:
-    """What is malformed, or nested too deeply to digest, equals nothing that was sealed."""
+    """Return a cell's digest. A cell that is malformed or nested too deeply gets one that matches no sealed cell."""
     try:
         return cell_digest(cell)
     except (BadInput, RecursionError):
@@ -100,47 +114,50 @@ def _digest(cell: Cell) -> CellDigest:
         return structs.replace(bare, outputs=("output:malformed",) * max(len(cell.outputs), 1))
 
 
-def _align(planned: list[CellDigest], present: list[tuple[int, CellDigest]]) -> tuple[list[_Placed], list[_Placed]]:
-    """The planned cells that are not in their place, and the cells that are there instead."""
+def _align(
+    planned: list[CellDigest], present: list[tuple[int, CellDigest]]
+) -> tuple[list[_PlacedCell], list[_PlacedCell]]:
+    """Return the planned cells that are not in their place, and the cells that are there instead."""
     dropped, added = [], []
     matcher = difflib.SequenceMatcher(None, planned, [digest for _, digest in present], autojunk=False)
     for tag, i, i_end, j, j_end in matcher.get_opcodes():
         if tag != "equal":
             place = present[j - 1][0] + 1 if j else 1
-            dropped += [_Placed(digest, place, i) for digest in planned[i:i_end]]
-            added += [_Placed(digest, number, i) for number, digest in present[j:j_end]]
+            dropped += [_PlacedCell(digest, place, i) for digest in planned[i:i_end]]
+            added += [_PlacedCell(digest, number, i) for number, digest in present[j:j_end]]
     return dropped, added
 
 
-def _extras(sealed: Sequence[CellDigest]) -> list[_Placed]:
-    extras: list[_Placed] = []
+def _look_around_cells(sealed: Sequence[CellDigest]) -> list[_PlacedCell]:
+    look_arounds: list[_PlacedCell] = []
     for number, cell in enumerate(sealed, 1):
         if cell.extra:
-            extras.append(_Placed(structs.replace(cell, extra=False), number, number - 1 - len(extras)))
-    return extras
+            look_arounds.append(_PlacedCell(structs.replace(cell, extra=False), number, number - 1 - len(look_arounds)))
+    return look_arounds
 
 
-def _take(pool: list[_Placed], candidates: list[_Placed], near: _Placed) -> _Placed | None:
-    """Remove the nearest candidate from the pool, so that each sealed cell answers for one cell only."""
-    twin = min(candidates, key=lambda one: abs(one.gap - near.gap), default=None)
-    if twin:
-        pool.remove(twin)
-    return twin
+def _take_nearest(pool: list[_PlacedCell], candidates: list[_PlacedCell], near: _PlacedCell) -> _PlacedCell | None:
+    """Remove the nearest candidate from the pool and return it, so that each sealed cell is matched only once."""
+    original = min(candidates, key=lambda one: abs(one.planned_before - near.planned_before), default=None)
+    if original:
+        pool.remove(original)
+    return original
 
 
-def _same_source(sealed: _Placed, now: _Placed) -> bool:
+def _same_source(sealed: _PlacedCell, now: _PlacedCell) -> bool:
     return sealed.digest.source == now.digest.source
 
 
-def _same_outputs(sealed: _Placed, now: _Placed) -> bool:
+def _same_outputs(sealed: _PlacedCell, now: _PlacedCell) -> bool:
     return bool(now.digest.outputs) and sealed.digest.outputs == now.digest.outputs
 
 
-def _same_place(sealed: _Placed, now: _Placed) -> bool:
-    return (sealed.gap, sealed.digest.type) == (now.gap, now.digest.type)
+def _same_place(sealed: _PlacedCell, now: _PlacedCell) -> bool:
+    return (sealed.planned_before, sealed.digest.type) == (now.planned_before, now.digest.type)
 
 
 def _changes(number: int, sealed: CellDigest, now: CellDigest) -> Iterator[Difference]:
+    """Yield the ways in which a cell differs from the sealed cell that it was matched with."""
     if sealed.type != now.type:
         yield Difference("source", number, f"it was a {sealed.type} cell")
         return

@@ -7,16 +7,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 # Jupyter's earlier saves, and the resource forks that macOS leaves in an archive.
-_LITTER = (".ipynb_checkpoints", "._")
+_IGNORED_PREFIXES = (".ipynb_checkpoints", "._")
 
 
 class Place(NamedTuple):
+    """A path that should hold a record."""
+
     path: str
     problem: str = ""  # Why it is not to be opened.
 
 
 def places(given: os.PathLike[str]) -> Iterator[Place]:
-    """A file itself. For a folder, every notebook at any depth, and whatever might hide one."""
+    """Yield the given file, or every notebook at any depth of the given folder.
+
+    A path that cannot be read is yielded with its problem, since it might hide a notebook.
+    """
     top = os.fspath(given)
     if not os.path.isdir(top):
         yield Place(top)
@@ -30,15 +35,15 @@ def places(given: os.PathLike[str]) -> Iterator[Place]:
                 if (identity := (status.st_dev, status.st_ino)) not in seen:  # It may be linked twice.
                     seen.add(identity)
                     with os.scandir(path) as entries:
-                        pending += sorted((one.path for one in entries if _may_matter(one)), reverse=True)
+                        pending += sorted((one.path for one in entries if _may_hold_a_record(one)), reverse=True)
             else:
                 yield Place(path, "" if os.path.isfile(path) else f"{path} is not a regular file.")
         except OSError as error:
             yield Place(path, f"Cannot read {path}: {error.strerror}.")
 
 
-def _may_matter(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(_LITTER):
+def _may_hold_a_record(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith(_IGNORED_PREFIXES):
         return False
     try:
         return entry.name.lower().endswith(".ipynb") or entry.is_dir()

@@ -37,6 +37,8 @@ _DTYPES: dict[object, str] = {
 
 
 class Tables(NamedTuple):
+    """The four tables that `load` returns."""
+
     runs: pd.DataFrame
     steps: pd.DataFrame
     approvals: pd.DataFrame
@@ -44,7 +46,7 @@ class Tables(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Step:
+class _StepRow:
     run: str
     step: str
     cell: int
@@ -64,7 +66,7 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class _Approval:
+class _ApprovalRow:
     run: str
     request: str
     requester: str
@@ -85,7 +87,7 @@ class _Approval:
 
 
 @dataclass(frozen=True)
-class _Check:
+class _CheckRow:
     run: str
     at: datetime | None
     cell: int
@@ -101,10 +103,10 @@ class _Check:
     file: str
 
 
-def _steps(found: Found, run: Run) -> Iterator[_Step]:
+def _step_rows(found: Found, run: Run) -> Iterator[_StepRow]:
     for step in run.steps.values():
         given = run.grants[step.request].approvals if step.request else []
-        yield _Step(
+        yield _StepRow(
             run=run.id,
             step=step.id,
             cell=step.outline.cell,
@@ -124,10 +126,10 @@ def _steps(found: Found, run: Run) -> Iterator[_Step]:
         )
 
 
-def _approvals(found: Found, run: Run) -> Iterator[_Approval]:
+def _approval_rows(found: Found, run: Run) -> Iterator[_ApprovalRow]:
     for grant in found.grants.values():
-        for one in grant.decisions or (None,):
-            yield _Approval(
+        for one in grant.decisions or (None,):  # A request that nobody decided has a row too.
+            yield _ApprovalRow(
                 run=run.id,
                 request=grant.id,
                 requester=grant.request.requester,
@@ -148,11 +150,11 @@ def _approvals(found: Found, run: Run) -> Iterator[_Approval]:
             )
 
 
-def _checks(found: Found, run: Run) -> Iterator[_Check]:
+def _check_rows(found: Found, run: Run) -> Iterator[_CheckRow]:
     for entry in found.entries():
         if isinstance(entry.event, Checked):
             result = entry.event.result
-            yield _Check(
+            yield _CheckRow(
                 run=run.id,
                 at=entry.at,
                 cell=result.cell,
@@ -169,17 +171,19 @@ def _checks(found: Found, run: Run) -> Iterator[_Check]:
             )
 
 
-def _plain(value: object) -> object:
+def _cell_value(value: object) -> object:
+    """Return a value as a table holds it: text becomes a well-formed `str`, or None if it is empty."""
     if isinstance(value, tuple):
-        return tuple(map(_plain, value))
+        return tuple(map(_cell_value, value))
     return (well_formed(str(value)) or None) if isinstance(value, str) else value
 
 
-def _frame(kind: Any, rows: Sequence[object]) -> pd.DataFrame:
+def _frame(row_type: Any, rows: Sequence[object]) -> pd.DataFrame:
+    """Return a DataFrame with a column for each field of the dataclass `row_type`."""
     return pd.DataFrame(
         {
-            field.name: pd.Series([_plain(getattr(row, field.name)) for row in rows], dtype=_DTYPES[field.type])
-            for field in fields(kind)
+            field.name: pd.Series([_cell_value(getattr(row, field.name)) for row in rows], dtype=_DTYPES[field.type])
+            for field in fields(row_type)
         }
     )
 
@@ -201,47 +205,55 @@ def _read(source: Source, trust: Location | None, home: Location | None) -> Iter
 
 
 def load(source: Source = None, *, trust: Location | None = None, home: Location | None = None) -> Tables:
-    """All four tables in one reading. Raises `nbgate.core.errors.BadInput`.
+    """Read the source once, and return all four tables. Raises `nbgate.core.errors.BadInput`.
 
     `source` is an executed notebook, a folder of them, or several of either; with none, the ledger is read.
     `trust` is an allowed-signers file, and defaults to the home's own key. `home` defaults to NBGATE_HOME.
     A record that is altered or unreadable has a row in `runs` that says so, and none in the other tables.
     """
     rows: list[Row] = []
-    taken: list[_Step] = []
-    decided: list[_Approval] = []
-    checked: list[_Check] = []
+    step_rows: list[_StepRow] = []
+    approval_rows: list[_ApprovalRow] = []
+    check_rows: list[_CheckRow] = []
     for found in _read(source, trust, home):
         rows.append(row_of(found))
         if found.run:
-            taken += _steps(found, found.run)
-            decided += _approvals(found, found.run)
-            checked += _checks(found, found.run)
+            step_rows += _step_rows(found, found.run)
+            approval_rows += _approval_rows(found, found.run)
+            check_rows += _check_rows(found, found.run)
     rows.sort(key=lambda row: row.order)
-    return Tables(_frame(Row, rows), _frame(_Step, taken), _frame(_Approval, decided), _frame(_Check, checked))
+    return Tables(
+        runs=_frame(Row, rows),
+        steps=_frame(_StepRow, step_rows),
+        approvals=_frame(_ApprovalRow, approval_rows),
+        checks=_frame(_CheckRow, check_rows),
+    )
 
 
 def runs(source: Source = None, *, trust: Location | None = None, home: Location | None = None) -> pd.DataFrame:
-    """The change register: a row for each run of the ledger, or for each file. Arguments as for `load`."""
+    """Return the change register: a row for each run of the ledger, or for each file. Arguments as for `load`."""
     return load(source, trust=trust, home=home).runs
 
 
 def steps(source: Source = None, *, trust: Location | None = None, home: Location | None = None) -> pd.DataFrame:
-    """A row for each step that a run was to take, started or not. Arguments as for `load`."""
+    """Return a row for each step that a run was to take, started or not. Arguments as for `load`."""
     return load(source, trust=trust, home=home).steps
 
 
 def approvals(source: Source = None, *, trust: Location | None = None, home: Location | None = None) -> pd.DataFrame:
-    """A row for each decision on a request that a run met, or one where there is none. Arguments as for `load`."""
+    """Return a row for each decision on a request that a run met, and one for each request with no decision.
+
+    Arguments as for `load`.
+    """
     return load(source, trust=trust, home=home).approvals
 
 
 def checks(source: Source = None, *, trust: Location | None = None, home: Location | None = None) -> pd.DataFrame:
-    """A row for each time that a check, a verification or a health check ran. Arguments as for `load`."""
+    """Return a row for each time that a check, a verification or a health check ran. Arguments as for `load`."""
     return load(source, trust=trust, home=home).checks
 
 
 def sample(table: pd.DataFrame, size: int, seed: str | int) -> pd.DataFrame:
-    """The rows of the runs that `nbgate register --sample SIZE --seed SEED` draws from those in `table`."""
+    """Return the rows of the runs that `nbgate register --sample SIZE --seed SEED` draws from those in `table`."""
     known = table[table["opened"].notna()] if "opened" in table else table
     return known[known["run"].isin(draw(known["run"], size, str(seed)))]

@@ -21,73 +21,93 @@ from nbgate.runs.home import Home
 
 VERSION = 1
 PAYLOAD_TYPE = "application/vnd.nbgate.head+json"
-_Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+_ZonedTime = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Untrusted(NbgateError):
+    """A chain head that is intact, but signed by a key that is not trusted."""
+
     exit = Exit.UNTRUSTED
 
 
-class Sealing(msgspec.Struct, frozen=True):
+class ListedSeal(msgspec.Struct, frozen=True):
     number: int
     events: int
     head: str
 
 
-class Listed(msgspec.Struct, frozen=True):
+class ListedRun(msgspec.Struct, frozen=True):
     run: str
     runbook: str
-    opened: _Moment
-    seals: tuple[Sealing, ...]  # Oldest first. Empty for a run that was still open.
+    opened: _ZonedTime
+    seals: tuple[ListedSeal, ...]  # Oldest first. Empty for a run that was still open.
 
 
 class Head(msgspec.Struct, frozen=True):
+    """The signed content of a chain head."""
+
     version: int
     ledger: str
-    signed: _Moment
+    signed: _ZonedTime
     seals: int  # The number of the last one.
     digest: str  # Of the last one, which names the one before it.
-    runs: tuple[Listed, ...]
+    runs: tuple[ListedRun, ...]
     signer: str
 
 
 class _Versioned(msgspec.Struct):
+    """A head's version alone. It is read first, since a newer format may not decode as `Head`."""
+
     version: int
 
 
 def build(home: Home) -> Head:
-    """Raises Altered unless the ledger's seals form one chain, and each matches its journal."""
+    """Return an unsigned chain head that lists every run in the home's ledger.
+
+    Raises Altered unless the ledger's seals form one chain, and each matches its journal.
+    """
     ledger = home.ledger
     with ledger.transaction():  # Every run that opened before this moment is then in the ledger.
         now = ledger.now()
-    sealings: dict[str, list[Sealing]] = defaultdict(list)
+    seals_by_run: dict[str, list[ListedSeal]] = defaultdict(list)
     last, previous = 0, ""
     for number, envelope in ledger.all_seals():
         sealed = seal.unseal(envelope)
         if (number, sealed.number, sealed.previous, sealed.ledger) != (last + 1, last + 1, previous, ledger.id):
             raise Altered(f"The ledger's chain of seals breaks at number {last + 1}, so no head was signed.")
-        sealings[sealed.run].append(Sealing(number, sealed.events, sealed.head))
+        seals_by_run[sealed.run].append(ListedSeal(number, sealed.events, sealed.head))
         last, previous = number, digest(envelope)
-    runs = [_listed(ledger, run, sealings.pop(run, [])) for run in ledger.all_runs()]
-    for run in sealings:
-        raise Altered(f"The ledger has a seal of {run} and has lost the run, so no head was signed.")
-    return Head(VERSION, ledger.id, now, last, previous, tuple(runs), dsse.public_key(home.key))
+    runs = [_list_run(ledger, run, seals_by_run.pop(run, [])) for run in ledger.all_runs()]
+    if seals_by_run:
+        lost = next(iter(seals_by_run))
+        raise Altered(f"The ledger has a seal of {lost} and has lost the run, so no head was signed.")
+    return Head(
+        version=VERSION,
+        ledger=ledger.id,
+        signed=now,
+        seals=last,
+        digest=previous,
+        runs=tuple(runs),
+        signer=dsse.public_key(home.key),
+    )
 
 
-def _listed(ledger: Ledger, run: str, seals: list[Sealing]) -> Listed:
+def _list_run(ledger: Ledger, run: str, seals: list[ListedSeal]) -> ListedRun:
+    """Return the head's entry for a run. Raises Altered unless its journal matches each of its seals."""
     lines = ledger.lines(run)
     if not (lines and all(has_head(lines, one.events, one.head) for one in seals)):
         raise Altered(f"The journal of {run} is not the one that was sealed, so no head was signed.")
-    first, *_ = map(Chain(run).follow, lines)
-    return Listed(run, Run(first).brief.runbook, first.at, tuple(seals))
+    first, *_ = map(Chain(run).follow, lines)  # Following every line checks the whole chain.
+    return ListedRun(run=run, runbook=Run(first).brief.runbook, opened=first.at, seals=tuple(seals))
 
 
 def sign(head: Head, home: Home) -> bytes:
+    """Return the content of a head's file: a DSSE envelope, signed with the home's key."""
     return dsse.wrap(PAYLOAD_TYPE, canonical(head), home.key) + b"\n"
 
 
 def read_envelope(path: Path) -> dsse.Envelope:
-    """Raises BadInput if the file is no chain head at all."""
+    """Return a chain head's envelope without checking its signature. Raises BadInput if the file is no chain head."""
     try:
         envelope = msgspec.json.decode(read_bytes(path), type=dsse.Envelope)
         if envelope.payload_type == PAYLOAD_TYPE:
@@ -98,7 +118,10 @@ def read_envelope(path: Path) -> dsse.Envelope:
 
 
 def read(path: Path, trust: Trust) -> Head:
-    """Raises BadInput, Altered or Untrusted."""
+    """Return the chain head in a file, after checking its signature and its signer.
+
+    Raises BadInput, Altered or Untrusted.
+    """
     envelope = read_envelope(path)
     try:
         if (version := msgspec.json.decode(envelope.payload, type=_Versioned).version) > VERSION:

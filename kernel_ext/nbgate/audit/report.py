@@ -29,7 +29,7 @@ _VERDICTS = {
     Authenticity.UNTRUSTED: (Tone.WARN, "The signer is not trusted, so anyone could have written all that follows."),
     Authenticity.REHEARSAL: (Tone.WARN, "This was a rehearsal. Nobody approved it, so do not file it as a change."),
 }
-_LIMITS = (
+_DISCLAIMER = (
     "This report is not signed: to rely on it, run nbgate verify on the notebook. A record does not prove that "
     "nothing changed outside its snapshots, that its verifications were good ones, or that it is the run's last seal."
 )
@@ -40,15 +40,21 @@ class TimelineSection(Section):
 
 
 def report(examined: Examination, timeline: Sequence[Moment], name: str) -> Card:
+    """Return the report on a record, as a card. `name` is the file name of its notebook."""
     result = examined.result
     run = result.run
-    body = _story(run, examined, timeline) if run else []
-    blocks = (_verdict(examined), *body, Section("Evidence", (_evidence(examined, name), Text(_LIMITS))))
+    body = _run_sections(run, examined, timeline) if run else []
+    blocks = (
+        _verdict_section(examined),
+        *body,
+        Section("Evidence", (_evidence_facts(examined, name), Text(_DISCLAIMER))),
+    )
     title = f"{closing.headline(run)} ({run.route})" if run else name
-    return Card(result.verdict.upper(), title, _VERDICTS[result.verdict][0], blocks)
+    tone, _ = _VERDICTS[result.verdict]
+    return Card(badge=result.verdict.upper(), title=title, tone=tone, blocks=blocks)
 
 
-def _verdict(examined: Examination) -> Section:
+def _verdict_section(examined: Examination) -> Section:
     result = examined.result
     run, (tone, meaning) = result.run, _VERDICTS[result.verdict]
     blocks: list[Block] = [Text(meaning)]
@@ -60,8 +66,8 @@ def _verdict(examined: Examination) -> Section:
     return Section("Verdict", (*blocks, facts(("Findings", findings), ("Notes", notes))), tone)
 
 
-def _standing(run: Run) -> Section:
-    """Apart from the verdict, since an authentic record may be that of a failure."""
+def _result_section(run: Run) -> Section:
+    """Return the section on how the run ended. It is apart from the verdict, since an authentic run may have failed."""
     tone = parts.ROUTE_TONES.get(run.route, Tone.WARN)
     rows = facts(
         ("Status", Text(run.route, tone)), ("Disposition", outcome.disposition(run)), ("Why", outcome.reason(run))
@@ -69,28 +75,43 @@ def _standing(run: Run) -> Section:
     return Section("Result", (rows,), tone)
 
 
-def _story(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
-    shared = {block.title: block.blocks for block in closing.closing_card(run).blocks if isinstance(block, Section)}
-    commands = _commands(examined.entries)
+def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
+    """Return the sections that tell what the run did, from its result to its open items."""
+    closing_sections = {
+        block.title: block.blocks for block in closing.closing_card(run).blocks if isinstance(block, Section)
+    }
+    commands = _shell_commands(examined.entries)
     rows = tuple((Text(show_moment(one.start)), Text(one.what), Text(one.detail), Text(one.took)) for one in timeline)
     return [
-        _standing(run),
-        Section("The change", (_change(run),)),
+        _result_section(run),
+        Section("The change", (_change_facts(run),)),
         TimelineSection("Timeline", (Table(("When", "What", "Detail", "Took"), rows),)),
-        section("Steps", *shared.get("Plan", ()), *(_step(run, step, commands[step.id]) for step in run.started)),
+        section(
+            "Steps",
+            *closing_sections.get("Plan", ()),
+            *(_step_section(run, step, commands[step.id]) for step in run.started),
+        ),
         *closing.failure(run),
         section("Deviations", *_deviations(run)),
         section("Linked rollbacks and resumes", *_links(run)),
         Section(
             "Closeout",
-            (*closeout.health_table(run), *closeout.recoveries(run), *shared["Changes"], closeout.final_gate(run)),
+            (
+                *closeout.health_table(run),
+                *closeout.recoveries(run),
+                *closing_sections["Changes"],
+                closeout.final_gate(run),
+            ),
         ),
         section("Open items", *_open_items(run)),
     ]
 
 
-def _commands(entries: Sequence[Entry]) -> dict[str, list[ev.ShellRan]]:
-    """Each step's own, from its reservation until it settled. Several steps may share a cell."""
+def _shell_commands(entries: Sequence[Entry]) -> dict[str, list[ev.ShellRan]]:
+    """Return the shell commands of each step, by step id.
+
+    A step's commands are those from its reservation until it settled, since several steps may share a cell.
+    """
     commands: dict[str, list[ev.ShellRan]] = {}
     running: list[ev.ShellRan] = []
     for entry in entries:
@@ -104,12 +125,11 @@ def _commands(entries: Sequence[Entry]) -> dict[str, list[ev.ShellRan]]:
     return commands
 
 
-def _change(run: Run) -> Block:
+def _change_facts(run: Run) -> Block:
     brief, opened, grants = run.brief, run.opened, run.grants.values()
     asked = dict.fromkeys(f"{one.request.requester} at {show_moment(one.request.filed)}" for one in grants)
     approved = dict.fromkeys(parts.approver(one) for one in grants if one.approval)
     targets = dict.fromkeys(one for grant in grants for one in grant.request.snapshots if one.target)
-    contract = dict(parts.contract_rows(brief))
     rows: dict[str, str | Block | list[Block] | None] = {
         "Ticket": brief.ticket or "none given",
         "Emergency": Text(brief.emergency, Tone.WARN) if brief.emergency else None,
@@ -120,26 +140,27 @@ def _change(run: Run) -> Block:
         "Denied": [Text(one.explain(run.last_at), Tone.BAD) for one in grants if one.denial],
         "Run by": f"{opened.operator} on {opened.host}, in {opened.folder}",
         "When": f"{show_moment(run.opened_at)} to {show_moment(run.stopped_at or run.last_at)}",
-        "Parameters": contract["Parameters"] or "none",
+        "Parameters": parts.readings(brief.parameters) or "none",
         "Target": parts.readings(targets) or "none declared",
     }
-    rest = [(label, value) for label, value in contract.items() if label not in rows]
+    rest = [(label, value) for label, value in parts.contract_rows(brief) if label not in rows]
     return facts(*rows.items(), *rest, ("Runbook", f"{brief.runbook}, from {opened.path}"))
 
 
-def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
+def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
     grant, measured, status = run.grants[step.request], step.measured, outcome.step_status(run, step)
     proposal = next(one for one in grant.request.steps if one.id == step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
+    shown_status = f"{status}, already in effect" if step.adopted else status
     took = f", for {show_duration(step.ms / 1000)}" if step.ms else ""
     rows = facts(
-        ("Status", Text(status + ", already in effect" * step.adopted, parts.STEP_TONES.get(status, Tone.PLAIN))),
+        ("Status", Text(shown_status, parts.STEP_TONES.get(status, Tone.PLAIN))),
         ("Approved by", parts.approver(grant)),
         ("Request", grant.id),
         ("Started", show_moment(step.started) + took if step.started else None),
         ("Why", proposal.reason),
         ("Expected", step.outline.expect),
-        ("Checks", [_result(f"Check {one.name}", one) for one in _checks(step)]),
+        ("Checks", [_result_line(f"Check {one.name}", one) for one in _checks(step)]),
         ("Ran before" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
         ("Shell lines", Code(shell) if shell else None),
         ("Before", parts.readings(step.baseline)),
@@ -149,17 +170,18 @@ def _step(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section
         ("Violations", Diff(measured.violations) if measured and measured.violations else None),
         ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
         ("Verification", list(_verification(run, step, proposal))),
-        ("Way back", _way_back(proposal)),
+        ("Way back", _rollback(proposal)),
     )
     verb = "Undo step" if run.undoes else "Step"
     return Section(f"{verb} {proposal.number} of {grant.request.total_steps}: {step.id}", (rows,))
 
 
 def _checks(step: StepState) -> list[Result]:
+    """Return the results of the checks that ran before a step, without its verifications."""
     return [result for cell, result in step.before.items() if cell not in step.outline.verifies]
 
 
-def _result(what: str, result: Result) -> Block:
+def _result_line(what: str, result: Result) -> Block:
     return Text(f"{what} passed", Tone.GOOD) if result.passed else Text(f"{what} failed: {result.detail}", Tone.BAD)
 
 
@@ -168,10 +190,10 @@ def _verification(run: Run, step: StepState, proposal: Proposal) -> Iterator[Blo
         yield Text("The footprint must equal its baseline, and nothing else may move.")
     yield from (Code(one.source.rstrip()) for one in proposal.verifies)
     yield from (Text(line) for line in closing.proofs(step).splitlines())
-    yield from (_result(f"Cell {one.cell}", one) for one in step.verified.values() if not one.passed)
+    yield from (_result_line(f"Cell {one.cell}", one) for one in step.verified.values() if not one.passed)
 
 
-def _way_back(proposal: Proposal) -> Block | None:
+def _rollback(proposal: Proposal) -> Block | None:
     if proposal.irreversible:
         return Text(f"None. Irreversible: {proposal.irreversible}", Tone.BAD)
     return Code(proposal.rollback.source.rstrip()) if proposal.rollback else None
@@ -184,8 +206,9 @@ def _deviations(run: Run) -> Iterator[Block]:
         yield Section(f"Drift voided request {drift.request}", (Diff(drift.diff),), Tone.WARN)
     own = {drift.diff for drift in run.drifts}
     for grant in run.grants.values():  # The run that met the drift may have been an earlier one.
-        for notice in (one for one in grant.request.notices if one.title == DRIFT and one.diff not in own):
-            yield Section(f"Request {grant.id} was filed after drift", (Diff(notice.diff),), Tone.WARN)
+        for notice in grant.request.notices:
+            if notice.title == DRIFT and notice.diff not in own:
+                yield Section(f"Request {grant.id} was filed after drift", (Diff(notice.diff),), Tone.WARN)
     if run.opened.amendment:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
     if outside := [Code(one.source.rstrip()) for one in run.shown.values() if one.key]:
@@ -208,7 +231,7 @@ def _open_items(run: Run) -> Iterator[Block]:
     yield from closeout.open_items(run)
 
 
-def _evidence(examined: Examination, name: str) -> Block:
+def _evidence_facts(examined: Examination, name: str) -> Block:
     result = examined.result
     predicate = result.predicate
     if predicate is None:

@@ -16,6 +16,8 @@ PENDING = "pending"
 
 
 class Flag(StrEnum):
+    """An exception: something about a run that an auditor should look at."""
+
     SELF_APPROVED = "self-approved"
     ACCEPTED_DRIFT = "accepted drift"
     DEVIATION = "deviation"
@@ -28,7 +30,10 @@ class Flag(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """The fields are the columns of CSV, xlsx, JSON and `audit.runs`, so one is only ever added."""
+    """One line of the register.
+
+    The fields are the columns of CSV, xlsx, JSON and `audit.runs`, so none is ever renamed or removed.
+    """
 
     run: str = ""
     kind: str = ""
@@ -63,17 +68,18 @@ class Row:
 
     @property
     def people(self) -> set[str]:
+        """Everyone who asked for the run, ran it or decided on it."""
         deciders = (*self.approvers, self.denied_by, self.signed_off_by, self.closed_by)
         return {self.requester, self.on_behalf_of, self.operator, *deciders} - {""}
 
     @property
     def order(self) -> tuple[datetime, str, str]:
-        """Oldest first, and what could not be read last."""
+        """The sort key: oldest first, and records that could not be read last."""
         return self.opened or datetime.max.replace(tzinfo=UTC), self.run, self.file
 
 
 def decision(grant: Grant, now: datetime) -> str:
-    """What became of a request, in a word."""
+    """Return what had become of a request at `now`, in the words of the `decision` column."""
     if grant.claimed_by and not grant.denial:
         return Verdict.APPROVED
     status = grant.status(now)
@@ -83,7 +89,10 @@ def decision(grant: Grant, now: datetime) -> str:
 
 
 def exceptions(run: Run) -> list[Flag]:
-    """An approval is held against the run that spent it, and not against those that only waited for it."""
+    """Return the flags that apply to a run.
+
+    An approval counts against the run that spent it, and not against those that only waited for it.
+    """
     spent = [grant for grant in run.grants.values() if grant.claimed_by == run.id]
     raised = {
         Flag.SELF_APPROVED: any(grant.self_approved for grant in spent),
@@ -98,9 +107,11 @@ def exceptions(run: Run) -> list[Flag]:
 
 
 def row_of(found: Found) -> Row:
-    run, doubts = found.run, () if found.evidence in BELIEVED else (Flag.UNVERIFIED_RECORD,)
+    """Return the register's row for a record. One that cannot be believed gets only its name and its problem."""
+    run = found.run
+    doubts = () if found.evidence in BELIEVED else (Flag.UNVERIFIED_RECORD,)
     if run is None:
-        return Row(found.id, exceptions=doubts, evidence=found.evidence, problem=found.problem, file=found.file)
+        return Row(run=found.id, exceptions=doubts, evidence=found.evidence, problem=found.problem, file=found.file)
     brief, now = run.brief, found.as_of or run.last_at
     last = found.grants[run.grant.id] if run.grant else None
     denial = last.denial if last else None
@@ -141,6 +152,7 @@ def row_of(found: Found) -> Row:
 
 
 def _reason(run: Run, last: Grant | None, now: datetime, *, sealed: bool) -> str:
+    """Return why the run stands as it does. `last` is its latest request, and `sealed` says it comes from a file."""
     if run.abandoned:
         return f"Closed by {run.abandoned.by}: {run.abandoned.reason}"
     if last is None or run.failure or run.paused or last.claimed_by == run.id:
@@ -149,5 +161,5 @@ def _reason(run: Run, last: Grant | None, now: datetime, *, sealed: bool) -> str
         return f"Run {last.claimed_by} spent its request."
     if last.denial:
         return f"Its request was {last.denial.verdict}{': ' + last.denial.reason if last.denial.reason else '.'}"
-    stands = decision(last, now)
-    return f"Its request was {stands} when the run was sealed." if sealed else f"Its request is {stands}."
+    state = decision(last, now)
+    return f"Its request was {state} when the run was sealed." if sealed else f"Its request is {state}."

@@ -14,12 +14,15 @@ from nbgate.core.model.records import Disposition, Route
 from nbgate.core.run.grants import DENIED, RequestStatus
 from nbgate.core.times import show_moment
 
-_UNSPENT = (Ending.DRIFTED, Ending.REPLACED, Ending.FROZEN)
-_STATUSES = (*Route, OPEN, *Disposition, PENDING, RequestStatus.APPROVED, *DENIED, *_UNSPENT)
+_UNSPENT_ENDINGS = (Ending.DRIFTED, Ending.REPLACED, Ending.FROZEN)
+_STATUSES = (*Route, OPEN, *Disposition, PENDING, RequestStatus.APPROVED, *DENIED, *_UNSPENT_ENDINGS)
 
 
 def parse_bound(text: str, *, end: bool) -> datetime:
-    """The first instant of a day or a second, or with `end` the last. UTC, unless it gives an offset."""
+    """Return the first instant of the day or second that `text` names, or with `end` the last.
+
+    The time is UTC, unless the text gives an offset.
+    """
     with suppress(ValueError):
         return datetime.combine(date.fromisoformat(text), time.max if end else time.min, UTC)
     try:
@@ -31,18 +34,20 @@ def parse_bound(text: str, *, end: bool) -> datetime:
 
 
 def parse_status(text: str) -> str:
-    def plain(word: str) -> str:
+    """Return the status, disposition or decision that `text` names, in any case and with `-` or `_` for a space."""
+
+    def normalize(word: str) -> str:
         return word.lower().replace("_", " ").replace("-", " ")
 
-    known = {plain(status): str(status) for status in _STATUSES}
-    if plain(text) not in known:
-        raise BadInput(f"There is no status {text}.{did_you_mean(plain(text), known)}")
-    return known[plain(text)]
+    known = {normalize(status): str(status) for status in _STATUSES}
+    if normalize(text) not in known:
+        raise BadInput(f"There is no status {text}.{did_you_mean(normalize(text), known)}")
+    return known[normalize(text)]
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A run must meet every part that is given, and any one value of a part."""
+    """A filter on runs. A run must match every field that is given, and any one value of a field."""
 
     since: datetime | None = None
     until: datetime | None = None
@@ -55,12 +60,18 @@ class Selection:
             raise BadInput("--since is later than --until, so the period is empty.")
 
     def in_scope(self, opened: datetime, runbook: str) -> bool:
-        """The period and the runbook, which never change for a run and which a chain head records."""
+        """Return whether a run matches the period and the runbooks.
+
+        These never change for a run, and a chain head records them.
+        """
         named = not self.runbooks or any(fnmatch.fnmatchcase(runbook, pattern) for pattern in self.runbooks)
         return named and (self.since or opened) <= opened <= (self.until or opened)
 
     def admits(self, row: Row) -> bool:
-        """No filter hides a record that cannot be read, since it might be one of those asked for."""
+        """Return whether a row matches the whole filter.
+
+        A record that cannot be read always does, since it might be one of those asked for.
+        """
         if row.opened is None:
             return True
         involved = {name.casefold() for name in row.people}
@@ -82,7 +93,7 @@ class Selection:
 
 
 def draw(runs: Iterable[str], size: int, seed: str) -> set[str]:
-    """The runs with the lowest SHA-256 of `SEED:RUN`, which anyone can work out again with sha256sum."""
+    """Return a sample: the `size` runs with the lowest SHA-256 of `SEED:RUN`. Anyone can redo it with sha256sum."""
     if size < 1:
         raise BadInput(f"A sample needs at least one run, not {size}.")
     return set(sorted(set(runs), key=lambda run: digest(f"{seed}:{run}"))[:size])

@@ -37,42 +37,43 @@ class Found:
     grants: dict[str, Grant] = field(default_factory=dict)  # As far as this source knows them.
     as_of: datetime | None = None
     seal: int = 0
-    stranger: bool = False  # Sealed by a key that is not trusted.
+    untrusted_signer: bool = False
 
     def entries(self) -> Iterator[Entry]:
         return map(Chain(self.id).follow, self.lines)
 
 
 def has_head(lines: Sequence[bytes], events: int, head: str) -> bool:
-    """Whether a journal begins with the events that were sealed."""
+    """Return whether a journal begins with the events that were sealed: `events` lines that end in `head`."""
     return 0 < events <= len(lines) and digest(lines[events - 1]) == head
 
 
 def from_ledger(home: Home) -> Iterator[Found]:
-    """A run whose kernel has died is sealed on the way."""
+    """Yield every run in the ledger, including those that cannot be read. A run whose kernel died is sealed first."""
     for run in home.ledger.all_runs():
         try:
-            yield _in_ledger(home, run)
+            yield _read_from_ledger(home, run)
         except (Altered, RuleBroken) as error:
             yield Found(run, Authenticity.ALTERED, problem=error.reason)
         except NbgateError as error:
             yield Found(run, UNREADABLE, problem=error.reason)
 
 
-def _in_ledger(home: Home, run_id: str) -> Found:
+def _read_from_ledger(home: Home, run_id: str) -> Found:
     ledger, journal = home.ledger, lifecycle.find(home, run_id)
     run = journal.state
     envelope = ledger.last_seal_of(run_id)
     if run.stop and not envelope:
         seals.seal(journal)
         envelope = ledger.last_seal_of(run_id)
-    sealed, lines = seal.unseal(envelope) if envelope else None, ledger.lines(run_id)
+    sealed = seal.unseal(envelope) if envelope else None
+    lines = ledger.lines(run_id)
     if sealed and not has_head(lines, sealed.events, sealed.head):
         raise Altered(f"The journal of {run_id} is not the one that seal {sealed.number} covers.")
     # What was decided after the run stopped is only in the request's own journal.
     grants = {request: RequestJournal(home, request).state for request in run.grants}
     number = sealed.number if sealed else 0
-    return Found(run_id, IN_LEDGER, run=run, lines=lines, grants=grants, as_of=ledger.now(), seal=number)
+    return Found(id=run_id, evidence=IN_LEDGER, run=run, lines=lines, grants=grants, as_of=ledger.now(), seal=number)
 
 
 def gather(home: Home) -> None:
@@ -82,7 +83,7 @@ def gather(home: Home) -> None:
 
 
 def places_of(paths: Iterable[Path]) -> list[Place]:
-    """Raises BadInput for a path that does not exist."""
+    """Return the places of all records under these paths. Raises BadInput for a path that does not exist."""
     found: list[Place] = []
     for path in paths:
         if not os.path.lexists(path):
@@ -92,15 +93,26 @@ def places_of(paths: Iterable[Path]) -> list[Place]:
 
 
 def from_file(place: Place, trust: Trust) -> Found:
+    """Verify one notebook and return what it holds. A bad file is returned with its problem, and raises nothing."""
     try:
         if place.problem:
             raise BadInput(place.problem)
         examined = examine_file(Path(place.path), trust)
     except BadInput as error:
-        return Found("", UNREADABLE, place.path, error.reason)
+        return Found(id="", evidence=UNREADABLE, file=place.path, problem=error.reason)
     result = examined.result
     run, sealed, problem = result.run, result.predicate, "; ".join(map(str, result.differences))
     if run is None or sealed is None or result.verdict is Authenticity.ALTERED:
-        return Found(sealed.run if sealed else "", result.verdict, place.path, problem)
-    whole = (run, examined.lines, run.grants, run.last_at, sealed.number)
-    return Found(run.id, result.verdict, place.path, problem, *whole, stranger=not result.signer)
+        return Found(id=sealed.run if sealed else "", evidence=result.verdict, file=place.path, problem=problem)
+    return Found(
+        id=run.id,
+        evidence=result.verdict,
+        file=place.path,
+        problem=problem,
+        run=run,
+        lines=examined.lines,
+        grants=run.grants,
+        as_of=run.last_at,
+        seal=sealed.number,
+        untrusted_signer=not result.signer,
+    )

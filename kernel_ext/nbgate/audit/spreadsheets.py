@@ -12,7 +12,7 @@ from nbgate_widgets.card import visible
 
 COLUMNS = [field.name for field in fields(Row)]
 _Value = str | int | datetime | None
-_WIDEST = 48
+_MAX_COLUMN_WIDTH = 48
 
 
 def _text(value: object) -> str:
@@ -23,7 +23,7 @@ def _text(value: object) -> str:
     return "" if value is None else visible(str(value))
 
 
-def _like_a_formula(text: str) -> bool:
+def _looks_like_formula(text: str) -> bool:
     return text.startswith("\t") or text.lstrip().startswith(("=", "+", "-", "@"))
 
 
@@ -33,17 +33,17 @@ def _values(row: Row) -> Iterator[_Value]:
 
 
 def to_csv(register: Register) -> bytes:
-    """With a byte-order mark, without which Excel misreads UTF-8."""
+    """Return the register as CSV. It starts with a byte-order mark, without which Excel misreads UTF-8."""
     out = io.StringIO()
     # Quoting every value keeps one whole where a spreadsheet would also split at `;` or a tab.
     writer = csv.writer(out, quoting=csv.QUOTE_ALL)
     writer.writerow(COLUMNS)
     for row in register.rows:
-        writer.writerow(f"'{text}" if _like_a_formula(text) else text for text in map(_text, _values(row)))
+        writer.writerow(f"'{text}" if _looks_like_formula(text) else text for text in map(_text, _values(row)))
     return out.getvalue().encode("utf-8-sig")
 
 
-def _about(register: Register) -> Iterator[tuple[str, ...]]:
+def _about_rows(register: Register) -> Iterator[tuple[str, ...]]:
     yield from register.facts
     yield "Times", "UTC"
     if checked := register.completeness:
@@ -53,6 +53,7 @@ def _about(register: Register) -> Iterator[tuple[str, ...]]:
 
 
 def to_xlsx(register: Register) -> bytes:
+    """Return the register as a workbook, with one sheet of runs and one that says how it was made."""
     from openpyxl import Workbook
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
@@ -61,7 +62,9 @@ def to_xlsx(register: Register) -> bytes:
     def add_sheet(title: str, rows: Iterable[Iterable[_Value]]) -> Worksheet:
         sheet: Worksheet = book.create_sheet(title)
         for number, values in enumerate(rows, 1):
-            for column, value in ((column, value) for column, value in enumerate(values, 1) if value):
+            for column, value in enumerate(values, 1):
+                if not value:
+                    continue
                 cell = sheet.cell(number, column)
                 if isinstance(value, datetime):
                     cell.value = value.astimezone(UTC).replace(tzinfo=None, microsecond=0)
@@ -71,9 +74,9 @@ def to_xlsx(register: Register) -> bytes:
                 if isinstance(value, str):
                     cell.data_type = "s"
                     # It then stays text even after someone edits the cell.
-                    cell.quotePrefix = _like_a_formula(value)
+                    cell.quotePrefix = _looks_like_formula(value)
                 size = sheet.column_dimensions[get_column_letter(column)]
-                size.width = min(max(size.width, len(_text(value)) + 3), _WIDEST)
+                size.width = min(max(size.width, len(_text(value)) + 3), _MAX_COLUMN_WIDTH)
         return sheet
 
     book = Workbook()
@@ -82,7 +85,7 @@ def to_xlsx(register: Register) -> bytes:
     runs.freeze_panes, runs.auto_filter.ref = "B2", runs.dimensions
     for cell in runs[1]:
         cell.font = Font(bold=True)
-    add_sheet("About", (map(_text, line) for line in _about(register)))
+    add_sheet("About", (map(_text, line) for line in _about_rows(register)))
     out = io.BytesIO()
     book.save(out)
     return out.getvalue()

@@ -18,17 +18,22 @@ from nbgate.views.status_file import front_matter, read_front_matter
 
 @dataclass(frozen=True)
 class Question:
+    """One question of `nbgate check`. The answer is yes if `problems` yields nothing."""
+
     problems: Callable[[Run, Path], Iterator[str]]
-    passed: str
-    unproved: str
+    passed: str  # What to print for a yes.
+    unproved: str  # Completes "This does not prove ...".
 
 
-def _status(run: Run, notebook: Path) -> Iterator[str]:
+def _names(paths: list[Path]) -> str:
+    return ", ".join(path.name for path in paths) or "none"
+
+
+def _status_problems(run: Run, notebook: Path) -> Iterator[str]:
     found = status_files(notebook)
     wanted = [status_path(notebook, run.route)] if run.route in WITH_STATUS_FILE else []
     if found != wanted:
-        names = [", ".join(path.name for path in paths) or "none" for paths in (wanted, found)]
-        yield f"The run is {run.route}, so the status file should be {names[0]}. Found: {names[1]}."
+        yield f"The run is {run.route}, so the status file should be {_names(wanted)}. Found: {_names(found)}."
     elif found:
         stated = read_front_matter(read_text(found[0]))
         for key, value in front_matter(run).items():
@@ -36,8 +41,8 @@ def _status(run: Run, notebook: Path) -> Iterator[str]:
                 yield f"{found[0].name} gives {key} as {stated.get(key, 'nothing')}, and the record as {value}."
 
 
-def _resume(run: Run, notebook: Path) -> Iterator[str]:
-    yield from _status(run, notebook)
+def _resume_problems(run: Run, notebook: Path) -> Iterator[str]:
+    yield from _status_problems(run, notebook)
     if run.links:
         yield f"Run {run.links[-1].run} has carried the chain on since."
     elif step := outcome.exhausted_step(run):
@@ -52,7 +57,7 @@ def _resume(run: Run, notebook: Path) -> Iterator[str]:
         yield str(error)
 
 
-def _closeout(run: Run, _: Path) -> Iterator[str]:
+def _closeout_problems(run: Run, _: Path) -> Iterator[str]:
     state = run.closeout
     if run.failure or outcome.remaining(run):
         yield f"The run did not reach its close: {outcome.reason(run)}"
@@ -63,11 +68,11 @@ def _closeout(run: Run, _: Path) -> Iterator[str]:
     yield from (f"Nobody has attested to {one.id}." for one in state.open_obligations if one.required)
 
 
-def _completion(run: Run, notebook: Path) -> Iterator[str]:
+def _completion_problems(run: Run, notebook: Path) -> Iterator[str]:
     if run.brief.rehearsal:
         yield "The run was a rehearsal, which completes no change."
-    yield from _closeout(run, notebook)
-    yield from _status(run, notebook)
+    yield from _closeout_problems(run, notebook)
+    yield from _status_problems(run, notebook)
     if run.route is not Route.DONE:
         yield f"The run is {run.route}, not DONE."
     elif run.links:
@@ -75,16 +80,22 @@ def _completion(run: Run, notebook: Path) -> Iterator[str]:
 
 
 QUESTIONS = {
-    "status": Question(_status, "The status file agrees with the record.", "that nothing has happened since the seal"),
+    "status": Question(
+        _status_problems, "The status file agrees with the record.", "that nothing has happened since the seal"
+    ),
     "resume": Question(
-        _resume,
+        _resume_problems,
         "The record allows a resume.",
         "that the system is as the run left it, that its variables can be restored, or that anyone will approve",
     ),
     "closeout": Question(
-        _closeout, "No required health check or obligation is open.", "that the checks were enough, or would pass now"
+        _closeout_problems,
+        "No required health check or obligation is open.",
+        "that the checks were enough, or would pass now",
     ),
     "completion": Question(
-        _completion, "The run is DONE, and its status file agrees.", "that the change is still in effect, or was wise"
+        _completion_problems,
+        "The run is DONE, and its status file agrees.",
+        "that the change is still in effect, or was wise",
     ),
 }

@@ -17,6 +17,8 @@ from nbgate_widgets.card import Tone
 
 @dataclass(frozen=True)
 class Moment:
+    """One row of the timeline: an instant, or a period if it has an `end`."""
+
     start: datetime
     what: str
     detail: str = ""
@@ -27,74 +29,94 @@ class Moment:
 
     @property
     def took(self) -> str:
+        """The duration as text, or "" for an instant."""
         if self.ms:
             return show_duration(self.ms / 1000)
         return show_duration(max((self.end - self.start).total_seconds(), 0)) if self.end else ""
 
 
 def moments(examined: Examination) -> list[Moment]:
+    """Return the timeline of a record's run, earliest first. It is empty if the journal could not be replayed."""
     run = examined.result.run
     if run is None:
         return []
-    points = [moment for entry in examined.entries if (moment := _point(entry))]
-    return sorted([*_requests(run), *_work(run, examined.entries), *points], key=lambda moment: moment.start)
+    points = [moment for entry in examined.entries if (moment := _event_moment(entry))]
+    return sorted(
+        [*_request_moments(run), *_step_moments(run, examined.entries), *points], key=lambda moment: moment.start
+    )
 
 
-def _requests(run: Run) -> Iterator[Moment]:
-    """A request may have been filed and decided before this run opened, so its own times count."""
+def _request_moments(run: Run) -> Iterator[Moment]:
+    """Yield the filing of each request, and each decision on it.
+
+    The times are the request's own, since it may have been filed and decided before this run opened.
+    """
     for grant in run.grants.values():
         request, answers = grant.request, grant.approvals or grant.decisions
         detail = f"{request.id}, by {request.requester}, for {scope(request)}"
-        yield Moment(request.filed, "Approval asked", detail, Tone.ASK, answers[-1].at if answers else None)
+        yield Moment(
+            request.filed, "Approval asked", detail=detail, tone=Tone.ASK, end=answers[-1].at if answers else None
+        )
         for one in grant.decisions:
             tone = Tone.GOOD if one.verdict is ev.Verdict.APPROVED else Tone.BAD
-            yield Moment(one.at, f"{one.verdict.capitalize()} by {one.by}", f"{request.id}, via {one.via}", tone)
+            yield Moment(
+                one.at, f"{one.verdict.capitalize()} by {one.by}", detail=f"{request.id}, via {one.via}", tone=tone
+            )
 
 
-def _work(run: Run, entries: Sequence[Entry]) -> Iterator[Moment]:
+def _step_moments(run: Run, entries: Sequence[Entry]) -> Iterator[Moment]:
+    """Yield each step that started, and its verification if it ran to its end."""
     settled = {one.event.step: (one.at, one.event.status) for one in entries if isinstance(one.event, ev.Settled)}
     measured = {one.event.step: one.at for one in entries if isinstance(one.event, ev.Measured)}
     for step in run.started:
         end, status = settled.get(step.id, (None, StepStatus.UNKNOWN))
         ran = status is StepStatus.RAN
-        detail = "already in effect" if step.adopted else "ran" if ran else status
+        detail = "ran" if ran else status
+        if step.adopted:
+            detail = "already in effect"
         what = f"{'Undo' if run.undoes else 'Step'} {step.id}"
         tone = Tone.GOOD if ran else Tone.BAD
-        yield Moment(step.started or run.opened_at, what, detail, tone, end, work=True, ms=step.ms)
+        yield Moment(step.started or run.opened_at, what, detail=detail, tone=tone, end=end, work=True, ms=step.ms)
         if ran and end:
             tone = parts.STEP_TONES.get(step.status, Tone.PLAIN)
-            yield Moment(end, f"Verify {step.id}", step.status, tone, measured.get(step.id), work=True)
+            yield Moment(end, f"Verify {step.id}", detail=step.status, tone=tone, end=measured.get(step.id), work=True)
 
 
-def _point(entry: Entry) -> Moment | None:
+def _event_moment(entry: Entry) -> Moment | None:
+    """Return the moment for a journal entry, or None if that kind of event has no row of its own."""
     at = entry.at
     match event := entry.event:
         case ev.Opened():
             return Moment(at, "Run opened", f"by {event.operator} on {event.host}")
         case ev.Drifted():
-            return Moment(at, "Drift", f"voided {event.request}", Tone.WARN)
+            return Moment(at, "Drift", detail=f"voided {event.request}", tone=Tone.WARN)
         case ev.Deviated():
-            return Moment(at, "Deviation", f"under {event.request}", Tone.WARN)
+            return Moment(at, "Deviation", detail=f"under {event.request}", tone=Tone.WARN)
         case ev.Checked(phase=ev.Phase.FINAL, result=result):
             word, tone = ("passed", Tone.GOOD) if result.passed else ("failed", Tone.WARN)
-            return Moment(at, f"Health {result.name}", f"{word} at the close", tone)
+            return Moment(at, f"Health {result.name}", detail=f"{word} at the close", tone=tone)
         case ev.Failed():
-            return Moment(at, event.cause.capitalize(), f"in cell {event.cell}" if event.cell else "", Tone.BAD)
+            return Moment(
+                at, event.cause.capitalize(), detail=f"in cell {event.cell}" if event.cell else "", tone=Tone.BAD
+            )
         case ev.Paused():
-            return Moment(at, f"Paused by {event.by}", event.reason, Tone.WARN)
+            return Moment(at, f"Paused by {event.by}", detail=event.reason, tone=Tone.WARN)
         case ev.Noted():
             return Moment(at, f"Note by {event.by}", event.text)
         case ev.Attested():
-            return Moment(at, f"Attested by {event.by}", event.id, Tone.GOOD)
+            return Moment(at, f"Attested by {event.by}", detail=event.id, tone=Tone.GOOD)
         case ev.SignedOff():
-            return Moment(at, f"Signed off by {event.by}", event.reason, Tone.GOOD)
+            return Moment(at, f"Signed off by {event.by}", detail=event.reason, tone=Tone.GOOD)
         case ev.Stopped():
-            return Moment(at, "Run stopped", event.status, parts.ROUTE_TONES.get(event.status, Tone.WARN))
+            return Moment(at, "Run stopped", detail=event.status, tone=parts.ROUTE_TONES.get(event.status, Tone.WARN))
         case ev.Abandoned():
-            return Moment(at, f"Closed by {event.by}", event.reason, Tone.WARN)
+            return Moment(at, f"Closed by {event.by}", detail=event.reason, tone=Tone.WARN)
         case ev.Linked():
             detail = f"{event.run}: {event.status}, {event.disposition}"
             return Moment(
-                at, f"{event.kind.capitalize()} stopped", detail, parts.ROUTE_TONES.get(event.status, Tone.WARN)
+                at,
+                f"{event.kind.capitalize()} stopped",
+                detail=detail,
+                tone=parts.ROUTE_TONES.get(event.status, Tone.WARN),
             )
     return None

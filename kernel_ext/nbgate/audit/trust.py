@@ -15,23 +15,27 @@ from nbgate.runs.home import Home
 
 @dataclass(frozen=True)
 class Trust:
-    """Runners and people are kept apart, or an approver could alter a record and seal it again."""
+    """The keys that a verifier trusts.
+
+    Runners and people are kept apart, or an approver could alter a record and seal it again.
+    """
 
     runners: Sequence[Signer]
     people: Sequence[Signer] | None = None  # With None, the policy in the record says who is who.
 
     def runner(self, key: str, at: datetime) -> str:
-        """The name of the runner that may seal with this key at that time, or ""."""
+        """Return the name of the runner that may seal with this key at that time, or "" if there is none."""
         return next((one.principal for one in self.runners if one.vouches(key, at)), "")
 
     def knows(self, name: str, key: str, at: datetime) -> bool:
+        """Return whether this person may sign with this key at that time. With no list of people, anyone may."""
         if self.people is None:
             return True
         return any(one.vouches(key, at) and name in one.principal.split(",") for one in self.people)
 
 
 def own_signer(home: Home) -> Trust:
-    """Verifying makes no key: a home without one trusts nobody."""
+    """Return trust in the home's own key only. Verifying makes no key, so a home without one trusts nobody."""
     return Trust([Signer("this home's key", public_key(home.key))] if home.has_key else [])
 
 
@@ -44,4 +48,5 @@ def read_signers(path: Path) -> Trust:
 
 
 def trusted(signers_file: Path | None, home: Home | None = None) -> Trust:
+    """Return trust in the keys of an allowed-signers file or, if none is given, in the home's own key."""
     return read_signers(signers_file) if signers_file else own_signer(home or Home())

@@ -1,4 +1,4 @@
-"""Is this notebook the record of a run, unaltered? Nothing in it is ever executed."""
+"""The verifier, which checks that a notebook is the unaltered record of a run. Nothing in it is ever executed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -33,12 +33,18 @@ class Authenticity(StrEnum):
 
 
 # The findings that leave a record intact, the gravest first.
-_INTACT = {"rehearsal": Authenticity.REHEARSAL, "signer": Authenticity.UNTRUSTED, UNSEALED: Authenticity.UNSEALED}
+_INTACT_VERDICTS = {
+    "rehearsal": Authenticity.REHEARSAL,
+    "signer": Authenticity.UNTRUSTED,
+    UNSEALED: Authenticity.UNSEALED,
+}
 _REHEARSED = "it records a rehearsal, in which a test gave the approvals, and is no evidence of a change"
 
 
 @dataclass(frozen=True)
 class Verification:
+    """The verdict on a notebook, with the findings that led to it."""
+
     verdict: Authenticity
     differences: list[Difference] = field(default_factory=list)
     run: Run | None = None  # Only where the journal is whole and keeps the rules.
@@ -46,6 +52,7 @@ class Verification:
     signer: str = ""
 
     def exit(self, *, require_done: bool = False) -> Exit:
+        """Return the exit code for this verdict. With `require_done`, any run but a real, DONE one fails."""
         if self.verdict in (Authenticity.ALTERED, Authenticity.NO_EVIDENCE):
             return Exit.ALTERED
         if require_done and not (self.run and self.run.route is Route.DONE and not self.run.brief.rehearsal):
@@ -65,12 +72,12 @@ class Examination:
 
 
 def verify(notebook: Notebook, trust: Trust) -> Verification:
-    """Raises BadInput for a format that is newer than this nbgate."""
+    """Return the verdict on a notebook. Raises BadInput for a format that is newer than this nbgate."""
     return examine(notebook, trust).result
 
 
 def examine_file(path: Path, trust: Trust) -> Examination:
-    """Raises BadInput for a file that is no notebook, or has a newer format."""
+    """Read a notebook and examine it. Raises BadInput for a file that is no notebook, or has a newer format."""
     try:
         return examine(read_notebook(path), trust)
     except MemoryError:
@@ -78,6 +85,10 @@ def examine_file(path: Path, trust: Trust) -> Examination:
 
 
 def examine(notebook: Notebook, trust: Trust) -> Examination:
+    """Check a notebook's seal, cells, journal and signers, and return the verdict with the evidence that was read.
+
+    Raises BadInput for a format that is newer than this nbgate.
+    """
     found = evidence_in(notebook)
     if not found:
         text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
@@ -85,15 +96,16 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     try:
         if len(found) > 1:
             raise Altered("It holds the evidence of more than one run.")
-        evidence = _evidence(found[0])
+        evidence = _parse_evidence(found[0])
         predicate = seal.unseal(evidence.seal)
     except Altered as error:
         return Examination(Verification(Authenticity.ALTERED, [Difference("seal", None, str(error))]))
     differences, notes = compare(notebook, predicate.cells, failed=predicate.status is not Route.DONE)
-    run, entries, lines = None, [], [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
+    run, entries = None, []
+    lines = [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
     try:
-        entries = _follow(lines, predicate)
-        run = _obey(entries, predicate)
+        entries = _read_journal(lines, predicate)
+        run = _replay(entries, predicate)
     except Altered as error:
         differences.append(Difference("event", None, str(error)))
     except RuleBroken as error:
@@ -106,15 +118,28 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
         differences.append(Difference("signer", None, text))
     if run and signer:
         differences += [Difference("signer", None, text) for text in _unknown_people(run, entries, trust)]
+    result = Verification(
+        verdict=_verdict(differences), differences=differences, run=run, predicate=predicate, signer=signer
+    )
+    return Examination(result=result, notes=notes, entries=entries if run else [], lines=lines, envelope=evidence.seal)
+
+
+def _verdict(differences: Sequence[Difference]) -> Authenticity:
+    """Return the gravest verdict that the findings call for."""
     kinds = {difference.kind for difference in differences}
-    verdict = next((verdict for kind, verdict in _INTACT.items() if kind in kinds), Authenticity.AUTHENTIC)
-    verdict = Authenticity.ALTERED if kinds - _INTACT.keys() else verdict
-    result = Verification(verdict, differences, run, predicate, signer)
-    return Examination(result, notes, entries if run else [], lines, evidence.seal)
+    if kinds - _INTACT_VERDICTS.keys():
+        return Authenticity.ALTERED
+    for kind, verdict in _INTACT_VERDICTS.items():
+        if kind in kinds:
+            return verdict
+    return Authenticity.AUTHENTIC
 
 
 def _unknown_people(run: Run, entries: Sequence[Entry], trust: Trust) -> list[str]:
-    """The replay held each signature to the record's own list of signers. This holds that list to the auditor's."""
+    """Return a finding for each person who signed with a key that the auditor does not trust.
+
+    The replay checked each signature only against the record's own list of signers.
+    """
     signed = [(one.by, one.signature, one.at) for grant in run.grants.values() for one in grant.approvals]
     signed += [(one.by, one.signature, one.at) for one in run.closeout.attested.values()]
     signed += [(one.event.by, one.event.signature, one.at) for one in entries if isinstance(one.event, SignedOff)]
@@ -124,7 +149,7 @@ def _unknown_people(run: Run, entries: Sequence[Entry], trust: Trust) -> list[st
     return [f"the trusted keys do not hold the one with which {name} signed" for name in dict.fromkeys(unknown)]
 
 
-def _evidence(value: object) -> seal.Evidence:
+def _parse_evidence(value: object) -> seal.Evidence:
     version = value.get("version") if isinstance(value, dict) else None
     if isinstance(version, str) and version.isascii() and version.isdigit() and version > seal.EVIDENCE_VERSION:
         raise BadInput(f"Its evidence has format {version}, which needs a newer nbgate. Upgrade it.")
@@ -137,7 +162,8 @@ def _evidence(value: object) -> seal.Evidence:
     return evidence
 
 
-def _follow(lines: Sequence[bytes], predicate: seal.Predicate) -> list[Entry]:
+def _read_journal(lines: Sequence[bytes], predicate: seal.Predicate) -> list[Entry]:
+    """Return the journal's entries. Raises Altered unless they form the chain that was sealed."""
     chain = Chain(predicate.run)
     try:
         entries = list(map(chain.follow, lines))
@@ -150,7 +176,8 @@ def _follow(lines: Sequence[bytes], predicate: seal.Predicate) -> list[Entry]:
     return entries
 
 
-def _obey(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
+def _replay(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
+    """Replay the entries and return the run. Raises RuleBroken if they break a rule or disagree with the seal."""
     run, entry = Run(entries[0]), entries[0]
     try:
         for entry in entries[1:]:
@@ -168,7 +195,10 @@ def _obey(entries: Sequence[Entry], predicate: seal.Predicate) -> Run:
 
 
 def _require_real_times(run: Run, predicate: seal.Predicate) -> None:
-    """One with no zone, or at the edge of the calendar, could be neither shown nor sorted among other records."""
+    """Check that the record's times have a zone and are not at the edge of the calendar. Raises ValueError.
+
+    Any other time could be neither shown nor sorted among other records.
+    """
     times = [predicate.sealed, run.opened_at, run.last_at, *(one.at for one in run.closeout.attested.values())]
     for grant in run.grants.values():
         times += [grant.request.filed, grant.request.expires, *(one.at for one in grant.decisions)]
