@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbgate.core.values.trees import Tree, tag_of, tagged
+from nbgate.core.values.tags import Tree, tag_of, tagged
 
 _PACKED_FROM = 1_000
 _SEPARATORS = "|\t\x1f"

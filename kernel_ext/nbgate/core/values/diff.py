@@ -3,23 +3,17 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from nbgate.core.limits import LIMITS
+from nbgate.core.values.change import ABSENT, Change
 from nbgate.core.values.keypaths import KeyPath, Pattern, agrees, covers, show_path
 from nbgate.core.values.text import clip, show
-from nbgate.core.values.trees import Tree, comparable, decode, key_name, tag_of, tagged
+from nbgate.core.values.trees import Tree, comparable, decode, key_name, tag_of
 
-ABSENT = tagged("absent", None)
+__all__ = ["ABSENT", "Change", "describe", "diff", "outside", "text_diff", "touching"]
+
 _SECRET = re.compile(r"<secret [0-9a-f]{16}>")  # A secret list or frame, inside which no path can be told apart.
 _ALIGNED_ITEMS = 5_000  # Aligning two sequences is quadratic at worst.
-
-
-@dataclass(frozen=True)
-class Change:
-    path: KeyPath
-    before: Tree
-    after: Tree
 
 
 def diff(before: Tree, after: Tree, path: KeyPath) -> list[Change]:
@@ -29,7 +23,7 @@ def diff(before: Tree, after: Tree, path: KeyPath) -> list[Change]:
     if tag_of(before) == tag_of(after) == "frame":
         from nbgate.core.values import frame_diff
 
-        if cells := list(frame_diff.changes(before["value"], after["value"], path)):
+        if cells := list(frame_diff.changes(before["value"], after["value"], path, diff)):
             return cells
     if comparable(before) == comparable(after):
         return []

@@ -1,17 +1,19 @@
 """What differs between two frames. Rows are matched by index label and columns by name."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nbgate.core.values.change import ABSENT, Change
 from nbgate.core.values.columns import Cells, Texts
-from nbgate.core.values.diff import ABSENT, Change, diff
 from nbgate.core.values.keypaths import KeyPath
 from nbgate.core.values.trees import Tree, encode, key_name
+
+Diff = Callable[[Tree, Tree, KeyPath], list[Change]]
 
 
 class _Frame:
@@ -55,7 +57,7 @@ class _Frame:
                 yield f"[{label}]", {name: column[at] for name, column in cells.items()}
 
 
-def changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
+def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterator[Change]:
     """A cell's path is SNAPSHOT.COLUMN.[ROW]."""
     old = _Frame(before)
     new = _Frame(after, old)
@@ -72,7 +74,7 @@ def changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
             yield Change((*path, name, "dtype"), was["dtype"], now["dtype"])
         rows, *cells = _suspects(was["values"], now["values"], None if places is new.all else (kept, went_to))
         for row, a, b in zip(old.names(rows), *cells, strict=True):
-            yield from diff(a, b, (*path, name, f"[{row}]"))
+            yield from diff_cell(a, b, (*path, name, f"[{row}]"))
     yield from (Change((*path, label), row, ABSENT) for label, row in old.whole(old.all[places < 0]))
     added = np.ones(len(new.all), dtype=bool)
     added[went_to] = False

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nbgate.core.values import columns
-from nbgate.core.values.trees import NotPlainData, Tree, tagged
+from nbgate.core.values.tags import NotPlainData, Tree, tagged
 
 Encode = Callable[[Any], Tree]
 Decode = Callable[[Tree], Any]

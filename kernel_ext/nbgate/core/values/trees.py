@@ -18,15 +18,26 @@ from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput
 from nbgate.core.limits import LIMITS, MB
 from nbgate.core.values.keypaths import Pattern
+from nbgate.core.values.tags import TAG, NotPlainData, Tree, tag_of, tagged
 
-Tree = Any
-TAG = "$type"
+__all__ = [
+    "FORMAT",
+    "TAG",
+    "NotPlainData",
+    "Tree",
+    "comparable",
+    "decode",
+    "dump",
+    "encode",
+    "key_name",
+    "load",
+    "tag_of",
+    "tagged",
+    "tree_digest",
+    "without",
+]
+
 FORMAT = 1
-
-
-class NotPlainData(BadInput):
-    """A value that cannot be stored and restored."""
-
 
 # Name, type, to JSON, from JSON. A datetime is also a date, so it stands first.
 _SCALARS: list[tuple[str, type, Callable[[Any], Any], Callable[[Any], Any]]] = [
@@ -41,14 +52,6 @@ _SCALARS: list[tuple[str, type, Callable[[Any], Any], Callable[[Any], Any]]] = [
     ("uuid", UUID, str, UUID),
 ]
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
-
-
-def tagged(name: str, value: Any) -> Tree:
-    return {TAG: name, "value": value}
-
-
-def tag_of(tree: Tree) -> str | None:
-    return tree.get(TAG) if isinstance(tree, dict) else None
 
 
 def encode(value: object, depth: int = 0) -> Tree:
