@@ -1,9 +1,9 @@
 """What a command or a Python call would do, judged from its text without running it."""
 
 from nbgate.core.tiers.calls import Input
+from nbgate.core.tiers.classify import classify_argv, classify_shell
 from nbgate.core.tiers.python import classify_python
 from nbgate.core.tiers.rules import Rules
-from nbgate.core.tiers.shell import classify_argv, classify_shell
 from nbgate.core.tiers.signature import explain_mismatch
 from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier
 

@@ -11,7 +11,7 @@ from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.python_values import Scope, argument
 from nbgate.core.tiers.readers import is_search
 from nbgate.core.tiers.rules import Rules
-from nbgate.core.tiers.shell import classify_argv, classify_shell
+from nbgate.core.tiers.shell import argv_effects, script_effects
 from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free
 
@@ -26,6 +26,11 @@ def classify_python(
     except (RecursionError, ValueError):
         reader.found.append(Effect(Tier.UNKNOWN, why="the code is too large or too deeply nested to follow"))
     return reader.found
+
+
+def classify_program(tree: ast.Module, rules: Rules) -> list[Effect]:
+    """Return the effects of a whole program, such as the text after `python -c`. Its definitions count too."""
+    return classify_python(tree, rules, definitions=True)
 
 
 class _Reader:
@@ -139,12 +144,12 @@ class _Reader:
 
     def _command(self, code: ast.expr, stdin: Input | None = None) -> list[Effect]:
         if (words := self.scope.words(code)) is not None:
-            return classify_argv(words, self.rules, stdin)
-        return classify_shell(self.scope.text(code), self.rules, stdin=stdin)
+            return argv_effects(words, self.rules, classify_program, stdin)
+        return script_effects(self.scope.text(code), self.rules, classify_program, variables={}, stdin=stdin)
 
     def _removal(self, name: str, verdict: Effect) -> list[Effect]:
         if name == "shutil.rmtree":
-            for one in classify_argv(["rm", "-r", "--", *verdict.writes], self.rules):
+            for one in argv_effects(["rm", "-r", "--", *verdict.writes], self.rules, classify_program, stdin=None):
                 if one.rule:
                     return [one]
         return [verdict]

@@ -3,10 +3,9 @@
 import ast
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from types import MappingProxyType
 
 from tree_sitter import Node
 
@@ -17,6 +16,8 @@ from nbgate.core.tiers.filters import INTERPRETERS, filtered_files
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free, joined
 from nbgate.core.tiers.words import as_list, expand, heredoc, source, value_of
+
+ClassifyPython = Callable[[ast.Module, Rules], list[Effect]]  # For the Python program that a command holds.
 
 _DEEPEST = 16  # Commands within commands, and function calls.
 _MOST_NODES = 200_000
@@ -35,17 +36,19 @@ class _Budget:
     nodes: int = _MOST_NODES
 
 
-def classify_shell(
-    script: str, rules: Rules, variables: Mapping[str, str] = MappingProxyType({}), stdin: Input | None = None
+def script_effects(
+    script: str, rules: Rules, classify_python: ClassifyPython, variables: Mapping[str, str], stdin: Input | None
 ) -> list[Effect]:
     """One verdict for each simple command and each writing redirect. Never raises."""
-    return _Shell(rules, dict(variables)).run(script, stdin)
+    return _Shell(rules, classify_python, dict(variables)).run(script, stdin)
 
 
-def classify_argv(argv: Sequence[str], rules: Rules, stdin: Input | None = None) -> list[Effect]:
+def argv_effects(
+    argv: Sequence[str], rules: Rules, classify_python: ClassifyPython, stdin: Input | None
+) -> list[Effect]:
     """Never raises."""
     try:
-        return _labelled(_Shell(rules).argv(argv, "", stdin), shlex.join(argv))
+        return _labelled(_Shell(rules, classify_python).argv(argv, "", stdin), shlex.join(argv))
     except (_TooComplex, RecursionError):
         return [Effect(Tier.UNKNOWN, shlex.join(argv), "it is nested too deeply to follow")]
 
@@ -57,6 +60,7 @@ def _labelled(found: list[Effect], text: str) -> list[Effect]:
 @dataclass
 class _Shell:
     rules: Rules
+    classify_python: ClassifyPython
     variables: dict[str, str] = field(default_factory=dict)
     folder: str = ""
     functions: dict[str, Node] = field(default_factory=dict)
@@ -84,10 +88,8 @@ class _Shell:
         return inner.run(text, stdin)
 
     def python(self, source: str, folder: str) -> list[Effect]:
-        from nbgate.core.tiers.python import classify_python  # Each language can hold the other.
-
         try:
-            calls = classify_python(ast.parse(source), self.rules, definitions=True)
+            calls = self.classify_python(ast.parse(source), self.rules)
         except (SyntaxError, ValueError, MemoryError):
             return [Effect(Tier.UNKNOWN, why="it does not parse as Python", program="python")]
         found = [one.under(folder) for one in calls]
@@ -97,7 +99,15 @@ class _Shell:
         self.budget.nodes -= 1
         if self.depth > _DEEPEST or self.budget.nodes < 0:
             raise _TooComplex
-        return _Shell(self.rules, dict(self.variables), folder, dict(self.functions), self.depth + 1, self.budget)
+        return _Shell(
+            rules=self.rules,
+            classify_python=self.classify_python,
+            variables=dict(self.variables),
+            folder=folder,
+            functions=dict(self.functions),
+            depth=self.depth + 1,
+            budget=self.budget,
+        )
 
     def _bind(self, operands: Sequence[str]) -> None:
         self.variables = {name: value for name, value in self.variables.items() if not name.isdigit()}
