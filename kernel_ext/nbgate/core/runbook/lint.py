@@ -74,11 +74,11 @@ def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
         return undecided(path) or "{" in product or posixpath.normpath(path) == posixpath.normpath(product or "\0")
 
     permissions = Permissions(cell.header, plan.contract.authority, may_be_free, posixpath.normpath)
-    for verdict in reader.read(cell.body):
-        left_to_the_kernel = verdict.tier is Tier.UNKNOWN and undecided(verdict.text)
+    for effect in reader.read(cell.body):
+        left_to_the_kernel = effect.tier is Tier.UNKNOWN and undecided(effect.text)
         # A repair that goes too far is not tried, and becomes a request for authority.
-        left_to_the_kernel |= cell.role is Role.RECOVER and verdict.tier is not Tier.DENIED
-        if not left_to_the_kernel and (objection := permissions.objection(verdict)):
+        left_to_the_kernel |= cell.role is Role.RECOVER and effect.tier is not Tier.DENIED
+        if not left_to_the_kernel and (objection := permissions.objection(effect)):
             yield objection
 
 
@@ -121,6 +121,6 @@ def _secrets(plan: Plan, rules: Rules) -> Iterator[str]:
     for name, source in plan.contract.secrets.items():
         if name in plan.parameters:
             yield f"{name} is both a parameter and a secret. papermill saves parameters in clear, so remove that one."
-        verdicts = classify_shell(source.reference, rules) if source.kind == "command" else []
-        for verdict in filter(permissions.changes, verdicts):
-            yield f"The command for secret {name} runs before any approval, and {verdict.why}. Use one that only reads."
+        effects = classify_shell(source.reference, rules) if source.kind == "command" else []
+        for effect in filter(permissions.changes, effects):
+            yield f"The command for secret {name} runs before any approval, and {effect.why}. Use one that only reads."

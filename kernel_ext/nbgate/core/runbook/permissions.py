@@ -22,42 +22,40 @@ class Permissions:
     is_free: Callable[[str], bool] = lambda _: False  # Whether anyone may write this path.
     absolute: Callable[[str], str] = str  # Spells a path, or a protected pattern, in one way.
 
-    def changes(self, verdict: Effect) -> bool:
-        excused = verdict.only_writes and all(map(self.is_free, verdict.writes))
-        return verdict.tier is Tier.DENIED or (verdict.tier is Tier.T3 and not excused)
+    def changes(self, effect: Effect) -> bool:
+        excused = effect.only_writes and all(map(self.is_free, effect.writes))
+        return effect.tier is Tier.DENIED or (effect.tier is Tier.T3 and not excused)
 
-    def objection(self, verdict: Effect) -> str:
+    def objection(self, effect: Effect) -> str:
         """Why this cell may not do that, and the fix. "" if it may."""
-        header, what = self.header, f"`{verdict.text.replace(UNKNOWN_WORD, '…')}`"
-        if verdict.tier is Tier.DENIED:
-            return f"{what} is denied by the rule {verdict.rule}: {verdict.why}. No approval allows it."
-        for path in verdict.writes:
-            if pattern := self._protecting(
-                path, whole_tree=bool(_TAKES_THE_TREE.match(verdict.program or verdict.text))
-            ):
+        header, what = self.header, f"`{effect.text.replace(UNKNOWN_WORD, '…')}`"
+        if effect.tier is Tier.DENIED:
+            return f"{what} is denied by the rule {effect.rule}: {effect.why}. No approval allows it."
+        for path in effect.writes:
+            if pattern := self._protecting(path, whole_tree=bool(_TAKES_THE_TREE.match(effect.program or effect.text))):
                 return f"{what} writes {path}, and the contract protects {pattern}. Leave it alone."
         if header.role in CHANGING:
-            if verdict.git and verdict.git not in self.authority.git_verbs:
+            if effect.git and effect.git not in self.authority.git_verbs:
                 return (
-                    f"{what} needs the Git authority `{verdict.git}`, which the contract does not give. "
+                    f"{what} needs the Git authority `{effect.git}`, which the contract does not give. "
                     f"Add it under `authority: {{git: [...]}}`."
                 )
             return ""
         if header.role is Role.RECOVER:
-            inside = all(self.is_free(path) or self._in_the_folder(path) for path in verdict.writes)
-            local = verdict.tier < Tier.UNKNOWN or (verdict.only_writes and inside)
+            inside = all(self.is_free(path) or self._in_the_folder(path) for path in effect.writes)
+            local = effect.tier < Tier.UNKNOWN or (effect.only_writes and inside)
             return "" if local else f"{what} is more than a repair of files in the working folder, and needs a step."
         if header.read_only:
             return ""
-        if self.changes(verdict):
+        if self.changes(effect):
             marked = "%%observe --read-only REASON" if header.role in _NO_HEADER else "--read-only REASON"
             return (
-                f"{what} changes something ({verdict.why}), and this cell is read-only. "
+                f"{what} changes something ({effect.why}), and this cell is read-only. "
                 f"Put it in a %%step; or, if that is a false alarm, use {marked}."
             )
-        if verdict.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
+        if effect.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
             return (
-                f"nbgate cannot tell whether {what} changes something ({verdict.why}). "
+                f"nbgate cannot tell whether {what} changes something ({effect.why}). "
                 "Start the cell with %%observe if it only reads, or with %%step ID if not."
             )
         return ""

@@ -2,10 +2,10 @@
 
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.classify import classify_argv, classify_shell
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier
 from nbgate.core.tiers.python import classify_python
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.signature import explain_mismatch
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier
 
 __all__ = [
     "UNKNOWN_WORD",

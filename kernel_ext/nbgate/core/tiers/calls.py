@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from nbgate.core.tiers.arguments import Arguments
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, is_free, joined
 from nbgate.core.tiers.rules import Rule
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free, joined
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Call:
     def operands(self) -> list[str]:
         return self.arguments.operands[self.verb :]
 
-    def verdict(self, tier: Tier, why: str, scripts: Sequence[str] = ()) -> Effect:
+    def effect(self, tier: Tier, why: str, scripts: Sequence[str] = ()) -> Effect:
         paths = tuple(joined(self.folder, path) for path in scripts if "://" not in path and not is_free(path))
         return Effect(tier, why=f"{self.program} {why}", program=self.program, scripts=paths)
 
     def reads(self, writes: Sequence[str] = ()) -> Effect:
-        return self.verdict(Tier.T0, "only reads").writing(joined(self.folder, path) for path in writes)
+        return self.effect(Tier.T0, "only reads").writing(joined(self.folder, path) for path in writes)
 
     def places(self, names: Sequence[str]) -> list[str]:
         """The paths that a rule's `writes` or `scripts` point at."""

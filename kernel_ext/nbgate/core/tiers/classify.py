@@ -9,9 +9,9 @@ from types import MappingProxyType
 
 from nbgate.core.tiers import shell
 from nbgate.core.tiers.calls import Input
+from nbgate.core.tiers.effect import Effect
 from nbgate.core.tiers.python import classify_program
 from nbgate.core.tiers.rules import Rules
-from nbgate.core.tiers.verdicts import Effect
 
 
 def classify_shell(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nbgate.core.tiers.calls import Call, Input, Nested
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.readers import READERS
 from nbgate.core.tiers.rules import Rule, Rules, read_arguments
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, joined
 
 _WHY = {Tier.T0: "only reads", Tier.T1: "validates locally", Tier.T2: "is a dry run", Tier.T3: "makes a change"}
 _WHY |= {Tier.UNKNOWN: "may change something", Tier.DENIED: "is denied"}
@@ -86,10 +86,10 @@ def _judge(call: Call) -> Effect:
     rule, verb = call.rule, call.arguments.operands[: call.verb]
     tier = Tier.UNKNOWN if rule.tier is None else rule.tier
     if tier == Tier.T3 and verb and UNKNOWN_WORD in verb[-1]:
-        return call.verdict(Tier.UNKNOWN, "has a verb that is not known yet")
+        return call.effect(Tier.UNKNOWN, "has a verb that is not known yet")
     scripts = call.places(rule.scripts)
-    verdict = call.verdict(tier, " ".join([*verb, rule.why or _WHY[tier]]).replace(UNKNOWN_WORD, "..."), scripts)
+    effect = call.effect(tier, " ".join([*verb, rule.why or _WHY[tier]]).replace(UNKNOWN_WORD, "..."), scripts)
     if {"-", "/dev/stdin"} & set(scripts) and call.stdin:
-        verdict = replace(verdict, scripts=(*verdict.scripts, *call.stdin.files))
+        effect = replace(effect, scripts=(*effect.scripts, *call.stdin.files))
     git = verb[0] if call.program == "git" and verb and tier >= Tier.T3 else ""
-    return replace(verdict, rule=rule.name, git=git, local=rule.local)
+    return replace(effect, rule=rule.name, git=git, local=rule.local)

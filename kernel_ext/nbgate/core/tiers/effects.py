@@ -68,18 +68,18 @@ class Reader:
         literals = dict(_literals(tree))
         self._literals = {name: value for name, value in self._literals.items() if name not in top.sets} | literals
         known = self._literals if names is None else {n: v for n, v in names.items() if n not in top.sets} | literals
-        verdicts: list[Effect] = []
+        effects: list[Effect] = []
         queue: list[tuple[python.Code, bool]] = [(top, False)]
         seen: set[ast.AST] = set()
         while queue:
             part, called = queue.pop(0)
             visible = {name: known[name] for name in (*part.reads, *part.dollars, *literals) if name in known}
-            verdicts += self._verdicts(part, visible, evaluate, called=called)
+            effects += self._effects_of(part, visible, evaluate, called=called)
             for function in self._named_by(part):
                 if function not in seen:
                     seen.add(function)
                     queue.append((python.analyse(function, self._to_python), True))
-        return list(dict.fromkeys(verdicts))
+        return list(dict.fromkeys(effects))
 
     def _named_by(self, part: python.Code) -> Iterator[_Definition]:
         for node in (node for tree in part.trees for node in ast.walk(tree)):
@@ -88,7 +88,7 @@ class Reader:
             elif isinstance(node, ast.Call):
                 yield from self._methods.get(getattr(node.func, "attr", None) or getattr(node.func, "id", ""), ())
 
-    def _verdicts(
+    def _effects_of(
         self, part: python.Code, known: dict[str, object], evaluate: Evaluate | None, *, called: bool
     ) -> Iterator[Effect]:
         texts = {name: value for name, value in known.items() if isinstance(value, str | PurePath)}
@@ -121,8 +121,8 @@ class Reader:
             **{name: f"{name} -e {shlex.quote(body)}" for name in ("perl", "ruby")},
             "run": f"python {' '.join(word for word in line.split() if word not in ('-i', '-t', '-n', '-e'))}",
         }.get(magic)
-        verdicts = classify_shell(command, self.rules, variables) if command else []
-        return [replace(verdict, text=f"%{magic} {line}") for verdict in verdicts]
+        effects = classify_shell(command, self.rules, variables) if command else []
+        return [replace(effect, text=f"%{magic} {line}") for effect in effects]
 
 
 def _literals(tree: ast.Module) -> Iterator[tuple[str, object]]:

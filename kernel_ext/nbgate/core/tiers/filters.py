@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbgate.core.tiers.arguments import split
-from nbgate.core.tiers.verdicts import is_free, joined
+from nbgate.core.tiers.effect import is_free, joined
 
 # Programs that take what a substitution gives them as instructions.
 INTERPRETERS = {"sh", "bash", "dash", "zsh", "ksh", "source", ".", "eval", "ssh", "python", "python3"}

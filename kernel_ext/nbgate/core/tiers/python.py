@@ -1,4 +1,4 @@
-"""Python calls that change something, known by their look. A call that looks like nothing gives no verdict."""
+"""Python calls that change something, known by their look. A call that looks like nothing gives no effect."""
 
 import ast
 import re
@@ -8,12 +8,12 @@ from types import MappingProxyType
 
 from nbgate.core.tiers import python_names as known
 from nbgate.core.tiers.calls import Input
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, is_free
 from nbgate.core.tiers.python_values import Scope, argument
 from nbgate.core.tiers.readers import is_search
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import argv_effects, script_effects
 from nbgate.core.tiers.sql import classify_sql
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free
 
 
 def classify_python(
@@ -86,16 +86,16 @@ class _Reader:
             probe = len(call.args) == 2 and self.scope.text(call.args[1]) == "0"
             return [] if probe else [Effect(Tier.T3, why=f"{name} signals a process", program=name, local=True)]
         if (paths := self._written(call, name, method)) is not None:
-            verdict = Effect(Tier.T0, program=method).writing(map(self.scope.text, paths))
-            return self._removal(name, verdict) if verdict.writes else []
+            effect = Effect(Tier.T0, program=method).writing(map(self.scope.text, paths))
+            return self._removal(name, effect) if effect.writes else []
         position = int(name == known.SQL_PROBE)
         if method in known.SQL_METHODS and (code := argument(call, position, "sql", "query", "statement", "operation")):
             text = self.scope.text(code)
-            verdict = classify_sql(text, method)
-            if verdict.tier == Tier.T0 or (method == "query" and not known.SQL_SHAPE.search(text)):
+            effect = classify_sql(text, method)
+            if effect.tier == Tier.T0 or (method == "query" and not known.SQL_SHAPE.search(text)):
                 return []
-            if verdict.tier >= Tier.T3:
-                return [] if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")) else [verdict]
+            if effect.tier >= Tier.T3:
+                return [] if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")) else [effect]
         if why := self._service(call, name, method):
             rule = known.DENIED.get(method, "")
             return [Effect(Tier.DENIED if rule else Tier.T3, why=why, program=method, rule=rule)]
@@ -147,12 +147,12 @@ class _Reader:
             return argv_effects(words, self.rules, classify_program, stdin)
         return script_effects(self.scope.text(code), self.rules, classify_program, variables={}, stdin=stdin)
 
-    def _removal(self, name: str, verdict: Effect) -> list[Effect]:
+    def _removal(self, name: str, effect: Effect) -> list[Effect]:
         if name == "shutil.rmtree":
-            for one in argv_effects(["rm", "-r", "--", *verdict.writes], self.rules, classify_program, stdin=None):
+            for one in argv_effects(["rm", "-r", "--", *effect.writes], self.rules, classify_program, stdin=None):
                 if one.rule:
                     return [one]
-        return [verdict]
+        return [effect]
 
     def _written(self, call: ast.Call, name: str, method: str) -> list[ast.expr] | None:
         """The paths that the call writes, or None if it is no file operation."""

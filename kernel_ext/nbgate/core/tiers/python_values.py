@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import ModuleType
 
+from nbgate.core.tiers.effect import TEMPORARY, UNKNOWN_WORD, joined
 from nbgate.core.tiers.python_names import AWS_CLIENT, IN_MEMORY
-from nbgate.core.tiers.verdicts import TEMPORARY, UNKNOWN_WORD, joined
 
 _LONGEST = 100_000
 _SAME_TEXT = {"str", "fspath", "text", "SQL", "dedent", "quote", "expanduser", "abspath"}

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nbgate.core.tiers.calls import Call, Input
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.sql import classify_sql
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, joined
 
 _SED_ADDRESS = r"(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*+"
 _SED_COMMAND = re.compile(
@@ -62,9 +62,9 @@ def _shell(call: Call) -> list[Effect]:
     if call.arguments.has("-c") and rest:
         return call.nested.script(rest[0], call.folder, call.stdin, rest[2:])
     if rest and rest[0].startswith("/dev/fd/"):
-        return [call.verdict(Tier.T3, "runs whatever another command prints")]
+        return [call.effect(Tier.T3, "runs whatever another command prints")]
     if rest and rest[0] not in ("-", "/dev/stdin") and not call.arguments.has("-s"):
-        return [call.verdict(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
+        return [call.effect(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
     return _shell_input(call)
 
 
@@ -76,10 +76,10 @@ def _shell_input(call: Call) -> list[Effect]:
 
 def _unseen_input(call: Call) -> Effect:
     if call.stdin is None:
-        return call.verdict(Tier.UNKNOWN, "runs commands that cannot be seen here")
+        return call.effect(Tier.UNKNOWN, "runs commands that cannot be seen here")
     if call.stdin.file:
-        return replace(call.verdict(Tier.UNKNOWN, f"runs {call.stdin.file}"), scripts=(call.stdin.file,))
-    return replace(call.verdict(Tier.T3, "runs whatever is piped into it"), scripts=call.stdin.sources)
+        return replace(call.effect(Tier.UNKNOWN, f"runs {call.stdin.file}"), scripts=(call.stdin.file,))
+    return replace(call.effect(Tier.T3, "runs whatever is piped into it"), scripts=call.stdin.sources)
 
 
 def _input(call: Call) -> list[Effect]:
@@ -97,7 +97,7 @@ def _python(call: Call) -> list[Effect]:
     if call.arguments.has("-c") and rest:
         return call.nested.python(rest[0], call.folder)
     if rest and rest[0] != "-":
-        return [call.verdict(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
+        return [call.effect(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
     if call.stdin and call.stdin.text is not None:
         return call.nested.python(call.stdin.text, call.folder)
     return [_unseen_input(call)]
@@ -105,7 +105,7 @@ def _python(call: Call) -> list[Effect]:
 
 def _sql(call: Call) -> list[Effect]:
     code, files = call.places(call.rule.code), call.places(call.rule.scripts)
-    found = [call.verdict(Tier.UNKNOWN, f"runs the statements in {path}", [path]) for path in files if path != "-"]
+    found = [call.effect(Tier.UNKNOWN, f"runs the statements in {path}", [path]) for path in files if path != "-"]
     if "-" in files or not (code or files):
         if call.stdin and call.stdin.text is not None:
             code.append(call.stdin.text)
@@ -122,18 +122,18 @@ def _sed(call: Call) -> list[Effect]:
     if not code and not scripts:
         code, files = files[:1], files[1:]
     writes = files if call.arguments.has("-i", "--in-place") else []
-    verdict = call.verdict(Tier.UNKNOWN, "runs a script file", scripts) if scripts else call.reads()
+    effect = call.effect(Tier.UNKNOWN, "runs a script file", scripts) if scripts else call.reads()
     for command in _SED_COMMAND.finditer("\n".join(code).replace(UNKNOWN_WORD, "0") + "\n;p"):
         if command["run"] or "e" in (command["flags"] or ""):
-            verdict = call.verdict(Tier.UNKNOWN, "runs commands from its input", scripts)
+            effect = call.effect(Tier.UNKNOWN, "runs commands from its input", scripts)
         if command["file"]:
             writes.append(UNKNOWN_WORD if UNKNOWN_WORD in "".join(code) else command["file"].strip())
-    return [verdict.writing(joined(call.folder, path) for path in writes)]
+    return [effect.writing(joined(call.folder, path) for path in writes)]
 
 
 def _awk(call: Call) -> list[Effect]:
     if scripts := call.arguments.values("-f", "--file"):
-        return [call.verdict(Tier.UNKNOWN, "runs a script file", scripts)]
+        return [call.effect(Tier.UNKNOWN, "runs a script file", scripts)]
     texts: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:
@@ -194,8 +194,8 @@ def _ansible(call: Call) -> list[Effect]:
     if module == "uri" and not re.search(r"method\W+(?!GET|HEAD)\w|dest=", given, re.IGNORECASE):
         return [call.reads()]
     if UNKNOWN_WORD in module:
-        return [call.verdict(Tier.UNKNOWN, "runs a module that is not known yet")]
-    return [call.verdict(Tier.T3, f"changes hosts with the module {shlex.quote(module)}")]
+        return [call.effect(Tier.UNKNOWN, "runs a module that is not known yet")]
+    return [call.effect(Tier.T3, f"changes hosts with the module {shlex.quote(module)}")]
 
 
 def _curl(call: Call) -> list[Effect]:
@@ -205,19 +205,19 @@ def _curl(call: Call) -> list[Effect]:
     method = (given.values("-X", "--request") or [implied])[-1].upper()
     urls = call.operands + given.values("--url")
     if configs := given.values("-K", "--config"):
-        verdict = call.verdict(Tier.UNKNOWN if method == "GET" else Tier.T3, "takes its request from a file", configs)
+        effect = call.effect(Tier.UNKNOWN if method == "GET" else Tier.T3, "takes its request from a file", configs)
     elif UNKNOWN_WORD in method.lower():
-        verdict = call.verdict(Tier.UNKNOWN, "uses a method that is not known yet")
+        effect = call.effect(Tier.UNKNOWN, "uses a method that is not known yet")
     elif method in ("GET", "HEAD", "OPTIONS") or (method == "POST" and urls and all(map(is_search, urls))):
-        verdict = call.reads()
+        effect = call.reads()
     else:
         bodies = [body[1:] for body in given.values("-d", "--data", "--data-binary", "--json") if body.startswith("@")]
-        verdict = call.verdict(Tier.T3, f"sends a {method} request", bodies)
+        effect = call.effect(Tier.T3, f"sends a {method} request", bodies)
     saved = given.values("-o", "--output")
     if given.has("-O", "--remote-name", "--remote-name-all"):
         saved += [url.partition("?")[0].rpartition("/")[2] or UNKNOWN_WORD for url in urls]
     folder = joined(call.folder, "".join(given.values("--output-dir")[-1:])) or call.folder
-    return [verdict.writing(joined(folder, path) for path in saved)]
+    return [effect.writing(joined(folder, path) for path in saved)]
 
 
 def is_search(url: str) -> bool:

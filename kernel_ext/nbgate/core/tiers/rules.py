@@ -8,7 +8,7 @@ from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
 from nbgate.core.tiers.arguments import Arguments, split, verb_length
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, joined, normalised
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined, normalised
 
 _TIERS = {"T0": Tier.T0, "T1": Tier.T1, "T2": Tier.T2, "T3": Tier.T3, "unknown": Tier.UNKNOWN, "denied": Tier.DENIED}
 _READERS = (
@@ -121,8 +121,8 @@ class Rules:
         names = (program, program.partition(".")[0] + ".*", program.rstrip("0123456789."))
         return next((self.builtin[name] for name in names if name in self.builtin), ())
 
-    def settle(self, verdict: Effect) -> Effect:
-        return replace(verdict, tier=Tier.T3, rule="") if verdict.rule in self.lifted else verdict
+    def settle(self, effect: Effect) -> Effect:
+        return replace(effect, tier=Tier.T3, rule="") if effect.rule in self.lifted else effect
 
 
 def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:

@@ -12,9 +12,9 @@ from tree_sitter import Node
 from nbgate.core.code import bash
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.commands import classify_words
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, is_free, joined
 from nbgate.core.tiers.filters import INTERPRETERS, filtered_files
 from nbgate.core.tiers.rules import Rules
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier, is_free, joined
 from nbgate.core.tiers.words import as_list, expand, heredoc, source, value_of
 
 ClassifyPython = Callable[[ast.Module, Rules], list[Effect]]  # For the Python program that a command holds.
@@ -39,7 +39,7 @@ class _Budget:
 def script_effects(
     script: str, rules: Rules, classify_python: ClassifyPython, variables: Mapping[str, str], stdin: Input | None
 ) -> list[Effect]:
-    """One verdict for each simple command and each writing redirect. Never raises."""
+    """One effect for each simple command and each writing redirect. Never raises."""
     return _Shell(rules, classify_python, dict(variables)).run(script, stdin)
 
 
@@ -242,8 +242,8 @@ class _Shell:
         elif path.startswith(("/dev/tcp/", "/dev/udp/")):
             self.found.append(Effect(Tier.UNKNOWN, source(node), "it sends data over the network"))
         elif not (operator == ">&" and target.rstrip("-").isdigit()):
-            verdict = Effect(Tier.T0, source(node)).writing([path])
-            self.found += [verdict] if verdict.writes else []
+            effect = Effect(Tier.T0, source(node)).writing([path])
+            self.found += [effect] if effect.writes else []
         return None
 
     def _heredoc(self, node: Node, extra: list[Node], after: list[Node]) -> Input:

@@ -5,8 +5,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from nbgate.core.code import bash
+from nbgate.core.tiers.effect import UNKNOWN_WORD
 from nbgate.core.tiers.rules import Rules, read_arguments
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD
 from nbgate.core.tiers.words import expand, source
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nbgate.core.tiers.verdicts import UNKNOWN_WORD, Effect, Tier
+from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier
 
 _TOKEN = r"""--[^\n]*|/\*(?!!).*?(?:\*/|\Z)|{strings}|"[^"]*"|`[^`]*`|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
     |(?P<client>\\(?:copy\b[^\n]*|[^\n;]*)|^[ \t]*\.[a-z][^\n]*)|(?P<word>\w+|[;=(])"""
@@ -45,7 +45,7 @@ _CLIENT_READS = re.compile(
 
 
 def classify_sql(text: str, program: str = "SQL") -> Effect:
-    """The worst statement's verdict, with the files of them all."""
+    """The worst statement's effect, with the files of them all."""
     found = list(_statements(text, _MYSQL if program in ("mysql", "mariadb") else _STANDARD))
     worst = max(found, key=lambda one: (one.tier, not one.only_writes), default=Effect(Tier.T0, why="it only reads"))
     writes = tuple(path for one in found for path in one.writes)
@@ -62,8 +62,8 @@ def why_not_a_query(text: str) -> str:
     verb = next((token["word"] for token in tokens if token["word"] not in (None, "(")), "")
     if verb.lower() not in _QUERIES:
         return f"this one starts with {verb.upper() or 'no verb'}"
-    verdict = classify_sql(text)
-    return "" if verdict.tier is Tier.T0 else verdict.why
+    effect = classify_sql(text)
+    return "" if effect.tier is Tier.T0 else effect.why
 
 
 def _statements(text: str, pattern: str) -> Iterator[Effect]:

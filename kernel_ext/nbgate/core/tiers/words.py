@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tree_sitter import Node
 
-from nbgate.core.tiers.verdicts import TEMPORARY, UNKNOWN_WORD
+from nbgate.core.tiers.effect import TEMPORARY, UNKNOWN_WORD
 
 _GAP = "\0"  # Where an unquoted value falls into several words.
 _LONGEST = 100_000

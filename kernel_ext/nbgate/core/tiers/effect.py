@@ -1,4 +1,4 @@
-"""Tiers, verdicts, and the paths that verdicts name."""
+"""Tiers, effects, and the paths that effects name."""
 
 import re
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ class Effect:
         return replace(self, writes=writes, scripts=scripts)
 
     def writing(self, paths: Iterable[str]) -> "Effect":
-        """This verdict, for a command that also writes `paths`."""
+        """This effect, for a command that also writes `paths`."""
         real = tuple(path for path in paths if path and not is_free(path))
         if not real:
             return self
