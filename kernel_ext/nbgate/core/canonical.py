@@ -8,7 +8,10 @@ _ENCODER = msgspec.json.Encoder(order="sorted")
 
 
 def canonical(record: object) -> bytes:
-    """RFC 8785 JSON, given what records hold: ASCII keys, strings, booleans, null and small integers."""
+    """Return the record as RFC 8785 JSON.
+
+    That holds for what records contain: ASCII keys, strings, booleans, null and small integers.
+    """
     try:
         return _ENCODER.encode(record)
     except UnicodeEncodeError:
@@ -16,11 +19,15 @@ def canonical(record: object) -> bytes:
 
 
 def digest(data: bytes | str) -> str:
+    """Return the SHA-256 digest in hex."""
     return hashlib.sha256(well_formed(data).encode() if isinstance(data, str) else data).hexdigest()
 
 
 def well_formed(text: str) -> str:
-    """Spell out lone surrogates, which undecodable file names leave behind and UTF-8 cannot hold."""
+    """Return the text with lone surrogates written as escapes.
+
+    Undecodable file names leave them behind, and UTF-8 cannot hold them.
+    """
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 

@@ -11,7 +11,10 @@ _PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h|d)")
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in `90s`, `30m` or `1h30m`. A bare number is refused, because its unit would be a guess."""
+    """Return the seconds in `90s`, `30m` or `1h30m`.
+
+    A bare number raises BadInput, because its unit would be a guess.
+    """
     if not text or _PART.sub("", text):
         raise BadInput(f"{text!r} is not a duration. Give a number and a unit, such as 30s, 5m or 2h.")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
@@ -21,7 +24,10 @@ def parse_duration(text: str) -> float:
 
 
 def parse_moment(text: str) -> datetime:
-    """A time without a zone is refused, because the approver and the runner may be in different ones."""
+    """Return the ISO 8601 time in UTC.
+
+    A time without a zone raises BadInput, because the approver and the runner may be in different zones.
+    """
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -32,6 +38,7 @@ def parse_moment(text: str) -> datetime:
 
 
 def show_duration(seconds: float) -> str:
+    """Return the duration as short text, such as `250ms`, `2.5s` or `1h 30m`."""
     if seconds < 1:
         return f"{round(seconds * 1000)}ms"
     if seconds < 10:

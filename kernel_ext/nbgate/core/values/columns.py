@@ -14,29 +14,30 @@ import pandas as pd
 
 from nbgate.core.values.tags import Tree, tag_of, tagged
 
-_PACKED_FROM = 1_000
+_MIN_PACKED_ROWS = 1_000
 _SEPARATORS = "|\t\x1f"
 
 
-def pack(values: Any, inner: Callable[[Any], Tree]) -> Tree:
-    """`values` is a Series or an Index."""
-    numbers = isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM" and values.dtype.itemsize <= 8
-    if numbers and len(values) >= _PACKED_FROM:
+def pack(values: Any, encode_item: Callable[[Any], Tree]) -> Tree:
+    """Return a Series or an Index as a tree. A long one of numbers or of texts becomes one string."""
+    is_numeric = isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufmM" and values.dtype.itemsize <= 8
+    if is_numeric and len(values) >= _MIN_PACKED_ROWS:
         array = values.to_numpy().astype(values.dtype.newbyteorder("<"), order="C")
         if array.dtype.kind == "f":
             array[np.isnan(array)] = np.nan  # Equal data must give equal bytes.
         return tagged("numbers", [array.dtype.str, base64.b64encode(array.view("u1").data).decode()])
     cells = np.asarray(values, dtype=object).tolist() if values.dtype == "string" else values.tolist()
-    with contextlib.suppress(TypeError):  # Not all are text.
-        for separator in _SEPARATORS if len(cells) >= _PACKED_FROM else "":
-            if (joined := separator.join(cells)).count(separator) == len(cells) - 1:
-                return tagged("texts", [separator, joined])
-    return inner(cells)
+    if len(cells) >= _MIN_PACKED_ROWS:
+        with contextlib.suppress(TypeError):  # Not all are text.
+            for separator in _SEPARATORS:
+                if (joined := separator.join(cells)).count(separator) == len(cells) - 1:
+                    return tagged("texts", [separator, joined])
+    return encode_item(cells)
 
 
-def unpack(stored: Tree, inner: Callable[[Tree], Any]) -> Any:
-    """What a Series can be made of."""
-    return inner(stored) if isinstance(stored, list) else Cells(stored).array.copy()
+def unpack(stored: Tree, decode_item: Callable[[Tree], Any]) -> Any:
+    """Return a stored column's cells as a list or an array, from which a Series can be made."""
+    return decode_item(stored) if isinstance(stored, list) else Cells(stored).array.copy()
 
 
 class Cells:
@@ -53,11 +54,14 @@ class Cells:
     def __len__(self) -> int:
         return len(self.array)
 
-    def trees(self, rows: Any, inner: Callable[[Any], Tree]) -> list[Tree]:
-        return inner(pd.Series(self.array[rows]).tolist()) if self.kind == "numbers" else self.array[rows].tolist()  # type: ignore[no-any-return]
+    def trees(self, rows: Any, encode_item: Callable[[Any], Tree]) -> list[Tree]:
+        """Return the cells in these rows, each as a tree."""
+        if self.kind == "numbers":
+            return encode_item(pd.Series(self.array[rows]).tolist())  # type: ignore[no-any-return]
+        return self.array[rows].tolist()  # type: ignore[no-any-return]
 
     def may_differ(self, rows: Any, other: "Cells", other_rows: Any) -> Any:
-        """For each pair of rows: False only where the two cells are the same."""
+        """Return a flag for each pair of rows, which is False only where the two cells are the same."""
         ours, theirs = self.array[rows], other.array[other_rows]
         if self.kind == other.kind == "numbers" and ours.dtype == theirs.dtype:
             return ours.view(f"u{ours.itemsize}") != theirs.view(f"u{ours.itemsize}")
@@ -80,9 +84,11 @@ class Texts:
 
     @staticmethod
     def packed_alike(first: Tree, second: Tree) -> bool:
+        """Return whether both columns are packed texts with the same separator."""
         return tag_of(first) == tag_of(second) == "texts" and first["value"][0] == second["value"][0]
 
     def differing_rows(self, other: "Texts") -> Any:
+        """Return the positions of the rows whose texts differ. The columns must have the same length."""
         differs = self._sizes != other._sizes
         alike = np.flatnonzero(~differs)  # Only cells of equal size can be laid side by side.
         ours, theirs = (one._data[np.repeat(~differs, one._sizes)] for one in (self, other))
@@ -90,5 +96,6 @@ class Texts:
         return np.flatnonzero(differs)
 
     def trees(self, rows: Any) -> list[Tree]:
+        """Return the texts in these rows."""
         spans = zip(self._ends[rows].tolist(), self._sizes[rows].tolist(), strict=True)
         return [str(self._data.data[end - size + 1 : end], "utf-8", "surrogatepass") for end, size in spans]

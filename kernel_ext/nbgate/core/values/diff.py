@@ -13,11 +13,14 @@ from nbgate.core.values.trees import Tree, comparable, decode, key_name, tag_of
 __all__ = ["ABSENT", "Change", "describe", "diff", "outside", "text_diff", "touching"]
 
 _SECRET = re.compile(r"<secret [0-9a-f]{16}>")  # A secret list or frame, inside which no path can be told apart.
-_ALIGNED_ITEMS = 5_000  # Aligning two sequences is quadratic at worst.
+_MAX_ALIGNED_ITEMS = 5_000  # Aligning two sequences is quadratic at worst.
 
 
 def diff(before: Tree, after: Tree, path: KeyPath) -> list[Change]:
-    """Empty exactly when the two have the same digest."""
+    """Return the changes between two trees, with paths that start with `path`.
+
+    The list is empty exactly when the two have the same digest.
+    """
     if before is ABSENT or after is ABSENT:
         return [Change(path, before, after)]
     if tag_of(before) == tag_of(after) == "frame":
@@ -27,19 +30,20 @@ def diff(before: Tree, after: Tree, path: KeyPath) -> list[Change]:
             return cells
     if comparable(before) == comparable(after):
         return []
-    return list(_inside(before, after, path)) or [Change(path, before, after)]
+    return list(_nested_changes(before, after, path)) or [Change(path, before, after)]
 
 
-def _inside(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
+def _nested_changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
+    """Yield the changes inside two containers of the same kind, and nothing for other values."""
     old, new = _entries(before), _entries(after)
     tag = tag_of(before) if tag_of(before) == tag_of(after) else None
     if old is not None and new is not None:
         for key in old | new:
             yield from diff(old.get(key, ABSENT), new.get(key, ABSENT), (*path, key[0]))
     elif isinstance(before, list) and isinstance(after, list):
-        yield from _items(before, after, path)
+        yield from _item_changes(before, after, path)
     elif tag == "tuple":
-        yield from _items(before["value"], after["value"], path)
+        yield from _item_changes(before["value"], after["value"], path)
     elif tag in ("set", "frozenset"):
         had, has = ({comparable(member): member for member in side["value"]} for side in (before, after))
         yield from (Change((*path, key_name(had[m])), had[m], ABSENT) for m in had if m not in has)
@@ -49,7 +53,10 @@ def _inside(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
 
 
 def _entries(tree: Tree) -> dict[tuple[str, str], Tree] | None:
-    """A mapping's items by name and exact key, since 1 and "1" share a name."""
+    """Return a mapping's items, or None for any other tree.
+
+    Each is keyed by its name and its exact key, since 1 and "1" share a name.
+    """
     if tag_of(tree) == "map":
         return {(key_name(k), "" if isinstance(k, str) else comparable(k)): v for k, v in tree["value"]}
     if isinstance(tree, dict) and tag_of(tree) is None:
@@ -57,9 +64,13 @@ def _entries(tree: Tree) -> dict[tuple[str, str], Tree] | None:
     return None
 
 
-def _items(old: list[Tree], new: list[Tree], path: KeyPath) -> Iterator[Change]:
+def _item_changes(old: list[Tree], new: list[Tree], path: KeyPath) -> Iterator[Change]:
+    """Yield the changes between two sequences.
+
+    Those of different lengths are aligned first, so that one insertion is one change.
+    """
     blocks: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(old), 0, len(new))]
-    if len(old) != len(new) and max(len(old), len(new)) <= _ALIGNED_ITEMS:
+    if len(old) != len(new) and max(len(old), len(new)) <= _MAX_ALIGNED_ITEMS:
         old_keys, new_keys = [comparable(item) for item in old], [comparable(item) for item in new]
         blocks = difflib.SequenceMatcher(None, old_keys, new_keys).get_opcodes()
     for _, i, i_end, j, j_end in blocks:
@@ -73,22 +84,25 @@ def _items(old: list[Tree], new: list[Tree], path: KeyPath) -> Iterator[Change]:
 
 
 def outside(changes: Iterable[Change], footprint: Sequence[Pattern]) -> list[Change]:
-    """The changes that the footprint does not allow."""
+    """Return the changes that the footprint does not allow."""
 
     def allowed(change: Change) -> bool:
         opaque = all(isinstance(side, str) and _SECRET.fullmatch(side) for side in (change.before, change.after))
         return any((agrees if opaque else covers)(pattern, change.path) for pattern in footprint)
 
-    return [part for part in _split(changes, footprint) if not allowed(part)]
+    return [part for part in _split_mappings(changes, footprint) if not allowed(part)]
 
 
 def touching(changes: Iterable[Change], footprint: Sequence[Pattern]) -> list[Change]:
-    """The changes at, below or above a path of the footprint."""
-    return [part for part in _split(changes, footprint) if any(agrees(p, part.path) for p in footprint)]
+    """Return the changes at, below or above a path of the footprint."""
+    return [part for part in _split_mappings(changes, footprint) if any(agrees(p, part.path) for p in footprint)]
 
 
-def _split(changes: Iterable[Change], footprint: Sequence[Pattern]) -> Iterator[Change]:
-    """Take apart an added or removed mapping that the footprint reaches into: `a = {"b": 1}` is `a.b`."""
+def _split_mappings(changes: Iterable[Change], footprint: Sequence[Pattern]) -> Iterator[Change]:
+    """Yield the changes, taking apart each added or removed mapping that the footprint reaches into.
+
+    For a footprint of `a.b`, adding `a = {"b": 1}` counts as adding `a.b`.
+    """
     for change in changes:
         added = change.before is ABSENT
         entries = _entries(change.after if added else change.before)
@@ -98,37 +112,37 @@ def _split(changes: Iterable[Change], footprint: Sequence[Pattern]) -> Iterator[
             continue
         for (key, _), item in entries.items():
             sides = (ABSENT, item) if added else (item, ABSENT)
-            yield from _split([Change((*change.path, key), *sides)], footprint)
+            yield from _split_mappings([Change((*change.path, key), *sides)], footprint)
 
 
 def describe(changes: Sequence[Change]) -> tuple[str, ...]:
-    """Lines that start with `+`, `-`, `~` or a space."""
-    lines = [line for change in changes[: LIMITS.shown_changes] for line in _describe(change)]
+    """Return the changes as lines for people. Each starts with `+`, `-`, `~` or a space."""
+    lines = [line for change in changes[: LIMITS.shown_changes] for line in _describe_change(change)]
     if len(changes) > LIMITS.shown_changes:
         lines.append(f"  … and {len(changes) - LIMITS.shown_changes:,} more changes")
     return tuple(lines)
 
 
-def _describe(change: Change) -> list[str]:
+def _describe_change(change: Change) -> list[str]:
     where = show_path(change.path).replace(".[", "[")
     if change.before is ABSENT:
-        return _marked("+", f"{where}: {show(change.after)}")
+        return _prefixed_lines("+", f"{where}: {show(change.after)}")
     if change.after is ABSENT:
-        return _marked("-", f"{where}: {show(change.before)}")
-    old, new = _text(change.before), _text(change.after)
+        return _prefixed_lines("-", f"{where}: {show(change.before)}")
+    old, new = _as_text(change.before), _as_text(change.after)
     if old is not None and new is not None and old != new and "\n" in old + new:
         return [f"~ {where}:", *text_diff(old, new)]
     old, new = show(change.before), show(change.after)
     if "\n" in old + new or len(old + new) > 120:
-        return [f"~ {where}:", *_marked("-", old), *_marked("+", new)]
+        return [f"~ {where}:", *_prefixed_lines("-", old), *_prefixed_lines("+", new)]
     return [f"~ {where}: {old} → {new}"]
 
 
-def _marked(mark: str, text: str) -> list[str]:
+def _prefixed_lines(mark: str, text: str) -> list[str]:
     return [f"{mark} {line}" for line in text.split("\n")]
 
 
-def _text(tree: Tree) -> str | None:
+def _as_text(tree: Tree) -> str | None:
     if tag_of(tree) == "bytes":
         try:
             return str(decode(tree).decode())
@@ -138,6 +152,7 @@ def _text(tree: Tree) -> str | None:
 
 
 def text_diff(old: str, new: str) -> list[str]:
+    """Return the lines of a unified diff, without its file names, and cut short if it is long."""
     hunks = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))[2:]
     lines = [f"  {line}" if line[0] == "@" else f"{line[0]} {clip(line[1:], 400)}" for line in hunks]
     most = 4 * LIMITS.shown_changes

@@ -17,54 +17,61 @@ Diff = Callable[[Tree, Tree, KeyPath], list[Change]]
 
 
 class _Frame:
+    """A stored frame, opened for comparison. It shares the decoded index of `like` if the two are equal."""
+
     def __init__(self, stored: Tree, like: "_Frame | None" = None) -> None:
         self.stored_index = stored["index"]
-        names = _unique(key_name(column["name"]) for column in stored["columns"])
+        names = _made_unique(key_name(column["name"]) for column in stored["columns"])
         self.columns = dict(zip(names, stored["columns"], strict=True))
         same = like is not None and like.stored_index == self.stored_index
         self.index: list[Cells] = like.index if like and same else [Cells(level["values"]) for level in stored["index"]]
-        self.all = np.arange(len(self.index[0]))
+        self.all_rows = np.arange(len(self.index[0]))
 
     @cached_property
-    def key(self) -> Any:
-        """The index, where it is packed and tells the rows apart."""
+    def unique_index(self) -> Any:
+        """The index as a pandas Index, if it is packed and tells the rows apart. Otherwise None."""
         key = pd.Index(self.index[0].array) if len(self.index) == 1 and self.index[0].kind else None
         return key if key is not None and key.is_unique else None
 
     @cached_property
     def labels(self) -> list[str]:
-        levels = (level.trees(self.all, encode) for level in self.index)
-        return list(_unique(",".join(map(key_name, label)) for label in zip(*levels, strict=True)))
+        levels = (level.trees(self.all_rows, encode) for level in self.index)
+        return list(_made_unique(",".join(map(key_name, label)) for label in zip(*levels, strict=True)))
 
-    def names(self, rows: Any) -> list[str]:
-        if self.key is None:
+    def labels_of(self, rows: Any) -> list[str]:
+        if self.unique_index is None:
             return [self.labels[row] for row in rows]
         return list(map(key_name, self.index[0].trees(rows, encode)))
 
-    def places_of(self, other: "_Frame") -> Any:
-        """For each of the other's rows, its position here, or -1."""
+    def positions_of(self, other: "_Frame") -> Any:
+        """Return the position here of each of the other frame's rows, or -1 for one that is missing."""
         if self.index is other.index:
-            return self.all
-        if self.key is not None and other.key is not None and self.key.dtype == other.key.dtype:
-            return self.key.get_indexer(other.key)
+            return self.all_rows
+        if (
+            self.unique_index is not None
+            and other.unique_index is not None
+            and self.unique_index.dtype == other.unique_index.dtype
+        ):
+            return self.unique_index.get_indexer(other.unique_index)
         places = {label: place for place, label in enumerate(self.labels)}
         return np.array([places.get(label, -1) for label in other.labels], dtype=int)
 
-    def whole(self, rows: Any) -> Iterator[tuple[str, Tree]]:
+    def whole_rows(self, rows: Any) -> Iterator[tuple[str, Tree]]:
+        """Yield each of these rows as its key in a path and its cells by column."""
         if len(rows):
             cells = {name: Cells(column["values"]).trees(rows, encode) for name, column in self.columns.items()}
-            for at, label in enumerate(self.names(rows)):
+            for at, label in enumerate(self.labels_of(rows)):
                 yield f"[{label}]", {name: column[at] for name, column in cells.items()}
 
 
 def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterator[Change]:
-    """A cell's path is SNAPSHOT.COLUMN.[ROW]."""
+    """Yield the changes between two stored frames. A cell's path is SNAPSHOT.COLUMN.[ROW]."""
     old = _Frame(before)
     new = _Frame(after, old)
-    places = new.places_of(old)
-    kept, went_to = old.all[places >= 0], places[places >= 0]
-    if (np.diff(went_to) < 0).any():
-        yield Change((*path, "row order"), old.names(old.all), new.names(new.all))
+    places = new.positions_of(old)
+    kept, new_positions = old.all_rows[places >= 0], places[places >= 0]
+    if (np.diff(new_positions) < 0).any():
+        yield Change((*path, "row order"), old.labels_of(old.all_rows), new.labels_of(new.all_rows))
     for name in old.columns | new.columns:
         was, now = old.columns.get(name), new.columns.get(name)
         if was is None or now is None:
@@ -72,17 +79,22 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
             continue
         if was["dtype"] != now["dtype"]:
             yield Change((*path, name, "dtype"), was["dtype"], now["dtype"])
-        rows, *cells = _suspects(was["values"], now["values"], None if places is new.all else (kept, went_to))
-        for row, a, b in zip(old.names(rows), *cells, strict=True):
+        rows, *cells = _candidate_cells(
+            was["values"], now["values"], None if places is new.all_rows else (kept, new_positions)
+        )
+        for row, a, b in zip(old.labels_of(rows), *cells, strict=True):
             yield from diff_cell(a, b, (*path, name, f"[{row}]"))
-    yield from (Change((*path, label), row, ABSENT) for label, row in old.whole(old.all[places < 0]))
-    added = np.ones(len(new.all), dtype=bool)
-    added[went_to] = False
-    yield from (Change((*path, label), ABSENT, row) for label, row in new.whole(new.all[added]))
+    yield from (Change((*path, label), row, ABSENT) for label, row in old.whole_rows(old.all_rows[places < 0]))
+    added = np.ones(len(new.all_rows), dtype=bool)
+    added[new_positions] = False
+    yield from (Change((*path, label), ABSENT, row) for label, row in new.whole_rows(new.all_rows[added]))
 
 
-def _suspects(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:
-    """The old rows in which a column may differ, and both sides' cells. With no `pairs`, no row has moved."""
+def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:
+    """Return the old rows in which a column may differ, and both sides' cells in those rows.
+
+    `pairs` holds the old and the new positions of the rows that remain, or is None if no row has moved.
+    """
     if pairs is None and isinstance(was, dict) and was == now:
         return np.arange(0), [], []
     if pairs is None and Texts.packed_alike(was, now):
@@ -98,7 +110,8 @@ def _suspects(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any,
     return rows, ours.trees(rows, encode), theirs.trees(places, encode)
 
 
-def _unique(names: Iterable[str]) -> Iterator[str]:
+def _made_unique(names: Iterable[str]) -> Iterator[str]:
+    """Yield the names, with `#2`, `#3` and so on after a repeated one."""
     seen: Counter[str] = Counter()
     for name in names:
         seen[name] += 1

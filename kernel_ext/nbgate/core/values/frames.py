@@ -13,18 +13,19 @@ Encode = Callable[[Any], Tree]
 Decode = Callable[[Tree], Any]
 
 
-def encode(value: object, inner: Encode) -> Tree:
+def encode(value: object, encode_item: Encode) -> Tree:
+    """Return a pandas or NumPy value as a tree, using `encode_item` for the values inside it. Raises NotPlainData."""
     if isinstance(value, pd.DataFrame):
         index = [value.index.get_level_values(level) for level in range(value.index.nlevels)]
         return tagged(
             "frame",
             {
-                "index": [_column(level.name, level, inner) for level in index],
-                "columns": [_column(name, series, inner) for name, series in value.items()],
+                "index": [_encode_column(level.name, level, encode_item) for level in index],
+                "columns": [_encode_column(name, series, encode_item) for name, series in value.items()],
             },
         )
     if isinstance(value, pd.Series):
-        return tagged("series", [inner(value.name), encode(value.to_frame("value"), inner)])
+        return tagged("series", [encode_item(value.name), encode(value.to_frame("value"), encode_item)])
     if value is pd.NA or value is pd.NaT:
         return tagged("missing", str(value))
     if isinstance(value, pd.Timestamp):
@@ -34,18 +35,19 @@ def encode(value: object, inner: Encode) -> Tree:
     if isinstance(value, np.longdouble | np.clongdouble) and value.itemsize > 8:
         raise NotPlainData("it holds a long double, which no Python number restores")
     if isinstance(value, np.generic | np.ndarray | pd.Index):
-        return inner(value.tolist())
+        return encode_item(value.tolist())
     raise NotPlainData(f"it holds a {type(value).__name__}, which is not plain data")
 
 
-def _column(name: object, values: Any, inner: Encode) -> Tree:
-    column = {"name": inner(name), "dtype": str(values.dtype), "values": columns.pack(values, inner)}
+def _encode_column(name: object, values: Any, encode_item: Encode) -> Tree:
+    column = {"name": encode_item(name), "dtype": str(values.dtype), "values": columns.pack(values, encode_item)}
     if isinstance(values.dtype, pd.CategoricalDtype):
-        column |= {"categories": inner(values.dtype.categories), "ordered": bool(values.dtype.ordered)}
+        column |= {"categories": encode_item(values.dtype.categories), "ordered": bool(values.dtype.ordered)}
     return column
 
 
-def decode(tree: Tree, inner: Decode) -> Any:
+def decode(tree: Tree, decode_item: Decode) -> Any:
+    """Return the pandas value that the tree stands for, using `decode_item` for the values inside it."""
     value = tree["value"]
     match tree["$type"]:
         case "missing":
@@ -55,17 +57,17 @@ def decode(tree: Tree, inner: Decode) -> Any:
         case "interval":
             return pd.Timedelta(value)
         case "series":
-            return inner(value[1])["value"].rename(inner(value[0]))
-    levels = [pd.Index(_series(level, inner), name=inner(level["name"])) for level in value["index"]]
-    series = {position: _series(column, inner) for position, column in enumerate(value["columns"])}
+            return decode_item(value[1])["value"].rename(decode_item(value[0]))
+    levels = [pd.Index(_decode_column(level, decode_item), name=decode_item(level["name"])) for level in value["index"]]
+    series = {position: _decode_column(column, decode_item) for position, column in enumerate(value["columns"])}
     frame = pd.DataFrame(series, index=range(len(levels[0])))
-    frame.columns = pd.Index([inner(column["name"]) for column in value["columns"]])
+    frame.columns = pd.Index([decode_item(column["name"]) for column in value["columns"]])
     frame.index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
     return frame
 
 
-def _series(column: Tree, inner: Decode) -> Any:
+def _decode_column(column: Tree, decode_item: Decode) -> Any:
     dtype = column["dtype"]
     if "categories" in column:
-        dtype = pd.CategoricalDtype(inner(column["categories"]), column["ordered"])
-    return pd.Series(columns.unpack(column["values"], inner), dtype=dtype)
+        dtype = pd.CategoricalDtype(decode_item(column["categories"]), column["ordered"])
+    return pd.Series(columns.unpack(column["values"], decode_item), dtype=dtype)

@@ -13,6 +13,7 @@ _BARE = re.compile(r'[^."\s*]+')
 
 
 def parse_pattern(text: str) -> Pattern:
+    """Split a dotted path into its keys, with None for each `*`. Raises BadInput."""
     segments = _SEGMENT.findall(text)
     try:
         if segments and ".".join(segments) == text:
@@ -23,13 +24,15 @@ def parse_pattern(text: str) -> Pattern:
 
 
 def show_path(path: KeyPath) -> str:
+    """Join the keys with dots, quoting those that `parse_pattern` would otherwise misread."""
     return ".".join(key if _BARE.fullmatch(key) else json.dumps(key, ensure_ascii=False) for key in path)
 
 
 def agrees(pattern: Pattern, path: KeyPath) -> bool:
-    """Whether the two are alike as far as the shorter one goes."""
+    """Return whether the pattern and the path match as far as the shorter one goes."""
     return all(wanted is None or wanted == key for wanted, key in zip(pattern, path, strict=False))
 
 
 def covers(pattern: Pattern, path: KeyPath) -> bool:
+    """Return whether the path is at or below the place that the pattern names."""
     return len(pattern) <= len(path) and agrees(pattern, path)

@@ -36,10 +36,12 @@ Marker = Callable[[str, str], str]  # From a secret's name and value to what sta
 
 
 def by_name(name: str, _: str) -> str:
+    """Return the default marker, which shows only the secret's name."""
     return f"<secret {name}>"
 
 
 def _spellings(secret: str) -> Iterator[str]:
+    """Yield the secret as it is, and as Python, HTML, JSON, a shell and a URL would escape it."""
     yield from (secret, secret.replace("\r\n", "\n"))
     data = secret.encode("utf-8", "surrogateescape")
     yield from (
@@ -49,14 +51,17 @@ def _spellings(secret: str) -> Iterator[str]:
         html.escape(secret),
         html.escape(secret, quote=False),
     )
-    yield from (json.dumps(secret, ensure_ascii=only)[1:-1] for only in (True, False))
+    yield from (json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
     yield from (secret.replace("'", "'\\''"), secret.replace("'", "'\"'\"'"), re.sub(r'(["$`\\])', r"\\\1", secret))
     for encoded in (quote(data), quote(data, safe=""), quote_plus(data), quote(data, safe="!*'()")):
         yield from (encoded, re.sub("%[0-9A-F]{2}", lambda escape: escape[0].lower(), encoded))
 
 
-def _base64(secret: str) -> Iterator[str]:
-    """Inside a longer text it can start at three offsets. Its edges then depend on its neighbours."""
+def _base64_spellings(secret: str) -> Iterator[str]:
+    """Yield the forms that the secret can take in base64.
+
+    Inside a longer text it can start at three offsets, and its edges then depend on its neighbours.
+    """
     data = secret.encode("utf-8", "surrogateescape")
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         for offset, skipped in enumerate((0, 2, 3)):
@@ -64,27 +69,27 @@ def _base64(secret: str) -> Iterator[str]:
             yield from (whole[skipped:], whole[skipped : (offset + len(data)) * 8 // 6])
 
 
-def _shared(whole: str, part: str) -> int:
-    """How many characters the two start with in common."""
+def _common_prefix_length(whole: str, part: str) -> int:
+    """Return how many leading characters the two have in common."""
     return next((at for at, char in enumerate(part) if char != whole[at]), len(part))
 
 
-def _ends(spelling: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where the text holds the start or the end of the spelling."""
+def _partial_matches(spelling: str, text: str) -> Iterator[tuple[int, int]]:
+    """Yield each span of the text that holds the start or the end of the spelling."""
     head, tail = spelling[:_SHORTEST_END], spelling[-_SHORTEST_END:]
     at = text.find(head)
     while at >= 0:
-        yield at, at + _shared(spelling, text[at : at + len(spelling)])
+        yield at, at + _common_prefix_length(spelling, text[at : at + len(spelling)])
         at = text.find(head, at + 1)
     at = text.find(tail)
     while at >= 0:
         end = at + _SHORTEST_END
-        yield end - _shared(spelling[::-1], text[max(end - len(spelling), 0) : end][::-1]), end
+        yield end - _common_prefix_length(spelling[::-1], text[max(end - len(spelling), 0) : end][::-1]), end
         at = text.find(tail, at + 1)
 
 
-def _unfinished_end(spelling: str, text: str) -> int:
-    """Where the text's last characters may go on to become an end of the spelling."""
+def _pending_partial_start(spelling: str, text: str) -> int:
+    """Return the position from which the text's last characters may grow into a partial match of the spelling."""
     found = len(text)
     for at in reversed(range(len(text))):
         position = spelling.find(text[at:], 0, -1)
@@ -96,35 +101,44 @@ def _unfinished_end(spelling: str, text: str) -> int:
 
 
 class Masker:
+    """The secrets known so far, and the means to replace them in text, data, outputs and records.
+
+    It is false while it knows none.
+    """
+
     def __init__(self) -> None:
         self.secrets: dict[str, str] = {}  # From value to name: a rotated secret has two values.
-        self._owners: dict[str, str] = {}  # From spelling to value.
-        self._cuttable: dict[str, str] = {}  # The spellings whose ends are masked too.
-        self._wrapped: set[str] = set()
+        self._secret_by_spelling: dict[str, str] = {}  # From spelling to value.
+        self._long_spellings: dict[str, str] = {}  # The spellings whose ends are masked too.
+        self._base64_forms: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.secrets)
 
     def add(self, name: str, secret: str) -> None:
+        """Mask this secret from now on. One that is shorter than SHORTEST is ignored."""
         if secret in self.secrets or len(secret) < SHORTEST:
             return
         self.secrets[secret] = name
-        encoded = {spelling for spelling in _base64(secret) if len(spelling) > SHORTEST}
-        self._wrapped |= encoded
-        self._cuttable |= {one: secret for one in _spellings(secret) if len(one) > _SHORTEST_END}
+        encoded = {spelling for spelling in _base64_spellings(secret) if len(spelling) > SHORTEST}
+        self._base64_forms |= encoded
+        self._long_spellings |= {one: secret for one in _spellings(secret) if len(one) > _SHORTEST_END}
         lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_PART]
         in_hex = secret.encode("utf-8", "surrogateescape").hex()
-        self._owners |= dict.fromkeys([*_spellings(secret), *lines, in_hex, *encoded], secret)
-        longest_first = sorted(self._owners, key=len, reverse=True)
+        self._secret_by_spelling |= dict.fromkeys([*_spellings(secret), *lines, in_hex, *encoded], secret)
+        longest_first = sorted(self._secret_by_spelling, key=len, reverse=True)
         # `base64` wraps its lines.
-        parts = ("\n?".join(map(re.escape, one)) if one in self._wrapped else re.escape(one) for one in longest_first)
+        parts = (
+            "\n?".join(map(re.escape, one)) if one in self._base64_forms else re.escape(one) for one in longest_first
+        )
         self._pattern = re.compile("|".join(parts))
 
-    def _owner(self, spelling: str) -> str:
-        return self._owners.get(spelling) or self._owners[spelling.replace("\n", "")]
+    def _secret_of(self, spelling: str) -> str:
+        return self._secret_by_spelling.get(spelling) or self._secret_by_spelling[spelling.replace("\n", "")]
 
     def mask(self, text: str, marker: Marker = by_name) -> str:
+        """Return the text with a marker in the place of each secret."""
         if self._pattern is None:
             return text
         pieces, at = [], 0
@@ -134,10 +148,17 @@ class Masker:
         return "".join([*pieces, text[at:]])
 
     def _spans(self, text: str) -> list[tuple[int, int, str, str]]:
-        """Start, end, name and value of each stretch to mask. A part stands for itself, so that two parts differ."""
+        """Return the start, end, name and value of each stretch to mask.
+
+        The value of a partial match is the matched text, so that two different parts get different markers.
+        """
         assert self._pattern is not None
-        whole = [(*found.span(), self._owner(found[0]), True) for found in self._pattern.finditer(text)]
-        cut = [(*span, secret, False) for one, secret in self._cuttable.items() for span in _ends(one, text)]
+        whole = [(*found.span(), self._secret_of(found[0]), True) for found in self._pattern.finditer(text)]
+        cut = [
+            (*span, secret, False)
+            for one, secret in self._long_spellings.items()
+            for span in _partial_matches(one, text)
+        ]
         spans: list[tuple[int, int, str, str]] = []
         for start, end, secret, is_whole in sorted(whole + cut, key=lambda span: (span[0], -span[1])):
             if not spans or start >= spans[-1][1]:
@@ -148,27 +169,32 @@ class Masker:
         return [(start, end, name, value or text[start:end]) for start, end, name, value in spans]
 
     def safe_length(self, text: str) -> int:
-        """How much of a stream can be masked now. The rest may be the start of a secret."""
+        """Return how many characters of a stream can be masked now. The rest may be the start of a secret."""
         if self._pattern is None:
             return len(text)
-        at = min([self._unfinished(text), *(_unfinished_end(one, text) for one in self._cuttable)])
+        at = min([self._pending_start(text), *(_pending_partial_start(one, text) for one in self._long_spellings)])
         if at == len(text):
             return at
         return next((start for start, end, _, _ in self._spans(text) if start < at < end), at)
 
-    def _unfinished(self, text: str) -> int:
-        window = max(len(text) - 2 * max(map(len, self._owners)), 0)
-        starts = {spelling[0] for spelling in self._owners}
+    def _pending_start(self, text: str) -> int:
+        """Return the position from which the text's last characters may grow into a whole spelling."""
+        window = max(len(text) - 2 * max(map(len, self._secret_by_spelling)), 0)
+        starts = {spelling[0] for spelling in self._secret_by_spelling}
         for at in range(window, len(text)):
             if text[at] in starts:
                 rest, unwrapped = text[at:], text[at:].replace("\n", "")
-                begun = (one for one in self._owners if one.startswith(unwrapped if one in self._wrapped else rest))
-                if any(len(one) > len(unwrapped if one in self._wrapped else rest) for one in begun):
+                begun = (
+                    one
+                    for one in self._secret_by_spelling
+                    if one.startswith(unwrapped if one in self._base64_forms else rest)
+                )
+                if any(len(one) > len(unwrapped if one in self._base64_forms else rest) for one in begun):
                     return at
         return len(text)
 
     def mask_data(self, data: Any, marker: Marker = by_name) -> Any:
-        """JSON-like data, or a value's tree."""
+        """Return JSON-like data, or a value's tree, with its texts masked."""
         if not self:
             return data
         if isinstance(data, str):
@@ -197,7 +223,10 @@ class Masker:
         return {self.mask_data(key, marker): self.mask_data(item, marker) for key, item in data.items()}
 
     def mask_output(self, content: dict[str, Any]) -> dict[str, Any]:
-        """A message's content. Its keys, and images, are not text that a secret was put into."""
+        """Return a Jupyter message's content with its texts masked.
+
+        Its keys and images are left alone, since they are not text that a secret was put into.
+        """
         masked: dict[str, Any] = {
             key: self.mask_data(content[key]) for key in ("evalue", "traceback", "metadata") if key in content
         }
@@ -207,6 +236,7 @@ class Masker:
         return content | masked
 
     def mask_record(self, record: Record, *, text: bool = False) -> Record:
+        """Return the record with its free-text fields masked. `text` says that the value is itself such a field."""
         if not self:
             return record
         masked: Any = record

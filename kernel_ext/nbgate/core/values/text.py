@@ -10,7 +10,7 @@ _BRACKETS = {"tuple": "()", "set": "{}", "frozenset": "{}", "map": "{}"}
 
 
 def clip(text: str, limit: int = LIMITS.shown_chars) -> str:
-    """The head and the tail of a long text, saying how much is left out."""
+    """Return the text, or only its head and tail if it is long, with a note of how much is left out."""
     text = well_formed(text)
     if len(text) <= limit:
         return text
@@ -19,16 +19,17 @@ def clip(text: str, limit: int = LIMITS.shown_chars) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """Return the number with its noun, such as "1 row" or "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def show(tree: Tree) -> str:
-    """A value as Python would write it, on several lines where one is too short."""
+    """Return the value as Python would write it, on several lines if it does not fit on one."""
     return clip(_show(tree, ""))
 
 
 def show_state(tree: Tree) -> str:
-    """Like `show`, but a text stands as it is."""
+    """Return the same as `show`, except that a text is neither quoted nor escaped."""
     return clip(tree) if isinstance(tree, str) else show(tree)
 
 
@@ -36,9 +37,9 @@ def _show(tree: Tree, indent: str) -> str:
     tag = tag_of(tree)
     deeper = indent + "  "
     if tag == "frame":
-        return _table(tree["value"]).replace("\n", "\n" + indent)
+        return _show_frame(tree["value"]).replace("\n", "\n" + indent)
     if tag in ("numbers", "texts"):
-        head, length = _head(tree)
+        head, length = _first_cells(tree)
         return f"{_show(head, indent)} and {length - len(head):,} more"
     if tag == "series":
         return _show(tree["value"][1], indent)
@@ -50,7 +51,8 @@ def _show(tree: Tree, indent: str) -> str:
         pairs = tree["value"] if tag else tree.items()
         parts = [f"{_show(key, deeper)}: {_show(item, deeper)}" for key, item in pairs]
     elif tag in _BRACKETS or isinstance(tree, list):
-        parts = [_show(item, deeper) for item in (tree["value"] if tag else tree)]
+        items = tree["value"] if tag else tree
+        parts = [_show(item, deeper) for item in items]
     elif tag:
         return repr(decode(tree)) if tag == "bytes" else str(decode(tree))
     else:
@@ -62,8 +64,8 @@ def _show(tree: Tree, indent: str) -> str:
     return "\n".join([opening, *(f"{deeper}{part}," for part in parts), indent + closing])
 
 
-def _head(stored: Tree) -> tuple[list[Tree], int]:
-    """A column's first cells, and its length."""
+def _first_cells(stored: Tree) -> tuple[list[Tree], int]:
+    """Return a column's first cells, and its length."""
     if isinstance(stored, list):
         return stored[:_FRAME_ROWS], len(stored)
     from nbgate.core.values.columns import Cells
@@ -72,12 +74,12 @@ def _head(stored: Tree) -> tuple[list[Tree], int]:
     return cells.trees(slice(_FRAME_ROWS), encode), len(cells)
 
 
-def _table(frame: Tree) -> str:
-    rows = _head(frame["index"][0]["values"])[1]
+def _show_frame(frame: Tree) -> str:
+    rows = _first_cells(frame["index"][0]["values"])[1]
     columns = [
         [
             "" if column["name"] is None else key_name(column["name"]),
-            *(clip(key_name(value), 60).replace("\n", "\\n") for value in _head(column["values"])[0]),
+            *(clip(key_name(value), 60).replace("\n", "\\n") for value in _first_cells(column["values"])[0]),
         ]
         for column in frame["index"] + frame["columns"]
     ]

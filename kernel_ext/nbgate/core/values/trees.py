@@ -55,7 +55,7 @@ _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozen
 
 
 def encode(value: object, depth: int = 0) -> Tree:
-    """Raises NotPlainData."""
+    """Return the value as a tree. Raises NotPlainData."""
     if value is None or type(value) in (str, int, bool):
         return value
     if depth > LIMITS.nesting:
@@ -88,6 +88,7 @@ def encode(value: object, depth: int = 0) -> Tree:
 
 
 def decode(tree: Tree) -> Any:
+    """Return the Python value that the tree stands for."""
     if isinstance(tree, list):
         return [decode(item) for item in tree]
     if not isinstance(tree, dict):
@@ -108,7 +109,7 @@ def decode(tree: Tree) -> Any:
 
 
 def comparable(tree: Tree) -> str:
-    """Equal for equal data. Unlike `==` it tells 1, 1.0 and True apart."""
+    """Return a text that is equal for equal data. Unlike `==`, it tells 1, 1.0 and True apart."""
     text = json.dumps(tree, sort_keys=True, separators=(",", ":"))
     if f'{{"{TAG}":"map"' in text:
         return json.dumps(_sorted_maps(tree), sort_keys=True, separators=(",", ":"))
@@ -116,6 +117,7 @@ def comparable(tree: Tree) -> str:
 
 
 def _sorted_maps(tree: Tree) -> Tree:
+    """Return the tree with the pairs of each "map" sorted by key, so that their order does not count."""
     if isinstance(tree, list):
         return [_sorted_maps(item) for item in tree]
     if tag_of(tree) == "map":
@@ -126,11 +128,12 @@ def _sorted_maps(tree: Tree) -> Tree:
 
 
 def tree_digest(tree: Tree) -> str:
+    """Return a digest that is equal for equal data, whatever the order of its dicts."""
     return digest(comparable(tree))
 
 
 def dump(tree: Tree) -> bytes:
-    """The stored form. Raises NotPlainData past the size limit."""
+    """Return the tree in its stored form. Raises NotPlainData past the size limit."""
     data = json.dumps({"version": FORMAT, "tree": tree}, separators=(",", ":")).encode()
     if len(data) > LIMITS.value_bytes:
         raise NotPlainData(f"it takes {len(data) // MB} MB, and the limit is {LIMITS.value_bytes // MB} MB")
@@ -138,6 +141,7 @@ def dump(tree: Tree) -> bytes:
 
 
 def load(data: bytes) -> Tree:
+    """Return the tree that `dump` stored. Raises BadInput for a format that this version does not know."""
     stored = json.loads(data)
     if stored["version"] != FORMAT:
         raise BadInput(f"A stored value has format {stored['version']}, which needs a newer nbgate.")
@@ -145,30 +149,30 @@ def load(data: bytes) -> Tree:
 
 
 def key_name(key: Tree) -> str:
-    """How a dict key, column or row label is spelt in a path."""
+    """Return a dict key, column name or row label as it is written in a path."""
     return key if isinstance(key, str) else str(decode(key))
 
 
 def without(tree: Tree, patterns: list[Pattern]) -> Tree:
-    """The tree less every key, item or column that one of the patterns names."""
+    """Return the tree without the keys, items and columns that the patterns name."""
     if not patterns or not isinstance(tree, list | dict):
         return tree
 
-    def below(name: str) -> list[Pattern]:
+    def patterns_below(name: str) -> list[Pattern]:
         return [pattern[1:] for pattern in patterns if pattern[0] in (None, name)]
 
     def keep(name: str) -> bool:
-        return () not in below(name)
+        return () not in patterns_below(name)
 
     if isinstance(tree, list):
-        return [without(item, below(str(i))) for i, item in enumerate(tree) if keep(str(i))]
+        return [without(item, patterns_below(str(i))) for i, item in enumerate(tree) if keep(str(i))]
     match tag_of(tree):
         case None:
-            return {key: without(item, below(key)) for key, item in tree.items() if keep(key)}
+            return {key: without(item, patterns_below(key)) for key, item in tree.items() if keep(key)}
         case "tuple":
             return tagged("tuple", without(tree["value"], patterns))
         case "map":
-            pairs = [[k, without(v, below(key_name(k)))] for k, v in tree["value"] if keep(key_name(k))]
+            pairs = [[k, without(v, patterns_below(key_name(k)))] for k, v in tree["value"] if keep(key_name(k))]
             return tagged("map", pairs)
         case "frame":
             columns = [column for column in tree["value"]["columns"] if keep(key_name(column["name"]))]
