@@ -28,11 +28,13 @@ def _language() -> tree_sitter.Language:
 
 
 def parse(script: bytes) -> tree_sitter.Node:
+    """Return the root of the script's syntax tree. A syntax error raises nothing, and sets its `has_error`."""
     safe = _AFTER_A_BRACE.sub(lambda found: found[1] + b"_" * len(found[2]), script)
     return tree_sitter.Parser(_language()).parse(safe).root_node
 
 
 def walk(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
+    """Yield the node and all below it in source order, without recursion."""
     stack = [root]
     while stack:
         node = stack.pop()
@@ -41,10 +43,11 @@ def walk(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
 
 
 def forgive_sigpipe(script: str) -> str:
-    """Under pipefail, `yes | head -1` fails, since `head` ends `yes` with SIGPIPE.
+    """Rewrite the script so that a pipe's producer does not fail when SIGPIPE ends it.
 
-    Each producer already runs in a subshell, so an exit trap there turns that one status into 0 and
-    leaves errexit as it is. A script that does not parse is left alone, and so errs toward failure.
+    Under pipefail, `yes | head -1` fails, since `head` ends `yes` with SIGPIPE. Each producer already runs in a
+    subshell, so an exit trap there turns that one status into 0 and leaves errexit as it is. A script that does not
+    parse is left alone, and so errs toward failure.
     """
     if "|" not in script:
         return script
@@ -59,17 +62,20 @@ def forgive_sigpipe(script: str) -> str:
             start = _last_command(producer)
             if start is not None and not any(inner.type == "heredoc_redirect" for inner in walk(producer)):
                 edits += [(start.start_byte, b"{ trap __nbgate_piped EXIT; "), (producer.end_byte, b"; }")]
-    return _inserted(data, edits)
+    return _with_insertions(data, edits)
 
 
-def _inserted(data: bytes, edits: list[tuple[int, bytes]]) -> str:
+def _with_insertions(data: bytes, edits: list[tuple[int, bytes]]) -> str:
     for offset, text in sorted(edits, reverse=True):
         data = data[:offset] + text + data[offset:]
     return data.decode("utf-8", "surrogateescape")
 
 
 def _last_command(node: tree_sitter.Node) -> tree_sitter.Node | None:
-    """The grammar reads `a && b >f | c` as `(a && b) >f | c`, while bash pipes only `b`."""
+    """Return the command that really feeds a pipe, or None if it cannot be wrapped.
+
+    The grammar reads `a && b >f | c` as `(a && b) >f | c`, while bash pipes only `b`.
+    """
     if node.type == "redirected_statement":
         body = node.child_by_field_name("body")
         return _last_command(body) if body and body.start_byte == node.start_byte else None
@@ -79,7 +85,7 @@ def _last_command(node: tree_sitter.Node) -> tree_sitter.Node | None:
 
 
 def mark_ends(script: str) -> str:
-    """Have the script report that it reached a last command, or an `exit` of its own.
+    """Rewrite the script to report when it reaches a last command, or an `exit` of its own.
 
     Without a report, errexit ended it halfway. Where that cannot be told, there is no report.
     """
@@ -87,9 +93,9 @@ def mark_ends(script: str) -> str:
     root = parse(data)
     if root.has_error:
         return script
-    functions = {_name(node) for node in walk(root) if node.type == "function_definition"}
+    functions = {_name_of(node) for node in walk(root) if node.type == "function_definition"}
     try:
-        ends = list(_ends(root, {"eval", "source", ".", *functions}))
+        ends = list(_final_statements(root, {"eval", "source", ".", *functions}))
     except RecursionError:
         return script
     edits = []
@@ -97,33 +103,38 @@ def mark_ends(script: str) -> str:
         if b"PIPESTATUS" not in (node.text or b""):  # The report would overwrite it.
             edits.append((node.start_byte, b"__nbgate_end && :; "))
     for node in walk(root):
-        if node.type == "command" and _name(node) == "exit" and b"PIPESTATUS" not in (node.text or b""):
+        if node.type == "command" and _name_of(node) == "exit" and b"PIPESTATUS" not in (node.text or b""):
             edits += [(node.start_byte, b"{ __nbgate_end 0 && :; "), (node.end_byte, b"; }")]
-    return _inserted(data, edits)
+    return _with_insertions(data, edits)
 
 
-def _ends(node: tree_sitter.Node, scripts: set[str]) -> Iterator[tree_sitter.Node]:
-    """The statements within `node` that nothing follows, and that errexit cannot cut short."""
+def _final_statements(node: tree_sitter.Node, script_runners: set[str]) -> Iterator[tree_sitter.Node]:
+    """Yield the statements within `node` that nothing follows, and that errexit cannot cut short."""
     statements = _statements(node)
     if node.type in (*_BLOCKS, *_BRANCHING):
         branches = [one for one in statements if one.type in ("elif_clause", "else_clause", "case_item")]
         patterns = node.children_by_field_name("value")
         falls_through = bool(node.children_by_field_name("fallthrough"))
-        for last in [] if falls_through else [one for one in statements if one not in branches + patterns][-1:]:
-            yield from [last] if _is_one_action(last, scripts) else _ends(last, scripts)
+        body = [one for one in statements if one not in branches + patterns]
+        if body and not falls_through:
+            if _is_one_action(body[-1], script_runners):
+                yield body[-1]
+            else:
+                yield from _final_statements(body[-1], script_runners)
         for branch in branches:
-            yield from _ends(branch, scripts)
+            yield from _final_statements(branch, script_runners)
     elif node.type in ("list", "redirected_statement") and statements:
         inner = statements[-1 if node.type == "list" else 0]
         if not inner.type.endswith("_redirect"):
-            yield from _ends(inner, scripts)
+            yield from _final_statements(inner, script_runners)
 
 
-def _is_one_action(statement: tree_sitter.Node, scripts: set[str]) -> bool:
+def _is_one_action(statement: tree_sitter.Node, script_runners: set[str]) -> bool:
+    """Return whether the statement holds no loop, branch, block of several statements or call of `script_runners`."""
     return not any(
         node.type in (*_LOOPS, *_BRANCHING)
         or (node.type in _BLOCKS and len(_statements(node)) > 1)
-        or (node.type == "command" and _name(node) in scripts)
+        or (node.type == "command" and _name_of(node) in script_runners)
         for node in walk(statement)
     )
 
@@ -132,13 +143,13 @@ def _statements(node: tree_sitter.Node) -> list[tree_sitter.Node]:
     return [child for child in node.named_children if child.type != "comment"]
 
 
-def _name(node: tree_sitter.Node) -> str:
+def _name_of(node: tree_sitter.Node) -> str:
     name = node.child_by_field_name("name")
     return (name.text or b"").decode("utf-8", "replace") if name else ""
 
 
 def tests_nothing(script: str) -> bool:
-    """Whether it only prints or waits, so that its status says nothing about the world."""
+    """Return whether the script only prints or waits, so that its status says nothing about the world."""
     nodes = [parse(script.encode("utf-8", "surrogateescape"))]
     for node in nodes:  # It grows on the way: a long `a && b && ...` is too deep for recursion.
         if node.type in ("program", "list"):
@@ -148,14 +159,14 @@ def tests_nothing(script: str) -> bool:
             if body is None or any(one.type == "|" for one in walk(node)):
                 return False
             nodes.append(body)
-        elif node.type != "command" or _name(node).rpartition("/")[2] not in ("echo", "printf", "sleep"):
+        elif node.type != "command" or _name_of(node).rpartition("/")[2] not in ("echo", "printf", "sleep"):
             return False
     return ":?" not in script
 
 
 def makes_temporary(script: str) -> bool:
-    """Whether it is a lone `mktemp`, which prints the path of something new."""
+    """Return whether the script is a lone `mktemp`, which prints the path of something new."""
     statements = _statements(parse(script.encode("utf-8", "surrogateescape")))
-    if [(one.type, _name(one)) for one in statements] != [("command", "mktemp")]:
+    if [(one.type, _name_of(one)) for one in statements] != [("command", "mktemp")]:
         return False
     return not re.search(r"\s['\"]?(-[a-z]*u|--dr)", script)

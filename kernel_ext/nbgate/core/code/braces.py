@@ -26,6 +26,8 @@ _GO_TEMPLATE = re.compile(
 
 @dataclass
 class Hole:
+    """One `{expression}` in a `!` line, with what is needed to quote its value."""
+
     text: str  # As written, with its braces.
     expression: str
     names: frozenset[str]
@@ -49,6 +51,7 @@ Template = tuple[str | Hole, ...]
 
 @lru_cache(maxsize=1024)
 def parse(line: str) -> Template:
+    """Split the line into literal text and holes."""
     return _Scanner(line).scan()
 
 
@@ -57,27 +60,31 @@ def holes(line: str) -> list[Hole]:
 
 
 def halved_templates(line: str) -> list[str]:
-    """The Go templates in the line whose `{{` would reach the program as `{`."""
+    """Return the Go templates in the line whose `{{` would reach the program as `{`."""
     found = [] if "jsonpath" in line else _GO_TEMPLATE.findall(line)
     return [template for template in found if re.search(r"(?<!\{)\{\{(?!\{)", template)]
 
 
 def shell_variables(script: str) -> list[str]:
-    """The names after `$`, which bash looks up in its environment."""
+    """Return the names after `$`, which bash looks up in its environment."""
     return list(dict.fromkeys(re.findall(r"(?<!\\)\$\{?[#!]?([A-Za-z_][A-Za-z0-9_]*)", script)))
 
 
 def _closing_brace(line: str, start: int) -> int | None:
-    """Where the brace at `start` closes, by Python's rules for brackets and strings."""
+    """Return where the brace at `start` closes, by Python's rules for brackets and strings, or None."""
     depth = 0
     for token in re.finditer(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[][(){}]""", line[start : start + 2000]):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth -= 1
         if depth == 0:
             return start + token.start() if token[0] == "}" else None
     return None
 
 
-def _hole(text: str) -> Hole | None:
+def _parse_hole(text: str) -> Hole | None:
+    """Return the hole that `{...}` spells, or None if it holds no Python expression with a name in it."""
     found = _FIELD.fullmatch(text[1:-1])
     if not found:
         return None
@@ -90,11 +97,17 @@ def _hole(text: str) -> Hole | None:
     if not seen:
         return None  # `[0-9]{3}` is a regular expression, not the number 3.
     names = {node.id for node in seen} - {node.id for node in seen if isinstance(node.ctx, ast.Store)}
-    return Hole(text, expression, frozenset(names), found["conversion"] or "", found["spec"] or "")
+    return Hole(
+        text=text,
+        expression=expression,
+        names=frozenset(names),
+        conversion=found["conversion"] or "",
+        spec=found["spec"] or "",
+    )
 
 
 def _may_be_foreign(expression: str, before: str) -> bool:
-    """Whether the braces look like those of curl, Git, JSONPath, awk or PromQL."""
+    """Return whether the braces look like those of curl, Git, JSONPath, awk or PromQL."""
     if before.endswith(("%", "@", "^")) and expression.isidentifier():
         return True
     if expression == "end":
@@ -105,6 +118,8 @@ def _may_be_foreign(expression: str, before: str) -> bool:
 
 
 class _Scanner:
+    """One pass over a line, which follows bash's quotes, words and commands to learn where each hole stands."""
+
     def __init__(self, line: str) -> None:
         self.line = line
         self.at = 0
@@ -119,50 +134,57 @@ class _Scanner:
         return self.open[-1] if self.open and self.open[-1] in ("'", '"', "$'") else ""
 
     def take(self, length: int, *, as_word: bool = True) -> None:
+        """Consume literal characters. With `as_word`, they also become part of the current word."""
         text = self.line[self.at : self.at + length]
         self.parts.append(text)
         self.at += length
         if as_word:
             self.commands[-1][1][-1].text += text
 
-    def ahead(self, text: str) -> bool:
+    def looking_at(self, text: str) -> bool:
         return self.line.startswith(text, self.at)
 
     def scan(self) -> Template:
         while self.at < len(self.line):
             self.join_lines()
-            if self.ahead("\\") and self.quote != "'":
+            if self.looking_at("\\") and self.quote != "'":
                 self.take(2)
             elif self.line[self.at] in "{}":
-                self.brace()
+                self.scan_brace()
             elif self.quote in ("'", "$'"):
-                closes = self.ahead("'")
+                closes = self.looking_at("'")
                 self.take(1, as_word=not closes)
                 if closes:
                     self.open.pop()
             else:
-                self.syntax()
+                self.scan_syntax()
         for position, (_, words) in enumerate(self.commands):
-            self.mark([word for word in words if word.text or word.holes], position)
+            self.mark_second_parsers([word for word in words if word.text or word.holes], position)
         return tuple(self.parts)
 
     def join_lines(self) -> None:
-        """Bash drops a backslash and a newline before it reads anything else, even within `$v` or `$'`."""
+        """Remove a backslash and newline that follow the next character.
+
+        Bash drops them before it reads anything else, even within `$v` or `$'`.
+        """
         found = _CONTINUED.match(self.line, self.at)
-        if found and self.quote not in ("'", "$'") and not self.heredoc and not self.ahead("#"):
+        if found and self.quote not in ("'", "$'") and not self.heredoc and not self.looking_at("#"):
             self.line = self.line[: found.start(1)] + self.line[found.end(1) :]
 
-    def syntax(self) -> None:
+    def scan_syntax(self) -> None:
+        """Consume the next quote, operator, comment or plain character."""
         char, words = self.line[self.at], self.commands[-1][1]
         top = self.open[-1] if self.open else ""
         closer = {'"': '"', "`": "`", "$(": ")", "(": ")", "((": "))", "[[": "]]", "$[": "]"}.get(top)
         openers: tuple[str, ...] = ("$(", "$[", "`")
         if not self.quote:
-            openers += ("$'", "'", '"', "((", "[[ ", *(("(",) if top else ()))
-        opener = next((one for one in openers if self.ahead(one)), None)
-        if self.ahead("$$") and not self.quote:  # The process id, whose second `$` opens nothing.
+            openers += ("$'", "'", '"', "((", "[[ ")
+            if top:
+                openers += ("(",)
+        opener = next((one for one in openers if self.looking_at(one)), None)
+        if self.looking_at("$$") and not self.quote:  # The process id, whose second `$` opens nothing.
             self.take(2)
-        elif closer and self.ahead(closer):
+        elif closer and self.looking_at(closer):
             self.open.pop()
             self.take(len(closer), as_word=closer != '"')
         elif opener:
@@ -172,14 +194,17 @@ class _Scanner:
             self.take(1)
         elif char == "#" and (self.at == 0 or self.line[self.at - 1] in " \t\n;&|("):
             self.take(len(self.line[self.at :].partition("\n")[0]), as_word=False)
-        elif self.ahead("<<"):
-            self.heredoc |= not self.ahead("<<<")
-            self.take(3 if self.ahead("<<<") else 2, as_word=False)
+        elif self.looking_at("<<"):
+            if self.looking_at("<<<"):
+                self.take(3, as_word=False)
+            else:
+                self.heredoc = True
+                self.take(2, as_word=False)
             words.extend([_Word("<<"), _Word()])
-        elif self.ahead(">&") or self.ahead("&>") or self.ahead("<&"):
+        elif self.looking_at(">&") or self.looking_at("&>") or self.looking_at("<&"):
             self.take(2)
         elif char in ";&|()\n":
-            operator = next((one for one in ("||", "&&", "|&") if self.ahead(one)), char)
+            operator = next((one for one in ("||", "&&", "|&") if self.looking_at(one)), char)
             self.take(len(operator), as_word=False)
             self.commands.append((operator in ("|", "|&"), [_Word()]))
         else:
@@ -187,28 +212,30 @@ class _Scanner:
             if char.isspace():
                 words.append(_Word())
 
-    def brace(self) -> None:
+    def scan_brace(self) -> None:
+        """Consume the next brace, which may be doubled, part of bash's `${...}`, the start of a hole, or literal."""
         before = self.line[: self.at]
-        if self.ahead("}"):
+        if self.looking_at("}"):
             if self.open[-1:] == ["${"]:
                 self.open.pop()
-            elif self.doubled and self.doubled.pop() and self.ahead("}}"):
+            elif self.doubled and self.doubled.pop() and self.looking_at("}}"):
                 self.at += 1
             self.take(1)
-        elif self.ahead("{{"):
+        elif self.looking_at("{{"):
             self.doubled.append(True)
             self.at += 1
             self.take(1)
         elif before.endswith("$") and self.quote not in ("'", "$'"):
             self.open.append("${")
             self.take(1)
-        elif before.endswith("$") or not self.hole(before):
+        elif before.endswith("$") or not self.scan_hole(before):
             self.doubled.append(False)
             self.take(1)
 
-    def hole(self, before: str) -> bool:
+    def scan_hole(self, before: str) -> bool:
+        """Consume the hole that starts here, and return whether there was one."""
         end = _closing_brace(self.line, self.at)
-        hole = _hole(self.line[self.at : end + 1]) if end else None
+        hole = _parse_hole(self.line[self.at : end + 1]) if end else None
         if end is None or hole is None or (self.quote == "'" and hole.expression in ("print", "exit")):
             return False  # The last two are awk's.
         if re.match(r"range\s+\.", hole.expression) or (_LABELS.fullmatch(hole.expression) and "{" in hole.expression):
@@ -226,7 +253,7 @@ class _Scanner:
         self.at = end + 1
         return True
 
-    def mark(self, words: list[_Word], position: int) -> None:
+    def mark_second_parsers(self, words: list[_Word], position: int) -> None:
         """Note which of this command's values a second parser will read."""
         downstream = ""
         for piped, later in self.commands[position + 1 :]:
@@ -239,15 +266,15 @@ class _Scanner:
             alone = not word.text and len(word.holes) == 1
             for hole in word.holes:
                 hole.alone = alone
-                hole.reader = hole.reader or _reader(words[:index], word, alone) or downstream
+                hole.reader = hole.reader or _second_parser(words[:index], word, alone) or downstream
 
 
 def _program(word: _Word) -> str:
     return PurePath(word.text).name
 
 
-def _reader(before: list[_Word], word: _Word, alone: bool) -> str:
-    """The program among the words `before` that parses `word` again, if any does."""
+def _second_parser(before: list[_Word], word: _Word, alone: bool) -> str:
+    """Return the program among the words `before` that parses `word` again, or "" if none does."""
     for index, earlier in enumerate(before):
         name, between = _program(earlier), [one.text for one in before[index + 1 :]]
         last = between[-1] if between else ""

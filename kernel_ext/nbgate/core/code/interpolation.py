@@ -27,7 +27,10 @@ class UnsafeValue(Refused):
 
 
 def expand(line: str, evaluate: Callable[[Hole], object], *, unknown: object = None) -> str:
-    """Fill in the line. A hole for which `evaluate` returns the marker `unknown` stays as written."""
+    """Return the line with each hole replaced by its quoted value. Raises UnsafeValue.
+
+    A hole for which `evaluate` returns the marker `unknown` stays as written.
+    """
     pieces = []
     for part in parse(line):
         if isinstance(part, str):
@@ -40,15 +43,18 @@ def expand(line: str, evaluate: Callable[[Hole], object], *, unknown: object = N
                 raise UnsafeValue(f"{error}. Define it, or write {{{part.text}}} to give the braces to bash.") from None
             pieces.append(part.text)
             continue
-        pieces.append(part.text if unknown is not None and value is unknown else _fill(part, value))
+        pieces.append(part.text if unknown is not None and value is unknown else _quoted_value(part, value))
     return "".join(pieces)
 
 
 def as_text(value: object) -> str:
+    """Return the value as the text that a shell is given. Bytes are decoded without loss."""
     return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
-def _fill(hole: Hole, value: object) -> str:
+def _quoted_value(hole: Hole, value: object) -> str:
+    """Return the value, formatted and quoted for the place where the hole stands. Raises UnsafeValue."""
+
     def refuse(why: str) -> UnsafeValue:
         return UnsafeValue(f"{hole.text} {why}")
 
@@ -68,9 +74,9 @@ def _fill(hole: Hole, value: object) -> str:
         raise refuse("holds a NUL character, which no argument can carry.")
     if hole.conversion == "raw":
         return " ".join(words)
-    if hole.reader and (odd := [word for word in words if not _PLAIN.fullmatch(word)]):
+    if hole.reader and (unsafe := [word for word in words if not _PLAIN.fullmatch(word)]):
         raise refuse(
-            f"is {odd[0]!r}, and {hole.reader} would read it as code. Pass it as an argument of its own, "
+            f"is {unsafe[0]!r}, and {hole.reader} would read it as code. Pass it as an argument of its own, "
             f"or write {{{hole.expression}!raw}} if it is meant as code."
         )
     text = " ".join(words)
@@ -79,13 +85,15 @@ def _fill(hole: Hole, value: object) -> str:
     if hole.quote == "$'":
         return re.sub(r"(['\\])", r"\\\1", text)
     if hole.quote == '"':
-        return '""' * hole.glued + re.sub(r'(["$`\\])', r"\\\1", text)
+        escaped = re.sub(r'(["$`\\])', r"\\\1", text)
+        return f'""{escaped}' if hole.glued else escaped  # The two quotes end a `$name` just before the value.
     if len(words) != 1 and not hole.alone:
         raise refuse("is a list in the middle of a word. Build the whole words in Python.")
-    return " ".join(_word(word, hole) for word in words)
+    return " ".join(_quoted_word(word, hole) for word in words)
 
 
-def _word(word: str, hole: Hole) -> str:
+def _quoted_word(word: str, hole: Hole) -> str:
+    """Quote a word that stands outside quotes. A plain word is quoted too where bash could take it for syntax."""
     quoted = shlex.quote(word)
     risky = hole.glued or word in _KEYWORDS or re.search(r"[=,]|\.\.", word)
     return f"'{word}'" if quoted == word and risky and not hole.reader else quoted

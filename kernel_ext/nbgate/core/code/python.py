@@ -20,13 +20,18 @@ _MUTATORS |= {"add", "discard", "setdefault"}
 
 @dataclass(frozen=True)
 class ShellText:
+    """A `!` line or a script that a cell hands to the shell."""
+
     text: str
     script: bool = False  # A `%%bash` body, in which braces are bash's own.
 
 
 @dataclass
 class Code:
-    """`reads` are names used before the code binds them; `sets` are bound or changed in place."""
+    """The names that a piece of code reads and sets, and the shell texts and magics in it.
+
+    `reads` are names used before the code binds them; `sets` are bound or changed in place.
+    """
 
     reads: dict[str, None] = field(default_factory=dict)  # Kept in order of first use.
     sets: set[str] = field(default_factory=set)
@@ -38,7 +43,7 @@ class Code:
 
 
 def parse(body: str, to_python: ToPython) -> ast.Module:
-    """Raises SyntaxError."""
+    """Return the syntax tree of a cell's body, which may use IPython's syntax. Raises SyntaxError."""
     try:
         return ast.parse(to_python(body))
     except (ValueError, RecursionError, MemoryError, RuntimeError) as error:
@@ -46,7 +51,7 @@ def parse(body: str, to_python: ToPython) -> ast.Module:
 
 
 def analyse(tree: ast.AST, to_python: ToPython) -> Code:
-    """Raises SyntaxError."""
+    """Return what the code reads, sets and hands to the shell. Raises SyntaxError."""
     walker = _Walker(to_python)
     walker.code.trees.append(tree)
     try:
@@ -57,7 +62,7 @@ def analyse(tree: ast.AST, to_python: ToPython) -> Code:
 
 
 def definitions(tree: ast.Module) -> list[ast.stmt]:
-    """Imports and undecorated functions: what a later kernel can repeat of a cell without running it."""
+    """Return the cell's imports and undecorated functions. A later kernel can repeat those without running the cell."""
     return [
         node
         for node in tree.body
@@ -67,7 +72,10 @@ def definitions(tree: ast.Module) -> list[ast.stmt]:
 
 
 def ipython_call(node: ast.AST) -> tuple[str, list[str]] | None:
-    """The method and the arguments of `get_ipython().method("...")`, which `!` and `%` turn into."""
+    """Return the method and the arguments of `get_ipython().method("...")`, or None for any other node.
+
+    IPython turns `!` and `%` lines into such calls.
+    """
     match node:
         case ast.Call(func=ast.Attribute(value=ast.Call(func=ast.Name(id="get_ipython")), attr=method)):
             texts = [a.value for a in node.args if isinstance(a, ast.Constant) and isinstance(a.value, str)]
@@ -76,21 +84,28 @@ def ipython_call(node: ast.AST) -> tuple[str, list[str]] | None:
 
 
 def script_arguments(magic: str, line: str) -> str | None:
-    """The rest of the line, if this cell magic runs its body in bash: `%%bash`, `%%sh`, `%%script bash`."""
+    """Return the line's arguments if this cell magic runs its body in bash, and None if not.
+
+    `%%bash`, `%%sh` and `%%script bash` do.
+    """
     if magic in SCRIPT_MAGICS:
         return line
     program, _, rest = line.strip().partition(" ")
     return rest if magic == "script" and program.rpartition("/")[2] in SCRIPT_MAGICS else None
 
 
-def _root(node: ast.AST) -> str | None:
+def _root_name(node: ast.AST) -> str | None:
+    """Return the variable at the start of `a.b[c]`, or None if it starts with something else."""
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
 
 
 class _Walker(ast.NodeVisitor):
-    """Visits in the order of evaluation, so that `x = 1; print(x)` reads no outer `x`."""
+    """A visitor that fills in a `Code`.
+
+    It goes in the order of evaluation, so that `x = 1; print(x)` reads no outer `x`.
+    """
 
     def __init__(self, to_python: ToPython) -> None:
         self.to_python = to_python
@@ -111,18 +126,18 @@ class _Walker(ast.NodeVisitor):
             self.change(name)
             self.bound.add(name)
 
-    def each(self, *nodes: ast.AST | None) -> None:
+    def visit_all(self, *nodes: ast.AST | None) -> None:
         for node in nodes:
             if node is not None:
                 self.visit(node)
 
-    def branch(self, nodes: Iterable[ast.AST | None], own: set[str] | None = None) -> set[str]:
-        """Visit code that may not run, or that has `own` names. Returns what it would leave bound."""
+    def visit_branch(self, nodes: Iterable[ast.AST | None], own: set[str] | None = None) -> set[str]:
+        """Visit code that may not run, or that has `own` names, and return the names that it would leave bound."""
         bound, local = self.bound, self.local
         self.bound = bound | (own or set())
         if own is not None:
             self.local = (local or set()) | own
-        self.each(*nodes)
+        self.visit_all(*nodes)
         after, self.bound, self.local = self.bound, bound, local
         return after
 
@@ -135,23 +150,23 @@ class _Walker(ast.NodeVisitor):
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> None:
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
-            self.change(_root(node))
+            self.change(_root_name(node))
 
     visit_Subscript = visit_Attribute
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        self.each(node.value, *node.targets)
+        self.visit_all(node.value, *node.targets)
 
     def visit_AnnAssign(self, node: ast.AnnAssign | ast.NamedExpr) -> None:
         if node.value:
-            self.each(node.value, node.target)
+            self.visit_all(node.value, node.target)
 
     visit_NamedExpr = visit_AnnAssign
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        if name := _root(node.target):
+        if name := _root_name(node.target):
             self.read(name)
-        self.each(node.value, node.target)
+        self.visit_all(node.value, node.target)
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -161,20 +176,20 @@ class _Walker(ast.NodeVisitor):
 
     def visit_If(self, node: ast.If | ast.While) -> None:
         self.visit(node.test)
-        self.bound = self.branch(node.body) & self.branch(node.orelse)
+        self.bound = self.visit_branch(node.body) & self.visit_branch(node.orelse)
 
     visit_While = visit_If
 
     def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
         self.visit(node.iter)
-        self.branch([node.target, *node.body, *node.orelse])
+        self.visit_branch([node.target, *node.body, *node.orelse])
 
     visit_AsyncFor = visit_For
 
     def visit_Try(self, node: ast.Try | ast.TryStar) -> None:
-        ends = [self.branch([*node.body, *node.orelse]), *(self.branch([one]) for one in node.handlers)]
+        ends = [self.visit_branch([*node.body, *node.orelse]), *(self.visit_branch([one]) for one in node.handlers)]
         self.bound = set.intersection(*ends)
-        self.each(*node.finalbody)
+        self.visit_all(*node.finalbody)
 
     visit_TryStar = visit_Try
 
@@ -185,71 +200,74 @@ class _Walker(ast.NodeVisitor):
     visit_MatchAs = visit_MatchStar = visit_ExceptHandler
 
     def visit_match_case(self, node: ast.match_case) -> None:
-        self.branch([node.pattern, node.guard, *node.body])
+        self.visit_branch([node.pattern, node.guard, *node.body])
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
-        self.each(*node.args.defaults, *node.args.kw_defaults)
+        self.visit_all(*node.args.defaults, *node.args.kw_defaults)
         if not isinstance(node, ast.Lambda):
-            self.each(*node.decorator_list)
+            self.visit_all(*node.decorator_list)
             self.bind(node.name)
         inside = list(ast.walk(node))
         own = {one.arg for one in inside if isinstance(one, ast.arg)}
         own |= {one.id for one in inside if isinstance(one, ast.Name) and not isinstance(one.ctx, ast.Load)}
         own -= {name for one in inside if isinstance(one, ast.Global) for name in one.names}
-        self.branch([node.body] if isinstance(node, ast.Lambda) else node.body, own)
+        self.visit_branch([node.body] if isinstance(node, ast.Lambda) else node.body, own)
 
     visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
-        self.each(*node.decorator_list, *node.bases, *node.keywords)
+        self.visit_all(*node.decorator_list, *node.bases, *node.keywords)
         self.bind(node.name)
-        self.branch(node.body, set())
+        self.visit_branch(node.body, set())
 
     def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> None:
         self.visit(node.generators[0].iter)
         own = {n.id for loop in node.generators for n in ast.walk(loop.target) if isinstance(n, ast.Name)}
-        self.branch(ast.iter_child_nodes(node), own)
+        self.visit_branch(ast.iter_child_nodes(node), own)
 
     visit_SetComp = visit_GeneratorExp = visit_DictComp = visit_ListComp
 
     def visit_Call(self, node: ast.Call) -> None:
         match ipython_call(node):
             case ("system" | "getoutput", [line]):
-                self.shell(ShellText(line))
+                self.add_shell(ShellText(line))
             case ("run_line_magic", [name, line]):
-                self.magic(name, line, None)
+                self.add_magic(name, line, None)
             case ("run_cell_magic", [name, line, body]):
-                self.magic(name, line, body)
+                self.add_magic(name, line, body)
             case _:
                 self.generic_visit(node)
                 in_place = any(keyword.arg == "inplace" for keyword in node.keywords)
                 if isinstance(node.func, ast.Attribute) and (in_place or node.func.attr in _MUTATORS):
-                    self.change(_root(node.func))
+                    self.change(_root_name(node.func))
 
-    def shell(self, text: ShellText) -> None:
+    def add_shell(self, text: ShellText) -> None:
         self.code.shell.append(text)
-        self.values(text)
+        self.read_shell_variables(text)
 
-    def values(self, text: ShellText) -> None:
-        for hole in [] if text.script else braces.holes(text.text):
-            for name in sorted(hole.names - self.bound):
-                (self.code.dollars if hole.optional else self.code.reads)[name] = None
+    def read_shell_variables(self, text: ShellText) -> None:
+        """Note the Python variables that the text uses as `{name}` or `$name`."""
+        if not text.script:
+            for hole in braces.holes(text.text):
+                used = self.code.dollars if hole.optional else self.code.reads
+                for name in sorted(hole.names - self.bound):
+                    used[name] = None
         for name in braces.shell_variables(text.text):
             if name not in self.bound:
                 self.code.dollars[name] = None
 
-    def magic(self, name: str, line: str, body: str | None) -> None:
+    def add_magic(self, name: str, line: str, body: str | None) -> None:
         if body is not None and script_arguments(name, line) is not None:
-            self.values(ShellText(line))
-            self.shell(ShellText(body, script=True))
+            self.read_shell_variables(ShellText(line))
+            self.add_shell(ShellText(body, script=True))
             words = line.split()
             for flag, variable in itertools.pairwise(words):
                 if flag in ("--out", "--err"):
                     self.bind(variable)
         elif name in CAPTURE_MAGICS:
-            self.shell(ShellText(line if body is None else body))
+            self.add_shell(ShellText(line if body is None else body))
         elif name in ALIASES and body is None:
-            self.shell(ShellText(f"{name} {line}"))
+            self.add_shell(ShellText(f"{name} {line}"))
         elif name in _WRAPPING_MAGICS:
             line = re.sub(r"^(\s*-[nrp]\s*[0-9]+|\s*--?[a-z-]+(?=\s))+", "", line)
             tree = parse(line if body is None else body, self.to_python)
@@ -258,4 +276,4 @@ class _Walker(ast.NodeVisitor):
         else:
             self.code.magics.append((name, line))
             self.code.bodies[name, line] = body or ""
-            self.values(ShellText(line))
+            self.read_shell_variables(ShellText(line))

@@ -12,7 +12,10 @@ class Arguments:
     rest: list[str] = field(default_factory=list)  # The words from the stopping operand on, untouched.
 
     def has(self, *patterns: str) -> bool:
-        """`--flag` matches the flag unless it is switched off, and `--flag=glob` matches by its value."""
+        """Return whether any of these flags is given.
+
+        `--flag` matches the flag unless it is switched off, and `--flag=glob` matches by its value.
+        """
         for pattern in patterns:
             wanted, valued, glob = pattern.partition("=")
             for name, value in self.flags:
@@ -23,13 +26,15 @@ class Arguments:
         return False
 
     def values(self, *names: str) -> list[str]:
+        """Return the values given to any of these flags, in order."""
         return [value for name, value in self.flags if name in names and value is not None]
 
 
 def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True, stop: int | None = None) -> Arguments:
-    """`valued` flags take a value (`-p?` only an attached one), and `bundles` reads `-rf` as two flags.
+    """Sort the words into flags and operands.
 
-    With `--*`, any flag after the second operand may take one. The reading ends after `stop` operands.
+    `valued` flags take a value (`-p?` only an attached one). With `--*` among them, any flag after the second
+    operand may take one. `bundles` reads `-rf` as two flags. The reading ends after `stop` operands.
     """
     found = Arguments()
     index, ended = 0, False
@@ -63,9 +68,9 @@ def split(words: Sequence[str], valued: Collection[str], *, bundles: bool = True
 
 
 def verb_length(pattern: Sequence[str], operands: Sequence[str]) -> int | None:
-    """How many leading operands the pattern covers. `**` skips up to six words, and `$` is the end.
+    """Return how many leading operands the pattern covers, or None if it does not match.
 
-    `**!a|b` does not skip the words `a` and `b`.
+    `**` skips up to six words, `**!a|b` does not skip the words `a` and `b`, and `$` is the end.
     """
     if not pattern:
         return 0
@@ -81,13 +86,13 @@ def verb_length(pattern: Sequence[str], operands: Sequence[str]) -> int | None:
             if operands[skipped] and operands[skipped] in barriers:
                 break
         return None
-    if not any(_fits(operands[0], choice) for choice in pattern[0].split("|")):
+    if not any(_matches_glob(operands[0], choice) for choice in pattern[0].split("|")):
         return None
     length = verb_length(pattern[1:], operands[1:])
     return None if length is None else length + 1
 
 
-def _fits(word: str, glob: str) -> bool:
+def _matches_glob(word: str, glob: str) -> bool:
     if glob.endswith("*") and "*" not in glob[:-1] and "[" not in glob and "?" not in glob:
         return word.startswith(glob[:-1])  # The common case, without compiling a pattern.
     return fnmatchcase(word, glob) if any(sign in glob for sign in "*?[") else word == glob

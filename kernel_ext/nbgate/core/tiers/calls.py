@@ -24,7 +24,7 @@ class Input:
 
 
 class Nested(Protocol):
-    """The way back into the classifiers, for a command that holds another."""
+    """The classifiers that a reader calls when a command holds another command, a script or Python code."""
 
     def argv(self, words: Sequence[str], folder: str, stdin: Input | None) -> list[Effect]: ...
     def script(self, text: str, folder: str, stdin: Input | None, operands: Sequence[str] = ()) -> list[Effect]: ...
@@ -33,6 +33,8 @@ class Nested(Protocol):
 
 @dataclass(frozen=True)
 class Call:
+    """One simple command, with the rule that matched it and the folder and input that it runs with."""
+
     program: str
     words: Sequence[str]  # Without the program.
     arguments: Arguments
@@ -44,17 +46,20 @@ class Call:
 
     @property
     def operands(self) -> list[str]:
+        """The operands after the verb."""
         return self.arguments.operands[self.verb :]
 
     def effect(self, tier: Tier, why: str, scripts: Sequence[str] = ()) -> Effect:
+        """Return an effect of this command. `why` completes a sentence that starts with the program's name."""
         paths = tuple(joined(self.folder, path) for path in scripts if "://" not in path and not is_free(path))
         return Effect(tier, why=f"{self.program} {why}", program=self.program, scripts=paths)
 
     def reads(self, writes: Sequence[str] = ()) -> Effect:
+        """Return the effect of this command if it only reads, apart from the files in `writes`."""
         return self.effect(Tier.T0, "only reads").writing(joined(self.folder, path) for path in writes)
 
     def places(self, names: Sequence[str]) -> list[str]:
-        """The paths that a rule's `writes` or `scripts` point at."""
+        """Return the paths that a rule's `writes` or `scripts` point at."""
         operands = self.operands
         places = {"all": operands, "first": operands[:1], "last": operands[-1:], "rest": operands[1:]}
         places |= {"cwd": ["."], "unknown": [UNKNOWN_WORD]}
@@ -73,6 +78,9 @@ class Call:
         return found
 
     def _is_local_chart(self, word: str) -> bool:
-        """`a/b` is taken for a repository's chart, unless `a` is a customary folder."""
+        """Return whether a Helm chart is a local path.
+
+        `a/b` is taken for a repository's chart, unless `a` is a customary folder.
+        """
         in_repository = re.fullmatch(r"(?!(charts?|helm|deploy)/)\w[\w.-]*/[\w.-]+(?<!\.tgz)", word)
         return not in_repository and not self.arguments.has("--repo")

@@ -9,14 +9,18 @@ from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.readers import READERS
 from nbgate.core.tiers.rules import Rule, Rules, read_arguments
 
-_WHY = {Tier.T0: "only reads", Tier.T1: "validates locally", Tier.T2: "is a dry run", Tier.T3: "makes a change"}
-_WHY |= {Tier.UNKNOWN: "may change something", Tier.DENIED: "is denied"}
+_DEFAULT_WHY = {Tier.T0: "only reads", Tier.T1: "validates locally", Tier.T2: "is a dry run", Tier.T3: "makes a change"}
+_DEFAULT_WHY |= {Tier.UNKNOWN: "may change something", Tier.DENIED: "is denied"}
 _INSTALLED = re.compile(r"([/~].*/|/|(.*/)?\.?venv/)s?bin/[^/]+|.*node_modules/\.bin/[^/]+")
 
 
 def classify_words(
     words: Sequence[str], rules: Rules, folder: str, stdin: Input | None, nested: Nested
 ) -> list[Effect]:
+    """Return the effects of one simple command, by the built-in rules and the policy's.
+
+    `nested` classifies any command or program that this one holds.
+    """
     if not words:
         return []
     path, program = words[0], words[0].rpartition("/")[2]
@@ -25,15 +29,16 @@ def classify_words(
     own_file = "/" in path and not _INSTALLED.fullmatch(path)
     builtin = rules.of(program)
     policy = [rule for rule in rules.policy if {program, path, path.removeprefix("./")} & set(rule.program)]
-    found = _apply(program, words[1:], builtin, builtin, folder, stdin, nested)
+    found = _apply_first_match(program, words[1:], builtin, builtin, folder, stdin, nested)
     if any(one.rule in rules.lifted for one in found):  # A lifted rule must not hide another denial.
         standing = [rule for rule in builtin if rule.name not in rules.lifted]
-        others = _apply(program, words[1:], standing, builtin, folder, stdin, nested)
-        found = others if any(one.rule for one in others) else found
+        others = _apply_first_match(program, words[1:], standing, builtin, folder, stdin, nested)
+        if any(one.rule for one in others):
+            found = others
     if own_file and not path.startswith("/") and all(one.tier < Tier.T3 for one in found):
         found = []  # `./test` is the runbook's own file, whatever it is called.
     if policy and not any(one.rule and one.rule not in rules.lifted for one in found):
-        found = _apply(program, words[1:], policy, [*policy, *builtin], folder, stdin, nested) or found
+        found = _apply_first_match(program, words[1:], policy, [*policy, *builtin], folder, stdin, nested) or found
     if not found and not own_file and list(words[1:]) in (["--help"], ["--version"]):
         found = [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
     if not found:
@@ -45,7 +50,7 @@ def classify_words(
     return [rules.settle(one) for one in found]
 
 
-def _apply(
+def _apply_first_match(
     program: str,
     words: Sequence[str],
     rules: Sequence[Rule],
@@ -54,6 +59,10 @@ def _apply(
     stdin: Input | None,
     nested: Nested,
 ) -> list[Effect]:
+    """Return the effects by the first of `rules` that matches, or an empty list.
+
+    `syntax` are the rules that say how the words are split.
+    """
     arguments = read_arguments(words, syntax)
     for target in arguments.values(*(flag for rule in syntax for flag in rule.chdir)):
         folder = joined(folder, target)
@@ -62,14 +71,24 @@ def _apply(
         return [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
     for rule in rules:
         if (rule.tier is not None or rule.reader) and (verb := rule.match(arguments, folder)) is not None:
-            call = Call(program, words, arguments, rule, verb, folder, stdin, nested)
-            found = _read(call) if rule.reader else [_judge(call)]
+            call = Call(
+                program=program,
+                words=words,
+                arguments=arguments,
+                rule=rule,
+                verb=verb,
+                folder=folder,
+                stdin=stdin,
+                nested=nested,
+            )
+            found = _reader_effects(call) if rule.reader else [_tier_effect(call)]
             found[0] = found[0].writing(joined(folder, path) for path in call.places(rule.writes))
             return found
     return []
 
 
-def _read(call: Call) -> list[Effect]:
+def _reader_effects(call: Call) -> list[Effect]:
+    """Return the effects that the rule's reader finds in the command's arguments."""
     if call.rule.remote:
         found = READERS[call.rule.reader](replace(call, folder="")) or [call.reads()]
         found = [one.elsewhere() for one in found]
@@ -79,16 +98,17 @@ def _read(call: Call) -> list[Effect]:
         found = READERS[call.rule.reader](call) or [call.reads()]
     if call.rule.privileged:
         found = [replace(one, local=False, only_writes=False) for one in found]
-    return found if call.rule.tier is None else [_judge(call), *found]
+    return found if call.rule.tier is None else [_tier_effect(call), *found]
 
 
-def _judge(call: Call) -> Effect:
+def _tier_effect(call: Call) -> Effect:
+    """Return the effect that the rule's own tier gives the command."""
     rule, verb = call.rule, call.arguments.operands[: call.verb]
     tier = Tier.UNKNOWN if rule.tier is None else rule.tier
     if tier == Tier.T3 and verb and UNKNOWN_WORD in verb[-1]:
         return call.effect(Tier.UNKNOWN, "has a verb that is not known yet")
     scripts = call.places(rule.scripts)
-    effect = call.effect(tier, " ".join([*verb, rule.why or _WHY[tier]]).replace(UNKNOWN_WORD, "..."), scripts)
+    effect = call.effect(tier, " ".join([*verb, rule.why or _DEFAULT_WHY[tier]]).replace(UNKNOWN_WORD, "..."), scripts)
     if {"-", "/dev/stdin"} & set(scripts) and call.stdin:
         effect = replace(effect, scripts=(*effect.scripts, *call.stdin.files))
     git = verb[0] if call.program == "git" and verb and tier >= Tier.T3 else ""

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
+from typing import cast
 
 from nbgate.core.code import braces, interpolation, python
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, classify_python, classify_shell
@@ -18,6 +19,8 @@ Evaluate = Callable[[braces.Hole], object]  # Raises LookupError where the value
 
 
 class _WithoutDefinitions(ast.NodeTransformer):
+    """A transformer that puts `pass` in the place of functions, classes and named lambdas."""
+
     def visit_FunctionDef(self, node: ast.stmt) -> ast.AST:
         return ast.copy_location(ast.Pass(), node)
 
@@ -28,7 +31,10 @@ class _WithoutDefinitions(ast.NodeTransformer):
 
 
 class Reader:
-    """Give it the cells in order. Defining a function does nothing; a cell that names one does what it does."""
+    """A classifier of whole cells, which must be given them in order.
+
+    Defining a function has no effect; a cell that names the function has the function's effects.
+    """
 
     def __init__(self, rules: Rules, to_python: python.ToPython) -> None:
         self.rules, self._to_python = rules, to_python
@@ -39,6 +45,7 @@ class Reader:
         self._literals: dict[str, object] = {}
 
     def remember(self, tree: ast.Module) -> None:
+        """Note the cell's imports, functions, methods and clients, which later cells may use."""
         for node in tree.body:
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
@@ -61,13 +68,19 @@ class Reader:
     def read(
         self, body: str, names: Mapping[str, object] | None = None, evaluate: Evaluate | None = None
     ) -> list[Effect]:
-        """`names` are the real values, where a kernel has them; else only literals are known. Raises SyntaxError."""
+        """Return the effects of a cell's body, and of the functions that it names. Raises SyntaxError.
+
+        `names` are the variables' real values, where a kernel has them. Without them, only literals are known.
+        """
         tree = python.parse(body, self._to_python)
         self.remember(tree)
         top = python.analyse(_WithoutDefinitions().visit(copy.deepcopy(tree)), self._to_python)
-        literals = dict(_literals(tree))
+        literals = dict(_literal_assignments(tree))
         self._literals = {name: value for name, value in self._literals.items() if name not in top.sets} | literals
-        known = self._literals if names is None else {n: v for n, v in names.items() if n not in top.sets} | literals
+        if names is None:
+            known = self._literals
+        else:
+            known = {name: value for name, value in names.items() if name not in top.sets} | literals
         effects: list[Effect] = []
         queue: list[tuple[python.Code, bool]] = [(top, False)]
         seen: set[ast.AST] = set()
@@ -75,13 +88,13 @@ class Reader:
             part, called = queue.pop(0)
             visible = {name: known[name] for name in (*part.reads, *part.dollars, *literals) if name in known}
             effects += self._effects_of(part, visible, evaluate, called=called)
-            for function in self._named_by(part):
+            for function in self._functions_used_by(part):
                 if function not in seen:
                     seen.add(function)
                     queue.append((python.analyse(function, self._to_python), True))
         return list(dict.fromkeys(effects))
 
-    def _named_by(self, part: python.Code) -> Iterator[_Definition]:
+    def _functions_used_by(self, part: python.Code) -> Iterator[_Definition]:
         for node in (node for tree in part.trees for node in ast.walk(tree)):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in self._functions:
                 yield self._functions[node.id]
@@ -93,20 +106,22 @@ class Reader:
     ) -> Iterator[Effect]:
         texts = {name: value for name, value in known.items() if isinstance(value, str | PurePath)}
         for tree in part.trees:
-            statements = (
-                tree.body if isinstance(tree, ast.Module) else [ast.Expr(tree) if isinstance(tree, ast.expr) else tree]
-            )
-            module = ast.Module([*self._imports.values(), *self._clients.values(), *statements], [])
+            module = ast.Module([*self._imports.values(), *self._clients.values(), *_statements(tree)], [])
             yield from classify_python(module, self.rules, texts, definitions=called)
         variables = {name: str(value) for name, value in texts.items()}
         for shell in part.shell:
-            script = shell.text if shell.script else _filled(shell.text, known, evaluate)
+            script = shell.text if shell.script else _interpolated(shell.text, known, evaluate)
             yield from classify_shell(script, self.rules, variables)
         for magic, line in part.magics:
-            yield from self._magic(magic, _filled(line, known, evaluate), part.bodies[magic, line], variables)
+            yield from self._magic_effects(
+                magic, _interpolated(line, known, evaluate), part.bodies[magic, line], variables
+            )
 
-    def _magic(self, magic: str, line: str, body: str, variables: dict[str, str]) -> list[Effect]:
-        """The stock magics that write, install or run a file, as the commands that they amount to."""
+    def _magic_effects(self, magic: str, line: str, body: str, variables: dict[str, str]) -> list[Effect]:
+        """Return the effects of a stock magic that writes, installs or runs a file.
+
+        It is classified as the command that it amounts to.
+        """
         operand = line.split()[-1] if line.split() else ""
         command = {
             "writefile": f"tee {operand}",
@@ -125,8 +140,17 @@ class Reader:
         return [replace(effect, text=f"%{magic} {line}") for effect in effects]
 
 
-def _literals(tree: ast.Module) -> Iterator[tuple[str, object]]:
-    """Names that the cell binds exactly once, to a text or a path."""
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    """Return a module, a lambda or a function definition as a list of statements."""
+    if isinstance(tree, ast.Module):
+        return tree.body
+    if isinstance(tree, ast.expr):
+        return [ast.Expr(tree)]
+    return [cast(ast.stmt, tree)]
+
+
+def _literal_assignments(tree: ast.Module) -> Iterator[tuple[str, object]]:
+    """Yield the name and value of each variable that the cell binds exactly once, to a text or a path."""
     stored = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
     for node in tree.body:
         match node:
@@ -138,7 +162,9 @@ def _literals(tree: ast.Module) -> Iterator[tuple[str, object]]:
                 yield name, text if isinstance(node.value, ast.Constant) else PurePath(text)
 
 
-def _filled(line: str, known: Mapping[str, object], evaluate: Evaluate | None) -> str:
+def _interpolated(line: str, known: Mapping[str, object], evaluate: Evaluate | None) -> str:
+    """Return the line with its holes filled in, and UNKNOWN_WORD for each value that is not known."""
+
     def value(hole: braces.Hole) -> object:
         if evaluate and hole.names & known.keys():
             with contextlib.suppress(LookupError):

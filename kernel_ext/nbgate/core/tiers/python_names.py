@@ -3,11 +3,13 @@
 import re
 
 
-def _within(module: str, names: str) -> list[str]:
+def _qualified(module: str, names: str) -> list[str]:
+    """Return `module.name` for each of the space-separated names."""
     return [f"{module}.{name}" for name in names.split()]
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
+    """Compile space-separated patterns into one that matches any of them."""
     return re.compile("|".join(patterns.split()))
 
 
@@ -21,16 +23,16 @@ AWS_READS = re.compile(
 RUNNERS = {"exec", "eval", "builtins.exec", "builtins.eval"}
 
 PROCESSES = {
-    *_within("subprocess", "run call check_call check_output Popen getoutput getstatusoutput"),
-    *_within("os", "system popen"),
-    *_within("asyncio", "create_subprocess_shell create_subprocess_exec"),
-    *_within("pexpect", "run spawn"),
-    *_within("nbgate.probes", "command command_json"),
+    *_qualified("subprocess", "run call check_call check_output Popen getoutput getstatusoutput"),
+    *_qualified("os", "system popen"),
+    *_qualified("asyncio", "create_subprocess_shell create_subprocess_exec"),
+    *_qualified("pexpect", "run spawn"),
+    *_qualified("nbgate.probes", "command command_json"),
 }
 HELPERS = re.compile(
     r"(?i)_?((run|exec|execute|call|ssh|remote|shell)(_\w+)?|sh|bash|cmd|system|sudo|local|\w+_(cmd|command)|runcmd)"
 )
-SIGNALS = {*_within("os", "kill killpg"), *_within("psutil.Process", "kill terminate suspend send_signal")}
+SIGNALS = {*_qualified("os", "kill killpg"), *_qualified("psutil.Process", "kill terminate suspend send_signal")}
 
 OPENERS = {
     "open",
@@ -40,12 +42,14 @@ OPENERS = {
 }
 # The positions of the arguments that are written.
 FILE_FUNCTIONS: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys(_within("os", "remove unlink rmdir removedirs mkdir makedirs chmod chown truncate utime"), (0,)),
-    **dict.fromkeys(_within("shutil", "rmtree chown make_archive") + _within("numpy", "save savez savetxt"), (0,)),
+    **dict.fromkeys(_qualified("os", "remove unlink rmdir removedirs mkdir makedirs chmod chown truncate utime"), (0,)),
     **dict.fromkeys(
-        _within("shutil", "copy copy2 copyfile copytree unpack_archive") + _within("os", "link symlink"), (1,)
+        _qualified("shutil", "rmtree chown make_archive") + _qualified("numpy", "save savez savetxt"), (0,)
     ),
-    **dict.fromkeys(["shutil.move", *_within("os", "rename renames replace")], (0, 1)),
+    **dict.fromkeys(
+        _qualified("shutil", "copy copy2 copyfile copytree unpack_archive") + _qualified("os", "link symlink"), (1,)
+    ),
+    **dict.fromkeys(["shutil.move", *_qualified("os", "rename renames replace")], (0, 1)),
     **dict.fromkeys(["urllib.request.urlretrieve", "joblib.dump"], (1,)),
     "pandas.ExcelWriter": (0,),
 }

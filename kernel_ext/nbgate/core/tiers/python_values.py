@@ -11,12 +11,13 @@ from types import ModuleType
 from nbgate.core.tiers.effect import TEMPORARY, UNKNOWN_WORD, joined
 from nbgate.core.tiers.python_names import AWS_CLIENT, IN_MEMORY
 
-_LONGEST = 100_000
-_SAME_TEXT = {"str", "fspath", "text", "SQL", "dedent", "quote", "expanduser", "abspath"}
-_OWN_TEXT = {"strip", "lstrip", "rstrip", "resolve", "absolute", "expanduser", "as_posix", "encode"}
+_MAX_VALUE_LENGTH = 100_000
+_KEEP_ARGUMENT_TEXT = {"str", "fspath", "text", "SQL", "dedent", "quote", "expanduser", "abspath"}
+_KEEP_OWNER_TEXT = {"strip", "lstrip", "rstrip", "resolve", "absolute", "expanduser", "as_posix", "encode"}
 
 
 def argument(call: ast.Call, position: int | None, *keywords: str | None) -> ast.expr | None:
+    """Return the call's argument at this position, else the one given by any of these keywords, else None."""
     if position is not None and position < len(call.args):
         return call.args[position]
     return next((keyword.value for keyword in call.keywords if keyword.arg in keywords), None)
@@ -24,12 +25,15 @@ def argument(call: ast.Call, position: int | None, *keywords: str | None) -> ast
 
 @dataclass
 class Scope:
+    """What is known of the variables at one point in the code: their values, origins and files."""
+
     values: dict[str, str | list[str]] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=lambda: {"Path": "pathlib.Path", "np": "numpy", "pd": "pandas"})
     files: dict[str, str] = field(default_factory=dict)  # Names that hold an open file, or what was read from one.
 
     @classmethod
     def of(cls, names: Mapping[str, object]) -> "Scope":
+        """Return a scope that knows the texts, paths and modules among these variables."""
         scope = cls()
         for name, value in names.items():
             if isinstance(value, str | PurePath):
@@ -55,18 +59,19 @@ class Scope:
             self.values.pop(node.arg, None)
         match node:
             case ast.Call(ast.Attribute(ast.Name(name) as owner, "append" | "extend"), [more]):
-                if (words := self.words(owner)) and len(words) < _LONGEST:
+                if (words := self.words(owner)) and len(words) < _MAX_VALUE_LENGTH:
                     self.values[name] = words + (self.words(more) or [self.text(more)])
 
     def assign(self, name: str, value: ast.expr) -> None:
+        """Record what the variable holds after `name = value`."""
         known, origin = self.words(value) or self.text(value), self.origin(value)
         self.files[name] = self.file(value)
-        self.values[name] = known if len(known) < _LONGEST else UNKNOWN_WORD
+        self.values[name] = known if len(known) < _MAX_VALUE_LENGTH else UNKNOWN_WORD
         made = isinstance(value, ast.Call) and origin != AWS_CLIENT
         self.origins[name] = f"{origin[:200]}.{name}" if made or not origin else origin
 
     def file(self, node: ast.expr) -> str:
-        """The path of the file that this is, or was read from. "" if there is none."""
+        """Return the path of the file that the expression opens or was read from, or ""."""
         match node:
             case ast.Name(name):
                 return self.files.get(name, "")
@@ -81,7 +86,10 @@ class Scope:
         return ""
 
     def origin(self, node: ast.expr) -> str:
-        """The dotted way to an object, without calls: `boto3.client("s3").put_object` is boto3.client.put_object."""
+        """Return the dotted name that leads to an object, without its calls.
+
+        For `boto3.resource("s3").Bucket` that is boto3.resource.Bucket.
+        """
         match node:
             case ast.Name(name):
                 return self.origins.get(name, name)
@@ -105,6 +113,7 @@ class Scope:
         return ""
 
     def words(self, node: ast.expr) -> list[str] | None:
+        """Return the expression as a list of words, or None if it is not known to be a list."""
         match node:
             case ast.List(items) | ast.Tuple(items):
                 return [word for item in items for word in self.words(item) or [self.text(item)]]
@@ -122,9 +131,10 @@ class Scope:
         return None
 
     def text(self, node: ast.expr) -> str:
+        """Return the expression's text, with UNKNOWN_WORD for each part that is not known."""
         match node:
             case ast.Constant(value):
-                return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)[:_LONGEST]
+                return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)[:_MAX_VALUE_LENGTH]
             case ast.Name(name) if isinstance(known := self.values.get(name), str):
                 return known
             case ast.JoinedStr(parts):
@@ -147,10 +157,10 @@ class Scope:
                 path = self.text(owner)
                 return path if path == UNKNOWN_WORD else str(PurePath(path).parent)
             case ast.Call():
-                return self._result(node)
+                return self._result_text(node)
         return UNKNOWN_WORD
 
-    def _result(self, call: ast.Call) -> str:
+    def _result_text(self, call: ast.Call) -> str:
         name = self.origin(call.func)
         method = name.rpartition(".")[2]
         if re.fullmatch(r"tempfile\.(mk[ds]temp|\w*Temporary\w+)", name):
@@ -163,10 +173,10 @@ class Scope:
             for part in call.args:
                 path = joined(path, self.text(part))
             return path or "."
-        if method in _SAME_TEXT and call.args:
+        if method in _KEEP_ARGUMENT_TEXT and call.args:
             return self.text(call.args[0])
         if owner and method == "format":
             return re.sub(r"\{[^{}]*\}", UNKNOWN_WORD, self.text(owner))
         if owner and method == "join" and call.args and (words := self.words(call.args[0])):
             return self.text(owner).join(words)
-        return self.text(owner) if owner and method in _OWN_TEXT else UNKNOWN_WORD
+        return self.text(owner) if owner and method in _KEEP_OWNER_TEXT else UNKNOWN_WORD

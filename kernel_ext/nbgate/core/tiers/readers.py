@@ -23,6 +23,7 @@ _SEARCHES = re.compile(r"/_(m?search|count|mget|explain|validate/query|cluster/a
 
 
 def _argv(call: Call) -> list[Effect]:
+    """Classify the command that a wrapper such as `env` or `sudo` runs."""
     words = call.arguments.rest
     while words and re.match(r"\w+=|-$", words[0]):
         words = words[1:]
@@ -34,6 +35,7 @@ def _argv(call: Call) -> list[Effect]:
 
 
 def _line(call: Call) -> list[Effect]:
+    """Classify the remaining words as one line of shell, as `ssh` and `eval` run them."""
     if not call.arguments.rest:
         return _shell_input(call)
     return call.nested.script(" ".join(call.arguments.rest), call.folder, call.stdin)
@@ -41,7 +43,9 @@ def _line(call: Call) -> list[Effect]:
 
 def _xargs(call: Call) -> list[Effect]:
     words = call.arguments.rest or ["echo"]
-    marks = call.arguments.values("-I", "--replace") or (["{}"] if call.arguments.has("-i", "--replace") else [])
+    marks = call.arguments.values("-I", "--replace")
+    if not marks and call.arguments.has("-i", "--replace"):
+        marks = ["{}"]
     words = [word.replace(marks[0], UNKNOWN_WORD) for word in words] if marks else [*words, UNKNOWN_WORD]
     return call.nested.argv(words, call.folder, None)
 
@@ -69,12 +73,14 @@ def _shell(call: Call) -> list[Effect]:
 
 
 def _shell_input(call: Call) -> list[Effect]:
+    """Classify standard input as a shell script."""
     if call.stdin and call.stdin.text is not None:
         return call.nested.script(call.stdin.text, call.folder, None)
     return [_unseen_input(call)]
 
 
 def _unseen_input(call: Call) -> Effect:
+    """Return the effect of running standard input whose text is not known."""
     if call.stdin is None:
         return call.effect(Tier.UNKNOWN, "runs commands that cannot be seen here")
     if call.stdin.file:
@@ -83,7 +89,7 @@ def _unseen_input(call: Call) -> Effect:
 
 
 def _input(call: Call) -> list[Effect]:
-    """Each line of standard input is one more run of the program."""
+    """Classify each line of standard input as one more run of the program."""
     if call.stdin is None or call.stdin.text is None:
         return [_unseen_input(call)]
     lines = filter(None, map(str.split, call.stdin.text.splitlines()))
@@ -160,7 +166,8 @@ def _awk(call: Call) -> list[Effect]:
 def _find(call: Call) -> list[Effect]:
     words = [word for word in call.words if word not in ("-H", "-L", "-P")]
     count = next((index for index, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
-    matches = [joined(root, UNKNOWN_WORD) for root in words[:count] or ["."]]
+    roots = words[:count] or ["."]
+    matches = [joined(root, UNKNOWN_WORD) for root in roots]
     found: list[Effect] = []
     writes: list[str] = []
     remaining = iter(words[count:])
@@ -201,7 +208,12 @@ def _ansible(call: Call) -> list[Effect]:
 def _curl(call: Call) -> list[Effect]:
     given = call.arguments
     sends = any(name.startswith(("--data", "--form", "--json")) or name in ("-d", "-F") for name, _ in given.flags)
-    implied = "PUT" if given.has("-T", "--upload-file") else "POST" if sends and not given.has("-G", "--get") else "GET"
+    if given.has("-T", "--upload-file"):
+        implied = "PUT"
+    elif sends and not given.has("-G", "--get"):
+        implied = "POST"
+    else:
+        implied = "GET"
     method = (given.values("-X", "--request") or [implied])[-1].upper()
     urls = call.operands + given.values("--url")
     if configs := given.values("-K", "--config"):
@@ -221,7 +233,10 @@ def _curl(call: Call) -> list[Effect]:
 
 
 def is_search(url: str) -> bool:
-    """Elasticsearch and OpenSearch take their queries by POST."""
+    """Return whether the URL is a search of Elasticsearch or OpenSearch.
+
+    Those take their queries by POST, which changes nothing.
+    """
     return bool(_SEARCHES.search(url.partition("?")[0]))
 
 

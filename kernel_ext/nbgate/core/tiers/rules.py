@@ -28,10 +28,10 @@ _READERS = (
     "input",
 )
 _PLACES = ("all", "first", "last", "rest", "cwd", "unknown", "chart")
-_LISTS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
-_KEYS: dict[str, type] = dict.fromkeys(_LISTS, list)
-_KEYS |= dict.fromkeys(("tier", "name", "why", "paths", "reader"), str)
-_KEYS |= dict.fromkeys(("local", "remote", "privileged", "bundles", "fold"), bool) | {"skip": int}
+_LIST_KEYS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
+_KEY_TYPES: dict[str, type] = dict.fromkeys(_LIST_KEYS, list)
+_KEY_TYPES |= dict.fromkeys(("tier", "name", "why", "paths", "reader"), str)
+_KEY_TYPES |= dict.fromkeys(("local", "remote", "privileged", "bundles", "fold"), bool) | {"skip": int}
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class Rule:
     privileged: bool = False
 
     def verb_in(self, operands: Sequence[str]) -> int | None:
+        """Return how many leading operands make up one of the rule's verbs, or None if none matches."""
         if not self.verb:
             return 0
         words = [word.lower() for word in operands] if self.fold else operands
@@ -69,7 +70,7 @@ class Rule:
         return next((length for length in lengths if length is not None), None)
 
     def match(self, arguments: Arguments, folder: str = "") -> int | None:
-        """The number of operands that make up the verb, or None if the rule does not apply."""
+        """Return the number of operands that make up the verb, or None if the rule does not apply."""
         if any(wanted and not arguments.has(*wanted) for wanted in (self.flags, self.also)):
             return None
         length = None if arguments.has(*self.without) else self.verb_in(arguments.operands)
@@ -86,6 +87,11 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class Rules:
+    """All the tier rules in force: the built-in ones by program, and the policy's.
+
+    `denied` holds the names of the rules that deny, and `lifted` those of them that the policy lifts.
+    """
+
     builtin: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
     policy: tuple[Rule, ...] = ()
     denied: frozenset[str] = frozenset()
@@ -93,11 +99,11 @@ class Rules:
 
     @classmethod
     def parse(cls, *tables: Mapping[str, Any]) -> "Rules":
-        """Raises BadInput."""
+        """Build the built-in rules from parsed TOML files. Raises BadInput."""
         index: dict[str, tuple[Rule, ...]] = {}
         denied: set[str] = set()
         for table in tables:
-            rules = _read_all(table.get("command", []))
+            rules = _parse_rules(table.get("command", []))
             denied.update(rule.name for rule in rules if rule.name)
             for rule in rules:
                 for program in rule.program:
@@ -105,28 +111,36 @@ class Rules:
         return cls(index, denied=frozenset(denied))
 
     def extended(self, command_tables: Sequence[Mapping[str, Any]]) -> "Rules":
-        """These entries come before all others, though a built-in denial still holds. Raises BadInput."""
-        added = _read_all(command_tables)
+        """Return these rules with a policy's `[[command]]` entries added. Raises BadInput.
+
+        The new entries come before all others, though a built-in denial still holds.
+        """
+        added = _parse_rules(command_tables)
         return replace(self, policy=added + self.policy, denied=self.denied | {r.name for r in added if r.name})
 
     def lifting(self, names: Iterable[str]) -> "Rules":
-        """Raises BadInput."""
+        """Return these rules with the named denials lifted. Raises BadInput for an unknown name."""
         wanted = frozenset(names)
-        for name in sorted(wanted - self.denied):
+        if unknown := wanted - self.denied:
+            name = min(unknown)
             raise BadInput(f"There is no denied rule named {name}.{did_you_mean(name, sorted(self.denied))}")
         return replace(self, lifted=self.lifted | wanted)
 
     def of(self, program: str) -> tuple[Rule, ...]:
-        """`mkfs.ext4` falls back on `mkfs.*`, and `python3.12` on `python`."""
+        """Return the program's built-in rules. `mkfs.ext4` falls back on `mkfs.*`, and `python3.12` on `python`."""
         names = (program, program.partition(".")[0] + ".*", program.rstrip("0123456789."))
         return next((self.builtin[name] for name in names if name in self.builtin), ())
 
     def settle(self, effect: Effect) -> Effect:
+        """Return the effect, as an ordinary change (T3) if the rule that denies it is lifted."""
         return replace(effect, tier=Tier.T3, rule="") if effect.rule in self.lifted else effect
 
 
 def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
-    """Split by the program's syntax, then by its verb's, and stop where a wrapped command begins."""
+    """Split a command's words into flags and operands.
+
+    It goes by the program's syntax, then by its verb's, and stops where a wrapped command begins.
+    """
     bundles = all(rule.bundles for rule in rules)
     valued = {flag for rule in rules if not rule.verb for flag in rule.values}
     operands = split(words, valued, bundles=bundles).operands
@@ -141,16 +155,16 @@ def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
     return split(words, valued, bundles=bundles, stop=stop)
 
 
-def _read_all(entries: object) -> tuple[Rule, ...]:
+def _parse_rules(entries: object) -> tuple[Rule, ...]:
     if not isinstance(entries, list | tuple):
         raise BadInput("Commands must be a list of [[command]] tables.")
-    return tuple(_read(entry, f"[[command]] entry {number}") for number, entry in enumerate(entries, 1))
+    return tuple(_parse_rule(entry, f"[[command]] entry {number}") for number, entry in enumerate(entries, 1))
 
 
-def _read(entry: object, where: str) -> Rule:
+def _parse_rule(entry: object, where: str) -> Rule:
     if not isinstance(entry, Mapping):
         raise BadInput(f"{where} must be a table.")
-    fields = {key: _field(str(key), value, where) for key, value in entry.items()}
+    fields = {key: _parse_field(str(key), value, where) for key, value in entry.items()}
     if not fields.get("program"):
         raise BadInput(f"{where} needs the key program.")
     if fields.keys().isdisjoint(("tier", "reader", "values", "bundles", "chdir")):
@@ -174,10 +188,10 @@ def _read(entry: object, where: str) -> Rule:
     return Rule(**fields)
 
 
-def _field(key: str, value: object, where: str) -> Any:
-    kind = _KEYS.get(key)
+def _parse_field(key: str, value: object, where: str) -> Any:
+    kind = _KEY_TYPES.get(key)
     if kind is None:
-        raise BadInput(f"{where} has the unknown key {key}.{did_you_mean(key, _KEYS)}")
+        raise BadInput(f"{where} has the unknown key {key}.{did_you_mean(key, _KEY_TYPES)}")
     if kind is list:
         if isinstance(value, str):
             return tuple(value.split("," if key == "verb" else None))

@@ -12,6 +12,8 @@ from nbgate.core.tiers.words import expand, source
 
 @dataclass(frozen=True)
 class _Signature:
+    """One command, redirect, assignment or heredoc, reduced to the parts that are compared."""
+
     program: str
     verb: str = ""
     flags: tuple[str, ...] = ()
@@ -20,38 +22,46 @@ class _Signature:
 
 
 def explain_mismatch(old: str, new: str, rules: Rules) -> list[str]:
-    """Empty when the texts differ only in spacing, quoting, comments or the order of flags."""
+    """Return a phrase for each way in which the new shell text differs from the old.
+
+    Spacing, quoting, comments and the order of flags do not count.
+    """
     try:
         before, after = _signatures(old, rules), _signatures(new, rules)
     except RecursionError:
         return []
     found = []
-    for tag, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+    for tag, old_start, old_end, new_start, new_end in SequenceMatcher(
+        None, before, after, autojunk=False
+    ).get_opcodes():
         if tag == "equal":
             continue
-        fresh = after[c:d]
-        for one in before[a:b]:
-            if other := next((each for each in fresh if each.program == one.program), None):
-                fresh.remove(other)
+        unmatched = after[new_start:new_end]
+        for one in before[old_start:old_end]:
+            if other := next((each for each in unmatched if each.program == one.program), None):
+                unmatched.remove(other)
                 found += _differences(one, other)
             else:
                 found.append(f"drops the {one.kind} {one.program}")
-        found += [f"adds the {one.kind} {one.program}" for one in fresh]
+        found += [f"adds the {one.kind} {one.program}" for one in unmatched]
     return found
 
 
 def _differences(old: _Signature, new: _Signature) -> list[str]:
-    found = [_change("verb", old.verb, new.verb)] if old.verb != new.verb else []
+    found = [_describe_change("verb", old.verb, new.verb)] if old.verb != new.verb else []
     found += [f"adds {flag}" for flag in new.flags if flag not in old.flags]
     found += [f"drops {flag}" for flag in old.flags if flag not in new.flags]
     noun = "operand" if old.kind == "command" else f"{old.kind} {old.program}"
-    for tag, a, b, c, d in SequenceMatcher(None, old.operands, new.operands, autojunk=False).get_opcodes():
+    for tag, old_start, old_end, new_start, new_end in SequenceMatcher(
+        None, old.operands, new.operands, autojunk=False
+    ).get_opcodes():
         if tag != "equal":
-            found += [_change(noun, *pair) for pair in zip_longest(old.operands[a:b], new.operands[c:d], fillvalue="")]
+            pairs = zip_longest(old.operands[old_start:old_end], new.operands[new_start:new_end], fillvalue="")
+            found += [_describe_change(noun, *pair) for pair in pairs]
     return found
 
 
-def _change(noun: str, old: str, new: str) -> str:
+def _describe_change(noun: str, old: str, new: str) -> str:
     if old and new:
         return f"{noun} {old} becomes {new}"
     return f"adds the {noun} {new}" if new else f"drops the {noun} {old}"
@@ -65,7 +75,7 @@ def _signatures(script: str, rules: Rules) -> list[_Signature]:
             for part in node.children_by_field_name("name") + node.children_by_field_name("argument"):
                 value = " ".join(expand(part, {}))
                 words.append(source(part).strip('"') if UNKNOWN_WORD in value else value)
-            found += _command(words, rules)
+            found += _command_signatures(words, rules)
         elif node.type == "file_redirect":
             operator = "".join(
                 source(child) for child in node.children if child.type == "file_descriptor" or not child.is_named
@@ -80,7 +90,8 @@ def _signatures(script: str, rules: Rules) -> list[_Signature]:
     return found
 
 
-def _command(words: list[str], rules: Rules) -> list[_Signature]:
+def _command_signatures(words: list[str], rules: Rules) -> list[_Signature]:
+    """Return the command's signature, followed by those of any command that it wraps."""
     if not words:
         return []
     program = words[0].rpartition("/")[2]
@@ -90,9 +101,12 @@ def _command(words: list[str], rules: Rules) -> list[_Signature]:
         (rule for rule in known if (rule.tier is not None or rule.reader) and rule.match(arguments) is not None), None
     )
     length = (rule.match(arguments) or 0) if rule else 0
-    length = length or int(any(each.verb for each in known))
+    if not length and any(each.verb for each in known):
+        length = 1
     flags = tuple(sorted(name if value is None else f"{name}={value}" for name, value in arguments.flags))
     wraps = rule is not None and rule.reader in ("argv", "line", "xargs") and len(arguments.rest) > 1
-    operands = (*arguments.operands[length:], *([] if wraps else arguments.rest))
-    own = _Signature(words[0], " ".join(arguments.operands[:length]), flags, operands)
-    return [own, *(_command(arguments.rest, rules) if wraps else [])]
+    verb, operands = " ".join(arguments.operands[:length]), tuple(arguments.operands[length:])
+    if wraps:
+        own = _Signature(program=words[0], verb=verb, flags=flags, operands=operands)
+        return [own, *_command_signatures(arguments.rest, rules)]
+    return [_Signature(program=words[0], verb=verb, flags=flags, operands=(*operands, *arguments.rest))]

@@ -7,48 +7,52 @@ from tree_sitter import Node
 
 from nbgate.core.tiers.effect import TEMPORARY, UNKNOWN_WORD
 
-_GAP = "\0"  # Where an unquoted value falls into several words.
-_LONGEST = 100_000
+_WORD_BREAK = "\0"  # Where an unquoted value falls into several words.
+_MAX_VALUE_CHARS = 100_000
 _VARIABLE = re.compile(r"\$(\w+|[@*])|\$\{(\w+|[@*])(?:\[[@*]\])?(?:(:?[-=?])([^}]*))?\}")
 _IN_HEREDOC = re.compile(r"\\([$`\\])|\$\{[^}]*\}|\$\w+|\$\([^)]*\)|`[^`]*`")
 
 
 def source(node: Node) -> str:
+    """Return the node's text as it is written."""
     return (node.text or b"").decode("utf-8", "replace")
 
 
 def expand(node: Node, variables: Mapping[str, str]) -> list[str]:
-    value = _value(node, variables, quoted=False)
+    """Return the words that the node becomes after variables, quotes, braces and word splitting."""
+    value = _expanded_text(node, variables, quoted=False)
     if node.type == "string" and re.fullmatch(r'"\$(@|\{@\}|\{\w+\[@\]\})"', source(node)):
-        return value.split(_GAP) if value else []
-    words = [word for word in value.split(_GAP) if word]
+        return value.split(_WORD_BREAK) if value else []
+    words = [word for word in value.split(_WORD_BREAK) if word]
     if node.type == "concatenation" and (braces := re.fullmatch(r"([^{'\"]*)\{([^{}]*,[^{}]*)\}([^{]*)", value)):
-        return (
-            [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
-            if not re.search("['\"]", source(node))
-            else words
-        )
-    return words or ([""] if node.type in ("string", "raw_string") else [])
+        if re.search("['\"]", source(node)):
+            return words
+        return [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
+    if not words and node.type in ("string", "raw_string"):
+        return [""]
+    return words
 
 
 def value_of(node: Node, variables: Mapping[str, str]) -> str:
-    """The right side of an assignment, where nothing is split."""
+    """Return the node's value as the right side of an assignment, where nothing is split."""
     if node.type == "array":
         value = as_list([word for child in node.named_children for word in expand(child, variables)])
     else:
-        value = _value(node, variables, quoted=True)
-    return value if len(value) < _LONGEST else UNKNOWN_WORD
+        value = _expanded_text(node, variables, quoted=True)
+    return value if len(value) < _MAX_VALUE_CHARS else UNKNOWN_WORD
 
 
 def as_list(words: list[str]) -> str:
-    return _GAP.join(words)
+    """Return the words as one variable's value, which `expand` splits again."""
+    return _WORD_BREAK.join(words)
 
 
 def heredoc(text: str, variables: Mapping[str, str]) -> str:
-    return _IN_HEREDOC.sub(lambda match: match[1] or _variable(match[0], variables), text)
+    """Return the body of an unquoted heredoc with its variables filled in."""
+    return _IN_HEREDOC.sub(lambda match: match[1] or _variable_value(match[0], variables), text)
 
 
-def _variable(text: str, variables: Mapping[str, str]) -> str:
+def _variable_value(text: str, variables: Mapping[str, str]) -> str:
     match = _VARIABLE.fullmatch(text)
     if not match:
         return UNKNOWN_WORD
@@ -59,17 +63,17 @@ def _variable(text: str, variables: Mapping[str, str]) -> str:
     return value if value or match[3] != ":?" else UNKNOWN_WORD
 
 
-def _value(node: Node, variables: Mapping[str, str], *, quoted: bool) -> str:
+def _expanded_text(node: Node, variables: Mapping[str, str], *, quoted: bool) -> str:
     text, kind = source(node), node.type
     if kind == "raw_string":
         return text[1:-1]
     if kind == "ansi_c_string":
         return re.sub(r"\\(.)", lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), text[2:-1])
     if kind == "string":
-        return _string(node, variables)
+        return _double_quoted_text(node, variables)
     if kind in ("simple_expansion", "expansion"):
-        value = _variable(text.strip(), variables)
-        return value if quoted else re.sub(r"\s+", _GAP, value)
+        value = _variable_value(text.strip(), variables)
+        return value if quoted else re.sub(r"\s+", _WORD_BREAK, value)
     if kind == "command_substitution":
         if found := re.fullmatch(r"\s*(?:\$\(|`)\s*(?:which|command -v) ([\w.-]+)\s*[)`]", text):
             return found[1]
@@ -77,20 +81,23 @@ def _value(node: Node, variables: Mapping[str, str], *, quoted: bool) -> str:
     if kind == "process_substitution":
         return "/dev/fd/63"
     if kind in ("concatenation", "command_name", "variable_assignment", "translated_string"):
-        return "".join(_value(child, variables, quoted=quoted) for child in node.children)
+        return "".join(_expanded_text(child, variables, quoted=quoted) for child in node.children)
     if kind in ("arithmetic_expansion", "brace_expression"):
         return UNKNOWN_WORD
     return re.sub(r"\\(.)", r"\1", text.replace("\\\n", ""))
 
 
-def _string(node: Node, variables: Mapping[str, str]) -> str:
-    """Literal stretches are cut from the source, since the grammar's own tokens leave out line breaks."""
+def _double_quoted_text(node: Node, variables: Mapping[str, str]) -> str:
+    """Return the value of a string in double quotes.
+
+    Literal stretches are cut from the source, since the grammar's own tokens leave out line breaks.
+    """
     data, position, pieces = node.text or b"", 1, []
     for child in node.named_children:
         if child.type != "string_content":
             text = child.text or b""
             start = child.start_byte - node.start_byte + len(text) - len(text.lstrip())
-            pieces += [_unescaped(data[position:start]), _value(child, variables, quoted=True)]
+            pieces += [_unescaped(data[position:start]), _expanded_text(child, variables, quoted=True)]
             position = child.end_byte - node.start_byte
     return "".join([*pieces, _unescaped(data[position:-1])])
 
