@@ -19,6 +19,8 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circula
 
 
 class CellDigest(Record, frozen=True):
+    """The digests of one cell's source and outputs, as the seal holds them."""
+
     type: str
     source: str
     outputs: tuple[str, ...] = ()  # Each is KIND:DIGEST.
@@ -26,27 +28,35 @@ class CellDigest(Record, frozen=True):
 
 
 def evidence_in(notebook: Notebook) -> list[Any]:
-    """The value of each output that claims to be evidence."""
-    datas = (output.get("data") for cell in notebook.cells for output in cell.outputs)
-    return [data[EVIDENCE_MIME] for data in datas if isinstance(data, dict) and EVIDENCE_MIME in data]
+    """Return the value of each output that claims to be evidence."""
+    bundles = (output.get("data") for cell in notebook.cells for output in cell.outputs)
+    return [data[EVIDENCE_MIME] for data in bundles if isinstance(data, dict) and EVIDENCE_MIME in data]
 
 
 def is_executed(notebook: Notebook) -> bool:
-    """A record or a run copy. papermill writes its output file before the first cell runs."""
+    """Return whether the notebook is a record or a run copy.
+
+    The paths in papermill's metadata count too, since it writes its output file before the first cell runs.
+    """
     source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
     return bool(evidence_in(notebook)) or RECORD_METADATA in notebook.metadata or source != copy
 
 
 def cell_digest(cell: Cell, *, extra: bool = False) -> CellDigest:
-    """Raises BadInput where an output is malformed."""
-    tags = cell.execution_tags + [INJECTED_TAG] * (INJECTED_TAG in cell.tags)
-    attachments = {name: _bundle(bundle) for name, bundle in cell.attachments.items()}
-    outputs = tuple(f"{_kind(output)}:{_digest(_normal(output))}" for output in cell.outputs and merged(cell.outputs))
-    return CellDigest(cell.type, _digest([cell.source, tags, attachments]), outputs, extra)
+    """Return the digests of the cell. Raises BadInput if an output is malformed."""
+    tags = cell.execution_tags
+    if INJECTED_TAG in cell.tags:
+        tags = [*tags, INJECTED_TAG]
+    attachments = {name: _normalised_bundle(bundle) for name, bundle in cell.attachments.items()}
+    outputs: tuple[str, ...] = ()
+    if cell.outputs:
+        outputs = tuple(f"{_output_kind(one)}:{_json_digest(_normalised_output(one))}" for one in merged(cell.outputs))
+    source = _json_digest([cell.source, tags, attachments])
+    return CellDigest(type=cell.type, source=source, outputs=outputs, extra=extra)
 
 
 def merged(outputs: Iterable[Output]) -> list[Output]:
-    """Neighbouring chunks of one stream become one output."""
+    """Return the outputs with neighbouring chunks of one stream joined into one output."""
     result: list[Output] = []
     chunks: list[str] = []
     for output in outputs:
@@ -60,19 +70,20 @@ def merged(outputs: Iterable[Output]) -> list[Output]:
     return [{**one, "text": "".join(one["text"])} if one.get("output_type") == "stream" else one for one in result]
 
 
-def _kind(output: Output) -> str:
+def _output_kind(output: Output) -> str:
     metadata = output.get("metadata")
     return "card" if isinstance(metadata, dict) and metadata.get("nbgate") == "card" else "output"
 
 
-def _normal(output: Output) -> Any:
+def _normalised_output(output: Output) -> Any:
     normal = {key: value for key, value in output.items() if key not in ("execution_count", "transient")}
     if isinstance(normal.get("data"), dict):
-        normal["data"] = _bundle(normal["data"])
+        normal["data"] = _normalised_bundle(normal["data"])
     return normal
 
 
-def _bundle(data: dict[str, Any]) -> dict[str, Any]:
+def _normalised_bundle(data: dict[str, Any]) -> dict[str, Any]:
+    """Return a MIME bundle with its lists of lines joined and its evidence blanked."""
     bundle: dict[str, Any] = {}
     for mime, value in data.items():
         if mime == EVIDENCE_MIME:
@@ -85,7 +96,10 @@ def _bundle(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_doubles(value: Any) -> Any:
-    """A browser holds every number as a double, so 1.0 comes back as 1 and large integers rounded."""
+    """Return the value with each number as a float.
+
+    A browser holds every number as a double, so 1.0 comes back as 1, and large integers come back rounded.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
@@ -97,5 +111,5 @@ def _as_doubles(value: Any) -> Any:
     return value
 
 
-def _digest(value: Any) -> str:
+def _json_digest(value: Any) -> str:
     return digest(_ENCODER.encode(_as_doubles(value)))

@@ -23,30 +23,36 @@ class Envelope(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_field
     signatures: tuple[_Signature]
 
     def is_signed_by(self, public: str) -> bool:
+        """Return whether this OpenSSH public key made the signature, and is the key that the signature names."""
         (signature,) = self.signatures
         try:
             raw = base64.b64decode(public.removeprefix("ssh-ed25519 "), validate=True).removeprefix(_SSH_PREFIX)
-            Ed25519PublicKey.from_public_bytes(raw).verify(signature.sig, _signed(self.payload_type, self.payload))
+            Ed25519PublicKey.from_public_bytes(raw).verify(
+                signature.sig, _bytes_to_sign(self.payload_type, self.payload)
+            )
             return signature.keyid == key_id(public)
         except (InvalidSignature, ValueError, IndexError):
             return False
 
 
 def public_key(key: Ed25519PrivateKey) -> str:
+    """Return the key's public half as OpenSSH writes it: `ssh-ed25519 BASE64`."""
     return "ssh-ed25519 " + base64.b64encode(_SSH_PREFIX + key.public_key().public_bytes_raw()).decode()
 
 
 def key_id(public: str) -> str:
-    """The fingerprint that `ssh-keygen -l` prints."""
+    """Return the fingerprint that `ssh-keygen -l` prints."""
     raw = hashlib.sha256(base64.b64decode(public.split()[1])).digest()
     return "SHA256:" + base64.b64encode(raw).decode().rstrip("=")
 
 
-def _signed(payload_type: str, payload: bytes) -> bytes:
+def _bytes_to_sign(payload_type: str, payload: bytes) -> bytes:
+    """Return DSSE's pre-authentication encoding of the payload."""
     kind = payload_type.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
 def wrap(payload_type: str, payload: bytes, key: Ed25519PrivateKey) -> bytes:
-    signature = _Signature(key_id(public_key(key)), key.sign(_signed(payload_type, payload)))
+    """Sign the payload, and return its envelope as canonical JSON."""
+    signature = _Signature(key_id(public_key(key)), key.sign(_bytes_to_sign(payload_type, payload)))
     return canonical(Envelope(payload_type, payload, (signature,)))

@@ -18,6 +18,8 @@ PREDICATE_TYPE = "urn:nbgate:run:v1"
 
 
 class Predicate(msgspec.Struct, frozen=True):
+    """The facts about a run that a seal vouches for."""
+
     run: str
     ledger: str
     number: int  # Seals count from 1 in each ledger.
@@ -44,7 +46,10 @@ class _Statement(msgspec.Struct, frozen=True, rename={"type": "_type", "predicat
 
 
 class Evidence(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What the closing output carries. Strings only: JupyterLab rewrites numbers when it saves."""
+    """The journal and the seal, as the closing output carries them.
+
+    It holds only strings, because JupyterLab rewrites numbers when it saves.
+    """
 
     version: str
     journal: tuple[str, ...]
@@ -59,12 +64,18 @@ def _subjects(predicate: Predicate) -> tuple[_Subject, ...]:
 
 
 def sign(predicate: Predicate, key: Ed25519PrivateKey) -> str:
-    payload = canonical(_Statement(STATEMENT_TYPE, _subjects(predicate), PREDICATE_TYPE, predicate))
-    return dsse.wrap(PAYLOAD_TYPE, payload, key).decode()
+    """Return the seal: the predicate in a signed envelope, as JSON text."""
+    statement = _Statement(
+        type=STATEMENT_TYPE, subject=_subjects(predicate), predicate_type=PREDICATE_TYPE, predicate=predicate
+    )
+    return dsse.wrap(PAYLOAD_TYPE, canonical(statement), key).decode()
 
 
 def unseal(seal: str) -> Predicate:
-    """The statement, if its own signer signed it. Whether to trust that signer is the caller's question."""
+    """Check that the seal was signed by the key that it names, and return its predicate.
+
+    Raises Altered. Whether to trust that key is the caller's question.
+    """
     try:
         envelope = msgspec.json.decode(seal, type=dsse.Envelope)
         statement = msgspec.json.decode(envelope.payload, type=_Statement)

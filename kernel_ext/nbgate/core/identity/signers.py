@@ -19,17 +19,23 @@ _OPTION = re.compile(r'([\w-]+)(?:=("[^"]*"|[^,]*))?')
 
 
 def parse_signers(text: str) -> list[Signer]:
-    """The people: lines for other namespaces are left out. Raises BadInput with the line."""
-    return [signer for signer, namespaces in _lines(text) if _allows(namespaces)]
+    """Return the people whose keys may sign for nbgate.
+
+    Lines for other namespaces are left out. Raises BadInput, which names the line.
+    """
+    return [signer for signer, namespaces in _parse_lines(text) if _allows_nbgate(namespaces)]
 
 
 def parse_runners(text: str) -> list[Signer]:
-    """The lines that name the seals' namespace outright. A file with none is taken for a list of runners."""
-    return [signer for signer, namespaces in _lines(text) if SEAL_NAMESPACE in namespaces] or parse_signers(text)
+    """Return the runners: the lines that name the seals' namespace outright.
+
+    A file with no such line is taken for a list of runners.
+    """
+    return [signer for signer, namespaces in _parse_lines(text) if SEAL_NAMESPACE in namespaces] or parse_signers(text)
 
 
-def _lines(text: str) -> Iterator[tuple[Signer, list[str]]]:
-    """Each key with its namespaces. Certificate authorities are left out."""
+def _parse_lines(text: str) -> Iterator[tuple[Signer, list[str]]]:
+    """Yield each key with its namespaces. Certificate authorities are left out."""
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
@@ -42,34 +48,39 @@ def _lines(text: str) -> Iterator[tuple[Signer, list[str]]]:
             options = {name.lower(): value.strip('"') for name, value in _OPTION.findall(found["options"] or "")}
             if unknown := options.keys() - {"namespaces", "valid-after", "valid-before", "cert-authority"}:
                 raise ValueError(f"the option {unknown.pop()} is unknown")
-            dates = [_date(options[n]) if n in options else None for n in ("valid-after", "valid-before")]
+            after, before = (_parse_date(options[n]) if n in options else None for n in ("valid-after", "valid-before"))
         except ValueError as error:
             raise BadInput(f"line {number}: {error}.") from None
         if "cert-authority" not in options:
-            yield Signer(found["who"].strip('"'), key, *dates), options.get("namespaces", "*").split(",")
+            signer = Signer(principal=found["who"].strip('"'), key=key, after=after, before=before)
+            yield signer, options.get("namespaces", "*").split(",")
 
 
-def _allows(patterns: list[str]) -> bool:
+def _allows_nbgate(patterns: list[str]) -> bool:
+    """Return whether a line's namespace patterns match nbgate's namespace, and none excludes it."""
     matching = [one for one in patterns if fnmatch.fnmatchcase(NAMESPACE, one.removeprefix("!"))]
     return bool(matching) and not any(one.startswith("!") for one in matching)
 
 
-def _date(text: str) -> datetime:
-    """In UTC even without Z, unlike ssh-keygen, so that the file means the same on every machine."""
+def _parse_date(text: str) -> datetime:
+    """Return the time of a `valid-after` or `valid-before` option.
+
+    Unlike ssh-keygen, this reads it as UTC even without Z, so that the file means the same on every machine.
+    """
     if not re.fullmatch(r"[0-9]{8}([0-9]{4}([0-9]{2})?)?[Zz]?", text):
         raise ValueError(f"{text} is not a date of the form YYYYMMDD[HHMM[SS]][Z]")
     return datetime.strptime(text.rstrip("Zz").ljust(14, "0"), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
 
 
 def signer_of(signers: Iterable[Signer], signature: str, message: bytes, at: datetime) -> str:
-    """The name of whoever signed the message with a key that was valid at that time, or ""."""
+    """Return the name of whoever signed the message with a key that was valid at that time, or ""."""
     key = signing_key(signature, message)
     return next((one.principal.split(",")[0] for one in signers if key and one.vouches(key, at)), "")
 
 
 @lru_cache(maxsize=256)
 def names_of(signers: tuple[Signer, ...], name: str) -> frozenset[str]:
-    """Every name of one person: those that share a line or a key with this one."""
+    """Return every name and key of one person: those that share a line or a key with this name."""
     lines = [{one.key, *one.principal.casefold().split(",")} for one in signers]
     known, size = {name.strip().casefold()}, 0
     while size != len(known):

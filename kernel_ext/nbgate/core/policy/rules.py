@@ -28,7 +28,7 @@ class _Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 
 class Scope(_Table, frozen=True):
-    """Which runs an entry is for. All that it names must match."""
+    """The runs that an entry applies to. Every condition that it names must match."""
 
     risk: Risk | list[Risk] | None = None
     runbook: str | list[str] | None = None
@@ -36,6 +36,8 @@ class Scope(_Table, frozen=True):
 
 
 class Demands(Scope, frozen=True):
+    """A `[[rule]]` or `[emergency]` table: what the runs in its scope need."""
+
     approvals: Annotated[int, Meta(ge=1, le=99)] = 1
     group: str = ""
     self_approval: bool | None = None
@@ -47,6 +49,8 @@ class Demands(Scope, frozen=True):
 
 
 class WindowTable(_Table, frozen=True):
+    """A `[windows.NAME]` table: the hours in which steps may start."""
+
     start: Clock = field(name="from")
     until: Clock
     zone: str
@@ -54,16 +58,21 @@ class WindowTable(_Table, frozen=True):
 
 
 class FreezeTable(Scope, frozen=True, kw_only=True):
+    """A `[[freeze]]` table: a period in which no step may start."""
+
     start: datetime = field(name="from")
     until: datetime
     zone: str = ""
     reason: str = "no reason given"
 
     def moment(self, written: datetime) -> datetime:
+        """Return the time as written, in the table's zone if it has none of its own."""
         return written if written.tzinfo else written.replace(tzinfo=ZoneInfo(self.zone))
 
 
 class Settings(_Table, frozen=True):
+    """The whole of `nbgate.toml`, as it is written."""
+
     version: Literal[1] = 1
     ledger: str = ""
     notify: list[str] = []
@@ -79,23 +88,28 @@ class Settings(_Table, frozen=True):
 
 
 class Content(Record, frozen=True):
-    """What a policy says, as it is pinned and recorded. Addresses stay out: they may hold passwords."""
+    """The part of a policy that is pinned and recorded.
+
+    The ledger's and the notifications' addresses stay out, since they may hold passwords.
+    """
 
     settings: Settings = Settings()
     signers: tuple[Signer, ...] = ()
 
     @property
     def text(self) -> str:
+        """The canonical JSON, or "" for an empty policy."""
         return canonical(self).decode() if self != Content() else ""
 
     @classmethod
     def of(cls, text: str) -> "Content":
+        """Read back what `text` gave."""
         return msgspec.json.decode(text or "{}", type=cls)
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What the rules look at."""
+    """The facts about a run that decide which entries apply to it."""
 
     runbook: str
     risk: str
@@ -103,27 +117,29 @@ class Subject:
     emergency: bool = False
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
 def mismatches(scope: Scope, subject: Subject) -> Iterator[str]:
-    """Why the entry is not for this run. Nothing if it is."""
-    if scope.risk is not None and subject.risk not in _listed(scope.risk):
+    """Yield each reason why the entry does not apply to this run. Yield nothing if it applies."""
+    if scope.risk is not None and subject.risk not in _as_list(scope.risk):
         yield f"the risk is {subject.risk}"
-    if scope.runbook is not None and not any(fnmatch.fnmatchcase(subject.runbook, p) for p in _listed(scope.runbook)):
+    if scope.runbook is not None and not any(fnmatch.fnmatchcase(subject.runbook, p) for p in _as_list(scope.runbook)):
         yield f"the runbook is {subject.runbook}"
     for name, wanted in scope.parameters.items():
         # A rule for "prod" must also catch "Prod", and a list with prod in it.
-        given = [str(item).strip().lower() for item in _listed(subject.parameters.get(name))]
+        given = [str(item).strip().lower() for item in _as_list(subject.parameters.get(name))]
         if name not in subject.parameters:
             yield f"it has no parameter {name}"
-        elif not any(fnmatch.fnmatchcase(item, str(pattern).lower()) for item in given for pattern in _listed(wanted)):
+        elif not any(fnmatch.fnmatchcase(item, str(pattern).lower()) for item in given for pattern in _as_list(wanted)):
             yield f"{name} is {subject.parameters[name]!r}"
 
 
 @dataclass(frozen=True)
 class Policy:
+    """A parsed policy, which says what it demands of a given run."""
+
     content: Content
     builtin: Rules
     ledger: str = ""
@@ -131,24 +147,26 @@ class Policy:
 
     @property
     def digest(self) -> str:
+        """The digest of the content, or "" for an empty policy."""
         return digest(text) if (text := self.content.text) else ""
 
     @property
     def governs(self) -> bool:
-        """Whether it is a team's, which a ledger pins, and not only a list of commands."""
+        """Whether this is a team's policy, which a ledger pins, and not only a list of commands."""
         settings = self.content.settings
         return bool(settings.approvers or settings.rule or settings.freeze)
 
     def demands(self, subject: Subject) -> list[Demands]:
+        """Return the entries that apply to the run. For an emergency, only the `[emergency]` table can."""
         settings = self.content.settings
         if subject.emergency:
-            return (
-                [settings.emergency] if settings.emergency and not any(mismatches(settings.emergency, subject)) else []
-            )
+            if settings.emergency and not any(mismatches(settings.emergency, subject)):
+                return [settings.emergency]
+            return []
         return [rule for rule in settings.rule if not any(mismatches(rule, subject))]
 
     def rules(self, subject: Subject | None = None) -> Rules:
-        """The tier rules, with what is lifted for this run."""
+        """Return the tier rules for this run, with the policy's own commands added and its lifts applied."""
         settings, lifted = self.content.settings, self._lifted(subject)
         return self.builtin.extended(settings.command).lifting(lifted) if settings.command or lifted else self.builtin
 
@@ -157,7 +175,10 @@ class Policy:
         return [*self.content.settings.lift, *(name for one in demands for name in one.lift)]
 
     def for_rehearsal(self, subject: Subject) -> "Policy":
-        """What it says of commands, and nothing of people or hours. Raises Refused."""
+        """Return a policy that keeps what this one says of commands, and nothing of people or hours.
+
+        Raises Refused if the policy allows no rehearsal.
+        """
         settings = self.content.settings
         if self.governs and not settings.rehearsal:
             raise Refused(
@@ -168,22 +189,26 @@ class Policy:
         return Policy(Content(Settings(command=settings.command, lift=self._lifted(subject))), self.builtin)
 
     def requirement(self, subject: Subject) -> Requirement:
+        """Return who must approve the run, and when its steps may start."""
         settings, demands = self.content.settings, self.demands(subject)
         quorums = [Quorum(one.approvals, one.group, tuple(settings.groups.get(one.group, ()))) for one in demands]
-        said = [one.self_approval for one in demands if one.self_approval is not None]
+        self_approvals = [one.self_approval for one in demands if one.self_approval is not None]
         windows = {one.window: settings.windows[one.window] for one in demands if one.window}
         freezes = [] if subject.emergency else [one for one in settings.freeze if not any(mismatches(one, subject))]
         return Requirement(
             signed=bool(settings.approvers),
             signers=self.content.signers,
             quorums=tuple(dict.fromkeys(quorums)) or (Quorum(),),
-            self_approval=all(said) if said else not settings.approvers,
-            windows=tuple(Window(n, tuple(w.days or DAYS), w.start, w.until, w.zone) for n, w in windows.items()),
+            self_approval=all(self_approvals) if self_approvals else not settings.approvers,
+            windows=tuple(
+                Window(name=name, days=tuple(table.days or DAYS), start=table.start, end=table.until, zone=table.zone)
+                for name, table in windows.items()
+            ),
             freezes=tuple(Freeze(one.moment(one.start), one.moment(one.until), one.reason) for one in freezes),
         )
 
     def unmet(self, subject: Subject, ticket: str, *, has_target: bool) -> Iterator[str]:
-        """What the run lacks before it may even ask."""
+        """Yield what the run lacks before it may ask for approval."""
         demands = self.demands(subject)
         if subject.emergency and not demands and self.governs:
             yield "it has no [emergency] table for this runbook"
@@ -194,7 +219,10 @@ class Policy:
                 yield "it demands a `%%snapshot ID --target` cell"
 
     def requirement_to_change(self) -> Requirement:
-        """Changing the policy takes as much as all its rules together, at any hour."""
+        """Return who must approve a change of this policy.
+
+        That takes as much as all its rules together, and may happen at any hour.
+        """
         settings = self.content.settings
         rules = [
             one
@@ -203,7 +231,10 @@ class Policy:
         ]
         quorums = [Quorum(one.approvals, one.group, tuple(settings.groups.get(one.group, ()))) for one in rules]
         most = Quorum(max((one.approvals for one in settings.rule), default=1))
-        alone = not settings.approvers and all(one.self_approval is not False for one in settings.rule)
+        self_approval = not settings.approvers and all(one.self_approval is not False for one in settings.rule)
         return Requirement(
-            bool(settings.approvers), self.content.signers, tuple(dict.fromkeys([most, *quorums])), alone
+            signed=bool(settings.approvers),
+            signers=self.content.signers,
+            quorums=tuple(dict.fromkeys([most, *quorums])),
+            self_approval=self_approval,
         )

@@ -10,30 +10,33 @@ from nbgate.core.times import show_moment
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
-def _spans(window: Window, around: datetime) -> Iterator[tuple[datetime, datetime]]:
-    """By the zone's wall clock. A window that ends before it starts runs past midnight."""
+def _open_periods(window: Window, around: datetime) -> Iterator[tuple[datetime, datetime]]:
+    """Yield the start and end, in UTC, of each opening from the day before `around` to eight days after it.
+
+    Times go by the zone's wall clock. A window that ends before it starts runs past midnight.
+    """
     zone, start, end = ZoneInfo(window.zone), time.fromisoformat(window.start), time.fromisoformat(window.end)
     today = around.astimezone(zone).date()
     for day in (today + timedelta(offset) for offset in range(-1, 9)):
         if DAYS[day.weekday()] in window.days:
-            last = day + timedelta(end <= start)
+            last = day + timedelta(days=1) if end <= start else day
             yield datetime.combine(day, start, zone).astimezone(UTC), datetime.combine(last, end, zone).astimezone(UTC)
 
 
 def _obstacle(requirement: Requirement, at: datetime) -> tuple[str, datetime] | None:
-    """What is in the way at this moment, and when it no longer is."""
+    """Return what keeps steps from starting at this moment and when that ends, or None."""
     for freeze in requirement.freezes:
         if freeze.start <= at < freeze.end:
             return f"a freeze is in force ({freeze.reason})", freeze.end
     for window in requirement.windows:
-        start = next(start for start, end in _spans(window, at) if at < end)
+        start = next(start for start, end in _open_periods(window, at) if at < end)
         if at < start:
             return f"the change window is closed ({describe(window)})", start
     return None
 
 
 def next_opening(requirement: Requirement, at: datetime) -> datetime | None:
-    """This moment if steps may start now. None if the windows never agree."""
+    """Return the first moment, from `at` on, at which steps may start. Return None if the windows never overlap."""
     for _ in range(1000):
         obstacle = _obstacle(requirement, at)
         if obstacle is None:
@@ -43,6 +46,7 @@ def next_opening(requirement: Requirement, at: datetime) -> datetime | None:
 
 
 def objection(requirement: Requirement, at: datetime) -> str:
+    """Return why no step may start at this moment and when one may, or "" if one may now."""
     obstacle = _obstacle(requirement, at)
     if obstacle is None:
         return ""
