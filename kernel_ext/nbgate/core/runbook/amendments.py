@@ -12,24 +12,29 @@ from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
 
 
-def _text(plan: Plan) -> str:
+def _source_text(plan: Plan) -> str:
     return "\n\n".join(cell.cell.source for cell in plan.cells if cell.role is not Role.PARAMETERS)
 
 
 def amendment(old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: bool) -> tuple[str, ...]:
-    """The diff for the card. Raises Refused if it would rewrite what has happened, or how that is judged."""
+    """Return the diff between two plans, for the approval card.
+
+    Raises Refused if the new plan would rewrite what has happened, or how that is judged.
+    """
     if old.fingerprint == new.fingerprint:
         return ()
-    for fault in _faults(old, new, chain, undoing):
+    if fault := next(_faults(old, new, chain, undoing), None):
         raise Refused(
             f"The amendment is refused: {fault}. Nothing ran.",
             "undo that edit, and try again",
             code=Reason.AMENDMENT_REFUSED,
         )
-    return tuple(text_diff(_text(old), _text(new))) or ("~ the parameters cell or a tag",)
+    return tuple(text_diff(_source_text(old), _source_text(new))) or ("~ the parameters cell or a tag",)
 
 
 def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) -> Iterator[str]:
+    """Yield each reason why the new plan may not replace the old one."""
+
     def sources(cells: list[PlanCell]) -> list[str]:
         return [cell.cell.source for cell in cells]
 
@@ -41,7 +46,7 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
     for cell in old.having(Role.MANUAL):
         if not (cell.header.optional or undoing or cell.cell.source in sources(new.having(Role.MANUAL))):
             yield f"the required obligation {cell.name} was changed or removed"
-    if old.contract.independent_verifier > new.contract.independent_verifier:
+    if old.contract.independent_verifier and not new.contract.independent_verifier:
         yield "it drops independent_verifier"
     if set(old.contract.authority.workspace) - set(new.contract.authority.workspace):
         yield "it drops a path from authority.workspace"
@@ -71,13 +76,15 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
 def lost_variables(
     program: Program, chain: Mapping[str, Progress], to_python: python.ToPython, present: Collection[str] = ()
 ) -> list[str]:
-    """A sentence for each variable that a remaining cell reads, and that only a finished cell could make."""
+    """Return a phrase for each variable that a remaining cell reads, and that only a finished cell could make."""
     chain = {group_of(name): one for name, one in chain.items()}
     running = {cell.number for cell in program.required}
     lost: dict[str, PlanCell] = {}
     functions: dict[str, Collection[str]] = {}
     found: dict[str, str] = {}
-    for cell in (cell for cell in program.plan.cells if cell.role not in LEAVES_NO_NAMES):
+    for cell in program.plan.cells:
+        if cell.role in LEAVES_NO_NAMES:
+            continue
         tree = python.parse(cell.body, to_python)
         whole, defined = python.analyse(tree, to_python), set()
         for node in python.definitions(tree):

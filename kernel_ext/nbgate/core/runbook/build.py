@@ -25,11 +25,13 @@ from nbgate.core.runbook.plan import (
 )
 from nbgate.core.values.keypaths import parse_pattern
 
-_NO_CONTRACT = Contract("", "", "", "")
+_NO_CONTRACT = Contract(id="", title="", outcome="", risk="")
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault in a runbook, with its cell's number if it has one. One that does not block is a notice."""
+
     cell: int | None
     message: str  # The fault, then the fix.
     blocking: bool = True
@@ -40,7 +42,7 @@ class Finding:
 
 
 def foreign_kernel(notebook: Notebook) -> str:
-    """The notebook's language, if that is not Python."""
+    """Return the notebook's language if that is not Python, and "" if it is."""
     language = notebook.setting("kernelspec", "language") or notebook.setting("language_info", "name")
     kernel = notebook.setting("kernelspec", "name")
     if not language and re.search(r"powershell|sql|^(ir|bash|julia.*)$", kernel, re.IGNORECASE):
@@ -49,11 +51,13 @@ def foreign_kernel(notebook: Notebook) -> str:
 
 
 def build_plan(notebook: Notebook) -> tuple[Plan, list[Finding]]:
-    """The plan is fit to run only if no finding blocks."""
+    """Return the notebook's plan, and the findings about its structure. The plan is fit to run only if none blocks."""
     return _Planner().build(notebook)
 
 
 class _Planner:
+    """The builder of one plan. It collects findings, and carries on after each."""
+
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.cells: list[PlanCell] = []
@@ -70,18 +74,27 @@ class _Planner:
         bare = Notebook(tuple(replace(cell, outputs=()) for cell in own), notebook.metadata)
         if language := foreign_kernel(notebook):
             self.fault(None, f"This is a {language} notebook, and nbgate runs only Python. Use a Python kernel.")
-            return Plan(bare, (), _NO_CONTRACT, {}, {}, {}), self.findings
+            plan = Plan(notebook=bare, cells=(), contract=_NO_CONTRACT, parameters={}, injected={}, declared={})
+            return plan, self.findings
         for number, cell in enumerate(bare.cells, 1):
             if not (cell.empty or is_command(cell)):
-                self.add(number, cell)
-        contract = self.contract()
-        declared = self.declared(contract)
-        injected = self.injected(notebook, declared)
+                self.add_cell(number, cell)
+        contract = self.read_contract()
+        declared = self.read_parameters(contract)
+        injected = self.read_injected_values(notebook, declared)
         # A cell whose header cannot be read would make its neighbours look wrong too.
-        steps = {} if self.bad_header else self.steps()
-        return Plan(bare, tuple(self.cells), contract, declared, injected, steps), self.findings
+        steps = {} if self.bad_header else self.assemble_steps()
+        plan = Plan(
+            notebook=bare,
+            cells=tuple(self.cells),
+            contract=contract,
+            parameters=declared,
+            injected=injected,
+            declared=steps,
+        )
+        return plan, self.findings
 
-    def add(self, number: int, cell: Cell) -> None:
+    def add_cell(self, number: int, cell: Cell) -> None:
         header, body = Header(Role.PROSE), cell.source
         if is_parameters(cell):
             header = Header(Role.PARAMETERS)
@@ -94,7 +107,7 @@ class _Planner:
                 self.findings.append(Finding(number, str(error)))
                 self.bad_header = True
                 header, body = Header(Role(magic_of(cell.source))), "pass"
-        planned = PlanCell(number, cell, header, body)
+        planned = PlanCell(number=number, cell=cell, header=header, body=body)
         self.cells.append(planned)
         for tag in FORBIDDEN_TAGS:
             if tag in cell.tags and cell.type == "code":
@@ -107,7 +120,7 @@ class _Planner:
         if header.role is Role.PROSE and magic in MAGICS:
             self.fault(planned, f"This %%{magic} is in a {cell.type} cell and would not run. Make it code.")
 
-    def contract(self) -> Contract:
+    def read_contract(self) -> Contract:
         found = self.having(Role.RUNBOOK)
         if not found:
             self.fault(None, "There is no %%runbook cell. Add one with version, id, title, outcome and risk.")
@@ -130,7 +143,7 @@ class _Planner:
             self.fault(found[0], f"%%runbook: {error}")
             return _NO_CONTRACT
 
-    def declared(self, contract: Contract) -> dict[str, parameters.Parameter]:
+    def read_parameters(self, contract: Contract) -> dict[str, parameters.Parameter]:
         found, runbook = self.having(Role.PARAMETERS), next(iter(self.having(Role.RUNBOOK)), None)
         for repeated in found[1:]:
             self.fault(repeated, f"Cell {found[0].number} already has the `parameters` tag. Merge the two.")
@@ -139,7 +152,7 @@ class _Planner:
         try:
             declared = parameters.declare(found[0].body, contract.parameters) if found else {}
         except BadInput as error:
-            self.fault(found[0], f"In the parameters cell, {error}".replace(", Parameter ", ", parameter "))
+            self.fault(found[0], f"In the parameters cell, {error}")
             return {}
         for name in contract.parameters:
             try:
@@ -148,7 +161,7 @@ class _Planner:
                 self.fault(runbook, f"%%runbook: parameters.{name}: {error}")
         return declared
 
-    def injected(self, notebook: Notebook, declared: dict[str, parameters.Parameter]) -> dict[str, Any]:
+    def read_injected_values(self, notebook: Notebook, declared: dict[str, parameters.Parameter]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         try:
             for cell in filter(is_injected, notebook.cells):
@@ -159,11 +172,12 @@ class _Planner:
             self.fault(None, f"In the injected parameters: {error}")
         return values
 
-    def steps(self) -> dict[str, Step]:
+    def assemble_steps(self) -> dict[str, Step]:
+        """Return the steps by id, each with its cells attached, and check the cells' names and order."""
         for roles in ((Role.SNAPSHOT,), (Role.STEP,), (Role.CHECK, Role.HEALTH, Role.MANUAL), (Role.RECOVER,)):
             first: dict[str, PlanCell] = {}
-            for cell in (cell for cell in self.cells if cell.role in roles):
-                if first.setdefault(cell.name, cell) is not cell:
+            for cell in self.cells:
+                if cell.role in roles and first.setdefault(cell.name, cell) is not cell:
                     self.fault(cell, f"Cell {first[cell.name].number} has this name already. Rename one.")
         steps = {cell.name: Step(cell) for cell in self.having(Role.STEP)}
         ahead = [step.cell for step in reversed(steps.values())]
@@ -172,7 +186,7 @@ class _Planner:
             if ahead and cell is ahead[-1]:
                 above = ahead.pop()
             elif cell.role is Role.RECOVER or cell.header.equivalent_to:
-                self.stand_by(cell)
+                self.review_stand_in(cell)
             elif cell.role is Role.HEALTH and above:
                 self.fault(cell, "A health check takes its baseline before the first step. Move it up.")
             elif cell.role is Role.SNAPSHOT and above:
@@ -186,13 +200,12 @@ class _Planner:
         snapshots = {cell.name: cell for cell in self.having(Role.SNAPSHOT)}
         manuals = self.having(Role.MANUAL)
         for step in steps.values():
-            self.review(step, snapshots)
+            self.review_step(step, snapshots)
             self.review_items(step)
             self.review_products(step, steps)
-            for cell in (
-                one for one in manuals if step.verifies and step.cell.number < one.number < step.verifies[-1].number
-            ):
-                self.fault(cell, f"This stands between step {step.id} and its verification. Move it below that.")
+            for cell in manuals:
+                if step.verifies and step.cell.number < cell.number < step.verifies[-1].number:
+                    self.fault(cell, f"This stands between step {step.id} and its verification. Move it below that.")
             for name in step.cell.header.after:
                 if name not in steps or steps[name].cell.number >= step.cell.number:
                     self.fault(step.cell, f"--after {name} names no step above this one. Move it, or correct the name.")
@@ -201,8 +214,11 @@ class _Planner:
                 self.fault(cell, "A --target must be compared, and --volatile never is. Keep one.")
         return steps
 
-    def stand_by(self, cell: PlanCell) -> None:
-        """A repair or an equivalent, which runs only when the check that it names has failed."""
+    def review_stand_in(self, cell: PlanCell) -> None:
+        """Check that a repair or an equivalent names a check that allows it.
+
+        Such a cell runs only when that check has failed.
+        """
         name = cell.header.equivalent_to or cell.name
         checks = {c.name: c for c in self.cells if c.role in (Role.CHECK, Role.HEALTH) and not c.header.equivalent_to}
         if name not in checks:
@@ -211,6 +227,10 @@ class _Planner:
             self.fault(cell, f"{name} allows no equivalent. Add --allow-equivalent to cell {checks[name].number}.")
 
     def attach(self, cell: PlanCell, name: str, steps: dict[str, Step], above: PlanCell | None) -> None:
+        """Add a check, preview, verification or rollback to the step `name`.
+
+        `above` is the nearest step above the cell.
+        """
         step = steps.get(name)
         if step is None:
             self.fault(cell, f"There is no step {name}.{did_you_mean(name, steps) or ' Add it.'}")
@@ -225,9 +245,13 @@ class _Planner:
         else:
             if cell.number > step.cell.number:
                 self.fault(cell, f"This {cell.role} comes after step {name}. Move it above the step.")
-            (step.checks if cell.role is Role.CHECK else step.previews).append(cell)
+            if cell.role is Role.CHECK:
+                step.checks.append(cell)
+            else:
+                step.previews.append(cell)
 
-    def review(self, step: Step, snapshots: dict[str, PlanCell]) -> None:
+    def review_step(self, step: Step, snapshots: dict[str, PlanCell]) -> None:
+        """Check the step's verification, its rollback or the reason for none, and its footprint."""
         cell, header = step.cell, step.cell.header
         if not step.verifies:
             self.fault(cell, f"Nothing proves step {step.id}. Add a `%%verify {step.id}` cell below it.")
@@ -250,11 +274,14 @@ class _Planner:
                 blocking=False,
             )
         named = {parse_pattern(path)[0] for path in header.changes} - {None, *snapshots}
-        for name in (name for name in named if not holes([str(name)])):
+        for name in named:
+            if holes([str(name)]):
+                continue
             hint = did_you_mean(str(name), snapshots) or f" Add a `%%snapshot {name}` cell."
             self.fault(cell, f"--changes names no snapshot: {name}.{hint}")
 
     def review_items(self, step: Step) -> None:
+        """Check that no other code stands between a `--each` step and its verification."""
         header = step.cell.header
         if not (header.each and step.verifies):
             return
@@ -264,7 +291,10 @@ class _Planner:
                 self.fault(cell, f"Each item of step {step.id} is verified at once. Move this below the verification.")
 
     def review_products(self, step: Step, steps: dict[str, Step]) -> None:
-        for cell in (cell for cell in step.previews if cell.header.produces):
+        """Check that each `--produces` preview serves a single step, with no other step in between."""
+        for cell in step.previews:
+            if not cell.header.produces:
+                continue
             if step.cell.header.each:
                 self.fault(cell, "--produces saves one file for one step, and this step has --each. Remove one.")
             if any(cell.number < other.cell.number < step.cell.number for other in steps.values()):

@@ -14,10 +14,10 @@ VERSION = "1"
 RESERVED_NAMES = ("baseline", "scratch")  # The gate sets these.
 RISKS = ("low", "medium", "high", "critical")
 _REQUIRED = ("version", "id", "title", "outcome", "risk")
-_LISTS = ("systems", "constraints", "non_goals", "sources", "locks")
+_LIST_KEYS = ("systems", "constraints", "non_goals", "sources", "locks")
 _KEYS = (
     *_REQUIRED,
-    *_LISTS,
+    *_LIST_KEYS,
     "parameters",
     "grant_ttl",
     "secrets",
@@ -30,7 +30,10 @@ _KEYS = (
 
 @dataclass(frozen=True)
 class Constraint:
-    """Choices stay as YAML gave them until the parameter's type is known."""
+    """The limits that the contract puts on one parameter.
+
+    Choices stay as YAML gave them until the parameter's type is known.
+    """
 
     required: bool = False
     choices: tuple[Any, ...] = ()
@@ -41,25 +44,32 @@ class Constraint:
 
 @dataclass(frozen=True)
 class SecretSource:
+    """The place that a secret is read from."""
+
     kind: str  # env, file or command
     reference: str
 
 
 @dataclass(frozen=True)
 class Authority:
+    """The contract's `authority` table: the Git verbs that steps may use, the protected paths, and the workspace."""
+
     git: tuple[str, ...] = ()
     protected_paths: tuple[str, ...] = ()
     workspace: tuple[str, ...] = ()
 
     @property
     def git_verbs(self) -> set[str]:
-        """A commit needs staging. Nothing else implies anything: a commit is no licence to push."""
+        """The Git verbs that steps may use.
+
+        `commit` brings the staging verbs with it. Nothing else implies anything: a commit is no licence to push.
+        """
         return {*self.git, *(("add", "rm", "mv") if "commit" in self.git else ())}
 
 
 @dataclass(frozen=True)
 class Tool:
-    """Where else a check's program may be."""
+    """The other places where a check's program may be found."""
 
     paths: tuple[str, ...] = ()
     env: str = ""
@@ -69,6 +79,8 @@ class Tool:
 
 @dataclass(frozen=True)
 class Contract:
+    """The parsed `%%runbook` cell."""
+
     id: str
     title: str
     outcome: str
@@ -88,7 +100,7 @@ class Contract:
 
 
 def parse_contract(body: str) -> Contract:
-    """Raises BadInput."""
+    """Parse and check the YAML body of a `%%runbook` cell. Raises BadInput."""
     table = _table(parse_yaml(body), "the contract", _KEYS)
     if missing := [key for key in _REQUIRED if key not in table]:
         raise BadInput(f"the contract lacks {', '.join(missing)}. Add each as a line of `key: value`.")
@@ -103,14 +115,14 @@ def parse_contract(body: str) -> Contract:
     if (on_failure := _text(table.get("on_failure", "stop"), "on_failure")) not in ("stop", "rollback"):
         raise BadInput(f"on_failure is stop or rollback, and not {on_failure}.")
     authority = _table(table.get("authority"), "authority", ("git", "protected_paths", "workspace"))
-    optional: dict[str, Any] = {key: _texts(table.get(key), key) for key in _LISTS}
+    optional: dict[str, Any] = {key: _texts(table.get(key), key) for key in _LIST_KEYS}
     if "grant_ttl" in table:
         optional["grant_ttl"] = _duration(table["grant_ttl"], "grant_ttl")
     return Contract(
-        runbook_id,
-        _text(table["title"], "title"),
-        _text(table["outcome"], "outcome"),
-        risk,
+        id=runbook_id,
+        title=_text(table["title"], "title"),
+        outcome=_text(table["outcome"], "outcome"),
+        risk=risk,
         parameters={name: _constraint(name, rule) for name, rule in rules.items()},
         secrets={name: _secret(name, source) for name, source in _table(table.get("secrets"), "secrets").items()},
         authority=Authority(**{key: _texts(value, f"authority.{key}") for key, value in authority.items()}),
@@ -122,6 +134,7 @@ def parse_contract(body: str) -> Contract:
 
 
 def _table(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
+    """Check that the value is a mapping, with only `keys` if those are given, and return it. Null counts as empty."""
     if is_null(value):
         return {}
     if not isinstance(value, dict):
@@ -141,7 +154,8 @@ def _text(value: Any, where: str) -> str:
 def _texts(value: Any, where: str) -> tuple[str, ...]:
     if is_null(value):
         return ()
-    return tuple(_text(item, f"each of {where}") for item in (value if isinstance(value, list) else [value]))
+    items = value if isinstance(value, list) else [value]
+    return tuple(_text(item, f"each of {where}") for item in items)
 
 
 def _flag(value: Any, where: str) -> bool:
@@ -185,7 +199,7 @@ def _constraint(name: str, value: Any) -> Constraint:
     low, high = _number(rule.get("min"), f"{where}.min"), _number(rule.get("max"), f"{where}.max")
     if low is not None and high is not None and low > high:
         raise BadInput(f"{where}.min is above its max.")
-    return Constraint(required, tuple(choices), pattern, low, high)
+    return Constraint(required=required, choices=tuple(choices), pattern=pattern, min=low, max=high)
 
 
 def _secret(name: str, value: Any) -> SecretSource:
@@ -200,4 +214,4 @@ def _secret(name: str, value: Any) -> SecretSource:
 def _tool(name: str, value: Any) -> Tool:
     table = _table(value, f"tools.{name}", ("paths", "env", "fallback", "cache"))
     texts = {key: _text(text, f"tools.{name}.{key}") for key, text in table.items() if key != "paths"}
-    return Tool(_texts(table.get("paths"), f"tools.{name}.paths"), **texts)
+    return Tool(paths=_texts(table.get("paths"), f"tools.{name}.paths"), **texts)

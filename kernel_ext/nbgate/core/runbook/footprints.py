@@ -9,13 +9,17 @@ _HOLE = re.compile(r"\{([^\W\d]\w*)\}")
 
 
 def holes(paths: Iterable[str]) -> list[str]:
+    """Return the names that the paths hold in braces, each once."""
     return list(dict.fromkeys(name for path in paths for name in _HOLE.findall(path)))
 
 
 def filled(paths: Iterable[str], texts: Mapping[str, str]) -> tuple[str, ...]:
-    """A value stays within its key, whatever it holds."""
+    """Return the paths with each `{name}` replaced by its text.
 
-    def key(spelt: str | None) -> str:
-        return "*" if spelt is None else show_path((_HOLE.sub(lambda hole: texts[hole[1]], spelt),))
+    A text stays within its key, even if it holds a dot or a `*`.
+    """
+
+    def key(written: str | None) -> str:
+        return "*" if written is None else show_path((_HOLE.sub(lambda hole: texts[hole[1]], written),))
 
     return tuple(".".join(map(key, parse_pattern(path))) if _HOLE.search(path) else path for path in paths)

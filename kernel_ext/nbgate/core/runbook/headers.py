@@ -20,6 +20,8 @@ LEAVES_NO_NAMES = (*NOT_CODE, Role.ROLLBACK, Role.RECOVER)  # In a run that goes
 
 @dataclass(frozen=True)
 class Header:
+    """A cell's role, with the name and the options from its `%%` line."""
+
     role: Role
     name: str = ""
     ignore: tuple[str, ...] = ()
@@ -66,14 +68,17 @@ def _text(word: str) -> str:
 
 
 def _path(word: str) -> str:
-    """Double quotes belong to the path, so only single ones are taken off."""
+    """Check a key path, and return it. Double quotes belong to the path, so only single ones are taken off."""
     path = word[1:-1] if word.startswith("'") else word
     parse_pattern(path)
     return path
 
 
 def _footprint(word: str) -> str:
-    """It starts with a snapshot's name, so quotes around the whole are only quotes."""
+    """Check a path of `--changes`, and return it.
+
+    It starts with a snapshot's name, so double quotes around the whole are not part of the path.
+    """
     return _path(word[1:-1] if re.fullmatch(r'"[^"]*"', word) else word)
 
 
@@ -84,7 +89,7 @@ def _duration(word: str) -> float:
     return seconds
 
 
-def _exits(word: str) -> tuple[int, ...]:
+def _exit_codes(word: str) -> tuple[int, ...]:
     codes = _text(word).split(",")
     if not all(re.fullmatch(r" *[0-9]{1,3} *", code) and int(code) < 256 for code in codes):
         raise BadInput("it takes exit codes, such as 0,1.")
@@ -123,7 +128,7 @@ _OPTIONS = {
     "--reason": _Option("reason", _text),
     "--expect": _Option("expect", _text),
     "--timeout": _Option("timeout", _duration),
-    "--ok-exit": _Option("ok_exit", _exits),
+    "--ok-exit": _Option("ok_exit", _exit_codes),
     "--within": _Option("within", _duration),
     "--every": _Option("every", _duration),
     "--before": _Option("before", _before),
@@ -138,23 +143,26 @@ _OPTIONS = {
     "--allow-equivalent": _Option("allow_equivalent"),
     "--equivalent-to": _Option("equivalent_to", _text),
 }
-_RUNS = ("--timeout", "--ok-exit")
-_STANDS_IN = ("--allow-equivalent", "--equivalent-to")
-_ORDER = ("--after", "--separately", "--each", "--canary")
-_LOOKS = ("--read-only", *_RUNS)
+_RUN_OPTIONS = ("--timeout", "--ok-exit")
+_EQUIVALENT_OPTIONS = ("--allow-equivalent", "--equivalent-to")
+_ORDER_OPTIONS = ("--after", "--separately", "--each", "--canary")
+_READING_OPTIONS = ("--read-only", *_RUN_OPTIONS)
 
 # For each magic: what its argument names, and its options.
 MAGICS: dict[Role, tuple[str, tuple[str, ...]]] = {
     Role.RUNBOOK: ("", ("--form",)),
-    Role.OBSERVE: ("", _LOOKS),
-    Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", "--secret", *_LOOKS)),
-    Role.CHECK: ("ID", ("--for", *_STANDS_IN, *_LOOKS)),
-    Role.PREVIEW: ("STEP", ("--volatile", "--produces", *_LOOKS)),
-    Role.STEP: ("ID", ("--changes", "--irreversible", "--reason", "--expect", "--uses", *_ORDER, *_RUNS)),
-    Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_LOOKS)),
-    Role.ROLLBACK: ("STEP", ("--uses", *_RUNS)),
-    Role.HEALTH: ("ID", ("--optional", "--within", "--every", *_STANDS_IN, *_LOOKS)),
-    Role.RECOVER: ("CHECK", _RUNS),
+    Role.OBSERVE: ("", _READING_OPTIONS),
+    Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", "--secret", *_READING_OPTIONS)),
+    Role.CHECK: ("ID", ("--for", *_EQUIVALENT_OPTIONS, *_READING_OPTIONS)),
+    Role.PREVIEW: ("STEP", ("--volatile", "--produces", *_READING_OPTIONS)),
+    Role.STEP: (
+        "ID",
+        ("--changes", "--irreversible", "--reason", "--expect", "--uses", *_ORDER_OPTIONS, *_RUN_OPTIONS),
+    ),
+    Role.VERIFY: ("STEP", ("--within", "--every", "--before", *_READING_OPTIONS)),
+    Role.ROLLBACK: ("STEP", ("--uses", *_RUN_OPTIONS)),
+    Role.HEALTH: ("ID", ("--optional", "--within", "--every", *_EQUIVALENT_OPTIONS, *_READING_OPTIONS)),
+    Role.RECOVER: ("CHECK", _RUN_OPTIONS),
     Role.MANUAL: ("ID", ("--optional", "--external")),
 }
 
@@ -164,26 +172,26 @@ _WORD = re.compile(r"""(?:[^\s"']|"(?:\\.|[^"\\])*"|'[^']*')+""")
 
 
 def magic_of(source: str) -> str:
-    """The name of the cell magic that the source starts with, or ""."""
+    """Return the name of the cell magic that the source starts with, or ""."""
     found = _MAGIC.match(source)
     return found[1] if found else ""
 
 
 def split_header(source: str) -> tuple[Header, str]:
-    """The header and the body. A cell with no header is a set-up cell. Raises BadInput."""
+    """Return the cell's header and its body. A cell with no header is a set-up cell. Raises BadInput."""
     found = _MAGIC.match(source)
     if not found or found[1] not in MAGICS:
         return Header(Role.SETUP), source
     role = Role(found[1])
     try:
-        return _parse(role, found[2]), source[found.end() :]
+        return _parse_header(role, found[2]), source[found.end() :]
     except BadInput as error:
         raise BadInput(f"%%{role}: {error}") from None
 
 
-def _parse(role: Role, line: str) -> Header:
+def _parse_header(role: Role, line: str) -> Header:
     argument, allowed = MAGICS[role]
-    words = _words(line)
+    words = _split_words(line)
     fields: dict[str, Any] = {}
     while words:
         word = words.pop(0)
@@ -207,7 +215,8 @@ def _parse(role: Role, line: str) -> Header:
             continue
         if not equals and (not words or words[0].startswith("--")):
             raise BadInput(f"{flag} needs a value.")
-        value = value if equals else words.pop(0)
+        if not equals:
+            value = words.pop(0)
         if flag == "--each" and words[:1] == ["in"]:
             value, words = " ".join([value, *words[:2]]), words[2:]
         try:
@@ -224,8 +233,8 @@ def _parse(role: Role, line: str) -> Header:
     return Header(role, **fields)
 
 
-def _words(line: str) -> list[str]:
-    """Split as a shell would, but keep the quotes: in a path they mean something."""
+def _split_words(line: str) -> list[str]:
+    """Split the line as a shell would, but keep the quotes, since they mean something in a path."""
     words = []
     while (line := line.lstrip()) and not line.startswith("#"):
         found = _WORD.match(line)

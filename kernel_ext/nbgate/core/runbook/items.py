@@ -9,11 +9,13 @@ from nbgate.core.limits import LIMITS
 from nbgate.core.values.text import count
 
 _LONGEST_LABEL = 253  # Of a host name.
-_LISTED = 6
+_MAX_LISTED_ITEMS = 6
 
 
 @dataclass(frozen=True)
 class Item:
+    """One item of a `--each` step's list."""
+
     variable: str
     blob: str  # Of the whole list.
     index: int
@@ -21,21 +23,26 @@ class Item:
 
 
 def item_id(step: str, label: str) -> str:
+    """Return the id of the step for one item: `STEP[LABEL]`."""
     return f"{step}[{label}]"
 
 
 def group_of(step: str) -> str:
-    """The id that the runbook gives the step. No id there holds a bracket."""
+    """Return the id that the runbook gives the step: `STEP` for `STEP[LABEL]`. No id there holds a bracket."""
     return step.partition("[")[0]
 
 
 def label_of(step: str) -> str:
-    """Empty for a step that is no item."""
+    """Return `LABEL` for `STEP[LABEL]`, and "" for a step that is no item."""
     return step.partition("[")[2][:-1]
 
 
 def names(items: Sequence[object]) -> tuple[str, ...]:
-    """Each item's text, or its `name`. Empty if one has neither. Raises BadInput."""
+    """Return each item's label: its text, or its `name`.
+
+    Return an empty tuple if an item has no usable one. Raises BadInput if the list is empty or too long, or repeats
+    a label.
+    """
     if not 0 < len(items) <= LIMITS.items:
         raise BadInput(f"it holds {count(len(items), 'item')}, and must hold 1 to {LIMITS.items:,}")
     given = [item.get("name") if isinstance(item, dict) else item for item in items]
@@ -49,9 +56,9 @@ def names(items: Sequence[object]) -> tuple[str, ...]:
 
 
 def listed(steps: Iterable[str]) -> str:
-    """Step ids for a sentence, with a long run of items cut short."""
+    """Return the step ids as a list for a sentence, with a long run of items cut short."""
     parts = []
     for _, together in itertools.groupby(steps, group_of):
         ids = list(together)
-        parts += ids if len(ids) <= _LISTED else [f"{ids[0]} to {ids[-1]} ({len(ids)} items)"]
+        parts += ids if len(ids) <= _MAX_LISTED_ITEMS else [f"{ids[0]} to {ids[-1]} ({len(ids)} items)"]
     return ", ".join(parts)

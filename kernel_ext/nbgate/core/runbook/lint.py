@@ -24,14 +24,15 @@ _STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subproc
 
 
 def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules) -> tuple[Plan, list[Finding]]:
+    """Return the notebook's plan, and every finding about it in the order of the cells."""
     plan, findings = build_plan(notebook)
     reader, scope = Reader(rules, to_python), Scope()
     for cell in plan.cells:
         if cell.role is Role.RUNBOOK:
-            findings += [Finding(cell.number, message) for message in _secrets(plan, rules)]
+            findings += [Finding(cell.number, message) for message in _secret_faults(plan, rules)]
         elif cell.role not in NOT_CODE:
             try:
-                messages = [*_code(cell, to_python), *_effects(plan, cell, reader)]
+                messages = [*_code_faults(cell, to_python), *_permission_faults(plan, cell, reader)]
                 notices = dict.fromkeys(_notices(cell, to_python, scope))
                 findings += [Finding(cell.number, notice, blocking=False) for notice in notices]
             except SyntaxError as error:
@@ -46,10 +47,12 @@ def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules) -> tuple[
 
 
 def _notices(cell: PlanCell, to_python: python.ToPython, scope: Scope) -> Iterator[str]:
-    """Likely mistakes that may be meant. `scope` gathers the imports from cell to cell."""
+    """Yield likely mistakes that may be meant, and so do not block. `scope` gathers the imports from cell to cell."""
     found = python.analyse(python.parse(cell.body, to_python), to_python)
     for shell in found.shell:
-        for template in [] if shell.script else braces.halved_templates(shell.text):
+        if shell.script:
+            continue
+        for template in braces.halved_templates(shell.text):
             doubled = template.replace("{{", "{{{{").replace("}}", "}}}}")
             yield f"In a ! line {{{{ gives one brace, so the Go template {template} breaks. Write {doubled}."
     for node in (node for tree in found.trees for node in ast.walk(tree)):
@@ -64,16 +67,18 @@ def _notices(cell: PlanCell, to_python: python.ToPython, scope: Scope) -> Iterat
 
 
 def undecided(path: str) -> bool:
-    """A path that only the kernel can judge: it may turn out to be under `scratch`, or a temporary file."""
+    """Return whether only the kernel can judge the path. It may turn out to be under `scratch`, or a temporary file."""
     return UNKNOWN_WORD in path or "$" in path
 
 
-def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
+def _permission_faults(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
     def may_be_free(path: str) -> bool:
         product = cell.header.produces
         return undecided(path) or "{" in product or posixpath.normpath(path) == posixpath.normpath(product or "\0")
 
-    permissions = Permissions(cell.header, plan.contract.authority, may_be_free, posixpath.normpath)
+    permissions = Permissions(
+        header=cell.header, authority=plan.contract.authority, is_free=may_be_free, absolute=posixpath.normpath
+    )
     for effect in reader.read(cell.body):
         left_to_the_kernel = effect.tier is Tier.UNKNOWN and undecided(effect.text)
         # A repair that goes too far is not tried, and becomes a request for authority.
@@ -82,7 +87,7 @@ def _effects(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
             yield objection
 
 
-def _code(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
+def _code_faults(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
     tree = python.parse(cell.body, to_python)
     found = python.analyse(tree, to_python)
     for name, _ in found.magics:
@@ -105,7 +110,7 @@ def _code(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
 
 
 def _cannot_test(node: ast.stmt) -> bool:
-    """True only where that is certain. The kernel has the last word."""
+    """Return whether the statement certainly tests nothing. In doubt it is False, and the kernel has the last word."""
     match node:
         case ast.Expr(value=ast.Constant(value=value)):
             return not isinstance(value, bool)
@@ -116,11 +121,12 @@ def _cannot_test(node: ast.stmt) -> bool:
     return isinstance(node, ast.Pass | ast.Import | ast.ImportFrom)
 
 
-def _secrets(plan: Plan, rules: Rules) -> Iterator[str]:
+def _secret_faults(plan: Plan, rules: Rules) -> Iterator[str]:
     permissions = Permissions(Header(Role.OBSERVE))
     for name, source in plan.contract.secrets.items():
         if name in plan.parameters:
             yield f"{name} is both a parameter and a secret. papermill saves parameters in clear, so remove that one."
-        effects = classify_shell(source.reference, rules) if source.kind == "command" else []
-        for effect in filter(permissions.changes, effects):
+        if source.kind != "command":
+            continue
+        for effect in filter(permissions.changes, classify_shell(source.reference, rules)):
             yield f"The command for secret {name} runs before any approval, and {effect.why}. Use one that only reads."

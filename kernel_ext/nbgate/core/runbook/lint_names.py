@@ -16,18 +16,20 @@ _PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out
 
 
 def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
-    """Every cell must be valid Python."""
+    """Return the findings about variables across the plan's cells. Every cell must be valid Python."""
     cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
     analysed = {cell: python.analyse(python.parse(cell.body, to_python), to_python) for cell in cells}
-    return [finding for rule in (_undefined, _unsettled_footprints, _not_kept) for finding in rule(plan, analysed)]
+    return [finding for rule in (_undefined, _unsettled_footprints, _out_of_scope) for finding in rule(plan, analysed)]
 
 
-def _not_kept(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+def _out_of_scope(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+    """Yield a finding where a cell reads another step's item, or a variable that its own cell does not pass on."""
     why_not: dict[str, str] = {}
     for cell, one in analysed.items():
         item = plan.item_variables.get(cell.number)
-        for name in (name for name in one.reads if name in why_not and name != item):
-            yield Finding(cell.number, why_not[name])
+        for name in one.reads:
+            if name in why_not and name != item:
+                yield Finding(cell.number, why_not[name])
         itemised = cell.role in (Role.CHECK, Role.PREVIEW) and item in (*one.reads, *one.dollars)
         if itemised or cell.header.produces:
             earlier = {name for other, found in analysed.items() if other.number < cell.number for name in found.sets}
@@ -40,7 +42,10 @@ def _not_kept(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Fin
 
 
 def _unsettled_footprints(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
-    """A footprint is approved, so what fills it must be known before any step runs."""
+    """Yield a finding for each `{name}` in `--changes` that is not fixed before the first step.
+
+    A footprint is approved, so what fills it must be known before any step runs.
+    """
     first = min((step.cell.number for step in plan.steps.values()), default=0)
     settled = {*plan.parameters, *(name for cell, one in analysed.items() if cell.number < first for name in one.sets)}
     settled -= {name for cell, one in analysed.items() if cell.number >= first for name in one.sets}
@@ -51,7 +56,10 @@ def _unsettled_footprints(plan: Plan, analysed: dict[PlanCell, python.Code]) -> 
 
 
 def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
-    """Only a notice, since a magic or a start-up file may define a name too."""
+    """Yield a notice for each name that no cell defines.
+
+    It does not block, since a magic or a start-up file may define a name too.
+    """
     found = analysed.values()
     known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
     known |= {name for one in found for name in one.sets}
@@ -60,5 +68,6 @@ def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Fi
     for cell, one in analysed.items():
         for name in (*one.reads, *filter(None, [cell.header.among])):
             if name not in known and name != plan.item_variables.get(cell.number):
-                near = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
-                yield Finding(cell.number, f"No cell defines {name}.{near or ' Define it.'}", blocking=False)
+                near = difflib.get_close_matches(name, known, 1)
+                hint = f"Did you mean {near[0]}?" if near else "Define it."
+                yield Finding(cell.number, f"No cell defines {name}. {hint}", blocking=False)

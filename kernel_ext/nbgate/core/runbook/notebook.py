@@ -35,6 +35,7 @@ class Cell:
 
     @property
     def execution_tags(self) -> list[str]:
+        """The tags that affect how the cell runs, in a fixed order."""
         return [tag for tag in EXECUTION_TAGS if tag in self.tags]
 
 
@@ -44,19 +45,22 @@ class Notebook:
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def setting(self, section: str, key: str) -> str:
-        """A text from the metadata, or "" where there is none."""
+        """Return a text from the metadata, or "" if there is none."""
         table = self.metadata.get(section)
         value = table.get(key) if isinstance(table, dict) else None
         return value if isinstance(value, str) else ""
 
 
 def plain_source(source: str) -> str:
-    """A source with its line-end style taken out."""
+    """Return the source with Unix line ends, and with lone surrogates written as escapes."""
     return well_formed(source).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def joined(text: object) -> str:
-    """nbformat stores a text as one string or as a list of lines."""
+    """Return a notebook's text as one string. nbformat stores it as one string or as a list of lines.
+
+    Raises BadInput for anything else.
+    """
     if isinstance(text, list) and all(isinstance(line, str) for line in text):
         return "".join(text)
     if not isinstance(text, str):
@@ -65,7 +69,10 @@ def joined(text: object) -> str:
 
 
 def parse_json(data: bytes) -> Any:
-    """JSON in any Unicode encoding. A repeated key is refused, since readers disagree on which one counts."""
+    """Parse JSON in any Unicode encoding. Raises BadInput.
+
+    A repeated key is refused, since readers disagree on which one counts.
+    """
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table = dict(pairs)
@@ -88,7 +95,10 @@ def parse_json(data: bytes) -> Any:
 
 
 def parse_notebook(document: Any) -> Notebook:
-    """Raises BadInput with a clause that completes "FILE is not a usable notebook: ..."."""
+    """Check a notebook's parsed JSON, and return its content.
+
+    Raises BadInput with a clause that completes "FILE is not a usable notebook: ...".
+    """
     if not isinstance(document, dict) or "nbformat" not in document:
         raise BadInput("it has no nbformat version")
     if document["nbformat"] != 4:
@@ -124,11 +134,18 @@ def _parse_cell(cell: Any) -> Cell:
     if not isinstance(attachments, dict) or not all(isinstance(one, dict) for one in attachments.values()):
         raise BadInput("its attachments are not a table of files")
     cell_id = cell["id"] if isinstance(cell.get("id"), str) else None
-    return Cell(cell["cell_type"], plain_source(source), tuple(tags), cell_id, tuple(outputs), attachments)
+    return Cell(
+        type=cell["cell_type"],
+        source=plain_source(source),
+        tags=tuple(tags),
+        id=cell_id,
+        outputs=tuple(outputs),
+        attachments=attachments,
+    )
 
 
 def to_document(notebook: Notebook) -> dict[str, Any]:
-    """Format 4.5, with an id of its own for every cell."""
+    """Return the notebook as JSON data in format 4.5, with a unique id for every cell."""
     cells = []
     used: set[str] = set()
     for position, cell in enumerate(notebook.cells):
@@ -153,9 +170,11 @@ def to_document(notebook: Notebook) -> dict[str, Any]:
 
 
 def valid_id(cell_id: str) -> bool:
+    """Return whether nbformat accepts this as a cell's id."""
     return 0 < len(cell_id) <= 64 and cell_id.isascii() and cell_id.replace("-", "").replace("_", "").isalnum()
 
 
 def to_bytes(notebook: Notebook) -> bytes:
+    """Return the content of the notebook's `.ipynb` file."""
     text = json.dumps(to_document(notebook), indent=1, sort_keys=True, ensure_ascii=False)
     return (text + "\n").encode("utf-8", "backslashreplace")

@@ -28,6 +28,8 @@ class ParameterType:
 
 @dataclass(frozen=True)
 class Parameter:
+    """One declared parameter. `help` is the comment on its line, and `rule` is the contract's constraint on it."""
+
     name: str
     kind: ParameterType
     default: Any
@@ -35,10 +37,12 @@ class Parameter:
     rule: Constraint = field(default_factory=Constraint)
 
     def lacks(self, value: object) -> bool:
+        """Return whether the parameter is required and this value is empty."""
         return self.rule.required and value in (None, "", [], {})
 
     @property
     def choices(self) -> list[Any]:
+        """The contract's choices, converted to the parameter's type. Raises BadInput if one does not fit."""
         return [_convert(choice, self.kind.item or self.kind) for choice in self.rule.choices]
 
 
@@ -66,40 +70,45 @@ def _assignments(source: str) -> Iterator[_Assignment]:
             value = ast.literal_eval(node)
         except (ValueError, TypeError, RecursionError):
             raise BadInput(f"{name} is not given a literal. Compute it in a set-up cell.") from None
-        yield _Assignment(name, annotation, node, value)
+        yield _Assignment(name=name, annotation=annotation, node=node, value=value)
 
 
 def literal_values(source: str) -> dict[str, Any]:
+    """Return the values in a cell of `name = literal` lines. Raises BadInput for any other line."""
     return {found.name: found.value for found in _assignments(source)}
 
 
 def skeleton(source: str) -> str:
-    """The parameters cell with `...` for each value, so that typing over a value changes nothing here.
+    """Return the parameters cell with `...` for each value, so that typing over a value changes nothing here.
 
     A default with no annotation decides the parameter's type, which the grant binds with the value.
     """
-    return _rewritten(source, lambda _: "...")
+    return _replace_values(source, lambda _: "...")
 
 
 def typed_over(source: str, values: Mapping[str, Any]) -> str:
-    """The parameters cell with these values in the place of its own."""
-    return _rewritten(source, lambda name: repr(values[name]) if name in values else None)
+    """Return the parameters cell with these values in the place of its own."""
+    return _replace_values(source, lambda name: repr(values[name]) if name in values else None)
 
 
-def _rewritten(source: str, spell: Callable[[str], str | None]) -> str:
+def _replace_values(source: str, new_text: Callable[[str], str | None]) -> str:
+    """Return the source with each value replaced by `new_text(name)`, unless that is None."""
     data = source.encode()
     starts = [0, *(found.end() for found in re.finditer(b"\n", data))]
     for found in reversed(list(_assignments(source))):
         node = found.node
         start = starts[node.lineno - 1] + node.col_offset
         end = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
-        if (text := spell(found.name)) is not None:
+        if (text := new_text(found.name)) is not None:
             data = data[:start] + text.encode() + data[end:]
     return data.decode()
 
 
 def declare(source: str, rules: Mapping[str, Constraint]) -> dict[str, Parameter]:
-    """Raises BadInput."""
+    """Return the parameters that the cell declares, each with its constraint from `rules`.
+
+    Raises BadInput with a clause that completes "In the parameters cell, ...".
+    """
     lines = source.split("\n")
     declared: dict[str, Parameter] = {}
     for found in _assignments(source):
@@ -107,30 +116,30 @@ def declare(source: str, rules: Mapping[str, Constraint]) -> dict[str, Parameter
             raise BadInput(f"{found.name} is declared twice. Keep one.")
         if found.name in RESERVED_NAMES:
             raise BadInput(f"{found.name} is a name that nbgate sets. Rename the parameter.")
-        kind = _annotated(found.annotation) if found.annotation else _inferred(found.value)
+        kind = _annotated_type(found.annotation) if found.annotation else _inferred_type(found.value)
         kind = ParameterType(kind.base, kind.item, kind.optional or found.value is None)
         rest = lines[(found.node.end_lineno or 1) - 1].encode()[found.node.end_col_offset :].decode()
         comment = rest.partition("#")[2].strip()
         rule = rules.get(found.name, Constraint())
-        declared[found.name] = Parameter(found.name, kind, found.value, comment, rule)
-        _typed(declared[found.name], found.value)
+        declared[found.name] = Parameter(name=found.name, kind=kind, default=found.value, help=comment, rule=rule)
+        _typed_value(declared[found.name], found.value, noun="parameter")
     return declared
 
 
-def _inferred(default: object) -> ParameterType:
+def _inferred_type(default: object) -> ParameterType:
     return ParameterType(type(default) if type(default) in _TYPES.values() else None)
 
 
-def _annotated(node: ast.expr) -> ParameterType:
+def _annotated_type(node: ast.expr) -> ParameterType:
     match node:
         case ast.Name(id=name) if name in _TYPES:
             return ParameterType(_TYPES[name])
         case ast.Subscript(value=ast.Name(id="list"), slice=item):
-            return ParameterType(list, _annotated(item))
+            return ParameterType(list, _annotated_type(item))
         case ast.Subscript(value=ast.Name(id="dict"), slice=ast.Tuple(elts=[ast.Name(id="str"), item])):
-            return ParameterType(dict, _annotated(item))
+            return ParameterType(dict, _annotated_type(item))
         case ast.BinOp(left=inner, op=ast.BitOr(), right=ast.Constant(value=None)):
-            kind = _annotated(inner)
+            kind = _annotated_type(inner)
             return ParameterType(kind.base, kind.item, optional=True)
     raise BadInput(
         f"{ast.unparse(node)} is not a parameter type. "
@@ -139,6 +148,7 @@ def _annotated(node: ast.expr) -> ParameterType:
 
 
 def find(declared: Mapping[str, Parameter], name: str) -> Parameter:
+    """Return the parameter of this name. Raises BadInput, which suggests the nearest name."""
     if name not in declared:
         hint = did_you_mean(name, declared) or " The runbook declares none."
         raise BadInput(f"There is no parameter {name}.{hint}")
@@ -146,17 +156,18 @@ def find(declared: Mapping[str, Parameter], name: str) -> Parameter:
 
 
 def from_text(parameter: Parameter, text: str) -> Any:
-    """A value typed on the command line or in a form, read by the declared type."""
+    """Convert text from the command line or a form to the parameter's type. Raises BadInput."""
     if parameter.kind.base is str:
         return text
     try:
-        return from_yaml(parameter, parse_yaml(text) if parameter.kind.base in (list, dict) else Bare(text))
+        value = parse_yaml(text) if parameter.kind.base in (list, dict) else Bare(text)
     except BadInput as error:
-        named = str(error).startswith("Parameter ")
-        raise error if named else BadInput(f"Parameter {parameter.name}: {error}") from None
+        raise BadInput(f"Parameter {parameter.name}: {error}") from None
+    return from_yaml(parameter, value)
 
 
 def from_yaml(parameter: Parameter, value: Any) -> Any:
+    """Convert a value from `parse_yaml` to the parameter's type. Raises BadInput."""
     try:
         return _convert(value, parameter.kind)
     except BadInput as error:
@@ -194,28 +205,30 @@ def _noun(kind: ParameterType) -> str:
 
 
 def bind(declared: Mapping[str, Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every parameter's value, checked against its type and the contract. Raises BadInput."""
+    """Return every parameter's value, given or default, checked against its type and the contract. Raises BadInput."""
     for name in given:
         find(declared, name)
-    values = {name: _typed(one, given.get(name, one.default)) for name, one in declared.items()}
+    values = {name: _typed_value(one, given.get(name, one.default)) for name, one in declared.items()}
     for name, value in values.items():
-        _constrain(declared[name], value)
+        _check_constraint(declared[name], value)
     return values
 
 
-def _typed(parameter: Parameter, value: Any) -> Any:
+def _typed_value(parameter: Parameter, value: Any, *, noun: str = "Parameter") -> Any:
+    """Return the value, checked against the parameter's type. Raises BadInput, whose message starts with `noun`."""
     try:
-        return _check(value, parameter.kind)
+        return _check_type(value, parameter.kind)
     except BadInput as error:
         hint = ""
         if parameter.kind.base is str:
             hint = f" Put it in quotes; under papermill, pass it with -r {parameter.name}."
         elif parameter.kind.base is bool:
             hint = " Write True or False."
-        raise BadInput(f"Parameter {parameter.name}: {error}{hint}") from None
+        raise BadInput(f"{noun} {parameter.name}: {error}{hint}") from None
 
 
-def _check(value: Any, kind: ParameterType) -> Any:
+def _check_type(value: Any, kind: ParameterType) -> Any:
+    """Check that a Python value has the type, and return it. An int becomes a float where a float is declared."""
     if value is None and (kind.optional or kind.base is None):
         return None
     if kind.base is float and type(value) is int and abs(value) < 1e300:
@@ -223,23 +236,32 @@ def _check(value: Any, kind: ParameterType) -> Any:
     if kind.base is not None and type(value) is not kind.base:
         raise BadInput(f"{value!r} is not {_noun(kind)}.")
     if type(value) is list:
-        return [_check(item, kind.item or ParameterType()) for item in value]
+        return [_check_type(item, kind.item or ParameterType()) for item in value]
     if type(value) is dict:
-        return {_check(key, ParameterType()): _check(item, kind.item or ParameterType()) for key, item in value.items()}
+        return {
+            _check_type(key, ParameterType()): _check_type(item, kind.item or ParameterType())
+            for key, item in value.items()
+        }
     if type(value) is tuple:
-        return tuple(_check(item, ParameterType()) for item in value)
+        return tuple(_check_type(item, ParameterType()) for item in value)
     if type(value) not in _TYPES.values() or (type(value) is float and not math.isfinite(value)):
         raise BadInput(f"{value!r} is not text, a finite number, a boolean, a list or a mapping.")
     return value
 
 
-def _constrain(parameter: Parameter, value: Any) -> None:
+def _check_constraint(parameter: Parameter, value: Any) -> None:
     name, rule = parameter.name, parameter.rule
     if parameter.lacks(value):
         raise BadInput(f"Parameter {name} is required. Give it with -p {name} VALUE, or in its cell.")
     if value is None:
         return
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]:
+    if isinstance(value, dict):
+        items = list(value.values())
+    elif isinstance(value, list):
+        items = value
+    else:
+        items = [value]
+    for item in items:
         if rule.choices and item not in parameter.choices:
             allowed = ", ".join(map(repr, parameter.choices))
             raise BadInput(f"Parameter {name} cannot be {item!r}. Its choices are {allowed}.")
@@ -254,5 +276,5 @@ def _constrain(parameter: Parameter, value: Any) -> None:
 
 
 def injected_source(values: Mapping[str, Any]) -> str:
-    """A cell like the one papermill injects."""
+    """Return the source of a cell like the one that papermill injects."""
     return "".join([INJECTED_COMMENT + "\n", *(f"{name} = {value!r}\n" for name, value in values.items())])

@@ -29,6 +29,8 @@ _PAPERMILL_NOTICE = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class PlanCell:
+    """A cell of the runbook, with its header parsed. In a step that `--each` made, it also holds the item."""
+
     number: int  # Its place in the runbook, from 1, counting prose too.
     cell: Cell
     header: Header
@@ -45,11 +47,14 @@ class PlanCell:
 
     @property
     def label(self) -> str:
+        """The cell as messages name it, such as "cell 7 (step deploy)"."""
         return f"cell {self.number} ({f'{self.role} {self.name}'.strip()})"
 
 
 @dataclass(eq=False)
 class Step:
+    """A `%%step` cell, with the cells that check, preview, verify and undo it."""
+
     cell: PlanCell
     checks: list[PlanCell] = field(default_factory=list)
     previews: list[PlanCell] = field(default_factory=list)
@@ -62,20 +67,31 @@ class Step:
 
     @property
     def unexpanded(self) -> bool:
+        """Whether this is a `--each` step that its items have not yet replaced."""
         return bool(self.cell.header.each) and self.cell.item is None
 
     def for_item(self, item: Item) -> "Step":
+        """Return the copy of this `--each` step for one item."""
+
         def own(cell: PlanCell) -> PlanCell:
             header = cell.header
             name = header.name if cell.role is Role.CHECK else item_id(self.id, item.label)
             return replace(cell, header=replace(header, name=name), item=item)
 
         checks, previews, verifies = (list(map(own, cells)) for cells in (self.checks, self.previews, self.verifies))
-        return Step(own(self.cell), checks, previews, verifies, self.rollback and own(self.rollback))
+        return Step(
+            cell=own(self.cell),
+            checks=checks,
+            previews=previews,
+            verifies=verifies,
+            rollback=own(self.rollback) if self.rollback else None,
+        )
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A parsed runbook: its cells, contract, parameters and steps."""
+
     notebook: Notebook  # As saved, less outputs and papermill's cells.
     cells: tuple[PlanCell, ...]
     contract: Contract
@@ -85,23 +101,25 @@ class Plan:
     expansions: tuple[Expanded, ...] = ()
 
     def expanded(self, expansions: Iterable[Expanded]) -> "Plan":
+        """Return the plan with these lists of items for its `--each` steps."""
         wanted = tuple(expansions)
         return self if wanted == self.expansions else replace(self, expansions=wanted)
 
     @cached_property
     def steps(self) -> dict[str, Step]:
-        """With the items in place of each `--each` step whose list is known."""
+        """The steps by id, with the items in the place of each `--each` step whose list is known."""
         lists, steps = {one.step: one for one in self.expansions}, []
         for step in self.declared.values():
             if (variable := step.cell.header.each) and (known := lists.get(step.id)):
-                steps += [step.for_item(Item(variable, known.blob, *pair)) for pair in enumerate(known.labels)]
+                for index, label in enumerate(known.labels):
+                    steps.append(step.for_item(Item(variable=variable, blob=known.blob, index=index, label=label)))
             else:
                 steps.append(step)
         return {step.id: step for step in steps}
 
     @cached_property
     def item_variables(self) -> dict[int, str]:
-        """For each cell of a `--each` step, the variable that holds the item."""
+        """The variable that holds the item, by the number of each cell of a `--each` step."""
         return {
             cell.number: step.cell.header.each
             for step in self.declared.values()
@@ -119,47 +137,58 @@ class Plan:
 
     @cached_property
     def numbered(self) -> dict[int, PlanCell]:
+        """The cells by number."""
         return {cell.number: cell for cell in self.cells}
 
     @cached_property
     def checks(self) -> dict[str, PlanCell]:
-        """Checks and health checks by name, less those that only stand in for another."""
+        """The checks and health checks by name, without those that only stand in for another."""
         return {cell.name: cell for cell in self.having(Role.CHECK, Role.HEALTH) if not cell.header.equivalent_to}
 
     @cached_property
     def recoveries(self) -> dict[int, PlanCell]:
-        """By the cell of the check that each repairs."""
+        """The `%%recover` cells, by the cell number of the check that each repairs."""
         return {self.checks[cell.name].number: cell for cell in self.having(Role.RECOVER)}
 
     @cached_property
     def equivalents(self) -> dict[int, list[PlanCell]]:
+        """The `--equivalent-to` cells, by the cell number of the check that they stand in for."""
         found: dict[int, list[PlanCell]] = {}
-        for cell in (cell for cell in self.cells if cell.header.equivalent_to):
-            found.setdefault(self.checks[cell.header.equivalent_to].number, []).append(cell)
+        for cell in self.cells:
+            if cell.header.equivalent_to:
+                found.setdefault(self.checks[cell.header.equivalent_to].number, []).append(cell)
         return found
 
     def having(self, *roles: Role) -> list[PlanCell]:
+        """Return the cells that have one of these roles."""
         return [cell for cell in self.cells if cell.role in roles]
 
 
 def only_loads(source: str) -> bool:
-    """Whether the cell loads extensions and does nothing else."""
+    """Return whether the cell loads extensions and does nothing else."""
     lines = source.split("\n")
     return all(map(_LOAD_LINE.fullmatch, lines)) and any(line.lstrip().startswith("%") for line in lines)
 
 
 def is_papermill_notice(cell: Cell) -> bool:
-    """The two cells that papermill adds after an error, known by their exact text and not by a tag alone."""
+    """Return whether this is one of the two cells that papermill adds after an error.
+
+    They are known by their exact text, and not by a tag alone.
+    """
     tagged = cell.type == "markdown" and PAPERMILL_ERROR_TAG in cell.tags
     return tagged and bool(_PAPERMILL_NOTICE.fullmatch(cell.source))
 
 
 def is_injected(cell: Cell) -> bool:
+    """Return whether this is the cell of parameter values that papermill adds."""
     return cell.type == "code" and INJECTED_TAG in cell.tags
 
 
 def is_command(cell: Cell) -> bool:
-    """A `%nbgate ...` cell steers a run. Autosave may have kept it, but it is no part of the plan."""
+    """Return whether this is a `%nbgate ...` cell.
+
+    Such a cell steers a run. Autosave may have kept it, but it is no part of the plan.
+    """
     return cell.type == "code" and bool(COMMAND.fullmatch(cell.source))
 
 
@@ -168,7 +197,7 @@ def is_parameters(cell: Cell) -> bool:
 
 
 def fingerprint(notebook: Notebook) -> str:
-    """SHA-256 over each cell's type, source and execution-related tags, less the parameters' values."""
+    """Return the SHA-256 of each cell's type, source and execution tags, without the parameters' values."""
     return digest(
         canonical(
             [

@@ -19,7 +19,10 @@ class Bare(str):
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML allows a tab wherever a space separates things, and PyYAML does not. Scalars keep their tabs."""
+    """A loader that accepts a tab wherever a space separates things.
+
+    YAML allows that, and PyYAML does not. Scalars keep their tabs.
+    """
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -32,7 +35,10 @@ class _Loader(yaml.SafeLoader):
 
 
 def parse_yaml(text: str) -> Any:
-    """Dicts, lists, `str` for quoted scalars and `Bare` for the others. None for an empty text."""
+    """Parse YAML into dicts, lists, `str` for quoted scalars and `Bare` for the others.
+
+    An empty text gives None. Raises BadInput.
+    """
     if len(text) > LIMITS.yaml_bytes:
         raise BadInput(f"the YAML is longer than the limit of {LIMITS.yaml_bytes:,} characters.")
     try:
@@ -50,6 +56,7 @@ def parse_yaml(text: str) -> Any:
 
 
 def _hint(text: str, problem: str) -> str:
+    """Return a sentence on the likely cause of a syntax error, or ""."""
     causes = {
         r"^[ \xa0]*\xa0|:\xa0": "Type a space in the place of the no-break space",
         r"^```": "Remove the ``` lines around it",
@@ -67,8 +74,12 @@ def _hint(text: str, problem: str) -> str:
 def _check_size(text: str) -> None:
     depth = aliases = 0
     for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.AliasEvent):
+            aliases += 1
         if depth > LIMITS.nesting:
             raise BadInput(f"the YAML is nested more than {LIMITS.nesting} levels deep.")
         if aliases > LIMITS.yaml_aliases:
@@ -76,6 +87,10 @@ def _check_size(text: str) -> None:
 
 
 def _build(node: yaml.Node, depth: int, budget: list[int]) -> Any:
+    """Return the data that a node stands for.
+
+    `budget` holds one number, shared by all calls: how many more nodes may be built.
+    """
     budget[0] -= 1
     if budget[0] < 0 or depth > LIMITS.nesting:
         raise BadInput(f"the YAML's aliases expand without end or past {LIMITS.yaml_nodes:,} values.")
@@ -102,16 +117,17 @@ def _build(node: yaml.Node, depth: int, budget: list[int]) -> Any:
 
 
 def _looks_typed(text: str) -> bool:
-    """Whether YAML would not take this for a string by itself, so that `!!str` must have said so."""
+    """Return whether YAML would not take this for a string by itself, so that `!!str` must have said so."""
     return not yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call]
 
 
 def is_null(value: object) -> bool:
+    """Return whether the value is missing, or is one of YAML's unquoted spellings of null."""
     return value is None or (isinstance(value, Bare) and value in ("", "~", "null", "Null", "NULL"))
 
 
 def settle(value: Any) -> Any:
-    """Give types to scalars that have no declared one. A spelling that YAML would alter is refused."""
+    """Give types to scalars that have no declared one. A spelling that YAML would alter raises BadInput."""
     if isinstance(value, list):
         return [settle(item) for item in value]
     if isinstance(value, dict):
