@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from nbgate.core.errors import RuleBroken, did_you_mean
+from nbgate.core.errors import Reason, RuleBroken, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Candidate, HealthOutline, Obligation, Result
 from nbgate.core.runbook.items import group_of, label_of
@@ -131,7 +131,7 @@ class Closeout:
                 self._attest(event)
             case ev.SignedOff():
                 if self.signoff:
-                    raise RuleBroken(f"{self.signoff.by} has signed it off already.")
+                    raise RuleBroken(f"{self.signoff.by} has signed it off already.", code=Reason.NOTHING_TO_DO)
                 self.signoff = event
 
     def _attempt(self, event: ev.Tried | ev.AuthorityAsked) -> None:
@@ -148,9 +148,14 @@ class Closeout:
         if event.id not in known:
             raise RuleBroken(f"The run has no obligation or health check {event.id}.{did_you_mean(event.id, known)}")
         if event.id in self.attested:
-            raise RuleBroken(f"{self.attested[event.id].by} has attested to {event.id} already.")
+            raise RuleBroken(
+                f"{self.attested[event.id].by} has attested to {event.id} already.", code=Reason.NOTHING_TO_DO
+            )
         if event.id in self.health and self.attribution(event.id) in (Attribution.NOT_RUN, Attribution.PASSED):
-            raise RuleBroken(f"Health check {event.id} has not failed at the close, so there is nothing to explain.")
+            raise RuleBroken(
+                f"Health check {event.id} has not failed at the close, so there is nothing to explain.",
+                code=Reason.NOTHING_TO_DO,
+            )
         if event.id not in self.obligations and not event.reason:
             raise RuleBroken(f"Say why the failure of {event.id} is unrelated to this change, with --reason.")
         self.attested[event.id] = event

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nbgate.core.errors import RuleBroken
+from nbgate.core.errors import Reason, RuleBroken
 from nbgate.core.model.events import Frozen, Pinned, Unfrozen
 from nbgate.core.model.journal import Entry
 
@@ -20,10 +20,12 @@ class Control:
             case Pinned():
                 self.pinned = event
             case Frozen() if self.frozen:
-                raise RuleBroken(f"{self.frozen.by} has frozen all changes already: {self.frozen.reason}")
+                raise RuleBroken(
+                    f"{self.frozen.by} has frozen all changes already: {self.frozen.reason}", code=Reason.NOTHING_TO_DO
+                )
             case Frozen():
                 self.frozen, self.frozen_seq = event, entry.seq
             case Unfrozen() if self.frozen:
                 self.frozen = None
             case _:
-                raise RuleBroken("There is no freeze to lift.")
+                raise RuleBroken("There is no freeze to lift.", code=Reason.NOTHING_TO_DO)

@@ -17,7 +17,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import RuleBroken
+from nbgate.core.errors import Reason, RuleBroken
 from nbgate.core.identity import attestations
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
@@ -200,7 +200,8 @@ class Run:
         self.last_at = entry.at
         deviating = isinstance(event, _DEVIATING) or (isinstance(event, ev.Requested) and event.request.deviation)
         if not (deviating or isinstance(event, _AFTER_THE_CLOSE)):
-            _require(not self.closed, f"Run {self.id} is closed.")
+            if self.closed:
+                raise RuleBroken(f"Run {self.id} is closed.", code=Reason.RUN_CLOSED)
             self.stop = None
         match event:
             case ev.Requested() | ev.Decided() | ev.Claimed() | ev.Ended():
@@ -338,7 +339,8 @@ class Run:
 
     def _reserve(self, event: ev.Reserved, at: datetime) -> None:
         _require(not self.failure, "The run has failed, so its grant is frozen.")
-        _require(not self.paused, "The run is paused.")
+        if self.paused:
+            raise RuleBroken("The run is paused.", code=Reason.PAUSED)
         step, grant, slot = self._step(event.step, StepStatus.PENDING), self.held, self.next_slot
         its_turn = slot and slot.cell == step.outline.cell and self._order[len(self.started)] == step.id
         _require(its_turn and not step.outline.each, f"Step {step.id} is out of order.")
@@ -350,8 +352,10 @@ class Run:
         _require(covered and covered[0].id == step.id, f"Request {grant.id} does not cover step {step.id} now.")
         outline, adopted = step.outline, covered[0].in_effect
         _require(outline.retry or not adopted, f"Step {step.id} never started, so it cannot be in effect.")
-        for obligation in self.closeout.holding(items.group_of(step.id)):
-            raise RuleBroken(f"Step {step.id} waits until someone attests to {obligation.id}.")
+        if awaited := self.closeout.holding(items.group_of(step.id)):
+            raise RuleBroken(
+                f"Step {step.id} waits until someone attests to {awaited[0].id}.", code=Reason.AWAITING_ATTESTATION
+            )
         own = () if adopted else outline.preconditions
         for cell in (*own, *grant.condition_cells):
             _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
@@ -371,12 +375,15 @@ class Run:
 
     def _require_usable(self, grant: Grant, at: datetime) -> None:
         grant.require_live(at)
-        closed = "" if grant.approval and grant.approval.under else windows.objection(self.opened.requirement, at)
-        _require(not closed, closed)
+        if grant.approval and grant.approval.under:
+            return  # A rollback that was granted in advance does not wait for a window.
+        if reason := windows.objection(self.opened.requirement, at):
+            raise RuleBroken(reason, code=Reason.OUTSIDE_WINDOW)
 
     def _require_unmoved(self, grant: Grant, readings: tuple[Reading, ...]) -> None:
-        for old, _ in moved(self.reference(grant), readings):
-            raise RuleBroken(f"The {old.kind} {old.name} is not as it was approved.")
+        if drifted := moved(self.reference(grant), readings):
+            approved, _ = drifted[0]
+            raise RuleBroken(f"The {approved.kind} {approved.name} is not as it was approved.", code=Reason.DRIFT)
 
     def _deviate(self, event: ev.Deviated, at: datetime) -> None:
         grant = self.grants.get(event.request)
@@ -397,8 +404,8 @@ class Run:
         if isinstance(event, ev.Attested | ev.SignedOff):
             _require(not (self.links or self.abandoned), f"Run {self.id} has been closed or carried on since.")
             requesters = [self.grants[step.request].request.requester for step in self.started]
-            reason = attestations.objection(event, self.id, self.opened, requesters, self.last_at)
-            _require(not reason, reason)
+            if reason := attestations.objection(event, self.id, self.opened, requesters, self.last_at):
+                raise RuleBroken(reason, code=Reason.APPROVAL_NOT_COUNTED)
         self.closeout.apply(event)
 
     def _settle(self, event: ev.Settled) -> None:
