@@ -16,6 +16,8 @@ _NOISE = re.compile(
 
 
 class Attribution(StrEnum):
+    """The verdict on a health check at the close, which says whether the change is to blame for a failure."""
+
     NOT_RUN = "not run"
     PASSED = "passed"
     PRE_EXISTING = "pre-existing"
@@ -29,8 +31,11 @@ UNRESOLVED = (Attribution.ENVIRONMENTAL, Attribution.UNKNOWN)
 
 
 def attribute(baseline: Result | None, final: Result | None, *, said_unrelated: bool = False) -> Attribution:
-    if final is None or final.passed:
-        return Attribution.PASSED if final else Attribution.NOT_RUN
+    """Judge a health check by comparing its final result with its baseline."""
+    if final is None:
+        return Attribution.NOT_RUN
+    if final.passed:
+        return Attribution.PASSED
     if said_unrelated:
         return Attribution.UNRELATED
     if final.missing:
@@ -45,7 +50,7 @@ def attribute(baseline: Result | None, final: Result | None, *, said_unrelated: 
 
 @dataclass
 class Search:
-    """The ways that were found to get one check going, and what came of each."""
+    """The candidates that were found to get one failed check going, and what came of each."""
 
     found: ev.Searched
     tried: dict[str, ev.Tried] = field(default_factory=dict)
@@ -54,14 +59,18 @@ class Search:
 
     @property
     def untried(self) -> list[Candidate]:
+        """The safe candidates that are still to be tried."""
         return [one for one in self.found.candidates if one.safe and one.text not in self.tried and not self.settled]
 
     @property
     def unasked(self) -> list[Candidate]:
+        """The candidates that need authority which has not been asked for yet."""
         return [one for one in self.found.candidates if not (one.safe or one.text in self.asked or self.settled)]
 
 
 class Closeout:
+    """The part of a run's state that holds health results, recovery searches, attestations and the sign-off."""
+
     def __init__(self, opened: ev.Opened) -> None:
         self.health = {one.id: one for one in opened.health}
         self.obligations = {one.id: one for one in opened.obligations}
@@ -72,30 +81,34 @@ class Closeout:
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
         self._needs_signoff = opened.independent_verifier
-        self._under_way = group_of(opened.inherited[-1].step) if opened.inherited else ""
+        self._resumed_group = group_of(opened.inherited[-1].step) if opened.inherited else ""
         self._emergency = bool(opened.brief.emergency)
 
     def attribution(self, name: str) -> Attribution:
         return attribute(self.baseline.get(name), self.final.get(name), said_unrelated=name in self.attested)
 
     def having(self, *attributions: Attribution) -> list[HealthOutline]:
+        """Return the health checks that have one of these attributions."""
         return [one for one in self.health.values() if self.attribution(one.id) in attributions]
 
     @property
     def open_obligations(self) -> list[Obligation]:
+        """The obligations to which nobody has attested yet."""
         return [one for one in self.obligations.values() if one.id not in self.attested]
 
     def holding(self, step: str) -> list[Obligation]:
+        """Return the open obligations that keep this step from starting."""
         return [one for one in self.open_obligations if one.holds == step]
 
     @property
     def doubted_items(self) -> list[str]:
         """Finished items that no longer verify, where no later step can be the reason."""
-        items = (name for name in self.lapsed if label_of(name) and group_of(name) == self._under_way)
+        items = (name for name in self.lapsed if label_of(name) and group_of(name) == self._resumed_group)
         return [name for name in items if name not in self.attested]
 
     @property
     def attestable(self) -> list[str]:
+        """The ids to which a person may attest."""
         return [*self.obligations, *self.health, *self.doubted_items]
 
     @property
@@ -104,11 +117,12 @@ class Closeout:
 
     @property
     def open_for_review(self) -> bool:
+        """Whether something is left that a person must look at before the run is DONE."""
         return (
             self.emergency_unreviewed
             or bool(self.doubted_items)
             or any(one.required for one in self.having(*UNRESOLVED))
-            or any(o.required for o in self.open_obligations)
+            or any(one.required for one in self.open_obligations)
         )
 
     @property
@@ -116,25 +130,31 @@ class Closeout:
         return self._needs_signoff and self.signoff is None
 
     def record(self, phase: ev.Phase, result: Result) -> None:
+        """Keep a health check's result as its final one or as its baseline. Raises RuleBroken for an unknown check."""
         if result.name not in self.health:
             raise RuleBroken(f"There is no health check {result.name}.")
-        (self.final if phase is ev.Phase.FINAL else self.baseline)[result.name] = result
+        if phase is ev.Phase.FINAL:
+            self.final[result.name] = result
+        else:
+            self.baseline[result.name] = result
 
     def apply(self, event: ev.CloseoutEvent) -> None:
+        """Admit a search, an attempt, an attestation or the one sign-off. Raises RuleBroken."""
         match event:
             case ev.Searched():
                 search = self.searches.setdefault((event.cell, event.program), Search(event))
                 search.found, search.settled = event, False
             case ev.Tried() | ev.AuthorityAsked():
-                self._attempt(event)
+                self._on_attempt(event)
             case ev.Attested():
-                self._attest(event)
+                self._on_attested(event)
             case ev.SignedOff():
                 if self.signoff:
                     raise RuleBroken(f"{self.signoff.by} has signed it off already.", code=Reason.NOTHING_TO_DO)
                 self.signoff = event
 
-    def _attempt(self, event: ev.Tried | ev.AuthorityAsked) -> None:
+    def _on_attempt(self, event: ev.Tried | ev.AuthorityAsked) -> None:
+        """Admit a request for authority after a search, or the first try of a safe candidate that it found."""
         search = self.searches.get((event.cell, event.program))
         if isinstance(event, ev.AuthorityAsked) and search:
             search.asked.add(event.candidate)
@@ -143,7 +163,8 @@ class Closeout:
         else:
             raise RuleBroken(f"{event.candidate} is not a safe candidate, or was tried before.")
 
-    def _attest(self, event: ev.Attested) -> None:
+    def _on_attested(self, event: ev.Attested) -> None:
+        """Admit one attestation for each obligation, and one with a reason for each failed health check or item."""
         known = self.attestable
         if event.id not in known:
             raise RuleBroken(f"The run has no obligation or health check {event.id}.{did_you_mean(event.id, known)}")

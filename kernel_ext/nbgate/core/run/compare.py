@@ -12,14 +12,17 @@ Pair = tuple[Reading, Reading]
 
 
 def moved(expected: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
-    """Each expected reading that no longer holds, with what stands in its place. Matching is exact."""
+    """Return each expected reading that no longer holds, paired with the actual one.
+
+    Matching is exact, and volatile readings are left out.
+    """
     found = {(reading.kind, reading.name): reading for reading in actual}
-    pairs = [
-        (old, found.get((old.kind, old.name)) or Reading(old.kind, old.name, "", "not there", unreadable=True))
-        for old in expected
-        if not old.volatile
-    ]
+    pairs = [(old, found.get((old.kind, old.name)) or _absent(old)) for old in expected if not old.volatile]
     return [(old, new) for old, new in pairs if old.digest != new.digest]
+
+
+def _absent(expected: Reading) -> Reading:
+    return Reading(kind=expected.kind, name=expected.name, digest="", text="not there", unreadable=True)
 
 
 def snapshots(readings: Iterable[Reading]) -> tuple[Reading, ...]:
@@ -27,21 +30,26 @@ def snapshots(readings: Iterable[Reading]) -> tuple[Reading, ...]:
 
 
 def changes(pairs: Iterable[Pair], load: Load) -> list[Change]:
-    found = []
+    """Return the differences within each pair of readings, path by path where both values are stored."""
+    found: list[Change] = []
     for old, new in pairs:
         path = (old.name if old.kind is Kind.SNAPSHOT else f"{old.kind}:{old.name}",)
-        inside = diff(_compared(old, load), _compared(new, load), path) if old.blob and new.blob else []
-        # Equal values differ in their digests if one was read before a secret in it was known as one.
-        if inside or not (old.blob and new.blob and old.kind is Kind.SNAPSHOT):
-            found += inside or [Change(path, _label(old), _label(new))]
+        inside = diff(_tree_to_compare(old, load), _tree_to_compare(new, load), path) if old.blob and new.blob else []
+        # Equal snapshots differ in their digests if one was read before a secret in it was known as one.
+        if inside:
+            found += inside
+        elif not (old.blob and new.blob and old.kind is Kind.SNAPSHOT):
+            found.append(Change(path, _label(old), _label(new)))
     return found
 
 
 def between(before: Iterable[Reading], after: Iterable[Reading], load: Load) -> list[Change]:
+    """Return the changes from one set of readings to a later one."""
     return changes(moved(before, after), load)
 
 
-def _compared(reading: Reading, load: Load) -> trees.Tree:
+def _tree_to_compare(reading: Reading, load: Load) -> trees.Tree:
+    """Load a reading's value, without the paths that it ignores."""
     return trees.without(load(reading.blob), [parse_pattern(path) for path in reading.ignore])
 
 
@@ -50,20 +58,21 @@ def _label(reading: Reading) -> str:
 
 
 def patterns(footprint: Sequence[str]) -> list[Pattern]:
-    """A step that declares no footprint may change any snapshot."""
+    """Parse a footprint into path patterns. A step that declares no footprint may change any snapshot."""
     return [parse_pattern(path) for path in footprint] or [(None,)]
 
 
 def strays(found: Sequence[Change], footprint: Sequence[str]) -> list[Change]:
+    """Return the changes that lie outside the footprint."""
     return outside(found, patterns(footprint))
 
 
 def standing_strays(
     attempt: Progress, footprint: Sequence[str], before: Sequence[Reading], now: Sequence[Reading], load: Load
 ) -> list[Change]:
-    """What an earlier attempt changed outside the footprint, and still differs from the first baseline.
+    """Return what an earlier attempt changed outside the footprint and still differs from the first baseline.
 
-    Where nobody saw the state after that attempt, all that differed `before` the retry is laid at its door.
+    Where nobody saw the state after that attempt, it is blamed for all that differed `before` the retry.
     """
     paths: list[Pattern] = list(attempt.strays)
     if not attempt.after:
@@ -74,7 +83,10 @@ def standing_strays(
 def step_strays(
     earlier: Progress | None, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
 ) -> list[Change]:
-    """A retry answers for its own changes and for the first attempt's, but not for what others did in between."""
+    """Return the changes outside the footprint for which a step is to blame.
+
+    A retry answers for its own changes and for the first attempt's, but not for what others did in between.
+    """
     own = strays(between(before, after, load), footprint)
     if earlier is None:
         return own
@@ -86,17 +98,21 @@ def step_strays(
 def rollback_violations(
     undone: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
 ) -> tuple[str, ...]:
-    """Empty only if the footprint equals its baseline again and nothing else moved.
+    """Return lines that describe what a rollback failed to restore, and what else it moved.
 
-    What the step really changed counts as its footprint too, declared or not. Where nobody saw the
-    state after the step, whatever differs from the baseline may go back to it.
+    There are none only if the footprint equals its baseline again and nothing else moved.
+
+    What the step really changed counts as its footprint too, declared or not. Where nobody saw the state after the
+    step, whatever differs from the baseline may go back to it.
     """
-    strayed: list[Pattern] = [c.path for c in between(undone.baseline, undone.after or before, load)]
+    strayed: list[Pattern] = [change.path for change in between(undone.baseline, undone.after or before, load)]
     declared = patterns(footprint)
     left = touching(between(undone.baseline, after, load), declared + strayed if undone.after else declared)
     readable = [reading for reading in before if not reading.unreadable]
     disturbed = outside(between(readable, after, load), declared + strayed)
-    return (
-        *(("  Not back at the baseline (baseline → now):", *describe(left)) if left else ()),
-        *(("  Moved by the rollback, outside the footprint:", *describe(disturbed)) if disturbed else ()),
-    )
+    lines = []
+    if left:
+        lines += ["  Not back at the baseline (baseline → now):", *describe(left)]
+    if disturbed:
+        lines += ["  Moved by the rollback, outside the footprint:", *describe(disturbed)]
+    return tuple(lines)

@@ -9,11 +9,14 @@ from nbgate.core.model.journal import Entry
 
 @dataclass
 class Control:
+    """The state of the ledger's own journal: which policy is pinned, and whether changes are frozen."""
+
     pinned: Pinned | None = None
     frozen: Frozen | None = None
-    frozen_seq: int = 0
+    frozen_seq: int = 0  # The latest freeze's place in the journal, which the signature that lifts it covers.
 
     def apply(self, entry: Entry) -> None:
+        """Admit the journal's next entry and update the state. Raises RuleBroken."""
         match event := entry.event:
             case Pinned() if self.pinned and self.pinned.policy and not event.request:
                 raise RuleBroken("The policy is replaced without a request.")

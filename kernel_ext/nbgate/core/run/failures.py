@@ -8,14 +8,14 @@ from nbgate.core.model.records import Route, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 
-_BY_CAUSE = {
+_TYPE_BY_CAUSE = {
     Cause.FOOTPRINT: ErrorType.STATE_CONFLICT,
     Cause.NOT_RESTORED: ErrorType.STATE_CONFLICT,
     Cause.NOT_GRANTED: ErrorType.PERMISSION,
     Cause.UNKNOWN: ErrorType.TRANSIENT,
     Cause.INTERRUPTED: ErrorType.TRANSIENT,
 }
-_BY_WORDS = {
+_PATTERN_BY_TYPE = {
     ErrorType.PERMISSION: r"permission|denied|forbidden|unauthori[sz]ed|not permitted|authentication|authority"
     r"|read-only|protects|(?:http|error|status)\D{0,9}40[13]\b",
     ErrorType.TRANSIENT: r"timed? ?out|timeout|connection ?(?:refused|reset|aborted|error)|temporar|unavailable"
@@ -32,15 +32,17 @@ _RESUME_HELPS = {
 
 
 def error_type(cause: Cause, text: str) -> ErrorType:
-    """A hint from the error's words. It decides nothing."""
-    if cause in _BY_CAUSE:
-        return _BY_CAUSE[cause]
+    """Guess the type of an error from its cause or its words. It is a hint for people, and decides nothing."""
+    if cause in _TYPE_BY_CAUSE:
+        return _TYPE_BY_CAUSE[cause]
     otherwise = ErrorType.STATE_CONFLICT if cause is Cause.PRECONDITION else ErrorType.VALIDATION
-    return next((kind for kind, words in _BY_WORDS.items() if re.search(words, text, re.IGNORECASE)), otherwise)
+    return next((kind for kind, words in _PATTERN_BY_TYPE.items() if re.search(words, text, re.IGNORECASE)), otherwise)
 
 
 @dataclass(frozen=True)
 class FailureRecord:
+    """The account of a blocked run: what failed, which steps are done, and whether to resume or roll back."""
+
     error_type: ErrorType
     message: str
     output: str
@@ -54,6 +56,8 @@ class FailureRecord:
 
 @dataclass(frozen=True)
 class Handoff:
+    """The account given to the next person when a step has used up its resumes."""
+
     origin: str
     question: str
     confirmed: list[str]
@@ -63,6 +67,7 @@ class Handoff:
 
 
 def failure_record(run: Run) -> FailureRecord | None:
+    """Return the account of a BLOCKED run, or None for any other."""
     if run.route is not Route.BLOCKED:
         return None
     failure, step = run.failure, run.current
@@ -76,15 +81,15 @@ def failure_record(run: Run) -> FailureRecord | None:
     if not outcome.can_resume(run):
         resume = "No." if outcome.progress(run) else "Not needed: no step has started. Run it again."
     return FailureRecord(
-        kind,
-        outcome.reason(run),
-        failure.output if failure else "",
-        step.id if step else "",
-        outcome.completed(run),
-        [name for name in outcome.remaining(run) if not (step and name == step.id)],
-        uncertain,
-        resume,
-        _rollback_status(run),
+        error_type=kind,
+        message=outcome.reason(run),
+        output=failure.output if failure else "",
+        failed=step.id if step else "",
+        completed=outcome.completed(run),
+        remaining=[name for name in outcome.remaining(run) if not (step and name == step.id)],
+        uncertain=uncertain,
+        resume=resume,
+        rollback=_rollback_status(run),
     )
 
 
@@ -99,6 +104,7 @@ def _rollback_status(run: Run) -> str:
 
 
 def handoff(run: Run) -> Handoff | None:
+    """Return the handoff, or None unless a step has used up its resumes."""
     step = outcome.exhausted_step(run)
     if step is None:
         return None
@@ -112,7 +118,7 @@ def handoff(run: Run) -> Handoff | None:
         ],
         inconclusive=[
             f"Step {step} is {chain[step].status}.",
-            *(f"Step {n} never ran." for n in outcome.remaining(run) if n != step),
+            *(f"Step {name} never ran." for name in outcome.remaining(run) if name != step),
         ],
         needed=f"The owner of {', '.join(run.brief.systems) or 'the system'}, with the author of the runbook.",
         stop_condition="No further resume. It ends when the run is rolled back, or closed with a reason.",

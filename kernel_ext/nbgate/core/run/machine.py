@@ -1,14 +1,20 @@
 """The run: a state machine over its journal, shared by the kernel, the command line and the verifier.
 
-The kernel may record only what `Run.apply` admits, and the verifier replays the same method, so each
-rule stands here once:
+Invariants:
 
-- Cells pass in the order of the plan.
+- Events are in order of time, and cells pass in the order of the plan.
+- A run holds at most one grant, and none when it stops.
 - A step is reserved once, under a live grant that this run has claimed, in the grant's order, after its
   checks passed again, and with readings equal to those approved.
-- A step counts only when every verification has passed and the footprint holds.
-- After a failure nothing more is reserved.
-- A run stops with the status that the routing function gives, and no other.
+- A step counts only when every verification has passed and the footprint holds. Until then the next cannot start.
+- After a failure or a pause nothing more is reserved.
+- A run stops with the status that `status.route` gives, and no other. Once it is closed, no planned step starts.
+
+A step goes from PENDING to RUNNING (`Reserved`), to RAN (`Settled`), to VERIFIED (`Measured`), or ends on the way
+as FAILED or UNKNOWN.
+
+The kernel may record only what `Run.apply` admits, and the verifier replays the same method, so each rule is
+written once. Nothing here does I/O or reads a clock.
 """
 
 import itertools
@@ -29,7 +35,7 @@ from nbgate.core.run.grants import OPEN_FOR, Grant
 from nbgate.core.run.status import Facts, route
 from nbgate.core.runbook import items
 
-_AFTER_THE_CLOSE = (
+_ADMITTED_WHEN_CLOSED = (
     ev.Shown,
     ev.ShellRan,
     ev.Noted,
@@ -41,11 +47,13 @@ _AFTER_THE_CLOSE = (
     ev.Attested,
     ev.SignedOff,
 )
-_DEVIATING = (ev.Deviated, ev.DeviationSettled)
+_DEVIATION_EVENTS = (ev.Deviated, ev.DeviationSettled)
 
 
 @dataclass
 class StepState:
+    """What the journal has said so far about one step."""
+
     outline: StepOutline
     status: StepStatus = StepStatus.PENDING
     request: str = ""
@@ -67,13 +75,15 @@ class StepState:
 
 @dataclass
 class Deviation:
+    """A cell outside the plan that was started under a grant of its own."""
+
     grant: Grant
     started: datetime
     settled: ev.DeviationSettled | None = None
 
 
 def objection(step: StepOutline, result: Result) -> str:
-    """Why this result, taken before the step, keeps the step from starting. "" if it does not."""
+    """Return why this result, taken before the step, keeps the step from starting, or "" if it does not."""
     if result.cell in step.must_fail_before:
         if result.passed:
             return f"The verification in cell {result.cell} passes before step {step.id}, and should fail."
@@ -93,6 +103,8 @@ def _require(condition: object, reason: str) -> None:
 
 
 class Run:
+    """The state of one run, built from its `Opened` entry and then advanced by `apply`."""
+
     def __init__(self, first: Entry) -> None:
         if not isinstance(first.event, ev.Opened):
             raise RuleBroken("A run's journal must start with its opening.")
@@ -104,18 +116,18 @@ class Run:
         self.expansions = {one.step: one for one in self.opened.expansions}
         # The `--each` steps of which no item has started, so that their lists may still be read.
         self.expandable = {outline.id: outline for outline in self.opened.steps if outline.each}
-        self._order = list(self.steps)
+        self._step_order = list(self.steps)
         self.started: list[StepState] = []
-        self.cursor = 0
+        self.cursor = 0  # The position in the outline of the next cell to pass.
         self.grants: dict[str, Grant] = {}
-        self.grant: Grant | None = None  # The one that this run met last.
+        self.grant: Grant | None = None  # The latest one for planned steps, whatever became of it.
         self.spent = 0  # How many of its steps are reserved.
         self.fresh: dict[int, Result] = {}  # Checks that ran again since the last approval or step.
-        self.last_seen = self.opened.last_seen
+        self.last_seen = self.opened.last_seen  # The snapshots after the latest step.
         self.locks = self.opened.locks
         self.deviations: dict[str, Deviation] = {}
         self.closeout = Closeout(self.opened)
-        self._turns = {slot.cell: turn for turn, slot in enumerate(self.opened.outline)}
+        self._position_of_cell = {slot.cell: position for position, slot in enumerate(self.opened.outline)}
         self.drifts: list[ev.Drifted] = []
         self.failure: ev.Failed | None = None
         self.paused: ev.Paused | None = None
@@ -130,19 +142,22 @@ class Run:
 
     @property
     def root(self) -> str:
+        """The id of the first run in this chain of resumes and rollbacks."""
         return self.opened.root or self.id
 
     @property
     def undoes(self) -> bool:
+        """Whether this run is a rollback."""
         return self.brief.kind is RunKind.ROLLBACK
 
     @property
     def total_steps(self) -> int:
-        """Of the runbook, with each item that is known so far."""
+        """The number of steps in the whole runbook, counting each `--each` item that is known so far."""
         return self.opened.total_steps + len(self.steps) - len(self.opened.steps)
 
     @property
     def next_slot(self) -> Slot | None:
+        """The next cell that must pass, or None when all have."""
         return self.opened.outline[self.cursor] if self.cursor < len(self.opened.outline) else None
 
     @property
@@ -158,18 +173,21 @@ class Run:
 
     @property
     def closed(self) -> bool:
+        """Whether the run has ended for good. One that stopped to await approval may still go on."""
         return bool(self.abandoned or (self.stop and self.stop.status is not Route.AWAITING_APPROVAL))
 
     @property
     def route(self) -> Route:
+        """The run's status, worked out from its present state."""
         closeout, between_steps = self.closeout, self.current is None
-        stuck = bool(self.opened.stops_at) and between_steps and len(self.started) == len(self.steps)
+        # A rollback that has undone all that it can, and has come to an irreversible step.
+        at_irreversible = bool(self.opened.stops_at) and between_steps and len(self.started) == len(self.steps)
         searches = closeout.searches.values()
         return route(
             Facts(
                 failed=bool(self.failure or closeout.having(Attribution.REGRESSION)),
-                steps_remain=len(self.started) < len(self.steps) or not between_steps or stuck,
-                paused=stuck or bool(self.paused and between_steps),
+                steps_remain=len(self.started) < len(self.steps) or not between_steps or at_irreversible,
+                paused=at_irreversible or bool(self.paused and between_steps),
                 granted=self.held is not None and (self.held.denial is None or not between_steps),
                 untried_candidate=any(search.untried for search in searches),
                 authority_not_asked=any(search.unasked for search in searches),
@@ -180,13 +198,14 @@ class Run:
         )
 
     def has_reached(self, cell: int) -> bool:
-        return self._turns.get(cell, 0) <= self.cursor
+        """Return whether this cell is the next to pass, or has passed already."""
+        return self._position_of_cell.get(cell, 0) <= self.cursor
 
     def reference(self, grant: Grant) -> tuple[Reading, ...]:
-        """What must still hold for the grant's next step to start.
+        """Return the readings that must still hold for the grant's next step to start.
 
-        Within a set, the snapshots are those after the previous step, so the run's own changes are not
-        drift. A later step's preview is held to its own last output by the kernel, for the same reason.
+        Within a set, the snapshots are those after the previous step, so the run's own changes are not drift. A later
+        step's preview is held to its own last output by the kernel, for the same reason.
         """
         if grant is not self.held or not self.spent:
             return (*grant.request.snapshots, *grant.request.steps[0].readings)
@@ -194,39 +213,47 @@ class Run:
         return (*self.last_seen, *(reading for reading in approved if reading.kind is not Kind.PREVIEW))
 
     def apply(self, entry: Entry) -> None:
-        """Raises RuleBroken. The state may then be torn, so a caller that goes on must replay it."""
+        """Admit the journal's next entry and update the state.
+
+        Raises RuleBroken if the entry breaks a rule. The state may then be half updated, so a caller that goes on
+        must replay the journal.
+        """
         event = entry.event
         _require(entry.at >= self.last_at, "An event is older than the one before it.")
         self.last_at = entry.at
-        deviating = isinstance(event, _DEVIATING) or (isinstance(event, ev.Requested) and event.request.deviation)
-        if not (deviating or isinstance(event, _AFTER_THE_CLOSE)):
+        deviating = isinstance(event, _DEVIATION_EVENTS) or (
+            isinstance(event, ev.Requested) and event.request.deviation
+        )
+        if not (deviating or isinstance(event, _ADMITTED_WHEN_CLOSED)):
             if self.closed:
                 raise RuleBroken(f"Run {self.id} is closed.", code=Reason.RUN_CLOSED)
             self.stop = None
         match event:
-            case ev.Requested() | ev.Decided() | ev.Claimed() | ev.Ended():
-                self._request(event, entry.at)
+            case ev.Requested():
+                self._on_requested(event)
+            case ev.Decided() | ev.Claimed() | ev.Ended():
+                self._on_grant_event(event, entry.at)
             case ev.Expanded():
-                self._expand(event)
+                self._on_expanded(event)
             case ev.Passed():
-                self._pass(event)
+                self._on_passed(event)
             case ev.Checked():
-                self._check(event)
+                self._on_checked(event)
             case ev.Reserved():
-                self._reserve(event, entry.at)
+                self._on_reserved(event, entry.at)
             case ev.Settled():
-                self._settle(event)
+                self._on_settled(event)
             case ev.Measured():
-                self._measure(event, entry.at)
+                self._on_measured(event, entry.at)
             case ev.Deviated():
-                self._deviate(event, entry.at)
+                self._on_deviated(event, entry.at)
             case ev.DeviationSettled():
                 _require(event.request in self.deviations, "A deviation is settled that never started.")
                 self.deviations[event.request].settled = event
             case ev.Searched() | ev.Tried() | ev.AuthorityAsked() | ev.Attested() | ev.SignedOff():
-                self._close_out(event)
+                self._on_closeout_event(event)
             case ev.Failed():
-                self._fail(event)
+                self._on_failed(event)
             case ev.Stopped():
                 _require(self.held is None, "A run cannot stop while it holds a grant.")
                 _require(event.status is self.route, f"The run is {self.route}, not {event.status}.")
@@ -248,81 +275,99 @@ class Run:
             case ev.Opened() | ev.Pinned() | ev.Frozen() | ev.Unfrozen():
                 raise RuleBroken("This event has no place in an open run.")
 
-    def _request(self, event: ev.RequestEvent, at: datetime) -> None:
-        if isinstance(event, ev.Requested):
-            request, asked = event.request, event.request.brief
-            _require(self.held is None, "A run holds one grant at a time.")
-            _require(request.steps, "A request names at least one step.")
-            _require(request.ledger == self.opened.ledger, "The request belongs to another ledger.")
-            _require(
-                asked.fingerprint == self.brief.fingerprint
-                and (asked.kind is RunKind.ROLLBACK) == self.undoes
-                and len(asked.parameters) == len(self.brief.parameters)
-                and not moved(asked.parameters, self.brief.parameters),
-                "The request is for another runbook or other parameters.",
-            )
-            _require(request.requirement == self.opened.requirement, "The request is not under this run's policy.")
-            _require(
-                replace(asked, kind=self.brief.kind, parent=self.brief.parent, parameters=self.brief.parameters)
-                == self.brief,
-                "The request describes another change.",
-            )
-            _require(
-                request.expires <= (request.not_before or request.filed) + OPEN_FOR, "The request is open too long."
-            )
-            _require(request.id not in self.grants, f"Request {request.id} is met twice.")
-            self.grants[request.id] = Grant(request)
-            if not request.deviation:
-                self.grant, self.spent = self.grants[request.id], 0
-            return
+    def _on_requested(self, event: ev.Requested) -> None:
+        """Admit a new request for this run's own change, ledger and policy, while no grant is held."""
+        request, asked = event.request, event.request.brief
+        _require(self.held is None, "A run holds one grant at a time.")
+        _require(request.steps, "A request names at least one step.")
+        _require(request.ledger == self.opened.ledger, "The request belongs to another ledger.")
+        _require(
+            asked.fingerprint == self.brief.fingerprint
+            and (asked.kind is RunKind.ROLLBACK) == self.undoes
+            and len(asked.parameters) == len(self.brief.parameters)
+            and not moved(asked.parameters, self.brief.parameters),
+            "The request is for another runbook or other parameters.",
+        )
+        _require(request.requirement == self.opened.requirement, "The request is not under this run's policy.")
+        _require(
+            replace(asked, kind=self.brief.kind, parent=self.brief.parent, parameters=self.brief.parameters)
+            == self.brief,
+            "The request describes another change.",
+        )
+        _require(request.expires <= (request.not_before or request.filed) + OPEN_FOR, "The request is open too long.")
+        _require(request.id not in self.grants, f"Request {request.id} is met twice.")
+        self.grants[request.id] = Grant(request)
+        if not request.deviation:
+            self.grant, self.spent = self.grants[request.id], 0
+
+    def _on_grant_event(self, event: ev.Decided | ev.Claimed | ev.Ended, at: datetime) -> None:
+        """Admit a decision on a known request, or its claim or ending, if `Grant.apply` does.
+
+        An approval given in advance is admitted only for the first request of the rollback that it was given for.
+        """
         _require(event.request in self.grants, f"Request {event.request} was never filed.")
-        self.grants[event.request].apply(event, at)
+        grant = self.grants[event.request]
+        grant.apply(event, at)
         if isinstance(event, ev.Decided):
             self.fresh.clear()
-            given = self.opened.conditional
-            carried = given and self.undoes and (given.request, given.by) == (event.under, event.by)
-            _require(
-                not event.under or event in self.grants[event.request].ignored or (carried and len(self.grants) == 1),
-                "No conditional grant covers this.",
-            )
+            if event.under and event not in grant.ignored:
+                given = self.opened.conditional
+                covered = given and self.undoes and (given.request, given.by) == (event.under, event.by)
+                _require(covered and len(self.grants) == 1, "No conditional grant covers this.")
         elif isinstance(event, ev.Claimed) and event.run == self.id:
-            self.grants[event.request].active_at = self.grants[event.request].approvals[-1].at
+            grant.active_at = grant.approvals[-1].at
 
-    def _step(self, name: str, *statuses: StepStatus) -> StepState:
+    def _require_step(self, name: str, *statuses: StepStatus) -> StepState:
+        """Return the named step, after checking that it has one of these statuses."""
         _require(name in self.steps, f"There is no step {name}.")
         step = self.steps[name]
         _require(step.status in statuses, f"Step {name} is {step.status}.")
         return step
 
-    def _expand(self, event: ev.Expanded) -> None:
+    def _on_expanded(self, event: ev.Expanded) -> None:
+        """Admit the list of a `--each` step of which no item has started, while no grant is held.
+
+        One step for each item takes the place of that step, or of the items of its earlier list.
+        """
         _require(event.step in self.expandable, f"Step {event.step} takes no list, or has begun with another.")
         _require(self.held is None, "A list cannot change under a grant.")
         _require(0 < len(event.labels) == len(set(event.labels) - {""}), "The items of a list have distinct labels.")
-        whole, own = self.expandable[event.step], {}
+        template, item_steps = self.expandable[event.step], {}
         for label in event.labels:
-            outline = replace(whole, id=items.item_id(whole.id, label), each="")
-            own[outline.id] = StepState(outline)
+            outline = replace(template, id=items.item_id(template.id, label), each="")
+            item_steps[outline.id] = StepState(outline)
         steps: dict[str, StepState] = {}
         for group, together in itertools.groupby(self.steps.values(), lambda step: items.group_of(step.id)):
-            steps |= own if group == event.step else {step.id: step for step in together}
-        self.steps, self._order, self.expansions[event.step] = steps, list(steps), event
+            steps |= item_steps if group == event.step else {step.id: step for step in together}
+        self.steps, self._step_order = steps, list(steps)
+        self.expansions[event.step] = event
 
-    def _pass(self, event: ev.Passed) -> None:
+    def _on_passed(self, event: ev.Passed) -> None:
+        """Admit the passing of the next cell of the plan, unless the run has failed.
+
+        A step's cell passes only once the step has run, and a verification's only once it has succeeded.
+        """
         slot = self.next_slot
         _require(not self.failure, "The run has failed.")
         if slot is None or slot.cell != event.cell:
             raise RuleBroken(f"Cell {event.cell} is out of order.")
         if slot.role in (Role.STEP, Role.ROLLBACK, Role.VERIFY) and slot.name in self.expansions:
-            for name in (name for name in self.steps if items.group_of(name) == slot.name):
-                self._step(name, StepStatus.VERIFIED)
+            for name in self.steps:
+                if items.group_of(name) == slot.name:
+                    self._require_step(name, StepStatus.VERIFIED)
         elif slot.role in (Role.STEP, Role.ROLLBACK):
-            self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED)
+            self._require_step(slot.name, StepStatus.RAN, StepStatus.VERIFIED)
         elif slot.role is Role.VERIFY:
-            result = self._step(slot.name, StepStatus.RAN, StepStatus.VERIFIED).verified.get(slot.cell)
+            result = self._require_step(slot.name, StepStatus.RAN, StepStatus.VERIFIED).verified.get(slot.cell)
             _require(result and result.passed, f"The verification in cell {slot.cell} has not passed.")
         self.cursor += 1
 
-    def _check(self, event: ev.Checked) -> None:
+    def _on_checked(self, event: ev.Checked) -> None:
+        """Admit the result of a check, and keep it where its phase says.
+
+        A health baseline must come before any step, a final health check after all of them, and a step's verification
+        between its run and its measurement.
+        """
         result = event.result
         if event.phase is ev.Phase.BEFORE_STEP:
             self.fresh[result.cell] = result
@@ -335,14 +380,20 @@ class Run:
         elif event.phase is ev.Phase.INVESTIGATION and not result.passed and result.name not in self.steps:
             self.closeout.lapsed[result.name] = result
         elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
-            self._step(result.name, StepStatus.RAN).verified[result.cell] = result
+            self._require_step(result.name, StepStatus.RAN).verified[result.cell] = result
 
-    def _reserve(self, event: ev.Reserved, at: datetime) -> None:
+    def _on_reserved(self, event: ev.Reserved, at: datetime) -> None:
+        """Admit the start of the next step, and spend the grant on it.
+
+        The run must be neither failed nor paused, with the previous step verified and no attestation awaited. Its
+        grant must be usable and cover this step next, the preconditions must have run again, and nothing may have
+        drifted.
+        """
         _require(not self.failure, "The run has failed, so its grant is frozen.")
         if self.paused:
             raise RuleBroken("The run is paused.", code=Reason.PAUSED)
-        step, grant, slot = self._step(event.step, StepStatus.PENDING), self.held, self.next_slot
-        its_turn = slot and slot.cell == step.outline.cell and self._order[len(self.started)] == step.id
+        step, grant, slot = self._require_step(event.step, StepStatus.PENDING), self.held, self.next_slot
+        its_turn = slot and slot.cell == step.outline.cell and self._step_order[len(self.started)] == step.id
         _require(its_turn and not step.outline.each, f"Step {step.id} is out of order.")
         _require(self.current is None, f"The step before {step.id} is not verified.")
         if grant is None or grant.id != event.request:
@@ -356,8 +407,8 @@ class Run:
             raise RuleBroken(
                 f"Step {step.id} waits until someone attests to {awaited[0].id}.", code=Reason.AWAITING_ATTESTATION
             )
-        own = () if adopted else outline.preconditions
-        for cell in (*own, *grant.condition_cells):
+        preconditions = () if adopted else outline.preconditions
+        for cell in (*preconditions, *grant.condition_cells):
             _require(cell in self.fresh, f"Cell {cell} did not run again before step {step.id}.")
             reason = objection(outline, self.fresh[cell])
             _require(not reason, reason)
@@ -374,6 +425,7 @@ class Run:
         self.last_seen = ()
 
     def _require_usable(self, grant: Grant, at: datetime) -> None:
+        """Check that the grant is live, and that the policy's windows and freezes allow a change at this time."""
         grant.require_live(at)
         if grant.approval and grant.approval.under:
             return  # A rollback that was granted in advance does not wait for a window.
@@ -381,11 +433,13 @@ class Run:
             raise RuleBroken(reason, code=Reason.OUTSIDE_WINDOW)
 
     def _require_unmoved(self, grant: Grant, readings: tuple[Reading, ...]) -> None:
+        """Check that the readings are still those that were approved."""
         if drifted := moved(self.reference(grant), readings):
             approved, _ = drifted[0]
             raise RuleBroken(f"The {approved.kind} {approved.name} is not as it was approved.", code=Reason.DRIFT)
 
-    def _deviate(self, event: ev.Deviated, at: datetime) -> None:
+    def _on_deviated(self, event: ev.Deviated, at: datetime) -> None:
+        """Admit the start of a cell outside the plan, once, under its own usable grant and never within a set."""
         grant = self.grants.get(event.request)
         if grant is None or not grant.request.deviation or grant.claimed_by != self.id:
             raise RuleBroken("A cell outside the plan has no grant.")
@@ -395,7 +449,12 @@ class Run:
         self._require_unmoved(grant, event.readings)
         self.deviations[grant.id] = Deviation(grant, at)
 
-    def _close_out(self, event: ev.CloseoutEvent) -> None:
+    def _on_closeout_event(self, event: ev.CloseoutEvent) -> None:
+        """Admit a recovery event, an attestation or a sign-off, if `Closeout.apply` does.
+
+        An obligation must have been reached, and only a finished run is signed off. Either needs a person whose word
+        counts, and a run that has not been abandoned, resumed or rolled back since.
+        """
         if isinstance(event, ev.Attested) and (obligation := self.closeout.obligations.get(event.id)):
             _require(self.has_reached(obligation.cell), f"The run has not come to {event.id} yet.")
         if isinstance(event, ev.SignedOff):
@@ -408,15 +467,21 @@ class Run:
                 raise RuleBroken(reason, code=Reason.APPROVAL_NOT_COUNTED)
         self.closeout.apply(event)
 
-    def _settle(self, event: ev.Settled) -> None:
-        step = self._step(event.step, StepStatus.RUNNING)
+    def _on_settled(self, event: ev.Settled) -> None:
+        """Admit the end of a running step's code, as RAN, FAILED or UNKNOWN."""
+        step = self._require_step(event.step, StepStatus.RUNNING)
         allowed = (StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(event.status in allowed, f"A step cannot be settled as {event.status}.")
         step.status, step.ms, step.variables = event.status, event.ms, event.variables or step.variables
         step.git = event.git
 
-    def _measure(self, event: ev.Measured, at: datetime) -> None:
-        step = self._step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
+    def _on_measured(self, event: ev.Measured, at: datetime) -> None:
+        """Admit the snapshots taken after the current step has settled, and judge a step that ran.
+
+        It is VERIFIED if every verification passed and there is no violation, and otherwise FAILED. Only a rollback
+        may have no verification.
+        """
+        step = self._require_step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(step is self.current, f"Step {step.id} is not the current one.")
         step.measured, self.last_seen = event, event.snapshots
         if step.status is not StepStatus.RAN:
@@ -426,7 +491,11 @@ class Run:
         step.status = StepStatus.VERIFIED if proved and not event.violations else StepStatus.FAILED
         self.grants[step.request].active_at = at
 
-    def _fail(self, event: ev.Failed) -> None:
+    def _on_failed(self, event: ev.Failed) -> None:
+        """Admit any failure, and keep the first.
+
+        A step under way becomes FAILED if the cause disproves it, and otherwise UNKNOWN.
+        """
         self.failure = self.failure or event
         if (step := self.current) and step.status in (StepStatus.RUNNING, StepStatus.RAN):
             step.status = StepStatus.FAILED if event.cause in ev.DISPROVED else StepStatus.UNKNOWN

@@ -1,4 +1,4 @@
-"""Why something is not what was approved, in words. This only explains; matching is exact."""
+"""Explanations of how something differs from what was approved. They decide nothing: matching is exact."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,12 +12,14 @@ Lines = Iterable[ShellLine | ShellText]
 
 
 def of_lines(old: Lines, new: Lines, rules: Rules) -> list[str]:
+    """Return a sentence on how the new shell lines differ from the old, or none if there is nothing to say."""
     before, after = ("\n".join(line.text for line in lines) for lines in (old, new))
     found = explain_mismatch(before, after, rules) if before != after else []
     return [f"The command differs: {'; '.join(found)}."] if found else []
 
 
 def of_scripts(pairs: Sequence[compare.Pair], load: compare.Load, rules: Rules) -> list[str]:
+    """Return a sentence for each changed shell script, on how its commands differ."""
     lines = []
     for old, new in pairs:
         if old.kind is Kind.FILE and old.blob and new.blob and isinstance(before := load(old.blob), str):
@@ -28,10 +30,14 @@ def of_scripts(pairs: Sequence[compare.Pair], load: compare.Load, rules: Rules) 
 
 
 def of_requests(approved: Request, asked: Request, rules: Rules) -> Notice:
+    """Return the notice that shows how a new request differs from one that is already approved."""
     moved = compare.moved(approved.brief.parameters, asked.brief.parameters)
     diff = [f"~ parameter {old.name}: {old.text} → {new.text}" for old, new in moved]
-    lines = ["The runbook was edited."] * (approved.brief.fingerprint != asked.brief.fingerprint)
-    lines += ["The policy was changed."] * (approved.brief.policy != asked.brief.policy)
+    lines = []
+    if approved.brief.fingerprint != asked.brief.fingerprint:
+        lines.append("The runbook was edited.")
+    if approved.brief.policy != asked.brief.policy:
+        lines.append("The policy was changed.")
     earlier = {step.id: step for step in approved.steps}
     for step in asked.steps:
         if old := earlier.get(step.id):

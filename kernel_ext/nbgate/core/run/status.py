@@ -11,6 +11,8 @@ ENDINGS = (*WITH_STATUS_FILE, Route.NEEDS_VERIFICATION)
 
 @dataclass(frozen=True)
 class Facts:
+    """All that decides a run's status."""
+
     failed: bool = False
     steps_remain: bool = False
     paused: bool = False
@@ -23,6 +25,7 @@ class Facts:
 
 
 def route(facts: Facts) -> Route:
+    """Return the status of the first row whose condition holds, or DONE if none does."""
     table = (
         (facts.failed, Route.BLOCKED),
         (facts.steps_remain and facts.paused, Route.PARTIAL),
