@@ -11,7 +11,10 @@ _SCHEMES = ("postgresql://", "postgres://")
 
 
 def open_ledger(address: str, *, moving: bool = False) -> Ledger:
-    """A PostgreSQL URL, or the path of a SQLite file."""
+    """Open the ledger at a PostgreSQL URL, or at the path of a SQLite file.
+
+    With `moving`, it opens even if it is retired or is still being copied into.
+    """
     if address.startswith(_SCHEMES):
         try:
             from nbgate.ledger.postgres import PostgresLedger
@@ -27,10 +30,10 @@ def open_ledger(address: str, *, moving: bool = False) -> Ledger:
 
 
 def move(source: Ledger, target: Ledger) -> dict[str, int]:
-    """Copy everything, and retire the source. Returns how many rows each table has.
+    """Copy everything to the target, retire the source, and return how many rows each table has.
 
-    The target takes no run until the source is retired, so at no moment can a grant be spent in both.
-    After a crash at any point, the same call finishes the work.
+    The target takes no run until the source is retired, so at no moment can a grant be spent in both. After a crash
+    at any point, the same call finishes the work.
     """
     if source.name == target.name:
         raise BadInput("The ledger is there already.")
@@ -48,6 +51,7 @@ def move(source: Ledger, target: Ledger) -> dict[str, int]:
 
 
 def _copy(source: Ledger, target: Ledger) -> None:
+    """Fill the target with the source's rows, and mark it as arriving so that it takes no run yet."""
     with target.transaction():
         unfinished = target.meta("arriving") and target.meta("id") == source.id
         if target.count("events") and not unfinished:

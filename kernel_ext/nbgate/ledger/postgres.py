@@ -1,6 +1,5 @@
 """The shared ledger, in PostgreSQL. Time comes from the database, so runners need not agree on it."""
 
-import contextlib
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
@@ -20,6 +19,8 @@ _SESSION = (
 
 
 class PostgresLedger(Ledger):
+    """A ledger in a PostgreSQL database, which several machines may share."""
+
     TYPES: ClassVar = {
         "text": 'TEXT COLLATE "C"',
         "bytes": "BYTEA",
@@ -49,28 +50,33 @@ class PostgresLedger(Ledger):
                 self._db.close()
 
     def checkpoint(self) -> None:
-        """The server looks after its own files."""
+        """Do nothing, since the server looks after its own files."""
 
     def require_sound(self) -> None:
-        """The server checks its own pages."""
+        """Do nothing, since the server checks its own pages."""
 
     def _has_tables(self) -> bool:
         return bool(self._sql("SELECT 1 FROM pg_tables WHERE tablename = 'meta' AND schemaname = current_schema()"))
 
     def _begin(self) -> None:
+        """Start a transaction, and wait until no other writer has one."""
         self._sql("BEGIN ISOLATION LEVEL READ COMMITTED")
         try:
             self._execute(f"SELECT pg_advisory_xact_lock({_WRITERS})", ())
         except psycopg.Error as error:
             self.close()
-            raise self._failed(error) from None
+            raise self._ledger_error(error) from None
 
     def _sql(self, statement: str, *values: object) -> list[Any]:
+        """Run a statement and return its rows, connecting first if need be."""
         with self.mutex:
             try:
                 if self._db and not self._db.closed:
-                    with contextlib.suppress(*([] if self.in_transaction else [psycopg.OperationalError])):
+                    try:
                         return self._execute(statement, values)
+                    except psycopg.OperationalError:
+                        if self.in_transaction:
+                            raise
                 # Between transactions a lost connection is made again. Within one, its work is lost with it.
                 if self.in_transaction:
                     raise self.unusable("the connection was lost")
@@ -80,12 +86,12 @@ class PostgresLedger(Ledger):
                     self._execute(setting, ())
                 return self._execute(statement, values)
             except psycopg.Error as error:
-                raise self._failed(error) from None
+                raise self._ledger_error(error) from None
 
     def _execute(self, statement: str, values: tuple[object, ...]) -> list[Any]:
         assert self._db is not None
         cursor = self._db.execute(statement.replace("?", "%s"), values or None)
         return cursor.fetchall() if cursor.description else []
 
-    def _failed(self, error: psycopg.Error) -> LedgerError:
+    def _ledger_error(self, error: psycopg.Error) -> LedgerError:
         return self.unusable(str(error).strip().partition("\n")[0])

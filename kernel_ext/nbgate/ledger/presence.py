@@ -15,20 +15,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 # Start and length of what each connection holds, by the ending of the file's name. See sqlite.org/walformat.html.
-_HELD = {"": (0x4000_0002, 510), "-shm": (128, 1)}
+_LOCKED_RANGES = {"": (0x4000_0002, 510), "-shm": (128, 1)}
 _ENDINGS = ("", "-wal", "-shm")
 
 _mutex = threading.RLock()
-_present: dict[tuple[tuple[int, int], ...], "Presence"] = {}
+_by_files: dict[tuple[tuple[int, int], ...], "Presence"] = {}
 
 
-def _forget() -> None:
+def _reset_after_fork() -> None:
     global _mutex
     _mutex = threading.RLock()
-    _present.clear()
+    _by_files.clear()
 
 
-os.register_at_fork(after_in_child=_forget)
+os.register_at_fork(after_in_child=_reset_after_fork)
 
 
 def _identity(path: str) -> tuple[int, int]:
@@ -37,34 +37,40 @@ def _identity(path: str) -> tuple[int, int]:
 
 
 class Presence:
-    """Closing a descriptor would drop the locks of this process's other connections, so they all share one of these."""
+    """This process's locks on one SQLite file, shared by all its connections to that file.
+
+    They share it because closing a descriptor would drop the locks of the other connections.
+    """
 
     def __init__(self, path: str, files: tuple[tuple[int, int], ...]) -> None:
         self._path, self._files, self._users = path, files, 0
-        self._descriptors = {end: os.open(path + end, os.O_RDONLY) for end in _HELD if sys.platform == "linux"}
+        self._descriptors: dict[str, int] = {}
+        if sys.platform == "linux":
+            self._descriptors = {ending: os.open(path + ending, os.O_RDONLY) for ending in _LOCKED_RANGES}
         self._lock(fcntl.F_RDLCK)
 
     @classmethod
     def enter(cls, path: str) -> "Presence":
-        """Call it once a connection has read the file. Raises OSError."""
+        """Take or share the locks for a connection. Call it once that has read the file. Raises OSError."""
         path = os.path.realpath(path)
         files = tuple(_identity(path + ending) for ending in _ENDINGS)
         with _mutex:
-            presence = _present[files] = _present.get(files) or cls(path, files)
+            presence = _by_files[files] = _by_files.get(files) or cls(path, files)
             presence._users += 1
             return presence
 
     def leave(self, close: Callable[[], None]) -> None:
-        """`close` ends the connection, which folds the log into the file only if these locks are out of its way.
+        """End a connection by calling `close`, and release the locks if it was the last.
 
-        They stay in its way if a file is lost: folding a log that others no longer see would undo their commits.
+        Closing folds the log into the file only if these locks are out of its way. They stay in its way if a file is
+        lost: folding a log that others no longer see would undo their commits.
         """
         with _mutex:
             self._users -= 1
             if self._users:
                 close()
                 return
-            del _present[self._files]
+            del _by_files[self._files]
             with contextlib.suppress(OSError):
                 if not self.lost():
                     self._lock(fcntl.F_UNLCK)
@@ -73,7 +79,7 @@ class Presence:
                 os.close(descriptor)
 
     def lost(self) -> str:
-        """The name of a file that is no longer the one that was opened, or "". Raises OSError."""
+        """Return the name of a file that was removed or replaced since it was opened, or "". Raises OSError."""
         for ending, opened in zip(_ENDINGS, self._files, strict=True):
             try:
                 same = _identity(self._path + ending) == opened
@@ -86,4 +92,5 @@ class Presence:
     def _lock(self, kind: int) -> None:
         for ending, descriptor in self._descriptors.items():
             with contextlib.suppress(OSError):  # Some sandboxes have no such locks. `lost` still tells.
-                fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, *_HELD[ending], 0))
+                flock = struct.pack("hhqqi4x", kind, os.SEEK_SET, *_LOCKED_RANGES[ending], 0)
+                fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, flock)

@@ -17,27 +17,33 @@ from nbgate.ledger.presence import Presence
 
 BUSY_SECONDS = 10
 _CHECKPOINT_WAIT_MS = 200
-_LOCKED = "Another process is writing to it, or has left a transaction open"
-_ROOM = "See whether the disk is full"
-_ACCESS = "The file and its folder must both be writable"
+_CHECK_DISK = "See whether the disk is full"
+_CHECK_ACCESS = "The file and its folder must both be writable"
 _ADVICE = {
-    sqlite3.SQLITE_BUSY: _LOCKED,
-    sqlite3.SQLITE_FULL: _ROOM,
-    sqlite3.SQLITE_IOERR: f"{_ROOM}, or one of the ledger's files was removed while a run had it open",
-    sqlite3.SQLITE_READONLY: _ACCESS,
-    sqlite3.SQLITE_CANTOPEN: _ACCESS,
+    sqlite3.SQLITE_BUSY: "Another process is writing to it, or has left a transaction open",
+    sqlite3.SQLITE_FULL: _CHECK_DISK,
+    sqlite3.SQLITE_IOERR: f"{_CHECK_DISK}, or one of the ledger's files was removed while a run had it open",
+    sqlite3.SQLITE_READONLY: _CHECK_ACCESS,
+    sqlite3.SQLITE_CANTOPEN: _CHECK_ACCESS,
     sqlite3.SQLITE_CORRUPT: RESTORE,
     sqlite3.SQLITE_NOTADB: RESTORE,
 }
 
 
-def _close(database: sqlite3.Connection, presence: Presence, mutex: threading.RLock, owner: int) -> None:
+def _result_code(error: BaseException | None) -> int:
+    """Return SQLite's primary result code for an error, or 0 if it has none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _close_connection(database: sqlite3.Connection, presence: Presence, mutex: threading.RLock, owner: int) -> None:
     if os.getpid() == owner:  # In a fork the mutex may be held for good.
         with mutex:
             presence.leave(database.close)
 
 
 class SqliteLedger(Ledger):
+    """A ledger in a SQLite file, which is created on first use."""
+
     TYPES: ClassVar = {"text": "TEXT", "bytes": "BLOB", "real": "REAL", "serial": "INTEGER PRIMARY KEY"}
 
     def __init__(self, path: Path, *, moving: bool = False) -> None:
@@ -52,7 +58,7 @@ class SqliteLedger(Ledger):
         except OSError as error:
             raise self.unusable(error) from None
         except sqlite3.Error as error:
-            raise self._failed(error) from None
+            raise self._ledger_error(error) from None
         self._close: Callable[[], object] = self._db.close
         try:
             self._prepare()
@@ -70,21 +76,25 @@ class SqliteLedger(Ledger):
         except OSError as error:
             raise self.unusable(error) from None
         # Also at exit: the last connection to close folds the write-ahead log into the file.
-        self._close = weakref.finalize(self, _close, self._db, self._presence, self.mutex, os.getpid())
+        self._close = weakref.finalize(self, _close_connection, self._db, self._presence, self.mutex, os.getpid())
         super()._prepare()
 
     def _has_tables(self) -> bool:
         return bool(self._sql("SELECT 1 FROM sqlite_master"))
 
     def _use_wal(self) -> None:
-        """SQLite does not wait for a busy file when it changes the journal's mode, so wait here."""
+        """Switch to write-ahead logging, and try again while the file is busy.
+
+        SQLite itself does not wait for a busy file when it changes the journal's mode.
+        """
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
                 self._sql("PRAGMA journal_mode = WAL")
                 return
             except LedgerError as error:
-                if _LOCKED not in error.reason or time.monotonic() > deadline:
+                busy = _result_code(error.__context__) == sqlite3.SQLITE_BUSY  # The context is SQLite's own error.
+                if not busy or time.monotonic() > deadline:
                     raise
                 time.sleep(0.02)
 
@@ -95,7 +105,10 @@ class SqliteLedger(Ledger):
         self._close()
 
     def checkpoint(self) -> None:
-        """SQLite takes a damaged or deleted write-ahead log for a crash, and drops its commits without a word."""
+        """Fold the write-ahead log into the main file, if that can be done now.
+
+        SQLite takes a damaged or deleted write-ahead log for a crash, and drops its commits without a word.
+        """
         with self.mutex, contextlib.suppress(LedgerError):
             self._require_present()
             self._sql(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
@@ -113,7 +126,10 @@ class SqliteLedger(Ledger):
         self._sql("BEGIN IMMEDIATE")
 
     def _require_present(self) -> None:
-        """SQLite would go on writing to a deleted file, and the record would be lost."""
+        """Check that the ledger's files are still those that were opened.
+
+        SQLite would go on writing to a deleted file, and the record would be lost.
+        """
         try:
             lost = self._presence.lost()
         except OSError as error:
@@ -126,10 +142,10 @@ class SqliteLedger(Ledger):
             try:
                 return self._db.execute(statement, values).fetchall()
             except sqlite3.Error as error:
-                raise self._failed(error) from None
+                raise self._ledger_error(error) from None
             except UnicodeDecodeError:  # SQLite's own message quoted the damage.
                 raise self.unusable(f"it is damaged. {RESTORE}") from None
 
-    def _failed(self, error: sqlite3.Error) -> LedgerError:
-        advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+    def _ledger_error(self, error: sqlite3.Error) -> LedgerError:
+        advice = _ADVICE.get(_result_code(error))
         return self.unusable(f"{error}. {advice}" if advice else error)
