@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.authoring import saving
-from nbgate.authoring.drafting import draft
+from nbgate.authoring.drafts import draft
 from nbgate.authoring.repair import Note, repair
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook.build import Finding
@@ -17,13 +17,15 @@ from nbgate.preflight import find_policy
 
 @dataclass(frozen=True)
 class Imported:
+    """The report of an import: what was repaired, what was changed, and what lint finds in the draft."""
+
     repairs: list[Note]  # By the original's cell numbers.
     changes: list[Note]  # By the draft's, like the findings.
     findings: list[Finding]
 
 
 def import_notebook(source: Path, output: Path) -> Imported:
-    """Raises BadInput, and then nothing was written."""
+    """Write a draft runbook made from `source` to `output`. Raises BadInput, and then nothing was written."""
     saving.require_free(output)
     rules = find_policy(output).rules()
     content = to_document(read_notebook(source)) if is_markdown(source) else read_bytes(source)

@@ -1,4 +1,4 @@
-"""From any notebook document to a sound one without outputs, with a note for each thing that was changed.
+"""The repair of any notebook document into a valid one without outputs, with a note for each change.
 
 Notes give the original's cell numbers. They name keys and never values, which may be secrets.
 """
@@ -22,6 +22,8 @@ _LISTED_CELLS = 12
 
 @dataclass(frozen=True)
 class Note:
+    """A remark on what an import changed, in one cell or in the whole notebook."""
+
     cell: int | None
     message: str
 
@@ -30,13 +32,16 @@ class Note:
 
 
 def repair(document: Any) -> tuple[Notebook, list[Note]]:
-    """Raises BadInput with a clause that completes "FILE cannot be imported: ..."."""
+    """Return a valid notebook without outputs, and notes on what was changed.
+
+    Raises BadInput with a clause that completes "FILE cannot be imported: ...".
+    """
     notes: list[Note] = []
     if not isinstance(document, dict) or not {"nbformat", "cells", "worksheets"} & set(document):
         raise BadInput("it is JSON, but not a notebook")
     version = document.get("nbformat")
     if version in (2, 3):
-        document = _upgraded(document)
+        document = _upgrade_to_v4(document)
         notes.append(Note(None, f"Converted from notebook format {version} to 4.5."))
     elif version not in (4, "4", None):
         raise BadInput(f"it has notebook format {version!r}, and nbgate imports formats 2, 3 and 4")
@@ -45,25 +50,27 @@ def repair(document: Any) -> tuple[Notebook, list[Note]]:
         raise BadInput("its cells are missing or are not a list of cells")
     if len(entries) > LIMITS.cells:
         raise BadInput(f"it has {len(entries):,} cells, and the limit is {LIMITS.cells:,}")
-    notes += _kernel(Notebook((), metadata if isinstance(metadata, dict) else {}))
+    notes += _check_kernel(Notebook((), metadata if isinstance(metadata, dict) else {}))
     if version not in (2, 3):
         notes += _schema_faults(document) + _id_faults(entries)
-    sound = [_sound(number, entry, notes) for number, entry in enumerate(entries, 1)]
+    sound = [_repair_cell(number, entry, notes) for number, entry in enumerate(entries, 1)]
     cells = parse_notebook({"nbformat": 4, "cells": sound}).cells
     if ran := [number for number, entry in enumerate(entries, 1) if entry.get("outputs")]:
-        notes.append(Note(None, f"Dropped the outputs of {_cells(ran)}, since outputs may hold secrets."))
+        notes.append(Note(None, f"Dropped the outputs of {_name_cells(ran)}, since outputs may hold secrets."))
     notes += _dropped_metadata(metadata, entries)
     kept = [own for number, cell in enumerate(cells, 1) if (own := _without_leftovers(number, cell, notes))]
     return Notebook(tuple(kept), {"kernelspec": PYTHON_KERNEL}), sorted(notes, key=lambda note: note.cell or 0)
 
 
-def _cells(numbers: list[int]) -> str:
+def _name_cells(numbers: list[int]) -> str:
+    """Name these cells for a note, or only count them if they are many."""
     if len(numbers) > _LISTED_CELLS:
         return count(len(numbers), "cell")
-    return f"cell{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    noun = "cells" if len(numbers) > 1 else "cell"
+    return f"{noun} {', '.join(map(str, numbers))}"
 
 
-def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+def _upgrade_to_v4(document: dict[str, Any]) -> dict[str, Any]:
     version = int(document["nbformat"])
     try:
         entries = [entry for sheet in document["worksheets"] for entry in sheet["cells"]]
@@ -88,7 +95,8 @@ def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     return upgraded
 
 
-def _kernel(notebook: Notebook) -> list[Note]:
+def _check_kernel(notebook: Notebook) -> list[Note]:
+    """Return a note if the kernel is being replaced. Raises BadInput if its language is not Python."""
     name = notebook.setting("kernelspec", "name")
     if language := foreign_kernel(notebook):
         raise BadInput(f"it is a {language} notebook{f' (kernel {name})' if name else ''}, and nbgate runs only Python")
@@ -98,7 +106,7 @@ def _kernel(notebook: Notebook) -> list[Note]:
 
 
 def _schema_faults(document: dict[str, Any]) -> list[Note]:
-    """Ids are left out here, since they have notes of their own."""
+    """Return a note for each breach of nbformat's schema. Ids are left out here, since they have notes of their own."""
     notes, minor = [], document.get("nbformat_minor")
     if type(minor) is not int or document.get("nbformat") != 4:
         notes.append(Note(None, "The format's version was missing or malformed. It is now 4.5."))
@@ -130,11 +138,13 @@ def _id_faults(entries: list[dict[str, Any]]) -> list[Note]:
         else:
             seen.add(cell_id)
     return [
-        Note(None, f"The id was {fault} in {_cells(numbers)}. Each has a new one.") for fault, numbers in faults.items()
+        Note(None, f"The id was {fault} in {_name_cells(numbers)}. Each has a new one.")
+        for fault, numbers in faults.items()
     ]
 
 
-def _sound(number: int, entry: dict[str, Any], notes: list[Note]) -> dict[str, Any]:
+def _repair_cell(number: int, entry: dict[str, Any], notes: list[Note]) -> dict[str, Any]:
+    """Return a cell's JSON with a known type, clean tags and only valid attachments."""
     kind, source = entry.get("cell_type"), entry.get("source", entry.get("input"))
     if kind == "heading":
         level = entry.get("level")
@@ -171,6 +181,7 @@ def _dropped_metadata(metadata: Any, entries: list[dict[str, Any]]) -> list[Note
 
 
 def _without_leftovers(number: int, cell: Cell, notes: list[Note]) -> Cell | None:
+    """Remove what papermill left and the tags that a runbook may not have. Return None to drop the cell."""
     if is_injected(cell):
         names = ", ".join(re.findall(r"(?m)^(\w+) *=", cell.source)) or "nothing"
         notes.append(Note(number, f"Dropped the cell that papermill injected for one run. It set {names}."))
@@ -188,7 +199,7 @@ def _without_leftovers(number: int, cell: Cell, notes: list[Note]) -> Cell | Non
 
 
 def trimmed(source: str) -> str:
-    """Without blank lines at either end."""
+    """Return the source without blank lines at either end."""
     lines = source.split("\n")
     filled = [index for index, line in enumerate(lines) if line.strip()]
     return "\n".join(lines[filled[0] : filled[-1] + 1]) if filled else ""

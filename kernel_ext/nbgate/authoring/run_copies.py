@@ -16,7 +16,10 @@ from nbgate.files import write_atomically, writing
 
 
 def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path) -> Path:
-    """The values are typed into its parameters cell. Raises BadInput."""
+    """Write a dated copy of the runbook into `folder`, and return its path.
+
+    The values are typed into its parameters cell. Raises BadInput.
+    """
     parameters.bind({name: plan.parameters[name] for name in values}, values)
     cells = [
         replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
@@ -25,7 +28,8 @@ def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path)
     metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: {"copy_of": runbook.name}}
     data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
     for number in itertools.count(1):
-        copy = folder / f"{runbook.stem}.{stamp}{f'-{number}' * (number > 1)}.run.ipynb"
+        suffix = f"-{number}" if number > 1 else ""
+        copy = folder / f"{runbook.stem}.{stamp}{suffix}.run.ipynb"
         with writing(copy), contextlib.suppress(FileExistsError):
             write_atomically(copy, data, replace=False)
             break

@@ -22,7 +22,7 @@ _FRAGILE = re.compile(r"```|~~~|<!--|\n\s*\n\s*\n|^\s*(%|!(?!\[))|^[ \t]{4}|\s\Z
 
 
 def require_free(path: Path) -> None:
-    """Raises BadInput unless a runbook can be created under this name."""
+    """Check that a runbook can be created under this name. Raises BadInput."""
     if path.suffix.lower() not in (".ipynb", ".md"):
         raise BadInput(f"{path} ends in neither .ipynb nor .md, so its format is unknown. Nothing was written.")
     if os.path.lexists(path):
@@ -30,20 +30,22 @@ def require_free(path: Path) -> None:
 
 
 def create(path: Path, data: bytes) -> None:
+    """Write a new file, whole or not at all. Raises BadInput if it exists or cannot be written."""
     with writing(path):
         write_atomically(path, data, replace=False)
 
 
 def save(path: Path, notebook: Notebook) -> None:
+    """Write a new runbook in the format that its name ends in. Raises BadInput."""
     require_free(path)
     create(path, to_markdown(notebook).encode() if is_markdown(path) else to_bytes(notebook))
 
 
 def to_markdown(notebook: Notebook) -> str:
-    """jupytext's Markdown. Raises BadInput unless it reads back as the same cells."""
+    """Render a notebook as jupytext's Markdown. Raises BadInput unless it reads back as the same cells."""
     blocks, after_prose = [_FRONT_MATTER], False
     for cell in notebook.cells:
-        block = _block(cell)
+        block = _cell_to_markdown(cell)
         prose = block == cell.source
         blocks.append("\n" + block if prose and after_prose else block)  # Two blank lines part two cells of prose.
         after_prose = prose
@@ -60,12 +62,17 @@ def to_markdown(notebook: Notebook) -> str:
     return text
 
 
-def _block(cell: Cell) -> str:
+def _cell_to_markdown(cell: Cell) -> str:
     tags = f" tags={json.dumps(cell.tags)}" if cell.tags else ""
     if cell.type == "code":
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", cell.source))])
         return f"{fence}python{tags}\n{cell.source}\n{fence}"
     if cell.type == "markdown" and not tags and not _FRAGILE.search(cell.source):
         return cell.source
-    name = "raw" if cell.type == "raw" else "md" if "#endregion" in cell.source else "region"
+    if cell.type == "raw":
+        name = "raw"
+    elif "#endregion" in cell.source:
+        name = "md"
+    else:
+        name = "region"
     return f"<!-- #{name}{tags} -->\n{cell.source}\n<!-- #end{name} -->"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from nbgate.authoring import library, naming, saving
+from nbgate.authoring import library, names, saving
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook.notebook import PARAMETERS_TAG, PYTHON_KERNEL, Cell, Notebook
 from nbgate.core.wording import NextCommand
@@ -38,14 +38,14 @@ else:
 
 
 def template(path: Path) -> Notebook:
-    """A runbook that works as it is, with prose that explains each role."""
-    title = naming.title_from(path.stem)
+    """Build a runbook that works as it is, with prose that explains each role."""
+    title = names.title_from(path.stem)
     pairs = [
         (
             f"# {title}\n\nThis runbook writes a message to a file. Try it, then put your own change in its place.\n\n"
             "`nbgate lint FILE` checks it. `nbgate run FILE` runs it and asks for approval, and `nbgate open FILE` "
             "does so in JupyterLab. `nbgate rollback RUN` undoes a run.",
-            Cell("code", naming.LOAD),
+            Cell("code", names.LOAD),
         ),
         (
             "## Parameters\n\nThis cell has the `parameters` tag and holds only literals. Type over them, or pass "
@@ -54,7 +54,7 @@ def template(path: Path) -> Notebook:
         ),
         (
             "## Contract\n\nThe approver reads this first. `risk` is low, medium, high or critical.",
-            naming.contract(path.stem, title, "The file holds the requested message.", "low"),
+            names.contract(path.stem, title, "The file holds the requested message.", "low"),
         ),
         (
             "## Set-up\n\nA cell with no header runs before any approval, so it must change nothing.",
@@ -90,8 +90,8 @@ def template(path: Path) -> Notebook:
 
 
 def new(name: str, source: Path | None = None) -> Path:
-    """Writes the template, or a copy of `source`. Returns the file that was written."""
-    if name.endswith("/") or not naming.slug(Path(name).stem) or Path(name).name.lower() in (".md", ".ipynb"):
+    """Write the template, or a copy of `source`, and return the path of the new file."""
+    if name.endswith("/") or not names.slug(Path(name).stem) or Path(name).name.lower() in (".md", ".ipynb"):
         raise BadInput(
             f"{name!r} is not a name for a runbook, and nothing was written.", NextCommand("new", ("restart-api",))
         )
@@ -101,7 +101,10 @@ def new(name: str, source: Path | None = None) -> Path:
 
 
 def init(folder: Path) -> dict[Path, str]:
-    """Adds what the folder lacks. For each file, says whether it was created, extended or kept."""
+    """Add the example, policy and .gitignore that the folder lacks.
+
+    Return for each file whether it was "created", "extended" or "kept".
+    """
     example, policy, ignore = folder / EXAMPLE, folder / "nbgate.toml", folder / ".gitignore"
     done = {path: "kept" if os.path.lexists(path) else "created" for path in (example, policy, ignore)}
     ignored = read_bytes(ignore) if done[ignore] == "kept" else b""
@@ -123,5 +126,7 @@ def init(folder: Path) -> dict[Path, str]:
 
 def _append_line(path: Path, present: bytes, line: bytes) -> None:
     end = b"\r\n" if b"\r\n" in present else b"\n"
+    if present and not present.endswith(b"\n"):
+        line = end + line
     with writing(path), path.open("ab") as file:
-        file.write((end if present and not present.endswith(b"\n") else b"") + line + end)
+        file.write(line + end)

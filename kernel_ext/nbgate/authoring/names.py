@@ -14,13 +14,17 @@ LOAD = "%load_ext nbgate"
 
 
 def slug(text: str, length: int = 60) -> str:
-    """Lower-case words joined by dashes, or "" where the text has none."""
+    """Return the text's words in lower case and joined by dashes, or "" if it has none."""
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
     name = "-".join(words)
-    return name if len(name) <= length else name[: length + 1].rpartition("-")[0] or name[:length]
+    if len(name) <= length:
+        return name
+    whole_words = name[: length + 1].rpartition("-")[0]
+    return whole_words or name[:length]
 
 
 def unique(name: str, taken: Collection[str]) -> str:
+    """Return the name, with a number added if it is taken."""
     candidate, number = name, 1
     while candidate in taken:
         number += 1
@@ -29,7 +33,7 @@ def unique(name: str, taken: Collection[str]) -> str:
 
 
 def headings(cell: Cell) -> list[str]:
-    """A Markdown cell's headings, as plain text."""
+    """Return a Markdown cell's headings, as plain text."""
     if cell.type != "markdown":
         return []
     prose = re.sub(r"(?ms)^ *(```|~~~).*?(^ *\1|\Z)", "", cell.source)
@@ -39,7 +43,7 @@ def headings(cell: Cell) -> list[str]:
 
 
 def contract(stem: str, title: str, outcome: str, risk: str) -> Cell:
-    """The `%%runbook` cell, with an id made from a file's name."""
+    """Build the `%%runbook` cell, with an id made from a file's name."""
     keys = {"version": int(VERSION), "id": slug(stem) or "runbook", "title": title, "outcome": outcome, "risk": risk}
     return Cell(
         "code", "%%runbook\n" + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=sys.maxsize).strip()
@@ -47,10 +51,11 @@ def contract(stem: str, title: str, outcome: str, risk: str) -> Cell:
 
 
 def id_line(stem: str) -> str:
-    """The contract's `id`, made from a file's name."""
+    """Return the contract's `id:` line, made from a file's name."""
     return yaml.safe_dump({"id": slug(stem) or "runbook"}, allow_unicode=True).strip()
 
 
 def title_from(stem: str) -> str:
+    """Make a title from a file's name: "restart-api" gives "Restart api"."""
     title = " ".join(re.split(r"[\s_-]+", stem)).strip() or "Runbook"
     return title[0].upper() + title[1:]

@@ -13,13 +13,18 @@ _IPYTHON_LINE = re.compile(r"(?m)^([ \t]*)(?:[\w, ]+= *)?[%!].*$")
 
 @dataclass
 class Split:
+    """A parameters cell in two parts: the `literals` that move above the contract, and the `rest` that stays."""
+
     literals: str = ""
     rest: str = ""
     notes: list[str] = field(default_factory=list)
 
 
 def split(source: str, set_above: set[str]) -> Split:
-    """A name that earlier code sets stays in place: moved up, its value would be overwritten."""
+    """Split a parameters cell into literals and other code.
+
+    A name that earlier code sets stays in place: moved up, its value would be overwritten.
+    """
     statements = _statements(source)
     if statements is None:
         return Split(
@@ -27,15 +32,15 @@ def split(source: str, set_above: set[str]) -> Split:
         )
     lines, taken, result = source.split("\n"), set(set_above), Split()
     start = 0
-    for group in _by_line(statements):
+    for group in _group_by_line(statements):
         end = len(lines) if group[-1] is statements[-1] else group[-1].end_lineno or 0
         chunk = "\n".join(lines[start:end])
-        names = _names(group)
+        names = _assigned_names(group)
         bare = _unannotated(lines[start:end], group[0], start)
-        fault = _fault(chunk)
+        fault = _why_not_parameters(chunk)
         if names & taken:
             fault = f"{min(names & taken)} is also set by code above it."
-        elif fault and bare and not _fault(bare[0]):
+        elif fault and bare and not _why_not_parameters(bare[0]):
             result.notes.append(
                 f"Dropped the annotation `{bare[1]}` of {min(names)}, whose default now gives the type."
             )
@@ -52,6 +57,7 @@ def split(source: str, set_above: set[str]) -> Split:
 
 
 def _statements(source: str) -> list[ast.stmt] | None:
+    """Parse a cell, with IPython's own lines taken as `pass`. Return None if it is not Python."""
     if source.startswith("%%"):
         return None
     for text in (source, _IPYTHON_LINE.sub(r"\1pass", source)):
@@ -62,8 +68,8 @@ def _statements(source: str) -> list[ast.stmt] | None:
     return None
 
 
-def _by_line(statements: list[ast.stmt]) -> list[list[ast.stmt]]:
-    """Statements that share a line move together."""
+def _group_by_line(statements: list[ast.stmt]) -> list[list[ast.stmt]]:
+    """Group the statements that share a line, since they must move together."""
     groups: list[list[ast.stmt]] = []
     for statement in statements:
         if groups and groups[-1][-1].end_lineno == statement.lineno:
@@ -73,13 +79,13 @@ def _by_line(statements: list[ast.stmt]) -> list[list[ast.stmt]]:
     return groups
 
 
-def _names(group: list[ast.stmt]) -> set[str]:
+def _assigned_names(group: list[ast.stmt]) -> set[str]:
     nodes = [node for statement in group for node in ast.walk(statement)]
     return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
-def _fault(chunk: str) -> str:
-    """Why these lines cannot declare parameters, or ""."""
+def _why_not_parameters(chunk: str) -> str:
+    """Return why these lines cannot declare parameters, or ""."""
     try:
         parameters.literal_values(chunk)
     except BadInput:
@@ -92,7 +98,7 @@ def _fault(chunk: str) -> str:
 
 
 def _unannotated(lines: list[str], statement: ast.stmt, skipped: int) -> tuple[str, str] | None:
-    """The lines without the statement's annotation, and that annotation."""
+    """Return the lines without the statement's annotation, and that annotation, or None if it has none."""
     if not isinstance(statement, ast.AnnAssign):
         return None
     data = [line.encode() for line in lines]

@@ -1,10 +1,10 @@
-"""From a sound notebook to a draft runbook. Nothing is executed, and no check is invented."""
+"""The conversion of a repaired notebook into a draft runbook. Nothing is executed, and no check is invented."""
 
 import contextlib
 import re
 from dataclasses import dataclass, field, replace
 
-from nbgate.authoring import hoisting, naming
+from nbgate.authoring import names, parameter_cells
 from nbgate.authoring.repair import Note, trimmed
 from nbgate.core.code import python
 from nbgate.core.errors import BadInput
@@ -22,39 +22,45 @@ _STEP_ID_LENGTH = 32
 
 
 @dataclass
-class _Entry:
+class _DraftCell:
+    """A cell of the draft, with the notes on what was done to it."""
+
     cell: Cell
     notes: list[str] = field(default_factory=list)
 
 
 def draft(notebook: Notebook, stem: str, rules: Rules) -> tuple[Notebook, list[Note]]:
-    """The notes give the draft's cell numbers. Raises BadInput, with a clause, if there is a contract already."""
+    """Return a draft runbook made from the notebook, and notes on what changed, by the draft's cell numbers.
+
+    Raises BadInput, with a clause that completes "FILE cannot be imported: ...", if there is a contract already.
+    """
     if any(cell.type == "code" and magic_of(cell.source) == Role.RUNBOOK for cell in notebook.cells):
         raise BadInput("it has a %%runbook cell, so it is a runbook already. Check it with `nbgate lint`")
-    title = next((text for cell in notebook.cells for text in naming.headings(cell)), naming.title_from(stem))
-    declared, body = _hoisted(notebook.cells)
+    title = next((text for cell in notebook.cells for text in names.headings(cell)), names.title_from(stem))
+    declared, body = _separate_parameters(notebook.cells)
     _mark_steps(declared, body, title, rules)
-    contract = _Entry(
-        naming.contract(stem, title, "Not stated yet.", "high"),
+    contract = _DraftCell(
+        names.contract(stem, title, "Not stated yet.", "high"),
         ["Added the contract. State its outcome, and judge its risk, which is high until you do."],
     )
     intro = 1 if body and body[0].cell.type == "markdown" else 0
-    entries = [*body[:intro], _Entry(Cell("code", naming.LOAD)), *declared, contract, *body[intro:]]
+    entries = [*body[:intro], _DraftCell(Cell("code", names.LOAD)), *declared, contract, *body[intro:]]
     notes = [Note(number, text) for number, entry in enumerate(entries, 1) for text in entry.notes]
     return Notebook(tuple(entry.cell for entry in entries), notebook.metadata), notes
 
 
-def _hoisted(cells: tuple[Cell, ...]) -> tuple[list[_Entry], list[_Entry]]:
-    """The one parameters cell, if there is any, and the cells that go below the contract."""
+def _separate_parameters(cells: tuple[Cell, ...]) -> tuple[list[_DraftCell], list[_DraftCell]]:
+    """Return the one parameters cell, if there is any, and the cells that go below the contract."""
     literals, notes, body = [], ["Moved the parameters above the contract."], []
     set_above: set[str] = set()
     for cell in cells:
         source = trimmed(_LOAD_LINE.sub("", cell.source)) if cell.type == "code" else cell.source
         remarks = []
         if is_parameters(cell):
-            parts = hoisting.split(source, set_above)
-            literals += [parts.literals] if parts.literals else []
-            set_above |= _sets(parts.literals)
+            parts = parameter_cells.split(source, set_above)
+            if parts.literals:
+                literals.append(parts.literals)
+            set_above |= _variables_set(parts.literals)
             source = parts.rest
             if source:
                 remarks = parts.notes
@@ -62,18 +68,22 @@ def _hoisted(cells: tuple[Cell, ...]) -> tuple[list[_Entry], list[_Entry]]:
                 notes += parts.notes
         if source:
             tags = tuple(tag for tag in cell.tags if tag != PARAMETERS_TAG)
-            body.append(_Entry(replace(cell, source=source, tags=tags), remarks))
-            set_above |= _sets(source) if cell.type == "code" else set()
-    return [_Entry(Cell("code", "\n".join(literals), (PARAMETERS_TAG,)), notes)] if literals else [], body
+            body.append(_DraftCell(replace(cell, source=source, tags=tags), remarks))
+            if cell.type == "code":
+                set_above |= _variables_set(source)
+    if not literals:
+        return [], body
+    return [_DraftCell(Cell("code", "\n".join(literals), (PARAMETERS_TAG,)), notes)], body
 
 
-def _sets(source: str) -> set[str]:
+def _variables_set(source: str) -> set[str]:
     with contextlib.suppress(SyntaxError):
         return python.analyse(python.parse(source, to_python), to_python).sets
     return set()
 
 
-def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str, rules: Rules) -> None:
+def _mark_steps(declared: list[_DraftCell], body: list[_DraftCell], title: str, rules: Rules) -> None:
+    """Put a `%%step` header on each cell that has no role and is not known to be read-only."""
     reader = Reader(rules, to_python)
     for entry in declared:
         reader.read(entry.cell.source)
@@ -81,7 +91,7 @@ def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str, rules: R
     heading = ""
     for entry in body:
         cell = entry.cell
-        heading = next((text for text in reversed(naming.headings(cell)) if text != title), heading)
+        heading = next((text for text in reversed(names.headings(cell)) if text != title), heading)
         if cell.type != "code" or is_command(cell):
             continue
         has_role = magic_of(cell.source) in MAGICS
@@ -94,26 +104,26 @@ def _mark_steps(declared: list[_Entry], body: list[_Entry], title: str, rules: R
             continue
         worst = max(verdicts, key=lambda verdict: verdict.tier, default=None)
         if worst and worst.tier >= Tier.UNKNOWN and not has_role:
-            name = naming.unique(_step_id(heading, worst, taken), taken)
+            name = names.unique(_step_id(heading, worst, taken), taken)
             taken.add(name)
             entry.cell = replace(cell, source=f"%%step {name}\n{cell.source}")
-            entry.notes.append(f"Marked as step {name}: {_why(worst).replace(UNKNOWN_WORD, '…')}")
+            entry.notes.append(f"Marked as step {name}: {_why_a_step(worst).replace(UNKNOWN_WORD, '…')}")
 
 
 def _step_id(heading: str, verdict: Effect, taken: set[str]) -> str:
-    """The heading above the cell, else the first words of what it does."""
-    from_heading = naming.slug(re.sub(r"(?i)^(step\s*)?[0-9][0-9.]*\W+", "", heading), _STEP_ID_LENGTH)
+    """Make a step's id from the heading above the cell, or else from the first words of what it does."""
+    from_heading = names.slug(re.sub(r"(?i)^(step\s*)?[0-9][0-9.]*\W+", "", heading), _STEP_ID_LENGTH)
     if from_heading and from_heading not in taken:
         return from_heading
     words = re.match(r"[\w.]*(?: [a-z][a-z-]*(?!\S)){0,2}", verdict.text.partition(UNKNOWN_WORD)[0].lstrip("!% "))
     return (
-        naming.slug(words[0] if words else "", _STEP_ID_LENGTH)
-        or naming.slug(verdict.program.replace(UNKNOWN_WORD, ""))
+        names.slug(words[0] if words else "", _STEP_ID_LENGTH)
+        or names.slug(verdict.program.replace(UNKNOWN_WORD, ""))
         or "change"
     )
 
 
-def _why(verdict: Effect) -> str:
+def _why_a_step(verdict: Effect) -> str:
     what = f"`{clip(verdict.text.strip().partition(chr(10))[0], 120)}`"
     if verdict.tier is Tier.UNKNOWN:
         return f"nbgate cannot tell what {what} does. If it only reads, make the header %%observe."
