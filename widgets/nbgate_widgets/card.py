@@ -7,6 +7,8 @@ from enum import StrEnum
 
 
 class Tone(StrEnum):
+    """The meaning of a colour, which each renderer shows in its own way."""
+
     PLAIN = "plain"
     ASK = "ask"
     GOOD = "good"
@@ -30,14 +32,14 @@ class Code:
 
 @dataclass(frozen=True)
 class Diff:
-    """Each line starts with `+`, `-`, `~` or a space."""
+    """The lines of a diff. Each starts with `+`, `-`, `~` or a space."""
 
     lines: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Facts:
-    """Labels, each with what it says. A label with nothing to say is left out."""
+    """Rows of a label and its blocks. Build them with `facts`, which leaves out the empty ones."""
 
     rows: "tuple[tuple[str, tuple[Block, ...]], ...]"
 
@@ -57,6 +59,8 @@ class Grid:
 
 @dataclass(frozen=True)
 class Bar:
+    """A progress bar."""
+
     done: int
     total: int
 
@@ -67,6 +71,8 @@ class Bar:
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under a title. If it is `folded`, HTML shows only the title until that is clicked."""
+
     title: str
     blocks: "tuple[Block, ...]"
     tone: Tone = Tone.PLAIN
@@ -78,6 +84,8 @@ Block = Text | Code | Diff | Facts | Table | Grid | Bar | Section
 
 @dataclass(frozen=True)
 class Card:
+    """One message to a person: a short status `badge`, a title, and the blocks below them."""
+
     badge: str
     title: str
     tone: Tone
@@ -85,18 +93,22 @@ class Card:
 
 
 def section(title: str, *blocks: Block) -> Section:
-    """One that says so when it is empty."""
+    """Build a section, which says "None." if it has no blocks."""
     return Section(title, blocks or (Text("None."),))
 
 
 def facts(*rows: tuple[str, "str | Block | list[Block] | None"]) -> Facts:
-    """Facts from loose rows, dropping the empty ones."""
+    """Build `Facts` from rows of a label and a text, a block or a list of blocks. Empty rows are dropped."""
     kept: list[tuple[str, tuple[Block, ...]]] = []
     for label, value in rows:
         if isinstance(value, list):
             blocks = tuple(value)
+        elif not value:
+            continue
+        elif isinstance(value, str):
+            blocks = (Text(value),)
         else:
-            blocks = () if not value else (Text(value) if isinstance(value, str) else value,)
+            blocks = (value,)
         if blocks:
             kept.append((label, blocks))
     return Facts(tuple(kept))

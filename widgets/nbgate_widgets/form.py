@@ -12,6 +12,8 @@ from nbgate_widgets.live import Action, Panel
 
 @dataclass(frozen=True)
 class Field:
+    """One input of a form: a list if it has `choices`, and otherwise a text box."""
+
     name: str
     value: str
     hint: str = ""
@@ -19,8 +21,10 @@ class Field:
 
 
 class Form(Panel):
+    """A panel of fields whose Start button passes their texts, by name, to `on_submit`."""
+
     def __init__(self, card: Card, fields: Sequence[Field], on_submit: Callable[[dict[str, str]], None]) -> None:
-        inputs = {field.name: _input(field) for field in fields}
+        inputs = {field.name: _input_widget(field) for field in fields}
         super().__init__(*(ipywidgets.HBox([inputs[f.name], ipywidgets.Label(visible(f.hint))]) for f in fields))
 
         def submit(_: str) -> None:
@@ -29,9 +33,11 @@ class Form(Panel):
         self.show(card, [Action("Start", submit, Tone.GOOD)])
 
 
-def _input(field: Field) -> Any:
+def _input_widget(field: Field) -> Any:
     common = {"description": field.name, "style": {"description_width": "11em"}, "layout": {"width": "32em"}}
     if field.choices:
         value = field.value if field.value in field.choices else None
         return ipywidgets.Dropdown(options=field.choices, value=value, **common)
-    return (ipywidgets.Textarea if "\n" in field.value else ipywidgets.Text)(value=field.value, **common)
+    if "\n" in field.value:
+        return ipywidgets.Textarea(value=field.value, **common)
+    return ipywidgets.Text(value=field.value, **common)

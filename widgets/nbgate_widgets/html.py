@@ -32,17 +32,18 @@ _RGB = {
     Tone.BAD: "215,45,55",
 }
 _WRAP = "white-space:pre-wrap;word-break:break-word"
-_CELL = "text-align:left;vertical-align:top;border:none;padding:2px 12px 2px 0;max-width:none;line-height:1.45"
-_UNBROKEN = 24
-_ROW = "background-color:transparent"
-_TABLE = "margin:2px 0;border:none;border-collapse:collapse;font-size:inherit;color:inherit;table-layout:auto"
-_CODE = (
+_CELL_STYLE = "text-align:left;vertical-align:top;border:none;padding:2px 12px 2px 0;max-width:none;line-height:1.45"
+_LONGEST_UNWRAPPED = 24
+_ROW_STYLE = "background-color:transparent"
+_TABLE_STYLE = "margin:2px 0;border:none;border-collapse:collapse;font-size:inherit;color:inherit;table-layout:auto"
+_CODE_STYLE = (
     f"{_WRAP};font-family:Menlo,Consolas,monospace;font-size:12px;line-height:1.45;color:inherit;"
     "margin:1px 0;padding:3px 8px;border-radius:3px;background-color:rgba(128,128,128,0.12)"
 )
 
 
 def _tint(tone: Tone, strength: float) -> str:
+    """Return the CSS for a translucent background in the tone's colour."""
     return f"background-color:rgba({_RGB[tone]},{strength})"
 
 
@@ -74,12 +75,12 @@ def _block(block: Block) -> Markup:
         case Text():
             return _text(block)
         case Code():
-            return Markup('<pre style="{}">{}</pre>').format(_CODE, visible(block.text))
+            return Markup('<pre style="{}">{}</pre>').format(_CODE_STYLE, visible(block.text))
         case Diff():
-            return Markup('<pre style="{}">{}</pre>').format(_CODE, Markup().join(map(_diff_line, block.lines)))
+            return Markup('<pre style="{}">{}</pre>').format(_CODE_STYLE, Markup().join(map(_diff_line, block.lines)))
         case Facts():
             label = Markup('<td style="{};width:104px;opacity:0.75">{}</td>')
-            rows = [label.format(_CELL, visible(name)) + _cell(_blocks(blocks)) for name, blocks in block.rows]
+            rows = [label.format(_CELL_STYLE, visible(name)) + _cell(_blocks(blocks)) for name, blocks in block.rows]
             return _table(rows, "width:100%")
         case Table():
             header = Markup().join(_cell(Markup("<b>{}</b>").format(visible(name))) for name in block.header)
@@ -122,14 +123,17 @@ def _diff_line(line: str) -> Markup:
 
 
 def _table_cell(text: Text) -> Markup:
-    """A narrow pane would otherwise squeeze a short column until its words break."""
-    return _cell(_text(text, "white-space:pre" if len(text.text) <= _UNBROKEN else _WRAP))
+    """Render a table's cell, without wrapping if its text is short.
+
+    A narrow pane would otherwise squeeze a short column until its words break.
+    """
+    return _cell(_text(text, "white-space:pre" if len(text.text) <= _LONGEST_UNWRAPPED else _WRAP))
 
 
 def _cell(content: Markup) -> Markup:
-    return Markup('<td style="{}">{}</td>').format(_CELL, content)
+    return Markup('<td style="{}">{}</td>').format(_CELL_STYLE, content)
 
 
 def _table(rows: list[Markup], style: str) -> Markup:
-    body = Markup().join(Markup('<tr style="{}">{}</tr>').format(_ROW, row) for row in rows)
-    return Markup('<table style="{};{}"><tbody>{}</tbody></table>').format(_TABLE, style, body)
+    body = Markup().join(Markup('<tr style="{}">{}</tr>').format(_ROW_STYLE, row) for row in rows)
+    return Markup('<table style="{};{}"><tbody>{}</tbody></table>').format(_TABLE_STYLE, style, body)

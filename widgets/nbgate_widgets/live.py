@@ -15,6 +15,8 @@ _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
 
 @dataclass(frozen=True)
 class Action:
+    """A button: its label, and what a click on it calls."""
+
     label: str
     on_click: Callable[[str], object]  # Given the text of the reason box.
     tone: Tone = Tone.PLAIN
@@ -35,26 +37,32 @@ class Panel:
         return {VIEW_MIME: {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}}
 
     def show(self, card: Card | None, actions: Sequence[Action] = (), *, ask_reason: bool = False) -> None:
-        """The buttons are always new ones, so a click on an old card cannot decide a new request."""
+        """Replace the card and its buttons, and clear the message.
+
+        The buttons are always new ones, so a click on an old card cannot decide a new request.
+        """
         self.offer(())
         self._card.value = to_html(card) if card else ""
         self._message.value = ""
         self.offer(actions, ask_reason=ask_reason)
 
     def redraw(self, card: Card) -> None:
-        """The same request with a new tally. The buttons stay."""
+        """Replace the card and keep the buttons, as when the same request has a new tally."""
         self._card.value = to_html(card)
 
     def offer(self, actions: Sequence[Action], *, ask_reason: bool = False) -> None:
+        """Replace the buttons. With `ask_reason`, a text box for a reason follows the first two."""
         old = self._controls.children
         reason = ipywidgets.Text(placeholder="Reason (optional)", layout={"width": "20em"}) if ask_reason else None
-        buttons = [self._button(action, reason) for action in actions]
-        self._controls.children = [*buttons[:2], *([reason] if reason else []), *buttons[2:]]
+        controls = [self._button(action, reason) for action in actions]
+        if reason:
+            controls.insert(2, reason)
+        self._controls.children = controls
         for widget in old:
             widget.close()
 
     def choose(self, label: str, options: Sequence[str]) -> Callable[[], str]:
-        """Add a list to the buttons. Returns a function that gives the choice, or ""."""
+        """Add a drop-down list beside the buttons, and return a function that gives the choice, or ""."""
         choices = [("(no condition)", ""), *((option, option) for option in options)]
         dropdown = ipywidgets.Dropdown(description=label, options=choices, layout={"width": "auto"})
         self._controls.children = [*self._controls.children, dropdown]
@@ -75,6 +83,7 @@ class Panel:
         return button
 
     def say(self, message: Card) -> None:
+        """Show a message below the buttons, in place of the last one."""
         self._message.value = to_html(message)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&|~$@#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=/
 
 
 def escape(text: str) -> str:
-    """One line of text."""
+    """Return the text on one line, with all that Markdown would take for markup escaped."""
     line = _MARKUP.sub(lambda found: "\\" + found[0], visible(text).replace("\n", " ").strip())
     return re.sub(r"^(\d+)([.)])", r"\1\\\2", line)
 
@@ -46,6 +46,7 @@ def _block(block: Block, level: int) -> list[str]:
 
 
 def _fact(label: str, blocks: tuple[Block, ...], level: int) -> list[str]:
+    """Render a row of `Facts` as a list item, on one line if its value fits on one."""
     lines = _blocks(blocks, level)
     if len(lines) == 2:
         return [f"- {escape(label)}: {lines[0]}"]

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from nbgate_widgets.card import Bar, Block, Card, Code, Diff, Facts, Grid, Section, Table, Text, visible
 
-_WIDTH, _BAR = 96, 30
+_GRID_WIDTH = 96
+_BAR_WIDTH = 30
 
 
 def to_text(card: Card) -> str:
@@ -13,9 +14,10 @@ def to_text(card: Card) -> str:
 
 
 def grid_lines(grid: Grid) -> list[str]:
+    """Lay a grid's cells out in columns of equal width, and return the lines."""
     texts = [_one_line(cell.text) for cell in grid.cells]
     width = max(map(len, texts)) + 2
-    across = max(_WIDTH // width, 1)
+    across = max(_GRID_WIDTH // width, 1)
     return ["".join(text.ljust(width) for text in texts[at : at + across]) for at in range(0, len(texts), across)]
 
 
@@ -51,6 +53,6 @@ def _block(block: Block) -> list[str]:
         case Grid():
             return grid_lines(block)
         case Bar():
-            return [f"[{'#' * (_BAR * block.done // block.total):-<{_BAR}}] {block.caption}"]
+            return [f"[{'#' * (_BAR_WIDTH * block.done // block.total):-<{_BAR_WIDTH}}] {block.caption}"]
         case Section():
             return ["", _one_line(block.title), *_indented(_blocks(block.blocks))]

@@ -11,6 +11,7 @@ from nbgate_widgets.card import Card, Code, Diff, Text, Tone, facts
 
 
 def opening_card(run: Run) -> Card:
+    """Draw the card under the `%%runbook` cell: the contract, the steps and who opened the run."""
     opened = run.opened
     rows = facts(
         *parts.contract_rows(run.brief),
@@ -29,10 +30,15 @@ def snapshot_card(reading: Reading) -> Card:
 
 
 def result_card(result: Result) -> Card:
-    what = f"Check {result.name}" if result.role is Role.CHECK else f"Verification of step {result.name}"
-    if result.role is Role.HEALTH:
+    """Draw the result of a check, a verification or a health baseline."""
+    if result.role is Role.CHECK:
+        what = f"Check {result.name}"
+    elif result.role is Role.HEALTH:
         what = f"Health check {result.name}, as the baseline"
-    what += f", through {result.via}" if result.via else ""
+    else:
+        what = f"Verification of step {result.name}"
+    if result.via:
+        what += f", through {result.via}"
     if result.attempts > 1:
         what += f", after {count(result.attempts, 'attempt')} in {show_duration(result.ms / 1000)}"
     if result.passed:
@@ -43,21 +49,25 @@ def result_card(result: Result) -> Card:
 
 
 def saved_card(preview: Reading, product: Reading) -> Card:
+    """Draw a preview that does not run again, because the file that it makes is saved already."""
     rows = facts(("Said", Code(preview.text.rstrip() or "(no output)")), ("Saved", product.text))
     return Card("SAVED", "This preview has made its file already, and does not run again.", Tone.PLAIN, (rows,))
 
 
 def covered_card(grant: Grant, step: str) -> Card:
+    """Draw the card of a step that needs no approval of its own, because its set has one."""
     rows = facts(("Approved by", parts.approver(grant)), ("Request", grant.id))
     return Card("APPROVED", f"Step {step}, as part of a set", Tone.GOOD, (rows,))
 
 
 def ran_card(step: StepState) -> Card:
+    """Draw a step that has run and is not verified yet."""
     took = show_duration(step.ms / 1000)
     return Card("RAN", f"Step {step.id} ran for {took}. It counts once its verification passes.", Tone.PLAIN)
 
 
 def measured_card(run: Run, step: StepState) -> Card:
+    """Draw the verdict on a step or its rollback, with what changed in the snapshots."""
     rows = facts(("Expected", step.outline.expect), ("Changed", parts.changed(step.measured)))
     if step.measured and step.measured.caveat:
         return Card("NOT PROVED", f"The rollback of step {step.id} ran", Tone.WARN, (Text(step.measured.caveat),))
@@ -70,11 +80,15 @@ def measured_card(run: Run, step: StepState) -> Card:
 
 
 def deviation_card(deviation: Deviation) -> Card:
+    """Draw an approved change outside the plan, with its outcome."""
     settled = deviation.settled
+    changed = None
+    if settled:
+        changed = Diff(settled.diff) if settled.diff else Text("No snapshot changed.")
     rows = facts(
         ("Ran", Code(deviation.grant.request.steps[0].code.source.strip())),
         ("Approved by", parts.approver(deviation.grant)),
         ("Error", settled.message if settled else "It was never settled, so its outcome is unknown."),
-        ("Changed", (Diff(settled.diff) if settled.diff else "No snapshot changed.") if settled else None),
+        ("Changed", changed),
     )
     return Card("DEVIATION", "A change outside the plan, not verified", Tone.WARN, (rows,))

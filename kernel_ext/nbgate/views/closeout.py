@@ -11,20 +11,26 @@ from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 _TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
 
 
-def _result(result: Result | None) -> str:
+def _describe_result(result: Result | None) -> str:
     if result is None:
         return "not run"
-    word = "passed" if result.passed else "could not start" if result.missing else "failed"
+    if result.passed:
+        word = "passed"
+    elif result.missing:
+        word = "could not start"
+    else:
+        word = "failed"
     return f"{word}, through {result.via}" if result.via else word
 
 
 def health_table(run: Run) -> list[Block]:
+    """Draw each health check's baseline, final result and attribution, or nothing if the run has none."""
     state = run.closeout
     rows = tuple(
         (
             Text(one.id if one.required else f"{one.id} (optional)"),
-            Text(_result(state.baseline.get(one.id))),
-            Text(_result(state.final.get(one.id))),
+            Text(_describe_result(state.baseline.get(one.id))),
+            Text(_describe_result(state.final.get(one.id))),
             Text(state.attribution(one.id), _TONES.get(state.attribution(one.id), Tone.WARN)),
         )
         for one in state.health.values()
@@ -33,21 +39,27 @@ def health_table(run: Run) -> list[Block]:
 
 
 def search_blocks(search: Search) -> list[Block]:
+    """Draw one search for a way to get a check going: where nbgate looked, and what it tried."""
     found = search.found
     about = f"{found.program} is missing for cell {found.cell}" if found.program else f"Cell {found.cell} failed"
     places = tuple((Text(one.place), Text(one.finding), Text(one.evidence)) for one in found.places)
-    attempts = [Text(f"Tried {one.candidate}: {one.outcome}") for one in search.tried.values()]
-    attempts += [
+    blocks: list[Block] = [Text(f"{about}.")]
+    if places:
+        blocks.append(Table(("Place", "Result", "Evidence"), places))
+    blocks += [Text(f"Tried {one.candidate}: {one.outcome}") for one in search.tried.values()]
+    blocks += [
         Text(f"Not tried, since it needs authority: {candidate}", Tone.WARN) for candidate in sorted(search.asked)
     ]
-    return [Text(f"{about}."), *([Table(("Place", "Result", "Evidence"), places)] if places else []), *attempts]
+    return blocks
 
 
 def recoveries(run: Run) -> list[Block]:
+    """Draw all of the run's recovery searches."""
     return [block for search in run.closeout.searches.values() for block in search_blocks(search)]
 
 
 def final_gate(run: Run, wording: Wording = PLAIN) -> Text:
+    """Draw the one-line verdict on the run: PASS, FAIL, or skipped with the reason and the next command."""
     state, route = run.closeout, run.route
     started_and_failed = run.failure and run.current and run.current.status is StepStatus.FAILED
     if started_and_failed or state.having(Attribution.REGRESSION):
@@ -55,31 +67,38 @@ def final_gate(run: Run, wording: Wording = PLAIN) -> Text:
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    way_on = "".join(f" Next: {wording.text(way)}" for way in next_commands.for_run(run)[:1])
+    commands = next_commands.for_run(run)
+    way_on = f" Next: {wording.text(commands[0])}" if commands else ""
     return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 
 
 def open_items(run: Run) -> list[Block]:
+    """List what the run leaves for a person to deal with."""
     state = run.closeout
-    items = ["The run is unresolved, and keeps its locks."] * outcome.still_unresolved(run)
+    items = []
+    if outcome.still_unresolved(run):
+        items.append("The run is unresolved, and keeps its locks.")
     for one in state.having(*(set(Attribution) - {Attribution.PASSED, Attribution.NOT_RUN})):
         said = state.attested.get(one.id)
         why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail
         items.append(f"Health check {one.id}, {state.attribution(one.id)}: {why}")
     items += [f"Finished step {name} did not verify at the resume: {one.detail}" for name, one in state.lapsed.items()]
-    items += [f"Obligation {one.id}{' (optional)' * (not one.required)}: {one.text}" for one in state.open_obligations]
+    for obligation in state.open_obligations:
+        optional = "" if obligation.required else " (optional)"
+        items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")
     items += [
         f"Request for authority, for cell {search.found.cell}: {candidate}"
         for search in state.searches.values()
         if not search.settled
         for candidate in sorted(search.asked)
     ]
-    items += ["Sign-off by another person."] * (state.awaits_signoff or state.emergency_unreviewed)
+    if state.awaits_signoff or state.emergency_unreviewed:
+        items.append("Sign-off by another person.")
     return [Text(item) for item in items]
 
 
 def people(run: Run) -> list[Block]:
-    """Attestations and the sign-off."""
+    """List the attestations and the sign-off."""
     state = run.closeout
     lines = [
         f"{one.by} attested to {one.id} at {show_moment(one.at)}{': ' + one.reason if one.reason else '.'}"
@@ -91,6 +110,7 @@ def people(run: Run) -> list[Block]:
 
 
 def obligation_card(run: Run, obligation: Obligation, wording: Wording) -> Card:
+    """Draw an obligation, with who attested to it or else the command that does so."""
     attested = run.closeout.attested.get(obligation.id)
     if attested:
         identity = "signed" if attested.signature else "identity not authenticated"

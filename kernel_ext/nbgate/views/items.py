@@ -9,7 +9,7 @@ from nbgate.core.runbook.items import group_of, label_of
 from nbgate.views.parts import STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
-_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
+_MOST_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
 # Colour alone would not reach a terminal, a printout or every reader.
 _MARKS = {
     StepStatus.PENDING: "·",
@@ -23,31 +23,36 @@ _MARKS = {
 
 
 def statuses(run: Run, group: str) -> dict[str, StepStatus]:
-    """By label, over the whole chain."""
+    """Return the status of each item of a step, by label, over the whole chain of runs."""
     found = {one.step: one.status for one in run.opened.inherited}
     found |= {name: outcome.step_status(run, step) for name, step in run.steps.items()}
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 
 
 def tally(states: dict[str, StepStatus]) -> str:
+    """Count the items by status, as in "3 verified, 1 failed"."""
     return ", ".join(f"{number} {status}" for status, number in Counter(states.values()).items())
 
 
 def tone(states: dict[str, StepStatus]) -> Tone:
+    """Return BAD if any item went wrong, GOOD if all are done, and otherwise ASK."""
     tones = {STEP_TONES.get(status, Tone.ASK) for status in states.values()}
-    return Tone.BAD if Tone.BAD in tones else Tone.GOOD if tones == {Tone.GOOD} else Tone.ASK
+    if Tone.BAD in tones:
+        return Tone.BAD
+    return Tone.GOOD if tones == {Tone.GOOD} else Tone.ASK
 
 
 def board(run: Run, group: str) -> list[Block]:
+    """Draw a progress bar and a grid of the step's items."""
     states = statuses(run, group)
     goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
     bar = Bar(list(states.values()).count(goal), len(states))
     named = [Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items()]
-    if len(states) <= _NAMED:
+    if len(states) <= _MOST_NAMED:
         return [bar, Grid(tuple(named))]
     marks = Grid(tuple(Text(one.text[0], one.tone) for one in named))
     notable = tuple(one for one in named if one.tone not in (Tone.PLAIN, Tone.GOOD))
-    return [bar, marks, *([Grid(notable)] if notable else [])]
+    return [bar, marks, Grid(notable)] if notable else [bar, marks]
 
 
 def progress_card(run: Run, group: str) -> Card:

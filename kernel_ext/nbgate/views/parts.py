@@ -20,10 +20,11 @@ STEP_TONES = {
 
 
 def title(brief: Brief) -> str:
-    linked = brief.kind in (RunKind.ROLLBACK, RunKind.RESUME)
-    return "Rehearsal: " * brief.rehearsal + (
-        f"{brief.kind.capitalize()} of “{brief.title}”" if linked else brief.title
-    )
+    """Return the runbook's title, marked if the run is a rollback, a resume or a rehearsal."""
+    text = brief.title
+    if brief.kind in (RunKind.ROLLBACK, RunKind.RESUME):
+        text = f"{brief.kind.capitalize()} of “{text}”"
+    return f"Rehearsal: {text}" if brief.rehearsal else text
 
 
 def risk(brief: Brief) -> Text:
@@ -31,6 +32,7 @@ def risk(brief: Brief) -> Text:
 
 
 def reading(one: Reading) -> str:
+    """Describe a reading as `name = value`, or say why it has no value."""
     if one.unreadable and one.volatile and one.kind is Kind.FILE:
         return f"{one.name}: not there yet, so the grant does not bind it"
     if one.unreadable:
@@ -42,17 +44,20 @@ def reading(one: Reading) -> str:
 
 
 def readings(several: Iterable[Reading]) -> Code | None:
+    """Draw the readings as one block of code, or return None if there are none."""
     text = "\n".join(map(reading, several))
     return Code(text) if text else None
 
 
 def changed(measured: Measured | None) -> Block:
+    """Draw what a step changed in the snapshots."""
     if measured is None:
         return Text("Not measured: the state after this step is unknown.", Tone.WARN)
     return Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
 
 
 def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
+    """Return the contract and the parameters as rows for `facts`."""
     return [
         ("Outcome", f"Undo: {brief.outcome}" if brief.kind is RunKind.ROLLBACK else brief.outcome),
         (
@@ -77,12 +82,17 @@ def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
 
 
 def approver(grant: Grant) -> str:
-    """Who approved, and how far that can be believed."""
-    return "\n".join(_approval(grant, one) for one in grant.approvals)
+    """Say who approved, and how far that can be believed, in one line for each approval."""
+    return "\n".join(_describe_approval(grant, one) for one in grant.approvals)
 
 
-def _approval(grant: Grant, approval: Decided) -> str:
-    trust = "signed" if approval.signature else "granted in advance" if approval.under else "identity not authenticated"
+def _describe_approval(grant: Grant, approval: Decided) -> str:
+    if approval.signature:
+        trust = "signed"
+    elif approval.under:
+        trust = "granted in advance"
+    else:
+        trust = "identity not authenticated"
     own = "self-approved, " if grant.names(approval.by) & grant.requesters else ""
     reason = f": {' '.join(approval.reason.split())}" if approval.reason else ""
     condition = f", only if {' and '.join(approval.conditions)} passes" if approval.conditions else ""

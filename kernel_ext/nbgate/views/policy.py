@@ -8,40 +8,51 @@ from nbgate_widgets.card import Card, Section, Text, Tone, facts
 
 
 def demanded(requirement: Requirement) -> str:
+    """Describe the approvals, windows and freezes of a requirement, on one line for each."""
     lines = [" and ".join(quorum.describe() for quorum in requirement.quorums)]
-    lines[0] += ", signed" * requirement.signed + ", not by the requester" * (not requirement.self_approval)
+    if requirement.signed:
+        lines[0] += ", signed"
+    if not requirement.self_approval:
+        lines[0] += ", not by the requester"
     lines += [f"Within the window {windows.describe(window)}" for window in requirement.windows]
     lines += [f"Not from {show_moment(f.start)} to {show_moment(f.end)}: {f.reason}" for f in requirement.freezes]
     return "\n".join(lines)
 
 
-def _stated(entry: Scope, keys: tuple[str, ...]) -> str:
+def _non_default_settings(entry: Scope, keys: tuple[str, ...]) -> str:
     usual = Demands()
     return ", ".join(f"{key} = {getattr(entry, key)}" for key in keys if getattr(entry, key) != getattr(usual, key))
 
 
-def _entry(name: str, entry: Scope, subject: Subject, set_aside: bool) -> Text:
+def _explain_entry(name: str, entry: Scope, subject: Subject, *, set_aside: bool) -> Text:
+    """Say whether one entry of the policy applies to the subject, and why."""
     reasons = ["this is an emergency"] if set_aside else list(mismatches(entry, subject))
     if reasons:
         return Text(f"{name} does not apply: {' and '.join(reasons)}.")
-    own = Demands.__struct_fields__[len(Scope.__struct_fields__) :]
-    demands = _stated(entry, own) if isinstance(entry, Demands) else ""
-    because = _stated(entry, Scope.__struct_fields__) or "every runbook"
+    demand_keys = Demands.__struct_fields__[len(Scope.__struct_fields__) :]  # Those that it adds to Scope's.
+    demands = _non_default_settings(entry, demand_keys) if isinstance(entry, Demands) else ""
+    because = _non_default_settings(entry, Scope.__struct_fields__) or "every runbook"
     return Text(f"{name} applies, as it is for {because}.{f' It sets {demands}.' if demands else ''}", Tone.WARN)
 
 
 def explanation(policy: Policy, subject: Subject) -> Card:
+    """Draw what the policy demands of a runbook, and which of its entries apply."""
     settings, demands = policy.content.settings, policy.demands(subject)
-    entries = [_entry(f"Rule {n}", one, subject, subject.emergency) for n, one in enumerate(settings.rule, 1)]
-    entries += [_entry(f"Freeze {n}", one, subject, subject.emergency) for n, one in enumerate(settings.freeze, 1)]
-    entries += (
-        [_entry("[emergency]", settings.emergency, subject, False)] if settings.emergency and subject.emergency else []
-    )
+    entries = [
+        _explain_entry(f"Rule {n}", one, subject, set_aside=subject.emergency) for n, one in enumerate(settings.rule, 1)
+    ]
+    entries += [
+        _explain_entry(f"Freeze {n}", one, subject, set_aside=subject.emergency)
+        for n, one in enumerate(settings.freeze, 1)
+    ]
+    if settings.emergency and subject.emergency:
+        entries.append(_explain_entry("[emergency]", settings.emergency, subject, set_aside=False))
+    needs_signoff = subject.emergency or any(one.independent_verifier for one in demands)
     rows = facts(
         ("Policy", policy.digest[:16] or "none"),
         ("Needs", demanded(policy.requirement(subject))),
         ("Also", "\n".join(dict.fromkeys(policy.unmet(subject, "", has_target=False)))),
-        ("Sign-off", "By another person." * (subject.emergency or any(one.independent_verifier for one in demands))),
+        ("Sign-off", "By another person." if needs_signoff else None),
         ("Lifted", ", ".join([*settings.lift, *(name for one in demands for name in one.lift)])),
     )
     why = Section("Why", tuple(entries) or (Text("There is no rule, so the default holds."),))

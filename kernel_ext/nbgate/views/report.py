@@ -2,7 +2,7 @@
 
 import itertools
 
-from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.model.records import Result, Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
@@ -28,10 +28,11 @@ def status_card(run: Run, wording: Wording) -> Card:
         ("Next", Code("\n".join(asks)) if asks else None),
         ("Notes", "\n".join(f"{note.by}: {note.text}" for note in run.notes)),
     )
-    return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan(run)))
+    return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan_section(run)))
 
 
 def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
+    """Draw the full report of a run that has stopped."""
     commands, why = wording.texts(next_commands.for_run(run)), outcome.reason(run)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
@@ -44,27 +45,29 @@ def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
     contract = facts(
         *parts.contract_rows(run.brief), ("Amendment", Diff(diff) if (diff := run.opened.amendment) else None)
     )
-    study = [*_studies(run), *closeout.health_table(run), *closeout.recoveries(run)]
+    study = [*_step_details(run), *closeout.health_table(run), *closeout.recoveries(run)]
     doubts = any(step.measured and step.measured.caveat for step in run.started)
     blocks = (
         summary,
         *failure(run),
         Section("Contract", (contract,), folded=True),
-        *_plan(run),
+        *_plan_section(run),
         Section("Study", tuple(study) or (Text("No step ran."),), folded=run.route is Route.DONE and not doubts),
         *(Section("Deviation", deviation_card(one).blocks, Tone.WARN) for one in run.deviations.values()),
         closeout.final_gate(run, wording),
-        Section("Changes", (_changes(run), *closeout.people(run))),
+        Section("Changes", (_changes_summary(run), *closeout.people(run))),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )
     return Card(run.route, headline(run), parts.ROUTE_TONES.get(run.route, Tone.WARN), blocks)
 
 
 def links(run: Run) -> str:
+    """List the later runs that resumed this one or rolled it back, one on each line."""
     return "\n".join(f"{link.kind} {link.run}: {link.status}, {link.disposition}" for link in run.links)
 
 
 def failure(run: Run) -> list[Block]:
+    """Draw the failure record and the handoff, where the run has them."""
     blocks: list[Block] = []
     if record := failures.failure_record(run):
         rows = facts(
@@ -92,13 +95,12 @@ def failure(run: Run) -> list[Block]:
 
 
 def failure_card(run: Run) -> Card:
+    """Draw the short card that tells a notebook's user what they can do after a failure."""
     undo = f"%nbgate rollback undoes step {listed(reversed(list(outcome.progress(run))))}, once you approve it."
+    resume = "%nbgate resume. After correcting a cell: save, then %nbgate resume --amend."
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
-        (
-            "Go on",
-            "%nbgate resume. After correcting a cell: save, then %nbgate resume --amend." * outcome.can_resume(run),
-        ),
+        ("Go on", resume if outcome.can_resume(run) else None),
         ("Go back", undo if outcome.can_roll_back(run) else "There is no rollback: the last step is irreversible."),
     )
     cause = run.failure.cause.capitalize() if run.failure else "Health regression"
@@ -106,10 +108,12 @@ def failure_card(run: Run) -> Card:
 
 
 def headline(run: Run) -> str:
+    """Return the runbook's title and what has become of the change."""
     return f"{parts.title(run.brief)}: {outcome.disposition(run)}"
 
 
-def _plan(run: Run) -> list[Block]:
+def _plan_section(run: Run) -> list[Block]:
+    """Draw a table of the steps, with each one's status, duration and approvers."""
     earlier = {one.step: one for one in run.opened.inherited if one.step not in run.steps}
     rows: list[tuple[Text, ...]] = []
     boards: list[Block] = []
@@ -127,7 +131,9 @@ def _plan(run: Run) -> list[Block]:
         else:
             steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])
             label = "not run" if state is StepStatus.PENDING and run.closed else str(state)
-            status = Text(label + ", already in effect" * steps[0].adopted, parts.STEP_TONES.get(state, Tone.PLAIN))
+            if steps[0].adopted:
+                label += ", already in effect"
+            status = Text(label, parts.STEP_TONES.get(state, Tone.PLAIN))
         ms, requests = sum(one.ms for one in steps), dict.fromkeys(one.request for one in steps if one.request)
         approvers = "\n".join(parts.approver(run.grants[request]) for request in requests)
         rows.append((Text(group), status, Text(show_duration(ms / 1000) if ms else ""), Text(approvers)))
@@ -135,35 +141,41 @@ def _plan(run: Run) -> list[Block]:
 
 
 def proofs(step: StepState) -> str:
+    """Describe how each of a step's verifications went before and after it, one on each line."""
     lines = []
     for cell in step.outline.verifies:
-        before, after = step.before.get(cell), step.verified.get(cell)
-        was = "N/A" if before is None else "passed" if before.passed else "failed"
-        now = "not run" if after is None else "passed" if after.passed else "failed"
-        lines.append(f"cell {cell}: before: {was}; after: {now}")
+        before = _passed_or_failed(step.before.get(cell), absent="N/A")
+        after = _passed_or_failed(step.verified.get(cell), absent="not run")
+        lines.append(f"cell {cell}: before: {before}; after: {after}")
     return "\n".join(lines)
 
 
-def _studies(run: Run) -> list[Block]:
-    """Items that went as planned are folded away."""
+def _passed_or_failed(result: Result | None, *, absent: str) -> str:
+    if result is None:
+        return absent
+    return "passed" if result.passed else "failed"
 
-    def routine(step: StepState) -> str:
+
+def _step_details(run: Run) -> list[Block]:
+    """Draw what each started step expected and changed. Items that went as planned are folded away."""
+
+    def fold_under(step: StepState) -> str:
         plain = step.status is StepStatus.VERIFIED and step.measured and not step.measured.caveat
         return group_of(step.id) if plain and label_of(step.id) else ""
 
     blocks: list[Block] = []
     folded: list[Block] = []
-    for group, together in itertools.groupby(run.started, routine):
-        studies = [_study(run, step) for step in together]
-        title = f"{count(len(studies), 'item')} of step {group}"
+    for group, together in itertools.groupby(run.started, fold_under):
+        details = [_step_detail(run, step) for step in together]
+        title = f"{count(len(details), 'item')} of step {group}"
         if group:
-            folded.append(Section(title, tuple(studies), folded=True))
+            folded.append(Section(title, tuple(details), folded=True))
         else:
-            blocks += studies
+            blocks += details
     return blocks + folded
 
 
-def _study(run: Run, step: StepState) -> Block:
+def _step_detail(run: Run, step: StepState) -> Block:
     measured = step.measured
     return facts(
         ("Step", step.id),
@@ -179,7 +191,7 @@ def _study(run: Run, step: StepState) -> Block:
     )
 
 
-def _changes(run: Run) -> Block:
+def _changes_summary(run: Run) -> Block:
     ran = [step.id for step in run.started if not step.adopted]
     git = {verb for step in run.started for verb in step.git}
     committed, pushed = ("yes" if verb in git else "no" for verb in ("commit", "push"))

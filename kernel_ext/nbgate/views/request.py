@@ -23,10 +23,14 @@ _TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, Reque
 
 
 def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
-    """All that the approver decides on. Once it is decided, `folded` tucks that under the decision."""
+    """Draw all that the approver decides on. Once it is decided, `folded` tucks that under the decision."""
     request, status = grant.request, grant.status(now)
-    badge = "APPROVAL NEEDED" if status is RequestStatus.OPEN else str(grant.ending or status).upper()
-    badge = status.upper() if grant.denial else badge
+    if status is RequestStatus.OPEN:
+        badge = "APPROVAL NEEDED"
+    elif grant.ending and not grant.denial:
+        badge = grant.ending.upper()
+    else:
+        badge = status.upper()
     head: list[Block] = []
     if status is not RequestStatus.OPEN:
         told = "" if status is RequestStatus.APPROVED else grant.explain(now)
@@ -45,6 +49,7 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
 
 
 def scope(request: Request) -> str:
+    """Say in a few words what a request covers, such as "step 2 of 5, restart"."""
     first, last = request.steps[0], request.steps[-1]
     if request.brief.kind is RunKind.POLICY:
         return "the whole ledger"
@@ -75,11 +80,16 @@ def _body(request: Request) -> list[Block]:
     if len(request.steps) > 1:
         warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
         blocks.append(Text(warning, Tone.WARN))
-    blocks += [Text(_ON_FAILURE, Tone.WARN)] if request.on_failure else []
-    blocks += [_step(list(same), request) for _, same in itertools.groupby(request.steps, lambda one: one.code.cell)]
+    if request.on_failure:
+        blocks.append(Text(_ON_FAILURE, Tone.WARN))
+    blocks += [
+        _step_section(list(proposals), request)
+        for _, proposals in itertools.groupby(request.steps, lambda one: one.code.cell)
+    ]
+    signed = " (signed)" if request.asker else ""
     about = facts(
         ("Request", request.id),
-        ("Requester", f"{request.requester}{' (signed)' * bool(request.asker)} on {request.host}, in {request.folder}"),
+        ("Requester", f"{request.requester}{signed} on {request.host}, in {request.folder}"),
         ("Needs", demanded(request.requirement) if request.requirement != Requirement() else None),
         ("Not before", Text(show_moment(request.not_before), Tone.WARN) if request.not_before else None),
         ("Runbook", f"{brief.runbook}, fingerprint {brief.fingerprint[:16]}"),
@@ -90,18 +100,24 @@ def _body(request: Request) -> list[Block]:
         ),
     )
     # Last, because that is where the buttons and the prompt are, and a card may be taller than the screen.
-    return [*blocks, Section("This request", (about,)), *map(_notice, request.notices)]
+    return [*blocks, Section("This request", (about,)), *map(_notice_section, request.notices)]
 
 
-def _notice(notice: Notice) -> Section:
-    blocks: list[Block] = [Text(notice.text)] if notice.text else []
-    blocks += [Diff(notice.diff)] if notice.diff else []
+def _notice_section(notice: Notice) -> Section:
+    blocks: list[Block] = []
+    if notice.text:
+        blocks.append(Text(notice.text))
+    if notice.diff:
+        blocks.append(Diff(notice.diff))
     return Section(notice.title, tuple(blocks), Tone.WARN if notice.warning else Tone.ASK)
 
 
-def _step(same: list[Proposal], request: Request) -> Section:
-    """Items share their cells, so the first is shown in full and the others by what sets them apart."""
-    step = same[0]
+def _step_section(proposals: list[Proposal], request: Request) -> Section:
+    """Draw one step's cell, given its proposal or one for each of its items.
+
+    Items share their cells, so the first is shown in full and the others by what sets them apart.
+    """
+    step = proposals[0]
     if request.brief.kind is RunKind.POLICY:
         return Section("The new policy", (Code(step.code.source),), folded=True)
     undoing = request.brief.kind is RunKind.ROLLBACK
@@ -109,7 +125,7 @@ def _step(same: list[Proposal], request: Request) -> Section:
     shell: list[Block] = []
     for line in step.shell:
         shell += [Code(line.text), *(Text(note, Tone.WARN) for note in line.notes)]
-    in_the_grid = split_header(step.code.source)[0].among if len(same) > _ITEMS_SPELT_OUT else ""
+    in_the_grid = split_header(step.code.source)[0].among if len(proposals) > _ITEMS_SPELT_OUT else ""
     variables = [one for one in step.readings if one.kind is Kind.VARIABLE and one.name != in_the_grid]
     reads = [parts.reading(one) for one in variables if not one.code and one.text]
     calls: list[Block] = [Code(one.text) for one in step.readings if one.code and one.text]
@@ -126,13 +142,13 @@ def _step(same: list[Proposal], request: Request) -> Section:
     footprint: Block = Code(", ".join(step.footprint))
     if not step.footprint:
         footprint = Text("Not declared: the step may change any snapshot.", Tone.WARN)
-    verifies = [block for verify in step.verifies for block in _verify(verify, results.get(verify.cell))]
+    verifies = [block for verify in step.verifies for block in _verify_blocks(verify, results.get(verify.cell))]
     way_back: Block | None = Code(step.rollback.source.rstrip()) if step.rollback else None
     if step.irreversible:
         way_back = Text(f"None. Irreversible: {step.irreversible}", Tone.BAD)
     rows = facts(
         ("Proposed", Text(_IN_EFFECT, Tone.WARN) if step.in_effect else None),
-        ("Items", _items(same)),
+        ("Items", _item_list(proposals)),
         ("Why", step.reason),
         ("After", ", ".join(step.after)),
         ("Ran before" if step.in_effect else "Runs", Code(step.code.source.rstrip())),
@@ -143,7 +159,7 @@ def _step(same: list[Proposal], request: Request) -> Section:
         ("Expects", step.expect),
         ("Preview", previews),
         ("Applies", [Text(one.text) for one in step.readings if one.kind is Kind.PRODUCT]),
-        ("Checks", [_check(check, results.get(check.cell)) for check in step.checks]),
+        ("Checks", [_check_line(check, results.get(check.cell)) for check in step.checks]),
         ("Footprint", None if request.deviation else footprint),
         ("Verification", "The footprint equals its baseline, and nothing else moved." if undoing else verifies),
         ("Rollback", way_back),
@@ -152,39 +168,43 @@ def _step(same: list[Proposal], request: Request) -> Section:
     if request.deviation:
         return Section("The cell", (rows,))
     verb = "Undo step" if undoing else "Step"
-    if len(same) == 1:
+    if len(proposals) == 1:
         return Section(f"{verb} {step.number} of {request.total_steps}: {step.id} (cell {step.code.cell})", (rows,))
-    title = f"{verb}s {step.number} to {same[-1].number} of {request.total_steps}: {group_of(step.id)}"
-    return Section(f"{title} (cell {step.code.cell})", (rows, *_other_items(same)))
+    title = f"{verb}s {step.number} to {proposals[-1].number} of {request.total_steps}: {group_of(step.id)}"
+    return Section(f"{title} (cell {step.code.cell})", (rows, *_other_items(proposals)))
 
 
-def _items(same: list[Proposal]) -> list[Block]:
-    if len(same) == 1:
+def _item_list(proposals: list[Proposal]) -> list[Block]:
+    if len(proposals) == 1:
         return []
-    how = f"{len(same)}, one after another, each verified before the next. The values below are those of the first."
-    return [Text(how), Grid(tuple(Text(label_of(one.id)) for one in same))]
+    how = (
+        f"{len(proposals)}, one after another, each verified before the next. The values below are those of the first."
+    )
+    return [Text(how), Grid(tuple(Text(label_of(one.id)) for one in proposals))]
 
 
-def _other_items(same: list[Proposal]) -> list[Block]:
-    """Left out of a long list where an item's label says all that there is to say."""
-    first, rows, more_than_labels = same[0], [], False
-    for one in same[1:]:
+def _other_items(proposals: list[Proposal]) -> list[Block]:
+    """Draw what sets each later item apart from the first. A long list is left out if the labels say it all."""
+    first, rows, more_than_labels = proposals[0], [], False
+    for one in proposals[1:]:
         own = [reading for reading in one.readings if reading not in first.readings]
         plain = (label_of(one.id), repr(label_of(one.id)), f'"{label_of(one.id)}"')
         more_than_labels |= any(reading.kind is not Kind.VARIABLE or reading.text not in plain for reading in own)
         lines = [*map(parts.reading, own), *(line.text for line in one.shell if line not in first.shell)]
         rows.append((label_of(one.id), Code("\n".join(lines)) if lines else None))
-    if not (more_than_labels or len(same) <= _ITEMS_SPELT_OUT) or not facts(*rows).rows:
+    if not (more_than_labels or len(proposals) <= _ITEMS_SPELT_OUT) or not facts(*rows).rows:
         return []
-    return [Section("The other items", (facts(*rows),), folded=len(same) > _ITEMS_SPELT_OUT)]
+    return [Section("The other items", (facts(*rows),), folded=len(proposals) > _ITEMS_SPELT_OUT)]
 
 
-def _check(check: Listing, result: Result | None) -> Block:
+def _check_line(check: Listing, result: Result | None) -> Block:
     if result is None:
         return Text(f"{check.source.split()[1]} (cell {check.cell}): must pass just before this step")
     return Text(f"{result.name}: passed{f', through {result.via}' if result.via else ''}", Tone.GOOD)
 
 
-def _verify(verify: Listing, result: Result | None) -> list[Block]:
-    before = [Text(f"{'Passes' if result.passed else 'Fails'} before the step, as it should.")] if result else []
-    return [Code(verify.source.rstrip()), *before]
+def _verify_blocks(verify: Listing, result: Result | None) -> list[Block]:
+    blocks: list[Block] = [Code(verify.source.rstrip())]
+    if result:
+        blocks.append(Text(f"{'Passes' if result.passed else 'Fails'} before the step, as it should."))
+    return blocks

@@ -13,7 +13,7 @@ VERSION = "1"
 
 
 def front_matter(run: Run) -> dict[str, str]:
-    """What `nbgate check status` compares. The rest of the file is for people."""
+    """Return the keys that `nbgate check status` compares. The rest of the file is for people."""
     return {
         "nbgate_status": VERSION,
         "run": run.id,
@@ -24,11 +24,13 @@ def front_matter(run: Run) -> dict[str, str]:
 
 
 def read_front_matter(text: str) -> dict[str, str]:
+    """Return the keys at the top of a status file, or none if it has no front matter."""
     found = re.match(r"\s*---\s*\n(.*?)\n---", text, re.DOTALL)
     return dict(re.findall(r"(?m)^(\w+): *(.*?) *$", found[1])) if found else {}
 
 
 def status_file(run: Run, wording: Wording) -> str:
+    """Render the whole status file as Markdown."""
     summary = facts(
         ("Status", run.route),
         ("Since then", report.links(run)),
@@ -39,18 +41,18 @@ def status_file(run: Run, wording: Wording) -> str:
     )
     proofs = [Text(f"Step {step.id}: {report.proofs(step) or step.status}".replace("\n", "; ")) for step in run.started]
     commands = wording.texts(next_commands.for_run(run))
+    next_command = [Code("\n".join(commands))] if commands else []
+    decision = [closeout.final_gate(run, wording)]
+    if why := outcome.reason(run):
+        decision.append(Text(why))
     blocks = (
         summary,
         *report.failure(run),
         section("Validation", *proofs, *closeout.health_table(run)),
-        section(
-            "Closeout decision",
-            closeout.final_gate(run, wording),
-            *([Text(why)] if (why := outcome.reason(run)) else []),
-        ),
+        section("Closeout decision", *decision),
         section("Recovery attempts", *closeout.recoveries(run)),
         section("Open items", *closeout.open_items(run)),
-        section("Next command", *([Code("\n".join(commands))] if commands else [])),
+        section("Next command", *next_command),
     )
     head = "".join(f"{key}: {value}\n" for key, value in front_matter(run).items())
     return f"---\n{head}---\n\n{to_markdown(Card(run.route, report.headline(run), Tone.PLAIN, blocks))}"
