@@ -16,6 +16,7 @@ from nbgate.markdown import parse_markdown
 
 
 def read_bytes(path: Path, limit: int = LIMITS.notebook_bytes) -> bytes:
+    """Read a whole file. Raises BadInput if it is unreadable or has more than `limit` bytes."""
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size <= limit:
@@ -32,7 +33,7 @@ def read_bytes(path: Path, limit: int = LIMITS.notebook_bytes) -> bytes:
 
 
 def read_text(path: Path, limit: int = LIMITS.yaml_bytes) -> str:
-    """UTF-8, or what a byte-order mark says, with line ends made LF."""
+    """Read a text file as UTF-8, or as its byte-order mark says, with line ends made LF. Raises BadInput."""
     data = read_bytes(path, limit)
     encoding = "utf-8-sig"
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
@@ -54,7 +55,7 @@ def is_markdown(path: Path) -> bool:
 
 
 def read_notebook(path: Path) -> Notebook:
-    """A notebook in JSON, or in jupytext's Markdown if the name ends in .md."""
+    """Read a notebook from JSON, or from jupytext's Markdown if the name ends in .md. Raises BadInput."""
     content = read_text(path, LIMITS.notebook_bytes) if is_markdown(path) else read_bytes(path)
     try:
         return parse_markdown(content) if isinstance(content, str) else parse_notebook(parse_json(content))
@@ -64,7 +65,10 @@ def read_notebook(path: Path) -> Notebook:
 
 @lru_cache(maxsize=LIMITS.cells)
 def to_python(body: str) -> str:
-    """IPython's syntax as plain Python. Most cells are that already, and IPython is slow to import."""
+    """Translate IPython's syntax into plain Python.
+
+    Most cells are plain already, and for those IPython is not imported, since that is slow.
+    """
     if not re.search(r"[!%?]|^\s*(>>>|\.\.\.|In \[|[,;/])", body, re.MULTILINE) and not body.lstrip("\n")[:1].isspace():
         return body if body.endswith("\n") else body + "\n"
     from IPython.core.inputtransformer2 import TransformerManager
@@ -73,7 +77,10 @@ def to_python(body: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -> None:
-    """Readers see the old file or the new one, even after a crash. Raises OSError."""
+    """Write a file so that readers see the old one or the new one, even after a crash.
+
+    Raises OSError, which is FileExistsError if the file exists and `replace` is false.
+    """
     path = path.resolve()
     temporary = path.with_name(f".{secrets.token_hex(6)}.nbgate-tmp")
     try:
@@ -93,7 +100,7 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, replace: boo
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """For a file that a person has named: a failure to write it is bad input."""
+    """Turn an OSError in the block into BadInput. Use it to write a file that a person has named."""
     try:
         yield
     except OSError as error:
@@ -101,8 +108,11 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def library() -> Path:
-    """The runbooks that ship with nbgate: in a checkout at its root, in a wheel beside this package."""
+    """Return the folder of the runbooks that ship with nbgate.
+
+    It is at the root of a checkout, and beside this package in a wheel.
+    """
     package = Path(__file__).parent
-    return (
-        package.parent / "nbgate_runbooks" if package.parent.name != "kernel_ext" else package.parents[1] / "runbooks"
-    )
+    if package.parent.name == "kernel_ext":
+        return package.parents[1] / "runbooks"
+    return package.parent / "nbgate_runbooks"

@@ -1,4 +1,4 @@
-"""A runbook in jupytext's Markdown."""
+"""The reader for runbooks written in jupytext's Markdown."""
 
 import re
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ _BREAKS, _STAND_INS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029", "".join(map(chr, range
 
 @dataclass(frozen=True)
 class _Fence:
+    """A fenced block of the Markdown text."""
+
     line: int
     prefix: str  # The indent and the marks.
     info: str
@@ -36,12 +38,15 @@ class _Fence:
 
 
 def parse_markdown(text: str) -> Notebook:
-    """jupytext's reading of the text. What looks like a cell and would not run as one is refused."""
+    """Parse Markdown into a notebook, as jupytext reads it.
+
+    Raises BadInput, also for anything that looks like a cell and would not run as one.
+    """
     if not text.strip():
         raise BadInput("it is empty")
     lines = text.translate(str.maketrans(_BREAKS, _STAND_INS)).split("\n")
     start, front_matter, kernel = _front_matter(lines)
-    fences = [fence for fence in _fences(lines, start) if _runs(fence)]
+    fences = [fence for fence in _fences(lines, start) if _is_cell(fence)]
     if len(fences) > LIMITS.cells:
         raise BadInput(f"it has {len(fences):,} code cells, and the limit is {LIMITS.cells:,}")
     for fence in fences:
@@ -52,7 +57,7 @@ def parse_markdown(text: str) -> Notebook:
         cells = import_module("jupytext").reads(f"{front_matter}\n\n{body}\n", "md:markdown").cells
     except Exception as error:  # jupytext and nbformat have no common error for bad input.
         raise BadInput(f"jupytext cannot read it ({str(error).partition(chr(10))[0]})") from None
-    _find_each(fences, [cell.source for cell in cells if cell.cell_type != "markdown"])
+    _require_cell_per_fence(fences, [cell.source for cell in cells if cell.cell_type != "markdown"])
     for cell in cells:
         cell.source = cell.source.translate(str.maketrans(_STAND_INS, _BREAKS))
         cell.pop("id", None)  # A random one.
@@ -60,7 +65,7 @@ def parse_markdown(text: str) -> Notebook:
 
 
 def _front_matter(lines: list[str]) -> tuple[int, str, dict[str, str]]:
-    """Where the cells start, the front matter to hand to jupytext, and the kernel that it names."""
+    """Return the index of the first line after the front matter, the front matter for jupytext, and its kernel."""
     first = next(index for index, line in enumerate(lines) if line.strip())
     end, text = -1, ""
     if lines[first].strip() == "---":
@@ -69,11 +74,13 @@ def _front_matter(lines: list[str]) -> tuple[int, str, dict[str, str]]:
             raise BadInput(f"the front matter that opens on line {first + 1} is not closed. End it with a line of ---")
         text = "".join(line.rstrip() + "\n" for line in lines[first + 1 : end])
     try:
-        whole = _table(parse_yaml("\n" * (first + 1) + text), "the text between the --- lines")
-        jupyter = _table(whole.get("jupyter"), "jupyter")
-        options = _table(jupyter.get("jupytext", whole.get("jupytext")), "jupytext")
-        style = _table(options.pop("text_representation", None), "text_representation").get("format_name", "markdown")
-        named = _table(jupyter.get("kernelspec", whole.get("kernelspec")), "kernelspec")
+        whole = _as_mapping(parse_yaml("\n" * (first + 1) + text), "the text between the --- lines")
+        jupyter = _as_mapping(whole.get("jupyter"), "jupyter")
+        options = _as_mapping(jupyter.get("jupytext", whole.get("jupytext")), "jupytext")
+        style = _as_mapping(options.pop("text_representation", None), "text_representation").get(
+            "format_name", "markdown"
+        )
+        named = _as_mapping(jupyter.get("kernelspec", whole.get("kernelspec")), "kernelspec")
         if not all(isinstance(value, str) for key, value in named.items() if key in PYTHON_KERNEL):
             raise BadInput("the kernelspec's name, display_name and language must be text")
         if style != "markdown":
@@ -82,21 +89,22 @@ def _front_matter(lines: list[str]) -> tuple[int, str, dict[str, str]]:
     except BadInput as error:
         raise BadInput(f"in its front matter, {error}") from None
     kernel = {key: str(named[key]) for key in PYTHON_KERNEL if key in named}
-    kernel = {"name": "python3", "display_name": kernel.get("name", "Python 3")} | kernel if kernel else PYTHON_KERNEL
+    defaults = {"name": "python3", "display_name": kernel.get("name", "Python 3")}
+    kernel = (defaults | kernel) if kernel else PYTHON_KERNEL
     # Left to itself, jupytext takes the commonest fence for the notebook's language.
     section = yaml.safe_dump({"jupyter": {"jupytext": kept | {"main_language": "python"}}})
     others = re.sub(r"(?m)^jupyter\s*:.*\n(?:(?:[ \t].*)?\n)*", "", text).lstrip("\n")
     return end + 1, f"---\n{others}{section}---", dict(kernel)
 
 
-def _table(value: Any, name: str) -> dict[str, Any]:
+def _as_mapping(value: Any, name: str) -> dict[str, Any]:
     if value and not isinstance(value, dict):
         raise BadInput(f"{name} must be lines of `key: value`")
     return value or {}
 
 
 def _fences(lines: list[str], start: int) -> Iterator[_Fence]:
-    """The fenced blocks, as a reviewer sees them. A `<!-- #region -->` is prose, whatever it holds."""
+    """Yield the fenced blocks, as a reviewer sees them. A `<!-- #region -->` is prose, whatever it holds."""
     numbered = enumerate(lines[start:], start + 1)
     for number, line in numbered:
         if region := _REGION.fullmatch(line):
@@ -112,7 +120,7 @@ def _fences(lines: list[str], start: int) -> Iterator[_Fence]:
                 body.append(later)
             else:
                 raise BadInput(f"the fence on line {number} is not closed. End it with a line of {marks}")
-            yield _Fence(number, fence["indent"] + marks, fence["info"], "\n".join(body))
+            yield _Fence(line=number, prefix=fence["indent"] + marks, info=fence["info"], body="\n".join(body))
         elif header := re.match(rf"\s*({_HEADER}|%%(bash|sh)\s*$|%load_ext\s+nbgate\s*$|![\w./~-]+ \S)", line):
             raise BadInput(
                 f"`{header[1].split()[0]}` on line {number} stands in prose and would not run. "
@@ -120,8 +128,8 @@ def _fences(lines: list[str], start: int) -> Iterator[_Fence]:
             )
 
 
-def _runs(fence: _Fence) -> bool:
-    """Whether the fence is a Python or shell cell. Raises BadInput if it only looks like one."""
+def _is_cell(fence: _Fence) -> bool:
+    """Return whether the fence is a Python or shell cell. Raises BadInput if it only looks like one."""
     if ".noeval" in fence.info.split():
         return False
     plain, start = not fence.prefix.strip("`"), _CELL_START.match(fence.body.lstrip("> "))
@@ -142,17 +150,17 @@ def _runs(fence: _Fence) -> bool:
     return False
 
 
-def _find_each(fences: list[_Fence], sources: list[str]) -> None:
-    """Require that jupytext made one whole cell of each fence, with its header alive."""
+def _require_cell_per_fence(fences: list[_Fence], sources: list[str]) -> None:
+    """Check that jupytext made one whole cell of each fence, and that its header is not commented out."""
 
-    def essence(source: str) -> str:
+    def comparable(source: str) -> str:
         # jupytext may add a %%bash line, and uncomment magics.
         return re.sub(r"[#\s]", "", re.sub(r"\A(?:\s*(?:# )?%%(?:bash|sh)\b.*)+", "", source))
 
     remaining = iter(sources)
     for fence in fences:
-        wanted = essence(fence.body)
-        source = next((one for one in remaining if essence(one) == wanted), None)
+        wanted = comparable(fence.body)
+        source = next((one for one in remaining if comparable(one) == wanted), None)
         if source is None:
             raise BadInput(
                 f"jupytext does not read the fence on line {fence.line} as one cell. "

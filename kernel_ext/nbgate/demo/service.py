@@ -27,6 +27,7 @@ class _Service(ThreadingHTTPServer):
         TCPServer.server_bind(self)  # HTTPServer would look up this host's name, which can take seconds.
 
     def reload(self) -> Any:
+        """Read the configuration file, and return the configuration that is now in force."""
         self.config: dict[str, Any] = json.loads((self.folder / "config.json").read_text())
         return self.config
 
@@ -70,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def running(folder: Path) -> Iterator[str]:
-    """Set the service up in an empty folder and serve until the block ends. Yields its URL."""
+    """Set the service up in an empty folder, yield its URL, and serve until the block ends."""
     config = {"page_size": 20, "show_currency": False, "log_level": "info"}
     (folder / "config.json").write_text(json.dumps(config, indent=2))
     with contextlib.closing(sqlite3.connect(folder / "orders.db")) as database, database:

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from urllib.request import ProxyHandler, build_opener
 
 import click
@@ -18,26 +18,37 @@ class Declined(Exception):
 
 
 class Tour:
+    """One change to the demo service, from plan to rollback. With `asks`, the person at the terminal approves."""
+
     def __init__(self, folder: Path, runbook: Path, url: str, *, asks: bool) -> None:
         self.folder, self.url, self.asks = folder, url, asks
         self.change = [runbook.name, "-p", "url", url]
         self.part = 0
 
     def tell(self, text: str) -> None:
+        """Print the heading of the tour's next part."""
         self.part += 1
         click.secho(f"\n== {self.part}. {text}", bold=True)
 
     def nbgate(self, *arguments: str, expect: Exit = Exit.OK, quiet: bool = False) -> dict[str, Any]:
-        """`quiet` keeps back a card that the next command is going to show."""
+        """Print and run an nbgate command, check its exit code, and return its JSON answer if it has one.
+
+        `quiet` keeps back a card that the next command is going to show.
+        """
         as_json = "--json" in arguments
         click.secho(f"$ nbgate {shlex.join(arguments)}", fg="cyan")
         sys.stdout.flush()
+        stderr: int | TextIO | None = None
+        if quiet:
+            stderr = subprocess.PIPE
+        elif not self.asks:
+            stderr = sys.stdout
         done = subprocess.run(
             [sys.executable, "-m", "nbgate", *arguments],
             cwd=self.folder,
             stdin=None if self.asks and not as_json else subprocess.DEVNULL,
             stdout=subprocess.PIPE if as_json else None,
-            stderr=subprocess.PIPE if quiet else None if self.asks else sys.stdout,
+            stderr=stderr,
             text=True,
         )
         if arguments[0] == "approve" and self.asks and done.returncode == Exit.REFUSED:
@@ -50,13 +61,15 @@ class Tour:
         return answer
 
     def approve(self, answer: dict[str, Any]) -> None:
-        self.nbgate("approve", answer["request"], *(() if self.asks else ("--yes",)))
+        options = [] if self.asks else ["--yes"]
+        self.nbgate("approve", answer["request"], *options)
 
     def show_first_order(self) -> None:
         with build_opener(ProxyHandler({})).open(f"{self.url}/orders", timeout=10) as response:
             click.echo(f"GET {self.url}/orders starts with {json.dumps(json.load(response)[0])}")
 
     def go(self) -> None:
+        """Run the whole tour. Raises Declined."""
         self.tell(f"An order service is running from {self.folder}. The change gives its orders a currency.")
         self.show_first_order()
         self.tell("Plan the change. That runs only the read-only cells, and files a request.")

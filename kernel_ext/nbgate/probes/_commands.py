@@ -1,4 +1,4 @@
-"""What a program prints."""
+"""Probes that read what a program prints."""
 
 import json
 import os
@@ -22,10 +22,10 @@ def command(
     ok_exit: Collection[int] = (0,),
     timeout: float = 60,
 ) -> str:
-    """The standard output of a program, less its last line end: `command(["uname", "-r"])`.
+    """Run a program and return its standard output, less the last line end: `command(["uname", "-r"])`.
 
-    No shell reads the words. `env` adds to the environment. A program that is not installed raises
-    FileNotFoundError, by which the gate knows to look for it elsewhere.
+    No shell reads the words. `env` adds to the environment. A program that is not installed raises FileNotFoundError,
+    by which the gate knows to look for it elsewhere.
     """
     if isinstance(args, str) or not args:
         raise ProbeError('A command is a list of words, such as ["uname", "-r"]. For a shell, write `out = !line`.')
@@ -55,7 +55,7 @@ def command_json(
     ok_exit: Collection[int] = (0,),
     timeout: float = 60,
 ) -> Any:
-    """The JSON that a program prints: `command_json(["tofu", "output", "-json"])`."""
+    """Run a program and parse its output as JSON: `command_json(["tofu", "output", "-json"])`."""
     text = command(args, cwd=cwd, env=env, ok_exit=ok_exit, timeout=timeout)
     with reading(f"the output of `{shlex.join(map(str, args))}` as JSON", ValueError):
         return json.loads(text)

@@ -1,4 +1,4 @@
-"""How a probe says that it cannot read."""
+"""The error by which a probe says that it cannot read."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ class ProbeError(Exception):
 
 @contextlib.contextmanager
 def reading(what: object, *errors: type[Exception]) -> Iterator[None]:
-    """Turns these errors into a ProbeError that names what was being read."""
+    """Turn these errors into a ProbeError that names what was being read."""
     try:
         yield
     except ProbeError:

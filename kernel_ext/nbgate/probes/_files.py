@@ -1,4 +1,4 @@
-"""Files and folders. Times are left out, so that a restored file equals its baseline."""
+"""Probes for files and folders. Times are left out, so that a restored file equals its baseline."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ from nbgate.probes._errors import ProbeError, reading
 
 
 def file(path: str | Path, *, content: bool = True, missing_ok: bool = False) -> dict[str, Any]:
-    """A file's `type`, `mode`, `owner`, `sha256` and `content`, which is text if it is UTF-8 and else bytes.
+    """Return a file's `type`, `mode`, `owner`, `sha256` and `content`, which is text if it is UTF-8 and else bytes.
 
     A symbolic link is followed, and adds `link`. With `missing_ok`, a name that its folder does not hold gives
     `{"type": "missing"}`; a folder that is missing or unreadable still raises.
@@ -29,7 +29,7 @@ def file(path: str | Path, *, content: bool = True, missing_ok: bool = False) ->
 
 
 def tree(folder: str | Path, *, content: bool = False, exclude: Iterable[str | Path] = ()) -> dict[str, dict[str, Any]]:
-    """The folder itself as ".", and all that it holds by relative path. Links inside it are not followed.
+    """Describe a folder, as ".", and all that it holds, by relative path. Links inside it are not followed.
 
     In `exclude`, a text is a glob for a name or a relative path, and a Path is that file or folder.
     """
@@ -54,6 +54,7 @@ def tree(folder: str | Path, *, content: bool = False, exclude: Iterable[str | P
 
 
 def entry(path: Path, found: os.stat_result, *, content: bool) -> dict[str, Any]:
+    """Describe one file, folder or link, given the result of its `stat`."""
     if stat.S_ISLNK(found.st_mode):
         return {"type": "link", "link": str(path.readlink())}
     access = {"mode": f"{stat.S_IMODE(found.st_mode):04o}", "owner": f"{found.st_uid}:{found.st_gid}"}

@@ -1,4 +1,4 @@
-"""A Git working copy, and what a remote holds."""
+"""Probes for a Git working copy, and for what a remote holds."""
 
 import os
 from pathlib import Path
@@ -9,13 +9,14 @@ from nbgate.probes._errors import ProbeError, reading
 from nbgate.probes._files import entry
 
 # Without the first, `git status` rewrites the index and may get in the way of another Git.
-_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_GIT_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 
 
 def git(folder: str | Path = ".") -> dict[str, Any]:
-    """`branch` (None if detached), `head` (None before the first commit), `tags`, `changed` and `untracked`.
+    """Return a working copy's `branch`, `head`, `tags`, `changed` and `untracked`.
 
-    `changed` has each tracked path's two-letter status and present digest, so a second edit shows too.
+    `branch` is None if detached, and `head` is None before the first commit. `changed` has each tracked path's
+    two-letter status and present digest, so a second edit shows too.
     """
     top = Path(_git(folder, "rev-parse", "--show-toplevel"))
     status = _git(top, "status", "--porcelain=v1", "-z", "--no-renames", "--untracked-files=all")
@@ -24,27 +25,27 @@ def git(folder: str | Path = ".") -> dict[str, Any]:
     return {
         "branch": _git(top, "branch", "--show-current") or None,
         "head": _git(top, "rev-parse", "--quiet", "--verify", "HEAD", ok_exit=(0, 1)) or None,
-        "tags": _refs(tags),
+        "tags": _parse_refs(tags),
         "changed": {path: {"status": code, "sha256": _digest(top / path)} for code, path in paths if code != "??"},
         "untracked": [path for code, path in paths if code == "??"],
     }
 
 
 def git_remote(remote: str = "origin", *refs: str, folder: str | Path = ".") -> dict[str, str]:
-    """Object ids by full ref name, asked of the remote itself: `git_remote("origin", "refs/heads/main")`.
+    """Ask a remote for its object ids, by full ref name: `git_remote("origin", "refs/heads/main")`.
 
     `refs` are patterns as for `git ls-remote`. An annotated tag's commit is a ref of its own, `NAME^{}`.
     """
     if remote.startswith("-"):
         raise ProbeError(f"{remote!r} is not a remote's name or address.")
-    return _refs(_git(folder, "ls-remote", remote, *refs))
+    return _parse_refs(_git(folder, "ls-remote", remote, *refs))
 
 
 def _git(folder: str | Path, *words: str, ok_exit: tuple[int, ...] = (0,)) -> str:
-    return command(["git", *words], cwd=Path(folder).expanduser(), env=_QUIET, ok_exit=ok_exit)
+    return command(["git", *words], cwd=Path(folder).expanduser(), env=_GIT_ENV, ok_exit=ok_exit)
 
 
-def _refs(listing: str) -> dict[str, str]:
+def _parse_refs(listing: str) -> dict[str, str]:
     return {name: target for target, name in (line.split("\t") for line in listing.split("\n") if line)}
 
 

@@ -1,4 +1,4 @@
-"""One GET request, on a connection of its own."""
+"""Probes that send one GET request, on a connection of its own."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ from nbgate.probes._errors import ProbeError, reading
 from nbgate.probes._tls import Verify, handshake
 
 # These differ from one answer to the next, or are credentials.
-_NOISY = {"date", "age", "expires", "set-cookie", "connection", "keep-alive", "x-request-id", "server-timing"}
+_NOISY_HEADERS = {"date", "age", "expires", "set-cookie", "connection", "keep-alive", "x-request-id", "server-timing"}
 
 
 def http(
@@ -26,10 +26,10 @@ def http(
     verify: Verify = True,
     timeout: float = 10,
 ) -> dict[str, Any]:
-    """The answer's `status`, `headers` (by lower-case name) and `body` (text if it decodes, else bytes).
+    """GET a URL and return its `status`, `headers` (by lower-case name) and `body` (text if it decodes, else bytes).
 
-    It follows no redirect and uses no proxy, so the answer is this server's, and `headers` reach no other.
-    `address` and `verify` are as for `certificate`.
+    It follows no redirect and uses no proxy, so the answer is this server's, and `headers` reach no other. `address`
+    and `verify` are as for `certificate`.
     """
     with reading("the address", ValueError):
         parts = urlsplit(url)
@@ -49,11 +49,11 @@ def http(
             target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
             connection.request("GET", target, headers={"User-Agent": "nbgate", **(headers or {})})
             with connection.getresponse() as response:
-                body = _body(response)
+                body = _read_body(response)
     if response.status not in ok_status:
         detail = response.getheader("location") or clip(str(body).strip(), 400)
         raise ProbeError(f"{url} answered {response.status} {response.reason}: {detail}")
-    names = sorted({name.lower() for name in response.headers} - _NOISY)
+    names = sorted({name.lower() for name in response.headers} - _NOISY_HEADERS)
     return {"status": response.status, "headers": {name: response.getheader(name) for name in names}, "body": body}
 
 
@@ -66,14 +66,14 @@ def http_json(
     verify: Verify = True,
     timeout: float = 10,
 ) -> Any:
-    """The answer's body, read as JSON."""
+    """GET a URL and parse the body as JSON. The options are those of `http`."""
     asking = {"Accept": "application/json", **(headers or {})}
     answer = http(url, headers=asking, ok_status=ok_status, address=address, verify=verify, timeout=timeout)
     with reading(f"{url} as JSON", ValueError):
         return json.loads(answer["body"])
 
 
-def _body(response: HTTPResponse) -> str | bytes:
+def _read_body(response: HTTPResponse) -> str | bytes:
     data = response.read(LIMITS.value_bytes + 1)
     if len(data) > LIMITS.value_bytes:
         raise ValueError(f"the answer is over {LIMITS.value_bytes // MB} MB")

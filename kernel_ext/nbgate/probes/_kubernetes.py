@@ -1,4 +1,4 @@
-"""Kubernetes objects through kubectl, less what the cluster changes by itself."""
+"""A probe that reads Kubernetes objects through kubectl, less what the cluster changes by itself."""
 
 from typing import Any
 
@@ -21,10 +21,12 @@ def kubernetes(
     secrets: bool = False,
     timeout: float = 60,
 ) -> dict[str, Any]:
-    """One object, or with no `name` all of the kind, by name: `kubernetes("deployment", "api", namespace="shop")`.
+    """Return one object, or with no `name` all of the kind, by name.
 
-    `status` keeps the status and `metadata.generation`, for a check. A misspelt namespace or selector lists
-    nothing, so that is an error unless `empty_ok`. Reading a Secret needs `secrets`.
+    Example: `kubernetes("deployment", "api", namespace="shop")`.
+
+    `status` keeps the status and `metadata.generation`, for a check. A misspelt namespace or selector lists nothing,
+    so that is an error unless `empty_ok`. Reading a Secret needs `secrets`.
     """
     words = [kind] if name is None else [kind, name]
     if any(not word or word.startswith("-") or {",", "/"} & set(word) for word in words):
@@ -39,16 +41,19 @@ def kubernetes(
         raise ProbeError(f"`kubectl get {' '.join(words + flags)}` finds nothing. If it may, pass empty_ok=True.")
     if len({one["kind"] for one in found}) > 1:
         raise ProbeError(f"{kind} stands for several kinds, whose names may clash. Read them one by one.")
-    quiet = {one["metadata"]["name"]: _quiet(one, status=status) for one in found}
-    return quiet if name is None else quiet[answer["metadata"]["name"]]
+    by_name = {one["metadata"]["name"]: _without_noise(one, status=status) for one in found}
+    return by_name if name is None else by_name[answer["metadata"]["name"]]
 
 
-def _quiet(found: dict[str, Any], *, status: bool) -> dict[str, Any]:
-    metadata = _without(found["metadata"], *_NOISY_METADATA, *(() if status else ("generation",)))
+def _without_noise(found: dict[str, Any], *, status: bool) -> dict[str, Any]:
+    """Return the object without the fields that the cluster changes by itself."""
+    metadata = _without(found["metadata"], *_NOISY_METADATA)
+    if not status:
+        found, metadata = _without(found, "status"), _without(metadata, "generation")
     # The server leaves out an empty map, which would make the first label or annotation a change of shape.
     metadata["annotations"] = _without(metadata.get("annotations", {}), *_NOISY_ANNOTATIONS)
     metadata.setdefault("labels", {})
-    return (found if status else _without(found, "status")) | {"metadata": metadata}
+    return found | {"metadata": metadata}
 
 
 def _without(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One query through a DB-API connection.
+"""A probe that runs one query through a DB-API connection.
 
 The text must be a single reading statement. That cannot show what a function does, so PostgreSQL and SQLite
 are also told to refuse writes, and any other database's transaction is rolled back.
@@ -26,11 +26,11 @@ def sql(
     *,
     key: str | Sequence[str] | None = None,
 ) -> "pd.DataFrame":
-    """The rows as a DataFrame: `sql(connect, "SELECT id, state FROM jobs", key="id")`.
+    """Run a query and return its rows as a DataFrame: `sql(connect, "SELECT id, state FROM jobs", key="id")`.
 
-    `connection` is a DB-API connection, or a function that opens one, which is then closed again. `key` names
-    the columns that become the sorted, unique index, by which a diff matches rows. Values stay as the driver
-    gives them, so a NULL does not turn a column of integers into floats.
+    `connection` is a DB-API connection, or a function that opens one, which is then closed again. `key` names the
+    columns that become the sorted, unique index, by which a diff matches rows. Values stay as the driver gives them,
+    so a NULL does not turn a column of integers into floats.
     """
     if objection := why_not_a_query(query):
         raise ProbeError(f"probes.sql runs one query that only reads, and {objection}. It was not sent.")
@@ -39,23 +39,27 @@ def sql(
             connection = stack.enter_context(contextlib.closing(connection()))
         cursor = stack.enter_context(contextlib.closing(connection.cursor()))
         stack.enter_context(_read_only(connection, cursor))
-        cursor.execute(query, *(() if parameters is None else (parameters,)))
+        if parameters is None:
+            cursor.execute(query)
+        else:
+            cursor.execute(query, parameters)
         names = [column[0] for column in cursor.description]
         rows = [list(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
-    return _frame(names, rows, [key] if isinstance(key, str) else list(key or ()))
+    return _to_frame(names, rows, [key] if isinstance(key, str) else list(key or ()))
 
 
 def _read_only(connection: Any, cursor: Any) -> contextlib.AbstractContextManager[None]:
+    """Return a context in which the connection refuses writes or, failing that, has them rolled back."""
     drivers = {kind.__module__.partition(".")[0] for kind in type(connection).__mro__}
     if "sqlite3" in drivers:
-        return _sqlite(connection)
+        return _read_only_sqlite(connection)
     if drivers & {"psycopg", "psycopg2"}:
-        return _postgresql(connection, cursor)
+        return _read_only_postgresql(connection, cursor)
     return _rolled_back(connection)
 
 
 @contextlib.contextmanager
-def _sqlite(connection: Any) -> Iterator[None]:
+def _read_only_sqlite(connection: Any) -> Iterator[None]:
     with contextlib.closing(connection.cursor()) as cursor:
         cursor.row_factory = None
         (before,) = cursor.execute("PRAGMA query_only").fetchone()
@@ -67,8 +71,11 @@ def _sqlite(connection: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _postgresql(connection: Any, cursor: Any) -> Iterator[None]:
-    """Leaves the connection as it was: idle, or in its owner's transaction with that work intact."""
+def _read_only_postgresql(connection: Any, cursor: Any) -> Iterator[None]:
+    """Run the block in a read-only transaction or savepoint.
+
+    The connection is left as it was: idle, or in its owner's transaction with that work intact.
+    """
     if connection.info.transaction_status != _POSTGRESQL_IDLE:
         cursor.execute("SAVEPOINT nbgate_probe")
         end = partial(cursor.execute, "ROLLBACK TO nbgate_probe; RELEASE nbgate_probe")
@@ -94,7 +101,7 @@ def _rolled_back(connection: Any) -> Iterator[None]:
             connection.rollback()
 
 
-def _frame(names: list[str], rows: list[list[Any]], key: list[str]) -> "pd.DataFrame":
+def _to_frame(names: list[str], rows: list[list[Any]], key: list[str]) -> "pd.DataFrame":
     import pandas as pd
 
     if len(set(names)) < len(names):

@@ -1,4 +1,4 @@
-"""Certificates, as a server presents them or as a file holds them."""
+"""Probes for certificates, as a server presents them or as a file holds them."""
 
 import socket
 import ssl
@@ -16,10 +16,10 @@ Verify = bool | str | Path
 def certificate(
     host: str, port: int = 443, *, address: str | None = None, verify: Verify = True, timeout: float = 10
 ) -> dict[str, Any]:
-    """The certificate that a new handshake gets: `sha256`, `subject`, `issuer`, `names`, `serial` and its dates.
+    """Return the `sha256`, `subject`, `issuer`, `names`, `serial` and dates of the certificate in a new handshake.
 
-    `address` is where to connect, if not to `host`. `verify` is True for the system's authorities, a file
-    of others, or False to read a certificate that would not pass, such as an expired one.
+    `address` is where to connect, if not to `host`. `verify` is True for the system's authorities, a file of others,
+    or False to read a certificate that would not pass, such as an expired one.
     """
     from cryptography import x509
 
@@ -31,7 +31,7 @@ def certificate(
 
 
 def certificate_file(path: str | Path) -> dict[str, Any]:
-    """The first certificate of a PEM file, or a DER file's, in the form that `certificate` gives."""
+    """Describe the first certificate of a PEM file, or a DER file's, in the form that `certificate` gives."""
     from cryptography import x509
 
     with reading(f"a certificate from {path}", OSError, ValueError):
@@ -41,6 +41,7 @@ def certificate_file(path: str | Path) -> dict[str, Any]:
 
 
 def handshake(host: str, port: int, address: str | None, verify: Verify, timeout: float) -> ssl.SSLSocket:
+    """Open a TLS connection to `host`, at `address` if one is given."""
     # Only False turns verification off: an empty parameter means the system's authorities.
     context = ssl.create_default_context(cafile=None if isinstance(verify, bool) else verify or None)
     if verify is False:

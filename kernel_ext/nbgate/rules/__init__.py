@@ -9,5 +9,6 @@ from nbgate.core.tiers import Rules
 
 @cache
 def builtin_rules() -> Rules:
+    """Load the rules from this package's TOML files, in the order of their names."""
     entries = sorted(files(__name__).iterdir(), key=lambda entry: entry.name)
     return Rules.parse(*(tomllib.loads(entry.read_text("utf-8")) for entry in entries if entry.name.endswith(".toml")))
