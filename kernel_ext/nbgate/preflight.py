@@ -14,29 +14,61 @@ from nbgate.core.runbook import lint
 from nbgate.core.runbook.build import Finding, build_plan
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.wording import Wording
 from nbgate.files import read_notebook, read_text, to_python
 from nbgate.rules import builtin_rules
 
 POLICY_FILE = "nbgate.toml"
 POLICY_VARIABLE = "NBGATE_CONFIG"
+# Set beside it when nbgate has set it, so that the reader's own shell does not have it.
+BY_OPTION_VARIABLE = "NBGATE_CONFIG_BY_OPTION"
 
 
 @lru_cache(maxsize=4)
 def policy_from(text: str) -> Policy:
-    """The policy that a run or the ledger has recorded."""
+    """Return the policy that a run or the ledger has recorded as text."""
     return Policy(Content.of(text), builtin_rules())
 
 
-def policy_path(runbook: Path | None = None) -> Path | None:
-    """NBGATE_CONFIG, else the nearest nbgate.toml upward from here, else from the runbook."""
-    starts = [Path.cwd(), *([runbook.absolute().parent] if runbook else [])]
-    nearest = (folder / POLICY_FILE for start in starts for folder in (start, *start.parents))
-    named = os.environ.get(POLICY_VARIABLE)
-    return Path(named) if named else next(filter(os.path.lexists, nearest), None)
+def policy_path(runbook: Path | None = None, folder: Path | None = None) -> Path | None:
+    """Find the policy file: NBGATE_CONFIG, else the nearest nbgate.toml upward from `folder`, else from the runbook.
+
+    `folder` is the current one by default.
+    """
+    folder = folder or Path.cwd()
+    if named := os.environ.get(POLICY_VARIABLE):
+        return folder / named
+    return _nearest_policy(folder) or (_nearest_policy((folder / runbook).parent) if runbook else None)
+
+
+def _nearest_policy(folder: Path) -> Path | None:
+    # With a `..` left in it, the way upward would lead through folders that do not hold the runbook.
+    start = Path(os.path.normpath(folder))
+    return next(filter(os.path.lexists, (one / POLICY_FILE for one in (start, *start.parents))), None)
+
+
+def wording_for(policy_file: Path | None, *folders: Path) -> Wording:
+    """Return the wording of commands for a reader who stands in one of these folders.
+
+    They name the policy file wherever a command given there would not find it, and so would use another ledger.
+    """
+    if os.environ.get(POLICY_VARIABLE):
+        needs_naming = bool(os.environ.get(BY_OPTION_VARIABLE))
+    else:
+        needs_naming = any(_nearest_policy(folder) != policy_file for folder in folders)
+    return Wording(
+        folder=str(folders[0]) if len(set(folders)) == 1 else "",
+        config=str(policy_file) if policy_file and needs_naming else "",
+    )
 
 
 def find_policy(runbook: Path | None = None) -> Policy:
-    path = policy_path(runbook)
+    """Read the policy that applies here, for work that needs no ledger. `Home` finds the two together."""
+    return read_policy(policy_path(runbook))
+
+
+def read_policy(path: Path | None) -> Policy:
+    """Read a policy file, or return the default policy for None. Raises BadInput."""
     if path is None:
         return policy_from("")
     text, folder = read_text(path), path.absolute().parent
@@ -48,9 +80,12 @@ def find_policy(runbook: Path | None = None) -> Policy:
         raise BadInput(f"The policy {path} cannot be used, so nothing runs: {error}") from None
 
 
-def findings_of(notebook: Notebook, path: Path) -> tuple[Plan, list[Finding]]:
-    """Lint knows no parameters, so it allows what any rule for this runbook lifts. The kernel is exact."""
-    policy, contract = find_policy(path), build_plan(notebook)[0].contract
+def findings_of(notebook: Notebook, path: Path, policy: Policy | None = None) -> tuple[Plan, list[Finding]]:
+    """Lint a runbook under the given policy, or under the one that is found for its path.
+
+    Lint knows no parameters, so it allows what any rule for this runbook lifts. The kernel is exact.
+    """
+    policy, contract = policy or find_policy(path), build_plan(notebook)[0].contract
     settings = policy.content.settings
     entries = [
         msgspec.structs.replace(one, parameters={}) for one in (*settings.rule, *filter(None, [settings.emergency]))
@@ -64,13 +99,13 @@ def findings_of(notebook: Notebook, path: Path) -> tuple[Plan, list[Finding]]:
     return lint.lint(notebook, to_python, policy.rules().lifting(lifted) if lifted else policy.rules())
 
 
-def checked_plan(notebook: Notebook, path: Path) -> Plan:
-    """Raises BadInput with the blocking findings."""
-    plan, findings = findings_of(notebook, path)
+def checked_plan(notebook: Notebook, path: Path, policy: Policy | None = None) -> Plan:
+    """Return the plan of a runbook that lints. Raises BadInput with the blocking findings."""
+    plan, findings = findings_of(notebook, path, policy)
     if blocking := [f"  {finding}" for finding in findings if finding.blocking]:
         raise BadInput("\n".join([f"{path} cannot run, and nothing was changed:", *blocking]))
     return plan
 
 
-def read_plan(path: Path) -> Plan:
-    return checked_plan(read_notebook(path), path)
+def read_plan(path: Path, policy: Policy | None = None) -> Plan:
+    return checked_plan(read_notebook(path), path, policy)

@@ -8,7 +8,7 @@ from nbgate.authoring.run_copies import run_copy
 from nbgate.authoring.saving import to_markdown
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.kernel.locating import FOLDERS_VARIABLE, locate
+from nbgate.kernel.locate import FOLDERS_VARIABLE, locate
 from nbgate.markdown import parse_markdown
 from nbgate.preflight import read_plan
 from support import books

@@ -23,7 +23,8 @@ pytestmark = pytest.mark.own_process
 
 HELD = [*books.head(), books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
 HELD += [*books.FIRST[1:], *books.SECOND]
-_LATE = "import runpy, nbgate.headless.runner as r; r._FOLLOW_SECONDS = 999; runpy.run_module('nbgate', {}, '__main__')"
+_LATE = "import runpy, nbgate.headless.kernel_driver as k; k._FOLLOW_SECONDS = 999; "
+_LATE += "runpy.run_module('nbgate', {}, '__main__')"
 UNWATCHING = (sys.executable, "-c", _LATE)
 linux = pytest.mark.skipif(not psutil.LINUX, reason="only Linux sets the limits of another process")
 

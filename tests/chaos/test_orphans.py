@@ -12,8 +12,8 @@ from support.world import runs, until
 
 KERNEL = """
 import asyncio, os, signal, subprocess, time
-from nbgate.kernel import processes
-from nbgate.kernel.interrupts import Interrupts
+from nbgate.execution import processes
+from nbgate.execution.interrupts import Interrupts
 
 def die(*children):
     print(*children, flush=True)

@@ -21,7 +21,7 @@ from support.world import until
 RACER = """
 import sys
 from pathlib import Path
-from nbgate.core import events as ev
+from nbgate.core.model import events as ev
 from nbgate.core.errors import Refused
 from nbgate.runs import lifecycle
 from nbgate.runs.home import Home

@@ -13,7 +13,7 @@ from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.notebook import PARAMETERS_TAG, Cell, Notebook
 from nbgate.core.runbook.plan import is_command, is_parameters
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, Tier
-from nbgate.core.tiers.effects import Reader
+from nbgate.core.tiers.cells import Reader
 from nbgate.core.values.text import clip
 from nbgate.files import to_python
 

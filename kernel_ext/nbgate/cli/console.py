@@ -2,19 +2,17 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import click
 
-from nbgate.core.errors import Exit, NbgateError
-from nbgate.core.run import next_commands, outcome
-from nbgate.core.run.failures import failure_record
-from nbgate.core.run.machine import Run
-from nbgate.core.wording import PLAIN
+from nbgate.answer import Answer
+from nbgate.cli import invocation
 from nbgate_widgets.card import Card, Tone, visible
 from nbgate_widgets.text import to_text
+
+Item = TypeVar("Item")
 
 _COLOURS = {Tone.ASK: "blue", Tone.GOOD: "green", Tone.WARN: "yellow", Tone.BAD: "red"}
 
@@ -25,45 +23,12 @@ idle_yes_option = click.option("-y", "--yes", is_flag=True, hidden=True, expose_
 key_option = click.option("--key", default="", metavar="FILE", help="Your SSH key, to sign with. Default: NBGATE_KEY.")
 
 
-@dataclass(frozen=True)
-class Answer:
-    """What `--json` prints. Keys are only ever added."""
-
-    status: str | None = None
-    run: str | None = None
-    request: str | None = None
-    notebook: str | None = None
-    reason: str | None = None
-    disposition: str | None = None
-    error_type: str | None = None
-    next: list[str] = field(default_factory=list)
-    exit: int = Exit.OK
-
-    @classmethod
-    def of_error(cls, error: NbgateError) -> "Answer":
-        return cls(reason=error.reason, next=PLAIN.texts(error.ways_on), exit=error.exit)
-
-    @classmethod
-    def of_run(cls, run: Run, notebook: Path | None) -> "Answer":
-        return cls(
-            status=run.route,
-            run=run.id,
-            request=run.grant.id if run.grant else None,
-            notebook=str(notebook) if notebook else None,
-            reason=outcome.reason(run) or None,
-            disposition=outcome.disposition(run),
-            error_type=record.error_type if (record := failure_record(run)) else None,
-            next=PLAIN.texts(next_commands.for_run(run)),
-            exit=outcome.exit_code(run),
-        )
-
-
 def print_json(answer: Answer, **more: Any) -> None:
-    click.echo(json.dumps(asdict(answer) | more))
+    click.echo(json.dumps(answer.to_json(invocation.wording()) | more))
 
 
 def say(text: str, *, aside: bool = False) -> None:
-    """`aside` keeps standard output free for JSON."""
+    """Print text, with its control characters made visible. `aside` keeps standard output free for JSON."""
     click.echo(visible(text), err=aside)
 
 
@@ -76,6 +41,20 @@ def show(card: Card, *, aside: bool = False) -> None:
     click.echo(click.style(headline, fg=_COLOURS.get(card.tone), bold=True), err=aside)
     if body:
         click.echo(body, err=aside)
+
+
+def with_progress(items: Iterable[Item], total: int) -> Iterator[Item]:
+    """Yield the items, under a progress bar if standard error is a terminal."""
+    hidden = total < 2 or not sys.stderr.isatty()
+    with click.progressbar(items, length=total, file=sys.stderr, show_pos=True, hidden=hidden) as bar:
+        yield from bar
+
+
+def say_over_progress(text: str, *, aside: bool) -> None:
+    """Print between two items of `with_progress`. The bar's line is erased first, and the next item redraws it."""
+    if sys.stderr.isatty():
+        click.echo("\r\x1b[K", err=True, nl=False)
+    say(text, aside=aside)
 
 
 def on_terminal() -> bool:

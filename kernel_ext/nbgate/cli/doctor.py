@@ -8,7 +8,8 @@ from pathlib import Path
 
 import click
 
-from nbgate.cli import console
+from nbgate.answer import Answer
+from nbgate.cli import console, invocation
 from nbgate.core.errors import BadInput, Exit, NbgateError, Reason, Refused
 from nbgate.core.evidence.dsse import key_id, public_key
 from nbgate.core.wording import NextCommand
@@ -54,7 +55,9 @@ def _ledger(home: Home) -> str:
             code=Reason.POLICY_NOT_PINNED,
         )
     control.require_thawed(home)
-    fit = f"{home.ledger.name} is writable{', and pinned to this policy' * bool(pinned)}"
+    fit = f"{home.ledger.name} is writable"
+    if pinned:
+        fit += ", and pinned to this policy"
     return ". ".join(filter(None, [fit, home.strays()]))
 
 
@@ -80,7 +83,7 @@ def _own_key(home: Home, key: str) -> str:
 @console.json_option
 def doctor(kernel: str, key: str, as_json: bool) -> int:
     """Check the kernel, the ledger, the keys and the policy. Exit 2 if any is not fit."""
-    home = Home()
+    home = invocation.client().home
     probes: dict[str, Callable[[], str]] = {
         "kernel": lambda: asyncio.run(_load_the_extension(kernel)),
         "policy": lambda: _policy(home),
@@ -93,11 +96,15 @@ def doctor(kernel: str, key: str, as_json: bool) -> int:
         try:
             fit, detail = True, probe()
         except NbgateError as error:
-            fit, detail = False, str(error).replace("\nNext: nbgate doctor", "")
+            ways_on = [way for way in error.ways_on if way != NextCommand("doctor")]
+            fit, detail = False, home.wording.with_next(error.reason, ways_on)
         checks.append({"name": name, "ok": fit, "detail": detail})
         console.say(f"{'ok  ' if fit else 'FAIL'}  {name}: {detail}", aside=as_json)
     failed = [f"{one['name']}: {one['detail']}" for one in checks if not one["ok"]]
     code = Exit.BAD_INPUT if failed else Exit.OK
     if as_json:
-        console.print_json(console.Answer(reason="; ".join(failed) or None, exit=code), checks=checks)
+        console.print_json(
+            Answer(reason="; ".join(failed) or None, code=Reason.CHECK_FAILED if failed else None, exit=code),
+            checks=checks,
+        )
     return code

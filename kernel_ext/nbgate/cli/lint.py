@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from nbgate.answer import Answer
 from nbgate.cli import console
-from nbgate.core.errors import BadInput, Exit
+from nbgate.core.errors import BadInput, Exit, Reason
 from nbgate.core.runbook.build import Finding
 from nbgate.core.values.text import count
 from nbgate.files import read_notebook
@@ -32,6 +33,11 @@ def lint(runbooks: tuple[Path, ...], as_json: bool) -> int:
     code = Exit.BAD_INPUT if errors else Exit.OK
     if as_json:
         listed = [{"file": str(p), "cell": f.cell, "blocking": f.blocking, "message": f.message} for p, f in found]
-        answer = console.Answer("failed" if errors else "passed", reason=next(iter(errors), None), exit=code)
+        answer = Answer(
+            "failed" if errors else "passed",
+            reason=next(iter(errors), None),
+            code=Reason.BAD_INPUT if errors else None,
+            exit=code,
+        )
         console.print_json(answer, findings=listed)
     return code

@@ -11,7 +11,7 @@ from importlib import import_module
 import click
 
 import nbgate
-from nbgate.core.errors import BadInput, Exit, NbgateError
+from nbgate.core.errors import BadInput, Exit, NbgateError, Reason
 
 # A command's module is imported only when it is used.
 _GROUPS = {
@@ -43,13 +43,23 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         members = vars(import_module(f"nbgate.cli.{_MODULES[cmd_name]}")).values()
-        return next(one for one in members if isinstance(one, click.Command) and one.name == cmd_name)
+        command = next(one for one in members if isinstance(one, click.Command) and one.name == cmd_name)
+        for one in command.commands.values() if isinstance(command, click.Group) else [command]:
+            _add_shared_options(one)
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _GROUPS.items():
             commands = [command for name in names if (command := self.get_command(ctx, name))]
             with formatter.section(title):
                 formatter.write_dl([(str(one.name), one.get_short_help_str(70)) for one in commands])
+
+
+def _add_shared_options(command: click.Command) -> None:
+    from nbgate.cli import invocation
+
+    names = {one.name for one in command.params}
+    command.params += [one for one in invocation.shared_options() if one.name not in names]
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -59,18 +69,31 @@ def cli() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    from nbgate.cli import console
+    """Run one command in this process, and return its exit code."""
+    from nbgate.cli import invocation
+
+    _add_shared_options(cli)
+    with invocation.scope():
+        return _run_and_report(arguments)
+
+
+def _run_and_report(arguments: list[str]) -> int:
+    from nbgate import logs
+    from nbgate.answer import Answer
+    from nbgate.cli import console, invocation
 
     as_json = "--json" in arguments
     try:
+        if "--verbose" not in arguments:
+            invocation.start_log(logs.from_environment())
         return int(cli.main(arguments, "nbgate", standalone_mode=False) or Exit.OK)
     except click.ClickException as usage:
         usage.show()
         if as_json:
-            console.print_json(console.Answer.of_error(BadInput(usage.format_message())))
+            console.print_json(Answer.of_error(BadInput(usage.format_message())))
         return Exit.BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
-        error = NbgateError("Interrupted.")
+        error = NbgateError("Interrupted.", code=Reason.INTERRUPTED)
     except NbgateError as refusal:
         error = refusal
     except BrokenPipeError:
@@ -79,9 +102,9 @@ def run(arguments: list[str]) -> int:
     except Exception as fault:
         traceback.print_exc()
         error = NbgateError(f"A fault in nbgate: {type(fault).__name__}: {fault}")
-    console.note(f"nbgate: {error}")
+    console.note(f"nbgate: {error.text(invocation.wording())}")
     if as_json:
-        console.print_json(console.Answer.of_error(error))
+        console.print_json(Answer.of_error(error))
     return error.exit
 
 

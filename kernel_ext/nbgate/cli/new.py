@@ -1,23 +1,24 @@
 """`init`, `new` and `import`."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from nbgate.answer import Answer
 from nbgate.authoring import library, scaffold
-from nbgate.cli import console
+from nbgate.cli import console, invocation
 from nbgate.core.errors import Exit
 from nbgate.core.values.text import count
+from nbgate.core.wording import NextCommand
 
 
 def _finish(status: str, runbook: Path, verb: str, as_json: bool, **more: Any) -> int:
-    way_on = f"nbgate {verb} {shlex.quote(str(runbook))}"
-    console.say(f"Next: {way_on}", aside=as_json)
+    way_on = NextCommand(verb, (str(runbook),))
+    console.say(f"Next: {invocation.wording().text(way_on)}", aside=as_json)
     if as_json:
-        console.print_json(console.Answer(status, notebook=str(runbook), next=[way_on]), **more)
+        console.print_json(Answer(status, notebook=str(runbook), next=(way_on,)), **more)
     return Exit.OK
 
 

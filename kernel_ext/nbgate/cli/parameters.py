@@ -22,7 +22,10 @@ class Given:
     texts: tuple[str, ...] = ()
 
     def values(self, plan: Plan) -> dict[str, Any]:
-        """Read by their declared types. `-p` wins over `-y`, that over `-f`, and that over an injected cell."""
+        """Read the values by their declared types.
+
+        `-p` wins over `-y`, that over `-f`, and that over an injected cell.
+        """
         values = dict(plan.injected)
         for where, text in [*((str(path), read_text(path)) for path in self.files), *(("-y", t) for t in self.texts)]:
             try:
@@ -45,7 +48,7 @@ class Given:
 
 
 def parameter_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the three options, and passes them on as one argument, `given`."""
+    """Add the three options, and pass them on as one argument, `given`."""
 
     @click.option(
         "-p", "-r", "--parameters", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="A parameter."

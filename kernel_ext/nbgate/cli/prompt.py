@@ -8,12 +8,12 @@ import termios
 
 import click
 
-from nbgate.cli import console
+from nbgate.cli import console, invocation
+from nbgate.client import Client
 from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.model.events import Verdict
 from nbgate.core.run.grants import Grant, RequestStatus
-from nbgate.runs import requests
-from nbgate.runs.home import Home
+from nbgate.core.wording import NextCommand
 from nbgate.views.request import request_card
 from nbgate_widgets.text import to_text
 
@@ -22,13 +22,14 @@ _NO = ("no", "n", "reject")
 
 
 def drop_typeahead() -> None:
-    """What was typed before the card was shown is no answer to it."""
+    """Discard what was typed before the card was shown, which is no answer to it."""
     with contextlib.suppress(termios.error, OSError, ValueError):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
-async def ask(home: Home, key: str, grant: Grant) -> bool:
-    """False if the request is left undecided. A decision made elsewhere ends the question too."""
+async def ask(client: Client, key: str, grant: Grant) -> bool:
+    """Ask until the request is decided, here or elsewhere. Returns False if it is left undecided."""
+    home = client.home
     card = request_card(grant, home.ledger.now())
     drop_typeahead()
     console.show(card, aside=True)
@@ -36,7 +37,7 @@ async def ask(home: Home, key: str, grant: Grant) -> bool:
         click.echo("\nApprove? Type yes or no, or press Enter to decide later: ", err=True, nl=False)
         while not select.select([sys.stdin], [], [], 0)[0]:
             await asyncio.sleep(0.1)
-            now = requests.find(home, grant.id)
+            now = client.request(grant.id)
             if now.status(home.ledger.now()) is not RequestStatus.OPEN:
                 console.note(f"\n{now.explain(home.ledger.now())}")
                 return True
@@ -46,18 +47,16 @@ async def ask(home: Home, key: str, grant: Grant) -> bool:
         if word.lower() in (*YES, *_NO):
             verdict = Verdict.APPROVED if word.lower() in YES else Verdict.REJECTED
             try:
-                requests.decide(
-                    home, grant.request, verdict, via="terminal", reason=reason, shown=to_text(card), key=key
-                )
+                client.decide(grant.request, verdict, via="terminal", reason=reason, shown=to_text(card), key=key)
             except NbgateError as error:
                 console.note(error.reason)
-            return requests.find(home, grant.id).status(home.ledger.now()) is not RequestStatus.OPEN
-    console.note(f"\nSomeone else must approve: nbgate approve {grant.id}")
+            return client.request(grant.id).status(home.ledger.now()) is not RequestStatus.OPEN
+    console.note(f"\nSomeone else must approve: {invocation.word('approve', grant.id)}")
     return False
 
 
-def confirm(with_yes: str, *, skip: bool) -> None:
-    """Raises unless the person types yes."""
+def confirm(with_yes: NextCommand, *, skip: bool) -> None:
+    """Raise unless the person types yes. `with_yes` is the command that would not ask."""
     if skip:
         return
     click.echo("\nType yes to approve: ", err=True, nl=False)

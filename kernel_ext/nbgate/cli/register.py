@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from nbgate.answer import Answer
 from nbgate.audit import batch, overview, sources, spreadsheets
 from nbgate.audit import head as heads
 from nbgate.audit.completeness import Tally
@@ -16,10 +17,9 @@ from nbgate.audit.register import Extract, Register, Sample, compile_register, e
 from nbgate.audit.rows import Row
 from nbgate.audit.selection import Selection, parse_bound, parse_status
 from nbgate.audit.trust import Trust, trusted
-from nbgate.cli import console
-from nbgate.cli.progressbar import with_bar
+from nbgate.cli import console, invocation
 from nbgate.cli.verify import trust_option
-from nbgate.core.errors import BadInput, Exit
+from nbgate.core.errors import BadInput, Exit, Reason
 from nbgate.core.run.grants import DENIED
 from nbgate.core.values.text import count
 from nbgate.core.wording import NextCommand
@@ -34,6 +34,7 @@ _FORMATS: dict[str, Callable[[Register], bytes]] = {
     ".html": overview.to_html,
 }
 _HEADER = ("Run", "Opened (UTC)", "Runbook", "Ticket", "Requester", "Approvers", "Status", "Disposition", "Exceptions")
+_CODES = {Exit.ALTERED: Reason.ALTERED, Exit.UNTRUSTED: Reason.UNTRUSTED, Exit.BAD_INPUT: Reason.BAD_INPUT}
 _text = lru_cache(maxsize=1024)(Text)
 
 
@@ -68,7 +69,7 @@ def _card(register: Register, *, with_runs: bool) -> Card:
 
 
 def _one_line_each(*lines: str) -> tuple[Text, ...]:
-    """A file's name must not be able to forge a line."""
+    """Return each text as one line, so that a file's name cannot forge another."""
     return tuple(Text(line.replace("\n", " ")) for line in lines)
 
 
@@ -95,9 +96,11 @@ def _of_file(trust: Trust, tally: Tally | None, place: Place) -> Extract:
 
 def _extracts(folder: Path | None, home: Home, trust: Trust, tally: Tally | None) -> Iterator[Extract]:
     if folder is None:
-        return with_bar((extract(found, tally) for found in sources.from_ledger(home)), home.ledger.count("runs"))
+        return console.with_progress(
+            (extract(found, tally) for found in sources.from_ledger(home)), home.ledger.count("runs")
+        )
     places = sources.places_of([folder])
-    return with_bar(batch.each(partial(_of_file, trust, tally), places), len(places))
+    return console.with_progress(batch.each(partial(_of_file, trust, tally), places), len(places))
 
 
 @click.command()
@@ -142,7 +145,7 @@ def register(
             "A chain head is made from the ledger, not from a folder.", NextCommand("register", ("--head-out", "FILE"))
         )
     _check_files(output, head_out, head_file, signers_file)
-    home = Home()
+    home = invocation.client().home
     trust = trusted(signers_file, home)
     tally = Tally(heads.read(head_file, trust), selection) if head_file else None
     made = compile_register(
@@ -169,5 +172,7 @@ def register(
     if as_json:
         problems = [made.completeness.summary] if made.completeness and made.completeness.gaps else []
         problems += [f"{count(len(made.doubted), 'record')} did not verify."] if made.doubted else []
-        console.print_json(console.Answer(reason=" ".join(problems) or None, exit=made.exit), **made.to_json())
+        console.print_json(
+            Answer(reason=" ".join(problems) or None, code=_CODES.get(made.exit), exit=made.exit), **made.to_json()
+        )
     return made.exit

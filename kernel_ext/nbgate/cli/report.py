@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from nbgate.answer import Answer
 from nbgate.audit import report as reports
 from nbgate.audit.report_page import to_page
 from nbgate.audit.timeline import moments
@@ -57,7 +58,7 @@ def report(notebook: Path, output: Path, signers_file: Path | None, as_json: boo
     told = verify.tell(notebook, examined, as_json=as_json)
     console.say("\n".join([*told.lines, f"Wrote {output}."]), aside=as_json)
     if as_json:
-        console.print_json(console.Answer(), **told.answer, report=str(output))
+        console.print_json(Answer(), **told.answer, report=str(output))
     return told.exit
 
 
@@ -82,5 +83,5 @@ def export(notebook: Path, output: Path | None, signers_file: Path | None, as_js
         click.echo(examined.envelope)
     if as_json:
         envelope = json.loads(examined.envelope) if authentic else None
-        console.print_json(console.Answer(), **told.answer, envelope=envelope)
+        console.print_json(Answer(), **told.answer, envelope=envelope)
     return told.exit

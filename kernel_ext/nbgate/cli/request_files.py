@@ -7,18 +7,17 @@ from typing import TypeVar
 import click
 import msgspec
 
-from nbgate.cli import console, prompt
-from nbgate.cli.requests import require_checks
+from nbgate.cli import console, invocation, prompt
 from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput
 from nbgate.core.identity import statements
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.events import Decided, Verdict
 from nbgate.core.model.records import Request
-from nbgate.core.run.grants import Grant
+from nbgate.core.run.grants import Grant, require_conditions
+from nbgate.core.wording import NextCommand
 from nbgate.files import read_text, write_atomically, writing
 from nbgate.runs import identity, requests
-from nbgate.runs.home import Home
 from nbgate.views.request import request_card
 
 
@@ -63,8 +62,8 @@ def request() -> None:
 @_output_option
 def export_request(prefix: str, output: Path) -> None:
     """Write a request to a file, for an approver to sign."""
-    _write(output, _RequestFile(1, requests.find(Home(), prefix).request))
-    console.say(f"Next, for the approver: nbgate request sign {output} --key FILE -o SIGNATURE")
+    _write(output, _RequestFile(1, requests.find(invocation.client().home, prefix).request))
+    console.say(f"Next, for the approver: nbgate request sign {shlex.quote(str(output))} --key FILE -o SIGNATURE")
 
 
 @request.command()
@@ -77,7 +76,7 @@ def export_request(prefix: str, output: Path) -> None:
 def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ...], output: Path) -> None:
     """Show an exported request's card and sign it. This needs no ledger."""
     asked = _read(file, _RequestFile).request
-    require_checks(asked, conditions)
+    require_conditions(asked, conditions)
     if not (key := identity.chosen_key(key)):
         raise BadInput("Give the key to sign with: --key FILE.")
     try:
@@ -85,18 +84,16 @@ def sign(file: Path, key: str, yes: bool, reason: str, conditions: tuple[str, ..
     except (LookupError, TypeError, ValueError, OverflowError):
         raise BadInput(f"{file} holds no request that nbgate could have filed. Nothing was signed.") from None
     console.show(card)
-    prompt.confirm(
-        shlex.join(["nbgate", "request", "sign", str(file), "--key", key, "-o", str(output), "--yes"]), skip=yes
-    )
+    prompt.confirm(NextCommand("request", ("sign", str(file), "--key", key, "-o", str(output), "--yes")), skip=yes)
     decision = Decided(asked.id, Verdict.APPROVED, "", asked.filed, "file", reason.strip(), conditions=conditions)
     signature = identity.sign(key, statements.deciding(asked, decision))
     _write(output, _SignatureFile(1, msgspec.structs.replace(decision, signature=signature)))
-    console.say(f"Next, where the ledger is: nbgate request import {output}")
+    console.say(f"Next, where the ledger is: nbgate request import {shlex.quote(str(output))}")
 
 
 @request.command("import")
 @click.argument("file", type=Path)
 def import_signature(file: Path) -> None:
     """Record a signature that `request sign` made."""
-    content, home = _read(file, _SignatureFile), Home()
+    content, home = _read(file, _SignatureFile), invocation.client().home
     console.say(requests.import_decision(home, content.decision).explain(home.ledger.now()))

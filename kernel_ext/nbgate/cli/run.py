@@ -2,26 +2,22 @@
 
 import functools
 import os
-import shlex
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nbgate.cli import console, prompt
+from nbgate.answer import Answer
+from nbgate.cli import console, invocation, prompt
 from nbgate.cli.parameters import Given, parameter_options
-from nbgate.core.errors import BadInput, Exit
-from nbgate.core.model.events import Opened
+from nbgate.client import Client
+from nbgate.core.errors import BadInput
 from nbgate.core.model.records import Route
 from nbgate.core.times import parse_duration, parse_moment
-from nbgate.headless import delivery
+from nbgate.headless.options import RunOptions
 from nbgate.headless.progress import ProgressPrinter
-from nbgate.preflight import read_plan
-from nbgate.runs import linked, openings
-from nbgate.runs.home import Home
-from nbgate.runs.seals import stored_plan
+from nbgate.runs import openings
 from nbgate.views.report import closing_card
 from nbgate.views.request import request_card
 
@@ -31,8 +27,14 @@ def _kernel_options(inner: Callable[..., Any]) -> Callable[..., Any]:
     def with_context(ticket: str, on_behalf_of: str, emergency: str | None, key: str, at: str = "", **rest: Any) -> Any:
         if emergency is not None and not emergency.strip():
             raise BadInput("--emergency needs a reason.")
-        said = (ticket.strip(), on_behalf_of.strip(), (emergency or "").strip(), key)
-        return inner(context=openings.Context(*said, parse_moment(at) if at else None), **rest)
+        context = openings.Context(
+            ticket=ticket.strip(),
+            on_behalf_of=on_behalf_of.strip(),
+            emergency=(emergency or "").strip(),
+            key=key,
+            at=parse_moment(at) if at else None,
+        )
+        return inner(context=context, **rest)
 
     command: Callable[..., Any] = with_context
     for option in (
@@ -68,48 +70,33 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return _kernel_options(command)
 
 
-def _fresh(home: Home, runbook: Path, given: Given, cwd: Path | None, context: openings.Context) -> Opened:
-    plan = read_plan(runbook)
-    return openings.with_values(
-        home, plan, runbook, given.values(plan), folder=(cwd or Path()).resolve(), context=context
-    )
-
-
-def _execute(
-    home: Home,
-    opened: Opened,
-    *,
+def _options(
+    client: Client,
     as_json: bool,
-    output: Path | None = None,
+    *,
+    context: openings.Context,
+    cwd: Path | None,
     wait: str = "",
-    junit: Path | None = None,
-    summary: Path | None = None,
-    key: str = "",
+    asks: bool = True,
     **more: Any,
-) -> int:
-    from nbgate.headless import runner
+) -> RunOptions:
+    """Turn the command's options into a run's. On a terminal, a run that `asks` puts its requests to the person."""
+    ask = functools.partial(prompt.ask, client, context.key) if asks and not as_json and console.on_terminal() else None
+    progress = ProgressPrinter(console.note, client.word, waits=bool(wait or ask))
+    seconds = parse_duration(wait) if wait else 0
+    return RunOptions(context=context, folder=cwd, wait=seconds, on_progress=progress, ask=ask, **more)
 
-    for path in filter(None, (output, junit, summary)):
-        delivery.check_output(path, Path(opened.path))
-    plan_only = more.get("plan_only", False)
-    ask = functools.partial(prompt.ask, home, key) if console.on_terminal() and not (as_json or plan_only) else None
-    progress = ProgressPrinter(console.note, waits=bool(wait or ask))
-    options = runner.Options(wait=parse_duration(wait) if wait else 0, on_progress=progress, ask=ask, **more)
-    finished = runner.execute(home, opened, options)
-    run = finished.run
-    answer = console.Answer.of_run(run, delivery.deliver(home, finished, output))
-    if output:
-        again = ("nbgate run ", "nbgate resume ") if not run.undoes else ("nbgate rollback ",)
-        keep = f" -o {shlex.quote(str(output))}" * (not delivery.is_record(run))
-        answer = replace(answer, next=[way + keep * way.startswith(again) for way in answer.next])
-    delivery.report(home, run, junit, summary)
+
+def _report(client: Client, answer: Answer, options: RunOptions, as_json: bool) -> int:
+    """Print how the run ended, and return the exit code."""
+    run, home = answer.state, client.home
+    assert run is not None
     if run.route is Route.AWAITING_APPROVAL:
-        if run.grant and not (ask or run.grant.ending):
+        if run.grant and not (options.ask or run.grant.ending):
             console.show(request_card(run.grant, home.ledger.now()), aside=as_json)
-        console.say("\n".join(["", str(answer.reason), *(f"Next: {way}" for way in answer.next)]), aside=as_json)
-        answer = replace(answer, exit=Exit.OK) if plan_only else answer
+        console.say(home.wording.with_next(f"\n{answer.reason}", answer.next), aside=as_json)
     else:
-        console.show(closing_card(run), aside=as_json)
+        console.show(closing_card(run, home.wording), aside=as_json)
         console.say(f"\nNotebook: {answer.notebook}", aside=as_json)
     if as_json:
         console.print_json(answer)
@@ -121,26 +108,28 @@ def _execute(
 @parameter_options
 @click.option("--at", default="", metavar="TIME", help="Ask for a later time, such as 2030-01-31T22:00+01:00.")
 @_kernel_options
-def plan(runbook: Path, given: Given, cwd: Path | None, context: openings.Context, **options: Any) -> int:
+def plan(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
     """Run up to the first step, file the request and print its card.
 
     It never runs a step.
     """
-    home = Home(near=runbook)
-    return _execute(home, _fresh(home, runbook, given, cwd, context), plan_only=True, key=context.key, **options)
+    client = invocation.client(runbook)
+    options = _options(client, as_json, asks=False, **rest)
+    return _report(client, client.plan(runbook, given.values, options), options, as_json)
 
 
 @click.command()
 @click.argument("runbook", type=Path)
 @parameter_options
 @_run_options
-def run(runbook: Path, given: Given, cwd: Path | None, context: openings.Context, **options: Any) -> int:
+def run(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
     """Run a runbook under its grant.
 
     With no grant it files a request, and then asks on a terminal, waits, or exits 10.
     """
-    home = Home(near=runbook)
-    return _execute(home, _fresh(home, runbook, given, cwd, context), key=context.key, **options)
+    client = invocation.client(runbook)
+    options = _options(client, as_json, **rest)
+    return _report(client, client.run(runbook, given.values, options), options, as_json)
 
 
 def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -161,27 +150,18 @@ def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--conditional", is_flag=True, hidden=True)
 @_run_options
 def rollback(
-    prefix: str,
-    amend: bool,
-    runbook: Path | None,
-    step: str,
-    tied: bool,
-    conditional: bool,
-    cwd: Path | None,
-    context: openings.Context,
-    **options: Any,
+    prefix: str, amend: bool, runbook: Path | None, step: str, tied: bool, conditional: bool, as_json: bool, **rest: Any
 ) -> int:
     """Undo a run's steps in reverse order, and prove it.
 
     The plan and the baselines come from the ledger. It needs a grant of its own, as `run` does.
     """
-    home, parent = Home(), os.getppid()
+    client, parent = invocation.client(runbook), os.getppid()
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
-        options["abandoned"] = lambda: os.getppid() != parent
-    link = linked.LinkedStart(
-        home, linked.idle_head(home, prefix), amend, runbook, cwd and cwd.resolve(), context=context
-    )
-    return _execute(home, linked.rollback(link, step, conditional=conditional), key=context.key, **options)
+        rest["abandoned"] = lambda: os.getppid() != parent
+    options = _options(client, as_json, **rest)
+    answer = client.rollback(prefix, options, amend=amend, runbook=runbook, step=step, conditional=conditional)
+    return _report(client, answer, options, as_json)
 
 
 @click.command()
@@ -190,21 +170,13 @@ def rollback(
 @parameter_options
 @_run_options
 def resume(
-    prefix: str,
-    amend: bool,
-    runbook: Path | None,
-    redo: tuple[str, ...],
-    given: Given,
-    cwd: Path | None,
-    context: openings.Context,
-    **options: Any,
+    prefix: str, amend: bool, runbook: Path | None, redo: tuple[str, ...], given: Given, as_json: bool, **rest: Any
 ) -> int:
     """Carry on a run that stopped. Finished steps never run again.
 
     It investigates first, and needs a grant of its own, as `run` does.
     """
-    home = Home()
-    head = linked.idle_head(home, prefix)
-    values = given.values(replace(stored_plan(home, head), injected={}))
-    link = linked.LinkedStart(home, head, amend, runbook, cwd and cwd.resolve(), given=values, context=context)
-    return _execute(home, linked.resume(link, redo), key=context.key, **options)
+    client = invocation.client(runbook)
+    options = _options(client, as_json, **rest)
+    answer = client.resume(prefix, options, amend=amend, runbook=runbook, redo=redo, values=given.values)
+    return _report(client, answer, options, as_json)

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from nbgate.cli import console
+from nbgate.answer import Answer
+from nbgate.cli import console, invocation
 from nbgate.cli.parameters import Given, parameter_options
 from nbgate.core.errors import BadInput, Exit, Reason, Refused
 from nbgate.core.policy.rules import Subject
@@ -16,7 +17,6 @@ from nbgate.core.wording import NextCommand
 from nbgate.files import read_notebook
 from nbgate.ledger.moving import move, open_ledger
 from nbgate.runs import control, leases
-from nbgate.runs.home import Home
 from nbgate.views.policy import explanation
 from nbgate.views.request import request_card
 from nbgate_widgets.text import to_text
@@ -40,11 +40,11 @@ def explain(runbook: Path, emergency: str, given: Given, as_json: bool) -> None:
     values = {name: one.default for name, one in plan.parameters.items()} | given.values(plan)
     parameters.bind({name: plan.parameters[name] for name in given.values(plan)}, given.values(plan))
     subject = Subject(plan.contract.id, plan.contract.risk, values, bool(emergency))
-    in_force = Home(near=runbook).policy
+    in_force = invocation.client(runbook).home.policy
     card = explanation(in_force, subject)
     if as_json:
         requirement = msgspec.to_builtins(in_force.requirement(subject))
-        console.print_json(console.Answer(), card=to_text(card), requirement=requirement)
+        console.print_json(Answer(), card=to_text(card), requirement=requirement)
     else:
         console.show(card)
 
@@ -55,16 +55,23 @@ def explain(runbook: Path, emergency: str, given: Given, as_json: bool) -> None:
 @console.json_option
 def change(key: str, on_behalf_of: str, as_json: bool) -> int:
     """Pin the policy in force here, once the pinned one has approved that. Exit 10 until then."""
-    home = Home()
+    home = invocation.client().home
     grant = control.change(home, home.policy, key, on_behalf_of)
-    answer = console.Answer("DONE", reason=None)
+    answer = Answer("DONE", reason=None)
     if grant:
-        commands = [f"nbgate approve {grant.id}", "nbgate policy change"]
+        commands = (NextCommand("approve", (grant.id,)), NextCommand("policy", ("change",)))
         why = grant.explain(home.ledger.now())
-        answer = console.Answer("AWAITING_APPROVAL", request=grant.id, reason=why, next=commands, exit=Exit.WAITING)
+        answer = Answer(
+            "AWAITING_APPROVAL",
+            request=grant.id,
+            reason=why,
+            code=Reason.AWAITING_APPROVAL,
+            next=commands,
+            exit=Exit.WAITING,
+        )
         console.show(request_card(grant, home.ledger.now()), aside=as_json)
-    told = [answer.reason or "The ledger is pinned to the policy in force here.", *(f"Next: {c}" for c in answer.next)]
-    console.say("\n".join(told), aside=as_json)
+    told = answer.reason or "The ledger is pinned to the policy in force here."
+    console.say(home.wording.with_next(told, answer.next), aside=as_json)
     if as_json:
         console.print_json(answer)
     return answer.exit
@@ -73,7 +80,7 @@ def change(key: str, on_behalf_of: str, as_json: bool) -> int:
 def _done(text: str, as_json: bool) -> None:
     console.say(text, aside=as_json)
     if as_json:
-        console.print_json(console.Answer("DONE"))
+        console.print_json(Answer("DONE"))
 
 
 @click.command()
@@ -82,8 +89,8 @@ def _done(text: str, as_json: bool) -> None:
 @console.json_option
 def freeze(reason: str, as_json: bool) -> None:
     """Stop all new steps on this ledger. Running ones finish."""
-    control.freeze(Home(), reason)
-    _done("No step starts until: nbgate unfreeze", as_json)
+    control.freeze(invocation.client().home, reason)
+    _done(f"No step starts until: {invocation.word('unfreeze')}", as_json)
 
 
 @click.command()
@@ -92,7 +99,7 @@ def freeze(reason: str, as_json: bool) -> None:
 @console.json_option
 def unfreeze(reason: str, key: str, as_json: bool) -> None:
     """Lift the freeze."""
-    control.unfreeze(Home(), reason, key)
+    control.unfreeze(invocation.client().home, reason, key)
     _done("Steps may start again.", as_json)
 
 
@@ -106,11 +113,11 @@ def ledger() -> None:
 @console.json_option
 def copy(target: str, as_json: bool) -> None:
     """Move this home's SQLite ledger to an empty PostgreSQL database, and retire it here."""
-    path = Home().path / "ledger.sqlite"
+    path = invocation.client().home.path / "ledger.sqlite"
     if not path.exists():
         raise BadInput(f"There is no ledger {path} to copy.")
     with contextlib.closing(open_ledger(str(path), moving=True)) as source:
-        for run in (run for run in source.leased_runs() if leases.alive(source, run)):
+        if run := next((run for run in source.leased_runs() if leases.alive(source, run)), ""):
             raise Refused(
                 f"Run {run} is open in a live kernel. Nothing was copied.",
                 NextCommand("status", (run,)),
@@ -125,7 +132,7 @@ def copy(target: str, as_json: bool) -> None:
 @ledger.command()
 def log() -> None:
     """Print the ledger's own journal: policies pinned, freezes and unfreezes."""
-    home = Home()
+    home = invocation.client().home
     control.current(home)
     for line in home.ledger.lines(home.ledger.id):
         console.say(line.decode())

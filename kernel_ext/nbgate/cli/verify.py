@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from nbgate.answer import Answer
 from nbgate.audit import batch
 from nbgate.audit import verify as verifier
 from nbgate.audit.comparison import listed
@@ -16,12 +17,12 @@ from nbgate.audit.folders import Place, places
 from nbgate.audit.standing import QUESTIONS
 from nbgate.audit.trust import Trust, trusted
 from nbgate.cli import console
-from nbgate.cli.progressbar import with_bar
-from nbgate.core.errors import BadInput, Exit
+from nbgate.core.errors import BadInput, Exit, Reason
 from nbgate.core.evidence.dsse import public_key
 from nbgate.core.identity.signers import SEAL_NAMESPACE
 from nbgate.core.model.records import Route
 from nbgate.core.run import outcome
+from nbgate.preflight import policy_path, wording_for
 from nbgate.runs.home import Home, user
 from nbgate.views import parts
 
@@ -44,6 +45,7 @@ class Told:
 
 
 def tell(path: Path, examined: verifier.Examination, *, as_json: bool, require_done: bool = False) -> Told:
+    """Return the lines, and on request the JSON, that give one file's verdict."""
     result = examined.result
     run = None if result.verdict is verifier.Authenticity.ALTERED else result.run
     problems = listed(result.differences)
@@ -60,23 +62,33 @@ def tell(path: Path, examined: verifier.Examination, *, as_json: bool, require_d
         lines += [f"sealed by {result.signer}"] if result.signer else []
     code, answer = result.exit(require_done=require_done), {}
     if as_json:
-        about = console.Answer.of_run(run, path) if run else console.Answer()
-        answer = asdict(replace(about, notebook=str(path), reason="; ".join(problems) or None, next=[], exit=code))
+        about = Answer.of_run(run, path) if run else Answer()
+        reason = "; ".join(problems) or None
+        answer = replace(
+            about, notebook=str(path), reason=reason, code=_reason_code(code, result), next=(), exit=code
+        ).to_json()
         findings, notes = (list(map(asdict, several)) for several in (result.differences, examined.notes))
         answer |= {"verdict": result.verdict, "findings": findings, "notes": notes}
     return Told(result.verdict, code, _lines(path, result.verdict, lines), answer)
 
 
+def _reason_code(exit: Exit, result: verifier.Verification) -> Reason | None:
+    """Return the `code` for an exit code of `verify` or `check`."""
+    if exit is Exit.ALTERED and result.exit() is not Exit.ALTERED:  # The record is whole, and its answer is no.
+        return Reason.CHECK_FAILED
+    return {Exit.ALTERED: Reason.ALTERED, Exit.UNTRUSTED: Reason.UNTRUSTED}.get(exit)
+
+
 def _lines(path: Path, verdict: str, details: list[str]) -> list[str]:
-    """A line break in a file's name or a record must not pass for another file's verdict."""
+    """Return a verdict's lines. A line break in a name or a record must not pass for another file's verdict."""
     head = f"{path}: {verdict.upper()}".replace("\n", "<U+000A>")
     return [head, *(f"  {line}" for detail in details for line in detail.split("\n"))]
 
 
 def _unreadable(path: Path, error: BadInput) -> Told:
-    answer = replace(console.Answer.of_error(error), notebook=str(path))
+    answer = replace(Answer.of_error(error), notebook=str(path))
     more = {"verdict": "unreadable", "findings": [], "notes": []}
-    return Told("unreadable", error.exit, _lines(path, "unreadable", [str(error)]), asdict(answer) | more)
+    return Told("unreadable", error.exit, _lines(path, "unreadable", [str(error)]), answer.to_json() | more)
 
 
 def _verify_one(trust: Trust, as_json: bool, require_done: bool, place: Place) -> Told:
@@ -103,17 +115,18 @@ def verify(notebooks: tuple[Path, ...], signers_file: Path | None, require_done:
     job = partial(_verify_one, trusted(signers_file), as_json, require_done)
     found = [place for given in notebooks for place in _places(given)]
     verdicts, first_with, results = Counter[str](), dict[Exit, Told](), []
-    for told in with_bar(batch.each(job, found), len(found)):
+    for told in console.with_progress(batch.each(job, found), len(found)):
         verdicts[told.verdict] += 1
         first_with.setdefault(told.exit, told)
-        results += [told.answer] * as_json
-        console.say("\n".join(told.lines), aside=as_json)
+        if as_json:
+            results.append(told.answer)
+        console.say_over_progress("\n".join(told.lines), aside=as_json)
     if len(found) > 1:
         tally = ", ".join(f"{n} {verdict}" for verdict, n in verdicts.most_common())
         console.say(f"{len(found)} checked: {tally}.", aside=as_json)
     worst = first_with[min(first_with, key=_WORST_FIRST.index)]
     if as_json:
-        console.print_json(console.Answer(), **worst.answer, results=results)
+        console.print_json(Answer(), **worst.answer, results=results)
     return worst.exit
 
 
@@ -134,16 +147,25 @@ def check(question: str, notebook: Path, signers_file: Path | None, as_json: boo
     verified, asked = verifier.examine_file(notebook, trusted(signers_file)).result, QUESTIONS[question]
     run = verified.run
     if run is None or verified.exit() is Exit.ALTERED:
-        answer, problems = console.Answer(), [f"The record is {verified.verdict}: {verified.differences[0]}"]
+        answer, problems = Answer(), [f"The record is {verified.verdict}: {verified.differences[0]}"]
     else:
-        answer, problems = console.Answer.of_run(run, notebook), list(asked.problems(run, notebook))
+        answer, problems = Answer.of_run(run, notebook), list(asked.problems(run, notebook))
     code = Exit.ALTERED if problems else verified.exit()
     if code is Exit.UNTRUSTED:
         problems = [f"{asked.passed} But it cannot be relied on: {verified.differences[0]}."]
     word = {Exit.OK: "PASS", Exit.ALTERED: "FAIL"}.get(code, verified.verdict.upper())
     lines = [f"{notebook}: {word}", *(f"  {line}" for line in problems or [asked.passed])]
+    wording = wording_for(policy_path(Path(run.opened.path) if run else None), Path.cwd())
+    if problems and question == "completion":
+        lines += [f"  Next: {text}" for text in wording.texts(answer.next[:1])]
     console.say("\n".join([*lines, f"  This does not prove {asked.unproved}."]), aside=as_json)
     if as_json:
-        answer = replace(answer, notebook=str(notebook), reason="; ".join(problems) or None, exit=code)
-        console.print_json(answer, passed=not problems, does_not_prove=asked.unproved)
+        answer = replace(
+            answer,
+            notebook=str(notebook),
+            reason="; ".join(problems) or None,
+            code=_reason_code(code, verified),
+            exit=code,
+        )
+        console.print_json(answer, next=wording.texts(answer.next), passed=not problems, does_not_prove=asked.unproved)
     return code

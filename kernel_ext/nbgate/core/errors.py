@@ -79,6 +79,7 @@ class Reason(StrEnum):
     UNSAFE_VALUE = "unsafe_value"
     OUTPUT_TOO_LARGE = "output_too_large"
     CANNOT_START = "cannot_start"
+    UNSUPPORTED_VERSION = "unsupported_version"
     RULE_BROKEN = "rule_broken"
     REFUSED = "refused"  # By a run that was recorded before refusals had codes.
     # A failure.

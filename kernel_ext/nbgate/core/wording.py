@@ -29,11 +29,11 @@ WayOn = NextCommand | str
 class Wording:
     """Words commands for a terminal.
 
-    `folder` is where the reader stands, if that is known. `config` is the policy file, if a command that is
-    given there would not find it.
+    `folder` is where the reader stands: "" if that may be anywhere, and None to say nothing of folders.
+    `config` is the policy file, if a command that is given there would not find it.
     """
 
-    folder: str = ""
+    folder: str | None = None
     config: str = ""
 
     def text(self, way: WayOn) -> str:
@@ -44,7 +44,7 @@ class Wording:
 
     def command(self, command: NextCommand) -> str:
         words = ["nbgate", command.verb, *command.arguments]
-        if self.folder and command.folder not in ("", self.folder):
+        if self.folder is not None and command.folder not in ("", self.folder):
             words += ["--cwd", command.folder]
         if self.config:
             words += ["--config", self.config]

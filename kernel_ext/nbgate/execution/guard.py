@@ -5,19 +5,23 @@ see processes and files, and do not see what a database driver or an HTTP client
 """
 
 import contextlib
+import logging
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from types import FrameType
-from typing import Any
+from types import CodeType, FrameType
+from typing import Any, TypeVar
 
 from nbgate.core.runbook.contract import Authority
 from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Input, Rules, Tier, classify_argv, classify_shell
+from nbgate.execution import processes, watchdog
+from nbgate.execution.patching import patched
 from nbgate.rules import builtin_rules
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -40,18 +44,41 @@ _HOUSEKEEPING = (
     "platform",
     "uuid",
     "matplotlib.font_manager",
-    "nbgate.execution.processes",
-    "nbgate.execution.watchdog",
+    processes.__name__,
+    watchdog.__name__,
     "multiprocessing.resource_tracker",
     "multiprocessing.synchronize",
 )
 _CACHE_NAMES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _CACHES = ("~/.cache", "~/Library/Caches", "~/.kube/cache", "~/.aws/cli/cache", "~/.aws/sso/cache", "~/.matplotlib")
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero")
+_log = logging.getLogger(__name__)
+_watchers: list["Guard"] = []  # The guards whose cell is running. The last one judges.
+_cell_runners: set[CodeType] = set()
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Forbidden(BaseException):
-    """Not an Exception, so that the cell's own error handling does not carry on past it."""
+    """A cell tried what it may not. This is no Exception, so the cell's own error handling does not carry on."""
+
+
+def runs_cell_code(function: Function) -> Function:
+    """Mark a function from which a runbook's code is called. Nothing that called it can excuse what that code does."""
+    _cell_runners.add(function.__code__)
+    return function
+
+
+@cache
+def _listen() -> None:
+    """Add the audit hook, once, since a hook can never be removed."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _EVENTS:
+            for guard in _watchers[-1:]:  # A slice, since another thread may end the cell meanwhile.
+                guard._audit(event, arguments)
+
+    sys.addaudithook(hook)
 
 
 def _absolute(path: str) -> str:
@@ -59,36 +86,50 @@ def _absolute(path: str) -> str:
 
 
 def _configures(path: Path, profile: Path) -> bool:
-    """Whether the path holds what later kernels run as they start."""
+    """Tell whether the path holds what later kernels run as they start."""
     return path == profile or path.is_relative_to(profile / "startup") or "_config" in path.name
 
 
 class Guard:
+    """Judges what the running cell starts and writes. Between cells it judges nothing."""
+
     def __init__(self) -> None:
         self.rules: Rules = builtin_rules()
         self.authority = Authority()
         self.scratch: Path | None = None
         self.profile: Path | None = None  # IPython keeps its own state here, such as the history of `%cd`.
-        self.product = ""  # The file that the preview now running may write.
+        self._product = ""  # The file that the preview now running may write.
         self.violation: Forbidden | None = None
         self.git: list[str] = []  # The Git mutations that the last cell started.
         self._permissions: Permissions | None = None
         self._temporary: set[str] = set()
         self._inside = threading.local()
-        sys.addaudithook(self._audit)
+        _listen()
+
+    def configure(self, rules: Rules, authority: Authority, scratch: Path) -> None:
+        """Take the rules, the authority and the scratch folder of a run that has opened."""
+        self.rules, self.authority, self.scratch = rules, authority, scratch
 
     def permissions(self, header: Header) -> Permissions:
         return Permissions(header, self.authority, self.is_free, _absolute)
 
     @contextlib.contextmanager
     def watching(self, header: Header) -> Iterator[None]:
+        """Apply this header's permissions in the block. A refusal raises Forbidden, and stays in `violation`."""
         self.violation, self.git, self._permissions = None, [], self.permissions(header)
+        _watchers.append(self)
         try:
             yield
         finally:
+            _watchers.remove(self)
             self._permissions = None
 
+    def producing(self, path: Path) -> contextlib.AbstractContextManager[None]:
+        """Let a preview write this one file in the block."""
+        return patched(self, _product=os.path.realpath(path))
+
     def is_free(self, path: str) -> bool:
+        """Tell whether even a read-only cell may write here: a device, a cache, or a temporary file."""
         if path in _DEVICES or path.startswith("/dev/fd/"):
             return True
         if UNKNOWN_WORD in path and ".." in path:
@@ -96,30 +137,34 @@ class Guard:
         real, here = Path(_absolute(path)), Path.cwd()
         caches = [Path(_absolute(cache)) for cache in (*_CACHES, os.environ.get("XDG_CACHE_HOME")) if cache]
         # Work that happens to be checked out under a cache folder is no cache.
-        roots = [cache for cache in caches if not here.is_relative_to(cache)] + [self.scratch] * bool(self.scratch)
+        roots = [cache for cache in caches if not here.is_relative_to(cache)]
+        if self.scratch:
+            roots.append(self.scratch)
         if self.profile and not here.is_relative_to(self.profile) and not _configures(real, self.profile):
             roots.append(self.profile)
-        made = str(real) == self.product or any(str(one) in self._temporary for one in (real, *real.parents))
-        return made or bool(_CACHE_NAMES & set(real.parts)) or any(root and real.is_relative_to(root) for root in roots)
+        made = str(real) == self._product or any(str(one) in self._temporary for one in (real, *real.parents))
+        return made or bool(_CACHE_NAMES & set(real.parts)) or any(real.is_relative_to(root) for root in roots)
 
     def made_temporary(self, path: str) -> None:
-        """What a step makes may be its very result, so only a read-only cell's file becomes free."""
+        """Make a read-only cell's temporary file free. What a step makes may be its very result, so that is not."""
         if self._permissions and self._permissions.header.role not in CHANGING:
             self._temporary.add(_absolute(path))
 
     def shell(self, script: str, variables: Mapping[str, str]) -> None:
-        """Raises Forbidden."""
+        """Judge a script that is about to run. Raises Forbidden."""
         self._judge(classify_shell(script, self.rules, {**os.environ, **variables}))
 
-    def _judge(self, verdicts: Iterable[Effect]) -> None:
-        for verdict in verdicts:
-            if self._permissions and (objection := self._permissions.objection(verdict)):
+    def _judge(self, effects: Iterable[Effect]) -> None:
+        for effect in effects:
+            if self._permissions and (objection := self._permissions.objection(effect)):
                 self.violation = Forbidden(f"{objection} It did not run.")
+                _log.debug("refused: %s", objection)
                 raise self.violation
-            self.git += [verdict.git] if verdict.git else []
+            if effect.git:
+                self.git.append(effect.git)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or self._permissions is None or getattr(self._inside, "busy", False):
+        if self._permissions is None or getattr(self._inside, "busy", False):
             return
         changing = self._permissions.header.role in CHANGING
         if event in _FILE_EVENTS and changing and not self.authority.protected_paths:
@@ -147,20 +192,21 @@ class Guard:
 
     def _process(self, event: str, arguments: tuple[Any, ...]) -> list[Effect]:
         if event in ("os.kill", "os.killpg"):
-            harmless = arguments[1] == 0 or arguments[0] == os.getpid()
-            return [] if harmless else [Effect(Tier.T3, f"{event}({arguments[0]})", "it signals a process", local=True)]
+            if arguments[1] == 0 or arguments[0] == os.getpid():
+                return []
+            return [Effect(Tier.T3, f"{event}({arguments[0]})", "it signals a process", local=True)]
         if event == "os.system":
             return classify_shell(os.fsdecode(arguments[0]), self.rules, os.environ)
         words = [arguments[1]] if isinstance(arguments[1], str | bytes | os.PathLike) else arguments[1]
-        verdicts = classify_argv([os.fsdecode(word) for word in words], self.rules, _standard_input())
+        effects = classify_argv([os.fsdecode(word) for word in words], self.rules, _standard_input())
         if event == "subprocess.Popen" and arguments[2] is not None:
             folder = Path(os.fsdecode(arguments[2]))
-            return [replace(one, writes=tuple(str(folder / path) for path in one.writes)) for one in verdicts]
-        return verdicts
+            return [replace(one, writes=tuple(str(folder / path) for path in one.writes)) for one in effects]
+        return effects
 
 
 def _standard_input() -> Input | None:
-    """What the process that is starting will be fed. The audit event leaves it out, and subprocess's frames have it."""
+    """Return what the starting process will be fed. The audit event leaves it out, and subprocess's frames have it."""
     found = None
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__") in (__name__, "subprocess"):
@@ -173,10 +219,11 @@ def _standard_input() -> Input | None:
 
 
 def _is_housekeeping(event: str) -> bool:
+    """Tell whether the event comes from code that only finds something out, or repeats what was judged already."""
     modules = []
-    frame: FrameType | None = sys._getframe(2)
-    while frame and (name := frame.f_globals.get("__name__", "")) != "nbgate.kernel.evaluator":
-        modules.append((name, frame.f_code.co_name))
+    frame: FrameType | None = sys._getframe(3)  # Past this function, `_audit` and the hook.
+    while frame and frame.f_code not in _cell_runners:
+        modules.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
         frame = frame.f_back
     if any(name in _HOUSEKEEPING for name, _ in modules):
         return True

@@ -13,10 +13,12 @@ _REPEAT_SECONDS = 5  # Code that swallows the timeout gets it again.
 
 
 class CellTimeout(BaseException):
-    """Not an Exception, so that a retry loop in the cell does not catch it."""
+    """A cell ran out of time. This is no Exception, so that a retry loop in the cell does not catch it."""
 
 
 class Interrupts:
+    """Takes SIGINT, SIGTERM and the timeout's alarm while a cell is handled."""
+
     def __init__(self) -> None:
         self.pending = False  # An interrupt has arrived during this cell.
         self.terminated = False
@@ -27,6 +29,7 @@ class Interrupts:
 
     @contextlib.contextmanager
     def handled(self) -> Iterator[None]:
+        """Take the signals in the block. SIGTERM still ends the process, once the block is over."""
         self.pending = False
         numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
         earlier = [signal.signal(number, self._on_signal) for number in numbers]
@@ -56,6 +59,7 @@ class Interrupts:
         self._loop.call_soon_threadsafe(self._wake.set)
 
     async def sleep(self, seconds: float) -> None:
+        """Wait this long, or until a signal or `wake`."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._wake.wait(), seconds)
         self._wake.clear()

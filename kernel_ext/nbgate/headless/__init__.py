@@ -1,1 +1,1 @@
-"""Runs with nobody at the notebook: the nbclient runner and the papermill engine."""
+"""Runs with nobody at the notebook: a kernel of nbgate's own, fed through nbclient."""

@@ -17,7 +17,7 @@ from nbgate_widgets.markdown import to_markdown
 
 
 def check_output(output: Path, runbook: Path) -> None:
-    """Before anything runs: the record must have somewhere to go, and not over the runbook."""
+    """Check, before anything runs, that the record has somewhere to go, and not over the runbook."""
     if output.resolve() == runbook.resolve() or (output.exists() and runbook.exists() and output.samefile(runbook)):
         raise BadInput(f"The output {output} is the runbook itself, which would be overwritten. Name another file.")
     if output.exists() and not output.is_file():
@@ -28,7 +28,10 @@ def check_output(output: Path, runbook: Path) -> None:
 
 
 def is_record(run: Run) -> bool:
-    """An attempt that started no step must not replace the record of one that did."""
+    """Tell whether a run is worth the `-o` file.
+
+    One that started no step must not replace the record of one that did.
+    """
     return bool(run.started) or not (run.steps or run.failure)
 
 
@@ -37,7 +40,7 @@ def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
     if output is None or not is_record(finished.run):
         return finished.sealed.path
     try:
-        outputs.write(output, finished.run, finished.sealed.notebook)
+        outputs.write(output, finished.run, finished.sealed.notebook, home.wording)
         outputs.adopt(home, finished.run, output, whole=True)
     except OSError as error:
         raise NbgateError(
@@ -48,7 +51,7 @@ def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
 
 
 def report(home: Home, run: Run, junit_path: Path | None, summary: Path | None) -> None:
-    """For a pipeline's own pages. The summary is appended, as GitHub's step summary expects."""
+    """Write the files for a pipeline's own pages. The summary is appended, as GitHub's step summary expects."""
     try:
         for path in filter(None, (junit_path, summary)):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,19 +1,18 @@
 """A kernel for one headless run."""
 
 import contextlib
+import logging
 import os
 import shutil
 import signal
 import subprocess
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from jupyter_client.connect import KernelConnectionInfo
-from jupyter_client.kernelspec import KernelSpec, NoSuchKernel
+from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager
-from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
+from nbgate.compat import jupyter_client as client_compat
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.wording import NextCommand
 from nbgate.headless import prestart
@@ -21,16 +20,7 @@ from nbgate.headless.prestart import tethered
 
 _OWN_NAMES = ("", "python", "python3")
 _EXIT_POLL_SECONDS = 0.005
-
-
-class _SpareProvisioner(LocalProvisioner):
-    waiting: prestart.Spare
-
-    async def launch_kernel(self, cmd: list[str], **options: Any) -> KernelConnectionInfo:
-        self.waiting.start(cmd[1:], options["cwd"], options["env"])
-        self.process = self.waiting.process
-        self.pid = self.pgid = self.waiting.process.pid
-        return self.connection_info
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -43,7 +33,12 @@ class Kernel:
 async def started(
     name: str, folder: str, variables: Mapping[str, str], from_the_start: Mapping[str, str]
 ) -> AsyncIterator[Kernel]:
-    """The default kernel is this interpreter, where nbgate is known to be installed."""
+    """Run a kernel for the length of the block, in `folder`.
+
+    The default kernel is this interpreter, where nbgate is known to be installed. `from_the_start` are the
+    variables that the interpreter must have as it starts.
+    """
+    client_compat.check()
     with _starting():
         own = prestart.take(from_the_start) if name in _OWN_NAMES else None
         prestart.discard_unused()
@@ -54,9 +49,7 @@ async def started(
     kernel, held = Kernel(manager), contextlib.ExitStack()
     try:
         if own:
-            manager._kernel_spec = KernelSpec(argv=["spare", "-f", "{connection_file}"], language="python")
-            manager.provisioner = _SpareProvisioner(kernel_spec=manager._kernel_spec, parent=manager)
-            manager.provisioner.waiting = own
+            client_compat.launch_with(manager, own.start)
         _require_python(manager, name)
         with _starting(), (sockets / "log").open("ab") as log:
             await manager.start_kernel(
@@ -66,8 +59,9 @@ async def started(
                 stderr=subprocess.STDOUT,
                 extra_arguments=["--HistoryManager.enabled=False"],
             )
+        _log.debug("kernel %s started in %s", name or "python3", folder)
         # The whole group, since a kernelspec may start a wrapper such as `conda run`.
-        group = None if own else getattr(manager.provisioner, "pgid", None)
+        group = None if own else client_compat.process_group(manager)
         try:
             if group:
                 held.enter_context(tethered(-group, sockets))

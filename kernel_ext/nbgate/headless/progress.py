@@ -6,13 +6,16 @@ from nbgate.core.model.records import StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_duration
+from nbgate.core.wording import NextCommand
 from nbgate.views.parts import title
 from nbgate_widgets.card import visible
 
 
 class ProgressPrinter:
-    def __init__(self, write: Callable[[str], None], *, waits: bool = False) -> None:
-        self._write, self._waits = write, waits
+    """Call it with a run's state, and it writes what is new. With `waits`, that includes whom the run waits for."""
+
+    def __init__(self, write: Callable[[str], None], word: Callable[[NextCommand], str], *, waits: bool) -> None:
+        self._write, self._word, self._waits = write, word, waits
         self._said: set[tuple[str, str]] = set()
         self._finished = 0
 
@@ -36,7 +39,13 @@ class ProgressPrinter:
                 self._finished = turn
         for drift in run.drifts:
             self._once(drift.request, "drift", "\n  ".join(["Drift since the approval:", *drift.diff]))
-        for one in outcome.holding_obligations(run) if self._waits and not run.stop else ():
-            self._once(one.id, "open", f"{one.text}\nWaiting for: nbgate attest {run.id} {one.id}")
-        if self._waits and run.grant and not (run.grant.approval or run.grant.denial or run.grant.ending or run.stop):
-            self._once(run.grant.id, "open", f"Waiting for: nbgate approve {run.grant.id}")
+        if self._waits and not run.stop:
+            self._say_what_is_awaited(run)
+
+    def _say_what_is_awaited(self, run: Run) -> None:
+        for one in outcome.holding_obligations(run):
+            self._once(
+                one.id, "open", f"{one.text}\nWaiting for: {self._word(NextCommand('attest', (run.id, one.id)))}"
+            )
+        if (grant := run.grant) and not (grant.approval or grant.denial or grant.ending):
+            self._once(grant.id, "open", f"Waiting for: {self._word(NextCommand('approve', (grant.id,)))}")

@@ -3,22 +3,22 @@
 import argparse
 import shlex
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn
+from pathlib import Path
+from typing import NoReturn
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.run import outcome
-from nbgate.core.wording import PLAIN
-from nbgate.kernel.session import CellFailed, Session
-from nbgate.runs import actions, lifecycle
+from nbgate.engine.conductor import Conductor
+from nbgate.engine.session import CellFailed, Session
+from nbgate.kernel import drafts
+from nbgate.kernel.operator import NotebookOperator
+from nbgate.runs import actions, lifecycle, linked
 from nbgate.runs.home import user
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Tone
-
-if TYPE_CHECKING:
-    from nbgate.kernel.dispatch import Dispatcher
 
 _HARMLESS = ("status", "note", "inbox")
 
@@ -29,10 +29,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 class Commands:
-    def __init__(self, dispatcher: "Dispatcher") -> None:
-        self.dispatcher, self.tools = dispatcher, dispatcher.tools
+    def __init__(self, conductor: Conductor, operator: NotebookOperator) -> None:
+        self._conductor, self._operator = conductor, operator
 
     async def run(self, line: str, *, leftover: bool) -> None:
+        """Run one command. A `leftover` one was saved with the notebook, and Run All has merely reached it."""
         handlers = {
             "status": self.status,
             "note": self.note,
@@ -51,7 +52,7 @@ class Commands:
             await handlers[name](rest.strip())
 
     def say(self, badge: str, text: str) -> None:
-        self.tools.screen.show(Card(badge, text, Tone.PLAIN))
+        self._conductor.ports.display.show(Card(badge, text, Tone.PLAIN))
 
     def parse(self, name: str, rest: str, *options: str) -> argparse.Namespace:
         parser = _Parser(f"%nbgate {name}", add_help=False, allow_abbrev=False)
@@ -65,26 +66,26 @@ class Commands:
 
     @property
     def session(self) -> Session:
-        if self.dispatcher.session is None:
+        if self._conductor.session is None:
             raise Refused(
                 "No run is open in this kernel.", "Run All; or name a run, as in %nbgate status RUN", code=Reason.NO_RUN
             )
-        return self.dispatcher.session
+        return self._conductor.session
 
     def chain(self, named: str | None) -> str:
-        """The first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
+        """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
         if named:
-            return lifecycle.find(self.tools.home, named).state.root
+            return lifecycle.find(self._conductor.home, named).state.root
         session = self.session
-        locks = () if outcome.progress(session.run) else session.lock_names(session.snapshots.values())
-        return next(filter(None, map(self.tools.home.ledger.lock_holder, locks)), session.run.root)
+        locks = () if outcome.progress(session.run) else session.lock_names(session.observations.snapshots.values())
+        return next(filter(None, map(self._conductor.home.ledger.lock_holder, locks)), session.run.root)
 
     async def status(self, rest: str) -> None:
         named = self.parse("status", rest).run
-        journal = lifecycle.find(self.tools.home, named) if named else self.session.journal
+        journal = lifecycle.find(self._conductor.home, named) if named else self.session.journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
-        self.tools.screen.show(status_card(journal.state, PLAIN))
+        self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording))
 
     async def note(self, text: str) -> None:
         if not text:
@@ -97,48 +98,36 @@ class Commands:
         if step := self.session.run.current:
             self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
 
-    def give_way(self, root: str, purpose: str) -> None:
-        """Stop this kernel's run, if it is the one that a linked run is to take over from."""
-        own = self.dispatcher.session
-        if own and own.run.root == root and outcome.progress(own.run) and not own.run.closed:
-            if step := own.run.current:
-                own.journal.record(ev.Failed(ev.Cause.UNKNOWN, f"Stopped {purpose}, with step {step.id} not verified."))
-            elif outcome.remaining(own.run):
-                own.journal.record(ev.Paused(user(), purpose))
-            else:
-                own.journal.record(ev.Failed(ev.Cause.INTERRUPTED, f"Stopped {purpose}, before the close."))
-            self.dispatcher.stop_now()
-
     async def rollback(self, rest: str) -> None:
-        from nbgate.kernel import undoing
-
-        arguments = self.parse("rollback", rest, "--step", "--amend")
+        arguments, conductor = self.parse("rollback", rest, "--step", "--amend"), self._conductor
         root = self.chain(arguments.run)
-        self.give_way(root, "to roll back")
-        options = ["--step", arguments.step] * bool(arguments.step) + ["--amend"] * arguments.amend
-        options += ["--key", key] if (key := self.dispatcher.context.key) else []
-        if reason := await undoing.in_this_cell(self.tools, root, options):
+        conductor.give_way(root, "to roll back")
+        reason = await self._operator.roll_back(
+            conductor.home, root, conductor.context, step=arguments.step or "", amend=arguments.amend
+        )
+        if reason:
             raise CellFailed(error_output("NotRolledBack", reason))
 
     async def resume(self, rest: str) -> None:
-        arguments = self.parse("resume", rest, "--amend", "--redo")
+        arguments, conductor = self.parse("resume", rest, "--amend", "--redo"), self._conductor
         root = self.chain(arguments.run)
-        self.give_way(root, "to resume")
-        following = await self.dispatcher.resume(root, amend=arguments.amend, redo=arguments.redo or ())
-        if following:
+        conductor.give_way(root, "to resume")
+        head = linked.idle_head(conductor.home, root)
+        home, opened, plan = drafts.resumed_run(conductor, head, amend=arguments.amend, redo=arguments.redo or ())
+        if following := await conductor.resume(home, head, opened, plan):
             self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 
     async def inbox(self, rest: str) -> None:
-        from nbgate.kernel.inbox import Inbox
-
-        Inbox(self.tools, self.parse("inbox", rest, "--key").key or "").open()
+        key = self.parse("inbox", rest, "--key").key or self._conductor.context.key
+        self._operator.open_inbox(self._conductor.home, key)
 
     async def new(self, rest: str) -> None:
         arguments = self.parse("new", rest, "--ticket", "--emergency", "--key")
         if arguments.run:
             raise BadInput("%nbgate new takes only --ticket, --emergency and --key.")
-        self.dispatcher.leave("a new run was asked for")
+        if arguments.key:  # Set-up may change the folder before a rollback needs the key.
+            arguments.key = str(Path(arguments.key).expanduser().absolute())
+        self._conductor.leave("a new run was asked for")
         given = {key: value for key, value in vars(arguments).items() if value}
-        self.dispatcher.context = replace(Context.from_environment(), **given)
-        self.tools.key = self.dispatcher.context.key
+        self._conductor.context = replace(Context.from_environment(), **given)
         self.say("READY", "Save the notebook and Run All. The new run reads the saved file.")

@@ -1,27 +1,36 @@
 """`%load_ext nbgate`."""
 
+import atexit
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
+from nbgate import logs
+from nbgate.compat import ipykernel as ipykernel_compat
+from nbgate.compat import ipython as ipython_compat
+from nbgate.core.errors import NbgateError
 from nbgate.core.runbook.headers import MAGICS
 from nbgate.kernel.gate import Gate
-
-_OLDEST_KERNEL = (7, 4)
+from nbgate.runs.launch import take_launch_options
 
 
 def install(ipython: Any) -> None:
+    """Put the gate in front of this kernel, once. If anything that it needs is missing, nothing is patched."""
     kernel = getattr(ipython, "kernel", None)
     if kernel is None:
         raise UsageError("nbgate needs a Jupyter kernel. From a terminal, use: nbgate run RUNBOOK")
-    from ipykernel._version import __version__, version_info
-
-    if tuple(version_info[:2]) < _OLDEST_KERNEL:
-        raise UsageError(f"nbgate needs ipykernel 7.4 or later, and this is {__version__}. Upgrade it.")
-    if isinstance(getattr(kernel.do_execute, "__self__", None), Gate):
-        return
-    Gate(ipython)
+    try:
+        if isinstance(ipykernel_compat.executor_of(kernel), Gate):
+            return
+        ipykernel_compat.check(kernel)
+        ipython_compat.check(ipython)
+        launch = take_launch_options()
+        if log := launch.log if launch else logs.from_environment():
+            atexit.register(logs.start(log, ipykernel_compat.own_standard_error()).close)
+    except NbgateError as error:
+        raise UsageError(str(error)) from None
+    Gate(ipython, launch)
     # The gate handles these before IPython sees them. They are registered for completion and help, and
     # so that one reached by another way, such as under `%%time`, refuses.
     for role, (argument, options) in MAGICS.items():

@@ -6,53 +6,63 @@ gate's own included, means that the cell does not run, and the client always get
 
 import contextlib
 import threading
-import traceback
 from typing import Any
 
-from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
+import msgspec
+
+from nbgate.compat import ipykernel as ipykernel_compat
+from nbgate.compat import ipython as ipython_compat
+from nbgate.core.errors import NbgateError, Reason, Refused
 from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.notebook import Output, plain_source
-from nbgate.execution.guard import Guard
+from nbgate.engine.conductor import CellError, Conductor, Incoming
+from nbgate.engine.ports import Ports
 from nbgate.execution.interrupts import Interrupts
-from nbgate.kernel.dispatch import Dispatcher, Incoming
-from nbgate.kernel.evaluator import Evaluator
-from nbgate.kernel.inputs import Inputs
+from nbgate.kernel.dispatch import Dispatcher
+from nbgate.kernel.evaluator import IPythonEvaluator
+from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.screen import Screen
-from nbgate.kernel.session import CellFailed, Tools
 from nbgate.runs.home import Home
-from nbgate.views.outputs import error_output, refusal_output
+from nbgate.runs.launch import REPLY_KEY, ErrorReport, LaunchOptions
+from nbgate.views.outputs import refusal_output
 
 Reply = dict[str, Any]
 
 
 class Gate:
-    def __init__(self, ipython: Any) -> None:
-        self._ipython, self._kernel = ipython, ipython.kernel
-        home, interrupts = Home(), Interrupts()
-        self._screen, guard = Screen(self._kernel, self._store_output, home.masker), Guard()
-        evaluator = Evaluator(ipython, self._screen, interrupts, guard, home.masker)
-        self._tools = Tools(home, self._screen, interrupts, guard, evaluator, Inputs(evaluator, home, guard))
-        self._dispatcher = Dispatcher(self._tools)
-        self._screen.unseen = self._dispatcher.headless
-        self._stock_execute = self._kernel.do_execute
-        self._kernel.do_execute = self.do_execute
-        self._running: dict[str, Any] | None = None  # The request of the cell that is running.
-        self._stock_comm = self._kernel.shell_handlers["comm_msg"]
-        self._kernel.shell_handlers["comm_msg"] = self._comm_msg
+    """Builds the engine's ports on an IPython kernel, and puts itself in front of that kernel's cells."""
 
-    def _comm_msg(self, stream: Any, ident: Any, message: dict[str, Any]) -> None:
-        """A widget sends its next value only once the kernel has gone idle after the last one.
+    def __init__(self, ipython: Any, launch: LaunchOptions | None) -> None:
+        self._ipython, self._kernel, self._headless = ipython, ipython.kernel, launch is not None
+        home = Home()  # Each run finds its own policy and ledger, once its runbook is located.
+        self._masker, self._interrupts = home.masker, Interrupts()
+        self._screen = Screen(self._kernel, home.masker, self._store_output, self._has_a_run, unseen=self._headless)
+        evaluator = IPythonEvaluator(ipython, self._screen, self._interrupts, home.masker)
+        operator = NotebookOperator(
+            self._kernel, self._screen, self._interrupts, lambda: self._conductor.refresh_report()
+        )
+        self._conductor: Conductor = Conductor(Ports(evaluator, self._screen, operator), home)
+        self._dispatcher = Dispatcher(self._conductor, operator, launch, ipython_compat.sources_so_far(ipython))
+        self._running: dict[str, Any] | None = None  # The request of the cell that is running.
+        self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
+        ipykernel_compat.after_comm_message(self._kernel, self._acknowledge)
+
+    def _has_a_run(self) -> bool:
+        # Another thread may print while the gate is still being built.
+        return hasattr(self, "_conductor") and self._conductor.session is not None
+
+    def _acknowledge(self, message: dict[str, Any]) -> None:
+        """Tell a widget that its message was handled, which it waits for before it sends its next value.
 
         While a cell waits, ipykernel never says so, and all but the first typed character would be lost.
         """
-        self._stock_comm(stream, ident, message)
         if self._running and threading.current_thread() is threading.main_thread():
             self._screen.send("status", {"execution_state": "idle"}, message)
             self._screen.send("status", {"execution_state": "busy"}, self._running)
 
     def _store_output(self, data: bytes) -> str:
         with contextlib.suppress(NbgateError):
-            return self._tools.home.vault.put(data) if self._dispatcher.session else ""
+            return self._conductor.home.vault.put(data) if self._has_a_run() else ""
         return ""
 
     async def do_execute(
@@ -66,76 +76,42 @@ class Gate:
         cell_meta: dict[str, Any] | None = None,
         cell_id: str | None = None,
     ) -> Reply:
-        parent = self._kernel.get_parent("shell")
+        request, failed = ipykernel_compat.current_request(self._kernel), None
         try:
-            if parent["header"].get("subshell_id"):
-                if self._dispatcher.session or magic_of(code) in MAGICS:
-                    raise Refused(
-                        "A subshell would run beside the gate, so it runs nothing during a run.", code=Reason.FORBIDDEN
-                    )
+            if request["header"].get("subshell_id"):
+                if self._has_a_run() or magic_of(code) in MAGICS:
+                    message = "A subshell would run beside the gate, so it runs nothing during a run."
+                    raise Refused(message, code=Reason.FORBIDDEN)
                 return dict(await self._stock_execute(code, silent, store_history, user_expressions, allow_stdin))
-            error = None
             if code.strip():
-                self._running = parent
-                count = self._count(code, store_history and not silent)
-                error = await self._run(Incoming(plain_source(code), cell_id, silent, count), parent, allow_stdin)
+                self._running = request
+                count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
+                cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count)
+                # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
+                with (
+                    self._interrupts.handled(),
+                    self._screen.cell(request, attended=allow_stdin and not self._headless),
+                ):
+                    failed = await self._conductor.handle(cell, lambda: self._dispatcher.dispatch(cell))
         except BaseException as escaped:
-            error = self._tools.home.masker.mask_output(_as_output(escaped))
+            failed = self._conductor.describe(escaped)
             with contextlib.suppress(Exception):
-                self._screen.send("error", _content(error), parent)
-        if self._running is parent:
+                self._screen.send("error", _content(failed.output), request)
+        if self._running is request:
             self._running = None
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
-        if error:
-            return reply | {"status": "error"} | _content(error)
-        payloads = self._ipython.payload_manager
-        reply["payload"] = self._tools.home.masker.mask_data(payloads.read_payload())
-        payloads.clear_payload()
-        unrun = _content(
-            refusal_output(Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN))
-        )
-        reply["user_expressions"] = {name: {"status": "error"} | unrun for name in user_expressions or {}}
-        return reply | {"status": "ok"}
+        if failed:
+            return reply | self._error_reply(failed)
+        reply["payload"] = self._masker.mask_data(ipython_compat.take_payloads(self._ipython))
+        unrun = Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN)
+        answer = {"status": "error"} | _content(refusal_output(unrun))
+        return reply | {"status": "ok", "user_expressions": dict.fromkeys(user_expressions or {}, answer)}
 
-    def _count(self, code: str, keep: bool) -> int:
-        count: int = self._ipython.execution_count
-        if keep:
-            self._ipython.history_manager.store_inputs(count, code, code)
-            self._ipython.execution_count += 1
-        return count
-
-    async def _run(self, cell: Incoming, parent: dict[str, Any], allow_stdin: bool) -> Output | None:
-        """The cell's error, which has been shown, or None."""
-        tools, dispatcher = self._tools, self._dispatcher
-        tools.client = parent["header"].get("session", "")
-        error: BaseException | None = None
-        output = None
-        # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
-        with tools.interrupts.handled(), self._screen.cell(parent, attended=allow_stdin and not dispatcher.headless):
-            try:
-                await dispatcher.run(cell)
-                dispatcher.require_done()
-            except BaseException as raised:
-                error, output = raised, tools.home.masker.mask_output(_as_output(raised))
-                self._screen.show(output)
-            try:
-                if error:
-                    dispatcher.note_error(error)
-                    await dispatcher.offer_the_way_back()
-                dispatcher.finish(error)
-            except NbgateError as unrecorded:
-                if not isinstance(error, LedgerError) and (output is None or output["evalue"] != str(unrecorded)):
-                    raise
-        return output
-
-
-def _as_output(error: BaseException) -> Output:
-    if isinstance(error, CellFailed):
-        return error.output
-    if isinstance(error, NbgateError):
-        return refusal_output(error)
-    message = f"A fault in nbgate stopped this cell: {type(error).__name__}: {error}"
-    return error_output("GateFault", message, [*traceback.format_exception(error), message])
+    def _error_reply(self, failed: CellError) -> Reply:
+        reply = {"status": "error"} | _content(failed.output)
+        if isinstance(failed.error, NbgateError):
+            reply[REPLY_KEY] = msgspec.to_builtins(self._masker.mask_record(ErrorReport.of(failed.error)))
+        return reply
 
 
 def _content(error: Output) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """All output passes through here, so that the gate knows what the notebook shows."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from nbgate.compat import ipykernel as ipykernel_compat
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
@@ -21,90 +23,93 @@ _OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "
 
 
 class Screen:
-    def __init__(self, kernel: Any, store: Callable[[bytes], str], masker: Masker) -> None:
-        self._kernel, self._store, self._masker = kernel, store, masker
+    """The engine's `Display` in a kernel.
+
+    `store` keeps an output that was cut. While `is_recording`, output between cells is dropped, because it would
+    alter a recorded cell. With `unseen` nothing is sent: nbgate's runner takes the outputs from the ledger.
+    """
+
+    def __init__(
+        self,
+        kernel: Any,
+        masker: Masker,
+        store: Callable[[bytes], str],
+        is_recording: Callable[[], bool],
+        *,
+        unseen: bool,
+    ) -> None:
+        self._masker, self._store, self._is_recording, self._unseen = masker, store, is_recording, unseen
         self._lock = threading.RLock()
         self._pid = os.getpid()
         self._page: Page | None = None
         self._descriptors: Descriptors | None = None
-        self._parent: dict[str, Any] = {}
         self._on_tick: Callable[[], None] | None = None
         self._timer: list[str] | None = None  # While timers share a card: its id, once it is shown.
+        self.request: dict[str, Any] = {}  # The message of the cell that ran last.
         self.attended = False
-        self.unseen = False  # nbgate's runner takes the outputs from the ledger, so none need be sent.
-        self.sealing = False  # While set, output between cells is dropped: it would alter a recorded cell.
-        self._raw_send = kernel.session.send
-        kernel.session.send = self._intercept
+        self._channel = ipykernel_compat.Channel(kernel, self._take_message)
         for number, name in ((1, "stdout"), (2, "stderr")):
-            self._take_stream(getattr(sys, name), name, number)
+            take = functools.partial(self._take_text, name, number)
+            ipykernel_compat.divert_stream(getattr(sys, name), number, take, lambda: bool(self._page) or is_recording())
 
-    def _take_stream(self, stream: Any, name: str, number: int) -> None:
-        """Patch the object, not `sys`: logging handlers hold on to it."""
-        original, flush = type(stream).write, type(stream).flush
+    def _take_text(self, name: str, number: int, text: str) -> bool:
+        """Take what is written to a stream. Returns False to let it go its usual way."""
+        if os.getpid() != self._pid:  # A forked child has no threads, and its lock may be held for good.
+            os.write(number, text.encode(errors="replace"))
+            return True
+        with self._lock:
+            if self._page and self._descriptors:
+                self._descriptors.drain()
+                self._page.write(name, text)
+                return True
+        return self._is_recording()
 
-        def write(text: str) -> int:
-            if not isinstance(text, str):
-                raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-            if os.getpid() != self._pid:  # A forked child has no threads, and its lock may be held for good.
-                os.write(number, text.encode(errors="replace"))
-                return len(text)
-            with self._lock:
-                if self._page and self._descriptors:
-                    self._descriptors.drain()
-                    self._page.write(name, text)
-                    return len(text)
-            return len(text) if self.sealing else int(original(stream, text))
-
-        # IPython puts back the `write` that it found when `%load_ext` began, so patch the class's place.
-        stream.__class__ = type(
-            type(stream).__name__,
-            (type(stream),),
-            {
-                "write": property(lambda _: write, lambda _, __: None),
-                "fileno": lambda _: number,
-                "flush": lambda this: None if self._page or self.sealing else flush(this),
-            },
-        )
-
-    def send(self, kind: str, content: dict[str, Any], parent: dict[str, Any] | None = None) -> None:
-        """Straight to the frontend, unrecorded."""
-        kernel = self._kernel
-        if not self.unseen:
-            self._raw_send(kernel.iopub_socket, kind, content, parent or self._parent, kernel._topic(kind))
-
-    def _intercept(self, stream: Any, message: Any, content: Any = None, *rest: Any, **named: Any) -> Any:
-        kind = message if isinstance(message, str) else message["header"]["msg_type"]
-        body = content if isinstance(message, str) else message["content"]
-        if kind in ("comm_open", "comm_msg") and isinstance(state := body.get("data", {}).get("state"), dict):
+    def _take_message(self, kind: str, content: dict[str, Any]) -> bool:
+        """Take a message that the kernel is about to send. Returns False to let it go its usual way."""
+        if kind in ("comm_open", "comm_msg") and isinstance(state := content.get("data", {}).get("state"), dict):
             if self._masker:  # A widget's state is output too.
-                body["data"]["state"] = {key: self._masked_state(key, value) for key, value in state.items()}
+                content["data"]["state"] = {key: self._masked_state(key, value) for key, value in state.items()}
             if kind == "comm_msg" and "msg_id" in state:
-                self._note_diversion(body["comm_id"], bool(state["msg_id"]))
+                self._note_diversion(content["comm_id"], bool(state["msg_id"]))
         elif kind in _OUTPUTS and os.getpid() == self._pid:
             with self._lock:
                 if self._page:
                     self.drain()
-                    packed = self._kernel.session.pack(body).decode(errors="replace")
-                    self._page.relay(kind, json.loads(packed))
-                    return None
-                if self.sealing:
-                    return None
-        return self._raw_send(stream, message, content, *rest, **named)
+                    self._page.relay(kind, json.loads(self._channel.pack(content).decode(errors="replace")))
+                    return True
+                return self._is_recording()
+        return False
+
+    def send(self, kind: str, content: dict[str, Any], parent: dict[str, Any] | None = None) -> None:
+        """Send a message straight to the frontend, unrecorded."""
+        if not self._unseen:
+            self._channel.send(kind, content, parent or self.request)
+
+    def show_report(self, display_id: str, output: Output, *, new: bool) -> None:
+        content = {"data": output["data"], "metadata": output["metadata"], "transient": {"display_id": display_id}}
+        self.send("display_data" if new else "update_display_data", content)
+
+    def write(self, text: str) -> None:
+        self._take_text("stdout", 1, text)
 
     def _masked_state(self, key: str, value: object) -> object:
         return self._masker.mask_data(value) if key in ("value", "description", "outputs", "_options_labels") else value
 
     def _note_diversion(self, widget: str, starts: bool) -> None:
-        """Inside `with output_widget:` the frontend puts messages in the widget, not in the cell."""
+        """Note that `with output_widget:` has begun or ended. Meanwhile the frontend puts messages in the widget."""
         with self._lock:
             if self._page:
                 self._current.flush()
-                (self._page.diverted.add if starts else self._page.diverted.discard)(widget)
+                if starts:
+                    self._page.diverted.add(widget)
+                else:
+                    self._page.diverted.discard(widget)
 
     @contextlib.contextmanager
     def cell(self, parent: dict[str, Any], *, attended: bool) -> Iterator[None]:
+        """Take all output in the block as that of the cell with this request."""
         with self._lock:
-            self._parent, self.attended = parent, attended
+            self.request, self.attended = parent, attended
             self._page = page = Page(self.send, self._store, self._masker)
             self._descriptors = descriptors = Descriptors(self._lock, page.write, self._tick)
         try:
@@ -132,7 +137,7 @@ class Screen:
         return self._page
 
     def take_outputs(self) -> list[Output]:
-        """The cell's outputs, complete: from here on it shows only what is sent past it."""
+        """Return the cell's outputs, complete. From here on it shows only what is sent past it."""
         with self._lock:
             page = self._current
             page.flush()

@@ -1,175 +1,41 @@
-"""Every way that IPython has to run a shell command, led through one strict runner."""
+"""Every way that IPython has to run a shell command, led to the one strict runner."""
 
-import builtins
-import re
-import shlex
-import sys
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import PurePath
-from types import FrameType
+from collections.abc import Callable
 from typing import Any
 
 from IPython.core.magic import no_var_expand
 from IPython.utils.text import SList
 
-from nbgate.core.code import bash, braces, interpolation
+from nbgate.compat import ipython as ipython_compat
 from nbgate.core.code.python import CAPTURE_MAGICS, SCRIPT_MAGICS, script_arguments
-from nbgate.core.errors import BadInput, Reason, Refused
-from nbgate.execution import processes
-from nbgate.execution.guard import Guard
-
-_INTERRUPTED = 130
-_SET_OPTIONS = ("errexit", "nounset", "pipefail", "xtrace", "verbose", "errtrace")
-_HALFWAY = (
-    " stopped the script before its end. --ok-exit accepts only the status of the last command or of `exit`. "
-    "To go on after an earlier one, write `command || [ $? = {status} ]` in"
-)
+from nbgate.execution.shell import Shell
 
 
-class ShellFailed(Exception):
-    def __init__(self, command: str, status: int, advice: str = "") -> None:
-        super().__init__(f"exit status {status}{advice}: {command.strip()}")
-        self.status = status
+def connect(ipython: Any, shell: Shell) -> None:
+    """Send `!` lines, aliases, `%sx`, `%%bash` and the like to `shell`."""
 
-    @property
-    def never_started(self) -> bool:
-        """Bash's codes for a program that is missing or cannot be executed."""
-        return self.status in (126, 127)
+    def getoutput(line: str, split: bool = True, depth: int = 0) -> Any:
+        text = shell.capture_line(line)
+        if not split:
+            return text
+        return SList(text.removesuffix("\n").split("\n") if text else [])
 
+    def script_magic(name: str) -> Callable[[str, str], Any]:
+        stock = ipython.find_cell_magic(name)
 
-@dataclass
-class ShellContext:
-    """What the cell that is running allows, and whom to tell."""
-
-    namespace: dict[str, Any]
-    ok_exit: Sequence[int] = (0,)
-    on_exit: Callable[[str, int, int], None] = lambda _command, _status, _ms: None
-    ran: int = 0  # Scripts whose status says something: a bare `echo` is not one.
-    captured: int = 0  # How many of those ran for their output.
-
-
-class Shell:
-    def __init__(self, ipython: Any, drain: Callable[[], None], guard: Guard) -> None:
-        self._ipython, self._drain, self._guard = ipython, drain, guard
-        self.context: ShellContext | None = None
-        ipython.system = self.system
-        ipython.getoutput = self.getoutput
-        register = ipython.register_magic_function
-        for name in CAPTURE_MAGICS:
-            register(no_var_expand(lambda line, cell=None: self.getoutput(cell or line)), "line_cell", name)
-        for name in (*SCRIPT_MAGICS, "script"):
-            register(self._script_magic(name, ipython.find_cell_magic(name)), "cell", name)
-        for name, _ in ipython.alias_manager.aliases:
-            no_var_expand(ipython.find_line_magic(name))
-
-    def system(self, line: str) -> None:
-        names = self._names()
-        self._run(self._expand(line, names), line, names)
-
-    def getoutput(self, line: str, split: bool = True, depth: int = 0) -> Any:
-        """Only standard output is captured, so that a warning does not become data."""
-        names = self._names()
-        text = self._run(self._expand(line, names), line, names, keep_stdout=True).stdout
-        return SList(text.removesuffix("\n").split("\n") if text else []) if split else text
-
-    def _script_magic(self, name: str, stock: Callable[[str, str], Any]) -> Callable[[str, str], Any]:
         def magic(line: str, body: str) -> Any:
-            rest = script_arguments(name, line)
-            return stock(self._ipython.var_expand(line), body) if rest is None else self._script(rest, body)
+            arguments = script_arguments(name, line)
+            if arguments is None:  # It names another interpreter than a shell.
+                return stock(ipython.var_expand(line), body)
+            return shell.run_script(arguments, body)
 
         return no_var_expand(magic)
 
-    def _script(self, line: str, body: str) -> None:
-        names = self._names()
-        words = shlex.split(self._expand(line, names))
-        into: dict[str, str] = {}
-        options: list[str] = []
-        while words:
-            if len(words) > 1 and words[0] in ("--out", "--err"):
-                into[words[0]], words = words[1], words[2:]
-            elif len(words) > 1 and re.fullmatch("-[euxvE]*o", words[0]) and words[1] in _SET_OPTIONS:
-                options, words = options + words[:2], words[2:]
-            elif re.fullmatch("-[euxvE]+", words[0]):
-                options.append(words.pop(0))
-            else:
-                break
-        if words and (words[0] != "-s" or braces.shell_variables(line)):
-            raise BadInput(
-                "%%bash takes -e, -u, -x, -v, -E, -o pipefail, --out NAME, --err NAME and -s {value}... only. "
-                "Use $name in the body."
-            )
-        done = self._run(
-            body, body, names, words[1:], options, keep_stdout="--out" in into, keep_stderr="--err" in into
-        )
-        for flag, variable in into.items():
-            self._context.namespace[variable] = done.stdout if flag == "--out" else done.stderr
-
-    @property
-    def _context(self) -> ShellContext:
-        if self.context is None:
-            raise Refused("A shell line runs only inside a cell, where the gate can see it.", code=Reason.FORBIDDEN)
-        return self.context
-
-    def _names(self) -> dict[str, Any]:
-        """The variables where the shell line stands, which may be inside a function."""
-        namespace = self._context.namespace
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_globals is not namespace and frame.f_globals is not self._ipython.user_ns:
-            frame = frame.f_back
-        return {**frame.f_globals, **frame.f_locals} if frame else dict(namespace)
-
-    def _expand(self, line: str, names: dict[str, Any]) -> str:
-        def evaluate(hole: braces.Hole) -> object:
-            foreign = hole.optional and not hole.names <= names.keys()
-            if foreign or (hole.expression not in names and hasattr(builtins, hole.expression)):
-                raise NameError(f"name {hole.expression!r} is not defined")
-            return eval(hole.expression, names)
-
-        return interpolation.expand(line, evaluate)
-
-    def _run(
-        self,
-        script: str,
-        written: str,
-        names: dict[str, Any],
-        arguments: Sequence[str] = (),
-        options: Sequence[str] = (),
-        **keep: bool,
-    ) -> processes.ShellResult:
-        context, start, status = self._context, time.monotonic(), _INTERRUPTED
-        variables = exported(written, names)
-        self._guard.shell(script, variables | {str(position): word for position, word in enumerate(arguments, 1)})
-        try:
-            done = processes.run(script, variables, arguments, options=options, watch_end=any(context.ok_exit), **keep)
-            status = done.status
-        finally:
-            self._drain()
-            context.on_exit(script, status, int((time.monotonic() - start) * 1000))
-        if not bash.tests_nothing(script):
-            context.ran += 1
-            context.captured += keep.get("keep_stdout", False)
-        context.namespace["_exit_code"] = status
-        if status not in context.ok_exit:
-            raise ShellFailed(script, status)
-        if done.halfway:
-            raise ShellFailed(script, status, _HALFWAY.format(status=status))
-        if status == 0 and done.stdout and bash.makes_temporary(script):
-            self._guard.made_temporary(done.stdout.removesuffix("\n"))
-        return done
-
-
-def exported(script: str, names: dict[str, Any]) -> dict[str, str]:
-    """The Python variables that the script names with `$`. Anything but text and numbers stays unset."""
-    variables = {}
-    for name in braces.shell_variables(script):
-        value = names.get(name) if name != "_" else None
-        items = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(item, str | bytes | int | float | PurePath) for item in items):
-            continue
-        words = [interpolation.as_text(item) for item in items]
-        if any("\0" in word or (items is value and word.split() != [word]) for word in words):
-            raise interpolation.UnsafeValue(f"${name} cannot carry this value whole. Use {{{name}}} in a ! line.")
-        variables[name] = " ".join(words)
-    return variables
+    ipython_compat.replace_shell_lines(ipython, shell.run_line, getoutput)
+    register = ipython.register_magic_function
+    for name in CAPTURE_MAGICS:
+        register(no_var_expand(lambda line, cell=None: getoutput(cell or line)), "line_cell", name)
+    for name in (*SCRIPT_MAGICS, "script"):
+        register(script_magic(name), "cell", name)
+    for alias in ipython_compat.aliases(ipython):
+        no_var_expand(alias)

@@ -205,7 +205,7 @@ class Ledger(ABC):
         return value
 
     def resolve(self, prefix: str, noun: str) -> str:
-        """The one run or request whose id starts so. `noun` is "run" or "request". Raises BadInput."""
+        """Return the one id that starts so. `noun` is "run" or "request". Raises BadInput."""
         table, letter = {"run": ("runs", "R-"), "request": ("requests", "P-")}[noun]
         digits = prefix.strip().lower().removeprefix(letter.lower())
         rows = []
@@ -216,7 +216,8 @@ class Ledger(ABC):
             raise BadInput(f"{prefix} is ambiguous: {', '.join(row[0] for row in rows)}. Give more of it.")
         if not rows:
             raise BadInput(
-                f"There is no {noun} {prefix} in this ledger. A {noun}'s id starts with {letter}.",
+                f"There is no {noun} {prefix} in this ledger, {self.name}. A {noun}'s id starts with {letter}. "
+                "If its runbook has a policy of its own, add --config with that nbgate.toml.",
                 NextCommand("pending") if noun == "request" else NextCommand("status"),
             )
         return str(rows[0][0])

@@ -1,4 +1,4 @@
-"""What a person can do to a run from outside its kernel: pause, attest and sign off."""
+"""What a person can do to a run from outside its kernel: pause, close, attest and sign off."""
 
 from datetime import timedelta
 from typing import TypeVar
@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import Reason, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
 from nbgate.core.run import next_commands, outcome
@@ -21,14 +21,14 @@ _ATTESTATION_KEEPS = timedelta(hours=24)
 
 
 def latest(home: Home, prefix: str) -> RunJournal:
-    """The run of this chain that is at work, else the one that knows how things stand."""
+    """Return the run of this chain that is at work, else the one that knows how things stand."""
     run = lifecycle.find(home, prefix).state
     live = [one for one in home.ledger.chain(run.root) if leases.alive(home.ledger, one)]
     return RunJournal(home, live[-1]) if live else lifecycle.head(home, run)
 
 
 def pause(journal: RunJournal, reason: str) -> None:
-    """A step that has started is finished and verified first."""
+    """Hold back the run's next step. One that has started is finished and verified first."""
     with journal.home.ledger.transaction():
         journal.sync()
         run = journal.state
@@ -42,6 +42,20 @@ def pause(journal: RunJournal, reason: str) -> None:
         journal.record(ev.Paused(user(), reason))
         if idle:
             lifecycle.stop(journal)
+
+
+def close(home: Home, prefix: str, reason: str) -> RunJournal:
+    """Leave an unresolved chain as it is, and release its locks. Returns the run that speaks for the chain."""
+    if not reason.strip():
+        raise BadInput("--reason needs some text.")
+    journal = lifecycle.head(home, lifecycle.find(home, prefix).state)
+    run = journal.state
+    lifecycle.require_idle(home, run)
+    if run.closed and not outcome.unresolved(run):
+        message = f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing."
+        raise Refused(message, code=Reason.NOTHING_TO_DO)
+    lifecycle.abandon(journal, reason.strip())
+    return journal
 
 
 def _mark(run: Run, obligation: str) -> str:

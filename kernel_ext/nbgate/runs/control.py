@@ -9,9 +9,12 @@ from nbgate.core.errors import Reason, Refused
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Asker, Brief, Listing, Notice, Proposal, Request, Requirement, RunKind
+from nbgate.core.policy import windows
 from nbgate.core.policy.rules import POLICY_ID, Policy
+from nbgate.core.run import next_commands
 from nbgate.core.run.control import Control
 from nbgate.core.run.grants import OPEN_FOR, Grant, RequestStatus
+from nbgate.core.run.machine import Run
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import NextCommand
 from nbgate.preflight import policy_from
@@ -21,6 +24,7 @@ from nbgate.runs.journals import ControlJournal, RequestJournal
 
 
 def current(home: Home) -> Control:
+    """Return the state of the ledger's own journal."""
     journal = ControlJournal(home, home.ledger.id)
     return journal.state if journal.exists else Control()
 
@@ -31,7 +35,10 @@ def pinned_text(home: Home) -> str:
 
 
 def require_pinned(home: Home, text: str) -> None:
-    """The first team policy that a ledger meets is pinned. From then on no other will do, nor none."""
+    """Check that this is the ledger's policy. Raises Refused.
+
+    The first team policy that a ledger meets is pinned. From then on no other will do, nor none.
+    """
     with home.ledger.transaction():
         pinned = pinned_text(home)
         if not pinned and policy_from(text).governs:
@@ -52,8 +59,16 @@ def require_thawed(home: Home) -> None:
         )
 
 
+def require_open_hours(home: Home, run: Run) -> None:
+    """Check that a change could start now, so that a run which cannot asks nobody to hurry. Raises Refused."""
+    require_thawed(home)
+    closed = windows.objection(run.opened.requirement, home.ledger.now())
+    if closed and not run.opened.conditional:
+        raise Refused(closed, next_commands.plan_instead(run), code=Reason.OUTSIDE_WINDOW)
+
+
 def freeze(home: Home, reason: str) -> None:
-    """Anyone may, since it only takes authority away."""
+    """Stop all new steps. Anyone may, since it only takes authority away."""
     with home.ledger.transaction():
         ControlJournal(home, home.ledger.id).record(ev.Frozen(user(), reason))
         home.ledger.on_commit(home.ledger.checkpoint)
@@ -61,6 +76,7 @@ def freeze(home: Home, reason: str) -> None:
 
 
 def unfreeze(home: Home, reason: str, key: str) -> None:
+    """Lift the freeze, with a signature if the pinned policy has approvers."""
     state, content = current(home), policy_from(pinned_text(home)).content
     by, signature = user(), ""
     if state.frozen and content.signers:
@@ -72,7 +88,7 @@ def unfreeze(home: Home, reason: str, key: str) -> None:
 
 
 def asker(home: Home, requirement: Requirement, brief: Brief, key: str) -> Asker | None:
-    """The requester's signature, where the policy wants one and there is a key."""
+    """Return the requester's signature, where the policy wants one and there is a key."""
     if not (requirement.signed and identity.chosen_key(key)):
         return None
     now = home.ledger.now()
@@ -81,7 +97,7 @@ def asker(home: Home, requirement: Requirement, brief: Brief, key: str) -> Asker
 
 
 def change(home: Home, policy: Policy, key: str, on_behalf_of: str) -> Grant | None:
-    """Pin this policy if the pinned one has approved that. Otherwise the request, which is still open."""
+    """Pin this policy if the pinned one has approved that. Otherwise return the request, which is still open."""
     ledger, old, new = home.ledger, pinned_text(home), policy.content.text if policy.governs else ""
     if not old or old == new:
         require_pinned(home, new)

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import logging
 import os
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +10,22 @@ from pathlib import Path
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from nbgate import logs
 from nbgate.core.errors import LedgerError
 from nbgate.core.policy.rules import Policy
 from nbgate.core.runbook.notebook import Notebook, Output, parse_notebook, to_document
 from nbgate.core.values.masking import Masker
+from nbgate.core.wording import Wording
 from nbgate.files import write_atomically
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.moving import open_ledger
-from nbgate.preflight import POLICY_VARIABLE, find_policy, policy_path
+from nbgate.preflight import BY_OPTION_VARIABLE, POLICY_VARIABLE, policy_path, read_policy, wording_for
 from nbgate.runs.vault import Vault
 
 _OUTPUTS_FORMAT = 1
 _REHEARSAL = "rehearsal"
+LEDGER_VARIABLE = "NBGATE_LEDGER"
+_log = logging.getLogger(__name__)
 
 
 def user() -> str:
@@ -31,9 +36,22 @@ def user() -> str:
 
 
 class Home:
-    def __init__(self, path: Path | None = None, *, near: Path | None = None) -> None:
-        """`near` is a runbook, beside which the policy may be."""
-        self._near = near
+    """Where a command or a kernel keeps its records, and under which policy.
+
+    This is the one place that finds the policy and the ledger, and it finds them together: the policy from
+    `folder`, else from the runbook `near`, and then the ledger that this policy names. Each is read once, at
+    first use.
+    """
+
+    def __init__(
+        self,
+        path: Path | None = None,
+        *,
+        near: Path | None = None,
+        folder: Path | None = None,
+        masker: Masker | None = None,
+    ) -> None:
+        self._near, self._folder, self._throwaway = near, folder, False
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         self.path = Path(path or os.environ.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
         given = os.environ.get("NBGATE_RUNNER_KEY", "")  # A throw-away runner is given the key, or its path.
@@ -41,17 +59,31 @@ class Home:
         self._makes_key = not given
         self.key_path = Path(given).absolute() if given and not self._key_text else self.path / "runner_key"
         self.spool_path = self.path / "spool"
-        self.masker = Masker()  # Empty outside a kernel, which alone ever holds a secret.
+        self.masker = Masker() if masker is None else masker  # Empty until a secret is fetched or decrypted.
+        logs.mask_with(self.masker)
         self.vault = Vault(lambda: self.ledger, lambda: self.key.private_bytes_raw(), self.masker)
 
     @classmethod
     def for_rehearsal(cls, path: Path, near: Path) -> "Home":
-        """With a new ledger and key, whatever the environment and the policy name."""
+        """Make a home with a new ledger and key, whatever the environment and the policy name."""
         home = cls(path, near=near)
         home.address, home.key_path = str(home.path / "ledger.sqlite"), home.path / "runner_key"
-        home._key_text, home._makes_key = "", True
+        home._key_text, home._makes_key, home._throwaway = "", True, True
         with home.ledger.transaction():
             home.ledger.set_mark(_REHEARSAL, "yes")
+        return home
+
+    def for_runbook(self, runbook: Path | None, folder: Path | None = None) -> "Home":
+        """Return this home with the policy and the ledger of a runbook, both found afresh.
+
+        The key and the masker stay. So does the connection, if the ledger is the same one.
+        """
+        home = Home(self.path, near=runbook, folder=folder or self.folder, masker=self.masker)
+        home.key_path, home._key_text, home._makes_key = self.key_path, self._key_text, self._makes_key
+        if self._throwaway:
+            home.address, home._throwaway = self.address, True
+        if "ledger" in vars(self) and home.address == self.address:
+            home.ledger = self.ledger
         return home
 
     @cached_property
@@ -59,24 +91,50 @@ class Home:
         return bool(self.ledger.mark(_REHEARSAL))
 
     @cached_property
+    def folder(self) -> Path:
+        """The folder from which the policy is looked for."""
+        return self._folder or Path.cwd()
+
+    @cached_property
+    def policy_file(self) -> Path | None:
+        return policy_path(self._near, self.folder)
+
+    @cached_property
     def policy(self) -> Policy:
-        return find_policy(self._near)
+        return read_policy(self.policy_file)
 
     @cached_property
     def address(self) -> str:
+        """The ledger's URL, or its absolute path."""
         policy = self.policy  # A malformed one refuses everything.
-        return os.environ.get("NBGATE_LEDGER") or policy.ledger or str(self.path / "ledger.sqlite")
+        named = os.environ.get(LEDGER_VARIABLE) or policy.ledger or str(self.path / "ledger.sqlite")
+        return named if "://" in named else str(self.folder / named)
 
     @cached_property
     def ledger(self) -> Ledger:
-        return open_ledger(self.address)
+        ledger = open_ledger(self.address)
+        _log.debug("ledger %s, policy %s", ledger.name, self.policy_file or "none")
+        return ledger
+
+    @cached_property
+    def wording(self) -> Wording:
+        """How to word a command so that it finds this policy and ledger. Set it if the reader is not in `folder`."""
+        return wording_for(self.policy_file, self.folder)
 
     @property
     def environment(self) -> dict[str, str]:
-        """What a child process needs to find the same things from another folder."""
-        key = {} if self._key_text else {"NBGATE_RUNNER_KEY": "" if self._makes_key else str(self.key_path)}
-        policy = {POLICY_VARIABLE: str(path.absolute())} if (path := policy_path(self._near)) else {}
-        return {"NBGATE_HOME": str(self.path), "NBGATE_LEDGER": self.address, **key, **policy}
+        """The variables with which a child process finds the same things from another folder."""
+        variables = {"NBGATE_HOME": str(self.path), LEDGER_VARIABLE: self.address, **self.policy_environment}
+        if not self._key_text:
+            variables["NBGATE_RUNNER_KEY"] = "" if self._makes_key else str(self.key_path)
+        return variables
+
+    @property
+    def policy_environment(self) -> dict[str, str]:
+        """The variables with which a child process finds the same policy."""
+        if self.policy_file is None:
+            return {}
+        return {POLICY_VARIABLE: str(self.policy_file), BY_OPTION_VARIABLE: "yes" if self.wording.config else ""}
 
     @property
     def has_key(self) -> bool:
@@ -107,10 +165,11 @@ class Home:
         return key
 
     def copy_path(self, run: str, runbook: str) -> Path:
+        """Return the path of nbgate's own copy of an executed notebook."""
         return self.path / "runs" / run / f"{runbook}.ipynb"
 
     def strays(self) -> str:
-        """A warning if runs have left files here that the ledger does not know, else ""."""
+        """Return a warning if runs have left files here that the ledger does not know, else ""."""
         left = {path.stem for folder in (self.path / "runs", self.spool_path) for path in folder.glob("R-*")}
         if not (unknown := left and left.difference(self.ledger.all_runs())):
             return ""
@@ -120,7 +179,7 @@ class Home:
         )
 
     def scratch_path(self, root: str) -> Path:
-        """Linked runs share it, so that a rollback finds what a step put there."""
+        """Return a chain's scratch folder. Linked runs share it, so that a rollback finds what a step put there."""
         return self.path.resolve() / "runs" / root / "scratch"
 
     def put_notebook(self, notebook: Notebook) -> str:

@@ -5,6 +5,7 @@ processes have added.
 """
 
 import contextlib
+import logging
 import os
 from abc import ABC, abstractmethod
 from datetime import datetime
@@ -37,6 +38,7 @@ from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 
 State = TypeVar("State")
+_log = logging.getLogger(__name__)
 
 
 class _Kept(msgspec.Struct):
@@ -89,7 +91,7 @@ class _Journal(ABC, Generic[State]):
 
     @property
     def state(self) -> State:
-        """As of the last `sync` or `record`. Do not keep it: a failed write replaces the object."""
+        """The state as of the last `sync` or `record`. Do not keep it: a failed write replaces it."""
         with self.home.ledger.mutex:
             if self._state is None:
                 self.sync()
@@ -98,7 +100,7 @@ class _Journal(ABC, Generic[State]):
             return self._state
 
     def record(self, *events: Event) -> None:
-        """Raises Refused, and then none of the events is recorded."""
+        """Append events that the core admits. Raises Refused, and then none of them is recorded."""
         ledger = self.home.ledger
         with ledger.transaction():
             self.sync()
@@ -117,6 +119,7 @@ class _Journal(ABC, Generic[State]):
                 line = self.chain.line_for(self.home.masker.mask_record(event), at)
                 self._take(line)
                 ledger.append(self.id, self.chain.length - 1, line)
+                _log.debug("%s event %d: %s", self.id, self.chain.length - 1, type(event).__name__)
 
 
 class RequestJournal(_Journal[Grant]):
@@ -214,7 +217,7 @@ class RunJournal(_Journal[Run]):
         ledger.on_commit(remove)
 
     def _catch_up(self, lines: list[bytes]) -> None:
-        """What is damaged, or comes after the run was given up for dead, becomes a note."""
+        """Record spooled events. One that is damaged, or comes after the run was given up for dead, becomes a note."""
         for line in lines:
             self.sync()
             with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RuleBroken):

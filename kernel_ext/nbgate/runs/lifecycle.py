@@ -36,7 +36,7 @@ def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
 
 
 def find(home: Home, prefix: str) -> RunJournal:
-    """The run with this id. If its executor has died, it is sealed first."""
+    """Return the run whose id starts so. If its executor has died, it is sealed first."""
     journal = RunJournal(home, home.ledger.resolve(prefix, "run"))
     if cut_off := journal.spool.exists():
         journal.record()
@@ -66,7 +66,7 @@ def seal_dead_run(journal: RunJournal, how: str) -> None:
 
 
 def head(home: Home, run: Run) -> RunJournal:
-    """The run of this chain that started a step last. It knows how things stand."""
+    """Return the run of this chain that started a step last, which knows how things stand."""
     return find(home, home.ledger.head(run.root) or run.root)
 
 
@@ -82,7 +82,33 @@ def require_idle(home: Home, run: Run) -> None:
 
 
 def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
-    """Raises Refused if another chain holds a lock, or this chain has moved on without this run."""
+    """Check that no other chain holds these locks, and that this one has not moved on without this run."""
+    home, run = journal.home, journal.state
+    _require_no_other_holder(journal, names)
+    latest = home.ledger.head(run.root)
+    if latest not in (run.id, run.brief.parent):
+        raise Refused(
+            f"Run {latest} has taken over since this run opened.",
+            NextCommand("status", (latest,)),
+            code=Reason.TAKEN_OVER,
+        )
+    if latest != run.id and latest and RunJournal(home, latest).state.abandoned and run.opened.unresolved:
+        raise Refused(
+            f"Run {latest} was closed since this run opened.", NextCommand("status", (latest,)), code=Reason.TAKEN_OVER
+        )
+
+
+def require_locks_to_deviate(journal: RunJournal, names: Sequence[str]) -> None:
+    """Check that a change outside the plan would get in no other run's way. Raises Refused.
+
+    This run may have stopped long ago, so a later run of its own chain is in the way only while it is at work.
+    """
+    _require_no_other_holder(journal, names)
+    if (latest := journal.home.ledger.head(journal.state.root)) not in ("", journal.id):
+        require_idle(journal.home, RunJournal(journal.home, latest).state)
+
+
+def _require_no_other_holder(journal: RunJournal, names: Sequence[str]) -> None:
     home, run = journal.home, journal.state
     for name in names:
         holder = home.ledger.lock_holder(name)
@@ -103,17 +129,6 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
                 *next_commands.to_resolve(other),
                 code=Reason.UNRESOLVED_RUN,
             )
-    latest = home.ledger.head(run.root)
-    if latest not in (run.id, run.brief.parent):
-        raise Refused(
-            f"Run {latest} has taken over since this run opened.",
-            NextCommand("status", (latest,)),
-            code=Reason.TAKEN_OVER,
-        )
-    if latest != run.id and latest and RunJournal(home, latest).state.abandoned and run.opened.unresolved:
-        raise Refused(
-            f"Run {latest} was closed since this run opened.", NextCommand("status", (latest,)), code=Reason.TAKEN_OVER
-        )
 
 
 def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
@@ -132,7 +147,14 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
         else:
             require_locks(journal, ())
             leases.take(ledger, run.id)
-            claim(journal, reserved.request, reserved)
+            _claim(journal, reserved.request, reserved)
+
+
+def reserve_deviation(journal: RunJournal, deviated: ev.Deviated, locks: Sequence[str]) -> None:
+    """Spend a grant on one cell outside the plan. When this returns, that is on disk. Raises Refused."""
+    with journal.home.ledger.transaction():
+        require_locks_to_deviate(journal, locks)
+        _claim(journal, deviated.request, deviated)
 
 
 def _require_governed(journal: RunJournal) -> None:
@@ -140,7 +162,7 @@ def _require_governed(journal: RunJournal) -> None:
     control.require_pinned(journal.home, journal.state.opened.policy)
 
 
-def claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Deviated) -> None:
+def _claim(journal: RunJournal, request_id: str, first_use: ev.Reserved | ev.Deviated) -> None:
     """Make the grant this run's, for good. Raises Refused."""
     with journal.home.ledger.transaction():
         _require_governed(journal)
@@ -191,10 +213,11 @@ def settle_chain(journal: RunJournal) -> None:
 
 
 def abandon(journal: RunJournal, reason: str) -> None:
-    """A person leaves things as they are, and says why."""
+    """Record that a person leaves things as they are, and why. That ends the chain's requests and locks."""
     with journal.home.ledger.transaction():
         journal.record(ev.Abandoned(user(), reason))
-        for member in journal.home.ledger.chain(journal.state.root) if outcome.progress(journal.state) else ():
-            if grant := RunJournal(journal.home, member).state.grant:
-                requests.withdraw(journal.home, grant.id)
+        if outcome.progress(journal.state):
+            for member in journal.home.ledger.chain(journal.state.root):
+                if grant := RunJournal(journal.home, member).state.grant:
+                    requests.withdraw(journal.home, grant.id)
         settle_chain(journal)

@@ -1,5 +1,6 @@
 """The openings of linked runs: a rollback or a resume of an earlier run's chain."""
 
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ from nbgate.core.wording import NextCommand
 from nbgate.files import to_python
 from nbgate.preflight import read_plan
 from nbgate.runs import lifecycle, openings
-from nbgate.runs.home import Home
+from nbgate.runs.home import LEDGER_VARIABLE, Home
 from nbgate.runs.seals import stored_plan
 
 
@@ -35,10 +36,15 @@ class LinkedStart:
     plan: Plan | None = None
     given: Mapping[str, Any] = field(default_factory=dict)
     context: openings.Context = openings.NO_CONTEXT
+    options: Sequence[str] = ()  # Those of the command, to be named again in its ways on.
 
     @property
     def runbook(self) -> Path:
         return self.path or Path(self.head.opened.path)
+
+    def read_plan(self) -> Plan:
+        """Return the runbook's plan as it is saved now."""
+        return self.plan or read_plan(self.runbook, self.home.policy)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -46,17 +52,37 @@ class LinkedStart:
 
 
 def idle_head(home: Home, prefix: str) -> Run:
-    """The run that knows how the chain stands. Raises Refused while its kernel is still at work."""
+    """Return the run that knows how a chain stands. Raises Refused while its kernel is still at work."""
     head = lifecycle.head(home, lifecycle.find(home, prefix).state).state
     lifecycle.require_idle(home, head)
     return head
 
 
+def home_of(found_in: Home, head: Run, runbook: Path) -> Home:
+    """Return the home for a linked run: that of its runbook, whose ledger must be the one that holds the chain.
+
+    Otherwise the run would go ahead under the runbook's policy, and past the freezes and locks of that policy's
+    ledger. Raises Refused.
+    """
+    home = found_in.for_runbook(runbook)
+    if home.address != found_in.address:
+        raise Refused(
+            f"Run {head.root} is in the ledger {found_in.ledger.name}, and the policy of its runbook, "
+            f"{home.policy_file}, names another. Nothing ran.",
+            f"to go on in the ledger that holds the run, set {LEDGER_VARIABLE}={shlex.quote(found_in.ledger.name)}",
+            code=Reason.OTHER_LEDGER,
+        )
+    return home
+
+
 def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) -> Opened:
-    """Raises Refused. `conditional` asks to act under the grant that `on_failure: rollback` gave."""
+    """Return the opening of a rollback, of all steps or `only` one. Raises Refused.
+
+    `conditional` asks to act under the grant that `on_failure: rollback` gave.
+    """
     head, chain = link.head, outcome.progress(link.head)
     old = stored_plan(link.home, head)
-    plan = (link.plan or read_plan(link.runbook)).expanded(old.expansions) if link.amend else old
+    plan = link.read_plan().expanded(old.expansions) if link.amend else old
     amendment = amendments.amendment(old, plan, chain, undoing=True)
     undo = program.backward(plan, chain, head.root, only)
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
@@ -72,12 +98,15 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
 
 
 def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> Opened:
-    """Raises Refused. `present` are variables that the kernel still has from the first run."""
+    """Return the opening of a resume. Raises Refused.
+
+    `present` are the variables that the kernel still has from the first run.
+    """
     head, chain = link.head, outcome.progress(link.head)
     require_resumable(head)
     old = stored_plan(link.home, head)
     # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
-    plan = link.plan or (read_plan(link.runbook) if link.amend or link.path or link.runbook.exists() else old)
+    plan = link.read_plan() if link.plan or link.amend or link.path or link.runbook.exists() else old
     plan = plan.expanded(old.expansions)
     if plan.fingerprint != old.fingerprint and not link.amend:
         raise Refused(
@@ -88,7 +117,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     amendment = amendments.amendment(old, plan, chain, undoing=False)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
-    for name in set(redo) - set(retried):
+    if name := next((name for name in redo if name not in retried), ""):
         why = "A finished step never runs again." if name in chain else did_you_mean(name, retried).strip()
         raise BadInput(f"--redo takes a step that failed or whose outcome is unknown, and {name} is none. {why}")
     rest = program.resumed(plan, chain)
@@ -148,6 +177,7 @@ def _linked(link: LinkedStart, cells: program.Program, kind: RunKind, **rest: An
         context=link.context.over(head.brief),
         kind=kind,
         parent=head.id,
+        options=link.options,
     )
     unchanged = {
         one.id for one in opened.obligations if (old := head.closeout.obligations.get(one.id)) and old.text == one.text

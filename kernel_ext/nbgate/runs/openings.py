@@ -1,8 +1,8 @@
-"""The opening event of a run, and the note that a runner hands to its kernel."""
+"""The opening event of a run: what it is about, who starts it, and what the policy demands of it."""
 
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -21,20 +21,8 @@ from nbgate.core.runbook.program import Program
 from nbgate.core.values import trees
 from nbgate.core.values.text import show
 from nbgate.core.wording import NextCommand
-from nbgate.preflight import find_policy
 from nbgate.runs import control
 from nbgate.runs.home import Home, user
-
-HANDOFF_VARIABLE = "NBGATE_HANDOFF"
-
-
-class LaunchOptions(msgspec.Struct, frozen=True):
-    run: str
-    opened: str  # The blob of the opening event.
-    plan_only: bool = False
-    wait: float = 0
-    ask_again: bool = False
-    fail: str = ""  # The step that a rehearsal fails once its body has run.
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,7 @@ class Context:
         return cls(said[0], said[1], said[2])
 
     def over(self, earlier: Brief) -> "Context":
-        """A linked run keeps its chain's, unless it is given its own."""
+        """Fill in from an earlier run what was not said, since a linked run keeps its chain's."""
         return replace(
             self,
             ticket=self.ticket or earlier.ticket,
@@ -63,6 +51,7 @@ class Context:
 
     @property
     def arguments(self) -> list[str]:
+        """The options that say the same to a command."""
         given = {key.replace("_", "-"): value for key, value in vars(self).items() if value and key != "at"}
         return [word for key, value in given.items() for word in (f"--{key}", value)]
 
@@ -70,18 +59,13 @@ class Context:
 NO_CONTEXT = Context()
 
 
-def take_handoff() -> LaunchOptions | None:
-    """Taken out of the environment, so that a kernel which a step starts does not find it."""
-    text = os.environ.pop(HANDOFF_VARIABLE, "")
-    return msgspec.json.decode(text, type=LaunchOptions) if text else None
-
-
 def fresh(home: Home, plan: Plan, path: Path, bound: Mapping[str, Any], **rest: Any) -> Opened:
+    """Return the opening of a fresh run, whose parameters are bound already."""
     return for_program(home, program.forward(plan), path, bound, **rest)
 
 
 def with_values(home: Home, plan: Plan, path: Path, given: Mapping[str, Any], **rest: Any) -> Opened:
-    """A fresh run whose values come from outside the notebook, and are injected as papermill does it."""
+    """Return the opening of a fresh run whose values come from outside, and are injected as papermill does it."""
     bound = parameters.bind(plan.parameters, given)
     injected = parameters.injected_source({name: bound[name] for name in given}) if given else ""
     return fresh(home, plan, path, bound, injected=injected, **rest)
@@ -99,10 +83,11 @@ def for_program(
     context: Context = NO_CONTEXT,
     kind: RunKind = RunKind.RUN,
     parent: str = "",
+    options: Sequence[str] = (),
 ) -> Opened:
-    """Raises Refused for a run that the policy would not even let ask."""
+    """Return the opening event for a program. Raises Refused for a run that the policy would not even let ask."""
     plan = cells.plan
-    contract, policy = plan.contract, find_policy(path)
+    contract, policy = plan.contract, home.policy
     subject = Subject(contract.id, contract.risk, bound, bool(context.emergency))
     policy = policy.for_rehearsal(subject) if home.rehearses else policy
     control.require_pinned(home, policy.content.text)
@@ -119,9 +104,17 @@ def for_program(
         for name, tree in encoded.items()
     )
     brief = Brief(
-        kind,
-        *(contract.id, contract.title, contract.outcome, contract.risk, plan.fingerprint, readings),
-        *(contract.systems, contract.constraints, contract.non_goals, contract.sources),
+        kind=kind,
+        runbook=contract.id,
+        title=contract.title,
+        outcome=contract.outcome,
+        risk=contract.risk,
+        fingerprint=plan.fingerprint,
+        parameters=readings,
+        systems=contract.systems,
+        constraints=contract.constraints,
+        non_goals=contract.non_goals,
+        sources=contract.sources,
         ticket=context.ticket,
         on_behalf_of=context.on_behalf_of,
         emergency=context.emergency,
@@ -159,6 +152,7 @@ def for_program(
         asker=asker,
         not_before=context.at,
         arguments=(*arguments, *context.arguments),
+        options=tuple(options),
         parameters_source=parameters_source,
         injected_source=injected,
     )
@@ -171,5 +165,6 @@ def _argument(name: str, value: Any) -> tuple[str, ...]:
 
 
 def subject_of(home: Home, brief: Brief) -> Subject:
+    """Return what the policy's rules are matched against, for a run that has opened."""
     bound = {one.name: trees.decode(home.vault.exact(one.blob)) for one in brief.parameters}
     return Subject(brief.runbook, brief.risk, bound, bool(brief.emergency))

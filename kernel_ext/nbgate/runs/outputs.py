@@ -7,7 +7,7 @@ from nbgate.core.model.records import Route
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import WITH_STATUS_FILE
 from nbgate.core.runbook.notebook import Notebook, to_bytes
-from nbgate.core.wording import PLAIN
+from nbgate.core.wording import Wording
 from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 from nbgate.views.status_file import status_file
@@ -21,8 +21,11 @@ def status_files(notebook: Path) -> list[Path]:
     return [path for route in WITH_STATUS_FILE if (path := status_path(notebook, route)).exists()]
 
 
-def write(path: Path, run: Run, notebook: Notebook | None) -> None:
-    """With no `notebook`, the browser saves it and only the status file is written. Raises OSError."""
+def write(path: Path, run: Run, notebook: Notebook | None, wording: Wording) -> None:
+    """Write the notebook and its status file. Raises OSError.
+
+    With no `notebook`, the browser saves it, and only the status file is written.
+    """
     if notebook:
         path.resolve().parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, to_bytes(notebook))
@@ -30,7 +33,7 @@ def write(path: Path, run: Run, notebook: Notebook | None) -> None:
     for stale in set(status_files(path)) - {status_path(path, run.route)}:
         stale.unlink(missing_ok=True)
     if run.route in WITH_STATUS_FILE:
-        write_atomically(status_path(path, run.route), status_file(run, PLAIN).encode("utf-8", "backslashreplace"))
+        write_atomically(status_path(path, run.route), status_file(run, wording).encode("utf-8", "backslashreplace"))
 
 
 def adopt(home: Home, run: Run, path: Path, *, whole: bool) -> None:
@@ -41,10 +44,13 @@ def adopt(home: Home, run: Run, path: Path, *, whole: bool) -> None:
 
 
 def refresh(home: Home, run: Run, notebook: Notebook) -> None:
-    """As far as it can: the file may be on another machine by now, and nbgate's own copy is the record."""
+    """Bring the files that the run has adopted up to date, as far as it can.
+
+    They may be on another machine by now, and nbgate's own copy is the record.
+    """
     for kind in ("output", "beside"):
         named = home.ledger.mark(f"{kind}:{run.id}")
         if named and home.ledger.mark(f"owner:{named}") == run.id:
             with contextlib.suppress(OSError):
                 if Path(named).is_file() and (kind == "beside" or run.id.encode() in Path(named).read_bytes()):
-                    write(Path(named), run, notebook if kind == "output" else None)
+                    write(Path(named), run, notebook if kind == "output" else None, home.wording)

@@ -48,7 +48,7 @@ def seal(journal: RunJournal) -> Sealed:
         path = home.copy_path(run.id, run.brief.runbook)
         # The card is kept as it was sealed, since a later nbgate may word it differently.
         kept = f"closing:{run.id}:{chain.length}"
-        [closing] = home.outputs(ledger.mark(kept)) or [card_output(closing_card(run))]
+        [closing] = home.outputs(ledger.mark(kept)) or [card_output(closing_card(run, home.wording))]
         closing["data"][EVIDENCE_MIME] = {}
         plan = stored_plan(home, run)
         cells = _cells(home, run, plan, closing)
@@ -86,7 +86,7 @@ def seal(journal: RunJournal) -> Sealed:
 
 
 def refresh_copy(journal: RunJournal) -> None:
-    """This home's copy may be behind the ledger: another runner sealed the run, or died before it wrote the file."""
+    """Bring this home's copy up to date. Another runner may have sealed the run, or died before it wrote the file."""
     home, run = journal.home, journal.state
     path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.last_seal_of(run.id)
     if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
@@ -94,12 +94,12 @@ def refresh_copy(journal: RunJournal) -> None:
 
 
 def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:
-    """Only after the commit: a file must not show a seal whose number the ledger could give out again."""
+    """Write the files, after the commit. A file must not show a seal whose number the ledger could give out again."""
     with home.ledger.transaction():  # It keeps an older seal from being written over a newer one.
         if home.ledger.last_seal_of(run.id) != envelope and path.exists():
             return
         try:
-            outputs.write(path, run, notebook)
+            outputs.write(path, run, notebook, home.wording)
         except OSError as error:
             raise LedgerError(
                 f"Run {run.id} is in the ledger, but {path} cannot be written: {error.strerror}.",
@@ -109,7 +109,7 @@ def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str
 
 
 def _cells(home: Home, run: Run, plan: Plan, closing: Output) -> list[tuple[Cell, bool]]:
-    """Each cell with its outputs, and whether it is outside the plan."""
+    """Return each cell with its outputs, and whether it is outside the plan."""
 
     def filled(cell: Cell, key: int | str) -> Cell:
         shown = run.shown.get(key)

@@ -15,7 +15,10 @@ from nbgate.preflight import findings_of
 
 
 def is_runbook(path: Path) -> bool:
-    """One that cannot be read counts, so that its test fails. A page that only quotes a runbook does not."""
+    """Tell whether a file is a runbook.
+
+    One that cannot be read counts, so that its test fails. A page that only quotes a runbook does not.
+    """
     try:
         text = read_text(path, LIMITS.notebook_bytes)
     except BadInput:

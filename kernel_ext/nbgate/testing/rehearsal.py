@@ -1,25 +1,28 @@
 """A rehearsal: a real run, in a real kernel, in which the test gives the approvals."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from nbgate.answer import Answer
+from nbgate.client import Client
 from nbgate.core.errors import BadInput, NbgateError, did_you_mean
-from nbgate.core.model.events import Opened, Verdict
+from nbgate.core.model.events import Verdict
 from nbgate.core.model.records import Route
 from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of, listed
+from nbgate.core.runbook.plan import Plan
 from nbgate.core.values.diff import describe
-from nbgate.headless import runner
-from nbgate.preflight import read_plan
-from nbgate.runs import actions, linked, openings, requests, seals
+from nbgate.headless.options import RunOptions
+from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
-from nbgate.runs.journals import RunJournal
 
 _WHY = "rehearsal"
 
@@ -35,8 +38,9 @@ def _failing_the_test() -> Iterator[None]:
 class Rehearsal:
     """How one run ended."""
 
-    def __init__(self, stage: "Stage", finished: runner.Finished, approved: list[list[str]]) -> None:
-        run = finished.run
+    def __init__(self, stage: "Stage", answer: Answer, approved: list[list[str]]) -> None:
+        run = answer.state
+        assert run is not None
         self._stage, self._run = stage, run
         self.status = str(run.route)
         self.exit_code = int(outcome.exit_code(run))
@@ -45,69 +49,75 @@ class Rehearsal:
         self.completed = outcome.completed(run)
         self.drift = "\n".join(line for drift in run.drifts for line in drift.diff)
         self.requests = approved
-        self.notebook = finished.sealed.path
+        self.notebook = Path(str(answer.notebook))
 
     def __repr__(self) -> str:
-        return f"<Rehearsal {self.status}, {self.disposition}{': ' * bool(self.reason)}{self.reason}>"
+        why = f": {self.reason}" if self.reason else ""
+        return f"<Rehearsal {self.status}, {self.disposition}{why}>"
 
     def resume(self, *, fail: str = "") -> "Rehearsal":
         with _failing_the_test():
-            return self._stage.perform(linked.resume(self._link()), fail)
+            return self._stage.perform(functools.partial(self._stage.client.resume, self._run.id), fail)
 
     def roll_back(self) -> "Rehearsal":
-        """Raises AssertionError unless every started step is undone, and the snapshots equal the first baseline."""
+        """Undo every started step. Raises AssertionError unless the snapshots equal the first baseline again."""
         __tracebackhide__ = True
+        stage = self._stage
         with _failing_the_test():
-            link = self._link()
-            if link.head.opened.conditional:  # `on_failure: rollback` has been there first.
-                sealed = seals.seal(RunJournal(link.home, link.head.id))
-                undone = Rehearsal(self._stage, runner.Finished(link.head, sealed), [])
+            head = lifecycle.head(stage.client.home, self._run).state
+            if head.opened.conditional:  # `on_failure: rollback` has been there first.
+                undone = Rehearsal(stage, stage.client.status(head.id), [])
             else:
-                undone = self._stage.perform(linked.rollback(link))
+                undone = stage.perform(functools.partial(stage.client.rollback, self._run.id))
         run = undone._run
         if run.route is not Route.DONE:
             raise AssertionError(f"The rollback ended {undone.status}: {undone.reason}\nRecord: {undone.notebook}")
         for step in run.started:
             if step.measured and step.measured.caveat:
                 raise AssertionError(f"The rollback of step {step.id} is not proved. {step.measured.caveat}")
-        if left := compare.between(run.opened.inherited[0].baseline, run.last_seen, self._stage.home.vault.shown):
+        if left := compare.between(run.opened.inherited[0].baseline, run.last_seen, stage.client.home.vault.shown):
             raise AssertionError("\n".join(["Not back at the baseline (baseline → now):", *describe(left)]))
         return undone
-
-    def _link(self) -> linked.LinkedStart:
-        home = self._stage.home
-        return linked.LinkedStart(home, linked.idle_head(home, self._run.id))
 
 
 class Stage:
     """One runbook, with a home and a ledger of its own."""
 
     def __init__(self, scratch: Path, runbook: Path, folder: Path, variables: Mapping[str, object]) -> None:
-        self.home = Home.for_rehearsal(scratch, runbook)
+        self.client = Client(Home.for_rehearsal(scratch, runbook))
         self._runbook, self._folder = runbook, folder.resolve()
         self._variables = {name: str(value) for name, value in variables.items()}
 
     def close(self) -> None:
-        self.home.ledger.close()
+        self.client.home.ledger.close()
 
     def run(self, given: Mapping[str, Any], fail: str, after_approval: Callable[[], object] | None) -> Rehearsal:
-        with _failing_the_test():
-            plan = read_plan(self._runbook)
+        """Run the runbook. With `after_approval`, plan and approve first, and call that before the run."""
+
+        def values(plan: Plan) -> dict[str, Any]:
             if fail and group_of(fail) not in plan.steps:
                 raise BadInput(f"There is no step {fail} to fail.{did_you_mean(fail, plan.steps)}")
-            values = plan.injected | {name: str(v) if isinstance(v, Path) else v for name, v in given.items()}
-            opened = openings.with_values(self.home, plan, self._runbook, values, folder=self._folder)
+            return plan.injected | {name: str(v) if isinstance(v, Path) else v for name, v in given.items()}
+
+        def start(options: RunOptions) -> Answer:
+            return self.client.run(self._runbook, values, replace(options, folder=self._folder))
+
+        with _failing_the_test():
             approved: list[list[str]] = []
             if after_approval:
-                planned = runner.execute(self.home, opened, runner.Options(plan_only=True, variables=self._variables))
-                self._attest(planned.run)
-                if planned.run.grant is None:
+                planned = start(RunOptions(plan_only=True, variables=self._variables))
+                assert planned.state is not None
+                self._attest(planned.state)
+                if planned.state.grant is None:
                     return Rehearsal(self, planned, approved)
-                self._approve(planned.run.grant, approved)
+                self._approve(planned.state.grant, approved)
                 after_approval()
-            return self.perform(opened, fail, approved)
+            return self.perform(start, fail, approved)
 
-    def perform(self, opened: Opened, fail: str = "", approved: list[list[str]] | None = None) -> Rehearsal:
+    def perform(
+        self, start: Callable[[RunOptions], Answer], fail: str = "", approved: list[list[str]] | None = None
+    ) -> Rehearsal:
+        """Make one run, approving and attesting to what it asks for, unless it has met drift."""
         given, drifted = approved or [], False
 
         def follow(run: Run) -> None:
@@ -121,19 +131,18 @@ class Stage:
                 self._approve(grant, given)
             return not drifted
 
-        options = runner.Options(on_progress=follow, ask=ask, fail=fail, variables=self._variables)
-        finished = runner.execute(self.home, opened, options)
-        if fail and not outcome.remaining(finished.run):
-            ran = listed(step.id for step in finished.run.started if not step.adopted) or "none"
+        answer = start(RunOptions(on_progress=follow, ask=ask, fail=fail, variables=self._variables))
+        if fail and answer.state and not outcome.remaining(answer.state):
+            ran = listed(step.id for step in answer.state.started if not step.adopted) or "none"
             raise BadInput(
                 f"Step {fail} was to fail, and was misspelt or already in effect. The steps that ran: {ran}."
             )
-        return Rehearsal(self, finished, given)
+        return Rehearsal(self, answer, given)
 
     def _approve(self, grant: Grant, approved: list[list[str]]) -> None:
-        requests.decide(self.home, grant.request, Verdict.APPROVED, via=_WHY, reason=_WHY)
+        self.client.decide(grant.request, Verdict.APPROVED, via=_WHY, reason=_WHY)
         approved.append([step.id for step in grant.request.steps])
 
     def _attest(self, run: Run) -> None:
         for obligation in outcome.holding_obligations(run):
-            actions.attest(RunJournal(self.home, run.id), obligation.id, _WHY)
+            self.client.attest(run.id, obligation.id, _WHY)

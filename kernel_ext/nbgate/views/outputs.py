@@ -3,6 +3,7 @@
 from nbgate.core.errors import NbgateError
 from nbgate.core.evidence.content import CARD_METADATA
 from nbgate.core.runbook.notebook import Output
+from nbgate.core.wording import PLAIN, Wording
 from nbgate_widgets.card import Card, visible
 from nbgate_widgets.html import to_html
 from nbgate_widgets.text import to_text
@@ -18,5 +19,5 @@ def error_output(name: str, message: str, traceback: list[str] | None = None) ->
     return {"output_type": "error", "ename": name, "evalue": message, "traceback": lines}
 
 
-def refusal_output(error: NbgateError) -> Output:
-    return error_output(type(error).__name__, str(error))
+def refusal_output(error: NbgateError, wording: Wording = PLAIN) -> Output:
+    return error_output(type(error).__name__, error.text(wording))

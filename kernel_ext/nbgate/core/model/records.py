@@ -272,7 +272,8 @@ class Quorum(Record, frozen=True):
     members: tuple[str, ...] = ()
 
     def describe(self) -> str:
-        return f"{self.count} approval{'s' * (self.count != 1)}{f' from {self.group}' * bool(self.group)}"
+        text = "1 approval" if self.count == 1 else f"{self.count} approvals"
+        return f"{text} from {self.group}" if self.group else text
 
 
 class Window(Record, frozen=True):

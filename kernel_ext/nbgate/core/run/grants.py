@@ -4,17 +4,20 @@ A grant is claimed by one run, ever. It covers the request's steps, in order. It
 revoked, left idle, or voided by drift or failure, and nothing revives it.
 """
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
 from nbgate.core.canonical import canonical, digest
-from nbgate.core.errors import RuleBroken
+from nbgate.core.errors import BadInput, Reason, Refused, RuleBroken, did_you_mean
 from nbgate.core.identity import statements
 from nbgate.core.identity.signers import names_of, signer_of
-from nbgate.core.model.events import Claimed, Decided, Ended, Ending, Requested, RequestEvent, Verdict
-from nbgate.core.model.records import Brief, Quorum, Request
+from nbgate.core.model.events import Claimed, Decided, Ended, Ending, Opened, Requested, RequestEvent, Verdict
+from nbgate.core.model.records import Brief, Proposal, Quorum, Reading, Request
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Step
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.wording import NextCommand
 
@@ -33,18 +36,64 @@ class RequestStatus(StrEnum):
 
 
 DENIED = (RequestStatus.REJECTED, RequestStatus.REVOKED, RequestStatus.EXPIRED)
+_STATUS_CODES = {
+    RequestStatus.OPEN: Reason.AWAITING_APPROVAL,
+    RequestStatus.REJECTED: Reason.REJECTED,
+    RequestStatus.REVOKED: Reason.REVOKED,
+    RequestStatus.EXPIRED: Reason.EXPIRED,
+}
 
 
 def request_key(brief: Brief, first_step: str, after: str) -> str:
-    """What makes two requests ask for the same thing. `after` is the last run that started a step."""
+    """Return a key that is equal for requests that ask for the same thing.
+
+    `after` is the last run that started a step.
+    """
     parameters = [[reading.name, reading.digest] for reading in brief.parameters]
     undoes = brief.kind == "rollback"
     context = [brief.policy, brief.ticket, brief.on_behalf_of, brief.emergency]
     return digest(canonical([undoes, brief.runbook, brief.fingerprint, context, parameters, first_step, after]))
 
 
+def asks_for(request: Request, steps: Sequence[Step], opened: Opened, now: datetime, *, or_first: bool) -> bool:
+    """Tell whether a request shows these steps, under this run's policy and for no earlier time than it wants.
+
+    An equal key is not enough: a request that was written past nbgate might show one thing and carry the key
+    of another. With `or_first`, a request for the first step's cell alone will do.
+    """
+    shown = list(dict.fromkeys((group_of(step.id), step.code.source) for step in request.steps))
+    planned = list(dict.fromkeys((group_of(step.id), step.cell.cell.source.strip("\n")) for step in steps))
+    if shown != planned and not (or_first and shown == planned[:1]):
+        return False
+    if opened.not_before and (request.not_before or now) < opened.not_before:
+        return False
+    return request.requirement == opened.requirement
+
+
+def known_since(
+    approved: Proposal, step: Step, pinned: Mapping[str, Reading], previews: Mapping[int, Reading]
+) -> list[Reading]:
+    """Return what else must hold for a later step of a set, beside `Run.reference`.
+
+    These values could not be known at the approval. They are held to what the planned cells have made them
+    since: `pinned` has the variables by name, and `previews` the previews by cell.
+    """
+    variables = [pinned[one.name] for one in approved.late if one.name in pinned]
+    return variables + [previews[cell.number] for cell in step.previews if cell.number in previews]
+
+
+def require_conditions(request: Request, names: Iterable[str]) -> None:
+    """Check that each condition of an approval is one of the runbook's checks. Raises BadInput."""
+    checks = [slot.name for slot in request.conditions]
+    for name in names:
+        if name not in checks:
+            raise BadInput(f"--if takes one of the runbook's checks, and {name} is none.{did_you_mean(name, checks)}")
+
+
 @dataclass
 class Grant:
+    """A request, with the decisions on it and what has become of it."""
+
     request: Request
     decisions: list[Decided] = field(default_factory=list)  # Those that count.
     ignored: list[Decided] = field(default_factory=list)
@@ -79,7 +128,7 @@ class Grant:
 
     @property
     def tally(self) -> list[tuple[Quorum, int]]:
-        """Each quorum, with how many approvals it has."""
+        """Each quorum, with the number of approvals that it has."""
 
         def counts(decision: Decided, quorum: Quorum) -> bool:
             return not quorum.group or any(member.casefold() in self.names(decision.by) for member in quorum.members)
@@ -92,7 +141,7 @@ class Grant:
         return [slot.cell for slot in self.request.conditions if slot.name in named]
 
     def objection(self, decision: Decided) -> str:
-        """Why this approval would not count, or ""."""
+        """Say why this approval would not count, or return ""."""
         request, requirement, by = self.request, self.request.requirement, decision.by
         if decision.under:  # The run that acts on it knows whether that grant was given.
             return "" if request.conditional else "No conditional grant covers this request."
@@ -142,16 +191,18 @@ class Grant:
         return RequestStatus.EXPIRED if lapsed else RequestStatus.APPROVED
 
     def stands(self, now: datetime) -> bool:
-        """Whether a run could still come to spend it."""
+        """Tell whether a run could still come to spend it."""
         return self.status(now) in (RequestStatus.OPEN, RequestStatus.APPROVED) and not self.claimed_by
 
     def explain(self, now: datetime) -> str:
-        """One sentence on where the request stands, with who and why."""
+        """Say in one sentence where the request stands, with who and why."""
         status = self.status(now)
         decision = self.denial or self.approval
         if status is RequestStatus.OPEN:
             so_far = "; ".join(f"{given} of {quorum.describe()}" for quorum, given in self.tally)
-            return f"Request {self.id} awaits approval{f': it has {so_far}' * bool(self.approvals)}."
+            if self.approvals:
+                return f"Request {self.id} awaits approval: it has {so_far}."
+            return f"Request {self.id} awaits approval."
         if status is RequestStatus.ENDED and self.ending:
             return f"Request {self.id} is {self.ending.told}."
         if decision is None:
@@ -163,21 +214,38 @@ class Grant:
         by = decision.by if self.denial else " and ".join(one.by for one in self.approvals)
         return f"Request {self.id} was {decision.verdict} by {by} at {show_moment(decision.at)}{why}."
 
+    def reason_code(self, now: datetime) -> Reason:
+        """Return the code of a refusal that `explain` words."""
+        return _STATUS_CODES.get(self.status(now), Reason.NOT_OPEN)
+
+    def require_open(self, now: datetime) -> None:
+        """Check that it can still be approved. Raises Refused."""
+        if self.status(now) is not RequestStatus.OPEN:
+            message = f"{self.explain(now)} It cannot be approved now."
+            raise Refused(message, NextCommand("pending"), code=Reason.NOT_OPEN)
+
     def require_live(self, now: datetime) -> None:
+        """Check that a step may start under it now. Raises RuleBroken."""
         if self.approval is None or self.status(now) is not RequestStatus.APPROVED:
-            raise RuleBroken(self.explain(now))
+            raise RuleBroken(self.explain(now), code=self.reason_code(now))
         if self.request.not_before and now < self.request.not_before:
-            raise RuleBroken(f"Request {self.id} is for {show_moment(self.request.not_before)}, and no earlier.")
-        for one in self.approvals if self.request.requirement.signed else ():
-            if not (one.under or self._signed(one, now)):
+            message = f"Request {self.id} is for {show_moment(self.request.not_before)}, and no earlier."
+            raise RuleBroken(message, code=Reason.OUTSIDE_WINDOW)
+        for one in self.approvals:
+            if self.request.requirement.signed and not (one.under or self._signed(one, now)):
                 raise RuleBroken(
-                    f"The key with which {one.by} approved is no longer valid.", NextCommand("revoke", (self.id,))
+                    f"The key with which {one.by} approved is no longer valid.",
+                    NextCommand("revoke", (self.id,)),
+                    code=Reason.BAD_SIGNATURE,
                 )
         if now < (self.active_at or self.approval.at) - CLOCK_SLACK:
-            raise RuleBroken("The clock was set back since the approval, so its age is unknown. Correct it.")
+            raise RuleBroken(
+                "The clock was set back since the approval, so its age is unknown. Correct it.",
+                code=Reason.CLOCK_SET_BACK,
+            )
 
     def apply(self, event: RequestEvent, at: datetime) -> None:
-        """Raises RuleBroken, and then nothing has changed."""
+        """Take in one event. Raises RuleBroken, and then nothing has changed."""
         match event:
             case Decided() if event.verdict is Verdict.APPROVED and self.objection(event):
                 self.ignored.append(event)  # It was written past nbgate, and must not spoil the others.
@@ -190,17 +258,20 @@ class Grant:
                     raise RuleBroken(
                         f"{self.explain(event.at)} It cannot be {event.verdict} now.",
                         *(undo if event.verdict is Verdict.REJECTED else []),
+                        code=Reason.NOT_OPEN,
                     )
-                for name in set(event.conditions) - {slot.name for slot in self.request.conditions}:
-                    raise RuleBroken(f"The runbook has no check {name} to make a condition.")
+                if unknown := set(event.conditions) - {slot.name for slot in self.request.conditions}:
+                    raise RuleBroken(f"The runbook has no check {min(unknown)} to make a condition.")
                 self.decisions.append(event)
                 if event.verdict is Verdict.APPROVED and (event.under or all(n >= q.count for q, n in self.tally)):
                     self.approval = event
             case Claimed():
                 if self.claimed_by:
-                    raise RuleBroken(f"Request {self.id} was already spent by run {self.claimed_by}.")
+                    raise RuleBroken(
+                        f"Request {self.id} was already spent by run {self.claimed_by}.", code=Reason.NOT_OPEN
+                    )
                 if self.approval is None or self.denial or self.ending:
-                    raise RuleBroken(self.explain(at))
+                    raise RuleBroken(self.explain(at), code=self.reason_code(at))
                 self.claimed_by = event.run
             case Ended():
                 if self.ending:

@@ -1,5 +1,6 @@
 """The commands that take a run further, from wherever it stands."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from nbgate.core.model.events import Cause
@@ -59,6 +60,14 @@ def repeat(run: Run) -> NextCommand:
             arguments += ["--redo", step]
         arguments += opened.options
     return NextCommand("rollback" if run.undoes else "resume", tuple(arguments))
+
+
+def adding_to_repeat(run: Run, ways_on: Iterable[WayOn], *arguments: str) -> list[WayOn]:
+    """Return the ways on, with more arguments for those that go in the run's own direction."""
+    verbs = ("rollback",) if run.undoes else ("run", "resume")
+    return [
+        way.with_arguments(*arguments) if isinstance(way, NextCommand) and way.verb in verbs else way for way in ways_on
+    ]
 
 
 def plan_instead(run: Run) -> NextCommand:

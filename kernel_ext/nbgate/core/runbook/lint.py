@@ -15,7 +15,7 @@ from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
-from nbgate.core.tiers.effects import Reader
+from nbgate.core.tiers.cells import Reader
 from nbgate.core.tiers.python_values import Scope, argument
 from nbgate.core.values.text import clip
 

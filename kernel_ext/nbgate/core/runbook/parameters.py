@@ -278,3 +278,16 @@ def _check_constraint(parameter: Parameter, value: Any) -> None:
 def injected_source(values: Mapping[str, Any]) -> str:
     """Return the source of a cell like the one that papermill injects."""
     return "".join([INJECTED_COMMENT + "\n", *(f"{name} = {value!r}\n" for name, value in values.items())])
+
+
+def assigns_literals(source: str) -> bool:
+    """Tell whether a cell does nothing but assign literals, as a parameters cell does."""
+    try:
+        return bool(literal_values(source))
+    except BadInput:
+        return False
+
+
+def is_injected_source(source: str) -> bool:
+    """Tell whether a cell is one that papermill or nbgate has injected."""
+    return source.startswith(INJECTED_COMMENT + "\n")

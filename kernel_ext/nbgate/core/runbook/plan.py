@@ -13,7 +13,7 @@ from nbgate.core.runbook.contract import Contract
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.items import Item, item_id
 from nbgate.core.runbook.notebook import INJECTED_TAG, PAPERMILL_ERROR_TAG, PARAMETERS_TAG, Cell, Notebook
-from nbgate.core.runbook.parameters import Parameter, skeleton
+from nbgate.core.runbook.parameters import Parameter, assigns_literals, skeleton
 
 COMMAND = re.compile(r"\s*%nbgate(?:[ \t]+([^\n]*))?\s*")
 LOADS_NBGATE = re.compile(r"(?m)^\s*%(?:re)?load_ext\s+nbgate\s*$")
@@ -158,6 +158,11 @@ class Plan:
             if cell.header.equivalent_to:
                 found.setdefault(self.checks[cell.header.equivalent_to].number, []).append(cell)
         return found
+
+    def is_parameters_source(self, source: str) -> bool:
+        """Tell whether this is the plan's parameters cell, whatever values have been typed into it."""
+        saved = [skeleton(cell.body) for cell in self.having(Role.PARAMETERS)]
+        return assigns_literals(source) and skeleton(source) in saved
 
     def having(self, *roles: Role) -> list[PlanCell]:
         """Return the cells that have one of these roles."""

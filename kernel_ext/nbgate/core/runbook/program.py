@@ -1,5 +1,6 @@
 """A program: the cells that one run shows and must pass. For a rollback it is derived from the plan."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,6 +32,7 @@ class Program:
 
     @cached_property
     def required(self) -> list[PlanCell]:
+        """The cells that the run must pass, in order."""
         acting = {step.cell.number for step in self.steps}
         idle = (Role.PROSE, Role.ROLLBACK, Role.RECOVER, *_ABOVE)
         return [
@@ -79,8 +81,15 @@ class Program:
             each=header.each if step.unexpanded else "",
         )
 
+    def next_set(self, started: int) -> list[Step]:
+        """Return the step after the `started` ones, and those that one request may cover with it."""
+        first, *later = self.steps[started:]
+        if first.cell.header.separately:
+            return [first]
+        return [first, *itertools.takewhile(lambda step: not _starts_a_set(step), later)]
+
     def with_values(self, parameters_source: str, injected_source: str) -> "Program":
-        """With the parameters cell as it ran, and the injected cell where papermill would put it."""
+        """Put in the parameters cell as it ran, and the injected cell where papermill would put it."""
         cells = list(self.cells)
         at = next((i for i, cell in enumerate(cells) if cell.role is Role.PARAMETERS), -1)
         if parameters_source and at >= 0:
@@ -91,12 +100,24 @@ class Program:
         return replace(self, cells=tuple(cells))
 
 
+def _starts_a_set(step: Step) -> bool:
+    """Tell whether a step needs a request of its own, filed once the steps before it are done."""
+    header, item = step.cell.header, step.cell.item
+    after_the_canary = bool(item and header.canary and item.index == header.canary)
+    # A saved plan that was made before an earlier step ran would be stale.
+    return header.separately or after_the_canary or step.unexpanded or any(c.header.produces for c in step.previews)
+
+
 def forward(plan: Plan) -> Program:
+    """Return the program of a fresh run: every cell and every step."""
     return Program(plan, plan.cells, tuple(plan.steps.values()))
 
 
 def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
-    """What remains. Finished steps and their preconditions never run again, nor does a health baseline."""
+    """Return the program of a resume, which is what remains.
+
+    Finished steps and their preconditions never run again, nor does a health baseline.
+    """
     finished = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
     rest = tuple(step for step in plan.steps.values() if step.id not in finished)
     open_groups = {group_of(step.id) for step in rest}
@@ -112,7 +133,10 @@ def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
 
 
 def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "") -> Program:
-    """Undo the started steps in reverse order, or `only` one. Raises Refused where nothing can be undone."""
+    """Return the program that undoes the started steps in reverse order, or `only` one.
+
+    Raises Refused where nothing can be undone.
+    """
     applied = [name for name in reversed(list(chain)) if chain[name].status is not StepStatus.ROLLED_BACK]
     if only and only not in plan.steps | plan.declared:
         raise BadInput(f"There is no step {only}.{did_you_mean(only, plan.steps)}")
@@ -124,7 +148,7 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
             NextCommand("status", (root,)),
             code=Reason.NOTHING_TO_DO,
         )
-    for dependant in (name for name in applied if group_of(only) in plan.steps[name].cell.header.after):
+    if dependant := next((name for name in applied if group_of(only) in plan.steps[name].cell.header.after), ""):
         raise Refused(
             f"Step {dependant} is applied, and stands on step {only} (--after). Nothing was rolled back.",
             NextCommand("rollback", (root, "--step", group_of(dependant))),
@@ -157,7 +181,7 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
 
 
 def for_run(plan: Plan, opened: Opened, expansions: Iterable[Expanded] = ()) -> Program:
-    """The program of a run that has been opened. `expansions` are all its lists, where it has added to them."""
+    """Return the program of an opened run. `expansions` are all its lists, where it has added to them."""
     plan = plan.expanded(tuple(expansions) or opened.expansions)
     if opened.brief.kind is RunKind.ROLLBACK:
         program = backward(plan, {one.step: one for one in opened.inherited}, opened.root, opened.only)

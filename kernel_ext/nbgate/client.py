@@ -1,0 +1,223 @@
+"""The one way in for everything outside a kernel: the command line, the papermill engine and rehearsals.
+
+It is internal for now. Every method raises NbgateError for what it refuses.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nbgate.answer import Answer
+from nbgate.core.errors import BadInput, Exit, did_you_mean
+from nbgate.core.model.events import Opened, Verdict
+from nbgate.core.model.records import Request, Route
+from nbgate.core.run import next_commands
+from nbgate.core.run.grants import Grant, RequestStatus, require_conditions
+from nbgate.core.runbook.notebook import Notebook
+from nbgate.core.runbook.plan import Plan
+from nbgate.core.wording import WayOn
+from nbgate.files import read_notebook
+from nbgate.headless.options import RunOptions
+from nbgate.preflight import checked_plan
+from nbgate.runs import actions, lifecycle, linked, openings, requests, seals
+from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
+
+if TYPE_CHECKING:
+    from nbgate.headless.runner import Driver
+
+# Given the plan, it returns the parameters, since text from a command line is read by their declared types.
+Values = Callable[[Plan], Mapping[str, Any]]
+
+_RECENT_RUNS = 15
+
+
+def default_driver() -> "type[Driver]":
+    """Return the driver of a real kernel. It is imported late, since most commands start none."""
+    from nbgate.headless.kernel_driver import KernelDriver
+
+    return KernelDriver
+
+
+class Client:
+    """Runs, decides and steers, in one `home`.
+
+    Make that home `near` the runbook before `plan` or `run`, so that the runbook's policy and its ledger apply.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+
+    def word(self, way: WayOn) -> str:
+        """Return a way on as text that works where this client was made."""
+        return self.home.wording.text(way)
+
+    # Running
+
+    def plan(self, runbook: Path, values: Values, options: RunOptions) -> Answer:
+        """Run up to the first step, and file its request."""
+        answer = self.run(runbook, values, replace(options, plan_only=True))
+        return replace(answer, exit=Exit.OK) if answer.status is Route.AWAITING_APPROVAL else answer
+
+    def run(self, runbook: Path, values: Values, options: RunOptions, *, notebook: Notebook | None = None) -> Answer:
+        """Run a runbook under its grant, or ask for one.
+
+        `notebook` is given where the caller has read the file, and has injected the parameters into it.
+        """
+        plan = checked_plan(notebook or read_notebook(runbook), runbook, self.home.policy)
+        given = values(plan)
+        if notebook:  # The saved file has no such cell, so a command that repeats the run must name these values.
+            plan = replace(plan, injected={})
+        folder = (options.folder or Path()).resolve()
+        opened = openings.with_values(
+            self.home, plan, runbook, given, folder=folder, context=options.context, options=_kernel_option(options)
+        )
+        return self._execute(opened, options)
+
+    def resume(
+        self,
+        run: str,
+        options: RunOptions,
+        *,
+        amend: bool = False,
+        runbook: Path | None = None,
+        redo: Sequence[str] = (),
+        values: Values = lambda _: {},
+    ) -> Answer:
+        """Carry on the chain of a run that stopped. `values` may only repeat the parameters that it is bound to."""
+        start = self._linked_start(run, options, amend, runbook)
+        given = values(replace(seals.stored_plan(self.home, start.head), injected={}))
+        return self._execute(linked.resume(replace(start, given=given), redo), options)
+
+    def rollback(
+        self,
+        run: str,
+        options: RunOptions,
+        *,
+        amend: bool = False,
+        runbook: Path | None = None,
+        step: str = "",
+        conditional: bool = False,
+    ) -> Answer:
+        """Undo a chain's steps, or one `step`. `conditional` acts under the grant of `on_failure: rollback`."""
+        start = self._linked_start(run, options, amend, runbook)
+        return self._execute(linked.rollback(start, step, conditional=conditional), options)
+
+    def _linked_start(self, run: str, options: RunOptions, amend: bool, runbook: Path | None) -> linked.LinkedStart:
+        """Find a chain, and move to the home of its runbook."""
+        head = linked.idle_head(self.home, run)
+        self.home = linked.home_of(self.home, head, runbook or Path(head.opened.path))
+        folder = options.folder.resolve() if options.folder else None
+        again = [*_kernel_option(options), *options.context.arguments]
+        if runbook:
+            again += ["--runbook", str(runbook.absolute())]
+        if folder:
+            again += ["--cwd", str(folder)]
+        return linked.LinkedStart(
+            self.home, head, amend=amend, path=runbook, folder=folder, context=options.context, options=again
+        )
+
+    def _execute(self, opened: Opened, options: RunOptions) -> Answer:
+        from nbgate.headless import delivery, runner  # Late too: asyncio is slow to import.
+
+        for path in filter(None, (options.output, options.junit, options.summary)):
+            delivery.check_output(path, Path(opened.path))
+        finished = runner.execute(self.home, opened, options, default_driver())
+        run = finished.run
+        answer = Answer.of_run(run, delivery.deliver(self.home, finished, options.output))
+        if options.output and not delivery.is_record(run):  # The run that does start should write the file.
+            ways_on = next_commands.adding_to_repeat(run, answer.next, "-o", str(options.output))
+            answer = replace(answer, next=tuple(ways_on))
+        delivery.report(self.home, run, options.junit, options.summary)
+        return replace(answer, record=finished.sealed.notebook)
+
+    # Deciding
+
+    def pending(self) -> list[Grant]:
+        """Return the requests that await a decision."""
+        return requests.pending(self.home)
+
+    def request(self, prefix: str) -> Grant:
+        """Return the request whose id starts so."""
+        return requests.find(self.home, prefix)
+
+    def decide(
+        self,
+        request: Request,
+        verdict: Verdict,
+        *,
+        via: str,
+        reason: str = "",
+        shown: str = "",
+        conditions: Sequence[str] = (),
+        key: str = "",
+    ) -> Grant:
+        """Record a decision on the very request that was drawn as `shown`."""
+        require_conditions(request, conditions)
+        return requests.decide(
+            self.home, request, verdict, via=via, reason=reason, shown=shown, conditions=conditions, key=key
+        )
+
+    def answer_for(self, grant: Grant) -> Answer:
+        """Return where a request stands."""
+        now = self.home.ledger.now()
+        status = grant.status(now)
+        return Answer(
+            status=status,
+            run=grant.claimed_by or grant.request.run,
+            request=grant.id,
+            reason=None if status is RequestStatus.OPEN else grant.explain(now),
+            code=None if status is RequestStatus.APPROVED else grant.reason_code(now),
+        )
+
+    # Steering
+
+    def status(self, run: str) -> Answer:
+        """Return where a run stands. One whose kernel has died is sealed first."""
+        return self._standing(lifecycle.find(self.home, run))
+
+    def recent(self) -> list[Answer]:
+        """Return the recent runs, and all that are unresolved or open."""
+        ledger = self.home.ledger
+        ids = dict.fromkeys([*ledger.recent_runs(_RECENT_RUNS), *ledger.lock_holders(), *ledger.leased_runs()])
+        return [Answer.of_run(lifecycle.find(self.home, run).state, None) for run in ids]
+
+    def pause(self, run: str, reason: str = "") -> Answer:
+        """Stop a chain between two steps."""
+        journal = actions.latest(self.home, run)
+        actions.pause(journal, reason.strip())
+        return self._standing(journal)
+
+    def close(self, run: str, reason: str) -> Answer:
+        """Leave an unresolved chain as it is, and release its locks."""
+        return self._standing(actions.close(self.home, run, reason))
+
+    def attest(self, run: str, name: str, reason: str = "", key: str = "") -> Answer:
+        """Vouch for an obligation, or say why a health check's failure is unrelated."""
+        journal = lifecycle.find(self.home, run)
+        if journal.state.links:
+            journal = actions.latest(self.home, run)
+        known = journal.state.closeout.attestable
+        if name not in known:
+            raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
+        actions.attest(journal, name, reason, key)
+        return self._standing(journal)
+
+    def sign_off(self, run: str, reason: str = "", key: str = "") -> Answer:
+        """Sign off a change that someone else ran."""
+        journal = actions.latest(self.home, run)
+        actions.sign_off(journal, reason, key)
+        return self._standing(journal)
+
+    def _standing(self, journal: RunJournal) -> Answer:
+        """Bring this home's copies of the chain up to date, and return where the run stands."""
+        for member in self.home.ledger.chain(journal.state.root):
+            if member != journal.id:
+                seals.refresh_copy(RunJournal(self.home, member))
+        notebook = seals.seal(journal).path if journal.state.stop else None
+        return replace(Answer.of_run(journal.state, notebook), exit=Exit.OK)
+
+
+def _kernel_option(options: RunOptions) -> tuple[str, ...]:
+    return ("-k", options.kernel) if options.kernel else ()

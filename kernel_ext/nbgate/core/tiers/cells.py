@@ -1,0 +1,199 @@
+"""What a cell would do, judged from its source and from the cells above it."""
+
+import ast
+import contextlib
+import copy
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import PurePath
+from typing import cast
+
+from nbgate.core.code import braces, interpolation, python
+from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, classify_python, classify_shell
+
+_CLIENT = re.compile(r"(.*\.)?(Session|client)", re.DOTALL)
+_IMPLICIT = re.compile(r"__(?!(?:a?enter|a?exit|call|post_init|del|setitem|delitem)__)\w+__")
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Evaluate = Callable[[braces.Hole], object]  # Raises LookupError where the value is not known.
+
+
+class _WithoutDefinitions(ast.NodeTransformer):
+    """A transformer that puts `pass` in the place of functions, classes and named lambdas."""
+
+    def visit_FunctionDef(self, node: ast.stmt) -> ast.AST:
+        return ast.copy_location(ast.Pass(), node)
+
+    visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        return self.visit_FunctionDef(node) if isinstance(node.value, ast.Lambda) else node
+
+
+class Reader:
+    """A classifier of whole cells, which must be given them in order.
+
+    Defining a function has no effect; a cell that names the function has the function's effects.
+    """
+
+    def __init__(self, rules: Rules, to_python: python.ToPython) -> None:
+        self.rules, self._to_python = rules, to_python
+        self._functions: dict[str, _Definition] = {}
+        self._methods: dict[str, list[_Definition]] = {}
+        self._imports: dict[str, ast.stmt] = {}
+        self._clients: dict[str, ast.stmt] = {}  # The assignments that may make a boto3 session or client.
+        self._literals: dict[str, object] = {}
+
+    def remember(self, tree: ast.Module) -> None:
+        """Note the cell's imports, functions, methods and clients, which later cells may use."""
+        for node in tree.body:
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    self._clients.pop(name, None)
+                    if isinstance(value, ast.Call) and _CLIENT.fullmatch(ast.unparse(value.func)):
+                        self._clients[name] = ast.Assign(node.targets, ast.Call(value.func, [], []))
+            match node:
+                case ast.Import() | ast.ImportFrom():
+                    self._imports[ast.dump(node)] = node
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    self._functions[node.name] = node
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
+                    self._functions[name] = function
+                case ast.ClassDef():
+                    for member in node.body:
+                        if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+                            key = node.name if member.name == "__init__" else member.name
+                            self._methods.setdefault(key, []).append(member)
+
+    def read(
+        self, body: str, names: Mapping[str, object] | None = None, evaluate: Evaluate | None = None
+    ) -> list[Effect]:
+        """Return the effects of a cell's body, and of the functions that it names. Raises SyntaxError.
+
+        `names` are the variables' real values, where a kernel has them. Without them, only literals are known.
+        """
+        tree = python.parse(body, self._to_python)
+        self.remember(tree)
+        top = python.analyse(_WithoutDefinitions().visit(copy.deepcopy(tree)), self._to_python)
+        literals = dict(_literal_assignments(tree))
+        self._literals = {name: value for name, value in self._literals.items() if name not in top.sets} | literals
+        if names is None:
+            known = self._literals
+        else:
+            known = {name: value for name, value in names.items() if name not in top.sets} | literals
+        return self._follow([(top, False)], known, evaluate, literals)
+
+    def read_implicit(self, attributes: Collection[str]) -> list[Effect]:
+        """Return the effects of the methods that an expression may set off without a call.
+
+        Those are the properties with these names, and special methods such as `__str__`, in any class so far.
+        """
+        names = [name for name in self._methods if name in attributes or _IMPLICIT.fullmatch(name)]
+        methods = [method for name in names for method in self._methods[name]]
+        return self._follow([(python.analyse(method, self._to_python), True) for method in methods], {}, None)
+
+    def _follow(
+        self,
+        queue: list[tuple[python.Code, bool]],
+        known: Mapping[str, object],
+        evaluate: Evaluate | None,
+        literals: Collection[str] = (),
+    ) -> list[Effect]:
+        """Return the effects of each piece of code, flagged if it is a definition, and of the functions it names."""
+        effects: list[Effect] = []
+        seen: set[ast.AST] = set()
+        while queue:
+            part, called = queue.pop(0)
+            visible = {name: known[name] for name in (*part.reads, *part.dollars, *literals) if name in known}
+            effects += self._effects_of(part, visible, evaluate, called=called)
+            for function in self._functions_used_by(part):
+                if function not in seen:
+                    seen.add(function)
+                    queue.append((python.analyse(function, self._to_python), True))
+        return list(dict.fromkeys(effects))
+
+    def _functions_used_by(self, part: python.Code) -> Iterator[_Definition]:
+        for node in (node for tree in part.trees for node in ast.walk(tree)):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in self._functions:
+                yield self._functions[node.id]
+            elif isinstance(node, ast.Call):
+                yield from self._methods.get(getattr(node.func, "attr", None) or getattr(node.func, "id", ""), ())
+
+    def _effects_of(
+        self, part: python.Code, known: dict[str, object], evaluate: Evaluate | None, *, called: bool
+    ) -> Iterator[Effect]:
+        texts = {name: value for name, value in known.items() if isinstance(value, str | PurePath)}
+        for tree in part.trees:
+            module = ast.Module([*self._imports.values(), *self._clients.values(), *_statements(tree)], [])
+            yield from classify_python(module, self.rules, texts, definitions=called)
+        variables = {name: str(value) for name, value in texts.items()}
+        for shell in part.shell:
+            script = shell.text if shell.script else _interpolated(shell.text, known, evaluate)
+            yield from classify_shell(script, self.rules, variables)
+        for magic, line in part.magics:
+            yield from self._magic_effects(
+                magic, _interpolated(line, known, evaluate), part.bodies[magic, line], variables
+            )
+
+    def _magic_effects(self, magic: str, line: str, body: str, variables: dict[str, str]) -> list[Effect]:
+        """Return the effects of a stock magic that writes, installs or runs a file.
+
+        It is classified as the command that it amounts to.
+        """
+        operand = line.split()[-1] if line.split() else ""
+        command = {
+            "writefile": f"tee {operand}",
+            "file": f"tee {operand}",
+            "pip": f"pip {line}",
+            "conda": f"conda {line}",
+            "mamba": f"mamba {line}",
+            "uv": f"uv {line}",
+            "sql": f"psql -c {shlex.quote(body or line)}" if body or "://" not in line else "",
+            "script": f"{line} -",
+            **{name: f"{name} -c {shlex.quote(body)}" for name in ("python", "python2", "python3", "pypy")},
+            **{name: f"{name} -e {shlex.quote(body)}" for name in ("perl", "ruby")},
+            "run": f"python {' '.join(word for word in line.split() if word not in ('-i', '-t', '-n', '-e'))}",
+        }.get(magic)
+        effects = classify_shell(command, self.rules, variables) if command else []
+        return [replace(effect, text=f"%{magic} {line}") for effect in effects]
+
+
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    """Return a module, a lambda or a function definition as a list of statements."""
+    if isinstance(tree, ast.Module):
+        return tree.body
+    if isinstance(tree, ast.expr):
+        return [ast.Expr(tree)]
+    return [cast(ast.stmt, tree)]
+
+
+def _literal_assignments(tree: ast.Module) -> Iterator[tuple[str, object]]:
+    """Yield the name and value of each variable that the cell binds exactly once, to a text or a path."""
+    stored = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    for node in tree.body:
+        match node:
+            case ast.Assign(
+                targets=[ast.Name(id=name)],
+                value=ast.Constant(value=str(text))
+                | ast.Call(func=ast.Name(id="Path"), args=[ast.Constant(value=str(text))]),
+            ) if stored.count(name) == 1:
+                yield name, text if isinstance(node.value, ast.Constant) else PurePath(text)
+
+
+def _interpolated(line: str, known: Mapping[str, object], evaluate: Evaluate | None) -> str:
+    """Return the line with its holes filled in, and UNKNOWN_WORD for each value that is not known."""
+
+    def value(hole: braces.Hole) -> object:
+        if evaluate and hole.names & known.keys():
+            with contextlib.suppress(LookupError):
+                return evaluate(hole)
+        found = known.get(hole.expression, UNKNOWN_WORD)
+        # What `evaluate` would not give may run code of its own when it is made into text.
+        return UNKNOWN_WORD if evaluate and not isinstance(found, str | PurePath) else found
+
+    try:
+        return interpolation.expand(line, value)
+    except (interpolation.UnsafeValue, ValueError, TypeError):
+        parts = braces.parse(line)
+        return "".join(part if isinstance(part, str) else UNKNOWN_WORD for part in parts)

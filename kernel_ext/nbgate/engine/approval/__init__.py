@@ -1,0 +1,1 @@
+"""Asking people: requests, the wait for a decision, drift, and attestations."""

@@ -1,0 +1,160 @@
+"""A cell that is not in the plan. It may look around; to change something it needs a grant of its own."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from nbgate.core.canonical import digest
+from nbgate.core.errors import Reason, Refused
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Listing, Notice, Proposal, Role
+from nbgate.core.run import compare
+from nbgate.core.run.grants import Grant
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.lint import undecided
+from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.tiers import Tier
+from nbgate.core.values.diff import describe
+from nbgate.engine.approval import proposals
+from nbgate.engine.approval.flow import Subject, obtain_grant
+from nbgate.engine.checks import readers
+from nbgate.engine.checks.survey import Survey
+from nbgate.engine.inputs.bindings import Inputs
+from nbgate.engine.ports import Executor
+from nbgate.engine.session import Session
+from nbgate.execution.guard import Guard
+from nbgate.execution.result import Ran
+from nbgate.runs import control, lifecycle, requests
+from nbgate.runs.home import Home
+from nbgate.views.cells import deviation_card
+from nbgate_widgets.card import Card, Tone
+
+_NOTICE = Notice(
+    "This cell is not in the plan", "It has no verification and no rollback, and it goes on the record as a deviation."
+)
+
+
+async def run_without_a_run(executor: Executor, home: Home, cell: PlanCell) -> Ran:
+    """Run a cell while no run is open. It may only look. Raises Refused."""
+    if _needs_a_grant(executor.guard, Inputs(executor, home), cell):
+        raise Refused("This cell changes something, and no run is open. Nothing ran.", "Run All", code=Reason.NO_RUN)
+    return await executor.run(cell.body, cell.header)
+
+
+async def run_unplanned(session: Session, cell: PlanCell) -> Ran:
+    """Run a cell that is not in the run's plan. Raises Refused, or Waiting."""
+    session.pins.disturb()
+    if _needs_a_grant(session.executor.guard, session.inputs, cell):
+        header = cell.header if cell.role is Role.STEP else Header(Role.STEP)
+        return await _deviate(session, PlanCell(0, cell.cell, header, cell.body))
+    with _surroundings_kept(session):
+        return await session.execute(cell)
+
+
+def _needs_a_grant(guard: Guard, inputs: Inputs, cell: PlanCell) -> bool:
+    """Tell whether the cell changes something. Raises Refused, before any line runs, for what no grant would allow."""
+    try:
+        effects = inputs.effects(cell.body)
+    except SyntaxError:
+        return False  # Running it reports that.
+    looking, granted = guard.permissions(cell.header), guard.permissions(Header(Role.STEP))
+    decided = [one for one in effects if not (one.only_writes and any(map(undecided, one.writes)))]
+    decided = [one for one in decided if not (one.tier is Tier.UNKNOWN and undecided(one.text))]
+    needed = cell.role is Role.STEP or (cell.role is Role.SETUP and any(map(looking.changes, decided)))
+    for effect in decided:
+        if objection := (granted if needed else looking).objection(effect):
+            raise Refused(f"{objection} Nothing ran.", code=Reason.FORBIDDEN)
+    return needed
+
+
+@contextlib.contextmanager
+def _surroundings_kept(session: Session) -> Iterator[None]:
+    """Put the folder and the environment back after the block.
+
+    A `%cd` or a new KUBECONFIG in a look-around cell must not steer the steps that follow.
+    """
+    folder, environment = Path.cwd(), dict(os.environ)
+    try:
+        yield
+    finally:
+        if not session.run.closed and (Path.cwd() != folder or dict(os.environ) != environment):
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(environment)
+            text = "The working folder and the environment are put back. To keep the change, use %%step ID."
+            session.display.show(Card("PUT BACK", text, Tone.WARN))
+
+
+async def _deviate(session: Session, cell: PlanCell) -> Ran:
+    """Get a grant for the cell, run it, and record what it changed."""
+    if held := session.run.held:
+        raise Refused(
+            f"This cell changes something and is not in the plan, and the run is in the middle of request "
+            f"{held.id}. Nothing ran.",
+            "finish the approved steps; or %nbgate pause",
+            code=Reason.NOT_IN_PLAN,
+        )
+    journal = session.journal
+    grant, seen = await obtain_grant(_UnplannedCell(session, cell))
+    lifecycle.reserve_deviation(journal, ev.Deviated(grant.id, seen.readings), session.lock_names(seen.snapshots))
+    with session.display.elapsed("Unplanned change"):
+        ran = await session.execute(cell)
+    session.operator.interrupted = False  # What it left behind is looked at even so.
+    changes = compare.between(seen.snapshots, await readers.snapshots(session), session.home.vault.shown)
+    with session.home.ledger.transaction():
+        journal.record(ev.DeviationSettled(grant.id, ran.message, describe(changes)))
+        requests.end(journal, grant.id, ev.Ending.SPENT)
+    session.display.show(deviation_card(session.run.deviations[grant.id]))
+    return ran
+
+
+class _UnplannedCell(Subject):
+    """One cell outside the plan, as the subject of an approval. A refusal ends the cell, and not the run."""
+
+    def __init__(self, session: Session, cell: PlanCell) -> None:
+        super().__init__(session)
+        self._cell, self._key = cell, digest(f"{session.journal.id} {cell.cell.source}")
+
+    @property
+    def name(self) -> str:
+        return "This cell"
+
+    async def first_request(self) -> Grant:
+        if latest := self.ledger.latest_request(self._key):
+            grant = self.session.journal.copy_request(latest)
+            if grant.stands(self.ledger.now()):
+                return grant
+        return self._ask(await self._survey(), ())
+
+    async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+        return self._ask(seen or await self._survey(), notices)
+
+    def _ask(self, seen: Survey, notices: Sequence[Notice]) -> Grant:
+        session, cell = self.session, self._cell
+        control.require_thawed(session.home)
+        lifecycle.require_locks_to_deviate(session.journal, session.lock_names(seen.snapshots))
+        proposal = Proposal(
+            id=cell.name or "unplanned",
+            number=0,
+            code=Listing(0, cell.cell.source),
+            reason=cell.header.reason,
+            expect=cell.header.expect,
+            shell=session.inputs.shell_lines(session.inputs.reach(cell.body), ()),
+            readings=seen.inputs,
+        )
+        request = proposals.request(session, self._key, [proposal], seen.snapshots, [_NOTICE, *notices], deviation=True)
+        return requests.file(session.journal, request)
+
+    async def _survey(self) -> Survey:
+        snapshots = await readers.snapshots(self.session)
+        return Survey(snapshots, previews=(), inputs=tuple(self.session.inputs.read_by(self._cell)), results=())
+
+    async def look(self, grant: Grant) -> tuple[Survey, list[compare.Pair]]:
+        seen = await self._survey()
+        return seen, compare.moved(self.session.run.reference(grant), seen.readings)
+
+    def refuse(self, grant: Grant) -> NoReturn:
+        now = self.ledger.now()
+        raise Refused(grant.explain(now), code=grant.reason_code(now))

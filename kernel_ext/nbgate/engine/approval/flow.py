@@ -1,0 +1,138 @@
+"""The one approval loop: ask, wait, look again, and ask anew after drift.
+
+It serves a set of planned steps (`planned.py`) and a cell outside the plan (`deviations.py`) alike.
+"""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NoReturn
+
+from nbgate.core.model.events import Ending
+from nbgate.core.model.records import DRIFT, Notice
+from nbgate.core.run import compare
+from nbgate.core.run.grants import DENIED, Grant, RequestStatus
+from nbgate.core.values.diff import describe
+from nbgate.core.wording import NextCommand
+from nbgate.engine.approval.waiting import wait_for_decision
+from nbgate.engine.checks.survey import Survey
+from nbgate.engine.ports import WaitEnd
+from nbgate.engine.session import Session, Waiting
+from nbgate.runs import requests
+from nbgate.views.outputs import error_output
+from nbgate.views.request import request_card
+from nbgate_widgets.card import Card
+
+_log = logging.getLogger(__name__)
+
+
+class Subject(ABC):
+    """What is to be approved. The loop asks it for requests, and for the state of the world."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.ledger = session, session.home.ledger
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """How a message names it, such as "Step edit"."""
+
+    @abstractmethod
+    async def first_request(self) -> Grant:
+        """Return a request for it that stands already, or file one. Ends the cell if it may not even ask."""
+
+    @abstractmethod
+    async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+        """File a request in the place of one that has ended. `seen` is a look that is still fresh."""
+
+    @abstractmethod
+    async def look(self, grant: Grant) -> tuple[Survey, list[compare.Pair]]:
+        """Look at the world again. Returns what is there, and each thing that is not as it was approved."""
+
+    @abstractmethod
+    def refuse(self, grant: Grant) -> NoReturn:
+        """End the cell, because the request was rejected or revoked, or has expired."""
+
+    def stop_if_paused(self) -> None:
+        """End the cell if a pause holds it back."""
+        self.session.journal.sync()
+
+    def wider_set(self, grant: Grant) -> int:
+        """Return how many steps could be reviewed together in the place of this request, or 0."""
+        return 0
+
+    async def ask_for_wider_set(self, notices: Sequence[Notice]) -> Grant:
+        """File the request that `wider_set` offers."""
+        raise NotImplementedError
+
+    def card(self, grant: Grant) -> Card | None:
+        """Return the card that stays on the page once the request is decided."""
+        return request_card(grant, self.ledger.now(), folded=True)
+
+    def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair], title: str = DRIFT) -> Notice:
+        """Describe the differences for the next approver."""
+        return Notice(title, "", describe(compare.changes(pairs, self.session.home.vault.shown)))
+
+    def void(self, grant: Grant, drift: Notice) -> None:
+        """End a grant because of drift."""
+        requests.end(self.session.journal, grant.id, Ending.DRIFTED)
+
+
+async def obtain_grant(subject: Subject) -> tuple[Grant, Survey]:
+    """Return a live grant that still matches the world, and the look that shows so. Ends the cell otherwise."""
+    session, journal = subject.session, subject.session.journal
+    deadline, cards = session.deadline(), _Cards(subject)
+    grant = await subject.first_request()
+    while True:
+        subject.stop_if_paused()
+        grant = journal.copy_request(grant.id)
+        status = grant.status(subject.ledger.now())
+        _log.debug("%s: request %s is %s", subject.name, grant.id, status)
+        if status is RequestStatus.OPEN:
+            grant = await _await_decision(subject, grant, 0 if session.plan_only else deadline, cards)
+            continue
+        cards.draw(grant)
+        if status in DENIED:
+            subject.refuse(grant)
+        if status is RequestStatus.ENDED or grant.claimed_by not in ("", journal.id):
+            grant = await subject.ask_again(grant)
+            continue
+        seen, differences = await subject.look(grant)
+        if not differences:
+            return grant, seen
+        drift = subject.drift_notice(grant, differences)
+        subject.void(grant, drift)
+        cards.draw(journal.copy_request(grant.id))
+        grant = await subject.ask_again(grant, seen, [drift])
+
+
+async def _await_decision(subject: Subject, grant: Grant, deadline: float, cards: "_Cards") -> Grant:
+    """Wait for a decision, and return the request to go on with. Ends the cell if none comes."""
+    session = subject.session
+    end, cards.shown[grant.id] = await wait_for_decision(session, grant, deadline, subject.wider_set(grant))
+    if end is WaitEnd.DECIDED:
+        return grant
+    if end is WaitEnd.WANTS_SET:
+        requests.end(session.journal, grant.id, Ending.REPLACED)
+        cards.draw(session.journal.copy_request(grant.id))
+        return await subject.ask_for_wider_set([notice for notice in grant.request.notices if notice.warning])
+    subject.stop_if_paused()
+    approve = session.home.wording.text(NextCommand("approve", (grant.id,)))
+    again = "Run this cell again to decide here." if session.attended else "Then run this again."
+    message = f"{subject.name} did not run: its request is still open. To approve it: {approve}\n{again}"
+    raise Waiting(error_output("AwaitingApproval", message))
+
+
+class _Cards:
+    """Keeps one card on the page for each request, by drawing the later ones in the place of the first."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.shown: dict[str, str] = {}  # From a request to its card's display id.
+
+    def draw(self, grant: Grant) -> None:
+        card, display = self._subject.card(grant), self._subject.session.display
+        if card and grant.id in self.shown:
+            display.update(self.shown[grant.id], card)
+        elif card:
+            self.shown[grant.id] = display.show(card)

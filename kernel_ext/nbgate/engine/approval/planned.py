@@ -1,0 +1,203 @@
+"""The step whose turn it is, with the rest of its set, as the subject of an approval."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import DRIFT, Kind, Notice, Reading, Request
+from nbgate.core.run import compare, grants, mismatch
+from nbgate.core.run.grants import DENIED, Grant, RequestStatus
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Step
+from nbgate.engine.approval import proposals, sets
+from nbgate.engine.approval.flow import Subject
+from nbgate.engine.checks import investigation, readers, saved_plans
+from nbgate.engine.checks.survey import Survey, survey
+from nbgate.engine.session import Session
+from nbgate.runs import control, requests
+from nbgate.runs.journals import RequestJournal
+from nbgate.views.cells import covered_card
+from nbgate_widgets.card import Card
+
+_NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
+
+
+class PlannedSteps(Subject):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._largest_set: list[Step] = []
+
+    @property
+    def step(self) -> Step:
+        """The step whose turn it is. It becomes an item once its list has been read."""
+        return self.session.program.steps[len(self.session.run.started)]
+
+    @property
+    def name(self) -> str:
+        return f"Step {self.step.id}"
+
+    async def first_request(self) -> Grant:
+        """Return the set that this run is spending, else the last request for the same thing, else a new one."""
+        session = self.session
+        session.require_locks(self.step.cell)
+        if not session.plan_only:  # Planning is allowed at any time.
+            with session.refusals_end_the_run(self.step.cell):
+                control.require_open_hours(session.home, session.run)
+        await investigation.findings(session)
+        if held := session.run.held:
+            return await self._renewed(session.journal.copy_request(held.id))
+        self._largest_set = sets.next_set(session)
+        return await self._earlier_request() or await self._ask(whole=not session.attended)
+
+    async def _renewed(self, held: Grant) -> Grant:
+        """Return the grant that the run holds. If it has lapsed and a person is there, ask again."""
+        session, now = self.session, self.ledger.now()
+        if not (session.attended and held.status(now) is RequestStatus.EXPIRED):
+            return held
+        lapse = Notice("The earlier grant lapsed", held.explain(now))
+        requests.end(session.journal, held.id, ev.Ending.RELEASED)
+        return await self._ask(whole=False, notices=[lapse])
+
+    async def _earlier_request(self) -> Grant | None:
+        """Return the last request for the same thing, if it stands or if its denial does."""
+        session, now, launch = self.session, self.ledger.now(), self.session.launch
+        latest = self.ledger.latest_request(proposals.key_for(session, self.step))
+        if not latest:
+            return None
+        grant = session.journal.request(latest).state
+        status = grant.status(now)
+        asks_anew = session.attended or session.plan_only or (launch is not None and launch.ask_again)
+        if status in DENIED and not asks_anew and not grant.claimed_by:
+            return session.journal.copy_request(latest)
+        fits = grants.asks_for(grant.request, self._largest_set, session.run.opened, now, or_first=session.attended)
+        if not (grant.stands(now) and fits):
+            return None
+        grant = session.journal.copy_request(latest)
+        if status is RequestStatus.OPEN:  # Nobody should be asked to approve what is already out of date.
+            saved_plans.adopt(session, self.step, grant)
+            seen = await survey(session, self.step, again=False)
+            if pairs := await self._differences(grant, self._expected(grant), seen):
+                requests.end(session.journal, latest, ev.Ending.REPLACED)
+                notice = self.drift_notice(grant, pairs, f"Changed since request {latest}, which this one replaces")
+                return await self.ask_again(grant, seen, [notice])
+        return grant
+
+    async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+        steps = earlier.request.steps
+        return await self._ask(whole=steps[0].code.cell != steps[-1].code.cell, seen=seen, notices=notices)
+
+    def wider_set(self, grant: Grant) -> int:
+        return len(self._largest_set) if len(grant.request.steps) < len(self._largest_set) else 0
+
+    async def ask_for_wider_set(self, notices: Sequence[Notice]) -> Grant:
+        return await self._ask(whole=True, notices=notices)
+
+    async def _ask(self, *, whole: bool, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
+        """File a request for the `whole` set, or for this cell's steps alone."""
+        session = self.session
+        session.require_locks(self.step.cell)
+        surveyed = self.step
+        self._largest_set = steps = sets.next_set(session)
+        if not whole:
+            steps = [step for step in steps if step.cell.number == self.step.cell.number]
+        if saved_plans.forget_filed(session, self.step) or self.step is not surveyed or seen is None:
+            seen = await survey(session, self.step, again=False)
+        request = await proposals.draw_up(session, steps, seen, notices)
+        run = session.run
+        if not notices and not run.started:
+            request = replace(request, notices=(*self._near_miss(request), *request.notices))
+        if request.conditional and compare.moved(run.last_seen, seen.snapshots):
+            void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
+            request = replace(request, notices=(void, *request.notices), conditional=False)
+        with session.refusals_end_the_run(self.step.cell):
+            grant = requests.file(session.journal, request)
+        saved_plans.adopt(session, self.step, grant)
+        if request.conditional and run.opened.conditional:
+            requests.carry_out(session.home, grant.id, run.opened.conditional)
+        return grant
+
+    def _near_miss(self, request: Request) -> list[Notice]:
+        """Say how this request differs from an unspent grant. Whoever gave that will wonder why it asks again."""
+        for other in self.ledger.recent_requests(request.brief.runbook, _NEAR_MISSES):
+            grant = RequestJournal(self.session.home, other).state
+            unspent = grant.status(self.ledger.now()) is RequestStatus.APPROVED and not grant.claimed_by
+            if unspent and grant.request.brief.kind is request.brief.kind and grant.request.key != request.key:
+                return [mismatch.of_requests(grant.request, request, self.session.executor.guard.rules)]
+        return []
+
+    def stop_if_paused(self) -> None:
+        self.session.stop_if_paused()
+
+    def refuse(self, grant: Grant) -> NoReturn:
+        now = self.ledger.now()
+        self.session.fail(ev.Cause.NOT_GRANTED, grant.explain(now), self.step.cell, code=grant.reason_code(now))
+
+    def card(self, grant: Grant) -> Card | None:
+        """Within a set, a later step gets a short card, and a later item of the same step gets none."""
+        run = self.session.run
+        if grant is not run.held or grant.status(self.ledger.now()) is not RequestStatus.APPROVED:
+            return super().card(grant)
+        if run.started[-1].outline.cell != self.step.cell.number:
+            return covered_card(grant, group_of(self.step.id))
+        return None
+
+    async def look(self, grant: Grant) -> tuple[Survey, list[compare.Pair]]:
+        saved_plans.adopt(self.session, self.step, grant)
+        expected = self._expected(grant)  # Before the survey, which runs the previews again.
+        seen = await survey(self.session, self.step, again=True, conditions=grant.condition_cells)
+        return seen, await self._differences(grant, expected, seen)
+
+    def _expected(self, grant: Grant) -> list[Reading]:
+        session, run = self.session, self.session.run
+        expected = list(run.reference(grant))
+        if grant is run.held:
+            approved = grant.request.steps[run.spent]
+            expected += grants.known_since(approved, self.step, session.pins.readings, session.observations.previews)
+        return expected
+
+    async def _differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[compare.Pair]:
+        pairs = compare.moved(expected, seen.readings)
+        if not grant.claimed_by and not self.session.run.undoes:
+            pairs += await self._later_differences(grant, expected)
+        return pairs
+
+    async def _later_differences(self, grant: Grant, compared: Sequence[Reading]) -> list[compare.Pair]:
+        """Compare what the set's later steps read. It is better not to start a set than to stop halfway through."""
+        session, inputs = self.session, self.session.inputs
+        bound: dict[Reading, None] = {}
+        pairs = []
+        for proposal in grant.request.steps[1:]:
+            each = session.plan.declared[group_of(proposal.id)].cell.header.each  # Its list is compared instead.
+            own = (one for one in proposal.readings if (one.kind, one.name) != (Kind.VARIABLE, each))
+            bound |= dict.fromkeys(one for one in own if one.kind is not Kind.PREVIEW and one not in compared)
+            if step := session.plan.steps.get(proposal.id):
+                now = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
+                pairs += compare.moved([one for one in proposal.readings if one.kind is Kind.PREVIEW], now)
+        session.restorer.set_item(self.step.cell)
+        now = [inputs.file(one.name) if one.kind is Kind.FILE else inputs.variable(one.name) for one in bound]
+        return [*compare.moved(bound, now), *pairs]
+
+    def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair], title: str = DRIFT) -> Notice:
+        """Describe the differences, and say in words what they do to the step's shell lines and scripts."""
+        session, inputs, rules = self.session, self.session.inputs, self.session.executor.guard.rules
+        approved = grant.request.steps[session.run.spent]
+        now = inputs.shell_lines(inputs.reach(self.step.cell.body), [one.name for one in approved.late])
+        lines = mismatch.of_lines(approved.shell, now, rules)
+        lines += mismatch.of_scripts(pairs, session.home.vault.shown, rules)
+        variables = [old.name for old, _ in pairs if old.kind is Kind.VARIABLE]
+        if variables and not grant.claimed_by and grant.request.run != session.run.id:
+            lines.append(
+                f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
+                "ever. Make it a parameter, or compute it in the step."
+            )
+        return replace(super().drift_notice(grant, pairs, title), text="\n".join(lines))
+
+    def void(self, grant: Grant, drift: Notice) -> None:
+        """End the grant, and record the drift as this run's unless another run has claimed the grant meanwhile."""
+        journal = self.session.journal
+        with self.ledger.transaction():
+            if journal.copy_request(grant.id).claimed_by in ("", journal.id):
+                journal.record(ev.Drifted(grant.id, drift.diff))
+            super().void(grant, drift)

@@ -1,0 +1,218 @@
+"""Drawing up a request: what the approver is shown, and what the grant will bind."""
+
+import itertools
+import socket
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
+from nbgate.core.policy import windows
+from nbgate.core.run import compare, outcome
+from nbgate.core.run.grants import OPEN_FOR, request_key
+from nbgate.core.runbook.items import group_of, listed
+from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.values.diff import describe
+from nbgate.core.values.text import count
+from nbgate.engine.checks import readers
+from nbgate.engine.checks.survey import Survey
+from nbgate.engine.inputs.files import MISSING
+from nbgate.engine.session import Session
+from nbgate.engine.state import Findings
+from nbgate.runs import requests
+
+
+def key_for(session: Session, step: Step) -> str:
+    """Return the key under which a request for this step is found again.
+
+    A request that the last run filed before it stopped serves its resume too, unless there is more to say.
+    The titles of warnings are part of the key, so rewording one makes open grants ask again.
+    """
+    run, found = session.run, session.observations.findings or Findings()
+    # Until an item has started the key leaves the list out, so that another list is drift.
+    first = group_of(step.id) if group_of(step.id) in run.expandable else step.id
+    if run.started:
+        return request_key(run.brief, first, run.id)
+    warnings = [notice.title for notice in found.notices if notice.warning]
+    return request_key(run.brief, " ".join([first, *filter(None, [found.in_effect]), *warnings]), run.brief.parent)
+
+
+async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
+    """Return the request for a set of steps. `seen` is the look before the first of them."""
+    run, inputs = session.run, session.inputs
+    wanted = {number: list(same) for number, same in itertools.groupby(steps, lambda step: step.cell.number)}
+    numbers = {name: number for number, name in enumerate(session.plan.steps, 1)}
+    set_by: dict[str, int] = {}  # For each name, the last cell from here on that may set it.
+    proposals: list[Proposal] = []
+    for cell in session.program.required[run.cursor :]:
+        if not wanted:
+            break
+        sets = {} if cell.role is Role.MANUAL else dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+        if cell.number not in wanted:
+            set_by |= sets
+        for step in wanted.pop(cell.number, ()):
+            proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
+            if not proposals[-1].in_effect:
+                set_by |= sets
+    notices = list(dict.fromkeys([*_context(session, steps, seen), *notices]))
+    return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
+
+
+def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
+    """Yield what the approver should know of the run so far."""
+    run, names = session.run, {group_of(step.id) for step in steps}
+    if run.opened.amendment and not run.started:
+        yield Notice("The runbook was amended since the run", "", run.opened.amendment)
+    if session.observations.findings and not run.started:
+        yield from session.observations.findings.notices
+    for one in (one for one in run.closeout.obligations.values() if one.holds in names):
+        done = run.closeout.attested.get(one.id)
+        title = f"{done.by} attested to {one.id}" if done else f"Step {one.holds} will wait for {one.id}"
+        yield Notice(title, one.text, warning=False)
+    for result in (one for one in run.closeout.baseline.values() if not one.passed):
+        yield Notice(f"Health check {result.name} failed before any step", result.detail)
+    for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
+        yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
+    yield from _canary_notices(session, steps)
+    if run.undoes:
+        yield from _rollback_notices(session, seen)
+
+
+def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
+    first, last = steps[0].cell, steps[-1].cell
+    if first.item and 0 < first.header.canary == first.item.index:
+        group = group_of(first.name)
+        through = [name for name in outcome.completed(session.run) if group_of(name) == group]
+        yield Notice("The canary is through", f"Verified: {listed(through)}.", warning=False)
+    if last.item and last.header.canary == last.item.index + 1:
+        group = group_of(last.name)
+        if left := len(session.run.expansions[group].labels) - last.header.canary:
+            text = f"Step {group} then asks again, for the other {count(left, 'item')}."
+            yield Notice("This covers the canary", text, warning=False)
+
+
+def request(
+    session: Session,
+    key: str,
+    steps: Sequence[Proposal],
+    snapshots: tuple[Reading, ...],
+    notices: Sequence[Notice],
+    *,
+    deviation: bool = False,
+) -> Request:
+    """Return a request for these proposals, with the run's brief, requirement and times."""
+    run, ledger = session.run, session.home.ledger
+    now, opened = ledger.now(), run.opened
+    opening = windows.next_opening(opened.requirement, max(now, opened.not_before or now)) or now
+    conditional = bool(opened.conditional) and not run.grants
+    return Request(
+        id=requests.new_id(),
+        key=key,
+        ledger=ledger.id,
+        run=run.id,
+        brief=run.brief,
+        requester=opened.operator,
+        host=socket.gethostname(),
+        folder=str(Path.cwd()),
+        filed=now,
+        expires=opening + OPEN_FOR if not conditional else now + OPEN_FOR,
+        idle_ms=int(session.plan.contract.grant_ttl * 1000),
+        steps=tuple(steps),
+        total_steps=run.total_steps,
+        snapshots=snapshots,
+        notices=tuple(notices),
+        conditions=() if deviation else tuple(Slot(c.number, c.role, c.name) for c in _conditions(session)),
+        on_failure=session.plan.contract.rolls_back_on_failure and not (deviation or run.undoes),
+        deviation=deviation,
+        requirement=opened.requirement,
+        asker=opened.asker,
+        not_before=opening if opening > now and not conditional else None,
+        conditional=conditional,
+    )
+
+
+def _conditions(session: Session) -> Iterator[PlanCell]:
+    """Return the checks that an approver may make a condition. One that looks at an item is not among them."""
+    return (cell for cell in session.plan.checks.values() if not session.needs_an_item(cell))
+
+
+def _listing(cell: PlanCell) -> Listing:
+    return Listing(cell.number, cell.cell.source.strip("\n"))
+
+
+async def _propose(session: Session, step: Step, number: int, seen: Survey | None, set_by: dict[str, int]) -> Proposal:
+    """Describe one step. `seen` is given for the first, and a later one is shown as far as it is known now."""
+    inputs, forward = session.inputs, session.plan.steps[step.id]
+    with session.restorer.as_of(step):
+        reach = inputs.reach(step.cell.body)
+        restored = session.restorer.restores(step)
+        late = {
+            name: set_by[name] for name in (*reach.reads, *reach.dollars) if name in set_by and name not in restored
+        }
+        if seen:
+            found = (*seen.previews, *seen.inputs)
+        else:
+            early = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
+            # A file that is not there yet can only come from an earlier step of this set.
+            later = [replace(one, volatile=one.digest == MISSING) for one in inputs.read_by(step.cell, late)]
+            found = (*early, *later)
+        shell = inputs.shell_lines(reach, late)
+        footprint = inputs.footprint(forward.cell)
+        warnings = tuple(_rollback_warnings(session, step, {*set_by, *reach.sets}))
+    return Proposal(
+        id=step.id,
+        number=number,
+        code=_listing(step.cell),
+        reason=step.cell.header.reason,
+        expect=step.cell.header.expect,
+        footprint=footprint,
+        irreversible=step.cell.header.irreversible,
+        rollback=_listing(step.rollback) if step.rollback else None,
+        checks=tuple(map(_listing, step.checks)),
+        verifies=tuple(map(_listing, step.verifies)),
+        results=seen.results if seen else (),
+        shell=shell,
+        readings=found,
+        after=step.cell.header.after,
+        in_effect=session.observations.is_in_effect(step.id),
+        late=tuple(Late(name, cell) for name, cell in late.items()),
+        warnings=warnings,
+    )
+
+
+def _rollback_warnings(session: Session, step: Step, set_later: set[str]) -> Iterator[str]:
+    """Yield a warning for each name that the rollback would lack.
+
+    It runs in a fresh kernel, which has only set-up, definitions and plain data.
+    """
+    inputs = session.inputs
+    for one in inputs.read(inputs.reach(step.rollback.body).reads if step.rollback else ()):
+        if one.name in session.set_by_set_up or one.name in set_later or one.blob or one.code or not one.text:
+            continue
+        why = "is not defined" if one.unreadable else "is not plain data, and no set-up cell makes it"
+        yield f"The rollback reads {one.name}, which {why}. It would fail."
+
+
+def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
+    run, load = session.run, session.home.vault.shown
+    chain = outcome.progress(run)
+    notices = []
+    if not run.last_seen:
+        text = "The run ended before it could look again, so changes by others cannot be told from its own."
+        notices.append(Notice("The state after the run is unknown", text))
+    elif others := compare.between(run.last_seen, seen.snapshots, load):
+        text = "Someone else changed this since the run. The rollback may overwrite it."
+        notices.append(Notice("Changed since the run", text, describe(others)))
+    notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
+    staying = [
+        name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK
+    ]
+    if staying:
+        text = f"{listed(staying)}."
+        if run.opened.stops_at:
+            text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
+        notices.append(Notice("What stays applied", text))
+    goal = compare.between(seen.snapshots, chain[list(run.steps)[-1]].baseline, load)
+    text = "" if goal else "The snapshots equal the baseline already."
+    return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]

@@ -1,0 +1,1 @@
+"""Looking at the world: checks, snapshots and previews, before and after a step."""

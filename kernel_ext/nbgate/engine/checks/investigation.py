@@ -1,0 +1,94 @@
+"""A resume looks before it asks: at the state now, and at the verifications of the steps that have started."""
+
+from dataclasses import replace
+
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepStatus
+from nbgate.core.run import compare, outcome
+from nbgate.core.runbook import amendments
+from nbgate.core.runbook.plan import Step
+from nbgate.core.values.diff import describe
+from nbgate.engine.checks import readers
+from nbgate.engine.checks.recovery import CheckRunner
+from nbgate.engine.checks.survey import set_baseline
+from nbgate.engine.session import Session
+from nbgate.engine.state import Findings
+
+
+async def findings(session: Session) -> Findings:
+    """Return what the investigation found. It is made once, when the run first needs it."""
+    found = session.observations.findings
+    if found is None:
+        found = await _investigate(session) if session.run.brief.kind is RunKind.RESUME else Findings()
+        session.observations.note_findings(found)
+    return found
+
+
+async def _investigate(session: Session) -> Findings:
+    run, load = session.run, session.home.vault.shown
+    now = await readers.snapshots(session)
+    found, lines = Findings(), []
+    if others := compare.between(run.last_seen, now, load):
+        found.notices.append(Notice("Changed since the run stopped", "", describe(others)))
+    for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
+        step = session.plan.steps[attempt.step]
+        failure = await _verify(session, step, attempt)
+        verdict = f"its verification fails now: {failure}" if failure else "its verification passes now."
+        lines.append(f"Step {step.id} ({attempt.status} in run {attempt.run}): {verdict}")
+        if attempt.status is not StepStatus.VERIFIED:
+            _judge(session, found, step, attempt, now, passes=not failure)
+        elif failure:
+            found.notices.append(Notice(f"Finished step {step.id} no longer verifies", "It does not run again."))
+    found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
+    known = compare.moved(run.opened.known, session.inputs.read(one.name for one in run.opened.known))
+    if changed := compare.changes([(old, new) for old, new in known if not new.unreadable], load):
+        text = "Set-up has run again, on a system that the first run changed."
+        found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
+    return found
+
+
+async def _verify(session: Session, step: Step, attempt: Progress) -> str:
+    """Run a started step's verifications against its first baseline. Returns the first failure, or ""."""
+    set_baseline(session, attempt.baseline)
+    for cell in step.verifies:
+        result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
+        session.stop_if_interrupted(cell)
+        if not result.passed:
+            return result.detail
+    return ""
+
+
+def _judge(
+    session: Session, found: Findings, step: Step, attempt: Progress, now: tuple[Reading, ...], *, passes: bool
+) -> None:
+    """Add to `found` what an unfinished step has changed so far, and whether it may count as in effect."""
+    load, footprint = session.home.vault.shown, session.inputs.footprint(step.cell)
+    so_far = compare.between(attempt.baseline, now, load)
+    strays = compare.standing_strays(attempt, footprint, now, now, load)
+    found.notices.append(
+        Notice(
+            f"Since the baseline of step {step.id}",
+            "" if so_far else "No snapshot differs.",
+            describe(so_far),
+            warning=False,
+        )
+    )
+    if strays:
+        text = "Until this is put back, the step cannot count, whether it runs again or not."
+        found.notices.append(Notice(f"Step {step.id} changed something outside its footprint", text, describe(strays)))
+    elif passes and step is session.program.steps[0] and step.id not in session.run.opened.redo:
+        if lost := _lost_without(session, step):
+            text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
+            found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))
+            return
+        found.in_effect = step.id
+        if not attempt.seen_failing:
+            text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
+            found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
+
+
+def _lost_without(session: Session, step: Step) -> list[str]:
+    """Return the variables that later cells need and that only running this step would set."""
+    program, executor = session.program, session.executor
+    rest = replace(program, steps=program.steps[1:], skipped=program.skipped | {step.cell.number})
+    return amendments.lost_variables(rest, outcome.progress(session.run), executor.to_python, executor.namespace)

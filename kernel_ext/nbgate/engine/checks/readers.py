@@ -1,0 +1,167 @@
+"""Read-only cells, turned into results and readings."""
+
+import re
+import subprocess
+import time
+import traceback
+from dataclasses import dataclass
+
+from nbgate.core.canonical import digest
+from nbgate.core.limits import LIMITS
+from nbgate.core.model.records import Kind, Reading, Result
+from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.values import trees
+from nbgate.core.values.keypaths import parse_pattern
+from nbgate.core.values.text import clip, count, show, show_state
+from nbgate.engine.session import Session
+from nbgate.execution.result import Ran, ShellFailed
+
+_NOTHING_TESTED = "it tested nothing. Add an assert, a shell test, or a last line that is True or False."
+
+
+@dataclass(frozen=True)
+class Probed:
+    """A snapshot's or a preview's reading, with the run of the cell that gave it."""
+
+    reading: Reading
+    ran: Ran
+
+
+def _verdict(ran: Ran) -> tuple[str, bool]:
+    """Return why the cell did not pass, or ""; and whether it crashed rather than said no."""
+    if ran.error:
+        return ran.message, not ran.said_no
+    kind = type(ran.value)
+    if kind is bool or (kind.__module__ == "numpy" and kind.__name__.startswith("bool")):
+        return ("" if ran.value else "its last line is False."), False
+    return ("", False) if ran.tested else (_NOTHING_TESTED, True)
+
+
+async def check(session: Session, cell: PlanCell, *, aside: bool, poll: bool = False) -> tuple[Result, Ran]:
+    """Run a check or a verification. With `poll`, repeat it until it passes or `--within` is up."""
+    start, attempts, detail = time.monotonic(), 0, ""
+    deadline = start + (cell.header.within if poll else 0)
+    polls = deadline > start
+
+    def so_far() -> str:
+        return f", {count(attempts, 'attempt')}: {clip(detail, 160).splitlines()[0]}" if detail else ""
+
+    with session.display.elapsed(cell.label.capitalize(), so_far):
+        while True:
+            ran = await session.execute(cell, aside=aside, hidden=polls)
+            attempts += 1
+            detail, crashed = _verdict(ran)
+            tested_nothing = crashed and ran.error is None  # Trying again would not change that.
+            if not detail or tested_nothing or _missing(ran) or time.monotonic() >= deadline:
+                break
+            wake = min(time.monotonic() + cell.header.every, deadline)
+            while (left := wake - time.monotonic()) > 0 and not session.operator.interrupted:
+                await session.operator.sleep(left)
+            if session.operator.interrupted:
+                break
+    if polls and not aside:
+        session.display.write(ran.printed.text)
+    missing = _missing(ran)
+    result = Result(
+        cell.number,
+        cell.role,
+        cell.name,
+        passed=not detail,
+        detail=detail,
+        output=clip(ran.printed.tail),
+        crashed=crashed or bool(missing),
+        attempts=attempts,
+        ms=int((time.monotonic() - start) * 1000),
+        missing=missing,
+    )
+    return result, ran
+
+
+def _missing(ran: Ran) -> str:
+    """Return the program or module for lack of which the cell never got to its test."""
+    error = ran.error
+    if isinstance(error, ModuleNotFoundError):
+        return error.name or "a module"
+    if isinstance(error, FileNotFoundError | PermissionError):
+        spawning = any(frame.name == "_execute_child" for frame in traceback.extract_tb(error.__traceback__))
+        return str(error.filename) if spawning else ""
+    if not isinstance(error, ShellFailed | subprocess.CalledProcessError):
+        return ""
+    # In a pipe the status may be a later command's, so bash's own words count too.
+    never_started = isinstance(error, ShellFailed) and error.never_started
+    words = (
+        "(?:command )?not found|No such file or directory|Permission denied" if never_started else "command not found"
+    )
+    found = re.search(rf"([^\s:]+): (?:{words})$", ran.printed.streams["stderr"].tail, re.MULTILINE)
+    if found:
+        return found[1]
+    return "a program" if never_started else ""
+
+
+async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: bool = False) -> Probed:
+    """Run a snapshot and store its value.
+
+    The digest leaves out the ignored paths. The stored value keeps them, so a rollback loses nothing.
+    """
+    header, ran = cell.header, await session.execute(cell, aside=aside, hidden=hidden)
+    problem = ran.message
+    if not problem and ran.value is None:
+        problem = (
+            "its last line gives no value, or None. End it with an expression: for a command, `out = !cmd`, "
+            "then `out`; for something that is absent, `{}`."
+        )
+    if not problem:
+        try:
+            vault, tree = session.home.vault, trees.encode(ran.value)
+            if header.secret and isinstance(ran.value, str):
+                session.home.masker.add(cell.name, ran.value.strip())
+            blob = vault.put_tree(tree, secret=header.secret)
+            shown = vault.redact(tree, secret=header.secret)
+            compared = trees.without(shown, [parse_pattern(path) for path in header.ignore])
+            reading = Reading(
+                Kind.SNAPSHOT,
+                cell.name,
+                digest=trees.tree_digest(compared),
+                text=show_state(compared),
+                blob=blob,
+                ignore=header.ignore,
+                volatile=header.volatile,
+                target=header.target,
+            )
+            return Probed(reading, ran)
+        except trees.NotPlainData as error:
+            problem = f"{error}. Give JSON-like data, text, bytes or a DataFrame."
+    unreadable = Reading(
+        Kind.SNAPSHOT, cell.name, "unreadable", problem, volatile=header.volatile, target=header.target, unreadable=True
+    )
+    return Probed(unreadable, ran)
+
+
+async def snapshots(session: Session) -> tuple[Reading, ...]:
+    """Take every snapshot again, off the page."""
+    return tuple([(await snapshot(session, cell, aside=True)).reading for cell in session.plan.snapshots])
+
+
+def preview_name(cell: PlanCell) -> str:
+    return f"cell-{cell.number}"
+
+
+async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
+    """Run a preview. Its reading is all that it printed, and its last value."""
+    ran, name = await session.execute(cell, aside=aside), preview_name(cell)
+    if ran.error:
+        return Probed(Reading(Kind.PREVIEW, name, "", ran.message, volatile=True, unreadable=True), ran)
+    inputs, streams = session.inputs, ran.printed.streams.values()
+    parts = [stream.digest for stream in streams if stream.size > len(stream.start)]
+    text = inputs.by_name(ran.printed.text)
+    parts.append(text)
+    if ran.value is not None:
+        try:
+            tree = inputs.named_tree(trees.encode(ran.value))
+            parts.append(trees.tree_digest(tree))
+            text += tree if isinstance(tree, str) else show(tree)
+        except trees.NotPlainData:
+            parts.append(inputs.by_name(repr(ran.value)))
+            text += parts[-1]
+    shown, blob = clip(text, LIMITS.output_head_chars), session.home.vault.put_tree(text)
+    return Probed(Reading(Kind.PREVIEW, name, digest(" ".join(parts)), shown, blob, volatile=cell.header.volatile), ran)

@@ -1,0 +1,362 @@
+"""The conductor opens, resumes, fails, stops and leaves the runs of one kernel, one at a time.
+
+Its host sorts each incoming cell, and calls `handle` with the method that fits it:
+
+    error = await conductor.handle(cell, lambda: conductor.run_planned(planned))
+"""
+
+import logging
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from nbgate.core.canonical import digest
+from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role, Route, StepStatus
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.failures import error_type
+from nbgate.core.run.machine import Run
+from nbgate.core.run.status import ENDINGS
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.headers import Header, magic_of
+from nbgate.core.runbook.notebook import Cell, Output
+from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.wording import NotebookWording, WayOn, Wording
+from nbgate.engine import resume, start
+from nbgate.engine.approval import deviations
+from nbgate.engine.finish import Recorder
+from nbgate.engine.ports import Ports
+from nbgate.engine.sequence import Sequence
+from nbgate.engine.session import CellFailed, Session, Waiting
+from nbgate.runs import lifecycle, openings
+from nbgate.runs.home import Home, user
+from nbgate.runs.launch import LaunchOptions
+from nbgate.views.cells import opening_card
+from nbgate.views.outputs import error_output, refusal_output
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Incoming:
+    """A cell as the frontend sent it, and what it turned out to be."""
+
+    source: str
+    cell_id: str | None = None
+    silent: bool = False
+    count: int = 0
+    planned: int | None = None  # Its number in the plan; 0 for one above the contract.
+    really_ran: bool = False
+
+    @property
+    def key(self) -> str:
+        """What the journal knows it by, if it is outside the plan."""
+        return digest(self.cell_id or self.source)[:16]
+
+
+@dataclass(frozen=True)
+class CellError:
+    """What ended a cell, and the masked output that shows it."""
+
+    error: BaseException
+    output: Output
+
+
+@dataclass
+class _OpenRun:
+    session: Session
+    sequence: Sequence
+    recorder: Recorder
+
+
+class Conductor:
+    def __init__(self, ports: Ports, home: Home) -> None:
+        self.ports = ports
+        self.home = home  # That of the last run to open.
+        self.context = openings.Context.from_environment()  # For the next run to open.
+        self._open: _OpenRun | None = None
+        self._cell = Incoming("", silent=True)
+        self._extras: dict[str, tuple[Incoming, list[Output]]] = {}  # Cells outside any plan, for the next run.
+
+    @property
+    def session(self) -> Session | None:
+        return self._open.session if self._open else None
+
+    @property
+    def sequence(self) -> Sequence | None:
+        return self._open.sequence if self._open else None
+
+    @property
+    def unplanned_sources(self) -> list[str]:
+        """The cells that have run outside any plan."""
+        return [cell.source for cell, _ in self._extras.values()]
+
+    @property
+    def wording(self) -> Wording:
+        """How to word a command for whoever sent the cell."""
+        wording = self.home.wording
+        if not self.ports.operator.attended:
+            return wording
+        return NotebookWording(wording.folder, wording.config, self._open.session.root if self._open else "")
+
+    # One cell
+
+    async def handle(self, cell: Incoming, work: Callable[[], Awaitable[None]]) -> CellError | None:
+        """Do a cell's work, and record how it ended. Returns its error, which has been shown, or None.
+
+        Raises NbgateError if the record cannot be written.
+        """
+        self._cell, failed = cell, None
+        try:
+            if self._open:
+                self._open.session.journal.sync()
+            await work()
+            self._require_done()
+        except BaseException as error:
+            failed = self.describe(error)
+            self.ports.display.show(failed.output)
+        _log.debug("cell %s: %s", cell.planned or "outside the plan", failed.output["ename"] if failed else "ok")
+        try:
+            if failed:
+                self._note_error(failed.error)
+                await self._offer_the_way_back()
+            self._record(waiting=failed is not None and isinstance(failed.error, Waiting))
+        except NbgateError as unrecorded:
+            if not (failed and _says_the_same(failed.error, unrecorded)):
+                raise
+        return failed
+
+    def describe(self, error: BaseException) -> CellError:
+        """Return an error with the output that shows it. One that nbgate did not foresee gets its traceback."""
+        if isinstance(error, CellFailed):
+            output = error.output
+        elif isinstance(error, NbgateError):
+            output = refusal_output(error, self.wording)
+        else:
+            message = f"A fault in nbgate stopped this cell: {type(error).__name__}: {error}"
+            output = error_output("GateFault", message, [*traceback.format_exception(error), message])
+        return CellError(error, self.home.masker.mask_output(output))
+
+    async def run_planned(self, planned: PlanCell) -> None:
+        """Run the incoming cell as this cell of the open run's plan, if it is unedited and its turn has come."""
+        assert self._open is not None
+        self._cell.planned = planned.number
+        self._cell.really_ran = await self._open.sequence.run(planned, self._cell.source)
+
+    async def run_unplanned(self, header: Header, body: str) -> None:
+        """Run the incoming cell outside the plan. It may look around, and needs a grant to change anything."""
+        executor, cell = self.ports.executor, PlanCell(0, Cell("code", self._cell.source), header, body)
+        if self._open:
+            ran = await deviations.run_unplanned(self._open.session, cell)
+        else:
+            ran = await deviations.run_without_a_run(executor, self.home, cell)
+        if ran.error:
+            raise CellFailed(executor.error_output(ran))
+        if not self._cell.silent:
+            executor.show_value(body, ran.value)
+
+    # Opening
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the open run has begun to change things, and its chain still needs a person."""
+        if self._open is None:
+            return False
+        run = self._open.session.run
+        begun = run.started or (run.brief.parent and not run.closed)
+        return bool(begun) and outcome.unresolved(lifecycle.head(self.home, run).state)
+
+    def carry_on(self) -> None:
+        """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""
+        assert self._open is not None
+        session = self._open.session
+        self._cell.planned = _contract_number(session)
+        resume.carry_on(session, self._cell.source)
+        self._open.sequence.restart()
+        self.ports.display.show(opening_card(session.run))
+
+    def prepare_to_open(self) -> None:
+        """Take the contract's cell as the start of a new run. The open one stays until that has been drafted."""
+        if self._open:
+            self._cell.planned = _contract_number(self._open.session)
+            resume.restore_parameters(self._open.session)
+
+    def expect(self, home: Home) -> None:
+        """Take this home for commands and for wording errors, unless an open run has a home already."""
+        if self._open is None:
+            self.home = home
+
+    async def open(self, home: Home, opened: ev.Opened, plan: Plan, launch: LaunchOptions | None = None) -> None:
+        """Open a run at its contract's cell, in the place of the one that is open."""
+        self.leave("the runbook was run again from the top")
+        self.expect(home)
+        session = await start.open_session(self.ports, home, opened, plan, self.context, launch)
+        self._enter(session)
+        self._cell.planned = _contract_number(session)
+        self.ports.display.show(opening_card(session.run))
+
+    async def open_launched(self, launch: LaunchOptions) -> None:
+        """Open the run that a runner has prepared."""
+        await self.open(*start.launched(self.home, launch), launch)
+
+    async def resume(self, home: Home, head: Run, opened: ev.Opened, plan: Plan) -> PlanCell | None:
+        """Open a resume of `head` in this kernel. Returns the cell to run next, if one is left."""
+        old = self._open
+        if old and old.session.root != head.root:
+            self.leave("another run was resumed")
+        self.ports.executor.namespace.update(openings.subject_of(home, head.brief).parameters)
+        session = await start.open_session(self.ports, home, opened, plan, self.context, None)
+        if old and old.session.run.stop and old.session.run.closing != self._cell.key:
+            self._keep_on_the_page(old.session, old.recorder.hand_over(session.run.id))
+        entered = self._enter(session)
+        resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
+        following = await resume.catch_up(session)
+        entered.sequence.break_flow()
+        return following
+
+    def _enter(self, session: Session) -> _OpenRun:
+        """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
+        recorder, home = Recorder(session), session.home
+        self._open, self.home = _OpenRun(session, Sequence(session, recorder), recorder), home
+        planned = {cell.cell.source for cell in session.program.cells}
+        for key, (cell, outputs) in list(self._extras.items()):
+            if cell.source in planned or self.is_parameters(cell.source) or magic_of(cell.source) == Role.RUNBOOK:
+                del self._extras[key]
+            else:
+                session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
+        return self._open
+
+    def is_parameters(self, source: str) -> bool:
+        """Tell whether a cell gives the open run's parameters: its parameters cell, or an injected one."""
+        if parameters.is_injected_source(source):
+            return True
+        return self._open is not None and self._open.session.plan.is_parameters_source(source)
+
+    def _keep_on_the_page(self, old: Session, card: Output) -> None:
+        """Record the card that has taken the place of the old run's closing report."""
+        shown = old.run.shown.get(old.run.closing)
+        if shown and shown.key in self._extras:
+            self._extras[shown.key][1].append(card)
+        elif shown:
+            blob = old.home.put_outputs([*old.home.outputs(shown.outputs), card])
+            old.journal.record(ev.Shown(blob, shown.cell, count=shown.count))
+
+    # Stopping
+
+    def leave(self, reason: str) -> None:
+        """Make way for a new run. Raises Refused while this one is unresolved."""
+        if self._open is None:
+            return
+        run = self._open.session.run
+        if self.is_under_way:
+            ways_on: list[WayOn] = [] if run.closed else ["%nbgate pause, and then one of these"]
+            raise Refused(
+                f"Run {run.root} has started a step and is unresolved, so no new run can start.",
+                *ways_on,
+                *next_commands.to_resolve(run),
+                code=Reason.UNRESOLVED_RUN,
+            )
+        self._open.recorder.leave(reason)
+        self._open = None
+
+    def give_way(self, root: str, purpose: str) -> None:
+        """Stop the open run, if it is the one that a linked run of the chain `root` is to take over from."""
+        session = self.session
+        if not (session and session.root == root and outcome.progress(session.run) and not session.run.closed):
+            return
+        if step := session.run.current:
+            session.journal.record(ev.Failed(ev.Cause.UNKNOWN, f"Stopped {purpose}, with step {step.id} not verified."))
+        elif outcome.remaining(session.run):
+            session.journal.record(ev.Paused(user(), purpose))
+        else:
+            session.journal.record(ev.Failed(ev.Cause.INTERRUPTED, f"Stopped {purpose}, before the close."))
+        self._stop_now(session)
+
+    def refresh_report(self) -> None:
+        """Bring the closing report up to date between cells, after a click has added to the journal."""
+        if self._open:
+            self._open.recorder.refresh()
+
+    def _stop_now(self, session: Session) -> None:
+        """Stop the run in the middle of the cell that is running, which will carry its closing report."""
+        cell = self._cell
+        session.journal.record(ev.Shown("", cell.planned) if cell.planned else self._shown_outside(cell, ""))
+        lifecycle.stop(session.journal)
+
+    # The end of a cell
+
+    def _require_done(self) -> None:
+        """Fail a cell that closes the run as anything but DONE. Otherwise plain papermill would report success."""
+        if self._open and self._cell.planned and self._open.recorder.due:
+            run = self._open.session.run
+            if run.route is not Route.DONE:
+                raise CellFailed(error_output(run.route, outcome.reason(run)))
+
+    def _note_error(self, error: BaseException) -> None:
+        """Record an error as the run's failure, if nobody is there or if it leaves a step unsettled."""
+        if self._open is None:
+            return
+        session = self._open.session
+        self._open.sequence.break_flow()
+        session.journal.sync()
+        run = session.run
+        running = run.current is not None and run.current.status is StepStatus.RUNNING
+        if run.closed or run.route in ENDINGS or isinstance(error, Waiting) or (session.attended and not running):
+            return
+        message, code = (error.reason, error.code) if isinstance(error, NbgateError) else (str(error), Reason.FAULT)
+        if running:
+            cause, code = ev.Cause.UNKNOWN, Reason.OUTCOME_UNKNOWN
+        elif isinstance(error, CellFailed):
+            cause, code = ev.Cause.CELL, Reason.CELL_FAILED
+        else:
+            cause = ev.Cause.REFUSED
+        kind = error_type(cause, message)
+        session.journal.record(ev.Failed(cause, message, cell=self._cell.planned or 0, error_type=kind, code=str(code)))
+
+    async def _offer_the_way_back(self) -> None:
+        """If the run has just failed after a step: roll back under a conditional grant, or offer to."""
+        if not (self._open and self._open.recorder.due and self._open.session.run.route is Route.BLOCKED):
+            return
+        session, self._cell.really_ran = self._open.session, True
+        if session.run.held:
+            session.journal.copy_request(session.run.held.id)
+        if outcome.conditional_grant(session.run):
+            self._stop_now(session)
+            await session.operator.roll_back_on_failure(session.home, session.run, session.context)
+        elif session.attended and session.run.started:
+            session.operator.offer_rollback(session.home, session.run, session.context)
+
+    def _record(self, *, waiting: bool) -> None:
+        """Record the cell's outputs. After this it shows nothing more but the closing report."""
+        cell, outputs = self._cell, self.ports.display.take_outputs()
+        is_extra = cell.planned is None and not cell.silent
+        if is_extra:
+            self._extras[cell.key] = (cell, outputs)
+        if self._open is None:
+            return
+        session, recorder = self._open.session, self._open.recorder
+        with session.home.ledger.transaction():
+            blob, shown = session.home.put_outputs(outputs), None
+            if is_extra:
+                shown = self._shown_outside(cell, blob)
+            elif cell.planned and not cell.silent:
+                shown = ev.Shown(blob, cell.planned, count=cell.count)
+                if cell.really_ran or recorder.due:
+                    recorder.keep(cell.planned, blob)
+            recorder.record(shown, waiting=waiting and not session.attended)
+        recorder.refresh(here=shown is not None and (shown.key or shown.cell) == session.run.closing)
+
+    def _shown_outside(self, cell: Incoming, outputs: str) -> ev.Shown:
+        """Return the event for a cell outside the plan, placed after the planned cell that ran last."""
+        assert self._open is not None
+        return ev.Shown(outputs, self._open.sequence.last, key=cell.key, source=cell.source, count=cell.count)
+
+
+def _contract_number(session: Session) -> int:
+    return session.plan.having(Role.RUNBOOK)[0].number
+
+
+def _says_the_same(shown: BaseException, unrecorded: NbgateError) -> bool:
+    """Tell whether the error that a cell has shown already explains why it could not be recorded."""
+    return isinstance(shown, LedgerError) or (isinstance(shown, NbgateError) and shown.reason == unrecorded.reason)

@@ -1,0 +1,45 @@
+"""The files that a step reads as instructions, as readings that a grant can bind."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from nbgate.core.canonical import digest
+from nbgate.core.limits import MB
+from nbgate.core.model.records import Kind, Reading
+from nbgate.core.values.text import clip, count
+from nbgate.runs.home import Home
+
+MISSING = "missing"
+_KEPT_BYTES = 1 * MB  # A text up to this size is stored, so that drift in it shows as a diff.
+
+
+def read_file(home: Home, path: Path, name: str) -> Reading:
+    """Read a file or a folder by its content. One that is missing or unreadable is a reading too."""
+    try:
+        if path.is_dir():
+            listing = {str(file.relative_to(path)): _file_digest(file) for file in _files_under(path)}
+            summary = f"a folder of {count(len(listing), 'file')}"
+            return Reading(Kind.FILE, name, digest(repr(listing)), summary, home.vault.put_tree(listing))
+        if not path.is_file():
+            return Reading(Kind.FILE, name, MISSING, "there is no such file", unreadable=True)
+        size = path.stat().st_size
+        if size <= _KEPT_BYTES and b"\0" not in (data := path.read_bytes()):
+            text = data.decode("utf-8", "surrogateescape")
+            shown = home.vault.redact(text)
+            return Reading(Kind.FILE, name, digest(shown), clip(shown), home.vault.put_tree(text))
+        found = _file_digest(path)
+        return Reading(Kind.FILE, name, found, f"{size:,} bytes, SHA-256 {found[:16]}")
+    except OSError as error:
+        return Reading(Kind.FILE, name, "unreadable", str(error.strerror), unreadable=True)
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not {".git", "__pycache__", ".ipynb_checkpoints"} & set(path.relative_to(folder).parts):
+            yield path
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,65 @@
+"""The code that a cell reaches: its own, and that of the notebook's functions and classes that it uses."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from types import FunctionType
+
+from nbgate.core.code import python
+from nbgate.engine.ports import Executor
+
+_SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
+
+
+def reach(executor: Executor, body: str) -> python.Code:
+    """Return what a body reads, sets and runs, following each function and class of the notebook that it names."""
+    namespace, total = executor.namespace, python.Code()
+    queue, seen = [executor.analyse(body)], set()
+    while queue:
+        part = queue.pop(0)
+        total.sets |= part.sets
+        total.shell += part.shell
+        total.trees += part.trees
+        total.magics += part.magics
+        total.dollars |= part.dollars
+        for name in (*part.reads, *(name for name in part.dollars if name in namespace)):
+            if name not in _SET_BY_THE_GATE:
+                total.reads[name] = None
+            for node in definitions(executor, namespace.get(name)):
+                if node not in seen:
+                    seen.add(node)
+                    inner = python.analyse(node, executor.to_python)
+                    inner.sets.discard(getattr(node, "name", ""))
+                    if _changes_self(node) and not isinstance(namespace[name], type):
+                        inner.sets.add(name)
+                    queue.append(inner)
+    return total
+
+
+def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:
+    """Yield the source of a function, or of a class's methods, if the notebook defined it."""
+    kind = value if isinstance(value, type) else type(value)
+    members = [value, getattr(value, "func", None) if kind.__name__ == "partial" else None]
+    members += [one for base in kind.__mro__ if base.__module__ == "__main__" for one in vars(base).values()]
+    for member in members:
+        member = member.fget if isinstance(member, property) else member
+        if inspect.isroutine(member) or type(member).__module__ == "functools":
+            for function in dict.fromkeys((member, inspect.unwrap(member) if callable(member) else None)):
+                yield from _source(executor, getattr(function, "__func__", function))
+
+
+def _source(executor: Executor, function: object) -> Iterator[ast.AST]:
+    if isinstance(function, FunctionType) and (tree := executor.trees.get(function.__code__.co_filename)):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+                first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+                if first == function.__code__.co_firstlineno:
+                    yield node
+
+
+def _changes_self(method: ast.AST) -> bool:
+    """Tell whether an object may be different after this method of it is called."""
+    if getattr(method, "name", "") == "__init__":
+        return False
+    body = ast.Module(method.body, []) if isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef) else method
+    return "self" in python.analyse(body, lambda _: "").sets

@@ -1,0 +1,105 @@
+"""What a shell line will be, found out before any approval and without any effect."""
+
+import ast
+import contextlib
+import copy
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from nbgate.core.code import braces, interpolation, python
+from nbgate.core.errors import Reason, Refused
+from nbgate.core.model.records import Role, ShellLine
+from nbgate.core.runbook.headers import Header
+from nbgate.core.tiers.cells import Reader
+from nbgate.core.values import trees
+from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
+
+_UNKNOWN = object()
+_READ_ONLY = Header(Role.SETUP)  # The strictest permissions: no change, and no program that the rules do not know.
+# A card is drawn before any approval, so filling in a shell line for it may call only these.
+_PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "sum", "round", "list"}
+_PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
+
+
+class ShellPreview:
+    """Fills in `{expression}` holes ahead of their step.
+
+    Even an expression with no call can run the runbook's code: a property, an operator or a `__str__`. So it is
+    held to the rules of a read-only cell, both by the look of that code and by the guard. A value that cannot be
+    had within those rules is left to be filled in at run time.
+    """
+
+    def __init__(self, guard: Guard, reader: Reader) -> None:
+        self._guard, self._reader = guard, reader
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Put the guard up. `value` is called, and what it returns is made into text, only in this block."""
+        try:
+            with self._guard.watching(_READ_ONLY):
+                yield
+        except Forbidden as error:
+            raise Refused(f"A value in a shell line cannot be shown: {error}", code=Reason.FORBIDDEN) from None
+
+    def lines(self, reach: python.Code, known: Mapping[str, Any], late: Collection[str]) -> list[ShellLine]:
+        """Return each shell line with the values that are known now, and notes on those that are not."""
+        lines = []
+        for shell in reach.shell:
+            notes: list[str] = []
+            text = shell.text if shell.script else self._filled(shell.text, known, reach.sets, notes)
+            own = {word for pair in re.findall(r"(\w+)\+?=|(?:for|read(?: -r)?) (\w+)", shell.text) for word in pair}
+            bound = {*reach.reads, *reach.sets, *late, *own}
+            if unbound := [f"${name}" for name in braces.shell_variables(shell.text) if name not in bound]:
+                notes.append(f"{', '.join(unbound)}: from the environment, which the grant does not bind.")
+            if not shell.script or notes:
+                lines.append(ShellLine(text.rstrip(), tuple(notes)))
+        return lines
+
+    @runs_cell_code
+    def value(self, hole: braces.Hole, known: Mapping[str, Any], changing: Collection[str] = ()) -> object:
+        """Return a hole's value, where finding it has no effect. Raises LookupError otherwise."""
+        names = hole.names - (_PURE_CALLS - known.keys())
+        if not names <= known.keys() or not names.isdisjoint(changing):
+            raise LookupError(hole.text)
+        try:
+            self._require_harmless_look(hole, [known[name] for name in names])
+            refused_before = self._guard.violation
+            value = eval(hole.expression, {name: copy.copy(known[name]) for name in names})
+            with contextlib.suppress(Exception):  # Whoever makes it into text meets the same error.
+                interpolation.expand(hole.text, lambda _: value)
+        except (Exception, Forbidden):  # The step meets the same error, and reports it.
+            raise LookupError(hole.text) from None
+        if self._guard.violation is not refused_before:  # The code swallowed a refusal, so the value is not the step's.
+            raise LookupError(hole.text)
+        return value
+
+    def _require_harmless_look(self, hole: braces.Hole, values: list[Any]) -> None:
+        """Raise unless the expression and the runbook's methods that it may set off look like reads."""
+        nodes = list(ast.walk(ast.parse(hole.expression)))
+        calls = [node.func for node in nodes if isinstance(node, ast.Call)]
+        if not all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls):
+            raise LookupError(hole.text)
+        effects = self._reader.read_implicit({node.attr for node in nodes if isinstance(node, ast.Attribute)})
+        if calls or any(map(self._guard.permissions(_READ_ONLY).changes, effects)):
+            trees.encode(values)  # Plain data has no code of its own, and anything else raises.
+
+    def _filled(self, line: str, known: Mapping[str, Any], changing: set[str], notes: list[str]) -> str:
+        def evaluate(hole: braces.Hole) -> object:
+            if hole.conversion == "raw":
+                notes.append(f"{hole.text} is not quoted: bash reads it as code.")
+            try:
+                return self.value(hole, known, changing)
+            except LookupError:
+                if not hole.optional:
+                    notes.append(f"{hole.text} is filled in at run time.")
+                return _UNKNOWN
+
+        try:
+            with self.guarded():
+                return interpolation.expand(line, evaluate, unknown=_UNKNOWN)
+        except interpolation.UnsafeValue as error:
+            notes.append(f"The shell line will be refused: {error.problem}")
+        except (ValueError, TypeError) as error:
+            notes.append(str(error))
+        return line

@@ -1,0 +1,195 @@
+"""One run in this process: its program, its journal, and the means that its cells share."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NoReturn
+
+from nbgate.core.errors import LedgerError, Reason, Refused
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Reading, Role, Route
+from nbgate.core.run import outcome
+from nbgate.core.run.failures import error_type
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook import program
+from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.values.text import clip
+from nbgate.core.wording import PLAIN, WayOn
+from nbgate.engine.inputs.bindings import Inputs
+from nbgate.engine.inputs.restorer import Restorer
+from nbgate.engine.ports import Ports
+from nbgate.engine.state import Observations, Pins, SavedPlans
+from nbgate.execution.guard import Forbidden
+from nbgate.execution.result import Ran
+from nbgate.runs import lifecycle
+from nbgate.runs.journals import RunJournal
+from nbgate.runs.launch import LaunchOptions
+from nbgate.runs.openings import Context
+from nbgate.views.outputs import error_output
+
+
+class CellFailed(Exception):
+    """Ends the cell with this error, which also cancels the cells queued behind it."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output["evalue"])
+        self.output = output
+
+
+class Waiting(CellFailed):
+    """The step has no grant yet. The request stays open."""
+
+
+class Session:
+    """An open run. `launch` is given if nbgate's own runner has started it."""
+
+    def __init__(
+        self, ports: Ports, journal: RunJournal, plan: Plan, context: Context, launch: LaunchOptions | None
+    ) -> None:
+        self.executor, self.display, self.operator = ports.executor, ports.display, ports.operator
+        self.journal, self.home, self.context, self.launch = journal, journal.home, context, launch
+        opened = journal.state.opened
+        self.root = journal.state.root  # Kept here, so that an error can be worded while the ledger is down.
+        self._program = program.for_run(plan, opened)
+        self.inputs = Inputs(self.executor, self.home)
+        self.restorer = Restorer(self.executor, self.home, self.inputs, self._program, opened.inherited)
+        self.observations, self.saved_plans = Observations(), SavedPlans()
+        self.pins = Pins(self.inputs, self.executor.namespace)
+        self.pin(None)
+
+    @property
+    def run(self) -> Run:
+        return self.journal.state
+
+    @property
+    def program(self) -> program.Program:
+        return self._program
+
+    @property
+    def plan(self) -> Plan:
+        return self._program.plan
+
+    @property
+    def attended(self) -> bool:
+        return self.operator.attended
+
+    @property
+    def plan_only(self) -> bool:
+        """Whether the run is only to file its request, as under `nbgate plan`."""
+        return self.launch is not None and self.launch.plan_only
+
+    @cached_property
+    def set_by_set_up(self) -> set[str]:
+        """The names that a fresh kernel gets from running set-up and the snapshots."""
+        cells = self.plan.having(Role.SETUP, Role.SNAPSHOT)
+        return {name for cell in cells for name in self.executor.analyse(cell.body).sets}
+
+    def expand(self, lists: Iterable[ev.Expanded]) -> None:
+        """Record the lists of `--each` steps, whose items then take their places in the program."""
+        self.journal.record(*lists)
+        self._program = program.for_run(self.plan, self.run.opened, self.run.expansions.values())
+
+    def pin(self, cell: PlanCell | None) -> None:
+        self.pins.pin(self.plan, self.run, cell)
+
+    def needs_an_item(self, cell: PlanCell) -> bool:
+        """Tell whether a cell reads the item of its `--each` step."""
+        variable = self.plan.item_variables.get(cell.number)
+        if variable is None:
+            return False
+        reach = self.inputs.reach(cell.body)
+        return variable in reach.reads or variable in reach.dollars
+
+    def lock_names(self, snapshots: Iterable[Reading]) -> tuple[str, ...]:
+        """Return the locks that the run needs. By default it locks its runbook on its target."""
+        target = "".join(f" on {one.name} {one.digest[:12]}" for one in snapshots if one.target)
+        return self.run.locks or self.plan.contract.locks or (self.plan.contract.id + target,)
+
+    async def execute(self, cell: PlanCell, *, aside: bool = False, hidden: bool = False) -> Ran:
+        """Run a cell's body, and journal each shell line with its exit status."""
+
+        def on_exit(command: str, status: int, ms: int) -> None:
+            self.journal.keep(ev.ShellRan(cell.number, clip(self.home.masker.mask(command)), status, ms))
+
+        self.restorer.set_item(cell)
+        path, shim = os.environ.get("PATH", ""), self.observations.shims.get(cell.number)
+        if shim:
+            os.environ["PATH"] = f"{shim}{os.pathsep}{path}"
+        try:
+            return await self.executor.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
+        finally:
+            if shim:
+                os.environ["PATH"] = path
+
+    def deadline(self) -> float:
+        """Return the time at which a wait for a person, begun now, gives up."""
+        if self.attended:
+            return math.inf
+        return time.monotonic() + (self.launch.wait if self.launch else 0)
+
+    def stop_if_paused(self) -> None:
+        self.journal.sync()
+        if self.run.route is Route.PARTIAL:
+            raise Waiting(error_output("Paused", outcome.reason(self.run)))
+
+    def require_locks(self, cell: PlanCell) -> None:
+        """End the run if another holds its locks. It takes them only at its first step, and should learn this early."""
+        snapshots = self.observations.snapshots
+        targets = [one for one in self.plan.snapshots if one.header.target]
+        if self.run.steps and not self.run.started and all(one.name in snapshots for one in targets):
+            with self.refusals_end_the_run(cell):
+                lifecycle.require_locks(self.journal, self.lock_names(snapshots.values()))
+
+    @contextlib.contextmanager
+    def refusals_end_the_run(self, cell: PlanCell) -> Iterator[None]:
+        """Make a refusal in the block the run's failure. An unusable ledger cannot record one, so it passes through."""
+        try:
+            yield
+        except LedgerError:
+            raise
+        except Refused as error:
+            self.stop_if_paused()
+            self.fail(ev.Cause.REFUSED, error.reason, cell, *error.ways_on, code=error.code)
+
+    def fail(
+        self,
+        cause: ev.Cause,
+        message: str,
+        cell: PlanCell,
+        *ways_on: WayOn,
+        step: str = "",
+        ran: Ran | None = None,
+        code: str = "",
+    ) -> NoReturn:
+        """Record the run's failure and end the cell. The conductor then closes the run."""
+        if ran and isinstance(ran.error, Forbidden) and not self.run.current:
+            cause, code = ev.Cause.REFUSED, Reason.FORBIDDEN
+        printed = clip(ran.printed.tail) if ran else ""
+        failed = ev.Failed(
+            cause,
+            message,
+            cell=cell.number,
+            step=step,
+            output=printed,
+            ways_on=tuple(PLAIN.texts(ways_on)),
+            error_type=error_type(cause, f"{message}\n{printed}"),
+            code=str(code),
+        )
+        self.journal.record(failed)
+        if ran and ran.error and not ran.said_no:
+            raise CellFailed(self.executor.error_output(ran))
+        raise CellFailed(error_output("Refused" if cause in ev.REFUSALS else "Failed", message))
+
+    def stop_if_interrupted(self, cell: PlanCell) -> None:
+        """End the run after an interrupt. With a person there it ends only the cell, which may run again."""
+        if not self.operator.interrupted:
+            return
+        if self.attended and not self.operator.terminated:
+            raise CellFailed(error_output("KeyboardInterrupt", "Interrupted. Run this cell again to go on."))
+        if current := self.run.current:
+            self.fail(ev.Cause.UNKNOWN, f"Interrupted before step {current.id} was verified.", cell, step=current.id)
+        self.fail(ev.Cause.INTERRUPTED, f"Interrupted at {cell.label}.", cell)

@@ -1,0 +1,167 @@
+"""A step from its grant to its proof: reserve, run, settle, verify, measure."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from nbgate.core.errors import LedgerError, LedgerLost
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Reading, StepStatus
+from nbgate.core.run import outcome, proof
+from nbgate.core.run.grants import Grant
+from nbgate.core.runbook.footprints import holes
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.wording import NextCommand
+from nbgate.engine.approval.flow import obtain_grant
+from nbgate.engine.approval.planned import PlannedSteps
+from nbgate.engine.checks import readers
+from nbgate.engine.checks.recovery import CheckRunner
+from nbgate.engine.checks.survey import Survey, set_baseline
+from nbgate.engine.session import Session, Waiting
+from nbgate.execution.result import Ran
+from nbgate.runs import lifecycle, requests
+from nbgate.views import cells as cards
+from nbgate.views.outputs import error_output
+from nbgate_widgets.card import Card, Tone
+
+
+async def run_step(session: Session, on_start: Callable[[], None] = lambda: None) -> None:
+    """Get a grant for the step whose turn it is, and run it. An item shows no cards of its own unless it fails."""
+    subject = PlannedSteps(session)
+    grant, seen = await obtain_grant(subject)
+    if session.plan_only:
+        raise Waiting(error_output("Planned", f"Request {grant.id} is approved. No step was run."))
+    step, cell = subject.step, subject.step.cell
+    for_rollback = (
+        [*session.inputs.reach(step.rollback.body).reads, *holes(cell.header.changes)] if step.rollback else []
+    )
+    _reserve(session, step, grant, seen, for_rollback)
+    on_start()
+    if session.run.steps[step.id].adopted:
+        session.restorer.stand_in(cell)
+        session.journal.record(ev.Settled(step.id, StepStatus.RAN))
+        text = f"Step {step.id} did not run again. Its verification follows."
+        session.display.show(Card("IN EFFECT", text, Tone.PLAIN))
+        return
+    with session.display.elapsed(f"Step {step.id}"):
+        ran = await session.execute(cell)
+    if session.launch and session.launch.fail in (step.id, group_of(step.id)) and not ran.error:
+        ran.error = RuntimeError("the rehearsal was told to fail here")
+        ran.message = str(ran.error)
+    _settle(session, step, ran, for_rollback)
+    if ran.error:
+        await _fail(session, step, ran)
+    session.executor.show_value(cell.body, ran.value)
+    if not step.verifies:
+        await _finish(session, step, cell)
+    elif not cell.item:
+        session.display.show(cards.ran_card(session.run.steps[step.id]))
+
+
+def _reserve(session: Session, step: Step, grant: Grant, seen: Survey, for_rollback: list[str]) -> None:
+    """Spend the grant on the step, and store its baseline. Both are on disk before the step starts."""
+    locks = () if session.run.started else session.lock_names(seen.snapshots)
+    reserved = ev.Reserved(step.id, grant.id, seen.readings, variables=_variables(session, for_rollback), locks=locks)
+    set_baseline(session, outcome.first_baseline(session.run, step.id) or seen.snapshots)
+    session.stop_if_interrupted(step.cell)
+    with session.refusals_end_the_run(step.cell):
+        lifecycle.reserve(session.journal, reserved)
+
+
+def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str]) -> None:
+    """Record how the step's body ended, and the variables that it left. Raises LedgerLost."""
+    status = StepStatus.RAN
+    if ran.error:
+        status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED
+    left: tuple[Reading, ...] = ()
+    with contextlib.suppress(LedgerError):
+        left = _variables(session, [*for_rollback, *sorted(session.inputs.reach(step.cell.body).sets)])
+    if not session.journal.keep(ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git)):
+        raise LedgerLost(
+            f"The ledger went away while step {step.id} was running ({status}). The result is kept in "
+            f"{session.journal.spool}, and no further step starts.",
+            NextCommand("status", (session.journal.id,), note="in this home, once the ledger is back"),
+        )
+
+
+async def _fail(session: Session, step: Step, ran: Ran) -> None:
+    """Record what a failed step left behind, and end the run."""
+    what = f"The rollback of step {step.id}" if session.run.undoes else f"Step {step.id}"
+    cause, message = ev.Cause.STEP, f"{what} failed: {ran.message}"
+    if ran.cut_short:
+        session.operator.interrupted = False
+        how = "was interrupted" if ran.interrupted else ran.message
+        cause, message = ev.Cause.UNKNOWN, f"{what} {how}, so its outcome is unknown."
+    if not (ran.cut_short and session.operator.terminated):
+        await _measure(session, step)
+    session.fail(cause, message, step.cell, step=step.id, ran=ran)
+
+
+async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
+    """Run one verification of a step. The last one finishes the step."""
+    set_baseline(session, proof.baseline(session.run, step.id))
+    result, ran = await CheckRunner(session, cell, ev.Phase.IN_PLACE, aside=False, poll=True).run()
+    session.stop_if_interrupted(cell)
+    if not (cell.item and result.passed):
+        session.display.show(cards.result_card(result))
+    if not result.passed:
+        await _measure(session, step)
+        message = f"Step {step.id} ran, and its verification in cell {cell.number} failed: {result.detail}"
+        session.fail(ev.Cause.VERIFICATION, message, cell, step=step.id, ran=ran)
+    if cell is step.verifies[-1]:
+        await _finish(session, step, cell)
+
+
+def _variables(session: Session, names: list[str]) -> tuple[Reading, ...]:
+    """Store what a later kernel needs of these variables. Modules it imports for itself."""
+    return tuple(one for one in session.inputs.read(dict.fromkeys(names)) if one.text and not one.unreadable)
+
+
+async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
+    """Hold a verified step to its footprint, and end the grant if this was its last step."""
+    measured = await _measure(session, step, cell)
+    run = session.run
+    if measured.violations or measured.caveat or not cell.item:
+        session.display.show(cards.measured_card(run, run.steps[step.id]))
+    if measured.violations:
+        session.fail(*proof.failure(run, measured), cell, step=step.id)
+    if run.held and run.spent == len(run.held.request.steps):
+        requests.end(session.journal, run.held.id, ev.Ending.SPENT)
+
+
+async def _measure(session: Session, step: Step, proving: PlanCell | None = None) -> ev.Measured:
+    """Snapshot again, and record the core's verdict.
+
+    `proving` is the cell in which the step is to be proved. Without it the step has failed already, and this
+    only records what it left behind.
+    """
+    if proving and session.run.undoes:
+        after = await _wait_for_baseline(session, step)
+    else:
+        after = await readers.snapshots(session)
+    if proving:
+        session.stop_if_interrupted(proving)
+    load = session.home.vault.shown
+    measured = proof.measure(session.run, step.id, after, load)
+    if proving and proof.snapshots_prove_nothing(session.run, measured, load):
+        cells = [cell for cell in session.plan.steps[step.id].verifies if cell.header.before == "fails"]
+        results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
+        measured = proof.by_verifications(measured, results)
+    if not session.operator.interrupted:
+        session.journal.record(measured)
+    return measured
+
+
+async def _wait_for_baseline(session: Session, step: Step) -> tuple[Reading, ...]:
+    """Return the snapshots after a rollback, which gets as long to take effect as the step's verification did."""
+    slowest = max((cell.header for cell in session.plan.steps[step.id].verifies), key=lambda header: header.within)
+    deadline = time.monotonic() + slowest.within
+    with session.display.elapsed(f"Waiting for the baseline of step {step.id}"):
+        while True:
+            after = await readers.snapshots(session)
+            if time.monotonic() >= deadline or session.operator.interrupted:
+                return after
+            if not proof.not_restored(session.run, step.id, after, session.home.vault.shown):
+                return after
+            await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))

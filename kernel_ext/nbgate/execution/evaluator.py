@@ -1,0 +1,189 @@
+"""Runs a cell's body under the guard. In its place or out of it, the path is the same."""
+
+import ast
+import builtins
+import contextlib
+import getpass
+import inspect
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from types import CodeType
+from typing import Any, NoReturn, Protocol
+
+from nbgate.core.code import python
+from nbgate.core.errors import NbgateError
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.notebook import Output
+from nbgate.core.times import show_duration
+from nbgate.core.values.masking import Masker
+from nbgate.core.values.text import clip
+from nbgate.execution import asserts, processes
+from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
+from nbgate.execution.interrupts import CellTimeout, Interrupts
+from nbgate.execution.page import Collected
+from nbgate.execution.patching import patched
+from nbgate.execution.result import Ran, ShellFailed
+from nbgate.execution.shell import OnExit, Shell, ShellContext
+from nbgate.views.outputs import error_output
+
+
+class Capture(Protocol):
+    """Where a body's output goes."""
+
+    def collecting(self, *, hidden: bool) -> AbstractContextManager[Collected]:
+        """Collect all that is printed in the block. `hidden` keeps it off the page."""
+
+    def drain(self) -> None:
+        """Take in what child processes have printed so far."""
+
+
+class Evaluator:
+    """Runs bodies as plain Python. A subclass adds a frontend's syntax and displays, from `show_value` on."""
+
+    def __init__(self, namespace: dict[str, Any], capture: Capture, interrupts: Interrupts, masker: Masker) -> None:
+        self.namespace, self.guard = namespace, Guard()
+        self.shell = Shell(namespace, capture.drain, self.guard)
+        self.trees: dict[str, ast.Module] = {}  # By the file name that the cell's functions carry.
+        self._capture, self._interrupts, self._masker = capture, interrupts, masker
+        self._asserts = asserts.Asserts(masker)
+        setattr(builtins, asserts.HOOK, self._asserts)
+        self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}
+        self._analysed: dict[str, python.Code] = {}
+
+    def analyse(self, body: str) -> python.Code:
+        """Return the names that a body reads and sets, and its shell lines. Raises SyntaxError."""
+        if body not in self._analysed:
+            self._analysed[body] = python.analyse(python.parse(body, self.to_python), self.to_python)
+        return self._analysed[body]
+
+    def _compile(self, body: str) -> tuple[CodeType, CodeType | None]:
+        """Return the code of the statements, and that of the last expression if there is one."""
+        if body not in self._compiled:
+            source = self.to_python(body)
+            name = self._file_name(source, body)
+            self.trees[name] = ast.parse(source, name)
+            tree = asserts.rewrite(self._transformed(ast.parse(source, name)))
+            last = tree.body[-1] if tree.body else None
+            flags, value = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, None
+            if isinstance(last, ast.Expr):
+                tree.body.pop()
+                value = compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True)
+            self._compiled[body] = compile(tree, name, "exec", flags, dont_inherit=True), value
+        return self._compiled[body]
+
+    def define(self, body: str) -> None:
+        """Repeat a cell's imports and functions without running the rest. What fails stays undefined."""
+        with contextlib.suppress(SyntaxError):
+            name = self._compile(body)[0].co_filename
+            for statement in python.definitions(python.parse(body, self.to_python)):
+                with contextlib.suppress(Exception):
+                    exec(compile(asserts.rewrite(ast.Module([statement], [])), name, "exec"), self.namespace)
+
+    async def run(
+        self, body: str, header: Header, *, aside: bool = False, hidden: bool = False, on_exit: OnExit | None = None
+    ) -> Ran:
+        """Run a body with the permissions and the timeout of its header. Its error is returned, and not raised.
+
+        `aside` runs it in a shallow copy of the namespace. `hidden` keeps the output off the page.
+        """
+        namespace = dict(self.namespace) if aside else self.namespace
+        context = ShellContext(namespace, header.ok_exit, on_exit)
+        only_printed: list[BaseException] = []
+        start = time.monotonic()
+
+        @runs_cell_code
+        async def evaluate() -> None:
+            for compiled in self._compile(body):
+                if compiled is not None:
+                    ran.value = eval(compiled, namespace)
+                    if compiled.co_flags & inspect.CO_COROUTINE:
+                        ran.value = await ran.value
+
+        self._asserts.tested = False
+        with (
+            self._capture.collecting(hidden=hidden or aside) as printed,
+            patched(builtins, input=_no_prompt),
+            patched(getpass, getpass=_no_prompt),
+            patched(self.shell, context=context),
+            self._around_a_body(only_printed.append),
+        ):
+            ran = Ran(printed)
+            with self.guard.watching(header):
+                error = await self._interrupts.run(evaluate, header.timeout)
+            ran.error = self.guard.violation or error or next(iter(only_printed), None)
+        ran.git = tuple(dict.fromkeys(self.guard.git))
+        if ran.error is None and inspect.iscoroutine(ran.value):
+            ran.value.close()
+            ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
+        # `out = !cat file` and then `out.grep(...)` fetches data and looks at it, and tests nothing.
+        looked_at = ran.error is None and self._compile(body)[1] is not None
+        ran.tested = self._asserts.tested or context.ran > (context.captured if looked_at else 0)
+        ran.message = clip(self._masker.mask(_describe(ran.error, header))) if ran.error else ""
+        ran.ms = max(int((time.monotonic() - start) * 1000), 1)
+        return ran
+
+    async def read_command(self, command: str, timeout: float) -> processes.ShellResult | BaseException:
+        """Run a command of the contract's, unguarded and unrecorded. Returns its result, or what stopped it."""
+        results: list[processes.ShellResult] = []
+
+        async def read() -> None:
+            results.append(processes.run(command, {}, keep_stdout=True, keep_stderr=True))
+
+        return await self._interrupts.run(read, timeout) or results[0]
+
+    def error_output(self, ran: Ran) -> Output:
+        """Return the error as an output, with the cell's own frames and those below them, and not the gate's."""
+        error = ran.error
+        assert error is not None
+        name = {CellTimeout: "Timeout", Forbidden: "Refused"}.get(type(error), type(error).__name__)
+        text = ran.message.removeprefix(f"{name}: ")
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [position for position, frame in enumerate(frames) if frame.filename in self.trees]
+        if not own or isinstance(error, NbgateError | ShellFailed | Forbidden) or ran.cut_short:
+            return error_output(name, text)
+        lines = ["Traceback (most recent call last):"]
+        for frame in [frames[position] for position in own[-8:]] + frames[own[-1] + 1 :][-2:]:
+            where = "Cell" if frame.filename in self.trees else frame.filename
+            lines.append(f"  {where}, line {frame.lineno}, in {frame.name}\n    {frame.line}")
+        return error_output(name, text, [*lines, f"{name}: {text}"])
+
+    def show_value(self, body: str, value: object) -> None:
+        """Show a cell's last value."""
+        if value is not None:
+            print(repr(value))
+
+    def to_python(self, body: str) -> str:
+        """Return the body as plain Python."""
+        return body
+
+    def restored(self, value: Any, subclass: str) -> Any:
+        """Return a stored value as the subclass that it was, if that is one of the frontend's."""
+        return value
+
+    def _file_name(self, source: str, body: str) -> str:
+        return f"<cell {len(self.trees)}>"
+
+    def _transformed(self, tree: ast.Module) -> ast.Module:
+        return tree
+
+    @contextlib.contextmanager
+    def _around_a_body(self, on_printed_error: Callable[[BaseException], None]) -> Iterator[None]:
+        yield
+
+
+def _no_prompt(*_: object, **__: object) -> NoReturn:
+    raise EOFError("a runbook takes no typed input; make the value a parameter or a secret")
+
+
+def _describe(error: BaseException, header: Header) -> str:
+    if isinstance(error, CellTimeout):
+        return f"timed out after {show_duration(header.timeout)}"
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted"
+    if isinstance(error, SystemExit):
+        return f"SystemExit: the cell called exit({error.code!r}), which is a failure whatever the code"
+    if isinstance(error, ShellFailed | NbgateError | Forbidden | AssertionError) and str(error):
+        return str(error)
+    return "".join(traceback.format_exception_only(error)).strip()

@@ -1,0 +1,50 @@
+"""How a cell's body ended."""
+
+import subprocess
+from dataclasses import dataclass
+from typing import Any
+
+from nbgate.execution.interrupts import CellTimeout
+from nbgate.execution.page import Collected
+
+
+class ShellFailed(Exception):
+    """A shell line ended with a status that its cell does not accept."""
+
+    def __init__(self, command: str, status: int, advice: str = "") -> None:
+        super().__init__(f"exit status {status}{advice}: {command.strip()}")
+        self.status = status
+
+    @property
+    def never_started(self) -> bool:
+        """Whether the status is bash's for a program that is missing or cannot be executed."""
+        return self.status in (126, 127)
+
+
+@dataclass
+class Ran:
+    """One run of a body: what it printed, and its last value or its error."""
+
+    printed: Collected
+    value: Any = None
+    error: BaseException | None = None
+    message: str = ""  # The error for people, masked and clipped.
+    tested: bool = False  # An assert ran, or an exit code was tested.
+    ms: int = 0
+    git: tuple[str, ...] = ()  # The Git mutations that it started.
+
+    @property
+    def interrupted(self) -> bool:
+        return isinstance(self.error, KeyboardInterrupt)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether an interrupt or a timeout ended it, so that nobody knows how far it got."""
+        return isinstance(self.error, KeyboardInterrupt | CellTimeout)
+
+    @property
+    def said_no(self) -> bool:
+        """Whether an assertion or an exit code failed, as opposed to a crash."""
+        if isinstance(self.error, ShellFailed):
+            return not self.error.never_started
+        return isinstance(self.error, AssertionError | subprocess.CalledProcessError)

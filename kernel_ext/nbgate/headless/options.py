@@ -1,0 +1,34 @@
+"""How a headless run is to be made."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nbgate.core.run.grants import Grant
+from nbgate.core.run.machine import Run
+from nbgate.runs.openings import NO_CONTEXT, Context
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    context: Context = NO_CONTEXT
+    folder: Path | None = None  # Where the cells run.
+    kernel: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)  # For the kernel's environment.
+    run_id: str = ""
+
+    wait: float = 0  # Seconds to wait for a decision.
+    ask_again: bool = False
+    plan_only: bool = False
+    fail: str = ""  # The step that a rehearsal fails once its body has run.
+
+    output: Path | None = None
+    junit: Path | None = None
+    summary: Path | None = None
+
+    # Called whenever the journal has grown.
+    on_progress: Callable[[Run], None] = lambda _: None
+    # Puts an open request to a person, and returns False if they leave it undecided.
+    ask: Callable[[Grant], Awaitable[bool]] | None = None
+    # Tells whether whoever wanted this run has gone, in which case a wait for approval ends.
+    abandoned: Callable[[], bool] = lambda: False

@@ -1,0 +1,120 @@
+"""The opening of a run or a resume that starts in the notebook, drafted from the saved file and the namespace."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from nbgate.core.code.python import Code
+from nbgate.core.errors import BadInput
+from nbgate.core.model.events import Opened
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.headers import split_header
+from nbgate.core.runbook.notebook import Cell, Notebook
+from nbgate.core.runbook.plan import Plan, is_injected
+from nbgate.engine.conductor import Conductor, Incoming
+from nbgate.engine.ports import Executor
+from nbgate.files import read_notebook
+from nbgate.kernel import locate
+from nbgate.kernel.operator import NotebookOperator
+from nbgate.preflight import checked_plan
+from nbgate.runs import linked, openings
+from nbgate.runs.home import Home
+from nbgate.runs.seals import stored_plan
+
+
+async def fresh_run(
+    conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str], folder: Path
+) -> tuple[Home, Opened, Plan]:
+    """Draft a run of the saved notebook, in the home that its policy leads to from `folder`.
+
+    `above` are the cells that this kernel ran before the contract. Raises BadInput or Refused.
+    """
+    path, notebook = locate.locate(contract.source, folder)
+    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
+    conductor.expect(home)
+    plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
+    typed, injected = _parameter_cells(plan, above)
+    try:
+        given = parameters.literal_values(injected)
+    except BadInput as error:
+        raise BadInput(f"In the injected parameters, {error}") from None
+    if plan.parameters and not typed:
+        raise BadInput("The parameters cell has not run, or more than its values was edited.", "save, then Run All")
+    if plan.injected and not injected and operator.attended:
+        raise BadInput("The cell with the injected parameters has not run.", "Run All")
+    present = {name: namespace[name] for name in plan.parameters if name in namespace}
+    lacking = any(one.lacks(present.get(name)) for name, one in plan.parameters.items())
+    in_a_browser = operator.attended and bool(contract.cell_id)
+    if in_a_browser and plan.parameters and (lacking or split_header(contract.source)[0].form):
+        present = await operator.ask_for_parameters(plan, present)
+    bound = parameters.bind(plan.parameters, given | present)
+    namespace.update(bound)
+    opened = openings.fresh(
+        home,
+        plan,
+        path,
+        bound,
+        folder=Path.cwd(),
+        parameters_source=typed,
+        injected=injected,
+        context=conductor.context,
+    )
+    return home, opened, plan
+
+
+def _parameter_cells(plan: Plan, above: list[str]) -> tuple[str, str]:
+    """Return the parameters cell as it last ran, and the injected cell that ran after it."""
+    typed = injected = ""
+    for source in above:
+        is_injection = parameters.is_injected_source(source)
+        if plan.is_parameters_source(source) and not (typed and is_injection and source != typed):
+            typed, injected = source, ""
+        elif is_injection:
+            injected = source
+    return typed, injected
+
+
+def resumed_run(conductor: Conductor, head: Run, *, amend: bool, redo: Sequence[str]) -> tuple[Home, Opened, Plan]:
+    """Draft a resume of `head` from the notebook as it is saved now. Raises BadInput or Refused."""
+    own, executor = conductor.session, conductor.ports.executor
+    path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
+    home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
+    conductor.expect(home)
+    old, saved = stored_plan(home, head), read_notebook(path)
+    looked_at = set(conductor.unplanned_sources) - {cell.cell.source for cell in old.cells}
+    plan = checked_plan(_without_look_arounds(executor, saved, looked_at), path, home.policy)
+    if plan.contract.id != old.contract.id:
+        raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
+    link = linked.LinkedStart(
+        home, head, amend=amend, path=path, folder=Path.cwd(), plan=plan, context=conductor.context
+    )
+    same_kernel = own is not None and own.root == head.root
+    opened = linked.resume(link, redo, executor.namespace if same_kernel else ())
+    # The seal must match the page, which shows the saved cells and none that nbgate injects.
+    injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
+    return home, msgspec.structs.replace(opened, injected_source=injected), plan
+
+
+def _without_look_arounds(executor: Executor, saved: Notebook, looked_at: Collection[str]) -> Notebook:
+    """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
+
+    One stays if it sets a name that the other cells need. An empty cell keeps the numbers as the page has them.
+    """
+
+    def code_of(cell: Cell) -> Code:
+        body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
+        try:
+            return executor.analyse(body) if cell.type == "code" else Code()
+        except SyntaxError:
+            return Code()
+
+    kept = [code_of(cell) for cell in saved.cells if cell.source not in looked_at]
+    needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
+    cells = [
+        cell if cell.source not in looked_at or code_of(cell).sets & needed else Cell("code", "")
+        for cell in saved.cells
+    ]
+    return replace(saved, cells=tuple(cells))

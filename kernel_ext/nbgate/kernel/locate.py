@@ -1,0 +1,99 @@
+"""Finding the saved notebook that a kernel is running, when no runner has handed it over."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from nbgate.core.errors import BadInput
+from nbgate.core.evidence.content import is_executed
+from nbgate.core.limits import LIMITS
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.contract import parse_contract
+from nbgate.core.runbook.headers import magic_of, split_header
+from nbgate.core.runbook.notebook import Notebook
+from nbgate.core.runbook.plan import fingerprint, is_injected
+from nbgate.files import is_markdown, read_notebook, read_text
+from nbgate.preflight import policy_path, wording_for
+from nbgate.runs.home import Home
+
+FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
+_DOCUMENTATION = ("readme", "changelog", "contributing")
+
+
+def given_path() -> Path | None:
+    """Return the path that Jupyter gave the kernel.
+
+    It is only a hint: it is stale after a rename, and a kernel started from another kernel inherits it.
+    """
+    path = Path(os.environ.get("JPY_SESSION_NAME", ""))
+    return path if path.is_file() else None
+
+
+def worded_for_jupyter(home: Home) -> Home:
+    """Word a home's commands for someone who may stand in the kernel's folder, or where Jupyter was started."""
+    home.wording = wording_for(home.policy_file, home.folder, Path(os.environ.get("PWD") or home.folder))
+    return home
+
+
+def locate(source: str, policy_folder: Path | None = None) -> tuple[Path, Notebook]:
+    """Find the saved notebook with this contract: by the given path, else by its id. Raises BadInput."""
+    try:
+        runbook_id = parse_contract(split_header(source)[1]).id
+    except BadInput as error:
+        raise BadInput(f"%%runbook: {error}") from None
+    found = _with_id(runbook_id, [given] if (given := given_path()) else [], executed_too=True)
+    folders = [Path(folder) for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
+    folders = folders or [Path(), Path("runbooks")]
+    if not found:
+        texts = [path for folder in folders for path in sorted(folder.glob("*")) if _may_hold(path, runbook_id)]
+        paths = [path for folder in folders for path in sorted(folder.glob("*.ipynb"))]
+        found = _with_id(runbook_id, paths + texts, executed_too=False)
+        for path in [] if found else texts:
+            read_notebook(path)  # Its fault says more than "not found" would.
+    if not found:
+        raise BadInput(
+            f"No saved notebook has the id {runbook_id}, and the plan is read from the saved file. "
+            f"Looked in: {', '.join(str(folder.absolute()) for folder in folders)}.",
+            f"save the notebook and Run All; or set {FOLDERS_VARIABLE} to its folder; or use --engine nbgate",
+        )
+    same = {path: book for path, book in found.items() if any(cell.source == source for cell in book.cells)}
+    if not same:
+        raise BadInput(f"This %%runbook cell is not as it is saved in {next(iter(found))}.", "save, then Run All")
+    if len({fingerprint(notebook) for notebook in same.values()}) > 1:
+        raise BadInput(
+            f"Several different notebooks have the id {runbook_id}: {', '.join(map(str, same))}.",
+            "give each its own id; or restart the kernel, if this notebook was renamed",
+        )
+    # The kernel cannot tell which copy it was given, so one under a policy counts before one under none.
+    policies = {path: policy for path in same if (policy := policy_path(path.absolute(), policy_folder))}
+    if len(set(policies.values())) > 1:
+        raise BadInput(
+            f"Copies of {runbook_id} are under different policies: {', '.join(map(str, policies))}.",
+            f"set {FOLDERS_VARIABLE} to the folder of the one that is meant; or use --engine nbgate",
+        )
+    path = min(policies or same, key=lambda path: any(map(is_injected, same[path].cells)))
+    return path, same[path]
+
+
+def _may_hold(path: Path, runbook_id: str) -> bool:
+    """Tell whether a file is Markdown that is worth loading jupytext for. A README only quotes runbooks."""
+    if not is_markdown(path) or path.name.lower().partition(".")[0] in _DOCUMENTATION or not path.is_file():
+        return False
+    try:
+        text = read_text(path, LIMITS.notebook_bytes)
+    except BadInput:
+        return False
+    return "%%runbook" in text and bool(re.search(rf"\bid\W+{re.escape(runbook_id)}(?![\w.-])", text))
+
+
+def _with_id(runbook_id: str, paths: list[Path], *, executed_too: bool) -> dict[Path, Notebook]:
+    found = {}
+    for path in paths:
+        with contextlib.suppress(BadInput):
+            notebook = read_notebook(path)
+            contracts = [cell.source for cell in notebook.cells if magic_of(cell.source) == Role.RUNBOOK]
+            ids = [parse_contract(split_header(source)[1]).id for source in contracts[:1]]
+            if ids == [runbook_id] and (executed_too or not is_executed(notebook)):
+                found[path] = notebook
+    return found
