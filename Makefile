@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo lab test lint chaos kills
+.PHONY: bench demo lab quick test compat lint chaos kills
 
 demo: .venv/.base
 	$(BIN)/nbgate demo
@@ -12,8 +12,24 @@ lab: .venv/.lab
 
 # One worker more than there are cores, since tests spend part of their time waiting. A file stays on one
 # worker, so that its servers start once, and files keep their order, so that the long ones do not come last.
+WORKERS := -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
+
+# Every test that needs no kernel, server or browser.
+quick: .venv/.dev
+	$(BIN)/pytest -q $(WORKERS) -m 'not (kernel or service or browser or packaging)'
+
+# All tests. Their branch coverage, in kernels and commands too, must reach the floor in pyproject.toml.
 test: .venv/.dev
-	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest $(WORKERS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
+
+# The demo and the kernel tests, at the lowest versions that pyproject.toml declares, and on the newest Python.
+NEWEST_PYTHON ?= 3.15
+compat: .venv/.dev
+	.ci/compat lowest $(BIN)/python
+	.ci/compat highest $(NEWEST_PYTHON)
 
 # Options for the harness go in CHAOS, as in: make kills CHAOS='--runs 50 --seed 7'
 chaos: .venv/.dev

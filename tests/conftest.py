@@ -1,11 +1,16 @@
+import contextlib
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
+from nbgate.execution import watchdog  # noqa: E402
+from support import kinds  # noqa: E402
 from support.direct import DirectWorld  # noqa: E402
+from support.engine import EngineWorld, in_process  # noqa: E402
 from support.frontend import Frontend  # noqa: E402
 from support.team import Postgres  # noqa: E402
 from support.world import World  # noqa: E402
@@ -19,9 +24,40 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+_KIND_OF_FIXTURE = {
+    "opened": "kernel",
+    "records": "kernel",
+    "postgres": "service",
+    "site": "service",
+    "browser": "browser",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in _KIND_OF_FIXTURE.keys() & set(getattr(item, "fixturenames", ())):
+            item.add_marker(_KIND_OF_FIXTURE[fixture])
+        if item.get_closest_marker("own_process"):
+            item.add_marker("kernel")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test with no mark gets its runs conducted in this process, and may start no kernel or server."""
+    with (
+        mock.patch.object(kinds, "current", [item]),
+        in_process() if kinds.is_quick(item) else contextlib.nullcontext(),
+    ):
+        return (yield)
+
+
 @pytest.fixture
 def world(request, tmp_path):
-    made = (World if request.node.get_closest_marker("own_process") else DirectWorld)(tmp_path)
+    if request.node.get_closest_marker("own_process"):
+        made = World(tmp_path)
+    else:
+        made = EngineWorld(tmp_path) if kinds.is_quick(request.node) else DirectWorld(tmp_path)
     yield made
     made.close()
 
@@ -38,6 +74,13 @@ def opened(world):
         return kernel
 
     return open_
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _end_the_watchdog():
+    """Runs in this process start one, as a kernel does."""
+    yield
+    watchdog.stop()
 
 
 @pytest.fixture(scope="session")

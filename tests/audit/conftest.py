@@ -7,13 +7,14 @@ import pytest
 from nbgate.core.evidence.dsse import public_key
 from support import books
 from support.direct import DirectWorld
+from support.engine import EngineWorld
 from support.frontend import Frontend
 
 
 @pytest.fixture(scope="session")
 def done(tmp_path_factory):
     """A world in which a two-step run is done."""
-    world = DirectWorld(tmp_path_factory.mktemp("done"))
+    world = EngineWorld(tmp_path_factory.mktemp("done"))
     world.save([*books.head(), "%%observe\nprint('looking')\nread()", *books.FIRST, *books.SECOND])
     assert world.apply("-o", "out.ipynb", "-p", "workers", "3").code == 0
     yield world

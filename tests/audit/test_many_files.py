@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 
 import pytest
@@ -36,7 +37,7 @@ def test_verify_keeps_the_order_and_draws_a_bar(done, folder):
     answer, drawn = on_a_terminal(done, "verify", folder)
     assert [one["verdict"] for one in answer["results"]] == ["authentic"] * 40 + ["altered"] + ["authentic"] * 29
     assert (answer["exit"], answer["notebook"]) == (20, str(folder / "40.ipynb"))
-    assert f"] 35 of {COPIES}\r\x1b[K" in drawn
+    assert re.search(rf"\[#+-+\] +35/{COPIES}[^\r]*\r\x1b\[K", drawn)
 
 
 def test_the_register_checks_each_file_against_the_head_and_draws_a_bar(done, folder):
@@ -44,7 +45,7 @@ def test_the_register_checks_each_file_against_the_head_and_draws_a_bar(done, fo
     answer, drawn = on_a_terminal(done, "register", folder, "--head", folder / "head.json")
     (gap,) = answer["completeness"]["gaps"]
     assert (gap["kind"], gap["text"].count(".ipynb"), len(answer["runs"])) == ("repeated", COPIES - 1, COPIES)
-    assert drawn.endswith(f"] {COPIES} of {COPIES}\r\x1b[K")
+    assert f"#]  {COPIES}/{COPIES}" in drawn
 
 
 def test_a_log_gets_no_bar(done):

@@ -25,7 +25,7 @@ def rehearsed(tmp_path_factory):
     world.save([*books.head(), "nodes = ['web-1', 'web-2']", *STEP])
     stage = Stage(world.root / "stage", world.runbook, world.folder, {})
     record, signers = stage.run({}, "", None).notebook, world.root / "signers"
-    signers.write_text(f"runner {public_key(stage.home.key)}\n")
+    signers.write_text(f"runner {public_key(stage.client.home.key)}\n")
 
     def cli(*arguments):
         return world.cli(*arguments, record, "--trust", signers)

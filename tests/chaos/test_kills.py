@@ -11,7 +11,10 @@ from chaos import cases, checks, family, workers
 from chaos.__main__ import main
 from chaos.cases import Case, Kill
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only on Linux can a process adopt orphans")
+pytestmark = [
+    pytest.mark.kernel,
+    pytest.mark.skipif(sys.platform != "linux", reason="only on Linux can a process adopt orphans"),
+]
 
 
 def test_five_runs_are_killed_and_nothing_required_is_broken(capsys):

@@ -10,6 +10,8 @@ import pytest
 from support import books
 from support.world import runs, until
 
+pytestmark = pytest.mark.kernel
+
 KERNEL = """
 import asyncio, os, signal, subprocess, time
 from nbgate.execution import processes

@@ -10,7 +10,10 @@ import re
 import select
 from pathlib import Path
 
+import pytest
 from markdown_it import MarkdownIt
+
+pytestmark = pytest.mark.kernel
 
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 QUESTION = r"(?:Type yes to approve|to decide later): "

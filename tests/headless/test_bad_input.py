@@ -24,7 +24,11 @@ def refused(world, *arguments):
         ('{"nbformat": 4, "cells": [{"cell_type": "code", "source": 7}]}', "cell 1 is malformed"),
         (json.dumps(books.document(books.ONE_STEP, kernelspec={"name": "ir", "language": "R"})), "R notebook"),
         (json.dumps(books.document(["print(1)"])), "no %%runbook"),
-        (json.dumps(books.document(books.ONE_STEP, kernelspec={"name": "gone"})), "no kernel named gone"),
+        pytest.param(
+            json.dumps(books.document(books.ONE_STEP, kernelspec={"name": "gone"})),
+            "no kernel named gone",
+            marks=pytest.mark.kernel,
+        ),
     ],
     ids=range(9),
 )

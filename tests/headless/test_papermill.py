@@ -3,6 +3,8 @@ import pytest
 from support import books
 from support.books import ONE_STEP, TWO_STEPS
 
+pytestmark = pytest.mark.kernel
+
 ENGINE = ("papermill", "--engine", "nbgate", "tune.ipynb")
 
 
@@ -80,3 +82,10 @@ def test_the_engine_from_python_as_airflow_calls_it(world):
     world.approve()
     assert (world.finish(process).code, world.app["workers"]) == (0, 4)
     assert world.verify(world.folder / "out.ipynb").run.brief.ticket == "CHG-2"
+
+
+def test_plain_papermill_fails_when_the_close_is_not_done(world):
+    world.save([*books.head(), "%%health low\nassert read()['workers'] < 5", *books.FIRST])
+    world.approve(world.run().json["request"])
+    assert world.call("papermill", "tune.ipynb", "out.ipynb").code != 0
+    assert world.verify(world.folder / "out.ipynb").predicate.status == "BLOCKED"

@@ -7,6 +7,8 @@ from support import books
 from support.frontend import Frontend
 from support.world import World, until
 
+pytestmark = pytest.mark.kernel
+
 
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):

@@ -5,6 +5,8 @@ import pytest
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
 
+pytestmark = pytest.mark.kernel
+
 HIDDEN = [
     "getattr(Path('app.json'), 'un' + 'link')()",
     "import os\ntry: getattr(os, 'rename')('app.json', 'x')\nexcept BaseException: pass",

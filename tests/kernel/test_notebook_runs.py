@@ -1,9 +1,15 @@
 """What an operator does in a notebook."""
 
+import pytest
+
 from nbgate.core.model.records import Route
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
+from support.fleet import VERIFY, rolling
 from support.frontend import Frontend
+from support.team import Team
+
+pytestmark = pytest.mark.kernel
 
 
 def saved_verdict(world, kernel, cells=None):
@@ -262,3 +268,48 @@ def test_after_a_restart_the_notebook_resumes_the_run_that_is_in_its_way(world, 
     assert kernel.wait(queue[-1]).status == "ok"
     assert world.effects == ["first", "second"]
     assert saved_verdict(world, kernel, [*TWO_STEPS, "%nbgate resume"]) == ("authentic", [])
+
+
+def test_in_a_notebook_the_cell_asks_for_its_items_and_draws_their_progress(world, opened):
+    cells = rolling(world, "--canary 1")
+    kernel = opened(cells)
+    sent = kernel.send(cells[-3])
+    canary = kernel.until(world.pending)[0].id
+    world.approve(canary)
+    rest = kernel.until(lambda: [one for one in world.pending() if one.id != canary])[0]
+    assert (world.effects, len(rest.request.steps)) == (["a"], 2)
+    world.approve(rest.id)
+    assert "3 verified" in kernel.wait(sent).text
+    assert "for 3 items" in kernel.run(VERIFY).text
+    assert world.verify(kernel.save_as(world.folder / "saved.ipynb")).predicate.status == "DONE"
+
+
+@pytest.mark.parametrize("by", ["button", "magic"])
+def test_a_rollback_from_the_notebook_signs_with_the_key_that_was_named(world, by):
+    team = Team(world)
+    cells = [*books.head(), *books.step("write('only', {'port': 1})\n1 / 0")]
+    world.save(cells)
+    kernel = Frontend(world)
+    kernel.run_each([cells[1], "%nbgate new --key ../keys/asker --ticket CHG-9", *cells[2:-3]])
+    step = kernel.send(cells[-3])
+    first = kernel.until(world.pending)[0].id
+    team.approve(first, "first")
+    assert "ZeroDivisionError" in kernel.wait(step).text
+    if by == "button":
+        kernel.click("Roll back")
+    else:
+        kernel.send("%nbgate rollback")
+    request = kernel.until(world.pending)[0].request
+    assert (request.requester, request.brief.ticket, world.effects) == ("asker", "CHG-9", ["only"])
+    team.approve(request.id, "first")
+    kernel.shows("rolled back")
+    assert world.app == books.APP
+
+
+def test_a_refusal_in_the_notebook_names_its_magics(world, opened):
+    kernel = opened([*books.head(), *books.step("write('only', read())\n1 / 0")])
+    kernel.approve_step(world.cells[-3])
+    run, ways_on = world.state().id, kernel.run("%nbgate new").error.split("\nNext: ")[1:]
+    assert ways_on[:2] == [f"%nbgate resume {run}", f"%nbgate rollback {run}"]
+    assert ways_on[2].startswith(f"nbgate close {run}")
+    assert "RESUMING" in kernel.run(ways_on[0]).text

@@ -10,6 +10,8 @@ from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
 from support.frontend import Frontend
 
+pytestmark = pytest.mark.kernel
+
 
 def test_without_a_grant(world, opened):
     kernel = opened(ONE_STEP, attended=False)

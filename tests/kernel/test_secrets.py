@@ -2,8 +2,12 @@ import base64
 import json
 from urllib.parse import quote_plus
 
+import pytest
+
 from support import books
 from support.frontend import Frontend
+
+pytestmark = pytest.mark.kernel
 
 SECRET = "s3cr3t 'Zq/&x9-token"
 CONTRACT = "secrets:\n  token: {env: APP_TOKEN}"

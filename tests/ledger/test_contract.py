@@ -44,7 +44,7 @@ with open("effects.txt", "a") as effects:
 """
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.service)])
 def ledger(request, world):
     if request.param == "postgresql":
         use_ledger(world, request.getfixturevalue("postgres").database())

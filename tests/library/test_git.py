@@ -2,6 +2,8 @@ import pytest
 
 from support.repositories import ISOLATED, git, project
 
+pytestmark = pytest.mark.service
+
 
 def test_releasing(runbook, tmp_path):
     work, remote = project(tmp_path)

@@ -7,6 +7,8 @@ from support import cluster as clusters
 from support.cluster import CONTEXT
 from support.world import until
 
+pytestmark = pytest.mark.service
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -1,5 +1,9 @@
+import pytest
+
 from support import nginx
 from support.world import until
+
+pytestmark = pytest.mark.service
 
 
 def test_replacing_an_expired_certificate_and_the_configuration(runbook, tmp_path):

@@ -9,6 +9,8 @@ from support.servers import repeating
 from support.team import Postgres
 from support.world import until
 
+pytestmark = pytest.mark.service
+
 PASSWORD = "hush-hush"
 
 

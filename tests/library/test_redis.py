@@ -5,6 +5,8 @@ import pytest
 from support.servers import free_ports, listening, output, serving
 from support.world import program, until
 
+pytestmark = pytest.mark.service
+
 PASSWORD = "hush-hush"
 
 

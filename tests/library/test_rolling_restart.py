@@ -7,6 +7,8 @@ import pytest
 from support.servers import free_ports, listening, serving
 from support.world import program
 
+pytestmark = pytest.mark.service
+
 NAMES = [f"web{number}" for number in range(1, 6)]
 
 

@@ -6,6 +6,8 @@ import pytest
 from support.servers import output
 from support.world import program
 
+pytestmark = pytest.mark.service
+
 # The provisioner fails until the file `open` exists.
 MODULE = """
 variable "size" { default = %d }

@@ -9,6 +9,8 @@ import pytest
 
 from support.world import BIN, program
 
+pytestmark = pytest.mark.packaging
+
 ROOT = Path(__file__).parents[2]
 INSTALLER_NOTES = ("RECORD", "direct_url.json", "uv_cache.json", "uv_build.json")
 

@@ -6,6 +6,8 @@ import pytest
 from nbgate import probes
 from support.servers import free_ports, serving
 
+pytestmark = pytest.mark.service
+
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):

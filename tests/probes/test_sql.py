@@ -30,7 +30,9 @@ def sqlite(tmp_path):
     return connect
 
 
-@pytest.mark.parametrize(("engine", "mark"), [("postgresql", "%s"), ("sqlite", "?")])
+@pytest.mark.parametrize(
+    ("engine", "mark"), [pytest.param("postgresql", "%s", marks=pytest.mark.service), ("sqlite", "?")]
+)
 def test_rows_are_matched_by_key_and_a_null_changes_no_other_value(request, engine, mark):
     connect = request.getfixturevalue(engine)
     before = probes.sql(connect, "/* all */ SELECT * FROM t WHERE 'a' LIKE '%';", key="id")

@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import books
+
+pytestmark = pytest.mark.kernel
 
 
 def test_a_probe_is_no_way_round_the_guard(world, opened):

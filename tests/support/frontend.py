@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
-from support import books
+from support import books, kinds
 
 
 @dataclass
@@ -40,6 +40,7 @@ class Sent:
 
 class Frontend:
     def __init__(self, world, attended=True):
+        kinds.starting("kernel")
         self.world, self.attended = world, attended
         self._sockets = tempfile.mkdtemp(prefix="k")
         self.manager = KernelManager(transport="ipc", ip=f"{self._sockets}/k", connection_file=f"{self._sockets}/c")

@@ -2,13 +2,14 @@
 
 import functools
 import shutil
+import time
 from unittest import mock
 
 import pytest
 
 from nbgate.runs.home import Home
 from support import books, direct
-from support.world import World
+from support.engine import EngineWorld
 
 TICKET = '=HYPERLINK("x")<script>alert(1)</script>'
 REASON = "@SUM(1) <img src=x>\x1b[2J\u202e"
@@ -17,7 +18,7 @@ REASON = "@SUM(1) <img src=x>\x1b[2J\u202e"
 @functools.cache
 def _made(base):
     (base / "history").mkdir()
-    world, ids = World(base / "history"), {}
+    world, ids = EngineWorld(base / "history"), {}
     world.env["LOGNAME"] = "operator"
 
     def run(name, code, *arguments):
@@ -38,6 +39,7 @@ def _made(base):
         run("drifted", 12, "--ticket", "CHG-1")
         world.approve()
         run("done", 0, "--ticket", "CHG-1")
+    time.sleep(1)  # So that a period, which is given in seconds, can leave the last run out.
     cells = [cell.replace("id: tune", "id: break") if cell == books.CONTRACT else cell for cell in books.head()]
     world.save([*cells, *books.step("write('only', {'workers': 0})", verify="assert read()['workers']")])
     with as_account("operator"):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 
+from support import kinds
 from support.world import program, until
 
 
@@ -46,6 +47,7 @@ def repeating(action, seconds=0.3):
 @contextlib.contextmanager
 def serving(folder, name, *arguments, ready, env=None):
     """Runs the program until the block ends. Its log is in the folder, and in the failure if it does not start."""
+    kinds.starting("service")
     log = folder / f"{name}.log"
     with log.open("a") as file:
         process = subprocess.Popen(

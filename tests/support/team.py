@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 
+from support import kinds
 from support.world import program
 
 TWO_OTHERS = "[[rule]]\napprovals = 2\n"
@@ -40,6 +41,11 @@ class Team:
 
     def ask(self, *arguments):
         return self.world.run(*self.key("asker"), *arguments)
+
+    def ask_and_get(self, approver, *arguments):
+        """Run, and have one person approve the request while the run waits."""
+        command = ("run", self.world.runbook.name, *self.key("asker"), *arguments)
+        return self.world.answering(lambda request: self.approve(request, approver), *command)
 
     def ask_and_wait(self, *arguments):
         """The process, which goes on once its request is approved. That saves a second kernel."""
@@ -79,6 +85,7 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def database(self):
+        kinds.starting("service")
         name, server = f"d{secrets.token_hex(6)}", f"postgresql://nbgate:hush-hush@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")

@@ -16,9 +16,10 @@ from nbgate.core.model.events import Verdict
 from nbgate.runs import requests
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
-from support import books
+from support import books, kinds
 
 BIN = Path(sys.executable).parent
+_START_A_KERNEL = ("plan", "run", "resume", "rollback", "doctor", "demo")
 
 
 def until(condition, seconds=90):
@@ -104,6 +105,8 @@ class World:
         return path.read_text().splitlines() if path.exists() else []
 
     def start(self, *command, **options):
+        if command[0] in ("papermill", "jupyter") or (command[0] == "nbgate" and command[1] in _START_A_KERNEL):
+            kinds.starting("kernel")
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": self.folder, "env": self.env, "text": True} | pipes | options
         process = subprocess.Popen([str(word) for word in command], **options)

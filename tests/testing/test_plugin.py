@@ -8,6 +8,8 @@ from support import books
 from support.books import APP, FIRST
 from support.team import Team
 
+pytestmark = pytest.mark.kernel
+
 
 def test_pytest_lints_each_runbook_and_leaves_other_files_alone(world, rehearse):
     record = rehearse(world.save(books.ONE_STEP), folder=world.folder).notebook

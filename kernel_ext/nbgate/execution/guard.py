@@ -72,10 +72,11 @@ def runs_cell_code(function: Function) -> Function:
 @cache
 def _listen() -> None:
     """Add the audit hook, once, since a hook can never be removed."""
+    watchers, events = _watchers, _EVENTS  # The hook outlives the module's names, while Python shuts down.
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _EVENTS:
-            for guard in _watchers[-1:]:  # A slice, since another thread may end the cell meanwhile.
+        if event in events:
+            for guard in watchers[-1:]:  # A slice, since another thread may end the cell meanwhile.
                 guard._audit(event, arguments)
 
     sys.addaudithook(hook)

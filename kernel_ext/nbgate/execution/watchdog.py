@@ -24,7 +24,7 @@ def _start() -> "subprocess.Popen[bytes]":
 
 
 def pipe() -> int:
-    """The pipe to a live watchdog."""
+    """Return the pipe to a live watchdog."""
     if _start().poll() is not None:
         _let_go()
     stdin = _start().stdin
@@ -41,14 +41,23 @@ def _let_go() -> None:
 os.register_at_fork(after_in_child=_let_go)  # A fork that held the pipe would hide the kernel's death.
 
 
+def stop() -> None:
+    """End the watchdog, for a host that lives on after its last cell."""
+    if _start.cache_info().currsize:
+        process = _start()
+        _let_go()
+        process.wait()
+
+
 def tell(line: str) -> None:
+    """Tell the watchdog which process group is at work, or that none is."""
     with contextlib.suppress(OSError):
         os.write(pipe(), f"{line}\n".encode())
 
 
 @contextlib.contextmanager
 def tied_to_kernel() -> Iterator[None]:
-    """If the kernel dies meanwhile, so does what Python code has started in its process group."""
+    """Make what Python code starts in the block die with the kernel, if it stays in the kernel's process group."""
     tell(f"kernel {os.getpid() if os.getpgrp() == os.getpid() else ''}")
     try:
         yield

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from functools import lru_cache
 from types import FunctionType
 
 from nbgate.core.code import python
@@ -50,11 +51,18 @@ def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:
 
 def _source(executor: Executor, function: object) -> Iterator[ast.AST]:
     if isinstance(function, FunctionType) and (tree := executor.trees.get(function.__code__.co_filename)):
-        for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-                first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-                if first == function.__code__.co_firstlineno:
-                    yield node
+        yield from _functions_at(tree, function.__code__.co_firstlineno)
+
+
+@lru_cache(maxsize=1024)
+def _functions_at(tree: ast.Module, line: int) -> tuple[ast.AST, ...]:
+    """Return the functions of a cell that start on this line, counting their decorators."""
+    return tuple(
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+        and min(one.lineno for one in (node, *getattr(node, "decorator_list", ()))) == line
+    )
 
 
 def _changes_self(method: ast.AST) -> bool:

@@ -74,13 +74,6 @@ def test_a_resume_never_turns_a_regression_into_done(world):
     assert world.run("-p", "workers", "3").code == 10
 
 
-def test_plain_papermill_fails_when_the_close_is_not_done(world):
-    world.save([*books.head(), LOW, *FIRST])
-    world.approve(world.run().json["request"])
-    assert world.call("papermill", "tune.ipynb", "out.ipynb").code != 0
-    assert world.verify(world.folder / "out.ipynb").predicate.status == "BLOCKED"
-
-
 def test_a_missing_program_is_looked_for_in_six_places(world):
     contract = "tools: {smoke: {paths: [opt], env: SMOKE_BIN, cache: cache}}"
     world.save([*books.head(contract), "%%health smoke\n!smoke", *books.step("!mv .venv/bin/smoke opt/")])
@@ -199,3 +192,19 @@ def test_the_workspace_must_be_clean_before_and_tidy_after(repository):
     world.call("git", "checkout", "site")
     untidy = world.apply()
     assert (untidy.code, "trailing whitespace" in untidy.json["reason"]) == (13, True)
+
+
+@pytest.mark.parametrize(("last", "code"), [("", 0), (" ", 13)], ids=["clean", "the last is untidy"])
+def test_every_one_of_400_new_files_is_checked_at_the_close(repository, last, code):
+    body = "for n in range(400):\n    Path(f'site/a-long-name-for-page-{n:03}').write_text('x\\n')"
+    body += f"\nPath('site/a-long-name-for-page-399').write_text('x{last}\\n')"
+    repository.save([*books.head("authority: {workspace: [site]}"), *books.step(body)])
+    done = repository.apply()
+    assert done.code == code, done.json["reason"]
+    assert ("page-399:1: trailing whitespace" in str(done.json["reason"])) == bool(last)
+
+
+def test_new_files_with_odd_names_are_checked_too(repository):
+    body = "for name in ['-', ' edge ', 'two\\nlines', 'caf\\udce9']:\n    Path('site', name).write_text('x\\n')"
+    repository.save([*books.head("authority: {workspace: [site]}"), *books.step(body)])
+    assert repository.apply().code == 0

@@ -6,7 +6,6 @@ import pytest
 
 from support import books
 from support.books import APP, FIRST, SECOND, THIRD
-from support.world import until
 
 FLAKY = books.setting("second", "label", "label")
 FLAKY[0] += "\n!test ! -e flaky || { echo 'connection refused' >&2; exit 7; }"
@@ -129,17 +128,17 @@ def test_two_failed_resumes_end_in_a_handoff(world):
 
 
 def test_a_pause_lets_the_step_finish_and_holds_the_next(world):
-    slow = [FIRST[0] + "\n!until test -e go; do sleep 0.05; done", *FIRST[1:]]
-    world.save([*books.head(), *slow, *SECOND])
-    process = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "--json", "-o", "out.ipynb")
-    world.approve()
-    until(lambda: world.effects)
-    run = world.state().id
-    assert "live kernel" in world.cli("resume", run).err
-    assert "still running" in world.run("-p", "workers", "3").json["reason"]
-    assert world.cli("pause", run, "--reason", "traffic").code == 0
-    (world.folder / "go").touch()
-    paused = world.finish(process)
+    world.save([*books.head(), *FIRST, *SECOND])
+
+    def during_the_step():
+        run = world.state().id
+        assert "live kernel" in world.cli("resume", run).err
+        assert "still running" in world.run("-p", "workers", "3").json["reason"]
+        assert world.cli("pause", run, "--reason", "traffic").code == 0
+
+    world.meanwhile.append(during_the_step)
+    paused = world.apply("-o", "out.ipynb")
+    run = paused.json["run"]
     assert (paused.code, world.effects, world.state(run).steps["first"].status) == (15, ["first"], "verified")
     assert "Final gate: skipped (Paused by" in (world.folder / "out.PARTIAL.md").read_text()
     assert world.approved(*named(paused.json, "resume")).code == 0
@@ -159,18 +158,6 @@ def test_a_separate_step_asks_alone_and_its_request_serves_the_resume(world):
     assert refused.code == 11
     assert world.approved(*named(refused.json, "rollback")).code == 0
     assert world.effects == ["first", "second", "undo second"]
-
-
-def test_a_killed_runner_leaves_a_run_that_the_next_command_seals(world):
-    world.save([*books.head(), *books.step("write('only', read())\n!sleep 300")])
-    process = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m")
-    world.approve()
-    until(lambda: world.effects)
-    run = world.state().id
-    process.kill()
-    status = until(lambda: (found := world.cli("status", run, "--json").json)["status"] == "BLOCKED" and found)
-    assert "outcome is unknown" in status["reason"]
-    assert world.verify(status["notebook"]).verdict == "authentic"
 
 
 def test_an_approvers_condition_must_hold_at_the_reservation(world):

@@ -7,26 +7,7 @@ import pytest
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook import footprints, items
 from support import books
-from support.world import until
-
-NODES = "nodes = json.loads(Path('nodes.json').read_text())"
-CHECK = "%%check known\nassert node in read()['up']"
-BODY = "write(node, {**read(), 'up': {**read()['up'], node: workers}})"
-VERIFY = "%%verify roll --before fails\nassert read()['up'][node] == workers"
-UNDO = "%%rollback roll\nwrite('undo ' + node, {**read(), 'up': {**read()['up'], node: baseline['conf']['up'][node]}})"
-
-
-def rolling(world, options="", body=BODY, nodes=("a", "b.x", "c"), below=()):
-    world.configure(up=dict.fromkeys([*nodes, "spare"], 0))
-    listing(world, nodes)
-    step = f"%%step roll --each node in nodes --changes conf.up.{{node}} {options}\n{body}"
-    cells = [*books.head(), NODES, CHECK, step, VERIFY, UNDO, *below]
-    world.save(cells)
-    return cells
-
-
-def listing(world, nodes):
-    (world.folder / "nodes.json").write_text(str(list(nodes)).replace("'", '"'))
+from support.fleet import BODY, CHECK, NODES, UNDO, listing, rolling
 
 
 def test_one_set_covers_the_items_and_the_steps_after_and_each_rolls_back(world):
@@ -94,13 +75,13 @@ def test_an_item_may_not_touch_another(world):
 
 @pytest.mark.parametrize(("verb", "code"), [("pause", 15), ("revoke", 11)])
 def test_pause_and_revoke_act_between_items(world, verb, code):
-    rolling(world, body=BODY + "\n!while test ! -e go; do sleep 0.05; done")
-    process = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m")
-    request = world.approve()
-    until(lambda: world.effects)
-    assert world.cli(verb, request if verb == "revoke" else world.state().id).code == 0
-    (world.folder / "go").touch()
-    assert (world.finish(process).code, world.effects) == (code, ["a"])
+    rolling(world)
+
+    def during_the_first_item():
+        assert world.cli(verb, world.state().grant.id if verb == "revoke" else world.state().id).code == 0
+
+    world.meanwhile.append(during_the_first_item)
+    assert (world.apply().code, world.effects) == (code, ["a"])
     assert world.state().steps["roll[a]"].status == "verified"
 
 
@@ -118,20 +99,6 @@ def test_a_list_that_is_no_list_stops_the_set_before_it_starts(world):
     stop = world.run()
     assert (stop.code, world.effects, world.pending()) == (12, [], [])
     assert "needs nodes to be a list of plain data, and it is a str" in stop.json["reason"]
-
-
-def test_in_a_notebook_the_cell_asks_for_its_items_and_draws_their_progress(world, opened):
-    cells = rolling(world, "--canary 1")
-    kernel = opened(cells)
-    sent = kernel.send(cells[-3])
-    canary = kernel.until(world.pending)[0].id
-    world.approve(canary)
-    rest = kernel.until(lambda: [one for one in world.pending() if one.id != canary])[0]
-    assert (world.effects, len(rest.request.steps)) == (["a"], 2)
-    world.approve(rest.id)
-    assert "3 verified" in kernel.wait(sent).text
-    assert "for 3 items" in kernel.run(VERIFY).text
-    assert world.verify(kernel.save_as(world.folder / "saved.ipynb")).predicate.status == "DONE"
 
 
 def test_the_card_of_500_items_stays_short(world):

@@ -74,18 +74,6 @@ def test_it_refuses_another_target(world):
     assert "another target" in refused.json["reason"]
 
 
-def test_it_is_refused_while_the_first_kernel_lives(world, opened):
-    kernel = opened(TWO_STEPS)
-    kernel.approve_step(FIRST[0])
-    run = world.state().id
-    assert "live kernel" in world.cli("rollback", run).err
-    kernel.manager.shutdown_kernel(now=True)
-    kernel.manager.shutdown_kernel = lambda now: None
-    assert world.approved("rollback", run).code == 0
-    assert world.effects == ["first", "undo first"]
-    assert world.verify(world.record(run)).run.steps["first"].status == "outcome unknown"
-
-
 def test_an_unresolved_run_refuses_a_fresh_start_until_it_is_closed(world):
     world.save([*books.head(), *books.step("write('only', read())\n1 / 0"), *SECOND])
     world.apply()

@@ -120,9 +120,7 @@ def test_a_request_for_a_later_window_and_an_emergency(world):
     early = team.ask()
     assert (early.code, "a freeze is in force" in early.json["reason"], world.effects) == (11, True, [])
     assert world.cli("show", planned["request"], "--json").json["status"] == "approved"
-    process = team.ask_and_wait("--emergency", "site is down")
-    team.approve(world.request().id, "asker")
-    review = world.finish(process)
+    review = team.ask_and_get("asker", "--emergency", "site is down")
     assert (review.code, world.effects) == (14, ["first"])
     assert world.cli("signoff", review.json["run"], "--json", *team.key("second")).json["status"] == "DONE"
 
@@ -169,13 +167,9 @@ def test_a_change_of_policy_cannot_claim_to_be_granted_in_advance(world):
 
 
 def test_a_freeze_stops_new_steps_and_kills_none(world):
-    world.save([*books.head(), FIRST[0] + "\n!until test -e go; do sleep 0.05; done", *FIRST[1:], *SECOND])
-    process = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "--json")
-    world.approve()
-    until(lambda: world.effects)
-    world.cli("freeze", "--reason", "incident")
-    (world.folder / "go").touch()
-    stopped = world.finish(process)
+    world.save([*books.head(), *FIRST, *SECOND])
+    world.meanwhile.append(lambda: world.cli("freeze", "--reason", "incident"))
+    stopped = world.apply()
     assert (stopped.code, world.effects, world.state().steps["first"].status) == (11, ["first"], "verified")
     assert world.cli("unfreeze").code == 0
     assert world.approved("resume", stopped.json["run"]).code == 0
@@ -198,9 +192,8 @@ def test_notifications_are_masked_and_a_receiver_that_hangs_holds_nothing_up(wor
         (world.folder / "nbgate.toml").write_text('notify = ["$HOOK", "no-such-scheme://x"]')
         world.env |= {"HOOK": f"json://127.0.0.1:{server.server_port}/?rto=100", "TOKEN": "hush-hush"}
         world.save([*books.head("secrets: {token: {env: TOKEN}}"), *books.step("raise ValueError(token)")])
-        process = world.start("nbgate", "run", "tune.ipynb", "--wait", "3m")
-        world.cli("approve", world.request().id, "--yes")
-        assert world.finish(process).code == 13
+        done = world.answering(lambda request: world.cli("approve", request, "--yes"), "run", "tune.ipynb")
+        assert done.code == 13
         until(lambda: len(received) == 3)
         release.set()
         server.shutdown()
@@ -214,11 +207,3 @@ def test_junit_and_the_summary(world):
     cases = ElementTree.parse(world.folder / "report/junit.xml").iter("testcase")
     assert [[child.tag for child in case] for case in cases] == [[], ["failure"], ["skipped"], ["failure"]]
     assert (world.folder / "summary.md").read_text().startswith("# BLOCKED")
-
-
-def test_doctor(world):
-    team = Team(world)
-    assert "signs as first" in world.cli("doctor", *team.key("first")).out
-    world.env["NBGATE_LEDGER"] = "/dev/null/ledger"
-    checks = world.cli("doctor", "--json", "-k", "gone", *team.key("stranger")).json["checks"]
-    assert [one["name"] for one in checks if not one["ok"]] == ["kernel", "ledger", "your key"]

@@ -133,8 +133,7 @@ def test_a_passphrase_and_an_agent(world, monkeypatch):
 def test_an_approver_with_no_ledger_signs_a_file(world):
     team = Team(world)
     world.save(books.ONE_STEP)
-    process = team.ask_and_wait()
-    request, away = world.request().id, {"cwd": world.root, "env": world.env | {"NBGATE_HOME": "/dev/null/x"}}
+    request, away = team.ask().json["request"], {"cwd": world.root, "env": world.env | {"NBGATE_HOME": "/dev/null/x"}}
     exported = world.root / "request.json"
     world.cli("request", "export", request, "-o", exported)
     (world.root / "softened.json").write_text(exported.read_text().replace("The app is tuned.", "Nothing changes."))
@@ -148,13 +147,11 @@ def test_an_approver_with_no_ledger_signs_a_file(world):
         signed = world.cli("request", "sign", f"{name}.json", "-y", *team.key("first"), "-o", f"{name}.sig", **away)
         assert 'write("first"' in signed.out
         assert world.cli("request", "import", world.root / f"{name}.sig").code == code
-    assert (world.finish(process).code, world.effects) == (0, ["first"])
+    assert (team.ask().code, world.effects) == (0, ["first"])
 
 
 def test_an_automatic_rollback_stands_on_the_signed_approval(world):
     team = Team(world)
     world.save([*books.head("on_failure: rollback"), *books.step("write('only', {'port': 1})\n!false")])
-    process = team.ask_and_wait()
-    team.approve(world.request().id, "first")
-    assert (world.finish(process).json["disposition"], world.app) == ("rolled back", books.APP)
+    assert (team.ask_and_get("first").json["disposition"], world.app) == ("rolled back", books.APP)
     assert world.verify().verdict == "authentic"

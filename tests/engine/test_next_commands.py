@@ -1,0 +1,124 @@
+"""A command that is printed as Next works from the folder where it was printed."""
+
+import re
+import shlex
+
+import pytest
+
+from nbgate.core.wording import PLAIN, NextCommand, NotebookWording, from_stored
+from support import books
+from support.beside import RUNBOOK, put_policy_beside
+from support.books import FIRST
+
+FLAKY = [*books.head(), *FIRST, *books.step("assert not Path('flaky').exists()\nwrite('only', read())")]
+
+
+def follow(world, answer, verb, *more):
+    (way,) = [way for way in answer["next"] if way.startswith(f"nbgate {verb} ")]
+    return world.cli(*shlex.split(way)[1:], *more, "--json")
+
+
+def test_with_a_policy_and_a_ledger_beside_the_runbook(world):
+    put_policy_beside(world, FLAKY)
+    (world.folder / "flaky").touch()
+    asked = world.cli("run", RUNBOOK, "--json").json
+    assert follow(world, asked, "approve", "--yes").code == 0
+    stop = follow(world, asked, "run")
+    assert (stop.code, world.effects) == (13, ["first"])
+    printed = re.findall(r"nbgate (?:resume|rollback|close) R-.*", stop.err)
+    assert printed == stop.json["next"]
+    (world.folder / "flaky").unlink()
+    asked = follow(world, stop.json, "resume", "--redo", "only").json
+    assert follow(world, asked, "approve", "--yes").code == 0
+    assert (follow(world, asked, "resume").code, world.effects) == (0, ["first", "only"])
+    assert not (world.home.path / "ledger.sqlite").exists()
+
+
+def test_a_stored_refusal_and_an_error_name_the_policy_too(world):
+    policy = put_policy_beside(world, books.ONE_STEP)
+    world.cli("freeze", "--config", policy)
+    frozen = world.cli("run", RUNBOOK, "--json").json
+    assert (frozen["code"], follow(world, frozen, "unfreeze").code) == ("frozen", 0)
+    assert world.cli("run", RUNBOOK).code == 10
+    unknown = world.cli("--config", policy, "approve", "P-none", "--json").json
+    assert len(follow(world, unknown, "pending").json["requests"]) == 1
+
+
+def test_check_names_the_policy_of_the_record(world):
+    put_policy_beside(world, [*books.head(), *books.step("1 / 0")])
+    world.approved("run", RUNBOOK, "-o", "out.ipynb")
+    checked = world.cli("check", "completion", "out.ipynb", "--json")
+    assert f"Next: {checked.json['next'][0]}" in checked.err
+    assert follow(world, checked.json, "close").code == 0
+
+
+def test_where_the_policy_is_found_anyway_nothing_is_added(world):
+    policy = put_policy_beside(world, books.ONE_STEP)
+    by_variable = world.cli("run", RUNBOOK, "--json", env=world.env | {"NBGATE_CONFIG": str(policy)})
+    from_its_folder = world.cli("pending", cwd=policy.parent)
+    assert "nbgate approve" in from_its_folder.out
+    assert "--config" not in by_variable.text + from_its_folder.text
+
+
+def test_an_id_of_another_ledger_says_how_to_reach_that(world):
+    put_policy_beside(world, books.ONE_STEP)
+    lost = world.cli("approve", world.cli("run", RUNBOOK, "--json").json["request"], "--yes")
+    assert (lost.code, "--config" in lost.err, str(world.home.path) in lost.err) == (2, True, True)
+
+
+def test_the_folder_of_the_cells_and_the_options_of_a_linked_run_are_repeated(world):
+    world.save(books.ONE_STEP)
+    outside = {"cwd": world.root}
+    asked = world.cli("run", world.runbook, "--cwd", "work", "-k", "python", "--json", **outside).json
+    assert shlex.split(asked["next"][-1])[-4:] == ["-k", "python", "--cwd", str(world.folder)]
+    world.approve()
+    done = world.cli(*shlex.split(asked["next"][-1])[1:], "--json", **outside)
+    assert (done.code, world.effects) == (0, ["first"])
+    asked = world.cli("rollback", done.json["run"], "--ticket", "CHG-2", "--json").json
+    world.approve()
+    assert (follow(world, asked, "rollback").code, world.app) == (0, books.APP)
+
+
+def test_a_linked_run_never_takes_the_runbook_s_policy_with_another_ledger(world):
+    (world.folder / "runbooks").mkdir()
+    books.save(world.folder / RUNBOOK, books.ONE_STEP)
+    run = world.approved("run", RUNBOOK).json["run"]
+    (world.folder / "runbooks/nbgate.toml").write_text('ledger = "team.sqlite"')
+    refused = world.approved("rollback", run)
+    assert (refused.code, refused.json["code"], world.effects) == (11, "other_ledger", ["first"])
+    world.env["NBGATE_LEDGER"] = shlex.split(refused.json["next"][0].partition("NBGATE_LEDGER=")[2])[0]
+    assert (world.approved("rollback", run).code, world.app) == (0, books.APP)
+
+
+def test_a_policy_beside_the_runbook_with_no_ledger_of_its_own_still_governs_its_rollback(world):
+    put_policy_beside(world, books.ONE_STEP, "[[rule]]\nself_approval = true\nticket = true")
+    run = world.approved("run", RUNBOOK, "--ticket", "CHG-1").json["run"]
+    undone = world.approved("rollback", run)
+    assert (undone.code, world.state().brief.policy) == (0, world.state(run).brief.policy)
+
+
+def test_a_ledger_named_by_a_relative_path_is_the_same_one_in_the_cells_folder(world):
+    world.save(books.ONE_STEP)
+    relative = {"cwd": world.root, "env": world.env | {"NBGATE_LEDGER": "mine.sqlite"}}
+    assert world.cli("run", world.runbook, "--cwd", "work", **relative).code == 10
+    assert not (world.folder / "mine.sqlite").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        (NextCommand("resume", ("R-1", "--amend")), "%nbgate resume R-1 --amend"),
+        (NextCommand("resume", ("R-2",)), "nbgate resume R-2 --config /ops/nbgate.toml"),
+        (NextCommand("rollback", ("R-2", "--step", "a[x y]")), "%nbgate rollback R-2 --step 'a[x y]'"),
+        (NextCommand("rollback", ("R-1", "-k", "other")), "nbgate rollback R-1 -k other --config /ops/nbgate.toml"),
+        (NextCommand("status"), "nbgate status --config /ops/nbgate.toml"),
+    ],
+)
+def test_a_notebook_gets_a_magic_only_where_that_does_the_same(command, text):
+    assert NotebookWording(config="/ops/nbgate.toml", own_chain="R-1").text(command) == text
+    assert from_stored(PLAIN.text(command)) == command
+
+
+@pytest.mark.parametrize("advice", ["Run All", "nbgate status R-1, once that is put right", "it's advice", "nbgate"])
+def test_stored_advice_stays_as_it_is(advice):
+    assert from_stored(advice) == advice

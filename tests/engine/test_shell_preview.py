@@ -1,0 +1,72 @@
+"""Filling a shell line in for the card runs none of the runbook's code that could change something."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support import books
+
+WRITES = "with open('touched', 'a') as file:\n            file.write('.')"
+SPAWNS = "import subprocess\n        subprocess.run(['sh', '-c', 'printf . >> ' + 'dehcuot'[::-1]])"
+HIDES = "getattr(Path('dehcuot'[::-1]), 'txet_etirw'[::-1])('.')"
+SWALLOWS = f"try:\n            {HIDES}\n        except BaseException:\n            pass"
+
+
+def ticket(member, effect):
+    return f"class Ticket:\n    {member}\n        {effect}\n        return 'T-1'\n\nticket = Ticket()"
+
+
+def touched(world):
+    path = world.folder / "touched"
+    return path.read_text() if path.exists() else ""
+
+
+@pytest.mark.parametrize(
+    ("member", "hole", "effect"),
+    [
+        *(("@property\n    def number(self):", "ticket.number", one) for one in (WRITES, SPAWNS, HIDES, SWALLOWS)),
+        ("def __str__(self):", "ticket", WRITES),
+        ("def __str__(self):", "ticket", HIDES),
+        ("def __format__(self, spec):", "ticket:>4", HIDES),
+        ("def __getitem__(self, key):", "ticket[0]", HIDES),
+        ("def __add__(self, other):", "ticket + 1", HIDES),
+    ],
+)
+def test_a_value_with_an_effect_is_filled_in_only_by_the_step(world, member, hole, effect):
+    world.save([*books.head(), ticket(member, effect), *books.step(f"!echo {{{hole}}} > said")])
+    planned = world.cli("plan", "tune.ipynb")
+    assert (planned.code, touched(world)) == (0, ""), planned.text
+    assert f"{{{hole}}} is filled in at run time" in planned.out
+    world.approve()
+    assert (world.run().code, touched(world), (world.folder / "said").read_text().strip()) == (0, ".", "T-1")
+
+
+def test_a_copy_of_the_object_has_no_effect_either(world):
+    copying = ticket("def __copy__(self):", HIDES) + "\nticket.number = 1"
+    world.save([*books.head(), copying, *books.step("!echo {ticket.number}")])
+    assert (world.cli("plan", "tune.ipynb").code, touched(world)) == (0, "")
+
+
+def test_a_database_write_that_the_guard_cannot_see_is_known_by_its_look(world):
+    with closing(sqlite3.connect(world.folder / "db", isolation_level=None)) as db:
+        db.execute("CREATE TABLE issued (n)")
+        effect = "sqlite3.connect('db', isolation_level=None).execute('INSERT INTO issued VALUES (1)')"
+        issuing = ticket("@property\n    def number(self):", effect)
+        world.save([*books.head(), "import sqlite3", issuing, *books.step("!echo {ticket.number}")])
+        assert world.cli("plan", "tune.ipynb").code == 0
+        assert db.execute("SELECT count(*) FROM issued").fetchone() == (0,)
+
+
+def test_a_path_in_a_header_is_held_to_the_same_rule(world):
+    effectful = ticket("@property\n    def number(self):", HIDES)
+    world.save([*books.head(), effectful, *books.step("write('only', read())", "--uses {ticket.number}")])
+    refused = world.run()
+    assert ("names no known file" in refused.json["reason"], touched(world), world.pending()) == (True, "", [])
+
+
+def test_harmless_attributes_and_properties_are_still_shown(world):
+    set_up = ticket("@property\n    def number(self):", "read()") + "\nwhere = Path('a/b.txt')"
+    set_up += "\nfrom urllib.parse import urlparse\nurl = urlparse('https://example.org/x')"
+    world.save([*books.head(), set_up, *books.step("!echo {ticket.number} {where.name} {url.hostname}")])
+    assert "echo T-1 b.txt example.org" in world.cli("plan", "tune.ipynb").out

@@ -1,0 +1,143 @@
+"""The real command line and the real engine, with no kernel: runs are conducted in the test's own process."""
+
+import asyncio
+import builtins
+import contextlib
+import os
+import signal
+from pathlib import Path
+from unittest import mock
+
+from nbgate.core.errors import NbgateError
+from nbgate.core.model.records import Role
+from nbgate.execution import asserts
+from nbgate.headless.runner import Driver
+from nbgate.preflight import read_plan
+from nbgate.runs import openings
+from nbgate.runs.home import Home
+from nbgate.runs.launch import ErrorReport
+from support import books
+from support.direct import DirectWorld, call
+from support.host import Host
+
+
+class InProcessDriver(Driver):
+    world = None  # Whose script the people follow.
+
+    async def drive(self, notebook, launch):
+        variables = {**self.journal.home.environment, **self.options.variables}
+        with _as_a_kernel(self.opened.folder, variables) as home:
+            self._host = host = Host(
+                home,
+                lambda conductor: conductor.open_launched(launch),
+                self._on_wait,
+                roll_back=lambda run: call(["rollback", run, "--json", "--conditional"]),
+                before_body=self._before_body,
+            )
+            for cell in notebook.cells:
+                failed = await host.send(cell.source) if cell.type == "code" else None
+                await self.follow()
+                if failed and isinstance(failed.error, NbgateError):
+                    self.error = ErrorReport.of(failed.error)
+                elif failed:
+                    self.error = ErrorReport(failed.output["ename"], failed.output["evalue"])
+                if failed:
+                    return
+
+    async def interrupt(self):
+        self._host.operator.interrupted = True
+
+    async def _on_wait(self):
+        await self.follow()
+        return bool(self.world and self.world.act())
+
+    def _before_body(self, header):
+        if self.world and header.role is Role.STEP and self.world.meanwhile:
+            self.world.meanwhile.pop(0)()
+
+
+@contextlib.contextmanager
+def _as_a_kernel(folder, variables):
+    """Yield a home of its own, in that folder and environment. Afterwards put back what a run takes over."""
+    timer = signal.setitimer(signal.ITIMER_REAL, 0)  # A cell's timeout and pytest's share one alarm.
+    hook = mock.patch.object(builtins, asserts.HOOK, getattr(builtins, asserts.HOOK, None), create=True)
+    with contextlib.chdir(folder), mock.patch.dict(os.environ, variables), hook:
+        home = Home()
+        try:
+            with contextlib.closing(home.ledger):
+                yield home
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, *timer)
+
+
+def in_process(world=None):
+    """Make every `Client` in the block conduct its runs in this process."""
+    driver = type("Driver", (InProcessDriver,), {"world": world})
+    return mock.patch("nbgate.client.default_driver", return_value=driver)
+
+
+class EngineWorld(DirectWorld):
+    """`meanwhile` holds what other people do while a step is running, one function for each step that starts."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.meanwhile, self._on_wait = [], None
+
+    def act(self):
+        """Do what the script says for a wait. Returns whether there was anything to do."""
+        return self._on_wait is not None and self._on_wait()
+
+    def cli(self, *arguments, **options):
+        with in_process(self):
+            return super().cli(*arguments, **options)
+
+    def answering(self, answer, *command):
+        """Run a command, and call `answer` with each request that it waits on."""
+
+        def on_wait():
+            pending = self.pending()
+            for grant in pending:
+                answer(grant.id)
+            return bool(pending)
+
+        with mock.patch.object(self, "_on_wait", on_wait):
+            return self.cli(*command, "--json", "--wait", "3m")
+
+    def approved(self, *command):
+        return self.answering(self.approve, *command)
+
+
+class Sitting:
+    """A person at a notebook, who runs one cell after another. `on_request` is what becomes of each request."""
+
+    def __init__(self, world, cells):
+        self.world, self.on_request = world, world.approve
+        world.save(cells)
+        self._runner, stack = asyncio.Runner(), contextlib.ExitStack()
+        world.cleanups.append(stack.close)
+        stack.callback(self._runner.close)
+        self.host = self._runner.run(self._host(stack.enter_context(_as_a_kernel(world.folder, world.env))))
+
+    async def _host(self, home):
+        return Host(home, self._open, self._on_wait, attended=True)
+
+    async def _open(self, conductor):
+        path, namespace = Path(self.world.runbook), conductor.ports.executor.namespace
+        home = conductor.home.for_runbook(path)
+        plan = read_plan(path, home.policy)
+        bound = {name: namespace[name] for name in plan.parameters}
+        await conductor.open(home, openings.fresh(home, plan, path, bound, folder=Path.cwd()), plan)
+
+    async def _on_wait(self):
+        self.on_request(self.host.operator.offered[-1])
+        return True
+
+    def run(self, source):
+        """Run a cell, and return its error or None."""
+        return self._runner.run(self.host.send(source))
+
+    def run_each(self, cells):
+        for source in cells:
+            if not isinstance(source, books.Prose):
+                assert (failed := self.run(source)) is None, failed.output
+        return self

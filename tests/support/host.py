@@ -1,0 +1,158 @@
+"""The engine's three ports in the test's own process: plain Python, a list of outputs, and a script."""
+
+import asyncio
+import contextlib
+import io
+import threading
+
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.headers import Header, magic_of, split_header
+from nbgate.engine.conductor import Conductor, Incoming
+from nbgate.engine.ports import Controls, Ports
+from nbgate.execution.descriptors import Descriptors
+from nbgate.execution.evaluator import Evaluator
+from nbgate.execution.interrupts import Interrupts
+from nbgate.execution.page import Page
+from nbgate.files import to_python
+from nbgate.views.outputs import card_output
+from nbgate_widgets.card import Card
+
+
+class ListDisplay:
+    def __init__(self, masker):
+        self._masker, self._lock, self._descriptors = masker, threading.RLock(), None
+        self._page = self._new_page()
+        self.cells, self.report = [], None  # Each finished cell's outputs; the closing report.
+
+    def _new_page(self):
+        return Page(lambda _kind, _content: None, lambda _: "", self._masker)
+
+    @contextlib.contextmanager
+    def collecting(self, *, hidden):
+        with (
+            self._page.collecting(hidden=hidden) as collected,
+            contextlib.redirect_stdout(_Stream(self, "stdout")),
+            contextlib.redirect_stderr(_Stream(self, "stderr")),
+        ):
+            self._descriptors = Descriptors(self._lock, self._page.write, lambda: None)
+            try:
+                yield collected
+            finally:
+                self._descriptors.close()
+
+    def drain(self):
+        self._descriptors.drain()
+
+    def write(self, text, name="stdout"):
+        with self._lock:
+            self._page.write(name, text)
+
+    def show(self, what):
+        return self._page.show(card_output(what) if isinstance(what, Card) else what)
+
+    def update(self, display_id, what):
+        self._page.update(display_id, card_output(what) if isinstance(what, Card) else what)
+
+    def elapsed(self, title, detail=str):
+        return contextlib.nullcontext()
+
+    def share_timers(self, share):
+        """There are no timers."""
+
+    def take_outputs(self):
+        page, self._page = self._page, self._new_page()
+        page.flush()
+        self.cells.append(page.outputs)
+        return page.outputs
+
+    def show_report(self, display_id, output, *, new):
+        self.report = output
+
+
+class _Stream(io.TextIOBase):
+    def __init__(self, display, name):
+        self._display, self._name = display, name
+
+    def write(self, text):
+        self._display.write(text, self._name)
+        return len(text)
+
+
+class PlainEvaluator(Evaluator):
+    """Plain Python, and `!` lines. It borrows IPython's parser for those alone."""
+
+    def __init__(self, display, interrupts, masker, before_body):
+        super().__init__({"__name__": "__main__", "get_ipython": lambda: self}, display, interrupts, masker)
+        self._before_body, self.system = before_body, self.shell.run_line
+
+    def to_python(self, body):
+        return to_python(body)
+
+    def getoutput(self, line):
+        return self.shell.capture_line(line).splitlines()
+
+    def show_value(self, body, value):
+        if value is not None:
+            result = {"data": {"text/plain": repr(value)}, "metadata": {}, "execution_count": None}
+            self._capture.show({"output_type": "execute_result", **result})
+
+    async def run(self, body, header, **options):
+        self._before_body(header)
+        return await super().run(body, header, **options)
+
+
+class ScriptedOperator:
+    """`on_wait` is what the people do whenever the engine waits."""
+
+    def __init__(self, on_wait, roll_back, attended):
+        self._on_wait, self._roll_back, self.attended = on_wait, roll_back, attended
+        self.interrupted = self.terminated = False
+        self.offered = []
+
+    async def sleep(self, seconds):
+        if not await self._on_wait():
+            await asyncio.sleep(seconds)
+
+    def offer_decision(self, home, grant, context, set_size):
+        self.offered.append(grant.id)
+        return Controls({}, redraw=lambda _: None, close=lambda _: None)
+
+    def offer_attestation(self, journal, obligation, context):
+        self.offered.append(obligation.id)
+        return Controls({}, redraw=lambda _: None, close=lambda _: None)
+
+    def offer_rollback(self, home, run, context):
+        self.offered.append("rollback")
+
+    async def roll_back_on_failure(self, home, run, context):
+        self._roll_back(run.root)
+
+
+class Host:
+    """A conductor on those ports. `open_run` is awaited for the contract's cell."""
+
+    def __init__(self, home, open_run, on_wait, *, roll_back=None, before_body=lambda _: None, attended=False):
+        self._open_run, self._interrupts = open_run, Interrupts()
+        self.display, self.operator = ListDisplay(home.masker), ScriptedOperator(on_wait, roll_back, attended)
+        evaluator = PlainEvaluator(self.display, self._interrupts, home.masker, before_body)
+        self.conductor = Conductor(Ports(evaluator, self.display, self.operator), home)
+
+    async def send(self, source):
+        """Handle one cell, and return its error or None."""
+        cell, self.operator.interrupted = Incoming(str(source), count=len(self.display.cells) + 1), False
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        with self._interrupts.handled() if on_main_thread else contextlib.nullcontext():
+            return await self.conductor.handle(cell, lambda: self._sort(cell))
+
+    async def _sort(self, cell):
+        conductor = self.conductor
+        if magic_of(cell.source) == Role.RUNBOOK:
+            await self._open_run(conductor)
+        elif conductor.sequence and (planned := conductor.sequence.identify(cell.source, None)):
+            await conductor.run_planned(planned)
+        elif cell.source.startswith("%load_ext"):
+            cell.planned = 0
+        elif conductor.session:
+            await conductor.run_unplanned(*split_header(cell.source))
+        else:
+            await conductor.run_unplanned(Header(Role.SETUP), cell.source)
