@@ -1,10 +1,14 @@
 import contextlib
+import gc
 import os
+import sys
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+# As the command does: jsonschema would spend seconds on importing a grammar that notebooks do not use.
+sys.modules.setdefault("rfc3987_syntax", None)
 pytest.register_assert_rewrite("support")
 
 from nbgate.execution import watchdog  # noqa: E402
@@ -40,6 +44,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(_KIND_OF_FIXTURE[fixture])
         if item.get_closest_marker("own_process"):
             item.add_marker("kernel")
+
+
+def pytest_collection_finish():
+    """Spare the collector from going over all that is imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """`papermill --engine nbgate IN OUT`, which is `nbgate run`."""
 
+import contextlib
 import json
 import os
 import sys
@@ -51,7 +52,8 @@ class NbgateEngine(Engine):  # type: ignore[misc]
                 started_in = papermill_compat.starting_folder()
                 home = Home(near=_local(started_in, _paths(nb)[0]))
                 home.wording = wording = wording_for(home.policy_file, started_in)
-                answer = _run(Client(home), nb, started_in, kernel_name, options)
+                with contextlib.closing(home):
+                    answer = _run(Client(home), nb, started_in, kernel_name, options)
         except NbgateError as error:
             _say(f"nbgate: {error.text(wording)}")
             raise SystemExit(int(error.exit)) from None

@@ -62,7 +62,7 @@ def test_a_very_long_list_of_commands():
 
 
 def test_a_very_deep_script_is_left_as_it_is():
-    script = "{ " * 2000 + "a; b" + "; }" * 2000
+    script = "{ " * 1100 + "a; b" + "; }" * 1100  # Deeper than Python recurses.
     assert bash.mark_ends(script) == script
 
 

@@ -15,24 +15,25 @@ from nbgate.runs import leases
 from nbgate.runs.journals import RunJournal
 from support import books, simulator
 from support.team import use_ledger
-from support.world import until
 
 # Each racer opens a run of its own and meets the approved request, as a kernel does, then all reserve at once.
-RACER = """
-import sys
-from pathlib import Path
+# They are forks of one process, so that nbgate is imported once, and each has its own connection.
+RACERS = """
+import os, sys
 from nbgate.core.model import events as ev
 from nbgate.core.errors import Refused
 from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
+if all(os.fork() for _ in range(32)):
+    sys.exit(sum(os.wait()[1] == 0 for _ in range(32)))  # How many won.
 home = Home()
 model = RunJournal(home, sys.argv[1]).state
 request = model.grant.request
 journal = lifecycle.open_run(home, lifecycle.new_run_id(), model.opened)
 journal.record(*(ev.Passed(slot.cell) for slot in model.opened.outline[: model.cursor]))
 journal.copy_request(request.id)
-print("ready", flush=True)
+os.write(1, b"ready\\n")
 sys.stdin.read()
 try:
     # A lock of its own, so that only the grant stands between the racers.
@@ -111,13 +112,11 @@ def test_32_processes_race_for_one_grant_and_one_wins(world, ledger):
     world.save([*books.head(), *books.step("pass")])
     asked = world.run().json
     world.approve(asked["request"])
-    racers = [world.start(sys.executable, "-c", RACER, asked["run"], stdin=-1) for _ in range(32)]
-    assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 32
-    for racer in racers:
-        racer.stdin.close()
-    until(lambda: all(racer.poll() is not None for racer in racers))
-    assert world.effects == ["only"]
-    assert sum("already spent" in racer.stderr.read() for racer in racers) == 31
+    racers = world.start(sys.executable, "-c", RACERS, asked["run"], stdin=-1)
+    assert [racers.stdout.readline() for _ in range(32)] == ["ready\n"] * 32
+    done = world.finish(racers)  # This closes the input that they all wait on.
+    assert (done.code, world.effects) == (1, ["only"])
+    assert done.err.count("already spent") == 31
 
 
 def test_the_sqlite_ledger_and_the_key_are_private_and_commits_are_synced(world):

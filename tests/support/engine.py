@@ -64,7 +64,7 @@ def _as_a_kernel(folder, variables):
     with contextlib.chdir(folder), mock.patch.dict(os.environ, variables), hook:
         home = Home()
         try:
-            with contextlib.closing(home.ledger):
+            with contextlib.closing(home):
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)

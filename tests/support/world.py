@@ -84,8 +84,7 @@ class World:
     def close(self):
         for cleanup in reversed(self.cleanups):
             cleanup()
-        if "ledger" in vars(self.home):
-            self.home.ledger.close()
+        self.home.close()
 
     def save(self, cells, **metadata):
         self.cells = list(cells)

@@ -41,6 +41,7 @@ def client(near: Path | None = None) -> "Client":
     from nbgate.runs.home import Home
 
     made = _current.get().client = Client(Home(near=near))
+    _current.get().cleanup.callback(made.home.close)
     return made
 
 

@@ -116,6 +116,11 @@ class Home:
         _log.debug("ledger %s, policy %s", ledger.name, self.policy_file or "none")
         return ledger
 
+    def close(self) -> None:
+        """Close the ledger, if it was opened."""
+        if "ledger" in vars(self):
+            self.ledger.close()
+
     @cached_property
     def wording(self) -> Wording:
         """How to word a command so that it finds this policy and ledger. Set it if the reader is not in `folder`."""

@@ -89,7 +89,7 @@ class Stage:
         self._variables = {name: str(value) for name, value in variables.items()}
 
     def close(self) -> None:
-        self.client.home.ledger.close()
+        self.client.home.close()
 
     def run(self, given: Mapping[str, Any], fail: str, after_approval: Callable[[], object] | None) -> Rehearsal:
         """Run the runbook. With `after_approval`, plan and approve first, and call that before the run."""
