@@ -77,9 +77,6 @@ def _result_section(run: Run) -> Section:
 
 def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
     """Return the sections that tell what the run did, from its result to its open items."""
-    closing_sections = {
-        block.title: block.blocks for block in closing.closing_card(run).blocks if isinstance(block, Section)
-    }
     commands = _shell_commands(examined.entries)
     rows = tuple((Text(show_moment(one.start)), Text(one.what), Text(one.detail), Text(one.took)) for one in timeline)
     return [
@@ -87,21 +84,14 @@ def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -
         Section("The change", (_change_facts(run),)),
         TimelineSection("Timeline", (Table(("When", "What", "Detail", "Took"), rows),)),
         section(
-            "Steps",
-            *closing_sections.get("Plan", ()),
-            *(_step_section(run, step, commands[step.id]) for step in run.started),
+            "Steps", *closing.steps_table(run), *(_step_section(run, step, commands[step.id]) for step in run.started)
         ),
         *closing.failure(run),
         section("Deviations", *_deviations(run)),
         section("Linked rollbacks and resumes", *_links(run)),
         Section(
             "Closeout",
-            (
-                *closeout.health_table(run),
-                *closeout.recoveries(run),
-                *closing_sections["Changes"],
-                closeout.final_gate(run),
-            ),
+            (*closeout.health_table(run), *closeout.recoveries(run), *closing.changes(run), closeout.final_gate(run)),
         ),
         section("Open items", *_open_items(run)),
     ]

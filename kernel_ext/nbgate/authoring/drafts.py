@@ -96,13 +96,13 @@ def _mark_steps(declared: list[_DraftCell], body: list[_DraftCell], title: str, 
             continue
         has_role = magic_of(cell.source) in MAGICS
         try:
-            verdicts = reader.read(cell.source.partition("\n")[2] if has_role else cell.source)
+            effects = reader.read(cell.source.partition("\n")[2] if has_role else cell.source)
         except SyntaxError:
             entry.notes.append(
                 "Left as it is: it is not valid Python 3. Correct it; if it changes something, add %%step."
             )
             continue
-        worst = max(verdicts, key=lambda verdict: verdict.tier, default=None)
+        worst = max(effects, key=lambda effect: effect.tier, default=None)
         if worst and worst.tier >= Tier.UNKNOWN and not has_role:
             name = names.unique(_step_id(heading, worst, taken), taken)
             taken.add(name)
@@ -110,21 +110,21 @@ def _mark_steps(declared: list[_DraftCell], body: list[_DraftCell], title: str, 
             entry.notes.append(f"Marked as step {name}: {_why_a_step(worst).replace(UNKNOWN_WORD, '…')}")
 
 
-def _step_id(heading: str, verdict: Effect, taken: set[str]) -> str:
+def _step_id(heading: str, effect: Effect, taken: set[str]) -> str:
     """Make a step's id from the heading above the cell, or else from the first words of what it does."""
     from_heading = names.slug(re.sub(r"(?i)^(step\s*)?[0-9][0-9.]*\W+", "", heading), _STEP_ID_LENGTH)
     if from_heading and from_heading not in taken:
         return from_heading
-    words = re.match(r"[\w.]*(?: [a-z][a-z-]*(?!\S)){0,2}", verdict.text.partition(UNKNOWN_WORD)[0].lstrip("!% "))
+    words = re.match(r"[\w.]*(?: [a-z][a-z-]*(?!\S)){0,2}", effect.text.partition(UNKNOWN_WORD)[0].lstrip("!% "))
     return (
         names.slug(words[0] if words else "", _STEP_ID_LENGTH)
-        or names.slug(verdict.program.replace(UNKNOWN_WORD, ""))
+        or names.slug(effect.program.replace(UNKNOWN_WORD, ""))
         or "change"
     )
 
 
-def _why_a_step(verdict: Effect) -> str:
-    what = f"`{clip(verdict.text.strip().partition(chr(10))[0], 120)}`"
-    if verdict.tier is Tier.UNKNOWN:
+def _why_a_step(effect: Effect) -> str:
+    what = f"`{clip(effect.text.strip().partition(chr(10))[0], 120)}`"
+    if effect.tier is Tier.UNKNOWN:
         return f"nbgate cannot tell what {what} does. If it only reads, make the header %%observe."
-    return f"{what} {'is denied' if verdict.tier is Tier.DENIED else 'changes something'} ({verdict.why.rstrip('.')})."
+    return f"{what} {'is denied' if effect.tier is Tier.DENIED else 'changes something'} ({effect.why.rstrip('.')})."

@@ -311,11 +311,11 @@ class Conductor:
             cause, code = ev.Cause.CELL, Reason.CELL_FAILED
         else:
             cause = ev.Cause.REFUSED
-        kind = error_type(cause, message)
+        kind = error_type(cause, message, code)
         session.journal.record(ev.Failed(cause, message, cell=self._cell.planned or 0, error_type=kind, code=str(code)))
 
     async def _offer_the_way_back(self) -> None:
-        """If the run has just failed after a step: roll back under a conditional grant, or offer to."""
+        """Roll back under a conditional grant, or offer a rollback, if the run has just failed after a step."""
         if not (self._open and self._open.recorder.due and self._open.session.run.route is Route.BLOCKED):
             return
         session, self._cell.really_ran = self._open.session, True

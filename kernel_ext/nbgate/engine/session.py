@@ -166,7 +166,8 @@ class Session:
         code: str = "",
     ) -> NoReturn:
         """Record the run's failure and end the cell. The conductor then closes the run."""
-        if ran and isinstance(ran.error, Forbidden) and not self.run.current:
+        forbidden = ran is not None and isinstance(ran.error, Forbidden)
+        if forbidden and not self.run.current:
             cause, code = ev.Cause.REFUSED, Reason.FORBIDDEN
         printed = clip(ran.printed.tail) if ran else ""
         failed = ev.Failed(
@@ -176,7 +177,7 @@ class Session:
             step=step,
             output=printed,
             ways_on=tuple(PLAIN.texts(ways_on)),
-            error_type=error_type(cause, f"{message}\n{printed}"),
+            error_type=error_type(cause, f"{message}\n{printed}", Reason.FORBIDDEN if forbidden else code),
             code=str(code),
         )
         self.journal.record(failed)

@@ -21,7 +21,7 @@ _OPERATORS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not 
 
 
 class Asserts:
-    """The rewritten code calls these methods."""
+    """Notes whether a cell has tested anything, and words a failure. The rewritten code calls these methods."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
@@ -37,7 +37,7 @@ class Asserts:
         return value
 
     def condition(self, source: str, value: Any) -> Any:
-        """Refuses a value that is true whatever the state of the world."""
+        """Refuse a value that is true whatever the state of the world."""
         if problem := _always_true(value):
             if inspect.iscoroutine(value):
                 value.close()
@@ -65,7 +65,7 @@ class Asserts:
 
 
 def _always_true(value: object) -> str:
-    """What it is and the fix, or "" for a value that can be false."""
+    """Say what an always-true value is and how to fix that, or return "" for one that can be false."""
     if hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"):
         return ""
     if isinstance(value, subprocess.CompletedProcess | subprocess.Popen):
@@ -105,7 +105,7 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), holds), [ast.Raise(failure, None)], []), node)
 
     def watched(self, node: ast.expr, site: int, *, tested: bool = True) -> ast.expr:
-        """`tested` is whether the node's truth is asked for, and not its value."""
+        """Wrap an expression so that its parts are recorded. `tested` means that its truth is asked for."""
         match node:
             case ast.BoolOp():
                 node.values = [self.watched(value, site, tested=tested) for value in node.values]
@@ -121,7 +121,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        """A library's own assertion, or a tested exit code, counts as a test too."""
+        """Count a library's own assertion, or a tested exit code, as a test too."""
         self.generic_visit(node)
         name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
         checked = any(k.arg == "check" and getattr(k.value, "value", None) is True for k in node.keywords)

@@ -45,7 +45,10 @@ class Descriptors:
                     self._write(name, decoder.decode(data))
 
     def _pump(self) -> None:
-        """Outlives the cell while a background process holds a pipe, which SIGPIPE would otherwise end."""
+        """Read the pipes until they close.
+
+        This outlives the cell while a background process holds one, which SIGPIPE would otherwise end.
+        """
         while readers := list(self._readers):
             poll = select.poll()
             for reader in readers:

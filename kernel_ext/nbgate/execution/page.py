@@ -34,7 +34,7 @@ class Collected:
 
 
 class Page:
-    """Not thread-safe: the screen holds a lock around every call."""
+    """One cell's outputs. It is not thread-safe: the screen holds a lock around every call."""
 
     def __init__(self, send: Send, store: Callable[[bytes], str], masker: Masker) -> None:
         self._send, self._store, self._masker = send, store, masker
@@ -121,7 +121,7 @@ class Page:
             self._outputs.append((display_id, output, own))
 
     def _clear(self) -> None:
-        """The cell's code may clear its own output, but the gate's cards come back."""
+        """Clear the cell's own output. The gate's cards come back."""
         self._clear_next = False
         self._send("clear_output", {"wait": False})
         if not self.diverted:
@@ -144,7 +144,7 @@ class Page:
         self._send("update_display_data", content | {"transient": {"display_id": display_id}})
 
     def relay(self, kind: str, content: dict[str, Any]) -> None:
-        """A message that the cell's own code sent."""
+        """Mask, record and pass on a message that the cell's own code sent."""
         if kind == "stream":
             self.write("stderr" if content["name"] == "stderr" else "stdout", content["text"])
             return

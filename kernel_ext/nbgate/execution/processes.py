@@ -59,7 +59,10 @@ def run(
     keep_stdout: bool = False,
     keep_stderr: bool = False,
 ) -> ShellResult:
-    """What is not kept goes to descriptors 1 and 2. With no terminal and no input, a prompt fails at once."""
+    """Run a script under strict bash. What is not kept goes to descriptors 1 and 2.
+
+    It has no terminal and no input, so a prompt fails at once.
+    """
     start = f"set {' '.join(options)}; " if options else ""
     if not watch_end:
         return _run(start + forgive_sigpipe(script), variables, arguments, keep_stdout, keep_stderr)

@@ -12,7 +12,7 @@ _LONGEST_HELD = 64 * 1024
 
 
 class Terminal:
-    """Applies carriage returns and backspaces here, because each frontend has its own way with them."""
+    """Applies carriage returns and backspaces, because each frontend has its own way with them."""
 
     def __init__(self) -> None:
         self._held = ""  # A line that is being redrawn.
@@ -37,15 +37,17 @@ class Terminal:
 
     def _line(self, line: str) -> str:
         _, redrawn, last = line.rstrip("\r").rpartition("\r")
-        kept: list[str] = []
-        for char in last if "\b" in last else ():
-            if char != "\b":
-                kept.append(char)
-            elif kept:
-                kept.pop()
+        if "\b" in last:
+            kept: list[str] = []
+            for char in last:
+                if char != "\b":
+                    kept.append(char)
+                elif kept:
+                    kept.pop()
+            last = "".join(kept)
         # What was sent cannot be taken back, so the line's last state goes below it.
         below, self._mid_line = bool(redrawn and self._mid_line), False
-        return "\n" * below + ("".join(kept) if "\b" in last else last)
+        return f"\n{last}" if below else last
 
 
 class Filter:

@@ -15,10 +15,11 @@ from nbgate.runs.launch import LaunchOptions
 
 
 class Dispatcher:
+    """Sorts cells. `above` are those that ran before the gate was loaded, where papermill may inject its own."""
+
     def __init__(
         self, conductor: Conductor, operator: NotebookOperator, launch: LaunchOptions | None, above: list[str]
     ) -> None:
-        """`above` are the cells that ran before the gate was loaded. papermill may inject its cell there."""
         self._conductor, self._operator, self._launch, self._above = conductor, operator, launch, above
         self._commands = Commands(conductor, operator)
         # The policy is looked for from where the first run began, wherever its set-up has moved since.
@@ -47,7 +48,7 @@ class Dispatcher:
             await conductor.run_unplanned(header, body)
 
     def _find_home_for_commands(self) -> None:
-        """Until a run has opened, commands such as `%nbgate inbox` use the ledger that is found from here."""
+        """Let commands such as `%nbgate inbox` use the ledger that is found from here, until a run has opened."""
         if self._folder is None and self._conductor.session is None:
             home = self._conductor.home.for_runbook(locate.given_path(), Path.cwd())
             self._conductor.expect(locate.worded_for_jupyter(home))

@@ -168,12 +168,12 @@ class Screen:
         return card_output(what) if isinstance(what, Card) else what
 
     def share_timers(self, share: bool) -> None:
-        """From now on timers take turns on one new card, or each has its own again."""
+        """Make the timers from now on take turns on one new card, or give each its own again."""
         self._timer = [] if share else None
 
     @contextlib.contextmanager
     def elapsed(self, title: str, detail: Callable[[], str] = str) -> Iterator[None]:
-        """Once the work has taken a second, show the time, also while the main thread is blocked."""
+        """Show the time once the work has taken a second, also while the main thread is blocked."""
         start, shown = time.monotonic(), 0
         display = [] if self._timer is None else self._timer
 

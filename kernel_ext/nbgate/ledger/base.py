@@ -57,7 +57,7 @@ class Ledger(ABC):
 
     @abstractmethod
     def checkpoint(self) -> None:
-        """As far as it can, make what has been committed independent of any file beside the ledger's own."""
+        """Make what has been committed independent of any file beside the ledger's own, as far as it can."""
 
     @abstractmethod
     def require_sound(self) -> None:
@@ -71,7 +71,7 @@ class Ledger(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on disk when it returns. An inner transaction joins the outer one."""
+        """Commit all of the block or none, to disk. An inner transaction joins the outer one."""
         with self.mutex:
             if self._undo is not None:
                 yield
@@ -157,17 +157,14 @@ class Ledger(ABC):
         return int(self._one(f"SELECT count(*) FROM {table}"))
 
     def rows(self, table: str) -> Iterator[Sequence[object]]:
-        """A whole table, a page at a time."""
+        """Yield a whole table, reading a page at a time."""
         columns, order = TABLES[table]
-        keys, last = order.count(",") + 1, ()
+        keys, last, after = order.count(",") + 1, (), ""
         while page := self._sql(
-            f"SELECT {order}, {columns} FROM {table} "
-            + f"WHERE ({order}) > ({', '.join('?' * keys)}) " * bool(last)
-            + f"ORDER BY {order} LIMIT {_PAGE_ROWS}",
-            *last,
+            f"SELECT {order}, {columns} FROM {table} {after} ORDER BY {order} LIMIT {_PAGE_ROWS}", *last
         ):
             yield from (row[keys:] for row in page)
-            last = page[-1][:keys]
+            last, after = page[-1][:keys], f"WHERE ({order}) > ({', '.join('?' * keys)})"
 
     def replace_rows(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         self._sql(f"DELETE FROM {table}")
@@ -235,7 +232,7 @@ class Ledger(ABC):
         self._sql("UPDATE runs SET head = ? WHERE id = ?", run, root)
 
     def head(self, root: str) -> str:
-        """The last run of the chain that started a step, or ""."""
+        """Return the last run of the chain that started a step, or ""."""
         return str(self._one("SELECT head FROM runs WHERE id = ?", root) or "")
 
     def add_request(self, request: str, key: str, runbook: str, expires: datetime) -> None:
@@ -279,7 +276,7 @@ class Ledger(ABC):
         return [run for (run,) in self._sql("SELECT run FROM leases")]
 
     def lock_holder(self, name: str) -> str:
-        """The first run of the chain that holds the lock, or ""."""
+        """Return the first run of the chain that holds the lock, or ""."""
         return str(self._one("SELECT root FROM locks WHERE name = ?", name) or "")
 
     def lock_holders(self) -> list[str]:
@@ -303,7 +300,7 @@ class Ledger(ABC):
         return str(self._one("SELECT value FROM marks WHERE name = ?", name) or "")
 
     def last_seal(self) -> tuple[int, str]:
-        """Its number and its digest; (0, "") in a new ledger."""
+        """Return the last seal's number and digest; (0, "") in a new ledger."""
         rows = self._sql("SELECT number, digest FROM seals ORDER BY number DESC LIMIT 1")
         return (rows[0][0], rows[0][1]) if rows else (0, "")
 
@@ -314,7 +311,7 @@ class Ledger(ABC):
         )
 
     def seal_of(self, run: str, events: int) -> str:
-        """The seal over the run's first `events` events, or ""."""
+        """Return the seal over the run's first `events` events, or ""."""
         return str(self._one("SELECT seal FROM seals WHERE run = ? AND events = ?", run, events) or "")
 
     def _paged(self, table: str, key: str, column: str) -> Iterator[tuple[int, str]]:
@@ -329,9 +326,9 @@ class Ledger(ABC):
         return (run for _, run in self._paged("runs", "n", "id"))
 
     def all_seals(self) -> Iterator[tuple[int, str]]:
-        """Each seal after its number, in order."""
+        """Yield each seal after its number, in order."""
         return self._paged("seals", "number", "seal")
 
     def last_seal_of(self, run: str) -> str:
-        """The seal that covers most of the run, or ""."""
+        """Return the seal that covers most of the run, or ""."""
         return str(self._one("SELECT seal FROM seals WHERE run = ? ORDER BY events DESC LIMIT 1", run) or "")

@@ -21,7 +21,7 @@ def chosen_key(given: str = "") -> str:
 
 
 def sign(key: str, message: bytes) -> str:
-    """`key` is a private key file, or a public one whose private half is in the agent. Raises BadInput."""
+    """Sign with a private key file, or with a public one whose private half is in the agent. Raises BadInput."""
     path = Path(key).expanduser()
     if not path.is_file():
         raise BadInput(f"There is no key file {key}.")
@@ -43,7 +43,7 @@ def sign(key: str, message: bytes) -> str:
 
 
 def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime) -> tuple[str, str]:
-    """The signer's name and the signature. Raises Refused unless the policy knows the key."""
+    """Return the signer's name and the signature. Raises Refused unless the policy knows the key."""
     if not (key := chosen_key(key)):
         raise Refused(
             f"The policy counts only signatures. Add --key FILE, or set {KEY_VARIABLE}.", code=Reason.KEY_NEEDED
@@ -53,6 +53,7 @@ def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime) -
 
 
 def name_of(signers: Sequence[Signer], signature: str, message: bytes, at: datetime) -> str:
+    """Return the name of whoever made a signature. Raises Refused unless the policy knows the key."""
     public = signing_key(signature, message)
     if public is None:
         raise Refused("The signature is not one of this, so it counts for nothing.", code=Reason.BAD_SIGNATURE)

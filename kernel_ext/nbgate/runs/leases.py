@@ -14,7 +14,7 @@ SILENT_SECONDS = 60
 
 
 def _machine() -> str:
-    """Equal only where process ids mean the same. Containers may share a host name."""
+    """Return a name that is equal only where process ids mean the same. Containers may share a host name."""
     try:
         return f"{socket.gethostname()} {Path('/proc/self/ns/pid').readlink()}"
     except OSError:
@@ -22,7 +22,7 @@ def _machine() -> str:
 
 
 def _born(pid: int) -> float | None:
-    """When the process started, by a clock that setting the time does not move. None if it is gone."""
+    """Return when a process started, by a clock that setting the time does not move. None if it is gone."""
     import psutil
 
     try:
@@ -35,7 +35,7 @@ def _born(pid: int) -> float | None:
 
 
 def alive(ledger: Ledger, run: str) -> bool:
-    """On this machine the process answers for itself. Elsewhere its heartbeat does."""
+    """Tell whether a run's executor lives. On this machine its process shows that, and elsewhere its heartbeat."""
     lease = ledger.lease(run)
     if lease is None:
         return False

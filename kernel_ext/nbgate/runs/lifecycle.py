@@ -23,6 +23,7 @@ def new_run_id() -> str:
 
 
 def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
+    """Record a run's opening, and take its lease. Results that were spooled in this home are recorded first."""
     for spool in sorted(home.spool_path.glob("R-*.jsonl")):
         if home.ledger.lines(spool.stem):
             find(home, spool.stem)
@@ -71,6 +72,7 @@ def head(home: Home, run: Run) -> RunJournal:
 
 
 def require_idle(home: Home, run: Run) -> None:
+    """Check that no kernel is still at work on a run. Raises Refused."""
     if leases.alive(home.ledger, run.id):
         raise Refused(
             f"Run {run.id} is still open in a live kernel ({run.opened.operator} on {run.opened.host}). "
@@ -196,7 +198,7 @@ def stop(journal: RunJournal) -> None:
 
 
 def settle_chain(journal: RunJournal) -> None:
-    """If this run speaks for its chain, release the locks when that is due, and tell the earlier runs."""
+    """Release the locks when that is due, and tell the earlier runs, if this run speaks for its chain."""
     home, run = journal.home, journal.state
     if home.ledger.head(run.root) != run.id:
         return

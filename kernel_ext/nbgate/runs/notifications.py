@@ -17,12 +17,12 @@ _GIVE_UP_SECONDS = 60
 
 
 def addresses(home: Home) -> list[str]:
-    """The policy's may hold `$VARIABLE`, which keeps a token out of the file."""
+    """Return the Apprise URLs. The policy's may hold `$VARIABLE`, which keeps a token out of the file."""
     return [*map(os.path.expandvars, home.policy.notify), *os.environ.get(NOTIFY_VARIABLE, "").split()]
 
 
 def send(home: Home, title: str, body: str) -> None:
-    """Once the open transaction has committed."""
+    """Send a notification, once the open transaction has committed."""
     if (urls := addresses(home)) and not home.rehearses:
         title, body = (clip(visible(home.masker.mask(text)), 1500) for text in (title, body))
         home.ledger.on_commit(lambda: _hand_off(json.dumps([urls, f"nbgate: {title}", body])))

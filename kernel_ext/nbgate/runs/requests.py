@@ -26,7 +26,7 @@ def find(home: Home, prefix: str) -> Grant:
 
 
 def pending(home: Home) -> list[Grant]:
-    """A journal that someone has tampered with grants nothing, and does not hide the others."""
+    """Return the open requests. One that was tampered with grants nothing, and does not hide the others."""
     grants = []
     for request in home.ledger.open_requests():
         try:
@@ -38,6 +38,7 @@ def pending(home: Home) -> list[Grant]:
 
 
 def open_request(home: Home, request: Request) -> Grant:
+    """Put a new request in the ledger, and tell the approvers."""
     if request.requirement.signed and request.asker is None and not request.conditional:
         raise Refused(
             f"The policy wants the requester's signature too. Add --key FILE, or set {identity.KEY_VARIABLE}.",
@@ -53,6 +54,7 @@ def open_request(home: Home, request: Request) -> Grant:
 
 
 def file(journal: RunJournal, request: Request) -> Grant:
+    """File a request, and copy it into the journal of the run that asks."""
     with journal.home.ledger.transaction():
         open_request(journal.home, request)
         return journal.copy_request(request.id)
@@ -69,7 +71,7 @@ def decide(
     conditions: Sequence[str] = (),
     key: str = "",
 ) -> Grant:
-    """The widget and the command line both decide here, on the very request that they drew. Raises Refused.
+    """Record a decision on the very request that was drawn, by a widget or by the command. Raises Refused.
 
     Taking authority away needs no signature, though one is recorded if there is a key.
     """

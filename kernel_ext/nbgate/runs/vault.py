@@ -28,7 +28,7 @@ class Vault:
         return hmac.digest(seed, b"nbgate encryption 1", "sha256"), hmac.digest(seed, b"nbgate digest 1", "sha256")
 
     def keyed_digest(self, data: bytes | str) -> str:
-        """Tells whether a secret has changed, and cannot be used to guess it."""
+        """Return a digest that shows whether a secret has changed, and cannot be used to guess it."""
         raw = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
         return hmac.digest(self._keys[1], raw, "sha256").hex()
 
@@ -43,7 +43,7 @@ class Vault:
         return data
 
     def put_tree(self, tree: Tree, *, secret: bool = False) -> str:
-        """With `secret`, all of it is one. Raises NotPlainData past the size limit."""
+        """Store a value, and return its name. With `secret`, all of it is one. Raises NotPlainData if too large."""
         held: dict[str, str] = {}
 
         def note(name: str, value: str) -> str:
@@ -81,14 +81,16 @@ class Vault:
         return trees.load(stored), about["secret"]
 
     def exact(self, name: str) -> Tree:
+        """Return a stored value as it was, secrets included."""
         return self._open(name)[0]
 
     def shown(self, name: str) -> Tree:
+        """Return a stored value with its secrets redacted."""
         tree, secret = self._open(name)
         return self.redact(tree, secret=secret)
 
     def redact(self, tree: Tree, *, secret: bool = False) -> Tree:
-        """Each secret gives way to its keyed digest, so that a comparison still notices a new one."""
+        """Put its keyed digest in the place of each secret, so that a comparison still notices a new one."""
         if not secret:
             return self._masker.mask_data(tree, lambda name, value: f"<secret {name} {self.keyed_digest(value)[:16]}>")
         if isinstance(tree, dict) and trees.tag_of(tree) is None:  # Keys stay, since footprints name them.

@@ -28,7 +28,7 @@ def status_card(run: Run, wording: Wording) -> Card:
         ("Next", Code("\n".join(asks)) if asks else None),
         ("Notes", "\n".join(f"{note.by}: {note.text}" for note in run.notes)),
     )
-    return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan_section(run)))
+    return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan(run)))
 
 
 def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
@@ -51,11 +51,11 @@ def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
         summary,
         *failure(run),
         Section("Contract", (contract,), folded=True),
-        *_plan_section(run),
+        *_plan(run),
         Section("Study", tuple(study) or (Text("No step ran."),), folded=run.route is Route.DONE and not doubts),
         *(Section("Deviation", deviation_card(one).blocks, Tone.WARN) for one in run.deviations.values()),
         closeout.final_gate(run, wording),
-        Section("Changes", (_changes_summary(run), *closeout.people(run))),
+        Section("Changes", changes(run)),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )
     return Card(run.route, headline(run), parts.ROUTE_TONES.get(run.route, Tone.WARN), blocks)
@@ -112,7 +112,16 @@ def headline(run: Run) -> str:
     return f"{parts.title(run.brief)}: {outcome.disposition(run)}"
 
 
-def _plan_section(run: Run) -> list[Block]:
+def _plan(run: Run) -> list[Block]:
+    return [Section("Plan", blocks)] if (blocks := steps_table(run)) else []
+
+
+def changes(run: Run) -> tuple[Block, ...]:
+    """Return which steps ran, and the people who vouched for the run."""
+    return (_changes_summary(run), *closeout.people(run))
+
+
+def steps_table(run: Run) -> tuple[Block, ...]:
     """Draw a table of the steps, with each one's status, duration and approvers."""
     earlier = {one.step: one for one in run.opened.inherited if one.step not in run.steps}
     rows: list[tuple[Text, ...]] = []
@@ -137,7 +146,7 @@ def _plan_section(run: Run) -> list[Block]:
         ms, requests = sum(one.ms for one in steps), dict.fromkeys(one.request for one in steps if one.request)
         approvers = "\n".join(parts.approver(run.grants[request]) for request in requests)
         rows.append((Text(group), status, Text(show_duration(ms / 1000) if ms else ""), Text(approvers)))
-    return [Section("Plan", (Table(("Step", "Status", "Took", "Approved by"), tuple(rows)), *boards))] if rows else []
+    return (Table(("Step", "Status", "Took", "Approved by"), tuple(rows)), *boards) if rows else ()
 
 
 def proofs(step: StepState) -> str:

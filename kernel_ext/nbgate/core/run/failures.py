@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from nbgate.core.errors import Reason
 from nbgate.core.model.events import Cause, ErrorType
 from nbgate.core.model.records import Route, StepStatus
 from nbgate.core.run import outcome
@@ -15,12 +16,17 @@ _TYPE_BY_CAUSE = {
     Cause.UNKNOWN: ErrorType.TRANSIENT,
     Cause.INTERRUPTED: ErrorType.TRANSIENT,
 }
+_TYPE_BY_CODE: dict[str, ErrorType] = {
+    Reason.FORBIDDEN: ErrorType.PERMISSION,
+    Reason.LOCKED: ErrorType.STATE_CONFLICT,
+    Reason.UNRESOLVED_RUN: ErrorType.STATE_CONFLICT,
+}
 _PATTERN_BY_TYPE = {
     ErrorType.PERMISSION: r"permission|denied|forbidden|unauthori[sz]ed|not permitted|authentication|authority"
-    r"|read-only|protects|(?:http|error|status)\D{0,9}40[13]\b",
+    r"|read-only|(?:http|error|status)\D{0,9}40[13]\b",
     ErrorType.TRANSIENT: r"timed? ?out|timeout|connection ?(?:refused|reset|aborted|error)|temporar|unavailable"
     r"|unreachable|try again|too many requests|throttl|deadlock|(?:http|error|status)\D{0,9}(?:429|50[234])\b",
-    ErrorType.STATE_CONFLICT: r"conflict|already exists|file ?exists|\block(?:ed)?\b|unresolved|another target|"
+    ErrorType.STATE_CONFLICT: r"conflict|already exists|file ?exists|\block(?:ed)?\b|"
     r"uncommitted|duplicate key|unique constraint|non-fast-forward|in use|(?:http|error|status)\D{0,9}409\b",
 }
 _RESUME_HELPS = {
@@ -31,10 +37,12 @@ _RESUME_HELPS = {
 }
 
 
-def error_type(cause: Cause, text: str) -> ErrorType:
-    """Guess the type of an error from its cause or its words. It is a hint for people, and decides nothing."""
+def error_type(cause: Cause, text: str, code: str = "") -> ErrorType:
+    """Guess the type of an error from its cause, its code or its words. It is a hint, and decides nothing."""
     if cause in _TYPE_BY_CAUSE:
         return _TYPE_BY_CAUSE[cause]
+    if code in _TYPE_BY_CODE:
+        return _TYPE_BY_CODE[code]
     otherwise = ErrorType.STATE_CONFLICT if cause is Cause.PRECONDITION else ErrorType.VALIDATION
     return next((kind for kind, words in _PATTERN_BY_TYPE.items() if re.search(words, text, re.IGNORECASE)), otherwise)
 

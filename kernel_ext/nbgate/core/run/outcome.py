@@ -37,7 +37,7 @@ _CAUSE_CODES = {
 
 
 def progress(run: Run) -> dict[str, Progress]:
-    """Every step that the chain has started, in order. A step keeps the baseline of its first attempt."""
+    """Return every step that the chain has started, in order. A step keeps the baseline of its first attempt."""
     chain = {one.step: one for one in run.opened.inherited}
     for step in run.started:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
@@ -66,7 +66,10 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
 
 
 def _variables(earlier: Progress | None, step: StepState) -> tuple[Reading, ...]:
-    """Set-up has run again before a retry, on a half-applied state. A rollback needs what it first found."""
+    """Return the variables to keep for a step's rollback, which needs what the first attempt found.
+
+    Set-up has run again before a retry, on a half-applied state.
+    """
     if earlier is None:
         return step.variables
     if step.adopted:
@@ -76,18 +79,19 @@ def _variables(earlier: Progress | None, step: StepState) -> tuple[Reading, ...]
 
 
 def earlier_attempt(run: Run, step: str) -> Progress | None:
-    """An earlier run's attempt at this step, unless it was rolled back."""
+    """Return an earlier run's attempt at this step, unless it was rolled back."""
     attempts = (one for one in run.opened.inherited if one.step == step and one.status is not StepStatus.ROLLED_BACK)
     return next(attempts, None)
 
 
 def first_baseline(run: Run, step: str) -> tuple[Reading, ...]:
+    """Return the baseline of an earlier attempt at this step, or nothing."""
     earlier = earlier_attempt(run, step)
     return earlier.baseline if earlier else ()
 
 
 def begun_lists(run: Run) -> tuple[Expanded, ...]:
-    """Once an item has started, its list holds for the whole chain."""
+    """Return the lists of which an item has started. Each holds for the whole chain."""
     return tuple(one for name, one in run.expansions.items() if name not in run.expandable)
 
 
@@ -96,7 +100,7 @@ def step_status(run: Run, step: StepState) -> StepStatus:
 
 
 def completed(run: Run) -> list[str]:
-    """For a rollback, the steps that it has undone."""
+    """Return the steps that are verified; for a rollback, those that it has undone."""
     goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
     return [name for name, one in progress(run).items() if one.status is goal]
 
@@ -121,7 +125,7 @@ def disposition(run: Run) -> Disposition:
 
 
 def unresolved(run: Run) -> bool:
-    """Whether the chain, as this run leaves it, still needs a person. It keeps its locks meanwhile."""
+    """Tell whether the chain, as this run leaves it, still needs a person. It keeps its locks meanwhile."""
     if run.abandoned or disposition(run) is Disposition.ROLLED_BACK:
         return False
     only_closes = run.opened.inherited and not run.steps and run.route is Route.BLOCKED and not run.failure
@@ -131,11 +135,12 @@ def unresolved(run: Run) -> bool:
 
 
 def still_unresolved(run: Run) -> bool:
-    """The same, with what the run's journal knows of later runs."""
+    """Tell the same as `unresolved`, with what the run's journal knows of later runs."""
     return run.links[-1].unresolved and not run.abandoned if run.links else unresolved(run)
 
 
 def exhausted_step(run: Run) -> str | None:
+    """Return the step that has used up its resumes, if there is one."""
     failing = (one for one in progress(run).values() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN))
     return next((one.step for one in failing if one.failed_resumes >= MOST_RESUMES), None)
 
@@ -150,15 +155,15 @@ def partly_undone(run: Run) -> bool:
 
 
 def can_roll_back(run: Run) -> bool:
-    """Whether something is applied, and the last of it has a rollback."""
+    """Tell whether something is applied, and the last of it has a rollback."""
     applied = [one.step for one in progress(run).values() if one.status is not StepStatus.ROLLED_BACK]
     return bool(applied) and group_of(applied[-1]) not in run.opened.irreversible
 
 
 def conditional_grant(run: Run) -> Decided | None:
-    """The approval under which `on_failure: rollback` may act now, if there is one.
+    """Return the approval under which `on_failure: rollback` may act now, if there is one.
 
-    Never after an unknown outcome, and never where someone else has had a hand in the state.
+    There is none after an unknown outcome, or where someone else has had a hand in the state.
     """
     step = run.current
     if not (run.failure and run.failure.cause in _KNOWN_FAILURES and step and step.status is StepStatus.FAILED):
@@ -173,7 +178,7 @@ def conditional_grant(run: Run) -> Decided | None:
 
 
 def holding_obligations(run: Run) -> list[Obligation]:
-    """Those that the run has come to, and that keep a step from starting."""
+    """Return the open obligations that the run has come to, and that keep a step from starting."""
     return [one for one in run.closeout.open_obligations if one.holds and run.has_reached(one.cell)]
 
 

@@ -25,6 +25,8 @@ _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
 
 
 class PlannedSteps(Subject):
+    """Asks for the step's own cell if a person is there, and otherwise for as many steps as one set may hold."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._largest_set: list[Step] = []
@@ -135,7 +137,7 @@ class PlannedSteps(Subject):
         self.session.fail(ev.Cause.NOT_GRANTED, grant.explain(now), self.step.cell, code=grant.reason_code(now))
 
     def card(self, grant: Grant) -> Card | None:
-        """Within a set, a later step gets a short card, and a later item of the same step gets none."""
+        """Return the card. Within a set, a later step gets a short one, and a later item of the same step none."""
         run = self.session.run
         if grant is not run.held or grant.status(self.ledger.now()) is not RequestStatus.APPROVED:
             return super().card(grant)
