@@ -29,6 +29,7 @@ class Answer:
 
     state: Run | None = field(default=None, repr=False)
     record: Notebook | None = field(default=None, repr=False)  # The sealed notebook.
+    carried_on_by: str = field(default="", repr=False)  # A later run of the chain that is at work now.
 
     @classmethod
     def of_error(cls, error: NbgateError) -> "Answer":

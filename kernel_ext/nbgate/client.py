@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbgate.answer import Answer
-from nbgate.core.errors import BadInput, Exit, did_you_mean
+from nbgate.core.errors import BadInput, Exit, Reason, did_you_mean
 from nbgate.core.model.events import Opened, Verdict
 from nbgate.core.model.records import Request, Route
 from nbgate.core.run import next_commands
 from nbgate.core.run.grants import Grant, RequestStatus, require_conditions
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
-from nbgate.core.wording import WayOn
+from nbgate.core.wording import NextCommand, WayOn
 from nbgate.files import read_notebook
 from nbgate.headless.options import RunOptions
 from nbgate.preflight import checked_plan
@@ -107,8 +107,8 @@ class Client:
     def _linked_start(self, run: str, options: RunOptions, amend: bool, runbook: Path | None) -> linked.LinkedStart:
         """Find a chain, and move to the home of its runbook."""
         head = linked.idle_head(self.home, run)
-        self.home = linked.home_of(self.home, head, runbook or Path(head.opened.path))
         folder = options.folder.resolve() if options.folder else None
+        self.home = linked.home_of(self.home, head, runbook or Path(head.opened.path), folder)
         again = [*_kernel_option(options), *options.context.arguments]
         if runbook:
             again += ["--runbook", str(runbook.absolute())]
@@ -175,7 +175,17 @@ class Client:
 
     def status(self, run: str) -> Answer:
         """Return where a run stands. One whose kernel has died is sealed first."""
-        return self._standing(lifecycle.find(self.home, run))
+        journal = lifecycle.find(self.home, run)
+        answer, live = self._standing(journal), actions.at_work(self.home, journal.state)
+        if not (live and journal.state.stop and journal.state.started) or live == journal.id:
+            return answer
+        return replace(
+            answer,
+            reason=f"Run {live} is carrying this one on now.",
+            code=Reason.RUN_IS_LIVE,
+            next=(NextCommand("status", (live,)),),
+            carried_on_by=live,
+        )
 
     def recent(self) -> list[Answer]:
         """Return the recent runs, and all that are unresolved or open."""

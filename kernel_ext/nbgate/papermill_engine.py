@@ -23,7 +23,6 @@ from nbgate.core.wording import PLAIN
 from nbgate.headless import delivery
 from nbgate.headless.options import RunOptions
 from nbgate.headless.progress import ProgressPrinter
-from nbgate.preflight import wording_for
 from nbgate.runs import openings
 from nbgate.runs.home import Home
 from nbgate.views.report import closing_card
@@ -50,8 +49,8 @@ class NbgateEngine(Engine):  # type: ignore[misc]
         try:
             with logs.start(logs.from_environment()):
                 started_in = papermill_compat.starting_folder()
-                home = Home(near=_local(started_in, _paths(nb)[0]))
-                home.wording = wording = wording_for(home.policy_file, started_in)
+                home = Home(near=_local(started_in, _paths(nb)[0]), folder=started_in, cells_in=Path.cwd())
+                wording = home.wording
                 with contextlib.closing(home):
                     answer = _run(Client(home), nb, started_in, kernel_name, options)
         except NbgateError as error:

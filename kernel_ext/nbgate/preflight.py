@@ -1,5 +1,6 @@
 """From files to a plan that is fit to run, under the policy that applies to it."""
 
+import contextlib
 import os
 from dataclasses import replace
 from functools import lru_cache
@@ -30,21 +31,36 @@ def policy_from(text: str) -> Policy:
     return Policy(Content.of(text), builtin_rules())
 
 
-def policy_path(runbook: Path | None = None, folder: Path | None = None) -> Path | None:
-    """Find the policy file: NBGATE_CONFIG, else the nearest nbgate.toml upward from `folder`, else from the runbook.
+def policy_path(runbook: Path | None = None, folder: Path | None = None, cells_in: Path | None = None) -> Path | None:
+    """Find the policy file: NBGATE_CONFIG, else the nearest nbgate.toml upward from one of three places.
 
-    `folder` is the current one by default.
+    Those are, in order: `folder`, which is the current one by default; the runbook; and `cells_in`, the folder
+    that its cells are to run in.
     """
     folder = folder or Path.cwd()
     if named := os.environ.get(POLICY_VARIABLE):
         return folder / named
-    return _nearest_policy(folder) or (_nearest_policy((folder / runbook).parent) if runbook else None)
+    starts = [folder]
+    if runbook:
+        starts.append((folder / runbook).parent)
+    if cells_in:
+        starts.append(folder / cells_in)
+    return next(filter(None, map(_nearest_policy, starts)), None)
 
 
 def _nearest_policy(folder: Path) -> Path | None:
     # With a `..` left in it, the way upward would lead through folders that do not hold the runbook.
     start = Path(os.path.normpath(folder))
     return next(filter(os.path.lexists, (one / POLICY_FILE for one in (start, *start.parents))), None)
+
+
+def policies_below(folder: Path) -> list[tuple[Path, Policy]]:
+    """Return the usable policies in the folders just below this one, such as `runbooks/`."""
+    found = []
+    for path in sorted(folder.glob(f"*/{POLICY_FILE}")):
+        with contextlib.suppress(BadInput):
+            found.append((path, read_policy(path)))
+    return found
 
 
 def wording_for(policy_file: Path | None, *folders: Path) -> Wording:

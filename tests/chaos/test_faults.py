@@ -17,7 +17,7 @@ from nbgate.ledger.sqlite import SqliteLedger
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.team import use_ledger
-from support.world import World, runs, until
+from support.world import COVERAGE_VARIABLE, World, runs, until
 
 pytestmark = pytest.mark.own_process
 
@@ -43,6 +43,7 @@ def world(world, granted):
     shutil.copytree(granted.home.path, world.home.path)
     world.save(HELD)
     (world.folder / "go").touch()
+    world.env.pop(COVERAGE_VARIABLE, None)  # On a full disk, coverage could not save its data either.
     return world
 
 
@@ -59,6 +60,7 @@ def in_the_first_step(world, command=("nbgate",)):
 
 def go_on(world, process):
     (world.folder / "go").touch()
+    world.env.pop(COVERAGE_VARIABLE, None)  # On a full disk, coverage could not save its data either.
     return world.finish(process)
 
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from nbgate.core.wording import PLAIN, NextCommand, NotebookWording, from_stored
+from nbgate.core.wording import NextCommand, NotebookWording
 from support import books
 from support.beside import RUNBOOK, put_policy_beside
 from support.books import FIRST
@@ -116,9 +116,40 @@ def test_a_ledger_named_by_a_relative_path_is_the_same_one_in_the_cells_folder(w
 )
 def test_a_notebook_gets_a_magic_only_where_that_does_the_same(command, text):
     assert NotebookWording(config="/ops/nbgate.toml", own_chain="R-1").text(command) == text
-    assert from_stored(PLAIN.text(command)) == command
 
 
-@pytest.mark.parametrize("advice", ["Run All", "nbgate status R-1, once that is put right", "it's advice", "nbgate"])
-def test_stored_advice_stays_as_it_is(advice):
-    assert from_stored(advice) == advice
+def test_a_stored_command_keeps_the_folder_of_the_cells(world):
+    (world.root / "nbgate.toml").write_text("[[freeze]]\nfrom = 2020-01-01T00:00:00Z\nuntil = 2999-01-01T00:00:00Z")
+    world.save(books.ONE_STEP)
+    refused = world.cli("run", world.runbook, "--cwd", "work", "--json", cwd=world.root).json
+    assert (refused["code"], refused["next"]) == (
+        "outside_window",
+        [f"nbgate plan {world.runbook} --cwd {world.folder}"],
+    )
+
+
+def test_the_summary_names_the_policy_too(world):
+    policy = put_policy_beside(world, [*books.head(), *books.step("1 / 0")])
+    stop = world.approved("run", RUNBOOK, "--summary", "summary.md").json
+    assert f"nbgate resume {stop['run']} --config {policy}" in (world.folder / "summary.md").read_text()
+
+
+def test_a_freeze_from_the_parent_folder_says_that_it_missed_the_runbook_s_ledger(world):
+    put_policy_beside(world, books.ONE_STEP)
+    world.cli("run", RUNBOOK)
+    pending = world.cli("pending", "--json")
+    assert (pending.json["requests"], len(follow(world, pending.json, "pending").json["requests"])) == ([], 1)
+    missed = world.cli("freeze", "--reason", "an incident", "--json")
+    assert "use another" in missed.err
+    assert follow(world, missed.json, "freeze").json["next"] == []
+    assert (world.approved("run", RUNBOOK).json["code"], world.effects) == ("frozen", [])
+
+
+def test_the_status_of_a_run_leads_to_the_resume_that_is_at_work(world):
+    world.save([*books.head(), *books.step("assert not Path('flaky').exists()")])
+    (world.folder / "flaky").touch()
+    run, told = world.apply().json["run"], []
+    world.meanwhile.append(lambda: told.extend([world.cli("status", run, "--json").json, world.cli("status", run).out]))
+    resume = world.approved("resume", run, "--redo", "only").json["run"]
+    assert (told[0]["code"], told[0]["next"]) == ("run_is_live", [f"nbgate status {resume}"])
+    assert told[1].endswith(f"Next: nbgate status {resume}\n")

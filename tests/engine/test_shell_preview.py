@@ -48,21 +48,60 @@ def test_a_copy_of_the_object_has_no_effect_either(world):
     assert (world.cli("plan", "tune.ipynb").code, touched(world)) == (0, "")
 
 
-def test_a_database_write_that_the_guard_cannot_see_is_known_by_its_look(world):
+INSERT = "sqlite3.connect('db', isolation_level=None).execute('INSERT INTO issued VALUES (1)')"
+ISSUING = "import sqlite3\n" + ticket("@property\n    def number(self):", INSERT)
+INDIRECT = ISSUING.replace("def number", "def number(self):\n        return self.issue\n    @property\n    def issue")
+
+
+@pytest.mark.parametrize("set_up", [ISSUING, INDIRECT, "from issuing import ticket"], ids=["own", "indirect", "module"])
+def test_a_database_write_that_the_guard_cannot_see_is_known_by_its_look(world, monkeypatch, set_up):
+    (world.folder / "issuing.py").write_text(ISSUING)
+    monkeypatch.syspath_prepend(world.folder)
     with closing(sqlite3.connect(world.folder / "db", isolation_level=None)) as db:
         db.execute("CREATE TABLE issued (n)")
-        effect = "sqlite3.connect('db', isolation_level=None).execute('INSERT INTO issued VALUES (1)')"
-        issuing = ticket("@property\n    def number(self):", effect)
-        world.save([*books.head(), "import sqlite3", issuing, *books.step("!echo {ticket.number}")])
-        assert world.cli("plan", "tune.ipynb").code == 0
+        world.save([*books.head(), set_up, *books.step("!echo {ticket.number}")])
+        planned = world.cli("plan", "tune.ipynb")
+        assert (planned.code, "filled in at run time" in planned.out) == (0, True)
         assert db.execute("SELECT count(*) FROM issued").fetchone() == (0,)
+
+
+@pytest.mark.parametrize("effect", ["Path('.').mkdir(exist_ok=True)", "pass"], ids=["a needless mkdir", "none"])
+def test_a_script_that_a_harmless_property_names_is_still_bound(world, effect):
+    unrelated = ticket("def __str__(self):", INSERT).replace("Ticket", "Other").replace("ticket", "other")
+    naming = ticket("@property\n    def script(self):", effect)
+    world.save([*books.head(), unrelated, naming, *books.step("!bash {ticket.script}")])
+    (world.folder / "T-1").write_text("true")
+    world.approve(world.run().json["request"])
+    (world.folder / "T-1").write_text("touch touched; echo edited >> effects.txt")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+def test_a_script_that_cannot_be_named_without_an_effect_is_refused_and_not_left_unbound(world):
+    world.save([*books.head(), ticket("@property\n    def script(self):", HIDES), *books.step("!bash {ticket.script}")])
+    refused = world.run().json
+    assert (refused["code"], "{ticket.script}" in refused["reason"]) == ("forbidden", True)
+    assert (touched(world), world.pending()) == ("", [])
+
+
+@pytest.mark.parametrize("in_a_kernel", [False, pytest.param(True, marks=pytest.mark.kernel)])
+@pytest.mark.parametrize(("header", "code"), [("%%preview only", 11), ("%%observe", 0)])
+def test_drawing_a_read_only_cell_s_value_changes_nothing(world, header, code, in_a_kernel):
+    world.save([*books.head(), ticket("def __repr__(self):", HIDES), f"{header}\nticket", *books.step("pass")])
+    assert (world.cli("plan", "tune.ipynb").code, touched(world)) == (code, "")
+
+
+@pytest.mark.kernel
+def test_in_a_real_kernel_a_plan_does_not_run_a_property_that_writes(world):
+    writing = ticket("@property\n    def number(self):", WRITES)
+    world.save([*books.head(), writing, *books.step("!echo {ticket.number}")])
+    assert (world.cli("plan", "tune.ipynb").code, touched(world)) == (0, "")
 
 
 def test_a_path_in_a_header_is_held_to_the_same_rule(world):
     effectful = ticket("@property\n    def number(self):", HIDES)
     world.save([*books.head(), effectful, *books.step("write('only', read())", "--uses {ticket.number}")])
     refused = world.run()
-    assert ("names no known file" in refused.json["reason"], touched(world), world.pending()) == (True, "", [])
+    assert (refused.json["code"], touched(world), world.pending()) == ("forbidden", "", [])
 
 
 def test_harmless_attributes_and_properties_are_still_shown(world):

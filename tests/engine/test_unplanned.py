@@ -76,3 +76,10 @@ def test_but_not_while_a_later_run_of_its_chain_is_at_work(world, sitting):
 def test_a_freeze_refuses_it_before_anyone_is_asked(world, sitting):
     world.cli("freeze")
     assert (sitting.run(BY_HAND).error.code, world.effects, world.pending()) == ("frozen", [], [])
+
+
+def test_a_target_that_cannot_be_read_may_be_the_one_that_is_locked(world):
+    cells = [*books.head(), "%%snapshot where --target\nread()['port']", *FAILING[-3:]]
+    sitting = Sitting(world, cells).run_each(cells[:4])  # Set-up has not run, so there is no `read`.
+    assert world.apply().code == 13
+    assert (sitting.run("!echo by-hand >> effects.txt").error.code, world.effects) == ("unresolved_run", ["only"])

@@ -71,3 +71,8 @@ def test_a_corrupt_ledger_refuses(world):
     done = world.run()
     assert (done.code, world.effects) == (11, [])
     assert "cannot be used" in done.json["reason"]
+
+
+def test_a_working_folder_that_is_gone_still_gets_its_json(world):
+    gone = world.call("sh", "-c", "mkdir gone && cd gone && rmdir ../gone && exec nbgate status --json")
+    assert (gone.code, gone.json["code"]) == (1, "fault")

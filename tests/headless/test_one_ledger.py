@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -75,3 +76,29 @@ def test_copies_under_different_policies_are_refused(world):
     shutil.copytree(world.runbook.parent, world.folder / "staging")
     refused = world.call(*PLAIN_PAPERMILL, env=world.env | {"NBGATE_RUNBOOKS": "runbooks:staging"})
     assert ("under different policies" in refused.err, world.pending()) == (True, [])
+
+
+@pytest.mark.parametrize("entry", ["nbgate run", "the engine"])
+@pytest.mark.parametrize(("start", "cells"), [("work/runbooks", "elsewhere"), ("elsewhere", "work/runbooks")])
+def test_with_cwd_it_holds_from_either_folder(frozen, entry, start, cells):
+    (frozen.root / "elsewhere").mkdir()
+    shutil.copy(frozen.folder / "app.json", frozen.root / cells)
+    outside = shutil.copy(frozen.runbook, frozen.root / "outside.ipynb")
+    command = [outside if word == RUNBOOK else word for word in ENTRIES[entry]]
+    refused = frozen.call(*command, "--cwd", frozen.root / cells, cwd=frozen.root / start)
+    assert (refused.code, "frozen all changes" in refused.text, nothing_happened(frozen)) == (11, True, True)
+
+
+def test_each_run_of_a_kernel_finds_the_policy_of_the_folder_that_it_starts_in(world, opened):
+    (world.folder / "prod").mkdir()
+    (world.folder / "prod/nbgate.toml").write_text("[[rule]]\nticket = true")
+    kernel = opened(books.ONE_STEP)
+    kernel.run_each(["%nbgate new", "%cd prod", books.PARAMETERS])
+    assert ("--ticket" in kernel.run(books.CONTRACT).error, world.pending()) == (True, [])
+
+
+def test_a_cut_output_is_printed_by_the_command_that_its_notice_gives(world):
+    put_policy_beside(world, [*books.head(), "%%observe\nprint('x' * 2_000_000)", *books.FIRST])
+    record = world.cli("plan", RUNBOOK, "--json").json["notebook"]
+    command = re.search(r"nbgate (show O-[^]]*)", Path(record).read_text())[1]
+    assert "x" * 2_000_000 in world.cli(*shlex.split(command)).out

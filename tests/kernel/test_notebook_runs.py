@@ -313,3 +313,45 @@ def test_a_refusal_in_the_notebook_names_its_magics(world, opened):
     assert ways_on[:2] == [f"%nbgate resume {run}", f"%nbgate rollback {run}"]
     assert ways_on[2].startswith(f"nbgate close {run}")
     assert "RESUMING" in kernel.run(ways_on[0]).text
+
+
+def test_the_rollback_of_another_run_keeps_that_run_s_ticket_and_is_no_emergency(world):
+    world.save(ONE_STEP)
+    run, kernel = world.apply("--ticket", "CHG-1").json["run"], Frontend(world)
+    kernel.run_each(["%load_ext nbgate", "%nbgate new --ticket OTHER-9 --emergency 'db down'"])
+    sent = kernel.send(f"%nbgate rollback {run}")
+    brief = kernel.until(world.pending)[0].request.brief
+    assert (brief.ticket, brief.emergency) == ("CHG-1", "")
+    world.approve()
+    assert (kernel.wait(sent).status, world.app) == ("ok", books.APP)
+
+
+def test_command_cells_at_the_end_spoil_neither_a_failed_record_nor_its_resume(world):
+    new, resume = "%nbgate new --ticket CHG-7", "%nbgate resume"
+    cells = [*books.head(), *books.setting("first", "workers", "workers // Path('fixed').exists()"), new]
+    cells[-3] = "%%verify first\nassert read()['workers'] == 8"
+    world.save(cells)
+    kernel = Frontend(world)
+    kernel.run_each(["%load_ext nbgate", new])
+    queue = kernel.run_all()
+    world.approve()
+    assert kernel.wait(queue[-1]).status == "aborted"
+    assert world.verify(kernel.save_as(world.folder / "failed.ipynb")).verdict == "authentic"
+    (world.folder / "fixed").touch()
+    kernel.run_each([resume])
+    queue = kernel.run_all([*cells, resume])
+    world.approve()
+    assert ["PASSED OVER" in kernel.wait(sent).text for sent in queue[-2:]] == [True, True]
+    saved = world.verify(kernel.save_as(world.folder / "done.ipynb", [*cells, resume]))
+    assert (saved.verdict, saved.predicate.status) == ("authentic", "DONE")
+
+
+def test_under_a_team_policy_the_notebook_says_how_to_give_a_ticket_and_how_to_approve(world):
+    Team(world, "[[rule]]\nticket = true\n")
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    kernel.run_each(ONE_STEP[:3])
+    assert "%nbgate new --ticket ID" in kernel.run(books.CONTRACT).error
+    kernel.run_each(["%nbgate new --ticket 1 --key ../keys/asker", *books.head()])
+    kernel.send(FIRST[0])
+    kernel.shows(f"nbgate approve {kernel.until(world.pending)[0].id}")

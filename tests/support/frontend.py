@@ -13,6 +13,7 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from support import books, kinds
+from support.world import COVERAGE_VARIABLE
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Frontend:
 
     def close(self):
         self.client.stop_channels()
-        self.manager.shutdown_kernel(now=True)
+        self.manager.shutdown_kernel(now=COVERAGE_VARIABLE not in self.world.env)  # A killed kernel saves no coverage.
         shutil.rmtree(self._sockets, ignore_errors=True)
 
     def send(self, source, cell_id=None, header=None, **content):

@@ -91,10 +91,9 @@ class PlainEvaluator(Evaluator):
     def getoutput(self, line):
         return self.shell.capture_line(line).splitlines()
 
-    def show_value(self, body, value):
-        if value is not None:
-            result = {"data": {"text/plain": repr(value)}, "metadata": {}, "execution_count": None}
-            self._capture.show({"output_type": "execute_result", **result})
+    def _display(self, body, value):
+        result = {"data": {"text/plain": repr(value)}, "metadata": {}, "execution_count": None}
+        self._capture.show({"output_type": "execute_result", **result})
 
     async def run(self, body, header, **options):
         self._before_body(header)

@@ -19,6 +19,7 @@ from nbgate.runs.journals import RunJournal
 from support import books, kinds
 
 BIN = Path(sys.executable).parent
+COVERAGE_VARIABLE = "COVERAGE_PROCESS_CONFIG"  # While it is set, every Python process measures its coverage.
 _START_A_KERNEL = ("plan", "run", "resume", "rollback", "doctor", "demo")
 
 

@@ -10,7 +10,7 @@ from nbgate.core.errors import BadInput
 from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import is_papermill_notice
+from nbgate.core.runbook.plan import is_command, is_papermill_notice
 
 UNSEALED = "unsealed cell"
 _PAPERMILL_NOTICES = 2
@@ -75,7 +75,9 @@ def compare(
             original = _take_nearest(dropped, [other for other in dropped if is_alike(other, one)], one)
             if not original and is_alike is not _same_place:
                 original = _take_nearest(look_arounds, [other for other in look_arounds if is_alike(other, one)], one)
-            if original:
+            if original and _is_cleared_command(notebook.cells[one.number - 1], original, one):
+                notes.append(Difference("look-around", one.number, "this %nbgate cell's output was cleared"))
+            elif original:
                 found += _changes(one.number, original.digest, one.digest)
             else:
                 still_unmatched.append(one)
@@ -142,6 +144,14 @@ def _take_nearest(pool: list[_PlacedCell], candidates: list[_PlacedCell], near: 
     if original:
         pool.remove(original)
     return original
+
+
+def _is_cleared_command(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bool:
+    """Tell whether a `%nbgate` cell has only lost its outputs, as when Run All stops before it gets there.
+
+    Such a cell is never planned, and might as well have been deleted.
+    """
+    return is_command(cell) and not cell.outputs and _same_source(sealed, now)
 
 
 def _same_source(sealed: _PlacedCell, now: _PlacedCell) -> bool:

@@ -9,6 +9,7 @@ import click
 
 from nbgate.answer import Answer
 from nbgate.cli import invocation
+from nbgate.core.wording import NextCommand, Wording
 from nbgate_widgets.card import Card, Tone, visible
 from nbgate_widgets.text import to_text
 
@@ -41,6 +42,19 @@ def show(card: Card, *, aside: bool = False) -> None:
     click.echo(click.style(headline, fg=_COLOURS.get(card.tone), bold=True), err=aside)
     if body:
         click.echo(body, err=aside)
+
+
+def warn_of_other_ledgers(command: NextCommand) -> list[str]:
+    """Warn of each ledger that a runbook below this folder uses, and that this command has not looked at.
+
+    Returns the same command for each of them. A freeze, or an empty list of requests, would mislead without that.
+    """
+    home, commands = invocation.home(), []
+    for policy in home.other_ledgers_below():
+        commands.append(Wording(config=str(policy)).text(command))
+        note(f"Warning: this was the ledger {home.ledger.name}. The runbooks beside {policy} use another.")
+        note(f"Next, for that one: {commands[-1]}")
+    return commands
 
 
 def with_progress(items: Iterable[Item], total: int) -> Iterator[Item]:

@@ -1,6 +1,7 @@
 """`doctor`."""
 
 import asyncio
+import contextlib
 import importlib.util
 import shutil
 from collections.abc import Callable
@@ -100,6 +101,8 @@ def doctor(kernel: str, key: str, as_json: bool) -> int:
             fit, detail = False, home.wording.with_next(error.reason, ways_on)
         checks.append({"name": name, "ok": fit, "detail": detail})
         console.say(f"{'ok  ' if fit else 'FAIL'}  {name}: {detail}", aside=as_json)
+    with contextlib.suppress(NbgateError):  # An unusable policy or ledger has been reported above.
+        console.warn_of_other_ledgers(NextCommand("doctor"))
     failed = [f"{one['name']}: {one['detail']}" for one in checks if not one["ok"]]
     code = Exit.BAD_INPUT if failed else Exit.OK
     if as_json:

@@ -15,6 +15,7 @@ from nbgate.core.wording import NextCommand, Wording
 
 if TYPE_CHECKING:
     from nbgate.client import Client
+    from nbgate.runs.home import Home
 
 
 @dataclass
@@ -35,21 +36,29 @@ def scope() -> Iterator[None]:
         yield
 
 
-def client(near: Path | None = None) -> "Client":
-    """Make the command's client. `near` is its runbook, beside which the policy may be."""
+def client(near: Path | None = None, cells_in: Path | None = None) -> "Client":
+    """Make the command's client. The policy may be beside its runbook, `near`, or in its `--cwd`, `cells_in`."""
     from nbgate.client import Client
     from nbgate.runs.home import Home
 
-    made = _current.get().client = Client(Home(near=near))
+    made = _current.get().client = Client(Home(near=near, cells_in=cells_in))
     _current.get().cleanup.callback(made.home.close)
     return made
+
+
+def home() -> "Home":
+    """Return the home of the client that the command has made."""
+    made = _current.get().client
+    assert made is not None
+    return made.home
 
 
 def wording() -> Wording:
     """Return the wording in which a printed command finds the same policy and ledger as this one did."""
     made = _current.get().client
     if made:
-        return made.home.wording
+        with contextlib.suppress(OSError):  # The current folder is gone, and that may be the error to word.
+            return made.home.wording
     return Wording(config=_current.get().config)
 
 

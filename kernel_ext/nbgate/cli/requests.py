@@ -40,8 +40,9 @@ def _summary(grant: Grant) -> dict[str, Any]:
 def pending(as_json: bool) -> None:
     """List the requests that await a decision."""
     grants = invocation.client().pending()
+    others = console.warn_of_other_ledgers(NextCommand("pending"))
     if as_json:
-        console.print_json(Answer(), requests=[_summary(grant) for grant in grants])
+        console.print_json(Answer(next=tuple(others)), requests=[_summary(grant) for grant in grants])
         return
     for request in (grant.request for grant in grants):
         console.say(f"{request.id}  {parts.title(request.brief)}: {scope(request)}")

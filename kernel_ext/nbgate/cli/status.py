@@ -6,6 +6,7 @@ from nbgate.answer import Answer
 from nbgate.cli import console, invocation
 from nbgate.core.run import outcome
 from nbgate.core.times import show_moment
+from nbgate.core.wording import NextCommand
 from nbgate.views import parts
 from nbgate.views.report import status_card
 
@@ -18,6 +19,8 @@ def _report(answer: Answer, as_json: bool) -> None:
     console.show(status_card(answer.state, invocation.wording()))
     if answer.notebook:
         console.say(f"\nNotebook: {answer.notebook}")
+    if answer.carried_on_by:
+        console.say(invocation.wording().with_next(f"\n{answer.reason}", answer.next))
 
 
 @click.command()
@@ -30,8 +33,9 @@ def status(prefix: str | None, as_json: bool) -> None:
         _report(client.status(prefix), as_json)
         return
     answers, home = client.recent(), client.home
+    others = console.warn_of_other_ledgers(NextCommand("status"))
     if as_json:
-        console.print_json(Answer(), runs=[answer.to_json(home.wording) for answer in answers])
+        console.print_json(Answer(next=tuple(others)), runs=[answer.to_json(home.wording) for answer in answers])
         return
     runs, holders = [answer.state for answer in answers if answer.state], home.ledger.lock_holders()
     for run in runs:
@@ -42,7 +46,7 @@ def status(prefix: str | None, as_json: bool) -> None:
             state = f"asked; its request is {asked.ending.told if asked.ending else asked.status(home.ledger.now())}"
         console.say(f"{run.id}  {show_moment(run.opened_at)}  {parts.title(run.brief)}: {state}")
     if not runs:
-        console.say(f"No run is recorded. {home.strays()}".strip())
+        console.say("No run is recorded." if others else f"No run is recorded. {home.strays()}".strip())
 
 
 @click.command()

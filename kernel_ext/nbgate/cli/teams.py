@@ -77,10 +77,12 @@ def change(key: str, on_behalf_of: str, as_json: bool) -> int:
     return answer.exit
 
 
-def _done(text: str, as_json: bool) -> None:
+def _done(text: str, as_json: bool, command: NextCommand | None = None) -> None:
+    """Say that it is done. `command` is given where it may have been meant for another ledger."""
     console.say(text, aside=as_json)
+    others = console.warn_of_other_ledgers(command) if command else []
     if as_json:
-        console.print_json(Answer("DONE"))
+        console.print_json(Answer("DONE", next=tuple(others)))
 
 
 @click.command()
@@ -89,8 +91,13 @@ def _done(text: str, as_json: bool) -> None:
 @console.json_option
 def freeze(reason: str, as_json: bool) -> None:
     """Stop all new steps on this ledger. Running ones finish."""
-    control.freeze(invocation.client().home, reason)
-    _done(f"No step starts until: {invocation.word('unfreeze')}", as_json)
+    home = invocation.client().home
+    control.freeze(home, reason)
+    _done(
+        f"Froze the ledger {home.ledger.name}.\nNo step starts until: {invocation.word('unfreeze')}",
+        as_json,
+        NextCommand("freeze", ("--reason", reason)),
+    )
 
 
 @click.command()

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from operator import attrgetter
 
-from nbgate.core.errors import Reason, Refused
+from nbgate.core.errors import UnsupportedVersion
 
 
 def require(library: str, root: object, needs: Mapping[str, str]) -> None:
@@ -20,10 +20,9 @@ def require(library: str, root: object, needs: Mapping[str, str]) -> None:
             raise unsupported(library, f"it has no `{name}`, which nbgate needs {purpose}") from None
 
 
-def unsupported(library: str, why: str) -> Refused:
+def unsupported(library: str, why: str) -> UnsupportedVersion:
     """Return the refusal for a version that nbgate cannot work with."""
-    return Refused(
+    return UnsupportedVersion(
         f"nbgate cannot work with {library} {metadata.version(library)}: {why}. Nothing ran.",
         f"install a version of {library} that nbgate declares, or a newer nbgate",
-        code=Reason.UNSUPPORTED_VERSION,
     )

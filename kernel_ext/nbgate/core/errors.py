@@ -152,6 +152,12 @@ class LedgerLost(LedgerError):
     code = Reason.LEDGER_LOST
 
 
+class UnsupportedVersion(Refused):
+    """A Jupyter library lacks something that nbgate relies on."""
+
+    code = Reason.UNSUPPORTED_VERSION
+
+
 class Altered(NbgateError):
     """A stored record is not what was written."""
 

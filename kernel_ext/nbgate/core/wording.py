@@ -6,12 +6,14 @@ command helps. A `Wording` makes them into text that works where the person is.
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 
-@dataclass(frozen=True)
-class NextCommand:
-    """One `nbgate` command, such as `NextCommand("resume", ("R-1f", "--amend"))`."""
+class NextCommand(Struct, frozen=True, omit_defaults=True):
+    """One `nbgate` command, such as `NextCommand("resume", ("R-1f", "--amend"))`. Journals store it."""
 
     verb: str
     arguments: tuple[str, ...] = ()
@@ -78,15 +80,3 @@ class NotebookWording(Wording):
 
 
 _MAGIC_OPTIONS = frozenset(("--amend", "--redo", "--step"))
-
-
-def from_stored(text: str) -> WayOn:
-    """Read back a way on that a journal holds in plain wording. Advice, and a command with a note, stay text."""
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        return text
-    is_command = len(words) > 1 and words[0] == "nbgate" and not any(word.endswith(",") for word in words)
-    if is_command and shlex.join(words) == text:
-        return NextCommand(words[1], tuple(words[2:]))
-    return text

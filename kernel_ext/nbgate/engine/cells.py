@@ -146,7 +146,7 @@ async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase, quie
         else:
             ran = await session.execute(cell, hidden=quietly)
     if not (ran.error or quietly):
-        session.executor.show_value(cell.body, ran.value)
+        session.executor.show_value(cell.body, cell.header, ran.value)
     return ran.message, ran
 
 

@@ -27,7 +27,7 @@ from nbgate.engine import resume, start
 from nbgate.engine.approval import deviations
 from nbgate.engine.finish import Recorder
 from nbgate.engine.ports import Ports
-from nbgate.engine.sequence import Sequence
+from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import Home, user
@@ -66,7 +66,7 @@ class CellError:
 @dataclass
 class _OpenRun:
     session: Session
-    sequence: Sequence
+    sequence: CellOrder
     recorder: Recorder
 
 
@@ -84,7 +84,7 @@ class Conductor:
         return self._open.session if self._open else None
 
     @property
-    def sequence(self) -> Sequence | None:
+    def sequence(self) -> CellOrder | None:
         return self._open.sequence if self._open else None
 
     @property
@@ -154,7 +154,7 @@ class Conductor:
         if ran.error:
             raise CellFailed(executor.error_output(ran))
         if not self._cell.silent:
-            executor.show_value(body, ran.value)
+            executor.show_value(body, header, ran.value)
 
     # Opening
 
@@ -213,12 +213,13 @@ class Conductor:
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
         following = await resume.catch_up(session)
         entered.sequence.break_flow()
+        entered.sequence.note_opened_by(self._cell.source)
         return following
 
     def _enter(self, session: Session) -> _OpenRun:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
-        self._open, self.home = _OpenRun(session, Sequence(session, recorder), recorder), home
+        self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
         planned = {cell.cell.source for cell in session.program.cells}
         for key, (cell, outputs) in list(self._extras.items()):
             if cell.source in planned or self.is_parameters(cell.source) or magic_of(cell.source) == Role.RUNBOOK:

@@ -16,7 +16,7 @@ from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.notebook import Output
-from nbgate.execution.guard import Guard
+from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.processes import ShellResult
 from nbgate.execution.result import Ran
 from nbgate.execution.shell import OnExit
@@ -52,7 +52,9 @@ class Executor(Protocol):
 
     def error_output(self, ran: Ran) -> Output: ...
 
-    def show_value(self, body: str, value: object) -> None: ...
+    def show_value(self, body: str, header: Header, value: object) -> None: ...
+
+    def guarded(self, header: Header, action: Callable[[], object]) -> Forbidden | None: ...
 
     def restored(self, value: Any, subclass: str) -> Any: ...
 

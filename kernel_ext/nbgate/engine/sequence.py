@@ -19,7 +19,7 @@ _LOOKS = (Role.SETUP, Role.OBSERVE)
 _ABOVE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
 
 
-class Sequence:
+class CellOrder:
     """Knows where a run stands among its cells, and refuses a cell that is edited or out of turn."""
 
     def __init__(self, session: Session, recorder: Recorder) -> None:
@@ -33,6 +33,7 @@ class Sequence:
         for cell in self._cells:
             self._by_source.setdefault(cell.cell.source, []).append(cell)
         self._passed_over: set[int] = set()
+        self._opened_by = ""
         self.last = session.plan.having(Role.RUNBOOK)[0].number  # The planned cell that ran last.
         self.flowing = True  # Whether the cells since the contract have come one after another, without error.
         self.from_the_top = False  # Whether the contract ran again, as it does in a second Run All.
@@ -40,6 +41,10 @@ class Sequence:
     def break_flow(self) -> None:
         """Note that the next cell does not come from an unbroken Run All."""
         self.flowing = False
+
+    def note_opened_by(self, command: str) -> None:
+        """Note the `%nbgate resume` cell that opened this run. It stands on the page, whether it was saved or not."""
+        self._opened_by = command
 
     def restart(self) -> None:
         """Note that the contract has run again, as in a second Run All."""
@@ -60,7 +65,7 @@ class Sequence:
         return self.flowing and ahead and not any(one.number in self._turn for one in between)
 
     def passes_over(self, source: str) -> bool:
-        """Return True once for a `%nbgate` cell that was saved with the runbook, when Run All merely reaches it."""
+        """Return True once for a `%nbgate` cell that was saved, or opened this run, when Run All merely reaches it."""
         saved = self.session.plan.notebook.cells
         following = self._cells[self._place.get(self.last, -1) + 1 :]
         end = next((cell.number for cell in following if cell.number in self._turn), len(saved) + 1)
@@ -68,6 +73,9 @@ class Sequence:
             if self.flowing and is_command(cell) and cell.source == source and number not in self._passed_over:
                 self._passed_over.add(number)
                 return True
+        if self.flowing and source == self._opened_by:
+            self._opened_by = ""
+            return True
         return False
 
     def identify(self, source: str, cell_id: str | None) -> PlanCell | None:

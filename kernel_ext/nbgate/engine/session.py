@@ -179,6 +179,7 @@ class Session:
             ways_on=tuple(PLAIN.texts(ways_on)),
             error_type=error_type(cause, f"{message}\n{printed}", Reason.FORBIDDEN if forbidden else code),
             code=str(code),
+            next=ways_on,
         )
         self.journal.record(failed)
         if ran and ran.error and not ran.said_no:

@@ -52,7 +52,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     _settle(session, step, ran, for_rollback)
     if ran.error:
         await _fail(session, step, ran)
-    session.executor.show_value(cell.body, ran.value)
+    session.executor.show_value(cell.body, cell.header, ran.value)
     if not step.verifies:
         await _finish(session, step, cell)
     elif not cell.item:

@@ -5,6 +5,7 @@ import builtins
 import contextlib
 import getpass
 import inspect
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from typing import Any, NoReturn, Protocol
 
 from nbgate.core.code import python
 from nbgate.core.errors import NbgateError
+from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
@@ -40,7 +42,7 @@ class Capture(Protocol):
 
 
 class Evaluator:
-    """Runs bodies as plain Python. A subclass adds a frontend's syntax and displays, from `show_value` on."""
+    """Runs bodies as plain Python. A subclass adds a frontend's syntax and displays, from `_display` on."""
 
     def __init__(self, namespace: dict[str, Any], capture: Capture, interrupts: Interrupts, masker: Masker) -> None:
         self.namespace, self.guard = namespace, Guard()
@@ -149,10 +151,24 @@ class Evaluator:
             lines.append(f"  {where}, line {frame.lineno}, in {frame.name}\n    {frame.line}")
         return error_output(name, text, [*lines, f"{name}: {text}"])
 
-    def show_value(self, body: str, value: object) -> None:
-        """Show a cell's last value."""
-        if value is not None:
-            print(repr(value))
+    def show_value(self, body: str, header: Header, value: object) -> None:
+        """Show a cell's last value, unless drawing it would do what the cell may not."""
+        if value is not None and (refusal := self.guarded(header, lambda: self._display(body, value))):
+            print(f"nbgate: this cell's value is not shown. {refusal}", file=sys.stderr)
+
+    @runs_cell_code
+    def guarded(self, header: Header, action: Callable[[], object]) -> Forbidden | None:
+        """Do something that may run a value's own code, such as its `__repr__`. Returns the guard's refusal, if any.
+
+        A program that the rules do not know may run, as under `%%observe`, since many values draw with one.
+        """
+        lenient = Header(Role.OBSERVE) if header.role in (Role.SETUP, Role.LOAD) else header
+        with contextlib.suppress(Forbidden), self.guard.watching(lenient):
+            action()
+        return self.guard.violation
+
+    def _display(self, body: str, value: object) -> None:
+        print(repr(value))
 
     def to_python(self, body: str) -> str:
         """Return the body as plain Python."""

@@ -155,6 +155,10 @@ class Guard:
         """Judge a script that is about to run. Raises Forbidden."""
         self._judge(classify_shell(script, self.rules, {**os.environ, **variables}))
 
+    def judge_unseen(self, effects: Iterable[Effect]) -> None:
+        """Judge those changes that no audit event would show, such as a database write. Raises Forbidden."""
+        self._judge(one for one in effects if one.tier >= Tier.T3 and not (one.local or one.only_writes))
+
     def _judge(self, effects: Iterable[Effect]) -> None:
         for effect in effects:
             if self._permissions and (objection := self._permissions.objection(effect)):

@@ -34,7 +34,10 @@ class Collected:
 
 
 class Page:
-    """One cell's outputs. It is not thread-safe: the screen holds a lock around every call."""
+    """One cell's outputs. It is not thread-safe: the screen holds a lock around every call.
+
+    `store` keeps an output that was cut, and returns the command that prints it, or "".
+    """
 
     def __init__(self, send: Send, store: Callable[[bytes], str], masker: Masker) -> None:
         self._send, self._store, self._masker = send, store, masker
@@ -105,7 +108,7 @@ class Page:
             whole, tail = self._whole, self._whole.tail[-self._cut :]
             if len(tail) < self._cut:
                 kept = "All of it" if whole.size == len(whole.start) else f"The first {len(whole.start) // MB} MB"
-                where = f" {kept}: nbgate show O-{name}" if (name := self._store(bytes(whole.start))) else ""
+                where = f" {kept}: {command}" if (command := self._store(bytes(whole.start))) else ""
                 tail = f"\n[nbgate: output cut. {whole.size:,} bytes in all, SHA-256 {whole.digest}.{where}]\n{tail}"
             self._unsent.append({"output_type": "stream", "name": "stdout", "text": tail})
             self._cut = 0

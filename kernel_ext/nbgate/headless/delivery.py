@@ -59,7 +59,7 @@ def report(home: Home, run: Run, junit_path: Path | None, summary: Path | None) 
             write_atomically(junit_path, junit(run))
         if summary:
             waiting = run.grant if run.route is Route.AWAITING_APPROVAL and run.grant and not run.grant.ending else None
-            card = request_card(waiting, home.ledger.now()) if waiting else closing_card(run)
+            card = request_card(waiting, home.ledger.now()) if waiting else closing_card(run, home.wording)
             with summary.open("a", encoding="utf-8") as file:
                 file.write(to_markdown(card))
     except OSError as error:

@@ -123,8 +123,6 @@ class KernelDriver(Driver):
             return known
         if error.name == "KeyboardInterrupt":
             return Refused(error.reason, code=Reason.INTERRUPTED)
-        if error.name == "UsageError":  # This is how `%load_ext nbgate` refuses a kernel.
-            return Refused(error.reason, code=Reason.UNSUPPORTED_VERSION)
         if error.name == "ModuleNotFoundError":
             return BadInput(
                 f"The kernel cannot load the runbook's extensions: {error.reason}. Install it there, or add -k python3."

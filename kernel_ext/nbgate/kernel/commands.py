@@ -33,7 +33,7 @@ class Commands:
         self._conductor, self._operator = conductor, operator
 
     async def run(self, line: str, *, leftover: bool) -> None:
-        """Run one command. A `leftover` one was saved with the notebook, and Run All has merely reached it."""
+        """Run one command. A `leftover` one is on the page from before, and Run All has merely reached it."""
         handlers = {
             "status": self.status,
             "note": self.note,
@@ -47,7 +47,7 @@ class Commands:
         if name not in handlers:
             raise BadInput(f"There is no %nbgate {name}.{did_you_mean(name, handlers)}")
         if leftover and name not in _HARMLESS:
-            self.say("PASSED OVER", "This command was saved with the notebook. Run it once more to mean it.")
+            self.say("PASSED OVER", "Run All does not repeat this command. Run it once more to mean it.")
         else:
             await handlers[name](rest.strip())
 

@@ -22,8 +22,6 @@ class Dispatcher:
     ) -> None:
         self._conductor, self._operator, self._launch, self._above = conductor, operator, launch, above
         self._commands = Commands(conductor, operator)
-        # The policy is looked for from where the first run began, wherever its set-up has moved since.
-        self._folder: Path | None = None
 
     async def dispatch(self, cell: Incoming) -> None:
         """Hand a cell to whoever runs its kind. Raises CellFailed or NbgateError."""
@@ -48,8 +46,8 @@ class Dispatcher:
             await conductor.run_unplanned(header, body)
 
     def _find_home_for_commands(self) -> None:
-        """Let commands such as `%nbgate inbox` use the ledger that is found from here, until a run has opened."""
-        if self._folder is None and self._conductor.session is None:
+        """Let commands such as `%nbgate inbox` use the ledger that is found from here, while no run is open."""
+        if self._conductor.session is None:
             home = self._conductor.home.for_runbook(locate.given_path(), Path.cwd())
             self._conductor.expect(locate.worded_for_jupyter(home))
 
@@ -63,9 +61,7 @@ class Dispatcher:
         if launch:
             await conductor.open_launched(launch)
         else:
-            folder = self._folder or Path.cwd()
-            await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above, folder))
-            self._folder = folder
+            await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above))
 
     def _not_planned(self, header: Header) -> Refused:
         what = f"%%{header.role} {header.name}"

@@ -1,19 +1,20 @@
 """The opening of a run or a resume that starts in the notebook, drafted from the saved file and the namespace."""
 
-from collections.abc import Collection, Sequence
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from nbgate.core.code.python import Code
-from nbgate.core.errors import BadInput
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import Plan, is_injected
+from nbgate.core.runbook.plan import COMMAND, Plan, is_injected
 from nbgate.engine.conductor import Conductor, Incoming
 from nbgate.engine.ports import Executor
 from nbgate.files import read_notebook
@@ -26,14 +27,14 @@ from nbgate.runs.seals import stored_plan
 
 
 async def fresh_run(
-    conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str], folder: Path
+    conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str]
 ) -> tuple[Home, Opened, Plan]:
-    """Draft a run of the saved notebook, in the home that its policy leads to from `folder`.
+    """Draft a run of the saved notebook, in the home that its policy leads to from here.
 
     `above` are the cells that this kernel ran before the contract. Raises BadInput or Refused.
     """
-    path, notebook = locate.locate(contract.source, folder)
-    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
+    path, notebook = locate.locate(contract.source)
+    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), Path.cwd()))
     conductor.expect(home)
     plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
     typed, injected = _parameter_cells(plan, above)
@@ -52,17 +53,29 @@ async def fresh_run(
         present = await operator.ask_for_parameters(plan, present)
     bound = parameters.bind(plan.parameters, given | present)
     namespace.update(bound)
-    opened = openings.fresh(
-        home,
-        plan,
-        path,
-        bound,
-        folder=Path.cwd(),
-        parameters_source=typed,
-        injected=injected,
-        context=conductor.context,
-    )
+    with _naming_the_ticket_s_magic(operator):
+        opened = openings.fresh(
+            home,
+            plan,
+            path,
+            bound,
+            folder=Path.cwd(),
+            parameters_source=typed,
+            injected=injected,
+            context=conductor.context,
+        )
     return home, opened, plan
+
+
+@contextlib.contextmanager
+def _naming_the_ticket_s_magic(operator: NotebookOperator) -> Iterator[None]:
+    """Tell a person how a notebook gives what the policy calls `--ticket`."""
+    try:
+        yield
+    except Refused as error:
+        if operator.attended and error.code is Reason.AGAINST_POLICY:
+            error.ways_on = ("to give a ticket: %nbgate new --ticket ID, in a new cell, then Run All", *error.ways_on)
+        raise
 
 
 def _parameter_cells(plan: Plan, above: list[str]) -> tuple[str, str]:
@@ -84,7 +97,9 @@ def resumed_run(conductor: Conductor, head: Run, *, amend: bool, redo: Sequence[
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
     conductor.expect(home)
     old, saved = stored_plan(home, head), read_notebook(path)
-    looked_at = set(conductor.unplanned_sources) - {cell.cell.source for cell in old.cells}
+    # A saved `%nbgate` cell stays, so that Run All passes over it.
+    looked_at = {source for source in conductor.unplanned_sources if not COMMAND.fullmatch(source)}
+    looked_at -= {cell.cell.source for cell in old.cells}
     plan = checked_plan(_without_look_arounds(executor, saved, looked_at), path, home.policy)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")

@@ -21,9 +21,8 @@ class IPythonEvaluator(Evaluator):
         self.guard.profile = ipython_compat.profile_folder(ipython)
         shell.connect(ipython, self.shell)
 
-    def show_value(self, body: str, value: object) -> None:
-        if value is not None:
-            ipython_compat.show_value(self._ipython, body, value)
+    def _display(self, body: str, value: object) -> None:
+        ipython_compat.show_value(self._ipython, body, value)
 
     def to_python(self, body: str) -> str:
         """Return the body as lint reads it. Only a line that is no use as Python, such as `cd x`, may be a magic."""

@@ -20,15 +20,17 @@ def install(ipython: Any) -> None:
     kernel = getattr(ipython, "kernel", None)
     if kernel is None:
         raise UsageError("nbgate needs a Jupyter kernel. From a terminal, use: nbgate run RUNBOOK")
+    launch = take_launch_options()
     try:
         if isinstance(ipykernel_compat.executor_of(kernel), Gate):
             return
         ipykernel_compat.check(kernel)
         ipython_compat.check(ipython)
-        launch = take_launch_options()
         if log := launch.log if launch else logs.from_environment():
             atexit.register(logs.start(log, ipykernel_compat.own_standard_error()).close)
     except NbgateError as error:
+        if launch:  # The runner knows an error by its class. A person gets one that shows no traceback.
+            raise
         raise UsageError(str(error)) from None
     Gate(ipython, launch)
     # The gate handles these before IPython sees them. They are registered for completion and help, and

@@ -15,6 +15,7 @@ from nbgate.compat import ipython as ipython_compat
 from nbgate.core.errors import NbgateError, Reason, Refused
 from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.notebook import Output, plain_source
+from nbgate.core.wording import NextCommand
 from nbgate.engine.conductor import CellError, Conductor, Incoming
 from nbgate.engine.ports import Ports
 from nbgate.execution.interrupts import Interrupts
@@ -61,8 +62,10 @@ class Gate:
             self._screen.send("status", {"execution_state": "busy"}, self._running)
 
     def _store_output(self, data: bytes) -> str:
-        with contextlib.suppress(NbgateError):
-            return self._conductor.home.vault.put(data) if self._has_a_run() else ""
+        home = self._conductor.home
+        if self._has_a_run():
+            with contextlib.suppress(NbgateError):
+                return home.wording.text(NextCommand("show", (f"O-{home.vault.put(data)}",)))
         return ""
 
     async def do_execute(

@@ -20,11 +20,16 @@ Signed = TypeVar("Signed", ev.Attested, ev.SignedOff)
 _ATTESTATION_KEEPS = timedelta(hours=24)
 
 
+def at_work(home: Home, run: Run) -> str:
+    """Return the last run of this chain whose kernel is alive, or ""."""
+    return next((one for one in reversed(home.ledger.chain(run.root)) if leases.alive(home.ledger, one)), "")
+
+
 def latest(home: Home, prefix: str) -> RunJournal:
     """Return the run of this chain that is at work, else the one that knows how things stand."""
     run = lifecycle.find(home, prefix).state
-    live = [one for one in home.ledger.chain(run.root) if leases.alive(home.ledger, one)]
-    return RunJournal(home, live[-1]) if live else lifecycle.head(home, run)
+    live = at_work(home, run)
+    return RunJournal(home, live) if live else lifecycle.head(home, run)
 
 
 def pause(journal: RunJournal, reason: str) -> None:

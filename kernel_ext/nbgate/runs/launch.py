@@ -4,12 +4,12 @@ import os
 
 import msgspec
 
-from nbgate.core.errors import BadInput, LedgerError, LedgerLost, NbgateError, Reason, Refused
-from nbgate.core.wording import PLAIN, Wording, from_stored
+from nbgate.core.errors import BadInput, LedgerError, LedgerLost, NbgateError, Reason, Refused, UnsupportedVersion
+from nbgate.core.wording import PLAIN, WayOn, Wording
 
 LAUNCH_VARIABLE = "NBGATE_HANDOFF"
 REPLY_KEY = "nbgate"  # In a cell's error reply: the `ErrorReport`.
-_KINDS = {kind.__name__: kind for kind in (BadInput, Refused, LedgerError, LedgerLost)}
+_KINDS = {kind.__name__: kind for kind in (BadInput, Refused, LedgerError, LedgerLost, UnsupportedVersion)}
 
 
 class LaunchOptions(msgspec.Struct, frozen=True):
@@ -38,11 +38,11 @@ class ErrorReport(msgspec.Struct, frozen=True):
     name: str
     reason: str
     code: str = ""
-    ways_on: tuple[str, ...] = ()
+    ways_on: tuple[WayOn, ...] = ()
 
     @classmethod
     def of(cls, error: NbgateError) -> "ErrorReport":
-        return cls(type(error).__name__, error.reason, code=error.code, ways_on=tuple(PLAIN.texts(error.ways_on)))
+        return cls(type(error).__name__, error.reason, code=error.code, ways_on=error.ways_on)
 
     def as_error(self) -> NbgateError | None:
         """Return the error again, or None if it is not one of nbgate's."""
@@ -50,4 +50,4 @@ class ErrorReport(msgspec.Struct, frozen=True):
         if kind is None:
             return None
         code = next((one for one in Reason if one == self.code), None)
-        return kind(self.reason, *map(from_stored, self.ways_on), code=code)
+        return kind(self.reason, *self.ways_on, code=code)

@@ -110,6 +110,12 @@ def require_locks_to_deviate(journal: RunJournal, names: Sequence[str]) -> None:
         require_idle(journal.home, RunJournal(journal.home, latest).state)
 
 
+def held_locks(home: Home, runbook: str) -> list[str]:
+    """Return the locks that runs of this runbook hold, on whatever target."""
+    holders = (RunJournal(home, root).state for root in home.ledger.lock_holders())
+    return [name for run in holders if run.brief.runbook == runbook for name in run.locks]
+
+
 def _require_no_other_holder(journal: RunJournal, names: Sequence[str]) -> None:
     home, run = journal.home, journal.state
     for name in names:

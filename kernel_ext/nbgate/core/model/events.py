@@ -23,6 +23,7 @@ from nbgate.core.model.records import (
     StepOutline,
     StepStatus,
 )
+from nbgate.core.wording import WayOn
 
 
 class Tagged(Record, frozen=True, tag=str.lower):
@@ -253,6 +254,7 @@ class Failed(Tagged, frozen=True):
     ways_on: tuple[str, ...] = ()
     error_type: ErrorType = ErrorType.TRANSIENT
     code: str = ""  # A refusal's `Reason`. It is text, so that this release reads the codes of a later one.
+    next: tuple[WayOn, ...] = ()  # The same as `ways_on`, as data, to be worded for each reader.
 
 
 class Searched(Tagged, frozen=True):

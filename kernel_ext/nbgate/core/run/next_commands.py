@@ -1,14 +1,15 @@
 """The commands that take a run further, from wherever it stands."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from nbgate.core.model.events import Cause
 from nbgate.core.model.records import Route, RunKind
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
-from nbgate.core.wording import NextCommand, WayOn, from_stored
+from nbgate.core.wording import NextCommand, WayOn
 
 
 def for_run(run: Run) -> list[WayOn]:
@@ -25,7 +26,7 @@ def for_run(run: Run) -> list[WayOn]:
     if route is Route.NEEDS_VERIFICATION:
         return [NextCommand("signoff", (run.id,))]
     if run.failure and run.failure.ways_on:
-        return [from_stored(text) for text in run.failure.ways_on]
+        return list(run.failure.next or run.failure.ways_on)
     denied = run.failure is not None and run.failure.cause is Cause.NOT_GRANTED
     again = repeat(run).with_arguments("--ask-again") if denied else repeat(run)
     resolving = to_resolve(run) if outcome.unresolved(run) else []

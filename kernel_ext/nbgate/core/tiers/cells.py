@@ -5,7 +5,7 @@ import contextlib
 import copy
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from typing import cast
@@ -14,7 +14,6 @@ from nbgate.core.code import braces, interpolation, python
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, classify_python, classify_shell
 
 _CLIENT = re.compile(r"(.*\.)?(Session|client)", re.DOTALL)
-_IMPLICIT = re.compile(r"__(?!(?:a?enter|a?exit|call|post_init|del|setitem|delitem)__)\w+__")
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Evaluate = Callable[[braces.Hole], object]  # Raises LookupError where the value is not known.
 
@@ -82,26 +81,8 @@ class Reader:
             known = self._literals
         else:
             known = {name: value for name, value in names.items() if name not in top.sets} | literals
-        return self._follow([(top, False)], known, evaluate, literals)
-
-    def read_implicit(self, attributes: Collection[str]) -> list[Effect]:
-        """Return the effects of the methods that an expression may set off without a call.
-
-        Those are the properties with these names, and special methods such as `__str__`, in any class so far.
-        """
-        names = [name for name in self._methods if name in attributes or _IMPLICIT.fullmatch(name)]
-        methods = [method for name in names for method in self._methods[name]]
-        return self._follow([(python.analyse(method, self._to_python), True) for method in methods], {}, None)
-
-    def _follow(
-        self,
-        queue: list[tuple[python.Code, bool]],
-        known: Mapping[str, object],
-        evaluate: Evaluate | None,
-        literals: Collection[str] = (),
-    ) -> list[Effect]:
-        """Return the effects of each piece of code, flagged if it is a definition, and of the functions it names."""
         effects: list[Effect] = []
+        queue: list[tuple[python.Code, bool]] = [(top, False)]
         seen: set[ast.AST] = set()
         while queue:
             part, called = queue.pop(0)
@@ -112,6 +93,10 @@ class Reader:
                     seen.add(function)
                     queue.append((python.analyse(function, self._to_python), True))
         return list(dict.fromkeys(effects))
+
+    def read_function(self, function: ast.AST) -> list[Effect]:
+        """Return the effects of one function's own lines, without those of the functions that it calls."""
+        return list(self._effects_of(python.analyse(function, self._to_python), {}, None, called=True))
 
     def _functions_used_by(self, part: python.Code) -> Iterator[_Definition]:
         for node in (node for tree in part.trees for node in ast.walk(tree)):

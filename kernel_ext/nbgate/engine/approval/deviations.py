@@ -18,7 +18,7 @@ from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import Tier
 from nbgate.core.values.diff import describe
 from nbgate.engine.approval import proposals
-from nbgate.engine.approval.flow import Subject, obtain_grant
+from nbgate.engine.approval.flow import Approvable, obtain_grant
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.inputs.bindings import Inputs
@@ -98,7 +98,7 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
         )
     journal = session.journal
     grant, seen = await obtain_grant(_UnplannedCell(session, cell))
-    lifecycle.reserve_deviation(journal, ev.Deviated(grant.id, seen.readings), session.lock_names(seen.snapshots))
+    lifecycle.reserve_deviation(journal, ev.Deviated(grant.id, seen.readings), _locks_in_the_way(session, seen))
     with session.display.elapsed("Unplanned change"):
         ran = await session.execute(cell)
     session.operator.interrupted = False  # What it left behind is looked at even so.
@@ -110,7 +110,15 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
     return ran
 
 
-class _UnplannedCell(Subject):
+def _locks_in_the_way(session: Session, seen: Survey) -> tuple[str, ...]:
+    """Return the locks that no other run may hold. If the target cannot be read, it may be that of any."""
+    names = session.lock_names(seen.snapshots)
+    if not session.run.locks and any(one.target and one.unreadable for one in seen.snapshots):
+        return (*names, *lifecycle.held_locks(session.home, session.plan.contract.id))
+    return names
+
+
+class _UnplannedCell(Approvable):
     """One cell outside the plan, as the subject of an approval. A refusal ends the cell, and not the run."""
 
     def __init__(self, session: Session, cell: PlanCell) -> None:
@@ -134,7 +142,7 @@ class _UnplannedCell(Subject):
     def _ask(self, seen: Survey, notices: Sequence[Notice]) -> Grant:
         session, cell = self.session, self._cell
         control.require_thawed(session.home)
-        lifecycle.require_locks_to_deviate(session.journal, session.lock_names(seen.snapshots))
+        lifecycle.require_locks_to_deviate(session.journal, _locks_in_the_way(session, seen))
         proposal = Proposal(
             id=cell.name or "unplanned",
             number=0,

@@ -26,7 +26,7 @@ from nbgate_widgets.card import Card
 _log = logging.getLogger(__name__)
 
 
-class Subject(ABC):
+class Approvable(ABC):
     """What is to be approved. The loop asks it for requests, and for the state of the world."""
 
     def __init__(self, session: Session) -> None:
@@ -54,7 +54,7 @@ class Subject(ABC):
         """End the cell, because the request was rejected or revoked, or has expired."""
 
     def stop_if_paused(self) -> None:
-        """End the cell if a pause holds it back."""
+        """Read what others have added to the journal. A subject that a pause holds back ends the cell here."""
         self.session.journal.sync()
 
     def wider_set(self, grant: Grant) -> int:
@@ -78,7 +78,7 @@ class Subject(ABC):
         requests.end(self.session.journal, grant.id, Ending.DRIFTED)
 
 
-async def obtain_grant(subject: Subject) -> tuple[Grant, Survey]:
+async def obtain_grant(subject: Approvable) -> tuple[Grant, Survey]:
     """Return a live grant that still matches the world, and the look that shows so. Ends the cell otherwise."""
     session, journal = subject.session, subject.session.journal
     deadline, cards = session.deadline(), _Cards(subject)
@@ -106,7 +106,7 @@ async def obtain_grant(subject: Subject) -> tuple[Grant, Survey]:
         grant = await subject.ask_again(grant, seen, [drift])
 
 
-async def _await_decision(subject: Subject, grant: Grant, deadline: float, cards: "_Cards") -> Grant:
+async def _await_decision(subject: Approvable, grant: Grant, deadline: float, cards: "_Cards") -> Grant:
     """Wait for a decision, and return the request to go on with. Ends the cell if none comes."""
     session = subject.session
     end, cards.shown[grant.id] = await wait_for_decision(session, grant, deadline, subject.wider_set(grant))
@@ -126,7 +126,7 @@ async def _await_decision(subject: Subject, grant: Grant, deadline: float, cards
 class _Cards:
     """Keeps one card on the page for each request, by drawing the later ones in the place of the first."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Approvable) -> None:
         self._subject = subject
         self.shown: dict[str, str] = {}  # From a request to its card's display id.
 

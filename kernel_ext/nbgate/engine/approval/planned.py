@@ -12,7 +12,7 @@ from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.approval import proposals, sets
-from nbgate.engine.approval.flow import Subject
+from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.session import Session
@@ -24,7 +24,7 @@ from nbgate_widgets.card import Card
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
 
 
-class PlannedSteps(Subject):
+class PlannedSteps(Approvable):
     """Asks for the step's own cell if a person is there, and otherwise for as many steps as one set may hold."""
 
     def __init__(self, session: Session) -> None:

@@ -146,11 +146,15 @@ def preview_name(cell: PlanCell) -> str:
     return f"cell-{cell.number}"
 
 
+def _failed_preview(name: str, ran: Ran) -> Probed:
+    return Probed(Reading(Kind.PREVIEW, name, "", ran.message, volatile=True, unreadable=True), ran)
+
+
 async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     """Run a preview. Its reading is all that it printed, and its last value."""
     ran, name = await session.execute(cell, aside=aside), preview_name(cell)
     if ran.error:
-        return Probed(Reading(Kind.PREVIEW, name, "", ran.message, volatile=True, unreadable=True), ran)
+        return _failed_preview(name, ran)
     inputs, streams = session.inputs, ran.printed.streams.values()
     parts = [stream.digest for stream in streams if stream.size > len(stream.start)]
     text = inputs.by_name(ran.printed.text)
@@ -161,7 +165,9 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
             parts.append(trees.tree_digest(tree))
             text += tree if isinstance(tree, str) else show(tree)
         except trees.NotPlainData:
-            parts.append(inputs.by_name(repr(ran.value)))
+            if refusal := session.executor.guarded(cell.header, lambda: parts.append(inputs.by_name(repr(ran.value)))):
+                ran.error, ran.message = refusal, str(refusal)
+                return _failed_preview(name, ran)
             text += parts[-1]
     shown, blob = clip(text, LIMITS.output_head_chars), session.home.vault.put_tree(text)
     return Probed(Reading(Kind.PREVIEW, name, digest(" ".join(parts)), shown, blob, volatile=cell.header.volatile), ran)

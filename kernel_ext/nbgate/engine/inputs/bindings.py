@@ -16,22 +16,23 @@ from typing import Any
 
 from nbgate.core.canonical import digest
 from nbgate.core.code import braces, python
-from nbgate.core.errors import BadInput
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Kind, Reading, ShellLine
 from nbgate.core.runbook import footprints
 from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import Effect
-from nbgate.core.tiers.cells import Reader
 from nbgate.core.values import trees
 from nbgate.core.values.text import clip, show
 from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.files import read_file
-from nbgate.engine.inputs.shell_preview import ShellPreview
+from nbgate.engine.inputs.looks import Looks
+from nbgate.engine.inputs.shell_preview import HasEffect, ShellPreview
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
 
 SCRATCH = "<scratch>"
+_WITHHELD = "nbgate-withheld-"  # Stands in a shell line for a value that has an effect.
 
 
 class Inputs:
@@ -39,9 +40,8 @@ class Inputs:
 
     def __init__(self, executor: Executor, home: Home) -> None:
         self._executor, self._home, self._guard = executor, home, executor.guard
-        self._reader = Reader(self._guard.rules, executor.to_python)
-        self._preview = ShellPreview(self._guard, self._reader)
-        self._remembered = 0
+        self._looks = Looks(executor)
+        self._preview = ShellPreview(self._guard, self._looks.of_function)
         self._produced: set[str] = set()
 
     @property
@@ -73,25 +73,36 @@ class Inputs:
 
     def effects(self, body: str, late: Collection[str] = ()) -> list[Effect]:
         """Return what the code would do with the values that it would find now. Raises SyntaxError."""
-        self._catch_up()
         reach = self.reach(body)
         known = self._known(reach.reads, late)
         with self._preview.guarded():
-            return self._reader.read(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
+            return self._looks.of_body(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
 
-    def _catch_up(self) -> None:
-        """Tell the reader of the rules in force, and of the cells that have run since it last read one."""
-        self._reader.rules = self._guard.rules
-        for tree in list(self._executor.trees.values())[self._remembered :]:
-            self._reader.remember(tree)
-        self._remembered = len(self._executor.trees)
+    def _scripts(self, cell: PlanCell, late: Collection[str]) -> list[str]:
+        """Return the files that the cell's commands run. Raises Refused for one that cannot be named harmlessly."""
+        reach, withheld = self.reach(cell.body), list[str]()
+        known = self._known(reach.reads, late)
+
+        def evaluate(hole: braces.Hole) -> object:
+            try:
+                return self._preview.value(hole, known, reach.sets)
+            except HasEffect:
+                withheld.append(hole.text)
+                return f"{_WITHHELD}{len(withheld) - 1}-"
+
+        with self._preview.guarded():
+            scripts = [path for effect in self._looks.of_body(cell.body, known, evaluate) for path in effect.scripts]
+        for number, hole in enumerate(withheld):
+            if any(f"{_WITHHELD}{number}-" in script for script in scripts):
+                raise _cannot_be_bound(hole)
+        return scripts
 
     def _known(self, names: Iterable[str], late: Collection[str]) -> dict[str, Any]:
         namespace = self._executor.namespace
         return {name: namespace[name] for name in names if name in namespace and name not in late}
 
     def _files(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
-        paths = [script for effect in self.effects(cell.body, late) for script in effect.scripts]
+        paths = self._scripts(cell, late)
         for template in cell.header.uses:
             if not any(hole.names & set(late) for hole in braces.holes(template)):
                 paths.append(self._path(template, "--uses"))
@@ -106,10 +117,11 @@ class Inputs:
     def _path(self, template: str, option: str) -> str:
         """Return a header's path with its values filled in. Raises BadInput."""
         parts, known = braces.parse(template), self._executor.namespace
-        self._catch_up()
         try:
             with self._preview.guarded():
                 return "".join(p if isinstance(p, str) else str(self._preview.value(p, known)) for p in parts)
+        except HasEffect:
+            raise _cannot_be_bound(template) from None
         except LookupError:
             raise BadInput(f"{option} {template} names no known file. Use a plain variable in it.") from None
 
@@ -175,9 +187,16 @@ class Inputs:
 
     def shell_lines(self, reach: python.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
         """Return the shell lines as the card shows them. `late` are the names whose values are not known yet."""
-        self._catch_up()
         lines = self._preview.lines(reach, self._known(reach.reads, late), late)
         return tuple(ShellLine(self.by_name(line.text), line.notes) for line in lines)
+
+
+def _cannot_be_bound(spelt: str) -> Refused:
+    return Refused(
+        f"{spelt} names a file that the grant must bind, and working it out would change something before the "
+        "approval. Nothing ran. Give the file's name in a plain variable, and make that change in the step.",
+        code=Reason.FORBIDDEN,
+    )
 
 
 def _loosely(container: Any, depth: int = 0) -> trees.Tree:

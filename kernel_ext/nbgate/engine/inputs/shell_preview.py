@@ -4,14 +4,16 @@ import ast
 import contextlib
 import copy
 import re
-from collections.abc import Collection, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import CodeType, FrameType
 from typing import Any
 
 from nbgate.core.code import braces, interpolation, python
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Role, ShellLine
 from nbgate.core.runbook.headers import Header
-from nbgate.core.tiers.cells import Reader
+from nbgate.core.tiers import Effect
 from nbgate.core.values import trees
 from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
 
@@ -22,16 +24,20 @@ _PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "su
 _PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
 
 
+class HasEffect(LookupError):
+    """A hole's value cannot be had without changing something."""
+
+
 class ShellPreview:
     """Fills in `{expression}` holes ahead of their step.
 
     Even an expression with no call can run the runbook's code: a property, an operator or a `__str__`. So it is
-    held to the rules of a read-only cell, both by the look of that code and by the guard. A value that cannot be
-    had within those rules is left to be filled in at run time.
+    held to the rules of a read-only cell. The guard judges the files and programs that it touches. What the guard
+    cannot see is judged by the look of each function, as it is entered: `effects_of` gives that look.
     """
 
-    def __init__(self, guard: Guard, reader: Reader) -> None:
-        self._guard, self._reader = guard, reader
+    def __init__(self, guard: Guard, effects_of: Callable[[CodeType], list[Effect]]) -> None:
+        self._guard, self._effects_of = guard, effects_of
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -58,31 +64,39 @@ class ShellPreview:
 
     @runs_cell_code
     def value(self, hole: braces.Hole, known: Mapping[str, Any], changing: Collection[str] = ()) -> object:
-        """Return a hole's value, where finding it has no effect. Raises LookupError otherwise."""
+        """Return a hole's value, where finding it has no effect. Raises LookupError, or HasEffect, otherwise."""
         names = hole.names - (_PURE_CALLS - known.keys())
-        if not names <= known.keys() or not names.isdisjoint(changing):
+        calls = [node.func for node in ast.walk(ast.parse(hole.expression)) if isinstance(node, ast.Call)]
+        pure = all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls)
+        if not (pure and names <= known.keys() and names.isdisjoint(changing)):
             raise LookupError(hole.text)
-        try:
-            self._require_harmless_look(hole, [known[name] for name in names])
-            refused_before = self._guard.violation
-            value = eval(hole.expression, {name: copy.copy(known[name]) for name in names})
-            with contextlib.suppress(Exception):  # Whoever makes it into text meets the same error.
-                interpolation.expand(hole.text, lambda _: value)
-        except (Exception, Forbidden):  # The step meets the same error, and reports it.
-            raise LookupError(hole.text) from None
-        if self._guard.violation is not refused_before:  # The code swallowed a refusal, so the value is not the step's.
+        value, refused_before = _UNKNOWN, self._guard.violation
+        with contextlib.suppress(Exception, Forbidden):  # The step meets the same error, and reports it.
+            if calls:
+                trees.encode([known[name] for name in names])  # Only the methods of plain data are known to be pure.
+            with self._judging_functions():
+                value = eval(hole.expression, {name: copy.copy(known[name]) for name in names})
+                interpolation.expand(hole.text, lambda _: value)  # Making it into text may run code too.
+        if self._guard.violation is not refused_before:
+            raise HasEffect(hole.text)
+        if value is _UNKNOWN:
             raise LookupError(hole.text)
         return value
 
-    def _require_harmless_look(self, hole: braces.Hole, values: list[Any]) -> None:
-        """Raise unless the expression and the runbook's methods that it may set off look like reads."""
-        nodes = list(ast.walk(ast.parse(hole.expression)))
-        calls = [node.func for node in nodes if isinstance(node, ast.Call)]
-        if not all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls):
-            raise LookupError(hole.text)
-        effects = self._reader.read_implicit({node.attr for node in nodes if isinstance(node, ast.Attribute)})
-        if calls or any(map(self._guard.permissions(_READ_ONLY).changes, effects)):
-            trees.encode(values)  # Plain data has no code of its own, and anything else raises.
+    @contextlib.contextmanager
+    def _judging_functions(self) -> Iterator[None]:
+        """Put the look of each Python function that this thread enters to the guard, before its first line runs."""
+
+        def on_event(frame: FrameType, event: str, _: object) -> None:
+            if event == "call":
+                self._guard.judge_unseen(self._effects_of(frame.f_code))
+
+        earlier = sys.getprofile()
+        sys.setprofile(on_event)
+        try:
+            yield
+        finally:
+            sys.setprofile(earlier if callable(earlier) else None)
 
     def _filled(self, line: str, known: Mapping[str, Any], changing: set[str], notes: list[str]) -> str:
         def evaluate(hole: braces.Hole) -> object:

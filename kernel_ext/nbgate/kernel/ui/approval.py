@@ -6,13 +6,14 @@ from nbgate.core.model.events import Verdict
 from nbgate.core.model.records import Obligation
 from nbgate.core.run.grants import Grant
 from nbgate.core.values.text import count
+from nbgate.core.wording import NextCommand
 from nbgate.engine.ports import Controls, WaitEnd
 from nbgate.runs import actions, requests
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.closeout import obligation_card
 from nbgate.views.request import request_card
-from nbgate_widgets.card import Card, Text, Tone
+from nbgate_widgets.card import Card, Code, Text, Tone
 from nbgate_widgets.live import Action, Panel
 from nbgate_widgets.text import to_text
 
@@ -72,6 +73,9 @@ def controls(
     panel.show(request_card(grant, home.ledger.now()), offered, ask_reason=True)
     if request.conditions and request.requirement.self_approval:
         condition = panel.choose("Only if", [slot.name for slot in request.conditions])
+    if not request.requirement.self_approval:
+        command = Code(home.wording.text(NextCommand("approve", (grant.id,))))
+        panel.say(Card("WAITING", "Someone else must approve, in their inbox or with:", Tone.ASK, (command,)))
     return shown
 
 

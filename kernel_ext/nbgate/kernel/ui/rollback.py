@@ -51,7 +51,8 @@ class Rollback:
     def command(self, run_id: str, *, wait: bool) -> list[str]:
         """Return the command line. With `wait`, it waits for a decision for as long as this kernel lives."""
         words = [sys.executable, "-P", "-m", "nbgate", "rollback", self.root, "--json", "--run-id", run_id]
-        words += self.context.arguments
+        if self.context.key:  # Only the key: the ticket and any emergency are the chain's own.
+            words += ["--key", self.context.key]
         if self.step:
             words += ["--step", self.step]
         if self.amend:
