@@ -108,7 +108,7 @@ class Client:
         """Find a chain, and move to the home of its runbook."""
         head = linked.idle_head(self.home, run)
         folder = options.folder.resolve() if options.folder else None
-        self.home = linked.home_of(self.home, head, runbook or Path(head.opened.path), folder)
+        self.home = linked.home_of(self.home, head, runbook or Path(head.opened.path))
         again = [*_kernel_option(options), *options.context.arguments]
         if runbook:
             again += ["--runbook", str(runbook.absolute())]

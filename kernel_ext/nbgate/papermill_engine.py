@@ -23,6 +23,7 @@ from nbgate.core.wording import PLAIN
 from nbgate.headless import delivery
 from nbgate.headless.options import RunOptions
 from nbgate.headless.progress import ProgressPrinter
+from nbgate.preflight import policy_path, wording_for
 from nbgate.runs import openings
 from nbgate.runs.home import Home
 from nbgate.views.report import closing_card
@@ -49,7 +50,7 @@ class NbgateEngine(Engine):  # type: ignore[misc]
         try:
             with logs.start(logs.from_environment()):
                 started_in = papermill_compat.starting_folder()
-                home = Home(near=_local(started_in, _paths(nb)[0]), folder=started_in, cells_in=Path.cwd())
+                home = _home(_local(started_in, _paths(nb)[0]), started_in)
                 wording = home.wording
                 with contextlib.closing(home):
                     answer = _run(Client(home), nb, started_in, kernel_name, options)
@@ -61,6 +62,18 @@ class NbgateEngine(Engine):  # type: ignore[misc]
         if answer.exit != Exit.OK:
             raise SystemExit(int(answer.exit))
         return _node(answer, nb)
+
+
+def _home(runbook: Path | None, started_in: Path) -> Home:
+    """Find the policy and the ledger from the current folder, which papermill has made its `--cwd`.
+
+    If that leads to no policy, moving there must not escape the one where papermill was started.
+    """
+    home = Home(near=runbook)
+    if home.policy_file is None and policy_path(folder=started_in):
+        home = Home(folder=started_in)
+    home.wording = wording_for(home.policy_file, started_in)
+    return home
 
 
 def _say(line: str) -> None:

@@ -31,21 +31,15 @@ def policy_from(text: str) -> Policy:
     return Policy(Content.of(text), builtin_rules())
 
 
-def policy_path(runbook: Path | None = None, folder: Path | None = None, cells_in: Path | None = None) -> Path | None:
-    """Find the policy file: NBGATE_CONFIG, else the nearest nbgate.toml upward from one of three places.
+def policy_path(runbook: Path | None = None, folder: Path | None = None) -> Path | None:
+    """Find the policy file: NBGATE_CONFIG, else the nearest nbgate.toml upward from `folder`, else from the runbook.
 
-    Those are, in order: `folder`, which is the current one by default; the runbook; and `cells_in`, the folder
-    that its cells are to run in.
+    `folder` is the current one by default.
     """
     folder = folder or Path.cwd()
     if named := os.environ.get(POLICY_VARIABLE):
         return folder / named
-    starts = [folder]
-    if runbook:
-        starts.append((folder / runbook).parent)
-    if cells_in:
-        starts.append(folder / cells_in)
-    return next(filter(None, map(_nearest_policy, starts)), None)
+    return _nearest_policy(folder) or (_nearest_policy((folder / runbook).parent) if runbook else None)
 
 
 def _nearest_policy(folder: Path) -> Path | None:

@@ -53,7 +53,11 @@ ISSUING = "import sqlite3\n" + ticket("@property\n    def number(self):", INSERT
 INDIRECT = ISSUING.replace("def number", "def number(self):\n        return self.issue\n    @property\n    def issue")
 
 
-@pytest.mark.parametrize("set_up", [ISSUING, INDIRECT, "from issuing import ticket"], ids=["own", "indirect", "module"])
+@pytest.mark.parametrize(
+    "set_up",
+    [ISSUING, INDIRECT, ISSUING.replace(INSERT, f"[{INSERT} for _ in 'a']"), "from issuing import ticket"],
+    ids=["own", "indirect", "in a comprehension", "module"],
+)
 def test_a_database_write_that_the_guard_cannot_see_is_known_by_its_look(world, monkeypatch, set_up):
     (world.folder / "issuing.py").write_text(ISSUING)
     monkeypatch.syspath_prepend(world.folder)
@@ -65,19 +69,30 @@ def test_a_database_write_that_the_guard_cannot_see_is_known_by_its_look(world, 
         assert db.execute("SELECT count(*) FROM issued").fetchone() == (0,)
 
 
-@pytest.mark.parametrize("effect", ["Path('.').mkdir(exist_ok=True)", "pass"], ids=["a needless mkdir", "none"])
+@pytest.mark.parametrize(
+    "effect",
+    [
+        "Path('.').mkdir(exist_ok=True)",
+        f"if len(read()) > 99:\n            {INSERT}",
+        "import subprocess\n        subprocess.check_output(['./which-script'])",
+    ],
+    ids=["a needless mkdir", "a branch not taken", "an unknown program"],
+)
 def test_a_script_that_a_harmless_property_names_is_still_bound(world, effect):
     unrelated = ticket("def __str__(self):", INSERT).replace("Ticket", "Other").replace("ticket", "other")
     naming = ticket("@property\n    def script(self):", effect)
     world.save([*books.head(), unrelated, naming, *books.step("!bash {ticket.script}")])
     (world.folder / "T-1").write_text("true")
+    (world.folder / "which-script").write_text("#!/bin/sh")
+    (world.folder / "which-script").chmod(0o755)
     world.approve(world.run().json["request"])
     (world.folder / "T-1").write_text("touch touched; echo edited >> effects.txt")
     assert (world.run().json["code"], world.effects) == ("drift", [])
 
 
-def test_a_script_that_cannot_be_named_without_an_effect_is_refused_and_not_left_unbound(world):
-    world.save([*books.head(), ticket("@property\n    def script(self):", HIDES), *books.step("!bash {ticket.script}")])
+@pytest.mark.parametrize("line", ["bash {ticket.script}", "{ticket.script} deploy.sh", "env A=1 {ticket.script} --now"])
+def test_a_script_that_cannot_be_named_without_an_effect_is_refused_and_not_left_unbound(world, line):
+    world.save([*books.head(), ticket("@property\n    def script(self):", HIDES), *books.step(f"!{line}")])
     refused = world.run().json
     assert (refused["code"], "{ticket.script}" in refused["reason"]) == ("forbidden", True)
     assert (touched(world), world.pending()) == ("", [])

@@ -78,11 +78,19 @@ def test_copies_under_different_policies_are_refused(world):
     assert ("under different policies" in refused.err, world.pending()) == (True, [])
 
 
-@pytest.mark.parametrize("entry", ["nbgate run", "the engine"])
-@pytest.mark.parametrize(("start", "cells"), [("work/runbooks", "elsewhere"), ("elsewhere", "work/runbooks")])
-def test_with_cwd_it_holds_from_either_folder(frozen, entry, start, cells):
+@pytest.mark.parametrize(
+    ("entry", "start", "cells"),
+    [
+        ("nbgate run", "work/runbooks", "elsewhere"),
+        ("the engine", "work/runbooks", "elsewhere"),
+        ("the engine", "elsewhere", "work/runbooks"),
+    ],
+)
+def test_cwd_is_no_way_past_it(frozen, entry, start, cells):
     (frozen.root / "elsewhere").mkdir()
     shutil.copy(frozen.folder / "app.json", frozen.root / cells)
+    if start == "elsewhere":
+        (frozen.root / "elsewhere/nbgate.toml").touch()
     outside = shutil.copy(frozen.runbook, frozen.root / "outside.ipynb")
     command = [outside if word == RUNBOOK else word for word in ENTRIES[entry]]
     refused = frozen.call(*command, "--cwd", frozen.root / cells, cwd=frozen.root / start)
@@ -102,3 +110,17 @@ def test_a_cut_output_is_printed_by_the_command_that_its_notice_gives(world):
     record = world.cli("plan", RUNBOOK, "--json").json["notebook"]
     command = re.search(r"nbgate (show O-[^]]*)", Path(record).read_text())[1]
     assert "x" * 2_000_000 in world.cli(*shlex.split(command)).out
+
+
+def test_but_a_folder_that_set_up_has_moved_to_does_not_count(world, opened):
+    (world.folder / "nbgate.toml").write_text('ledger = "team.sqlite"')
+    (world.folder / "service").mkdir()
+    (world.folder / "service/nbgate.toml").touch()
+    shutil.copy(world.folder / "app.json", world.folder / "service")
+    cells = [*books.head(), f"import os\nos.chdir({str(world.folder / 'service')!r})", *books.FIRST]
+    kernel = opened(cells)
+    world.cli("freeze")
+    kernel.run_each(["%nbgate new", *cells[:-3]])
+    assert "frozen all changes" in kernel.run(books.FIRST[0]).error
+    assert nothing_happened(world)
+    assert not (world.folder / "service/effects.txt").exists()

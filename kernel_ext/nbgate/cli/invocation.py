@@ -36,12 +36,12 @@ def scope() -> Iterator[None]:
         yield
 
 
-def client(near: Path | None = None, cells_in: Path | None = None) -> "Client":
-    """Make the command's client. The policy may be beside its runbook, `near`, or in its `--cwd`, `cells_in`."""
+def client(near: Path | None = None) -> "Client":
+    """Make the command's client. `near` is its runbook, beside which the policy may be."""
     from nbgate.client import Client
     from nbgate.runs.home import Home
 
-    made = _current.get().client = Client(Home(near=near, cells_in=cells_in))
+    made = _current.get().client = Client(Home(near=near))
     _current.get().cleanup.callback(made.home.close)
     return made
 

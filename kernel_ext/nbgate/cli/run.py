@@ -113,7 +113,7 @@ def plan(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
 
     It never runs a step.
     """
-    client = invocation.client(runbook, rest["cwd"])
+    client = invocation.client(runbook)
     options = _options(client, as_json, asks=False, **rest)
     return _report(client, client.plan(runbook, given.values, options), options, as_json)
 
@@ -127,7 +127,7 @@ def run(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
 
     With no grant it files a request, and then asks on a terminal, waits, or exits 10.
     """
-    client = invocation.client(runbook, rest["cwd"])
+    client = invocation.client(runbook)
     options = _options(client, as_json, **rest)
     return _report(client, client.run(runbook, given.values, options), options, as_json)
 
@@ -156,7 +156,7 @@ def rollback(
 
     The plan and the baselines come from the ledger. It needs a grant of its own, as `run` does.
     """
-    client, parent = invocation.client(runbook, rest["cwd"]), os.getppid()
+    client, parent = invocation.client(runbook), os.getppid()
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
         rest["abandoned"] = lambda: os.getppid() != parent
     options = _options(client, as_json, **rest)
@@ -176,7 +176,7 @@ def resume(
 
     It investigates first, and needs a grant of its own, as `run` does.
     """
-    client = invocation.client(runbook, rest["cwd"])
+    client = invocation.client(runbook)
     options = _options(client, as_json, **rest)
     answer = client.resume(prefix, options, amend=amend, runbook=runbook, redo=redo, values=given.values)
     return _report(client, answer, options, as_json)

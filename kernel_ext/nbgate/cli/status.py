@@ -46,7 +46,7 @@ def status(prefix: str | None, as_json: bool) -> None:
             state = f"asked; its request is {asked.ending.told if asked.ending else asked.status(home.ledger.now())}"
         console.say(f"{run.id}  {show_moment(run.opened_at)}  {parts.title(run.brief)}: {state}")
     if not runs:
-        console.say("No run is recorded." if others else f"No run is recorded. {home.strays()}".strip())
+        console.say(f"No run is recorded. {home.strays()}".strip())
 
 
 @click.command()

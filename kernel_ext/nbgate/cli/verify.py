@@ -22,7 +22,6 @@ from nbgate.core.evidence.dsse import public_key
 from nbgate.core.identity.signers import SEAL_NAMESPACE
 from nbgate.core.model.records import Route
 from nbgate.core.run import outcome
-from nbgate.core.run.machine import Run
 from nbgate.preflight import policy_path, wording_for
 from nbgate.runs.home import Home, user
 from nbgate.views import parts
@@ -102,10 +101,6 @@ def _verify_one(trust: Trust, as_json: bool, require_done: bool, place: Place) -
         return _unreadable(path, error)
 
 
-def _policy_of(run: Run) -> Path | None:
-    return policy_path(Path(run.opened.path), cells_in=Path(run.opened.folder))
-
-
 def _places(given: Path) -> list[Place]:
     return list(places(given)) or [Place(str(given), f"{given} holds no notebook, so nothing was verified.")]
 
@@ -160,7 +155,7 @@ def check(question: str, notebook: Path, signers_file: Path | None, as_json: boo
         problems = [f"{asked.passed} But it cannot be relied on: {verified.differences[0]}."]
     word = {Exit.OK: "PASS", Exit.ALTERED: "FAIL"}.get(code, verified.verdict.upper())
     lines = [f"{notebook}: {word}", *(f"  {line}" for line in problems or [asked.passed])]
-    wording = wording_for(_policy_of(run) if run else None, Path.cwd())
+    wording = wording_for(policy_path(Path(run.opened.path) if run else None), Path.cwd())
     if problems and question == "completion":
         lines += [f"  Next: {text}" for text in wording.texts(answer.next[:1])]
     console.say("\n".join([*lines, f"  This does not prove {asked.unproved}."]), aside=as_json)

@@ -15,6 +15,7 @@ from nbgate.engine.finish import Recorder
 from nbgate.engine.session import Session
 from nbgate_widgets.card import Card, Tone
 
+_UNSAVED = 0  # In the place of the number of a cell that the saved notebook does not have.
 _LOOKS = (Role.SETUP, Role.OBSERVE)
 _ABOVE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
 
@@ -73,8 +74,8 @@ class CellOrder:
             if self.flowing and is_command(cell) and cell.source == source and number not in self._passed_over:
                 self._passed_over.add(number)
                 return True
-        if self.flowing and source == self._opened_by:
-            self._opened_by = ""
+        if self.flowing and source == self._opened_by and _UNSAVED not in self._passed_over:
+            self._passed_over.add(_UNSAVED)
             return True
         return False
 

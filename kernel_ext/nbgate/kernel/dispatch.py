@@ -1,5 +1,7 @@
 """Sorts each incoming cell: a command, the contract, a planned cell, or a cell outside the plan."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from nbgate.core.errors import Reason, Refused
@@ -22,6 +24,9 @@ class Dispatcher:
     ) -> None:
         self._conductor, self._operator, self._launch, self._above = conductor, operator, launch, above
         self._commands = Commands(conductor, operator)
+        # Where the last run looked for its policy. The next one looks there too, unless the person has moved since:
+        # a folder that the runbook's own cells have moved to must not lead to another ledger.
+        self._folder: Path | None = None
 
     async def dispatch(self, cell: Incoming) -> None:
         """Hand a cell to whoever runs its kind. Raises CellFailed or NbgateError."""
@@ -43,12 +48,22 @@ class Dispatcher:
             if parameters.assigns_literals(source) or parameters.is_injected_source(source):
                 self._above.append(source)
                 cell.planned = 0 if conductor.is_parameters(source) else None
-            await conductor.run_unplanned(header, body)
+            with self._noticing_a_move():
+                await conductor.run_unplanned(header, body)
+
+    @contextlib.contextmanager
+    def _noticing_a_move(self) -> Iterator[None]:
+        before = _current_folder()
+        try:
+            yield
+        finally:
+            if _current_folder() != before:
+                self._folder = None
 
     def _find_home_for_commands(self) -> None:
         """Let commands such as `%nbgate inbox` use the ledger that is found from here, while no run is open."""
         if self._conductor.session is None:
-            home = self._conductor.home.for_runbook(locate.given_path(), Path.cwd())
+            home = self._conductor.home.for_runbook(locate.given_path(), self._folder or Path.cwd())
             self._conductor.expect(locate.worded_for_jupyter(home))
 
     async def _contract(self, cell: Incoming) -> None:
@@ -61,7 +76,9 @@ class Dispatcher:
         if launch:
             await conductor.open_launched(launch)
         else:
-            await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above))
+            folder = self._folder or Path.cwd()
+            await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above, folder))
+            self._folder = folder
 
     def _not_planned(self, header: Header) -> Refused:
         what = f"%%{header.role} {header.name}"
@@ -70,3 +87,10 @@ class Dispatcher:
             return Refused(f"No run is open, so {what} did not run.", way_on, code=Reason.NO_RUN)
         way_on = "save, then %nbgate new and Run All"
         return Refused(f"{what} is not in the saved plan, so it did not run.", way_on, code=Reason.NOT_IN_PLAN)
+
+
+def _current_folder() -> Path | None:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # A step may have removed it, and the person needs a cell to move out.
+        return None

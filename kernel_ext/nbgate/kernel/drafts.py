@@ -27,14 +27,14 @@ from nbgate.runs.seals import stored_plan
 
 
 async def fresh_run(
-    conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str]
+    conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str], folder: Path
 ) -> tuple[Home, Opened, Plan]:
-    """Draft a run of the saved notebook, in the home that its policy leads to from here.
+    """Draft a run of the saved notebook, in the home that its policy leads to from `folder`.
 
     `above` are the cells that this kernel ran before the contract. Raises BadInput or Refused.
     """
-    path, notebook = locate.locate(contract.source)
-    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), Path.cwd()))
+    path, notebook = locate.locate(contract.source, folder)
+    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
     conductor.expect(home)
     plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
     typed, injected = _parameter_cells(plan, above)
@@ -74,7 +74,10 @@ def _naming_the_ticket_s_magic(operator: NotebookOperator) -> Iterator[None]:
         yield
     except Refused as error:
         if operator.attended and error.code is Reason.AGAINST_POLICY:
-            error.ways_on = ("to give a ticket: %nbgate new --ticket ID, in a new cell, then Run All", *error.ways_on)
+            error.ways_on = (
+                "if it is a ticket that is missing: %nbgate new --ticket ID, in a new cell, then Run All",
+                *error.ways_on,
+            )
         raise
 
 

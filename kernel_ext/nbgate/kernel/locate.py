@@ -36,7 +36,7 @@ def worded_for_jupyter(home: Home) -> Home:
     return home
 
 
-def locate(source: str) -> tuple[Path, Notebook]:
+def locate(source: str, policy_folder: Path | None = None) -> tuple[Path, Notebook]:
     """Find the saved notebook with this contract: by the given path, else by its id. Raises BadInput."""
     try:
         runbook_id = parse_contract(split_header(source)[1]).id
@@ -66,7 +66,7 @@ def locate(source: str) -> tuple[Path, Notebook]:
             "give each its own id; or restart the kernel, if this notebook was renamed",
         )
     # The kernel cannot tell which copy it was given, so one under a policy counts before one under none.
-    policies = {path: policy for path in same if (policy := policy_path(path))}
+    policies = {path: policy for path in same if (policy := policy_path(path.absolute(), policy_folder))}
     if len(set(policies.values())) > 1:
         raise BadInput(
             f"Copies of {runbook_id} are under different policies: {', '.join(map(str, policies))}.",

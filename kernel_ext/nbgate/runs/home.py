@@ -39,8 +39,8 @@ class Home:
     """Where a command or a kernel keeps its records, and under which policy.
 
     This is the one place that finds the policy and the ledger, and it finds them together: the policy from
-    `folder`, else from the runbook `near`, else from `cells_in`, and then the ledger that this policy names. Each
-    is read once, at first use.
+    `folder`, else from the runbook `near`, and then the ledger that this policy names. Each is read once, at
+    first use.
     """
 
     def __init__(
@@ -49,10 +49,9 @@ class Home:
         *,
         near: Path | None = None,
         folder: Path | None = None,
-        cells_in: Path | None = None,
         masker: Masker | None = None,
     ) -> None:
-        self._near, self._folder, self._cells_in, self._throwaway = near, folder, cells_in, False
+        self._near, self._folder, self._throwaway = near, folder, False
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         self.path = Path(path or os.environ.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
         given = os.environ.get("NBGATE_RUNNER_KEY", "")  # A throw-away runner is given the key, or its path.
@@ -74,12 +73,12 @@ class Home:
             home.ledger.set_mark(_REHEARSAL, "yes")
         return home
 
-    def for_runbook(self, runbook: Path | None, folder: Path | None = None, cells_in: Path | None = None) -> "Home":
+    def for_runbook(self, runbook: Path | None, folder: Path | None = None) -> "Home":
         """Return this home with the policy and the ledger of a runbook, both found afresh.
 
         The key and the masker stay. So does the connection, if the ledger is the same one.
         """
-        home = Home(self.path, near=runbook, folder=folder or self.folder, cells_in=cells_in, masker=self.masker)
+        home = Home(self.path, near=runbook, folder=folder or self.folder, masker=self.masker)
         home.key_path, home._key_text, home._makes_key = self.key_path, self._key_text, self._makes_key
         if self._throwaway:
             home.address, home._throwaway = self.address, True
@@ -98,7 +97,7 @@ class Home:
 
     @cached_property
     def policy_file(self) -> Path | None:
-        return policy_path(self._near, self.folder, self._cells_in)
+        return policy_path(self._near, self.folder)
 
     @cached_property
     def policy(self) -> Policy:

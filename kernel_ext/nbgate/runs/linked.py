@@ -58,13 +58,13 @@ def idle_head(home: Home, prefix: str) -> Run:
     return head
 
 
-def home_of(found_in: Home, head: Run, runbook: Path, folder: Path | None = None) -> Home:
+def home_of(found_in: Home, head: Run, runbook: Path) -> Home:
     """Return the home for a linked run: that of its runbook, whose ledger must be the one that holds the chain.
 
     Otherwise the run would go ahead under the runbook's policy, and past the freezes and locks of that policy's
     ledger. Raises Refused.
     """
-    home = found_in.for_runbook(runbook, cells_in=folder or Path(head.opened.folder))
+    home = found_in.for_runbook(runbook)
     if home.address != found_in.address:
         # A URL may hold a password.
         address = "URL" if "://" in found_in.address else shlex.quote(found_in.address)

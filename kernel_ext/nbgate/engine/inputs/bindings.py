@@ -41,7 +41,7 @@ class Inputs:
     def __init__(self, executor: Executor, home: Home) -> None:
         self._executor, self._home, self._guard = executor, home, executor.guard
         self._looks = Looks(executor)
-        self._preview = ShellPreview(self._guard, self._looks.of_function)
+        self._preview = ShellPreview(self._guard, self._looks.of_line)
         self._produced: set[str] = set()
 
     @property
@@ -91,9 +91,12 @@ class Inputs:
                 return f"{_WITHHELD}{len(withheld) - 1}-"
 
         with self._preview.guarded():
-            scripts = [path for effect in self._looks.of_body(cell.body, known, evaluate) for path in effect.scripts]
+            effects = self._looks.of_body(cell.body, known, evaluate)
+        scripts = [path for effect in effects for path in effect.scripts]
+        # With the program unknown, nobody can tell which of its arguments is a script.
+        deciding = [*scripts, *(effect.program for effect in effects)]
         for number, hole in enumerate(withheld):
-            if any(f"{_WITHHELD}{number}-" in script for script in scripts):
+            if any(f"{_WITHHELD}{number}-" in word for word in deciding):
                 raise _cannot_be_bound(hole)
         return scripts
 
@@ -193,8 +196,8 @@ class Inputs:
 
 def _cannot_be_bound(spelt: str) -> Refused:
     return Refused(
-        f"{spelt} names a file that the grant must bind, and working it out would change something before the "
-        "approval. Nothing ran. Give the file's name in a plain variable, and make that change in the step.",
+        f"{spelt} names a program or a file that the step runs, and working it out would change something before the "
+        "approval. Nothing ran. Give that name in a plain variable, and make that change in the step.",
         code=Reason.FORBIDDEN,
     )
 

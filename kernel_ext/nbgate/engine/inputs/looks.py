@@ -3,14 +3,13 @@
 import ast
 import linecache
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import CodeType
 
 import nbgate
 from nbgate.core.tiers import Effect
 from nbgate.core.tiers.cells import Evaluate, Reader
-from nbgate.engine.inputs.reachable import functions_at
 from nbgate.engine.ports import Executor
 
 _NOT_THE_RUNBOOK_S = (sysconfig.get_path("stdlib"), str(Path(nbgate.__file__).parent))
@@ -21,22 +20,32 @@ class Looks:
         self._executor = executor
         self._reader = Reader(executor.guard.rules, executor.to_python)
         self._remembered = 0
-        self._functions: dict[CodeType, list[Effect]] = {}
+        self._functions: dict[CodeType, dict[int, list[Effect]]] = {}
 
     def of_body(self, body: str, known: Mapping[str, object], evaluate: Evaluate) -> list[Effect]:
         """Return the effects of a cell, given the values that are known. Raises SyntaxError."""
         return self._caught_up().read(body, known, evaluate)
 
-    def of_function(self, code: CodeType) -> list[Effect]:
-        """Return the effects of one function's own lines. Those of an installed library are not looked at."""
+    def of_line(self, code: CodeType, line: int) -> list[Effect]:
+        """Return the effects of the Python calls on one line of a function. Installed libraries are not looked at."""
         if code not in self._functions:
-            tree, reader = self._executor.trees.get(code.co_filename), self._caught_up()
-            if tree is None:
-                tree, reader = _local_module(code.co_filename), Reader(reader.rules, str)
-                reader.remember(tree)
-            functions = functions_at(tree, code.co_firstlineno) if tree.body else ()
-            self._functions[code] = [effect for function in functions for effect in reader.read_function(function)]
-        return self._functions[code]
+            self._functions[code] = self._by_line(code)
+        return self._functions[code].get(line, [])
+
+    def _by_line(self, code: CodeType) -> dict[int, list[Effect]]:
+        tree, reader = self._executor.trees.get(code.co_filename), self._caught_up()
+        if tree is None:
+            tree, reader = _local_module(code.co_filename), Reader(reader.rules, str)
+            reader.remember(tree)
+        found: dict[int, list[Effect]] = {}
+        # A comprehension has code of its own, so the function is the one that holds the line, not starts on it.
+        for function in _functions_around(tree, code.co_firstlineno):
+            effects = reader.read_function(function)
+            for call in (node for node in ast.walk(function) if effects and isinstance(node, ast.Call)):
+                own = [effect for effect in effects if effect.text == ast.unparse(call)]
+                for line in range(call.lineno, (call.end_lineno or call.lineno) + 1):
+                    found.setdefault(line, []).extend(own)
+        return found
 
     def _caught_up(self) -> Reader:
         """Return the reader, once it knows the rules in force and every cell that has run."""
@@ -45,6 +54,14 @@ class Looks:
             self._reader.remember(tree)
         self._remembered = len(self._executor.trees)
         return self._reader
+
+
+def _functions_around(tree: ast.Module, line: int) -> Iterator[ast.AST]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+            if first <= line <= (node.end_lineno or first):
+                yield node
 
 
 def _local_module(file_name: str) -> ast.Module:

@@ -51,11 +51,11 @@ def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:
 
 def _source(executor: Executor, function: object) -> Iterator[ast.AST]:
     if isinstance(function, FunctionType) and (tree := executor.trees.get(function.__code__.co_filename)):
-        yield from functions_at(tree, function.__code__.co_firstlineno)
+        yield from _functions_at(tree, function.__code__.co_firstlineno)
 
 
 @lru_cache(maxsize=1024)
-def functions_at(tree: ast.Module, line: int) -> tuple[ast.AST, ...]:
+def _functions_at(tree: ast.Module, line: int) -> tuple[ast.AST, ...]:
     """Return the functions of a cell that start on this line, counting their decorators."""
     return tuple(
         node

@@ -18,7 +18,7 @@ from nbgate.core.values import trees
 from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
 
 _UNKNOWN = object()
-_READ_ONLY = Header(Role.SETUP)  # The strictest permissions: no change, and no program that the rules do not know.
+_READ_ONLY = Header(Role.OBSERVE)
 # A card is drawn before any approval, so filling in a shell line for it may call only these.
 _PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "sum", "round", "list"}
 _PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
@@ -33,11 +33,11 @@ class ShellPreview:
 
     Even an expression with no call can run the runbook's code: a property, an operator or a `__str__`. So it is
     held to the rules of a read-only cell. The guard judges the files and programs that it touches. What the guard
-    cannot see is judged by the look of each function, as it is entered: `effects_of` gives that look.
+    cannot see is judged by the look of each line, as it makes a call: `effects_at` gives that look.
     """
 
-    def __init__(self, guard: Guard, effects_of: Callable[[CodeType], list[Effect]]) -> None:
-        self._guard, self._effects_of = guard, effects_of
+    def __init__(self, guard: Guard, effects_at: Callable[[CodeType, int], list[Effect]]) -> None:
+        self._guard, self._effects_at = guard, effects_at
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -74,7 +74,7 @@ class ShellPreview:
         with contextlib.suppress(Exception, Forbidden):  # The step meets the same error, and reports it.
             if calls:
                 trees.encode([known[name] for name in names])  # Only the methods of plain data are known to be pure.
-            with self._judging_functions():
+            with self._judging_calls():
                 value = eval(hole.expression, {name: copy.copy(known[name]) for name in names})
                 interpolation.expand(hole.text, lambda _: value)  # Making it into text may run code too.
         if self._guard.violation is not refused_before:
@@ -84,12 +84,13 @@ class ShellPreview:
         return value
 
     @contextlib.contextmanager
-    def _judging_functions(self) -> Iterator[None]:
-        """Put the look of each Python function that this thread enters to the guard, before its first line runs."""
+    def _judging_calls(self) -> Iterator[None]:
+        """Put the look of each line that makes a call in this thread to the guard, before what it calls runs."""
 
         def on_event(frame: FrameType, event: str, _: object) -> None:
-            if event == "call":
-                self._guard.judge_unseen(self._effects_of(frame.f_code))
+            caller = {"call": frame.f_back, "c_call": frame}.get(event)
+            if caller:
+                self._guard.judge_unseen(self._effects_at(caller.f_code, caller.f_lineno))
 
         earlier = sys.getprofile()
         sys.setprofile(on_event)
