@@ -54,7 +54,7 @@ class SqliteLedger(Ledger):
             if not path.exists():
                 # Closing any descriptor drops this process's locks on a file, so never open one in use.
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         except OSError as error:
             raise self.unusable(error) from None
         except sqlite3.Error as error:
