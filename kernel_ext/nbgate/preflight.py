@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from nbgate.core.errors import BadInput
+from nbgate.core.evidence.content import COPIED_FROM, RECORD_METADATA
 from nbgate.core.policy.parse import parse_policy
 from nbgate.core.policy.rules import Content, Policy, Subject, mismatches
 from nbgate.core.runbook import lint
@@ -16,7 +17,7 @@ from nbgate.core.runbook.build import Finding, build_plan
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import Wording
-from nbgate.files import read_notebook, read_text, to_python
+from nbgate.files import read_bytes, read_notebook, read_text, to_python
 from nbgate.rules import builtin_rules
 
 POLICY_FILE = "nbgate.toml"
@@ -39,7 +40,18 @@ def policy_path(runbook: Path | None = None, folder: Path | None = None) -> Path
     folder = folder or Path.cwd()
     if named := os.environ.get(POLICY_VARIABLE):
         return folder / named
-    return _nearest_policy(folder) or (_nearest_policy((folder / runbook).parent) if runbook else None)
+    found = _nearest_policy(folder)
+    if found or runbook is None:
+        return found
+    return _nearest_policy((folder / runbook).parent) or _policy_of_original(folder / runbook)
+
+
+def _policy_of_original(path: Path) -> Path | None:
+    """Find the policy of the runbook that a run copy was made from, which the copy must not escape."""
+    with contextlib.suppress(BadInput, OSError, ValueError):
+        if path.suffix == ".ipynb" and path.is_file() and COPIED_FROM.encode() in read_bytes(path):
+            return _nearest_policy(path.parent / read_notebook(path).setting(RECORD_METADATA, COPIED_FROM))
+    return None
 
 
 def _nearest_policy(folder: Path) -> Path | None:

@@ -141,6 +141,8 @@ def test_a_freeze_from_the_parent_folder_says_that_it_missed_the_runbook_s_ledge
     assert (pending.json["requests"], len(follow(world, pending.json, "pending").json["requests"])) == ([], 1)
     missed = world.cli("freeze", "--reason", "an incident", "--json")
     assert "use another" in missed.err
+    again = world.cli("freeze", "--reason", "an incident", "--json")
+    assert (again.code, "use another" in again.err, again.json["next"]) == (11, True, missed.json["next"])
     assert follow(world, missed.json, "freeze").json["next"] == []
     assert (world.approved("run", RUNBOOK).json["code"], world.effects) == ("frozen", [])
 

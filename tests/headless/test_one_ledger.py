@@ -55,7 +55,8 @@ def test_it_holds_for_the_run_copy_that_open_makes(frozen):
     with mock.patch("subprocess.Popen") as lab, mock.patch("signal.signal"):
         lab.return_value.__enter__.return_value.returncode = 0
         assert frozen.cli("open", RUNBOOK).code == 0
-    frozen.env, frozen.runbook = lab.call_args.kwargs["env"], next(frozen.folder.glob("*.run.ipynb"))
+    frozen.runbook = next(frozen.folder.glob("*.run.ipynb"))
+    assert frozen.run().json["code"] == "frozen"
     kernel = Frontend(frozen)
     kernel.run_each(books.head())
     refused = kernel.run(books.FIRST[0])

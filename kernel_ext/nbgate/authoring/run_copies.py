@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from nbgate.core.evidence.content import RECORD_METADATA
+from nbgate.core.evidence.content import COPIED_FROM, RECORD_METADATA
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.notebook import PYTHON_KERNEL, Notebook, to_bytes
 from nbgate.core.runbook.plan import Plan, is_parameters
@@ -25,7 +26,8 @@ def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path)
         replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
         for cell in plan.notebook.cells
     ]
-    metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: {"copy_of": runbook.name}}
+    origin = {"copy_of": runbook.name, COPIED_FROM: os.path.relpath(runbook.absolute().parent, folder)}
+    metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: origin}
     data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
     for number in itertools.count(1):
         suffix = f"-{number}" if number > 1 else ""

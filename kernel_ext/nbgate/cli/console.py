@@ -52,7 +52,7 @@ def warn_of_other_ledgers(command: NextCommand) -> list[str]:
     home, commands = invocation.home(), []
     for policy in home.other_ledgers_below():
         commands.append(Wording(config=str(policy)).text(command))
-        note(f"Warning: this was the ledger {home.ledger.name}. The runbooks beside {policy} use another.")
+        note(f"Warning: this command uses the ledger {home.ledger.name}. The runbooks beside {policy} use another.")
         note(f"Next, for that one: {commands[-1]}")
     return commands
 

@@ -1,19 +1,17 @@
 """`demo` and `open`."""
 
 import importlib.util
-import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
 from nbgate.authoring.run_copies import run_copy
-from nbgate.cli import console, invocation
+from nbgate.cli import console
 from nbgate.cli.parameters import Given, parameter_options
 from nbgate.core.errors import BadInput
 from nbgate.files import library
@@ -32,10 +30,10 @@ def _copy(runbook: Path, given: Given, folder: Path) -> Path:
     return run_copy(runbook, plan, given.values(plan), folder)
 
 
-def _lab(notebook: Path, arguments: tuple[str, ...], variables: Mapping[str, str]) -> int:
+def _lab(notebook: Path, arguments: tuple[str, ...]) -> int:
     console.say(f"Opening {notebook}. Choose Run > Run All Cells; it waits at each step for your approval.")
     command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={notebook.parent}", str(notebook)]
-    with subprocess.Popen([*command, *arguments], env={**os.environ, **variables}) as lab:
+    with subprocess.Popen([*command, *arguments]) as lab:
         # Ctrl-C reaches JupyterLab by itself, and it asks before it stops.
         signal.signal(signal.SIGINT, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: lab.terminate())
@@ -49,9 +47,7 @@ def _lab(notebook: Path, arguments: tuple[str, ...], variables: Mapping[str, str
 def open_(runbook: Path, lab_arguments: tuple[str, ...], given: Given) -> int:
     """Make a run copy in this folder, and open it in JupyterLab."""
     _require_lab()
-    # The copy is not beside the runbook, so its kernel has to be told of a policy that is.
-    policy = invocation.client(runbook).home.policy_environment
-    return _lab(_copy(runbook, given, Path.cwd()), lab_arguments, policy)
+    return _lab(_copy(runbook, given, Path.cwd()), lab_arguments)
 
 
 @click.command(context_settings=_PASS_ON)
@@ -70,7 +66,7 @@ def demo(lab: bool, lab_arguments: tuple[str, ...]) -> int:
     with service.running(folder) as url:
         if lab:
             console.say(f"The order service is running at {url}, from {folder}.")
-            return _lab(_copy(runbook, Given((("url", url),)), folder), lab_arguments, {})
+            return _lab(_copy(runbook, Given((("url", url),)), folder), lab_arguments)
         try:
             tour.Tour(folder, Path(shutil.copy(runbook, folder)), url, asks=console.on_terminal()).go()
         except tour.Declined:

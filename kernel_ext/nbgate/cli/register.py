@@ -146,6 +146,8 @@ def register(
         )
     _check_files(output, head_out, head_file, signers_file)
     home = invocation.client().home
+    if folder is None:
+        console.warn_of_other_ledgers(NextCommand("register"))
     trust = trusted(signers_file, home)
     tally = Tally(heads.read(head_file, trust), selection) if head_file else None
     made = compile_register(

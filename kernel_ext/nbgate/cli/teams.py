@@ -1,6 +1,7 @@
 """`policy`, `freeze`, `unfreeze` and `ledger`."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -13,7 +14,7 @@ from nbgate.core.errors import BadInput, Exit, Reason, Refused
 from nbgate.core.policy.rules import Subject
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.build import build_plan
-from nbgate.core.wording import NextCommand
+from nbgate.core.wording import NextCommand, WayOn
 from nbgate.files import read_notebook
 from nbgate.ledger.moving import move, open_ledger
 from nbgate.runs import control, leases
@@ -77,12 +78,10 @@ def change(key: str, on_behalf_of: str, as_json: bool) -> int:
     return answer.exit
 
 
-def _done(text: str, as_json: bool, command: NextCommand | None = None) -> None:
-    """Say that it is done. `command` is given where it may have been meant for another ledger."""
+def _done(text: str, as_json: bool, ways_on: Sequence[WayOn] = ()) -> None:
     console.say(text, aside=as_json)
-    others = console.warn_of_other_ledgers(command) if command else []
     if as_json:
-        console.print_json(Answer("DONE", next=tuple(others)))
+        console.print_json(Answer("DONE", next=tuple(ways_on)))
 
 
 @click.command()
@@ -92,12 +91,12 @@ def _done(text: str, as_json: bool, command: NextCommand | None = None) -> None:
 def freeze(reason: str, as_json: bool) -> None:
     """Stop all new steps on this ledger. Running ones finish."""
     home = invocation.client().home
-    control.freeze(home, reason)
-    _done(
-        f"Froze the ledger {home.ledger.name}.\nNo step starts until: {invocation.word('unfreeze')}",
-        as_json,
-        NextCommand("freeze", ("--reason", reason)),
-    )
+    others = console.warn_of_other_ledgers(NextCommand("freeze", ("--reason", reason)))
+    try:
+        control.freeze(home, reason)
+    except Refused as error:
+        raise Refused(error.reason, *error.ways_on, *others, code=error.code) from None
+    _done(f"Froze the ledger {home.ledger.name}.\nNo step starts until: {invocation.word('unfreeze')}", as_json, others)
 
 
 @click.command()

@@ -135,17 +135,13 @@ class Home:
     @property
     def environment(self) -> dict[str, str]:
         """The variables with which a child process finds the same things from another folder."""
-        variables = {"NBGATE_HOME": str(self.path), LEDGER_VARIABLE: self.address, **self.policy_environment}
+        variables = {"NBGATE_HOME": str(self.path), LEDGER_VARIABLE: self.address}
         if not self._key_text:
             variables["NBGATE_RUNNER_KEY"] = "" if self._makes_key else str(self.key_path)
+        if self.policy_file:
+            variables[POLICY_VARIABLE] = str(self.policy_file)
+            variables[BY_OPTION_VARIABLE] = "yes" if self.wording.config else ""
         return variables
-
-    @property
-    def policy_environment(self) -> dict[str, str]:
-        """The variables with which a child process finds the same policy."""
-        if self.policy_file is None:
-            return {}
-        return {POLICY_VARIABLE: str(self.policy_file), BY_OPTION_VARIABLE: "yes" if self.wording.config else ""}
 
     @property
     def has_key(self) -> bool:

@@ -95,6 +95,20 @@ def step_strays(
     return [*standing_strays(earlier, footprint, before, after, load), *outside(own, blamed)]
 
 
+def rollback_goal(
+    undoing: Iterable[tuple[Progress, Sequence[str]]], now: Sequence[Reading], load: Load
+) -> list[Change]:
+    """Return what undoing these steps, each with its footprint and in this order, is to change.
+
+    Each step puts back its own part, to its own baseline. Where two share a path, the one undone last decides.
+    """
+    goal: list[Change] = []
+    for undone, footprint in undoing:
+        own = patterns(footprint) + [change.path for change in between(undone.baseline, undone.after or now, load)]
+        goal = [*outside(goal, own), *touching(between(now, undone.baseline, load), own)]
+    return goal
+
+
 def rollback_violations(
     undone: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
 ) -> tuple[str, ...]:

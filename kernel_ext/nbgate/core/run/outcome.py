@@ -202,6 +202,8 @@ def reason_code(run: Run) -> str | None:
     """Return the `Reason` for which the run stands where it does, or None if it is done or still at work."""
     if run.failure:
         return run.failure.code or _CAUSE_CODES[run.failure.cause]
+    if (run.links or run.abandoned) and run.route not in (Route.DONE, Route.BLOCKED):
+        return Reason.TAKEN_OVER  # Whatever it waited for, it waits no longer.
     if run.route is Route.PARTIAL:
         return Reason.PAUSED if run.paused else Reason.IRREVERSIBLE
     if run.route is not Route.AWAITING_APPROVAL:

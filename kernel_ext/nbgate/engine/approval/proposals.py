@@ -55,11 +55,11 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
             if not proposals[-1].in_effect:
                 set_by |= sets
-    notices = list(dict.fromkeys([*_context(session, steps, seen), *notices]))
+    notices = list(dict.fromkeys([*_context(session, steps), *_rollback_notices(session, proposals, seen), *notices]))
     return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
 
 
-def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
+def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield what the approver should know of the run so far."""
     run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
@@ -75,8 +75,6 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
     for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
         yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
     yield from _canary_notices(session, steps)
-    if run.undoes:
-        yield from _rollback_notices(session, seen)
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
@@ -194,8 +192,11 @@ def _rollback_warnings(session: Session, step: Step, set_later: set[str]) -> Ite
         yield f"The rollback reads {one.name}, which {why}. It would fail."
 
 
-def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
+def _rollback_notices(session: Session, proposals: Sequence[Proposal], seen: Survey) -> list[Notice]:
+    """Return what the approver of a rollback should know: what others changed, what stays, and what goes back."""
     run, load = session.run, session.home.vault.shown
+    if not run.undoes:
+        return []
     chain = outcome.progress(run)
     notices = []
     if not run.last_seen:
@@ -213,6 +214,6 @@ def _rollback_notices(session: Session, seen: Survey) -> list[Notice]:
         if run.opened.stops_at:
             text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
         notices.append(Notice("What stays applied", text))
-    goal = compare.between(seen.snapshots, chain[list(run.steps)[-1]].baseline, load)
-    text = "" if goal else "The snapshots equal the baseline already."
+    goal = compare.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
+    text = "" if goal else "What it is to put back equals the baseline already."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
