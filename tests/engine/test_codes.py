@@ -43,6 +43,7 @@ def test_how_a_run_ends(world, cells, code):
 def test_a_denied_request(world, verb, code):
     world.save(ONE_STEP)
     request = world.run().json["request"]
+    assert (world.cli("approve", request, "--json").json["code"], len(world.pending())) == ("not_confirmed", 1)
     assert world.cli(verb, request, "--json").json["code"] == code
     assert (world.run().json["code"], world.effects) == (code, [])
     assert world.cli("approve", request, "--yes", "--json").json["code"] == "not_open"

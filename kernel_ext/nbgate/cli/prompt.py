@@ -62,6 +62,6 @@ def confirm(with_yes: NextCommand, *, skip: bool) -> None:
     click.echo("\nType yes to approve: ", err=True, nl=False)
     typed = sys.stdin.readline() if sys.stdin else ""
     if not typed and not console.on_terminal():
-        raise BadInput("There is no terminal to confirm on. Nothing was approved.", with_yes)
+        raise BadInput("There is no terminal to confirm on. Nothing was approved.", with_yes, code=Reason.NOT_CONFIRMED)
     if typed.strip().lower() not in YES:
         raise Refused("Not approved. The request stays open.", code=Reason.NOT_CONFIRMED)

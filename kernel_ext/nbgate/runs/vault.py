@@ -72,7 +72,8 @@ class Vault:
             plain = AESGCM(self._keys[0]).decrypt(data[:12], data[12:], name.encode())
         except (InvalidTag, ValueError):
             raise LedgerError(
-                "A stored value holds a secret, and this runner key does not decrypt it. Use the key of the first run."
+                "A stored value holds a secret, and this runner key does not decrypt it. Use the key of the first run.",
+                "give this command in the home that ran the change, or set NBGATE_RUNNER_KEY to that home's runner_key",
             ) from None
         head, _, stored = plain.partition(b"\n")
         about = json.loads(head)
