@@ -105,7 +105,7 @@ def rollback_goal(
     goal: list[Change] = []
     for undone, footprint in undoing:
         own = patterns(footprint) + [change.path for change in between(undone.baseline, undone.after or now, load)]
-        goal = [*outside(goal, own), *touching(between(now, undone.baseline, load), own)]
+        goal = [*touching(between(now, undone.baseline, load), own), *outside(goal, own)]
     return goal
 
 
