@@ -171,7 +171,7 @@ class Conductor:
         """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""
         assert self._open is not None
         session = self._open.session
-        self._cell.planned = _contract_number(session)
+        self._cell.planned = session.plan.contract_cell.number
         resume.carry_on(session, self._cell.source)
         self._open.sequence.restart()
         self.ports.display.show(opening_card(session.run))
@@ -179,7 +179,7 @@ class Conductor:
     def prepare_to_open(self) -> None:
         """Take the contract's cell as the start of a new run. The open one stays until that has been drafted."""
         if self._open:
-            self._cell.planned = _contract_number(self._open.session)
+            self._cell.planned = self._open.session.plan.contract_cell.number
             resume.restore_parameters(self._open.session)
 
     def expect(self, home: Home) -> None:
@@ -193,7 +193,7 @@ class Conductor:
         self.expect(home)
         session = await start.open_session(self.ports, home, opened, plan, self.context, launch)
         self._enter(session)
-        self._cell.planned = _contract_number(session)
+        self._cell.planned = session.plan.contract_cell.number
         self.ports.display.show(opening_card(session.run))
 
     async def open_launched(self, launch: LaunchOptions) -> None:
@@ -352,10 +352,6 @@ class Conductor:
         """Return the event for a cell outside the plan, placed after the planned cell that ran last."""
         assert self._open is not None
         return ev.Shown(outputs, self._open.sequence.last, key=cell.key, source=cell.source, count=cell.count)
-
-
-def _contract_number(session: Session) -> int:
-    return session.plan.having(Role.RUNBOOK)[0].number
 
 
 def _says_the_same(shown: BaseException, unrecorded: NbgateError) -> bool:

@@ -17,7 +17,7 @@ _BEFORE_A_STEP = (Role.SETUP, Role.OBSERVE, Role.SNAPSHOT)
 def carry_on(session: Session, contract_source: str) -> None:
     """Let a second Run All lead back to where the run stands. Raises Refused if its contract or values differ."""
     run = session.run
-    if contract_source != session.plan.having(Role.RUNBOOK)[0].cell.source:
+    if contract_source != session.plan.contract_cell.cell.source:
         message = f"The contract was edited after run {run.id} began."
         raise Refused(message, "save, then %nbgate resume --amend", code=Reason.RUNBOOK_CHANGED)
     for bound in run.brief.parameters:

@@ -35,7 +35,7 @@ class CellOrder:
             self._by_source.setdefault(cell.cell.source, []).append(cell)
         self._passed_over: set[int] = set()
         self._opened_by = ""
-        self.last = session.plan.having(Role.RUNBOOK)[0].number  # The planned cell that ran last.
+        self.last = session.plan.contract_cell.number  # The planned cell that ran last.
         self.flowing = True  # Whether the cells since the contract have come one after another, without error.
         self.from_the_top = False  # Whether the contract ran again, as it does in a second Run All.
 
@@ -49,7 +49,7 @@ class CellOrder:
 
     def restart(self) -> None:
         """Note that the contract has run again, as in a second Run All."""
-        self.last = self.session.plan.having(Role.RUNBOOK)[0].number
+        self.last = self.session.plan.contract_cell.number
         self.flowing = self.from_the_top = True
         self._passed_over.clear()
 

@@ -191,12 +191,8 @@ def stop(journal: RunJournal) -> None:
         journal.record(ev.Stopped(journal.state.route))
         home.ledger.drop_lease(journal.id)
         if run.started or run.route in ENDINGS:
-            told = [
-                f"Run {run.id}.",
-                outcome.reason(run),
-                *(f"Next: {PLAIN.text(way)}" for way in next_commands.for_run(run)),
-            ]
-            notifications.send(home, f"{run.route}: {headline(run)}", "\n".join(filter(None, told)))
+            told = "\n".join(filter(None, [f"Run {run.id}.", outcome.reason(run)]))
+            notifications.send(home, f"{run.route}: {headline(run)}", PLAIN.with_next(told, next_commands.for_run(run)))
         # A resume with no step left changes nothing, and still decides how the chain ends.
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
             home.ledger.set_head(run.root, run.id)

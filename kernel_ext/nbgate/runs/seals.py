@@ -12,7 +12,6 @@ from nbgate.core.evidence import dsse
 from nbgate.core.evidence import seal as seal_format
 from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest
 from nbgate.core.model.events import Noted, Shown
-from nbgate.core.model.records import Role
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import program
@@ -118,7 +117,7 @@ def _cells(home: Home, run: Run, plan: Plan, closing: Output) -> list[tuple[Cell
         return replace(cell, outputs=(*held, *([closing] if key == carrier else [])), count=count)
 
     planned = program.for_run(plan, run.opened).cells
-    contract = plan.having(Role.RUNBOOK)[0].number
+    contract = plan.contract_cell.number
     carrier = run.closing or contract
     numbers = {cell.number for cell in planned}
     extras: dict[int, list[Shown]] = {}

@@ -3,7 +3,7 @@
 import ast
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from nbgate.core.code import braces
@@ -69,6 +69,14 @@ def definitions(tree: ast.Module) -> list[ast.stmt]:
         if isinstance(node, ast.Import | ast.ImportFrom)
         or (isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not node.decorator_list)
     ]
+
+
+def function_lines(tree: ast.AST) -> Iterator[tuple[ast.AST, range]]:
+    """Yield each function and lambda with the lines that it spans, counting its decorators."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+            yield node, range(first, (node.end_lineno or first) + 1)
 
 
 def ipython_call(node: ast.AST) -> tuple[str, list[str]] | None:

@@ -159,6 +159,11 @@ class Plan:
                 found.setdefault(self.checks[cell.header.equivalent_to].number, []).append(cell)
         return found
 
+    @property
+    def contract_cell(self) -> PlanCell:
+        """The `%%runbook` cell, which every plan that is fit to run has."""
+        return self.having(Role.RUNBOOK)[0]
+
     def is_parameters_source(self, source: str) -> bool:
         """Tell whether this is the plan's parameters cell, whatever values have been typed into it."""
         saved = [skeleton(cell.body) for cell in self.having(Role.PARAMETERS)]

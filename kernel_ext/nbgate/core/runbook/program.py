@@ -47,7 +47,7 @@ class Program:
         cells = [cell for cell in self.plan.checks.values() if cell.role is Role.HEALTH]
         found = [HealthOutline(cell.name, cell.number, not cell.header.optional) for cell in cells]
         if self.plan.contract.authority.workspace:
-            found.append(HealthOutline(WORKSPACE_CHECK, self.plan.having(Role.RUNBOOK)[0].number))
+            found.append(HealthOutline(WORKSPACE_CHECK, self.plan.contract_cell.number))
         return tuple(found)
 
     @property

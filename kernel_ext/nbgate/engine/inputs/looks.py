@@ -3,11 +3,12 @@
 import ast
 import linecache
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import CodeType
 
 import nbgate
+from nbgate.core.code import python
 from nbgate.core.tiers import Effect
 from nbgate.core.tiers.cells import Evaluate, Reader
 from nbgate.engine.ports import Executor
@@ -39,7 +40,7 @@ class Looks:
             reader.remember(tree)
         found: dict[int, list[Effect]] = {}
         # A comprehension has code of its own, so the function is the one that holds the line, not starts on it.
-        for function in _functions_around(tree, code.co_firstlineno):
+        for function in (node for node, lines in python.function_lines(tree) if code.co_firstlineno in lines):
             effects = reader.read_function(function)
             for call in (node for node in ast.walk(function) if effects and isinstance(node, ast.Call)):
                 own = [effect for effect in effects if effect.text == ast.unparse(call)]
@@ -54,14 +55,6 @@ class Looks:
             self._reader.remember(tree)
         self._remembered = len(self._executor.trees)
         return self._reader
-
-
-def _functions_around(tree: ast.Module, line: int) -> Iterator[ast.AST]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-            if first <= line <= (node.end_lineno or first):
-                yield node
 
 
 def _local_module(file_name: str) -> ast.Module:

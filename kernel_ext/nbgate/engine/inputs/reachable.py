@@ -57,12 +57,7 @@ def _source(executor: Executor, function: object) -> Iterator[ast.AST]:
 @lru_cache(maxsize=1024)
 def _functions_at(tree: ast.Module, line: int) -> tuple[ast.AST, ...]:
     """Return the functions of a cell that start on this line, counting their decorators."""
-    return tuple(
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-        and min(one.lineno for one in (node, *getattr(node, "decorator_list", ()))) == line
-    )
+    return tuple(node for node, lines in python.function_lines(tree) if lines.start == line)
 
 
 def _changes_self(method: ast.AST) -> bool:
