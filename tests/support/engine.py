@@ -3,8 +3,10 @@
 import asyncio
 import builtins
 import contextlib
+import importlib
 import os
 import signal
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -62,12 +64,18 @@ def _as_a_kernel(folder, variables):
     timer = signal.setitimer(signal.ITIMER_REAL, 0)  # A cell's timeout and pytest's share one alarm.
     hook = mock.patch.object(builtins, asserts.HOOK, getattr(builtins, asserts.HOOK, None), create=True)
     with contextlib.chdir(folder), mock.patch.dict(os.environ, variables), hook:
-        home = Home()
+        home, path, loaded = Home(), sys.path[:], set(sys.modules)
+        sys.path.insert(0, str(folder))
+        importlib.invalidate_caches()
         try:
             with contextlib.closing(home):
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
+            sys.path[:] = path
+            for name in set(sys.modules) - loaded:
+                if str(getattr(sys.modules[name], "__file__", "")).startswith(str(folder)):
+                    del sys.modules[name]
 
 
 def in_process(world=None):

@@ -20,7 +20,7 @@ from nbgate.core.runbook.contract import Authority
 from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Input, Rules, Tier, classify_argv, classify_shell
-from nbgate.execution import processes, watchdog
+from nbgate.execution import imports, processes, watchdog
 from nbgate.execution.patching import patched
 from nbgate.rules import builtin_rules
 
@@ -106,6 +106,7 @@ class Guard:
         self._temporary: set[str] = set()
         self._inside = threading.local()
         _listen()
+        imports.watch()
 
     def configure(self, rules: Rules, authority: Authority, scratch: Path) -> None:
         """Take the rules, the authority and the scratch folder of a run that has opened."""

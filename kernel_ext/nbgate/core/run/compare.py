@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from nbgate.core.model.records import Kind, Progress, Reading
 from nbgate.core.values import trees
-from nbgate.core.values.diff import Change, describe, diff, outside, touching
+from nbgate.core.values.diff import ABSENT, Change, describe, diff, outside, touching
 from nbgate.core.values.keypaths import Pattern, parse_pattern
 
 Load = Callable[[str], trees.Tree]  # From a blob's name to its tree.
@@ -21,8 +21,18 @@ def moved(expected: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
     return [(old, new) for old, new in pairs if old.digest != new.digest]
 
 
-def _absent(expected: Reading) -> Reading:
-    return Reading(kind=expected.kind, name=expected.name, digest="", text="not there", unreadable=True)
+def unapproved(approved: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
+    """Return each thing that a step reads now and that its request does not name, paired with its absence.
+
+    That is a new file that a pattern matches, say, or something that the release which filed the request did not bind.
+    """
+    named = {(reading.kind, reading.name) for reading in approved}
+    return [(_absent(new), new) for new in actual if (new.kind, new.name) not in named and not new.volatile]
+
+
+def _absent(other: Reading) -> Reading:
+    """Return the reading that stands for this one where it is missing. It alone has no digest."""
+    return Reading(kind=other.kind, name=other.name, digest="", text="not there", unreadable=True)
 
 
 def snapshots(readings: Iterable[Reading]) -> tuple[Reading, ...]:
@@ -53,7 +63,9 @@ def _tree_to_compare(reading: Reading, load: Load) -> trees.Tree:
     return trees.without(load(reading.blob), [parse_pattern(path) for path in reading.ignore])
 
 
-def _label(reading: Reading) -> str:
+def _label(reading: Reading) -> trees.Tree:
+    if not reading.digest:
+        return ABSENT
     return f"unreadable: {reading.text}" if reading.unreadable else reading.text or "a module or function"
 
 

@@ -143,14 +143,16 @@ class _UnplannedCell(Approvable):
         session, cell = self.session, self._cell
         control.require_thawed(session.home)
         lifecycle.require_locks_to_deviate(session.journal, _locks_in_the_way(session, seen))
+        reach = session.inputs.reach(cell.body)
         proposal = Proposal(
             id=cell.name or "unplanned",
             number=0,
             code=Listing(0, cell.cell.source),
             reason=cell.header.reason,
             expect=cell.header.expect,
-            shell=session.inputs.shell_lines(session.inputs.reach(cell.body), ()),
+            shell=session.inputs.shell_lines(reach, ()),
             readings=seen.inputs,
+            warnings=tuple(session.inputs.stale_code(reach, ())),
         )
         request = proposals.request(session, self._key, [proposal], seen.snapshots, [_NOTICE, *notices], deviation=True)
         return requests.file(session.journal, request)
@@ -161,7 +163,8 @@ class _UnplannedCell(Approvable):
 
     async def look(self, grant: Grant) -> tuple[Survey, list[compare.Pair]]:
         seen = await self._survey()
-        return seen, compare.moved(self.session.run.reference(grant), seen.readings)
+        approved = self.session.run.reference(grant)
+        return seen, [*compare.moved(approved, seen.readings), *compare.unapproved(approved, seen.inputs)]
 
     def refuse(self, grant: Grant) -> NoReturn:
         now = self.ledger.now()

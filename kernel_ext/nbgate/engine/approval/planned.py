@@ -1,12 +1,13 @@
 """The step whose turn it is, with the rest of its set, as the subject of an approval."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NoReturn
 
 from msgspec.structs import replace
 
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import DRIFT, Kind, Notice, Reading, Request
+from nbgate.core.model.records import DRIFT, Kind, Notice, Proposal, Reading, Request, ShellLine
 from nbgate.core.run import compare, grants, mismatch
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.runbook.items import group_of
@@ -15,6 +16,7 @@ from nbgate.engine.approval import proposals, sets
 from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
+from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.session import Session
 from nbgate.runs import control, requests
 from nbgate.runs.journals import RequestJournal
@@ -161,34 +163,59 @@ class PlannedSteps(Approvable):
 
     async def _differences(self, grant: Grant, expected: Sequence[Reading], seen: Survey) -> list[compare.Pair]:
         pairs = compare.moved(expected, seen.readings)
-        if not grant.claimed_by and not self.session.run.undoes:
+        if not grant.claimed_by:  # Once a set has begun, its own steps may add what a later one reads.
+            pairs += self._unapproved(grant.request.steps[0], self.step, seen.inputs)
             pairs += await self._later_differences(grant, expected)
-        return pairs
+        return list(dict.fromkeys(pairs))
 
     async def _later_differences(self, grant: Grant, compared: Sequence[Reading]) -> list[compare.Pair]:
         """Compare what the set's later steps read. It is better not to start a set than to stop halfway through."""
         session, inputs = self.session, self.session.inputs
-        bound: dict[Reading, None] = {}
-        pairs = []
+        steps, done = {step.id: step for step in session.program.steps}, set(compared)
+        pairs: list[compare.Pair] = []
         for proposal in grant.request.steps[1:]:
             each = session.plan.declared[group_of(proposal.id)].cell.header.each  # Its list is compared instead.
-            own = (one for one in proposal.readings if (one.kind, one.name) != (Kind.VARIABLE, each))
-            bound |= dict.fromkeys(one for one in own if one.kind is not Kind.PREVIEW and one not in compared)
-            if step := session.plan.steps.get(proposal.id):
-                now = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
-                pairs += compare.moved([one for one in proposal.readings if one.kind is Kind.PREVIEW], now)
+            variables = [one for one in proposal.readings if is_variable(one) and one.name != each and one not in done]
+            step = steps.get(proposal.id)  # None for an item that has left its list.
+            with session.restorer.as_of(step) if step else contextlib.nullcontext():
+                pairs += compare.moved(variables, [inputs.variable(one.name) for one in variables])
+                if step:
+                    pairs += await self._differences_beyond_variables(proposal, step)
+            done.update(variables)
         session.restorer.set_item(self.step.cell)
-        now = [inputs.file(one.name) if one.kind is Kind.FILE else inputs.variable(one.name) for one in bound]
-        return [*compare.moved(bound, now), *pairs]
+        return pairs
+
+    async def _differences_beyond_variables(self, proposal: Proposal, step: Step) -> list[compare.Pair]:
+        session = self.session
+        previews = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
+        reached = session.inputs.reached_by(step.cell, [one.name for one in proposal.late])
+        approved = [one for one in proposal.readings if not is_variable(one)]
+        return [*compare.moved(approved, [*previews, *reached]), *self._unapproved(proposal, step, reached)]
+
+    def _unapproved(self, proposal: Proposal, step: Step, now: Sequence[Reading]) -> list[compare.Pair]:
+        """Return what the step reads now and the request does not name.
+
+        The first release named no holes. Its cards showed their values, so its grants hold while the lines are equal.
+        """
+        pairs = compare.unapproved(proposal.readings, now)
+        if pairs and [line.text for line in self._lines(proposal, step)] == [line.text for line in proposal.shell]:
+            return [(old, new) for old, new in pairs if not is_hole(new)]
+        return pairs
+
+    def _lines(self, proposal: Proposal, step: Step) -> tuple[ShellLine, ...]:
+        """Return the step's shell lines as its card would show them now."""
+        inputs = self.session.inputs
+        return inputs.shell_lines(inputs.reach(step.cell.body), [one.name for one in proposal.late])
 
     def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair], title: str = DRIFT) -> Notice:
         """Describe the differences, and say in words what they do to the step's shell lines and scripts."""
-        session, inputs, rules = self.session, self.session.inputs, self.session.executor.guard.rules
+        session, rules = self.session, self.session.executor.guard.rules
         approved = grant.request.steps[session.run.spent]
-        now = inputs.shell_lines(inputs.reach(self.step.cell.body), [one.name for one in approved.late])
-        lines = mismatch.of_lines(approved.shell, now, rules)
+        lines = mismatch.of_lines(approved.shell, self._lines(approved, self.step), rules)
         lines += mismatch.of_scripts(pairs, session.home.vault.shown, rules)
-        variables = [old.name for old, _ in pairs if old.kind is Kind.VARIABLE]
+        if unbound := [old.name for old, _ in pairs if not old.digest]:
+            lines.append(f"Request {grant.id} did not cover {', '.join(unbound)}, which a step reads now.")
+        variables = [old.name for old, _ in pairs if old.kind is Kind.VARIABLE and old.digest]
         if variables and not grant.claimed_by and grant.request.run != session.run.id:
             lines.append(
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "

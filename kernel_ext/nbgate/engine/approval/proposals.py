@@ -157,7 +157,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
             found = (*early, *later)
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
-        warnings = tuple(_rollback_warnings(session, step, {*set_by, *reach.sets}))
+        warnings = (*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets}))
     return Proposal(
         id=step.id,
         number=number,

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from msgspec.structs import replace
+
 from nbgate.core.canonical import digest
 from nbgate.core.code import braces, python
 from nbgate.core.errors import BadInput, Reason, Refused
@@ -24,10 +26,10 @@ from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import Effect
 from nbgate.core.values import trees
 from nbgate.core.values.text import clip, show
-from nbgate.engine.inputs import reachable
+from nbgate.engine.inputs import modules, reachable
 from nbgate.engine.inputs.files import read_file
-from nbgate.engine.inputs.looks import Looks
 from nbgate.engine.inputs.shell_preview import HasEffect, ShellPreview
+from nbgate.engine.inputs.source_effects import SourceEffects
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
 
@@ -35,13 +37,23 @@ SCRATCH = "<scratch>"
 _WITHHELD = "nbgate-withheld-"  # Stands in a shell line for a value that has an effect.
 
 
+def is_hole(reading: Reading) -> bool:
+    """Tell whether a reading is the text of a shell line's hole. It is stored as a variable, named with its braces."""
+    return reading.kind is Kind.VARIABLE and reading.name.startswith("{")
+
+
+def is_variable(reading: Reading) -> bool:
+    """Tell whether a reading is the value of a name in the namespace."""
+    return reading.kind is Kind.VARIABLE and not is_hole(reading)
+
+
 class Inputs:
     """Reads the variables, functions and files that a cell depends on."""
 
     def __init__(self, executor: Executor, home: Home) -> None:
         self._executor, self._home, self._guard = executor, home, executor.guard
-        self._looks = Looks(executor)
-        self._preview = ShellPreview(self._guard, self._looks.of_line)
+        self._source_effects = SourceEffects(executor)
+        self._preview = ShellPreview(self._guard, self._source_effects.of_line)
         self._produced: set[str] = set()
 
     @property
@@ -56,11 +68,39 @@ class Inputs:
         return path
 
     def read_by(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
-        """Read the variables and the files that the cell reads, less those that are known only at run time."""
+        """Read all that a grant binds for the cell, less the `late` variables, which are known only at run time."""
         used = [name for path in cell.header.uses for hole in braces.holes(path) for name in sorted(hole.names)]
         listed = [cell.header.among] if cell.header.each and cell.item and cell.item.index == 0 else []
         names = dict.fromkeys([*listed, *self.reach(cell.body).reads, *used, *footprints.holes(cell.header.changes)])
-        return [*self.read(name for name in names if name not in late), *self._files(cell, late)]
+        return [*self.read(name for name in names if name not in late), *self.reached_by(cell, late)]
+
+    def reached_by(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
+        """Read what the cell comes to through its variables: holes filled from objects, files and local modules."""
+        reach = self.reach(cell.body)
+        files = {one.name: one for one in self._files(cell, late)}
+        for module in self._modules(reach, late):
+            for one in modules.readings(self._home, module):
+                if files.setdefault(one.name, one).digest != one.digest:  # Another file has the module's name.
+                    files[f"module {one.name}"] = replace(one, name=f"module {one.name}")
+        return [*self._holes(reach, late), *files.values(), *modules.not_found(reach.trees)]
+
+    def stale_code(self, reach: python.Code, late: Collection[str]) -> list[str]:
+        """Return a warning for each local module that was edited after this kernel had imported it."""
+        return [
+            f"{module.name} was edited after this kernel imported it, so the earlier version runs. "
+            "To run the new one, start again in a new kernel."
+            for module in self._modules(reach, late)
+            if module.is_stale
+        ]
+
+    def _modules(self, reach: python.Code, late: Collection[str]) -> list[modules.LocalModule]:
+        return modules.used_by(reach.trees, self._known(reach.reads, late).values())
+
+    def _holes(self, reach: python.Code, late: Collection[str]) -> list[Reading]:
+        """Read what the card fills in from objects, such as `{host.address}`, so that no other line can run."""
+        texts = self._preview.computed(reach, self._known(reach.reads, late))
+        named = {hole: self.by_name(text) for hole, text in texts.items()}
+        return [Reading(Kind.VARIABLE, hole, digest(text), clip(text)) for hole, text in named.items()]
 
     def footprint(self, step: PlanCell) -> tuple[str, ...]:
         """Return a step's `--changes` with its values filled in. Raises BadInput."""
@@ -76,7 +116,7 @@ class Inputs:
         reach = self.reach(body)
         known = self._known(reach.reads, late)
         with self._preview.guarded():
-            return self._looks.of_body(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
+            return self._source_effects.of_body(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
 
     def _scripts(self, cell: PlanCell, late: Collection[str]) -> list[str]:
         """Return the files that the cell's commands run. Raises Refused for one that cannot be named harmlessly."""
@@ -91,7 +131,7 @@ class Inputs:
                 return f"{_WITHHELD}{len(withheld) - 1}-"
 
         with self._preview.guarded():
-            effects = self._looks.of_body(cell.body, known, evaluate)
+            effects = self._source_effects.of_body(cell.body, known, evaluate)
         scripts = [path for effect in effects for path in effect.scripts]
         # With the program unknown, nobody can tell which of its arguments is a script.
         deciding = [*scripts, *(effect.program for effect in effects)]
@@ -114,7 +154,7 @@ class Inputs:
             pattern = os.path.expanduser(spelt)  # noqa: PTH111
             for path in sorted(glob.glob(pattern)) or [pattern]:  # noqa: PTH207
                 if os.path.realpath(path) not in self._produced:
-                    found.append(self.file(self.by_name(os.path.normpath(path))))
+                    found.append(self._file(self.by_name(os.path.normpath(path))))
         return found
 
     def _path(self, template: str, option: str) -> str:
@@ -128,7 +168,7 @@ class Inputs:
         except LookupError:
             raise BadInput(f"{option} {template} names no known file. Use a plain variable in it.") from None
 
-    def file(self, name: str) -> Reading:
+    def _file(self, name: str) -> Reading:
         return read_file(self._home, Path(name.replace(SCRATCH, str(self._guard.scratch))), name)
 
     def by_name(self, text: str) -> str:

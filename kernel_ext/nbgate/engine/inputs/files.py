@@ -25,13 +25,23 @@ def read_file(home: Home, path: Path, name: str) -> Reading:
             return Reading(Kind.FILE, name, MISSING, "there is no such file", unreadable=True)
         size = path.stat().st_size
         if size <= _KEPT_BYTES and b"\0" not in (data := path.read_bytes()):
-            text = data.decode("utf-8", "surrogateescape")
-            shown = home.vault.redact(text)
-            return Reading(Kind.FILE, name, digest(shown), clip(shown), home.vault.put_tree(text))
+            text = as_text(data)
+            shown = clip(home.vault.redact(text))
+            return Reading(Kind.FILE, name, text_digest(home, text), shown, home.vault.put_tree(text))
         found = _file_digest(path)
         return Reading(Kind.FILE, name, found, f"{size:,} bytes, SHA-256 {found[:16]}")
     except OSError as error:
         return Reading(Kind.FILE, name, "unreadable", str(error.strerror), unreadable=True)
+
+
+def as_text(data: bytes) -> str:
+    """Decode a file's content without loss."""
+    return data.decode("utf-8", "surrogateescape")
+
+
+def text_digest(home: Home, text: str) -> str:
+    """Return the digest of a file's text, from which no secret in it can be guessed."""
+    return digest(home.vault.redact(text))
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -22,6 +22,8 @@ _READ_ONLY = Header(Role.OBSERVE)
 # A card is drawn before any approval, so filling in a shell line for it may call only these.
 _PURE_CALLS = {"len", "str", "int", "float", "repr", "sorted", "min", "max", "sum", "round", "list"}
 _PURE_METHODS = {"join", "split", "strip", "lower", "upper", "format", "get", "keys", "values", "with_suffix"}
+# Objects from these modules describe the machine or the process, and `plan` and `run` may be different jobs.
+_AMBIENT = {"os", "tempfile"}
 
 
 class HasEffect(LookupError):
@@ -62,26 +64,43 @@ class ShellPreview:
                 lines.append(ShellLine(text.rstrip(), tuple(notes)))
         return lines
 
-    @runs_cell_code
+    def computed(self, reach: python.Code, known: Mapping[str, Any]) -> dict[str, str]:
+        """Return the text that each hole puts into its line, for those that binding the variables does not settle.
+
+        Those are the holes that read an object, such as `{host.address}`. An object may be bound by its type alone.
+        """
+        texts = {}
+        for hole in (hole for shell in reach.shell if not shell.script for hole in braces.holes(shell.text)):
+            if hole.text not in texts and _modules_of_objects(hole, known) - _AMBIENT:
+                with self.guarded(), contextlib.suppress(LookupError):
+                    texts[hole.text] = self._value_and_text(hole, known, reach.sets)[1]
+        return texts
+
     def value(self, hole: braces.Hole, known: Mapping[str, Any], changing: Collection[str] = ()) -> object:
         """Return a hole's value, where finding it has no effect. Raises LookupError, or HasEffect, otherwise."""
+        return self._value_and_text(hole, known, changing)[0]
+
+    @runs_cell_code
+    def _value_and_text(
+        self, hole: braces.Hole, known: Mapping[str, Any], changing: Collection[str]
+    ) -> tuple[Any, str]:
         names = hole.names - (_PURE_CALLS - known.keys())
         calls = [node.func for node in ast.walk(ast.parse(hole.expression)) if isinstance(node, ast.Call)]
         pure = all(getattr(f, "id", "") in _PURE_CALLS or getattr(f, "attr", "") in _PURE_METHODS for f in calls)
         if not (pure and names <= known.keys() and names.isdisjoint(changing)):
             raise LookupError(hole.text)
-        value, refused_before = _UNKNOWN, self._guard.violation
+        value, text, refused_before = _UNKNOWN, "", self._guard.violation
         with contextlib.suppress(Exception, Forbidden):  # The step meets the same error, and reports it.
             if calls:
                 trees.encode([known[name] for name in names])  # Only the methods of plain data are known to be pure.
             with self._judging_calls():
                 value = eval(hole.expression, {name: copy.copy(known[name]) for name in names})
-                interpolation.expand(hole.text, lambda _: value)  # Making it into text may run code too.
+                text = interpolation.expand(hole.text, lambda _: value)  # Making it into text may run code too.
         if self._guard.violation is not refused_before:
             raise HasEffect(hole.text)
         if value is _UNKNOWN:
             raise LookupError(hole.text)
-        return value
+        return value, text
 
     @contextlib.contextmanager
     def _judging_calls(self) -> Iterator[None]:
@@ -104,11 +123,14 @@ class ShellPreview:
             if hole.conversion == "raw":
                 notes.append(f"{hole.text} is not quoted: bash reads it as code.")
             try:
-                return self.value(hole, known, changing)
+                value = self.value(hole, known, changing)
             except LookupError:
                 if not hole.optional:
                     notes.append(f"{hole.text} is filled in at run time.")
                 return _UNKNOWN
+            if (modules := _modules_of_objects(hole, known)) and modules <= _AMBIENT:
+                notes.append(f"{hole.text}: from the machine or the environment, which the grant does not bind.")
+            return value
 
         try:
             with self.guarded():
@@ -118,3 +140,14 @@ class ShellPreview:
         except (ValueError, TypeError) as error:
             notes.append(str(error))
         return line
+
+
+def _modules_of_objects(hole: braces.Hole, known: Mapping[str, Any]) -> set[str]:
+    """Return the module that has defined each variable of a hole that is not plain data."""
+    modules = set()
+    for value in (known[name] for name in hole.names if name in known):
+        try:
+            trees.encode(value)
+        except trees.NotPlainData:
+            modules.add(type(value).__module__)
+    return modules

@@ -2,21 +2,19 @@
 
 import ast
 import linecache
-import sysconfig
 from collections.abc import Mapping
-from pathlib import Path
 from types import CodeType
 
-import nbgate
 from nbgate.core.code import python
 from nbgate.core.tiers import Effect
 from nbgate.core.tiers.cells import Evaluate, Reader
 from nbgate.engine.ports import Executor
+from nbgate.execution import imports
 
-_NOT_THE_RUNBOOK_S = (sysconfig.get_path("stdlib"), str(Path(nbgate.__file__).parent))
 
+class SourceEffects:
+    """Works out from source alone what a cell, or one line of a function, would do."""
 
-class Looks:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
         self._reader = Reader(executor.guard.rules, executor.to_python)
@@ -59,10 +57,7 @@ class Looks:
 
 def _local_module(file_name: str) -> ast.Module:
     """Parse a source file, unless it is installed or cannot be read."""
-    installed = file_name.startswith(_NOT_THE_RUNBOOK_S) or {"site-packages", "dist-packages"} & set(
-        Path(file_name).parts
-    )
     try:
-        return ast.parse("" if installed else "".join(linecache.getlines(file_name)))
+        return ast.parse("".join(linecache.getlines(file_name)) if imports.is_local(file_name) else "")
     except (SyntaxError, ValueError):
         return ast.Module([], [])

@@ -1,0 +1,187 @@
+"""A grant binds the local code that a step uses, and the shell lines that its card shows."""
+
+import pytest
+
+from support import books
+from support.engine import Sitting
+
+HELPERS = """# What the steps call.
+
+class Host:
+    def __init__(self, name):
+        self.name = name
+
+    def go(self):
+        go()
+
+def go():
+    mark("approved")
+
+def mark(text):
+    with open("effects.txt", "a") as effects:
+        effects.write(text + "\\n")
+"""
+EDITED = HELPERS.replace("approved", "edited in")
+
+
+def write(world, name, text):
+    (world.folder / name).parent.mkdir(exist_ok=True)
+    (world.folder / name).write_text(text)
+
+
+def approve_plan(world):
+    planned = world.cli("plan", "tune.ipynb")
+    assert planned.code == 0, planned.text
+    world.approve()
+    return planned.out
+
+
+@pytest.mark.parametrize(
+    ("set_up", "body"),
+    [
+        ("import helpers", "helpers.go()"),
+        ("import helpers as h", "h.go()"),
+        ("from helpers import go", "go()"),
+        ("pass", "import helpers\nhelpers.go()"),
+        ("def later():\n    from helpers import go\n    go()", "later()"),
+        ("from helpers import Host\nhosts = {'a': [Host('a')]}", "hosts['a'][0].go()"),
+        ("import helpers\nclass Mine(helpers.Host):\n    pass\nmine = Mine('a')", "mine.go()"),
+        ("import functools, helpers\nact = functools.partial(helpers.go)", "act()"),
+        ("import helpers\nact = helpers.Host('a').go", "act()"),
+        ("import importlib\nhelpers = importlib.import_module('helpers')", "helpers.go()"),
+        ("import wrapper", "wrapper.go()"),
+        ("import ops.deploy", "ops.deploy.go()"),
+    ],
+)
+def test_an_edit_of_local_code_is_drift(world, set_up, body):
+    write(world, "helpers.py", HELPERS)
+    write(world, "wrapper.py", "def go():\n    import helpers\n    helpers.go()\n")
+    write(world, "ops/__init__.py", "")
+    write(world, "ops/deploy.py", "from wrapper import go\n")
+    world.save([*books.head(), set_up, *books.step(body)])
+    assert "helpers.py = local code, 15 lines" in approve_plan(world)
+    write(world, "helpers.py", EDITED)
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects) == ("drift", [])
+    assert '+     mark("edited in")' in drifted.err
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["edited in"])
+
+
+def test_a_package_is_bound_whole_and_installed_code_not_at_all(world):
+    write(world, "ops/__init__.py", "import yaml, json\ndef go():\n    from . import part\n    part.go()\n")
+    write(world, "ops/part.py", HELPERS)
+    write(world, "unused.py", "")
+    world.save(
+        [*books.head(), "import ops, unused, yaml\nfrom nbgate import probes", *books.step("yaml, probes, ops.go()")]
+    )
+    approve_plan(world)
+    files = [one.name for one in world.state().grant.request.steps[0].readings if one.kind == "file"]
+    write(world, "ops/part.py", EDITED)
+    assert (files, world.run().json["code"], world.effects) == (["ops/"], "drift", [])
+
+
+def test_a_set_does_not_start_if_a_later_step_s_code_was_edited(world):
+    write(world, "helpers.py", HELPERS)
+    world.save([*books.head(), "import helpers", *books.FIRST, *books.step("helpers.go()")])
+    approve_plan(world)
+    write(world, "helpers.py", EDITED)
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+def test_a_rollback_s_code_is_bound_too(world):
+    write(world, "helpers.py", HELPERS)
+    world.save([*books.head(), "import helpers", *books.step("pass", rollback="helpers.go()"), *books.FIRST])
+    run = world.apply().json["run"]
+    world.approve(world.cli("rollback", run, "--json").json["request"])
+    write(world, "helpers.py", EDITED)
+    assert (world.cli("rollback", run, "--json").json["code"], world.effects) == ("drift", ["first"])
+
+
+def test_a_kernel_that_has_imported_an_earlier_version_says_so(world):
+    write(world, "helpers.py", HELPERS)
+    cells = [*books.head(), "import helpers", *books.step("helpers.go()")]
+    sitting, cards = Sitting(world, cells).run_each(cells[:-3]), []
+    write(world, "helpers.py", EDITED)
+    sitting.on_request = lambda request: (cards.append(world.request().request.steps[0]), world.approve(request))
+    assert (sitting.run(cells[-3]), world.effects) == (None, ["approved"])
+    assert "helpers.py was edited after this kernel imported it" in cards[0].warnings[0]
+    assert world.home.vault.shown(cards[0].readings[-1].blob) == HELPERS
+
+
+def test_the_card_names_a_module_that_cannot_be_found_before_the_step(world):
+    write(world, "lib/helpers.py", HELPERS)
+    world.save([*books.head(), *books.step("import sys\nsys.path.append('lib')\nimport helpers")])
+    assert "module helpers: not there yet, so the grant does not bind it" in approve_plan(world)
+    assert world.run().code == 0
+
+
+@pytest.mark.parametrize("before", [[], books.FIRST], ids=["first step", "later step"])
+def test_a_new_file_that_a_pattern_matches_is_drift(world, before):
+    write(world, "parts/1.sh", "echo one >> effects.txt")
+    world.save([*books.head(), *before, *books.step("!cat parts/*.sh | bash", "--uses 'parts/*.sh'")])
+    approve_plan(world)
+    write(world, "parts/2.sh", "echo two >> effects.txt")
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects) == ("drift", [])
+    assert "did not cover parts/2.sh" in drifted.err
+
+
+def test_but_not_if_an_earlier_step_of_the_set_has_made_it(world):
+    making = books.setting("make", "port", "81")
+    making[0] += "\nPath('parts/2.sh').write_text('echo two >> effects.txt')"
+    write(world, "parts/1.sh", "echo one >> effects.txt\n")
+    world.save([*books.head(), *making, *books.step("!cat parts/*.sh | bash", "--uses 'parts/*.sh'")])
+    approve_plan(world)
+    assert (world.run().code, world.effects) == (0, ["make", "one", "two"])
+
+
+@pytest.mark.parametrize("before", [[], books.FIRST], ids=["first step", "later step"])
+@pytest.mark.parametrize(
+    ("set_up", "hole"),
+    [
+        ("from helpers import Host\nhost = Host(Path('name').read_text())", "{host.name}"),
+        ("import argparse\nargs = argparse.Namespace(name=Path('name').read_text())", "{args.name}"),
+        ("import collections\nname = collections.UserString(Path('name').read_text())", "{name}"),
+        (
+            "class Live:\n    @property\n    def name(self):\n        return Path('name').read_text()\nlive = Live()",
+            "{live.name}",
+        ),
+    ],
+)
+def test_no_other_shell_line_runs_than_the_card_showed(world, before, set_up, hole):
+    for name, text in {"helpers.py": HELPERS, "name": "old", "old": "", "precious": ""}.items():
+        write(world, name, text)
+    world.save([*books.head(), set_up, *before, *books.step(f"!rm {hole}")])
+    assert "rm old" in approve_plan(world)
+    write(world, "name", "precious")
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects, (world.folder / "precious").exists()) == ("drift", [], True)
+    assert "old" in drifted.err.partition("Drift")[2]
+
+
+def test_a_line_that_an_earlier_step_of_the_set_changes_is_asked_for_again(world):
+    live = "class Live:\n    @property\n    def name(self):\n        return str(read()['workers'])\nlive = Live()"
+    world.save([*books.head(), live, *books.FIRST, *books.step("!echo {live.name} >> effects.txt")])
+    assert "echo 2 >>" in approve_plan(world)
+    drifted = world.run().json
+    assert (drifted["code"], world.effects) == ("drift", ["first"])
+    world.approve()
+    assert (world.cli("resume", drifted["run"]).code, world.effects) == (0, ["first", "8"])
+
+
+def test_each_item_s_line_is_its_own(world):
+    write(world, "helpers.py", HELPERS)
+    set_up = "from helpers import Host\nhosts = {name: Host(name * 2) for name in 'abc'}\nnames = list(hosts)"
+    world.save([*books.head(), set_up, *books.step("!echo {hosts[name].name} >> effects.txt", "--each name in names")])
+    approve_plan(world)
+    assert (world.run().code, world.effects) == (0, ["aa", "bb", "cc"])
+
+
+def test_what_describes_the_machine_is_not_bound_and_the_card_says_so(world):
+    set_up = "from os import environ\nimport tempfile\nwork = tempfile.TemporaryDirectory()\nwork.cleanup()"
+    world.save([*books.head(), set_up, *books.step("!echo {environ['JOB']} {work.name} >> effects.txt")])
+    world.env["JOB"] = "1"
+    assert "{work.name}: from the machine or the environment, which the grant does not bind" in approve_plan(world)
+    world.env["JOB"] = "2"
+    assert (world.run().code, world.effects[0][:2]) == (0, "2 ")
