@@ -162,6 +162,6 @@ async def _wait_for_baseline(session: Session, step: Step) -> tuple[Reading, ...
             after = await readers.snapshots(session)
             if time.monotonic() >= deadline or session.operator.interrupted:
                 return after
-            if not proof.not_restored(session.run, step.id, after, session.home.vault.shown):
+            if not proof.measure(session.run, step.id, after, session.home.vault.shown).violations:
                 return after
             await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))

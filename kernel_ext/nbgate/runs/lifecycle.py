@@ -7,12 +7,13 @@ from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import StepStatus
 from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.runs import control, leases, notifications, requests, seals
 from nbgate.runs.home import Home, user
-from nbgate.runs.journals import RunJournal
+from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.report import headline
 
 LEDGER_GONE = "The ledger went away."
@@ -156,6 +157,7 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             require_locks(journal, ())
             leases.take(ledger, run.id)
             _claim(journal, reserved.request, reserved)
+            _withdraw_requests(journal)
 
 
 def reserve_deviation(journal: RunJournal, deviated: ev.Deviated, locks: Sequence[str]) -> None:
@@ -196,6 +198,7 @@ def stop(journal: RunJournal) -> None:
         # A resume with no step left changes nothing, and still decides how the chain ends.
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
             home.ledger.set_head(run.root, run.id)
+            _withdraw_requests(journal)
         settle_chain(journal)
 
 
@@ -221,7 +224,21 @@ def abandon(journal: RunJournal, reason: str) -> None:
     with journal.home.ledger.transaction():
         journal.record(ev.Abandoned(user(), reason))
         if outcome.progress(journal.state):
-            for member in journal.home.ledger.chain(journal.state.root):
-                if grant := RunJournal(journal.home, member).state.grant:
-                    requests.withdraw(journal.home, grant.id)
+            _withdraw_requests(journal)
         settle_chain(journal)
+
+
+def standing_requests(journal: RunJournal) -> list[Grant]:
+    """Return the last request of each run of this chain, where a run could still come to spend it."""
+    home, found = journal.home, {}
+    for member in home.ledger.chain(journal.state.root):
+        run = journal.state if member == journal.id else RunJournal(home, member).state
+        if run.grant and not (run.grant.claimed_by or run.grant.ending):
+            found[run.grant.id] = RequestJournal(home, run.grant.id).state
+    return [grant for grant in found.values() if grant.stands(home.ledger.now())]
+
+
+def _withdraw_requests(journal: RunJournal) -> None:
+    """End the chain's standing requests, because it has moved on from the state that they were filed in."""
+    for grant in standing_requests(journal):
+        requests.withdraw(journal.home, grant.id)

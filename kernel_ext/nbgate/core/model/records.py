@@ -162,6 +162,13 @@ class StepOutline(Record, frozen=True):
         return (*self.checks, *self.must_fail_before, *self.must_pass_before)
 
 
+class Disturbance(Record, frozen=True):
+    """What a failed rollback moved outside its footprint. The step is not settled until that is put back."""
+
+    before: tuple[Reading, ...]  # The snapshots just before that rollback.
+    paths: tuple[tuple[str, ...], ...]
+
+
 class Progress(Record, frozen=True):
     """Where a started step stands, over a chain of linked runs."""
 
@@ -174,6 +181,7 @@ class Progress(Record, frozen=True):
     strays: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it changed.
     failed_resumes: int = 0
     seen_failing: bool = False  # Whether its verification has ever said no.
+    disturbed: tuple[Disturbance, ...] = ()
 
 
 class Listing(Record, frozen=True):

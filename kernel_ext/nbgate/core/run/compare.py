@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from nbgate.core.model.records import Kind, Progress, Reading
 from nbgate.core.values import trees
-from nbgate.core.values.diff import ABSENT, Change, describe, diff, outside, touching
+from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
 from nbgate.core.values.keypaths import Pattern, parse_pattern
 
 Load = Callable[[str], trees.Tree]  # From a blob's name to its tree.
@@ -104,7 +104,22 @@ def step_strays(
         return own
     # Putting back what the first attempt broke is no new fault.
     blamed: list[Pattern] = [change.path for change in standing_strays(earlier, footprint, before, before, load)]
+    blamed += _disturbed_paths(earlier)
     return [*standing_strays(earlier, footprint, before, after, load), *outside(own, blamed)]
+
+
+def still_disturbed(step: Progress, now: Sequence[Reading], load: Load) -> list[Change]:
+    """Return what failed rollbacks of a step have moved outside its footprint, and nobody has put back."""
+    return [change for one in step.disturbed for change in touching(between(one.before, now, load), one.paths)]
+
+
+def _disturbed_paths(step: Progress) -> list[Pattern]:
+    return [path for one in step.disturbed for path in one.paths]
+
+
+def own_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pattern]:
+    """Return the paths that a step changed. Where nobody saw the state after it, that is all that differs `now`."""
+    return [change.path for change in between(step.baseline, step.after or now, load)]
 
 
 def rollback_goal(
@@ -116,29 +131,26 @@ def rollback_goal(
     """
     goal: list[Change] = []
     for undone, footprint in undoing:
-        own = patterns(footprint) + [change.path for change in between(undone.baseline, undone.after or now, load)]
+        own = patterns(footprint) + own_paths(undone, now, load)
         goal = [*touching(between(now, undone.baseline, load), own), *outside(goal, own)]
     return goal
 
 
-def rollback_violations(
+def not_restored(
     undone: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
-) -> tuple[str, ...]:
-    """Return lines that describe what a rollback failed to restore, and what else it moved.
+) -> list[Change]:
+    """Return what a rollback has left different from the step's baseline, within the footprint.
 
-    There are none only if the footprint equals its baseline again and nothing else moved.
-
-    What the step really changed counts as its footprint too, declared or not. Where nobody saw the state after the
-    step, whatever differs from the baseline may go back to it.
+    What the step really changed counts as its footprint too, declared or not.
     """
-    strayed: list[Pattern] = [change.path for change in between(undone.baseline, undone.after or before, load)]
-    declared = patterns(footprint)
-    left = touching(between(undone.baseline, after, load), declared + strayed if undone.after else declared)
+    own = own_paths(undone, before, load) if undone.after else []
+    return touching(between(undone.baseline, after, load), patterns(footprint) + own)
+
+
+def rollback_strays(
+    undone: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
+) -> list[Change]:
+    """Return what a rollback moved besides the step's own part, and besides what an earlier one had disturbed."""
     readable = [reading for reading in before if not reading.unreadable]
-    disturbed = outside(between(readable, after, load), declared + strayed)
-    lines = []
-    if left:
-        lines += ["  Not back at the baseline (baseline → now):", *describe(left)]
-    if disturbed:
-        lines += ["  Moved by the rollback, outside the footprint:", *describe(disturbed)]
-    return tuple(lines)
+    allowed = patterns(footprint) + own_paths(undone, before, load) + _disturbed_paths(undone)
+    return outside(between(readable, after, load), allowed)

@@ -27,7 +27,18 @@ from nbgate.core.errors import Reason, RuleBroken
 from nbgate.core.identity import attestations
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
-from nbgate.core.model.records import Kind, Reading, Result, Role, Route, RunKind, Slot, StepOutline, StepStatus
+from nbgate.core.model.records import (
+    Kind,
+    Reading,
+    Request,
+    Result,
+    Role,
+    Route,
+    RunKind,
+    Slot,
+    StepOutline,
+    StepStatus,
+)
 from nbgate.core.policy import windows
 from nbgate.core.run.closeout import Attribution, Closeout
 from nbgate.core.run.compare import moved, snapshots
@@ -95,6 +106,22 @@ def objection(step: StepOutline, result: Result) -> str:
     if result.role is not Role.VERIFY:
         return f"Check {result.name} failed: {result.detail}"
     return f"The verification in cell {result.cell} should pass before step {step.id}: {result.detail}"
+
+
+def request_objection(opened: ev.Opened, request: Request) -> str:
+    """Return why a request is not for this run's own change, ledger and policy, or "" if it is."""
+    own, asked = opened.brief, request.brief
+    if request.ledger != opened.ledger:
+        return "The request belongs to another ledger."
+    same_way = (asked.kind is RunKind.ROLLBACK) == (own.kind is RunKind.ROLLBACK)
+    same_values = len(asked.parameters) == len(own.parameters) and not moved(asked.parameters, own.parameters)
+    if not (asked.fingerprint == own.fingerprint and same_way and same_values):
+        return "The request is for another runbook or other parameters."
+    if request.requirement != opened.requirement:
+        return "The request is not under this run's policy."
+    if replace(asked, kind=own.kind, parent=own.parent, parameters=own.parameters) != own:
+        return "The request describes another change."
+    return ""
 
 
 def _require(condition: object, reason: str) -> None:
@@ -277,23 +304,11 @@ class Run:
 
     def _on_requested(self, event: ev.Requested) -> None:
         """Admit a new request for this run's own change, ledger and policy, while no grant is held."""
-        request, asked = event.request, event.request.brief
+        request = event.request
         _require(self.held is None, "A run holds one grant at a time.")
         _require(request.steps, "A request names at least one step.")
-        _require(request.ledger == self.opened.ledger, "The request belongs to another ledger.")
-        _require(
-            asked.fingerprint == self.brief.fingerprint
-            and (asked.kind is RunKind.ROLLBACK) == self.undoes
-            and len(asked.parameters) == len(self.brief.parameters)
-            and not moved(asked.parameters, self.brief.parameters),
-            "The request is for another runbook or other parameters.",
-        )
-        _require(request.requirement == self.opened.requirement, "The request is not under this run's policy.")
-        _require(
-            replace(asked, kind=self.brief.kind, parent=self.brief.parent, parameters=self.brief.parameters)
-            == self.brief,
-            "The request describes another change.",
-        )
+        reason = request_objection(self.opened, request)
+        _require(not reason, reason)
         _require(request.expires <= (request.not_before or request.filed) + OPEN_FOR, "The request is open too long.")
         _require(request.id not in self.grants, f"Request {request.id} is met twice.")
         self.grants[request.id] = Grant(request)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import Exit, Reason
 from nbgate.core.model.events import REFUSALS, Cause, Decided, Expanded
-from nbgate.core.model.records import Disposition, Obligation, Progress, Reading, Route, StepStatus
+from nbgate.core.model.records import Disposition, Disturbance, Obligation, Progress, Reading, Route, StepStatus
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.compare import moved
 from nbgate.core.run.machine import Run, StepState
@@ -42,11 +42,19 @@ def progress(run: Run) -> dict[str, Progress]:
     for step in run.started:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
         if run.undoes:
-            status = StepStatus.ROLLED_BACK if status is StepStatus.VERIFIED else status
-            chain[step.id] = replace(chain[step.id], status=status, run=run.id)
+            chain[step.id] = _undone(run, step, status, chain[step.id])
         else:
             chain[step.id] = _attempted(run, step, status)
     return chain
+
+
+def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
+    if status is StepStatus.VERIFIED:
+        return replace(earlier, status=StepStatus.ROLLED_BACK, run=run.id, disturbed=())
+    disturbed = earlier.disturbed
+    if step.measured and step.measured.strays:
+        disturbed += (Disturbance(step.baseline, step.measured.strays),)
+    return replace(earlier, status=status, run=run.id, disturbed=disturbed)
 
 
 def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
@@ -62,6 +70,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
         strays=measured.strays if measured else earlier.strays if earlier else (),
         failed_resumes=earlier.failed_resumes + (status is not StepStatus.VERIFIED) if earlier else 0,
         seen_failing=any(not (one.passed or one.crashed) for one in results) or bool(earlier and earlier.seen_failing),
+        disturbed=earlier.disturbed if earlier and status is not StepStatus.VERIFIED else (),
     )
 
 

@@ -10,6 +10,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import DRIFT, Kind, Notice, Proposal, Reading, Request, ShellLine
 from nbgate.core.run import compare, grants, mismatch
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
+from nbgate.core.run.machine import request_objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.approval import proposals, sets
@@ -18,7 +19,7 @@ from nbgate.engine.checks import investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.session import Session
-from nbgate.runs import control, requests
+from nbgate.runs import control, lifecycle, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate_widgets.card import Card
@@ -53,7 +54,8 @@ class PlannedSteps(Approvable):
         if held := session.run.held:
             return await self._renewed(session.journal.copy_request(held.id))
         self._largest_set = sets.next_set(session)
-        return await self._earlier_request() or await self._ask(whole=not session.attended)
+        grant = await self._earlier_request() or await self._ask_after_drift()
+        return grant or await self._ask(whole=not session.attended)
 
     async def _renewed(self, held: Grant) -> Grant:
         """Return the grant that the run holds. If it has lapsed and a person is there, ask again."""
@@ -80,13 +82,40 @@ class PlannedSteps(Approvable):
             return None
         grant = session.journal.copy_request(latest)
         if status is RequestStatus.OPEN:  # Nobody should be asked to approve what is already out of date.
-            saved_plans.adopt(session, self.step, grant)
-            seen = await survey(session, self.step, again=False)
-            if pairs := await self._differences(grant, self._expected(grant), seen):
-                requests.end(session.journal, latest, ev.Ending.REPLACED)
-                notice = self.drift_notice(grant, pairs, f"Changed since request {latest}, which this one replaces")
-                return await self.ask_again(grant, seen, [notice])
+            return await self._replaced_if_outdated(grant) or grant
         return grant
+
+    async def _ask_after_drift(self) -> Grant | None:
+        """Replace the request that the chain has filed for this step, if the world has moved since.
+
+        A resume warns of what others have changed, which gives it another key, so it does not find that request itself.
+        """
+        journal, opened = self.session.journal, self.session.run.opened
+        for other in reversed(lifecycle.standing_requests(journal) if opened.brief.parent else []):
+            asked = other.request
+            fits = grants.asks_for(asked, self._largest_set, opened, self.ledger.now(), or_first=True)
+            if (
+                fits
+                and asked.steps[0].id == self.step.id
+                and not (asked.conditional or request_objection(opened, asked))
+            ):
+                return await self._replaced_if_outdated(journal.copy_request(other.id))
+        return None
+
+    async def _replaced_if_outdated(self, grant: Grant) -> Grant | None:
+        """Look at the world. If it is not as the request shows it, end the request and return a new one."""
+        session = self.session
+        saved_plans.adopt(session, self.step, grant)
+        seen = await survey(session, self.step, again=False)
+        if not (pairs := await self._differences(grant, self._expected(grant), seen)):
+            return None
+        if grant.approval:
+            notice = self.drift_notice(grant, pairs)
+            self.void(grant, notice)
+        else:
+            requests.end(session.journal, grant.id, ev.Ending.REPLACED)
+            notice = self.drift_notice(grant, pairs, f"Changed since request {grant.id}, which this one replaces")
+        return await self.ask_again(grant, seen, [notice])
 
     async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
         steps = earlier.request.steps
@@ -177,6 +206,8 @@ class PlannedSteps(Approvable):
             each = session.plan.declared[group_of(proposal.id)].cell.header.each  # Its list is compared instead.
             variables = [one for one in proposal.readings if is_variable(one) and one.name != each and one not in done]
             step = steps.get(proposal.id)  # None for an item that has left its list.
+            if step is None and session.run.undoes:  # This run undoes fewer steps than the request covers.
+                continue
             with session.restorer.as_of(step) if step else contextlib.nullcontext():
                 pairs += compare.moved(variables, [inputs.variable(one.name) for one in variables])
                 if step:

@@ -205,6 +205,12 @@ def _rollback_notices(session: Session, proposals: Sequence[Proposal], seen: Sur
     elif others := compare.between(run.last_seen, seen.snapshots, load):
         text = "Someone else changed this since the run. The rollback may overwrite it."
         notices.append(Notice("Changed since the run", text, describe(others)))
+    for one in proposals:
+        if disturbed := compare.still_disturbed(chain[one.id], seen.snapshots, load):
+            text = "Unless this is put back, by hand or by the rollback cell, the step cannot count as undone."
+            notices.append(
+                Notice(f"An earlier rollback of step {one.id} moved something else", text, describe(disturbed))
+            )
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
     staying = [
         name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK

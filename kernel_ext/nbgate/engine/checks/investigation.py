@@ -73,10 +73,17 @@ def _judge(
             warning=False,
         )
     )
+    text = "Until this is put back, the step cannot count, whether it runs again or not."
     if strays:
-        text = "Until this is put back, the step cannot count, whether it runs again or not."
         found.notices.append(Notice(f"Step {step.id} changed something outside its footprint", text, describe(strays)))
-    elif passes and step is session.program.steps[0] and step.id not in session.run.opened.redo:
+    if disturbed := compare.still_disturbed(attempt, now, load):
+        found.notices.append(Notice(f"A rollback of step {step.id} moved something else", text, describe(disturbed)))
+    if (
+        passes
+        and not (strays or disturbed)
+        and step is session.program.steps[0]
+        and step.id not in session.run.opened.redo
+    ):
         if lost := _lost_without(session, step):
             text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
             found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))

@@ -1,0 +1,119 @@
+"""What an earlier attempt broke, or asked for, is not forgotten by the next."""
+
+import pytest
+
+from support import books
+from support.books import APP, FIRST, SECOND, TWO_STEPS
+
+CARELESS = "%%rollback first\nwrite('undo', {**read(), 'workers': 2, 'port': 1})"
+CANARY = [
+    *books.head(),
+    "names = ['a', 'b']",
+    *books.step("write(name, read())", "--each name in names --canary 1 --changes conf.port"),
+]
+
+
+@pytest.fixture
+def disturbed(world):
+    """A run whose rollback has failed, because it also moved the port."""
+    world.save([*books.head(), *FIRST[:2], CARELESS])
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run).json["code"] == "not_restored"
+    return run
+
+
+def test_repeating_a_rollback_does_not_excuse_what_it_moved(world, disturbed):
+    assert "An earlier rollback of step first moved something else" in world.cli("rollback", disturbed).out
+    for _ in range(2):
+        again = world.approved("rollback", disturbed).json
+        assert (again["code"], again["disposition"]) == ("not_restored", "partly applied")
+        assert "conf.port: 80 → 1" in again["reason"]
+    assert world.run().json["code"] == "unresolved_run"
+    assert world.cli(*again["next"][-1].split()[1:4], "the port stays").code == 0
+    assert world.verify(world.record(again["run"])).verdict == "authentic"
+
+
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_it_counts_once_that_is_put_back(world, disturbed, by_hand):
+    if by_hand:
+        world.configure(port=80)
+    world.save([*books.head(), *FIRST[:2], FIRST[2] if by_hand else CARELESS.replace("'port': 1", "'port': 80")])
+    done = world.approved("rollback", disturbed, "--amend").json
+    assert (done["status"], done["disposition"], world.app) == ("DONE", "rolled back", APP)
+
+
+def test_a_resume_does_not_excuse_it_either(world, disturbed):
+    failed = world.approved("resume", disturbed).json
+    assert (failed["code"], "conf.port: 80 → 1" in failed["reason"]) == ("outside_footprint", True)
+    world.configure(port=80)
+    assert world.approved("resume", disturbed).json["status"] == "DONE"
+
+
+def test_what_others_set_before_the_rollback_is_what_must_come_back(world):
+    world.save([*books.head(), *FIRST[:2], "%%rollback first\nwrite('undo', baseline['conf'])"])
+    run = world.apply().json["run"]
+    world.configure(port=443)
+    assert [world.approved("rollback", run).code for _ in range(2)] == [13, 13]
+    world.configure(port=443)
+    world.save(books.ONE_STEP)
+    assert (world.approved("rollback", run, "--amend").code, world.app["port"]) == (0, 443)
+
+
+def test_a_rollback_that_also_undid_an_earlier_step_leaves_that_to_its_own_proof(world):
+    world.save([*books.head(), *FIRST, *SECOND[:2], f"%%rollback second\nwrite('undo', {APP})"])
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run).code == 13
+    assert (world.approved("rollback", run).json["disposition"], world.app) == ("rolled back", APP)
+
+
+def past_the_canary(world):
+    world.save(CANARY)
+    world.approve(world.run().json["request"])
+    waiting = world.run().json
+    assert (waiting["exit"], world.effects) == (10, ["a"])
+    return waiting["run"], waiting["request"]
+
+
+def status_of(world, request):
+    return world.cli("show", request, "--json").json["status"]
+
+
+def test_a_change_between_an_approval_and_the_resume_is_drift(world):
+    run, request = past_the_canary(world)
+    world.approve(request)
+    world.configure(label="green")
+    drifted = world.cli("resume", run, "--json")
+    assert (drifted.code, drifted.json["code"], status_of(world, request)) == (12, "drift", "ended")
+    assert world.effects == ["a"]
+    world.approve(drifted.json["request"])
+    assert (world.cli("resume", run).code, world.effects) == (0, ["a", "b"])
+    assert world.verify(world.record(drifted.json["run"])).verdict == "authentic"
+
+
+def test_a_change_before_the_approval_replaces_the_request(world):
+    run, _ = past_the_canary(world)
+    world.configure(label="green")
+    asked = world.cli("resume", run, "--json").json
+    assert (asked["exit"], [grant.id for grant in world.pending()]) == (10, [asked["request"]])
+
+
+def test_a_resume_that_asks_for_something_else_leaves_the_grant_alone(world):
+    run, request = past_the_canary(world)
+    world.approve(request)
+    assert world.cli("resume", run, "--ticket", "another").code == 10
+    assert (world.cli("resume", run).code, world.effects, world.pending()) == (0, ["a", "b"], [])
+
+
+@pytest.mark.parametrize(("unused", "taken"), [("rollback", "resume"), ("resume", "rollback")])
+def test_the_way_that_was_not_taken_leaves_no_request_behind(world, unused, taken):
+    run, _ = past_the_canary(world)
+    obsolete = world.cli(unused, run, "--json").json["request"]
+    world.approve(world.cli(taken, run, "--json").json["request"])
+    assert (world.cli(taken, run).code, world.pending(), status_of(world, obsolete)) == (0, [], "ended")
+
+
+def test_other_chains_keep_their_requests(world):
+    world.save(TWO_STEPS)
+    other = world.cli("plan", "tune.ipynb", "-p", "workers", "3", "--json").json["request"]
+    world.approve(world.run().json["request"])
+    assert (world.run().code, [grant.id for grant in world.pending()]) == (0, [other])
