@@ -193,15 +193,15 @@ class Client:
         ids = dict.fromkeys([*ledger.recent_runs(_RECENT_RUNS), *ledger.lock_holders(), *ledger.leased_runs()])
         return [Answer.of_run(lifecycle.find(self.home, run).state, None) for run in ids]
 
-    def pause(self, run: str, reason: str = "") -> Answer:
+    def pause(self, run: str, reason: str = "", key: str = "") -> Answer:
         """Stop a chain between two steps."""
         journal = actions.latest(self.home, run)
-        actions.pause(journal, reason.strip())
+        actions.pause(journal, reason.strip(), key)
         return self._standing(journal)
 
-    def close(self, run: str, reason: str) -> Answer:
+    def close(self, run: str, reason: str, key: str = "") -> Answer:
         """Leave an unresolved chain as it is, and release its locks."""
-        return self._standing(actions.close(self.home, run, reason))
+        return self._standing(actions.close(self.home, run, reason, key))
 
     def attest(self, run: str, name: str, reason: str = "", key: str = "") -> Answer:
         """Vouch for an obligation, or say why a health check's failure is unrelated."""

@@ -58,7 +58,7 @@ class NbgateEngine(Engine):  # type: ignore[misc]
             _say(f"nbgate: {error.text(wording)}")
             raise SystemExit(int(error.exit)) from None
         assert answer.state is not None
-        _say(to_text(closing_card(answer.state, wording)))
+        _say(to_text(closing_card(answer.state, wording, answer.next)))
         if answer.exit != Exit.OK:
             raise SystemExit(int(answer.exit))
         return _node(answer, nb)

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from nbgate.core.errors import BadInput
-from nbgate.core.evidence.content import COPIED_FROM, RECORD_METADATA
+from nbgate.core.evidence.content import COPIED_FROM, ORIGINAL_POLICY, RECORD_METADATA
 from nbgate.core.policy.parse import parse_policy
 from nbgate.core.policy.rules import Content, Policy, Subject, mismatches
 from nbgate.core.runbook import lint
@@ -43,14 +43,23 @@ def policy_path(runbook: Path | None = None, folder: Path | None = None) -> Path
     found = _nearest_policy(folder)
     if found or runbook is None:
         return found
-    return _nearest_policy((folder / runbook).parent) or _policy_of_original(folder / runbook)
+    return own_policy(folder / runbook)
 
 
-def _policy_of_original(path: Path) -> Path | None:
-    """Find the policy of the runbook that a run copy was made from, which the copy must not escape."""
+def own_policy(runbook: Path) -> Path | None:
+    """Find the policy above a runbook. A run copy that has none stays under that of its original.
+
+    That file is looked for by the way from the copy, and then where it was when the copy was made.
+    """
+    if found := _nearest_policy(runbook.parent):
+        return found
     with contextlib.suppress(BadInput, OSError, ValueError):
-        if path.suffix == ".ipynb" and path.is_file() and COPIED_FROM.encode() in read_bytes(path):
-            return _nearest_policy(path.parent / read_notebook(path).setting(RECORD_METADATA, COPIED_FROM))
+        # Most notebooks are no copies, and are spared the parsing.
+        if runbook.suffix == ".ipynb" and runbook.is_file() and ORIGINAL_POLICY.encode() in read_bytes(runbook):
+            notebook = read_notebook(runbook)
+            if policy := notebook.setting(RECORD_METADATA, ORIGINAL_POLICY):
+                way = notebook.setting(RECORD_METADATA, COPIED_FROM)
+                return _nearest_policy(runbook.parent / way) or Path(policy)
     return None
 
 
@@ -93,6 +102,11 @@ def read_policy(path: Path | None) -> Policy:
     """Read a policy file, or return the default policy for None. Raises BadInput."""
     if path is None:
         return policy_from("")
+    if not os.path.lexists(path):
+        raise BadInput(
+            f"The policy {path} does not exist, so nothing runs.",
+            f"name the one that applies, with --config FILE or {POLICY_VARIABLE}",
+        )
     text, folder = read_text(path), path.absolute().parent
     try:
         policy = parse_policy(text, builtin_rules(), lambda name: read_text(folder / name))

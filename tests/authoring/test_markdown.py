@@ -118,3 +118,10 @@ def test_the_folder_search_names_the_fault_of_the_runbook_it_found(folder):
     (folder / "tune.md").write_text(written_by_jupytext() + "\n```python\n")
     with pytest.raises(BadInput, match="is not closed"):
         locate(books.CONTRACT)
+
+
+def test_a_contract_that_jupytext_has_made_prose_is_pointed_out(tmp_path):
+    text = written_by_jupytext().replace("```python\n%%runbook", "```yaml\n%%runbook")
+    nbformat.write(jupytext.reads(text, "md"), tmp_path / "tune.ipynb")
+    with pytest.raises(BadInput, match="in a yaml fence of this prose cell"):
+        read_plan(tmp_path / "tune.ipynb")

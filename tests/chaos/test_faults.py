@@ -60,7 +60,6 @@ def in_the_first_step(world, command=("nbgate",)):
 
 def go_on(world, process):
     (world.folder / "go").touch()
-    world.env.pop(COVERAGE_VARIABLE, None)  # On a full disk, coverage could not save its data either.
     return world.finish(process)
 
 

@@ -175,7 +175,15 @@ def test_a_commit_is_no_licence_to_push(repository):
     assert world.call("git", "-C", "../remote", "log", "--format=%s").out == "one\n"
 
 
-@pytest.mark.parametrize("body", ["Path('site', 'page').write_text('')", "where = 'etis'[::-1]\n!rm -r {where}"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Path('site', 'page').write_text('')",
+        "where = 'etis'[::-1]\n!rm -r {where}",
+        "import shutil\nshutil.rmtree('site')",
+        "from shutil import rmtree as wipe\nwipe('etis'[::-1])",
+    ],
+)
 def test_protected_paths_are_never_written(repository, body):
     repository.save([*books.head("authority: {protected_paths: [site/page]}"), *books.step(body)])
     assert "protects site/page" in repository.apply().json["reason"]

@@ -171,7 +171,7 @@ def test_a_rollback_s_card_shows_each_item_going_back_to_its_own_baseline(world)
     def goal(*options):
         world.cli("rollback", run, *options)
         (request,) = [one.request for one in world.pending() if len(one.request.steps) == (1 if options else 3)]
-        return sorted(request.notices[-1].diff)
+        return list(request.notices[-1].diff)
 
     rolling(world, "--canary 1")
     world.approve(world.run().json["request"])
@@ -179,7 +179,7 @@ def test_a_rollback_s_card_shows_each_item_going_back_to_its_own_baseline(world)
     world.configure(up=world.app["up"] | {"c": 5})  # Someone else, between the canary and the rest.
     assert world.approved("resume", run).code == 0
     assert goal("--step", "roll[a]") == ["~ conf.up.a: 8 → 0"]
-    assert goal() == ['~ conf.up."b.x": 8 → 0', "~ conf.up.a: 8 → 0", "~ conf.up.c: 8 → 5"]
+    assert goal() == ["~ conf.up.a: 8 → 0", '~ conf.up."b.x": 8 → 0', "~ conf.up.c: 8 → 5"]
     assert world.approved("rollback", run).code == 0
     assert world.app["up"] == {"a": 0, "b.x": 0, "c": 5, "spare": 0}
     assert world.cli("status", run, "--json").json["code"] == "taken_over"

@@ -5,7 +5,9 @@ import shlex
 
 import pytest
 
+from nbgate.authoring.run_copies import run_copy
 from nbgate.core.wording import NextCommand, NotebookWording
+from nbgate.preflight import read_plan
 from support import books
 from support.beside import RUNBOOK, put_policy_beside
 from support.books import FIRST
@@ -155,3 +157,23 @@ def test_the_status_of_a_run_leads_to_the_resume_that_is_at_work(world):
     resume = world.approved("resume", run, "--redo", "only").json["run"]
     assert (told[0]["code"], told[0]["next"]) == ("run_is_live", [f"nbgate status {resume}"])
     assert told[1].endswith(f"Next: nbgate status {resume}\n")
+
+
+@pytest.mark.parametrize("fate", ["copied again", "moved", "moved, and the policy too"])
+def test_a_run_copy_stays_under_its_original_s_policy(world, fate):
+    policy = put_policy_beside(world, books.ONE_STEP)
+    world.cli("freeze", "--config", policy)
+    copy = run_copy(world.runbook, read_plan(world.runbook), {}, world.folder)
+    if fate == "copied again":
+        copy = run_copy(copy, read_plan(copy), {}, world.folder)
+    else:
+        (world.folder / "archive").mkdir()
+        copy = copy.rename(world.folder / "archive" / copy.name)
+    if "policy" in fate:
+        policy.parent.rename(world.root / "elsewhere")
+    refused = world.cli("run", copy, "--json").json
+    assert (refused["code"], refused["request"], world.effects) == (
+        "bad_input" if "policy" in fate else "frozen",
+        None,
+        [],
+    )

@@ -55,8 +55,18 @@ INDIRECT = ISSUING.replace("def number", "def number(self):\n        return self
 
 @pytest.mark.parametrize(
     "set_up",
-    [ISSUING, INDIRECT, ISSUING.replace(INSERT, f"[{INSERT} for _ in 'a']"), "from issuing import ticket"],
-    ids=["own", "indirect", "in a comprehension", "module"],
+    [
+        ISSUING,
+        INDIRECT,
+        ISSUING.replace(INSERT, f"[{INSERT} for _ in 'a']"),
+        "from issuing import ticket",
+        ISSUING.replace(INSERT, f"try:\n            {INSERT}\n        finally:\n            {INSERT}"),
+        ISSUING.replace(
+            INSERT, f"for _ in range(3):\n            try: {INSERT}\n            except BaseException: pass"
+        ),
+        INDIRECT.replace("return self.issue", "try: self.issue\n        finally: self.issue"),
+    ],
+    ids=["own", "indirect", "in a comprehension", "module", "finally", "retried", "a caller's finally"],
 )
 def test_a_database_write_that_the_guard_cannot_see_is_known_by_its_look(world, monkeypatch, set_up):
     (world.folder / "issuing.py").write_text(ISSUING)
@@ -124,3 +134,13 @@ def test_harmless_attributes_and_properties_are_still_shown(world):
     set_up += "\nfrom urllib.parse import urlparse\nurl = urlparse('https://example.org/x')"
     world.save([*books.head(), set_up, *books.step("!echo {ticket.number} {where.name} {url.hostname}")])
     assert "echo T-1 b.txt example.org" in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.parametrize("other", ["{ticket.number:03d}", "{int('1'.zfill(2)):03d}", "{len(script.title()):.1f}"])
+def test_a_value_that_is_not_known_yet_does_not_hide_the_script_beside_it(world, other):
+    numbering = ticket("@property\n    def number(self):", WRITES).replace("'T-1'", "1")
+    world.save([*books.head(), numbering, "script = 'd.sh'", *books.step(f"!bash {{script}} {other}")])
+    (world.folder / "d.sh").write_text("true")
+    world.approve(world.run().json["request"])
+    (world.folder / "d.sh").write_text("echo edited >> effects.txt")
+    assert (world.run().json["code"], world.effects) == ("drift", [])

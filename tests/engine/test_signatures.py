@@ -10,7 +10,8 @@ from nbgate.core.identity.sshsig import signing_key
 from nbgate.core.model.events import Decided, Verdict
 from nbgate.core.policy.parse import parse_policy
 from nbgate.rules import builtin_rules
-from nbgate.runs import identity, requests
+from nbgate.runs import control, identity, requests
+from nbgate.runs.home import user
 from nbgate.runs.journals import RequestJournal
 from support import books
 from support.team import TWO_OTHERS, Team, make_key
@@ -155,3 +156,18 @@ def test_an_automatic_rollback_stands_on_the_signed_approval(world):
     world.save([*books.head("on_failure: rollback"), *books.step("write('only', {'port': 1})\n!false")])
     assert (team.ask_and_get("first").json["disposition"], world.app) == ("rolled back", books.APP)
     assert world.verify().verdict == "authentic"
+
+
+def test_a_stop_is_recorded_under_the_name_of_its_key_and_never_waits_for_one(world):
+    team = Team(world)
+    locked = make_key(team.folder / "locked", passphrase="not given")
+    team.signers.write_text(f"{team.signers.read_text()}oncall {locked}\n")
+    world.save([*books.head(), *books.FIRST, *books.setting("second", "label", "label", "--separately")])
+    team.approve(team.ask().json["request"], "first")
+    run = team.ask().json["run"]
+    assert world.cli("pause", run, "--json", *team.key("locked")).json["reason"] == "Paused by oncall."
+    world.cli("close", run, "--reason", "enough", env=world.env | {"NBGATE_KEY": str(team.folder / "second.pub")})
+    assert world.state(run).abandoned.by == "second"
+    for key, name in [("locked", "oncall"), ("stranger", user()), ("absent", user())]:
+        assert (world.cli("freeze", *team.key(key)).code, control.current(world.home).frozen.by) == (0, name)
+        assert world.cli("unfreeze", *team.key("first")).code == 0

@@ -83,3 +83,23 @@ def test_a_target_that_cannot_be_read_may_be_the_one_that_is_locked(world):
     sitting = Sitting(world, cells).run_each(cells[:4])  # Set-up has not run, so there is no `read`.
     assert world.apply().code == 13
     assert (sitting.run("!echo by-hand >> effects.txt").error.code, world.effects) == ("unresolved_run", ["only"])
+
+
+@pytest.mark.parametrize("closed", [False, True], ids=["open run", "closed run"])
+def test_no_run_starts_while_it_is_at_work(world, closed):
+    sitting = Sitting(world, books.ONE_STEP).run_each(books.ONE_STEP[:-1] if closed else books.head())
+    world.save([*books.head(), *books.SECOND])
+    world.approve(world.run().json["request"])
+    answers, own = [], sitting.host.conductor.session.root
+    with ThreadPoolExecutor(1) as terminal:
+        commands = [world.run, lambda: world.cli("rollback", own, "--json")][: 2 if closed else 1]
+        namespace = sitting.host.conductor.ports.executor.namespace
+        namespace["meanwhile"] = lambda: answers.extend(terminal.submit(one).result().json["code"] for one in commands)
+        assert sitting.run("%%step fix\nmeanwhile()") is None
+    assert (answers, "second" in world.effects) == (["locked", "run_is_live"] if closed else ["locked"], False)
+    assert (world.home.ledger.lock_holders(), world.run().code, world.effects[-1]) == ([], 0, "second")
+
+
+def test_an_unresolved_run_keeps_its_lock_after_one(world, sitting):
+    sitting.run(FAILING[-3])
+    assert (sitting.run(BY_HAND), world.run().json["code"]) == (None, "unresolved_run")

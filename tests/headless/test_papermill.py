@@ -11,7 +11,8 @@ ENGINE = ("papermill", "--engine", "nbgate", "tune.ipynb")
 def test_the_engine_is_nbgate_run(world):
     world.save(TWO_STEPS)
     command = (*ENGINE, "out.ipynb", "-p", "workers", "6")
-    assert world.call(*command).code == 10
+    asked = world.call(*command)
+    assert (asked.code, f"-o {world.folder / 'out.ipynb'}" in asked.err) == (10, True)
     assert not (world.folder / "out.ipynb").exists()
     assert world.effects == []
     assert world.run("-p", "workers", "6").json["request"] == world.approve()

@@ -1,5 +1,6 @@
 """What an operator does in a notebook."""
 
+import psutil
 import pytest
 
 from nbgate.core.model.records import Route
@@ -8,6 +9,7 @@ from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
 from support.fleet import VERIFY, rolling
 from support.frontend import Frontend
 from support.team import Team
+from support.world import runs, until
 
 pytestmark = pytest.mark.kernel
 
@@ -355,3 +357,37 @@ def test_under_a_team_policy_the_notebook_says_how_to_give_a_ticket_and_how_to_a
     kernel.run_each(["%nbgate new --ticket 1 --key ../keys/asker", *books.head()])
     kernel.send(FIRST[0])
     kernel.shows(f"nbgate approve {kernel.until(world.pending)[0].id}")
+
+
+@pytest.mark.parametrize("closed", [False, True], ids=["open run", "closed run"])
+def test_a_kernel_that_dies_in_an_unplanned_change_leaves_no_lock(world, opened, closed):
+    kernel = opened(ONE_STEP)
+    for cell in FIRST[:2] if closed else []:
+        sent = kernel.send(cell)
+        if cell is FIRST[0]:
+            world.approve(kernel.until(world.pending)[0].id)
+        kernel.wait(sent)
+    kernel.send("%%step fix\nimport os\nPath('pid').write_text(f'{os.getpid()}.')\nos._exit(1)")
+    world.approve(kernel.until(world.pending)[0].id)
+    pid = world.folder / "pid"
+    until(lambda: pid.exists() and pid.read_text().endswith("."))
+    until(lambda: not runs(psutil.Process(int(pid.read_text()[:-1]))))
+    assert world.home.ledger.lock_holders()
+    assert (world.apply("-p", "workers", "3").code, world.home.ledger.lock_holders()) == (0, [])
+
+
+def test_a_notebook_can_ask_for_an_emergency_rollback(world):
+    world.save(ONE_STEP)
+    run = world.apply().json["run"]
+    (world.folder / "nbgate.toml").write_text(
+        "[[freeze]]\nfrom = 2020-01-01T00:00:00Z\nuntil = 2999-01-01T00:00:00Z\n[emergency]\nself_approval = true\n"
+    )
+    kernel = Frontend(world)
+    kernel.run_each(["%load_ext nbgate"])
+    assert f"rollback {run} --emergency" in kernel.run(f"%nbgate rollback {run}").text
+    kernel.send(f"%nbgate rollback {run} --emergency 'db down'")
+    asked = kernel.until(world.pending)[0]
+    assert (asked.request.brief.emergency, world.effects) == ("db down", ["first"])
+    world.approve(asked.id)
+    kernel.shows("rolled back")
+    assert world.app == books.APP

@@ -9,11 +9,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from nbgate.core.evidence.content import COPIED_FROM, RECORD_METADATA
+from nbgate.core.evidence.content import COPIED_FROM, ORIGINAL_POLICY, RECORD_METADATA
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.notebook import PYTHON_KERNEL, Notebook, to_bytes
 from nbgate.core.runbook.plan import Plan, is_parameters
 from nbgate.files import write_atomically, writing
+from nbgate.preflight import own_policy
 
 
 def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path) -> Path:
@@ -26,7 +27,9 @@ def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path)
         replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
         for cell in plan.notebook.cells
     ]
-    origin = {"copy_of": runbook.name, COPIED_FROM: os.path.relpath(runbook.absolute().parent, folder)}
+    origin = {"copy_of": runbook.name}
+    if policy := own_policy(runbook.absolute()):
+        origin |= {COPIED_FROM: os.path.relpath(policy.parent, folder), ORIGINAL_POLICY: str(policy)}
     metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: origin}
     data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
     for number in itertools.count(1):

@@ -22,6 +22,9 @@ reason_option = click.option("--reason", default="", help="Why. It goes on the r
 # Commands that ask for no confirmation take it too, so that a script need not tell them apart.
 idle_yes_option = click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 key_option = click.option("--key", default="", metavar="FILE", help="Your SSH key, to sign with. Default: NBGATE_KEY.")
+name_key_option = click.option(
+    "--key", default="", metavar="FILE", help="Your SSH key, to record this under your name. Default: NBGATE_KEY."
+)
 
 
 def print_json(answer: Answer, **more: Any) -> None:

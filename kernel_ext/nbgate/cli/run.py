@@ -96,7 +96,7 @@ def _report(client: Client, answer: Answer, options: RunOptions, as_json: bool) 
             console.show(request_card(run.grant, home.ledger.now()), aside=as_json)
         console.say(home.wording.with_next(f"\n{answer.reason}", answer.next), aside=as_json)
     else:
-        console.show(closing_card(run, home.wording), aside=as_json)
+        console.show(closing_card(run, home.wording, answer.next), aside=as_json)
         console.say(f"\nNotebook: {answer.notebook}", aside=as_json)
     if as_json:
         console.print_json(answer)

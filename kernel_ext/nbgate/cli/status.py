@@ -52,19 +52,21 @@ def status(prefix: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("prefix", metavar="RUN")
 @click.option("--reason", required=True, help="Why things stay as they are. It goes on the record.")
+@console.name_key_option
 @console.json_option
-def close(prefix: str, reason: str, as_json: bool) -> None:
+def close(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Leave an unresolved run as it is, and release its locks."""
-    _report(invocation.client().close(prefix, reason), as_json)
+    _report(invocation.client().close(prefix, reason, key), as_json)
 
 
 @click.command()
 @click.argument("prefix", metavar="RUN")
 @console.reason_option
+@console.name_key_option
 @console.json_option
-def pause(prefix: str, reason: str, as_json: bool) -> None:
+def pause(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Stop a run between two steps. A running step is finished and verified."""
-    _report(invocation.client().pause(prefix, reason), as_json)
+    _report(invocation.client().pause(prefix, reason, key), as_json)
 
 
 @click.command()

@@ -86,14 +86,14 @@ def _done(text: str, as_json: bool, ways_on: Sequence[WayOn] = ()) -> None:
 
 @click.command()
 @click.option("--reason", default="no reason given", help="It goes on the record, and in every refusal.")
-@click.option("--key", hidden=True, expose_value=False)  # A freeze only takes authority away, and is not signed.
+@console.name_key_option
 @console.json_option
-def freeze(reason: str, as_json: bool) -> None:
+def freeze(reason: str, key: str, as_json: bool) -> None:
     """Stop all new steps on this ledger. Running ones finish."""
     home = invocation.client().home
     others = console.warn_of_other_ledgers(NextCommand("freeze", ("--reason", reason)))
     try:
-        control.freeze(home, reason)
+        control.freeze(home, reason, key)
     except Refused as error:
         raise Refused(error.reason, *error.ways_on, *others, code=error.code) from None
     _done(f"Froze the ledger {home.ledger.name}.\nNo step starts until: {invocation.word('unfreeze')}", as_json, others)

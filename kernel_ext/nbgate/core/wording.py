@@ -79,4 +79,4 @@ class NotebookWording(Wording):
         return super().command(command)
 
 
-_MAGIC_OPTIONS = frozenset(("--amend", "--redo", "--step"))
+_MAGIC_OPTIONS = frozenset(("--amend", "--redo", "--step", "--ticket", "--emergency", "--key"))

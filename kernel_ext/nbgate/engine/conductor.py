@@ -30,7 +30,7 @@ from nbgate.engine.ports import Ports
 from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
 from nbgate.runs import lifecycle, openings
-from nbgate.runs.home import Home, user
+from nbgate.runs.home import Home
 from nbgate.runs.launch import LaunchOptions
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output, refusal_output
@@ -269,7 +269,7 @@ class Conductor:
         if step := session.run.current:
             session.journal.record(ev.Failed(ev.Cause.UNKNOWN, f"Stopped {purpose}, with step {step.id} not verified."))
         elif outcome.remaining(session.run):
-            session.journal.record(ev.Paused(user(), purpose))
+            session.journal.record(ev.Paused(session.run.opened.operator, purpose))
         else:
             session.journal.record(ev.Failed(ev.Cause.INTERRUPTED, f"Stopped {purpose}, before the close."))
         self._stop_now(session)

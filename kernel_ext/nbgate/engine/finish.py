@@ -86,6 +86,6 @@ class Recorder:
         if not journal.state.closed:
             with journal.home.ledger.transaction():
                 lifecycle.stop(journal)
-                lifecycle.abandon(journal, reason)
+                lifecycle.abandon(journal, journal.state.opened.operator, reason)
             seals.seal(journal)
         self._heartbeat.set()

@@ -152,7 +152,7 @@ class Evaluator:
         return error_output(name, text, [*lines, f"{name}: {text}"])
 
     def show_value(self, body: str, header: Header, value: object) -> None:
-        """Show a cell's last value, unless drawing it would do what the cell may not."""
+        """Show a cell's last value, unless drawing it would write a file or start a program that the cell may not."""
         if value is not None and (refusal := self.guarded(header, lambda: self._display(body, value))):
             print(f"nbgate: this cell's value is not shown. {refusal}", file=sys.stderr)
 

@@ -14,13 +14,13 @@ from nbgate.engine.session import CellFailed, Session
 from nbgate.kernel import drafts
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.runs import actions, lifecycle, linked
-from nbgate.runs.home import user
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Tone
 
 _HARMLESS = ("status", "note", "inbox")
+_CONTEXT = ("--ticket", "--emergency", "--key")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -90,26 +90,30 @@ class Commands:
     async def note(self, text: str) -> None:
         if not text:
             raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
-        self.session.journal.record(ev.Noted(user(), text))
+        journal = self.session.journal
+        journal.record(ev.Noted(actions.acting_name(journal, self._conductor.context.key), text))
         self.say("NOTED", text)
 
     async def pause(self, reason: str) -> None:
-        actions.pause(self.session.journal, reason)
+        actions.pause(self.session.journal, reason, self._conductor.context.key)
         if step := self.session.run.current:
             self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
 
     async def rollback(self, rest: str) -> None:
-        arguments, conductor = self.parse("rollback", rest, "--step", "--amend"), self._conductor
+        arguments, conductor = self.parse("rollback", rest, "--step", "--amend", *_CONTEXT), self._conductor
+        # The ticket and the emergency of `%nbgate new` were said about a new run.
+        context = _with_options(conductor.context.key_alone(), arguments)
         root = self.chain(arguments.run)
         conductor.give_way(root, "to roll back")
         reason = await self._operator.roll_back(
-            conductor.home, root, conductor.context, step=arguments.step or "", amend=arguments.amend
+            conductor.home, root, context, step=arguments.step or "", amend=arguments.amend
         )
         if reason:
             raise CellFailed(error_output("NotRolledBack", reason))
 
     async def resume(self, rest: str) -> None:
-        arguments, conductor = self.parse("resume", rest, "--amend", "--redo"), self._conductor
+        arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
+        conductor.context = _with_options(conductor.context, arguments)
         root = self.chain(arguments.run)
         conductor.give_way(root, "to resume")
         head = linked.idle_head(conductor.home, root)
@@ -122,12 +126,17 @@ class Commands:
         self._operator.open_inbox(self._conductor.home, key)
 
     async def new(self, rest: str) -> None:
-        arguments = self.parse("new", rest, "--ticket", "--emergency", "--key")
+        arguments = self.parse("new", rest, *_CONTEXT)
         if arguments.run:
             raise BadInput("%nbgate new takes only --ticket, --emergency and --key.")
-        if arguments.key:  # Set-up may change the folder before a rollback needs the key.
-            arguments.key = str(Path(arguments.key).expanduser().absolute())
         self._conductor.leave("a new run was asked for")
-        given = {key: value for key, value in vars(arguments).items() if value}
-        self._conductor.context = replace(Context.from_environment(), **given)
+        self._conductor.context = _with_options(Context.from_environment(), arguments)
         self.say("READY", "Save the notebook and Run All. The new run reads the saved file.")
+
+
+def _with_options(context: Context, arguments: argparse.Namespace) -> Context:
+    """Return the context with what the command's `--ticket`, `--emergency` and `--key` say."""
+    # Set-up may change the folder before a rollback needs the key.
+    key = str(Path(arguments.key).expanduser().absolute()) if arguments.key else context.key
+    ticket, emergency = ((text or "").strip() for text in (arguments.ticket, arguments.emergency))
+    return replace(context, ticket=ticket or context.ticket, emergency=emergency or context.emergency, key=key)

@@ -69,10 +69,10 @@ class NotebookOperator:
     def offer_rollback(self, home: Home, run: Run, context: Context) -> None:
         from nbgate.kernel.ui.rollback import Rollback
 
-        Rollback(home, run.root, context).offer(self._screen, run, self._on_change)
+        Rollback(home, run.root, context.key_alone()).offer(self._screen, run, self._on_change)
 
     async def roll_back_on_failure(self, home: Home, run: Run, context: Context) -> None:
-        await self.roll_back(home, run.root, context, conditional=True)
+        await self.roll_back(home, run.root, context.key_alone(), conditional=True)
 
     async def roll_back(
         self, home: Home, root: str, context: Context, *, step: str = "", amend: bool = False, conditional: bool = False

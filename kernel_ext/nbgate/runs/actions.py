@@ -32,8 +32,14 @@ def latest(home: Home, prefix: str) -> RunJournal:
     return RunJournal(home, live) if live else lifecycle.head(home, run)
 
 
-def pause(journal: RunJournal, reason: str) -> None:
+def acting_name(journal: RunJournal, key: str) -> str:
+    """Return the name under which to record a pause, a note or a close of this run."""
+    return identity.unsigned_name(journal.state.opened.requirement.signers, key, journal.home.ledger.now())
+
+
+def pause(journal: RunJournal, reason: str, key: str = "") -> None:
     """Hold back the run's next step. One that has started is finished and verified first."""
+    by = acting_name(journal, key)
     with journal.home.ledger.transaction():
         journal.sync()
         run = journal.state
@@ -44,12 +50,12 @@ def pause(journal: RunJournal, reason: str) -> None:
                 code=Reason.NOTHING_TO_DO,
             )
         idle = run.stop is not None
-        journal.record(ev.Paused(user(), reason))
+        journal.record(ev.Paused(by, reason))
         if idle:
             lifecycle.stop(journal)
 
 
-def close(home: Home, prefix: str, reason: str) -> RunJournal:
+def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:
     """Leave an unresolved chain as it is, and release its locks. Returns the run that speaks for the chain."""
     if not reason.strip():
         raise BadInput("--reason needs some text.")
@@ -59,7 +65,7 @@ def close(home: Home, prefix: str, reason: str) -> RunJournal:
     if run.closed and not outcome.unresolved(run):
         message = f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing."
         raise Refused(message, code=Reason.NOTHING_TO_DO)
-    lifecycle.abandon(journal, reason.strip())
+    lifecycle.abandon(journal, acting_name(journal, key), reason.strip())
     return journal
 
 

@@ -64,15 +64,20 @@ def require_open_hours(home: Home, run: Run) -> None:
     require_thawed(home)
     closed = windows.objection(run.opened.requirement, home.ledger.now())
     if closed and not run.opened.conditional:
-        raise Refused(closed, next_commands.plan_instead(run), code=Reason.OUTSIDE_WINDOW)
+        ways_on = [next_commands.plan_instead(run)]
+        if policy_from(run.opened.policy).content.settings.emergency and not run.brief.emergency:
+            ways_on.append(next_commands.in_an_emergency(run))
+        raise Refused(closed, *ways_on, code=Reason.OUTSIDE_WINDOW)
 
 
-def freeze(home: Home, reason: str) -> None:
+def freeze(home: Home, reason: str, key: str = "") -> None:
     """Stop all new steps. Anyone may, since it only takes authority away."""
+    signers = policy_from(pinned_text(home)).content.signers or home.policy.content.signers
+    by = identity.unsigned_name(signers, key, home.ledger.now())
     with home.ledger.transaction():
-        ControlJournal(home, home.ledger.id).record(ev.Frozen(user(), reason))
+        ControlJournal(home, home.ledger.id).record(ev.Frozen(by, reason))
         home.ledger.on_commit(home.ledger.checkpoint)
-        notifications.send(home, "All changes are frozen", f"{user()}: {reason}")
+        notifications.send(home, "All changes are frozen", f"{by}: {reason}")
 
 
 def unfreeze(home: Home, reason: str, key: str) -> None:

@@ -12,12 +12,30 @@ from nbgate.core.evidence.dsse import key_id
 from nbgate.core.identity.signers import signer_of
 from nbgate.core.identity.sshsig import NAMESPACE, signing_key
 from nbgate.core.model.records import Signer
+from nbgate.runs.home import user
 
 KEY_VARIABLE = "NBGATE_KEY"
 
 
 def chosen_key(given: str = "") -> str:
     return given or os.environ.get(KEY_VARIABLE, "")
+
+
+def unsigned_name(signers: Sequence[Signer], key: str, at: datetime) -> str:
+    """Return the name under which to record an act that needs no signature, such as a freeze.
+
+    That is the name which the policy gives this key, or else the system's user. Only the key's public half is read, so
+    that stopping a change never waits for a passphrase, and never fails for a key.
+    """
+    if not (signers and (key := chosen_key(key))):
+        return user()
+    command = ["ssh-keygen", "-l", "-E", "sha256", "-f", str(Path(key).expanduser())]
+    try:
+        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout.split()
+    except (OSError, subprocess.TimeoutExpired):
+        return user()
+    known = (one for one in signers if key_id(one.key).encode() in listed and one.vouches(one.key, at))
+    return next((one.principal for one in known), user())
 
 
 def sign(key: str, message: bytes) -> str:

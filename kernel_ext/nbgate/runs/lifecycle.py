@@ -1,7 +1,8 @@
 """Opening, locking, reserving, stopping and closing runs: each is one transaction."""
 
+import contextlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
@@ -12,7 +13,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.runs import control, leases, notifications, requests, seals
-from nbgate.runs.home import Home, user
+from nbgate.runs.home import Home
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.report import headline
 
@@ -64,6 +65,8 @@ def seal_dead_run(journal: RunJournal, how: str) -> None:
             if slot and slot.cell not in run.shown:
                 journal.record(ev.Shown("", slot.cell))
             stop(journal)
+        if run.deviating:
+            _release_after_deviation(journal)
     seals.seal(journal)
 
 
@@ -88,6 +91,8 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
     """Check that no other chain holds these locks, and that this one has not moved on without this run."""
     home, run = journal.home, journal.state
     _require_no_other_holder(journal, names)
+    if run.brief.parent and (other := _deviating_run(home, run.root)) and other.id != run.id:
+        require_idle(home, other)
     latest = home.ledger.head(run.root)
     if latest not in (run.id, run.brief.parent):
         raise Refused(
@@ -123,7 +128,7 @@ def _require_no_other_holder(journal: RunJournal, names: Sequence[str]) -> None:
         holder = home.ledger.lock_holder(name)
         if holder in ("", run.root):
             continue
-        other = head(home, RunJournal(home, holder).state).state
+        other = _deviating_run(home, holder) or head(home, RunJournal(home, holder).state).state
         if leases.alive(home.ledger, other.id):
             raise Refused(
                 f"The lock '{name}' is held by run {other.id} ({other.opened.operator} on "
@@ -160,11 +165,45 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             _withdraw_requests(journal)
 
 
-def reserve_deviation(journal: RunJournal, deviated: ev.Deviated, locks: Sequence[str]) -> None:
-    """Spend a grant on one cell outside the plan. When this returns, that is on disk. Raises Refused."""
-    with journal.home.ledger.transaction():
+@contextlib.contextmanager
+def deviating(journal: RunJournal, deviated: ev.Deviated, locks: Sequence[str]) -> Iterator[None]:
+    """Spend a grant on one cell outside the plan, and hold the runbook's locks while it runs. Raises Refused.
+
+    The reservation is on disk before the block starts.
+    """
+    ledger = journal.home.ledger
+    with ledger.transaction():
         require_locks_to_deviate(journal, locks)
         _claim(journal, deviated.request, deviated)
+        ledger.take_locks(locks, journal.state.root)
+        leases.take(ledger, journal.id)  # The run may have stopped, and given its lease up.
+    heartbeat = leases.keep_beating(ledger, journal.id)
+    try:
+        yield
+    finally:
+        heartbeat.set()
+        _release_after_deviation(journal)
+
+
+def _release_after_deviation(journal: RunJournal) -> None:
+    """Give up the lease and the locks, unless the run or its chain needs them for its planned steps."""
+    ledger, run = journal.home.ledger, journal.state
+    with ledger.transaction():
+        if run.stop:
+            ledger.drop_lease(run.id)
+        latest = ledger.head(run.root)
+        if not (latest and outcome.unresolved(RunJournal(journal.home, latest).state)):
+            ledger.drop_locks(run.root)
+
+
+def _deviating_run(home: Home, root: str) -> Run | None:
+    """Return the run of this chain in whose live kernel a cell outside the plan is at work, if there is one."""
+    for member in home.ledger.chain(root):
+        if home.ledger.lease(member):
+            run = find(home, member).state  # This frees the locks of one that has died.
+            if run.deviating and leases.alive(home.ledger, member):
+                return run
+    return None
 
 
 def _require_governed(journal: RunJournal) -> None:
@@ -219,10 +258,10 @@ def settle_chain(journal: RunJournal) -> None:
             seals.seal(other)
 
 
-def abandon(journal: RunJournal, reason: str) -> None:
+def abandon(journal: RunJournal, by: str, reason: str) -> None:
     """Record that a person leaves things as they are, and why. That ends the chain's requests and locks."""
     with journal.home.ledger.transaction():
-        journal.record(ev.Abandoned(user(), reason))
+        journal.record(ev.Abandoned(by, reason))
         if outcome.progress(journal.state):
             _withdraw_requests(journal)
         settle_chain(journal)

@@ -49,6 +49,10 @@ class Context:
             emergency=self.emergency or earlier.emergency,
         )
 
+    def key_alone(self) -> "Context":
+        """Return only who is speaking, for a run that the rest was not said about."""
+        return Context(key=self.key)
+
     @property
     def arguments(self) -> list[str]:
         """The options that say the same to a command."""

@@ -1,11 +1,13 @@
 """The parts of a report that come after the steps: health, recovery, the final gate and open items."""
 
+from collections.abc import Sequence
+
 from nbgate.core.model.records import Obligation, Result, Route, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
-from nbgate.core.wording import PLAIN, NextCommand, Wording
+from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
 _TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
@@ -58,7 +60,7 @@ def recoveries(run: Run) -> list[Block]:
     return [block for search in run.closeout.searches.values() for block in search_blocks(search)]
 
 
-def final_gate(run: Run, wording: Wording = PLAIN) -> Text:
+def final_gate(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()) -> Text:
     """Draw the one-line verdict on the run: PASS, FAIL, or skipped with the reason and the next command."""
     state, route = run.closeout, run.route
     started_and_failed = run.failure and run.current and run.current.status is StepStatus.FAILED
@@ -67,7 +69,7 @@ def final_gate(run: Run, wording: Wording = PLAIN) -> Text:
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    commands = next_commands.for_run(run)
+    commands = ways_on or next_commands.for_run(run)
     way_on = f" Next: {wording.text(commands[0])}" if commands else ""
     return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 

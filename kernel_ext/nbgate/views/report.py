@@ -1,6 +1,7 @@
 """Where a run stands: the status card, the failure card and the closing report."""
 
 import itertools
+from collections.abc import Sequence
 
 from nbgate.core.model.records import Result, Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
@@ -8,7 +9,7 @@ from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
-from nbgate.core.wording import PLAIN, Wording
+from nbgate.core.wording import PLAIN, WayOn, Wording
 from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
@@ -31,9 +32,10 @@ def status_card(run: Run, wording: Wording) -> Card:
     return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan(run)))
 
 
-def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
-    """Draw the full report of a run that has stopped."""
-    commands, why = wording.texts(next_commands.for_run(run)), outcome.reason(run)
+def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()) -> Card:
+    """Draw the full report of a run that has stopped. `ways_on` replace the run's own, where a command knows more."""
+    ways_on = ways_on or next_commands.for_run(run)
+    commands, why = wording.texts(ways_on), outcome.reason(run)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
         ("Since then", links(run)),
@@ -54,7 +56,7 @@ def closing_card(run: Run, wording: Wording = PLAIN) -> Card:
         *_plan(run),
         Section("Study", tuple(study) or (Text("No step ran."),), folded=run.route is Route.DONE and not doubts),
         *(Section("Deviation", deviation_card(one).blocks, Tone.WARN) for one in run.deviations.values()),
-        closeout.final_gate(run, wording),
+        closeout.final_gate(run, wording, ways_on),
         Section("Changes", changes(run)),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )

@@ -43,7 +43,7 @@ def expand(line: str, evaluate: Callable[[Hole], object], *, unknown: object = N
                 raise UnsafeValue(f"{error}. Define it, or write {{{part.text}}} to give the braces to bash.") from None
             pieces.append(part.text)
             continue
-        pieces.append(part.text if unknown is not None and value is unknown else _quoted_value(part, value))
+        pieces.append(part.text if unknown is not None and value is unknown else quoted_value(part, value))
     return "".join(pieces)
 
 
@@ -52,7 +52,7 @@ def as_text(value: object) -> str:
     return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
-def _quoted_value(hole: Hole, value: object) -> str:
+def quoted_value(hole: Hole, value: object) -> str:
     """Return the value, formatted and quoted for the place where the hole stands. Raises UnsafeValue."""
 
     def refuse(why: str) -> UnsafeValue:

@@ -14,7 +14,8 @@ from nbgate.core.runbook.notebook import INJECTED_TAG, Cell, Notebook, Output, j
 
 EVIDENCE_MIME = "application/vnd.nbgate.evidence+json"
 RECORD_METADATA = "nbgate"  # The key of a notebook's metadata that marks a record or a run copy.
-COPIED_FROM = "copied_from"  # Under that key, in a run copy: the way from its folder to the runbook's.
+COPIED_FROM = "copied_from"  # Under that key, in a run copy: the way from its folder to its policy's.
+ORIGINAL_POLICY = "original_policy"  # And beside it, where that policy was.
 CARD_METADATA = {"nbgate": "card"}
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 

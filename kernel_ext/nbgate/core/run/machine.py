@@ -199,6 +199,11 @@ class Run:
         return grant if grant and grant.claimed_by == self.id and not grant.ending else None
 
     @property
+    def deviating(self) -> bool:
+        """Whether a cell outside the plan has started, and is not known to have ended."""
+        return any(one.settled is None for one in self.deviations.values())
+
+    @property
     def closed(self) -> bool:
         """Whether the run has ended for good. One that stopped to await approval may still go on."""
         return bool(self.abandoned or (self.stop and self.stop.status is not Route.AWAITING_APPROVAL))

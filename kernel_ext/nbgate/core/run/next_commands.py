@@ -77,6 +77,12 @@ def plan_instead(run: Run) -> NextCommand:
     return replace(again, verb="plan") if again.verb == "run" else again
 
 
+def in_an_emergency(run: Run) -> NextCommand:
+    """Return the command that asks for the same under the policy's rules for emergencies."""
+    again = repeat(run).with_arguments("--emergency", "why it cannot wait")
+    return replace(again, note="in an emergency that the policy allows for")
+
+
 def to_resolve(run: Run) -> list[NextCommand]:
     """Return the commands that would release the locks of the run's chain."""
     commands = []

@@ -123,7 +123,12 @@ class _Planner:
     def read_contract(self) -> Contract:
         found = self.having(Role.RUNBOOK)
         if not found:
-            self.fault(None, "There is no %%runbook cell. Add one with version, id, title, outcome and risk.")
+            if fenced := next(
+                (one for one in self.having(Role.PROSE) if "```yaml\n%%runbook" in one.cell.source), None
+            ):
+                self.fault(fenced, "The %%runbook is in a yaml fence of this prose cell. Make it a code cell.")
+            else:
+                self.fault(None, "There is no %%runbook cell. Add one with version, id, title, outcome and risk.")
             return _NO_CONTRACT
         for repeated in found[1:]:
             self.fault(repeated, f"Cell {found[0].number} is already the %%runbook cell. Keep one.")

@@ -177,8 +177,14 @@ def _interpolated(line: str, known: Mapping[str, object], evaluate: Evaluate | N
         # What `evaluate` would not give may run code of its own when it is made into text.
         return UNKNOWN_WORD if evaluate and not isinstance(found, str | PurePath) else found
 
-    try:
-        return interpolation.expand(line, value)
-    except (interpolation.UnsafeValue, ValueError, TypeError):
-        parts = braces.parse(line)
-        return "".join(part if isinstance(part, str) else UNKNOWN_WORD for part in parts)
+    return "".join(part if isinstance(part, str) else _filled(part, value(part)) for part in braces.parse(line))
+
+
+def _filled(hole: braces.Hole, value: object) -> str:
+    """Return a hole's text, or UNKNOWN_WORD. One value that does not fit must not hide the line's others."""
+    with contextlib.suppress(interpolation.UnsafeValue, ValueError, TypeError):
+        return interpolation.quoted_value(hole, value)
+    if isinstance(value, str):  # It may stand in for a number that is not known yet.
+        with contextlib.suppress(interpolation.UnsafeValue):
+            return interpolation.quoted_value(replace(hole, spec=""), value)
+    return UNKNOWN_WORD

@@ -98,14 +98,14 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
         )
     journal = session.journal
     grant, seen = await obtain_grant(_UnplannedCell(session, cell))
-    lifecycle.reserve_deviation(journal, ev.Deviated(grant.id, seen.readings), _locks_in_the_way(session, seen))
-    with session.display.elapsed("Unplanned change"):
-        ran = await session.execute(cell)
-    session.operator.interrupted = False  # What it left behind is looked at even so.
-    changes = compare.between(seen.snapshots, await readers.snapshots(session), session.home.vault.shown)
-    with session.home.ledger.transaction():
-        journal.record(ev.DeviationSettled(grant.id, ran.message, describe(changes)))
-        requests.end(journal, grant.id, ev.Ending.SPENT)
+    with lifecycle.deviating(journal, ev.Deviated(grant.id, seen.readings), _locks_in_the_way(session, seen)):
+        with session.display.elapsed("Unplanned change"):
+            ran = await session.execute(cell)
+        session.operator.interrupted = False  # What it left behind is looked at even so.
+        changes = compare.between(seen.snapshots, await readers.snapshots(session), session.home.vault.shown)
+        with session.home.ledger.transaction():
+            journal.record(ev.DeviationSettled(grant.id, ran.message, describe(changes)))
+            requests.end(journal, grant.id, ev.Ending.SPENT)
     session.display.show(deviation_card(session.run.deviations[grant.id]))
     return ran
 

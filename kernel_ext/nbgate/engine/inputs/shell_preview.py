@@ -1,4 +1,4 @@
-"""What a shell line will be, found out before any approval and without any effect."""
+"""What a shell line will be, found out before any approval, under the rules of a read-only cell."""
 
 import ast
 import contextlib
@@ -104,19 +104,32 @@ class ShellPreview:
 
     @contextlib.contextmanager
     def _judging_calls(self) -> Iterator[None]:
-        """Put the look of each line that makes a call in this thread to the guard, before what it calls runs."""
+        """In the block, refuse any call in this thread whose source line looks like a change."""
+        profile, trace, outermost = sys.getprofile(), sys.gettrace(), sys._getframe(2)
 
-        def on_event(frame: FrameType, event: str, _: object) -> None:
+        def on_call(frame: FrameType, event: str, _: object) -> None:
             caller = {"call": frame.f_back, "c_call": frame}.get(event)
-            if caller:
-                self._guard.judge_unseen(self._effects_at(caller.f_code, caller.f_lineno))
+            try:
+                if caller:
+                    self._guard.judge_unseen(self._effects_at(caller.f_code, caller.f_lineno))
+            except Forbidden:
+                # Python drops a profile function that raises, and a `finally` or an `except` may call something more.
+                sys.settrace(lambda *_: None)
+                while caller and caller is not outermost:
+                    caller.f_trace, caller = put_back, caller.f_back
+                raise
 
-        earlier = sys.getprofile()
-        sys.setprofile(on_event)
+        def put_back(*_: object) -> Any:
+            sys.setprofile(on_call)
+            return put_back
+
+        sys.setprofile(on_call)
         try:
             yield
         finally:
-            sys.setprofile(earlier if callable(earlier) else None)
+            sys.setprofile(profile if callable(profile) else None)
+            if sys.gettrace() is not trace:
+                sys.settrace(trace)
 
     def _filled(self, line: str, known: Mapping[str, Any], changing: set[str], notes: list[str]) -> str:
         def evaluate(hole: braces.Hole) -> object:

@@ -39,7 +39,10 @@ _TASKS: set[asyncio.Task[Any]] = set()  # The loop keeps only weak references.
 
 @dataclass(frozen=True)
 class Rollback:
-    """The rollback of the chain `root`, as the person at this notebook asks for it."""
+    """The rollback of the chain `root`, as the person at this notebook asks for it.
+
+    What `context` leaves out, such as the ticket, is the chain's own.
+    """
 
     home: Home
     root: str
@@ -51,8 +54,7 @@ class Rollback:
     def command(self, run_id: str, *, wait: bool) -> list[str]:
         """Return the command line. With `wait`, it waits for a decision for as long as this kernel lives."""
         words = [sys.executable, "-P", "-m", "nbgate", "rollback", self.root, "--json", "--run-id", run_id]
-        if self.context.key:  # Only the key: the ticket and any emergency are the chain's own.
-            words += ["--key", self.context.key]
+        words += self.context.arguments
         if self.step:
             words += ["--step", self.step]
         if self.amend:
