@@ -1,3 +1,5 @@
+"""`python -m nbgate`, which is the `nbgate` command."""
+
 from nbgate.cli.main import main
 
 main()

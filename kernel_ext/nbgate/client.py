@@ -176,7 +176,7 @@ class Client:
     def status(self, run: str) -> Answer:
         """Return where a run stands. One whose kernel has died is sealed first."""
         journal = lifecycle.find(self.home, run)
-        answer, live = self._standing(journal), actions.at_work(self.home, journal.state)
+        answer, live = self._standing(journal), actions.live_run_id(self.home, journal.state)
         if not (live and journal.state.stop and journal.state.started) or live == journal.id:
             return answer
         return replace(

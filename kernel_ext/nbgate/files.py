@@ -51,6 +51,7 @@ def read_text(path: Path, limit: int = LIMITS.yaml_bytes) -> str:
 
 
 def is_markdown(path: Path) -> bool:
+    """Tell whether a file's name says that it is Markdown."""
     return path.suffix.lower() == ".md"
 
 

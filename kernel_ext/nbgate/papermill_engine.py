@@ -31,6 +31,8 @@ from nbgate_widgets.text import to_text
 
 
 class NbgateEngine(Engine):  # type: ignore[misc]
+    """The papermill engine, which hands the notebook to `Client.run`."""
+
     @classmethod
     def nb_kernel_name(cls, nb: Any, name: str | None = None) -> str:
         return str(name or nb.metadata.get("kernelspec", {}).get("name") or "python3")

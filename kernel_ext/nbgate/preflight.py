@@ -123,9 +123,8 @@ def findings_of(notebook: Notebook, path: Path, policy: Policy | None = None) ->
     """
     policy, contract = policy or find_policy(path), build_plan(notebook)[0].contract
     settings = policy.content.settings
-    entries = [
-        msgspec.structs.replace(one, parameters={}) for one in (*settings.rule, *filter(None, [settings.emergency]))
-    ]
+    tables = [*settings.rule, settings.emergency] if settings.emergency else settings.rule
+    entries = [msgspec.structs.replace(one, parameters={}) for one in tables]
     lifted = [
         name
         for one in entries
@@ -144,4 +143,5 @@ def checked_plan(notebook: Notebook, path: Path, policy: Policy | None = None) -
 
 
 def read_plan(path: Path, policy: Policy | None = None) -> Plan:
+    """Read a runbook's file, and return its plan if it lints. Raises BadInput."""
     return checked_plan(read_notebook(path), path, policy)

@@ -162,7 +162,9 @@ def test_a_change_of_policy_cannot_claim_to_be_granted_in_advance(world):
     change = ("policy", "change", "--json", *team.key("asker"))
     real = requests.find(world.home, world.cli(*change).json["request"]).request
     forged = requests.open_request(world.home, msgspec.structs.replace(real, id="P-" + "f" * 32, conditional=True))
-    requests.carry_out(world.home, forged.id, Decided(real.id, Verdict.APPROVED, "first", real.filed, "terminal"))
+    requests.approve_conditional_rollback(
+        world.home, forged.id, Decided(real.id, Verdict.APPROVED, "first", real.filed, "terminal")
+    )
     assert (world.cli(*change).code, control.pinned_text(world.home)) == (10, pinned)
 
 

@@ -21,12 +21,16 @@ DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN}
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A piece of prose."""
+
     text: str
     tone: Tone = Tone.PLAIN
 
 
 @dataclass(frozen=True)
 class Code:
+    """Text in a fixed-width font, with its lines kept."""
+
     text: str
 
 
@@ -46,6 +50,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under a header."""
+
     header: tuple[str, ...]
     rows: tuple[tuple[Text, ...], ...]
 

@@ -48,6 +48,7 @@ def _tint(tone: Tone, strength: float) -> str:
 
 
 def to_html(card: Card) -> str:
+    """Render a card as HTML, with all its text escaped."""
     return str(
         Markup(
             # The two ignore classes keep MathJax from reading `$a ... $b` as a formula.

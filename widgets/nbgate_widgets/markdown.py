@@ -17,6 +17,7 @@ def escape(text: str) -> str:
 
 
 def to_markdown(card: Card) -> str:
+    """Render a card as Markdown, with all its text escaped."""
     return "\n".join([f"# {escape(card.badge)}: {escape(card.title)}", "", *_blocks(card.blocks, 2)]).rstrip() + "\n"
 
 

@@ -9,6 +9,7 @@ _BAR_WIDTH = 30
 
 
 def to_text(card: Card) -> str:
+    """Render a card as plain text, with control characters made visible."""
     lines = [f"[{card.badge}] {_one_line(card.title)}", *_indented(_blocks(card.blocks))]
     return visible("\n".join(line.rstrip(" ") for line in lines))
 

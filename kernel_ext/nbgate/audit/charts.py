@@ -29,6 +29,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Label:
+    """A piece of text on a chart."""
+
     x: float
     y: float
     text: str
@@ -37,6 +39,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Gridline:
+    """A horizontal line behind a chart's bars."""
+
     left: int
     right: int
     y: float

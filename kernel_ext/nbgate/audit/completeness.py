@@ -16,6 +16,8 @@ from nbgate.core.values.text import count
 
 
 class GapKind(StrEnum):
+    """The ways in which a set of records can fail to be the ledger's whole history."""
+
     MISSING = "missing"
     REPEATED = "repeated"
     STALE = "stale"

@@ -31,12 +31,16 @@ class Untrusted(NbgateError):
 
 
 class ListedSeal(msgspec.Struct, frozen=True):
+    """One seal, as a chain head lists it."""
+
     number: int
     events: int
     head: str
 
 
 class ListedRun(msgspec.Struct, frozen=True):
+    """One run with its seals, as a chain head lists it."""
+
     run: str
     runbook: str
     opened: _ZonedTime

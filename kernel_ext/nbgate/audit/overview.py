@@ -42,6 +42,7 @@ class _ShownRun:
 
 
 def to_html(register: Register) -> bytes:
+    """Render the register as one HTML page."""
     runs = register.runs
     page = render(
         "overview.html",

@@ -22,6 +22,8 @@ _SHARED_FIELDS = ("runbook", "title", "risk", "requester", "operator", "approver
 
 @dataclass(frozen=True)
 class Sample:
+    """How a sample of the runs is drawn, so that someone else can draw the same one."""
+
     size: int
     seed: str
 

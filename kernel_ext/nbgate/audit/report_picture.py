@@ -26,6 +26,8 @@ class Span:
 
 @dataclass(frozen=True)
 class PictureRow:
+    """One row of the timeline's picture."""
+
     moment: Moment
     top: int
     span: Span

@@ -40,6 +40,7 @@ def own_signer(home: Home) -> Trust:
 
 
 def read_signers(path: Path) -> Trust:
+    """Read the runners and the approvers of a `--trust` file. Raises BadInput."""
     text = read_text(path)
     try:
         return Trust(parse_runners(text), parse_signers(text))

@@ -24,6 +24,8 @@ from nbgate.files import read_notebook
 
 
 class Authenticity(StrEnum):
+    """The verdict on one record."""
+
     AUTHENTIC = "authentic"
     ALTERED = "altered"
     NO_EVIDENCE = "no evidence"

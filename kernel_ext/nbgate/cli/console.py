@@ -28,6 +28,7 @@ name_key_option = click.option(
 
 
 def print_json(answer: Answer, **more: Any) -> None:
+    """Print an answer, with any further keys, as one JSON object."""
     click.echo(json.dumps(answer.to_json(invocation.wording()) | more))
 
 
@@ -37,10 +38,12 @@ def say(text: str, *, aside: bool = False) -> None:
 
 
 def note(text: str) -> None:
+    """Print text on standard error."""
     say(text, aside=True)
 
 
 def show(card: Card, *, aside: bool = False) -> None:
+    """Print a card as text, with its headline in colour."""
     headline, _, body = to_text(card).partition("\n")
     click.echo(click.style(headline, fg=_COLOURS.get(card.tone), bold=True), err=aside)
     if body:
@@ -75,4 +78,5 @@ def say_over_progress(text: str, *, aside: bool) -> None:
 
 
 def on_terminal() -> bool:
+    """Tell whether there is a person who can be asked."""
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())

@@ -59,7 +59,7 @@ def _ledger(home: Home) -> str:
     fit = f"{home.ledger.name} is writable"
     if pinned:
         fit += ", and pinned to this policy"
-    return ". ".join(filter(None, [fit, home.strays()]))
+    return ". ".join(filter(None, [fit, home.unknown_runs_warning()]))
 
 
 def _runner_key(home: Home) -> str:

@@ -65,7 +65,7 @@ def _add_shared_options(command: click.Command) -> None:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(nbgate.__version__, prog_name="nbgate")
 def cli() -> None:
-    """Run Jupyter notebooks as gated runbooks. Start with: nbgate demo"""
+    """Run Jupyter notebooks as gated runbooks. Start with `nbgate demo`."""
 
 
 def run(arguments: list[str]) -> int:
@@ -109,6 +109,7 @@ def _run_and_report(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    """Run the `nbgate` command, and exit with its code."""
     # Where JupyterLab has installed it, jsonschema spends over a second importing this grammar for a
     # format that notebooks do not use. It treats a failed import as the package being absent.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]

@@ -17,6 +17,8 @@ from nbgate.files import read_text
 
 @dataclass(frozen=True)
 class Given:
+    """The parameters of a command line, not yet read by their declared types."""
+
     pairs: tuple[tuple[str, str], ...] = ()
     files: tuple[Path, ...] = ()
     texts: tuple[str, ...] = ()

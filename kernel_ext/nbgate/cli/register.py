@@ -19,7 +19,7 @@ from nbgate.audit.selection import Selection, parse_bound, parse_status
 from nbgate.audit.trust import Trust, trusted
 from nbgate.cli import console, invocation
 from nbgate.cli.verify import trust_option
-from nbgate.core.errors import BadInput, Exit, Reason
+from nbgate.core.errors import BadInput, Exit
 from nbgate.core.run.grants import DENIED
 from nbgate.core.values.text import count
 from nbgate.core.wording import NextCommand
@@ -34,7 +34,6 @@ _FORMATS: dict[str, Callable[[Register], bytes]] = {
     ".html": overview.to_html,
 }
 _HEADER = ("Run", "Opened (UTC)", "Runbook", "Ticket", "Requester", "Approvers", "Status", "Disposition", "Exceptions")
-_CODES = {Exit.ALTERED: Reason.ALTERED, Exit.UNTRUSTED: Reason.UNTRUSTED, Exit.BAD_INPUT: Reason.BAD_INPUT}
 _text = lru_cache(maxsize=1024)(Text)
 
 
@@ -175,6 +174,6 @@ def register(
         problems = [made.completeness.summary] if made.completeness and made.completeness.gaps else []
         problems += [f"{count(len(made.doubted), 'record')} did not verify."] if made.doubted else []
         console.print_json(
-            Answer(reason=" ".join(problems) or None, code=_CODES.get(made.exit), exit=made.exit), **made.to_json()
+            Answer(reason=" ".join(problems) or None, code=made.exit.reason, exit=made.exit), **made.to_json()
         )
     return made.exit

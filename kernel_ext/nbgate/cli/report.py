@@ -55,7 +55,7 @@ def report(notebook: Path, output: Path, signers_file: Path | None, as_json: boo
     timeline = moments(examined)
     card = reports.report(examined, timeline, notebook.name)
     _write(output, to_markdown(card) if is_markdown(output) else to_page(card, timeline))
-    told = verify.tell(notebook, examined, as_json=as_json)
+    told = verify.describe_file(notebook, examined, as_json=as_json)
     console.say("\n".join([*told.lines, f"Wrote {output}."]), aside=as_json)
     if as_json:
         console.print_json(Answer(), **told.answer, report=str(output))
@@ -72,7 +72,7 @@ def export(notebook: Path, output: Path | None, signers_file: Path | None, as_js
     if output:
         _require_spare(output, notebook, signers_file)
     examined = examine_file(notebook, trusted(signers_file))
-    told = verify.tell(notebook, examined, as_json=as_json)
+    told = verify.describe_file(notebook, examined, as_json=as_json)
     authentic = told.exit == Exit.OK
     if not authentic:
         console.note("\n".join([*told.lines, "Nothing was exported: only an authentic record is."]))

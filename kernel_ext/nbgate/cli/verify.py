@@ -14,7 +14,7 @@ from nbgate.audit import batch
 from nbgate.audit import verify as verifier
 from nbgate.audit.comparison import listed
 from nbgate.audit.folders import Place, places
-from nbgate.audit.standing import QUESTIONS
+from nbgate.audit.questions import QUESTIONS
 from nbgate.audit.trust import Trust, trusted
 from nbgate.cli import console
 from nbgate.core.errors import BadInput, Exit, Reason
@@ -35,7 +35,7 @@ trust_option = click.option(
 
 
 @dataclass(frozen=True)
-class Told:
+class FileVerdict:
     """What is said of one file."""
 
     verdict: str
@@ -44,7 +44,9 @@ class Told:
     answer: dict[str, Any]  # Empty unless JSON was asked for.
 
 
-def tell(path: Path, examined: verifier.Examination, *, as_json: bool, require_done: bool = False) -> Told:
+def describe_file(
+    path: Path, examined: verifier.Examination, *, as_json: bool, require_done: bool = False
+) -> FileVerdict:
     """Return the lines, and on request the JSON, that give one file's verdict."""
     result = examined.result
     run = None if result.verdict is verifier.Authenticity.ALTERED else result.run
@@ -69,14 +71,14 @@ def tell(path: Path, examined: verifier.Examination, *, as_json: bool, require_d
         ).to_json()
         findings, notes = (list(map(asdict, several)) for several in (result.differences, examined.notes))
         answer |= {"verdict": result.verdict, "findings": findings, "notes": notes}
-    return Told(result.verdict, code, _lines(path, result.verdict, lines), answer)
+    return FileVerdict(result.verdict, code, _lines(path, result.verdict, lines), answer)
 
 
 def _reason_code(exit: Exit, result: verifier.Verification) -> Reason | None:
     """Return the `code` for an exit code of `verify` or `check`."""
     if exit is Exit.ALTERED and result.exit() is not Exit.ALTERED:  # The record is whole, and its answer is no.
         return Reason.CHECK_FAILED
-    return {Exit.ALTERED: Reason.ALTERED, Exit.UNTRUSTED: Reason.UNTRUSTED}.get(exit)
+    return exit.reason
 
 
 def _lines(path: Path, verdict: str, details: list[str]) -> list[str]:
@@ -85,18 +87,18 @@ def _lines(path: Path, verdict: str, details: list[str]) -> list[str]:
     return [head, *(f"  {line}" for detail in details for line in detail.split("\n"))]
 
 
-def _unreadable(path: Path, error: BadInput) -> Told:
+def _unreadable(path: Path, error: BadInput) -> FileVerdict:
     answer = replace(Answer.of_error(error), notebook=str(path))
     more = {"verdict": "unreadable", "findings": [], "notes": []}
-    return Told("unreadable", error.exit, _lines(path, "unreadable", [str(error)]), answer.to_json() | more)
+    return FileVerdict("unreadable", error.exit, _lines(path, "unreadable", [str(error)]), answer.to_json() | more)
 
 
-def _verify_one(trust: Trust, as_json: bool, require_done: bool, place: Place) -> Told:
+def _verify_one(trust: Trust, as_json: bool, require_done: bool, place: Place) -> FileVerdict:
     path = Path(place.path)
     try:
         if place.problem:
             raise BadInput(place.problem)
-        return tell(path, verifier.examine_file(path, trust), as_json=as_json, require_done=require_done)
+        return describe_file(path, verifier.examine_file(path, trust), as_json=as_json, require_done=require_done)
     except BadInput as error:
         return _unreadable(path, error)
 
@@ -114,7 +116,7 @@ def verify(notebooks: tuple[Path, ...], signers_file: Path | None, require_done:
     """Check executed notebooks, or folders of them, offline."""
     job = partial(_verify_one, trusted(signers_file), as_json, require_done)
     found = [place for given in notebooks for place in _places(given)]
-    verdicts, first_with, results = Counter[str](), dict[Exit, Told](), []
+    verdicts, first_with, results = Counter[str](), dict[Exit, FileVerdict](), []
     for told in console.with_progress(batch.each(job, found), len(found)):
         verdicts[told.verdict] += 1
         first_with.setdefault(told.exit, told)

@@ -52,6 +52,7 @@ def aliases(shell: Any) -> list[Any]:
 
 
 def profile_folder(shell: Any) -> Path:
+    """Return the folder in which IPython keeps its history and its start-up files."""
     return Path(shell.profile_dir.location).resolve()
 
 

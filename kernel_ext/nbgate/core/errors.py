@@ -8,6 +8,8 @@ from nbgate.core.wording import PLAIN, WayOn, Wording
 
 
 class Exit(IntEnum):
+    """The command's exit codes."""
+
     OK = 0
     FAULT = 1
     BAD_INPUT = 2
@@ -19,6 +21,12 @@ class Exit(IntEnum):
     PARTIAL = 15
     ALTERED = 20
     UNTRUSTED = 21
+
+    @property
+    def reason(self) -> "Reason | None":
+        """The `code` that goes with this exit code, where there is only one."""
+        codes = {Exit.BAD_INPUT: Reason.BAD_INPUT, Exit.ALTERED: Reason.ALTERED, Exit.UNTRUSTED: Reason.UNTRUSTED}
+        return codes.get(self)
 
 
 class Reason(StrEnum):

@@ -8,6 +8,8 @@ MB = 1024 * KB
 
 @dataclass(frozen=True)
 class Limits:
+    """The largest sizes that nbgate takes in or shows."""
+
     notebook_bytes: int = 200 * MB
     cells: int = 20_000
     items: int = 5_000

@@ -49,4 +49,5 @@ def show_duration(seconds: float) -> str:
 
 
 def show_moment(moment: datetime) -> str:
+    """Return a time for people, in UTC."""
     return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

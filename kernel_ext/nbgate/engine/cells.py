@@ -109,7 +109,7 @@ async def run_again(session: Session, cell: PlanCell) -> None:
         return
     if cell.role is Role.VERIFY:
         set_baseline(session, session.run.steps[cell.name].baseline)
-    session.pins.disturb()
+    session.pins.note_out_of_turn_cell()
     problem, ran = await _run_read_only(session, cell, ev.Phase.REPEATED)
     if problem:
         crashed = ran.error and not ran.said_no

@@ -71,6 +71,8 @@ class _OpenRun:
 
 
 class Conductor:
+    """Holds one kernel's open run, and takes it from cell to cell."""
+
     def __init__(self, ports: Ports, home: Home) -> None:
         self.ports = ports
         self.home = home  # That of the last run to open.
@@ -182,7 +184,7 @@ class Conductor:
             self._cell.planned = self._open.session.plan.contract_cell.number
             resume.restore_parameters(self._open.session)
 
-    def expect(self, home: Home) -> None:
+    def use_home_if_idle(self, home: Home) -> None:
         """Take this home for commands and for wording errors, unless an open run has a home already."""
         if self._open is None:
             self.home = home
@@ -190,7 +192,7 @@ class Conductor:
     async def open(self, home: Home, opened: ev.Opened, plan: Plan, launch: LaunchOptions | None = None) -> None:
         """Open a run at its contract's cell, in the place of the one that is open."""
         self.leave("the runbook was run again from the top")
-        self.expect(home)
+        self.use_home_if_idle(home)
         session = await start.open_session(self.ports, home, opened, plan, self.context, launch)
         self._enter(session)
         self._cell.planned = session.plan.contract_cell.number
@@ -261,7 +263,7 @@ class Conductor:
         self._open.recorder.leave(reason)
         self._open = None
 
-    def give_way(self, root: str, purpose: str) -> None:
+    def stop_for_linked_run(self, root: str, purpose: str) -> None:
         """Stop the open run, if it is the one that a linked run of the chain `root` is to take over from."""
         session = self.session
         if not (session and session.root == root and outcome.progress(session.run) and not session.run.closed):

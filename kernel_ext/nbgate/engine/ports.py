@@ -133,6 +133,8 @@ class Operator(Protocol):
 
 @dataclass(frozen=True)
 class Ports:
+    """The three ports, as one host provides them."""
+
     executor: Executor
     display: Display
     operator: Operator

@@ -113,7 +113,7 @@ class Pins:
         self._parameters.update({name: self._namespace.get(name) for name in plan.parameters})
         self._readings.update({name: self._inputs.variable(name) for name in names})
 
-    def disturb(self) -> None:
+    def note_out_of_turn_cell(self) -> None:
         """Note that something has run out of turn."""
         self._disturbed = True
 

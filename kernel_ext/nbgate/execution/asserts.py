@@ -131,5 +131,6 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def rewrite(tree: ast.Module) -> ast.Module:
+    """Return the tree with each `assert` made to report to nbgate as it runs."""
     rewritten: ast.Module = _Rewriter().visit(tree)
     return ast.fix_missing_locations(rewritten)

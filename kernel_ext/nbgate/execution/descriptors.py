@@ -16,6 +16,8 @@ _PIPE_BYTES = 64 * 1024
 
 
 class Descriptors:
+    """Captures what is written to the file descriptors 1 and 2, as by a child process."""
+
     def __init__(self, lock: threading.RLock, write: Callable[[str, str], None], tick: Callable[[], None]) -> None:
         self._lock, self._write, self._tick = lock, write, tick
         self._open = True

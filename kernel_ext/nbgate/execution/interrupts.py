@@ -44,8 +44,10 @@ class Interrupts:
 
     def _on_signal(self, number: int, _: FrameType | None) -> None:
         timed_out = number == signal.SIGALRM
-        self.pending |= not timed_out
-        self.terminated |= number == signal.SIGTERM
+        if not timed_out:
+            self.pending = True
+        if number == signal.SIGTERM:
+            self.terminated = True
         self.wake()
         if self._task is not None:
             stop = CellTimeout() if timed_out else KeyboardInterrupt()

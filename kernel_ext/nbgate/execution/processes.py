@@ -35,6 +35,8 @@ _PROLOGUE = (
 
 @dataclass(frozen=True)
 class ShellResult:
+    """How a shell script ended, and the output that was kept."""
+
     status: int
     stdout: str = ""
     stderr: str = ""
@@ -43,6 +45,7 @@ class ShellResult:
 
 @cache
 def bash() -> str:
+    """Return the path of bash. Raises Refused if there is none."""
     found = shutil.which("bash") or shutil.which("bash", path=os.defpath)
     if not found:
         raise Refused("Shell lines run under bash, and it is not on PATH. Install it.", code=Reason.CANNOT_START)
@@ -109,7 +112,7 @@ def _run(
             _end(process, signal.SIGINT)
             raise
         finally:
-            watchdog.tell("shell")
+            watchdog.describe_file("shell")
     return ShellResult(status if status >= 0 else 128 - status, stdout, stderr)
 
 

@@ -23,7 +23,8 @@ class Terminal:
         if _CONTROL.search(text):
             *lines, last = text.split("\n")
             text = "".join(self._line(line) + "\n" for line in lines)
-            self._mid_line &= not lines
+            if lines:
+                self._mid_line = False
             if _CONTROL.search(last) and len(last) < _LONGEST_HELD:
                 self._held = last[max(last.rstrip("\r").rfind("\r"), 0) :]
             else:

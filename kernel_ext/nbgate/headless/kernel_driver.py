@@ -23,6 +23,8 @@ _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # The last is left alo
 
 
 class KernelDriver(Driver):
+    """Feeds a run's cells to a real kernel, and passes signals on to it."""
+
     _kernel: kernels.Kernel
     _signals = 0
 

@@ -25,6 +25,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Kernel:
+    """A kernel that nbgate has started."""
+
     manager: AsyncKernelManager
     log: str = ""  # What the process printed, once it has ended.
 

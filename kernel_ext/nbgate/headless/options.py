@@ -11,6 +11,8 @@ from nbgate.runs.openings import NO_CONTEXT, Context
 
 @dataclass(frozen=True)
 class RunOptions:
+    """How a headless run is carried out, and where its results go."""
+
     context: Context = NO_CONTEXT
     folder: Path | None = None  # Where the cells run.
     kernel: str = ""

@@ -75,6 +75,7 @@ def take(variables: Mapping[str, str]) -> PrestartedKernel:
 
 
 def discard_unused() -> None:
+    """End each kernel that was started early and that no run has taken."""
     while _waiting:
         _waiting.pop().discard()
 

@@ -30,7 +30,12 @@ class ProgressPrinter:
             request = run.grants[step.request].request
             number = next(one.number for one in request.steps if one.id == step.id)
             head = f"[{number}/{request.total_steps}] {step.id}:"
-            begins = "rolling back" if run.undoes else "already in effect" if step.adopted else "started"
+            if run.undoes:
+                begins = "rolling back"
+            elif step.adopted:
+                begins = "already in effect"
+            else:
+                begins = "started"
             self._once(step.id, "started", f"{head} {begins}")
             if step.status not in (StepStatus.RUNNING, StepStatus.RAN):
                 self._once(

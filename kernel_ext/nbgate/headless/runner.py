@@ -27,6 +27,8 @@ _FOREVER = 1e9
 
 @dataclass(frozen=True)
 class Finished:
+    """A run that has stopped, with its sealed record."""
+
     run: Run
     sealed: seals.Sealed
 

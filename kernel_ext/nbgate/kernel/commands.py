@@ -29,6 +29,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 class Commands:
+    """Carries out the `%nbgate` commands. Each has a method of its own name."""
+
     def __init__(self, conductor: Conductor, operator: NotebookOperator) -> None:
         self._conductor, self._operator = conductor, operator
 
@@ -104,7 +106,7 @@ class Commands:
         # The ticket and the emergency of `%nbgate new` were said about a new run.
         context = _with_options(conductor.context.key_alone(), arguments)
         root = self.chain(arguments.run)
-        conductor.give_way(root, "to roll back")
+        conductor.stop_for_linked_run(root, "to roll back")
         reason = await self._operator.roll_back(
             conductor.home, root, context, step=arguments.step or "", amend=arguments.amend
         )
@@ -115,7 +117,7 @@ class Commands:
         arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
         conductor.context = _with_options(conductor.context, arguments)
         root = self.chain(arguments.run)
-        conductor.give_way(root, "to resume")
+        conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
         home, opened, plan = drafts.resumed_run(conductor, head, amend=arguments.amend, redo=arguments.redo or ())
         if following := await conductor.resume(home, head, opened, plan):

@@ -64,7 +64,7 @@ class Dispatcher:
         """Let commands such as `%nbgate inbox` use the ledger that is found from here, while no run is open."""
         if self._conductor.session is None:
             home = self._conductor.home.for_runbook(locate.given_path(), self._folder or Path.cwd())
-            self._conductor.expect(locate.worded_for_jupyter(home))
+            self._conductor.use_home_if_idle(locate.worded_for_jupyter(home))
 
     async def _contract(self, cell: Incoming) -> None:
         conductor = self._conductor

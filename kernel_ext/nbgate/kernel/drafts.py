@@ -35,7 +35,7 @@ async def fresh_run(
     """
     path, notebook = locate.locate(contract.source, folder)
     home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
-    conductor.expect(home)
+    conductor.use_home_if_idle(home)
     plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
     typed, injected = _parameter_cells(plan, above)
     try:
@@ -53,7 +53,7 @@ async def fresh_run(
         present = await operator.ask_for_parameters(plan, present)
     bound = parameters.bind(plan.parameters, given | present)
     namespace.update(bound)
-    with _naming_the_ticket_s_magic(operator):
+    with _with_ticket_hint(operator):
         opened = openings.fresh(
             home,
             plan,
@@ -68,7 +68,7 @@ async def fresh_run(
 
 
 @contextlib.contextmanager
-def _naming_the_ticket_s_magic(operator: NotebookOperator) -> Iterator[None]:
+def _with_ticket_hint(operator: NotebookOperator) -> Iterator[None]:
     """Tell a person how a notebook gives what the policy calls `--ticket`."""
     try:
         yield
@@ -98,7 +98,7 @@ def resumed_run(conductor: Conductor, head: Run, *, amend: bool, redo: Sequence[
     own, executor = conductor.session, conductor.ports.executor
     path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
-    conductor.expect(home)
+    conductor.use_home_if_idle(home)
     old, saved = stored_plan(home, head), read_notebook(path)
     # A saved `%nbgate` cell stays, so that Run All passes over it.
     looked_at = {source for source in conductor.unplanned_sources if not COMMAND.fullmatch(source)}

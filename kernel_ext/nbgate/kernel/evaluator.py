@@ -15,6 +15,8 @@ from nbgate.kernel import shell
 
 
 class IPythonEvaluator(Evaluator):
+    """Runs cells in IPython's namespace, with its syntax and its way of showing values."""
+
     def __init__(self, ipython: Any, capture: Capture, interrupts: Interrupts, masker: Masker) -> None:
         super().__init__(ipython.user_ns, capture, interrupts, masker)
         self._ipython = ipython

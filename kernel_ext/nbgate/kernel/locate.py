@@ -49,8 +49,9 @@ def locate(source: str, policy_folder: Path | None = None) -> tuple[Path, Notebo
         texts = [path for folder in folders for path in sorted(folder.glob("*")) if _may_hold(path, runbook_id)]
         paths = [path for folder in folders for path in sorted(folder.glob("*.ipynb"))]
         found = _with_id(runbook_id, paths + texts, executed_too=False)
-        for path in [] if found else texts:
-            read_notebook(path)  # Its fault says more than "not found" would.
+        if not found:
+            for path in texts:
+                read_notebook(path)  # Its fault says more than "not found" would.
     if not found:
         raise BadInput(
             f"No saved notebook has the id {runbook_id}, and the plan is read from the saved file. "
@@ -93,7 +94,7 @@ def _with_id(runbook_id: str, paths: list[Path], *, executed_too: bool) -> dict[
         with contextlib.suppress(BadInput):
             notebook = read_notebook(path)
             contracts = [cell.source for cell in notebook.cells if magic_of(cell.source) == Role.RUNBOOK]
-            ids = [parse_contract(split_header(source)[1]).id for source in contracts[:1]]
-            if ids == [runbook_id] and (executed_too or not is_executed(notebook)):
+            has_the_id = contracts and parse_contract(split_header(contracts[0])[1]).id == runbook_id
+            if has_the_id and (executed_too or not is_executed(notebook)):
                 found[path] = notebook
     return found

@@ -21,7 +21,10 @@ from nbgate.runs.openings import Context
 
 
 class NotebookOperator:
-    """`on_change` is called between cells, after a click has added to the journal."""
+    """The engine's `Operator` in a notebook: it shows buttons and forms, and reports interrupts.
+
+    `on_change` is called between cells, after a click has added to the journal.
+    """
 
     def __init__(self, kernel: Any, screen: Screen, interrupts: Interrupts, on_change: Callable[[], None]) -> None:
         self._kernel, self._screen, self._interrupts, self._on_change = kernel, screen, interrupts, on_change

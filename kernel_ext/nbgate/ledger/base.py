@@ -34,7 +34,7 @@ class Lease:
 
 
 class Ledger(ABC):
-    """Every method raises LedgerError. One instance may be shared by threads."""
+    """Stores journals, values, locks and seals. Threads may share one, and any method may raise LedgerError."""
 
     TYPES: ClassVar[dict[str, str]]
     id: str = ""
@@ -194,7 +194,7 @@ class Ledger(ABC):
         return self._bytes(data)
 
     def _bytes(self, value: object) -> bytes:
-        """SQLite keeps any type in any column. Text is what an edit by hand leaves, and the digests judge it."""
+        """Return a column's value as bytes. An edit by hand may leave text in SQLite, and the digests judge it."""
         if isinstance(value, str):
             return value.encode()
         if not isinstance(value, bytes):
@@ -290,7 +290,7 @@ class Ledger(ABC):
         self._sql("DELETE FROM locks WHERE root = ?", root)
 
     def set_mark(self, name: str, value: str) -> None:
-        """Marks only help to find things. No rule depends on one."""
+        """Store a value under a name, for a later look-up. No rule depends on a mark."""
         self._sql(
             "INSERT INTO marks (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
             *(name, value),
@@ -322,7 +322,7 @@ class Ledger(ABC):
             last = rows[-1][0]
 
     def all_runs(self) -> Iterator[str]:
-        """Oldest first."""
+        """Return every run's id, oldest first."""
         return (run for _, run in self._paged("runs", "n", "id"))
 
     def all_seals(self) -> Iterator[tuple[int, str]]:

@@ -37,7 +37,7 @@ def _identity(path: str) -> tuple[int, int]:
 
 
 class Presence:
-    """This process's locks on one SQLite file, shared by all its connections to that file.
+    """The locks that this process holds on one SQLite file, shared by all its connections to that file.
 
     They share it because closing a descriptor would drop the locks of the other connections.
     """

@@ -20,7 +20,7 @@ Signed = TypeVar("Signed", ev.Attested, ev.SignedOff)
 _ATTESTATION_KEEPS = timedelta(hours=24)
 
 
-def at_work(home: Home, run: Run) -> str:
+def live_run_id(home: Home, run: Run) -> str:
     """Return the last run of this chain whose kernel is alive, or ""."""
     return next((one for one in reversed(home.ledger.chain(run.root)) if leases.alive(home.ledger, one)), "")
 
@@ -28,7 +28,7 @@ def at_work(home: Home, run: Run) -> str:
 def latest(home: Home, prefix: str) -> RunJournal:
     """Return the run of this chain that is at work, else the one that knows how things stand."""
     run = lifecycle.find(home, prefix).state
-    live = at_work(home, run)
+    live = live_run_id(home, run)
     return RunJournal(home, live) if live else lifecycle.head(home, run)
 
 
@@ -82,6 +82,7 @@ def _signed(journal: RunJournal, event: Signed, message: bytes, key: str) -> Sig
 
 
 def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
+    """Record that a person vouches for an obligation or a health check. Raises Refused."""
     ledger = journal.home.ledger
     event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
     event = _signed(journal, event, statements.attesting(event), key)
@@ -106,6 +107,7 @@ def carry_attestation(journal: RunJournal, name: str) -> None:
 
 
 def sign_off(journal: RunJournal, reason: str, key: str = "") -> None:
+    """Record a second person's sign-off of a finished run. Raises Refused."""
     event = ev.SignedOff(user(), reason.strip())
     event = _signed(journal, event, statements.signing_off(journal.id, event), key)
     with journal.home.ledger.transaction():

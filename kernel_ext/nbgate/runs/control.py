@@ -30,6 +30,7 @@ def current(home: Home) -> Control:
 
 
 def pinned_text(home: Home) -> str:
+    """Return the policy that the ledger has pinned, as JSON, or ""."""
     pinned = current(home).pinned
     return pinned.policy if pinned else ""
 
@@ -53,6 +54,7 @@ def require_pinned(home: Home, text: str) -> None:
 
 
 def require_thawed(home: Home) -> None:
+    """Check that nobody has frozen the ledger. Raises Refused."""
     if frozen := current(home).frozen:
         raise Refused(
             f"{frozen.by} has frozen all changes: {frozen.reason}", NextCommand("unfreeze"), code=Reason.FROZEN

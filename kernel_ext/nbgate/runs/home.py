@@ -29,6 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 def user() -> str:
+    """Return the name of the system's user."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -175,7 +176,7 @@ class Home:
         """Return the path of nbgate's own copy of an executed notebook."""
         return self.path / "runs" / run / f"{runbook}.ipynb"
 
-    def strays(self) -> str:
+    def unknown_runs_warning(self) -> str:
         """Return a warning if runs have left files here that the ledger does not know, else ""."""
         left = {path.stem for folder in (self.path / "runs", self.spool_path) for path in folder.glob("R-*")}
         if not (unknown := left and left.difference(self.ledger.all_runs())):

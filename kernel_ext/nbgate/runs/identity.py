@@ -18,6 +18,7 @@ KEY_VARIABLE = "NBGATE_KEY"
 
 
 def chosen_key(given: str = "") -> str:
+    """Return the key file that was named, else that of the environment, else ""."""
     return given or os.environ.get(KEY_VARIABLE, "")
 
 

@@ -123,6 +123,8 @@ class _Journal(ABC, Generic[State]):
 
 
 class RequestJournal(_Journal[Grant]):
+    """One request's journal: its filing, the decisions on it, its claim and its end."""
+
     def _forget(self) -> None:
         super()._forget()
         self.events: list[RequestEvent] = []
@@ -140,6 +142,8 @@ class RequestJournal(_Journal[Grant]):
 
 
 class ControlJournal(_Journal[Control]):
+    """The ledger's own journal: pinned policies and freezes."""
+
     def _fold(self, state: Control | None, entry: Entry) -> Control:
         state = state or Control()
         state.apply(entry)
@@ -147,6 +151,8 @@ class ControlJournal(_Journal[Control]):
 
 
 class RunJournal(_Journal[Run]):
+    """One run's journal, with a spool on disk for what happens while the ledger is down."""
+
     def __init__(self, home: Home, journal_id: str) -> None:
         super().__init__(home, journal_id)
         self._request: RequestJournal | None = None
@@ -243,5 +249,11 @@ class RunJournal(_Journal[Run]):
 
     def _uncopied(self, request_id: str) -> list[RequestEvent]:
         known = self.state.grants.get(request_id)
-        copied = 1 + len(known.decisions + known.ignored) + bool(known.claimed_by) + bool(known.ending) if known else 0
+        copied = 0
+        if known:
+            copied = 1 + len(known.decisions) + len(known.ignored)  # The first event is the filing.
+            if known.claimed_by:
+                copied += 1
+            if known.ending:
+                copied += 1
         return self.request(request_id).events[copied:]

@@ -46,6 +46,7 @@ def alive(ledger: Ledger, run: str) -> bool:
 
 
 def take(ledger: Ledger, run: str) -> None:
+    """Record that this process is the run's executor."""
     ledger.set_lease(Lease(run, _machine(), os.getpid(), _born(os.getpid()) or 0, ledger.now().timestamp()))
 
 

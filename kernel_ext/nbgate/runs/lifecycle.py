@@ -21,6 +21,7 @@ LEDGER_GONE = "The ledger went away."
 
 
 def new_run_id() -> str:
+    """Return a random id for a run."""
     return f"R-{secrets.token_hex(8)}"
 
 

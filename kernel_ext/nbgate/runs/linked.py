@@ -141,6 +141,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
 
 
 def require_resumable(head: Run) -> None:
+    """Check that a chain has something left that a resume may do. Raises Refused."""
     if step := outcome.exhausted_step(head):
         raise Refused(
             f"Step {step} has failed in {outcome.MOST_RESUMES} resumes, which is the limit. The run is handed off.",

@@ -14,10 +14,12 @@ from nbgate.views.status_file import status_file
 
 
 def status_path(notebook: Path, route: Route) -> Path:
+    """Return the path of the status file that goes beside a notebook."""
     return notebook.with_name(f"{notebook.stem}.{route}.md")
 
 
 def status_files(notebook: Path) -> list[Path]:
+    """Return the status files that lie beside a notebook."""
     return [path for route in WITH_STATUS_FILE if (path := status_path(notebook, route)).exists()]
 
 

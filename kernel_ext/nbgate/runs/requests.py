@@ -18,10 +18,12 @@ from nbgate.views.request import scope
 
 
 def new_id() -> str:
+    """Return a random id for a request."""
     return f"P-{secrets.token_hex(16)}"
 
 
 def find(home: Home, prefix: str) -> Grant:
+    """Return the request whose id starts so."""
     return RequestJournal(home, home.ledger.resolve(prefix, "request")).state
 
 
@@ -86,6 +88,7 @@ def decide(
 
 
 def import_decision(home: Home, decision: Decided) -> Grant:
+    """Record a decision that was signed away from the ledger. Raises Refused."""
     request = find(home, decision.request).request
     if not request.requirement.signed:
         raise Refused(
@@ -114,7 +117,7 @@ def _record(home: Home, decision: Decided) -> Grant:
     return grant
 
 
-def carry_out(home: Home, request_id: str, conditional: Decided) -> None:
+def approve_conditional_rollback(home: Home, request_id: str, conditional: Decided) -> None:
     """Approve a rollback's request in the name of whoever granted it in advance."""
     source = conditional.request
     reason = f"on_failure: rollback, granted with {source}"

@@ -29,12 +29,15 @@ from nbgate.views.report import closing_card
 
 @dataclass(frozen=True)
 class Sealed:
+    """A sealed notebook, its closing output, and the path of nbgate's own copy."""
+
     notebook: Notebook
     closing: Output
     path: Path
 
 
 def stored_plan(home: Home, run: Run) -> Plan:
+    """Return a run's plan from the ledger, with the items of each list that has begun."""
     return build_plan(home.notebook(run.opened.plan))[0].expanded(outcome.begun_lists(run))
 
 

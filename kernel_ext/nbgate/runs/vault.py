@@ -100,4 +100,5 @@ class Vault:
 
 
 def is_encrypted(name: str) -> bool:
+    """Tell from a stored value's name whether it is encrypted."""
     return name.startswith(_ENCRYPTED)

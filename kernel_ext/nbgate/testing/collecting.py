@@ -38,6 +38,8 @@ def is_runbook(path: Path) -> bool:
 
 
 class RunbookFile(pytest.File):
+    """A runbook that pytest collects, with its lint as a test."""
+
     def collect(self) -> Iterator[pytest.Item]:
         yield _Lint.from_parent(self, name="lint")
 

@@ -23,6 +23,7 @@ def opening_card(run: Run) -> Card:
 
 
 def snapshot_card(reading: Reading) -> Card:
+    """Draw a snapshot's value, or why it cannot be read."""
     if reading.unreadable:
         return Card("UNREADABLE", f"Snapshot {reading.name}", Tone.WARN, (Code(reading.text),))
     note = " (volatile, not compared)" if reading.volatile else ""

@@ -56,5 +56,6 @@ def board(run: Run, group: str) -> list[Block]:
 
 
 def progress_card(run: Run, group: str) -> Card:
+    """Draw how far a `--each` step has come."""
     states = statuses(run, group)
     return Card("ITEMS", f"Step {group}: {tally(states)}", tone(states), tuple(board(run, group)))

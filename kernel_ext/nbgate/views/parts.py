@@ -28,6 +28,7 @@ def title(brief: Brief) -> str:
 
 
 def risk(brief: Brief) -> Text:
+    """Draw the contract's risk, in its colour."""
     return Text(brief.risk, {"medium": Tone.WARN, "high": Tone.BAD, "critical": Tone.BAD}.get(brief.risk, Tone.PLAIN))
 
 

@@ -70,7 +70,7 @@ def _body(request: Request) -> list[Block]:
         facts(
             ("Target", parts.readings(one for one in request.snapshots if one.target)),
             *parts.contract_rows(brief),
-            ("Undoes" if brief.kind is RunKind.ROLLBACK else "Follows", brief.parent and f"run {brief.parent}"),
+            ("Undoes" if brief.kind is RunKind.ROLLBACK else "Follows", f"run {brief.parent}" if brief.parent else ""),
             ("State now", None if long else state),
         )
     ]

@@ -56,6 +56,7 @@ def parse(line: str) -> Template:
 
 
 def holes(line: str) -> list[Hole]:
+    """Return the holes of a `!` line, in order."""
     return [part for part in parse(line) if isinstance(part, Hole)]
 
 

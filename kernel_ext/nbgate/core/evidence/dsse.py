@@ -18,6 +18,8 @@ class _Signature(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Envelope(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """A signed payload, in the DSSE format."""
+
     payload_type: str
     payload: bytes
     signatures: tuple[_Signature]

@@ -27,7 +27,7 @@ from nbgate.core.wording import WayOn
 
 
 class Tagged(Record, frozen=True, tag=str.lower):
-    pass
+    """An event. It is stored with its class's name, in lower case, as its `type`."""
 
 
 # A request has a journal of its own, since it outlives the run that filed it. Each run that meets the
@@ -35,16 +35,22 @@ class Tagged(Record, frozen=True, tag=str.lower):
 
 
 class Requested(Tagged, frozen=True):
+    """A request is filed."""
+
     request: Request
 
 
 class Verdict(StrEnum):
+    """What a person can decide about a request."""
+
     APPROVED = "approved"
     REJECTED = "rejected"
     REVOKED = "revoked"
 
 
 class Decided(Tagged, frozen=True):
+    """A person approves, rejects or revokes a request."""
+
     request: str
     verdict: Verdict
     by: str
@@ -58,11 +64,15 @@ class Decided(Tagged, frozen=True):
 
 
 class Claimed(Tagged, frozen=True):
+    """A run takes a grant for itself. No other run can spend it after this."""
+
     request: str
     run: str
 
 
 class Ending(StrEnum):
+    """The ways in which a request ends without being denied."""
+
     SPENT = "spent"
     FROZEN = "frozen"
     DRIFTED = "void after drift"
@@ -70,12 +80,14 @@ class Ending(StrEnum):
     RELEASED = "released"
 
     @property
-    def told(self) -> str:
-        """For a sentence, where a bare "frozen" would be taken for `nbgate freeze`."""
+    def description(self) -> str:
+        """The ending in words for a message. A bare "frozen" would be taken for `nbgate freeze`."""
         return "frozen after a failure" if self is Ending.FROZEN else self.value
 
 
 class Ended(Tagged, frozen=True):
+    """A request can no longer be approved or spent."""
+
     request: str
     how: Ending
 
@@ -100,6 +112,8 @@ class Expanded(Tagged, frozen=True):
 
 
 class Opened(Tagged, frozen=True):
+    """A run begins. This holds all that the state machine needs to know of the runbook and of earlier runs."""
+
     brief: Brief
     ledger: str
     operator: str
@@ -151,10 +165,14 @@ class Shown(Tagged, frozen=True):
 
 
 class Passed(Tagged, frozen=True):
+    """A planned cell has finished, and the next may run."""
+
     cell: int
 
 
 class Phase(StrEnum):
+    """The occasion on which a check ran."""
+
     IN_PLACE = "in place"
     BEFORE_STEP = "before the step"
     REPEATED = "repeated"
@@ -163,11 +181,15 @@ class Phase(StrEnum):
 
 
 class Checked(Tagged, frozen=True):
+    """A check, a verification or a health check has run."""
+
     phase: Phase
     result: Result
 
 
 class Drifted(Tagged, frozen=True):
+    """The world was found to differ from what a grant approved."""
+
     request: str
     diff: tuple[str, ...]
 
@@ -183,6 +205,8 @@ class Reserved(Tagged, frozen=True):
 
 
 class ShellRan(Tagged, frozen=True):
+    """A shell line or script has ended, with this exit status."""
+
     cell: int
     command: str
     status: int
@@ -190,6 +214,8 @@ class ShellRan(Tagged, frozen=True):
 
 
 class Settled(Tagged, frozen=True):
+    """A step's code has ended. Its verification is still to come."""
+
     step: str
     status: StepStatus
     ms: int = 0
@@ -216,12 +242,16 @@ class Deviated(Tagged, frozen=True):
 
 
 class DeviationSettled(Tagged, frozen=True):
+    """A cell outside the plan has ended, and `diff` is what it changed."""
+
     request: str
     message: str = ""  # Its error, if it had one.
     diff: tuple[str, ...] = ()
 
 
 class Cause(StrEnum):
+    """What made a run fail."""
+
     STEP = "step failed"
     VERIFICATION = "verification failed"
     FOOTPRINT = "change outside the footprint"
@@ -235,6 +265,8 @@ class Cause(StrEnum):
 
 
 class ErrorType(StrEnum):
+    """The broad kind of a failure, as a hint to whether a resume will help."""
+
     TRANSIENT = "Transient"
     VALIDATION = "Validation"
     PERMISSION = "Permission"
@@ -246,6 +278,8 @@ DISPROVED = (Cause.VERIFICATION, Cause.FOOTPRINT, Cause.NOT_RESTORED)  # The ste
 
 
 class Failed(Tagged, frozen=True):
+    """The run has failed, and nothing more starts under its grant."""
+
     cause: Cause
     message: str
     cell: int = 0
@@ -267,6 +301,8 @@ class Searched(Tagged, frozen=True):
 
 
 class Tried(Tagged, frozen=True):
+    """One way to get a failed check going was tried."""
+
     cell: int
     program: str
     candidate: str
@@ -275,23 +311,31 @@ class Tried(Tagged, frozen=True):
 
 
 class AuthorityAsked(Tagged, frozen=True):
+    """A way to get a check going was left to a person, because nbgate may not try it."""
+
     cell: int
     program: str
     candidate: str
 
 
 class SignedOff(Tagged, frozen=True):
+    """Someone who did not run the change vouches for its result."""
+
     by: str
     reason: str = ""
     signature: str = ""
 
 
 class Paused(Tagged, frozen=True):
+    """A person holds back the run's next step."""
+
     by: str
     reason: str = ""
 
 
 class Noted(Tagged, frozen=True):
+    """A remark is put on the record."""
+
     by: str
     text: str
 
@@ -303,6 +347,8 @@ class Stopped(Tagged, frozen=True):
 
 
 class Abandoned(Tagged, frozen=True):
+    """A person closes the run, and leaves things as they are."""
+
     by: str
     reason: str
 
@@ -321,17 +367,23 @@ class Linked(Tagged, frozen=True):
 
 
 class Pinned(Tagged, frozen=True):
+    """The ledger takes this policy as the only one under which runs may start."""
+
     policy: str
     by: str
     request: str = ""
 
 
 class Frozen(Tagged, frozen=True):
+    """All new steps on the ledger are stopped."""
+
     by: str
     reason: str
 
 
 class Unfrozen(Tagged, frozen=True):
+    """The freeze is lifted."""
+
     by: str
     reason: str = ""
     signature: str = ""

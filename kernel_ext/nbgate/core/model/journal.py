@@ -13,6 +13,8 @@ VERSION = 1
 
 
 class Entry(msgspec.Struct, frozen=True):
+    """One line of a journal: an event, with its time and its place in the chain."""
+
     version: int
     run: str  # In a request's own journal, the request's id.
     seq: int

@@ -7,10 +7,12 @@ from msgspec import Struct
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    pass
+    """The base of all that is stored. A field that has its default is left out, so old data keeps its digest."""
 
 
 class Role(StrEnum):
+    """What a cell is for."""
+
     PROSE = "prose"
     LOAD = "load"
     PARAMETERS = "parameters"
@@ -29,6 +31,8 @@ class Role(StrEnum):
 
 
 class RunKind(StrEnum):
+    """What a run, or a request, sets out to do."""
+
     RUN = "run"
     ROLLBACK = "rollback"
     RESUME = "resume"
@@ -36,6 +40,8 @@ class RunKind(StrEnum):
 
 
 class Route(StrEnum):
+    """A run's status. `core.run.status` computes it from the run's events."""
+
     BLOCKED = "BLOCKED"
     PARTIAL = "PARTIAL"
     AWAITING_APPROVAL = "AWAITING_APPROVAL"
@@ -48,6 +54,8 @@ class Route(StrEnum):
 
 
 class Disposition(StrEnum):
+    """What has become of a change, over its whole chain of runs."""
+
     NOT_STARTED = "not started"
     PARTLY_APPLIED = "partly applied"
     APPLIED = "applied"
@@ -56,6 +64,8 @@ class Disposition(StrEnum):
 
 
 class StepStatus(StrEnum):
+    """Where one step stands."""
+
     PENDING = "pending"
     RUNNING = "running"
     RAN = "ran, not verified"
@@ -66,6 +76,8 @@ class StepStatus(StrEnum):
 
 
 class Kind(StrEnum):
+    """What a reading is of."""
+
     PARAMETER = "parameter"
     SNAPSHOT = "snapshot"
     PREVIEW = "preview"
@@ -107,12 +119,16 @@ class Result(Record, frozen=True):
 
 
 class HealthOutline(Record, frozen=True):
+    """What the state machine needs to know of a health check."""
+
     id: str
     cell: int
     required: bool = True
 
 
 class Obligation(Record, frozen=True):
+    """Something that a person must do and attest to: a `%%manual` cell."""
+
     id: str
     cell: int
     text: str
@@ -129,6 +145,8 @@ class Place(Record, frozen=True):
 
 
 class Candidate(Record, frozen=True):
+    """One way that might get a failed check going."""
+
     text: str
     safe: bool  # Otherwise it needs authority, and is never tried.
 
@@ -192,6 +210,8 @@ class Listing(Record, frozen=True):
 
 
 class ShellLine(Record, frozen=True):
+    """A shell line as the card shows it, with notes on what could not be filled in or bound."""
+
     text: str
     notes: tuple[str, ...] = ()
 
@@ -275,6 +295,8 @@ class Signer(Record, frozen=True):
 
 
 class Quorum(Record, frozen=True):
+    """How many approvals are needed, and from which group."""
+
     count: int = 1
     group: str = ""
     members: tuple[str, ...] = ()
@@ -285,6 +307,8 @@ class Quorum(Record, frozen=True):
 
 
 class Window(Record, frozen=True):
+    """The hours of the week in which steps may start."""
+
     name: str
     days: tuple[str, ...]
     start: str
@@ -293,6 +317,8 @@ class Window(Record, frozen=True):
 
 
 class Freeze(Record, frozen=True):
+    """A period in the policy's calendar in which no step may start."""
+
     start: datetime
     end: datetime
     reason: str
@@ -318,6 +344,8 @@ class Asker(Record, frozen=True):
 
 
 class Request(Record, frozen=True):
+    """All that an approver is shown, and that the grant then binds."""
+
     id: str
     key: str  # Equal for requests that ask for the same thing.
     ledger: str

@@ -56,5 +56,6 @@ def objection(requirement: Requirement, at: datetime) -> str:
 
 
 def describe(window: Window) -> str:
+    """Return a window's name, days, hours and time zone, in one line."""
     days = "daily" if len(window.days) == len(DAYS) else ", ".join(window.days)
     return f"{window.name}: {days}, {window.start} to {window.end}, {window.zone}"

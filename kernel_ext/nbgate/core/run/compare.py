@@ -36,6 +36,7 @@ def _absent(other: Reading) -> Reading:
 
 
 def snapshots(readings: Iterable[Reading]) -> tuple[Reading, ...]:
+    """Return the snapshots among the readings."""
     return tuple(reading for reading in readings if reading.kind is Kind.SNAPSHOT)
 
 

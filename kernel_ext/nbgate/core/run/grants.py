@@ -27,6 +27,8 @@ CLOCK_SLACK = timedelta(seconds=5)
 
 
 class RequestStatus(StrEnum):
+    """Where a request stands."""
+
     OPEN = "open"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -204,7 +206,7 @@ class Grant:
                 return f"Request {self.id} awaits approval: it has {so_far}."
             return f"Request {self.id} awaits approval."
         if status is RequestStatus.ENDED and self.ending:
-            return f"Request {self.id} is {self.ending.told}."
+            return f"Request {self.id} is {self.ending.description}."
         if decision is None:
             return f"Request {self.id} expired at {show_moment(self.request.expires)} with no decision."
         if status is RequestStatus.EXPIRED:

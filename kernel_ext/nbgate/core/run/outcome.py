@@ -60,17 +60,26 @@ def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) ->
 def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
     earlier, measured = earlier_attempt(run, step.id), step.measured
     results = [one for one in (*step.before.values(), *step.verified.values()) if one.cell in step.outline.verifies]
-    return Progress(
-        step.id,
-        status,
-        run.id,
-        earlier.baseline if earlier else step.baseline,
-        measured.snapshots if measured else (),
-        _variables(earlier, step),
-        strays=measured.strays if measured else earlier.strays if earlier else (),
-        failed_resumes=earlier.failed_resumes + (status is not StepStatus.VERIFIED) if earlier else 0,
-        seen_failing=any(not (one.passed or one.crashed) for one in results) or bool(earlier and earlier.seen_failing),
-        disturbed=earlier.disturbed if earlier and status is not StepStatus.VERIFIED else (),
+    attempt = Progress(
+        step=step.id,
+        status=status,
+        run=run.id,
+        baseline=step.baseline,
+        after=measured.snapshots if measured else (),
+        variables=_variables(earlier, step),
+        strays=measured.strays if measured else (),
+        seen_failing=any(not (one.passed or one.crashed) for one in results),
+    )
+    if earlier is None:
+        return attempt
+    failed = status is not StepStatus.VERIFIED
+    return replace(
+        attempt,
+        baseline=earlier.baseline,
+        strays=attempt.strays if measured else earlier.strays,
+        failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
+        seen_failing=attempt.seen_failing or earlier.seen_failing,
+        disturbed=earlier.disturbed if failed else (),
     )
 
 
@@ -105,6 +114,7 @@ def begun_lists(run: Run) -> tuple[Expanded, ...]:
 
 
 def step_status(run: Run, step: StepState) -> StepStatus:
+    """Return a step's status for people: in a rollback, a verified step is one that is rolled back."""
     return StepStatus.ROLLED_BACK if run.undoes and step.status is StepStatus.VERIFIED else step.status
 
 
@@ -115,10 +125,12 @@ def completed(run: Run) -> list[str]:
 
 
 def remaining(run: Run) -> list[str]:
+    """Return the run's steps that are not verified yet."""
     return [name for name, step in run.steps.items() if step.status is not StepStatus.VERIFIED]
 
 
 def disposition(run: Run) -> Disposition:
+    """Return what has become of the change, as far as this run's journal knows."""
     statuses = [one.status for one in progress(run).values()]
     if run.abandoned:
         return Disposition.ABANDONED
@@ -155,11 +167,13 @@ def exhausted_step(run: Run) -> str | None:
 
 
 def can_resume(run: Run) -> bool:
+    """Tell whether a resume could take this run further."""
     applied = disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
     return applied and not run.undoes and run.route is not Route.DONE and exhausted_step(run) is None
 
 
 def partly_undone(run: Run) -> bool:
+    """Tell whether this is a rollback that has left some steps applied."""
     return run.undoes and disposition(run) is Disposition.PARTLY_APPLIED
 
 
@@ -192,6 +206,7 @@ def holding_obligations(run: Run) -> list[Obligation]:
 
 
 def exit_code(run: Run) -> Exit:
+    """Return the exit code of a command that leaves the run as it stands."""
     if run.failure:
         cause = run.failure.cause
         if cause in REFUSALS:

@@ -66,7 +66,10 @@ def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Fi
     if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
         return
     for cell, one in analysed.items():
-        for name in (*one.reads, *filter(None, [cell.header.among])):
+        names = list(one.reads)
+        if cell.header.among:
+            names.append(cell.header.among)
+        for name in names:
             if name not in known and name != plan.item_variables.get(cell.number):
                 near = difflib.get_close_matches(name, known, 1)
                 hint = f"Did you mean {near[0]}?" if near else "Define it."

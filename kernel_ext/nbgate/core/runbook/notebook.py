@@ -21,6 +21,8 @@ PYTHON_KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "lan
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a notebook."""
+
     type: str
     source: str
     tags: tuple[str, ...] = ()
@@ -41,6 +43,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Notebook:
+    """A notebook's cells and metadata, whatever file format they came from."""
+
     cells: tuple[Cell, ...]
     metadata: dict[str, Any] = field(default_factory=dict)
 

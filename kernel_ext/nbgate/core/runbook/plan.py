@@ -203,6 +203,7 @@ def is_command(cell: Cell) -> bool:
 
 
 def is_parameters(cell: Cell) -> bool:
+    """Tell whether this is the cell that declares the parameters."""
     return cell.type == "code" and PARAMETERS_TAG in cell.tags
 
 

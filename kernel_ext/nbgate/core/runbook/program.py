@@ -22,6 +22,8 @@ _ABOVE = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
 
 @dataclass(frozen=True)
 class Program:
+    """The cells and the steps of one run: a fresh one, a resume or a rollback."""
+
     plan: Plan
     cells: tuple[PlanCell, ...]  # In the order shown.
     steps: tuple[Step, ...]  # For a rollback, each one's `cell` is the %%rollback cell.

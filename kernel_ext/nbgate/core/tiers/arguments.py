@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 
 @dataclass
 class Arguments:
+    """A command's words, sorted into flags and operands."""
+
     flags: list[tuple[str, str | None]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
     rest: list[str] = field(default_factory=list)  # The words from the stopping operand on, untouched.

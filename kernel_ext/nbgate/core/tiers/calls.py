@@ -72,7 +72,9 @@ class Call:
             elif name.endswith("@"):
                 found += [value[1:] for value in self.arguments.values(name[:-1]) if value.startswith("@")]
             elif name == "chart":
-                found += [word for word in operands[:2][-1:] if self._is_local_chart(word)]
+                # The chart follows the release's name, which may be left out.
+                charts = operands[1:2] or operands[:1]
+                found += [word for word in charts if self._is_local_chart(word)]
             else:
                 found += places.get(name) or self.arguments.values(name)
         return found

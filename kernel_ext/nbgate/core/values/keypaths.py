@@ -17,10 +17,16 @@ def parse_pattern(text: str) -> Pattern:
     segments = _SEGMENT.findall(text)
     try:
         if segments and ".".join(segments) == text:
-            return tuple(None if s == "*" else json.loads(s) if s[0] == '"' else s for s in segments)
+            return tuple(map(_key, segments))
     except ValueError:
         pass
     raise BadInput(f'{text!r} is not a path. Write it like a.b, a.*.c or a."x.y".')
+
+
+def _key(segment: str) -> str | None:
+    if segment == "*":
+        return None
+    return str(json.loads(segment)) if segment.startswith('"') else segment
 
 
 def show_path(path: KeyPath) -> str:

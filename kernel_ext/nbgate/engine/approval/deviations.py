@@ -45,7 +45,7 @@ async def run_without_a_run(executor: Executor, home: Home, cell: PlanCell) -> R
 
 async def run_unplanned(session: Session, cell: PlanCell) -> Ran:
     """Run a cell that is not in the run's plan. Raises Refused, or Waiting."""
-    session.pins.disturb()
+    session.pins.note_out_of_turn_cell()
     if _needs_a_grant(session.executor.guard, session.inputs, cell):
         header = cell.header if cell.role is Role.STEP else Header(Role.STEP)
         return await _deviate(session, PlanCell(0, cell.cell, header, cell.body))

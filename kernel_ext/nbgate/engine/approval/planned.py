@@ -148,7 +148,7 @@ class PlannedSteps(Approvable):
             grant = requests.file(session.journal, request)
         saved_plans.adopt(session, self.step, grant)
         if request.conditional and run.opened.conditional:
-            requests.carry_out(session.home, grant.id, run.opened.conditional)
+            requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
 
     def _near_miss(self, request: Request) -> list[Notice]:

@@ -34,8 +34,11 @@ def key_for(session: Session, step: Step) -> str:
     first = group_of(step.id) if group_of(step.id) in run.expandable else step.id
     if run.started:
         return request_key(run.brief, first, run.id)
-    warnings = [notice.title for notice in found.notices if notice.warning]
-    return request_key(run.brief, " ".join([first, *filter(None, [found.in_effect]), *warnings]), run.brief.parent)
+    words = [first]
+    if found.in_effect:
+        words.append(found.in_effect)
+    words += [notice.title for notice in found.notices if notice.warning]
+    return request_key(run.brief, " ".join(words), run.brief.parent)
 
 
 async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:

@@ -68,7 +68,7 @@ def _read(session: Session, step: Step) -> ev.Expanded:
         if not isinstance(given, list | tuple | range):
             raise BadInput(f"it is a {type(given).__name__}")
         names = items.names(given)
-        if not names or any(session.inputs.by_name(one) != one for one in names):
+        if not names or any(session.inputs.mask_text(one) != one for one in names):
             names = ()
             if step.cell.header.each in holes(step.cell.header.changes):
                 raise BadInput("--changes needs a name for each item: its text, or a dict's `name`")

@@ -143,6 +143,7 @@ async def snapshots(session: Session) -> tuple[Reading, ...]:
 
 
 def preview_name(cell: PlanCell) -> str:
+    """Return the name under which a preview's reading is bound."""
     return f"cell-{cell.number}"
 
 
@@ -157,15 +158,17 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
         return _failed_preview(name, ran)
     inputs, streams = session.inputs, ran.printed.streams.values()
     parts = [stream.digest for stream in streams if stream.size > len(stream.start)]
-    text = inputs.by_name(ran.printed.text)
+    text = inputs.mask_text(ran.printed.text)
     parts.append(text)
     if ran.value is not None:
         try:
-            tree = inputs.named_tree(trees.encode(ran.value))
+            tree = inputs.mask_tree(trees.encode(ran.value))
             parts.append(trees.tree_digest(tree))
             text += tree if isinstance(tree, str) else show(tree)
         except trees.NotPlainData:
-            if refusal := session.executor.guarded(cell.header, lambda: parts.append(inputs.by_name(repr(ran.value)))):
+            if refusal := session.executor.guarded(
+                cell.header, lambda: parts.append(inputs.mask_text(repr(ran.value)))
+            ):
                 ran.error, ran.message = refusal, str(refusal)
                 return _failed_preview(name, ran)
             text += parts[-1]

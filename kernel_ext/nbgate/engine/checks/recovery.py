@@ -80,7 +80,12 @@ class CheckRunner:
             session.observations.use_shim(number, _shim(session, number, program, command))
             result, ran = await self.once(self.cell)
             started = result.missing != program and not (result.missing and result.missing in command)
-            outcome = ("it passed" if result.passed else "it started, and failed") if started else "it did not start"
+            if not started:
+                outcome = "it did not start"
+            elif result.passed:
+                outcome = "it passed"
+            else:
+                outcome = "it started, and failed"
             session.journal.record(ev.Tried(number, program, command, started, outcome))
             if started:
                 found = result, ran

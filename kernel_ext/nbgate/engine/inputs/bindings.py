@@ -99,7 +99,7 @@ class Inputs:
     def _holes(self, reach: python.Code, late: Collection[str]) -> list[Reading]:
         """Read what the card fills in from objects, such as `{host.address}`, so that no other line can run."""
         texts = self._preview.computed(reach, self._known(reach.reads, late))
-        named = {hole: self.by_name(text) for hole, text in texts.items()}
+        named = {hole: self.mask_text(text) for hole, text in texts.items()}
         return [Reading(Kind.VARIABLE, hole, digest(text), clip(text)) for hole, text in named.items()]
 
     def footprint(self, step: PlanCell) -> tuple[str, ...]:
@@ -116,7 +116,7 @@ class Inputs:
         reach = self.reach(body)
         known = self._known(reach.reads, late)
         with self._preview.guarded():
-            return self._source_effects.of_body(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
+            return self._source_effects.of_cell(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
 
     def _scripts(self, cell: PlanCell, late: Collection[str]) -> list[str]:
         """Return the files that the cell's commands run. Raises Refused for one that cannot be named harmlessly."""
@@ -131,7 +131,7 @@ class Inputs:
                 return f"{_WITHHELD}{len(withheld) - 1}-"
 
         with self._preview.guarded():
-            effects = self._source_effects.of_body(cell.body, known, evaluate)
+            effects = self._source_effects.of_cell(cell.body, known, evaluate)
         scripts = [path for effect in effects for path in effect.scripts]
         # With the program unknown, nobody can tell which of its arguments is a script.
         deciding = [*scripts, *(effect.program for effect in effects)]
@@ -154,7 +154,7 @@ class Inputs:
             pattern = os.path.expanduser(spelt)  # noqa: PTH111
             for path in sorted(glob.glob(pattern)) or [pattern]:  # noqa: PTH207
                 if os.path.realpath(path) not in self._produced:
-                    found.append(self._file(self.by_name(os.path.normpath(path))))
+                    found.append(self._file(self.mask_text(os.path.normpath(path))))
         return found
 
     def _path(self, template: str, option: str) -> str:
@@ -171,13 +171,13 @@ class Inputs:
     def _file(self, name: str) -> Reading:
         return read_file(self._home, Path(name.replace(SCRATCH, str(self._guard.scratch))), name)
 
-    def by_name(self, text: str) -> str:
+    def mask_text(self, text: str) -> str:
         """Put names in the place of secrets and the scratch folder, whose values may differ from kernel to kernel."""
         scratch = self._guard.scratch
         return self._home.masker.mask(text.replace(str(scratch), SCRATCH) if scratch else text)
 
-    def named_tree(self, tree: trees.Tree) -> trees.Tree:
-        """Do the same as `by_name`, in a value's tree."""
+    def mask_tree(self, tree: trees.Tree) -> trees.Tree:
+        """Do the same as `mask_text`, in a value's tree."""
         if self._guard.scratch:
             text, spelt = json.dumps(tree), json.dumps(str(self._guard.scratch))[1:-1]
             tree = json.loads(text.replace(spelt, SCRATCH)) if spelt in text else tree
@@ -201,13 +201,13 @@ class Inputs:
             tree = trees.encode(value)
             blob = self._home.vault.put_tree(tree)
         except trees.NotPlainData:
-            bound, text = map(self.by_name, self._opaque(value))
+            bound, text = map(self.mask_text, self._opaque(value))
             is_code = isinstance(value, type) or inspect.isroutine(value)
             return Reading(Kind.VARIABLE, name, digest(bound), clip(text), code=is_code)
         subclass = ""
         if isinstance(value, list | dict | tuple | str | int) and type(value).__module__ not in ("builtins", "pandas"):
             subclass = type(value).__name__
-        tree = self.named_tree(tree)
+        tree = self.mask_tree(tree)
         return Reading(Kind.VARIABLE, name, trees.tree_digest(tree), show(tree), blob, subclass=subclass)
 
     def _opaque(self, value: Any) -> tuple[str, str]:
@@ -223,7 +223,7 @@ class Inputs:
             return repr(value), repr(value)
         record = dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace) or kind.__module__ == "__main__"
         if record or isinstance(value, dict | list | tuple):
-            tree = self.named_tree(_loosely(getattr(value, "__dict__", {}) if record else value))
+            tree = self.mask_tree(_encode_with_type_names(getattr(value, "__dict__", {}) if record else value))
             return kind.__name__ + source + trees.comparable(tree), f"{kind.__name__} {show(tree)}"
         named = f"{kind.__module__}.{kind.__name__}"
         return named + source, f"a {named}; not plain data, so only its type is bound"
@@ -231,7 +231,7 @@ class Inputs:
     def shell_lines(self, reach: python.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
         """Return the shell lines as the card shows them. `late` are the names whose values are not known yet."""
         lines = self._preview.lines(reach, self._known(reach.reads, late), late)
-        return tuple(ShellLine(self.by_name(line.text), line.notes) for line in lines)
+        return tuple(ShellLine(self.mask_text(line.text), line.notes) for line in lines)
 
 
 def _cannot_be_bound(spelt: str) -> Refused:
@@ -242,13 +242,17 @@ def _cannot_be_bound(spelt: str) -> Refused:
     )
 
 
-def _loosely(container: Any, depth: int = 0) -> trees.Tree:
+def _encode_with_type_names(container: Any, depth: int = 0) -> trees.Tree:
     """Return a tree in which each part that is not plain data stands as its type."""
     try:
         return trees.encode(container)
     except trees.NotPlainData:
         if depth < 5 and isinstance(container, dict):
-            return {f"{key}": _loosely(item, depth + 1) for key, item in container.items() if key != trees.TAG}
+            return {
+                f"{key}": _encode_with_type_names(item, depth + 1)
+                for key, item in container.items()
+                if key != trees.TAG
+            }
         if depth < 5 and isinstance(container, list | tuple):
-            return [_loosely(item, depth + 1) for item in container]
+            return [_encode_with_type_names(item, depth + 1) for item in container]
         return f"<{type(container).__name__}>"

@@ -21,7 +21,7 @@ class SourceEffects:
         self._remembered = 0
         self._functions: dict[CodeType, dict[int, list[Effect]]] = {}
 
-    def of_body(self, body: str, known: Mapping[str, object], evaluate: Evaluate) -> list[Effect]:
+    def of_cell(self, body: str, known: Mapping[str, object], evaluate: Evaluate) -> list[Effect]:
         """Return the effects of a cell, given the values that are known. Raises SyntaxError."""
         return self._caught_up().read(body, known, evaluate)
 

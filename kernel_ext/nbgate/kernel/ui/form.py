@@ -16,7 +16,9 @@ from nbgate_widgets.form import Field, Form
 
 
 def _text(value: object) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _field(parameter: parameters.Parameter, value: object) -> Field:

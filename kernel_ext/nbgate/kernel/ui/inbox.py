@@ -14,6 +14,8 @@ from nbgate_widgets.live import Action, Panel
 
 
 class Inbox:
+    """The widget that lists the open requests, and lets an approver decide them."""
+
     def __init__(self, home: Home, key: str) -> None:
         self._home, self._key, self._panel = home, key, Panel()
 
