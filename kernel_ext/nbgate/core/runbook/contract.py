@@ -4,6 +4,7 @@ import keyword
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
@@ -99,6 +100,7 @@ class Contract:
     independent_verifier: bool = False
 
 
+@lru_cache(maxsize=64)  # Each seal builds the plan again.
 def parse_contract(body: str) -> Contract:
     """Parse and check the YAML body of a `%%runbook` cell. Raises BadInput."""
     table = _table(parse_yaml(body), "the contract", _KEYS)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from types import FunctionType
 
@@ -29,10 +30,9 @@ def reach(executor: Executor, body: str) -> python.Code:
             for node in definitions(executor, namespace.get(name)):
                 if node not in seen:
                     seen.add(node)
-                    inner = python.analyse(node, executor.to_python)
-                    inner.sets.discard(getattr(node, "name", ""))
+                    inner = _body_of(node, executor.to_python)
                     if _changes_self(node) and not isinstance(namespace[name], type):
-                        inner.sets.add(name)
+                        inner = replace(inner, sets=inner.sets | {name})
                     queue.append(inner)
     return total
 
@@ -60,6 +60,15 @@ def _functions_at(tree: ast.Module, line: int) -> tuple[ast.AST, ...]:
     return tuple(node for node, lines in python.function_lines(tree) if lines.start == line)
 
 
+@lru_cache(maxsize=1024)
+def _body_of(function: ast.AST, to_python: python.ToPython) -> python.Code:
+    """Return what a function reads, sets and runs when it is called. The result is shared: do not change it."""
+    code = python.analyse(function, to_python)
+    code.sets.discard(getattr(function, "name", ""))
+    return code
+
+
+@lru_cache(maxsize=1024)
 def _changes_self(method: ast.AST) -> bool:
     """Tell whether an object may be different after this method of it is called."""
     if getattr(method, "name", "") == "__init__":
