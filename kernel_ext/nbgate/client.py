@@ -3,6 +3,7 @@
 It is internal for now. Every method raises NbgateError for what it refuses.
 """
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from nbgate.core.model.events import Opened, Verdict
 from nbgate.core.model.records import Request, Route
 from nbgate.core.run import next_commands
 from nbgate.core.run.grants import Grant, RequestStatus, require_conditions
+from nbgate.core.run.machine import Run
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand, WayOn
@@ -129,6 +131,8 @@ class Client:
         if options.output and not delivery.is_record(run):  # The run that does start should write the file.
             ways_on = next_commands.adding_to_repeat(run, answer.next, "-o", str(options.output))
             answer = replace(answer, next=tuple(ways_on))
+        if options.context.key and run.started:  # The record leaves it out, since anyone may carry the run on.
+            answer = replace(answer, next=tuple(next_commands.with_key(answer.next, options.context.key)))
         delivery.report(self.home, run, options.junit, options.summary)
         return replace(answer, record=finished.sealed.notebook)
 
@@ -225,8 +229,21 @@ class Client:
         for member in self.home.ledger.chain(journal.state.root):
             if member != journal.id:
                 seals.refresh_copy(RunJournal(self.home, member))
-        notebook = seals.seal(journal).path if journal.state.stop else None
-        return replace(Answer.of_run(journal.state, notebook), exit=Exit.OK)
+        sealed = seals.seal_if_runner(journal) if journal.state.stop else None
+        answer = replace(Answer.of_run(self._with_its_request(journal), sealed.path if sealed else None), exit=Exit.OK)
+        if journal.state.stop and not sealed:
+            sealing = NextCommand("status", (journal.id,), note="with a runner's key, to seal this into the notebook")
+            return replace(answer, next=(*answer.next, sealing))
+        return answer
+
+    def _with_its_request(self, journal: RunJournal) -> Run:
+        """Return a run for showing. If it stopped to await approval, it gets what has become of its request since."""
+        run = journal.state
+        if not (run.stop and run.route is Route.AWAITING_APPROVAL and run.grant and not run.grant.ending):
+            return run
+        shown = copy.copy(run)
+        shown.grant, shown.last_at = requests.find(self.home, run.grant.id), self.home.ledger.now()
+        return shown
 
 
 def _kernel_option(options: RunOptions) -> tuple[str, ...]:

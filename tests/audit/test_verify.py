@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import msgspec
 import nbformat
@@ -18,6 +19,7 @@ from nbgate.core.model.records import Requirement, Window
 from nbgate.core.policy.windows import DAYS
 from nbgate.core.runbook.notebook import parse_notebook
 from nbgate.runs.home import Home
+from support import books
 
 
 def evidence(record):
@@ -213,3 +215,15 @@ def test_verifying_runs_nothing_and_loads_nothing_heavy(done, record, tmp_path):
     assert (told.code, (tmp_path / "ran").exists()) == (20, False)
     assert "nbgate.audit.verify" in loaded
     assert not loaded & {"IPython", "jupyter_client", "nbformat", "pandas"}
+
+
+@pytest.mark.parametrize(("outputs", "verdict"), [([], "authentic"), (["NOTED"], "unsealed cells")])
+def test_a_command_that_run_all_never_reached_is_only_noted(world, outputs, verdict):
+    world.save(books.ONE_STEP)
+    path = Path(world.apply("-o", "done.ipynb").json["notebook"])
+    notebook = json.loads(path.read_text())
+    (cell,) = books.document(["%nbgate new --ticket 1"])["cells"]
+    shown = [{"output_type": "stream", "name": "stdout", "text": text} for text in outputs]
+    notebook["cells"].append(cell | {"id": "added", "outputs": shown})
+    path.write_text(json.dumps(notebook))
+    assert world.verify(path).verdict == verdict

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from chaos import effort
 from nbgate.core.errors import RuleBroken
 from nbgate.core.model import events as ev
-from nbgate.core.model.journal import VERSION, Chain, Entry
+from nbgate.core.model.journal import Chain, Entry
 from nbgate.core.model.records import Kind, Reading, Result, Role, Route, RunKind, Slot, StepOutline, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
@@ -142,11 +142,11 @@ class AnyOrder(RuleBasedStateMachine):
         brief = replace(simulator.BRIEF, kind=kind, fingerprint=fingerprint, parameters=parameters)
         opened = replace(simulator.opened(), brief=brief, outline=tuple(outline), steps=tuple(steps))
         opened = replace(opened, total_steps=len(CELLS), inherited=inherited)
-        self.entries = [Entry(VERSION, kernel.id, 0, "", self.now, opened)]
+        self.entries = [Entry(1, kernel.id, 0, "", self.now, opened)]
         self.run = replayed(self.entries)
 
     def dated(self, events):
-        return [Entry(VERSION, self.run.id, 0, "", self.now, event) for event in events]
+        return [Entry(1, self.run.id, 0, "", self.now, event) for event in events]
 
     def offer(self, allowed, *events):
         """All or nothing, as a ledger's transaction is."""

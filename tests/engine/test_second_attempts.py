@@ -1,5 +1,7 @@
 """What an earlier attempt broke, or asked for, is not forgotten by the next."""
 
+import shlex
+
 import pytest
 
 from support import books
@@ -117,3 +119,89 @@ def test_other_chains_keep_their_requests(world):
     other = world.cli("plan", "tune.ipynb", "-p", "workers", "3", "--json").json["request"]
     world.approve(world.run().json["request"])
     assert (world.run().code, [grant.id for grant in world.pending()]) == (0, [other])
+
+
+FLAKY_SECOND = [SECOND[0] + "\nassert not Path('flaky').exists()", *SECOND[1:]]
+
+
+@pytest.fixture
+def stopped(world):
+    """A run whose first step is done, and whose second has made its change and then failed."""
+    world.save([*books.head(), *FIRST, *FLAKY_SECOND])
+    (world.folder / "flaky").touch()
+    run = world.apply().json["run"]
+    (world.folder / "flaky").unlink()
+    return run
+
+
+@pytest.mark.parametrize("redo", [(), ("--redo", "second")], ids=["in effect", "run again"])
+def test_a_change_by_someone_else_between_two_attempts_is_not_the_step_s(world, stopped, redo):
+    world.configure(port=443)
+    resumed = world.approved("resume", stopped, *redo).json
+    assert world.state(resumed["run"]).steps["second"].measured.diff == ("~ conf.label: 'red' → 'blue'",)
+    assert (world.approved("rollback", stopped).json["status"], world.app) == ("DONE", APP | {"port": 443})
+
+
+def test_a_finished_step_that_someone_else_has_undone_needs_review(world, stopped):
+    world.configure(workers=3)
+    assert "Someone else has changed its result" in world.cli("resume", stopped).out
+    review = world.approved("resume", stopped).json
+    assert (review["status"], review["reason"]) == ("NEEDS_REVIEW", "Finished step first no longer verifies.")
+    assert world.cli("verify", review["notebook"], "--require-done").code != 0
+    assert world.cli(*shlex.split(review["next"][1])[1:], "--json").json["status"] == "DONE"
+    assert world.cli("verify", review["notebook"], "--require-done").code == 0
+
+
+def test_but_not_one_that_a_later_step_has_undone(world):
+    world.save([*books.head(), *FIRST, *books.setting("back", "workers", "2"), *FLAKY_SECOND])
+    (world.folder / "flaky").touch()
+    run = world.apply().json["run"]
+    world.configure(port=443)
+    assert world.approved("resume", run).json["status"] == "DONE"
+
+
+def test_the_card_tells_an_item_that_is_in_effect_from_those_that_will_run(world):
+    body = "write(name, {**read(), name: 1})\nassert name != 'a'"
+    world.save([*CANARY[:-3], *books.step(body, "--each name in names", verify="assert read().get(name)")])
+    card = world.cli("resume", world.apply().json["run"]).out
+    in_effect, will_run = card.split("Step 2 of 2: only[b]")
+    assert ("Already in effect" in in_effect, "Already in effect" in will_run, "Runs:" in will_run) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_an_amendment_withdraws_the_open_request_for_the_version_before(world, stopped):
+    for typo in ("# tpyo", "# typo"):
+        world.save([*books.head(), *FIRST, f"{SECOND[0]}\n{typo}", *SECOND[1:]])
+        asked = world.cli("resume", stopped, "--amend", "--json").json["request"]
+        assert [grant.id for grant in world.pending()] == [asked]
+
+
+def test_a_run_that_only_asked_tells_what_became_of_its_request(world):
+    world.save(books.ONE_STEP)
+    rejected = world.run("-p", "workers", "3").json
+    world.decide("rejected", rejected["request"])
+    assert world.cli("status", rejected["run"], "--json").json["code"] == "rejected"
+    asked = world.run().json
+    world.approve(asked["request"])
+    assert [way.split()[1] for way in world.cli("status", asked["run"], "--json").json["next"]] == ["run"]
+    done = world.run().json["run"]
+    now = world.cli("status", asked["run"], "--json").json
+    assert (now["code"], now["next"]) == ("taken_over", [f"nbgate status {done}"])
+
+
+def test_a_second_rollback_still_warns_of_what_others_changed_before_the_first(world):
+    world.save([*books.head(), *FIRST, *SECOND[:2], "%%rollback second\npass"])
+    run = world.apply().json["run"]
+    world.configure(workers=11)
+    failed = world.approved("rollback", run).json
+    world.save(TWO_STEPS)
+    card = world.cli("rollback", run, "--amend").out
+    assert "~ conf.workers: 8 → 11" in card.rpartition("Changed before an earlier rollback")[2]
+    assert (f"run {failed['run']}" in card, "Undoes" in card) == (True, False)
+    done = world.approved("rollback", run, "--amend").json
+    world.cli("report", done["notebook"], "-o", "report.md")
+    told = (world.folder / "report.md").read_text().replace("\\", "")
+    assert f"This run undoes run {run}. It follows run {failed['run']}." in told

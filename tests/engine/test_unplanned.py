@@ -103,3 +103,23 @@ def test_no_run_starts_while_it_is_at_work(world, closed):
 def test_an_unresolved_run_keeps_its_lock_after_one(world, sitting):
     sitting.run(FAILING[-3])
     assert (sitting.run(BY_HAND), world.run().json["code"]) == (None, "unresolved_run")
+
+
+def test_the_approver_is_told_if_it_has_run_before(world, sitting):
+    warned = []
+    sitting.on_request = lambda request: (warned.append(len(world.request().request.notices)), world.approve(request))
+    sitting.run(BY_HAND), sitting.run(BY_HAND)
+    assert (warned, list(world.state().grants.values())[-1].request.notices[-1].title) == (
+        [1, 2],
+        "This cell has run already",
+    )
+
+
+def test_saved_with_the_notebook_it_is_no_amendment_in_a_later_kernel(world, sitting):
+    for source in (FAILING[-3], "read()", BY_HAND):
+        sitting.run(source)
+    run = world.state().id
+    world.save([*FAILING[:-2], "read()", BY_HAND, *FAILING[-2:]])
+    resumed = world.approved("resume", run).json
+    assert (resumed["status"], world.effects) == ("DONE", ["only", "by hand"])
+    assert world.state(resumed["run"]).opened.amendment == ()

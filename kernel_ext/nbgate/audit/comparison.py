@@ -82,7 +82,12 @@ def compare(
             else:
                 still_unmatched.append(one)
         unmatched = still_unmatched
-    found += [Difference(UNSEALED, one.number, "it was added, and the seal does not cover it") for one in unmatched]
+    for one in unmatched:
+        cell = notebook.cells[one.number - 1]
+        if is_command(cell) and not cell.outputs:  # It may have been saved with the runbook, and is never planned.
+            notes.append(Difference("look-around", one.number, "this %nbgate cell is not sealed, and shows nothing"))
+        else:
+            found.append(Difference(UNSEALED, one.number, "it was added, and the seal does not cover it"))
     for one in dropped:
         found.append(Difference("dropped cell", one.number, f"a {one.digest.type} cell that stood here was dropped"))
     for one in look_arounds:

@@ -206,8 +206,9 @@ def _deviations(run: Run) -> Iterator[Block]:
 
 
 def _links(run: Run) -> Iterator[Block]:
-    if run.brief.parent:
-        yield Text(f"This run {'undoes' if run.undoes else 'carries on'} run {run.brief.parent}.")
+    if parent := run.brief.parent:
+        after = "" if parent == run.root else f" It follows run {parent}."
+        yield Text(f"This run {'undoes' if run.undoes else 'carries on'} run {run.root}.{after}")
     if run.links:
         rows = tuple(tuple(map(Text, (one.kind, one.run, one.status, one.disposition))) for one in run.links)
         yield Table(("Later", "Run", "Status", "Disposition"), rows)

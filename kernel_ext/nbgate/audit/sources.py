@@ -64,7 +64,7 @@ def _read_from_ledger(home: Home, run_id: str) -> Found:
     run = journal.state
     envelope = ledger.last_seal_of(run_id)
     if run.stop and not envelope:
-        seals.seal(journal)
+        seals.seal_if_runner(journal)
         envelope = ledger.last_seal_of(run_id)
     sealed = seal.unseal(envelope) if envelope else None
     lines = ledger.lines(run_id)
@@ -77,9 +77,9 @@ def _read_from_ledger(home: Home, run_id: str) -> Found:
 
 
 def gather(home: Home) -> None:
-    """Bring this home's copies up to the ledger, since other runners may have sealed some of its runs."""
+    """Seal what is due, and bring this home's copies up to the ledger. Only a runner does this, to sign a head."""
     for run_id in home.ledger.all_runs():
-        seals.refresh_copy(RunJournal(home, run_id))
+        seals.refresh_copy(RunJournal(home, run_id), as_runner=True)
 
 
 def places_of(paths: Iterable[Path]) -> list[Place]:

@@ -1,22 +1,18 @@
 """The opening of a run or a resume that starts in the notebook, drafted from the saved file and the namespace."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
-from nbgate.core.code.python import Code
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
-from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import COMMAND, Plan, is_injected
+from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.engine.conductor import Conductor, Incoming
-from nbgate.engine.ports import Executor
 from nbgate.files import read_notebook
 from nbgate.kernel import locate
 from nbgate.kernel.operator import NotebookOperator
@@ -100,10 +96,7 @@ def resumed_run(conductor: Conductor, head: Run, *, amend: bool, redo: Sequence[
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
     conductor.use_home_if_idle(home)
     old, saved = stored_plan(home, head), read_notebook(path)
-    # A saved `%nbgate` cell stays, so that Run All passes over it.
-    looked_at = {source for source in conductor.unplanned_sources if not COMMAND.fullmatch(source)}
-    looked_at -= {cell.cell.source for cell in old.cells}
-    plan = checked_plan(_without_look_arounds(executor, saved, looked_at), path, home.policy)
+    plan = linked.plan_without_look_arounds(home, head, saved, path, conductor.unplanned_sources)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
     link = linked.LinkedStart(
@@ -114,25 +107,3 @@ def resumed_run(conductor: Conductor, head: Run, *, amend: bool, redo: Sequence[
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
     return home, msgspec.structs.replace(opened, injected_source=injected), plan
-
-
-def _without_look_arounds(executor: Executor, saved: Notebook, looked_at: Collection[str]) -> Notebook:
-    """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
-
-    One stays if it sets a name that the other cells need. An empty cell keeps the numbers as the page has them.
-    """
-
-    def code_of(cell: Cell) -> Code:
-        body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
-        try:
-            return executor.analyse(body) if cell.type == "code" else Code()
-        except SyntaxError:
-            return Code()
-
-    kept = [code_of(cell) for cell in saved.cells if cell.source not in looked_at]
-    needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
-    cells = [
-        cell if cell.source not in looked_at or code_of(cell).sets & needed else Cell("code", "")
-        for cell in saved.cells
-    ]
-    return replace(saved, cells=tuple(cells))

@@ -290,7 +290,7 @@ class Ledger(ABC):
         self._sql("DELETE FROM locks WHERE root = ?", root)
 
     def set_mark(self, name: str, value: str) -> None:
-        """Store a value under a name, for a later look-up. No rule depends on a mark."""
+        """Store a value under a name, for a later look-up. No grant depends on a mark."""
         self._sql(
             "INSERT INTO marks (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
             *(name, value),
@@ -328,6 +328,10 @@ class Ledger(ABC):
     def all_seals(self) -> Iterator[tuple[int, str]]:
         """Yield each seal after its number, in order."""
         return self._paged("seals", "number", "seal")
+
+    def first_seal_of(self, run: str) -> str:
+        """Return the run's earliest seal, or ""."""
+        return str(self._one("SELECT seal FROM seals WHERE run = ? ORDER BY events LIMIT 1", run) or "")
 
     def last_seal_of(self, run: str) -> str:
         """Return the seal that covers most of the run, or ""."""

@@ -28,7 +28,7 @@ from nbgate.core.model.events import (
     Reserved,
     Settled,
 )
-from nbgate.core.model.journal import VERSION, Chain, Entry
+from nbgate.core.model.journal import Chain, Entry
 from nbgate.core.run.control import Control
 from nbgate.core.run.grants import CLOCK_SLACK, Grant
 from nbgate.core.run.machine import Run
@@ -38,6 +38,7 @@ from nbgate.files import write_atomically
 from nbgate.runs.home import Home
 
 State = TypeVar("State")
+_SPOOL_VERSION = 1
 _log = logging.getLogger(__name__)
 
 
@@ -177,7 +178,7 @@ class RunJournal(_Journal[Run]):
         try:
             self.record(event)
         except LedgerError as error:
-            self._unwritten.append(canonical({"version": VERSION, "event": self.home.masker.mask_record(event)}))
+            self._unwritten.append(canonical({"version": _SPOOL_VERSION, "event": self.home.masker.mask_record(event)}))
             try:
                 self.spool.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(self.spool, b"\n".join([*self._spooled(), *self._unwritten, b""]))

@@ -35,6 +35,7 @@ def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
     with home.ledger.transaction():
         home.ledger.add_run(run_id, opened.root or run_id)
         journal.record(opened)
+        seals.note_opener(home, run_id)
         leases.take(home.ledger, run_id)
     return journal
 
@@ -68,7 +69,7 @@ def seal_dead_run(journal: RunJournal, how: str) -> None:
             stop(journal)
         if run.deviating:
             _release_after_deviation(journal)
-    seals.seal(journal)
+    seals.seal_if_runner(journal)
 
 
 def head(home: Home, run: Run) -> RunJournal:
@@ -156,6 +157,7 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             require_locks(journal, reserved.locks)
             ledger.take_locks(reserved.locks, run.root)
             ledger.set_head(run.root, run.id)
+            seals.note_runner(journal.home)
         if journal.copy_request(reserved.request).claimed_by == run.id:
             _require_governed(journal)
             journal.record(reserved)
@@ -256,7 +258,7 @@ def settle_chain(journal: RunJournal) -> None:
         other = RunJournal(home, earlier)
         if earlier != run.id and (other.state.started or earlier == run.brief.parent) and other.state.stop:
             other.record(link)
-            seals.seal(other)
+            seals.seal_if_runner(other)
 
 
 def abandon(journal: RunJournal, by: str, reason: str) -> None:
@@ -268,11 +270,16 @@ def abandon(journal: RunJournal, by: str, reason: str) -> None:
         settle_chain(journal)
 
 
+def chain_runs(journal: RunJournal) -> list[Run]:
+    """Return every run of this one's chain, oldest first."""
+    members = journal.home.ledger.chain(journal.state.root)
+    return [journal.state if one == journal.id else RunJournal(journal.home, one).state for one in members]
+
+
 def standing_requests(journal: RunJournal) -> list[Grant]:
     """Return the last request of each run of this chain, where a run could still come to spend it."""
     home, found = journal.home, {}
-    for member in home.ledger.chain(journal.state.root):
-        run = journal.state if member == journal.id else RunJournal(home, member).state
+    for run in chain_runs(journal):
         if run.grant and not (run.grant.claimed_by or run.grant.ending):
             found[run.grant.id] = RequestJournal(home, run.grant.id).state
     return [grant for grant in found.values() if grant.stands(home.ledger.now())]

@@ -43,7 +43,8 @@ def open_request(home: Home, request: Request) -> Grant:
     """Put a new request in the ledger, and tell the approvers."""
     if request.requirement.signed and request.asker is None and not request.conditional:
         raise Refused(
-            f"The policy wants the requester's signature too. Add --key FILE, or set {identity.KEY_VARIABLE}.",
+            f"The policy wants the requester's signature too. Add --key FILE, or set {identity.KEY_VARIABLE}. "
+            "In a notebook, give `%nbgate new`, `resume` or `rollback` that option.",
             code=Reason.KEY_NEEDED,
         )
     journal = RequestJournal(home, request.id)

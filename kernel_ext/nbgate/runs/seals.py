@@ -41,8 +41,44 @@ def stored_plan(home: Home, run: Run) -> Plan:
     return build_plan(home.notebook(run.opened.plan))[0].expanded(outcome.begun_lists(run))
 
 
+def note_opener(home: Home, run_id: str) -> None:
+    """Note that this home's key has opened a run, and so may seal it."""
+    home.ledger.set_mark(f"opener:{run_id}", dsse.public_key(home.key))
+
+
+def note_runner(home: Home) -> None:
+    """Note that this home's key has started a step, and so may seal any run of the ledger."""
+    home.ledger.set_mark(f"runner:{dsse.public_key(home.key)}", "yes")
+
+
+def _may_seal(home: Home, run_id: str) -> bool:
+    """Tell whether this home's key is a runner's. An auditor would not trust a seal by an approver's own."""
+    ledger = home.ledger
+    opener = ledger.mark(f"opener:{run_id}")
+    if not opener:  # The first release noted no keys.
+        first = ledger.first_seal_of(run_id)
+        if not first:
+            return True
+        opener = seal_format.unseal(first).signer
+    if not home.has_key:
+        return False
+    own = dsse.public_key(home.key)
+    return own == opener or bool(ledger.mark(f"runner:{own}"))
+
+
 def seal(journal: RunJournal) -> Sealed:
     """Seal a stopped run as it stands, and write nbgate's own copy. With no new event, no new seal."""
+    sealed = _seal(journal, may_sign=True)
+    assert sealed is not None
+    return sealed
+
+
+def seal_if_runner(journal: RunJournal) -> Sealed | None:
+    """Do the same for a run that may be someone else's. Returns None if a new seal is due, and is left to a runner."""
+    return _seal(journal, may_sign=_may_seal(journal.home, journal.id))
+
+
+def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
     home, ledger = journal.home, journal.home.ledger
     with ledger.transaction():
         journal.sync()
@@ -56,7 +92,10 @@ def seal(journal: RunJournal) -> Sealed:
         cells = _cells(home, run, plan, closing)
         digests = tuple(cell_digest(cell, extra=extra) for cell, extra in cells)
         envelope = ledger.seal_of(run.id, chain.length)
-        if envelope and seal_format.unseal(envelope).cells != digests:
+        current = envelope and seal_format.unseal(envelope).cells == digests
+        if not (current or may_sign):
+            return None
+        if envelope and not current:
             journal.record(Noted("nbgate", f"Sealed again, as nbgate {nbgate.__version__} draws it."))
             return seal(journal)
         if not envelope:
@@ -87,12 +126,15 @@ def seal(journal: RunJournal) -> Sealed:
     return Sealed(notebook, closing, path)
 
 
-def refresh_copy(journal: RunJournal) -> None:
-    """Bring this home's copy up to date. Another runner may have sealed the run, or died before it wrote the file."""
+def refresh_copy(journal: RunJournal, *, as_runner: bool = False) -> None:
+    """Bring this home's copy up to date. `as_runner` seals what is due, whatever is known of this home's key.
+
+    Another runner may have sealed the run, or died before it wrote the file. An approver may have added to it.
+    """
     home, run = journal.home, journal.state
-    path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.last_seal_of(run.id)
+    path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.seal_of(run.id, journal.chain.length)
     if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
-        seal(journal)
+        _seal(journal, may_sign=as_runner or _may_seal(home, run.id))
 
 
 def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:

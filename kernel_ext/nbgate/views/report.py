@@ -15,10 +15,10 @@ from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
 
-def status_card(run: Run, wording: Wording) -> Card:
+def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = ()) -> Card:
     """Draw where a run stands. One that has stopped shows its closing report."""
     if run.stop:
-        return closing_card(run, wording)
+        return closing_card(run, wording, ways_on)
     slot = run.next_slot
     asks = wording.texts(next_commands.awaited(run)) if run.route is Route.AWAITING_APPROVAL else []
     rows = facts(

@@ -14,7 +14,10 @@ from nbgate_widgets.card import Block, Card, Code, Diff, Grid, Section, Text, To
 
 _STATE_LINES = 6
 _ITEMS_SPELT_OUT = 10
-_IN_EFFECT = "Already in effect: its verification passes. Approving counts it as done, and it does not run again."
+_IN_EFFECT = (
+    "Already in effect: its verification passes. Approving counts it as done, and it does not run again. Its last "
+    "attempt did not finish, so what the verification does not test may be missing. To run it, resume with --redo."
+)
 _ON_FAILURE = (
     "Approving also gives a separate, conditional grant: if a step fails, the rollbacks of all started steps run "
     "without asking again. It is void if the outcome is unknown, or anyone else has changed the state."
@@ -70,7 +73,7 @@ def _body(request: Request) -> list[Block]:
         facts(
             ("Target", parts.readings(one for one in request.snapshots if one.target)),
             *parts.contract_rows(brief),
-            ("Undoes" if brief.kind is RunKind.ROLLBACK else "Follows", f"run {brief.parent}" if brief.parent else ""),
+            ("Follows", f"run {brief.parent}" if brief.parent else ""),
             ("State now", None if long else state),
         )
     ]
@@ -84,7 +87,7 @@ def _body(request: Request) -> list[Block]:
         blocks.append(Text(_ON_FAILURE, Tone.WARN))
     blocks += [
         _step_section(list(proposals), request)
-        for _, proposals in itertools.groupby(request.steps, lambda one: one.code.cell)
+        for _, proposals in itertools.groupby(request.steps, lambda one: (one.code.cell, one.in_effect))
     ]
     signed = " (signed)" if request.asker else ""
     about = facts(

@@ -187,6 +187,13 @@ class Checked(Tagged, frozen=True):
     result: Result
 
 
+class Overwritten(Tagged, frozen=True):
+    """A resume has found that someone else changed a finished step's result, so that it no longer verifies."""
+
+    step: str
+    diff: tuple[str, ...]
+
+
 class Drifted(Tagged, frozen=True):
     """The world was found to differ from what a grant approved."""
 
@@ -399,6 +406,7 @@ Event = (
     | Shown
     | Passed
     | Checked
+    | Overwritten
     | Drifted
     | Reserved
     | ShellRan

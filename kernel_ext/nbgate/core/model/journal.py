@@ -7,9 +7,14 @@ import msgspec
 
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput
-from nbgate.core.model.events import Event
+from nbgate.core.model.events import Event, Overwritten
 
-VERSION = 1
+VERSION = 2  # The newest that this release reads.
+
+
+def version_for(event: Event) -> int:
+    """Return the oldest format that has this kind of event, so that an earlier release reads all that it can."""
+    return 2 if isinstance(event, Overwritten) else 1
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -39,7 +44,7 @@ class Chain:
     head: str = ""
 
     def line_for(self, event: Event, at: datetime) -> bytes:
-        return canonical(Entry(VERSION, self.id, self.length, self.head, at, event))
+        return canonical(Entry(version_for(event), self.id, self.length, self.head, at, event))
 
     def follow(self, line: bytes) -> Entry:
         """Read the next line and move on. Raises Altered."""
@@ -48,7 +53,7 @@ class Chain:
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
             _refuse_newer(line)
             raise Altered(f"Event {self.length} of {self.id} cannot be read: {error}.") from None
-        if entry.version != VERSION:
+        if entry.version != version_for(entry.event):
             _refuse_newer(line)
             raise Altered(f"Event {self.length} of {self.id} has no known format.")
         if entry.run != self.id:

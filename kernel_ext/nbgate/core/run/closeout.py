@@ -77,6 +77,7 @@ class Closeout:
         self.baseline = {result.name: result for result in opened.health_baseline}
         self.final: dict[str, Result] = {}
         self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
+        self.overwritten: set[str] = set()  # Those of them whose result someone else has changed.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
@@ -101,15 +102,15 @@ class Closeout:
         return [one for one in self.open_obligations if one.holds == step]
 
     @property
-    def doubted_items(self) -> list[str]:
-        """Finished items that no longer verify, where no later step can be the reason."""
-        items = (name for name in self.lapsed if label_of(name) and group_of(name) == self._resumed_group)
-        return [name for name in items if name not in self.attested]
+    def doubted_steps(self) -> list[str]:
+        """Finished steps and items that no longer verify, where no later step can be the reason."""
+        items = {name for name in self.lapsed if label_of(name) and group_of(name) == self._resumed_group}
+        return [name for name in self.lapsed if name in items | self.overwritten and name not in self.attested]
 
     @property
     def attestable(self) -> list[str]:
         """The ids to which a person may attest."""
-        return [*self.obligations, *self.health, *self.doubted_items]
+        return [*self.obligations, *self.health, *self.doubted_steps]
 
     @property
     def emergency_unreviewed(self) -> bool:
@@ -120,7 +121,7 @@ class Closeout:
         """Whether something is left that a person must look at before the run is DONE."""
         return (
             self.emergency_unreviewed
-            or bool(self.doubted_items)
+            or bool(self.doubted_steps)
             or any(one.required for one in self.having(*UNRESOLVED))
             or any(one.required for one in self.open_obligations)
         )

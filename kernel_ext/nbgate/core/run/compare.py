@@ -119,8 +119,27 @@ def _disturbed_paths(step: Progress) -> list[Pattern]:
 
 
 def own_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pattern]:
-    """Return the paths that a step changed. Where nobody saw the state after it, that is all that differs `now`."""
+    """Return the paths outside its footprint for which a step answers.
+
+    Where nobody saw the state after it, that is all that differs from its baseline `now`.
+    """
+    return list(step.strays) if step.after else changed_paths(step, now, load)
+
+
+def changed_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pattern]:
+    """Return the paths that changed from a step's first baseline to its end, or to `now` if nobody saw that."""
     return [change.path for change in between(step.baseline, step.after or now, load)]
+
+
+def overwritten(
+    step: Progress, later: Iterable[tuple[Progress, Sequence[str]]], now: Sequence[Reading], load: Load
+) -> list[Change]:
+    """Return what has changed again in a finished step's result, and not by the `later` steps with their footprints."""
+    found = touching(between(step.after, now, load), changed_paths(step, now, load))
+    for other, footprint in later:
+        its_own = touching(between(other.baseline, other.after or now, load), patterns(footprint) + list(other.strays))
+        found = [change for change in found if not touching([change], [one.path for one in its_own])]
+    return found
 
 
 def rollback_goal(

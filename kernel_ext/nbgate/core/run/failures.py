@@ -87,7 +87,7 @@ def failure_record(run: Run) -> FailureRecord | None:
         uncertain = f"Whatever step {step.id} changed that no snapshot covers."
     resume = _RESUME_HELPS[kind]
     if not outcome.can_resume(run):
-        resume = "No." if outcome.progress(run) else "Not needed: no step has started. Run it again."
+        resume = "No." if outcome.progress(run) else "Not for this run, in which no step has started. See Next."
     return FailureRecord(
         error_type=kind,
         message=outcome.reason(run),

@@ -293,6 +293,9 @@ class Run:
             case ev.Shown():
                 self.last_shown = event.key or event.cell
                 self.shown[self.last_shown] = event
+            case ev.Overwritten():
+                _require(event.step in self.closeout.lapsed, f"Step {event.step} was not seen to fail.")
+                self.closeout.overwritten.add(event.step)
             case ev.Drifted():
                 self.drifts.append(event)
             case ev.Paused():

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from nbgate.core.errors import Reason
 from nbgate.core.model.events import Cause
 from nbgate.core.model.records import Route, RunKind
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand, WayOn
+
+_REQUESTER_VERBS = ("resume", "rollback")
 
 
 def for_run(run: Run) -> list[WayOn]:
@@ -19,6 +22,8 @@ def for_run(run: Run) -> list[WayOn]:
         return [NextCommand("status", (run.links[-1].run,))]
     if run.abandoned or run.links:
         return []
+    if successor := outcome.taken_up_by(run):
+        return [NextCommand("status", (successor,))]
     if route is Route.AWAITING_APPROVAL:
         return [*awaited(run), repeat(run)]
     if route is Route.NEEDS_REVIEW:
@@ -29,6 +34,8 @@ def for_run(run: Run) -> list[WayOn]:
         return list(run.failure.next or run.failure.ways_on)
     denied = run.failure is not None and run.failure.cause is Cause.NOT_GRANTED
     again = repeat(run).with_arguments("--ask-again") if denied else repeat(run)
+    if run.failure and run.failure.code == Reason.KEY_NEEDED:
+        again = again.with_arguments("--key", "FILE")
     resolving = to_resolve(run) if outcome.unresolved(run) else []
     others = [command for command in resolving if command.verb != again.verb]
     if not (run.started or route is Route.DONE or (run.opened.inherited and not run.steps)):
@@ -71,6 +78,14 @@ def adding_to_repeat(run: Run, ways_on: Iterable[WayOn], *arguments: str) -> lis
     ]
 
 
+def with_key(ways_on: Iterable[WayOn], key: str) -> list[WayOn]:
+    """Return the ways on, with this key for those that the requester would take."""
+    return [
+        way.with_arguments("--key", key) if isinstance(way, NextCommand) and way.verb in _REQUESTER_VERBS else way
+        for way in ways_on
+    ]
+
+
 def plan_instead(run: Run) -> NextCommand:
     """Return the command that asks now for what this run cannot start now. Only a fresh run can be planned."""
     again = repeat(run)
@@ -99,7 +114,7 @@ def _to_review(run: Run) -> list[NextCommand]:
     commands = [NextCommand("attest", (run.id, one.id)) for one in closeout.open_obligations if one.required]
     if closeout.emergency_unreviewed:
         commands.append(NextCommand("signoff", (run.id,)))
-    for item in closeout.doubted_items:
+    for item in closeout.doubted_steps:
         commands.append(NextCommand("rollback", (run.root, "--step", item)))
         commands.append(NextCommand("attest", (run.id, item, "--reason", "why it may stay as it is")))
     excuses = _to_excuse(run, *UNRESOLVED)

@@ -10,7 +10,7 @@ from nbgate.core.model.records import Disposition, Disturbance, Obligation, Prog
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.compare import moved
 from nbgate.core.run.machine import Run, StepState
-from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.items import group_of, label_of
 from nbgate.core.values.text import count
 
 MOST_RESUMES = 2
@@ -205,6 +205,12 @@ def holding_obligations(run: Run) -> list[Obligation]:
     return [one for one in run.closeout.open_obligations if one.holds and run.has_reached(one.cell)]
 
 
+def taken_up_by(run: Run) -> str:
+    """Return the other run that has spent the request for which this one stopped, or ""."""
+    waited = run.stop and run.route is Route.AWAITING_APPROVAL
+    return run.grant.claimed_by if waited and run.grant and run.grant.claimed_by != run.id else ""
+
+
 def exit_code(run: Run) -> Exit:
     """Return the exit code of a command that leaves the run as it stands."""
     if run.failure:
@@ -226,7 +232,7 @@ def reason_code(run: Run) -> str | None:
     """Return the `Reason` for which the run stands where it does, or None if it is done or still at work."""
     if run.failure:
         return run.failure.code or _CAUSE_CODES[run.failure.cause]
-    if (run.links or run.abandoned) and run.route not in (Route.DONE, Route.BLOCKED):
+    if (run.links or run.abandoned or taken_up_by(run)) and run.route not in (Route.DONE, Route.BLOCKED):
         return Reason.TAKEN_OVER  # Whatever it waited for, it waits no longer.
     if run.route is Route.PARTIAL:
         return Reason.PAUSED if run.paused else Reason.IRREVERSIBLE
@@ -234,6 +240,8 @@ def reason_code(run: Run) -> str | None:
         return _ROUTE_CODES.get(run.route)
     if exit_code(run) is Exit.STOPPED:
         return Reason.DRIFT
+    if run.grant and run.grant.denial:
+        return run.grant.reason_code(run.last_at)
     request_is_open = run.grant and not (run.grant.ending or run.grant.approval)
     if holding_obligations(run) and not request_is_open:
         return Reason.AWAITING_ATTESTATION
@@ -248,7 +256,10 @@ def reason(run: Run) -> str:
     if route in (Route.BLOCKED, Route.NEEDS_REVIEW):
         failing = closeout.having(Attribution.REGRESSION) or [h for h in closeout.having(*UNRESOLVED) if h.required]
         lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]
-        lines += [f"Finished item {name} no longer verifies." for name in closeout.doubted_items]
+        lines += [
+            f"Finished {'item' if label_of(name) else 'step'} {name} no longer verifies."
+            for name in closeout.doubted_steps
+        ]
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
         if closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW:
             lines.append("It ran as an emergency, and another person must sign it off.")
@@ -259,9 +270,11 @@ def reason(run: Run) -> str:
         return f"Paused by {run.paused.by}{': ' + run.paused.reason if run.paused.reason else '.'}"
     if route is Route.PARTIAL:
         return f"The rollback stops at step {run.opened.stops_at}, which is irreversible."
-    if exit_code(run) is Exit.STOPPED and run.grant:
+    if run.grant and (successor := taken_up_by(run)):
+        return f"Request {run.grant.id} was approved, and run {successor} has spent it."
+    if exit_code(run) is Exit.STOPPED and run.grant and not (run.grant.ending or run.grant.denial):
         return f"Drift voided the grant. Request {run.grant.id} shows the difference and awaits approval."
-    if run.grant and not run.grant.ending and not run.held:
+    if run.grant and not run.grant.claimed_by and not (run.grant.ending and holding_obligations(run)):
         return run.grant.explain(run.last_at)
     if holding := holding_obligations(run):
         return f"Step {holding[0].holds} waits until someone attests to {holding[0].id}: {holding[0].text}"

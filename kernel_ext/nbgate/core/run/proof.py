@@ -8,7 +8,7 @@ from nbgate.core.model.events import Cause, Measured
 from nbgate.core.model.records import Reading, Result, StepStatus
 from nbgate.core.run import compare, outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.values.diff import Change, describe, outside
+from nbgate.core.values.diff import Change, describe, outside, touching
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
 _STILL_DISTURBED = "Moved by an earlier rollback, and not put back (before it → now):"
@@ -23,6 +23,9 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     earlier = outcome.earlier_attempt(run, step)
     strays = compare.step_strays(earlier, state.outline.footprint, state.baseline, after, load)
     disturbed = compare.still_disturbed(earlier, after, load) if earlier else []
+    if earlier:  # Since the first baseline, others may have changed what lies outside the footprint.
+        changes = [*touching(changes, compare.patterns(state.outline.footprint)), *strays]
+        changes = list({change.path: change for change in changes}.values())
     blind = tuple(f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile)
     return Measured(
         step,
@@ -45,7 +48,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
     )
     # What another applied step has changed is for that step's own rollback to prove.
     applied = [one for one in chain.values() if strays and one.after and one.status is not StepStatus.ROLLED_BACK]
-    lasting = outside(strays, [path for one in applied for path in compare.own_paths(one, after, load)])
+    lasting = outside(strays, [path for one in applied for path in compare.changed_paths(one, after, load)])
     return Measured(
         step,
         after,

@@ -1,13 +1,15 @@
 """What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Progress, Role, StepStatus
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
-from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.notebook import Cell, Notebook
+from nbgate.core.runbook.plan import Plan, PlanCell, is_command, is_injected
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
 
@@ -101,3 +103,28 @@ def lost_variables(
         restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}
         lost = {name: lost.get(name, cell) for name in (*lost, *whole.sets) if name not in restored}
     return list(found.values())
+
+
+def without_look_arounds(saved: Notebook, looked_at: Collection[str], to_python: python.ToPython) -> Notebook:
+    """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
+
+    One stays if it sets a name that the other cells need. So does a `%nbgate` cell, so that Run All passes over it.
+    An empty cell keeps the numbers as the page has them.
+    """
+
+    def code_of(cell: Cell) -> python.Code:
+        body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
+        try:
+            return python.analyse(python.parse(body, to_python), to_python) if cell.type == "code" else python.Code()
+        except SyntaxError:
+            return python.Code()
+
+    def is_look_around(cell: Cell) -> bool:
+        return cell.type == "code" and cell.source in looked_at and not (is_command(cell) or is_injected(cell))
+
+    if not any(map(is_look_around, saved.cells)):
+        return saved
+    kept = [code_of(cell) for cell in saved.cells if not is_look_around(cell)]
+    needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
+    cells = [Cell("code", "") if is_look_around(one) and not code_of(one).sets & needed else one for one in saved.cells]
+    return replace(saved, cells=tuple(cells))

@@ -16,6 +16,7 @@ from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import Tier
+from nbgate.core.times import show_moment
 from nbgate.core.values.diff import describe
 from nbgate.engine.approval import proposals
 from nbgate.engine.approval.flow import Approvable, obtain_grant
@@ -154,8 +155,17 @@ class _UnplannedCell(Approvable):
             readings=seen.inputs,
             warnings=tuple(session.inputs.stale_code(reach, ())),
         )
-        request = proposals.request(session, self._key, [proposal], seen.snapshots, [_NOTICE, *notices], deviation=True)
+        notices = [_NOTICE, *self._earlier_runs(), *notices]
+        request = proposals.request(session, self._key, [proposal], seen.snapshots, notices, deviation=True)
         return requests.file(session.journal, request)
+
+    def _earlier_runs(self) -> Iterator[Notice]:
+        """Yield a warning for each time that this cell has run in the chain. Run All comes to a saved one again."""
+        for run in lifecycle.chain_runs(self.session.journal):
+            for one in run.deviations.values():
+                if one.grant.request.steps[0].code.source == self._cell.cell.source:
+                    text = f"It started at {show_moment(one.started)}, in run {run.id}."
+                    yield Notice("This cell has run already", f"{text} If once is enough, reject, and delete it.")
 
     async def _survey(self) -> Survey:
         snapshots = await readers.snapshots(self.session)

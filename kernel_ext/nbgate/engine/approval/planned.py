@@ -7,7 +7,7 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import DRIFT, Kind, Notice, Proposal, Reading, Request, ShellLine
+from nbgate.core.model.records import DRIFT, Kind, Notice, Proposal, Reading, Request, RunKind, ShellLine
 from nbgate.core.run import compare, grants, mismatch
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
@@ -146,10 +146,19 @@ class PlannedSteps(Approvable):
             request = replace(request, notices=(void, *request.notices), conditional=False)
         with session.refusals_end_the_run(self.step.cell):
             grant = requests.file(session.journal, request)
+        if run.opened.amendment:
+            self._withdraw_superseded(request)
         saved_plans.adopt(session, self.step, grant)
         if request.conditional and run.opened.conditional:
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
+
+    def _withdraw_superseded(self, request: Request) -> None:
+        """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""
+        for other in lifecycle.standing_requests(self.session.journal):
+            same_way = (other.request.brief.kind is RunKind.ROLLBACK) == self.session.run.undoes
+            if same_way and not other.approvals and other.request.brief.fingerprint != request.brief.fingerprint:
+                requests.withdraw(self.session.home, other.id)
 
     def _near_miss(self, request: Request) -> list[Notice]:
         """Say how this request differs from an unspent grant. Whoever gave that will wonder why it asks again."""

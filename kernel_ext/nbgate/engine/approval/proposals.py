@@ -13,7 +13,7 @@ from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import OPEN_FOR, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
-from nbgate.core.values.diff import describe
+from nbgate.core.values.diff import Change, describe, outside
 from nbgate.core.values.text import count
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
@@ -21,6 +21,7 @@ from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 from nbgate.runs import requests
+from nbgate.runs.journals import RunJournal
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -208,6 +209,9 @@ def _rollback_notices(session: Session, proposals: Sequence[Proposal], seen: Sur
     elif others := compare.between(run.last_seen, seen.snapshots, load):
         text = "Someone else changed this since the run. The rollback may overwrite it."
         notices.append(Notice("Changed since the run", text, describe(others)))
+    if standing := _changed_before_earlier_rollbacks(session, seen):
+        text = "Someone else changed this between the run and an earlier rollback. This one may overwrite it."
+        notices.append(Notice("Changed before an earlier rollback", text, describe(standing)))
     for one in proposals:
         if disturbed := compare.still_disturbed(chain[one.id], seen.snapshots, load):
             text = "Unless this is put back, by hand or by the rollback cell, the step cannot count as undone."
@@ -226,3 +230,13 @@ def _rollback_notices(session: Session, proposals: Sequence[Proposal], seen: Sur
     goal = compare.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
     text = "" if goal else "What it is to put back equals the baseline already."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
+
+
+def _changed_before_earlier_rollbacks(session: Session, seen: Survey) -> list[Change]:
+    """Return what others had changed when earlier rollbacks of the chain started, and that is still so."""
+    run, load, found = session.run, session.home.vault.shown, list[Change]()
+    while (run := RunJournal(session.home, run.brief.parent).state).undoes and run.started:
+        then = run.started[0].baseline
+        moved_since = [change.path for change in compare.between(then, seen.snapshots, load)]
+        found += outside(compare.between(run.opened.last_seen, then, load), moved_since)
+    return found

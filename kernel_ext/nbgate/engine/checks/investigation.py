@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nbgate.core.errors import BadInput
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepStatus
 from nbgate.core.run import compare, outcome
@@ -38,7 +39,7 @@ async def _investigate(session: Session) -> Findings:
         if attempt.status is not StepStatus.VERIFIED:
             _judge(session, found, step, attempt, now, passes=not failure)
         elif failure:
-            found.notices.append(Notice(f"Finished step {step.id} no longer verifies", "It does not run again."))
+            found.notices.append(_lapse_notice(session, attempt, now))
     found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
     known = compare.moved(run.opened.known, session.inputs.read(one.name for one in run.opened.known))
     if changed := compare.changes([(old, new) for old, new in known if not new.unreadable], load):
@@ -56,6 +57,25 @@ async def _verify(session: Session, step: Step, attempt: Progress) -> str:
         if not result.passed:
             return result.detail
     return ""
+
+
+def _lapse_notice(session: Session, finished: Progress, now: tuple[Reading, ...]) -> Notice:
+    """Return the warning for a finished step that no longer verifies. If that is someone else's doing, record it."""
+    title, chain = f"Finished step {finished.step} no longer verifies", list(session.run.opened.inherited)
+    later = [(one, _footprint(session, one.step)) for one in chain[chain.index(finished) + 1 :]]
+    if not (diff := describe(compare.overwritten(finished, later, now, session.home.vault.shown))):
+        return Notice(title, "It does not run again.")
+    session.journal.record(ev.Overwritten(finished.step, diff))
+    text = "Someone else has changed its result. It does not run again, and the run will end as NEEDS_REVIEW."
+    return Notice(title, text, diff)
+
+
+def _footprint(session: Session, step: str) -> tuple[str, ...]:
+    """Return a step's footprint, or none, which allows any change, if its values are not known in this kernel."""
+    try:
+        return session.inputs.footprint(session.plan.steps[step].cell)
+    except BadInput:
+        return ()
 
 
 def _judge(
