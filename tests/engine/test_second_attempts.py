@@ -1,6 +1,7 @@
 """What an earlier attempt broke, or asked for, is not forgotten by the next."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -148,6 +149,7 @@ def test_a_finished_step_that_someone_else_has_undone_needs_review(world, stoppe
     review = world.approved("resume", stopped).json
     assert (review["status"], review["reason"]) == ("NEEDS_REVIEW", "Finished step first no longer verifies.")
     assert world.cli("verify", review["notebook"], "--require-done").code != 0
+    assert '"version": "2"' in Path(review["notebook"]).read_text()
     assert world.cli(*shlex.split(review["next"][1])[1:], "--json").json["status"] == "DONE"
     assert world.cli("verify", review["notebook"], "--require-done").code == 0
 

@@ -15,7 +15,7 @@ from nbgate.core.evidence import dsse, seal
 from nbgate.core.evidence.content import evidence_in
 from nbgate.core.identity.sshsig import claimed_key
 from nbgate.core.model.events import SignedOff
-from nbgate.core.model.journal import Chain, Entry
+from nbgate.core.model.journal import VERSION, Chain, Entry
 from nbgate.core.model.records import Route
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
@@ -106,7 +106,7 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     run, entries = None, []
     lines = [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
     try:
-        entries = _read_journal(lines, predicate)
+        entries = _read_journal(lines, predicate, evidence.version)
         run = _replay(entries, predicate)
     except Altered as error:
         differences.append(Difference("event", None, str(error)))
@@ -153,18 +153,18 @@ def _unknown_people(run: Run, entries: Sequence[Entry], trust: Trust) -> list[st
 
 def _parse_evidence(value: object) -> seal.Evidence:
     version = value.get("version") if isinstance(value, dict) else None
-    if isinstance(version, str) and version.isascii() and version.isdigit() and version > seal.EVIDENCE_VERSION:
+    if isinstance(version, str) and version.isascii() and version.isdigit() and version > str(VERSION):
         raise BadInput(f"Its evidence has format {version}, which needs a newer nbgate. Upgrade it.")
     try:
         evidence = msgspec.convert(value, seal.Evidence)
     except msgspec.ValidationError as error:
         raise Altered(f"The evidence is malformed: {error}.") from None
-    if evidence.version != seal.EVIDENCE_VERSION:
+    if evidence.version not in map(str, range(1, VERSION + 1)):
         raise Altered("The evidence has no known format.")
     return evidence
 
 
-def _read_journal(lines: Sequence[bytes], predicate: seal.Predicate) -> list[Entry]:
+def _read_journal(lines: Sequence[bytes], predicate: seal.Predicate, version: str) -> list[Entry]:
     """Return the journal's entries. Raises Altered unless they form the chain that was sealed."""
     chain = Chain(predicate.run)
     try:
@@ -175,6 +175,8 @@ def _read_journal(lines: Sequence[bytes], predicate: seal.Predicate) -> list[Ent
         raise Altered(f"The journal has {chain.length} events, and {predicate.events} were sealed.")
     if chain.head != predicate.head:
         raise Altered(f"Event {chain.length - 1}, the last one, was changed.")
+    if str(chain.version) != version:
+        raise Altered("The evidence's format is not that of its journal.")
     return entries
 
 

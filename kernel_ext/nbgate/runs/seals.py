@@ -118,7 +118,7 @@ def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
             ledger.add_seal(predicate.number, run.id, chain.length, envelope)
             ledger.on_commit(ledger.checkpoint)
         lines = tuple(line.decode() for line in ledger.lines(run.id))
-        evidence = seal_format.Evidence(seal_format.EVIDENCE_VERSION, lines, envelope)
+        evidence = seal_format.Evidence(str(chain.version), lines, envelope)
         closing["data"][EVIDENCE_MIME] = msgspec.to_builtins(evidence)
         metadata = {key: value for key, value in plan.notebook.metadata.items() if key != "widgets"}
         notebook = Notebook(tuple(cell for cell, _ in cells), metadata | {RECORD_METADATA: {"run": run.id}})

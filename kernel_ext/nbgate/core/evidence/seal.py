@@ -11,7 +11,6 @@ from nbgate.core.evidence import dsse
 from nbgate.core.evidence.content import CellDigest
 from nbgate.core.model.records import Disposition, Route
 
-EVIDENCE_VERSION = "1"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:nbgate:run:v1"
@@ -51,7 +50,7 @@ class Evidence(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     It holds only strings, because JupyterLab rewrites numbers when it saves.
     """
 
-    version: str
+    version: str  # That of the journal's newest line, so that a release which cannot read it says so.
     journal: tuple[str, ...]
     seal: str
 

@@ -42,6 +42,7 @@ class Chain:
     id: str
     length: int = 0
     head: str = ""
+    version: int = 1  # The newest format among its lines.
 
     def line_for(self, event: Event, at: datetime) -> bytes:
         return canonical(Entry(version_for(event), self.id, self.length, self.head, at, event))
@@ -65,6 +66,7 @@ class Chain:
         if entry.at.tzinfo is None:
             raise Altered(f"Event {self.length} of {self.id} has a time with no zone.")
         self.length += 1
+        self.version = max(self.version, entry.version)
         self.head = digest(line)
         return entry
 
