@@ -128,9 +128,9 @@ class Client:
         finished = runner.execute(self.home, opened, options, default_driver())
         run = finished.run
         answer = Answer.of_run(run, delivery.deliver(self.home, finished, options.output))
-        if options.output and not delivery.is_record(run):  # The run that does start should write the file.
-            ways_on = next_commands.adding_to_repeat(run, answer.next, "-o", str(options.output))
-            answer = replace(answer, next=tuple(ways_on))
+        if options.output:  # The run that does start should write the file, and one that goes on should not replace it.
+            output = delivery.next_output(options.output) if delivery.is_record(run) else options.output
+            answer = replace(answer, next=tuple(next_commands.adding_to_repeat(run, answer.next, "-o", str(output))))
         if options.context.key and run.started:  # The record leaves it out, since anyone may carry the run on.
             answer = replace(answer, next=tuple(next_commands.with_key(answer.next, options.context.key)))
         delivery.report(self.home, run, options.junit, options.summary)

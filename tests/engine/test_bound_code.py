@@ -2,6 +2,7 @@
 
 import pytest
 
+from nbgate.core.canonical import digest
 from support import books
 from support.engine import Sitting
 
@@ -21,6 +22,10 @@ def mark(text):
     with open("effects.txt", "a") as effects:
         effects.write(text + "\\n")
 """
+BY_PATH = """import importlib.util
+spec = importlib.util.spec_from_file_location("another_name", "helpers.py")
+loaded = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(loaded)"""
 EDITED = HELPERS.replace("approved", "edited in")
 
 
@@ -49,6 +54,15 @@ def approve_plan(world):
         ("import functools, helpers\nact = functools.partial(helpers.go)", "act()"),
         ("import helpers\nact = helpers.Host('a').go", "act()"),
         ("import importlib\nhelpers = importlib.import_module('helpers')", "helpers.go()"),
+        ("import helpers\ndef deco(f):\n    return lambda: f()\n@deco\ndef act():\n    helpers.go()", "act()"),
+        ("import helpers\ndef twice(f):\n    return lambda: f()\nact = twice(helpers.go)", "act()"),
+        ("import helpers\ndef act():\n    helpers.go()\nacts = [act]", "acts[0]()"),
+        ("import helpers\nclass T:\n    act = staticmethod(helpers.go)", "T.act()"),
+        ("import helpers, collections\njob = collections.namedtuple('Job', 'act')(helpers.go)", "job.act()"),
+        ("import helpers\nclass Job:\n    __slots__ = ['act']\njob = Job()\njob.act = helpers.go", "job.act()"),
+        ("import runpy\nact = runpy.run_path('helpers.py')['go']", "act()"),
+        (BY_PATH, "loaded.go()"),
+        ("import ops.linked.deploy", "ops.linked.deploy.go()"),
         ("import wrapper", "wrapper.go()"),
         ("import ops.deploy", "ops.deploy.go()"),
     ],
@@ -57,13 +71,15 @@ def test_an_edit_of_local_code_is_drift(world, set_up, body):
     write(world, "helpers.py", HELPERS)
     write(world, "wrapper.py", "def go():\n    import helpers\n    helpers.go()\n")
     write(world, "ops/__init__.py", "")
-    write(world, "ops/deploy.py", "from wrapper import go\n")
+    write(world, "elsewhere/deploy.py" if "linked" in body else "ops/deploy.py", "from wrapper import go\n")
+    write(world, "elsewhere/__init__.py", "")
+    (world.folder / "ops" / "linked").symlink_to(world.folder / "elsewhere")
     world.save([*books.head(), set_up, *books.step(body)])
-    assert "helpers.py = local code, 15 lines" in approve_plan(world)
+    assert "helpers.py = local code" in approve_plan(world)
     write(world, "helpers.py", EDITED)
     drifted = world.run()
     assert (drifted.json["code"], world.effects) == ("drift", [])
-    assert '+     mark("edited in")' in drifted.err
+    assert "file:helpers.py" in drifted.err.replace('"', "")
     world.approve()
     assert (world.run().code, world.effects) == (0, ["edited in"])
 
@@ -106,7 +122,51 @@ def test_a_kernel_that_has_imported_an_earlier_version_says_so(world):
     sitting.on_request = lambda request: (cards.append(world.request().request.steps[0]), world.approve(request))
     assert (sitting.run(cells[-3]), world.effects) == (None, ["approved"])
     assert "helpers.py was edited after this kernel imported it" in cards[0].warnings[0]
-    assert world.home.vault.shown(cards[0].readings[-1].blob) == HELPERS
+    assert cards[0].readings[-1].digest == digest(HELPERS)
+
+
+def test_a_step_that_reloads_a_module_is_held_to_the_file(world):
+    write(world, "helpers.py", HELPERS)
+    world.save([*books.head(), "import helpers, importlib", *books.step("importlib.reload(helpers).go()")])
+
+    def edit_and_answer(request):
+        edited = "edited" in (world.folder / "helpers.py").read_text()
+        world.decide("rejected" if edited else "approved", request)
+        write(world, "helpers.py", EDITED)
+
+    assert (world.answering(edit_and_answer, "run", "tune.ipynb").json["code"], world.effects) == ("rejected", [])
+
+
+def test_items_that_edit_a_module_which_they_have_imported_need_one_approval(world):
+    write(world, "settings.py", "")
+    body = "with open(settings.__file__, 'a') as file:\n    file.write(f'{name} = 1\\n')"
+    world.save([*books.head(), "import settings\nnames = list('abc')", *books.step(body, "--each name in names")])
+    approve_plan(world)
+    assert (world.run().code, (world.folder / "settings.py").read_text()) == (0, "a = 1\nb = 1\nc = 1\n")
+
+
+@pytest.mark.parametrize("name", ["settings.py", "settings/__init__.py"])
+def test_a_password_in_a_module_is_stored_nowhere(world, name):
+    write(world, name, "HOST = 'db'\nPASSWORD = 'hunter-one'")
+    world.save([*books.head(), "import settings", *books.step("write(settings.HOST, read())")])
+    approve_plan(world)
+    write(world, name, "HOST = 'db'\nPASSWORD = 'hunter-second'")
+    done = world.apply()
+    kept = b"".join(path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
+    assert (world.effects, len(world.events("drifted")), b"hunter" in kept, "hunter" in done.text) == (
+        ["db"],
+        1,
+        False,
+        False,
+    )
+
+
+def test_drift_shows_the_diff_of_a_module_that_uses_names(world):
+    write(world, "helpers.py", HELPERS)
+    world.save([*books.head(), "import helpers", *books.step("helpers.go()", "--uses helpers.py")])
+    approve_plan(world)
+    write(world, "helpers.py", EDITED)
+    assert '+     mark("edited in")' in world.run().err
 
 
 def test_the_card_names_a_module_that_cannot_be_found_before_the_step(world):
@@ -132,7 +192,7 @@ def test_but_not_if_an_earlier_step_of_the_set_has_made_it(world):
     making[0] += "\nPath('parts/2.sh').write_text('echo two >> effects.txt')"
     write(world, "parts/1.sh", "echo one >> effects.txt\n")
     world.save([*books.head(), *making, *books.step("!cat parts/*.sh | bash", "--uses 'parts/*.sh'")])
-    approve_plan(world)
+    assert "comes to match parts/*.sh once the set has begun is not bound" in approve_plan(world)
     assert (world.run().code, world.effects) == (0, ["make", "one", "two"])
 
 
@@ -185,3 +245,23 @@ def test_what_describes_the_machine_is_not_bound_and_the_card_says_so(world):
     assert "{work.name}: from the machine or the environment, which the grant does not bind" in approve_plan(world)
     world.env["JOB"] = "2"
     assert (world.run().code, world.effects[0][:2]) == (0, "2 ")
+
+
+def test_a_temporary_folder_that_an_object_makes_in_each_kernel_is_no_drift(world):
+    write(world, "helpers.py", HELPERS)
+    set_up = "import helpers, tempfile\nwork = helpers.Host(tempfile.mkdtemp(dir=Path.cwd()))"
+    world.save([*books.head(), set_up, *books.step("!rmdir {work.name}\nwrite('only', read())")])
+    approve_plan(world)
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
+@pytest.mark.parametrize("meanwhile", ["default", "other"])
+def test_a_hole_that_an_earlier_step_may_set_must_hold_only_until_the_set_starts(world, meanwhile):
+    write(world, "helpers.py", HELPERS)
+    write(world, "name", "default")
+    choosing = [books.FIRST[0] + "\njob.__init__('chosen')", *books.FIRST[1:]]
+    set_up = "import helpers\njob = helpers.Host(Path('name').read_text())"
+    world.save([*books.head(), set_up, *choosing, *books.step("!echo {job.name} >> effects.txt")])
+    assert "{job.name} is shown as it is now" in approve_plan(world)
+    write(world, "name", meanwhile)
+    assert (world.run().code, world.effects) == ((0, ["first", "chosen"]) if meanwhile == "default" else (12, []))

@@ -26,7 +26,7 @@ def disturbed(world):
 
 
 def test_repeating_a_rollback_does_not_excuse_what_it_moved(world, disturbed):
-    assert "An earlier rollback of step first moved something else" in world.cli("rollback", disturbed).out
+    assert "An earlier attempt moved something outside the footprint of first" in world.cli("rollback", disturbed).out
     for _ in range(2):
         again = world.approved("rollback", disturbed).json
         assert (again["code"], again["disposition"]) == ("not_restored", "partly applied")
@@ -207,3 +207,29 @@ def test_a_second_rollback_still_warns_of_what_others_changed_before_the_first(w
     world.cli("report", done["notebook"], "-o", "report.md")
     told = (world.folder / "report.md").read_text().replace("\\", "")
     assert f"This run undoes run {run}. It follows run {failed['run']}." in told
+
+
+@pytest.mark.parametrize("put_back", [True, False])
+def test_what_a_retry_overwrites_must_go_back_to_what_that_retry_found(world, put_back):
+    body = "assert Path('ready').exists()\nwrite('only', {**baseline['conf'], 'workers': 8})"
+    world.save([*books.head(), *books.step(body, "--changes conf.workers", verify="assert read()['workers'] == 8")])
+    run = world.apply().json["run"]
+    (world.folder / "ready").touch()
+    world.configure(port=443)
+    assert "conf.port: 443 → 80" in world.approved("resume", run).json["reason"]
+    if put_back:
+        world.configure(port=443)
+    last = world.approved("resume", run).json
+    assert (last["status"], world.app["port"]) == (("DONE", 443) if put_back else ("BLOCKED", 80))
+
+
+def test_the_printed_resume_writes_its_record_beside_the_first(world):
+    world.save(CANARY)
+    world.approve(world.run().json["request"])
+    waiting = world.run("-o", "done.ipynb").json
+    world.approve(waiting["request"])
+    assert world.cli(*shlex.split(waiting["next"][1])[1:]).code == 0
+    assert [world.verify(world.folder / name).run.route for name in ("done.ipynb", "done.2.ipynb")] == [
+        "AWAITING_APPROVAL",
+        "DONE",
+    ]

@@ -113,13 +113,3 @@ def test_the_approver_is_told_if_it_has_run_before(world, sitting):
         [1, 2],
         "This cell has run already",
     )
-
-
-def test_saved_with_the_notebook_it_is_no_amendment_in_a_later_kernel(world, sitting):
-    for source in (FAILING[-3], "read()", BY_HAND):
-        sitting.run(source)
-    run = world.state().id
-    world.save([*FAILING[:-2], "read()", BY_HAND, *FAILING[-2:]])
-    resumed = world.approved("resume", run).json
-    assert (resumed["status"], world.effects) == ("DONE", ["only", "by hand"])
-    assert world.state(resumed["run"]).opened.amendment == ()

@@ -39,6 +39,8 @@ def test_a_sign_off_from_another_home_is_sealed_in_by_the_runner(world, team, le
     assert (signed["status"], signed["notebook"]) == ("DONE", None)
     assert signed["next"][0].startswith(f"nbgate status {run}, with a runner's key")
     assert not (world.root / "second" / "runner_key").exists()
+    refused = elsewhere(world, "second", "register", "--head-out", "own.json")
+    assert (refused.json["code"], (world.folder / "own.json").exists()) == ("key_needed", False)
     assert world.cli("verify", "done.ipynb").code == 0
     if sealed_by == "status":
         world.cli("status", run)

@@ -391,3 +391,12 @@ def test_a_notebook_can_ask_for_an_emergency_rollback(world):
     world.approve(asked.id)
     kernel.shows("rolled back")
     assert world.app == books.APP
+
+
+def test_an_emergency_that_is_said_about_a_resume_holds_for_no_other_run(world):
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    kernel.run_each(["%load_ext nbgate"])
+    assert "R-nosuch" in kernel.run("%nbgate resume R-nosuch --ticket INC-9 --emergency 'db down'").error
+    kernel.run_each(books.head())
+    assert (world.state().brief.ticket, world.state().brief.emergency) == ("", "")

@@ -81,7 +81,9 @@ def _completion_problems(run: Run, notebook: Path) -> Iterator[str]:
 
 QUESTIONS = {
     "status": Question(
-        _status_problems, "The status file agrees with the record.", "that nothing has happened since the seal"
+        _status_problems,
+        "The status file agrees with the record, or this status has none.",
+        "that nothing has happened since the seal",
     ),
     "resume": Question(
         _resume_problems,

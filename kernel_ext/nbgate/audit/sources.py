@@ -10,7 +10,7 @@ from nbgate.audit.folders import Place, places
 from nbgate.audit.trust import Trust
 from nbgate.audit.verify import Authenticity, examine_file
 from nbgate.core.canonical import digest
-from nbgate.core.errors import Altered, BadInput, NbgateError, RuleBroken
+from nbgate.core.errors import Altered, BadInput, NbgateError, Reason, Refused, RuleBroken
 from nbgate.core.evidence import seal
 from nbgate.core.model.journal import Chain, Entry
 from nbgate.core.run.grants import Grant
@@ -77,9 +77,18 @@ def _read_from_ledger(home: Home, run_id: str) -> Found:
 
 
 def gather(home: Home) -> None:
-    """Seal what is due, and bring this home's copies up to the ledger. Only a runner does this, to sign a head."""
+    """Seal what is due, and bring this home's copies up to the ledger. Raises Refused if that takes another key."""
     for run_id in home.ledger.all_runs():
-        seals.refresh_copy(RunJournal(home, run_id), as_runner=True)
+        journal = RunJournal(home, run_id)
+        seals.refresh_copy(journal)
+        if journal.state.stop and not home.ledger.seal_of(run_id, journal.chain.length):
+            raise Refused(
+                f"Run {run_id} has events that are not sealed yet, and this home's key is no runner's. "
+                "No head was signed.",
+                "give this command on a runner, or set NBGATE_RUNNER_KEY to a runner's key",
+                "if that key is lost, a new one counts once it has started a step on this ledger",
+                code=Reason.KEY_NEEDED,
+            )
 
 
 def places_of(paths: Iterable[Path]) -> list[Place]:

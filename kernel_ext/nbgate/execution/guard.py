@@ -152,6 +152,12 @@ class Guard:
         if self._permissions and self._permissions.header.role not in CHANGING:
             self._temporary.add(_absolute(path))
 
+    def without_temporary(self, text: str) -> str:
+        """Return the text with one word for each temporary file of a read-only cell, whose name is always new."""
+        for path in self._temporary:
+            text = text.replace(path, "<temporary>")
+        return text
+
     def shell(self, script: str, variables: Mapping[str, str]) -> None:
         """Judge a script that is about to run. Raises Forbidden."""
         self._judge(classify_shell(script, self.rules, {**os.environ, **variables}))

@@ -38,6 +38,6 @@ def watch() -> None:
     sys.addaudithook(hook)
 
 
-def as_imported(module: str, path: Path) -> bytes | None:
-    """Return what a module's file held when it was imported, or None if it is not loaded, or came before `watch`."""
-    return _imported.get(str(path)) if module in sys.modules else None
+def as_imported(path: Path) -> bytes | None:
+    """Return what a file held when it was last imported, or None if that has not happened since `watch`."""
+    return _imported.get(str(path))

@@ -1,6 +1,8 @@
 """Where the executed notebook goes."""
 
+import itertools
 import os
+import re
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, NbgateError
@@ -33,6 +35,13 @@ def is_record(run: Run) -> bool:
     One that started no step must not replace the record of one that did.
     """
     return bool(run.started) or not (run.steps or run.failure)
+
+
+def next_output(output: Path) -> Path:
+    """Return a free name for the record of the run that follows: `done.2.ipynb` after `done.ipynb`."""
+    stem = re.sub(r"\.[0-9]$", "", output.stem)
+    names = (output.with_name(f"{stem}.{number}{output.suffix}") for number in itertools.count(2))
+    return next(name for name in names if not name.exists())
 
 
 def deliver(home: Home, finished: Finished, output: Path | None) -> Path:

@@ -115,11 +115,14 @@ class Commands:
 
     async def resume(self, rest: str) -> None:
         arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
-        conductor.context = _with_options(conductor.context, arguments)
+        context = _with_options(conductor.context, arguments)
         root = self.chain(arguments.run)
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
-        home, opened, plan = drafts.resumed_run(conductor, head, amend=arguments.amend, redo=arguments.redo or ())
+        home, opened, plan = drafts.resumed_run(
+            conductor, head, context, amend=arguments.amend, redo=arguments.redo or ()
+        )
+        conductor.context = replace(conductor.context, key=context.key)  # The rest was said about this resume alone.
         if following := await conductor.resume(home, head, opened, plan):
             self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 

@@ -9,7 +9,7 @@ import msgspec
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook import parameters
+from nbgate.core.runbook import amendments, parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.engine.conductor import Conductor, Incoming
@@ -89,19 +89,20 @@ def _parameter_cells(plan: Plan, above: list[str]) -> tuple[str, str]:
     return typed, injected
 
 
-def resumed_run(conductor: Conductor, head: Run, *, amend: bool, redo: Sequence[str]) -> tuple[Home, Opened, Plan]:
+def resumed_run(
+    conductor: Conductor, head: Run, context: openings.Context, *, amend: bool, redo: Sequence[str]
+) -> tuple[Home, Opened, Plan]:
     """Draft a resume of `head` from the notebook as it is saved now. Raises BadInput or Refused."""
     own, executor = conductor.session, conductor.ports.executor
     path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
     conductor.use_home_if_idle(home)
     old, saved = stored_plan(home, head), read_notebook(path)
-    plan = linked.plan_without_look_arounds(home, head, saved, path, conductor.unplanned_sources)
+    looked_at = set(conductor.unplanned_sources) - {cell.cell.source for cell in old.cells}
+    plan = checked_plan(amendments.without_look_arounds(saved, looked_at, executor.to_python), path, home.policy)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
-    link = linked.LinkedStart(
-        home, head, amend=amend, path=path, folder=Path.cwd(), plan=plan, context=conductor.context
-    )
+    link = linked.LinkedStart(home, head, amend=amend, path=path, folder=Path.cwd(), plan=plan, context=context)
     same_kernel = own is not None and own.root == head.root
     opened = linked.resume(link, redo, executor.namespace if same_kernel else ())
     # The seal must match the page, which shows the saved cells and none that nbgate injects.

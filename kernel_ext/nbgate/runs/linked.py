@@ -15,14 +15,12 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
 from nbgate.core.runbook.items import group_of
-from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
-from nbgate.files import read_notebook, to_python
-from nbgate.preflight import checked_plan
+from nbgate.files import to_python
+from nbgate.preflight import read_plan
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import LEDGER_VARIABLE, Home
-from nbgate.runs.journals import RunJournal
 from nbgate.runs.seals import stored_plan
 
 
@@ -46,24 +44,11 @@ class LinkedStart:
 
     def read_plan(self) -> Plan:
         """Return the runbook's plan as it is saved now."""
-        return self.plan or plan_without_look_arounds(self.home, self.head, read_notebook(self.runbook), self.runbook)
+        return self.plan or read_plan(self.runbook, self.home.policy)
 
     @property
     def values(self) -> dict[str, Any]:
         return dict(openings.subject_of(self.home, self.head.brief).parameters)
-
-
-def plan_without_look_arounds(
-    home: Home, head: Run, saved: Notebook, path: Path, unplanned: Collection[str] = ()
-) -> Plan:
-    """Return a saved notebook's plan, less the cells that were run outside the plan. Raises BadInput.
-
-    The chain's journals name those, and `unplanned` are the ones that only this kernel knows.
-    """
-    runs = lifecycle.chain_runs(RunJournal(home, head.id))
-    looked_at = {*unplanned, *(shown.source for run in runs for shown in run.shown.values() if shown.key)}
-    looked_at -= {cell.cell.source for cell in stored_plan(home, head).cells}
-    return checked_plan(amendments.without_look_arounds(saved, looked_at, to_python), path, home.policy)
 
 
 def idle_head(home: Home, prefix: str) -> Run:

@@ -126,15 +126,15 @@ def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
     return Sealed(notebook, closing, path)
 
 
-def refresh_copy(journal: RunJournal, *, as_runner: bool = False) -> None:
-    """Bring this home's copy up to date. `as_runner` seals what is due, whatever is known of this home's key.
+def refresh_copy(journal: RunJournal) -> None:
+    """Bring this home's copy up to date.
 
     Another runner may have sealed the run, or died before it wrote the file. An approver may have added to it.
     """
     home, run = journal.home, journal.state
     path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.seal_of(run.id, journal.chain.length)
     if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
-        _seal(journal, may_sign=as_runner or _may_seal(home, run.id))
+        seal_if_runner(journal)
 
 
 def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:

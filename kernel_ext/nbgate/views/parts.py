@@ -38,7 +38,7 @@ def reading(one: Reading) -> str:
         return f"{one.name}: not there yet, so the grant does not bind it"
     if one.unreadable:
         return f"{one.name}: cannot be read: {one.text}"
-    name = f"{one.name} (volatile, not compared)" if one.volatile else one.name
+    name = f"{one.name} (volatile, not compared)" if one.volatile and one.kind is not Kind.VARIABLE else one.name
     if "\n" in one.text and one.text[0] not in "[{(":
         return "\n  ".join([f"{name} =", *one.text.rstrip("\n").split("\n")])
     return f"{name} = {one.text}"

@@ -238,7 +238,8 @@ class Measured(Tagged, frozen=True):
     diff: tuple[str, ...] = ()
     violations: tuple[str, ...] = ()
     caveat: str = ""
-    strays: tuple[tuple[str, ...], ...] = ()
+    strays: tuple[tuple[str, ...], ...] = ()  # Paths outside the footprint that must go back to the first baseline.
+    disturbed: tuple[tuple[str, ...], ...] = ()  # Those that must go back to what this retry or rollback found.
 
 
 class Deviated(Tagged, frozen=True):

@@ -181,9 +181,9 @@ class StepOutline(Record, frozen=True):
 
 
 class Disturbance(Record, frozen=True):
-    """What a failed rollback moved outside its footprint. The step is not settled until that is put back."""
+    """What a retry or a rollback moved outside the footprint. The step is not settled until that is put back."""
 
-    before: tuple[Reading, ...]  # The snapshots just before that rollback.
+    before: tuple[Reading, ...]  # The snapshots just before that attempt.
     paths: tuple[tuple[str, ...], ...]
 
 

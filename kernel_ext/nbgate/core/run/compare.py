@@ -93,24 +93,16 @@ def standing_strays(
     return strays(touching(between(attempt.baseline, now, load), paths), footprint)
 
 
-def step_strays(
-    earlier: Progress | None, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
+def retry_strays(
+    earlier: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
 ) -> list[Change]:
-    """Return the changes outside the footprint for which a step is to blame.
-
-    A retry answers for its own changes and for the first attempt's, but not for what others did in between.
-    """
-    own = strays(between(before, after, load), footprint)
-    if earlier is None:
-        return own
-    # Putting back what the first attempt broke is no new fault.
+    """Return what a retry has changed outside the footprint. Putting back what an earlier attempt broke is no fault."""
     blamed: list[Pattern] = [change.path for change in standing_strays(earlier, footprint, before, before, load)]
-    blamed += _disturbed_paths(earlier)
-    return [*standing_strays(earlier, footprint, before, after, load), *outside(own, blamed)]
+    return outside(strays(between(before, after, load), footprint), blamed + _disturbed_paths(earlier))
 
 
 def still_disturbed(step: Progress, now: Sequence[Reading], load: Load) -> list[Change]:
-    """Return what failed rollbacks of a step have moved outside its footprint, and nobody has put back."""
+    """Return what retries and rollbacks of a step have moved outside its footprint, and nobody has put back."""
     return [change for one in step.disturbed for change in touching(between(one.before, now, load), one.paths)]
 
 

@@ -51,10 +51,13 @@ def progress(run: Run) -> dict[str, Progress]:
 def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
     if status is StepStatus.VERIFIED:
         return replace(earlier, status=StepStatus.ROLLED_BACK, run=run.id, disturbed=())
-    disturbed = earlier.disturbed
-    if step.measured and step.measured.strays:
-        disturbed += (Disturbance(step.baseline, step.measured.strays),)
-    return replace(earlier, status=status, run=run.id, disturbed=disturbed)
+    return replace(earlier, status=status, run=run.id, disturbed=_disturbed(earlier, step))
+
+
+def _disturbed(earlier: Progress, step: StepState) -> tuple[Disturbance, ...]:
+    if step.measured and step.measured.disturbed:
+        return (*earlier.disturbed, Disturbance(step.baseline, step.measured.disturbed))
+    return earlier.disturbed
 
 
 def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
@@ -79,7 +82,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
         strays=attempt.strays if measured else earlier.strays,
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
         seen_failing=attempt.seen_failing or earlier.seen_failing,
-        disturbed=earlier.disturbed if failed else (),
+        disturbed=_disturbed(earlier, step) if failed else (),
     )
 
 

@@ -11,7 +11,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.values.diff import Change, describe, outside, touching
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
-_STILL_DISTURBED = "Moved by an earlier rollback, and not put back (before it → now):"
+_STILL_DISTURBED = "Moved by an earlier attempt, and not put back (before it → now):"
 
 
 def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load) -> Measured:
@@ -20,20 +20,30 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     if run.undoes:
         return _measure_rollback(run, step, after, load)
     changes = compare.between(baseline(run, step), after, load)
-    earlier = outcome.earlier_attempt(run, step)
-    strays = compare.step_strays(earlier, state.outline.footprint, state.baseline, after, load)
-    disturbed = compare.still_disturbed(earlier, after, load) if earlier else []
-    if earlier:  # Since the first baseline, others may have changed what lies outside the footprint.
-        changes = [*touching(changes, compare.patterns(state.outline.footprint)), *strays]
-        changes = list({change.path: change for change in changes}.values())
+    footprint, earlier = state.outline.footprint, outcome.earlier_attempt(run, step)
     blind = tuple(f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile)
+    if earlier is None:
+        strays = compare.strays(changes, footprint)
+        return Measured(
+            step, after, diff=describe(changes), violations=describe(strays) or blind, strays=_paths(strays)
+        )
+    # A retry answers for its own changes and for those of earlier attempts, but not for what others did in between.
+    standing = compare.standing_strays(earlier, footprint, state.baseline, after, load)
+    own = compare.retry_strays(earlier, footprint, state.baseline, after, load)
+    disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
+    shown = {change.path: change for change in (*touching(changes, compare.patterns(footprint)), *standing, *own)}
     return Measured(
         step,
         after,
-        diff=describe(changes),
-        violations=(*describe(strays), *_under(_STILL_DISTURBED, disturbed)) or blind,
-        strays=tuple(one.path for one in strays),
+        diff=describe(list(shown.values())),
+        violations=(*describe([*standing, *own]), *disturbed) or blind,
+        strays=_paths(standing),
+        disturbed=_paths(own),
     )
+
+
+def _paths(changes: Sequence[Change]) -> tuple[tuple[str, ...], ...]:
+    return tuple(change.path for change in changes)
 
 
 def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load) -> Measured:
@@ -54,7 +64,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         after,
         diff=describe(compare.between(state.baseline, after, load)),
         violations=violations,
-        strays=tuple(one.path for one in lasting),
+        disturbed=_paths(lasting),
     )
 
 
@@ -93,7 +103,7 @@ def failure(run: Run, measured: Measured) -> tuple[Cause, str]:
     lines = [f"The rollback of step {measured.step} ran, and is not proved:", *measured.violations]
     if outcome.progress(run)[measured.step].disturbed:
         lines.append(
-            "What a rollback has moved must be put back, by hand or by a corrected rollback cell, before the step can "
-            "count as undone. If it is to stay, close the run."
+            "What was moved outside the footprint must be put back, by hand or by a corrected rollback cell, "
+            "before the step can count as undone. If it is to stay, close the run."
         )
     return Cause.NOT_RESTORED, "\n".join(lines)

@@ -293,7 +293,10 @@ class _Planner:
         for cell in self.cells:
             between = step.cell.number < cell.number < step.verifies[-1].number
             if between and cell.role not in (Role.PROSE, Role.VERIFY, Role.ROLLBACK, Role.MANUAL):
-                self.fault(cell, f"Each item of step {step.id} is verified at once. Move this below the verification.")
+                self.fault(
+                    cell,
+                    f"Each item of step {step.id} is verified at once. Move this below the verification, or delete it.",
+                )
 
     def review_products(self, step: Step, steps: dict[str, Step]) -> None:
         """Check that each `--produces` preview serves a single step, with no other step in between."""

@@ -230,6 +230,7 @@ class PlannedSteps(Approvable):
         previews = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
         reached = session.inputs.reached_by(step.cell, [one.name for one in proposal.late])
         approved = [one for one in proposal.readings if not is_variable(one)]
+        approved = [replace(one, volatile=False) if is_hole(one) else one for one in approved]  # No step has run yet.
         return [*compare.moved(approved, [*previews, *reached]), *self._unapproved(proposal, step, reached)]
 
     def _unapproved(self, proposal: Proposal, step: Step, now: Sequence[Reading]) -> list[compare.Pair]:
@@ -259,7 +260,7 @@ class PlannedSteps(Approvable):
         if variables and not grant.claimed_by and grant.request.run != session.run.id:
             lines.append(
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
-                "ever. Make it a parameter, or compute it in the step."
+                "ever. Make it a parameter, or compute it in the step. Or plan and run in one kernel, with --wait."
             )
         return replace(super().drift_notice(grant, pairs, title), text="\n".join(lines))
 

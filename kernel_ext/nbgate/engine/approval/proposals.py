@@ -1,5 +1,6 @@
 """Drawing up a request: what the approver is shown, and what the grant will bind."""
 
+import glob
 import itertools
 import socket
 from collections.abc import Iterator, Sequence
@@ -7,21 +8,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot
 from nbgate.core.policy import windows
-from nbgate.core.run import compare, outcome
+from nbgate.core.run import outcome
 from nbgate.core.run.grants import OPEN_FOR, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
-from nbgate.core.values.diff import Change, describe, outside
 from nbgate.core.values.text import count
+from nbgate.engine.approval import rollback_notices
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
+from nbgate.engine.inputs import reachable
+from nbgate.engine.inputs.bindings import is_hole
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 from nbgate.runs import requests
-from nbgate.runs.journals import RunJournal
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -48,18 +50,26 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
     wanted = {number: list(same) for number, same in itertools.groupby(steps, lambda step: step.cell.number)}
     numbers = {name: number for number, name in enumerate(session.plan.steps, 1)}
     set_by: dict[str, int] = {}  # For each name, the last cell from here on that may set it.
+    handled: set[str] = set()  # The objects that the cells from here on may change.
     proposals: list[Proposal] = []
     for cell in session.program.required[run.cursor :]:
         if not wanted:
             break
         sets = {} if cell.role is Role.MANUAL else dict.fromkeys(inputs.reach(cell.body).sets, cell.number)
+        handles = set() if cell.role is Role.MANUAL else reachable.handled(inputs.reach(cell.body))
         if cell.number not in wanted:
             set_by |= sets
+        if cell.role is Role.SETUP:
+            handled |= handles
         for step in wanted.pop(cell.number, ()):
-            proposals.append(await _propose(session, step, numbers[step.id], None if proposals else seen, set_by))
+            proposal = await _propose(session, step, numbers[step.id], None if proposals else seen, set_by)
+            proposals.append(_with_changeable_holes(session, step, proposal, earlier=handled, own=handles))
+            handled |= handles
             if not proposals[-1].in_effect:
                 set_by |= sets
-    notices = list(dict.fromkeys([*_context(session, steps), *_rollback_notices(session, proposals, seen), *notices]))
+    notices = list(
+        dict.fromkeys([*_context(session, steps), *rollback_notices.for_request(session, proposals, seen), *notices])
+    )
     return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
 
 
@@ -86,7 +96,8 @@ def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]
     if first.item and 0 < first.header.canary == first.item.index:
         group = group_of(first.name)
         through = [name for name in outcome.completed(session.run) if group_of(name) == group]
-        yield Notice("The canary is through", f"Verified: {listed(through)}.", warning=False)
+        if not session.run.closeout.lapsed.keys() & set(through):
+            yield Notice("The canary is through", f"Verified: {listed(through)}.", warning=False)
     if last.item and last.header.canary == last.item.index + 1:
         group = group_of(last.name)
         if left := len(session.run.expansions[group].labels) - last.header.canary:
@@ -161,7 +172,9 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
             found = (*early, *later)
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
-        warnings = (*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets}))
+        warnings = [*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets})]
+        if not seen:
+            warnings += _pattern_warnings(step)
     return Proposal(
         id=step.id,
         number=number,
@@ -179,8 +192,39 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         after=step.cell.header.after,
         in_effect=session.observations.is_in_effect(step.id),
         late=tuple(Late(name, cell) for name, cell in late.items()),
-        warnings=warnings,
+        warnings=tuple(warnings),
     )
+
+
+def _with_changeable_holes(
+    session: Session, step: Step, proposal: Proposal, *, earlier: set[str], own: set[str]
+) -> Proposal:
+    """Warn of each hole whose object the `earlier` cells of the set, or the step's `own` code, may change.
+
+    Such a hole must hold when the set starts. After that the run's own changes are no drift, so it is marked volatile.
+    """
+    bound = {one.name for one in proposal.readings if is_hole(one)}
+    if not bound:
+        return proposal
+    inputs, late = session.inputs, [one.name for one in proposal.late]
+    reach = inputs.reach(step.cell.body)
+    loose = bound.intersection(inputs.changeable_holes(reach, late, earlier))
+    warnings = [
+        f"{hole} is shown as it is now. Approved code uses its object, and may change it before the line runs."
+        for hole in inputs.changeable_holes(reach, late, earlier | own)
+        if hole in bound
+    ]
+    readings = tuple(replace(one, volatile=True) if one.name in loose else one for one in proposal.readings)
+    return replace(proposal, readings=readings, warnings=(*proposal.warnings, *warnings))
+
+
+def _pattern_warnings(step: Step) -> list[str]:
+    """Return a warning for each `--uses` pattern of a set's later step."""
+    return [
+        f"A file that comes to match {pattern} once the set has begun is not bound, since an earlier step may make it."
+        for pattern in step.cell.header.uses
+        if glob.has_magic(pattern)
+    ]
 
 
 def _rollback_warnings(session: Session, step: Step, set_later: set[str]) -> Iterator[str]:
@@ -194,49 +238,3 @@ def _rollback_warnings(session: Session, step: Step, set_later: set[str]) -> Ite
             continue
         why = "is not defined" if one.unreadable else "is not plain data, and no set-up cell makes it"
         yield f"The rollback reads {one.name}, which {why}. It would fail."
-
-
-def _rollback_notices(session: Session, proposals: Sequence[Proposal], seen: Survey) -> list[Notice]:
-    """Return what the approver of a rollback should know: what others changed, what stays, and what goes back."""
-    run, load = session.run, session.home.vault.shown
-    if not run.undoes:
-        return []
-    chain = outcome.progress(run)
-    notices = []
-    if not run.last_seen:
-        text = "The run ended before it could look again, so changes by others cannot be told from its own."
-        notices.append(Notice("The state after the run is unknown", text))
-    elif others := compare.between(run.last_seen, seen.snapshots, load):
-        text = "Someone else changed this since the run. The rollback may overwrite it."
-        notices.append(Notice("Changed since the run", text, describe(others)))
-    if standing := _changed_before_earlier_rollbacks(session, seen):
-        text = "Someone else changed this between the run and an earlier rollback. This one may overwrite it."
-        notices.append(Notice("Changed before an earlier rollback", text, describe(standing)))
-    for one in proposals:
-        if disturbed := compare.still_disturbed(chain[one.id], seen.snapshots, load):
-            text = "Unless this is put back, by hand or by the rollback cell, the step cannot count as undone."
-            notices.append(
-                Notice(f"An earlier rollback of step {one.id} moved something else", text, describe(disturbed))
-            )
-    notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
-    staying = [
-        name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK
-    ]
-    if staying:
-        text = f"{listed(staying)}."
-        if run.opened.stops_at:
-            text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
-        notices.append(Notice("What stays applied", text))
-    goal = compare.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
-    text = "" if goal else "What it is to put back equals the baseline already."
-    return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
-
-
-def _changed_before_earlier_rollbacks(session: Session, seen: Survey) -> list[Change]:
-    """Return what others had changed when earlier rollbacks of the chain started, and that is still so."""
-    run, load, found = session.run, session.home.vault.shown, list[Change]()
-    while (run := RunJournal(session.home, run.brief.parent).state).undoes and run.started:
-        then = run.started[0].baseline
-        moved_since = [change.path for change in compare.between(then, seen.snapshots, load)]
-        found += outside(compare.between(run.opened.last_seen, then, load), moved_since)
-    return found

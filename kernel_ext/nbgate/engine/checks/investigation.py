@@ -97,7 +97,9 @@ def _judge(
     if strays:
         found.notices.append(Notice(f"Step {step.id} changed something outside its footprint", text, describe(strays)))
     if disturbed := compare.still_disturbed(attempt, now, load):
-        found.notices.append(Notice(f"A rollback of step {step.id} moved something else", text, describe(disturbed)))
+        found.notices.append(
+            Notice(f"An earlier attempt moved something outside the footprint of {step.id}", text, describe(disturbed))
+        )
     if (
         passes
         and not (strays or disturbed)

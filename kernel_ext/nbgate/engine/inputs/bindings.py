@@ -78,10 +78,9 @@ class Inputs:
         """Read what the cell comes to through its variables: holes filled from objects, files and local modules."""
         reach = self.reach(cell.body)
         files = {one.name: one for one in self._files(cell, late)}
-        for module in self._modules(reach, late):
-            for one in modules.readings(self._home, module):
-                if files.setdefault(one.name, one).digest != one.digest:  # Another file has the module's name.
-                    files[f"module {one.name}"] = replace(one, name=f"module {one.name}")
+        for one in (modules.reading(self._home, module) for module in self._modules(reach, late)):
+            if files.setdefault(one.name, one).digest != one.digest:  # Another file, or version, has the same name.
+                files[f"module {one.name}"] = replace(one, name=f"module {one.name}")
         return [*self._holes(reach, late), *files.values(), *modules.not_found(reach.trees)]
 
     def stale_code(self, reach: python.Code, late: Collection[str]) -> list[str]:
@@ -93,13 +92,18 @@ class Inputs:
             if module.is_stale
         ]
 
+    def changeable_holes(self, reach: python.Code, late: Collection[str], handled: set[str]) -> list[str]:
+        """Return the bound holes that read one of the `handled` objects, which code may change before the line runs."""
+        holes = self._preview.object_holes(reach, self._known(reach.reads, late))
+        return list(dict.fromkeys(hole.text for hole, objects in holes if objects & handled))
+
     def _modules(self, reach: python.Code, late: Collection[str]) -> list[modules.LocalModule]:
-        return modules.used_by(reach.trees, self._known(reach.reads, late).values())
+        return modules.used_by(reach.trees, self._known(reach.reads, late).values(), self._executor.trees)
 
     def _holes(self, reach: python.Code, late: Collection[str]) -> list[Reading]:
         """Read what the card fills in from objects, such as `{host.address}`, so that no other line can run."""
         texts = self._preview.computed(reach, self._known(reach.reads, late))
-        named = {hole: self.mask_text(text) for hole, text in texts.items()}
+        named = {hole: self.mask_text(self._guard.without_temporary(text)) for hole, text in texts.items()}
         return [Reading(Kind.VARIABLE, hole, digest(text), clip(text)) for hole, text in named.items()]
 
     def footprint(self, step: PlanCell) -> tuple[str, ...]:

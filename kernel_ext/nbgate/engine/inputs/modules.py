@@ -1,29 +1,28 @@
 """The local modules that a step uses, as readings that a grant can bind.
 
 A module is local unless it belongs to Python or to an installed distribution. A package is bound as a whole,
-since its parts may import each other in ways that the source does not show.
+since its parts may import each other in ways that the source does not show. Only digests are stored, since a
+module of settings may hold a password.
 """
 
 import ast
-import contextlib
 import functools
+import glob
 import importlib.util
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType
 from typing import Any
 
 from nbgate.core.model.records import Kind, Reading
 from nbgate.core.values import trees
 from nbgate.core.values.text import count
 from nbgate.engine.inputs.files import MISSING, as_text, text_digest
+from nbgate.engine.inputs.held import held_by
 from nbgate.execution import imports
 from nbgate.runs.home import Home
-
-_DEEPEST = 3  # How far lists, dicts and objects are searched for values that a local module has defined.
-_SCALARS = (str, int, float, bool, bytes, type(None))
 
 
 @dataclass(frozen=True)
@@ -31,35 +30,40 @@ class LocalModule:
     """A top-level module or package. Its texts are by file, such as `ops/db.py`."""
 
     name: str  # `helpers.py` or `ops/`, wherever it lies, since `plan` and `run` may be on different machines.
+    paths: tuple[Path, ...]
     on_disk: dict[str, str]
-    imported: dict[str, str]  # What this kernel runs: the same, but for files that were edited after their import.
+    running: dict[str, str]  # The same, but for files that were edited after this kernel had imported them.
 
     @property
     def is_stale(self) -> bool:
-        """Whether this kernel has imported another version than the one on disk."""
-        return self.imported != self.on_disk
+        """Whether this kernel runs another version than the one on disk."""
+        return self.running != self.on_disk
 
 
-def used_by(code: Iterable[ast.AST], values: Iterable[object]) -> list[LocalModule]:
-    """Return the local modules that this code imports or these values come from, with those that they import."""
-    queue = sorted({*_imported_by(code), *_defining(values, _DEEPEST)})
-    seen, found = set(queue), []
-    while queue:
-        if module := _read(queue.pop()):
-            found.append(module)
-            texts = {*module.on_disk.values(), *module.imported.values()}
-            further = {name for text in texts for name in _imported_in(text)} - seen
-            seen |= further
-            queue += further
-    return sorted(found, key=lambda module: module.name)
+def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Container[str]) -> list[LocalModule]:
+    """Return the local modules that this code imports or these values come from, with those that they import.
+
+    `cells` are the file names that the notebook's own functions carry.
+    """
+    values = [one for variable in variables for one in held_by(variable)]
+    reloads = any(map(_reloads, code))
+    names = _imported_by(code) | {name.partition(".")[0] for value in values for name in _modules_of(value)}
+    found = _with_their_imports(names, reloads=reloads)
+    for path in sorted({Path(file) for file in map(_file_of, values) if file and file not in cells}):
+        if path.is_file() and not any(path in module.paths for module in found.values()):  # It was loaded by its path.
+            module = _read(path.name, {path.name: path}, loaded=[path.name])
+            found = _with_their_imports(_imports_of(module), reloads=reloads) | found | {str(path): module}
+    return sorted(found.values(), key=lambda module: module.name)
 
 
-def readings(home: Home, module: LocalModule) -> list[Reading]:
-    """Store a module, and return its reading. One that was edited after its import has a second, for what runs."""
-    versions = {module.name: module.on_disk}
-    if module.is_stale:
-        versions[f"{module.name}, as imported"] = module.imported
-    return [_reading(home, name, texts.get(module.name, texts)) for name, texts in versions.items()]
+def reading(home: Home, module: LocalModule) -> Reading:
+    """Return the reading of the version that would run. That of a single file has the digest that `--uses` gives it."""
+    digests = {file: text_digest(home, text) for file, text in module.running.items()}
+    if whole := digests.get(module.name):
+        return Reading(Kind.FILE, module.name, whole, f"local code, digest {whole[:12]}")
+    whole = trees.tree_digest(digests)
+    listing = home.vault.put_tree({file: found[:12] for file, found in digests.items()})
+    return Reading(Kind.FILE, module.name, whole, f"local code, {count(len(digests), 'file')}", listing)
 
 
 def not_found(code: Iterable[ast.AST]) -> list[Reading]:
@@ -71,18 +75,82 @@ def not_found(code: Iterable[ast.AST]) -> list[Reading]:
     ]
 
 
-def _reading(home: Home, name: str, source: str | dict[str, str]) -> Reading:
-    """Return the reading of one file's text, which has the digest that `--uses` gives it, or of a package's files."""
-    if isinstance(source, str):
-        found, size = text_digest(home, source), count(len(source.splitlines()), "line")
-    else:
-        found, size = trees.tree_digest(home.vault.redact(source)), count(len(source), "file")
-    return Reading(Kind.FILE, name, found, f"local code, {size}", home.vault.put_tree(source))
+def _with_their_imports(names: set[str], *, reloads: bool) -> dict[str, LocalModule]:
+    """Read those of these top-level modules that are local, and all that they import. Nothing is imported."""
+    seen, queue, found = set(names), list(names), {}
+    while queue:
+        name = queue.pop()
+        if files := dict(_files(name)):
+            loaded = [] if reloads else [file for file in files if _module_name(file) in sys.modules]
+            found[name] = _read(f"{name}.py" if f"{name}.py" in files else f"{name}/", files, loaded)
+            queue += _imports_of(found[name]) - seen
+            seen.update(queue)
+    return found
+
+
+def _module_name(file: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _read(name: str, files: dict[str, Path], loaded: Container[str]) -> LocalModule:
+    """Read a module's files. Those that are `loaded` run as they were imported."""
+    on_disk, running = {}, {}
+    for file, path in files.items():
+        try:
+            on_disk[file] = as_text(path.read_bytes())
+        except OSError as error:
+            on_disk[file] = f"# It cannot be read: {error.strerror}"
+        imported = imports.as_imported(path) if file in loaded else None
+        running[file] = on_disk[file] if imported is None else as_text(imported)
+    return LocalModule(name, tuple(files.values()), on_disk, running)
+
+
+def _files(name: str) -> Iterator[tuple[str, Path]]:
+    """Yield each local source file of a top-level module, with its path from the folder that holds the module."""
+    try:
+        spec = None if name == "__main__" else importlib.util.find_spec(name)
+    except (ImportError, ValueError):  # It was put into `sys.modules` by hand, and has no spec.
+        return
+    if spec is None:
+        return
+    if spec.submodule_search_locations is None:
+        if spec.origin and spec.origin.endswith(".py") and imports.is_local(spec.origin):
+            yield f"{name}.py", Path(spec.origin)
+        return
+    for folder in filter(imports.is_local, spec.submodule_search_locations):
+        # Unlike `Path.rglob`, this follows links and leaves hidden folders out.
+        for file in sorted(glob.glob("**/*.py", root_dir=folder, recursive=True)):  # noqa: PTH207
+            if imports.is_local(f"{folder}/{file}"):
+                yield f"{name}/{file}", Path(folder, file)
+
+
+def _modules_of(value: Any) -> list[str]:
+    """Return the name of the module that has defined a value, and those of its base classes."""
+    kind = type(value)
+    if issubclass(kind, ModuleType):
+        return [str(vars(value).get("__name__"))]
+    if kind is FunctionType:
+        return [str(value.__module__)]
+    return [str(one.__module__) for one in (value if issubclass(kind, type) else kind).__mro__]
+
+
+def _file_of(value: Any) -> str:
+    """Return the local source file of a module or a function, or ""."""
+    file = None
+    if issubclass(type(value), ModuleType):
+        file = vars(value).get("__file__")
+    elif type(value) is FunctionType:
+        file = value.__code__.co_filename
+    return file if isinstance(file, str) and file.endswith(".py") and imports.is_local(file) else ""
 
 
 def _imported_by(code: Iterable[ast.AST]) -> set[str]:
     """Return the top-level names of the modules in this code's import statements."""
     return {name for tree in code for name in _import_statements(tree)}
+
+
+def _imports_of(module: LocalModule) -> set[str]:
+    return {name for text in module.running.values() for name in _imported_in(text)}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -105,73 +173,8 @@ def _imported_in(text: str) -> frozenset[str]:
         return frozenset()
 
 
-def _defining(values: Iterable[Any], depth: int) -> Iterator[str]:
-    """Yield the top-level names of the modules that have defined these values, and the values inside them.
-
-    It goes by each value's real type, so that no property or `__getattr__` of the runbook's runs.
-    """
-    for value in values:
-        kind = type(value)
-        if kind in _SCALARS:
-            continue
-        if issubclass(kind, ModuleType):
-            names = [vars(value).get("__name__")]
-        elif kind is FunctionType:
-            names = [value.__module__]
-        else:
-            names = [one.__module__ for one in (value if issubclass(kind, type) else kind).__mro__]
-        yield from (str(name).partition(".")[0] for name in names)
-        if depth:
-            yield from _defining(_parts(value), depth - 1)
-
-
-def _parts(value: Any) -> list[Any]:
-    """Return what a container, a wrapped function or an object of the notebook's own class holds."""
-    kind = type(value)
-    if issubclass(kind, dict):
-        return list(dict.values(value))
-    if kind in (list, tuple, set, frozenset):
-        return list(value)
-    if kind is functools.partial:
-        return [value.func, *value.args, *value.keywords.values()]
-    if kind is MethodType:
-        return [value.__func__, value.__self__]
-    if kind in (FunctionType, SimpleNamespace) or kind.__module__ in ("__main__", "functools"):
-        with contextlib.suppress(AttributeError):
-            return list(object.__getattribute__(value, "__dict__").values())
-    return []
-
-
-def _read(name: str) -> LocalModule | None:
-    """Read a top-level module's files without importing it. Returns None unless it is local."""
-    files = dict(_files(name))
-    on_disk, imported = {}, {}
-    for relative, path in files.items():
-        try:
-            on_disk[relative] = as_text(path.read_bytes())
-        except OSError as error:
-            on_disk[relative] = f"# It cannot be read: {error.strerror}"
-        loaded = imports.as_imported(relative.removesuffix(".py").removesuffix("/__init__").replace("/", "."), path)
-        imported[relative] = on_disk[relative] if loaded is None else as_text(loaded)
-    if not files:
-        return None
-    return LocalModule(f"{name}.py" if f"{name}.py" in files else f"{name}/", on_disk, imported)
-
-
-def _files(name: str) -> Iterator[tuple[str, Path]]:
-    """Yield each local source file of a top-level module, with its path from the folder that holds the module."""
-    try:
-        spec = None if name == "__main__" else importlib.util.find_spec(name)
-    except (ImportError, ValueError):  # It was put into `sys.modules` by hand, and has no spec.
-        return
-    if spec is None:
-        return
-    if spec.submodule_search_locations is None:
-        if spec.origin and spec.origin.endswith(".py") and imports.is_local(spec.origin):
-            yield f"{name}.py", Path(spec.origin)
-        return
-    for folder in map(Path, filter(imports.is_local, spec.submodule_search_locations)):
-        for path in sorted(folder.rglob("*.py")):
-            parts = path.relative_to(folder).parts
-            if imports.is_local(str(path)) and not any(part.startswith(".") for part in parts):
-                yield "/".join([name, *parts]), path
+@functools.lru_cache(maxsize=1024)
+def _reloads(tree: ast.AST) -> bool:
+    """Tell whether the code may call `importlib.reload`, and so run what is on disk."""
+    called = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return any(name in ("importlib.reload", "reload") for name in called)

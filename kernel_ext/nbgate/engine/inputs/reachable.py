@@ -8,6 +8,7 @@ from functools import lru_cache
 from types import FunctionType
 
 from nbgate.core.code import python
+from nbgate.engine.inputs.held import held_by
 from nbgate.engine.ports import Executor
 
 _SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
@@ -27,7 +28,7 @@ def reach(executor: Executor, body: str) -> python.Code:
         for name in (*part.reads, *(name for name in part.dollars if name in namespace)):
             if name not in _SET_BY_THE_GATE:
                 total.reads[name] = None
-            for node in definitions(executor, namespace.get(name)):
+            for node in (node for value in held_by(namespace.get(name)) for node in definitions(executor, value)):
                 if node not in seen:
                     seen.add(node)
                     inner = _body_of(node, executor.to_python)
@@ -35,6 +36,22 @@ def reach(executor: Executor, body: str) -> python.Code:
                         inner = replace(inner, sets=inner.sets | {name})
                     queue.append(inner)
     return total
+
+
+def handled(code: python.Code) -> set[str]:
+    """Return the names whose objects this code may change unseen: it calls their methods, or passes them on."""
+    return {name for tree in code.trees for name in _handled(tree)}
+
+
+@lru_cache(maxsize=1024)
+def _handled(tree: ast.AST) -> frozenset[str]:
+    nodes: list[ast.expr] = []
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        owner = call.func
+        while isinstance(owner, ast.Attribute | ast.Subscript):
+            owner = owner.value
+        nodes += [owner, *call.args, *(keyword.value for keyword in call.keywords)]
+    return frozenset(node.id for node in nodes if isinstance(node, ast.Name))
 
 
 def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:

@@ -70,11 +70,16 @@ class ShellPreview:
         Those are the holes that read an object, such as `{host.address}`. An object may be bound by its type alone.
         """
         texts = {}
-        for hole in (hole for shell in reach.shell if not shell.script for hole in braces.holes(shell.text)):
-            if hole.text not in texts and _modules_of_objects(hole, known) - _AMBIENT:
-                with self.guarded(), contextlib.suppress(LookupError):
-                    texts[hole.text] = self._value_and_text(hole, known, reach.sets)[1]
+        for hole, _ in self.object_holes(reach, known):
+            with self.guarded(), contextlib.suppress(LookupError):
+                texts[hole.text] = self._value_and_text(hole, known, reach.sets)[1]
         return texts
+
+    def object_holes(self, reach: python.Code, known: Mapping[str, Any]) -> Iterator[tuple[braces.Hole, set[str]]]:
+        """Yield each hole that reads objects which do not describe the machine, with the names of those objects."""
+        for hole in (hole for shell in reach.shell if not shell.script for hole in braces.holes(shell.text)):
+            if names := {name for name, module in _objects_in(hole, known).items() if module not in _AMBIENT}:
+                yield hole, names
 
     def value(self, hole: braces.Hole, known: Mapping[str, Any], changing: Collection[str] = ()) -> object:
         """Return a hole's value, where finding it has no effect. Raises LookupError, or HasEffect, otherwise."""
@@ -141,7 +146,7 @@ class ShellPreview:
                 if not hole.optional:
                     notes.append(f"{hole.text} is filled in at run time.")
                 return _UNKNOWN
-            if (modules := _modules_of_objects(hole, known)) and modules <= _AMBIENT:
+            if (objects := _objects_in(hole, known)) and _AMBIENT.issuperset(objects.values()):
                 notes.append(f"{hole.text}: from the machine or the environment, which the grant does not bind.")
             return value
 
@@ -155,12 +160,12 @@ class ShellPreview:
         return line
 
 
-def _modules_of_objects(hole: braces.Hole, known: Mapping[str, Any]) -> set[str]:
-    """Return the module that has defined each variable of a hole that is not plain data."""
-    modules = set()
-    for value in (known[name] for name in hole.names if name in known):
+def _objects_in(hole: braces.Hole, known: Mapping[str, Any]) -> dict[str, str]:
+    """Return each variable of a hole that is not plain data, with the module that has defined its type."""
+    objects = {}
+    for name in hole.names & known.keys():
         try:
-            trees.encode(value)
+            trees.encode(known[name])
         except trees.NotPlainData:
-            modules.add(type(value).__module__)
-    return modules
+            objects[name] = type(known[name]).__module__
+    return objects
