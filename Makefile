@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One worker more than there are cores, since tests spend part of their time waiting. A file stays on one
+# worker, so that its servers start once, and files keep their order, so that the long ones do not come last.
+WORKERS := -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
 
 .PHONY: bench demo lab quick test compat lint chaos kills
 
@@ -12,14 +15,12 @@ lab: .venv/.lab
 
 # Every test that needs no kernel, server or browser.
 quick: .venv/.dev
-	$(BIN)/pytest -q -n auto --dist loadfile -m 'not (kernel or service or browser or packaging)'
+	$(BIN)/pytest -q $(WORKERS) -m 'not (kernel or service or browser or packaging)'
 
 # All tests. Their branch coverage, in kernels and commands too, must reach the floor in pyproject.toml.
-# One worker more than there are cores, since tests spend part of their time waiting. A file stays on one
-# worker, so that its servers start once, and files keep their order, so that the long ones do not come last.
 test: .venv/.dev
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
+	$(BIN)/coverage run -m pytest $(WORKERS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 

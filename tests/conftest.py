@@ -12,6 +12,7 @@ sys.modules.setdefault("rfc3987_syntax", None)
 pytest.register_assert_rewrite("support")
 
 from nbgate.execution import watchdog  # noqa: E402
+from nbgate.ledger import sqlite  # noqa: E402
 from support import kinds  # noqa: E402
 from support.direct import DirectWorld  # noqa: E402
 from support.engine import EngineWorld, in_process  # noqa: E402
@@ -60,6 +61,14 @@ def pytest_runtest_protocol(item):
         in_process() if kinds.is_quick(item) else contextlib.nullcontext(),
     ):
         return (yield)
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(request, monkeypatch):
+    """Synced writes take a fifth of an in-process run's time, and only the ledger's own tests are about them."""
+    if kinds.is_quick(request.node) and request.path.parent.name != "ledger":
+        monkeypatch.setattr(sqlite, "_SYNCHRONOUS", "OFF")
+        monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture

@@ -80,8 +80,6 @@ def test_an_edit_of_local_code_is_drift(world, set_up, body):
     drifted = world.run()
     assert (drifted.json["code"], world.effects) == ("drift", [])
     assert "file:helpers.py" in drifted.err.replace('"', "")
-    world.approve()
-    assert (world.run().code, world.effects) == (0, ["edited in"])
 
 
 def test_a_package_is_bound_whole_and_installed_code_not_at_all(world):
@@ -167,6 +165,8 @@ def test_drift_shows_the_diff_of_a_module_that_uses_names(world):
     approve_plan(world)
     write(world, "helpers.py", EDITED)
     assert '+     mark("edited in")' in world.run().err
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["edited in"])
 
 
 def test_the_card_names_a_module_that_cannot_be_found_before_the_step(world):

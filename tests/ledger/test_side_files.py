@@ -3,12 +3,14 @@
 import contextlib
 import shutil
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
 
 from nbgate.core.errors import LedgerError
 from nbgate.ledger.moving import open_ledger
+from nbgate.ledger.sqlite import SqliteLedger
 
 pytestmark = pytest.mark.own_process
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a lock does not outlast a copy")
@@ -77,3 +79,8 @@ def test_a_log_that_was_removed_is_never_folded_over_what_others_wrote_since(wor
     ledger.close()
     with contextlib.closing(open_ledger(world.home.address)) as again:
         assert (again.mark("mine"), again.mark("theirs")) == ("before", "revoked")
+
+
+def test_each_commit_is_synced(tmp_path):
+    with closing(SqliteLedger(tmp_path / "ledger.sqlite")) as ledger:
+        assert ledger._one("PRAGMA synchronous") == 2  # FULL

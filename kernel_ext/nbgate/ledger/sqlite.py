@@ -17,6 +17,7 @@ from nbgate.ledger.presence import Presence
 
 BUSY_SECONDS = 10
 _CHECKPOINT_WAIT_MS = 200
+_SYNCHRONOUS = "FULL"  # A commit is on disk when it returns.
 _CHECK_DISK = "See whether the disk is full"
 _CHECK_ACCESS = "The file and its folder must both be writable"
 _ADVICE = {
@@ -68,7 +69,7 @@ class SqliteLedger(Ledger):
 
     def _prepare(self) -> None:
         self._use_wal()
-        self._sql("PRAGMA synchronous = FULL")
+        self._sql(f"PRAGMA synchronous = {_SYNCHRONOUS}")
         self._sql("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
         self._has_tables()  # The first read makes the log and its index.
         try:
