@@ -4,8 +4,12 @@ import tomllib
 
 import nbformat
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from nbgate.core.policy.parse import parse_policy
 from nbgate.preflight import read_plan
+from nbgate.rules import builtin_rules
 
 
 @pytest.mark.parametrize(
@@ -54,6 +58,16 @@ def test_init_makes_a_folder_that_lints_clean(nbgate, tmp_path):
     assert nbgate("lint", "ops é/runbooks/example.ipynb", "--json").json["findings"] == []
     assert tomllib.loads((tmp_path / "ops é/nbgate.toml").read_text()) == {}
     assert (tmp_path / "ops é/.gitignore").read_text() == "*.run.ipynb\n"
+
+
+def test_the_sample_in_the_new_policy_is_a_valid_one(nbgate, tmp_path):
+    nbgate("init")
+    sample = (tmp_path / "nbgate.toml").read_text().partition("all keys.")[2].replace("#", "")
+    keys = [
+        Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH) for _ in "ab"
+    ]
+    signers = "".join(f"signer{number} {key.decode()}\n" for number, key in enumerate(keys))
+    assert parse_policy(sample, builtin_rules(), lambda _: signers).content.settings.rule[0].approvals == 2
 
 
 def test_init_keeps_what_is_there_and_adds_its_line_once(nbgate, tmp_path):

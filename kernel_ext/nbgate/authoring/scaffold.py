@@ -15,7 +15,16 @@ _POLICY = """\
 # Settings for the runbooks in this folder. None is needed, so this file holds only comments.
 #
 # Keep it in Git beside runbooks/, and review changes to it as you review a runbook.
-# Requests, grants and records are not kept here: they live under NBGATE_HOME.
+# Requests, grants and records are not kept here: they live under NBGATE_HOME, or in the ledger.
+#
+# For a team, take the # off the lines below and adapt them. docs/teams.md has the steps and all keys.
+#
+# ledger = "postgresql://nbgate@db.example.org/nbgate"
+# approvers = "allowed_signers"
+#
+# [[rule]]
+# risk = ["high", "critical"]
+# approvals = 2
 """
 _PARAMETERS = """\
 file: str = "message.txt"  # the file to write
