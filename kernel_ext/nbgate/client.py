@@ -129,8 +129,9 @@ class Client:
         run = finished.run
         answer = Answer.of_run(run, delivery.deliver(self.home, finished, options.output))
         if options.output:  # The run that does start should write the file, and one that goes on should not replace it.
-            output = delivery.next_output(options.output) if delivery.is_record(run) else options.output
-            answer = replace(answer, next=tuple(next_commands.adding_to_repeat(run, answer.next, "-o", str(output))))
+            free = delivery.next_output(options.output)
+            own = free if delivery.is_record(run) else options.output
+            answer = replace(answer, next=tuple(next_commands.with_output(run, answer.next, str(own), str(free))))
         if options.context.key and run.started:  # The record leaves it out, since anyone may carry the run on.
             answer = replace(answer, next=tuple(next_commands.with_key(answer.next, options.context.key)))
         delivery.report(self.home, run, options.junit, options.summary)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from nbgate.core.run import failures
 from support import books
 from support.books import APP, FIRST, SECOND, TWO_STEPS
 
@@ -233,3 +234,42 @@ def test_the_printed_resume_writes_its_record_beside_the_first(world):
         "AWAITING_APPROVAL",
         "DONE",
     ]
+
+
+def test_a_handoff_says_what_has_become_of_each_step(world):
+    world.save([*books.head(), *FIRST, *books.step("!false", verify="assert not read()"), *books.THIRD])
+    run = world.apply().json["run"]
+    world.approved("resume", run)
+    world.configure(workers=3)
+    stopped = failures.handoff(world.state(world.approved("resume", run).json["run"]))
+    assert [line for line in stopped.confirmed if "Step" in line] == []
+    assert stopped.inconclusive == [
+        "Step only: failed.",
+        "Finished step first no longer verifies.",
+        "Step third never ran.",
+    ]
+
+
+def test_a_handoff_after_the_rollback_of_one_item_names_it_and_offers_no_resume(world):
+    each = books.step(
+        "assert name != 'c'", "--each name in names", "assert name != 'c'", rollback="write('undo', read())"
+    )
+    world.save([*books.head(), "names = ['a', 'b', 'c']", *each])
+    run = world.apply().json["run"]
+    assert [world.approved("resume", run).code for _ in range(2)] == [13, 13]
+    undone = world.approved("rollback", run, "--step", "only[a]").json
+    assert [way.split()[1] for way in undone["next"]] == ["rollback", "close"]
+    handoff = failures.handoff(world.state(undone["run"]))
+    assert handoff.confirmed[-2:] == [f"Step only[b] was verified in run {run}.", "Step only[a] is rolled back."]
+    assert handoff.inconclusive == ["Step only[c]: failed."]
+
+
+def test_the_resume_that_a_lock_refusal_names_keeps_the_earlier_record(world):
+    world.save([*books.head(), *FIRST, *FLAKY_SECOND])
+    (world.folder / "flaky").touch()
+    world.apply("-o", "ci.ipynb")
+    record = (world.folder / "ci.ipynb").read_bytes()
+    (world.folder / "flaky").unlink()
+    resume = shlex.split(world.run("-o", "ci.ipynb").json["next"][0])
+    assert (resume[1], resume[-2:]) == ("resume", ["-o", "ci.2.ipynb"])
+    assert (world.folder / "ci.ipynb").read_bytes() == record

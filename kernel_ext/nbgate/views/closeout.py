@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from nbgate.core.limits import LIMITS
 from nbgate.core.model.records import Obligation, Result, Route, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
+from nbgate.core.values.keypaths import KeyPath, show_path
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
@@ -85,6 +87,11 @@ def open_items(run: Run) -> list[Block]:
         why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail
         items.append(f"Health check {one.id}, {state.attribution(one.id)}: {why}")
     items += [f"Finished step {name} did not verify at the resume: {one.detail}" for name, one in state.lapsed.items()]
+    items += [
+        f"Nobody saw step {name} end. Outside its footprint, it or someone else changed {_paths(one.unexplained)}."
+        for name, one in outcome.progress(run).items()
+        if one.unexplained
+    ]
     for obligation in state.open_obligations:
         optional = "" if obligation.required else " (optional)"
         items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")
@@ -97,6 +104,11 @@ def open_items(run: Run) -> list[Block]:
     if state.awaits_signoff or state.emergency_unreviewed:
         items.append("Sign-off by another person.")
     return [Text(item) for item in items]
+
+
+def _paths(paths: Sequence[KeyPath]) -> str:
+    shown, more = paths[: LIMITS.shown_changes], len(paths) - LIMITS.shown_changes
+    return ", ".join(map(show_path, shown)) + (f" and {more:,} more" if more > 0 else "")
 
 
 def people(run: Run) -> list[Block]:

@@ -240,6 +240,7 @@ class Measured(Tagged, frozen=True):
     caveat: str = ""
     strays: tuple[tuple[str, ...], ...] = ()  # Paths outside the footprint that must go back to the first baseline.
     disturbed: tuple[tuple[str, ...], ...] = ()  # Those that must go back to what this retry or rollback found.
+    unexplained: tuple[tuple[str, ...], ...] = ()  # Those that it found changed after an attempt that ended unseen.
 
 
 class Deviated(Tagged, frozen=True):

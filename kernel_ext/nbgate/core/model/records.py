@@ -200,6 +200,7 @@ class Progress(Record, frozen=True):
     failed_resumes: int = 0
     seen_failing: bool = False  # Whether its verification has ever said no.
     disturbed: tuple[Disturbance, ...] = ()
+    unexplained: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it, or someone else, changed.
 
 
 class Listing(Record, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from nbgate.core.model.records import Kind, Progress, Reading
+from nbgate.core.model.records import Kind, Progress, Reading, StepStatus
 from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
 from nbgate.core.values.keypaths import Pattern, parse_pattern
@@ -80,24 +80,41 @@ def strays(found: Sequence[Change], footprint: Sequence[str]) -> list[Change]:
     return outside(found, patterns(footprint))
 
 
-def standing_strays(
-    attempt: Progress, footprint: Sequence[str], before: Sequence[Reading], now: Sequence[Reading], load: Load
-) -> list[Change]:
-    """Return what an earlier attempt changed outside the footprint and still differs from the first baseline.
+def standing_strays(attempt: Progress, footprint: Sequence[str], now: Sequence[Reading], load: Load) -> list[Change]:
+    """Return what an earlier attempt was seen to change outside the footprint, and nobody has put back."""
+    return strays(touching(between(attempt.baseline, now, load), attempt.strays), footprint)
 
-    Where nobody saw the state after that attempt, it is blamed for all that differed `before` the retry.
+
+def unexplained(
+    step: Progress, footprint: Sequence[str], chain: Iterable[Progress], now: Sequence[Reading], load: Load
+) -> list[Change]:
+    """Return what differs from a step's baseline outside its footprint, and may be its doing or someone else's.
+
+    There is such a doubt only where an attempt ended unseen, as it does when its kernel is killed.
     """
-    paths: list[Pattern] = list(attempt.strays)
-    if not attempt.after:
-        paths += [change.path for change in strays(between(attempt.baseline, before, load), footprint)]
-    return strays(touching(between(attempt.baseline, now, load), paths), footprint)
+    if step.after and not step.unexplained:
+        return []
+    readable = {reading.name for reading in now if not reading.unreadable}
+    differs = strays(between([one for one in step.baseline if one.name in readable], now, load), footprint)
+    known = [*step.strays, *_disturbed_paths(step)]
+    if step.after:
+        return outside(touching(differs, step.unexplained), known)
+    undone = [one for one in chain if one.after and one.status is not StepStatus.VERIFIED]
+    return outside(differs, known + [path for one in undone for path in changed_paths(one, now, load)])
+
+
+def back_at_baseline(step: Progress, doubts: Iterable[Change], now: Sequence[Reading], load: Load) -> list[Pattern]:
+    """Return the paths of those unexplained changes that are gone `now`."""
+    paths: list[Pattern] = [change.path for change in doubts]
+    differs = between(step.baseline, now, load) if paths else []
+    return [path for path in paths if not touching(differs, [path])]
 
 
 def retry_strays(
     earlier: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
 ) -> list[Change]:
     """Return what a retry has changed outside the footprint. Putting back what an earlier attempt broke is no fault."""
-    blamed: list[Pattern] = [change.path for change in standing_strays(earlier, footprint, before, before, load)]
+    blamed: list[Pattern] = [change.path for change in standing_strays(earlier, footprint, before, load)]
     return outside(strays(between(before, after, load), footprint), blamed + _disturbed_paths(earlier))
 
 
@@ -108,14 +125,6 @@ def still_disturbed(step: Progress, now: Sequence[Reading], load: Load) -> list[
 
 def _disturbed_paths(step: Progress) -> list[Pattern]:
     return [path for one in step.disturbed for path in one.paths]
-
-
-def own_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pattern]:
-    """Return the paths outside its footprint for which a step answers.
-
-    Where nobody saw the state after it, that is all that differs from its baseline `now`.
-    """
-    return list(step.strays) if step.after else changed_paths(step, now, load)
 
 
 def changed_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pattern]:
@@ -143,20 +152,17 @@ def rollback_goal(
     """
     goal: list[Change] = []
     for undone, footprint in undoing:
-        own = patterns(footprint) + own_paths(undone, now, load)
+        own = patterns(footprint) + list(undone.strays)
         goal = [*touching(between(now, undone.baseline, load), own), *outside(goal, own)]
     return goal
 
 
-def not_restored(
-    undone: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
-) -> list[Change]:
+def not_restored(undone: Progress, footprint: Sequence[str], after: Sequence[Reading], load: Load) -> list[Change]:
     """Return what a rollback has left different from the step's baseline, within the footprint.
 
-    What the step really changed counts as its footprint too, declared or not.
+    What the step was seen to change counts as its footprint too, declared or not.
     """
-    own = own_paths(undone, before, load) if undone.after else []
-    return touching(between(undone.baseline, after, load), patterns(footprint) + own)
+    return touching(between(undone.baseline, after, load), patterns(footprint) + list(undone.strays))
 
 
 def rollback_strays(
@@ -164,5 +170,5 @@ def rollback_strays(
 ) -> list[Change]:
     """Return what a rollback moved besides the step's own part, and besides what an earlier one had disturbed."""
     readable = [reading for reading in before if not reading.unreadable]
-    allowed = patterns(footprint) + own_paths(undone, before, load) + _disturbed_paths(undone)
+    allowed = patterns(footprint) + list(undone.strays) + _disturbed_paths(undone)
     return outside(between(readable, after, load), allowed)

@@ -116,17 +116,22 @@ def handoff(run: Run) -> Handoff | None:
     step = outcome.exhausted_step(run)
     if step is None:
         return None
-    chain = outcome.progress(run)
+    chain, lapsed = outcome.progress(run), run.closeout.lapsed
+    undone = [name for name, one in chain.items() if one.status is StepStatus.ROLLED_BACK]
+    verified = [name for name, one in chain.items() if one.status is StepStatus.VERIFIED and name not in lapsed]
+    failing = [one for one in chain.values() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     return Handoff(
         origin=f"Run {run.root} of {run.brief.runbook}, step {step}, resumed {outcome.MOST_RESUMES} times in vain.",
         question=f"Why does step {step} keep failing? Last: {outcome.reason(run)}",
         confirmed=[
             *(f"{one.name} = {one.text}" for one in run.brief.parameters),
-            *(f"Step {name} is verified." for name in outcome.completed(run)),
+            *(f"Step {name} was verified in run {chain[name].run}." for name in verified),
+            *(f"Step {name} is rolled back." for name in undone),
         ],
         inconclusive=[
-            f"Step {step} is {chain[step].status}.",
-            *(f"Step {name} never ran." for name in outcome.remaining(run) if name != step),
+            *(f"Step {one.step}: {one.status}." for one in failing),
+            *(f"Finished step {name} no longer verifies." for name in lapsed),
+            *(f"Step {name} never ran." for name in run.steps if name not in chain),
         ],
         needed=f"The owner of {', '.join(run.brief.systems) or 'the system'}, with the author of the runbook.",
         stop_condition="No further resume. It ends when the run is rolled back, or closed with a reason.",

@@ -70,12 +70,17 @@ def repeat(run: Run) -> NextCommand:
     return NextCommand("rollback" if run.undoes else "resume", tuple(arguments))
 
 
-def adding_to_repeat(run: Run, ways_on: Iterable[WayOn], *arguments: str) -> list[WayOn]:
-    """Return the ways on, with more arguments for those that go in the run's own direction."""
+def with_output(run: Run, ways_on: Iterable[WayOn], own: str, other: str) -> list[WayOn]:
+    """Return the ways on, with `-o` for those in the run's direction: its `own` file, or that of an `other` chain."""
     verbs = ("rollback",) if run.undoes else ("run", "resume")
-    return [
-        way.with_arguments(*arguments) if isinstance(way, NextCommand) and way.verb in verbs else way for way in ways_on
-    ]
+    found: list[WayOn] = []
+    for way in ways_on:
+        if isinstance(way, NextCommand) and way.verb in verbs:
+            same_change = way.verb == "run" or way.arguments[0] == run.root
+            found.append(way.with_arguments("-o", own if same_change else other))
+        else:
+            found.append(way)
+    return found
 
 
 def with_key(ways_on: Iterable[WayOn], key: str) -> list[WayOn]:
@@ -102,7 +107,7 @@ def to_resolve(run: Run) -> list[NextCommand]:
     """Return the commands that would release the locks of the run's chain."""
     commands = []
     undid_one = outcome.partly_undone(run) and run.route is Route.DONE
-    if outcome.can_resume(run) or undid_one:
+    if outcome.can_resume(run) or (undid_one and outcome.exhausted_step(run) is None):
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
         commands.append(NextCommand("rollback", (run.root,)))

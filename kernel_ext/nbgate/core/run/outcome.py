@@ -49,9 +49,14 @@ def progress(run: Run) -> dict[str, Progress]:
 
 
 def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
+    tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step))
     if status is StepStatus.VERIFIED:
-        return replace(earlier, status=StepStatus.ROLLED_BACK, run=run.id, disturbed=())
-    return replace(earlier, status=status, run=run.id, disturbed=_disturbed(earlier, step))
+        return replace(tried, status=StepStatus.ROLLED_BACK, disturbed=())
+    return replace(tried, status=status, disturbed=_disturbed(earlier, step))
+
+
+def _unexplained(earlier: Progress, step: StepState) -> tuple[tuple[str, ...], ...]:
+    return tuple(dict.fromkeys([*earlier.unexplained, *(step.measured.unexplained if step.measured else ())]))
 
 
 def _disturbed(earlier: Progress, step: StepState) -> tuple[Disturbance, ...]:
@@ -83,6 +88,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
         seen_failing=attempt.seen_failing or earlier.seen_failing,
         disturbed=_disturbed(earlier, step) if failed else (),
+        unexplained=_unexplained(earlier, step),
     )
 
 

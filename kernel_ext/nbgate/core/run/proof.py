@@ -28,8 +28,10 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
             step, after, diff=describe(changes), violations=describe(strays) or blind, strays=_paths(strays)
         )
     # A retry answers for its own changes and for those of earlier attempts, but not for what others did in between.
-    standing = compare.standing_strays(earlier, footprint, state.baseline, after, load)
+    standing = compare.standing_strays(earlier, footprint, after, load)
+    doubts = compare.unexplained(earlier, footprint, run.opened.inherited, state.baseline, load)
     own = compare.retry_strays(earlier, footprint, state.baseline, after, load)
+    own = outside(own, compare.back_at_baseline(earlier, doubts, after, load))
     disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
     shown = {change.path: change for change in (*touching(changes, compare.patterns(footprint)), *standing, *own)}
     return Measured(
@@ -39,6 +41,7 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
         violations=(*describe([*standing, *own]), *disturbed) or blind,
         strays=_paths(standing),
         disturbed=_paths(own),
+        unexplained=_paths(doubts),
     )
 
 
@@ -50,9 +53,14 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
     """Judge a rollback. It is proved if the footprint is at its baseline, and no rollback moved anything else."""
     state, chain = run.steps[step], outcome.progress(run)
     undone, footprint = chain.pop(step), state.outline.footprint
+    # What could not be read before the rollback is first seen after it.
+    readable = [one for one in state.baseline if not one.unreadable]
+    first_seen = list({one.name: one for one in (*after, *readable)}.values())
+    doubts = compare.unexplained(undone, footprint, chain.values(), first_seen, load)
     strays = compare.rollback_strays(undone, footprint, state.baseline, after, load)
+    strays = outside(strays, compare.back_at_baseline(undone, doubts, after, load))
     violations = (
-        *_under(_NOT_BACK, compare.not_restored(undone, footprint, state.baseline, after, load)),
+        *_under(_NOT_BACK, compare.not_restored(undone, footprint, after, load)),
         *_under("Moved by the rollback, outside the footprint:", strays),
         *_under(_STILL_DISTURBED, compare.still_disturbed(undone, after, load)),
     )
@@ -65,6 +73,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         diff=describe(compare.between(state.baseline, after, load)),
         violations=violations,
         disturbed=_paths(lasting),
+        unexplained=_paths(doubts),
     )
 
 

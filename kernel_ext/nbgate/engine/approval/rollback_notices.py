@@ -6,6 +6,7 @@ from nbgate.core.model.records import Notice, Proposal, StepStatus
 from nbgate.core.run import compare, outcome
 from nbgate.core.runbook.items import listed
 from nbgate.core.values.diff import Change, describe, outside
+from nbgate.engine.checks.investigation import unexplained_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
 from nbgate.runs.journals import RunJournal
@@ -28,6 +29,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         text = "Someone else changed this between the run and an earlier rollback. This one may overwrite it."
         notices.append(Notice("Changed before an earlier rollback", text, describe(standing)))
     for one in proposals:
+        notices += unexplained_notices(session, chain[one.id], one.footprint, seen.snapshots)
         if disturbed := compare.still_disturbed(chain[one.id], seen.snapshots, load):
             text = "Unless this is put back, by hand or by the rollback cell, the step cannot count as undone."
             notices.append(

@@ -1,5 +1,6 @@
 """A resume looks before it asks: at the state now, and at the verifications of the steps that have started."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nbgate.core.errors import BadInput
@@ -84,7 +85,7 @@ def _judge(
     """Add to `found` what an unfinished step has changed so far, and whether it may count as in effect."""
     load, footprint = session.home.vault.shown, session.inputs.footprint(step.cell)
     so_far = compare.between(attempt.baseline, now, load)
-    strays = compare.standing_strays(attempt, footprint, now, now, load)
+    strays = compare.standing_strays(attempt, footprint, now, load)
     found.notices.append(
         Notice(
             f"Since the baseline of step {step.id}",
@@ -100,6 +101,7 @@ def _judge(
         found.notices.append(
             Notice(f"An earlier attempt moved something outside the footprint of {step.id}", text, describe(disturbed))
         )
+    found.notices += unexplained_notices(session, attempt, footprint, now)
     if (
         passes
         and not (strays or disturbed)
@@ -114,6 +116,18 @@ def _judge(
         if not attempt.seen_failing:
             text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
             found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
+
+
+def unexplained_notices(
+    session: Session, attempt: Progress, footprint: Sequence[str], now: Sequence[Reading]
+) -> list[Notice]:
+    """Return the warning, if one is due, about changes outside the footprint of a step that ended unseen."""
+    doubts = compare.unexplained(attempt, footprint, session.run.opened.inherited, now, session.home.vault.shown)
+    text = (
+        "Nobody saw the step end, so this may be its doing or someone else's. If it is the step's, put it back "
+        "before you approve. Otherwise it stays on the record as an open item."
+    )
+    return [Notice(f"Changed outside the footprint of {attempt.step}", text, describe(doubts))] if doubts else []
 
 
 def _lost_without(session: Session, step: Step) -> list[str]:

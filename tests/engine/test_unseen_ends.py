@@ -1,0 +1,97 @@
+"""After a step that nobody saw end, a change outside its footprint is a doubt, and not the step's fault."""
+
+from unittest import mock
+
+import pytest
+
+from support import books
+from support.books import APP, FIRST
+from support.host import ScriptedOperator
+
+CUT_SHORT = "\nif Path('flaky').exists():\n    raise KeyboardInterrupt"
+KILLED = [FIRST[0] + CUT_SHORT, *FIRST[1:]]
+WARNING = "Changed outside the footprint of first"
+DOUBT = "Nobody saw step first end. Outside its footprint, it or someone else changed conf.port."
+
+
+def killed(world, cells):
+    """Run until a step is cut short while its kernel is shutting down, so that no snapshot follows."""
+    world.save([*books.head(), *cells])
+    (world.folder / "flaky").touch()
+    shutting_down = property(lambda _: True, lambda _, __: None)
+    with mock.patch.object(ScriptedOperator, "terminated", shutting_down, create=True):
+        stopped = world.apply().json
+    (world.folder / "flaky").unlink()
+    assert (stopped["code"], world.state().current.measured) == ("outcome_unknown", None)
+    return stopped["run"]
+
+
+def report(world, done):
+    return " ".join(world.cli("status", done["run"]).out.split())
+
+
+@pytest.mark.parametrize("redo", [(), ("--redo", "first")], ids=["in effect", "run again"])
+def test_it_is_shown_and_kept_and_blocks_neither_way(world, redo):
+    run = killed(world, KILLED)
+    world.configure(port=443)
+    assert WARNING in world.cli("resume", run, *redo).out
+    resumed = world.approved("resume", run, *redo).json
+    assert (resumed["status"], DOUBT in report(world, resumed)) == ("DONE", True)
+    undone = world.approved("rollback", run).json
+    assert (undone["disposition"], world.app) == ("rolled back", APP | {"port": 443})
+    assert {world.verify(world.record(one["run"])).verdict for one in (resumed, undone)} == {"authentic"}
+
+
+def test_a_rollback_neither_promises_to_put_it_back_nor_forgets_it(world):
+    run = killed(world, KILLED)
+    world.configure(port=443)
+    world.cli("rollback", run)
+    notices = {one.title: one.diff for one in world.pending()[0].request.notices}
+    assert notices[WARNING] == ("~ conf.port: 80 → 443",)
+    assert notices["From now to the baseline"] == ("~ conf.workers: 8 → 2",)
+    undone = world.approved("rollback", run).json
+    assert (undone["status"], DOUBT in report(world, undone)) == ("DONE", True)
+
+
+def test_there_is_no_doubt_once_it_is_put_back(world):
+    run = killed(world, KILLED)
+    world.configure(port=443)
+    world.cli("resume", run)
+    world.configure(port=80)
+    assert "Nobody saw" not in report(world, world.approved("resume", run).json)
+
+
+@pytest.mark.parametrize(("port", "code"), [(80, None), (1, "not_restored")], ids=["back", "elsewhere"])
+def test_a_rollback_may_move_it_only_to_the_baseline(world, port, code):
+    run = killed(world, [*KILLED[:2], f"%%rollback first\nwrite('undo', {APP | {'port': port}})"])
+    world.configure(port=443)
+    assert world.approved("rollback", run).json["code"] == code
+
+
+def test_a_retry_that_is_seen_to_move_it_again_fails(world):
+    body = "write('first', {**read(), 'workers': 8, 'port': read()['port'] + 1})"
+    run = killed(world, [f"%%step first --changes conf.workers\n{body}{CUT_SHORT}", *FIRST[1:]])
+    failed = world.approved("resume", run, "--redo", "first").json
+    assert (failed["code"], "conf.port: 81 → 82" in failed["reason"]) == ("outside_footprint", True)
+
+
+def test_the_doubt_outlasts_the_run_that_found_it(world):
+    run = killed(world, [*KILLED, *books.setting("second", "label", "label", "--separately")])
+    world.configure(port=443)
+    world.approve(world.cli("resume", run, "--json").json["request"])
+    assert world.cli("resume", run).code == 10
+    assert DOUBT in report(world, world.approved("resume", run).json)
+
+
+def test_the_rollback_of_another_item_is_no_doubt(world):
+    world.configure(a=0, b=0)
+    each = books.step(
+        "write(name, {**read(), name: 1})\nif name == 'b' and Path('flaky').exists():\n    raise KeyboardInterrupt",
+        "--each name in names --changes conf.{name}",
+        verify="assert read()[name] == 1",
+        rollback="write('undo', {**read(), name: 0})",
+    )
+    run = killed(world, ["names = ['a', 'b']", *each])
+    assert world.approved("rollback", run, "--step", "only[a]").code == 0
+    undone = world.approved("rollback", run).json
+    assert (undone["disposition"], "Nobody saw" in report(world, undone)) == ("rolled back", False)
