@@ -265,3 +265,67 @@ def test_a_hole_that_an_earlier_step_may_set_must_hold_only_until_the_set_starts
     assert "{job.name} is shown as it is now" in approve_plan(world)
     write(world, "name", meanwhile)
     assert (world.run().code, world.effects) == ((0, ["first", "chosen"]) if meanwhile == "default" else (12, []))
+
+
+MARKING = "class Host:\n    def __init__(self, name):\n        self.name = name\n    def mark(self):\n        self.seen = True\n"
+
+
+@pytest.mark.parametrize("edited", ["a.sh", "name"])
+def test_a_list_of_objects_that_can_change_themselves_is_still_bound(world, edited):
+    for name, text in {"a.sh": "echo a >> effects.txt", "b.sh": "echo b >> effects.txt", "name": "a.sh"}.items():
+        write(world, name, text)
+    set_up = MARKING + "jobs = [Host(Path('name').read_text())]"
+    world.save([*books.head(), set_up, *books.step("!bash {jobs[0].name}")])
+    assert "bash a.sh" in approve_plan(world)
+    write(world, edited, "b.sh" if edited == "name" else "echo edited >> effects.txt")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+@pytest.mark.parametrize(
+    ("set_up", "body", "ran", "warning"),
+    [
+        ("def reload():\n    pass", "helpers.go()\nreload()", ["approved"], "start again in a new kernel"),
+        ("from importlib import reload as anew", "helpers.go()\nanew(helpers).go()", ["approved", "edited in"], "both"),
+    ],
+)
+def test_the_card_says_which_versions_of_an_edited_module_run(world, set_up, body, ran, warning):
+    write(world, "helpers.py", HELPERS)
+    cells = [*books.head(), "import helpers", set_up, *books.step(body)]
+    sitting, cards = Sitting(world, cells).run_each(cells[:-3]), []
+    write(world, "helpers.py", EDITED)
+    sitting.on_request = lambda request: (cards.append(world.request().request.steps[0]), world.approve(request))
+    assert (sitting.run(cells[-3]), world.effects) == (None, ran)
+    assert warning in cards[0].warnings[0]
+    assert (cards[0].readings[-1].digest == digest(HELPERS)) == (ran == ["approved"])
+
+
+def test_a_package_with_links_to_itself_is_read_once(world):
+    write(world, "ops/__init__.py", "NAME = 'x'")
+    for name in "abc":
+        (world.folder / "ops" / name).symlink_to(".")
+    world.save([*books.head(), "import ops", *books.step("write(ops.NAME, read())")])
+    assert "local code, 1 file" in approve_plan(world)
+
+
+@pytest.mark.parametrize("edited", "abc")
+def test_files_with_the_same_name_are_each_bound(world, edited):
+    for name in "abc":
+        write(world, f"{name}/task.py", HELPERS.replace("approved", name))
+    set_up = "import runpy\nacts = [runpy.run_path(f'{name}/task.py')['go'] for name in 'abc']"
+    world.save([*books.head(), set_up, *books.step("for act in acts: act()")])
+    approve_plan(world)
+    write(world, f"{edited}/task.py", EDITED)
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+def test_temporary_folders_inside_each_other_are_no_drift(world):
+    set_up = """import tempfile
+class Work:
+    def __init__(self):
+        self.folders = [tempfile.mkdtemp(dir=Path.cwd())]
+        for _ in range(5):
+            self.folders.append(tempfile.mkdtemp(dir=self.folders[-1]))
+work = Work()"""
+    world.save([*books.head(), set_up, *books.step("!rmdir {work.folders[-1]}\nwrite('only', read())")])
+    approve_plan(world)
+    assert (world.run().code, world.effects) == (0, ["only"])

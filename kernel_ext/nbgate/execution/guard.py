@@ -154,7 +154,7 @@ class Guard:
 
     def without_temporary(self, text: str) -> str:
         """Return the text with one word for each temporary file of a read-only cell, whose name is always new."""
-        for path in self._temporary:
+        for path in sorted(self._temporary, key=len, reverse=True):  # One may lie inside another.
             text = text.replace(path, "<temporary>")
         return text
 

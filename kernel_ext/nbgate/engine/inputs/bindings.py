@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import glob
 import inspect
+import itertools
 import json
 import os
 import re
@@ -79,18 +80,23 @@ class Inputs:
         reach = self.reach(cell.body)
         files = {one.name: one for one in self._files(cell, late)}
         for one in (modules.reading(self._home, module) for module in self._modules(reach, late)):
-            if files.setdefault(one.name, one).digest != one.digest:  # Another file, or version, has the same name.
-                files[f"module {one.name}"] = replace(one, name=f"module {one.name}")
+            # Another file, or another version of this one, may have the same name.
+            names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
+            name = next(name for name in names if name not in files or files[name].digest == one.digest)
+            files.setdefault(name, replace(one, name=name))
         return [*self._holes(reach, late), *files.values(), *modules.not_found(reach.trees)]
 
     def stale_code(self, reach: python.Code, late: Collection[str]) -> list[str]:
         """Return a warning for each local module that was edited after this kernel had imported it."""
-        return [
-            f"{module.name} was edited after this kernel imported it, so the earlier version runs. "
-            "To run the new one, start again in a new kernel."
-            for module in self._modules(reach, late)
-            if module.is_stale
-        ]
+        warnings = []
+        for module in (one for one in self._modules(reach, late) if one.is_stale):
+            then = ". To run the new one, start again in a new kernel."
+            if module.may_be_reloaded:
+                then = " unless the step reloads it. The grant binds both."
+            warnings.append(
+                f"{module.name} was edited after this kernel imported it, so the earlier version runs{then}"
+            )
+        return warnings
 
     def changeable_holes(self, reach: python.Code, late: Collection[str], handled: set[str]) -> list[str]:
         """Return the bound holes that read one of the `handled` objects, which code may change before the line runs."""
@@ -207,6 +213,7 @@ class Inputs:
         except trees.NotPlainData:
             bound, text = map(self.mask_text, self._opaque(value))
             is_code = isinstance(value, type) or inspect.isroutine(value)
+            bound = self._guard.without_temporary(bound)
             return Reading(Kind.VARIABLE, name, digest(bound), clip(text), code=is_code)
         subclass = ""
         if isinstance(value, list | dict | tuple | str | int) and type(value).__module__ not in ("builtins", "pandas"):

@@ -7,11 +7,11 @@ module of settings may hold a password.
 
 import ast
 import functools
-import glob
 import importlib.util
+import os
 import sys
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -33,11 +33,18 @@ class LocalModule:
     paths: tuple[Path, ...]
     on_disk: dict[str, str]
     running: dict[str, str]  # The same, but for files that were edited after this kernel had imported them.
+    may_be_reloaded: bool = False
 
     @property
     def is_stale(self) -> bool:
         """Whether this kernel runs another version than the one on disk."""
         return self.running != self.on_disk
+
+    @property
+    def may_run(self) -> dict[str, str]:
+        """The texts that a step may run. If it reloads modules, those are both versions of an edited file."""
+        edited = [file for file, text in self.on_disk.items() if self.may_be_reloaded and text != self.running[file]]
+        return self.running | {f"{file}, once reloaded": self.on_disk[file] for file in edited}
 
 
 def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Container[str]) -> list[LocalModule]:
@@ -46,24 +53,24 @@ def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Contain
     `cells` are the file names that the notebook's own functions carry.
     """
     values = [one for variable in variables for one in held_by(variable)]
-    reloads = any(map(_reloads, code))
     names = _imported_by(code) | {name.partition(".")[0] for value in values for name in _modules_of(value)}
-    found = _with_their_imports(names, reloads=reloads)
+    found = _with_their_imports(names)
     for path in sorted({Path(file) for file in map(_file_of, values) if file and file not in cells}):
         if path.is_file() and not any(path in module.paths for module in found.values()):  # It was loaded by its path.
             module = _read(path.name, {path.name: path}, loaded=[path.name])
-            found = _with_their_imports(_imports_of(module), reloads=reloads) | found | {str(path): module}
-    return sorted(found.values(), key=lambda module: module.name)
+            found = _with_their_imports(_imports_of(module)) | found | {str(path): module}
+    reloads = "importlib" in names and (any(map(_names_reload, code)) or any(one is importlib.reload for one in values))
+    return [replace(one, may_be_reloaded=reloads) for one in sorted(found.values(), key=lambda one: one.name)]
 
 
 def reading(home: Home, module: LocalModule) -> Reading:
     """Return the reading of the version that would run. That of a single file has the digest that `--uses` gives it."""
-    digests = {file: text_digest(home, text) for file, text in module.running.items()}
-    if whole := digests.get(module.name):
-        return Reading(Kind.FILE, module.name, whole, f"local code, digest {whole[:12]}")
+    digests = {file: text_digest(home, text) for file, text in module.may_run.items()}
+    if list(digests) == [module.name]:
+        return Reading(Kind.FILE, module.name, digests[module.name], f"local code, digest {digests[module.name][:12]}")
     whole = trees.tree_digest(digests)
     listing = home.vault.put_tree({file: found[:12] for file, found in digests.items()})
-    return Reading(Kind.FILE, module.name, whole, f"local code, {count(len(digests), 'file')}", listing)
+    return Reading(Kind.FILE, module.name, whole, f"local code, {count(len(module.paths), 'file')}", listing)
 
 
 def not_found(code: Iterable[ast.AST]) -> list[Reading]:
@@ -75,13 +82,13 @@ def not_found(code: Iterable[ast.AST]) -> list[Reading]:
     ]
 
 
-def _with_their_imports(names: set[str], *, reloads: bool) -> dict[str, LocalModule]:
+def _with_their_imports(names: set[str]) -> dict[str, LocalModule]:
     """Read those of these top-level modules that are local, and all that they import. Nothing is imported."""
     seen, queue, found = set(names), list(names), {}
     while queue:
         name = queue.pop()
         if files := dict(_files(name)):
-            loaded = [] if reloads else [file for file in files if _module_name(file) in sys.modules]
+            loaded = [file for file in files if _module_name(file) in sys.modules]
             found[name] = _read(f"{name}.py" if f"{name}.py" in files else f"{name}/", files, loaded)
             queue += _imports_of(found[name]) - seen
             seen.update(queue)
@@ -118,10 +125,21 @@ def _files(name: str) -> Iterator[tuple[str, Path]]:
             yield f"{name}.py", Path(spec.origin)
         return
     for folder in filter(imports.is_local, spec.submodule_search_locations):
-        # Unlike `Path.rglob`, this follows links and leaves hidden folders out.
-        for file in sorted(glob.glob("**/*.py", root_dir=folder, recursive=True)):  # noqa: PTH207
-            if imports.is_local(f"{folder}/{file}"):
-                yield f"{name}/{file}", Path(folder, file)
+        for path in sorted(_sources_under(folder)):
+            if imports.is_local(str(path)):
+                yield f"{name}/{path.relative_to(folder)}", path
+
+
+def _sources_under(folder: str) -> Iterator[Path]:
+    """Yield the Python files below a folder, less hidden ones. A linked folder is followed, once."""
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if os.path.realpath(parent) in visited:
+            folders.clear()
+            continue
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in files if name.endswith(".py") and not name.startswith("."))
 
 
 def _modules_of(value: Any) -> list[str]:
@@ -150,7 +168,7 @@ def _imported_by(code: Iterable[ast.AST]) -> set[str]:
 
 
 def _imports_of(module: LocalModule) -> set[str]:
-    return {name for text in module.running.values() for name in _imported_in(text)}
+    return {name for text in (*module.running.values(), *module.on_disk.values()) for name in _imported_in(text)}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -174,7 +192,10 @@ def _imported_in(text: str) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _reloads(tree: ast.AST) -> bool:
-    """Tell whether the code may call `importlib.reload`, and so run what is on disk."""
-    called = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return any(name in ("importlib.reload", "reload") for name in called)
+def _names_reload(tree: ast.AST) -> bool:
+    """Tell whether the code has a name, as `importlib.reload` or `from importlib import reload`, for that function."""
+    return any(
+        (isinstance(node, ast.Attribute) and node.attr == "reload")
+        or (isinstance(node, ast.alias) and node.name == "reload")
+        for node in ast.walk(tree)
+    )

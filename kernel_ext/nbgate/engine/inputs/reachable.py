@@ -28,14 +28,23 @@ def reach(executor: Executor, body: str) -> python.Code:
         for name in (*part.reads, *(name for name in part.dollars if name in namespace)):
             if name not in _SET_BY_THE_GATE:
                 total.reads[name] = None
-            for node in (node for value in held_by(namespace.get(name)) for node in definitions(executor, value)):
-                if node not in seen:
-                    seen.add(node)
-                    inner = _body_of(node, executor.to_python)
-                    if _changes_self(node) and not isinstance(namespace[name], type):
-                        inner = replace(inner, sets=inner.sets | {name})
-                    queue.append(inner)
+            for function, may_change_it in _functions_in(executor, namespace.get(name)):
+                if function not in seen:
+                    seen.add(function)
+                    inner = _body_of(function, executor.to_python)
+                    queue.append(replace(inner, sets=inner.sets | {name}) if may_change_it else inner)
     return total
+
+
+def _functions_in(executor: Executor, variable: object) -> Iterator[tuple[ast.AST, bool]]:
+    """Yield the notebook's functions that a variable's value holds, each with whether it may change that value.
+
+    Only an object's own method may. A list that holds the object stays the same list.
+    """
+    for value in held_by(variable):
+        is_own_object = value is variable and not isinstance(value, type)
+        for function in definitions(executor, value):
+            yield function, is_own_object and _changes_self(function)
 
 
 def handled(code: python.Code) -> set[str]:
