@@ -15,6 +15,7 @@ NEEDS = {
     # IPython's own hooks cannot refuse a cell: an error in one is printed, and the cell runs.
     "do_execute": "to stand in front of every cell",
     "shell_handlers": "to take typed text from a widget while a cell waits",
+    "_send_abort_reply": "to give a cancelled cell its outputs back",
     "get_parent": "to tell which page or subshell sent a message",
     # A session's `send` carries all output, from every thread.
     "session.send": "to record and mask all output",
@@ -62,6 +63,19 @@ def after_comm_message(kernel: Any, afterwards: Callable[[dict[str, Any]], None]
         afterwards(message)
 
     kernel.shell_handlers["comm_msg"] = handle
+
+
+def before_abort(kernel: Any, first: Callable[[dict[str, Any]], None]) -> None:
+    """Call `first` with each execute request that is cancelled after an error, while the frontend still listens."""
+    stock = kernel._send_abort_reply
+
+    def reply(stream: Any, message: dict[str, Any], idents: Any) -> None:
+        try:
+            first(message)
+        finally:
+            stock(stream, message, idents)
+
+    kernel._send_abort_reply = reply
 
 
 def current_request(kernel: Any) -> dict[str, Any]:

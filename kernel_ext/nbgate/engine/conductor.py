@@ -21,7 +21,7 @@ from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header, magic_of
 from nbgate.core.runbook.notebook import Cell, Output
-from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.plan import COMMAND, Plan, PlanCell
 from nbgate.core.wording import NotebookWording, WayOn, Wording
 from nbgate.engine import resume, start
 from nbgate.engine.approval import deviations
@@ -80,6 +80,7 @@ class Conductor:
         self._open: _OpenRun | None = None
         self._cell = Incoming("", silent=True)
         self._extras: dict[str, tuple[Incoming, list[Output]]] = {}  # Cells outside any plan, for the next run.
+        self._last_cancelled = 0  # The planned cell that was cancelled last, since a cell was handled.
 
     @property
     def session(self) -> Session | None:
@@ -109,7 +110,7 @@ class Conductor:
 
         Raises NbgateError if the record cannot be written.
         """
-        self._cell, failed = cell, None
+        self._cell, self._last_cancelled, failed = cell, 0, None
         try:
             if self._open:
                 self._open.session.journal.sync()
@@ -157,6 +158,41 @@ class Conductor:
             raise CellFailed(executor.error_output(ran))
         if not self._cell.silent:
             executor.show_value(body, header, ran.value)
+
+    def restore_cancelled(self, cell: Incoming, send: Callable[[Output], None]) -> None:
+        """Send a cell that was queued, and will not run, the outputs that the seal covers. Nothing is recorded.
+
+        A `%nbgate` cell stays blank unless it carries the closing report. Its card is out of date, and may be missing.
+        """
+        place: int | str | None
+        ran, outputs = self._extras.get(cell.key, (None, []))
+        if ran and ran.source == cell.source:
+            place = cell.key
+        elif self._open and (place := self._cancelled_number(cell)):
+            shown = self._open.session.run.shown.get(place)
+            outputs = self._open.session.home.outputs(shown.outputs) if shown else []
+        else:
+            return
+        closes = self._open is not None and place == self._open.session.run.closing
+        if closes or not COMMAND.fullmatch(cell.source):
+            for output in outputs:
+                send(output)
+        if self._open and closes:
+            self._open.recorder.refresh(here=True)
+
+    def _cancelled_number(self, cell: Incoming) -> int | None:
+        """Return a cancelled cell's number in the open run's plan, or None for one outside it."""
+        assert self._open is not None
+        sequence = self._open.sequence
+        after = self._last_cancelled or self._cell.planned or sequence.last
+        if magic_of(cell.source) == Role.RUNBOOK:
+            planned: PlanCell | None = self._open.session.plan.contract_cell
+        else:
+            planned = sequence.identify_cancelled(cell.source, cell.cell_id, after)
+        if planned is None:
+            return None
+        self._last_cancelled = planned.number
+        return planned.number
 
     # Opening
 

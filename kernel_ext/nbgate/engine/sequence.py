@@ -94,6 +94,13 @@ class CellOrder:
             return done[-1] if done else alike[0]
         return self._same_header(source)
 
+    def identify_cancelled(self, source: str, cell_id: str | None, after: int) -> PlanCell | None:
+        """Do the same for a cell that was queued behind cell `after`. Of cells that are alike, it is the next."""
+        found = self.identify(source, cell_id)
+        if found is None or cell_id in self._by_id:
+            return found
+        return next((cell for cell in self._by_source.get(source, []) if cell.number > after), found)
+
     def _same_header(self, source: str) -> PlanCell | None:
         role = magic_of(source)
         if role not in MAGICS or role == Role.OBSERVE:

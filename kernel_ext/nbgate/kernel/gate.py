@@ -5,6 +5,7 @@ gate's own included, means that the cell does not run, and the client always get
 """
 
 import contextlib
+import logging
 import threading
 from typing import Any
 
@@ -28,6 +29,7 @@ from nbgate.runs.launch import REPLY_KEY, ErrorReport, LaunchOptions
 from nbgate.views.outputs import refusal_output
 
 Reply = dict[str, Any]
+_log = logging.getLogger(__name__)
 
 
 class Gate:
@@ -47,6 +49,7 @@ class Gate:
         self._running: dict[str, Any] | None = None  # The request of the cell that is running.
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
         ipykernel_compat.after_comm_message(self._kernel, self._acknowledge)
+        ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
 
     def _has_a_run(self) -> bool:
         # Another thread may print while the gate is still being built.
@@ -60,6 +63,18 @@ class Gate:
         if self._running and threading.current_thread() is threading.main_thread():
             self._screen.send("status", {"execution_state": "idle"}, message)
             self._screen.send("status", {"execution_state": "busy"}, self._running)
+
+    def _restore_cancelled(self, request: dict[str, Any]) -> None:
+        """Give a cancelled cell its outputs back. The frontend cleared them when it queued the cell."""
+        content = request["content"]
+        if content.get("silent") or request["header"].get("subshell_id"):
+            return
+        try:
+            cell = Incoming(plain_source(content["code"]), cell_id=(request.get("metadata") or {}).get("cellId"))
+            with self._screen.cancelled_cell(request) as send:
+                self._conductor.restore_cancelled(cell, send)
+        except Exception:  # The kernel must go on to cancel the rest, and nbgate's own copy has the outputs.
+            _log.debug("a cancelled cell did not get its outputs back", exc_info=True)
 
     def _store_output(self, data: bytes) -> str:
         home = self._conductor.home

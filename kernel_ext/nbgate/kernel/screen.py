@@ -89,6 +89,19 @@ class Screen:
         content = {"data": output["data"], "metadata": output["metadata"], "transient": {"display_id": display_id}}
         self.send("display_data" if new else "update_display_data", content)
 
+    @contextlib.contextmanager
+    def cancelled_cell(self, parent: dict[str, Any]) -> Iterator[Callable[[Output], None]]:
+        """Address the cell with this request, which does not run. Yields a function that sends it an output."""
+
+        def send(output: Output) -> None:
+            self.send(output["output_type"], {key: value for key, value in output.items() if key != "output_type"})
+
+        ran_last, self.request = self.request, parent
+        try:
+            yield send
+        finally:
+            self.request = ran_last
+
     def write(self, text: str) -> None:
         self._take_text("stdout", 1, text)
 

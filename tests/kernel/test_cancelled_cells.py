@@ -1,0 +1,91 @@
+"""Run All clears each cell that it queues. When it stops early, the saved page must still verify."""
+
+import json
+
+import pytest
+
+from nbgate.core.evidence.content import merged
+from support import books
+from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
+from support.frontend import Frontend
+
+pytestmark = pytest.mark.kernel
+
+LOOK = "print('now', read())\nsorted(read())"
+RESUME = "%nbgate resume"
+
+
+def saved(world, kernel, cells):
+    result = world.verify(kernel.save_as(world.root / "saved.ipynb", cells))
+    return result.verdict, [str(difference) for difference in result.differences]
+
+
+def test_a_resume_that_ends_short_of_done_keeps_the_cells_below_and_their_loss_still_shows(world, opened):
+    step = books.step("1 / Path('fixed').exists()", verify="assert Path('fixed').exists()")
+    cells = [*books.head("independent_verifier: true"), *step]
+    by_hand = "Path('fixed').touch()\nwrite('by hand', read())"
+    kernel = opened(cells)
+    kernel.approve_step(step[0])
+    looked = merged(kernel.run(LOOK).outputs)
+    assert kernel.approve_step(by_hand).status == "ok"
+    kernel.run_each([RESUME])
+    page = [*cells, LOOK, by_hand, RESUME]
+    queue = kernel.run_all(page)
+    world.approve()
+    kernel.wait(queue[-1])
+    assert [sent.status for sent in queue[-3:]] == ["aborted"] * 3
+    assert (world.state().route, world.effects) == ("NEEDS_VERIFICATION", ["by hand"])
+    assert saved(world, kernel, page) == ("authentic", [])
+    assert (kernel.latest[LOOK].outputs, kernel.latest[RESUME].outputs) == (looked, [])
+    kernel.latest[by_hand].outputs.clear()
+    assert saved(world, kernel, page) == ("altered", ["cell 11: a card was dropped"])
+
+
+def test_a_first_run_that_is_interrupted_and_then_rejected_keeps_the_cell_below(world, opened):
+    kernel = opened(ONE_STEP)
+    kernel.run_each([LOOK])
+    page = [*ONE_STEP, LOOK]
+    queue = kernel.run_all(page)
+    kernel.button("Approve")
+    kernel.manager.interrupt_kernel()
+    assert "now {" in kernel.wait(queue[-1]).text
+    queue = kernel.run_all(page)
+    kernel.click("Reject")
+    assert kernel.wait(queue[-1]).status == "aborted"
+    assert saved(world, kernel, page) == ("authentic", [])
+
+
+def test_the_command_that_carries_the_evidence_gets_it_back_and_keeps_it_current(world, opened):
+    kernel = opened(TWO_STEPS)
+    kernel.approve_step(FIRST[0])
+    kernel.run_each([FIRST[1], "%nbgate pause"])
+    page = [*TWO_STEPS, "%nbgate pause"]
+    assert kernel.wait(kernel.run_all(page)[-1]).status == "aborted"
+    assert saved(world, kernel, page) == ("authentic", [])
+    kernel.run_each(["%nbgate note later"])
+    assert saved(world, kernel, [*page, "%nbgate note later"]) == ("authentic", [])
+
+
+@pytest.mark.parametrize("ids", [True, False], ids=["with ids", "without"])
+def test_planned_cells_below_an_error_get_their_own_outputs_back(world, ids):
+    observe = "%%observe\nread()"
+    cells = [*books.head(), observe, *FIRST, observe, *SECOND, observe]
+    world.save(cells)
+    kernel, document = Frontend(world), books.document(cells)
+    code = [cell for cell in document["cells"] if cell["cell_type"] == "code"]
+
+    def run_all(above=()):
+        queue = [kernel.send(source) for source in above]
+        return queue + [kernel.send(cell["source"], cell["id"] if ids else None) for cell in code]
+
+    queue = run_all()
+    world.approve(world.request(but=[world.approve()]).id)
+    assert kernel.wait(queue[-1]).status == "ok"
+    _, *queue = run_all(above=["import time; time.sleep(0.5); 1 / 0"])
+    kernel.wait(queue[-1])
+    assert {sent.status for sent in queue} == {"aborted"}
+    for cell, sent in zip(code, queue, strict=True):
+        cell["outputs"] = sent.outputs
+    (world.root / "saved.ipynb").write_text(json.dumps(document))
+    result = world.verify(world.root / "saved.ipynb")
+    assert (result.verdict, result.differences, world.effects) == ("authentic", [], ["first", "second"])
