@@ -394,9 +394,15 @@ def test_a_notebook_can_ask_for_an_emergency_rollback(world):
 
 
 def test_an_emergency_that_is_said_about_a_resume_holds_for_no_other_run(world):
-    world.save(ONE_STEP)
-    kernel = Frontend(world)
-    kernel.run_each(["%load_ext nbgate"])
-    assert "R-nosuch" in kernel.run("%nbgate resume R-nosuch --ticket INC-9 --emergency 'db down'").error
-    kernel.run_each(books.head())
-    assert (world.state().brief.ticket, world.state().brief.emergency) == ("", "")
+    world.save([*books.head(), *books.step("1 / Path('fixed').exists()", verify="assert Path('fixed').exists()")])
+    (world.folder / "nbgate.toml").write_text("[emergency]\nself_approval = true\n")
+    run, kernel = world.apply().json["run"], Frontend(world)
+    (world.folder / "fixed").touch()
+    kernel.run_each(["%load_ext nbgate", f"%nbgate resume {run} --ticket INC-9 --emergency 'db down'"])
+    resumed = world.state()
+    assert (resumed.brief.parent, resumed.brief.ticket, resumed.brief.emergency) == (run, "INC-9", "db down")
+    kernel.approve_step(world.cells[-3])
+    assert "NEEDS_REVIEW" in kernel.run(world.cells[-2]).text
+    kernel.run_each(books.head())  # Not `%nbgate new`, which forgets the context by itself.
+    fresh = world.state().brief
+    assert (fresh.parent, fresh.ticket, fresh.emergency) == ("", "", "")
