@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput
-from nbgate.core.values import trees
+from nbgate.core.values import edits, trees
 from nbgate.core.values.diff import describe, diff, outside
 from nbgate.core.values.keypaths import parse_pattern
 from nbgate.core.values.masking import Masker
@@ -171,3 +171,28 @@ def test_a_secret_in_a_packed_column_is_masked():
 def test_a_footprint_may_reach_into_a_secret_that_is_one_digest():
     change = diff(f"<secret {'a' * 16}>", f"<secret {'b' * 16}>", ("big",))
     assert (outside(change, [("big", "n")]), outside(change, [("other", "n")])) == ([], change)
+
+
+SMALL = st.recursive(
+    st.sampled_from([1, 2, "a", "a\nb", "b\na", "b", None]) | st.sets(st.integers(0, 2)),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("xy"), inner),
+    max_leaves=4,
+)
+
+
+@given(SMALL, SMALL, SMALL)
+def test_where_nobody_else_has_acted_every_difference_is_one_s_own(first, second, third):
+    before, between, after = (trees.encode(value) for value in (first, second, third))
+    own = edits.total([*edits.edits(before, between, ("s",)), *edits.edits(between, after, ("s",))])
+    assert edits.not_caused_by(own, edits.total(edits.edits(before, after, ("s",)))) == []
+
+
+@given(st.permutations(range(6)), st.integers(0, 3), st.integers(0, 4))
+def test_an_item_that_someone_else_has_put_into_a_list_is_not_one_s_own(items, mine_at, theirs_at):
+    before, mine, theirs = items[:3], items[3], items[4]
+    changed = [*before[:mine_at], mine, *before[mine_at:]]
+    shared = [*changed[:theirs_at], theirs, *changed[theirs_at:]]
+    undone = [item for item in shared if item != mine]
+    for end, excused in ((undone, [("s",)]), (shared, [])):
+        own = edits.total([*edits.edits(before, changed, ("s",)), *edits.edits(shared, end, ("s",))])
+        assert edits.not_caused_by(own, edits.total(edits.edits(before, end, ("s",)))) == excused

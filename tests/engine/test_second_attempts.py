@@ -202,7 +202,7 @@ def test_a_second_rollback_still_warns_of_what_others_changed_before_the_first(w
     failed = world.approved("rollback", run).json
     world.save(TWO_STEPS)
     card = world.cli("rollback", run, "--amend").out
-    assert "~ conf.workers: 8 → 11" in card.rpartition("Changed before an earlier rollback")[2]
+    assert "~ conf.workers: 8 → 11" in card.rpartition("Changed between steps or attempts")[2]
     assert (f"run {failed['run']}" in card, "Undoes" in card) == (True, False)
     done = world.approved("rollback", run, "--amend").json
     world.cli("report", done["notebook"], "-o", "report.md")
@@ -254,14 +254,15 @@ def test_a_handoff_after_the_rollback_of_one_item_names_it_and_offers_no_resume(
     each = books.step(
         "assert name != 'c'", "--each name in names", "assert name != 'c'", rollback="write('undo', read())"
     )
-    world.save([*books.head(), "names = ['a', 'b', 'c']", *each])
+    world.save([*books.head(), "names = ['a', 'b', 'c', 'd']", *each])
     run = world.apply().json["run"]
     assert [world.approved("resume", run).code for _ in range(2)] == [13, 13]
     undone = world.approved("rollback", run, "--step", "only[a]").json
     assert [way.split()[1] for way in undone["next"]] == ["rollback", "close"]
     handoff = failures.handoff(world.state(undone["run"]))
     assert handoff.confirmed[-2:] == [f"Step only[b] was verified in run {run}.", "Step only[a] is rolled back."]
-    assert handoff.inconclusive == ["Step only[c]: failed."]
+    assert handoff.inconclusive == ["Step only[c]: failed.", "1 more step never ran."]
+    assert "See run R-" in handoff.question
 
 
 def test_the_resume_that_a_lock_refusal_names_keeps_the_earlier_record(world):
@@ -273,3 +274,29 @@ def test_the_resume_that_a_lock_refusal_names_keeps_the_earlier_record(world):
     resume = shlex.split(world.run("-o", "ci.ipynb").json["next"][0])
     assert (resume[1], resume[-2:]) == ("resume", ["-o", "ci.2.ipynb"])
     assert (world.folder / "ci.ipynb").read_bytes() == record
+
+
+def test_a_number_in_the_record_s_name_is_kept(world):
+    world.save([*books.head(), *books.step("!false")])
+    assert world.apply("-o", "pg-16.4.ipynb").json["next"][0].endswith("-o pg-16.4.2.ipynb")
+
+
+def test_a_run_that_only_asked_learns_what_became_of_the_change(world, stopped):
+    for verb in ("resume", "rollback"):
+        world.approve(world.cli(verb, stopped, "--json").json["request"])
+        assert world.cli(verb, stopped).code == 0
+    linked = [row for row in world.cli("register", "--json").json["runs"] if row["parent"]]
+    assert [row["disposition"] for row in linked] == ["rolled back"] * 4
+
+
+def test_drift_is_still_shown_and_counted_when_its_request_is_rejected_and_asked_again(world):
+    world.save(books.ONE_STEP)
+    world.approve(world.run().json["request"])
+    world.configure(port=443)
+    world.decide("rejected", world.run().json["request"])
+    again = world.run("--ask-again")
+    assert "conf.port: 80 → 443" in again.err.partition("Drift")[2]
+    world.approve(again.json["request"])
+    done = world.run().json["run"]
+    rows = world.cli("register", "--json").json["runs"]
+    assert [row["run"] for row in rows if "accepted drift" in row["exceptions"]] == [done]

@@ -1,5 +1,6 @@
 """After a step that nobody saw end, a change outside its footprint is a doubt, and not the step's fault."""
 
+import contextlib
 from unittest import mock
 
 import pytest
@@ -14,14 +15,20 @@ WARNING = "Changed outside the footprint of first"
 DOUBT = "Nobody saw step first end. Outside its footprint, it or someone else changed conf.port."
 
 
-def killed(world, cells):
-    """Run until a step is cut short while its kernel is shutting down, so that no snapshot follows."""
-    world.save([*books.head(), *cells])
+@contextlib.contextmanager
+def kernel_dying(world):
+    """Have a cell cut short while its kernel is shutting down, so that no snapshot follows."""
     (world.folder / "flaky").touch()
     shutting_down = property(lambda _: True, lambda _, __: None)
     with mock.patch.object(ScriptedOperator, "terminated", shutting_down, create=True):
-        stopped = world.apply().json
+        yield
     (world.folder / "flaky").unlink()
+
+
+def killed(world, cells):
+    world.save([*books.head(), *cells])
+    with kernel_dying(world):
+        stopped = world.apply().json
     assert (stopped["code"], world.state().current.measured) == ("outcome_unknown", None)
     return stopped["run"]
 
@@ -95,3 +102,35 @@ def test_the_rollback_of_another_item_is_no_doubt(world):
     assert world.approved("rollback", run, "--step", "only[a]").code == 0
     undone = world.approved("rollback", run).json
     assert (undone["disposition"], "Nobody saw" in report(world, undone)) == ("rolled back", False)
+
+
+def test_the_doubt_outlasts_a_rollback_and_a_new_attempt(world):
+    world.configure(a=0, b=0)
+    each = books.step(
+        "write(name, {**read(), name: 1})\nif name == 'b' and Path('flaky').exists():\n    raise KeyboardInterrupt",
+        "--each name in names --changes conf.{name}",
+        verify="assert read()[name] == 1",
+        rollback="write('undo', {**read(), name: 0})",
+    )
+    run = killed(world, ["names = ['a', 'b']", *each])
+    world.configure(port=443)
+    assert world.approved("rollback", run, "--step", "only[b]").code == 0
+    assert "someone else changed conf.port" in report(world, world.approved("resume", run).json)
+
+
+def test_the_record_shows_a_retry_that_moves_it_back(world):
+    body = "write('first', {**baseline['conf'], 'workers': 8})"
+    run = killed(world, [f"%%step first --changes conf.workers{CUT_SHORT}\n{body}", *FIRST[1:]])
+    world.configure(port=443)
+    done = world.approved("resume", run).json
+    assert "~ conf.port: 443 → 80" in world.state(done["run"]).steps["first"].measured.diff
+
+
+def test_a_rollback_that_nobody_saw_end_leaves_the_same_doubt(world):
+    straying = "%%rollback first\nif Path('flaky').exists():\n    write('x', {**read(), 'port': 1})" + CUT_SHORT
+    world.save([*books.head(), *FIRST[:2], straying + "\nwrite('undo', {**read(), 'workers': 2})"])
+    run = world.apply().json["run"]
+    with kernel_dying(world):
+        assert world.approved("rollback", run).json["code"] == "outcome_unknown"
+    assert WARNING in world.cli("rollback", run).out
+    assert DOUBT in report(world, world.approved("rollback", run).json)

@@ -156,6 +156,7 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
         ("Before", parts.readings(step.baseline)),
         ("After", parts.readings(measured.snapshots) if measured else None),
         ("Changed", parts.changed(measured)),
+        parts.left(measured),
         ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
         ("Violations", Diff(measured.violations) if measured and measured.violations else None),
         ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
@@ -209,8 +210,10 @@ def _links(run: Run) -> Iterator[Block]:
     if parent := run.brief.parent:
         after = "" if parent == run.root else f" It follows run {parent}."
         yield Text(f"This run {'undoes' if run.undoes else 'carries on'} run {run.root}.{after}")
-    if run.links:
-        rows = tuple(tuple(map(Text, (one.kind, one.run, one.status, one.disposition))) for one in run.links)
+    if later := closing.latest_links(run):
+        rows = tuple(
+            tuple(map(Text, (one.kind, one.run, one.status, one.disposition))) for one in closing.latest_links(run)
+        )
         yield Table(("Later", "Run", "Status", "Disposition"), rows)
     if run.abandoned:
         yield Text(f"Closed as it stood by {run.abandoned.by}: {run.abandoned.reason}", Tone.WARN)

@@ -1,5 +1,6 @@
 """The verifier, which checks that a notebook is the unaltered record of a run. Nothing in it is ever executed."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import MAXYEAR, MINYEAR
@@ -153,7 +154,7 @@ def _unknown_people(run: Run, entries: Sequence[Entry], trust: Trust) -> list[st
 
 def _parse_evidence(value: object) -> seal.Evidence:
     version = value.get("version") if isinstance(value, dict) else None
-    if isinstance(version, str) and version.isascii() and version.isdigit() and version > str(VERSION):
+    if isinstance(version, str) and re.fullmatch("[0-9]{1,9}", version) and int(version) > VERSION:
         raise BadInput(f"Its evidence has format {version}, which needs a newer nbgate. Upgrade it.")
     try:
         evidence = msgspec.convert(value, seal.Evidence)

@@ -40,7 +40,8 @@ async def open_session(
     for name, source in plan.contract.secrets.items():
         executor.namespace[name] = await _fetch_secret(executor, home, name, source)
     for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
-        for reading in (*one.baseline, *one.after, *one.variables):
+        around = [reading for attempt in one.attempts for reading in (*attempt.before, *attempt.after)]
+        for reading in (*one.baseline, *one.after, *around, *one.variables):
             if is_encrypted(reading.blob):
                 home.vault.exact(reading.blob)
     run_id = launch.run if launch else lifecycle.new_run_id()

@@ -144,7 +144,10 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
         session.stop_if_interrupted(proving)
     load = session.home.vault.shown
     measured = proof.measure(session.run, step.id, after, load)
-    if proving and proof.snapshots_prove_nothing(session.run, measured, load):
+    if proving and proof.may_still_be_in_effect(session.run, measured):
+        results = [(await readers.check(session, cell, aside=True))[0] for cell in session.plan.steps[step.id].verifies]
+        measured = proof.unless_still_verified(measured, results)
+    elif proving and proof.snapshots_prove_nothing(session.run, measured, load):
         cells = [cell for cell in session.plan.steps[step.id].verifies if cell.header.before == "fails"]
         results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
         measured = proof.by_verifications(measured, results)
@@ -162,6 +165,6 @@ async def _wait_for_baseline(session: Session, step: Step) -> tuple[Reading, ...
             after = await readers.snapshots(session)
             if time.monotonic() >= deadline or session.operator.interrupted:
                 return after
-            if not proof.measure(session.run, step.id, after, session.home.vault.shown).violations:
+            if proof.is_settled(session.run, proof.measure(session.run, step.id, after, session.home.vault.shown)):
                 return after
             await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))

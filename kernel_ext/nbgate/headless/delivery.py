@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, NbgateError
@@ -39,7 +38,10 @@ def is_record(run: Run) -> bool:
 
 def next_output(output: Path) -> Path:
     """Return a free name for the record of the run that follows: `done.2.ipynb` after `done.ipynb`."""
-    stem = re.sub(r"\.[0-9]$", "", output.stem)
+    stem, _, count = output.stem.rpartition(".")
+    # A number may be part of the name itself, as in `pg-16.4.ipynb`.
+    if not (stem and count.isdigit() and output.with_stem(stem).exists()):
+        stem = output.stem
     names = (output.with_name(f"{stem}.{number}{output.suffix}") for number in itertools.count(2))
     return next(name for name in names if not name.exists())
 

@@ -254,9 +254,12 @@ def settle_chain(journal: RunJournal) -> None:
     elif not (run.started or run.opened.unresolved):  # It found a regression after the locks had been given up.
         home.ledger.take_locks([name for name in run.locks if not home.ledger.lock_holder(name)], run.root)
     link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
-    for earlier in home.ledger.chain(run.root):
-        other = RunJournal(home, earlier)
-        if earlier != run.id and (other.state.started or earlier == run.brief.parent) and other.state.stop:
+    members = home.ledger.chain(run.root)
+    # A later run that has only asked may still have its turn.
+    overtaken = members if run.abandoned else members[: members.index(run.id)]
+    for member in (one for one in members if one != run.id):
+        other = RunJournal(home, member)
+        if other.state.stop and (other.state.started or member in overtaken):
             other.record(link)
             seals.seal_if_runner(other)
 

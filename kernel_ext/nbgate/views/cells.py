@@ -69,13 +69,15 @@ def ran_card(step: StepState) -> Card:
 
 def measured_card(run: Run, step: StepState) -> Card:
     """Draw the verdict on a step or its rollback, with what changed in the snapshots."""
-    rows = facts(("Expected", step.outline.expect), ("Changed", parts.changed(step.measured)))
-    if step.measured and step.measured.caveat:
-        return Card("NOT PROVED", f"The rollback of step {step.id} ran", Tone.WARN, (Text(step.measured.caveat),))
+    measured = step.measured
+    rows = facts(("Expected", step.outline.expect), ("Changed", parts.changed(measured)), parts.left(measured))
+    if measured and measured.caveat:
+        return Card("NOT PROVED", f"The rollback of step {step.id} ran", Tone.WARN, (Text(measured.caveat),))
     if step.status is not StepStatus.VERIFIED:
         return Card(step.status.upper(), f"Step {step.id}", Tone.BAD, (rows,))
     if run.undoes:
-        return Card("ROLLED BACK", f"Step {step.id}: the footprint equals its baseline again", Tone.GOOD, (rows,))
+        proved = "its changes are undone" if measured and measured.left else "the footprint equals its baseline again"
+        return Card("ROLLED BACK", f"Step {step.id}: {proved}", Tone.GOOD, (rows,))
     within = "within its footprint" if step.outline.footprint else "with no footprint declared"
     return Card("VERIFIED", f"Step {step.id}, {within}", Tone.GOOD, (rows,))
 

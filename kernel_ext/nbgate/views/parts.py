@@ -57,6 +57,11 @@ def changed(measured: Measured | None) -> Block:
     return Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
 
 
+def left(measured: Measured | None) -> tuple[str, Block | None]:
+    """Return the row for what a rollback has left different from the baseline, since the step did not change it."""
+    return "Not the step's, and left", Diff(measured.left) if measured and measured.left else None
+
+
 def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
     """Return the contract and the parameters as rows for `facts`."""
     return [

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
+from nbgate.core.model.events import Linked
 from nbgate.core.model.records import Result, Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
 from nbgate.core.run.machine import Run, StepState
@@ -48,7 +49,7 @@ def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = 
         *parts.contract_rows(run.brief), ("Amendment", Diff(diff) if (diff := run.opened.amendment) else None)
     )
     study = [*_step_details(run), *closeout.health_table(run), *closeout.recoveries(run)]
-    doubts = any(step.measured and step.measured.caveat for step in run.started)
+    doubts = any(step.measured and (step.measured.caveat or step.measured.left) for step in run.started)
     blocks = (
         summary,
         *failure(run),
@@ -65,7 +66,12 @@ def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = 
 
 def links(run: Run) -> str:
     """List the later runs that resumed this one or rolled it back, one on each line."""
-    return "\n".join(f"{link.kind} {link.run}: {link.status}, {link.disposition}" for link in run.links)
+    return "\n".join(f"{link.kind} {link.run}: {link.status}, {link.disposition}" for link in latest_links(run))
+
+
+def latest_links(run: Run) -> list[Linked]:
+    """Return the last word on each later run of the chain."""
+    return list({link.run: link for link in run.links}.values())
 
 
 def failure(run: Run) -> list[Block]:
@@ -193,6 +199,7 @@ def _step_detail(run: Run, step: StepState) -> Block:
         ("Expected", step.outline.expect),
         ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
         ("Changed", parts.changed(measured)),
+        parts.left(measured),
         (
             "Not restored" if run.undoes else "Not allowed",
             Diff(measured.violations) if measured and measured.violations else None,

@@ -241,6 +241,7 @@ class Measured(Tagged, frozen=True):
     strays: tuple[tuple[str, ...], ...] = ()  # Paths outside the footprint that must go back to the first baseline.
     disturbed: tuple[tuple[str, ...], ...] = ()  # Those that must go back to what this retry or rollback found.
     unexplained: tuple[tuple[str, ...], ...] = ()  # Those that it found changed after an attempt that ended unseen.
+    left: tuple[str, ...] = ()  # After a rollback: what differs from the baseline, and is not the step's doing.
 
 
 class Deviated(Tagged, frozen=True):

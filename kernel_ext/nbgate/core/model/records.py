@@ -173,6 +173,7 @@ class StepOutline(Record, frozen=True):
     expect: str = ""
     retry: bool = False  # An earlier run of the chain failed in it.
     each: str = ""  # The variable that holds the item, until the list has been made into steps.
+    after: tuple[str, ...] = ()  # In a rollback: the steps that this one stands on, which cannot be undone before it.
 
     @property
     def preconditions(self) -> tuple[int, ...]:
@@ -185,6 +186,13 @@ class Disturbance(Record, frozen=True):
 
     before: tuple[Reading, ...]  # The snapshots just before that attempt.
     paths: tuple[tuple[str, ...], ...]
+
+
+class Attempt(Record, frozen=True):
+    """The snapshots around one run of a step or of its rollback."""
+
+    before: tuple[Reading, ...]
+    after: tuple[Reading, ...] = ()  # Empty if nobody saw it end.
 
 
 class Progress(Record, frozen=True):
@@ -201,6 +209,7 @@ class Progress(Record, frozen=True):
     seen_failing: bool = False  # Whether its verification has ever said no.
     disturbed: tuple[Disturbance, ...] = ()
     unexplained: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it, or someone else, changed.
+    attempts: tuple[Attempt, ...] = ()  # Kept once there is more than one, until it is rolled back.
 
 
 class Listing(Record, frozen=True):

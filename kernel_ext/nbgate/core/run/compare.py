@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from nbgate.core.model.records import Kind, Progress, Reading, StepStatus
+from nbgate.core.model.records import Attempt, Kind, Progress, Reading, StepStatus
 from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
 from nbgate.core.values.keypaths import Pattern, parse_pattern
@@ -45,7 +45,7 @@ def changes(pairs: Iterable[Pair], load: Load) -> list[Change]:
     found: list[Change] = []
     for old, new in pairs:
         path = (old.name if old.kind is Kind.SNAPSHOT else f"{old.kind}:{old.name}",)
-        inside = diff(_tree_to_compare(old, load), _tree_to_compare(new, load), path) if old.blob and new.blob else []
+        inside = diff(tree_of(old, load), tree_of(new, load), path) if old.blob and new.blob else []
         # Equal snapshots differ in their digests if one was read before a secret in it was known as one.
         if inside:
             found += inside
@@ -59,7 +59,7 @@ def between(before: Iterable[Reading], after: Iterable[Reading], load: Load) -> 
     return changes(moved(before, after), load)
 
 
-def _tree_to_compare(reading: Reading, load: Load) -> trees.Tree:
+def tree_of(reading: Reading, load: Load) -> trees.Tree:
     """Load a reading's value, without the paths that it ignores."""
     return trees.without(load(reading.blob), [parse_pattern(path) for path in reading.ignore])
 
@@ -92,15 +92,17 @@ def unexplained(
 
     There is such a doubt only where an attempt ended unseen, as it does when its kernel is killed.
     """
-    if step.after and not step.unexplained:
+    last = step.attempts[-1] if step.attempts else Attempt(step.baseline, step.after)
+    if last.after and not step.unexplained:
         return []
     readable = {reading.name for reading in now if not reading.unreadable}
     differs = strays(between([one for one in step.baseline if one.name in readable], now, load), footprint)
-    known = [*step.strays, *_disturbed_paths(step)]
-    if step.after:
-        return outside(touching(differs, step.unexplained), known)
-    undone = [one for one in chain if one.after and one.status is not StepStatus.VERIFIED]
-    return outside(differs, known + [path for one in undone for path in changed_paths(one, now, load)])
+    doubted, known = list(step.unexplained), [*step.strays, *_disturbed_paths(step)]
+    if not last.after:
+        doubted += [change.path for change in between(last.before, now, load)]
+        undone = [one for one in chain if one.after and one.step != step.step and one.status is not StepStatus.VERIFIED]
+        known += [path for one in undone for path in changed_paths(one, now, load)]
+    return outside(touching(differs, doubted), known)
 
 
 def back_at_baseline(step: Progress, doubts: Iterable[Change], now: Sequence[Reading], load: Load) -> list[Pattern]:

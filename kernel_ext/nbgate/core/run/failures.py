@@ -8,6 +8,7 @@ from nbgate.core.model.events import Cause, ErrorType
 from nbgate.core.model.records import Route, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
+from nbgate.core.values.text import count
 
 _TYPE_BY_CAUSE = {
     Cause.FOOTPRINT: ErrorType.STATE_CONFLICT,
@@ -120,9 +121,11 @@ def handoff(run: Run) -> Handoff | None:
     undone = [name for name, one in chain.items() if one.status is StepStatus.ROLLED_BACK]
     verified = [name for name, one in chain.items() if one.status is StepStatus.VERIFIED and name not in lapsed]
     failing = [one for one in chain.values() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
+    unstarted = run.total_steps - len(chain)
+    last = f"Last: {outcome.reason(run)}" if chain[step].run == run.id else f"See run {chain[step].run}."
     return Handoff(
         origin=f"Run {run.root} of {run.brief.runbook}, step {step}, resumed {outcome.MOST_RESUMES} times in vain.",
-        question=f"Why does step {step} keep failing? Last: {outcome.reason(run)}",
+        question=f"Why does step {step} keep failing? {last}",
         confirmed=[
             *(f"{one.name} = {one.text}" for one in run.brief.parameters),
             *(f"Step {name} was verified in run {chain[name].run}." for name in verified),
@@ -132,6 +135,7 @@ def handoff(run: Run) -> Handoff | None:
             *(f"Step {one.step}: {one.status}." for one in failing),
             *(f"Finished step {name} no longer verifies." for name in lapsed),
             *(f"Step {name} never ran." for name in run.steps if name not in chain),
+            *([f"{count(unstarted, 'more step')} never ran."] if run.undoes and unstarted > 0 else []),
         ],
         needed=f"The owner of {', '.join(run.brief.systems) or 'the system'}, with the author of the runbook.",
         stop_condition="No further resume. It ends when the run is rolled back, or closed with a reason.",

@@ -10,6 +10,7 @@ from nbgate.core.model.records import Route, RunKind
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import group_of
 from nbgate.core.wording import NextCommand, WayOn
 
 _REQUESTER_VERBS = ("resume", "rollback")
@@ -111,7 +112,17 @@ def to_resolve(run: Run) -> list[NextCommand]:
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
         commands.append(NextCommand("rollback", (run.root,)))
+    if earlier := _step_before_a_failed_rollback(run):
+        commands.append(NextCommand("rollback", (run.root, "--step", earlier)))
     return [*commands, NextCommand("close", (run.root, "--reason", "why it stays as it is"))]
+
+
+def _step_before_a_failed_rollback(run: Run) -> str:
+    """Return the step that this rollback would have undone next, unless the one that failed stands on it."""
+    if not (run.undoes and run.failure and run.current):
+        return ""
+    following = next((name for name in outcome.remaining(run) if name != run.current.id), "")
+    return "" if group_of(following) in run.current.outline.after else following
 
 
 def _to_review(run: Run) -> list[NextCommand]:

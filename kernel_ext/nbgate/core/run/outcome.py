@@ -6,7 +6,17 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import Exit, Reason
 from nbgate.core.model.events import REFUSALS, Cause, Decided, Expanded
-from nbgate.core.model.records import Disposition, Disturbance, Obligation, Progress, Reading, Route, StepStatus
+from nbgate.core.model.records import (
+    Attempt,
+    Disposition,
+    Disturbance,
+    Obligation,
+    Progress,
+    Reading,
+    Route,
+    StepStatus,
+)
+from nbgate.core.run import attempts
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.compare import moved
 from nbgate.core.run.machine import Run, StepState
@@ -44,15 +54,19 @@ def progress(run: Run) -> dict[str, Progress]:
         if run.undoes:
             chain[step.id] = _undone(run, step, status, chain[step.id])
         else:
-            chain[step.id] = _attempted(run, step, status)
+            chain[step.id] = _attempted(run, step, status, chain.get(step.id))
     return chain
 
 
 def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step))
     if status is StepStatus.VERIFIED:
-        return replace(tried, status=StepStatus.ROLLED_BACK, disturbed=())
-    return replace(tried, status=status, disturbed=_disturbed(earlier, step))
+        return replace(tried, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=())
+    return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
+
+
+def _attempts(earlier: Progress, step: StepState) -> tuple[Attempt, ...]:
+    return attempts.then(earlier, step.baseline, step.measured.snapshots if step.measured else ())
 
 
 def _unexplained(earlier: Progress, step: StepState) -> tuple[tuple[str, ...], ...]:
@@ -65,7 +79,7 @@ def _disturbed(earlier: Progress, step: StepState) -> tuple[Disturbance, ...]:
     return earlier.disturbed
 
 
-def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
+def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress | None) -> Progress:
     earlier, measured = earlier_attempt(run, step.id), step.measured
     results = [one for one in (*step.before.values(), *step.verified.values()) if one.cell in step.outline.verifies]
     attempt = Progress(
@@ -77,6 +91,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
         variables=_variables(earlier, step),
         strays=measured.strays if measured else (),
         seen_failing=any(not (one.passed or one.crashed) for one in results),
+        unexplained=_unexplained(before, step) if before else (),  # A rollback does not settle that doubt.
     )
     if earlier is None:
         return attempt
@@ -88,7 +103,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus) -> Progress:
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
         seen_failing=attempt.seen_failing or earlier.seen_failing,
         disturbed=_disturbed(earlier, step) if failed else (),
-        unexplained=_unexplained(earlier, step),
+        attempts=_attempts(earlier, step),
     )
 
 

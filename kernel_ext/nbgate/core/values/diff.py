@@ -10,7 +10,7 @@ from nbgate.core.values.keypaths import KeyPath, Pattern, agrees, covers, show_p
 from nbgate.core.values.text import clip, show
 from nbgate.core.values.trees import Tree, comparable, decode, key_name, tag_of
 
-__all__ = ["ABSENT", "Change", "describe", "diff", "outside", "text_diff", "touching"]
+__all__ = ["ABSENT", "Change", "as_text", "describe", "diff", "entries", "outside", "text_diff", "touching"]
 
 _SECRET = re.compile(r"<secret [0-9a-f]{16}>")  # A secret list or frame, inside which no path can be told apart.
 _MAX_ALIGNED_ITEMS = 5_000  # Aligning two sequences is quadratic at worst.
@@ -35,7 +35,7 @@ def diff(before: Tree, after: Tree, path: KeyPath) -> list[Change]:
 
 def _nested_changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change]:
     """Yield the changes inside two containers of the same kind, and nothing for other values."""
-    old, new = _entries(before), _entries(after)
+    old, new = entries(before), entries(after)
     tag = tag_of(before) if tag_of(before) == tag_of(after) else None
     if old is not None and new is not None:
         for key in old | new:
@@ -52,7 +52,7 @@ def _nested_changes(before: Tree, after: Tree, path: KeyPath) -> Iterator[Change
         yield from diff(before["value"][1], after["value"][1], path)
 
 
-def _entries(tree: Tree) -> dict[tuple[str, str], Tree] | None:
+def entries(tree: Tree) -> dict[tuple[str, str], Tree] | None:
     """Return a mapping's items, or None for any other tree.
 
     Each is keyed by its name and its exact key, since 1 and "1" share a name.
@@ -105,12 +105,12 @@ def _split_mappings(changes: Iterable[Change], footprint: Sequence[Pattern]) -> 
     """
     for change in changes:
         added = change.before is ABSENT
-        entries = _entries(change.after if added else change.before)
+        inside = entries(change.after if added else change.before)
         reached = any(len(p) > len(change.path) and agrees(p, change.path) for p in footprint)
-        if not (entries and reached and (added or change.after is ABSENT)):
+        if not (inside and reached and (added or change.after is ABSENT)):
             yield change
             continue
-        for (key, _), item in entries.items():
+        for (key, _), item in inside.items():
             sides = (ABSENT, item) if added else (item, ABSENT)
             yield from _split_mappings([Change((*change.path, key), *sides)], footprint)
 
@@ -129,7 +129,7 @@ def _describe_change(change: Change) -> list[str]:
         return _prefixed_lines("+", f"{where}: {show(change.after)}")
     if change.after is ABSENT:
         return _prefixed_lines("-", f"{where}: {show(change.before)}")
-    old, new = _as_text(change.before), _as_text(change.after)
+    old, new = as_text(change.before), as_text(change.after)
     if old is not None and new is not None and old != new and "\n" in old + new:
         return [f"~ {where}:", *text_diff(old, new)]
     old, new = show(change.before), show(change.after)
@@ -142,7 +142,8 @@ def _prefixed_lines(mark: str, text: str) -> list[str]:
     return [f"{mark} {line}" for line in text.split("\n")]
 
 
-def _as_text(tree: Tree) -> str | None:
+def as_text(tree: Tree) -> str | None:
+    """Return a text, or bytes that are one, or None for any other tree."""
     if tag_of(tree) == "bytes":
         try:
             return str(decode(tree).decode())

@@ -139,8 +139,9 @@ class PlannedSteps(Approvable):
             seen = await survey(session, self.step, again=False)
         request = await proposals.draw_up(session, steps, seen, notices)
         run = session.run
-        if not notices and not run.started:
-            request = replace(request, notices=(*self._near_miss(request), *request.notices))
+        if not notices:
+            near_miss = [] if run.started else self._near_miss(request)
+            request = replace(request, notices=(*near_miss, *request.notices, *self._denied_drift(request)))
         if request.conditional and compare.moved(run.last_seen, seen.snapshots):
             void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
             request = replace(request, notices=(void, *request.notices), conditional=False)
@@ -159,6 +160,15 @@ class PlannedSteps(Approvable):
             same_way = (other.request.brief.kind is RunKind.ROLLBACK) == self.session.run.undoes
             if same_way and not other.approvals and other.request.brief.fingerprint != request.brief.fingerprint:
                 requests.withdraw(self.session.home, other.id)
+
+    def _denied_drift(self, request: Request) -> list[Notice]:
+        """Return the drift that the last request for the same thing showed, if that was denied and it is still so."""
+        if not (latest := self.ledger.latest_request(request.key)):
+            return []
+        grant = RequestJournal(self.session.home, latest).state
+        if grant.claimed_by or not grant.denial or compare.moved(grant.request.snapshots, request.snapshots):
+            return []
+        return [notice for notice in grant.request.notices if notice.title == DRIFT]
 
     def _near_miss(self, request: Request) -> list[Notice]:
         """Say how this request differs from an unspent grant. Whoever gave that will wonder why it asks again."""

@@ -1,12 +1,13 @@
 """What the approver of a rollback is told, beside its cells."""
 
+import itertools
 from collections.abc import Sequence
 
-from nbgate.core.model.records import Notice, Proposal, StepStatus
+from nbgate.core.model.records import Notice, Proposal, Reading, StepStatus
 from nbgate.core.run import compare, outcome
 from nbgate.core.runbook.items import listed
-from nbgate.core.values.diff import Change, describe, outside
-from nbgate.engine.checks.investigation import unexplained_notices
+from nbgate.core.values.diff import Change, describe
+from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
 from nbgate.runs.journals import RunJournal
@@ -18,25 +19,18 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if not run.undoes:
         return []
     chain = outcome.progress(run)
-    notices = []
+    notices, others = [], compare.between(run.last_seen, seen.snapshots, load)
     if not run.last_seen:
         text = "The run ended before it could look again, so changes by others cannot be told from its own."
         notices.append(Notice("The state after the run is unknown", text))
-    elif others := compare.between(run.last_seen, seen.snapshots, load):
+    elif others:
         text = "Someone else changed this since the run. The rollback may overwrite it."
         notices.append(Notice("Changed since the run", text, describe(others)))
-    if standing := _changed_before_earlier_rollbacks(session, seen):
-        text = "Someone else changed this between the run and an earlier rollback. This one may overwrite it."
-        notices.append(Notice("Changed before an earlier rollback", text, describe(standing)))
+    if earlier := _changed_between_steps(session, {one.id for one in proposals}, seen):
+        text = "This changed while no step was running, after the first of these. The rollback may overwrite it."
+        notices.append(Notice("Changed between steps or attempts", text, describe(earlier)))
     for one in proposals:
-        notices += unexplained_notices(session, chain[one.id], one.footprint, seen.snapshots)
-        if disturbed := compare.still_disturbed(chain[one.id], seen.snapshots, load):
-            text = "Unless this is put back, by hand or by the rollback cell, the step cannot count as undone."
-            notices.append(
-                Notice(
-                    f"An earlier attempt moved something outside the footprint of {one.id}", text, describe(disturbed)
-                )
-            )
+        notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots)
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
     staying = [
         name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK
@@ -48,14 +42,21 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         notices.append(Notice("What stays applied", text))
     goal = compare.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
     text = "" if goal else "What it is to put back equals the baseline already."
+    if goal and (others or earlier):
+        text = "What others have changed may stay, unless a step changed the same."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
 
 
-def _changed_before_earlier_rollbacks(session: Session, seen: Survey) -> list[Change]:
-    """Return what others had changed when earlier rollbacks of the chain started, and that is still so."""
-    run, load, found = session.run, session.home.vault.shown, list[Change]()
-    while (run := RunJournal(session.home, run.brief.parent).state).undoes and run.started:
-        then = run.started[0].baseline
-        moved_since = [change.path for change in compare.between(then, seen.snapshots, load)]
-        found += outside(compare.between(run.opened.last_seen, then, load), moved_since)
+def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> list[Change]:
+    """Return what changed while no step of the chain ran, from the first of these on, unless it has been put back."""
+    runs, load = [session.run], session.home.vault.shown
+    while parent := runs[0].brief.parent:
+        runs.insert(0, RunJournal(session.home, parent).state)
+    found: list[Change] = []
+    last_seen: tuple[Reading, ...] = ()
+    for step in itertools.dropwhile(lambda step: step.id not in steps, (step for run in runs for step in run.started)):
+        if changes := compare.between(last_seen, step.baseline, load):
+            since = compare.between(step.baseline, seen.snapshots, load)
+            found += [one for one in changes if Change(one.path, one.after, one.before) not in since]
+        last_seen = step.measured.snapshots if step.measured else ()
     return found

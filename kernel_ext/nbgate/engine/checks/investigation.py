@@ -16,6 +16,8 @@ from nbgate.engine.checks.survey import set_baseline
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 
+_PUT_BACK = "Until this is put back, by hand or by a corrected cell, the step can count as neither done nor undone."
+
 
 async def findings(session: Session) -> Findings:
     """Return what the investigation found. It is made once, when the run first needs it."""
@@ -94,14 +96,12 @@ def _judge(
             warning=False,
         )
     )
-    text = "Until this is put back, the step cannot count, whether it runs again or not."
     if strays:
-        found.notices.append(Notice(f"Step {step.id} changed something outside its footprint", text, describe(strays)))
-    if disturbed := compare.still_disturbed(attempt, now, load):
         found.notices.append(
-            Notice(f"An earlier attempt moved something outside the footprint of {step.id}", text, describe(disturbed))
+            Notice(f"Step {step.id} changed something outside its footprint", _PUT_BACK, describe(strays))
         )
-    found.notices += unexplained_notices(session, attempt, footprint, now)
+    found.notices += leftover_notices(session, attempt, footprint, now)
+    disturbed = compare.still_disturbed(attempt, now, load)
     if (
         passes
         and not (strays or disturbed)
@@ -118,16 +118,21 @@ def _judge(
             found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
 
 
-def unexplained_notices(
+def leftover_notices(
     session: Session, attempt: Progress, footprint: Sequence[str], now: Sequence[Reading]
 ) -> list[Notice]:
-    """Return the warning, if one is due, about changes outside the footprint of a step that ended unseen."""
-    doubts = compare.unexplained(attempt, footprint, session.run.opened.inherited, now, session.home.vault.shown)
-    text = (
-        "Nobody saw the step end, so this may be its doing or someone else's. If it is the step's, put it back "
-        "before you approve. Otherwise it stays on the record as an open item."
-    )
-    return [Notice(f"Changed outside the footprint of {attempt.step}", text, describe(doubts))] if doubts else []
+    """Return the warnings about what retries, rollbacks and unseen ends have left outside a step's footprint."""
+    load, notices = session.home.vault.shown, []
+    if disturbed := compare.still_disturbed(attempt, now, load):
+        title = f"An earlier attempt moved something outside the footprint of {attempt.step}"
+        notices.append(Notice(title, _PUT_BACK, describe(disturbed)))
+    if doubts := compare.unexplained(attempt, footprint, session.run.opened.inherited, now, load):
+        text = (
+            "Nobody saw the last attempt end, so this may be its doing or someone else's. If it is the attempt's, put "
+            "it back before you approve. Otherwise it stays on the record as an open item."
+        )
+        notices.append(Notice(f"Changed outside the footprint of {attempt.step}", text, describe(doubts)))
+    return notices
 
 
 def _lost_without(session: Session, step: Step) -> list[str]:

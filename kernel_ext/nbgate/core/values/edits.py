@@ -1,0 +1,76 @@
+"""Changes that can be added up, to tell one actor's part in a value from everyone else's.
+
+A position in a list or a text shifts whenever something is put before it. So here a list or a text is one place, and
+its edit is the items or lines that came and went. Any other value goes, and a new one comes.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from nbgate.core.values.change import ABSENT
+from nbgate.core.values.diff import as_text, diff, entries
+from nbgate.core.values.keypaths import KeyPath
+from nbgate.core.values.trees import Tree, comparable, tag_of
+
+Edit = Counter[str]  # For each value, how many more there are than before. It is negative for one that went.
+Edits = dict[KeyPath, Edit]
+
+_ANOTHER_ORDER = "another order"  # No value is spelt like this.
+_ITEMS = "\0items"  # Ends the path of a list's items, to keep them apart from the list as a whole.
+
+
+def edits(before: Tree, after: Tree, path: KeyPath) -> Iterator[tuple[KeyPath, Edit]]:
+    """Yield each place at which two trees differ, with what came and went there."""
+    old_entries, new_entries = entries(before), entries(after)
+    if old_entries is not None and new_entries is not None:
+        for key in old_entries | new_entries:
+            yield from edits(old_entries.get(key, ABSENT), new_entries.get(key, ABSENT), (*path, key[0]))
+        return
+    old, new = _items(before), _items(after)
+    if old is None or new is None or (type(before), tag_of(before)) != (type(after), tag_of(after)):
+        for change in diff(before, after, path):
+            yield change.path, Counter({comparable(change.after): 1, comparable(change.before): -1})
+    elif old != new:
+        yield (*path, _ITEMS), _item_edit(old, new)
+
+
+def _items(tree: Tree) -> list[str] | None:
+    """Return the items of a list or the lines of a text, in a form to compare, or None for any other value."""
+    items = tree["value"] if tag_of(tree) == "tuple" else tree
+    if (text := as_text(tree)) is not None:
+        items = text.split("\n")
+    return [comparable(item) for item in items] if isinstance(items, list) else None
+
+
+def _item_edit(old: list[str], new: list[str]) -> Edit:
+    edit = Counter(new)
+    edit.subtract(old)
+    if [item for item in old if not edit[item]] != [item for item in new if not edit[item]]:
+        edit[_ANOTHER_ORDER] = 1
+    return edit
+
+
+def total(several: Iterable[tuple[KeyPath, Edit]]) -> Edits:
+    """Add edits up. A place at which they cancel each other out stays, with counts of zero."""
+    found: Edits = {}
+    for path, edit in several:
+        found.setdefault(path, Counter()).update(edit)
+    return found
+
+
+def not_caused_by(own: Edits, found: Edits) -> list[KeyPath]:
+    """Return the places among those `found` where nothing of the `own` edits is to be seen.
+
+    In doubt a place counts as caused by them: where one lies above or below it, or has touched a list whose order
+    differs now.
+    """
+    above = {path[:length] for path in own for length in range(len(path))}
+
+    def caused(path: KeyPath, edit: Edit) -> bool:
+        if path in above or any(path[:length] in own for length in range(len(path))):
+            return True
+        if path not in own:
+            return False
+        return bool(edit[_ANOTHER_ORDER]) or any(count * edit[value] > 0 for value, count in own[path].items())
+
+    return [tuple(key for key in path if key != _ITEMS) for path, edit in found.items() if not caused(path, edit)]
