@@ -10,6 +10,7 @@ import pytest
 
 from nbgate.audit import trust
 from nbgate.audit.verify import verify
+from nbgate.core.errors import BadInput
 from nbgate.core.evidence import dsse, seal
 from nbgate.core.evidence.content import EVIDENCE_MIME
 from nbgate.core.limits import LIMITS
@@ -66,6 +67,13 @@ def test_a_changed_or_dropped_event_shows(done, record):
         for lines in ([journal[position].replace('"at":"2', '"at":"3')], []):
             evidence(record)["journal"] = [*journal[:position], *lines, *journal[position + 1 :]]
             assert checked(done, record) == (20, [("event", None)])
+
+
+@pytest.mark.parametrize("version", ["3", "10"])
+def test_evidence_of_a_later_format_is_refused_by_name(done, record, version):
+    evidence(record)["version"] = version
+    with pytest.raises(BadInput, match=f"format {version}, which needs a newer nbgate"):
+        checked(done, record)
 
 
 def signed_after(change, done, record):
