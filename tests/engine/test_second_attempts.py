@@ -300,3 +300,19 @@ def test_drift_is_still_shown_and_counted_when_its_request_is_rejected_and_asked
     done = world.run().json["run"]
     rows = world.cli("register", "--json").json["runs"]
     assert [row["run"] for row in rows if "accepted drift" in row["exceptions"]] == [done]
+
+
+def test_a_refused_amendment_names_the_rollback_that_makes_room_for_it(world):
+    world.save([*books.head(), FIRST[0].replace("conf.workers", "conf.wrokers"), *FIRST[1:]])
+    run = world.apply().json["run"]
+    world.save(books.ONE_STEP)
+    refused = world.cli("resume", run, "--amend", "--json").json
+    assert (refused["code"], world.effects) == ("amendment_refused", ["first"])
+    assert world.approved(*shlex.split(refused["next"][-1])[1:]).json["disposition"] == "rolled back"
+    assert world.apply().json["status"] == "DONE"
+
+
+def test_the_plan_says_in_which_run_earlier_items_were_approved(world):
+    run, request = past_the_canary(world)
+    world.approve(request)
+    assert f"in run {run}" in world.cli("resume", run).out.rpartition("Approved by")[2]

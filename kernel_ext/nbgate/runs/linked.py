@@ -116,7 +116,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
             NextCommand("resume", (head.root, "--amend")),
             code=Reason.RUNBOOK_CHANGED,
         )
-    amendment = amendments.amendment(old, plan, chain, undoing=False)
+    afresh = [NextCommand("rollback", (head.root,))] if outcome.can_roll_back(head) else []
+    amendment = amendments.amendment(old, plan, chain, undoing=False, otherwise=afresh)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
     if name := next((name for name in redo if name not in retried), ""):

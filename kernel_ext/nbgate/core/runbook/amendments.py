@@ -1,6 +1,6 @@
 """What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nbgate.core.code import python
@@ -12,16 +12,20 @@ from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import Plan, PlanCell, is_command, is_injected
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
+from nbgate.core.wording import WayOn
 
 
 def _source_text(plan: Plan) -> str:
     return "\n\n".join(cell.cell.source for cell in plan.cells if cell.role is not Role.PARAMETERS)
 
 
-def amendment(old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: bool) -> tuple[str, ...]:
+def amendment(
+    old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: bool, otherwise: Sequence[WayOn] = ()
+) -> tuple[str, ...]:
     """Return the diff between two plans, for the approval card.
 
-    Raises Refused if the new plan would rewrite what has happened, or how that is judged.
+    Raises Refused if the new plan would rewrite what has happened, or how that is judged. `otherwise` are the ways
+    on for someone who wants to keep the edit.
     """
     if old.fingerprint == new.fingerprint:
         return ()
@@ -29,6 +33,7 @@ def amendment(old: Plan, new: Plan, chain: Mapping[str, Progress], *, undoing: b
         raise Refused(
             f"The amendment is refused: {fault}. Nothing ran.",
             "undo that edit, and try again",
+            *otherwise,
             code=Reason.AMENDMENT_REFUSED,
         )
     return tuple(text_diff(_source_text(old), _source_text(new))) or ("~ the parameters cell or a tag",)
