@@ -123,9 +123,18 @@ def test_a_kernel_that_has_imported_an_earlier_version_says_so(world):
     assert cards[0].readings[-1].digest == digest(HELPERS)
 
 
-def test_a_step_that_reloads_a_module_is_held_to_the_file(world):
+@pytest.mark.parametrize(
+    ("set_up", "call"),
+    [
+        ("import importlib", "importlib.reload"),
+        ("from importlib import reload as anew", "anew"),
+        ("import tools", "tools.anew"),
+    ],
+)
+def test_a_step_that_reloads_a_module_is_held_to_the_file(world, set_up, call):
     write(world, "helpers.py", HELPERS)
-    world.save([*books.head(), "import helpers, importlib", *books.step("importlib.reload(helpers).go()")])
+    write(world, "tools.py", "import importlib\ndef anew(module):\n    return importlib.reload(module)")
+    world.save([*books.head(), "import helpers", set_up, *books.step(f"{call}(helpers).go()")])
 
     def edit_and_answer(request):
         edited = "edited" in (world.folder / "helpers.py").read_text()
@@ -267,7 +276,12 @@ def test_a_hole_that_an_earlier_step_may_set_must_hold_only_until_the_set_starts
     assert (world.run().code, world.effects) == ((0, ["first", "chosen"]) if meanwhile == "default" else (12, []))
 
 
-MARKING = "class Host:\n    def __init__(self, name):\n        self.name = name\n    def mark(self):\n        self.seen = True\n"
+MARKING = """class Host:
+    def __init__(self, name):
+        self.name = name
+    def mark(self):
+        self.seen = True
+"""
 
 
 @pytest.mark.parametrize("edited", ["a.sh", "name"])
@@ -329,3 +343,23 @@ work = Work()"""
     world.save([*books.head(), set_up, *books.step("!rmdir {work.folders[-1]}\nwrite('only', read())")])
     approve_plan(world)
     assert (world.run().code, world.effects) == (0, ["only"])
+
+
+@pytest.mark.parametrize("body", ["for job in jobs: job.__init__('chosen')", "job = jobs[0]\njob.name = 'chosen'"])
+def test_an_earlier_step_may_change_an_object_in_a_list(world, body):
+    choosing = [f"{books.FIRST[0]}\n{body}", *books.FIRST[1:]]
+    world.save(
+        [*books.head(), MARKING + "jobs = [Host('a')]", *choosing, *books.step("!echo {jobs[0].name} >> effects.txt")]
+    )
+    assert "{jobs[0].name} is shown as it is now" in approve_plan(world)
+    assert (world.run().code, world.effects) == (0, ["first", "chosen"])
+
+
+def test_a_request_that_is_asked_again_does_not_show_drift_that_is_out_of_date(world):
+    write(world, "a.sh", "echo one")
+    world.save([*books.head(), *books.step("!bash a.sh")])
+    approve_plan(world)
+    write(world, "a.sh", "echo two")
+    world.decide("rejected", world.run().json["request"])
+    write(world, "a.sh", "echo three")
+    assert "echo two" not in world.run("--ask-again").err

@@ -40,7 +40,7 @@ def test_a_rollback_goes_on_past_a_file_that_someone_else_has_added(world, readi
     undone = world.approved("rollback", run).json
     assert (undone["status"], undone["disposition"], files(world)) == ("DONE", "rolled back", ["a"])
     assert all(step.measured.left for step in world.state(undone["run"]).started)
-    assert "Not the step's, and left" in world.cli("status", undone["run"]).out
+    assert "Left as it was found" in world.cli("status", undone["run"]).out
     assert world.verify(world.record(undone["run"])).verdict == "authentic"
 
 
@@ -64,6 +64,8 @@ def test_an_earlier_step_can_be_undone_while_a_later_one_s_rollback_fails(world)
     failed = world.approved("rollback", run).json
     earlier = next(way for way in failed["next"] if "--step" in way)
     assert (world.approved(*earlier.split()[1:]).code, files(world)) == (0, ["a", "c"])
+    (world.folder / "d" / "c").unlink()
+    assert world.approved("rollback", run).json["disposition"] == "rolled back"
 
 
 def test_that_is_not_offered_where_the_later_step_stands_on_it(world):
@@ -134,3 +136,74 @@ def test_its_rollback_warns_of_that_change_and_may_leave_it(world, retried):
     notices = {one.title: one.diff for one in world.pending()[0].request.notices}
     assert notices["Changed between steps or attempts"] == ("~ conf.port: 80 → 443",)
     assert (world.approved("rollback", retried).json["disposition"], world.app) == ("rolled back", APP | {"port": 443})
+
+
+def rolled_back_after(world, cells, **meanwhile):
+    world.save([*books.head(), *cells])
+    run = world.apply().json["run"]
+    if meanwhile:
+        world.configure(**meanwhile)
+    return world.approved("rollback", run).json
+
+
+def test_a_step_that_left_a_snapshot_unreadable_answers_for_all_of_it(world):
+    breaking = books.step("Path('app.json').write_text('{')", rollback="write('undo', {'workers': 2})")
+    assert "- conf.port: 80" in rolled_back_after(world, breaking)["reason"]
+
+
+def test_a_verification_that_never_passed_proves_nothing_by_failing(world):
+    scaling = books.step("pass", verify="assert read()['workers'] == 8", rollback="pass")
+    assert rolled_back_after(world, scaling, workers=5)["code"] == "not_restored"
+
+
+@pytest.mark.parametrize("verify", ["assert read()", "assert not read()"], ids=["always passes", "never passed"])
+def test_what_no_verification_can_clear_the_step_of_is_an_open_item(world, verify):
+    cells = books.step("write('only', {**read(), 'workers': 8})", "", verify, "write('undo', {**read(), 'workers': 2})")
+    undone = rolled_back_after(world, cells, port=443)
+    assert undone["disposition"] == "rolled back"
+    assert "step only is not proved" in world.cli("status", undone["run"]).out.partition("Open items")[2]
+
+
+@pytest.mark.parametrize("snapshot", ["read()['pods']", "__import__('pandas').DataFrame(read()['pods'])"])
+@pytest.mark.parametrize("now", [[{"name": "a"}, {"name": "new", "restarts": 1}], [{"name": "new"}]])
+def test_the_step_s_own_item_stays_its_own_when_it_changes_or_shifts(world, snapshot, now):
+    world.configure(pods=[{"name": "a"}])
+    body = "write('only', {**read(), 'workers': 8, 'pods': [{'name': 'a'}, {'name': 'new'}]})"
+    cells = books.step(body, "", "assert read()['workers'] == 8", "write('undo', {**read(), 'workers': 2})")
+    world.save([*books.head()[:-1], f"%%snapshot pods\n{snapshot}", "%%snapshot workers\nread()['workers']", *cells])
+    run = world.apply().json["run"]
+    world.configure(pods=now)
+    assert world.approved("rollback", run).json["code"] == "not_restored"
+
+
+def test_each_verification_that_failed_before_the_step_must_fail_again(world):
+    verifies = [f"%%verify only --before fails\nassert read()[{key!r}] != {APP[key]!r}" for key in ("workers", "label")]
+    world.save(
+        [*books.head(), "%%step only\npass", *verifies, "%%rollback only\nwrite('undo', {**read(), 'workers': 2})"]
+    )
+    run = world.apply().json["run"]
+    world.configure(workers=8, label="blue")
+    assert world.approved("resume", run).json["status"] == "DONE"
+    assert "still passes" in world.approved("rollback", run).json["reason"]
+
+
+def test_a_rollback_waits_for_the_verification_that_it_needs_to_fail(world):
+    lagging = "looks.append(1)\nassert read()['workers'] == 8 or (Path('effects.txt').exists() and len(looks) < 3)"
+    verify = f"%%verify first --within 20s --every 0.01s\n{lagging}"
+    undone = rolled_back_after(
+        world,
+        ["looks = []", "%%step first\nwrite('first', {**read(), 'workers': 8})", verify, books.FIRST[2]],
+        port=443,
+    )
+    assert (undone["disposition"], world.state(undone["run"]).steps["first"].measured.caveat) == ("rolled back", "")
+
+
+def test_a_step_whose_change_a_later_rollback_brings_back_is_not_rolled_back(world):
+    world.save([*books.head(), *books.setting("a", "workers", "8"), *books.setting("b", "workers", "16")])
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run, "--step", "a").code == 0
+    back = world.approved("rollback", run).json
+    assert (back["disposition"], world.app["workers"]) == ("partly applied", 8)
+    assert "brought back what step a had changed" in world.cli("status", back["run"]).out
+    assert (world.approved("rollback", run).json["disposition"], world.app) == ("rolled back", APP)
+    assert world.verify(world.record(back["run"])).verdict == "authentic"

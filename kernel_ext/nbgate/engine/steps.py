@@ -137,34 +137,34 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     only records what it left behind.
     """
     if proving and session.run.undoes:
-        after = await _wait_for_baseline(session, step)
+        measured = await _wait_for_proof(session, session.plan.steps[step.id])
     else:
-        after = await readers.snapshots(session)
+        measured = proof.measure(session.run, step.id, await readers.snapshots(session), session.home.vault.shown)
     if proving:
         session.stop_if_interrupted(proving)
-    load = session.home.vault.shown
-    measured = proof.measure(session.run, step.id, after, load)
-    if proving and proof.may_still_be_in_effect(session.run, measured):
-        results = [(await readers.check(session, cell, aside=True))[0] for cell in session.plan.steps[step.id].verifies]
-        measured = proof.unless_still_verified(measured, results)
-    elif proving and proof.snapshots_prove_nothing(session.run, measured, load):
-        cells = [cell for cell in session.plan.steps[step.id].verifies if cell.header.before == "fails"]
-        results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
-        measured = proof.by_verifications(measured, results)
     if not session.operator.interrupted:
         session.journal.record(measured)
     return measured
 
 
-async def _wait_for_baseline(session: Session, step: Step) -> tuple[Reading, ...]:
-    """Return the snapshots after a rollback, which gets as long to take effect as the step's verification did."""
-    slowest = max((cell.header for cell in session.plan.steps[step.id].verifies), key=lambda header: header.within)
+async def _wait_for_proof(session: Session, undone: Step) -> ev.Measured:
+    """Return the verdict on a rollback, which gets as long to take effect as the step's verification did."""
+    slowest = max((cell.header for cell in undone.verifies), key=lambda header: header.within)
     deadline = time.monotonic() + slowest.within
-    with session.display.elapsed(f"Waiting for the baseline of step {step.id}"):
+    with session.display.elapsed(f"Waiting for the baseline of step {undone.id}"):
         while True:
-            after = await readers.snapshots(session)
-            if time.monotonic() >= deadline or session.operator.interrupted:
-                return after
-            if proof.is_settled(session.run, proof.measure(session.run, step.id, after, session.home.vault.shown)):
-                return after
+            measured = await _judge_rollback(session, undone)
+            may_yet_come = measured.violations or (measured.left and measured.caveat)
+            if not may_yet_come or time.monotonic() >= deadline or session.operator.interrupted:
+                return measured
             await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))
+
+
+async def _judge_rollback(session: Session, undone: Step) -> ev.Measured:
+    run, load = session.run, session.home.vault.shown
+    measured = proof.measure(run, undone.id, await readers.snapshots(session), load)
+    cells = proof.verifications_to_ask(run, measured, undone, load)
+    if cells is None or session.operator.interrupted:
+        return measured
+    results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
+    return proof.by_verifications(run, measured, undone, results)

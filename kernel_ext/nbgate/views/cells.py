@@ -72,7 +72,12 @@ def measured_card(run: Run, step: StepState) -> Card:
     measured = step.measured
     rows = facts(("Expected", step.outline.expect), ("Changed", parts.changed(measured)), parts.left(measured))
     if measured and measured.caveat:
-        return Card("NOT PROVED", f"The rollback of step {step.id} ran", Tone.WARN, (Text(measured.caveat),))
+        return Card(
+            "NOT PROVED",
+            f"The rollback of step {step.id} ran",
+            Tone.WARN,
+            (Text(measured.caveat), facts(parts.left(measured))),
+        )
     if step.status is not StepStatus.VERIFIED:
         return Card(step.status.upper(), f"Step {step.id}", Tone.BAD, (rows,))
     if run.undoes:

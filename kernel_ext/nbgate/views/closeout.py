@@ -92,6 +92,13 @@ def open_items(run: Run) -> list[Block]:
         for name, one in outcome.progress(run).items()
         if one.unexplained
     ]
+    for measured in (step.measured for step in run.started if step.measured):
+        if measured.caveat:
+            items.append(f"The rollback of step {measured.step} is not proved. {measured.caveat}")
+        items += [
+            f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
+            for name in measured.reinstated
+        ]
     for obligation in state.open_obligations:
         optional = "" if obligation.required else " (optional)"
         items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")

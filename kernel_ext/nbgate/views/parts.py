@@ -58,8 +58,8 @@ def changed(measured: Measured | None) -> Block:
 
 
 def left(measured: Measured | None) -> tuple[str, Block | None]:
-    """Return the row for what a rollback has left different from the baseline, since the step did not change it."""
-    return "Not the step's, and left", Diff(measured.left) if measured and measured.left else None
+    """Return the row for what a rollback has left off the baseline, since it changed while the step was not running."""
+    return "Left as it was found", Diff(measured.left) if measured and measured.left else None
 
 
 def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:

@@ -164,7 +164,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         ("Applies", [Text(one.text) for one in step.readings if one.kind is Kind.PRODUCT]),
         ("Checks", [_check_line(check, results.get(check.cell)) for check in step.checks]),
         ("Footprint", None if request.deviation else footprint),
-        ("Verification", "The footprint equals its baseline, and nothing else moved." if undoing else verifies),
+        ("Verification", "What the step changed is back, and nothing else moved." if undoing else verifies),
         ("Rollback", way_back),
         ("Take care", [Text(warning, Tone.WARN) for warning in step.warnings]),
     )

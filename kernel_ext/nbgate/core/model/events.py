@@ -241,7 +241,8 @@ class Measured(Tagged, frozen=True):
     strays: tuple[tuple[str, ...], ...] = ()  # Paths outside the footprint that must go back to the first baseline.
     disturbed: tuple[tuple[str, ...], ...] = ()  # Those that must go back to what this retry or rollback found.
     unexplained: tuple[tuple[str, ...], ...] = ()  # Those that it found changed after an attempt that ended unseen.
-    left: tuple[str, ...] = ()  # After a rollback: what differs from the baseline, and is not the step's doing.
+    left: tuple[str, ...] = ()  # After a rollback: what differs from the baseline, and changed between attempts.
+    reinstated: tuple[str, ...] = ()  # Steps that were undone, and whose changes this rollback has brought back.
 
 
 class Deviated(Tagged, frozen=True):

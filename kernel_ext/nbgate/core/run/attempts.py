@@ -1,7 +1,7 @@
 """A step's own part in what has changed since its baseline: what moved while it, or its rollback, was running."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from nbgate.core.model.records import Attempt, Progress, Reading
 from nbgate.core.run import compare
@@ -15,27 +15,52 @@ def then(step: Progress, before: tuple[Reading, ...], after: tuple[Reading, ...]
     return (*(step.attempts or [Attempt(step.baseline, step.after)]), Attempt(before, after))
 
 
-def not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> list[KeyPath]:
+def own_and_others(
+    changes: Sequence[Change], attempts: Sequence[Attempt], load: compare.Load
+) -> tuple[list[Change], list[Change]]:
+    """Part the changes since a step's baseline into those that it may have made, and those that it did not make."""
+    places = _not_its_doing(attempts, load) if changes else set()
+    own, others = list[Change](), list[Change]()
+    for change in changes:
+        is_within = any(change.path[:length] in places for length in range(1, len(change.path) + 1))
+        (others if is_within else own).append(change)
+    return own, others
+
+
+def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPath]:
     """Return the places that differ from the first attempt's start to the last one's end, through none of them.
 
     An attempt that nobody saw end answers for all that happened until the next one. What cannot be read at the end
     may be anyone's doing.
     """
-    ends = [*(one.after or later.before for one, later in itertools.pairwise(attempts)), attempts[-1].after]
-    own = edits.total(edit for one, end in zip(attempts, ends, strict=True) for edit in _edits(one.before, end, load))
-    readable = {one.name for one in ends[-1] if not one.unreadable}
+    own: edits.Edits = {}
+    for one, later in itertools.pairwise(attempts):
+        own = edits.total([*own.items(), *_edits(one.before, one.after or later.before, load).items()])
+        put_back_by_hand = edits.taking_back(own, _edits(one.after, later.before, load))
+        own = edits.total([*own.items(), *put_back_by_hand.items()])
+    last = attempts[-1]
+    own = edits.total([*own.items(), *_edits(last.before, last.after, load).items()])
+    readable = {one.name for one in last.after if not one.unreadable}
     baseline = [one for one in attempts[0].before if one.name in readable]
-    return edits.not_caused_by(own, edits.total(_edits(baseline, ends[-1], load)))
+    return edits.not_caused_by(own, _edits(baseline, last.after, load))
 
 
-def _edits(
-    before: Sequence[Reading], after: Sequence[Reading], load: compare.Load
-) -> Iterator[tuple[KeyPath, edits.Edit]]:
+def reinstated(undone: Sequence[Progress], rollback: Attempt, load: compare.Load) -> tuple[str, ...]:
+    """Return those of the `undone` steps whose change another step's rollback has brought back."""
+    brought = _edits(rollback.before, rollback.after, load) if undone else {}
+    return tuple(
+        one.step for one in undone if one.after and edits.repeats(_edits(one.baseline, one.after, load), brought)
+    )
+
+
+def _edits(before: Sequence[Reading], after: Sequence[Reading], load: compare.Load) -> edits.Edits:
+    found: list[tuple[KeyPath, edits.Edit]] = []
     for old, new in compare.moved(before, after):
         if old.blob and new.blob:
-            yield from edits.edits(compare.tree_of(old, load), compare.tree_of(new, load), (old.name,))
+            found += edits.edits(compare.tree_of(old, load), compare.tree_of(new, load), (old.name,))
         else:
-            yield from edits.edits(old.digest, new.digest, (old.name,))
+            found.append(((old.name,), edits.replacement(old.digest, new.digest)))
+    return edits.total(found)
 
 
 def in_between(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:

@@ -53,6 +53,8 @@ def progress(run: Run) -> dict[str, Progress]:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
         if run.undoes:
             chain[step.id] = _undone(run, step, status, chain[step.id])
+            for name in step.measured.reinstated if step.measured else ():
+                chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id)
         else:
             chain[step.id] = _attempted(run, step, status, chain.get(step.id))
     return chain
@@ -62,7 +64,13 @@ def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) ->
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step))
     if status is StepStatus.VERIFIED:
         return replace(tried, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=())
-    return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
+    return replace(
+        tried,
+        status=status,
+        disturbed=_disturbed(earlier, step),
+        attempts=_attempts(earlier, step),
+        was_verified=earlier.was_verified or earlier.status is StepStatus.VERIFIED,
+    )
 
 
 def _attempts(earlier: Progress, step: StepState) -> tuple[Attempt, ...]:

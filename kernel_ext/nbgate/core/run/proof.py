@@ -1,5 +1,6 @@
 """Whether a step, or its rollback, has done what was approved: the verdict on the snapshots taken after it."""
 
+import itertools
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from nbgate.core.model.events import Cause, Measured
 from nbgate.core.model.records import Progress, Reading, Result, StepStatus
 from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import Change, describe, outside, touching
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
@@ -35,7 +37,7 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     own = outside(moved, compare.back_at_baseline(earlier, doubts, after, load))
     disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
     tries, within = attempts.then(earlier, state.baseline, after), compare.patterns(footprint)
-    its_work = outside(touching(changes, within), attempts.not_its_doing(tries, load))
+    its_work, _ = attempts.own_and_others(touching(changes, within), tries, load)
     shown = {change.path: change for change in (*its_work, *standing, *moved)}
     in_between = _under(_IN_BETWEEN, touching(attempts.in_between(tries, load), within))
     return Measured(
@@ -64,10 +66,10 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
     doubts = compare.unexplained(undone, footprint, chain.values(), first_seen, load)
     strays = compare.rollback_strays(undone, footprint, state.baseline, after, load)
     strays = outside(strays, compare.back_at_baseline(undone, doubts, after, load))
-    differs = compare.not_restored(undone, footprint, after, load)
-    others = attempts.not_its_doing(attempts.then(undone, state.baseline, after), load) if differs else []
+    tries = attempts.then(undone, state.baseline, after)
+    not_back, left = attempts.own_and_others(compare.not_restored(undone, footprint, after, load), tries, load)
     violations = (
-        *_under(_NOT_BACK, outside(differs, others)),
+        *_under(_NOT_BACK, not_back),
         *_under("Moved by the rollback, outside the footprint:", strays),
         *_under(_STILL_DISTURBED, compare.still_disturbed(undone, after, load)),
     )
@@ -81,7 +83,8 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         violations=violations,
         disturbed=_paths(lasting),
         unexplained=_paths(doubts),
-        left=describe(touching(differs, others)),
+        left=describe(left),
+        reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries[-1], load),
     )
 
 
@@ -90,10 +93,10 @@ def _as_found(run: Run, step: str) -> Progress:
     return next(one for one in run.opened.inherited if one.step == step)
 
 
-def is_settled(run: Run, measured: Measured) -> bool:
-    """Tell whether a rollback need wait no longer. What a step that never verified has left may be a late effect."""
-    may_be_late = measured.left and _as_found(run, measured.step).status is not StepStatus.VERIFIED
-    return not (measured.violations or may_be_late)
+def _undone_out_of_turn(run: Run, step: str) -> list[Progress]:
+    """Return the earlier steps that were rolled back before this one, whose baseline may still hold their changes."""
+    earlier = itertools.takewhile(lambda one: one.step != step, run.opened.inherited)
+    return [one for one in earlier if one.status is StepStatus.ROLLED_BACK]
 
 
 def _under(heading: str, changes: Sequence[Change]) -> tuple[str, ...]:
@@ -105,41 +108,45 @@ def baseline(run: Run, step: str) -> tuple[Reading, ...]:
     return outcome.first_baseline(run, step) or run.steps[step].baseline
 
 
-def snapshots_prove_nothing(run: Run, measured: Measured, load: compare.Load) -> bool:
-    """Tell whether this is a rollback where no snapshot saw either the step or its undoing change anything."""
-    if not run.undoes or measured.violations or measured.diff:
-        return False
-    after_the_step = outcome.progress(run)[measured.step].after or measured.snapshots
-    return not compare.between(baseline(run, measured.step), after_the_step, load)
+def verifications_to_ask(run: Run, measured: Measured, step: Step, load: compare.Load) -> Sequence[PlanCell] | None:
+    """Return the step's verifications that must help to judge its rollback, or None if the snapshots suffice.
 
-
-def by_verifications(measured: Measured, results: Sequence[Result]) -> Measured:
-    """Judge such a rollback by the verifications that failed before the step, which must now fail again."""
-    if passing := [result.cell for result in results if result.passed]:
-        violation = f"  The verification in cell {passing[0]} still passes, so the step is in effect."
-        return replace(measured, violations=(violation,))
-    if any(not result.crashed for result in results):
-        return measured
-    return replace(measured, caveat="No snapshot saw this step change anything, so nothing proves that it is undone.")
-
-
-def may_still_be_in_effect(run: Run, measured: Measured) -> bool:
-    """Tell whether a rollback that has left changes as those of others must also be judged by the step's verifications.
-
-    They may be the step's late effect, or its work done by hand. A verification that may always pass cannot tell, so
-    it is asked only if the rollback has changed nothing.
+    They do not suffice where they saw neither the step nor its undoing change anything. Nor where something is left,
+    which may be the step's late effect.
     """
-    if measured.violations or not measured.left:
-        return False
-    return _as_found(run, measured.step).seen_failing or not measured.diff
+    if measured.violations:
+        return None
+    if measured.left:
+        return step.verifies
+    after_the_step = _as_found(run, measured.step).after or measured.snapshots
+    if measured.diff or compare.between(baseline(run, measured.step), after_the_step, load):
+        return None
+    return [cell for cell in step.verifies if cell.header.before == "fails"]
 
 
-def unless_still_verified(measured: Measured, results: Sequence[Result]) -> Measured:
-    """Fail such a rollback unless a verification of the step says no."""
-    if any(not (result.passed or result.crashed) for result in results):
+def by_verifications(run: Run, measured: Measured, step: Step, results: Sequence[Result]) -> Measured:
+    """Judge a rollback by those verifications. Each that failed before the step must now fail again."""
+    undone = _as_found(run, measured.step)
+    must_fail = [one.number for one in step.verifies if one.header.before == "fails"]
+    refuted = any(not (result.passed or result.crashed) for result in results)
+    if passing := [result.cell for result in results if result.passed and result.cell in must_fail]:
+        return _violated(measured, f"The verification in cell {passing[0]} still passes, so the step is in effect.")
+    if not measured.left:
+        unseen = "No snapshot saw this step change anything, so nothing proves that it is undone."
+        return measured if refuted else replace(measured, caveat=unseen)
+    # A verification proves something by failing only if it has passed before.
+    if refuted and (undone.was_verified or undone.status is StepStatus.VERIFIED):
         return measured
-    why = "  No verification of the step fails, so this may be its effect (baseline → now):"
-    return replace(measured, violations=(why, *measured.left), left=())
+    if not measured.diff:
+        return _violated(measured, "The rollback changed nothing, and what differs may be the step's late effect.")
+    if undone.seen_failing and not refuted:
+        return _violated(measured, "No verification of the step fails, so it may still be in effect.")
+    return replace(measured, caveat="No verification shows that what is left is not the step's late effect.")
+
+
+def _violated(measured: Measured, why: str) -> Measured:
+    not_back = (f"  {_NOT_BACK}", *measured.left) if measured.left else ()
+    return replace(measured, violations=(f"  {why}", *not_back), left=())
 
 
 def failure(run: Run, measured: Measured) -> tuple[Cause, str]:

@@ -7,7 +7,7 @@ its edit is the items or lines that came and went. Any other value goes, and a n
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from nbgate.core.values.change import ABSENT
+from nbgate.core.values.change import ABSENT, Change
 from nbgate.core.values.diff import as_text, diff, entries
 from nbgate.core.values.keypaths import KeyPath
 from nbgate.core.values.trees import Tree, comparable, tag_of
@@ -28,10 +28,17 @@ def edits(before: Tree, after: Tree, path: KeyPath) -> Iterator[tuple[KeyPath, E
         return
     old, new = _items(before), _items(after)
     if old is None or new is None or (type(before), tag_of(before)) != (type(after), tag_of(after)):
-        for change in diff(before, after, path):
-            yield change.path, Counter({comparable(change.after): 1, comparable(change.before): -1})
+        # A frame's rows may shift too, so it is replaced as a whole.
+        found = diff(before, after, path)
+        for change in [Change(path, before, after)] if found and tag_of(before) in ("frame", "series") else found:
+            yield change.path, replacement(comparable(change.before), comparable(change.after))
     elif old != new:
         yield (*path, _ITEMS), _item_edit(old, new)
+
+
+def replacement(old: str, new: str) -> Edit:
+    """Return the edit that puts one whole value in the place of another."""
+    return Counter({new: 1, old: -1})
 
 
 def _items(tree: Tree) -> list[str] | None:
@@ -58,8 +65,21 @@ def total(several: Iterable[tuple[KeyPath, Edit]]) -> Edits:
     return found
 
 
-def not_caused_by(own: Edits, found: Edits) -> list[KeyPath]:
-    """Return the places among those `found` where nothing of the `own` edits is to be seen.
+def taking_back(own: Edits, others: Edits) -> Edits:
+    """Return the part of the `others` edits that takes back some of the `own` ones.
+
+    Where they bring something new, nothing counts as taken back, since that may be an own item in another form.
+    """
+    found: Edits = {}
+    for path in own.keys() & others.keys():
+        back = {value: count for value, count in others[path].items() if count * own[path][value] < 0}
+        if all(value in back for value in +others[path]):
+            found[path] = Counter(back)
+    return found
+
+
+def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
+    """Return the places among those `found` where there are no `own` edits, or where those cancel each other out.
 
     In doubt a place counts as caused by them: where one lies above or below it, or has touched a list whose order
     differs now.
@@ -69,8 +89,12 @@ def not_caused_by(own: Edits, found: Edits) -> list[KeyPath]:
     def caused(path: KeyPath, edit: Edit) -> bool:
         if path in above or any(path[:length] in own for length in range(len(path))):
             return True
-        if path not in own:
-            return False
-        return bool(edit[_ANOTHER_ORDER]) or any(count * edit[value] > 0 for value, count in own[path].items())
+        return path in own and (any(own[path].values()) or bool(edit[_ANOTHER_ORDER]))
 
-    return [tuple(key for key in path if key != _ITEMS) for path, edit in found.items() if not caused(path, edit)]
+    return {tuple(key for key in path if key != _ITEMS) for path, edit in found.items() if not caused(path, edit)}
+
+
+def repeats(first: Edits, second: Edits) -> bool:
+    """Tell whether the second edits bring or remove anything that the first ones did, at the same place."""
+    shared = first.keys() & second.keys()
+    return any(count * second[path][value] > 0 for path in shared for value, count in first[path].items())

@@ -27,6 +27,12 @@ from nbgate_widgets.card import Card
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
 
 
+def _digests(request: Request) -> list[str]:
+    """Return the digest of each thing that a request binds."""
+    readings = (*request.snapshots, *(one for step in request.steps for one in step.readings))
+    return [one.digest for one in readings if not one.volatile]
+
+
 class PlannedSteps(Approvable):
     """Asks for the step's own cell if a person is there, and otherwise for as many steps as one set may hold."""
 
@@ -166,7 +172,7 @@ class PlannedSteps(Approvable):
         if not (latest := self.ledger.latest_request(request.key)):
             return []
         grant = RequestJournal(self.session.home, latest).state
-        if grant.claimed_by or not grant.denial or compare.moved(grant.request.snapshots, request.snapshots):
+        if grant.claimed_by or not grant.denial or _digests(grant.request) != _digests(request):
             return []
         return [notice for notice in grant.request.notices if notice.title == DRIFT]
 

@@ -59,7 +59,12 @@ def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Contain
         if path.is_file() and not any(path in module.paths for module in found.values()):  # It was loaded by its path.
             module = _read(path.name, {path.name: path}, loaded=[path.name])
             found = _with_their_imports(_imports_of(module)) | found | {str(path): module}
-    reloads = "importlib" in names and (any(map(_names_reload, code)) or any(one is importlib.reload for one in values))
+    # To be wrong in this costs little: the grant then binds a version too many.
+    reloads = (
+        any(map(_names_reload, code))
+        or any(map(_is_reload, values))
+        or any("reload" in text for module in found.values() for text in module.running.values())
+    )
     return [replace(one, may_be_reloaded=reloads) for one in sorted(found.values(), key=lambda one: one.name)]
 
 
@@ -93,6 +98,10 @@ def _with_their_imports(names: set[str]) -> dict[str, LocalModule]:
             queue += _imports_of(found[name]) - seen
             seen.update(queue)
     return found
+
+
+def _is_reload(value: object) -> bool:
+    return type(value) is FunctionType and value.__name__ == "reload" and value.__module__ != "__main__"
 
 
 def _module_name(file: str) -> str:
@@ -193,7 +202,7 @@ def _imported_in(text: str) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _names_reload(tree: ast.AST) -> bool:
-    """Tell whether the code has a name, as `importlib.reload` or `from importlib import reload`, for that function."""
+    """Tell whether the code has a name, such as `importlib.reload`, for a function that may reload a module."""
     return any(
         (isinstance(node, ast.Attribute) and node.attr == "reload")
         or (isinstance(node, ast.alias) and node.name == "reload")

@@ -48,19 +48,33 @@ def _functions_in(executor: Executor, variable: object) -> Iterator[tuple[ast.AS
 
 
 def handled(code: python.Code) -> set[str]:
-    """Return the names whose objects this code may change unseen: it calls their methods, or passes them on."""
+    """Return the names whose objects this code may change unseen.
+
+    It calls their methods, passes them on, or gives them or their members another name.
+    """
     return {name for tree in code.trees for name in _handled(tree)}
 
 
 @lru_cache(maxsize=1024)
 def _handled(tree: ast.AST) -> frozenset[str]:
     nodes: list[ast.expr] = []
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        owner = call.func
-        while isinstance(owner, ast.Attribute | ast.Subscript):
-            owner = owner.value
-        nodes += [owner, *call.args, *(keyword.value for keyword in call.keywords)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            nodes += [_owner(node.func), *node.args, *(keyword.value for keyword in node.keywords)]
+        elif isinstance(node, ast.For | ast.AsyncFor | ast.comprehension):
+            nodes.append(_owner(node.iter))
+        elif isinstance(node, ast.Assign | ast.NamedExpr):
+            nodes.append(node.value)
+    # `hosts[0]` is one of its objects, while `host.name` is most often a text.
+    nodes = [_owner(node) if isinstance(node, ast.Subscript) else node for node in nodes]
     return frozenset(node.id for node in nodes if isinstance(node, ast.Name))
+
+
+def _owner(node: ast.expr) -> ast.expr:
+    """Return `a` for `a.b[0]`."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node
 
 
 def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:
