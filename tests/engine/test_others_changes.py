@@ -40,6 +40,8 @@ def test_a_rollback_goes_on_past_a_file_that_someone_else_has_added(world, readi
     undone = world.approved("rollback", run).json
     assert (undone["status"], undone["disposition"], files(world)) == ("DONE", "rolled back", ["a"])
     assert all(step.measured.left for step in world.state(undone["run"]).started)
+    asked = [one["result"] for one in world.events("checked", undone["run"]) if one["phase"] == "investigation"]
+    assert [(one["name"], one["passed"]) for one in asked] == [("add_c", False), ("add_b", False)]
     assert "Left as it was found" in world.cli("status", undone["run"]).out
     assert world.verify(world.record(undone["run"])).verdict == "authentic"
 

@@ -316,3 +316,9 @@ def test_the_plan_says_in_which_run_earlier_items_were_approved(world):
     run, request = past_the_canary(world)
     world.approve(request)
     assert f"in run {run}" in world.cli("resume", run).out.rpartition("Approved by")[2]
+
+
+def test_a_redo_says_how_it_differs_from_the_resume_that_is_approved(world, stopped):
+    world.approve(world.cli("resume", stopped, "--json").json["request"])
+    card = " ".join(world.cli("resume", stopped, "--redo", "second").out.split())
+    assert ("This one runs it again." in card, world.effects) == (True, ["first", "second"])

@@ -52,6 +52,18 @@ def test_a_killed_runner_leaves_a_run_that_the_next_command_seals(world):
     assert world.verify(status["notebook"]).verdict == "authentic"
 
 
+def test_the_first_run_s_status_notices_a_resume_that_was_killed(world):
+    world.save([*books.head(), *FIRST, *books.step("write('only', read())\n!sleep 300", "--separately")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.approve()
+    process = world.start("nbgate", "resume", run)
+    until(lambda: "only" in world.effects)
+    process.kill()
+    until(lambda: world.cli("status", run, "--json").json["code"] != "run_is_live")
+    assert "BLOCKED, partly applied" in world.cli("status", run).out.partition("Since then")[2]
+
+
 def test_it_is_refused_while_the_first_kernel_lives(world, opened):
     kernel = opened(TWO_STEPS)
     kernel.approve_step(FIRST[0])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from nbgate.core.errors import LedgerError, LedgerLost
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Reading, StepStatus
+from nbgate.core.model.records import Reading, Result, StepStatus
 from nbgate.core.run import outcome, proof
 from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.footprints import holes
@@ -153,18 +153,22 @@ async def _wait_for_proof(session: Session, undone: Step) -> ev.Measured:
     deadline = time.monotonic() + slowest.within
     with session.display.elapsed(f"Waiting for the baseline of step {undone.id}"):
         while True:
-            measured = await _judge_rollback(session, undone)
+            measured, results = await _judge_rollback(session, undone)
             may_yet_come = measured.violations or (measured.left and measured.caveat)
             if not may_yet_come or time.monotonic() >= deadline or session.operator.interrupted:
-                return measured
+                break
             await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))
+    for result in results:
+        session.journal.record(ev.Checked(ev.Phase.INVESTIGATION, result))
+    return measured
 
 
-async def _judge_rollback(session: Session, undone: Step) -> ev.Measured:
+async def _judge_rollback(session: Session, undone: Step) -> tuple[ev.Measured, list[Result]]:
+    """Look once. Returns the verdict, and the results of any verifications that it rests on."""
     run, load = session.run, session.home.vault.shown
     measured = proof.measure(run, undone.id, await readers.snapshots(session), load)
     cells = proof.verifications_to_ask(run, measured, undone, load)
     if cells is None or session.operator.interrupted:
-        return measured
+        return measured, []
     results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
-    return proof.by_verifications(run, measured, undone, results)
+    return proof.by_verifications(run, measured, undone, results), results

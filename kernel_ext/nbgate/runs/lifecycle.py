@@ -41,13 +41,22 @@ def open_run(home: Home, run_id: str, opened: ev.Opened) -> RunJournal:
 
 
 def find(home: Home, prefix: str) -> RunJournal:
-    """Return the run whose id starts so. If its executor has died, it is sealed first."""
+    """Return the run whose id starts so. If its executor or its chain's has died, that run is sealed first."""
     journal = RunJournal(home, home.ledger.resolve(prefix, "run"))
+    _seal_if_dead(journal)
+    latest = home.ledger.head(journal.state.root)
+    if latest not in ("", journal.id) and home.ledger.lease(latest):
+        _seal_if_dead(RunJournal(home, latest))
+        journal.sync()  # That has told this run how the chain stands.
+    return journal
+
+
+def _seal_if_dead(journal: RunJournal) -> None:
+    home = journal.home
     if cut_off := journal.spool.exists():
         journal.record()
     if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
         seal_dead_run(journal, LEDGER_GONE if cut_off else "The kernel died, alone or with its runner.")
-    return journal
 
 
 def seal_dead_run(journal: RunJournal, how: str) -> None:

@@ -43,4 +43,8 @@ def of_requests(approved: Request, asked: Request, rules: Rules) -> Notice:
         if old := earlier.get(step.id):
             diff += text_diff(old.code.source, step.code.source)
             lines += of_lines(old.shell, step.shell, rules)
+            if old.in_effect and not step.in_effect:
+                lines.append(f"It took step {step.id} as already in effect. This one runs it again.")
+    if not (lines or diff):
+        lines.append("It was filed for another step, ticket or attempt, or before a warning on this card was due.")
     return Notice(f"Request {approved.id} is approved, but for something else", "\n".join(lines), tuple(diff))
