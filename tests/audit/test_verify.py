@@ -176,7 +176,7 @@ def test_a_look_around_cell_that_is_moved_or_deleted_gets_a_note(records, tmp_pa
     told = records.cli("verify", tmp_path / "tidied.ipynb", records.paths["browser"], "--json")
     assert told.code == 0
     assert [[note["cell"] for note in one["notes"]] for one in told.json["results"]] == [[1, None], []]
-    assert "note: cell 1: this look-around cell is not where it ran" in told.err
+    assert "note: cell 1: this cell outside the plan is not where it ran" in told.err
     assert "is not in this copy" in told.err
 
 

@@ -406,3 +406,35 @@ def test_an_emergency_that_is_said_about_a_resume_holds_for_no_other_run(world):
     kernel.run_each(books.head())  # Not `%nbgate new`, which forgets the context by itself.
     fresh = world.state().brief
     assert (fresh.parent, fresh.ticket, fresh.emergency) == ("", "", "")
+
+
+def test_options_of_new_add_up_until_a_step_starts(world):
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    kernel.run_each(["%load_ext nbgate", "%nbgate new --ticket CHG-1", *books.head()])
+    assert "Ticket: CHG-1. Emergency: down." in " ".join(kernel.run("%nbgate new --emergency down").text.split())
+    kernel.run_each(["%nbgate new", "%nbgate new --ticket CHG-2", *books.head()])
+    kernel.approve_step(FIRST[0])
+    kernel.run_each(FIRST[1:])
+    assert (world.state().brief.ticket, world.state().brief.emergency, world.effects) == ("CHG-2", "", ["first"])
+    assert "Ticket" not in kernel.run("%nbgate new --emergency again").text
+
+
+def test_a_rollback_that_is_amended_on_the_page_leaves_it_authentic(world, opened):
+    cells, look = [*books.head(), *FIRST[:2], "%%rollback first\npass"], "print(read())"
+    kernel = opened(cells)
+    kernel.approve_step(FIRST[0])
+    kernel.run_each([*cells[-2:], look])
+    page = [*ONE_STEP, look, "%nbgate rollback --amend"]
+    world.save(page)
+    sent = kernel.send(page[-1])
+    asked = kernel.until(world.pending)[0]
+    assert [line for line in asked.request.notices[0].diff if look in line] == []
+    world.approve(asked.id)
+    assert (kernel.wait(sent).status, world.app) == ("ok", books.APP)
+    kernel.latest[FIRST[2]] = kernel.latest[cells[-1]]
+    saved = kernel.save_as(world.root / "saved.ipynb", page)
+    verified = world.cli("verify", saved)
+    assert (verified.code, "amended it" in verified.text) == (0, True)
+    saved.write_text(saved.read_text().replace('write(\\"undo first', 'write(\\"other'))
+    assert world.verify(saved).verdict == "altered"

@@ -9,6 +9,7 @@ from msgspec import structs
 from nbgate.core.errors import BadInput
 from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
+from nbgate.core.model.events import Linked
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import is_command, is_papermill_notice
 
@@ -46,13 +47,16 @@ class _PlacedCell:
 
 
 def compare(
-    notebook: Notebook, sealed: Sequence[CellDigest], *, failed: bool
+    notebook: Notebook, sealed: Sequence[CellDigest], links: Sequence[Linked], *, failed: bool
 ) -> tuple[list[Difference], list[Difference]]:
     """Compare a notebook's cells with the sealed ones. Return the alterations, and notes on allowed differences.
 
+    `links` are the later runs, which may have amended a rollback cell.
     `failed` says that the run is not DONE, in which case papermill may have added its notices of an error.
     """
     present, notes = _cells_to_compare(notebook, _PAPERMILL_NOTICES if failed else 0)
+    present, corrected = _before_corrections(present, sealed, links)
+    notes += corrected
     if [digest for _, digest in present] == list(sealed):
         return [], notes
     dropped, added = _align([cell for cell in sealed if not cell.extra], present)
@@ -64,7 +68,7 @@ def compare(
         identical = [other for other in look_arounds if other.digest == one.digest]
         if original := _take_nearest(look_arounds, identical, one):
             if original.planned_before != one.planned_before:
-                notes.append(Difference("look-around", one.number, "this look-around cell is not where it ran"))
+                notes.append(Difference("look-around", one.number, "this cell outside the plan is not where it ran"))
         elif _take_nearest(dropped, [other for other in dropped if other.digest == one.digest], one):
             found.append(Difference("order", one.number, "it was moved"))
         else:
@@ -91,7 +95,7 @@ def compare(
     for one in dropped:
         found.append(Difference("dropped cell", one.number, f"a {one.digest.type} cell that stood here was dropped"))
     for one in look_arounds:
-        text = f"a look-around cell, number {one.number} of those sealed, is not in this copy"
+        text = f"a cell outside the plan, number {one.number} of those sealed, is not in this copy"
         notes.append(Difference("look-around", None, f"{text}; `nbgate report` shows its source"))
     return sorted(found, key=lambda difference: difference.cell or 0), notes
 
@@ -110,6 +114,22 @@ def _cells_to_compare(notebook: Notebook, notices: int) -> tuple[list[tuple[int,
         else:
             present.append((number, _digest(cell)))
     return present, notes
+
+
+def _before_corrections(
+    present: list[tuple[int, CellDigest]], sealed: Sequence[CellDigest], links: Sequence[Linked]
+) -> tuple[list[tuple[int, CellDigest]], list[Difference]]:
+    """Return the cells with each amended rollback cell as it was sealed, and a note for each."""
+    genuine = {cell.source for cell in sealed if not cell.extra}
+    amended = {one.new: (one.old, link.run) for link in links for one in link.corrected if one.new not in genuine}
+    cells, notes = [], []
+    for number, cell in present:
+        old, run = amended.get(cell.source, (cell.source, ""))
+        cells.append((number, structs.replace(cell, source=old) if run else cell))
+        if run:
+            text = f"this is the rollback cell as run {run} amended it; `nbgate report` shows the first one"
+            notes.append(Difference("amended", number, text))
+    return cells, notes
 
 
 def _digest(cell: Cell) -> CellDigest:

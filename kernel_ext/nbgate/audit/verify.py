@@ -103,16 +103,18 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
         predicate = seal.unseal(evidence.seal)
     except Altered as error:
         return Examination(Verification(Authenticity.ALTERED, [Difference("seal", None, str(error))]))
-    differences, notes = compare(notebook, predicate.cells, failed=predicate.status is not Route.DONE)
-    run, entries = None, []
+    run, entries, broken = None, [], []
     lines = [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
     try:
         entries = _read_journal(lines, predicate, evidence.version)
         run = _replay(entries, predicate)
     except Altered as error:
-        differences.append(Difference("event", None, str(error)))
+        broken.append(Difference("event", None, str(error)))
     except RuleBroken as error:
-        differences.append(Difference("rule", None, error.reason))
+        broken.append(Difference("rule", None, error.reason))
+    links = run.links if run else ()
+    differences, notes = compare(notebook, predicate.cells, links, failed=predicate.status is not Route.DONE)
+    differences += broken
     if run and run.brief.rehearsal:
         differences.append(Difference("rehearsal", None, _REHEARSED))
     signer = trust.runner(predicate.signer, predicate.sealed)

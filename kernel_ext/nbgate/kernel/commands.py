@@ -134,9 +134,15 @@ class Commands:
         arguments = self.parse("new", rest, *_CONTEXT)
         if arguments.run:
             raise BadInput("%nbgate new takes only --ticket, --emergency and --key.")
-        self._conductor.leave("a new run was asked for")
-        self._conductor.context = _with_options(Context.from_environment(), arguments)
-        self.say("READY", "Save the notebook and Run All. The new run reads the saved file.")
+        conductor, session = self._conductor, self._conductor.session
+        # Options add up until a step starts, since refusals ask for them one at a time. The key always stays.
+        adds = rest.strip() and not (session and (session.run.started or session.run.brief.parent))
+        before = conductor.context if adds else replace(Context.from_environment(), key=conductor.context.key)
+        conductor.leave("a new run was asked for")
+        conductor.context = context = _with_options(before, arguments)
+        given = {"Ticket": context.ticket, "Emergency": context.emergency, "Key": context.key}
+        in_force = "".join(f" {name}: {value}." for name, value in given.items() if value)
+        self.say("READY", f"Save the notebook and Run All. The new run reads the saved file.{in_force}")
 
 
 def _with_options(context: Context, arguments: argparse.Namespace) -> Context:

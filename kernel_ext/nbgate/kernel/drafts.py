@@ -98,8 +98,8 @@ def resumed_run(
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
     conductor.use_home_if_idle(home)
     old, saved = stored_plan(home, head), read_notebook(path)
-    looked_at = set(conductor.unplanned_sources) - {cell.cell.source for cell in old.cells}
-    plan = checked_plan(amendments.without_look_arounds(saved, looked_at, executor.to_python), path, home.policy)
+    amended = amendments.without_look_arounds(saved, old, conductor.unplanned_sources, executor.to_python)
+    plan = checked_plan(amended, path, home.policy)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
     link = linked.LinkedStart(home, head, amend=amend, path=path, folder=Path.cwd(), plan=plan, context=context)

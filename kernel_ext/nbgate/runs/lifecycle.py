@@ -4,6 +4,8 @@ import contextlib
 import secrets
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import StepStatus
@@ -269,7 +271,7 @@ def settle_chain(journal: RunJournal) -> None:
     for member in (one for one in members if one != run.id):
         other = RunJournal(home, member)
         if other.state.stop and (other.state.started or member in overtaken):
-            other.record(link)
+            other.record(replace(link, corrected=seals.corrections(home, other.state, run)))
             seals.seal_if_runner(other)
 
 

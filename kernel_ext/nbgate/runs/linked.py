@@ -17,10 +17,11 @@ from nbgate.core.runbook import amendments, parameters, program
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
-from nbgate.files import to_python
-from nbgate.preflight import read_plan
+from nbgate.files import read_notebook, to_python
+from nbgate.preflight import checked_plan, read_plan
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import LEDGER_VARIABLE, Home
+from nbgate.runs.journals import RunJournal
 from nbgate.runs.seals import stored_plan
 
 
@@ -84,7 +85,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     """
     head, chain = link.head, outcome.progress(link.head)
     old = stored_plan(link.home, head)
-    plan = link.read_plan().expanded(old.expansions) if link.amend else old
+    plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
     amendment = amendments.amendment(old, plan, chain, undoing=True)
     undo = program.backward(plan, chain, head.root, only)
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
@@ -97,6 +98,14 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
         stops_at=undo.stops_at,
         conditional=outcome.conditional_grant(head) if first_chance else None,
     )
+
+
+def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
+    """Return the saved runbook's plan, without the cells that the chain's kernels ran outside their plans."""
+    runs = lifecycle.chain_runs(RunJournal(link.home, link.head.id))
+    unplanned = {one.source for run in runs for one in run.shown.values() if one.key}
+    saved = amendments.without_look_arounds(read_notebook(link.runbook), old, unplanned, to_python)
+    return checked_plan(saved, link.runbook, link.home.policy)
 
 
 def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> Opened:

@@ -12,9 +12,10 @@ from nbgate.core.evidence import dsse
 from nbgate.core.evidence import seal as seal_format
 from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest
 from nbgate.core.model.events import Noted, Shown
+from nbgate.core.model.records import Correction
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook import program
+from nbgate.core.runbook import amendments, program
 from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import Plan
@@ -39,6 +40,14 @@ class Sealed:
 def stored_plan(home: Home, run: Run) -> Plan:
     """Return a run's plan from the ledger, with the items of each list that has begun."""
     return build_plan(home.notebook(run.opened.plan))[0].expanded(outcome.begun_lists(run))
+
+
+def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:
+    """Return the earlier run's rollback cells that a rollback has amended. Its notebook is where they were edited."""
+    if earlier.undoes or not later.undoes or earlier.brief.fingerprint == later.brief.fingerprint:
+        return ()
+    pairs = amendments.corrected_rollbacks(stored_plan(home, earlier), stored_plan(home, later))
+    return tuple(Correction(cell_digest(old).source, cell_digest(new).source) for old, new in pairs)
 
 
 def note_opener(home: Home, run_id: str) -> None:

@@ -7,6 +7,7 @@ from nbgate.core.model.records import (
     Asker,
     Brief,
     Candidate,
+    Correction,
     Disposition,
     HealthOutline,
     Obligation,
@@ -372,6 +373,7 @@ class Linked(Tagged, frozen=True):
     status: Route
     disposition: Disposition
     unresolved: bool
+    corrected: tuple[Correction, ...] = ()  # This run's rollback cells that the later one has amended.
 
 
 # These three are in the ledger's own journal.

@@ -220,6 +220,13 @@ class Listing(Record, frozen=True):
     source: str
 
 
+class Correction(Record, frozen=True):
+    """A rollback cell before and after an amendment, as the digests that a seal holds of a cell's source."""
+
+    old: str
+    new: str
+
+
 class ShellLine(Record, frozen=True):
     """A shell line as the card shows it, with notes on what could not be filled in or bound."""
 

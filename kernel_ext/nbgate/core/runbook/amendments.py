@@ -80,6 +80,14 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
             yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
 
 
+def corrected_rollbacks(old: Plan, new: Plan) -> list[tuple[Cell, Cell]]:
+    """Return each rollback cell of the old plan that the new one has changed, with its new form."""
+    pairs = (
+        (step.rollback, new.declared[name].rollback) for name, step in old.declared.items() if name in new.declared
+    )
+    return [(was.cell, now.cell) for was, now in pairs if was and now and was.cell.source != now.cell.source]
+
+
 def lost_variables(
     program: Program, chain: Mapping[str, Progress], to_python: python.ToPython, present: Collection[str] = ()
 ) -> list[str]:
@@ -110,12 +118,15 @@ def lost_variables(
     return list(found.values())
 
 
-def without_look_arounds(saved: Notebook, looked_at: Collection[str], to_python: python.ToPython) -> Notebook:
+def without_look_arounds(
+    saved: Notebook, old: Plan, unplanned: Collection[str], to_python: python.ToPython
+) -> Notebook:
     """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
 
     One stays if it sets a name that the other cells need. So does a `%nbgate` cell, so that Run All passes over it.
-    An empty cell keeps the numbers as the page has them.
+    An empty cell keeps the numbers as the page has them. `unplanned` are the sources that ran outside the `old` plan.
     """
+    looked_at = set(unplanned) - {cell.cell.source for cell in old.cells}
 
     def code_of(cell: Cell) -> python.Code:
         body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
