@@ -345,7 +345,15 @@ work = Work()"""
     assert (world.run().code, world.effects) == (0, ["only"])
 
 
-@pytest.mark.parametrize("body", ["for job in jobs: job.__init__('chosen')", "job = jobs[0]\njob.name = 'chosen'"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for job in jobs: job.__init__('chosen')",
+        "job = jobs[0]\njob.name = 'chosen'",
+        "job: Host = jobs[0]\njob.name = 'chosen'",
+        "job, n = jobs[0], 1\njob.name = 'chosen'",
+    ],
+)
 def test_an_earlier_step_may_change_an_object_in_a_list(world, body):
     choosing = [f"{books.FIRST[0]}\n{body}", *books.FIRST[1:]]
     world.save(

@@ -1,5 +1,7 @@
 """What others change inside a step's footprint is shown, and is neither the step's work nor its rollback's fault."""
 
+import re
+
 import pytest
 
 from support import books
@@ -163,7 +165,8 @@ def test_what_no_verification_can_clear_the_step_of_is_an_open_item(world, verif
     cells = books.step("write('only', {**read(), 'workers': 8})", "", verify, "write('undo', {**read(), 'workers': 2})")
     undone = rolled_back_after(world, cells, port=443)
     assert undone["disposition"] == "rolled back"
-    assert "step only is not proved" in world.cli("status", undone["run"]).out.partition("Open items")[2]
+    for run in (undone["run"], world.state(undone["run"]).root):
+        assert "step only is not proved" in world.cli("status", run).out.partition("Open items")[2]
 
 
 @pytest.mark.parametrize("snapshot", ["read()['pods']", "__import__('pandas').DataFrame(read()['pods'])"])
@@ -205,7 +208,78 @@ def test_a_step_whose_change_a_later_rollback_brings_back_is_not_rolled_back(wor
     run = world.apply().json["run"]
     assert world.approved("rollback", run, "--step", "a").code == 0
     back = world.approved("rollback", run).json
-    assert (back["disposition"], world.app["workers"]) == ("partly applied", 8)
+    assert (back["status"], back["code"], world.app["workers"]) == ("PARTIAL", "not_restored", 8)
+    assert back["next"][0] == f"nbgate rollback {run}"
+    assert re.search(r"^ *a +failed", world.cli("status", back["run"]).out, re.MULTILINE)
     assert "brought back what step a had changed" in world.cli("status", back["run"]).out
     assert (world.approved("rollback", run).json["disposition"], world.app) == ("rolled back", APP)
     assert world.verify(world.record(back["run"])).verdict == "authentic"
+
+
+@pytest.mark.parametrize("by_hand", [True, False], ids=["by hand", "in an attempt that failed"])
+def test_it_may_have_come_back_before_the_attempt_that_succeeds(world, by_hand):
+    *later, undo = books.setting("b", "workers", "16")
+    header, body = undo.split("\n", 1)
+    lines = ["assert Path('ready').exists()", body]
+    undo = "\n".join([header, *(lines if by_hand else reversed(lines))])
+    world.save([*books.head(), *books.setting("a", "workers", "8"), *later, undo])
+    run = world.apply().json["run"]
+    assert [world.approved("rollback", run, *more).json["status"] for more in (["--step", "a"], [])] == [
+        "DONE",
+        "BLOCKED",
+    ]
+    if by_hand:
+        world.configure(workers=8)
+    (world.folder / "ready").touch()
+    # An attempt that is measured notices at once, and the next one then undoes both steps.
+    expected = ("partly applied", 8) if by_hand else ("rolled back", 2)
+    assert (world.approved("rollback", run).json["disposition"], world.app["workers"]) == expected
+
+
+def test_a_step_that_was_brought_back_is_proved_undone_by_the_verification_that_it_once_passed(world):
+    first = ["%%step a --changes conf\nwrite('a', {**read(), 'workers': 8})", *books.setting("a", "workers", "8")[1:]]
+    world.save([*books.head(), *first, *books.setting("b", "workers", "16")])
+    run = world.apply().json["run"]
+    world.configure(port=443)
+    last = [world.approved("rollback", run, *more).json for more in (["--step", "a"], [], [])][-1]
+    assert (last["disposition"], world.state(last["run"]).steps["a"].measured.caveat) == ("rolled back", "")
+
+
+def replacing(name, old, new):
+    """A step that replaces some of a file's text."""
+    return [
+        f"%%step {name} --changes text\nfile.write_text(file.read_text().replace({old!r}, {new!r}))",
+        f"%%verify {name} --before fails\nassert {new!r} in file.read_text()",
+        f"%%rollback {name}\nfile.write_text(file.read_text().replace({new!r}, {old!r}))",
+    ]
+
+
+def applied_to_a_file(world, text, cells):
+    (file := world.folder / "site.ini").write_text(text)
+    world.save([*books.head(), "file = Path('site.ini')", "%%snapshot text\nfile.read_text()", *cells])
+    return file, world.apply().json["run"]
+
+
+def test_a_line_like_the_step_s_that_another_rollback_writes_does_not_bring_the_step_back(world):
+    text = "[old]\non=1\n[main]\n"
+    cells = [*replacing("a", "[main]", "[new]\non=1\n[main]"), *replacing("b", "[old]\non=1", "[old]\non=0")]
+    file, run = applied_to_a_file(world, text, cells)
+    assert world.approved("rollback", run, "--step", "a").code == 0
+    assert (world.approved("rollback", run).json["disposition"], file.read_text()) == ("rolled back", text)
+
+
+def test_a_line_like_the_step_s_that_a_colleague_removes_is_not_the_step_s(world):
+    file, run = applied_to_a_file(world, "[old]\non=1\n[main]\n", replacing("a", "[main]", "[new]\non=1\n[main]"))
+    file.write_text(file.read_text().replace("[old]\non=1\n", ""))
+    assert (world.approved("rollback", run).json["disposition"], file.read_text()) == ("rolled back", "[main]\n")
+
+
+@pytest.mark.parametrize(("now", "code"), [(["n", "x"], "not_restored"), ([], None)])
+def test_a_step_that_was_undone_by_hand_must_not_be_undone_twice(world, now, code):
+    world.configure(hosts=["n", "x"])
+    adding = "write('only', {**read(), 'hosts': ['n', *read()['hosts']]})"
+    undo = "write('undo', {**read(), 'hosts': read()['hosts'][1:]})"
+    world.save([*books.head(), *books.step(adding, "", "assert read()['hosts'].count('n') == 2", undo)])
+    run = world.apply().json["run"]
+    world.configure(hosts=now)
+    assert world.approved("rollback", run).json["code"] == code

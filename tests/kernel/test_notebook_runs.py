@@ -438,3 +438,15 @@ def test_a_rollback_that_is_amended_on_the_page_leaves_it_authentic(world, opene
     assert (verified.code, "amended it" in verified.text) == (0, True)
     saved.write_text(saved.read_text().replace('write(\\"undo first', 'write(\\"other'))
     assert world.verify(saved).verdict == "altered"
+
+
+def test_an_emergency_holds_for_one_change(world):
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    kernel.run_each(["%load_ext nbgate", "%nbgate new --ticket CHG-1 --emergency down", *books.head()])
+    kernel.approve_step(FIRST[0])
+    kernel.run_each(FIRST[1:])
+    spent = world.state().brief.emergency
+    kernel.run_each(books.head())
+    assert (spent, world.state().brief.emergency) == ("down", "")
+    assert "Emergency" not in kernel.run("%nbgate new --ticket CHG-2").text

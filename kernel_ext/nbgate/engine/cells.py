@@ -45,7 +45,7 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
         await _run_in_place(session, cell, quietly)
     session.journal.record(ev.Passed(cell.number))
     session.pin(cell)
-    if session.run.next_slot is None and not session.run.opened.stops_at:
+    if session.run.next_slot is None and not session.run.is_cut_short:
         await _close_out(session, cell)
 
 

@@ -8,7 +8,7 @@ Its host sorts each incoming cell, and calls `handle` with the method that fits 
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbgate.core.canonical import digest
 from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
@@ -219,6 +219,8 @@ class Conductor:
         if self._open:
             self._cell.planned = self._open.session.plan.contract_cell.number
             resume.restore_parameters(self._open.session)
+            if self._open.session.run.started:  # The emergency was said about that change.
+                self.context = replace(self.context, emergency=openings.Context.from_environment().emergency)
 
     def use_home_if_idle(self, home: Home) -> None:
         """Take this home for commands and for wording errors, unless an open run has a home already."""

@@ -99,6 +99,10 @@ def open_items(run: Run) -> list[Block]:
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
             for name in measured.reinstated
         ]
+    items += [
+        f"The rollback of step {name} is not proved. Run {later} says why."
+        for later, name in dict.fromkeys((link.run, name) for link in run.links for name in link.unproved)
+    ]
     for obligation in state.open_obligations:
         optional = "" if obligation.required else " (optional)"
         items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")

@@ -131,7 +131,7 @@ def changes(run: Run) -> tuple[Block, ...]:
 
 def steps_table(run: Run) -> tuple[Block, ...]:
     """Draw a table of the steps, with each one's status, duration and approvers."""
-    earlier = {one.step: one for one in run.opened.inherited if one.step not in run.steps}
+    earlier = {name: one for name, one in outcome.progress(run).items() if name not in run.steps}
     rows: list[tuple[Text, ...]] = []
     boards: list[Block] = []
     for group in dict.fromkeys(map(group_of, (*earlier, *run.steps))):

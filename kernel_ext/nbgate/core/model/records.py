@@ -210,7 +210,7 @@ class Progress(Record, frozen=True):
     disturbed: tuple[Disturbance, ...] = ()
     unexplained: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it, or someone else, changed.
     attempts: tuple[Attempt, ...] = ()  # Kept once there is more than one, until it is rolled back.
-    was_verified: bool = False  # Whether it had been, before a rollback that failed.
+    was_verified: bool = False  # Whether it had been, before its first rollback.
 
 
 class Listing(Record, frozen=True):

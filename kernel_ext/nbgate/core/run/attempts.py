@@ -34,23 +34,34 @@ def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPa
     may be anyone's doing.
     """
     own: edits.Edits = {}
+    perhaps_put_back: edits.Edits = {}  # Among other changes, a line like the step's may as well be someone else's.
     for one, later in itertools.pairwise(attempts):
         own = edits.total([*own.items(), *_edits(one.before, one.after or later.before, load).items()])
-        put_back_by_hand = edits.taking_back(own, _edits(one.after, later.before, load))
-        own = edits.total([*own.items(), *put_back_by_hand.items()])
+        meanwhile = _edits(one.after, later.before, load)
+        for path, put_back in edits.taking_back(own, meanwhile).items():
+            tally = own if put_back == meanwhile[path] else perhaps_put_back
+            tally.setdefault(path, edits.Edit()).update(put_back)
     last = attempts[-1]
-    own = edits.total([*own.items(), *_edits(last.before, last.after, load).items()])
+    own = edits.settled(edits.total([*own.items(), *_edits(last.before, last.after, load).items()]), perhaps_put_back)
     readable = {one.name for one in last.after if not one.unreadable}
     baseline = [one for one in attempts[0].before if one.name in readable]
     return edits.not_caused_by(own, _edits(baseline, last.after, load))
 
 
-def reinstated(undone: Sequence[Progress], rollback: Attempt, load: compare.Load) -> tuple[str, ...]:
-    """Return those of the `undone` steps whose change another step's rollback has brought back."""
-    brought = _edits(rollback.before, rollback.after, load) if undone else {}
-    return tuple(
-        one.step for one in undone if one.after and edits.repeats(_edits(one.baseline, one.after, load), brought)
-    )
+def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: compare.Load) -> tuple[str, ...]:
+    """Return those of the `undone` steps whose change stands again, now that another step is rolled back.
+
+    `attempts` are that step's. The change may have come back in any after the first, or by hand between them.
+    """
+    now = attempts[-1].after
+    brought = [_edits(one.before, now, load) for one in attempts[1:]] if undone else []
+
+    def is_back(step: Progress) -> bool:
+        made = _edits(step.baseline, step.after, load)
+        back = [edit for since in brought if (edit := edits.shared(made, since))]
+        return any(edits.shared(edit, _edits(step.baseline, now, load)) for edit in back)
+
+    return tuple(one.step for one in undone if one.after and is_back(one))
 
 
 def _edits(before: Sequence[Reading], after: Sequence[Reading], load: compare.Load) -> edits.Edits:

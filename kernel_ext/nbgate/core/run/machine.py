@@ -212,14 +212,13 @@ class Run:
     def route(self) -> Route:
         """The run's status, worked out from its present state."""
         closeout, between_steps = self.closeout, self.current is None
-        # A rollback that has undone all that it can, and has come to an irreversible step.
-        at_irreversible = bool(self.opened.stops_at) and between_steps and len(self.started) == len(self.steps)
+        cut_short = self.is_cut_short
         searches = closeout.searches.values()
         return route(
             Facts(
                 failed=bool(self.failure or closeout.having(Attribution.REGRESSION)),
-                steps_remain=len(self.started) < len(self.steps) or not between_steps or at_irreversible,
-                paused=at_irreversible or bool(self.paused and between_steps),
+                steps_remain=len(self.started) < len(self.steps) or not between_steps or cut_short,
+                paused=cut_short or bool(self.paused and between_steps),
                 granted=self.held is not None and (self.held.denial is None or not between_steps),
                 untried_candidate=any(search.untried for search in searches),
                 authority_not_asked=any(search.unasked for search in searches),
@@ -228,6 +227,17 @@ class Run:
                 awaits_signoff=closeout.awaits_signoff,
             )
         )
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether this rollback has undone all that it can, and leaves a step that is irreversible or is back."""
+        at_its_end = self.undoes and self.current is None and len(self.started) == len(self.steps)
+        return at_its_end and bool(self.opened.stops_at or self.reinstated)
+
+    @property
+    def reinstated(self) -> list[str]:
+        """The steps that had been undone, and whose changes this rollback has brought back."""
+        return list(dict.fromkeys(name for one in self.started if one.measured for name in one.measured.reinstated))
 
     def has_reached(self, cell: int) -> bool:
         """Return whether this cell is the next to pass, or has passed already."""

@@ -20,7 +20,7 @@ from nbgate.core.run import attempts
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.compare import moved
 from nbgate.core.run.machine import Run, StepState
-from nbgate.core.runbook.items import group_of, label_of
+from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.values.text import count
 
 MOST_RESUMES = 2
@@ -61,16 +61,11 @@ def progress(run: Run) -> dict[str, Progress]:
 
 
 def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
-    tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step))
+    was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
+    tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
     if status is StepStatus.VERIFIED:
         return replace(tried, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=())
-    return replace(
-        tried,
-        status=status,
-        disturbed=_disturbed(earlier, step),
-        attempts=_attempts(earlier, step),
-        was_verified=earlier.was_verified or earlier.status is StepStatus.VERIFIED,
-    )
+    return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
 
 
 def _attempts(earlier: Progress, step: StepState) -> tuple[Attempt, ...]:
@@ -154,6 +149,11 @@ def completed(run: Run) -> list[str]:
     """Return the steps that are verified; for a rollback, those that it has undone."""
     goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
     return [name for name, one in progress(run).items() if one.status is goal]
+
+
+def unproved(run: Run) -> tuple[str, ...]:
+    """Return the steps that this rollback has undone without a proof."""
+    return tuple(step.id for step in run.started if step.measured and step.measured.caveat)
 
 
 def remaining(run: Run) -> list[str]:
@@ -266,8 +266,10 @@ def reason_code(run: Run) -> str | None:
         return run.failure.code or _CAUSE_CODES[run.failure.cause]
     if (run.links or run.abandoned or taken_up_by(run)) and run.route not in (Route.DONE, Route.BLOCKED):
         return Reason.TAKEN_OVER  # Whatever it waited for, it waits no longer.
+    if run.route is Route.PARTIAL and run.paused:
+        return Reason.PAUSED
     if run.route is Route.PARTIAL:
-        return Reason.PAUSED if run.paused else Reason.IRREVERSIBLE
+        return Reason.NOT_RESTORED if run.reinstated else Reason.IRREVERSIBLE
     if run.route is not Route.AWAITING_APPROVAL:
         return _ROUTE_CODES.get(run.route)
     if exit_code(run) is Exit.STOPPED:
@@ -300,6 +302,8 @@ def reason(run: Run) -> str:
         return "Another person must sign this change off."
     if route is Route.PARTIAL and run.paused:
         return f"Paused by {run.paused.by}{': ' + run.paused.reason if run.paused.reason else '.'}"
+    if route is Route.PARTIAL and run.reinstated:
+        return f"The rollback brought back what step {listed(run.reinstated)} had changed. Roll that back again."
     if route is Route.PARTIAL:
         return f"The rollback stops at step {run.opened.stops_at}, which is irreversible."
     if run.grant and (successor := taken_up_by(run)):

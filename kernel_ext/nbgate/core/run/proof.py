@@ -84,7 +84,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         disturbed=_paths(lasting),
         unexplained=_paths(doubts),
         left=describe(left),
-        reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries[-1], load),
+        reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries, load),
     )
 
 

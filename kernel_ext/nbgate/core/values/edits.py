@@ -78,6 +78,15 @@ def taking_back(own: Edits, others: Edits) -> Edits:
     return found
 
 
+def settled(own: Edits, taken_back: Edits) -> Edits:
+    """Return the `own` edits less those that were taken back, as far as they still stand."""
+    reverse = {path: Counter({value: -count for value, count in edit.items()}) for path, edit in taken_back.items()}
+    found = total(own.items())
+    for path, edit in shared(own, reverse).items():
+        found[path].subtract(edit)
+    return found
+
+
 def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
     """Return the places among those `found` where there are no `own` edits, or where those cancel each other out.
 
@@ -94,7 +103,11 @@ def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
     return {tuple(key for key in path if key != _ITEMS) for path, edit in found.items() if not caused(path, edit)}
 
 
-def repeats(first: Edits, second: Edits) -> bool:
-    """Tell whether the second edits bring or remove anything that the first ones did, at the same place."""
-    shared = first.keys() & second.keys()
-    return any(count * second[path][value] > 0 for path in shared for value, count in first[path].items())
+def shared(first: Edits, second: Edits) -> Edits:
+    """Return what both bring or both remove, at the places where there is any."""
+    found: Edits = {}
+    for path in first.keys() & second.keys():
+        for value, count in first[path].items():
+            if count * second[path][value] > 0:
+                found.setdefault(path, Counter())[value] = min(count, second[path][value], key=abs)
+    return found

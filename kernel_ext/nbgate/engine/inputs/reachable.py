@@ -63,8 +63,8 @@ def _handled(tree: ast.AST) -> frozenset[str]:
             nodes += [_owner(node.func), *node.args, *(keyword.value for keyword in node.keywords)]
         elif isinstance(node, ast.For | ast.AsyncFor | ast.comprehension):
             nodes.append(_owner(node.iter))
-        elif isinstance(node, ast.Assign | ast.NamedExpr):
-            nodes.append(node.value)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr) and node.value:
+            nodes += node.value.elts if isinstance(node.value, ast.Tuple | ast.List) else [node.value]
     # `hosts[0]` is one of its objects, while `host.name` is most often a text.
     nodes = [_owner(node) if isinstance(node, ast.Subscript) else node for node in nodes]
     return frozenset(node.id for node in nodes if isinstance(node, ast.Name))
