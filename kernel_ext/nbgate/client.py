@@ -3,14 +3,15 @@
 It is internal for now. Every method raises NbgateError for what it refuses.
 """
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbgate.answer import Answer
-from nbgate.core.errors import BadInput, Exit, Reason, did_you_mean
+from nbgate.core.errors import BadInput, Exit, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Opened, Verdict
 from nbgate.core.model.records import Request, Route
 from nbgate.core.run import next_commands
@@ -90,7 +91,9 @@ class Client:
         """Carry on the chain of a run that stopped. `values` may only repeat the parameters that it is bound to."""
         start = self._linked_start(run, options, amend, runbook)
         given = values(replace(seals.stored_plan(self.home, start.head), injected={}))
-        return self._execute(linked.resume(replace(start, given=given), redo), options)
+        with _keeping_options("resume", start, options):
+            opened = linked.resume(replace(start, given=given), redo)
+        return self._execute(opened, options)
 
     def rollback(
         self,
@@ -104,7 +107,9 @@ class Client:
     ) -> Answer:
         """Undo a chain's steps, or one `step`. `conditional` acts under the grant of `on_failure: rollback`."""
         start = self._linked_start(run, options, amend, runbook)
-        return self._execute(linked.rollback(start, step, conditional=conditional), options)
+        with _keeping_options("rollback", start, options):
+            opened = linked.rollback(start, step, conditional=conditional)
+        return self._execute(opened, options)
 
     def _linked_start(self, run: str, options: RunOptions, amend: bool, runbook: Path | None) -> linked.LinkedStart:
         """Find a chain, and move to the home of its runbook."""
@@ -209,7 +214,7 @@ class Client:
         return self._standing(actions.close(self.home, run, reason, key))
 
     def attest(self, run: str, name: str, reason: str = "", key: str = "") -> Answer:
-        """Vouch for an obligation, or say why a health check's failure is unrelated."""
+        """Vouch for an obligation, or say why a failed health check, item or rollback proof may stand."""
         journal = lifecycle.find(self.home, run)
         if journal.state.links:
             journal = actions.latest(self.home, run)
@@ -245,6 +250,20 @@ class Client:
         shown = copy.copy(run)
         shown.grant, shown.last_at = requests.find(self.home, run.grant.id), self.home.ledger.now()
         return shown
+
+
+@contextlib.contextmanager
+def _keeping_options(verb: str, start: linked.LinkedStart, options: RunOptions) -> Iterator[None]:
+    """Give this command's options to those ways on of a refusal that try it again."""
+    try:
+        yield
+    except Refused as error:
+        given = (*start.options, *(("-o", str(options.output)) if options.output else ()))
+        error.ways_on = tuple(
+            way.with_arguments(*given) if isinstance(way, NextCommand) and way.verb == verb else way
+            for way in error.ways_on
+        )
+        raise
 
 
 def _kernel_option(options: RunOptions) -> tuple[str, ...]:

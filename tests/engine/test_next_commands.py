@@ -177,3 +177,11 @@ def test_a_run_copy_stays_under_its_original_s_policy(world, fate):
         None,
         [],
     )
+
+
+def test_a_refused_resume_keeps_its_options_in_the_command_that_amends(world):
+    world.save([*books.head(), *books.step("1 / 0")])
+    run = world.apply().json["run"]
+    world.save([*books.head(), *books.step("pass")])
+    refused = world.cli("resume", run, "-o", "second.ipynb", "--ticket", "CHG-1", "--json").json
+    assert refused["next"] == [f"nbgate resume {run} --amend --ticket CHG-1 -o second.ipynb"]

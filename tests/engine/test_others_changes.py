@@ -283,3 +283,38 @@ def test_a_step_that_was_undone_by_hand_must_not_be_undone_twice(world, now, cod
     run = world.apply().json["run"]
     world.configure(hosts=now)
     assert world.approved("rollback", run).json["code"] == code
+
+
+TABLE = "import pandas\npandas.DataFrame(read()['rows'])"
+
+
+def with_a_table(world, index, rollback, rows):
+    """Raise one row's value, let a colleague leave these rows, and roll back."""
+    world.configure(rows=[{"name": "a", "ttl": 1}, {"name": "b", "ttl": 1}])
+    setting = (
+        "def set_ttl(ttl):\n"
+        "    write('set', {**read(), 'rows': [r | {'ttl': ttl} if r['name'] == 'a' else r for r in read()['rows']]})"
+    )
+    cells = books.step("set_ttl(9)", "", "assert {'name': 'a', 'ttl': 9} in read()['rows']", rollback)
+    world.save([*books.head()[:-1], setting, f"%%snapshot table\n{TABLE}{index}", *cells])
+    run = world.apply().json["run"]
+    world.configure(rows=[{"name": name, "ttl": ttl} for name, ttl in rows.items()])
+    return world.approved("rollback", run).json
+
+
+@pytest.mark.parametrize(
+    ("index", "rows"),
+    [
+        ("", {"a": 9, "b": 5}),
+        (".set_index('name')", {"a": 9, "b": 5}),
+        (".set_index('name')", {"new": 1, "a": 9}),
+        (".set_index('name').ttl", {"a": 9, "b": 5}),
+    ],
+)
+@pytest.mark.parametrize(("rollback", "code"), [("set_ttl(1)", None), ("set_ttl(2)", "not_restored")])
+def test_a_colleague_s_change_to_another_row_of_a_table_may_stay(world, index, rows, rollback, code):
+    assert with_a_table(world, index, rollback, rows)["code"] == code
+
+
+def test_but_not_where_the_rows_have_only_numbers_and_have_shifted(world):
+    assert with_a_table(world, "", "set_ttl(1)", {"new": 1, "a": 9, "b": 1})["code"] == "not_restored"

@@ -1,4 +1,5 @@
 import json
+import shlex
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -152,7 +153,8 @@ def test_the_pinned_policy_changes_only_with_its_own_approval(world):
     assert (world.cli(*change).code, team.ask().code) == (10, 11)
     team.approve(request, "second")
     assert (world.cli(*change).code, team.ask().code) == (0, 10)
-    assert request in world.cli("ledger", "log").out
+    last = world.cli("ledger", "log").out.splitlines()[-1]
+    assert (request in last, '"by":"asker"' in last) == (True, True)
 
 
 def test_a_change_of_policy_cannot_claim_to_be_granted_in_advance(world):
@@ -209,3 +211,24 @@ def test_junit_and_the_summary(world):
     cases = ElementTree.parse(world.folder / "report/junit.xml").iter("testcase")
     assert [[child.tag for child in case] for case in cases] == [[], ["failure"], ["skipped"], ["failure"]]
     assert (world.folder / "summary.md").read_text().startswith("# BLOCKED")
+
+
+def test_a_run_that_nobody_may_sign_off_says_so_and_can_be_closed(world):
+    team = Team(world, "[[rule]]\nindependent_verifier = true\n")
+    team.signers.write_text("".join(f"{name} {team.public[name]}\n" for name in ("asker", "first")))
+    world.save([*books.head(), *books.step("assert Path('ready').exists()\nwrite('only', read())")])
+    run = team.ask_and_get("first").json["run"]
+    (world.folder / "ready").touch()
+    resume = ("resume", run, "--redo", "only", *team.key("first"))
+    done = world.answering(lambda request: team.approve(request, "asker"), *resume).json
+    assert (done["status"], "Nobody may" in done["reason"]) == ("NEEDS_VERIFICATION", True)
+    assert "when run" in world.cli("signoff", run, *team.key("second")).text
+    closed = world.cli(*shlex.split(done["next"][0])[1:], "--json").json
+    assert (closed["disposition"], closed["next"], world.events("signedoff", done["run"])) == ("abandoned", [], [])
+
+
+def test_one_that_somebody_may_sign_off_cannot_be_closed_instead(world):
+    team = Team(world, "[[rule]]\nindependent_verifier = true\n")
+    world.save(ONE_STEP)
+    run = team.ask_and_get("first").json["run"]
+    assert (world.cli("close", run, "--reason", "no time").code, world.events("abandoned", run)) == (11, [])

@@ -116,3 +116,15 @@ def test_status_repairs_the_first_run_s_copy_if_its_rollback_died_before_writing
     copy.write_bytes(before)
     assert world.cli("status", rollback).code == 0
     assert world.verify(copy).predicate.disposition == "rolled back"
+
+
+def test_the_register_does_not_list_a_rejected_rollback_as_carried_out(world):
+    world.save(books.ONE_STEP)
+    run = world.apply().json["run"]
+    world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
+    world.approved("rollback", run, "--ask-again")
+    rows = world.cli("register", "--json").json["runs"]
+    assert [(row["decision"], row["disposition"]) for row in rows[1:]] == [
+        ("rejected", "not started"),
+        ("approved", "rolled back"),
+    ]

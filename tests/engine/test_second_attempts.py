@@ -286,7 +286,8 @@ def test_a_run_that_only_asked_learns_what_became_of_the_change(world, stopped):
         world.approve(world.cli(verb, stopped, "--json").json["request"])
         assert world.cli(verb, stopped).code == 0
     linked = [row for row in world.cli("register", "--json").json["runs"] if row["parent"]]
-    assert [row["disposition"] for row in linked] == ["rolled back"] * 4
+    assert [row["disposition"] for row in linked] == ["not started", "rolled back"] * 2
+    assert [world.cli("status", row["run"], "--json").json["disposition"] for row in linked] == ["rolled back"] * 4
 
 
 def test_drift_is_still_shown_and_counted_when_its_request_is_rejected_and_asked_again(world):

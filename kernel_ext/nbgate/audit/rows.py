@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from nbgate.audit.sources import BELIEVED, Found
 from nbgate.core.model.events import DISPROVED, Verdict
-from nbgate.core.model.records import DRIFT
+from nbgate.core.model.records import DRIFT, Disposition
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
@@ -141,7 +141,8 @@ def row_of(found: Found) -> Row:
         started=min(starts, default=None),
         stopped=run.stopped_at if run.stop else None,
         status=run.route if run.stop else OPEN,
-        disposition=outcome.disposition(run),
+        # A resume or a rollback that only asked has no share in what became of its chain.
+        disposition=Disposition.NOT_STARTED if _only_asked(run) else outcome.disposition(run),
         exceptions=(*exceptions(run), *doubts),
         reason=_reason(run, last, now, sealed=bool(found.file)),
         seal=found.seal or None,
@@ -149,6 +150,10 @@ def row_of(found: Found) -> Row:
         problem=found.problem,
         file=found.file,
     )
+
+
+def _only_asked(run: Run) -> bool:
+    return bool(run.steps) and not (run.started or run.abandoned)
 
 
 def _reason(run: Run, last: Grant | None, now: datetime, *, sealed: bool) -> str:

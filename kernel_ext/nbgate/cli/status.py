@@ -79,7 +79,7 @@ def pause(prefix: str, reason: str, key: str, as_json: bool) -> None:
 @console.key_option
 @console.json_option
 def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None:
-    """Vouch for a %%manual obligation, or say why a health check's failure is unrelated."""
+    """Vouch for a %%manual obligation, or say why a failed health check or rollback proof may stand."""
     _report(invocation.client().attest(prefix, name, reason, key), as_json)
 
 

@@ -62,7 +62,7 @@ def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:
     journal = lifecycle.head(home, lifecycle.find(home, prefix).state)
     run = journal.state
     lifecycle.require_idle(home, run)
-    if run.closed and not outcome.unresolved(run):
+    if run.closed and not (outcome.unresolved(run) or outcome.lacks_a_signer(run)):
         message = f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing."
         raise Refused(message, code=Reason.NOTHING_TO_DO)
     lifecycle.abandon(journal, acting_name(journal, key), reason.strip())
@@ -77,12 +77,14 @@ def _signed(journal: RunJournal, event: Signed, message: bytes, key: str) -> Sig
     requirement = journal.state.opened.requirement
     if not requirement.signed:
         return event
-    by, signature = identity.sign_as(requirement.signers, key, message, journal.home.ledger.now())
+    by, signature = identity.sign_as(
+        requirement.signers, key, message, journal.home.ledger.now(), of=f"run {journal.id}"
+    )
     return replace(event, by=by, signature=signature)
 
 
 def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
-    """Record that a person vouches for an obligation or a health check. Raises Refused."""
+    """Record that a person vouches for an obligation, a health check or a step. Raises Refused."""
     ledger = journal.home.ledger
     event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
     event = _signed(journal, event, statements.attesting(event), key)

@@ -35,7 +35,7 @@ def pinned_text(home: Home) -> str:
     return pinned.policy if pinned else ""
 
 
-def require_pinned(home: Home, text: str) -> None:
+def require_pinned(home: Home, text: str, key: str = "") -> None:
     """Check that this is the ledger's policy. Raises Refused.
 
     The first team policy that a ledger meets is pinned. From then on no other will do, nor none.
@@ -43,7 +43,7 @@ def require_pinned(home: Home, text: str) -> None:
     with home.ledger.transaction():
         pinned = pinned_text(home)
         if not pinned and policy_from(text).governs:
-            ControlJournal(home, home.ledger.id).record(ev.Pinned(text, user()))
+            ControlJournal(home, home.ledger.id).record(ev.Pinned(text, _pinner(home, text, key)))
         elif pinned and pinned != text:
             found = "another one" if text else "none"
             raise Refused(
@@ -51,6 +51,10 @@ def require_pinned(home: Home, text: str) -> None:
                 NextCommand("policy", ("change",)),
                 code=Reason.POLICY_NOT_PINNED,
             )
+
+
+def _pinner(home: Home, policy: str, key: str) -> str:
+    return identity.unsigned_name(policy_from(policy).content.signers, key, home.ledger.now())
 
 
 def require_thawed(home: Home) -> None:
@@ -107,7 +111,7 @@ def change(home: Home, policy: Policy, key: str, on_behalf_of: str) -> Grant | N
     """Pin this policy if the pinned one has approved that. Otherwise return the request, which is still open."""
     ledger, old, new = home.ledger, pinned_text(home), policy.content.text if policy.governs else ""
     if not old or old == new:
-        require_pinned(home, new)
+        require_pinned(home, new, key)
         return None
     requirement, request_key = policy_from(old).requirement_to_change(), digest(f"policy {old} {new}")
     with ledger.transaction():
@@ -121,7 +125,7 @@ def change(home: Home, policy: Policy, key: str, on_behalf_of: str) -> Grant | N
             if genuine and grant.status(ledger.now()) is RequestStatus.APPROVED and pinned_text(home) == old:
                 grant.require_live(ledger.now())
                 journal.record(ev.Claimed(latest, POLICY_ID), ev.Ended(latest, ev.Ending.SPENT))
-                ControlJournal(home, ledger.id).record(ev.Pinned(new, user(), latest))
+                ControlJournal(home, ledger.id).record(ev.Pinned(new, _pinner(home, old, key), latest))
                 return None
     outcome = "The ledger is governed by the new policy." if new else "The ledger is governed by no policy."
     brief = Brief(

@@ -61,24 +61,28 @@ def sign(key: str, message: bytes) -> str:
         return statement.with_suffix(".sig").read_text()
 
 
-def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime) -> tuple[str, str]:
+def sign_as(signers: Sequence[Signer], key: str, message: bytes, at: datetime, of: str = "") -> tuple[str, str]:
     """Return the signer's name and the signature. Raises Refused unless the policy knows the key."""
     if not (key := chosen_key(key)):
         raise Refused(
             f"The policy counts only signatures. Add --key FILE, or set {KEY_VARIABLE}.", code=Reason.KEY_NEEDED
         )
     signature = sign(key, message)
-    return name_of(signers, signature, message, at), signature
+    return name_of(signers, signature, message, at, of), signature
 
 
-def name_of(signers: Sequence[Signer], signature: str, message: bytes, at: datetime) -> str:
-    """Return the name of whoever made a signature. Raises Refused unless the policy knows the key."""
+def name_of(signers: Sequence[Signer], signature: str, message: bytes, at: datetime, of: str = "") -> str:
+    """Return the name of whoever made a signature. Raises Refused unless the policy knows the key.
+
+    `of` names the request or the run whose signers these are, since the policy may have changed after it began.
+    """
     public = signing_key(signature, message)
     if public is None:
         raise Refused("The signature is not one of this, so it counts for nothing.", code=Reason.BAD_SIGNATURE)
     if not (name := signer_of(signers, signature, message, at)):
+        kept = f" Only those count whom the policy named when {of} began." if of else ""
         raise Refused(
-            f"The key {key_id(public)} is not among the policy's approvers, or is not valid now.",
+            f"The key {key_id(public)} is not among the policy's approvers, or is not valid now.{kept}",
             code=Reason.BAD_SIGNATURE,
         )
     return name

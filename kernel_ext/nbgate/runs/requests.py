@@ -83,7 +83,8 @@ def decide(
         request.id, verdict, user(), now, via, home.masker.mask(reason.strip()), shown, tuple(conditions)
     )
     if requirement.signed and (verdict is Verdict.APPROVED or identity.chosen_key(key)):
-        by, signature = identity.sign_as(requirement.signers, key, statements.deciding(request, decision), now)
+        message = statements.deciding(request, decision)
+        by, signature = identity.sign_as(requirement.signers, key, message, now, of=f"request {request.id}")
         decision = replace(decision, by=by, signature=signature)
     return _record(home, decision)
 
@@ -97,7 +98,9 @@ def import_decision(home: Home, decision: Decided) -> Grant:
             code=Reason.BAD_SIGNATURE,
         )
     message = statements.deciding(request, decision)
-    by = identity.name_of(request.requirement.signers, decision.signature, message, home.ledger.now())
+    by = identity.name_of(
+        request.requirement.signers, decision.signature, message, home.ledger.now(), f"request {request.id}"
+    )
     return _record(home, replace(decision, by=by, via="file", shown="", under=""))
 
 

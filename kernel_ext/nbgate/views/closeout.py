@@ -93,15 +93,13 @@ def open_items(run: Run) -> list[Block]:
         if one.unexplained
     ]
     for measured in (step.measured for step in run.started if step.measured):
-        if measured.caveat:
-            items.append(f"The rollback of step {measured.step} is not proved. {measured.caveat}")
         items += [
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
             for name in measured.reinstated
         ]
+    since = {name: f"Run {link.run} says why." for link in run.links[-1:] for name in link.unproved}
     items += [
-        f"The rollback of step {name} is not proved. Run {later} says why."
-        for later, name in dict.fromkeys((link.run, name) for link in run.links for name in link.unproved)
+        f"The rollback of step {name} is not proved. {why}" for name, why in (since | outcome.unproved(run)).items()
     ]
     for obligation in state.open_obligations:
         optional = "" if obligation.required else " (optional)"

@@ -153,8 +153,9 @@ def steps_table(run: Run) -> tuple[Block, ...]:
             status = Text(label, parts.STEP_TONES.get(state, Tone.PLAIN))
         ms, requests = sum(one.ms for one in steps), dict.fromkeys(one.request for one in steps if one.request)
         before = dict.fromkeys(one.run for name, one in earlier.items() if group_of(name) == group)
-        approvers = "\n".join(
-            [*(f"in run {other}" for other in before), *(parts.approver(run.grants[one]) for one in requests)]
+        here = [parts.approver(run.grants[one]) for one in requests]
+        approvers = ";\n".join(
+            [*here, *(f"earlier items: in run {other}" if here else f"in run {other}" for other in before)]
         )
         rows.append((Text(group), status, Text(show_duration(ms / 1000) if ms else ""), Text(approvers)))
     return (Table(("Step", "Status", "Took", "Approved by"), tuple(rows)), *boards) if rows else ()

@@ -1,6 +1,6 @@
 """Whose attestation or sign-off counts."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime
 
 from nbgate.core.identity import statements
@@ -8,7 +8,7 @@ from nbgate.core.identity.signers import names_of, signer_of
 from nbgate.core.model.events import Attested, Opened, SignedOff
 
 
-def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters: Iterable[str], at: datetime) -> str:
+def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters: Collection[str], at: datetime) -> str:
     """Return why the attestation or sign-off does not count, or "" if it does."""
     signers = opened.requirement.signers
     if isinstance(event, Attested):
@@ -19,7 +19,18 @@ def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters:
         signer = signer_of(signers, event.signature, message, at)
         if not signer or signer != event.by:
             return f"The {what} is not signed by {event.by}."
-    involved = filter(None, [opened.operator, opened.brief.on_behalf_of, *opened.earlier_operators, *requesters])
-    if isinstance(event, SignedOff) and any(names_of(signers, event.by) & names_of(signers, n) for n in involved):
+    if isinstance(event, SignedOff) and _took_part(event.by, opened, requesters):
         return f"{event.by} ran this change or asked for it, so another person must sign it off."
     return ""
+
+
+def all_took_part(opened: Opened, requesters: Collection[str]) -> bool:
+    """Tell whether a sign-off needs a signature, and no signer of the run's policy may give it."""
+    signers = opened.requirement.signers
+    return opened.requirement.signed and all(_took_part(one.principal, opened, requesters) for one in signers)
+
+
+def _took_part(person: str, opened: Opened, requesters: Collection[str]) -> bool:
+    signers = opened.requirement.signers
+    involved = filter(None, [opened.operator, opened.brief.on_behalf_of, *opened.earlier_operators, *requesters])
+    return any(names_of(signers, person) & names_of(signers, name) for name in involved)

@@ -374,7 +374,7 @@ class Linked(Tagged, frozen=True):
     disposition: Disposition
     unresolved: bool
     corrected: tuple[Correction, ...] = ()  # This run's rollback cells that the later one has amended.
-    unproved: tuple[str, ...] = ()  # The steps that it has rolled back without a proof.
+    unproved: tuple[str, ...] = ()  # The steps that count as rolled back without a proof.
 
 
 # These three are in the ledger's own journal.

@@ -211,6 +211,7 @@ class Progress(Record, frozen=True):
     unexplained: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it, or someone else, changed.
     attempts: tuple[Attempt, ...] = ()  # Kept once there is more than one, until it is rolled back.
     was_verified: bool = False  # Whether it had been, before its first rollback.
+    unproved: str = ""  # Why it counts as rolled back without a proof.
 
 
 class Listing(Record, frozen=True):

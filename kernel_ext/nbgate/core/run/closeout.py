@@ -78,6 +78,7 @@ class Closeout:
         self.final: dict[str, Result] = {}
         self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
         self.overwritten: set[str] = set()  # Those of them whose result someone else has changed.
+        self.not_restored = ""  # The step whose rollback ran and failed its proof, which a person may accept.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
@@ -110,7 +111,12 @@ class Closeout:
     @property
     def attestable(self) -> list[str]:
         """The ids to which a person may attest."""
-        return [*self.obligations, *self.health, *self.doubted_steps]
+        return [*self.obligations, *self.health, *self.doubted_steps, *filter(None, [self.not_restored])]
+
+    @property
+    def acceptance(self) -> ev.Attested | None:
+        """A person's word that the step whose rollback failed its proof may count as undone."""
+        return self.attested.get(self.not_restored)
 
     @property
     def emergency_unreviewed(self) -> bool:
@@ -165,7 +171,7 @@ class Closeout:
             raise RuleBroken(f"{event.candidate} is not a safe candidate, or was tried before.")
 
     def _on_attested(self, event: ev.Attested) -> None:
-        """Admit one attestation for each obligation, and one with a reason for each failed health check or item."""
+        """Admit one attestation for each obligation, and one with a reason for each failed check, item or proof."""
         known = self.attestable
         if event.id not in known:
             raise RuleBroken(f"The run has no obligation or health check {event.id}.{did_you_mean(event.id, known)}")
@@ -178,6 +184,8 @@ class Closeout:
                 f"Health check {event.id} has not failed at the close, so there is nothing to explain.",
                 code=Reason.NOTHING_TO_DO,
             )
+        if event.id == self.not_restored and not event.reason:
+            raise RuleBroken(f"Say why step {event.id} may count as undone, with --reason.")
         if event.id not in self.obligations and not event.reason:
             raise RuleBroken(f"Say why the failure of {event.id} is unrelated to this change, with --reason.")
         self.attested[event.id] = event

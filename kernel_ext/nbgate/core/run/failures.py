@@ -107,6 +107,8 @@ def _rollback_status(run: Run) -> str:
         return f"Run {undone[-1].run}: {undone[-1].status}, {undone[-1].disposition}."
     if not outcome.progress(run):
         return "Not needed."
+    if word := run.closeout.acceptance:
+        return f"Not proved. {word.by} accepts step {word.id} as undone."
     if run.undoes and run.started:
         return "Failed. If the rollback cell is wrong, correct it and add --amend."
     return "Not started. It needs an approval." if outcome.can_roll_back(run) else "None: the step is irreversible."

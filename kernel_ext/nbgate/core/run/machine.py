@@ -178,6 +178,11 @@ class Run:
         return self.brief.kind is RunKind.ROLLBACK
 
     @property
+    def requesters(self) -> set[str]:
+        """The people who asked for the steps that have started."""
+        return {self.grants[step.request].request.requester for step in self.started}
+
+    @property
     def total_steps(self) -> int:
         """The number of steps in the whole runbook, counting each `--each` item that is known so far."""
         return self.opened.total_steps + len(self.steps) - len(self.opened.steps)
@@ -495,8 +500,7 @@ class Run:
             _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")
         if isinstance(event, ev.Attested | ev.SignedOff):
             _require(not (self.links or self.abandoned), f"Run {self.id} has been closed or carried on since.")
-            requesters = [self.grants[step.request].request.requester for step in self.started]
-            if reason := attestations.objection(event, self.id, self.opened, requesters, self.last_at):
+            if reason := attestations.objection(event, self.id, self.opened, self.requesters, self.last_at):
                 raise RuleBroken(reason, code=Reason.APPROVAL_NOT_COUNTED)
         self.closeout.apply(event)
 
@@ -529,6 +533,8 @@ class Run:
 
         A step under way becomes FAILED if the cause disproves it, and otherwise UNKNOWN.
         """
+        if event.cause is ev.Cause.NOT_RESTORED and self.current and not self.failure:
+            self.closeout.not_restored = self.current.id
         self.failure = self.failure or event
         if (step := self.current) and step.status in (StepStatus.RUNNING, StepStatus.RAN):
             step.status = StepStatus.FAILED if event.cause in ev.DISPROVED else StepStatus.UNKNOWN

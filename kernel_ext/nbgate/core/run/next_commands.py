@@ -30,7 +30,9 @@ def for_run(run: Run) -> list[WayOn]:
     if route is Route.NEEDS_REVIEW:
         return [*_to_review(run)]
     if route is Route.NEEDS_VERIFICATION:
-        return [NextCommand("signoff", (run.id,))]
+        return [_to_sign_off(run)]
+    if run.closeout.acceptance:
+        return [*to_resolve(run)] if outcome.unresolved(run) else []
     if run.failure and run.failure.ways_on:
         return list(run.failure.next or run.failure.ways_on)
     denied = run.failure is not None and run.failure.cause is Cause.NOT_GRANTED
@@ -112,6 +114,8 @@ def to_resolve(run: Run) -> list[NextCommand]:
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
         commands.append(NextCommand("rollback", (run.root,)))
+    if (step := run.closeout.not_restored) and not run.closeout.acceptance:
+        commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
     if earlier := _step_before_a_failed_rollback(run):
         commands.append(NextCommand("rollback", (run.root, "--step", earlier)))
     return [*commands, NextCommand("close", (run.root, "--reason", "why it stays as it is"))]
@@ -119,17 +123,23 @@ def to_resolve(run: Run) -> list[NextCommand]:
 
 def _step_before_a_failed_rollback(run: Run) -> str:
     """Return the step that this rollback would have undone next, unless the one that failed stands on it."""
-    if not (run.undoes and run.failure and run.current):
+    if not (run.undoes and run.failure and run.current) or run.closeout.acceptance:
         return ""
     following = next((name for name in outcome.remaining(run) if name != run.current.id), "")
     return "" if group_of(following) in run.current.outline.after else following
+
+
+def _to_sign_off(run: Run) -> NextCommand:
+    if outcome.lacks_a_signer(run):
+        return NextCommand("close", (run.root, "--reason", "why it stays without a sign-off"))
+    return NextCommand("signoff", (run.id,))
 
 
 def _to_review(run: Run) -> list[NextCommand]:
     closeout = run.closeout
     commands = [NextCommand("attest", (run.id, one.id)) for one in closeout.open_obligations if one.required]
     if closeout.emergency_unreviewed:
-        commands.append(NextCommand("signoff", (run.id,)))
+        commands.append(_to_sign_off(run))
     for item in closeout.doubted_steps:
         commands.append(NextCommand("rollback", (run.root, "--step", item)))
         commands.append(NextCommand("attest", (run.id, item, "--reason", "why it may stay as it is")))

@@ -5,6 +5,7 @@ import itertools
 from msgspec.structs import replace
 
 from nbgate.core.errors import Exit, Reason
+from nbgate.core.identity import attestations
 from nbgate.core.model.events import REFUSALS, Cause, Decided, Expanded
 from nbgate.core.model.records import (
     Attempt,
@@ -54,7 +55,7 @@ def progress(run: Run) -> dict[str, Progress]:
         if run.undoes:
             chain[step.id] = _undone(run, step, status, chain[step.id])
             for name in step.measured.reinstated if step.measured else ():
-                chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id)
+                chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id, unproved="")
         else:
             chain[step.id] = _attempted(run, step, status, chain.get(step.id))
     return chain
@@ -64,8 +65,14 @@ def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) ->
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
     if status is StepStatus.VERIFIED:
-        return replace(tried, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=())
+        return _rolled_back(tried, unproved=step.measured.caveat if step.measured else "")
+    if (word := run.closeout.acceptance) and word.id == step.id:
+        return _rolled_back(tried, unproved=f"{word.by} accepts it as undone: {word.reason}")
     return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
+
+
+def _rolled_back(step: Progress, unproved: str) -> Progress:
+    return replace(step, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=(), unproved=unproved)
 
 
 def _attempts(earlier: Progress, step: StepState) -> tuple[Attempt, ...]:
@@ -141,8 +148,9 @@ def begun_lists(run: Run) -> tuple[Expanded, ...]:
 
 
 def step_status(run: Run, step: StepState) -> StepStatus:
-    """Return a step's status for people: in a rollback, a verified step is one that is rolled back."""
-    return StepStatus.ROLLED_BACK if run.undoes and step.status is StepStatus.VERIFIED else step.status
+    """Return a step's status for people: in a rollback, one that is verified or accepted is rolled back."""
+    accepted = run.closeout.acceptance and run.closeout.not_restored == step.id
+    return StepStatus.ROLLED_BACK if accepted or (run.undoes and step.status is StepStatus.VERIFIED) else step.status
 
 
 def completed(run: Run) -> list[str]:
@@ -151,14 +159,22 @@ def completed(run: Run) -> list[str]:
     return [name for name, one in progress(run).items() if one.status is goal]
 
 
-def unproved(run: Run) -> tuple[str, ...]:
-    """Return the steps that this rollback has undone without a proof."""
-    return tuple(step.id for step in run.started if step.measured and step.measured.caveat)
+def unproved(run: Run) -> dict[str, str]:
+    """Return the chain's steps that count as rolled back without a proof, each with the reason."""
+    return {name: one.unproved for name, one in progress(run).items() if one.unproved}
+
+
+def lacks_a_signer(run: Run) -> bool:
+    """Tell whether the run awaits a sign-off that nobody may give, since each of its policy's signers took part."""
+    owed = run.closeout.awaits_signoff or run.closeout.emergency_unreviewed
+    waits = owed and run.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION) and not (run.links or run.abandoned)
+    return waits and attestations.all_took_part(run.opened, run.requesters)
 
 
 def remaining(run: Run) -> list[str]:
     """Return the run's steps that are not verified yet."""
-    return [name for name, step in run.steps.items() if step.status is not StepStatus.VERIFIED]
+    done = (StepStatus.VERIFIED, StepStatus.ROLLED_BACK)
+    return [name for name, step in run.steps.items() if step_status(run, step) not in done]
 
 
 def disposition(run: Run) -> Disposition:
@@ -287,6 +303,7 @@ def reason(run: Run) -> str:
     closeout, route = run.closeout, run.route
     if run.failure:
         return run.failure.message
+    nobody = " Nobody may, since every signer of its policy ran it or asked for it." if lacks_a_signer(run) else ""
     if route in (Route.BLOCKED, Route.NEEDS_REVIEW):
         failing = closeout.having(Attribution.REGRESSION) or [h for h in closeout.having(*UNRESOLVED) if h.required]
         lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]
@@ -296,10 +313,10 @@ def reason(run: Run) -> str:
         ]
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
         if closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW:
-            lines.append("It ran as an emergency, and another person must sign it off.")
+            lines.append(f"It ran as an emergency, and another person must sign it off.{nobody}")
         return "\n".join([*lines, *(f"Nobody has attested to {one.id}." for one in owed)])
     if route is Route.NEEDS_VERIFICATION:
-        return "Another person must sign this change off."
+        return f"Another person must sign this change off.{nobody}"
     if route is Route.PARTIAL and run.paused:
         return f"Paused by {run.paused.by}{': ' + run.paused.reason if run.paused.reason else '.'}"
     if route is Route.PARTIAL and run.reinstated:

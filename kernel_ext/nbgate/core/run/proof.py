@@ -158,6 +158,6 @@ def failure(run: Run, measured: Measured) -> tuple[Cause, str]:
     if outcome.progress(run)[measured.step].disturbed:
         lines.append(
             "What was moved outside the footprint must be put back, by hand or by a corrected rollback cell, "
-            "before the step can count as undone. If it is to stay, close the run."
+            "before the step can count as undone. If it is to stay, attest to the step or close the run."
         )
     return Cause.NOT_RESTORED, "\n".join(lines)

@@ -6,6 +6,7 @@ from nbgate.core.values.keypaths import KeyPath
 from nbgate.core.values.tags import Tree, tagged
 
 ABSENT = tagged("absent", None)
+ROW_ORDER = "row order"  # Ends the path of a change in the order of a frame's rows.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ its edit is the items or lines that came and went. Any other value goes, and a n
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from nbgate.core.values.change import ABSENT, Change
+from nbgate.core.values.change import ABSENT, ROW_ORDER, Change
 from nbgate.core.values.diff import as_text, diff, entries
 from nbgate.core.values.keypaths import KeyPath
 from nbgate.core.values.trees import Tree, comparable, tag_of
@@ -28,12 +28,21 @@ def edits(before: Tree, after: Tree, path: KeyPath) -> Iterator[tuple[KeyPath, E
         return
     old, new = _items(before), _items(after)
     if old is None or new is None or (type(before), tag_of(before)) != (type(after), tag_of(after)):
-        # A frame's rows may shift too, so it is replaced as a whole.
         found = diff(before, after, path)
-        for change in [Change(path, before, after)] if found and tag_of(before) in ("frame", "series") else found:
+        for change in [Change(path, before, after)] if _rows_may_have_shifted(before, found, path) else found:
             yield change.path, replacement(comparable(change.before), comparable(change.after))
     elif old != new:
         yield (*path, _ITEMS), _item_edit(old, new)
+
+
+def _rows_may_have_shifted(before: Tree, changes: list[Change], path: KeyPath) -> bool:
+    """Tell whether a frame's labels may now be on other rows: its order has changed, or numbered rows came or went."""
+    frame = before["value"][1] if tag_of(before) == "series" else before
+    if tag_of(frame) != "frame":
+        return False
+    numbered = all(level["name"] is None and "int" in level["dtype"] for level in frame["value"]["index"])
+    keys = [change.path[-1] for change in changes if len(change.path) == len(path) + 1]
+    return ROW_ORDER in keys or (numbered and any(key.startswith("[") for key in keys))
 
 
 def replacement(old: str, new: str) -> Edit:

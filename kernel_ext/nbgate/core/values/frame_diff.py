@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbgate.core.values.change import ABSENT, Change
+from nbgate.core.values.change import ABSENT, ROW_ORDER, Change
 from nbgate.core.values.columns import Cells, Texts
 from nbgate.core.values.keypaths import KeyPath
 from nbgate.core.values.trees import Tree, encode, key_name
@@ -71,7 +71,7 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
     places = new.positions_of(old)
     kept, new_positions = old.all_rows[places >= 0], places[places >= 0]
     if (np.diff(new_positions) < 0).any():
-        yield Change((*path, "row order"), old.labels_of(old.all_rows), new.labels_of(new.all_rows))
+        yield Change((*path, ROW_ORDER), old.labels_of(old.all_rows), new.labels_of(new.all_rows))
     for name in old.columns | new.columns:
         was, now = old.columns.get(name), new.columns.get(name)
         if was is None or now is None:

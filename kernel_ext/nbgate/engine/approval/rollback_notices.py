@@ -32,6 +32,8 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     for one in proposals:
         notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots)
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
+    if unproved := [f"Step {name}: {why}" for name, why in outcome.unproved(run).items()]:
+        notices.append(Notice("Rolled back without a proof", "\n".join(unproved)))
     staying = [
         name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK
     ]
@@ -43,7 +45,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     goal = compare.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
     text = "" if goal else "What it is to put back equals the baseline already."
     if goal and (others or earlier):
-        text = "What others have changed may stay, unless a step changed the same."
+        text = "What others have changed may stay. Where it cannot be told from a step's change, the proof fails."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
 
 

@@ -1,0 +1,80 @@
+"""A person may accept a rollback whose proof fails. It stays on the record, and the earlier steps can be undone."""
+
+import shlex
+
+import pytest
+
+from support import books
+from support.books import APP
+from support.team import Team
+
+
+@pytest.fixture
+def stuck(world):
+    """A rollback that has failed its proof at the second step, which stands on the first."""
+    second = books.setting("b", "label", "'blue'")
+    second[0] = second[0].replace("--changes", "--after a --changes")
+    second[2] = "%%rollback b\nwrite('undo b', {**read(), 'label': 'RED'})"
+    world.save([*books.head(), *books.setting("a", "workers", "8"), *second])
+    return world.approved("rollback", world.apply().json["run"]).json
+
+
+def follow(world, answer, verb):
+    way = next(way for way in answer["next"] if way.startswith(f"nbgate {verb} "))
+    return world.cli(*shlex.split(way)[1:], "--json").json
+
+
+def test_the_rollback_goes_on_with_the_earlier_steps(world, stuck):
+    accepted = follow(world, stuck, "attest")
+    assert (accepted["status"], accepted["disposition"]) == ("BLOCKED", "partly applied")
+    asked = follow(world, accepted, "rollback")
+    request = world.pending()[0].request
+    assert [one.id for one in request.steps] == ["a"]
+    assert "accepts it as undone: why it may count" in request.notices[0].text
+    world.approve(asked["request"])
+    done = follow(world, asked, "rollback")
+    assert (done["status"], done["disposition"], world.app) == ("DONE", "rolled back", APP | {"label": "RED"})
+    assert world.effects.count("undo b") == 1
+    for run in (world.state(done["run"]).root, stuck["run"], done["run"]):
+        assert "step b is not proved" in world.cli("status", run).out.partition("Open items")[2]
+        assert world.verify(world.record(run)).verdict == "authentic"
+
+
+def test_an_approval_from_before_does_not_run_the_accepted_step_s_rollback_again(world, stuck):
+    world.approve(follow(world, stuck, "rollback")["request"])
+    accepted = follow(world, stuck, "attest")
+    assert (follow(world, accepted, "rollback")["exit"], world.effects) == (10, ["a", "b", "undo b"])
+
+
+def test_it_needs_a_reason_and_the_step_that_failed(world, stuck):
+    refused = [world.cli("attest", stuck["run"], *more).code for more in (["b"], ["a", "--reason", "fine"])]
+    assert (refused, world.events("attested", stuck["run"])) == ([11, 2], [])
+
+
+def test_accepting_the_last_step_releases_the_locks(world):
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\npass"])
+    failed = world.approved("rollback", world.apply().json["run"]).json
+    assert world.home.ledger.lock_holders()
+    accepted = follow(world, failed, "attest")
+    assert (accepted["disposition"], accepted["next"], list(world.home.ledger.lock_holders())) == (
+        "rolled back",
+        [],
+        [],
+    )
+
+
+def test_a_rollback_whose_cell_failed_cannot_be_accepted(world):
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n1 / 0"])
+    failed = world.approved("rollback", world.apply().json["run"]).json
+    refused = world.cli("attest", failed["run"], "first", "--reason", "fine")
+    assert (refused.code, world.events("attested", failed["run"])) == (2, [])
+
+
+def test_under_a_policy_it_must_be_signed(world):
+    team = Team(world)
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\npass"])
+    run = team.ask_and_get("first").json["run"]
+    failed = world.answering(lambda request: team.approve(request, "first"), "rollback", run, *team.key("asker")).json
+    accepting = ("attest", run, "first", "--reason", "fine")
+    assert [world.cli(*accepting, *key).code for key in ((), team.key("stranger"), team.key("second"))] == [11, 11, 0]
+    assert [one["by"] for one in world.events("attested", failed["run"])] == ["second"]
