@@ -1,6 +1,7 @@
 """`%%step --each`: every item is a step of its own."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -134,6 +135,9 @@ def test_a_finished_item_that_no_longer_verifies_needs_review(world):
     world.configure(up=world.app["up"] | {"a": 1})
     review = world.approved("resume", run)
     assert (review.code, world.cli("resume", run).code) == (14, 11)
+    page = Path(review.json["notebook"]).read_text()
+    assert ("1 no longer verifying, 2 verified" in page, "it no longer passes for roll[a]" in page) == (True, True)
+    assert ("3 verified" in page, "roll, for 3 items" in page) == (False, False)
     assert world.cli(*shlex.split(review.json["next"][1])[1:], "--json").json["status"] == "DONE"
 
 

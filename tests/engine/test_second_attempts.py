@@ -151,6 +151,7 @@ def test_a_finished_step_that_someone_else_has_undone_needs_review(world, stoppe
     assert (review["status"], review["reason"]) == ("NEEDS_REVIEW", "Finished step first no longer verifies.")
     assert world.cli("verify", review["notebook"], "--require-done").code != 0
     assert '"version": "2"' in Path(review["notebook"]).read_text()
+    assert "no longer verifying" in world.cli("status", review["run"]).out
     assert world.cli(*shlex.split(review["next"][1])[1:], "--json").json["status"] == "DONE"
     assert world.cli("verify", review["notebook"], "--require-done").code == 0
 
@@ -323,3 +324,18 @@ def test_a_redo_says_how_it_differs_from_the_resume_that_is_approved(world, stop
     world.approve(world.cli("resume", stopped, "--json").json["request"])
     card = " ".join(world.cli("resume", stopped, "--redo", "second").out.split())
     assert ("This one runs it again." in card, world.effects) == (True, ["first", "second"])
+
+
+@pytest.mark.parametrize("undo_it", [True, False])
+def test_a_later_step_that_someone_has_made_by_hand_has_two_ways_on(world, undo_it):
+    world.save([*books.head(), *FIRST, *FLAKY_SECOND, *books.THIRD])
+    (world.folder / "flaky").touch()
+    run = world.apply().json["run"]
+    world.configure(port=81)
+    assert "take the step out of the runbook and resume with --amend" in world.approved("resume", run).json["reason"]
+    if undo_it:
+        world.configure(port=80)
+    else:
+        world.save([*books.head(), *FIRST, *FLAKY_SECOND])
+    assert world.approved("resume", run, *([] if undo_it else ["--amend"])).json["status"] == "DONE"
+    assert world.effects == ["first", "second", *(["third"] if undo_it else [])]

@@ -445,8 +445,43 @@ def test_an_emergency_holds_for_one_change(world):
     kernel = Frontend(world)
     kernel.run_each(["%load_ext nbgate", "%nbgate new --ticket CHG-1 --emergency down", *books.head()])
     kernel.approve_step(FIRST[0])
-    kernel.run_each(FIRST[1:])
+    assert "It ran as an emergency" in kernel.run(FIRST[1]).error
     spent = world.state().brief.emergency
     kernel.run_each(books.head())
     assert (spent, world.state().brief.emergency) == ("down", "")
     assert "Emergency" not in kernel.run("%nbgate new --ticket CHG-2").text
+
+
+def test_run_all_follows_a_resume_of_a_finished_run_that_was_partly_undone(world):
+    world.save(TWO_STEPS)
+    kernel = Frontend(world)
+    kernel.run_each(books.head())
+    for step, verify, _ in (FIRST, SECOND):
+        kernel.approve_step(step)
+        kernel.run(verify)
+    run = world.state().id
+    assert kernel.approve_step("%nbgate rollback --step second").status == "ok"
+    kernel.run_each(["%nbgate resume"])
+    resumed = world.state().id
+    queue = kernel.run_all()
+    kernel.until(lambda: queue[-1].reply or world.pending())
+    world.approve()
+    assert kernel.wait(queue[-1]).status == "ok"
+    assert world.effects == ["first", "second", "undo second", "second"]
+    assert (world.state().id, world.state().root, world.state().route) == (resumed, run, Route.DONE)
+
+
+def test_after_a_restart_a_rollback_names_the_page_s_run_and_the_record_to_hand_on(world, opened):
+    first = opened(ONE_STEP)
+    first.approve_step(FIRST[0])
+    first.run_each(FIRST[1:])
+    run, kernel = world.state().id, Frontend(world)
+    kernel.run("%load_ext nbgate")
+    assert f"Next: %nbgate rollback {run}," in kernel.run("%nbgate rollback").text
+    undone = kernel.approve_step(f"%nbgate rollback {run}")
+    assert (undone.status, world.app) == ("ok", books.APP)
+    assert str(world.record(run)) in "".join(undone.text.split())
+    assert world.verify(world.record(run)).predicate.disposition == "rolled back"
+    kernel.latest |= first.latest
+    saved = kernel.save_as(world.root / "saved.ipynb", [*ONE_STEP, undone.source])
+    assert f"`nbgate status {run}` names nbgate's own copy" in world.cli("verify", saved).text

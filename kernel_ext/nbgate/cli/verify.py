@@ -28,6 +28,7 @@ from nbgate.views import parts
 
 _WORST_FIRST = (Exit.ALTERED, Exit.BAD_INPUT, Exit.UNTRUSTED, Exit.OK)
 _HOW_TO_TRUST = "Next: add --trust FILE, with the line that `nbgate key` prints on the runner, and the approvers' lines"
+_EDITED = (verifier.Authenticity.ALTERED, verifier.Authenticity.UNSEALED)
 
 trust_option = click.option(
     "--trust", "signers_file", type=Path, metavar="FILE", help="An allowed-signers file. Default: this home's key."
@@ -56,6 +57,8 @@ def describe_file(
     lines = [*problems, *(f"note: {note}" for note in listed(examined.notes))]
     if result.verdict is verifier.Authenticity.UNTRUSTED:
         lines.append(_HOW_TO_TRUST)
+    if result.run and result.signer and result.verdict in _EDITED:
+        lines.append(f"Next: on the runner, `nbgate status {result.run.id}` names nbgate's own copy of this record")
     if run:
         later = f" since {run.links[-1].kind} {run.links[-1].run}" if run.links and not run.abandoned else ""
         lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {outcome.disposition(run)}{later}")

@@ -5,7 +5,6 @@ from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import CHANGING, TESTING
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.program import WORKSPACE_CHECK
-from nbgate.core.values.text import count
 from nbgate.engine import items, steps
 from nbgate.engine.approval import obligations, proposals
 from nbgate.engine.checks import investigation, readers, saved_plans, workspace
@@ -16,6 +15,7 @@ from nbgate.execution.guard import Forbidden
 from nbgate.execution.page import Collected
 from nbgate.execution.result import Ran
 from nbgate.views import cells as cards
+from nbgate.views.items import verification_card
 from nbgate.views.outputs import error_output
 from nbgate_widgets.card import Card, Code, Tone
 
@@ -56,8 +56,7 @@ def _runs_for_each_item(session: Session, cell: PlanCell) -> bool:
 
 def _show_items(session: Session, cell: PlanCell) -> None:
     if cell.role is Role.VERIFY:
-        passed = count(len(session.run.expansions[cell.name].labels), "item")
-        session.display.show(Card("PASSED", f"Verification of step {cell.name}, for {passed}", Tone.GOOD))
+        session.display.show(verification_card(session.run, cell.name))
     else:
         session.display.show(Card("FOR EACH ITEM", f"This {cell.role} runs just before each item.", Tone.PLAIN))
 

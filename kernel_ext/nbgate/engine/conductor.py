@@ -205,6 +205,15 @@ class Conductor:
         begun = run.started or (run.brief.parent and not run.closed)
         return bool(begun) and outcome.unresolved(lifecycle.head(self.home, run).state)
 
+    @property
+    def is_resuming(self) -> bool:
+        """Whether the open run is a resume that can still take its chain further, be that chain resolved or not."""
+        if self._open is None:
+            return False
+        run = self._open.session.run
+        head = lifecycle.head(self.home, run).state
+        return not (run.closed or head.abandoned) and head.id == run.brief.parent
+
     def carry_on(self) -> None:
         """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""
         assert self._open is not None

@@ -9,11 +9,12 @@ from typing import NoReturn
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
-from nbgate.kernel import drafts
+from nbgate.kernel import drafts, locate
 from nbgate.kernel.operator import NotebookOperator
-from nbgate.runs import actions, lifecycle, linked
+from nbgate.runs import actions, lifecycle, linked, outputs
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
@@ -66,46 +67,66 @@ class Commands:
         except ValueError:
             raise BadInput(f"%nbgate {name}: a quote is not closed.") from None
 
-    @property
-    def session(self) -> Session:
-        if self._conductor.session is None:
-            raise Refused(
-                "No run is open in this kernel.", "Run All; or name a run, as in %nbgate status RUN", code=Reason.NO_RUN
-            )
-        return self._conductor.session
+    def session(self, verb: str = "status") -> Session:
+        """Return the open run's session. Without one it raises Refused, which offers `verb` for the page's last run."""
+        if self._conductor.session:
+            return self._conductor.session
+        message = "No run is open in this kernel."
+        if earlier := self._run_on_the_page():
+            way_on = f"%nbgate {verb} {earlier.id}, for the last run of this notebook"
+            raise Refused(message, way_on, code=Reason.NO_RUN)
+        raise Refused(message, f"Run All; or name a run, as in %nbgate {verb} RUN", code=Reason.NO_RUN)
 
-    def chain(self, named: str | None) -> str:
+    def _run_on_the_page(self) -> Run | None:
+        """Return the run that an earlier kernel conducted in this notebook, unless this kernel has opened its own."""
+        home, path = self._conductor.home, locate.given_path()
+        earlier = outputs.owner(home, path) if path and not self._conductor.session else ""
+        return lifecycle.find(home, earlier).state if earlier else None
+
+    def _warn_of_an_old_seal(self) -> None:
+        """Say that this cell is outside the page's seal. Only the kernel that drew a closing report can redraw it."""
+        if (earlier := self._run_on_the_page()) and earlier.stop:
+            copy = self._conductor.home.copy_path(earlier.id, earlier.brief.runbook)
+            self.say(
+                "NOT SEALED",
+                f"An earlier kernel sealed run {earlier.id} on this page, and that seal covers neither this cell nor "
+                f"any edit since. The record to hand on is nbgate's own copy, which stays current: {copy}",
+            )
+
+    def chain(self, named: str | None, verb: str) -> str:
         """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
         if named:
             return lifecycle.find(self._conductor.home, named).state.root
-        session = self.session
+        session = self.session(verb)
         locks = () if outcome.progress(session.run) else session.lock_names(session.observations.snapshots.values())
         return next(filter(None, map(self._conductor.home.ledger.lock_holder, locks)), session.run.root)
 
     async def status(self, rest: str) -> None:
         named = self.parse("status", rest).run
-        journal = lifecycle.find(self._conductor.home, named) if named else self.session.journal
+        journal = lifecycle.find(self._conductor.home, named) if named else self.session().journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
         self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording))
+        self._warn_of_an_old_seal()
 
     async def note(self, text: str) -> None:
         if not text:
             raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
-        journal = self.session.journal
+        journal = self.session().journal
         journal.record(ev.Noted(actions.acting_name(journal, self._conductor.context.key), text))
         self.say("NOTED", text)
 
     async def pause(self, reason: str) -> None:
-        actions.pause(self.session.journal, reason, self._conductor.context.key)
-        if step := self.session.run.current:
+        actions.pause(self.session().journal, reason, self._conductor.context.key)
+        if step := self.session().run.current:
             self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
 
     async def rollback(self, rest: str) -> None:
         arguments, conductor = self.parse("rollback", rest, "--step", "--amend", *_CONTEXT), self._conductor
         # The ticket and the emergency of `%nbgate new` were said about a new run.
         context = _with_options(conductor.context.key_alone(), arguments)
-        root = self.chain(arguments.run)
+        root = self.chain(arguments.run, "rollback")
+        self._warn_of_an_old_seal()
         conductor.stop_for_linked_run(root, "to roll back")
         reason = await self._operator.roll_back(
             conductor.home, root, context, step=arguments.step or "", amend=arguments.amend
@@ -116,7 +137,7 @@ class Commands:
     async def resume(self, rest: str) -> None:
         arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
         context = _with_options(conductor.context, arguments)
-        root = self.chain(arguments.run)
+        root = self.chain(arguments.run, "resume")
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
         home, opened, plan = drafts.resumed_run(

@@ -68,7 +68,7 @@ class Dispatcher:
 
     async def _contract(self, cell: Incoming) -> None:
         conductor = self._conductor
-        if conductor.is_under_way:
+        if conductor.is_under_way or conductor.is_resuming:
             conductor.carry_on()
             return
         conductor.prepare_to_open()

@@ -45,6 +45,11 @@ def adopt(home: Home, run: Run, path: Path, *, whole: bool) -> None:
         home.ledger.set_mark(f"owner:{path.absolute()}", run.id)
 
 
+def owner(home: Home, path: Path) -> str:
+    """Return the run that adopted this path last, or ""."""
+    return home.ledger.mark(f"owner:{path.absolute()}")
+
+
 def refresh(home: Home, run: Run, notebook: Notebook) -> None:
     """Bring the files that the run has adopted up to date, as far as it can.
 
@@ -52,7 +57,7 @@ def refresh(home: Home, run: Run, notebook: Notebook) -> None:
     """
     for kind in ("output", "beside"):
         named = home.ledger.mark(f"{kind}:{run.id}")
-        if named and home.ledger.mark(f"owner:{named}") == run.id:
+        if named and owner(home, Path(named)) == run.id:
             with contextlib.suppress(OSError):
                 if Path(named).is_file() and (kind == "beside" or run.id.encode() in Path(named).read_bytes()):
                     write(Path(named), run, notebook if kind == "output" else None, home.wording)

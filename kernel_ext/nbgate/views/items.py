@@ -5,13 +5,14 @@ from collections import Counter
 from nbgate.core.model.records import StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook.items import group_of, label_of
-from nbgate.views.parts import STEP_TONES
+from nbgate.core.runbook.items import group_of, label_of, listed
+from nbgate.core.values.text import count
+from nbgate.views.parts import SPOILED, STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
 _MOST_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
 # Colour alone would not reach a terminal, a printout or every reader.
-_MARKS = {
+_MARKS: dict[str, str] = {
     StepStatus.PENDING: "·",
     StepStatus.RUNNING: "▶",
     StepStatus.RAN: "▶",
@@ -19,22 +20,24 @@ _MARKS = {
     StepStatus.ROLLED_BACK: "↩",
     StepStatus.FAILED: "✗",
     StepStatus.UNKNOWN: "?",
+    SPOILED: "!",
 }
 
 
-def statuses(run: Run, group: str) -> dict[str, StepStatus]:
+def statuses(run: Run, group: str) -> dict[str, str]:
     """Return the status of each item of a step, by label, over the whole chain of runs."""
-    found = {one.step: one.status for one in run.opened.inherited}
+    found: dict[str, str] = {one.step: one.status for one in run.opened.inherited}
+    found |= dict.fromkeys(run.closeout.spoiled_steps, SPOILED)
     found |= {name: outcome.step_status(run, step) for name, step in run.steps.items()}
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 
 
-def tally(states: dict[str, StepStatus]) -> str:
+def tally(states: dict[str, str]) -> str:
     """Count the items by status, as in "3 verified, 1 failed"."""
     return ", ".join(f"{number} {status}" for status, number in Counter(states.values()).items())
 
 
-def tone(states: dict[str, StepStatus]) -> Tone:
+def tone(states: dict[str, str]) -> Tone:
     """Return BAD if any item went wrong, GOOD if all are done, and otherwise ASK."""
     tones = {STEP_TONES.get(status, Tone.ASK) for status in states.values()}
     if Tone.BAD in tones:
@@ -59,3 +62,12 @@ def progress_card(run: Run, group: str) -> Card:
     """Draw how far a `--each` step has come."""
     states = statuses(run, group)
     return Card("ITEMS", f"Step {group}: {tally(states)}", tone(states), tuple(board(run, group)))
+
+
+def verification_card(run: Run, group: str) -> Card:
+    """Draw the card of a `--each` step's verification cell, once it has run for every item."""
+    items = count(len(run.expansions[group].labels), "item")
+    if spoiled := [name for name in run.closeout.spoiled_steps if group_of(name) == group]:
+        text = f"Verification of step {group}: of {items}, it no longer passes for {listed(spoiled)}"
+        return Card("NOT ALL PASS", text, Tone.BAD)
+    return Card("PASSED", f"Verification of step {group}, for {items}", Tone.GOOD)

@@ -9,7 +9,9 @@ from nbgate.core.times import show_moment
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
-STEP_TONES = {
+SPOILED = "no longer verifying"  # Shown in the place of a finished step's status.
+STEP_TONES: dict[str, Tone] = {
+    SPOILED: Tone.BAD,
     StepStatus.VERIFIED: Tone.GOOD,
     StepStatus.ROLLED_BACK: Tone.GOOD,
     StepStatus.FAILED: Tone.BAD,

@@ -136,10 +136,9 @@ def steps_table(run: Run) -> tuple[Block, ...]:
     boards: list[Block] = []
     for group in dict.fromkeys(map(group_of, (*earlier, *run.steps))):
         if group in earlier:
-            tone = parts.STEP_TONES.get(earlier[group].status, Tone.PLAIN)
-            rows.append(
-                (Text(group), Text(earlier[group].status, tone), Text(""), Text(f"in run {earlier[group].run}"))
-            )
+            word = parts.SPOILED if group in run.closeout.spoiled_steps else earlier[group].status
+            status = Text(word, parts.STEP_TONES.get(word, Tone.PLAIN))
+            rows.append((Text(group), status, Text(""), Text(f"in run {earlier[group].run}")))
             continue
         if group in run.expansions:
             steps, states = [one for one in run.started if group_of(one.id) == group], items.statuses(run, group)

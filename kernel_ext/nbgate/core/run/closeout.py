@@ -103,10 +103,15 @@ class Closeout:
         return [one for one in self.open_obligations if one.holds == step]
 
     @property
-    def doubted_steps(self) -> list[str]:
+    def spoiled_steps(self) -> list[str]:
         """Finished steps and items that no longer verify, where no later step can be the reason."""
         items = {name for name in self.lapsed if label_of(name) and group_of(name) == self._resumed_group}
-        return [name for name in self.lapsed if name in items | self.overwritten and name not in self.attested]
+        return [name for name in self.lapsed if name in items | self.overwritten]
+
+    @property
+    def doubted_steps(self) -> list[str]:
+        """The spoiled steps to which nobody has attested."""
+        return [name for name in self.spoiled_steps if name not in self.attested]
 
     @property
     def attestable(self) -> list[str]:

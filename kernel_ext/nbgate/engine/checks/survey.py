@@ -16,6 +16,11 @@ from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.session import Session
 from nbgate.execution.result import Ran
 
+_MADE_ALREADY = (
+    " If its change has been made already, either undo that and resume, or take the step out of the runbook and "
+    "resume with --amend."
+)
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -91,6 +96,8 @@ async def _checks(session: Session, step: Step, conditions: Sequence[int], *, ag
             if reason := objection(outline, result):
                 if number in conditions:
                     reason = f"The approver's condition does not hold. {reason}"
+                elif result.passed and outcome.progress(session.run):
+                    reason += _MADE_ALREADY
                 _stop(session, step, reason)
             seen.note_result(number, result)
     return tuple(seen.results[number] for number in numbers)
