@@ -91,7 +91,7 @@ class Client:
         """Carry on the chain of a run that stopped. `values` may only repeat the parameters that it is bound to."""
         start = self._linked_start(run, options, amend, runbook)
         given = values(replace(seals.stored_plan(self.home, start.head), injected={}))
-        with _keeping_options("resume", start, options):
+        with _keeping_options("resume", start, options, [word for step in redo for word in ("--redo", step)]):
             opened = linked.resume(replace(start, given=given), redo)
         return self._execute(opened, options)
 
@@ -253,12 +253,14 @@ class Client:
 
 
 @contextlib.contextmanager
-def _keeping_options(verb: str, start: linked.LinkedStart, options: RunOptions) -> Iterator[None]:
+def _keeping_options(
+    verb: str, start: linked.LinkedStart, options: RunOptions, more: Sequence[str] = ()
+) -> Iterator[None]:
     """Give this command's options to those ways on of a refusal that try it again."""
     try:
         yield
     except Refused as error:
-        given = (*start.options, *(("-o", str(options.output)) if options.output else ()))
+        given = (*more, *start.options, *(("-o", str(options.output)) if options.output else ()))
         error.ways_on = tuple(
             way.with_arguments(*given) if isinstance(way, NextCommand) and way.verb == verb else way
             for way in error.ways_on

@@ -78,3 +78,44 @@ def test_under_a_policy_it_must_be_signed(world):
     accepting = ("attest", run, "first", "--reason", "fine")
     assert [world.cli(*accepting, *key).code for key in ((), team.key("stranger"), team.key("second"))] == [11, 11, 0]
     assert [one["by"] for one in world.events("attested", failed["run"])] == ["second"]
+
+
+def test_it_withdraws_the_request_for_a_second_try(world, stuck):
+    follow(world, stuck, "rollback")
+    assert world.pending()
+    follow(world, stuck, "attest")
+    assert world.pending() == []
+
+
+def test_a_second_try_that_waits_does_not_run_the_accepted_step(world, stuck):
+    def accept_then_approve(request):
+        world.cli("attest", stuck["run"], "b", "--reason", "fine")
+        world.cli("approve", request, "--yes")
+
+    assert world.answering(accept_then_approve, "rollback", stuck["run"]).code != 0
+    assert world.effects == ["a", "b", "undo b"]
+
+
+def test_a_resume_may_follow_it(world, stuck):
+    way = next(way for way in follow(world, stuck, "attest")["next"] if " resume " in way)
+    assert (world.approved(*shlex.split(way)[1:]).json["status"], world.app["label"]) == ("DONE", "blue")
+
+
+def test_the_step_may_share_its_name_with_a_health_check(world):
+    world.save([*books.head(), "%%health first\nassert read()", *books.FIRST[:2], "%%rollback first\npass"])
+    failed = world.approved("rollback", world.apply().json["run"]).json
+    assert follow(world, failed, "attest")["disposition"] == "rolled back"
+
+
+def test_the_record_says_that_it_needs_the_second_format(world, stuck):
+    assert '"version": "1"' in world.record(stuck["run"]).read_text()
+    follow(world, stuck, "attest")
+    assert '"version": "2"' in world.record(stuck["run"]).read_text()
+
+
+def test_so_does_that_of_a_rollback_that_brings_a_step_back(world):
+    world.save([*books.head(), *books.setting("a", "workers", "8"), *books.setting("b", "workers", "16")])
+    root = world.apply().json["run"]
+    world.approved("rollback", root, "--step", "a")
+    record = world.record(world.approved("rollback", root).json["run"])
+    assert ('"version": "2"' in record.read_text(), world.verify(record).verdict) == (True, "authentic")

@@ -185,3 +185,12 @@ def test_a_refused_resume_keeps_its_options_in_the_command_that_amends(world):
     world.save([*books.head(), *books.step("pass")])
     refused = world.cli("resume", run, "-o", "second.ipynb", "--ticket", "CHG-1", "--json").json
     assert refused["next"] == [f"nbgate resume {run} --amend --ticket CHG-1 -o second.ipynb"]
+
+
+def test_a_refused_resume_keeps_its_redo(world):
+    world.save([*books.head(), *books.step("1 / 0")])
+    run = world.apply().json["run"]
+    world.save([*books.head(), *books.step("pass")])
+    assert world.cli("resume", run, "--redo", "only", "--json").json["next"] == [
+        f"nbgate resume {run} --amend --redo only"
+    ]

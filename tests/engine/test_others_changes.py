@@ -306,6 +306,7 @@ def with_a_table(world, index, rollback, rows):
     ("index", "rows"),
     [
         ("", {"a": 9, "b": 5}),
+        ("", {"new": 1, "a": 9, "b": 1}),
         (".set_index('name')", {"a": 9, "b": 5}),
         (".set_index('name')", {"new": 1, "a": 9}),
         (".set_index('name').ttl", {"a": 9, "b": 5}),
@@ -316,5 +317,52 @@ def test_a_colleague_s_change_to_another_row_of_a_table_may_stay(world, index, r
     assert with_a_table(world, index, rollback, rows)["code"] == code
 
 
-def test_but_not_where_the_rows_have_only_numbers_and_have_shifted(world):
-    assert with_a_table(world, "", "set_ttl(1)", {"new": 1, "a": 9, "b": 1})["code"] == "not_restored"
+BY_POSITION = "write('undo', {'rows': [r | {'ttl': int(t)} for r, t in zip(read()['rows'], baseline['table'].ttl)]})"
+
+
+@pytest.mark.parametrize("rows", [{"new": 7, "a": 9}, {"b": 5, "a": 9}])
+def test_a_rollback_by_position_is_caught_once_numbered_rows_have_shifted(world, rows):
+    assert with_a_table(world, "", BY_POSITION, rows)["code"] == "not_restored"
+
+
+@pytest.mark.parametrize("index", ["", ".set_index('name')", ".set_index('name').ttl"])
+@pytest.mark.parametrize(("ttl", "code"), [(3600, None), (0, "not_restored")])
+def test_a_deleted_row_must_come_back_with_its_values(world, index, ttl, code):
+    world.configure(rows=[{"name": "a", "ttl": 60}, {"name": "b", "ttl": 3600}])
+    undo = f"write('undo', {{'rows': [*read()['rows'], {{'name': 'b', 'ttl': {ttl}}}]}})"
+    cells = books.step("write('only', {'rows': read()['rows'][:1]})", "", "assert len(read()['rows']) == 1", undo)
+    world.save([*books.head()[:-1], f"%%snapshot table\n{TABLE}{index}", *cells])
+    run = world.apply().json["run"]
+    world.configure(rows=[{"name": "a", "ttl": 61}])
+    assert world.approved("rollback", run).json["code"] == code
+
+
+def test_an_item_that_may_have_been_put_back_twice_is_not_proved(world):
+    world.configure(hosts=["old", "a", "x"])
+    step, undo = "write('only', {'hosts': read()['hosts'][:-1]})", "write('undo', {'hosts': [*read()['hosts'], 'x']})"
+    world.save(
+        [
+            *books.head()[:-1],
+            "%%snapshot hosts\nread()['hosts']",
+            *books.step(step, "", "assert 'x' not in read()['hosts']", undo),
+        ]
+    )
+    run = world.apply().json["run"]
+    world.configure(hosts=["a", "x"])
+    assert (
+        "undone twice"
+        in world.cli("status", world.approved("rollback", run).json["run"]).out.partition("Open items")[2]
+    )
+
+
+def test_a_colleague_s_new_value_is_not_an_undone_step_coming_back(world):
+    *b, undo = books.setting("b", "label", "'blue'")
+    world.save(
+        [*books.head(), *books.setting("a", "workers", "8"), *b, undo.replace("\n", "\nopen('ready').close()\n", 1)]
+    )
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run, "--step", "a").code == 0
+    assert world.approved("rollback", run).json["status"] == "BLOCKED"
+    world.configure(workers=5)
+    (world.folder / "ready").touch()
+    assert (world.approved("rollback", run).json["disposition"], world.app["workers"]) == ("rolled back", 5)

@@ -213,9 +213,14 @@ def test_junit_and_the_summary(world):
     assert (world.folder / "summary.md").read_text().startswith("# BLOCKED")
 
 
-def test_a_run_that_nobody_may_sign_off_says_so_and_can_be_closed(world):
+@pytest.mark.parametrize(
+    "lines",
+    ["first {first}", "first,first@example.com {first}", 'first {first}\nthird valid-before="20200101" {spare}'],
+    ids=["plain", "two names", "an expired key"],
+)
+def test_a_run_that_nobody_may_sign_off_says_so_and_can_be_closed(world, lines):
     team = Team(world, "[[rule]]\nindependent_verifier = true\n")
-    team.signers.write_text("".join(f"{name} {team.public[name]}\n" for name in ("asker", "first")))
+    team.signers.write_text(f"asker {{asker}}\n{lines}\n".format_map(team.public))
     world.save([*books.head(), *books.step("assert Path('ready').exists()\nwrite('only', read())")])
     run = team.ask_and_get("first").json["run"]
     (world.folder / "ready").touch()

@@ -485,3 +485,16 @@ def test_after_a_restart_a_rollback_names_the_page_s_run_and_the_record_to_hand_
     kernel.latest |= first.latest
     saved = kernel.save_as(world.root / "saved.ipynb", [*ONE_STEP, undone.source])
     assert f"`nbgate status {run}` names nbgate's own copy" in world.cli("verify", saved).text
+
+
+def test_an_emergency_does_not_outlive_a_resume_that_only_asked(world):
+    cells = [*books.head(), *books.step("write('only', read())\n1 / 0")]
+    world.save(cells)
+    kernel = Frontend(world)
+    kernel.run_each(["%load_ext nbgate", "%nbgate new --ticket CHG-1 --emergency down", *books.head()])
+    kernel.approve_step(cells[-3])
+    first = world.state().id
+    kernel.run_each(["%nbgate resume"])
+    kernel.approve_step("%nbgate rollback")
+    kernel.run_each(books.head())
+    assert (world.state().root == first, world.state().brief.emergency) == (False, "")

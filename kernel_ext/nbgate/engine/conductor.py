@@ -228,7 +228,7 @@ class Conductor:
         if self._open:
             self._cell.planned = self._open.session.plan.contract_cell.number
             resume.restore_parameters(self._open.session)
-            if self._open.session.run.started:  # The emergency was said about that change.
+            if outcome.progress(self._open.session.run):  # The emergency was said about that change.
                 self.context = replace(self.context, emergency=openings.Context.from_environment().emergency)
 
     def use_home_if_idle(self, home: Home) -> None:

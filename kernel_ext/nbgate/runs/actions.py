@@ -62,7 +62,7 @@ def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:
     journal = lifecycle.head(home, lifecycle.find(home, prefix).state)
     run = journal.state
     lifecycle.require_idle(home, run)
-    if run.closed and not (outcome.unresolved(run) or outcome.lacks_a_signer(run)):
+    if run.closed and not (outcome.unresolved(run) or outcome.lacks_a_signer(run, home.ledger.now())):
         message = f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing."
         raise Refused(message, code=Reason.NOTHING_TO_DO)
     lifecycle.abandon(journal, acting_name(journal, key), reason.strip())
@@ -87,9 +87,12 @@ def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
     """Record that a person vouches for an obligation, a health check or a step. Raises Refused."""
     ledger = journal.home.ledger
     event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
+    event = replace(event, accepts=name == journal.state.closeout.not_restored)
     event = _signed(journal, event, statements.attesting(event), key)
     with ledger.transaction():
         journal.record(event)
+        if event.accepts:
+            lifecycle.withdraw_requests(journal)
         if not journal.state.started:  # `plan` and `run` are different runs, so the next one must find it.
             ledger.set_mark(_mark(journal.state, name), journal.id)
         if journal.state.stop:

@@ -113,10 +113,14 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
             NextCommand("status", (latest,)),
             code=Reason.TAKEN_OVER,
         )
-    if latest != run.id and latest and RunJournal(home, latest).state.abandoned and run.opened.unresolved:
-        raise Refused(
-            f"Run {latest} was closed since this run opened.", NextCommand("status", (latest,)), code=Reason.TAKEN_OVER
-        )
+    if latest in ("", run.id):
+        return
+    parent, look = RunJournal(home, latest).state, NextCommand("status", (latest,))
+    if parent.abandoned and run.opened.unresolved:
+        raise Refused(f"Run {latest} was closed since this run opened.", look, code=Reason.TAKEN_OVER)
+    if (word := parent.closeout.acceptance) and outcome.earlier_attempt(run, word.id):
+        message = f"{word.by} has accepted step {word.id} as undone since this run opened."
+        raise Refused(message, look, code=Reason.TAKEN_OVER)
 
 
 def require_locks_to_deviate(journal: RunJournal, names: Sequence[str]) -> None:
@@ -176,7 +180,7 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
             require_locks(journal, ())
             leases.take(ledger, run.id)
             _claim(journal, reserved.request, reserved)
-            _withdraw_requests(journal)
+            withdraw_requests(journal)
 
 
 @contextlib.contextmanager
@@ -251,7 +255,7 @@ def stop(journal: RunJournal) -> None:
         # A resume with no step left changes nothing, and still decides how the chain ends.
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
             home.ledger.set_head(run.root, run.id)
-            _withdraw_requests(journal)
+            withdraw_requests(journal)
         settle_chain(journal)
 
 
@@ -281,7 +285,7 @@ def abandon(journal: RunJournal, by: str, reason: str) -> None:
     with journal.home.ledger.transaction():
         journal.record(ev.Abandoned(by, reason))
         if outcome.progress(journal.state):
-            _withdraw_requests(journal)
+            withdraw_requests(journal)
         settle_chain(journal)
 
 
@@ -300,7 +304,7 @@ def standing_requests(journal: RunJournal) -> list[Grant]:
     return [grant for grant in found.values() if grant.stands(home.ledger.now())]
 
 
-def _withdraw_requests(journal: RunJournal) -> None:
+def withdraw_requests(journal: RunJournal) -> None:
     """End the chain's standing requests, because it has moved on from the state that they were filed in."""
     for grant in standing_requests(journal):
         requests.withdraw(journal.home, grant.id)

@@ -24,10 +24,10 @@ def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters:
     return ""
 
 
-def all_took_part(opened: Opened, requesters: Collection[str]) -> bool:
-    """Tell whether a sign-off needs a signature, and no signer of the run's policy may give it."""
-    signers = opened.requirement.signers
-    return opened.requirement.signed and all(_took_part(one.principal, opened, requesters) for one in signers)
+def nobody_may_sign_off(opened: Opened, requesters: Collection[str], at: datetime) -> bool:
+    """Tell whether a sign-off needs a signature, and each signer of the run's policy took part or has expired."""
+    names = [one.principal.split(",")[0] for one in opened.requirement.signers if at <= (one.before or at)]
+    return opened.requirement.signed and all(_took_part(name, opened, requesters) for name in names)
 
 
 def _took_part(person: str, opened: Opened, requesters: Collection[str]) -> bool:

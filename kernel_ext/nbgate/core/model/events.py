@@ -102,6 +102,7 @@ class Attested(Tagged, frozen=True):
     reason: str = ""
     run: str = ""  # The run that it was given to.
     signature: str = ""
+    accepts: bool = False  # `id` is a step whose rollback failed its proof, and may count as undone.
 
 
 class Expanded(Tagged, frozen=True):

@@ -7,14 +7,18 @@ import msgspec
 
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput
-from nbgate.core.model.events import Event, Overwritten
+from nbgate.core.model.events import Attested, Event, Measured, Overwritten
 
 VERSION = 2  # The newest that this release reads.
 
 
 def version_for(event: Event) -> int:
-    """Return the oldest format that has this kind of event, so that an earlier release reads all that it can."""
-    return 2 if isinstance(event, Overwritten) else 1
+    """Return the oldest format whose rules cover this event, so that an earlier release reads all that it can."""
+    match event:
+        case Overwritten() | Attested(accepts=True) | Measured(reinstated=[_, *_]):
+            return 2
+        case _:
+            return 1
 
 
 class Entry(msgspec.Struct, frozen=True):

@@ -30,11 +30,29 @@ def own_and_others(
 def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPath]:
     """Return the places that differ from the first attempt's start to the last one's end, through none of them.
 
-    An attempt that nobody saw end answers for all that happened until the next one. What cannot be read at the end
-    may be anyone's doing.
+    What cannot be read at the end may be anyone's doing.
+    """
+    own, last = edits.settled(*_own_edits(attempts, load)), attempts[-1]
+    readable = {one.name for one in last.after if not one.unreadable}
+    baseline = [one for one in attempts[0].before if one.name in readable]
+    return edits.not_caused_by(own, _edits(baseline, last.after, load))
+
+
+def perhaps_undone_twice(attempts: Sequence[Attempt], load: compare.Load) -> bool:
+    """Tell whether the attempts took back something that someone else seems to have taken back between them."""
+    own, perhaps_put_back = _own_edits(attempts, load)
+    both = edits.total([*own.items(), *perhaps_put_back.items()])
+    return bool(edits.shared(both, perhaps_put_back))
+
+
+def _own_edits(attempts: Sequence[Attempt], load: compare.Load) -> tuple[edits.Edits, edits.Edits]:
+    """Return the sum of the attempts' edits, and what others have perhaps put back of them.
+
+    Among other changes, a line like the step's may as well be someone else's. What was certainly put back is in the
+    sum. An attempt that nobody saw end answers for all that happened until the next one.
     """
     own: edits.Edits = {}
-    perhaps_put_back: edits.Edits = {}  # Among other changes, a line like the step's may as well be someone else's.
+    perhaps_put_back: edits.Edits = {}
     for one, later in itertools.pairwise(attempts):
         own = edits.total([*own.items(), *_edits(one.before, one.after or later.before, load).items()])
         meanwhile = _edits(one.after, later.before, load)
@@ -42,10 +60,7 @@ def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPa
             tally = own if put_back == meanwhile[path] else perhaps_put_back
             tally.setdefault(path, edits.Edit()).update(put_back)
     last = attempts[-1]
-    own = edits.settled(edits.total([*own.items(), *_edits(last.before, last.after, load).items()]), perhaps_put_back)
-    readable = {one.name for one in last.after if not one.unreadable}
-    baseline = [one for one in attempts[0].before if one.name in readable]
-    return edits.not_caused_by(own, _edits(baseline, last.after, load))
+    return edits.total([*own.items(), *_edits(last.before, last.after, load).items()]), perhaps_put_back
 
 
 def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: compare.Load) -> tuple[str, ...]:
@@ -58,7 +73,7 @@ def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: co
 
     def is_back(step: Progress) -> bool:
         made = _edits(step.baseline, step.after, load)
-        back = [edit for since in brought if (edit := edits.shared(made, since))]
+        back = [edit for since in brought if (edit := edits.in_effect(made, since))]
         return any(edits.shared(edit, _edits(step.baseline, now, load)) for edit in back)
 
     return tuple(one.step for one in undone if one.after and is_back(one))

@@ -184,12 +184,15 @@ class Closeout:
             raise RuleBroken(
                 f"{self.attested[event.id].by} has attested to {event.id} already.", code=Reason.NOTHING_TO_DO
             )
-        if event.id in self.health and self.attribution(event.id) in (Attribution.NOT_RUN, Attribution.PASSED):
+        if event.accepts != (event.id == self.not_restored):
+            raise RuleBroken(f"Only a step whose rollback failed its proof is accepted as undone, and not {event.id}.")
+        has_not_failed = self.attribution(event.id) in (Attribution.NOT_RUN, Attribution.PASSED)
+        if event.id in self.health and has_not_failed and not event.accepts:
             raise RuleBroken(
                 f"Health check {event.id} has not failed at the close, so there is nothing to explain.",
                 code=Reason.NOTHING_TO_DO,
             )
-        if event.id == self.not_restored and not event.reason:
+        if event.accepts and not event.reason:
             raise RuleBroken(f"Say why step {event.id} may count as undone, with --reason.")
         if event.id not in self.obligations and not event.reason:
             raise RuleBroken(f"Say why the failure of {event.id} is unrelated to this change, with --reason.")

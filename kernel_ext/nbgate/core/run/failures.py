@@ -87,7 +87,9 @@ def failure_record(run: Run) -> FailureRecord | None:
     elif step:
         uncertain = f"Whatever step {step.id} changed that no snapshot covers."
     resume = _RESUME_HELPS[kind]
-    if not outcome.can_resume(run):
+    if outcome.can_apply_again(run):
+        resume = "It would apply the undone steps again."
+    elif not outcome.can_resume(run):
         resume = "No." if outcome.progress(run) else "Not for this run, in which no step has started. See Next."
     return FailureRecord(
         error_type=kind,

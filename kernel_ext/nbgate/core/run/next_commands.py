@@ -109,8 +109,7 @@ def in_an_emergency(run: Run) -> NextCommand:
 def to_resolve(run: Run) -> list[NextCommand]:
     """Return the commands that would release the locks of the run's chain."""
     commands = []
-    undid_one = outcome.partly_undone(run) and run.route is Route.DONE
-    if outcome.can_resume(run) or (undid_one and outcome.exhausted_step(run) is None):
+    if outcome.can_resume(run) or outcome.can_apply_again(run):
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
         commands.append(NextCommand("rollback", (run.root,)))

@@ -1,6 +1,7 @@
 """What a run's state means to people and pipelines: progress, disposition and exit code."""
 
 import itertools
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -25,6 +26,7 @@ from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.values.text import count
 
 MOST_RESUMES = 2
+_NOBODY_MAY = " Nobody may, since every signer of its policy ran it, asked for it, or has an expired key."
 _STOPPED_BEFORE = (Cause.PRECONDITION, Cause.CELL)
 _RESOLVED = (Route.DONE, Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION)
 _KNOWN_FAILURES = (Cause.STEP, Cause.VERIFICATION, Cause.FOOTPRINT)
@@ -164,11 +166,11 @@ def unproved(run: Run) -> dict[str, str]:
     return {name: one.unproved for name, one in progress(run).items() if one.unproved}
 
 
-def lacks_a_signer(run: Run) -> bool:
-    """Tell whether the run awaits a sign-off that nobody may give, since each of its policy's signers took part."""
+def lacks_a_signer(run: Run, now: datetime | None = None) -> bool:
+    """Tell whether the run awaits a sign-off that nobody may give, `now` or as of its last event."""
     owed = run.closeout.awaits_signoff or run.closeout.emergency_unreviewed
     waits = owed and run.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION) and not (run.links or run.abandoned)
-    return waits and attestations.all_took_part(run.opened, run.requesters)
+    return waits and attestations.nobody_may_sign_off(run.opened, run.requesters, now or run.last_at)
 
 
 def remaining(run: Run) -> list[str]:
@@ -223,6 +225,12 @@ def can_resume(run: Run) -> bool:
 def partly_undone(run: Run) -> bool:
     """Tell whether this is a rollback that has left some steps applied."""
     return run.undoes and disposition(run) is Disposition.PARTLY_APPLIED
+
+
+def can_apply_again(run: Run) -> bool:
+    """Tell whether a resume could follow this rollback, which has undone some steps and has nothing half undone."""
+    ended_well = run.route is Route.DONE or run.closeout.acceptance is not None
+    return partly_undone(run) and ended_well and exhausted_step(run) is None
 
 
 def can_roll_back(run: Run) -> bool:
@@ -303,7 +311,7 @@ def reason(run: Run) -> str:
     closeout, route = run.closeout, run.route
     if run.failure:
         return run.failure.message
-    nobody = " Nobody may, since every signer of its policy ran it or asked for it." if lacks_a_signer(run) else ""
+    nobody = _NOBODY_MAY if lacks_a_signer(run) else ""
     if route in (Route.BLOCKED, Route.NEEDS_REVIEW):
         failing = closeout.having(Attribution.REGRESSION) or [h for h in closeout.having(*UNRESOLVED) if h.required]
         lines = [f"Health check {h.id} ({closeout.attribution(h.id)}): {closeout.final[h.id].detail}" for h in failing]

@@ -14,6 +14,7 @@ from nbgate.core.values.diff import Change, describe, outside, touching
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
 _STILL_DISTURBED = "Moved by an earlier attempt, and not put back (before it → now):"
+_TWICE = "Someone else seems to have put back part of this step too, so that part may have been undone twice."
 _IN_BETWEEN = "Changed between its attempts, while it was not running:"
 
 
@@ -84,6 +85,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         disturbed=_paths(lasting),
         unexplained=_paths(doubts),
         left=describe(left),
+        caveat=_TWICE if left and not violations and attempts.perhaps_undone_twice(tries, load) else "",
         reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries, load),
     )
 
@@ -141,12 +143,13 @@ def by_verifications(run: Run, measured: Measured, step: Step, results: Sequence
         return _violated(measured, "The rollback changed nothing, and what differs may be the step's late effect.")
     if undone.seen_failing and not refuted:
         return _violated(measured, "No verification of the step fails, so it may still be in effect.")
-    return replace(measured, caveat="No verification shows that what is left is not the step's late effect.")
+    late = "No verification shows that what is left is not the step's late effect."
+    return replace(measured, caveat=measured.caveat or late)
 
 
 def _violated(measured: Measured, why: str) -> Measured:
     not_back = (f"  {_NOT_BACK}", *measured.left) if measured.left else ()
-    return replace(measured, violations=(f"  {why}", *not_back), left=())
+    return replace(measured, violations=(f"  {why}", *not_back), left=(), caveat="")
 
 
 def failure(run: Run, measured: Measured) -> tuple[Cause, str]:

@@ -1,7 +1,8 @@
 """Changes that can be added up, to tell one actor's part in a value from everyone else's.
 
 A position in a list or a text shifts whenever something is put before it. So here a list or a text is one place, and
-its edit is the items or lines that came and went. Any other value goes, and a new one comes.
+its edit is the items or lines that came and went. A frame whose rows have only numbers is such a list. Any other value
+goes, and a new one comes.
 """
 
 from collections import Counter
@@ -27,22 +28,32 @@ def edits(before: Tree, after: Tree, path: KeyPath) -> Iterator[tuple[KeyPath, E
             yield from edits(old_entries.get(key, ABSENT), new_entries.get(key, ABSENT), (*path, key[0]))
         return
     old, new = _items(before), _items(after)
-    if old is None or new is None or (type(before), tag_of(before)) != (type(after), tag_of(after)):
-        found = diff(before, after, path)
-        for change in [Change(path, before, after)] if _rows_may_have_shifted(before, found, path) else found:
-            yield change.path, replacement(comparable(change.before), comparable(change.after))
-    elif old != new:
-        yield (*path, _ITEMS), _item_edit(old, new)
+    if old is not None and new is not None and (type(before), tag_of(before)) == (type(after), tag_of(after)):
+        if old != new:
+            yield (*path, _ITEMS), _item_edit(old, new)
+        return
+    found = diff(before, after, path)
+    if any(change.path == (*path, ROW_ORDER) for change in found):  # Repeated labels may now be on other rows.
+        found = [Change(path, before, after)]
+    elif _frame_of(before) and _frame_of(after):
+        found += [cell for change in found if len(change.path) == len(path) + 1 for cell in _cells_of_a_row(change)]
+    for change in found:
+        yield change.path, replacement(comparable(change.before), comparable(change.after))
 
 
-def _rows_may_have_shifted(before: Tree, changes: list[Change], path: KeyPath) -> bool:
-    """Tell whether a frame's labels may now be on other rows: its order has changed, or numbered rows came or went."""
-    frame = before["value"][1] if tag_of(before) == "series" else before
-    if tag_of(frame) != "frame":
-        return False
-    numbered = all(level["name"] is None and "int" in level["dtype"] for level in frame["value"]["index"])
-    keys = [change.path[-1] for change in changes if len(change.path) == len(path) + 1]
-    return ROW_ORDER in keys or (numbered and any(key.startswith("[") for key in keys))
+def _frame_of(tree: Tree) -> Tree:
+    """Return the stored content of a frame or a series, or None for any other value."""
+    frame = tree["value"][1] if tag_of(tree) == "series" else tree
+    return frame["value"] if tag_of(frame) == "frame" else None
+
+
+def _cells_of_a_row(change: Change) -> Iterator[Change]:
+    """Yield a change for each cell of a row that came or went, so that it adds up with the edits of single cells."""
+    *frame, label = change.path
+    if label.startswith("["):
+        before, after = (row if isinstance(row, dict) else {} for row in (change.before, change.after))
+        for column in before | after:
+            yield Change((*frame, column, label), before.get(column, ABSENT), after.get(column, ABSENT))
 
 
 def replacement(old: str, new: str) -> Edit:
@@ -51,10 +62,14 @@ def replacement(old: str, new: str) -> Edit:
 
 
 def _items(tree: Tree) -> list[str] | None:
-    """Return the items of a list or the lines of a text, in a form to compare, or None for any other value."""
+    """Return a list's items, a text's lines or a frame's numbered rows, in a form to compare, or else None."""
     items = tree["value"] if tag_of(tree) == "tuple" else tree
     if (text := as_text(tree)) is not None:
         items = text.split("\n")
+    elif (frame := _frame_of(tree)) and all(one["name"] is None and "int" in one["dtype"] for one in frame["index"]):
+        from nbgate.core.values import frame_diff  # It imports pandas.
+
+        items = frame_diff.unlabelled_rows(frame)
     return [comparable(item) for item in items] if isinstance(items, list) else None
 
 
@@ -120,3 +135,11 @@ def shared(first: Edits, second: Edits) -> Edits:
             if count * second[path][value] > 0:
                 found.setdefault(path, Counter())[value] = min(count, second[path][value], key=abs)
     return found
+
+
+def in_effect(made: Edits, found: Edits) -> Edits:
+    """Return the part of the edits that were `made` which is among those `found`.
+
+    Where one value took the place of another, the new one must be there: a third value also makes the old one go.
+    """
+    return shared({path: +edit or edit for path, edit in made.items()}, found)

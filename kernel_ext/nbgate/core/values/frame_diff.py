@@ -90,6 +90,15 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
     yield from (Change((*path, label), ABSENT, row) for label, row in new.whole_rows(new.all_rows[added]))
 
 
+def unlabelled_rows(stored: Tree) -> list[Tree]:
+    """Return each row of a stored frame, without its label, as the type and the value of its cell in each column."""
+    frame = _Frame(stored)
+    return [
+        [[name, frame.columns[name]["dtype"], cell] for name, cell in cells.items()]
+        for _, cells in frame.whole_rows(frame.all_rows)
+    ]
+
+
 def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:
     """Return the old rows in which a column may differ, and both sides' cells in those rows.
 
