@@ -119,3 +119,12 @@ def test_so_does_that_of_a_rollback_that_brings_a_step_back(world):
     world.approved("rollback", root, "--step", "a")
     record = world.record(world.approved("rollback", root).json["run"])
     assert ('"version": "2"' in record.read_text(), world.verify(record).verdict) == (True, "authentic")
+
+
+def test_the_card_of_a_rollback_says_beforehand_that_a_stray_change_will_fail_it(world):
+    world.save(books.ONE_STEP)
+    world.meanwhile.append(lambda: world.configure(port=443))
+    run = world.apply().json["run"]
+    assert "Changed outside its footprint while step first ran" in world.cli("rollback", run).out
+    assert follow(world, world.approved("rollback", run).json, "attest")["disposition"] == "rolled back"
+    assert world.app == APP | {"port": 443}

@@ -134,3 +134,11 @@ def test_a_rollback_that_nobody_saw_end_leaves_the_same_doubt(world):
         assert world.approved("rollback", run).json["code"] == "outcome_unknown"
     assert WARNING in world.cli("rollback", run).out
     assert DOUBT in report(world, world.approved("rollback", run).json)
+
+
+def test_the_doubt_does_not_take_in_what_a_later_step_has_made_of_it(world):
+    run = killed(world, [*KILLED, *books.THIRD])
+    world.configure(port=443)
+    assert world.approved("resume", run).json["status"] == "DONE"
+    world.cli("rollback", run)
+    assert {one.title: one.diff for one in world.pending()[0].request.notices}[WARNING] == ("~ conf.port: 80 → 443",)

@@ -105,6 +105,18 @@ def unexplained(
     return outside(touching(differs, doubted), known)
 
 
+def before_later_steps(step: Progress, doubts: list[Change], chain: Sequence[Progress], load: Load) -> list[Change]:
+    """Return a step's unexplained changes as the next step found them, where later steps have changed them again."""
+    later = chain[[one.step for one in chain].index(step.step) + 1 :]
+    shown: list[Change] = []
+    for one in later:
+        if doubts and one.after and one.status is not StepStatus.ROLLED_BACK:
+            again = [change.path for change in touching(doubts, changed_paths(one, (), load))]
+            shown += touching(between(step.baseline, one.baseline, load), again)
+            doubts = outside(doubts, again)
+    return [*shown, *doubts]
+
+
 def back_at_baseline(step: Progress, doubts: Iterable[Change], now: Sequence[Reading], load: Load) -> list[Pattern]:
     """Return the paths of those unexplained changes that are gone `now`."""
     paths: list[Pattern] = [change.path for change in doubts]

@@ -31,6 +31,10 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         notices.append(Notice("Changed between steps or attempts", text, describe(earlier)))
     for one in proposals:
         notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots)
+        if strays := compare.standing_strays(chain[one.id], one.footprint, seen.snapshots, load):
+            title = f"Changed outside its footprint while step {one.id} ran"
+            text = "Unless this is put back too, the proof fails. If it is to stay, attest to the step afterwards."
+            notices.append(Notice(title, text, describe(strays), warning=False))
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
     if unproved := [f"Step {name}: {why}" for name, why in outcome.unproved(run).items()]:
         notices.append(Notice("Rolled back without a proof", "\n".join(unproved)))

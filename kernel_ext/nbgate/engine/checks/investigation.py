@@ -126,7 +126,9 @@ def leftover_notices(
     if disturbed := compare.still_disturbed(attempt, now, load):
         title = f"An earlier attempt moved something outside the footprint of {attempt.step}"
         notices.append(Notice(title, _PUT_BACK, describe(disturbed)))
-    if doubts := compare.unexplained(attempt, footprint, session.run.opened.inherited, now, load):
+    chain = session.run.opened.inherited
+    doubts = compare.unexplained(attempt, footprint, chain, now, load)
+    if doubts := compare.before_later_steps(attempt, doubts, chain, load):
         text = (
             "Nobody saw the last attempt end, so this may be its doing or someone else's. If it is the attempt's, put "
             "it back before you approve. Otherwise it stays on the record as an open item."
