@@ -153,7 +153,8 @@ def blank_cell_with_an_output(t):
 
 
 def repeated_cell(t):
-    _, cell = t.cell(lambda cell: all(map(is_open, cell.get("outputs", []))))
+    # A second cell that only loads nbgate passes with a note, since a person needs one after a restart.
+    _, cell = t.cell(lambda cell: all(map(is_open, cell.get("outputs", []))) and "%load_ext" not in str(cell))
     t.cells.insert(t.rng.randrange(len(t.cells) + 1), cell)
     return "unsealed cell", None
 

@@ -101,7 +101,7 @@ def test_notebook_7(world, browser):
     world.save(TWO_STEPS)
     lab = Lab(world, browser, (sys.executable, "-m", "notebook")).open("tune.ipynb", app="notebooks")
     lab.run_all()
-    lab.button("Review all 2 remaining steps").click()
+    lab.button("Review all 2 steps").click()
     expect(lab.card("not atomic")).to_be_visible()
     assert world.effects == []
     lab.button("Approve").click()
@@ -185,3 +185,19 @@ def test_a_typo_is_investigated_corrected_and_resumed_without_leaving_the_notebo
     assert_saved_notebook_verifies(lab)
     assert world.verify(world.record(failed)).verdict == world.verify().verdict == "authentic"
     assert [path.name for path in world.folder.glob("tune.*.md")] == ["tune.DONE.md"]
+
+
+def test_a_rollback_after_a_reload_is_sealed_on_the_page(world, lab):
+    world.save(ONE_STEP)
+    lab.visit(world)
+    lab.run_all()
+    lab.button("Approve").click()
+    lab.sees("Final gate: PASS")
+    lab.save_when_idle()
+    lab.page.reload()
+    lab.ready()
+    lab.run_new_cell("%nbgate rollback")
+    lab.button("Approve").click()
+    lab.sees("Since then")
+    assert_saved_notebook_verifies(lab)
+    assert (world.app, world.verify(world.runbook).predicate.disposition) == (books.APP, "rolled back")

@@ -366,3 +366,17 @@ def test_a_colleague_s_new_value_is_not_an_undone_step_coming_back(world):
     world.configure(workers=5)
     (world.folder / "ready").touch()
     assert (world.approved("rollback", run).json["disposition"], world.app["workers"]) == ("rolled back", 5)
+
+
+@pytest.mark.parametrize(("undone", "code"), [("7", "not_restored"), ("78", None)])
+def test_a_row_that_a_retry_adds_is_its_own_although_another_had_its_label(world, undone, code):
+    world.configure(rows=[{"id": "8", "who": "other"}])
+    rows = [{"id": number, "who": "we"} for number in "78"]
+    add = f"assert read()['rows'][0]['id'] != '8'\nwrite('only', {{'rows': read()['rows'] + {rows}}})"
+    undo = f"write('undo', {{'rows': [row for row in read()['rows'] if row['id'] not in '{undone}']}})"
+    cells = books.step(add, "", "assert len(read()['rows']) == 3", undo)
+    world.save([*books.head()[:-1], f"%%snapshot table\n{TABLE}.set_index('id')", *cells])
+    run = world.apply().json["run"]
+    world.configure(rows=[{"id": "9", "who": "other"}])
+    assert world.approved("resume", run).json["status"] == "DONE"
+    assert world.approved("rollback", run).json["code"] == code

@@ -142,3 +142,11 @@ def test_the_doubt_does_not_take_in_what_a_later_step_has_made_of_it(world):
     assert world.approved("resume", run).json["status"] == "DONE"
     world.cli("rollback", run)
     assert {one.title: one.diff for one in world.pending()[0].request.notices}[WARNING] == ("~ conf.port: 80 → 443",)
+
+
+def test_a_resume_that_stops_before_the_step_still_says_that_its_outcome_is_unknown(world):
+    run = killed(world, KILLED)
+    refused = world.answering(lambda request: world.cli("reject", request, "--reason", "no"), "resume", run).json
+    told = report(world, refused)
+    assert f"first outcome unknown in run {run}" in told
+    assert "Uncertain: Step first may have done all, some or none of its work." in told

@@ -468,23 +468,8 @@ def test_run_all_follows_a_resume_of_a_finished_run_that_was_partly_undone(world
     world.approve()
     assert kernel.wait(queue[-1]).status == "ok"
     assert world.effects == ["first", "second", "undo second", "second"]
+    assert "'workers': 8" in kernel.latest[books.SNAPSHOT].text
     assert (world.state().id, world.state().root, world.state().route) == (resumed, run, Route.DONE)
-
-
-def test_after_a_restart_a_rollback_names_the_page_s_run_and_the_record_to_hand_on(world, opened):
-    first = opened(ONE_STEP)
-    first.approve_step(FIRST[0])
-    first.run_each(FIRST[1:])
-    run, kernel = world.state().id, Frontend(world)
-    kernel.run("%load_ext nbgate")
-    assert f"Next: %nbgate rollback {run}," in kernel.run("%nbgate rollback").text
-    undone = kernel.approve_step(f"%nbgate rollback {run}")
-    assert (undone.status, world.app) == ("ok", books.APP)
-    assert str(world.record(run)) in "".join(undone.text.split())
-    assert world.verify(world.record(run)).predicate.disposition == "rolled back"
-    kernel.latest |= first.latest
-    saved = kernel.save_as(world.root / "saved.ipynb", [*ONE_STEP, undone.source])
-    assert f"`nbgate status {run}` names nbgate's own copy" in world.cli("verify", saved).text
 
 
 def test_an_emergency_does_not_outlive_a_resume_that_only_asked(world):
@@ -498,3 +483,17 @@ def test_an_emergency_does_not_outlive_a_resume_that_only_asked(world):
     kernel.approve_step("%nbgate rollback")
     kernel.run_each(books.head())
     assert (world.state().root == first, world.state().brief.emergency) == (False, "")
+
+
+def test_the_key_of_a_refused_resume_stays_for_the_command_that_it_names(world):
+    team, cells = Team(world), [*books.head(), *books.step("1 / 0")]
+    world.save(cells)
+    team.approve(team.ask().json["request"], "first")
+    run = team.ask().json["run"]
+    world.save([*books.head(), *books.step("pass")])
+    kernel = Frontend(world)
+    kernel.run("%load_ext nbgate")
+    assert "--amend" in kernel.run(f"%nbgate resume {run} --key {team.folder / 'asker'}").text
+    kernel.run_each([f"%nbgate resume {run} --amend"])
+    kernel.run_all()
+    assert kernel.until(world.pending)[0].request.requester == "asker"

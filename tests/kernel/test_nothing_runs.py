@@ -151,7 +151,7 @@ def test_in_a_subshell_while_the_gate_waits(world, opened):
 def approve_as_a_set(world, kernel):
     sent = kernel.send(FIRST[0])
     single = world.request()
-    kernel.click("Review all 2 remaining steps")
+    kernel.click("Review all 2 steps")
     request = world.approve(world.request(but=[single.id]).id)
     kernel.wait(sent)
     return request

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from dataclasses import dataclass, field
 
 from jupyter_client.kernelspec import KernelSpec
@@ -61,6 +62,10 @@ class Frontend:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=COVERAGE_VARIABLE not in self.world.env)  # A killed kernel saves no coverage.
         shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def reload(self):
+        """A page that is loaded anew has another session, and can update none of the outputs that it shows."""
+        self.client.session.session, self._displays = str(uuid.uuid4()), {}
 
     def send(self, source, cell_id=None, header=None, **content):
         content = {"code": source, "silent": False, "allow_stdin": self.attended, "stop_on_error": True} | content

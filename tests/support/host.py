@@ -19,6 +19,8 @@ from nbgate_widgets.card import Card
 
 
 class ListDisplay:
+    frontend = ""
+
     def __init__(self, masker):
         self._masker, self._lock, self._descriptors = masker, threading.RLock(), None
         self._page = self._new_page()

@@ -11,7 +11,7 @@ from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.events import Linked
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import is_command, is_papermill_notice
+from nbgate.core.runbook.plan import LOADS_NBGATE, is_command, is_papermill_notice
 
 UNSEALED = "unsealed cell"
 _PAPERMILL_NOTICES = 2
@@ -90,6 +90,10 @@ def compare(
         cell = notebook.cells[one.number - 1]
         if is_command(cell) and not cell.outputs:  # It may have been saved with the runbook, and is never planned.
             notes.append(Difference("look-around", one.number, "this %nbgate cell is not sealed, and shows nothing"))
+        elif (
+            cell.type == "code" and LOADS_NBGATE.fullmatch(cell.source) and not cell.outputs
+        ):  # It ran before the gate.
+            notes.append(Difference("look-around", one.number, "this cell only loads nbgate, and is not sealed"))
         else:
             found.append(Difference(UNSEALED, one.number, "it was added, and the seal does not cover it"))
     for one in dropped:

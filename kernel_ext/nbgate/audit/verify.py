@@ -10,17 +10,18 @@ from pathlib import Path
 import msgspec
 
 from nbgate.audit.comparison import UNSEALED, Difference, compare
+from nbgate.audit.superseded import Report, newest_alone
 from nbgate.audit.trust import Trust
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
 from nbgate.core.evidence import dsse, seal
-from nbgate.core.evidence.content import evidence_in
+from nbgate.core.evidence.content import EVIDENCE_MIME, closing_outputs
 from nbgate.core.identity.sshsig import claimed_key
 from nbgate.core.model.events import SignedOff
 from nbgate.core.model.journal import VERSION, Chain, Entry
 from nbgate.core.model.records import Route
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook.notebook import Notebook
+from nbgate.core.runbook.notebook import Notebook, Output
 from nbgate.files import read_notebook
 
 
@@ -92,19 +93,21 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
 
     Raises BadInput for a format that is newer than this nbgate.
     """
-    found = evidence_in(notebook)
+    found = closing_outputs(notebook)
     if not found:
         text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
         return Examination(Verification(Authenticity.NO_EVIDENCE, [Difference("no evidence", None, text)]))
+    superseded: list[Difference] = []
     try:
-        if len(found) > 1:
-            raise Altered("It holds the evidence of more than one run.")
-        evidence = _parse_evidence(found[0])
-        predicate = seal.unseal(evidence.seal)
+        reports = sorted((_read_report(*one) for one in found), key=lambda one: one.predicate.events)
+        evidence, predicate = reports[-1].evidence, reports[-1].predicate
+        if len(reports) > 1:
+            notebook, superseded = newest_alone(notebook, reports)
+            _require_earlier_seals(reports, trust)
     except Altered as error:
         return Examination(Verification(Authenticity.ALTERED, [Difference("seal", None, str(error))]))
     run, entries, broken = None, [], []
-    lines = [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
+    lines = _lines(evidence)
     try:
         entries = _read_journal(lines, predicate, evidence.version)
         run = _replay(entries, predicate)
@@ -114,7 +117,7 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
         broken.append(Difference("rule", None, error.reason))
     links = run.links if run else ()
     differences, notes = compare(notebook, predicate.cells, links, failed=predicate.status is not Route.DONE)
-    differences += broken
+    differences, notes = differences + broken, superseded + notes
     if run and run.brief.rehearsal:
         differences.append(Difference("rehearsal", None, _REHEARSED))
     signer = trust.runner(predicate.signer, predicate.sealed)
@@ -152,6 +155,24 @@ def _unknown_people(run: Run, entries: Sequence[Entry], trust: Trust) -> list[st
         name for name, signature, at in signed if signature and not trust.knows(name, claimed_key(signature), at)
     ]
     return [f"the trusted keys do not hold the one with which {name} signed" for name in dict.fromkeys(unknown)]
+
+
+def _read_report(cell: int, output: Output) -> Report:
+    evidence = _parse_evidence(output["data"][EVIDENCE_MIME])
+    return Report(cell, output, evidence, seal.unseal(evidence.seal))
+
+
+def _require_earlier_seals(reports: Sequence[Report], trust: Trust) -> None:
+    """Check that the superseded reports hold their own journals, and were sealed by a runner. Raises Altered."""
+    for one in reports[:-1]:
+        _read_journal(_lines(one.evidence), one.predicate, one.evidence.version)
+        signer = one.predicate.signer
+        if signer != reports[-1].predicate.signer and not trust.runner(signer, one.predicate.sealed):
+            raise Altered(f"The closing report in cell {one.cell} is signed by a key that is not a trusted runner's.")
+
+
+def _lines(evidence: seal.Evidence) -> list[bytes]:
+    return [line.encode("utf-8", "surrogatepass") for line in evidence.journal]
 
 
 def _parse_evidence(value: object) -> seal.Evidence:

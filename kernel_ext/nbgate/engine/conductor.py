@@ -25,15 +25,18 @@ from nbgate.core.runbook.plan import COMMAND, Plan, PlanCell
 from nbgate.core.wording import NotebookWording, WayOn, Wording
 from nbgate.engine import resume, start
 from nbgate.engine.approval import deviations
-from nbgate.engine.finish import Recorder
+from nbgate.engine.finish import Recorder, Revisit
 from nbgate.engine.ports import Ports
+from nbgate.engine.reports import ClosingReport
 from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output, refusal_output
+from nbgate_widgets.card import Card, Tone
 
 _log = logging.getLogger(__name__)
 
@@ -78,6 +81,7 @@ class Conductor:
         self.home = home  # That of the last run to open.
         self.context = openings.Context.from_environment()  # For the next run to open.
         self._open: _OpenRun | None = None
+        self._revisit: Revisit | None = None  # Only while no run is open.
         self._cell = Incoming("", silent=True)
         self._extras: dict[str, tuple[Incoming, list[Output]]] = {}  # Cells outside any plan, for the next run.
         self._last_cancelled = 0  # The planned cell that was cancelled last, since a cell was handled.
@@ -178,7 +182,7 @@ class Conductor:
             for output in outputs:
                 send(output)
         if self._open and closes:
-            self._open.recorder.refresh(here=True)
+            self._open.recorder.report.refresh(place)
 
     def _cancelled_number(self, cell: Incoming) -> int | None:
         """Return a cancelled cell's number in the open run's plan, or None for one outside it."""
@@ -256,11 +260,14 @@ class Conductor:
             self.leave("another run was resumed")
         self.ports.executor.namespace.update(openings.subject_of(home, head.brief).parameters)
         session = await start.open_session(self.ports, home, opened, plan, self.context, None)
-        if old and old.session.run.stop and old.session.run.closing != self._cell.key:
-            self._keep_on_the_page(old.session, old.recorder.hand_over(session.run.id))
+        self._end_revisit()
+        if old and (stopped := old.session.run).stop:
+            text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} carries it on."
+            self._replace_report(old.recorder.report, Card("RESUMED", text, Tone.PLAIN))
+            old.recorder.hand_over()
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
-        following = await resume.catch_up(session)
+        following = await resume.catch_up(session, entered.recorder)
         entered.sequence.break_flow()
         entered.sequence.note_opened_by(self._cell.source)
         return following
@@ -283,20 +290,43 @@ class Conductor:
             return True
         return self._open is not None and self._open.session.plan.is_parameters_source(source)
 
-    def _keep_on_the_page(self, old: Session, card: Output) -> None:
-        """Record the card that has taken the place of the old run's closing report."""
-        shown = old.run.shown.get(old.run.closing)
-        if shown and shown.key in self._extras:
-            self._extras[shown.key][1].append(card)
-        elif shown:
-            blob = old.home.put_outputs([*old.home.outputs(shown.outputs), card])
-            old.journal.record(ev.Shown(blob, shown.cell, count=shown.count))
+    def revisit(self, journal: RunJournal) -> None:
+        """Keep the record of this stopped run current, whose report an earlier kernel has left on the page."""
+        if not (self._open or self._revisit):
+            self._revisit = Revisit(journal, self.ports.display)
+            for key, (cell, outputs) in self._extras.items():
+                self._revisit.record(key, cell.source, cell.count, outputs)
+
+    def _end_revisit(self) -> None:
+        if self._revisit:
+            self._remove_second_report(self._revisit.report)
+        self._revisit = None
+
+    def _remove_second_report(self, report: ClosingReport) -> None:
+        """Take a report off the page that stands in a `%nbgate` cell, where the next run may never come."""
+        if report.is_a_second:
+            self._replace_report(report, Card("EARLIER RUN", f"This was about run {report.journal.id}.", Tone.PLAIN))
+
+    def _replace_report(self, report: ClosingReport, card: Card) -> None:
+        """Put a card in the place of an earlier run's closing report, and note it for the next run's seal."""
+        journal = report.journal
+        if (
+            report.place is None or report.place == self._cell.key
+        ):  # The cell that is running has lost its outputs already.
+            return
+        shown, output = journal.state.shown[report.place], report.replace_with(card)
+        if shown.key in self._extras:
+            self._extras[shown.key][1].append(output)
+        else:
+            blob = journal.home.put_outputs([*journal.home.outputs(shown.outputs), output])
+            journal.record(ev.Shown(blob, shown.cell, count=shown.count))
 
     # Stopping
 
     def leave(self, reason: str) -> None:
         """Make way for a new run. Raises Refused while this one is unresolved."""
         if self._open is None:
+            self._end_revisit()
             return
         run = self._open.session.run
         if self.is_under_way:
@@ -307,6 +337,7 @@ class Conductor:
                 *next_commands.to_resolve(run),
                 code=Reason.UNRESOLVED_RUN,
             )
+        self._remove_second_report(self._open.recorder.report)
         self._open.recorder.leave(reason)
         self._open = None
 
@@ -326,7 +357,7 @@ class Conductor:
     def refresh_report(self) -> None:
         """Bring the closing report up to date between cells, after a click has added to the journal."""
         if self._open:
-            self._open.recorder.refresh()
+            self._open.recorder.report.refresh()
 
     def _stop_now(self, session: Session) -> None:
         """Stop the run in the middle of the cell that is running, which will carry its closing report."""
@@ -383,6 +414,10 @@ class Conductor:
         is_extra = cell.planned is None and not cell.silent
         if is_extra:
             self._extras[cell.key] = (cell, outputs)
+        is_command = bool(COMMAND.fullmatch(cell.source))
+        if self._revisit and is_extra:
+            self._revisit.record(cell.key, cell.source, cell.count, outputs)
+            self._revisit.report.refresh(cell.key, is_command=is_command)
         if self._open is None:
             return
         session, recorder = self._open.session, self._open.recorder
@@ -395,7 +430,7 @@ class Conductor:
                 if cell.really_ran or recorder.due:
                     recorder.keep(cell.planned, blob)
             recorder.record(shown, waiting=waiting and not session.attended)
-        recorder.refresh(here=shown is not None and (shown.key or shown.cell) == session.run.closing)
+        recorder.report.refresh((shown.key or shown.cell) if shown else None, is_command=is_command)
 
     def _shown_outside(self, cell: Incoming, outputs: str) -> ev.Shown:
         """Return the event for a cell outside the plan, placed after the planned cell that ran last."""

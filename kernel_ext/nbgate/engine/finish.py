@@ -1,16 +1,16 @@
 """The end of every cell: record what it shows, stop the run when that is due, and keep the seal current."""
 
-import secrets
 from pathlib import Path
 
 from nbgate.core.model import events as ev
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook.notebook import Output
 from nbgate.engine.checks import saved_plans
+from nbgate.engine.ports import Display
+from nbgate.engine.reports import ClosingReport
 from nbgate.engine.session import Session
 from nbgate.runs import leases, lifecycle, outputs, seals
-from nbgate.views.outputs import card_output
-from nbgate_widgets.card import Card, Tone
+from nbgate.runs.journals import RunJournal
 
 
 class Recorder:
@@ -18,8 +18,7 @@ class Recorder:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._display_id = ""
-        self._sealed_events = 0
+        self.report = ClosingReport(session.journal, session.display)
         self._heartbeat = leases.keep_beating(session.home.ledger, session.journal.id)
         self._kept: dict[int, str] = {}  # By cell: the blob of its outputs from when it really ran.
         if session.attended:
@@ -56,29 +55,9 @@ class Recorder:
         if journal.state.closed:
             self._heartbeat.set()
 
-    def refresh(self, *, here: bool = False) -> None:
-        """Seal again if the journal has grown. `here` adds the output to the cell that is running."""
-        journal = self.session.journal
-        journal.sync()
-        if not journal.state.stop or (journal.chain.length == self._sealed_events and not here):
-            return
-        output = seals.seal(journal).closing
-        self._sealed_events = journal.chain.length
-        if here:
-            self._display_id = f"nbgate-{secrets.token_hex(8)}"
-        if self._display_id:
-            self.session.display.show_report(self._display_id, output, new=here)
-
-    def hand_over(self, successor: str) -> Output:
-        """Put a card in the place of this run's report, and return it. A page holds one run's evidence."""
-        run = self.session.run
-        text = f"Run {run.id} stopped here, {run.route}. Run {successor} carries it on."
-        output = card_output(Card("RESUMED", text, Tone.PLAIN))
-        if self._display_id:
-            self.session.display.show_report(self._display_id, output, new=False)
-        self._display_id = ""
+    def hand_over(self) -> None:
+        """Give up the lease of a run that has stopped, because another carries it on in this kernel."""
         self._heartbeat.set()
-        return output
 
     def leave(self, reason: str) -> None:
         """End a run that has started no step, because this kernel is going to open another."""
@@ -89,3 +68,17 @@ class Recorder:
                 lifecycle.abandon(journal, journal.state.opened.operator, reason)
             seals.seal(journal)
         self._heartbeat.set()
+
+
+class Revisit:
+    """Records the cells that are run on the page of a stopped run, which an earlier kernel conducted."""
+
+    def __init__(self, journal: RunJournal, display: Display) -> None:
+        self.report = ClosingReport(journal, display, from_before=True)
+
+    def record(self, key: str, source: str, count: int, shown: list[Output]) -> None:
+        """Record a cell outside the plan, after the last planned cell that showed something."""
+        journal = self.report.journal
+        with journal.home.ledger.transaction():
+            last = max((one.cell for one in journal.state.shown.values()), default=0)
+            journal.record(ev.Shown(journal.home.put_outputs(shown), last, key=key, source=source, count=count))

@@ -79,6 +79,10 @@ class Display(Protocol):
     def take_outputs(self) -> list[Output]:
         """End the cell, and return all its outputs, for the record."""
 
+    @property
+    def frontend(self) -> str:
+        """What tells the frontend that sent this cell from another, or from itself before a reload."""
+
     def show_report(self, display_id: str, output: Output, *, new: bool) -> None:
         """Show or replace the closing report. It holds the seal, so it is no part of the recorded outputs."""
 

@@ -10,6 +10,8 @@ from nbgate.engine import cells
 from nbgate.engine.finish import Recorder
 from nbgate.engine.session import Session
 from nbgate.runs.seals import stored_plan
+from nbgate.views.cells import snapshot_card
+from nbgate.views.outputs import card_output
 
 _BEFORE_A_STEP = (Role.SETUP, Role.OBSERVE, Role.SNAPSHOT)
 
@@ -53,7 +55,7 @@ def take_over_outputs(session: Session, recorder: Recorder, on_the_page: Session
             session.journal.record(ev.Shown(shown[cell.cell.source], cell.number))
 
 
-async def catch_up(session: Session) -> PlanCell | None:
+async def catch_up(session: Session, recorder: Recorder) -> PlanCell | None:
     """Run set-up and snapshots again, off the page. Returns the cell that the operator runs next."""
     required = session.program.required
     while session.run.cursor < len(required):
@@ -61,4 +63,7 @@ async def catch_up(session: Session) -> PlanCell | None:
         if cell.role not in _BEFORE_A_STEP:
             return cell
         await cells.run_next(session, cell, quietly=True)
+        if cell.role is Role.SNAPSHOT:  # Run All must show what the resume found, and not the first run's value.
+            card = card_output(snapshot_card(session.observations.snapshots[cell.name]))
+            recorder.keep(cell.number, session.home.put_outputs([session.home.masker.mask_output(card)]))
     return None

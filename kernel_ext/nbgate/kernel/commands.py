@@ -9,12 +9,12 @@ from typing import NoReturn
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.run import outcome
-from nbgate.core.run.machine import Run
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
 from nbgate.kernel import drafts, locate
 from nbgate.kernel.operator import NotebookOperator
-from nbgate.runs import actions, lifecycle, linked, outputs
+from nbgate.runs import actions, lifecycle, linked, outputs, seals
+from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
@@ -77,21 +77,17 @@ class Commands:
             raise Refused(message, way_on, code=Reason.NO_RUN)
         raise Refused(message, f"Run All; or name a run, as in %nbgate {verb} RUN", code=Reason.NO_RUN)
 
-    def _run_on_the_page(self) -> Run | None:
+    def _run_on_the_page(self) -> RunJournal | None:
         """Return the run that an earlier kernel conducted in this notebook, unless this kernel has opened its own."""
         home, path = self._conductor.home, locate.given_path()
         earlier = outputs.owner(home, path) if path and not self._conductor.session else ""
-        return lifecycle.find(home, earlier).state if earlier else None
+        return lifecycle.find(home, earlier) if earlier else None
 
-    def _warn_of_an_old_seal(self) -> None:
-        """Say that this cell is outside the page's seal. Only the kernel that drew a closing report can redraw it."""
-        if (earlier := self._run_on_the_page()) and earlier.stop:
-            copy = self._conductor.home.copy_path(earlier.id, earlier.brief.runbook)
-            self.say(
-                "NOT SEALED",
-                f"An earlier kernel sealed run {earlier.id} on this page, and that seal covers neither this cell nor "
-                f"any edit since. The record to hand on is nbgate's own copy, which stays current: {copy}",
-            )
+    def _revisit(self) -> None:
+        """Have this cell, and what follows, sealed with the run whose closing report the saved notebook holds."""
+        earlier, path = self._run_on_the_page(), locate.given_path()
+        if earlier and path and seals.may_seal(earlier.home, earlier.id) and seals.is_sealed_in(earlier, path):
+            self._conductor.revisit(earlier)
 
     def chain(self, named: str | None, verb: str) -> str:
         """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
@@ -103,17 +99,19 @@ class Commands:
 
     async def status(self, rest: str) -> None:
         named = self.parse("status", rest).run
-        journal = lifecycle.find(self._conductor.home, named) if named else self.session().journal
+        journal = lifecycle.find(self._conductor.home, named) if named else self._run_on_the_page()
+        journal = journal or self.session().journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
         self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording))
-        self._warn_of_an_old_seal()
+        self._revisit()
 
     async def note(self, text: str) -> None:
         if not text:
             raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
-        journal = self.session().journal
+        journal = self._run_on_the_page() or self.session().journal
         journal.record(ev.Noted(actions.acting_name(journal, self._conductor.context.key), text))
+        self._revisit()
         self.say("NOTED", text)
 
     async def pause(self, reason: str) -> None:
@@ -125,8 +123,9 @@ class Commands:
         arguments, conductor = self.parse("rollback", rest, "--step", "--amend", *_CONTEXT), self._conductor
         # The ticket and the emergency of `%nbgate new` were said about a new run.
         context = _with_options(conductor.context.key_alone(), arguments)
+        conductor.context = replace(conductor.context, key=context.key)
         root = self.chain(arguments.run, "rollback")
-        self._warn_of_an_old_seal()
+        self._revisit()
         conductor.stop_for_linked_run(root, "to roll back")
         reason = await self._operator.roll_back(
             conductor.home, root, context, step=arguments.step or "", amend=arguments.amend
@@ -137,13 +136,13 @@ class Commands:
     async def resume(self, rest: str) -> None:
         arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
         context = _with_options(conductor.context, arguments)
+        conductor.context = replace(conductor.context, key=context.key)  # The rest is said about this resume alone.
         root = self.chain(arguments.run, "resume")
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
         home, opened, plan = drafts.resumed_run(
             conductor, head, context, amend=arguments.amend, redo=arguments.redo or ()
         )
-        conductor.context = replace(conductor.context, key=context.key)  # The rest was said about this resume alone.
         if following := await conductor.resume(home, head, opened, plan):
             self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 

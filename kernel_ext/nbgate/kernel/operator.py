@@ -50,7 +50,7 @@ class NotebookOperator:
 
     def _same_page_test(self) -> Callable[[], bool]:
         """Return a test of whether a click comes from the page that sent this cell. After a reload it does not."""
-        page = self._screen.request["header"].get("session", "")
+        page = self._screen.frontend
         return lambda: bool(ipykernel_compat.current_request(self._kernel)["header"]["session"] == page)
 
     def offer_decision(self, home: Home, grant: Grant, context: Context, set_size: int) -> Controls:

@@ -85,6 +85,10 @@ class Screen:
         if not self._unseen:
             self._channel.send(kind, content, parent or self.request)
 
+    @property
+    def frontend(self) -> str:
+        return str(self.request.get("header", {}).get("session", ""))
+
     def show_report(self, display_id: str, output: Output, *, new: bool) -> None:
         content = {"data": output["data"], "metadata": output["metadata"], "transient": {"display_id": display_id}}
         self.send("display_data" if new else "update_display_data", content)

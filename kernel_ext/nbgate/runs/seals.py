@@ -10,7 +10,7 @@ import nbgate
 from nbgate.core.errors import LedgerError
 from nbgate.core.evidence import dsse
 from nbgate.core.evidence import seal as seal_format
-from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest
+from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest, evidence_in
 from nbgate.core.model.events import Noted, Shown
 from nbgate.core.model.records import Correction
 from nbgate.core.run import outcome
@@ -20,7 +20,7 @@ from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
-from nbgate.files import read_bytes
+from nbgate.files import read_bytes, read_notebook
 from nbgate.runs import outputs
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -60,7 +60,7 @@ def note_runner(home: Home) -> None:
     home.ledger.set_mark(f"runner:{dsse.public_key(home.key)}", "yes")
 
 
-def _may_seal(home: Home, run_id: str) -> bool:
+def may_seal(home: Home, run_id: str) -> bool:
     """Tell whether this home's key is a runner's. An auditor would not trust a seal by an approver's own."""
     ledger = home.ledger
     opener = ledger.mark(f"opener:{run_id}")
@@ -75,6 +75,12 @@ def _may_seal(home: Home, run_id: str) -> bool:
     return own == opener or bool(ledger.mark(f"runner:{own}"))
 
 
+def is_sealed_in(journal: RunJournal, path: Path) -> bool:
+    """Tell whether the notebook at this path holds a closing report of this run. Raises BadInput."""
+    first_line = journal.home.ledger.lines(journal.id)[0].decode()
+    return json.dumps(first_line) in json.dumps(evidence_in(read_notebook(path)))
+
+
 def seal(journal: RunJournal) -> Sealed:
     """Seal a stopped run as it stands, and write nbgate's own copy. With no new event, no new seal."""
     sealed = _seal(journal, may_sign=True)
@@ -84,7 +90,7 @@ def seal(journal: RunJournal) -> Sealed:
 
 def seal_if_runner(journal: RunJournal) -> Sealed | None:
     """Do the same for a run that may be someone else's. Returns None if a new seal is due, and is left to a runner."""
-    return _seal(journal, may_sign=_may_seal(journal.home, journal.id))
+    return _seal(journal, may_sign=may_seal(journal.home, journal.id))
 
 
 def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:

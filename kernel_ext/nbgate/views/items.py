@@ -29,6 +29,7 @@ def statuses(run: Run, group: str) -> dict[str, str]:
     found: dict[str, str] = {one.step: one.status for one in run.opened.inherited}
     found |= dict.fromkeys(run.closeout.spoiled_steps, SPOILED)
     found |= {name: outcome.step_status(run, step) for name, step in run.steps.items()}
+    found |= {name: one.status for name, one in outcome.left_unsettled(run).items()}
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 
 

@@ -147,6 +147,8 @@ def steps_table(run: Run) -> tuple[Block, ...]:
         else:
             steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])
             label = "not run" if state is StepStatus.PENDING and run.closed else str(state)
+            if unsettled := outcome.left_unsettled(run).get(group):
+                state, label = unsettled.status, f"{unsettled.status} in run {unsettled.run}"
             if steps[0].adopted:
                 label += ", already in effect"
             status = Text(label, parts.STEP_TONES.get(state, Tone.PLAIN))

@@ -31,8 +31,17 @@ class CellDigest(Record, frozen=True):
 
 def evidence_in(notebook: Notebook) -> list[Any]:
     """Return the value of each output that claims to be evidence."""
-    bundles = (output.get("data") for cell in notebook.cells for output in cell.outputs)
-    return [data[EVIDENCE_MIME] for data in bundles if isinstance(data, dict) and EVIDENCE_MIME in data]
+    return [output["data"][EVIDENCE_MIME] for _, output in closing_outputs(notebook)]
+
+
+def closing_outputs(notebook: Notebook) -> list[tuple[int, Output]]:
+    """Return each output that claims to be evidence, with its cell's place in the file, from 1."""
+    return [
+        (number, output)
+        for number, cell in enumerate(notebook.cells, 1)
+        for output in cell.outputs
+        if isinstance(output.get("data"), dict) and EVIDENCE_MIME in output["data"]
+    ]
 
 
 def is_executed(notebook: Notebook) -> bool:

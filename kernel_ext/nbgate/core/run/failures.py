@@ -81,11 +81,6 @@ def failure_record(run: Run) -> FailureRecord | None:
         return None
     failure, step = run.failure, run.current
     kind = failure.error_type if failure else ErrorType.STATE_CONFLICT
-    uncertain = "Nothing. No step was under way."
-    if step and step.status is StepStatus.UNKNOWN:
-        uncertain = f"Step {step.id} may have done all, some or none of its work."
-    elif step:
-        uncertain = f"Whatever step {step.id} changed that no snapshot covers."
     resume = _RESUME_HELPS[kind]
     if outcome.can_apply_again(run):
         resume = "It would apply the undone steps again."
@@ -98,10 +93,24 @@ def failure_record(run: Run) -> FailureRecord | None:
         failed=step.id if step else "",
         completed=outcome.completed(run),
         remaining=[name for name in outcome.remaining(run) if not (step and name == step.id)],
-        uncertain=uncertain,
+        uncertain=_uncertain(run),
         resume=resume,
         rollback=_rollback_status(run),
     )
+
+
+def _uncertain(run: Run) -> str:
+    """Say what is not known of each step that this run, or an earlier one of its chain, has left unsettled."""
+    statuses = {name: one.status for name, one in outcome.progress(run).items()}
+    if run.current:
+        statuses[run.current.id] = run.current.status
+    lines = []
+    for name, status in statuses.items():
+        if status is StepStatus.UNKNOWN:
+            lines.append(f"Step {name} may have done all, some or none of its work.")
+        elif status not in (StepStatus.VERIFIED, StepStatus.ROLLED_BACK):
+            lines.append(f"Whatever step {name} changed that no snapshot covers.")
+    return " ".join(lines) or "Nothing. No step was under way."
 
 
 def _rollback_status(run: Run) -> str:

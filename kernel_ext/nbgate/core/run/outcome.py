@@ -138,6 +138,13 @@ def earlier_attempt(run: Run, step: str) -> Progress | None:
     return next(attempts, None)
 
 
+def left_unsettled(run: Run) -> dict[str, Progress]:
+    """Return the steps that failed, or ended unseen, in an earlier run, and that this one has not started."""
+    started = {step.id for step in run.started}
+    unsettled = (one for one in run.opened.inherited if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN))
+    return {one.step: one for one in unsettled if one.step not in started}
+
+
 def first_baseline(run: Run, step: str) -> tuple[Reading, ...]:
     """Return the baseline of an earlier attempt at this step, or nothing."""
     earlier = earlier_attempt(run, step)

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import copy
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -74,7 +73,8 @@ class Reader:
         """
         tree = python.parse(body, self._to_python)
         self.remember(tree)
-        top = python.analyse(_WithoutDefinitions().visit(copy.deepcopy(tree)), self._to_python)
+        # The transformer edits its tree, and parsing again is quicker than a deep copy.
+        top = python.analyse(_WithoutDefinitions().visit(python.parse(body, self._to_python)), self._to_python)
         literals = dict(_literal_assignments(tree))
         self._literals = {name: value for name, value in self._literals.items() if name not in top.sets} | literals
         if names is None:

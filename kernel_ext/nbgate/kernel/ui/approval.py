@@ -69,7 +69,7 @@ def controls(
 
     offered = buttons(grant, on_click, by_requester=True)
     if set_size:
-        offered.append(Action(f"Review all {count(set_size, 'remaining step')} as one set", ask_for_set))
+        offered.append(Action(f"Review all {count(set_size, 'step')} of this set", ask_for_set))
     panel.show(request_card(grant, home.ledger.now()), offered, ask_reason=True)
     if request.conditions and request.requirement.self_approval:
         condition = panel.choose("Only if", [slot.name for slot in request.conditions])

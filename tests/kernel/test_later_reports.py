@@ -1,0 +1,89 @@
+"""After a reload or a restart the closing report cannot be redrawn, and a second one keeps the page authentic."""
+
+import json
+
+import pytest
+
+from nbgate.core.evidence.content import EVIDENCE_MIME
+from support import books
+from support.books import FIRST, ONE_STEP
+from support.frontend import Frontend
+
+pytestmark = pytest.mark.kernel
+STATUS, LOOK = "%nbgate status", "print(6 * 7)"
+
+
+def finished(world, opened, how, cells=ONE_STEP):
+    """Run to the end and save. Returns the frontend after a reload or a restart, which still shows the outputs."""
+    before = opened(cells)
+    before.approve_step(FIRST[0])
+    before.run_each(cells[-2:])
+    before.save_as(world.runbook)
+    if how == "reload":
+        before.reload()
+        return before
+    kernel = Frontend(world)
+    kernel.latest |= before.latest
+    kernel.run("%load_ext nbgate")
+    return kernel
+
+
+def verified(world, kernel, cells):
+    result = world.verify(kernel.save_as(world.root / "saved.ipynb", cells))
+    assert (result.verdict, result.differences) == ("authentic", [])
+    return result
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+def test_an_amended_rollback_and_a_look_around_are_sealed(world, opened, how):
+    wrong = "%%rollback first\npass"
+    kernel = finished(world, opened, how, [*ONE_STEP[:-1], wrong])
+    run = world.state().id
+    if how == "restart":
+        assert f"Next: %nbgate rollback {run}," in kernel.run("%nbgate rollback").text
+    kernel.run(LOOK)
+    page = [*ONE_STEP, LOOK, f"%nbgate rollback {run} --amend"]
+    kernel.latest[FIRST[2]] = kernel.latest[wrong]
+    kernel.save_as(world.runbook, page)
+    assert (kernel.approve_step(page[-1]).status, world.app) == ("ok", books.APP)
+    assert verified(world, kernel, [*page, "%load_ext nbgate"]).predicate.disposition == "rolled back"
+    kernel.run_each(["%nbgate note undone", page[-2]])
+    assert verified(world, kernel, [*page, "%nbgate note undone"]).run.notes[0].text == "undone"
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+def test_the_next_run_takes_the_second_report_off_the_page(world, opened, how):
+    kernel = finished(world, opened, how)
+    earlier, cells = world.state().id, [STATUS, *ONE_STEP]
+    kernel.run_each([STATUS, STATUS])
+    assert verified(world, kernel, cells).run.id == earlier
+    world.configure(**books.APP)
+    kernel.run_each(books.head())
+    kernel.approve_step(FIRST[0])
+    kernel.run_each(FIRST[1:])
+    assert verified(world, kernel, cells).run.id != earlier
+
+
+def test_neither_report_can_be_changed_or_repeated(world, opened):
+    kernel = finished(world, opened, "reload")
+    kernel.run(STATUS)
+    saved = kernel.save_as(world.root / "saved.ipynb", [*ONE_STEP, STATUS])
+    assert "cell 8: the closing report in cell 10 supersedes this one" in world.cli("verify", saved).text
+    genuine = saved.read_text()
+    alterations = [
+        lambda outputs: outputs[-1]["data"].update({"text/plain": "All is well."}),
+        lambda outputs: outputs[-1]["data"][EVIDENCE_MIME]["journal"].pop(),
+        lambda outputs: outputs[-1]["data"][EVIDENCE_MIME].update(version="2"),
+        lambda outputs: outputs.append(outputs[-1]),
+        lambda outputs: outputs[0]["data"].update({"text/plain": "All is well."}),
+    ]
+    for cell in (7, 9):
+        for alter in alterations:
+            document = json.loads(genuine)
+            alter(document["cells"][cell]["outputs"])
+            saved.write_text(json.dumps(document))
+            assert world.verify(saved).verdict == "altered"
+    document = json.loads(genuine)
+    document["cells"][9]["outputs"].pop()
+    saved.write_text(json.dumps(document))
+    assert f"`nbgate status {world.state().id}` names nbgate's own copy" in world.cli("verify", saved).text
