@@ -13,9 +13,9 @@ demo: .venv/.base
 lab: .venv/.lab
 	$(BIN)/nbgate demo --lab -- $(LAB)
 
-# Every test that needs no kernel, server or browser.
+# Every test that needs no kernel, server or browser. These seldom wait, so each core gets one worker.
 quick: .venv/.dev
-	$(BIN)/pytest -q $(WORKERS) -m 'not (kernel or service or browser or packaging)'
+	$(BIN)/pytest -q -n logical --dist worksteal -m 'not (kernel or service or browser or packaging)'
 
 # All tests. Their branch coverage, in kernels and commands too, must reach the floor in pyproject.toml.
 test: .venv/.dev

@@ -19,12 +19,14 @@ from support.team import use_ledger
 # Each racer opens a run of its own and meets the approved request, as a kernel does, then all reserve at once.
 # They are forks of one process, so that nbgate is imported once, and each has its own connection.
 RACERS = """
-import os, sys
+import contextlib, os, sys
 from nbgate.core.model import events as ev
 from nbgate.core.errors import Refused
 from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
+with contextlib.closing(Home()) as warm:  # What is loaded on first use is loaded once, and not by each racer.
+    RunJournal(warm, sys.argv[1]).state, warm.policy
 if all(os.fork() for _ in range(32)):
     sys.exit(sum(os.wait()[1] == 0 for _ in range(32)))  # How many won.
 home = Home()
@@ -39,7 +41,8 @@ try:
     # A lock of its own, so that only the grant stands between the racers.
     lifecycle.reserve(journal, ev.Reserved("only", request.id, journal.state.reference(model.grant), (), (journal.id,)))
 except Refused as error:
-    sys.exit(error.reason)
+    os.write(2, error.reason.encode())
+    os._exit(1)
 with open("effects.txt", "a") as effects:
     effects.write("only\\n")
 """

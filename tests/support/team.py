@@ -1,5 +1,6 @@
 """Keys made by the real ssh-keygen, a policy over them, and a real PostgreSQL on loopback."""
 
+import functools
 import os
 import secrets
 import shutil
@@ -21,13 +22,26 @@ def make_key(path, kind="ed25519", passphrase=""):
     return Path(f"{path}.pub").read_text().strip()
 
 
+@functools.cache
+def _team_key(name):
+    """Return a private and a public key, made once for all the teams of this process."""
+    with tempfile.TemporaryDirectory() as folder:
+        public = make_key(Path(folder, name))
+        return Path(folder, name).read_text(), public
+
+
 class Team:
     """`asker`, `first` and `second` may sign. `spare` is a second key of `first`, and `stranger` is nobody's."""
 
     def __init__(self, world, policy=""):
         self.world, self.folder = world, world.root / "keys"
         self.folder.mkdir()
-        self.public = {name: make_key(self.folder / name) for name in ("asker", "first", "second", "spare", "stranger")}
+        self.public = {}
+        for name in ("asker", "first", "second", "spare", "stranger"):
+            private, self.public[name] = _team_key(name)
+            (self.folder / name).touch(mode=0o600)
+            (self.folder / name).write_text(private)
+            (self.folder / f"{name}.pub").write_text(self.public[name] + "\n")
         owners = {"asker": "asker", "first": "first", "second": "second", "spare": "first"}
         self.signers = world.folder / "allowed_signers"
         self.signers.write_text("".join(f"{owner} {self.public[key]}\n" for key, owner in owners.items()))

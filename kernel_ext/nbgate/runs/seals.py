@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, program
 from nbgate.core.runbook.build import build_plan
-from nbgate.core.runbook.notebook import Cell, Notebook, Output
+from nbgate.core.runbook.notebook import Cell, Notebook, Output, parse_notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
 from nbgate.files import read_bytes, read_notebook
@@ -39,7 +40,12 @@ class Sealed:
 
 def stored_plan(home: Home, run: Run) -> Plan:
     """Return a run's plan from the ledger, with the items of each list that has begun."""
-    return build_plan(home.notebook(run.opened.plan))[0].expanded(outcome.begun_lists(run))
+    return _parsed_plan(home.vault.get(run.opened.plan)).expanded(outcome.begun_lists(run))
+
+
+@lru_cache(maxsize=4)  # Every seal of every run in a chain needs the same plan.
+def _parsed_plan(stored: bytes) -> Plan:
+    return build_plan(parse_notebook(json.loads(stored)))[0]
 
 
 def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:
