@@ -380,3 +380,15 @@ def test_a_row_that_a_retry_adds_is_its_own_although_another_had_its_label(world
     world.configure(rows=[{"id": "9", "who": "other"}])
     assert world.approved("resume", run).json["status"] == "DONE"
     assert world.approved("rollback", run).json["code"] == code
+
+
+@pytest.mark.parametrize(("port", "code"), [(80, None), (88, "not_restored")])
+def test_a_row_s_number_counts_where_it_is_more_than_its_position(world, port, code):
+    world.configure(ports={"22": "ssh", "80": "web"})
+    snapshot = "%%snapshot ports\nimport pandas\npandas.Series({int(n): name for n, name in read()['ports'].items()})"
+    move = "write('move', {{'ports': {{'22': read()['ports']['22'], '{}': 'web'}}}})"
+    cells = books.step(move.format(8080), "", "assert '8080' in read()['ports']", move.format(port))
+    world.save([*books.head()[:-1], snapshot, *cells])
+    run = world.apply().json["run"]
+    world.configure(ports={"22": "sftp", "8080": "web"})
+    assert world.approved("rollback", run).json["code"] == code

@@ -84,6 +84,45 @@ def test_neither_report_can_be_changed_or_repeated(world, opened):
             saved.write_text(json.dumps(document))
             assert world.verify(saved).verdict == "altered"
     document = json.loads(genuine)
+    document["cells"][5]["outputs"].append(document["cells"][9]["outputs"][-1])
+    saved.write_text(json.dumps(document))
+    assert world.verify(saved).verdict == "altered"
+    document = json.loads(genuine)
     document["cells"][9]["outputs"].pop()
     saved.write_text(json.dumps(document))
     assert f"`nbgate status {world.state().id}` names nbgate's own copy" in world.cli("verify", saved).text
+
+
+def test_a_new_kernel_that_cannot_mask_the_run_s_secrets_records_nothing(world, opened):
+    world.env["TOKEN"] = "hush-hush"
+    kernel = finished(world, opened, "restart", [*books.head("secrets: {token: {env: TOKEN}}"), *FIRST])
+    before = world.home.ledger.lines(world.state().id)
+    kernel.run("import os; print(os.environ['TOKEN'])")
+    assert "NOT SEALED" in kernel.run(STATUS).text
+    assert kernel.run("%nbgate note hush-hush").status == "error"
+    assert world.home.ledger.lines(world.state().id) == before
+
+
+@pytest.mark.parametrize("saved", ["<<<<<<< ours", json.dumps(books.document(ONE_STEP))], ids=["broken", "unsaved"])
+def test_a_rollback_works_although_the_saved_page_has_no_report(world, opened, saved):
+    kernel, run = finished(world, opened, "restart"), world.state().id
+    world.runbook.write_text(saved)
+    undone = kernel.approve_step(f"%nbgate rollback {run}")
+    assert (undone.status, world.app) == ("ok", books.APP)
+    assert str(world.record(run)) in "".join(undone.text.split())
+
+
+def test_the_next_run_s_parameters_stay_out_of_the_old_record(world, opened):
+    kernel = finished(world, opened, "restart")
+    kernel.run_each([STATUS, books.PARAMETERS.replace("8", "4096"), STATUS])
+    assert "= 4096" not in world.record(world.state().id).read_text()
+
+
+def test_a_status_cell_may_be_deleted_and_the_closing_cell_cancelled(world, opened):
+    kernel = finished(world, opened, "reload")
+    again = f"{STATUS} {world.state().id}"
+    kernel.run_each([STATUS, LOOK, again])
+    verified(world, kernel, [*ONE_STEP, LOOK, again])
+    failing = "import time; time.sleep(1); 1 / 0"
+    assert kernel.wait(kernel.run_all([failing, FIRST[1]])[-1]).status == "aborted"
+    verified(world, kernel, [*ONE_STEP, LOOK, again, failing])

@@ -7,6 +7,7 @@ from nbgate.core.errors import Altered, BadInput
 from nbgate.core.evidence.content import cell_digest
 from nbgate.core.evidence.seal import Evidence, Predicate
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
+from nbgate.core.runbook.plan import is_command
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ def newest_alone(notebook: Notebook, reports: list[Report]) -> tuple[Notebook, l
     newest = reports[-1]
     if len({(one.predicate.run, one.predicate.ledger) for one in reports}) > 1:
         raise Altered("It holds the evidence of more than one run.")
-    if len({one.predicate.events for one in reports}) < len(reports):
-        raise Altered("It holds the same closing report twice.")
+    if len({one.cell for one in reports}) < len(reports):
+        raise Altered("One cell holds two closing reports.")
     for one in reports[:-1]:
         if one.evidence.journal != newest.evidence.journal[: one.predicate.events]:
             raise Altered(f"The journal in cell {one.cell} is not the start of the newest one.")
@@ -38,10 +39,13 @@ def newest_alone(notebook: Notebook, reports: list[Report]) -> tuple[Notebook, l
     cells = list(notebook.cells)
     for one in reports:
         cell = cells[one.cell - 1]
+        if one is not first and not is_command(cell):
+            raise Altered(f"A closing report was added to cell {one.cell}.")
         kept = (output for output in cell.outputs if one is first or output is not one.output)
         cells[one.cell - 1] = replace(cell, outputs=tuple(newest.output if o is one.output else o for o in kept))
     text = f"the closing report in cell {newest.cell} supersedes this one"
-    return replace(notebook, cells=tuple(cells)), [Difference("superseded", one.cell, text) for one in reports[:-1]]
+    older = [one for one in reports if one.predicate.events < newest.predicate.events]
+    return replace(notebook, cells=tuple(cells)), [Difference("superseded", one.cell, text) for one in older]
 
 
 def _source(cell: Cell) -> str:

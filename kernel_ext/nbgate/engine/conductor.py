@@ -27,7 +27,7 @@ from nbgate.engine import resume, start
 from nbgate.engine.approval import deviations
 from nbgate.engine.finish import Recorder, Revisit
 from nbgate.engine.ports import Ports
-from nbgate.engine.reports import ClosingReport
+from nbgate.engine.reports import ClosingReport, Place
 from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
 from nbgate.runs import lifecycle, openings
@@ -263,7 +263,7 @@ class Conductor:
         self._end_revisit()
         if old and (stopped := old.session.run).stop:
             text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} carries it on."
-            self._replace_report(old.recorder.report, Card("RESUMED", text, Tone.PLAIN))
+            self._replace_reports(old.recorder.report, old.recorder.report.places, Card("RESUMED", text, Tone.PLAIN))
             old.recorder.hand_over()
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
@@ -291,35 +291,32 @@ class Conductor:
         return self._open is not None and self._open.session.plan.is_parameters_source(source)
 
     def revisit(self, journal: RunJournal) -> None:
-        """Keep the record of this stopped run current, whose report an earlier kernel has left on the page."""
+        """Have each `%nbgate` cell seal the page anew for this stopped run, whose report an earlier kernel left."""
         if not (self._open or self._revisit):
             self._revisit = Revisit(journal, self.ports.display)
-            for key, (cell, outputs) in self._extras.items():
-                self._revisit.record(key, cell.source, cell.count, outputs)
 
     def _end_revisit(self) -> None:
         if self._revisit:
-            self._remove_second_report(self._revisit.report)
+            self._remove_later_reports(self._revisit.report)
         self._revisit = None
 
-    def _remove_second_report(self, report: ClosingReport) -> None:
-        """Take a report off the page that stands in a `%nbgate` cell, where the next run may never come."""
-        if report.is_a_second:
-            self._replace_report(report, Card("EARLIER RUN", f"This was about run {report.journal.id}.", Tone.PLAIN))
+    def _remove_later_reports(self, report: ClosingReport) -> None:
+        """Take the reports off the page that stand in `%nbgate` cells, where the next run may never come."""
+        card = Card("EARLIER RUN", f"This was about run {report.journal.id}.", Tone.PLAIN)
+        self._replace_reports(report, [place for place in report.places if place != report.journal.state.closing], card)
 
-    def _replace_report(self, report: ClosingReport, card: Card) -> None:
-        """Put a card in the place of an earlier run's closing report, and note it for the next run's seal."""
+    def _replace_reports(self, report: ClosingReport, places: list[Place], card: Card) -> None:
+        """Put a card in the place of an earlier run's closing reports, and note it for the next run's seal."""
         journal = report.journal
-        if (
-            report.place is None or report.place == self._cell.key
-        ):  # The cell that is running has lost its outputs already.
-            return
-        shown, output = journal.state.shown[report.place], report.replace_with(card)
-        if shown.key in self._extras:
-            self._extras[shown.key][1].append(output)
-        else:
-            blob = journal.home.put_outputs([*journal.home.outputs(shown.outputs), output])
-            journal.record(ev.Shown(blob, shown.cell, count=shown.count))
+        for place in places:
+            if place == self._cell.key:  # The cell that is running has lost its outputs already.
+                continue
+            shown, output = journal.state.shown[place], report.replace_with(place, card)
+            if shown.key in self._extras:
+                self._extras[shown.key][1].append(output)
+            else:
+                blob = journal.home.put_outputs([*journal.home.outputs(shown.outputs), output])
+                journal.record(ev.Shown(blob, shown.cell, count=shown.count))
 
     # Stopping
 
@@ -337,7 +334,7 @@ class Conductor:
                 *next_commands.to_resolve(run),
                 code=Reason.UNRESOLVED_RUN,
             )
-        self._remove_second_report(self._open.recorder.report)
+        self._remove_later_reports(self._open.recorder.report)
         self._open.recorder.leave(reason)
         self._open = None
 
@@ -415,8 +412,9 @@ class Conductor:
         if is_extra:
             self._extras[cell.key] = (cell, outputs)
         is_command = bool(COMMAND.fullmatch(cell.source))
-        if self._revisit and is_extra:
-            self._revisit.record(cell.key, cell.source, cell.count, outputs)
+        if self._revisit and is_extra and is_command:
+            for key, (ran, its_outputs) in self._extras.items():
+                self._revisit.record(key, ran.source, ran.count, its_outputs)
             self._revisit.report.refresh(cell.key, is_command=is_command)
         if self._open is None:
             return

@@ -3,7 +3,10 @@
 from pathlib import Path
 
 from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role
 from nbgate.core.run.status import ENDINGS
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.notebook import Output
 from nbgate.engine.checks import saved_plans
 from nbgate.engine.ports import Display
@@ -77,8 +80,15 @@ class Revisit:
         self.report = ClosingReport(journal, display, from_before=True)
 
     def record(self, key: str, source: str, count: int, shown: list[Output]) -> None:
-        """Record a cell outside the plan, after the last planned cell that showed something."""
+        """Record a cell that has run, unless it is the runbook's own, which may be the start of the next run."""
         journal = self.report.journal
-        with journal.home.ledger.transaction():
-            last = max((one.cell for one in journal.state.shown.values()), default=0)
-            journal.record(ev.Shown(journal.home.put_outputs(shown), last, key=key, source=source, count=count))
+        home, run = journal.home, journal.state
+        plan = seals.stored_plan(home, run)
+        is_parameters = plan.is_parameters_source(source) or parameters.is_injected_source(source)
+        if is_parameters or magic_of(source) == Role.RUNBOOK or source in [one.cell.source for one in plan.cells]:
+            return
+        with home.ledger.transaction():
+            last = max((one.cell for one in run.shown.values()), default=0)
+            event = ev.Shown(home.put_outputs(shown), last, key=key, source=source, count=count)
+            if run.shown.get(key) != event:
+                journal.record(event)

@@ -16,40 +16,44 @@ class ClosingReport:
     """Draws one run's closing report, and draws it anew after each seal.
 
     A frontend can redraw only what it has received since it was loaded, from the kernel that is running. After a reload
-    or a restart, the next `%nbgate` cell therefore gets a second report, which supersedes the first.
-    `from_before` says that an earlier kernel has left one on the page.
+    or a restart, each `%nbgate` cell therefore gets a report of its own, which supersedes the first.
+    `from_before` says that an earlier kernel has left the first on the page.
     """
 
     def __init__(self, journal: RunJournal, display: Display, *, from_before: bool = False) -> None:
         self.journal, self._display, self._from_before = journal, display, from_before
-        self.place: Place | None = None  # The cell in which it was drawn last.
-        self._display_id = self._frontend = ""
+        self._display_ids: dict[Place, str] = {}
+        self._frontend: str | None = None  # The one that got the first report.
         self._sealed_events = 0
 
     @property
-    def is_a_second(self) -> bool:
-        """Whether it was drawn last in another cell than the one in which the run stopped."""
-        return self.place not in (None, self.journal.state.closing)
+    def places(self) -> list[Place]:
+        """The cells in which this kernel has drawn it."""
+        return list(self._display_ids)
 
     def refresh(self, running: Place | None = None, *, is_command: bool = False) -> None:
         """Seal again if the journal has grown. `running` is the cell that has just got new outputs."""
         journal = self.journal
         journal.sync()
-        out_of_reach = self._frontend != self._display.frontend if self._display_id else self._from_before
-        here = running is not None and (running in (journal.state.closing, self.place) or (is_command and out_of_reach))
+        is_first = running is not None and running == journal.state.closing
+        out_of_reach = self._from_before if self._frontend is None else self._frontend != self._display.frontend
+        here = is_first or (is_command and out_of_reach)
+        if running is not None:
+            self._display_ids.pop(running, None)
         if not journal.state.stop or (journal.chain.length == self._sealed_events and not here):
             return
         output = seals.seal(journal).closing
         self._sealed_events = journal.chain.length
-        if here:
-            self._display_id = f"nbgate-{secrets.token_hex(8)}"
-            self.place, self._frontend = running, self._display.frontend
-        if self._display_id:
-            self._display.show_report(self._display_id, output, new=here)
+        for display_id in self._display_ids.values():
+            self._display.show_report(display_id, output, new=False)
+        if here and running is not None:
+            self._display_ids[running] = f"nbgate-{secrets.token_hex(8)}"
+            self._display.show_report(self._display_ids[running], output, new=True)
+        if is_first:
+            self._frontend = self._display.frontend
 
-    def replace_with(self, card: Card) -> Output:
-        """Put a card in the report's place for good, and return it. A page holds one run's evidence."""
+    def replace_with(self, place: Place, card: Card) -> Output:
+        """Put a card in the report's place in one cell, and return it. A page holds one run's evidence."""
         output = card_output(card)
-        self._display.show_report(self._display_id, output, new=False)
-        self._display_id, self.place = "", None
+        self._display.show_report(self._display_ids.pop(place), output, new=False)
         return output

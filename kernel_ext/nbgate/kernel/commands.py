@@ -83,11 +83,18 @@ class Commands:
         earlier = outputs.owner(home, path) if path and not self._conductor.session else ""
         return lifecycle.find(home, earlier) if earlier else None
 
-    def _revisit(self) -> None:
-        """Have this cell, and what follows, sealed with the run whose closing report the saved notebook holds."""
+    def _revisit(self) -> RunJournal | None:
+        """Have this cell sealed with the stopped run on the page, and return that. If it cannot be, say so."""
         earlier, path = self._run_on_the_page(), locate.given_path()
-        if earlier and path and seals.may_seal(earlier.home, earlier.id) and seals.is_sealed_in(earlier, path):
-            self._conductor.revisit(earlier)
+        if not (earlier and path and earlier.state.stop):
+            return None
+        if reason := _why_not_sealed(earlier, path):
+            copy = earlier.home.copy_path(earlier.id, earlier.state.brief.runbook)
+            text = f"No seal on this page covers this cell, since {reason}. The record to hand on is nbgate's own copy"
+            self.say("NOT SEALED", f"{text}: {copy}")
+            return None
+        self._conductor.revisit(earlier)
+        return earlier
 
     def chain(self, named: str | None, verb: str) -> str:
         """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
@@ -109,9 +116,8 @@ class Commands:
     async def note(self, text: str) -> None:
         if not text:
             raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
-        journal = self._run_on_the_page() or self.session().journal
+        journal = self._revisit() or self.session().journal
         journal.record(ev.Noted(actions.acting_name(journal, self._conductor.context.key), text))
-        self._revisit()
         self.say("NOTED", text)
 
     async def pause(self, reason: str) -> None:
@@ -163,6 +169,17 @@ class Commands:
         given = {"Ticket": context.ticket, "Emergency": context.emergency, "Key": context.key}
         in_force = "".join(f" {name}: {value}." for name, value in given.items() if value)
         self.say("READY", f"Save the notebook and Run All. The new run reads the saved file.{in_force}")
+
+
+def _why_not_sealed(earlier: RunJournal, page: Path) -> str:
+    """Return why this kernel must not add the page's new cells to an earlier kernel's run, or ""."""
+    if seals.stored_plan(earlier.home, earlier.state).contract.secrets:
+        return f"this kernel has not loaded the secrets of run {earlier.id}, and could not mask them"
+    if not seals.may_seal(earlier.home, earlier.id):
+        return "this home's key is not a runner's"
+    if not seals.is_sealed_in(earlier, page):
+        return f"the saved notebook does not hold the closing report of run {earlier.id}"
+    return ""
 
 
 def _with_options(context: Context, arguments: argparse.Namespace) -> Context:

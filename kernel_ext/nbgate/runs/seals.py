@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 import nbgate
-from nbgate.core.errors import LedgerError
+from nbgate.core.errors import BadInput, LedgerError
 from nbgate.core.evidence import dsse
 from nbgate.core.evidence import seal as seal_format
 from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest, evidence_in
@@ -82,9 +82,12 @@ def may_seal(home: Home, run_id: str) -> bool:
 
 
 def is_sealed_in(journal: RunJournal, path: Path) -> bool:
-    """Tell whether the notebook at this path holds a closing report of this run. Raises BadInput."""
+    """Tell whether the notebook at this path holds a closing report of this run. One that is unreadable does not."""
     first_line = journal.home.ledger.lines(journal.id)[0].decode()
-    return json.dumps(first_line) in json.dumps(evidence_in(read_notebook(path)))
+    try:
+        return json.dumps(first_line) in json.dumps(evidence_in(read_notebook(path)))
+    except BadInput:
+        return False
 
 
 def seal(journal: RunJournal) -> Sealed:

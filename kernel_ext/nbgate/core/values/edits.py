@@ -69,7 +69,7 @@ def _items(tree: Tree) -> list[str] | None:
     elif (frame := _frame_of(tree)) and all(one["name"] is None and "int" in one["dtype"] for one in frame["index"]):
         from nbgate.core.values import frame_diff  # It imports pandas.
 
-        items = frame_diff.unlabelled_rows(frame)
+        items = frame_diff.as_rows(frame)
     return [comparable(item) for item in items] if isinstance(items, list) else None
 
 

@@ -90,13 +90,13 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
     yield from (Change((*path, label), ABSENT, row) for label, row in new.whole_rows(new.all_rows[added]))
 
 
-def unlabelled_rows(stored: Tree) -> list[Tree]:
-    """Return each row of a stored frame, without its label, as the type and the value of its cell in each column."""
+def as_rows(stored: Tree) -> list[Tree]:
+    """Return a stored frame as a list: its columns, and then its rows. Labels that only count the rows are left out."""
     frame = _Frame(stored)
-    return [
-        [[name, frame.columns[name]["dtype"], cell] for name, cell in cells.items()]
-        for _, cells in frame.whole_rows(frame.all_rows)
-    ]
+    rows = list(frame.whole_rows(frame.all_rows))
+    counted = all(label == f"[{position}]" for position, (label, _) in enumerate(rows))
+    heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
+    return [heading, *(["" if counted else label, *cells.values()] for label, cells in rows)]
 
 
 def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:
