@@ -194,3 +194,11 @@ def test_a_refused_resume_keeps_its_redo(world):
     assert world.cli("resume", run, "--redo", "only", "--json").json["next"] == [
         f"nbgate resume {run} --amend --redo only"
     ]
+
+
+def test_after_a_freeze_in_the_middle_of_a_run_the_ways_on_finish_it(world):
+    world.save(books.TWO_STEPS)
+    world.meanwhile.append(lambda: world.cli("freeze", "--reason", "incident"))
+    unfreeze, resume, *_ = world.apply().json["next"]
+    assert (world.effects, world.cli(*shlex.split(unfreeze)[1:]).code) == (["first"], 0)
+    assert (world.approved(*shlex.split(resume)[1:]).code, world.effects) == (0, ["first", "second"])

@@ -392,3 +392,19 @@ def test_a_row_s_number_counts_where_it_is_more_than_its_position(world, port, c
     run = world.apply().json["run"]
     world.configure(ports={"22": "sftp", "8080": "web"})
     assert world.approved("rollback", run).json["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("undo", "told"), [("write('undo', baseline['conf'])", True), ("write('undo', {**read(), 'workers': 2})", False)]
+)
+def test_a_rollback_that_overwrites_a_colleague_s_change_leaves_an_open_item(world, undo, told):
+    cells = books.step(
+        "write('only', {**read(), 'workers': 8})", "--changes conf", "assert read()['workers'] == 8", undo
+    )
+    world.save([*books.head(), *cells])
+    run = world.apply().json["run"]
+    world.configure(extra=5)
+    undone = world.approved("rollback", run).json
+    items = " ".join(world.cli("status", undone["run"]).out.partition("Open items")[2].split())
+    assert (undone["disposition"], "extra" in world.app) == ("rolled back", not told)
+    assert ("overwrote a change made after that step, at conf.extra." in items) is told

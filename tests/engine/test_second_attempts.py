@@ -339,3 +339,13 @@ def test_a_later_step_that_someone_has_made_by_hand_has_two_ways_on(world, undo_
         world.save([*books.head(), *FIRST, *FLAKY_SECOND])
     assert world.approved("resume", run, *([] if undo_it else ["--amend"])).json["status"] == "DONE"
     assert world.effects == ["first", "second", *(["third"] if undo_it else [])]
+
+
+def test_a_record_that_stopped_to_wait_does_not_say_so_once_a_resume_has_gone_on(world):
+    world.save([*books.head(), *FIRST, *books.setting("second", "label", "label", "--separately")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    resumed = world.approved("resume", run).json["run"]
+    rows = world.cli("register", world.record(run).parent, "--json").json["runs"]
+    assert f"run {resumed} has taken the change over" in rows[0]["reason"]
+    assert "awaits approval" not in world.record(run).read_text()

@@ -73,3 +73,10 @@ def test_the_next_command_has_the_key_that_it_needs(world, team):
     assert world.run().json["next"][0].endswith("--key FILE")
     team.approve(team.ask().json["request"], "first")
     assert team.ask().json["next"][1].endswith(shlex.join(map(str, team.key("asker"))))
+
+
+def test_a_register_that_is_made_with_a_head_has_the_seals_of_that_head(world, team):
+    world.save(books.ONE_STEP)
+    elsewhere(world, "second", "signoff", team.ask_and_get("first").json["run"], *team.key("second"))
+    with_a_head = world.cli("register", "--head-out", "head.json", "--json").json["runs"]
+    assert [row["seal"] for row in with_a_head] == [world.home.ledger.last_seal()[0]]

@@ -7,7 +7,8 @@ import threading
 
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import Header, magic_of, split_header
-from nbgate.engine.conductor import Conductor, Incoming
+from nbgate.engine.conductor import Conductor
+from nbgate.engine.outside import Incoming
 from nbgate.engine.ports import Controls, Ports
 from nbgate.execution.descriptors import Descriptors
 from nbgate.execution.evaluator import Evaluator

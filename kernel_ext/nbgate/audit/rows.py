@@ -166,5 +166,7 @@ def _reason(run: Run, last: Grant | None, now: datetime, *, sealed: bool) -> str
         return f"Run {last.claimed_by} spent its request."
     if last.denial:
         return f"Its request was {last.denial.verdict}{': ' + last.denial.reason if last.denial.reason else '.'}"
+    if sealed and run.links:  # It was sealed again without news of its request.
+        return outcome.reason(run)
     state = decision(last, now)
     return f"Its request was {state} when the run was sealed." if sealed else f"Its request is {state}."

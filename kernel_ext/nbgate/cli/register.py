@@ -148,15 +148,24 @@ def register(
     if folder is None:
         console.warn_of_other_ledgers(NextCommand("register"))
     trust = trusted(signers_file, home)
-    tally = Tally(heads.read(head_file, trust), selection) if head_file else None
-    made = compile_register(
-        _extracts(folder, home, trust, tally),
-        str(folder) if folder else f"ledger {home.ledger.id}",
-        datetime.now(UTC),
-        selection,
-        sample=Sample(size, seed) if size and seed is not None else None,
-        tally=tally,
-    )
+
+    def compiled() -> Register:
+        tally = Tally(heads.read(head_file, trust), selection) if head_file else None
+        return compile_register(
+            _extracts(folder, home, trust, tally),
+            str(folder) if folder else f"ledger {home.ledger.id}",
+            datetime.now(UTC),
+            selection,
+            sample=Sample(size, seed) if size and seed is not None else None,
+            tally=tally,
+        )
+
+    made = compiled()
+    if head_out and made.exit is Exit.OK:  # Nothing is sealed on a ledger that does not pass.
+        before = home.ledger.last_seal()
+        sources.gather(home)
+        if home.ledger.last_seal() != before:
+            made = compiled()
     if not as_json:
         console.show(_card(made, with_runs=not output))
     if output:
@@ -165,7 +174,6 @@ def register(
     if head_out and made.exit is not Exit.OK:
         console.note("No head was signed, since the ledger did not pass.")
     elif head_out:
-        sources.gather(home)
         signed = heads.build(home)
         _write(head_out, heads.sign(signed, home))
         listed = f"{count(len(signed.runs), 'run')} and {count(signed.seals, 'seal')}"

@@ -10,7 +10,6 @@ import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from nbgate.core.canonical import digest
 from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role, Route, StepStatus
@@ -21,13 +20,14 @@ from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header, magic_of
 from nbgate.core.runbook.notebook import Cell, Output
-from nbgate.core.runbook.plan import COMMAND, Plan, PlanCell
+from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.wording import NotebookWording, WayOn, Wording
 from nbgate.engine import resume, start
 from nbgate.engine.approval import deviations
-from nbgate.engine.finish import Recorder, Revisit
+from nbgate.engine.finish import Recorder
+from nbgate.engine.outside import Incoming, OutsideCells
 from nbgate.engine.ports import Ports
-from nbgate.engine.reports import ClosingReport, Place
+from nbgate.engine.reports import ClosingReport
 from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
 from nbgate.runs import lifecycle, openings
@@ -39,23 +39,6 @@ from nbgate.views.outputs import error_output, refusal_output
 from nbgate_widgets.card import Card, Tone
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass
-class Incoming:
-    """A cell as the frontend sent it, and what it turned out to be."""
-
-    source: str
-    cell_id: str | None = None
-    silent: bool = False
-    count: int = 0
-    planned: int | None = None  # Its number in the plan; 0 for one above the contract.
-    really_ran: bool = False
-
-    @property
-    def key(self) -> str:
-        """What the journal knows it by, if it is outside the plan."""
-        return digest(self.cell_id or self.source)[:16]
 
 
 @dataclass(frozen=True)
@@ -81,9 +64,9 @@ class Conductor:
         self.home = home  # That of the last run to open.
         self.context = openings.Context.from_environment()  # For the next run to open.
         self._open: _OpenRun | None = None
-        self._revisit: Revisit | None = None  # Only while no run is open.
+        self._revisit: ClosingReport | None = None  # That of an earlier kernel's run, while none is open.
         self._cell = Incoming("", silent=True)
-        self._extras: dict[str, tuple[Incoming, list[Output]]] = {}  # Cells outside any plan, for the next run.
+        self._outside = OutsideCells()
         self._last_cancelled = 0  # The planned cell that was cancelled last, since a cell was handled.
 
     @property
@@ -97,7 +80,7 @@ class Conductor:
     @property
     def unplanned_sources(self) -> list[str]:
         """The cells that have run outside any plan."""
-        return [cell.source for cell, _ in self._extras.values()]
+        return [cell.source for cell, _ in self._outside.shown.values()]
 
     @property
     def wording(self) -> Wording:
@@ -169,7 +152,7 @@ class Conductor:
         A `%nbgate` cell stays blank unless it carries the closing report. Its card is out of date, and may be missing.
         """
         place: int | str | None
-        ran, outputs = self._extras.get(cell.key, (None, []))
+        ran, outputs = self._outside.shown.get(cell.key, (None, []))
         if ran and ran.source == cell.source:
             place = cell.key
         elif self._open and (place := self._cancelled_number(cell)):
@@ -178,7 +161,7 @@ class Conductor:
         else:
             return
         closes = self._open is not None and place == self._open.session.run.closing
-        if closes or not COMMAND.fullmatch(cell.source):
+        if closes or not cell.is_command:
             for output in outputs:
                 send(output)
         if self._open and closes:
@@ -263,7 +246,8 @@ class Conductor:
         self._end_revisit()
         if old and (stopped := old.session.run).stop:
             text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} carries it on."
-            self._replace_reports(old.recorder.report, old.recorder.report.places, Card("RESUMED", text, Tone.PLAIN))
+            report = old.recorder.report
+            self._outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
             old.recorder.hand_over()
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
@@ -276,12 +260,9 @@ class Conductor:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
         self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
-        planned = {cell.cell.source for cell in session.program.cells}
-        for key, (cell, outputs) in list(self._extras.items()):
-            if cell.source in planned or self.is_parameters(cell.source) or magic_of(cell.source) == Role.RUNBOOK:
-                del self._extras[key]
-            else:
-                session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
+        self._outside.shown = {cell.key: (cell, shown) for cell, shown in self._outside.without_those_of(session.plan)}
+        for cell, outputs in self._outside.shown.values():
+            session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open
 
     def is_parameters(self, source: str) -> bool:
@@ -293,30 +274,12 @@ class Conductor:
     def revisit(self, journal: RunJournal) -> None:
         """Have each `%nbgate` cell seal the page anew for this stopped run, whose report an earlier kernel left."""
         if not (self._open or self._revisit):
-            self._revisit = Revisit(journal, self.ports.display)
+            self._revisit = ClosingReport(journal, self.ports.display, from_before=True)
 
     def _end_revisit(self) -> None:
         if self._revisit:
-            self._remove_later_reports(self._revisit.report)
+            self._outside.remove_later_reports(self._revisit, self._cell)
         self._revisit = None
-
-    def _remove_later_reports(self, report: ClosingReport) -> None:
-        """Take the reports off the page that stand in `%nbgate` cells, where the next run may never come."""
-        card = Card("EARLIER RUN", f"This was about run {report.journal.id}.", Tone.PLAIN)
-        self._replace_reports(report, [place for place in report.places if place != report.journal.state.closing], card)
-
-    def _replace_reports(self, report: ClosingReport, places: list[Place], card: Card) -> None:
-        """Put a card in the place of an earlier run's closing reports, and note it for the next run's seal."""
-        journal = report.journal
-        for place in places:
-            if place == self._cell.key:  # The cell that is running has lost its outputs already.
-                continue
-            shown, output = journal.state.shown[place], report.replace_with(place, card)
-            if shown.key in self._extras:
-                self._extras[shown.key][1].append(output)
-            else:
-                blob = journal.home.put_outputs([*journal.home.outputs(shown.outputs), output])
-                journal.record(ev.Shown(blob, shown.cell, count=shown.count))
 
     # Stopping
 
@@ -334,7 +297,7 @@ class Conductor:
                 *next_commands.to_resolve(run),
                 code=Reason.UNRESOLVED_RUN,
             )
-        self._remove_later_reports(self._open.recorder.report)
+        self._outside.remove_later_reports(self._open.recorder.report, self._cell)
         self._open.recorder.leave(reason)
         self._open = None
 
@@ -410,12 +373,9 @@ class Conductor:
         cell, outputs = self._cell, self.ports.display.take_outputs()
         is_extra = cell.planned is None and not cell.silent
         if is_extra:
-            self._extras[cell.key] = (cell, outputs)
-        is_command = bool(COMMAND.fullmatch(cell.source))
-        if self._revisit and is_extra and is_command:
-            for key, (ran, its_outputs) in self._extras.items():
-                self._revisit.record(key, ran.source, ran.count, its_outputs)
-            self._revisit.report.refresh(cell.key, is_command=is_command)
+            self._outside.shown[cell.key] = (cell, outputs)
+        if self._revisit and is_extra and cell.is_command:
+            self._outside.seal_with(self._revisit, cell)
         if self._open is None:
             return
         session, recorder = self._open.session, self._open.recorder
@@ -428,12 +388,12 @@ class Conductor:
                 if cell.really_ran or recorder.due:
                     recorder.keep(cell.planned, blob)
             recorder.record(shown, waiting=waiting and not session.attended)
-        recorder.report.refresh((shown.key or shown.cell) if shown else None, is_command=is_command)
+        recorder.report.refresh((shown.key or shown.cell) if shown else None, is_command=cell.is_command)
 
     def _shown_outside(self, cell: Incoming, outputs: str) -> ev.Shown:
         """Return the event for a cell outside the plan, placed after the planned cell that ran last."""
         assert self._open is not None
-        return ev.Shown(outputs, self._open.sequence.last, key=cell.key, source=cell.source, count=cell.count)
+        return cell.shown_outside(outputs, self._open.sequence.last)
 
 
 def _says_the_same(shown: BaseException, unrecorded: NbgateError) -> bool:

@@ -3,17 +3,11 @@
 from pathlib import Path
 
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Role
 from nbgate.core.run.status import ENDINGS
-from nbgate.core.runbook import parameters
-from nbgate.core.runbook.headers import magic_of
-from nbgate.core.runbook.notebook import Output
 from nbgate.engine.checks import saved_plans
-from nbgate.engine.ports import Display
 from nbgate.engine.reports import ClosingReport
 from nbgate.engine.session import Session
 from nbgate.runs import leases, lifecycle, outputs, seals
-from nbgate.runs.journals import RunJournal
 
 
 class Recorder:
@@ -71,24 +65,3 @@ class Recorder:
                 lifecycle.abandon(journal, journal.state.opened.operator, reason)
             seals.seal(journal)
         self._heartbeat.set()
-
-
-class Revisit:
-    """Records the cells that are run on the page of a stopped run, which an earlier kernel conducted."""
-
-    def __init__(self, journal: RunJournal, display: Display) -> None:
-        self.report = ClosingReport(journal, display, from_before=True)
-
-    def record(self, key: str, source: str, count: int, shown: list[Output]) -> None:
-        """Record a cell that has run, unless it is the runbook's own, which may be the start of the next run."""
-        journal = self.report.journal
-        home, run = journal.home, journal.state
-        plan = seals.stored_plan(home, run)
-        is_parameters = plan.is_parameters_source(source) or parameters.is_injected_source(source)
-        if is_parameters or magic_of(source) == Role.RUNBOOK or source in [one.cell.source for one in plan.cells]:
-            return
-        with home.ledger.transaction():
-            last = max((one.cell for one in run.shown.values()), default=0)
-            event = ev.Shown(home.put_outputs(shown), last, key=key, source=source, count=count)
-            if run.shown.get(key) != event:
-                journal.record(event)

@@ -9,7 +9,8 @@ from nbgate.core.model.records import Role
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header, magic_of, split_header
 from nbgate.core.runbook.plan import COMMAND, LOADS_NBGATE, only_loads
-from nbgate.engine.conductor import Conductor, Incoming
+from nbgate.engine.conductor import Conductor
+from nbgate.engine.outside import Incoming
 from nbgate.kernel import drafts, locate
 from nbgate.kernel.commands import Commands
 from nbgate.kernel.operator import NotebookOperator

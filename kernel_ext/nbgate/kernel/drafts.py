@@ -12,7 +12,8 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan, is_injected
-from nbgate.engine.conductor import Conductor, Incoming
+from nbgate.engine.conductor import Conductor
+from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
 from nbgate.kernel import locate
 from nbgate.kernel.operator import NotebookOperator

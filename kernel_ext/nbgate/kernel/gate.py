@@ -17,7 +17,8 @@ from nbgate.core.errors import NbgateError, Reason, Refused
 from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.notebook import Output, plain_source
 from nbgate.core.wording import NextCommand
-from nbgate.engine.conductor import CellError, Conductor, Incoming
+from nbgate.engine.conductor import CellError, Conductor
+from nbgate.engine.outside import Incoming
 from nbgate.engine.ports import Ports
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.dispatch import Dispatcher

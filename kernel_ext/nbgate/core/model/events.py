@@ -245,6 +245,7 @@ class Measured(Tagged, frozen=True):
     unexplained: tuple[tuple[str, ...], ...] = ()  # Those that it found changed after an attempt that ended unseen.
     left: tuple[str, ...] = ()  # After a rollback: what differs from the baseline, and changed between attempts.
     reinstated: tuple[str, ...] = ()  # Steps that were undone, and whose changes this rollback has brought back.
+    overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which this rollback took back a change made after the step.
 
 
 class Deviated(Tagged, frozen=True):

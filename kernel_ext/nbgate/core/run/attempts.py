@@ -63,6 +63,13 @@ def _own_edits(attempts: Sequence[Attempt], load: compare.Load) -> tuple[edits.E
     return edits.total([*own.items(), *_edits(last.before, last.after, load).items()]), perhaps_put_back
 
 
+def overwritten(attempts: Sequence[Attempt], load: compare.Load) -> tuple[KeyPath, ...]:
+    """Return the places at which the last attempt took back what had changed since the one before it."""
+    earlier, last = attempts[-2:]
+    meanwhile = _edits(earlier.after, last.before, load)
+    return tuple(edits.overwritten(meanwhile, _edits(last.before, last.after, load))) if meanwhile else ()
+
+
 def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: compare.Load) -> tuple[str, ...]:
     """Return those of the `undone` steps whose change stands again, now that another step is rolled back.
 

@@ -34,7 +34,7 @@ def for_run(run: Run) -> list[WayOn]:
     if run.closeout.acceptance:
         return [*to_resolve(run)] if outcome.unresolved(run) else []
     if run.failure and run.failure.ways_on:
-        return list(run.failure.next or run.failure.ways_on)
+        return _after_a_refusal(run, list(run.failure.next or run.failure.ways_on))
     denied = run.failure is not None and run.failure.cause is Cause.NOT_GRANTED
     again = repeat(run).with_arguments("--ask-again") if denied else repeat(run)
     if run.failure and run.failure.code == Reason.KEY_NEEDED:
@@ -46,6 +46,15 @@ def for_run(run: Run) -> list[WayOn]:
     if denied and run.grant and not run.grant.claimed_by:
         resolving = [again, *others]
     return [*resolving, *_to_excuse(run, Attribution.REGRESSION)]
+
+
+def _after_a_refusal(run: Run, ways_on: list[WayOn]) -> list[WayOn]:
+    """Return a refusal's ways on. Lifting a freeze starts nothing, so what then takes the run further follows it."""
+    if not all(isinstance(way, NextCommand) and way.verb == "unfreeze" for way in ways_on):
+        return ways_on
+    then = [] if run.started else [repeat(run)]
+    resolving = to_resolve(run) if outcome.unresolved(run) else []
+    return [*ways_on, *then, *(command for command in resolving if command.verb not in [one.verb for one in then])]
 
 
 def awaited(run: Run) -> list[NextCommand]:

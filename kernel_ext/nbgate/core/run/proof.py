@@ -86,6 +86,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         unexplained=_paths(doubts),
         left=describe(left),
         caveat=_TWICE if left and not violations and attempts.perhaps_undone_twice(tries, load) else "",
+        overwrote=attempts.overwritten(tries, load),
         reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries, load),
     )
 

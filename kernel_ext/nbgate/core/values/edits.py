@@ -104,11 +104,25 @@ def taking_back(own: Edits, others: Edits) -> Edits:
 
 def settled(own: Edits, taken_back: Edits) -> Edits:
     """Return the `own` edits less those that were taken back, as far as they still stand."""
-    reverse = {path: Counter({value: -count for value, count in edit.items()}) for path, edit in taken_back.items()}
     found = total(own.items())
-    for path, edit in shared(own, reverse).items():
+    for path, edit in shared(own, _reverse(taken_back)).items():
         found[path].subtract(edit)
     return found
+
+
+def _reverse(several: Edits) -> Edits:
+    return {path: Counter({value: -count for value, count in edit.items()}) for path, edit in several.items()}
+
+
+def _shown(path: KeyPath) -> KeyPath:
+    return tuple(key for key in path if key != _ITEMS)
+
+
+def overwritten(earlier: Edits, later: Edits) -> list[KeyPath]:
+    """Return the places at which the `later` edits take back some of the `earlier` ones, or remove what holds them."""
+    places = set(shared(later, _reverse(earlier)))
+    places |= {path for path in earlier if any(path[:length] in later for length in range(len(path)))}
+    return sorted(set(map(_shown, places)))
 
 
 def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
@@ -124,7 +138,7 @@ def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
             return True
         return path in own and (any(own[path].values()) or bool(edit[_ANOTHER_ORDER]))
 
-    return {tuple(key for key in path if key != _ITEMS) for path, edit in found.items() if not caused(path, edit)}
+    return {_shown(path) for path, edit in found.items() if not caused(path, edit)}
 
 
 def shared(first: Edits, second: Edits) -> Edits:

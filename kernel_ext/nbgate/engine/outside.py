@@ -1,0 +1,87 @@
+"""The cells on the page that are in no plan. The page shows them, so whichever run seals it next must cover them."""
+
+from dataclasses import dataclass
+
+from nbgate.core.canonical import digest
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role
+from nbgate.core.runbook import parameters
+from nbgate.core.runbook.headers import magic_of
+from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.plan import COMMAND, Plan
+from nbgate.engine.reports import ClosingReport, Place
+from nbgate.runs import seals
+from nbgate_widgets.card import Card, Tone
+
+
+@dataclass
+class Incoming:
+    """A cell as the frontend sent it, and what it turned out to be."""
+
+    source: str
+    cell_id: str | None = None
+    silent: bool = False
+    count: int = 0
+    planned: int | None = None  # Its number in the plan; 0 for one above the contract.
+    really_ran: bool = False
+
+    @property
+    def key(self) -> str:
+        """What the journal knows it by, if it is outside the plan."""
+        return digest(self.cell_id or self.source)[:16]
+
+    @property
+    def is_command(self) -> bool:
+        return bool(COMMAND.fullmatch(self.source))
+
+    def shown_outside(self, outputs: str, after: int) -> ev.Shown:
+        """Return the event that records this cell with that blob of outputs, placed after a planned cell."""
+        return ev.Shown(outputs, after, key=self.key, source=self.source, count=self.count)
+
+
+class OutsideCells:
+    """Each cell that has run outside a plan in this kernel, by its key, with the outputs that it shows."""
+
+    def __init__(self) -> None:
+        self.shown: dict[str, tuple[Incoming, list[Output]]] = {}
+
+    def without_those_of(self, plan: Plan) -> list[tuple[Incoming, list[Output]]]:
+        """Return the cells, less the runbook's own, which count as outside only while no run is open."""
+        planned = {cell.cell.source for cell in plan.cells}
+
+        def is_its_own(source: str) -> bool:
+            gives_parameters = plan.is_parameters_source(source) or parameters.is_injected_source(source)
+            return source in planned or gives_parameters or magic_of(source) == Role.RUNBOOK
+
+        return [(cell, outputs) for cell, outputs in self.shown.values() if not is_its_own(cell.source)]
+
+    def seal_with(self, report: ClosingReport, command: Incoming) -> None:
+        """Add the cells to a stopped run that an earlier kernel conducted, and draw its report below a command."""
+        journal, home = report.journal, report.journal.home
+        with home.ledger.transaction():
+            journal.sync()
+            last = max((one.cell for one in journal.state.shown.values()), default=0)
+            for cell, outputs in self.without_those_of(seals.stored_plan(home, journal.state)):
+                event = cell.shown_outside(home.put_outputs(outputs), last)
+                if journal.state.shown.get(cell.key) != event:
+                    journal.record(event)
+        report.refresh(command.key, is_command=True)
+
+    def remove_later_reports(self, report: ClosingReport, running: Incoming) -> None:
+        """Take the reports off the page that stand in `%nbgate` cells, where the next run may never come."""
+        later = [place for place in report.places if place != report.journal.state.closing]
+        card = Card("EARLIER RUN", f"This was about run {report.journal.id}.", Tone.PLAIN)
+        self.replace_reports(report, later, card, running)
+
+    def replace_reports(self, report: ClosingReport, places: list[Place], card: Card, running: Incoming) -> None:
+        """Put a card in the place of an earlier run's closing reports, and note it for the next run's seal."""
+        journal = report.journal
+        for place in places:
+            if place == running.key:  # It has lost its outputs already.
+                continue
+            shown, output = journal.state.shown[place], report.replace_with(place, card)
+            if shown.key in self.shown:
+                self.shown[shown.key][1].append(output)
+            else:
+                blob = journal.home.put_outputs([*journal.home.outputs(shown.outputs), output])
+                journal.record(ev.Shown(blob, shown.cell, count=shown.count))
