@@ -349,3 +349,35 @@ def test_a_record_that_stopped_to_wait_does_not_say_so_once_a_resume_has_gone_on
     rows = world.cli("register", world.record(run).parent, "--json").json["runs"]
     assert f"run {resumed} has taken the change over" in rows[0]["reason"]
     assert "awaits approval" not in world.record(run).read_text()
+
+
+def resumed_while(world, run, meanwhile):
+    """Resume, and let something happen while the first request waits. Returns the answer and the last request."""
+    asked = []
+
+    def answer(request):
+        if not asked:
+            meanwhile()
+        asked.append(world.request().request)
+        world.approve(request)
+
+    return world.answering(answer, "resume", run).json, asked[-1]
+
+
+def test_a_finished_step_that_is_undone_while_the_resume_waits_needs_review(world, stopped):
+    review, request = resumed_while(world, stopped, lambda: world.configure(workers=3))
+    assert f"Step first (verified in run {stopped}): its verification fails now" in request.notices[0].text
+    assert (review["status"], review["reason"]) == ("NEEDS_REVIEW", "Finished step first no longer verifies.")
+
+
+def test_one_that_is_put_right_meanwhile_needs_none(world, stopped):
+    world.configure(workers=3)
+    done, request = resumed_while(world, stopped, lambda: world.configure(workers=8))
+    assert [one.title for one in request.notices if "no longer verifies" in one.title] == []
+    assert (done["status"], world.verify(done["notebook"]).verdict) == ("DONE", "authentic")
+
+
+def test_a_step_that_stops_being_in_effect_meanwhile_runs_again(world, stopped):
+    done, request = resumed_while(world, stopped, lambda: world.configure(label="red"))
+    assert (request.steps[0].in_effect, done["status"]) == (False, "DONE")
+    assert world.effects == ["first", "second", "second"]

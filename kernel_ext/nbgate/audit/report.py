@@ -8,7 +8,7 @@ from nbgate.audit.verify import Authenticity, Examination
 from nbgate.core.evidence import dsse
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
-from nbgate.core.model.records import DRIFT, Proposal, Result
+from nbgate.core.model.records import Proposal, Result
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
@@ -198,7 +198,7 @@ def _deviations(run: Run) -> Iterator[Block]:
     own = {drift.diff for drift in run.drifts}
     for grant in run.grants.values():  # The run that met the drift may have been an earlier one.
         for notice in grant.request.notices:
-            if notice.title == DRIFT and notice.diff not in own:
+            if notice.is_drift and notice.diff not in own:
                 yield Section(f"Request {grant.id} was filed after drift", (Diff(notice.diff),), Tone.WARN)
     if run.opened.amendment:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from nbgate.audit.sources import BELIEVED, Found
 from nbgate.core.model.events import DISPROVED, Verdict
-from nbgate.core.model.records import DRIFT, Disposition
+from nbgate.core.model.records import Disposition
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
@@ -96,7 +96,7 @@ def exceptions(run: Run) -> list[Flag]:
     spent = [grant for grant in run.grants.values() if grant.claimed_by == run.id]
     raised = {
         Flag.SELF_APPROVED: any(grant.self_approved for grant in spent),
-        Flag.ACCEPTED_DRIFT: any(one.title == DRIFT for grant in spent for one in grant.request.notices),
+        Flag.ACCEPTED_DRIFT: any(one.is_drift for grant in spent for one in grant.request.notices),
         Flag.DEVIATION: run.deviations,
         Flag.EMERGENCY: run.brief.emergency,
         Flag.UNRESOLVED: run.stop and run.started and outcome.still_unresolved(run),

@@ -90,6 +90,8 @@ def _event_moment(entry: Entry) -> Moment | None:
             return Moment(at, "Run opened", f"by {event.operator} on {event.host}")
         case ev.Drifted():
             return Moment(at, "Drift", detail=f"voided {event.request}", tone=Tone.WARN)
+        case ev.Reverified():
+            return Moment(at, "Verifies again", detail=f"step {event.step}")
         case ev.Overwritten():
             return Moment(at, "Changed by someone else", detail=f"the result of step {event.step}", tone=Tone.WARN)
         case ev.Deviated():

@@ -16,6 +16,7 @@ class Findings:
     """What a resume's investigation found."""
 
     notices: list[Notice] = field(default_factory=list)
+    snapshots: tuple[Reading, ...] = ()  # The state that it looked at.
     in_effect: str = ""  # The step that is proposed as done.
 
 

@@ -107,7 +107,8 @@ async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
         session.display.show(cards.result_card(result))
     if not result.passed:
         await _measure(session, step)
-        message = f"Step {step.id} ran, and its verification in cell {cell.number} failed: {result.detail}"
+        did = "was taken as in effect" if session.run.steps[step.id].adopted else "ran"
+        message = f"Step {step.id} {did}, and its verification in cell {cell.number} failed: {result.detail}"
         session.fail(ev.Cause.VERIFICATION, message, cell, step=step.id, ran=ran)
     if cell is step.verifies[-1]:
         await _finish(session, step, cell)

@@ -196,6 +196,12 @@ class Overwritten(Tagged, frozen=True):
     diff: tuple[str, ...]
 
 
+class Reverified(Tagged, frozen=True):
+    """A resume has looked again, and a finished step that failed its verification passes now."""
+
+    step: str
+
+
 class Drifted(Tagged, frozen=True):
     """The world was found to differ from what a grant approved."""
 
@@ -416,6 +422,7 @@ Event = (
     | Passed
     | Checked
     | Overwritten
+    | Reverified
     | Drifted
     | Reserved
     | ShellRan

@@ -264,7 +264,7 @@ class Proposal(Record, frozen=True):
     in_effect: bool = False  # Approving counts it as done, and it does not run again.
 
 
-DRIFT = "Drift: this changed after the approval, so that grant is void"  # A title that the register looks for.
+DRIFT = "Drift: this is not what was approved, so that grant is void"
 
 
 class Notice(Record, frozen=True):
@@ -274,6 +274,11 @@ class Notice(Record, frozen=True):
     text: str = ""
     diff: tuple[str, ...] = ()
     warning: bool = True
+
+    @property
+    def is_drift(self) -> bool:
+        """Whether it shows the drift that voided a grant. Stored requests have only their title's label to say so."""
+        return self.title.startswith("Drift:")
 
 
 class Brief(Record, frozen=True):

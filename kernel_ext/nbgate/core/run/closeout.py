@@ -78,6 +78,7 @@ class Closeout:
         self.final: dict[str, Result] = {}
         self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
         self.overwritten: set[str] = set()  # Those of them whose result someone else has changed.
+        self._passing_again: set[str] = set()  # Those of them whose failed verification has passed since.
         self.not_restored = ""  # The step whose rollback ran and failed its proof, which a person may accept.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
@@ -149,6 +150,26 @@ class Closeout:
             self.final[result.name] = result
         else:
             self.baseline[result.name] = result
+
+    def note_investigated(self, result: Result) -> None:
+        """Keep what a resume has found of a finished step's verification."""
+        if not result.passed:
+            self.lapsed[result.name] = result
+            self._passing_again.discard(result.name)
+        elif result.name in self.lapsed and self.lapsed[result.name].cell == result.cell:
+            self._passing_again.add(result.name)
+
+    def judge_lapse(self, event: ev.Overwritten | ev.Reverified) -> None:
+        """Admit that a lapsed step is someone else's doing, or that it verifies again. Raises RuleBroken."""
+        if event.step not in self.lapsed:
+            raise RuleBroken(f"Step {event.step} was not seen to fail.")
+        if isinstance(event, ev.Overwritten):
+            self.overwritten.add(event.step)
+        elif event.step in self._passing_again:
+            del self.lapsed[event.step]
+            self.overwritten.discard(event.step)
+        else:
+            raise RuleBroken(f"Step {event.step} was not seen to pass again.")
 
     def apply(self, event: ev.CloseoutEvent) -> None:
         """Admit a search, an attempt, an attestation or the one sign-off. Raises RuleBroken."""

@@ -82,8 +82,8 @@ def failure_record(run: Run) -> FailureRecord | None:
     failure, step = run.failure, run.current
     kind = failure.error_type if failure else ErrorType.STATE_CONFLICT
     resume = _RESUME_HELPS[kind]
-    if outcome.can_apply_again(run):
-        resume = "It would apply the undone steps again."
+    if outcome.partly_undone(run) and outcome.exhausted_step(run) is None:
+        resume = "Only to go forward instead. It would apply what is undone, or half undone, again."
     elif not outcome.can_resume(run):
         resume = "No." if outcome.progress(run) else "Not for this run, in which no step has started. See Next."
     return FailureRecord(

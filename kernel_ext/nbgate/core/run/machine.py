@@ -308,9 +308,8 @@ class Run:
             case ev.Shown():
                 self.last_shown = event.key or event.cell
                 self.shown[self.last_shown] = event
-            case ev.Overwritten():
-                _require(event.step in self.closeout.lapsed, f"Step {event.step} was not seen to fail.")
-                self.closeout.overwritten.add(event.step)
+            case ev.Overwritten() | ev.Reverified():
+                self.closeout.judge_lapse(event)
             case ev.Drifted():
                 self.drifts.append(event)
             case ev.Paused():
@@ -415,8 +414,8 @@ class Run:
             else:
                 _require(not (self.started or self.opened.inherited), "A health baseline comes before any step.")
             self.closeout.record(event.phase, result)
-        elif event.phase is ev.Phase.INVESTIGATION and not result.passed and result.name not in self.steps:
-            self.closeout.lapsed[result.name] = result
+        elif event.phase is ev.Phase.INVESTIGATION and result.name not in self.steps:
+            self.closeout.note_investigated(result)
         elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
             self._require_step(result.name, StepStatus.RAN).verified[result.cell] = result
 

@@ -143,6 +143,9 @@ class PlannedSteps(Approvable):
             steps = [step for step in steps if step.cell.number == self.step.cell.number]
         if saved_plans.forget_filed(session, self.step) or self.step is not surveyed or seen is None:
             seen = await survey(session, self.step, again=False)
+        if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
+            notices = [one for one in notices if one not in outdated.notices]
+            seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
         request = await proposals.draw_up(session, steps, seen, notices)
         run = session.run
         if not notices:
@@ -174,7 +177,7 @@ class PlannedSteps(Approvable):
         grant = RequestJournal(self.session.home, latest).state
         if grant.claimed_by or not grant.denial or _digests(grant.request) != _digests(request):
             return []
-        return [notice for notice in grant.request.notices if notice.title == DRIFT]
+        return [notice for notice in grant.request.notices if notice.is_drift]
 
     def _near_miss(self, request: Request) -> list[Notice]:
         """Say how this request differs from an unspent grant. Whoever gave that will wonder why it asks again."""

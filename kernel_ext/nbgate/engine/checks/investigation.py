@@ -20,7 +20,7 @@ _PUT_BACK = "Until this is put back, by hand or by a corrected cell, the step ca
 
 
 async def findings(session: Session) -> Findings:
-    """Return what the investigation found. It is made once, when the run first needs it."""
+    """Return what the investigation found. It is made when the run first needs it."""
     found = session.observations.findings
     if found is None:
         found = await _investigate(session) if session.run.brief.kind is RunKind.RESUME else Findings()
@@ -28,10 +28,19 @@ async def findings(session: Session) -> Findings:
     return found
 
 
+async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings | None:
+    """Investigate again if the state has moved since, and no step has started. Returns the findings that it drops."""
+    old = session.observations.findings
+    if old is None or session.run.started or not compare.moved(old.snapshots, now):
+        return None
+    session.observations.note_findings(await _investigate(session))
+    return old
+
+
 async def _investigate(session: Session) -> Findings:
     run, load = session.run, session.home.vault.shown
     now = await readers.snapshots(session)
-    found, lines = Findings(), []
+    found, lines = Findings(snapshots=now), []
     if others := compare.between(run.last_seen, now, load):
         found.notices.append(Notice("Changed since the run stopped", "", describe(others)))
     for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
@@ -43,6 +52,8 @@ async def _investigate(session: Session) -> Findings:
             _judge(session, found, step, attempt, now, passes=not failure)
         elif failure:
             found.notices.append(_lapse_notice(session, attempt, now))
+        elif step.id in run.closeout.lapsed:
+            session.journal.record(ev.Reverified(step.id))
     found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
     known = compare.moved(run.opened.known, session.inputs.read(one.name for one in run.opened.known))
     if changed := compare.changes([(old, new) for old, new in known if not new.unreadable], load):
