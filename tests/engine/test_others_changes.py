@@ -306,7 +306,8 @@ def with_a_table(world, index, rollback, rows):
     ("index", "rows"),
     [
         ("", {"a": 9, "b": 5}),
-        ("", {"new": 1, "a": 9, "b": 1}),
+        ("", {"a": 9, "b": 1, "new": 1}),
+        (".sort_values('ttl')", {"a": 9, "b": 5}),
         (".set_index('name')", {"a": 9, "b": 5}),
         (".set_index('name')", {"new": 1, "a": 9}),
         (".set_index('name').ttl", {"a": 9, "b": 5}),
@@ -407,4 +408,23 @@ def test_a_rollback_that_overwrites_a_colleague_s_change_leaves_an_open_item(wor
     undone = world.approved("rollback", run).json
     items = " ".join(world.cli("status", undone["run"]).out.partition("Open items")[2].split())
     assert (undone["disposition"], "extra" in world.app) == ("rolled back", not told)
-    assert ("overwrote a change made after that step, at conf.extra." in items) is told
+    assert ("A rollback changed conf.extra," in items, "may be lost" in world.cli("status", run).out) == (told, told)
+
+
+@pytest.mark.parametrize("flaky", ["step", "rollback"])
+@pytest.mark.parametrize("change", [{"extra": 5}, {"rules": ["deny", "allow"]}], ids=["a key", "an order"])
+def test_that_open_item_outlasts_a_second_attempt(world, flaky, change):
+    def failing_once(name):
+        return "\nassert Path('again').exists()" if name == flaky else ""
+
+    world.configure(rules=["allow", "deny"])
+    step = "write('only', {**read(), 'workers': 8})" + failing_once("step")
+    undo = "write('undo', baseline['conf'])" + failing_once("rollback")
+    world.save([*books.head(), *books.step(step, "--changes conf", "assert read()['workers'] == 8", undo)])
+    run = world.apply().json["run"]
+    world.configure(**change)
+    world.approved("resume" if flaky == "step" else "rollback", run)
+    (world.folder / "again").touch()
+    undone = world.approved("rollback", run).json
+    assert undone["disposition"] == "rolled back"
+    assert f"A rollback changed conf.{next(iter(change))}," in world.cli("status", undone["run"]).out

@@ -93,9 +93,17 @@ def test_neither_report_can_be_changed_or_repeated(world, opened):
     assert f"`nbgate status {world.state().id}` names nbgate's own copy" in world.cli("verify", saved).text
 
 
-def test_a_new_kernel_that_cannot_mask_the_run_s_secrets_records_nothing(world, opened):
+@pytest.mark.parametrize(
+    "head",
+    [
+        books.head("secrets: {token: {env: TOKEN}}"),
+        [*books.head(), "%%snapshot token --secret\nimport os\nos.getenv('TOKEN')"],
+    ],
+    ids=["contract", "snapshot"],
+)
+def test_a_new_kernel_that_cannot_mask_the_run_s_secrets_records_nothing(world, opened, head):
     world.env["TOKEN"] = "hush-hush"
-    kernel = finished(world, opened, "restart", [*books.head("secrets: {token: {env: TOKEN}}"), *FIRST])
+    kernel = finished(world, opened, "restart", [*head, *FIRST])
     before = world.home.ledger.lines(world.state().id)
     kernel.run("import os; print(os.environ['TOKEN'])")
     assert "NOT SEALED" in kernel.run(STATUS).text
@@ -110,6 +118,8 @@ def test_a_rollback_works_although_the_saved_page_has_no_report(world, opened, s
     undone = kernel.approve_step(f"%nbgate rollback {run}")
     assert (undone.status, world.app) == ("ok", books.APP)
     assert str(world.record(run)) in "".join(undone.text.split())
+    kernel.run_each(["%nbgate note undone"])
+    assert world.verify(world.record(run)).run.notes[0].text == "undone"
 
 
 def test_the_next_run_s_parameters_stay_out_of_the_old_record(world, opened):

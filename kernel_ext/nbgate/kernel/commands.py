@@ -83,18 +83,17 @@ class Commands:
         earlier = outputs.owner(home, path) if path and not self._conductor.session else ""
         return lifecycle.find(home, earlier) if earlier else None
 
-    def _revisit(self) -> RunJournal | None:
-        """Have this cell sealed with the stopped run on the page, and return that. If it cannot be, say so."""
+    def _revisit(self) -> None:
+        """Have this cell sealed with the stopped run on the page. If it cannot be, say so."""
         earlier, path = self._run_on_the_page(), locate.given_path()
         if not (earlier and path and earlier.state.stop):
-            return None
+            return
         if reason := _why_not_sealed(earlier, path):
             copy = earlier.home.copy_path(earlier.id, earlier.state.brief.runbook)
             text = f"No seal on this page covers this cell, since {reason}. The record to hand on is nbgate's own copy"
             self.say("NOT SEALED", f"{text}: {copy}")
-            return None
-        self._conductor.revisit(earlier)
-        return earlier
+        else:
+            self._conductor.revisit(earlier)
 
     def chain(self, named: str | None, verb: str) -> str:
         """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
@@ -116,9 +115,16 @@ class Commands:
     async def note(self, text: str) -> None:
         if not text:
             raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
-        journal = self._revisit() or self.session().journal
+        earlier = self._run_on_the_page()
+        if earlier and _has_secrets(earlier):
+            message = f"This kernel has not loaded the secrets of run {earlier.id}, and could not mask a note."
+            raise Refused(message, "keep the note in the change's ticket", code=Reason.NO_RUN)
+        journal = earlier or self.session().journal
         journal.record(ev.Noted(actions.acting_name(journal, self._conductor.context.key), text))
         self.say("NOTED", text)
+        if earlier:
+            seals.refresh_copy(earlier)
+            self._revisit()
 
     async def pause(self, reason: str) -> None:
         actions.pause(self.session().journal, reason, self._conductor.context.key)
@@ -171,9 +177,14 @@ class Commands:
         self.say("READY", f"Save the notebook and Run All. The new run reads the saved file.{in_force}")
 
 
+def _has_secrets(journal: RunJournal) -> bool:
+    plan = seals.stored_plan(journal.home, journal.state)
+    return bool(plan.contract.secrets) or any(cell.header.secret for cell in plan.snapshots)
+
+
 def _why_not_sealed(earlier: RunJournal, page: Path) -> str:
     """Return why this kernel must not add the page's new cells to an earlier kernel's run, or ""."""
-    if seals.stored_plan(earlier.home, earlier.state).contract.secrets:
+    if _has_secrets(earlier):
         return f"this kernel has not loaded the secrets of run {earlier.id}, and could not mask them"
     if not seals.may_seal(earlier.home, earlier.id):
         return "this home's key is not a runner's"

@@ -269,7 +269,7 @@ def settle_chain(journal: RunJournal) -> None:
     elif not (run.started or run.opened.unresolved):  # It found a regression after the locks had been given up.
         home.ledger.take_locks([name for name in run.locks if not home.ledger.lock_holder(name)], run.root)
     link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
-    link = replace(link, unproved=tuple(outcome.unproved(run)))
+    link = replace(link, unproved=tuple(outcome.unproved(run)), overwrote=tuple(outcome.overwrote(run)))
     members = home.ledger.chain(run.root)
     # A later run that has only asked may still have its turn.
     overtaken = members if run.abandoned else members[: members.index(run.id)]

@@ -97,9 +97,8 @@ def open_items(run: Run) -> list[Block]:
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
             for name in measured.reinstated
         ]
-        if measured.overwrote:
-            paths = _paths(measured.overwrote)
-            items.append(f"The rollback of step {measured.step} overwrote a change made after that step, at {paths}.")
+    if paths := outcome.overwrote(run):
+        items.append(f"A rollback changed {_paths(paths)}, which had changed after its step. That change may be lost.")
     since = {name: f"Run {link.run} says why." for link in run.links[-1:] for name in link.unproved}
     items += [
         f"The rollback of step {name} is not proved. {why}" for name, why in (since | outcome.unproved(run)).items()

@@ -383,6 +383,7 @@ class Linked(Tagged, frozen=True):
     unresolved: bool
     corrected: tuple[Correction, ...] = ()  # This run's rollback cells that the later one has amended.
     unproved: tuple[str, ...] = ()  # The steps that count as rolled back without a proof.
+    overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which the chain's rollbacks changed what others had changed.
 
 
 # These three are in the ledger's own journal.

@@ -212,6 +212,7 @@ class Progress(Record, frozen=True):
     attempts: tuple[Attempt, ...] = ()  # Kept once there is more than one, until it is rolled back.
     was_verified: bool = False  # Whether it had been, before its first rollback.
     unproved: str = ""  # Why it counts as rolled back without a proof.
+    overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which its rollbacks changed what others had changed.
 
 
 class Listing(Record, frozen=True):

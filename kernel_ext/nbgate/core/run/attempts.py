@@ -64,9 +64,10 @@ def _own_edits(attempts: Sequence[Attempt], load: compare.Load) -> tuple[edits.E
 
 
 def overwritten(attempts: Sequence[Attempt], load: compare.Load) -> tuple[KeyPath, ...]:
-    """Return the places at which the last attempt took back what had changed since the one before it."""
-    earlier, last = attempts[-2:]
-    meanwhile = _edits(earlier.after, last.before, load)
+    """Return the places at which the last attempt took back what had changed between the attempts."""
+    gaps = (_edits(one.after, later.before, load) for one, later in itertools.pairwise(attempts))
+    meanwhile, last = edits.total(edit for gap in gaps for edit in gap.items()), attempts[-1]
+    meanwhile = {path: edit for path, edit in meanwhile.items() if any(edit.values())}
     return tuple(edits.overwritten(meanwhile, _edits(last.before, last.after, load))) if meanwhile else ()
 
 

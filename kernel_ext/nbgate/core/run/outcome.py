@@ -66,6 +66,8 @@ def progress(run: Run) -> dict[str, Progress]:
 def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
+    if step.measured:
+        tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))
     if status is StepStatus.VERIFIED:
         return _rolled_back(tried, unproved=step.measured.caveat if step.measured else "")
     if (word := run.closeout.acceptance) and word.id == step.id:
@@ -104,6 +106,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         strays=measured.strays if measured else (),
         seen_failing=any(not (one.passed or one.crashed) for one in results),
         unexplained=_unexplained(before, step) if before else (),  # A rollback does not settle that doubt.
+        overwrote=before.overwrote if before else (),
     )
     if earlier is None:
         return attempt
@@ -171,6 +174,12 @@ def completed(run: Run) -> list[str]:
 def unproved(run: Run) -> dict[str, str]:
     """Return the chain's steps that count as rolled back without a proof, each with the reason."""
     return {name: one.unproved for name, one in progress(run).items() if one.unproved}
+
+
+def overwrote(run: Run) -> list[tuple[str, ...]]:
+    """Return the key paths at which the chain's rollbacks have changed what someone else had changed."""
+    own = (path for one in progress(run).values() for path in one.overwrote)
+    return list(dict.fromkeys([*own, *(path for link in run.links[-1:] for path in link.overwrote)]))
 
 
 def lacks_a_signer(run: Run, now: datetime | None = None) -> bool:

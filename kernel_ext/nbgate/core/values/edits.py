@@ -121,6 +121,7 @@ def _shown(path: KeyPath) -> KeyPath:
 def overwritten(earlier: Edits, later: Edits) -> list[KeyPath]:
     """Return the places at which the `later` edits take back some of the `earlier` ones, or remove what holds them."""
     places = set(shared(later, _reverse(earlier)))
+    places |= {path for path, edit in shared(later, earlier).items() if edit[_ANOTHER_ORDER]}
     places |= {path for path in earlier if any(path[:length] in later for length in range(len(path)))}
     return sorted(set(map(_shown, places)))
 

@@ -91,12 +91,10 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
 
 
 def as_rows(stored: Tree) -> list[Tree]:
-    """Return a stored frame as a list: its columns, and then its rows. Labels that only count the rows are left out."""
+    """Return a stored frame as a list: its columns, and then its rows, each with its label."""
     frame = _Frame(stored)
-    rows = list(frame.whole_rows(frame.all_rows))
-    counted = all(label == f"[{position}]" for position, (label, _) in enumerate(rows))
     heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
-    return [heading, *(["" if counted else label, *cells.values()] for label, cells in rows)]
+    return [heading, *([label, *cells.values()] for label, cells in frame.whole_rows(frame.all_rows))]
 
 
 def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:
