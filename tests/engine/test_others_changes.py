@@ -428,3 +428,19 @@ def test_that_open_item_outlasts_a_second_attempt(world, flaky, change):
     undone = world.approved("rollback", run).json
     assert undone["disposition"] == "rolled back"
     assert f"A rollback changed conf.{next(iter(change))}," in world.cli("status", undone["run"]).out
+
+
+@pytest.mark.parametrize("moved_away", [True, False])
+def test_a_colleague_s_row_is_named_once_and_only_if_the_rollback_touched_it(world, moved_away):
+    kept, theirs = {"name": "b", "ttl": 1}, {"name": "c", "ttl": 7}
+    world.configure(rows=[kept, {"name": "a", "ttl": 1}])
+    undo = "assert Path('again').exists()\nwrite('undo', {'rows': baseline['table'].reset_index().to_dict('records')})"
+    cells = books.step("write('only', {'rows': read()['rows'][:1]})", "", "assert len(read()['rows']) == 1", undo)
+    world.save([*books.head()[:-1], f"%%snapshot table\n{TABLE}.set_index('name')", *cells])
+    run = world.apply().json["run"]
+    world.configure(rows=[kept, theirs])
+    assert world.approved("rollback", run).json["status"] == "BLOCKED"
+    world.configure(rows=[kept] if moved_away else world.app["rows"])
+    (world.folder / "again").touch()
+    items = world.cli("status", world.approved("rollback", run).json["run"]).out.partition("Open items")[2]
+    assert items.split(",")[0].split("\n")[1].strip() == ("None." if moved_away else "A rollback changed table.[c]")

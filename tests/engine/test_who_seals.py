@@ -80,3 +80,11 @@ def test_a_register_that_is_made_with_a_head_has_the_seals_of_that_head(world, t
     elsewhere(world, "second", "signoff", team.ask_and_get("first").json["run"], *team.key("second"))
     with_a_head = world.cli("register", "--head-out", "head.json", "--json").json["runs"]
     assert [row["seal"] for row in with_a_head] == [world.home.ledger.last_seal()[0]]
+
+
+def test_a_run_that_was_rolled_back_no_longer_awaits_its_sign_off(world, team):
+    world.save(books.ONE_STEP)
+    run = team.ask_and_get("first").json["run"]
+    assert "Sign-off by another person" in world.cli("status", run).out
+    world.answering(lambda request: team.approve(request, "first"), "rollback", run, *team.key("asker"))
+    assert (world.app, "Sign-off by another person" in world.cli("status", run).out) == (books.APP, False)

@@ -112,7 +112,7 @@ def open_items(run: Run) -> list[Block]:
         if not search.settled
         for candidate in sorted(search.asked)
     ]
-    if state.awaits_signoff or state.emergency_unreviewed:
+    if (state.awaits_signoff and not run.links) or state.emergency_unreviewed:  # A later run takes the sign-off over.
         items.append("Sign-off by another person.")
     return [Text(item) for item in items]
 

@@ -50,8 +50,9 @@ def _frame_of(tree: Tree) -> Tree:
 def _cells_of_a_row(change: Change) -> Iterator[Change]:
     """Yield a change for each cell of a row that came or went, so that it adds up with the edits of single cells."""
     *frame, label = change.path
-    if label.startswith("["):
-        before, after = (row if isinstance(row, dict) else {} for row in (change.before, change.after))
+    if label.startswith("[") and all(isinstance(row, dict) for row in (change.before, change.after)):
+        before: Tree = {} if change.before == ABSENT else change.before
+        after: Tree = {} if change.after == ABSENT else change.after
         for column in before | after:
             yield Change((*frame, column, label), before.get(column, ABSENT), after.get(column, ABSENT))
 
@@ -123,7 +124,8 @@ def overwritten(earlier: Edits, later: Edits) -> list[KeyPath]:
     places = set(shared(later, _reverse(earlier)))
     places |= {path for path, edit in shared(later, earlier).items() if edit[_ANOTHER_ORDER]}
     places |= {path for path in earlier if any(path[:length] in later for length in range(len(path)))}
-    return sorted(set(map(_shown, places)))
+    # A row that came or went stands for its cells.
+    return sorted({_shown(path) for path in places if len(path) < 3 or (*path[:-2], path[-1]) not in places})
 
 
 def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
