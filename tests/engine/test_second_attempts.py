@@ -381,3 +381,21 @@ def test_a_step_that_stops_being_in_effect_meanwhile_runs_again(world, stopped):
     done, request = resumed_while(world, stopped, lambda: world.configure(label="red"))
     assert (request.steps[0].in_effect, done["status"]) == (False, "DONE")
     assert world.effects == ["first", "second", "second"]
+
+
+def test_the_report_of_a_retry_shows_the_state_from_which_its_change_is_counted(world, stopped):
+    assert world.cli("report", world.approved("resume", stopped).json["notebook"], "-o", "report.md").code == 0
+    first, _, this = (
+        (world.folder / "report.md")
+        .read_text()
+        .partition("Before its first attempt")[2]
+        .partition("Before this attempt")
+    )
+    assert ("red" in first, "blue" in first, "blue" in this.partition("After")[0]) == (True, False, True)
+
+
+def test_a_rollback_whose_cell_fails_offers_to_take_a_corrected_one(world):
+    world.save([*books.head(), *FIRST[:2], "%%rollback first\n1 / 0"])
+    failed = world.approved("rollback", world.apply().json["run"]).json
+    world.save(books.ONE_STEP)
+    assert (world.approved(*shlex.split(failed["next"][1])[1:]).code, world.app) == (0, APP)

@@ -142,6 +142,7 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
     proposal = next(one for one in grant.request.steps if one.id == step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
     shown_status = f"{status}, already in effect" if step.adopted else status
+    first = () if run.undoes else outcome.first_baseline(run, step.id)  # What "Changed" counts from.
     took = f", for {show_duration(step.ms / 1000)}" if step.ms else ""
     rows = facts(
         ("Status", Text(shown_status, parts.STEP_TONES.get(status, Tone.PLAIN))),
@@ -153,7 +154,8 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
         ("Checks", [_result_line(f"Check {one.name}", one) for one in _checks(step)]),
         ("Ran before" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
         ("Shell lines", Code(shell) if shell else None),
-        ("Before", parts.readings(step.baseline)),
+        ("Before its first attempt", parts.readings(first) if first else None),
+        ("Before this attempt" if first else "Before", parts.readings(step.baseline)),
         ("After", parts.readings(measured.snapshots) if measured else None),
         ("Changed", parts.changed(measured)),
         parts.left(measured),

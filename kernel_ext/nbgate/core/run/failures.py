@@ -19,6 +19,7 @@ _TYPE_BY_CAUSE = {
 }
 _TYPE_BY_CODE: dict[str, ErrorType] = {
     Reason.FORBIDDEN: ErrorType.PERMISSION,
+    Reason.FROZEN: ErrorType.PERMISSION,
     Reason.LOCKED: ErrorType.STATE_CONFLICT,
     Reason.UNRESOLVED_RUN: ErrorType.STATE_CONFLICT,
 }
