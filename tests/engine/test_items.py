@@ -187,3 +187,9 @@ def test_a_rollback_s_card_shows_each_item_going_back_to_its_own_baseline(world)
     assert world.approved("rollback", run).code == 0
     assert world.app["up"] == {"a": 0, "b.x": 0, "c": 5, "spare": 0}
     assert world.cli("status", run, "--json").json["code"] == "taken_over"
+
+
+def test_the_bar_of_items_that_a_rollback_leaves_alone_stays_full(world):
+    rolling(world, below=books.SECOND)
+    undone = world.approved("rollback", world.apply().json["run"], "--step", "second").json
+    assert "] 3 of 3" in world.cli("status", undone["run"]).out

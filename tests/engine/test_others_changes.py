@@ -307,6 +307,7 @@ def with_a_table(world, index, rollback, rows):
     [
         ("", {"a": 9, "b": 5}),
         ("", {"a": 9, "b": 1, "new": 1}),
+        ("", {"new": 1, "a": 9, "b": 1}),
         (".sort_values('ttl')", {"a": 9, "b": 5}),
         (".set_index('name')", {"a": 9, "b": 5}),
         (".set_index('name')", {"new": 1, "a": 9}),
@@ -444,3 +445,40 @@ def test_a_colleague_s_row_is_named_once_and_only_if_the_rollback_touched_it(wor
     (world.folder / "again").touch()
     items = world.cli("status", world.approved("rollback", run).json["run"]).out.partition("Open items")[2]
     assert items.split(",")[0].split("\n")[1].strip() == ("None." if moved_away else "A rollback changed table.[c]")
+
+
+def rolled_back_items(world, run):
+    undone = world.approved("rollback", run).json
+    assert undone["disposition"] == "rolled back"
+    return " ".join(world.cli("status", undone["run"]).out.partition("Open items")[2].partition("Notebook:")[0].split())
+
+
+def test_a_row_may_be_taken_from_above_one_that_a_colleague_has_added(world):
+    world.configure(rows=[{"name": "a"}])
+    add = "write('only', {'rows': [*read()['rows'], {'name': 'mine'}]})"
+    undo = "write('undo', {'rows': [row for row in read()['rows'] if row['name'] != 'mine']})"
+    world.save(
+        [*books.head()[:-1], f"%%snapshot table\n{TABLE}", *books.step(add, "", "assert 'mine' in str(read())", undo)]
+    )
+    run = world.apply().json["run"]
+    world.configure(rows=[*world.app["rows"], {"name": "theirs"}])
+    assert rolled_back_items(world, run) == "None."
+
+
+def test_an_overwritten_key_is_named_although_one_above_it_has_the_same_name(world):
+    world.configure(db={"port": 1})
+    world.save([*books.head(), *books.step("write('only', {**read(), 'workers': 8})", "--changes conf")])
+    run = world.apply().json["run"]
+    world.configure(port=443, db={"port": 2})
+    assert "changed conf.db.port, conf.port," in rolled_back_items(world, run)
+
+
+def test_an_order_that_ends_as_a_person_left_it_is_not_lost(world):
+    world.configure(rules=["allow", "deny"])
+    step = "write('only', {**read(), 'rules': ['deny', 'allow']})\nassert Path('again').exists()"
+    world.save([*books.head(), *books.step(step, "--changes conf", "assert read()['rules'][0] == 'deny'")])
+    run = world.apply().json["run"]
+    world.configure(rules=["allow", "deny"])
+    (world.folder / "again").touch()
+    assert world.approved("resume", run).code == 0
+    assert rolled_back_items(world, run) == "None."

@@ -399,3 +399,13 @@ def test_a_rollback_whose_cell_fails_offers_to_take_a_corrected_one(world):
     failed = world.approved("rollback", world.apply().json["run"]).json
     world.save(books.ONE_STEP)
     assert (world.approved(*shlex.split(failed["next"][1])[1:]).code, world.app) == (0, APP)
+
+
+def test_a_resume_s_card_shows_that_the_last_grant_was_revoked(world):
+    world.save(TWO_STEPS)
+    request = world.run().json["request"]
+    world.approve(request)
+    world.meanwhile.append(lambda: world.cli("revoke", request, "--reason", "not tonight"))
+    asked = world.cli("resume", world.run().json["run"])
+    assert (asked.code, world.effects) == (10, ["first"])
+    assert "not tonight" in asked.out.partition("The last grant was revoked")[2]

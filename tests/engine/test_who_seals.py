@@ -88,3 +88,11 @@ def test_a_run_that_was_rolled_back_no_longer_awaits_its_sign_off(world, team):
     assert "Sign-off by another person" in world.cli("status", run).out
     world.answering(lambda request: team.approve(request, "first"), "rollback", run, *team.key("asker"))
     assert (world.app, "Sign-off by another person" in world.cli("status", run).out) == (books.APP, False)
+
+
+def test_one_that_stays_partly_applied_says_that_it_was_never_signed_off(world, team):
+    world.save(books.TWO_STEPS)
+    run = team.ask_and_get("first").json["run"]
+    undo = ("rollback", run, "--step", "second", *team.key("asker"))
+    assert world.answering(lambda request: team.approve(request, "first"), *undo).code == 0
+    assert "never signed off" in world.cli("status", run).out

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbgate.core.limits import LIMITS
-from nbgate.core.model.records import Obligation, Result, Route, StepStatus
+from nbgate.core.model.records import Disposition, Obligation, Result, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
@@ -112,8 +112,12 @@ def open_items(run: Run) -> list[Block]:
         if not search.settled
         for candidate in sorted(search.asked)
     ]
-    if (state.awaits_signoff and not run.links) or state.emergency_unreviewed:  # A later run takes the sign-off over.
+    last = run.links[-1] if run.links else None  # A later resume owes the sign-off itself.
+    all_undone = outcome.disposition(run) is Disposition.ROLLED_BACK
+    if state.emergency_unreviewed or (state.awaits_signoff and last is None):
         items.append("Sign-off by another person.")
+    elif state.awaits_signoff and last and last.kind is RunKind.ROLLBACK and not all_undone:
+        items.append("The change is not wholly undone, and this run was never signed off.")
     return [Text(item) for item in items]
 
 

@@ -49,7 +49,8 @@ def tone(states: dict[str, str]) -> Tone:
 def board(run: Run, group: str) -> list[Block]:
     """Draw a progress bar and a grid of the step's items."""
     states = statuses(run, group)
-    goal = StepStatus.ROLLED_BACK if run.undoes else StepStatus.VERIFIED
+    undoing = run.undoes and (group in map(group_of, run.steps) or StepStatus.ROLLED_BACK in states.values())
+    goal = StepStatus.ROLLED_BACK if undoing else StepStatus.VERIFIED
     bar = Bar(list(states.values()).count(goal), len(states))
     named = [Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items()]
     if len(states) <= _MOST_NAMED:

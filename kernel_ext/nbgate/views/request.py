@@ -16,7 +16,7 @@ _STATE_LINES = 6
 _ITEMS_SPELT_OUT = 10
 _IN_EFFECT = (
     "Already in effect: its verification passes. Approving counts it as done, and it does not run again. Its last "
-    "attempt did not finish, so what the verification does not test may be missing. To run it, resume with --redo."
+    "attempt did not succeed, so what the verification does not test may be missing. To run it, resume with --redo."
 )
 _ON_FAILURE = (
     "Approving also gives a separate, conditional grant: if a step fails, the rollbacks of all started steps run "

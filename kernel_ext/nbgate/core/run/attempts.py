@@ -65,10 +65,17 @@ def _own_edits(attempts: Sequence[Attempt], load: compare.Load) -> tuple[edits.E
 
 def overwritten(attempts: Sequence[Attempt], load: compare.Load) -> tuple[KeyPath, ...]:
     """Return the places at which the last attempt took back what had changed between the attempts."""
-    gaps = (_edits(one.after, later.before, load) for one, later in itertools.pairwise(attempts))
-    meanwhile, last = edits.total(edit for gap in gaps for edit in gap.items()), attempts[-1]
-    meanwhile = {path: edit for path, edit in meanwhile.items() if any(edit.values())}
-    return tuple(edits.overwritten(meanwhile, _edits(last.before, last.after, load))) if meanwhile else ()
+    last = attempts[-1]
+    gaps = [(_edits(one.after, later.before, load), later.before) for one, later in itertools.pairwise(attempts)]
+    summed = edits.total(edit for gap, _ in gaps for edit in gap.items())
+    if not (meanwhile := {path: edit for path, edit in summed.items() if any(edit.values())}):
+        return ()
+    places = edits.overwritten(meanwhile, _edits(last.before, last.after, load))
+    left_in = {path: number for number, (gap, _) in enumerate(gaps) for path in gap}
+    since = {number: _edits(gaps[number][1], last.after, load) for number in {left_in[path] for path in places}}
+    # Nothing is lost where a place ends as the others left it.
+    lost = (path for path in places if any(path[:length] in since[left_in[path]] for length in range(len(path) + 1)))
+    return tuple(dict.fromkeys(map(edits.shown, lost)))
 
 
 def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: compare.Load) -> tuple[str, ...]:

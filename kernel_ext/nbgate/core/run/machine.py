@@ -494,6 +494,9 @@ class Run:
         """
         if isinstance(event, ev.Attested) and (obligation := self.closeout.obligations.get(event.id)):
             _require(self.has_reached(obligation.cell), f"The run has not come to {event.id} yet.")
+        if isinstance(event, ev.Attested) and self.undoes and event.id in self.steps:
+            how = "Only a rollback that ran to its end and failed its proof can be accepted"
+            _require(event.id in self.closeout.attestable, f"{how}, and that of step {event.id} is none.")
         if isinstance(event, ev.SignedOff):
             finished = self.route in (Route.NEEDS_VERIFICATION, Route.NEEDS_REVIEW, Route.DONE)
             _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")

@@ -27,7 +27,7 @@ def edits(before: Tree, after: Tree, path: KeyPath) -> Iterator[tuple[KeyPath, E
         for key in old_entries | new_entries:
             yield from edits(old_entries.get(key, ABSENT), new_entries.get(key, ABSENT), (*path, key[0]))
         return
-    old, new = _items(before), _items(after)
+    old, new = _numbered_rows(before, after) or (_items(before), _items(after))
     if old is not None and new is not None and (type(before), tag_of(before)) == (type(after), tag_of(after)):
         if old != new:
             yield (*path, _ITEMS), _item_edit(old, new)
@@ -47,6 +47,18 @@ def _frame_of(tree: Tree) -> Tree:
     return frame["value"] if tag_of(frame) == "frame" else None
 
 
+def _numbered_rows(before: Tree, after: Tree) -> tuple[list[str], list[str]] | None:
+    """Return the rows of two frames in a form to compare, if they have only numbers for labels, or else None."""
+    frames = [_frame_of(before), _frame_of(after)]
+    levels = (level for frame in frames for level in frame["index"])
+    if not (all(frames) and all(level["name"] is None and "int" in level["dtype"] for level in levels)):
+        return None
+    from nbgate.core.values import frame_diff  # It imports pandas.
+
+    old, new = ([comparable(row) for row in rows] for rows in frame_diff.as_rows(frames))
+    return old, new
+
+
 def _cells_of_a_row(change: Change) -> Iterator[Change]:
     """Yield a change for each cell of a row that came or went, so that it adds up with the edits of single cells."""
     *frame, label = change.path
@@ -63,14 +75,10 @@ def replacement(old: str, new: str) -> Edit:
 
 
 def _items(tree: Tree) -> list[str] | None:
-    """Return a list's items, a text's lines or a frame's numbered rows, in a form to compare, or else None."""
+    """Return the items of a list or the lines of a text, in a form to compare, or None for any other value."""
     items = tree["value"] if tag_of(tree) == "tuple" else tree
     if (text := as_text(tree)) is not None:
         items = text.split("\n")
-    elif (frame := _frame_of(tree)) and all(one["name"] is None and "int" in one["dtype"] for one in frame["index"]):
-        from nbgate.core.values import frame_diff  # It imports pandas.
-
-        items = frame_diff.as_rows(frame)
     return [comparable(item) for item in items] if isinstance(items, list) else None
 
 
@@ -115,7 +123,8 @@ def _reverse(several: Edits) -> Edits:
     return {path: Counter({value: -count for value, count in edit.items()}) for path, edit in several.items()}
 
 
-def _shown(path: KeyPath) -> KeyPath:
+def shown(path: KeyPath) -> KeyPath:
+    """Return the key path that people know a place by."""
     return tuple(key for key in path if key != _ITEMS)
 
 
@@ -124,8 +133,8 @@ def overwritten(earlier: Edits, later: Edits) -> list[KeyPath]:
     places = set(shared(later, _reverse(earlier)))
     places |= {path for path, edit in shared(later, earlier).items() if edit[_ANOTHER_ORDER]}
     places |= {path for path in earlier if any(path[:length] in later for length in range(len(path)))}
-    # A row that came or went stands for its cells.
-    return sorted({_shown(path) for path in places if len(path) < 3 or (*path[:-2], path[-1]) not in places})
+    rows = {path for path in places if path[-1].startswith("[")}  # One that came or went stands for its cells.
+    return sorted({path for path in places if len(path) < 3 or (*path[:-2], path[-1]) not in rows})
 
 
 def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
@@ -141,7 +150,7 @@ def not_caused_by(own: Edits, found: Edits) -> set[KeyPath]:
             return True
         return path in own and (any(own[path].values()) or bool(edit[_ANOTHER_ORDER]))
 
-    return {_shown(path) for path, edit in found.items() if not caused(path, edit)}
+    return {shown(path) for path, edit in found.items() if not caused(path, edit)}
 
 
 def shared(first: Edits, second: Edits) -> Edits:

@@ -90,11 +90,14 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
     yield from (Change((*path, label), ABSENT, row) for label, row in new.whole_rows(new.all_rows[added]))
 
 
-def as_rows(stored: Tree) -> list[Tree]:
-    """Return a stored frame as a list: its columns, and then its rows, each with its label."""
-    frame = _Frame(stored)
-    heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
-    return [heading, *([label, *cells.values()] for label, cells in frame.whole_rows(frame.all_rows))]
+def as_rows(stored: Iterable[Tree]) -> Iterator[list[Tree]]:
+    """Yield each stored frame as a list: its columns, then its rows. Labels stay unless all only count the rows."""
+    frames = [_Frame(one) for one in stored]
+    counted = all(frame.labels == list(map(str, frame.all_rows)) for frame in frames)
+    for frame in frames:
+        heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
+        rows = (["" if counted else label, *cells.values()] for label, cells in frame.whole_rows(frame.all_rows))
+        yield [heading, *rows]
 
 
 def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, RunKind, Slot
 from nbgate.core.policy import windows
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import OPEN_FOR, request_key
@@ -24,6 +24,7 @@ from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 from nbgate.runs import requests
+from nbgate.runs.journals import RunJournal
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -78,6 +79,10 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
+    if run.brief.kind is RunKind.RESUME and not run.started:
+        earlier = RunJournal(session.home, run.brief.parent).state.grant
+        if earlier and earlier.claimed_by and earlier.denial:
+            yield Notice("The last grant was revoked", earlier.explain(session.home.ledger.now()))
     if session.observations.findings and not run.started:
         yield from session.observations.findings.notices
     for one in (one for one in run.closeout.obligations.values() if one.holds in names):
