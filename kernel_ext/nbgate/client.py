@@ -219,6 +219,12 @@ class Client:
         if journal.state.links:
             journal = actions.latest(self.home, run)
         known = journal.state.closeout.attestable
+        if name not in known and journal.state.undoes and name in journal.state.steps:
+            raise BadInput(
+                f"The rollback of step {name} cannot be accepted. "
+                "Only one that ran to its end and then failed its proof can.",
+                NextCommand("status", (journal.id,)),
+            )
         if name not in known:
             raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
         actions.attest(journal, name, reason, key)

@@ -68,6 +68,7 @@ def test_a_rollback_whose_cell_failed_cannot_be_accepted(world):
     failed = world.approved("rollback", world.apply().json["run"]).json
     refused = world.cli("attest", failed["run"], "first", "--reason", "fine")
     assert (refused.code, world.events("attested", failed["run"])) == (2, [])
+    assert "Only one that ran to its end" in refused.text
 
 
 def test_under_a_policy_it_must_be_signed(world):
@@ -128,10 +129,3 @@ def test_the_card_of_a_rollback_says_beforehand_that_a_stray_change_will_fail_it
     assert "Changed outside its footprint while step first ran" in world.cli("rollback", run).out
     assert follow(world, world.approved("rollback", run).json, "attest")["disposition"] == "rolled back"
     assert world.app == APP | {"port": 443}
-
-
-def test_a_rollback_whose_cell_failed_cannot_be_accepted(world):
-    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n1 / 0"])
-    run = world.approved("rollback", world.apply().json["run"]).json["run"]
-    assert "Only a rollback that ran to its end" in world.cli("attest", run, "first", "--reason", "fine").text
-    assert world.events("attested", run) == []
