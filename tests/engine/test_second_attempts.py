@@ -409,3 +409,11 @@ def test_a_resume_s_card_shows_that_the_last_grant_was_revoked(world):
     asked = world.cli("resume", world.run().json["run"])
     assert (asked.code, world.effects) == (10, ["first"])
     assert "not tonight" in asked.out.partition("The last grant was revoked")[2]
+
+
+def test_a_verification_that_the_resume_saw_fail_is_not_doubted_once_it_passes(world):
+    cells = books.step("!false", "--changes conf.workers", verify="assert read()['workers'] == 9")
+    world.save([*books.head(), "%%check there\nassert read()", *cells])
+    done, request = resumed_while(world, world.apply().json["run"], lambda: world.configure(workers=9))
+    assert (done["status"], request.steps[0].in_effect) == ("DONE", True)
+    assert [one.title for one in request.notices if "saw its verification fail" in one.title] == []

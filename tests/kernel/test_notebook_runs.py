@@ -348,6 +348,33 @@ def test_command_cells_at_the_end_spoil_neither_a_failed_record_nor_its_resume(w
     assert (saved.verdict, saved.predicate.status) == ("authentic", "DONE")
 
 
+@pytest.mark.parametrize(("place", "resolved"), [(2, False), (2, True), (1, True)])
+def test_run_all_follows_a_resume_past_a_new_command_above_the_contract(world, place, resolved):
+    cells = [*books.head(), *books.setting("a", "workers", "8"), *books.setting("b", "label", "'blue'")]
+    if not resolved:
+        cells[-3] = cells[-3].replace("\n", "\nassert Path('fixed').exists()\n", 1)
+    cells.insert(place, "%nbgate new --ticket CHG-7")
+    world.save(cells)
+    kernel = Frontend(world)
+    kernel.run("%load_ext nbgate")
+    queue = kernel.run_all()
+    root = kernel.until(world.pending)[0].request.run
+    world.approve()
+    kernel.wait(queue[-5])
+    world.approve()
+    kernel.wait(queue[-1])
+    (world.folder / "fixed").touch()
+    if resolved:
+        world.approved("rollback", root, "--step", "b")
+    kernel.run_each(["%nbgate resume"])
+    queue = kernel.run_all([*cells, "%nbgate resume"])
+    assert "PASSED OVER" in kernel.wait(queue[place - 1]).text
+    world.approve()
+    kernel.wait(queue[-1])
+    saved = world.verify(kernel.save_as(world.folder / "done.ipynb", [*cells, "%nbgate resume"]))
+    assert (saved.verdict, saved.predicate.status, world.effects.count("a")) == ("authentic", "DONE", 1)
+
+
 def test_under_a_team_policy_the_notebook_says_how_to_give_a_ticket_and_how_to_approve(world):
     Team(world, "[[rule]]\nticket = true\n")
     world.save(ONE_STEP)

@@ -201,6 +201,16 @@ class Conductor:
         head = lifecycle.head(self.home, run).state
         return not (run.closed or head.abandoned) and head.id == run.brief.parent
 
+    def passes_over(self, command: str) -> bool:
+        """Tell whether Run All has merely reached this `%nbgate` cell, on its way through the open run.
+
+        Above the contract that holds only if Run All leads back into this run. Otherwise the command is for a new one.
+        """
+        if self._open is None:
+            return False
+        sequence, leads_back = self._open.sequence, self.is_under_way or self.is_resuming
+        return (leads_back and sequence.passes_over_above(command)) or sequence.passes_over(command)
+
     def carry_on(self) -> None:
         """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""
         assert self._open is not None

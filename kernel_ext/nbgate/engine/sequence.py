@@ -4,6 +4,8 @@ papermill and nbclient send only the source, so cells are known by source and po
 also sends the cell's id, which tells an edited set-up cell from a new one.
 """
 
+import itertools
+
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Role, StepStatus
 from nbgate.core.run import mismatch, outcome
@@ -35,6 +37,8 @@ class CellOrder:
             self._by_source.setdefault(cell.cell.source, []).append(cell)
         self._passed_over: set[int] = set()
         self._opened_by = ""
+        self._passed_over_above: set[str] = set()
+        self._at_the_top = False  # Whether the cell that loads nbgate has run again, and the contract not yet.
         self.last = session.plan.contract_cell.number  # The planned cell that ran last.
         self.flowing = True  # Whether the cells since the contract have come one after another, without error.
         self.from_the_top = False  # Whether the contract ran again, as it does in a second Run All.
@@ -47,11 +51,17 @@ class CellOrder:
         """Note the `%nbgate resume` cell that opened this run. It stands on the page, whether it was saved or not."""
         self._opened_by = command
 
+    def note_the_top(self) -> None:
+        """Note that the cell which loads nbgate has run again, as at the start of a second Run All."""
+        self._at_the_top = True
+
     def restart(self) -> None:
         """Note that the contract has run again, as in a second Run All."""
         self.last = self.session.plan.contract_cell.number
         self.flowing = self.from_the_top = True
+        self._at_the_top = False
         self._passed_over.clear()
+        self._passed_over_above.clear()
 
     @property
     def expected(self) -> PlanCell | None:
@@ -78,6 +88,15 @@ class CellOrder:
             self._passed_over.add(_UNSAVED)
             return True
         return False
+
+    def passes_over_above(self, source: str) -> bool:
+        """Return True once for a `%nbgate` cell, saved or not, that Run All reaches on its way to the contract."""
+        code = (cell for cell in self.session.plan.notebook.cells if cell.type == "code")
+        before_loading = (cell.source for cell in itertools.takewhile(is_command, code))
+        if source in self._passed_over_above or not (self._at_the_top or source in before_loading):
+            return False
+        self._passed_over_above.add(source)
+        return True
 
     def identify(self, source: str, cell_id: str | None) -> PlanCell | None:
         """Return the planned cell that this is, or is an edit of. None for a cell outside the plan."""

@@ -34,13 +34,15 @@ class Dispatcher:
         conductor, source, sequence = self._conductor, cell.source, self._conductor.sequence
         if command := COMMAND.fullmatch(source):
             self._find_home_for_commands()
-            await self._commands.run(command[1] or "", leftover=bool(sequence and sequence.passes_over(source)))
+            await self._commands.run(command[1] or "", leftover=conductor.passes_over(source))
         elif magic_of(source) == Role.RUNBOOK:
             await self._contract(cell)
         elif sequence and (planned := sequence.identify(source, cell.cell_id)):
             await conductor.run_planned(planned)
         elif only_loads(source):
             cell.planned = 0 if LOADS_NBGATE.search(source) else None
+            if sequence and cell.planned == 0:
+                sequence.note_the_top()
             await conductor.run_unplanned(Header(Role.LOAD), LOADS_NBGATE.sub("", source))
         else:
             header, body = split_header(source)

@@ -76,6 +76,7 @@ class StepState:
     before: dict[int, Result] = field(default_factory=dict)
     verified: dict[int, Result] = field(default_factory=dict)
     measured: ev.Measured | None = None
+    refuted: bool = False  # A resume's investigation has seen its verification fail.
     adopted: bool = False  # It was already in effect, and did not run again.
     git: tuple[str, ...] = ()
 
@@ -416,6 +417,8 @@ class Run:
             self.closeout.record(event.phase, result)
         elif event.phase is ev.Phase.INVESTIGATION and result.name not in self.steps:
             self.closeout.note_investigated(result)
+        elif event.phase is ev.Phase.INVESTIGATION:
+            self.steps[result.name].refuted |= result.role is Role.VERIFY and not (result.passed or result.crashed)
         elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
             self._require_step(result.name, StepStatus.RAN).verified[result.cell] = result
 
@@ -494,9 +497,6 @@ class Run:
         """
         if isinstance(event, ev.Attested) and (obligation := self.closeout.obligations.get(event.id)):
             _require(self.has_reached(obligation.cell), f"The run has not come to {event.id} yet.")
-        if isinstance(event, ev.Attested) and self.undoes and event.id in self.steps:
-            how = "Only a rollback that ran to its end and failed its proof can be accepted"
-            _require(event.id in self.closeout.attestable, f"{how}, and that of step {event.id} is none.")
         if isinstance(event, ev.SignedOff):
             finished = self.route in (Route.NEEDS_VERIFICATION, Route.NEEDS_REVIEW, Route.DONE)
             _require(self.stop and finished, f"Run {self.id} is {self.route}, and only a finished one is signed off.")

@@ -124,9 +124,9 @@ def _judge(
             found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))
             return
         found.in_effect = step.id
-        if not attempt.seen_failing:
+        if not outcome.seen_failing(session.run, attempt):
             text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
-            found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
+            found.notices.append(Notice(f"No attempt at step {step.id} saw its verification fail", text))
 
 
 def leftover_notices(
