@@ -180,11 +180,15 @@ SMALL = st.recursive(
 )
 
 
+def edits_of(before, after):
+    return edits.edits(before, after, ("s",), lambda name: [before, after])
+
+
 @given(SMALL, SMALL, SMALL)
 def test_where_nobody_else_has_acted_every_difference_is_one_s_own(first, second, third):
     before, between, after = (trees.encode(value) for value in (first, second, third))
-    own = edits.total([*edits.edits(before, between, ("s",)), *edits.edits(between, after, ("s",))])
-    assert edits.not_caused_by(own, edits.total(edits.edits(before, after, ("s",)))) == set()
+    own = edits.total([*edits_of(before, between), *edits_of(between, after)])
+    assert edits.not_caused_by(own, edits.total(edits_of(before, after))) == set()
 
 
 @given(st.permutations(range(6)), st.integers(0, 3), st.integers(0, 4))
@@ -194,5 +198,5 @@ def test_an_item_that_someone_else_has_put_into_a_list_is_not_one_s_own(items, m
     shared = [*changed[:theirs_at], theirs, *changed[theirs_at:]]
     undone = [item for item in shared if item != mine]
     for end, excused in ((undone, {("s",)}), (shared, set())):
-        own = edits.total([*edits.edits(before, changed, ("s",)), *edits.edits(shared, end, ("s",))])
-        assert edits.not_caused_by(own, edits.total(edits.edits(before, end, ("s",)))) == excused
+        own = edits.total([*edits_of(before, changed), *edits_of(shared, end)])
+        assert edits.not_caused_by(own, edits.total(edits_of(before, end))) == excused

@@ -68,7 +68,7 @@ def test_a_rollback_whose_cell_failed_cannot_be_accepted(world):
     failed = world.approved("rollback", world.apply().json["run"]).json
     refused = world.cli("attest", failed["run"], "first", "--reason", "fine")
     assert (refused.code, world.events("attested", failed["run"])) == (2, [])
-    assert "Only one that ran to its end" in refused.text
+    assert "Only a rollback that ran to its end" in refused.text
 
 
 def test_under_a_policy_it_must_be_signed(world):
@@ -129,3 +129,11 @@ def test_the_card_of_a_rollback_says_beforehand_that_a_stray_change_will_fail_it
     assert "Changed outside its footprint while step first ran" in world.cli("rollback", run).out
     assert follow(world, world.approved("rollback", run).json, "attest")["disposition"] == "rolled back"
     assert world.app == APP | {"port": 443}
+
+
+def test_the_offer_to_correct_one_step_s_rollback_leaves_the_others_applied(world):
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n1 / 0", *books.SECOND])
+    failed = world.approved("rollback", world.apply().json["run"], "--step", "first").json
+    world.save(books.TWO_STEPS)
+    world.approved(*shlex.split(next(way for way in failed["next"] if "--amend" in way))[1:])
+    assert world.effects == ["first", "second", "undo first"]

@@ -309,6 +309,7 @@ def with_a_table(world, index, rollback, rows):
         ("", {"a": 9, "b": 1, "new": 1}),
         ("", {"new": 1, "a": 9, "b": 1}),
         (".sort_values('ttl')", {"a": 9, "b": 5}),
+        (".sort_values('ttl')", {"a": 9, "b": 20}),
         (".set_index('name')", {"a": 9, "b": 5}),
         (".set_index('name')", {"new": 1, "a": 9}),
         (".set_index('name').ttl", {"a": 9, "b": 5}),
@@ -317,6 +318,28 @@ def with_a_table(world, index, rollback, rows):
 @pytest.mark.parametrize(("rollback", "code"), [("set_ttl(1)", None), ("set_ttl(2)", "not_restored")])
 def test_a_colleague_s_change_to_another_row_of_a_table_may_stay(world, index, rows, rollback, code):
     assert with_a_table(world, index, rollback, rows)["code"] == code
+
+
+@pytest.mark.parametrize(("view", "theirs"), [(".sort_values('ttl')", 5), (".query('ttl > 0')", 0)])
+def test_a_colleague_s_change_may_leave_the_row_numbers_out_of_sequence(world, view, theirs):
+    world.configure(rows={"ttl": [1, 20, 30]})
+    put = "def put(ttl):\n    write('put', {'rows': {'ttl': [ttl, *read()['rows']['ttl'][1:]]}})"
+    cells = books.step("put(9)", "", "assert read()['rows']['ttl'][0] == 9", "put(1)")
+    world.save([*books.head()[:-1], put, f"%%snapshot table\n{TABLE}{view}", *cells])
+    run = world.apply().json["run"]
+    world.configure(rows={"ttl": [9, theirs, 30]})
+    assert world.approved("rollback", run).json["status"] == "DONE"
+
+
+def test_of_two_rows_that_are_alike_the_rollback_must_take_the_step_s(world):
+    world.configure(rows=[1, 5])
+    cells = books.step(
+        "write('only', {'rows': [9, 5]})", "", "assert read()['rows'][0] == 9", "write('undo', {'rows': [9, 1]})"
+    )
+    world.save([*books.head()[:-1], f"%%snapshot table\n{TABLE}", *cells])
+    run = world.apply().json["run"]
+    world.configure(rows=[9, 9])
+    assert world.approved("rollback", run).json["code"] == "not_restored"
 
 
 BY_POSITION = "write('undo', {'rows': [r | {'ttl': int(t)} for r, t in zip(read()['rows'], baseline['table'].ttl)]})"

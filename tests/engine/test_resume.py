@@ -64,7 +64,7 @@ def test_a_step_that_is_already_in_effect_needs_approval_and_does_not_run(world,
     (world.folder / "flaky").unlink()
     asked = world.cli(*named(stop, "resume"), *redo, "--json")
     assert (asked.code, "Already in effect" in asked.err) == (10, not redo)
-    assert "No attempt at" not in asked.err
+    assert "Nothing shows" not in asked.err
     world.cli(*named(asked.json, "approve"), "--yes")
     resumed = world.cli(*named(asked.json, "resume"))
     assert (resumed.code, "second: started" in resumed.err, world.effects) == (0, bool(redo), effects)
@@ -74,7 +74,7 @@ def test_the_card_warns_when_the_verification_was_never_seen_to_fail(world):
     stop = blocked(
         world, [*books.head(), "%%check gone\nassert not Path('x').exists()", *books.step("!touch x; false")]
     )
-    assert "No attempt at step only saw its verification fail" in world.cli(*named(stop, "resume")).out
+    assert "Nothing shows that the verification of only ever failed" in world.cli(*named(stop, "resume")).out
 
 
 def test_a_footprint_violation_does_not_become_done_until_it_is_put_back(world):

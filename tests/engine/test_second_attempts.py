@@ -416,4 +416,4 @@ def test_a_verification_that_the_resume_saw_fail_is_not_doubted_once_it_passes(w
     world.save([*books.head(), "%%check there\nassert read()", *cells])
     done, request = resumed_while(world, world.apply().json["run"], lambda: world.configure(workers=9))
     assert (done["status"], request.steps[0].in_effect) == ("DONE", True)
-    assert [one.title for one in request.notices if "saw its verification fail" in one.title] == []
+    assert [one.title for one in request.notices if "ever failed" in one.title] == []

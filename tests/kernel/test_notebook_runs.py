@@ -367,12 +367,23 @@ def test_run_all_follows_a_resume_past_a_new_command_above_the_contract(world, p
     if resolved:
         world.approved("rollback", root, "--step", "b")
     kernel.run_each(["%nbgate resume"])
+    kernel.run_each(cells[1:3])  # A Run All that is stopped before the contract.
     queue = kernel.run_all([*cells, "%nbgate resume"])
     assert "PASSED OVER" in kernel.wait(queue[place - 1]).text
     world.approve()
     kernel.wait(queue[-1])
     saved = world.verify(kernel.save_as(world.folder / "done.ipynb", [*cells, "%nbgate resume"]))
     assert (saved.verdict, saved.predicate.status, world.effects.count("a")) == ("authentic", "DONE", 1)
+
+
+def test_a_pause_is_not_passed_over_after_the_first_cell_has_run_again(world):
+    world.save(books.TWO_STEPS)
+    kernel = Frontend(world)
+    queue = kernel.run_all(books.TWO_STEPS[:8])
+    world.approve()
+    kernel.wait(queue[-1])
+    kernel.run("%load_ext nbgate")
+    assert "PARTIAL" in kernel.run("%nbgate pause").text
 
 
 def test_under_a_team_policy_the_notebook_says_how_to_give_a_ticket_and_how_to_approve(world):

@@ -45,7 +45,7 @@ class CellOrder:
 
     def break_flow(self) -> None:
         """Note that the next cell does not come from an unbroken Run All."""
-        self.flowing = False
+        self.flowing = self._at_the_top = False
 
     def note_opened_by(self, command: str) -> None:
         """Note the `%nbgate resume` cell that opened this run. It stands on the page, whether it was saved or not."""
@@ -54,6 +54,7 @@ class CellOrder:
     def note_the_top(self) -> None:
         """Note that the cell which loads nbgate has run again, as at the start of a second Run All."""
         self._at_the_top = True
+        self._passed_over_above.clear()
 
     def restart(self) -> None:
         """Note that the contract has run again, as in a second Run All."""
@@ -90,10 +91,17 @@ class CellOrder:
         return False
 
     def passes_over_above(self, source: str) -> bool:
-        """Return True once for a `%nbgate` cell, saved or not, that Run All reaches on its way to the contract."""
-        code = (cell for cell in self.session.plan.notebook.cells if cell.type == "code")
+        """Return True once for a `%nbgate` cell, saved or not, that Run All reaches on its way to the contract.
+
+        The cells above the contract may also be run by hand, so a command that stands nowhere there is passed over
+        only if it would start another run.
+        """
+        plan = self.session.plan
+        code = (cell for cell in plan.notebook.cells if cell.type == "code")
         before_loading = (cell.source for cell in itertools.takewhile(is_command, code))
-        if source in self._passed_over_above or not (self._at_the_top or source in before_loading):
+        above = (cell.source for cell in plan.notebook.cells[: plan.contract_cell.number])
+        reached = self._at_the_top and (source in above or source.split()[1:2] in (["new"], ["resume"]))
+        if source in self._passed_over_above or not (reached or source in before_loading):
             return False
         self._passed_over_above.add(source)
         return True
@@ -136,6 +144,7 @@ class CellOrder:
         session, run, follows = self.session, self.session.run, self._follows(cell)
         turn = self._turn.get(cell.number)
         self.from_the_top &= follows
+        self._at_the_top = False
         if source == cell.cell.source and cell.number in session.program.skipped:
             self._recorder.show_kept(cell.number)
             if cell.role is Role.STEP:

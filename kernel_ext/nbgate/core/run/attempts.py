@@ -1,13 +1,14 @@
 """A step's own part in what has changed since its baseline: what moved while it, or its rollback, was running."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nbgate.core.model.records import Attempt, Progress, Reading
 from nbgate.core.run import compare
 from nbgate.core.values import edits
 from nbgate.core.values.diff import Change
 from nbgate.core.values.keypaths import KeyPath
+from nbgate.core.values.trees import Tree
 
 
 def then(step: Progress, before: tuple[Reading, ...], after: tuple[Reading, ...]) -> tuple[Attempt, ...]:
@@ -32,10 +33,11 @@ def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPa
 
     What cannot be read at the end may be anyone's doing.
     """
+    history = _History(attempts, load)
     own, last = edits.settled(*_own_edits(attempts, load)), attempts[-1]
     readable = {one.name for one in last.after if not one.unreadable}
     baseline = [one for one in attempts[0].before if one.name in readable]
-    return edits.not_caused_by(own, _edits(baseline, last.after, load))
+    return edits.not_caused_by(own, history.between(baseline, last.after))
 
 
 def perhaps_undone_twice(attempts: Sequence[Attempt], load: compare.Load) -> bool:
@@ -51,28 +53,29 @@ def _own_edits(attempts: Sequence[Attempt], load: compare.Load) -> tuple[edits.E
     Among other changes, a line like the step's may as well be someone else's. What was certainly put back is in the
     sum. An attempt that nobody saw end answers for all that happened until the next one.
     """
+    history = _History(attempts, load)
     own: edits.Edits = {}
     perhaps_put_back: edits.Edits = {}
     for one, later in itertools.pairwise(attempts):
-        own = edits.total([*own.items(), *_edits(one.before, one.after or later.before, load).items()])
-        meanwhile = _edits(one.after, later.before, load)
+        own = edits.total([*own.items(), *history.between(one.before, one.after or later.before).items()])
+        meanwhile = history.between(one.after, later.before)
         for path, put_back in edits.taking_back(own, meanwhile).items():
             tally = own if put_back == meanwhile[path] else perhaps_put_back
             tally.setdefault(path, edits.Edit()).update(put_back)
     last = attempts[-1]
-    return edits.total([*own.items(), *_edits(last.before, last.after, load).items()]), perhaps_put_back
+    return edits.total([*own.items(), *history.between(last.before, last.after).items()]), perhaps_put_back
 
 
 def overwritten(attempts: Sequence[Attempt], load: compare.Load) -> tuple[KeyPath, ...]:
     """Return the places at which the last attempt took back what had changed between the attempts."""
-    last = attempts[-1]
-    gaps = [(_edits(one.after, later.before, load), later.before) for one, later in itertools.pairwise(attempts)]
+    history, last = _History(attempts, load), attempts[-1]
+    gaps = [(history.between(one.after, later.before), later.before) for one, later in itertools.pairwise(attempts)]
     summed = edits.total(edit for gap, _ in gaps for edit in gap.items())
     if not (meanwhile := {path: edit for path, edit in summed.items() if any(edit.values())}):
         return ()
-    places = edits.overwritten(meanwhile, _edits(last.before, last.after, load))
+    places = edits.overwritten(meanwhile, history.between(last.before, last.after))
     left_in = {path: number for number, (gap, _) in enumerate(gaps) for path in gap}
-    since = {number: _edits(gaps[number][1], last.after, load) for number in {left_in[path] for path in places}}
+    since = {number: history.between(gaps[number][1], last.after) for number in {left_in[path] for path in places}}
     # Nothing is lost where a place ends as the others left it.
     lost = (path for path in places if any(path[:length] in since[left_in[path]] for length in range(len(path) + 1)))
     return tuple(dict.fromkeys(map(edits.shown, lost)))
@@ -83,25 +86,37 @@ def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: co
 
     `attempts` are that step's. The change may have come back in any after the first, or by hand between them.
     """
+    history = _History([*attempts, *(Attempt(one.baseline, one.after) for one in undone)], load)
     now = attempts[-1].after
-    brought = [_edits(one.before, now, load) for one in attempts[1:]] if undone else []
+    brought = [history.between(one.before, now) for one in attempts[1:]] if undone else []
 
     def is_back(step: Progress) -> bool:
-        made = _edits(step.baseline, step.after, load)
+        made = history.between(step.baseline, step.after)
         back = [edit for since in brought if (edit := edits.in_effect(made, since))]
-        return any(edits.shared(edit, _edits(step.baseline, now, load)) for edit in back)
+        return any(edits.shared(edit, history.between(step.baseline, now)) for edit in back)
 
     return tuple(one.step for one in undone if one.after and is_back(one))
 
 
-def _edits(before: Sequence[Reading], after: Sequence[Reading], load: compare.Load) -> edits.Edits:
-    found: list[tuple[KeyPath, edits.Edit]] = []
-    for old, new in compare.moved(before, after):
-        if old.blob and new.blob:
-            found += edits.edits(compare.tree_of(old, load), compare.tree_of(new, load), (old.name,))
-        else:
-            found.append(((old.name,), edits.replacement(old.digest, new.digest)))
-    return edits.total(found)
+class _History:
+    """The snapshots around some attempts. The edits between any two of them can be added up."""
+
+    def __init__(self, attempts: Sequence[Attempt], load: compare.Load) -> None:
+        self._load = load
+        self._readings = {(one.name, one.blob): one for each in attempts for one in (*each.before, *each.after)}
+
+    def _versions(self, name: str) -> Iterator[Tree]:
+        return (compare.tree_of(one, self._load) for one in self._readings.values() if one.name == name and one.blob)
+
+    def between(self, before: Sequence[Reading], after: Sequence[Reading]) -> edits.Edits:
+        found: list[tuple[KeyPath, edits.Edit]] = []
+        for old, new in compare.moved(before, after):
+            if old.blob and new.blob:
+                was, now = compare.tree_of(old, self._load), compare.tree_of(new, self._load)
+                found += edits.edits(was, now, (old.name,), self._versions)
+            else:
+                found.append(((old.name,), edits.replacement(old.digest, new.digest)))
+        return edits.total(found)
 
 
 def in_between(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:

@@ -123,7 +123,8 @@ def to_resolve(run: Run) -> list[NextCommand]:
     if outcome.can_roll_back(run):
         commands.append(NextCommand("rollback", (run.root,)))
         if run.undoes and run.failure and run.failure.cause is Cause.STEP:  # The cell itself failed.
-            commands.append(NextCommand("rollback", (run.root, "--amend")))
+            only = ("--step", run.opened.only) if run.opened.only else ()
+            commands.append(NextCommand("rollback", (run.root, *only, "--amend")))
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
     if earlier := _step_before_a_failed_rollback(run):

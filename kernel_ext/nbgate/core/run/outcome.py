@@ -51,7 +51,7 @@ _CAUSE_CODES = {
 
 def progress(run: Run) -> dict[str, Progress]:
     """Return every step that the chain has started, in order. A step keeps the baseline of its first attempt."""
-    chain = {one.step: replace(one, seen_failing=seen_failing(run, one)) for one in run.opened.inherited}
+    chain = {one.step: one for one in run.opened.inherited}
     for step in run.started:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
         if run.undoes:
@@ -61,11 +61,6 @@ def progress(run: Run) -> dict[str, Progress]:
         else:
             chain[step.id] = _attempted(run, step, status, chain.get(step.id))
     return chain
-
-
-def seen_failing(run: Run, earlier: Progress) -> bool:
-    """Tell whether an earlier attempt's verification has ever said no, then or in this run's investigation."""
-    return earlier.seen_failing or (earlier.step in run.steps and run.steps[earlier.step].refuted)
 
 
 def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
@@ -121,7 +116,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         baseline=earlier.baseline,
         strays=attempt.strays if measured else earlier.strays,
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
-        seen_failing=attempt.seen_failing or seen_failing(run, earlier),
+        seen_failing=attempt.seen_failing or earlier.seen_failing,
         disturbed=_disturbed(earlier, step) if failed else (),
         attempts=_attempts(earlier, step),
     )

@@ -6,7 +6,7 @@ goes, and a new one comes.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values.change import ABSENT, ROW_ORDER, Change
 from nbgate.core.values.diff import as_text, diff, entries
@@ -15,19 +15,20 @@ from nbgate.core.values.trees import Tree, comparable, tag_of
 
 Edit = Counter[str]  # For each value, how many more there are than before. It is negative for one that went.
 Edits = dict[KeyPath, Edit]
+Versions = Callable[[str], Iterable[Tree]]  # Gives all the trees of a snapshot whose edits will be added up.
 
 _ANOTHER_ORDER = "another order"  # No value is spelt like this.
 _ITEMS = "\0items"  # Ends the path of a list's items, to keep them apart from the list as a whole.
 
 
-def edits(before: Tree, after: Tree, path: KeyPath) -> Iterator[tuple[KeyPath, Edit]]:
+def edits(before: Tree, after: Tree, path: KeyPath, versions: Versions) -> Iterator[tuple[KeyPath, Edit]]:
     """Yield each place at which two trees differ, with what came and went there."""
     old_entries, new_entries = entries(before), entries(after)
     if old_entries is not None and new_entries is not None:
         for key in old_entries | new_entries:
-            yield from edits(old_entries.get(key, ABSENT), new_entries.get(key, ABSENT), (*path, key[0]))
+            yield from edits(old_entries.get(key, ABSENT), new_entries.get(key, ABSENT), (*path, key[0]), versions)
         return
-    old, new = _numbered_rows(before, after) or (_items(before), _items(after))
+    old, new = _numbered_rows(before, after, path, versions) or (_items(before), _items(after))
     if old is not None and new is not None and (type(before), tag_of(before)) == (type(after), tag_of(after)):
         if old != new:
             yield (*path, _ITEMS), _item_edit(old, new)
@@ -47,16 +48,28 @@ def _frame_of(tree: Tree) -> Tree:
     return frame["value"] if tag_of(frame) == "frame" else None
 
 
-def _numbered_rows(before: Tree, after: Tree) -> tuple[list[str], list[str]] | None:
-    """Return the rows of two frames in a form to compare, if they have only numbers for labels, or else None."""
+def _numbered_rows(before: Tree, after: Tree, path: KeyPath, versions: Versions) -> tuple[list[str], list[str]] | None:
+    """Return the rows of two frames in a form to compare, if they have only numbers for labels, or else None.
+
+    The labels are left out if they merely count the rows. That must hold in every version, or edits would not cancel.
+    """
     frames = [_frame_of(before), _frame_of(after)]
     levels = (level for frame in frames for level in frame["index"])
     if not (all(frames) and all(level["name"] is None and "int" in level["dtype"] for level in levels)):
         return None
     from nbgate.core.values import frame_diff  # It imports pandas.
 
-    old, new = ([comparable(row) for row in rows] for rows in frame_diff.as_rows(frames))
+    every = (_frame_of(_at(tree, path[1:])) for tree in versions(path[0]))
+    labelled = not all(frame_diff.only_counts_rows(frame) for frame in every if frame)
+    old, new = (frame_diff.as_rows(frame, labelled=labelled) for frame in frames)
     return old, new
+
+
+def _at(tree: Tree, keys: KeyPath) -> Tree:
+    """Return what a tree holds under these keys, or ABSENT."""
+    for wanted in keys:
+        tree = next((value for key, value in (entries(tree) or {}).items() if key[0] == wanted), ABSENT)
+    return tree
 
 
 def _cells_of_a_row(change: Change) -> Iterator[Change]:

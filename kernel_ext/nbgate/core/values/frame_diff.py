@@ -11,7 +11,7 @@ import pandas as pd
 from nbgate.core.values.change import ABSENT, ROW_ORDER, Change
 from nbgate.core.values.columns import Cells, Texts
 from nbgate.core.values.keypaths import KeyPath
-from nbgate.core.values.trees import Tree, encode, key_name
+from nbgate.core.values.trees import Tree, comparable, encode, key_name
 
 Diff = Callable[[Tree, Tree, KeyPath], list[Change]]
 
@@ -90,14 +90,22 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
     yield from (Change((*path, label), ABSENT, row) for label, row in new.whole_rows(new.all_rows[added]))
 
 
-def as_rows(stored: Iterable[Tree]) -> Iterator[list[Tree]]:
-    """Yield each stored frame as a list: its columns, then its rows. Labels stay unless all only count the rows."""
-    frames = [_Frame(one) for one in stored]
-    counted = all(frame.labels == list(map(str, frame.all_rows)) for frame in frames)
-    for frame in frames:
-        heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
-        rows = (["" if counted else label, *cells.values()] for label, cells in frame.whole_rows(frame.all_rows))
-        yield [heading, *rows]
+def only_counts_rows(stored: Tree) -> bool:
+    """Tell whether a stored frame's labels are 0, 1, 2 and so on."""
+    frame = _Frame(stored)
+    return frame.labels == list(map(str, frame.all_rows))
+
+
+def as_rows(stored: Tree, *, labelled: bool) -> list[str]:
+    """Return a stored frame as a list to compare: its columns, then its rows.
+
+    Rows that are alike keep their labels in any case, since nothing else tells them apart.
+    """
+    frame = _Frame(stored)
+    heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
+    rows = {label: comparable(list(cells.values())) for label, cells in frame.whole_rows(frame.all_rows)}
+    times = Counter(rows.values())
+    return [comparable(heading), *(label + row if labelled or times[row] > 1 else row for label, row in rows.items())]
 
 
 def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:

@@ -1,4 +1,7 @@
-"""A resume looks before it asks: at the state now, and at the verifications of the steps that have started."""
+"""A resume looks before it asks: at the state now, and at the verifications of the steps that have started.
+
+The titles of its warnings are part of the key under which an open grant is stored. Reword their text, never a title.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -124,9 +127,9 @@ def _judge(
             found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))
             return
         found.in_effect = step.id
-        if not outcome.seen_failing(session.run, attempt):
+        if not (attempt.seen_failing or session.run.steps[step.id].refuted):
             text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
-            found.notices.append(Notice(f"No attempt at step {step.id} saw its verification fail", text))
+            found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
 
 
 def leftover_notices(
