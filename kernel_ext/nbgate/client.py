@@ -221,8 +221,8 @@ class Client:
         known = journal.state.closeout.attestable
         if name not in known and journal.state.undoes and name in journal.state.steps:
             raise BadInput(
-                f"Step {name} has no failed proof to accept. "
-                "Only a rollback that ran to its end, and then failed its proof, can be accepted.",
+                f"There is nothing to accept for step {name}. "
+                "Only a rollback that was cut off, or that ran and then failed its proof, can be accepted.",
                 NextCommand("status", (journal.id,)),
             )
         if name not in known:

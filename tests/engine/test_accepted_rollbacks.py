@@ -68,7 +68,7 @@ def test_a_rollback_whose_cell_failed_cannot_be_accepted(world):
     failed = world.approved("rollback", world.apply().json["run"]).json
     refused = world.cli("attest", failed["run"], "first", "--reason", "fine")
     assert (refused.code, world.events("attested", failed["run"])) == (2, [])
-    assert "Only a rollback that ran to its end" in refused.text
+    assert "Only a rollback that was cut off" in refused.text
 
 
 def test_under_a_policy_it_must_be_signed(world):

@@ -409,6 +409,7 @@ def test_a_resume_s_card_shows_that_the_last_grant_was_revoked(world):
     asked = world.cli("resume", world.run().json["run"])
     assert (asked.code, world.effects) == (10, ["first"])
     assert "not tonight" in asked.out.partition("The last grant was revoked")[2]
+    assert "asked; its request is revoked" in world.cli("status").out
 
 
 def test_a_verification_that_the_resume_saw_fail_is_not_doubted_once_it_passes(world):

@@ -1,6 +1,7 @@
 """After a step that nobody saw end, a change outside its footprint is a doubt, and not the step's fault."""
 
 import contextlib
+import shlex
 from unittest import mock
 
 import pytest
@@ -150,3 +151,27 @@ def test_a_resume_that_stops_before_the_step_still_says_that_its_outcome_is_unkn
     told = report(world, refused)
     assert f"first outcome unknown in run {run}" in told
     assert "Uncertain: Step first may have done all, some or none of its work." in told
+
+
+def test_a_rollback_that_was_cut_off_after_its_work_need_not_run_twice(world):
+    subtracting = "%%rollback second\nwrite('undo second', {**read(), 'port': read()['port'] - 1})" + CUT_SHORT
+    world.save([*books.head(), *FIRST, *books.setting("second", "port", "81")[:2], subtracting])
+    run = world.apply().json["run"]
+    with kernel_dying(world):
+        stopped = world.approved("rollback", run).json
+    world.cli("rollback", run)
+    warnings = {one.title: one.text for one in world.pending()[0].request.notices if one.warning}
+    accept = next(way for way in stopped["next"] if " attest " in way)
+    assert "equals the baseline now" in warnings["The rollback of step second has run before"]
+    assert accept in warnings["The rollback of step second has run before"]
+    assert world.cli(*shlex.split(accept)[1:]).code == 0
+    done = world.approved("rollback", run).json
+    assert (done["disposition"], world.app, world.effects.count("undo second")) == ("rolled back", APP, 1)
+    assert "step second is not proved" in report(world, done)
+    assert world.verify(world.record(stopped["run"])).verdict == "authentic"
+
+
+@pytest.mark.parametrize(("body", "warned"), [("1 / 0", True), ("write('only', {**read(), 'port': 1})\n1 / 0", False)])
+def test_the_rollback_s_card_warns_of_a_failed_step_that_shows_no_change(world, body, warned):
+    world.save([*books.head(), *books.step(body)])
+    assert ("Step only may have changed nothing" in world.cli("rollback", world.apply().json["run"]).out) is warned

@@ -43,9 +43,7 @@ def status(prefix: str | None, as_json: bool) -> None:
         state = f"{run.route if run.stop else 'open'}, {outcome.disposition(run)}{held}"
         if run.stop and run.grant and not (run.started or run.closed):  # It only asked, and a later run goes on.
             asked = client.request(run.grant.id)
-            state = (
-                f"asked; its request is {asked.ending.description if asked.ending else asked.status(home.ledger.now())}"
-            )
+            state = f"asked; its request is {asked.in_a_word(home.ledger.now())}"
         console.say(f"{run.id}  {show_moment(run.opened_at)}  {parts.title(run.brief)}: {state}")
     if not runs:
         console.say(f"No run is recorded. {home.unknown_runs_warning()}".strip())

@@ -79,7 +79,7 @@ class Closeout:
         self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
         self.overwritten: set[str] = set()  # Those of them whose result someone else has changed.
         self._passing_again: set[str] = set()  # Those of them whose failed verification has passed since.
-        self.not_restored = ""  # The step whose rollback ran and failed its proof, which a person may accept.
+        self.not_restored = ""  # The step whose rollback was cut off or failed its proof. A person may accept it.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
@@ -206,7 +206,7 @@ class Closeout:
                 f"{self.attested[event.id].by} has attested to {event.id} already.", code=Reason.NOTHING_TO_DO
             )
         if event.accepts != (event.id == self.not_restored):
-            raise RuleBroken(f"Only a step whose rollback failed its proof is accepted as undone, and not {event.id}.")
+            raise RuleBroken(f"Only a step whose rollback is not proved is accepted as undone, and not {event.id}.")
         has_not_failed = self.attribution(event.id) in (Attribution.NOT_RUN, Attribution.PASSED)
         if event.id in self.health and has_not_failed and not event.accepts:
             raise RuleBroken(

@@ -192,6 +192,11 @@ class Grant:
         lapsed = idle > timedelta(milliseconds=self.request.idle_ms)
         return RequestStatus.EXPIRED if lapsed else RequestStatus.APPROVED
 
+    def in_a_word(self, now: datetime) -> str:
+        """Return its status for people. One that has ended says how, unless it was denied first."""
+        status = self.status(now)
+        return self.ending.description if self.ending and status is RequestStatus.ENDED else status
+
     def stands(self, now: datetime) -> bool:
         """Tell whether a run could still come to spend it."""
         return self.status(now) in (RequestStatus.OPEN, RequestStatus.APPROVED) and not self.claimed_by
@@ -205,8 +210,8 @@ class Grant:
             if self.approvals:
                 return f"Request {self.id} awaits approval: it has {so_far}."
             return f"Request {self.id} awaits approval."
-        if status is RequestStatus.ENDED and self.ending:
-            return f"Request {self.id} is {self.ending.description}."
+        if status is RequestStatus.ENDED:
+            return f"Request {self.id} is {self.in_a_word(now)}."
         if decision is None:
             return f"Request {self.id} expired at {show_moment(self.request.expires)} with no decision."
         if status is RequestStatus.EXPIRED:

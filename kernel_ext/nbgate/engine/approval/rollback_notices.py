@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Sequence
 
-from nbgate.core.model.records import Notice, Proposal, Reading, StepStatus
+from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
 from nbgate.core.run import compare, outcome
 from nbgate.core.runbook.items import listed
 from nbgate.core.values.diff import Change, describe
+from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
@@ -30,6 +31,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         text = "This changed while no step was running, after the first of these. The rollback may overwrite it."
         notices.append(Notice("Changed between steps or attempts", text, describe(earlier)))
     for one in proposals:
+        notices += _undone_already(session, chain[one.id], one.footprint, seen.snapshots)
         notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots)
         if strays := compare.standing_strays(chain[one.id], one.footprint, seen.snapshots, load):
             title = f"Changed outside its footprint while step {one.id} ran"
@@ -51,6 +53,28 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if goal and (others or earlier):
         text = "What others have changed may stay. Where it cannot be told from a step's change, the proof fails."
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
+
+
+def _undone_already(session: Session, step: Progress, footprint: Sequence[str], now: Sequence[Reading]) -> list[Notice]:
+    """Return a warning if an unsettled step's rollback cell may take back more than there is to take back."""
+    if step.status is StepStatus.VERIFIED:
+        return []
+    last = RunJournal(session.home, step.run).state
+    is_back = not compare.not_restored(step, footprint, now, session.home.vault.shown)
+    if last.undoes and step.step in last.steps:
+        title = f"The rollback of step {step.step} has run before"
+        text = "Its footprint equals the baseline now." if is_back else "Some or all of it may be done."
+    elif is_back:
+        title, text = f"Step {step.step} may have changed nothing", "Its footprint equals the baseline."
+    else:
+        return []
+    text += (
+        " The whole cell runs all the same. If that would do harm, reject, edit the cell, and roll back with --amend."
+    )
+    if last.closeout.not_restored == step.step:
+        accept = NextCommand("attest", (last.id, step.step, "--reason", "why it may count as undone"))
+        text += f" Or accept the step as undone: {session.home.wording.text(accept)}"
+    return [Notice(title, text)]
 
 
 def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> list[Change]:
