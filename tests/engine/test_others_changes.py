@@ -467,7 +467,7 @@ def test_a_colleague_s_row_is_named_once_and_only_if_the_rollback_touched_it(wor
     world.configure(rows=[kept] if moved_away else world.app["rows"])
     (world.folder / "again").touch()
     items = world.cli("status", world.approved("rollback", run).json["run"]).out.partition("Open items")[2]
-    assert items.split(",")[0].split("\n")[1].strip() == ("None." if moved_away else "A rollback changed table.[c]")
+    assert items.split(",")[0].split("\n")[1].strip() == ("None." if moved_away else "A rollback changed table[c]")
 
 
 def rolled_back_items(world, run):

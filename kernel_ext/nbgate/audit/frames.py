@@ -18,6 +18,7 @@ from nbgate.audit.trust import trusted
 from nbgate.core.canonical import well_formed
 from nbgate.core.errors import BadInput
 from nbgate.core.model.events import Checked
+from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.runs.home import Home
 
@@ -114,7 +115,7 @@ def _step_rows(found: Found, run: Run) -> Iterator[_StepRow]:
             status=step.status,
             request=step.request,
             approvers=tuple(one.by for one in given),
-            approved_at=given[-1].at if given else None,
+            approved_at=outcome.decided_at(run, given[-1]) if given else None,
             started=step.started,
             duration=timedelta(milliseconds=step.ms) if step.started else None,
             irreversible=step.outline.irreversible,
@@ -141,7 +142,7 @@ def _approval_rows(found: Found, run: Run) -> Iterator[_ApprovalRow]:
                 self_approved=grant.self_approved,
                 verdict=one.verdict if one else "",
                 by=one.by if one else "",
-                at=one.at if one else None,
+                at=outcome.decided_at(run, one) if one else None,
                 via=one.via if one else "",
                 reason=one.reason if one else "",
                 conditions=one.conditions if one else (),

@@ -131,7 +131,7 @@ def row_of(found: Found) -> Row:
         request=last.id if last else "",
         decision=decision(last, now) if last else "",
         approvers=tuple(one.by for one in approvals),
-        approved_at=tuple(one.at for one in approvals),
+        approved_at=tuple(outcome.decided_at(run, one) for one in approvals),
         denied_by=denial.by if denial else "",
         denied_at=denial.at if denial else None,
         spent_by=last.claimed_by if last else "",

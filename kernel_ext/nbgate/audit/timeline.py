@@ -8,6 +8,7 @@ from nbgate.audit.verify import Examination
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
 from nbgate.core.model.records import StepStatus
+from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_duration
 from nbgate.views import parts
@@ -59,9 +60,9 @@ def _request_moments(run: Run) -> Iterator[Moment]:
         )
         for one in grant.decisions:
             tone = Tone.GOOD if one.verdict is ev.Verdict.APPROVED else Tone.BAD
-            yield Moment(
-                one.at, f"{one.verdict.capitalize()} by {one.by}", detail=f"{request.id}, via {one.via}", tone=tone
-            )
+            how = f"in advance, with {one.under}" if one.under else f"via {one.via}"
+            what = f"{one.verdict.capitalize()} by {one.by}"
+            yield Moment(outcome.decided_at(run, one), what, detail=f"{request.id}, {how}", tone=tone)
 
 
 def _step_moments(run: Run, entries: Sequence[Entry]) -> Iterator[Moment]:

@@ -8,7 +8,7 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
-from nbgate.core.values.keypaths import KeyPath, show_path
+from nbgate.core.values.keypaths import KeyPath, show_place
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
@@ -123,7 +123,7 @@ def open_items(run: Run) -> list[Block]:
 
 def _paths(paths: Sequence[KeyPath]) -> str:
     shown, more = paths[: LIMITS.shown_changes], len(paths) - LIMITS.shown_changes
-    return ", ".join(map(show_path, shown)) + (f" and {more:,} more" if more > 0 else "")
+    return ", ".join(map(show_place, shown)) + (f" and {more:,} more" if more > 0 else "")
 
 
 def people(run: Run) -> list[Block]:

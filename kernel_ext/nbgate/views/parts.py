@@ -104,4 +104,5 @@ def _describe_approval(grant: Grant, approval: Decided) -> str:
     own = "self-approved, " if grant.names(approval.by) & grant.requesters else ""
     reason = f": {' '.join(approval.reason.split())}" if approval.reason else ""
     condition = f", only if {' and '.join(approval.conditions)} passes" if approval.conditions else ""
-    return f"{approval.by} at {show_moment(approval.at)} ({own}{trust}){condition}{reason}"
+    when = f", taken up at {show_moment(approval.at)}" if approval.under else f" at {show_moment(approval.at)}"
+    return f"{approval.by}{when} ({own}{trust}){condition}{reason}"

@@ -16,7 +16,8 @@ _STATE_LINES = 6
 _ITEMS_SPELT_OUT = 10
 _IN_EFFECT = (
     "Already in effect: its verification passes. Approving counts it as done, and it does not run again. Its last "
-    "attempt did not succeed, so what the verification does not test may be missing. To run it, resume with --redo."
+    "attempt or rollback did not succeed, so what the verification does not test may be missing. To run it, resume "
+    "with --redo."
 )
 _ON_FAILURE = (
     "Approving also gives a separate, conditional grant: if a step fails, the rollbacks of all started steps run "
@@ -38,7 +39,7 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
     if status is not RequestStatus.OPEN:
         told = "" if status is RequestStatus.APPROVED else grant.explain(now)
         head.append(facts(("Approved by", parts.approver(grant)), ("Status", told)))
-    body = _body(request)
+    body = _body(request, live=status in (RequestStatus.OPEN, RequestStatus.APPROVED) or folded)
     if status is RequestStatus.OPEN and request.requirement != Requirement():
         given = [Text(f"{n} of {q.describe()}", Tone.GOOD if n >= q.count else Tone.WARN) for q, n in grant.tally]
         body.append(facts(("Tally", [*given]), ("Approved by", parts.approver(grant))))
@@ -65,7 +66,7 @@ def scope(request: Request) -> str:
     return f"steps {first.number} to {last.number} of {request.total_steps}, as one set"
 
 
-def _body(request: Request) -> list[Block]:
+def _body(request: Request, *, live: bool) -> list[Block]:
     brief = request.brief
     state = parts.readings(one for one in request.snapshots if not one.target)
     long = state is not None and state.text.count("\n") >= _STATE_LINES
@@ -90,17 +91,15 @@ def _body(request: Request) -> list[Block]:
         for _, proposals in itertools.groupby(request.steps, lambda one: (one.code.cell, one.in_effect))
     ]
     signed = " (signed)" if request.asker else ""
+    idle = show_duration(request.idle_ms / 1000)
+    valid = f"Open until {show_moment(request.expires)}. The grant lapses after {idle} idle."
     about = facts(
         ("Request", request.id),
         ("Requester", f"{request.requester}{signed} on {request.host}, in {request.folder}"),
         ("Needs", demanded(request.requirement) if request.requirement != Requirement() else None),
         ("Not before", Text(show_moment(request.not_before), Tone.WARN) if request.not_before else None),
         ("Runbook", f"{brief.runbook}, fingerprint {brief.fingerprint[:16]}"),
-        (
-            "Valid",
-            f"Open until {show_moment(request.expires)}. "
-            f"The grant lapses after {show_duration(request.idle_ms / 1000)} idle.",
-        ),
+        ("Valid", valid if live else None),
     )
     # Last, because that is where the buttons and the prompt are, and a card may be taller than the screen.
     return [*blocks, Section("This request", (about,)), *map(_notice_section, request.notices)]

@@ -1,12 +1,12 @@
 """A step's own part in what has changed since its baseline: what moved while it, or its rollback, was running."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.core.model.records import Attempt, Progress, Reading
 from nbgate.core.run import compare
 from nbgate.core.values import edits
-from nbgate.core.values.diff import Change
+from nbgate.core.values.diff import Change, outside, touching
 from nbgate.core.values.keypaths import KeyPath
 from nbgate.core.values.trees import Tree
 
@@ -26,6 +26,23 @@ def own_and_others(
         is_within = any(change.path[:length] in places for length in range(1, len(change.path) + 1))
         (others if is_within else own).append(change)
     return own, others
+
+
+def rollback_goal(
+    undoing: Iterable[tuple[Progress, Sequence[str]]], now: tuple[Reading, ...], load: compare.Load
+) -> list[Change]:
+    """Return what undoing these steps, each with its footprint and in this order, is to change.
+
+    Each step puts back its own part, to its own baseline. Where two changed one place, the one undone last decides.
+    """
+    goal: list[Change] = []
+    for undone, footprint in undoing:
+        tries, within = then(undone, now, now), compare.patterns(footprint) + list(undone.strays)
+        own, _ = own_and_others(touching(compare.between(now, undone.baseline, load), within), tries, load)
+        touched = [edits.shown(path) for path in _own_edits(tries, load)[0]]
+        decided = touching(touching(goal, within), [*touched, *(change.path for change in own)])
+        goal = [*own, *outside(goal, [change.path for change in decided])]
+    return goal
 
 
 def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPath]:

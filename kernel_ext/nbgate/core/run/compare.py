@@ -157,20 +157,6 @@ def overwritten(
     return found
 
 
-def rollback_goal(
-    undoing: Iterable[tuple[Progress, Sequence[str]]], now: Sequence[Reading], load: Load
-) -> list[Change]:
-    """Return what undoing these steps, each with its footprint and in this order, is to change.
-
-    Each step puts back its own part, to its own baseline. Where two share a path, the one undone last decides.
-    """
-    goal: list[Change] = []
-    for undone, footprint in undoing:
-        own = patterns(footprint) + list(undone.strays)
-        goal = [*touching(between(now, undone.baseline, load), own), *outside(goal, own)]
-    return goal
-
-
 def not_restored(undone: Progress, footprint: Sequence[str], after: Sequence[Reading], load: Load) -> list[Change]:
     """Return what a rollback has left different from the step's baseline, within the footprint.
 

@@ -152,12 +152,22 @@ def _to_review(run: Run) -> list[NextCommand]:
     if closeout.emergency_unreviewed:
         commands.append(_to_sign_off(run))
     for item in closeout.doubted_steps:
-        commands.append(NextCommand("rollback", (run.root, "--step", item)))
+        commands += _to_undo(run, item)
         commands.append(NextCommand("attest", (run.id, item, "--reason", "why it may stay as it is")))
     excuses = _to_excuse(run, *UNRESOLVED)
     if excuses and outcome.can_resume(run):
         commands.append(NextCommand("resume", (run.root,)))
-    return commands + excuses
+    return list(dict.fromkeys(commands + excuses))
+
+
+def _to_undo(run: Run, step: str) -> list[NextCommand]:
+    """Return the rollback that takes back a step, if there is one. It is whole if this run built on that step."""
+    if group_of(step) in run.opened.irreversible:
+        return []
+    approved = (one for grant in run.grants.values() if grant.claimed_by for one in grant.request.steps)
+    if run.undoes or not any(group_of(step) in one.after for one in approved):
+        return [NextCommand("rollback", (run.root, "--step", step))]
+    return [NextCommand("rollback", (run.root,))] if outcome.can_roll_back(run) else []
 
 
 def _to_excuse(run: Run, *attributions: Attribution) -> list[NextCommand]:

@@ -272,6 +272,12 @@ def conditional_grant(run: Run) -> Decided | None:
     return grants[-1].approval
 
 
+def decided_at(run: Run, decision: Decided) -> datetime:
+    """Return when the person decided. An approval given in advance is recorded only when its rollback takes it up."""
+    given = run.opened.conditional
+    return given.at if given and decision.under else decision.at
+
+
 def holding_obligations(run: Run) -> list[Obligation]:
     """Return the open obligations that the run has come to, and that keep a step from starting."""
     return [one for one in run.closeout.open_obligations if one.holds and run.has_reached(one.cell)]

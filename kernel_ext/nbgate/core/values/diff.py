@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.core.limits import LIMITS
 from nbgate.core.values.change import ABSENT, Change
-from nbgate.core.values.keypaths import KeyPath, Pattern, agrees, covers, show_path
+from nbgate.core.values.keypaths import KeyPath, Pattern, agrees, covers, show_place
 from nbgate.core.values.text import clip, show
 from nbgate.core.values.trees import Tree, comparable, decode, key_name, tag_of
 
@@ -124,7 +124,7 @@ def describe(changes: Sequence[Change]) -> tuple[str, ...]:
 
 
 def _describe_change(change: Change) -> list[str]:
-    where = show_path(change.path).replace(".[", "[")
+    where = show_place(change.path)
     if change.before is ABSENT:
         return _prefixed_lines("+", f"{where}: {show(change.after)}")
     if change.after is ABSENT:

@@ -34,6 +34,12 @@ def show_path(path: KeyPath) -> str:
     return ".".join(key if _BARE.fullmatch(key) else json.dumps(key, ensure_ascii=False) for key in path)
 
 
+def show_place(path: KeyPath) -> str:
+    """Show a path where a change was found. A frame's row label, such as `[7]`, follows its column without a dot."""
+    shown = [show_path((key,)) for key in path]
+    return "".join(key if key.startswith("[") else f".{key}" for key in shown).removeprefix(".")
+
+
 def agrees(pattern: Pattern, path: KeyPath) -> bool:
     """Return whether the pattern and the path match as far as the shorter one goes."""
     return all(wanted is None or wanted == key for wanted, key in zip(pattern, path, strict=False))

@@ -4,14 +4,20 @@ import itertools
 from collections.abc import Sequence
 
 from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
-from nbgate.core.run import compare, outcome
+from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.runbook.items import listed
-from nbgate.core.values.diff import Change, describe
+from nbgate.core.values.diff import Change, describe, touching
+from nbgate.core.values.keypaths import Pattern
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
 from nbgate.runs.journals import RunJournal
+
+_OTHERS_MAY_STAY = (
+    "What other people or steps have changed may stay, though it shows here if it is in the same value, list or text. "
+    "Where it cannot be told from the change that is undone, the proof fails."
+)
 
 
 def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -> list[Notice]:
@@ -48,11 +54,27 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         if run.opened.stops_at:
             text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
         notices.append(Notice("What stays applied", text))
-    goal = compare.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
+    shared = _later_changes_in_reach(session, proposals, staying)
+    if shared:
+        text = "These steps stay applied. A rollback cell that writes back all of its baseline undoes this too."
+        notices.append(Notice("Changed by later steps, in the same footprint", text, describe(shared), warning=False))
+    goal = attempts.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
     text = "" if goal else "What it is to put back equals the baseline already."
-    if goal and (others or earlier):
-        text = "What others have changed may stay. Where it cannot be told from a step's change, the proof fails."
+    if goal and (others or earlier or shared):
+        text = _OTHERS_MAY_STAY
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
+
+
+def _later_changes_in_reach(session: Session, proposals: Sequence[Proposal], staying: Sequence[str]) -> list[Change]:
+    """Return what the `staying` steps changed inside the footprint of an earlier step that is to be undone."""
+    footprints = {one.id: compare.patterns(one.footprint) for one in proposals}
+    in_reach: list[Pattern] = []
+    found: list[Change] = []
+    for name, step in outcome.progress(session.run).items():
+        in_reach += footprints.get(name, [])
+        if in_reach and name in staying and step.after:
+            found += touching(compare.between(step.baseline, step.after, session.home.vault.shown), in_reach)
+    return found
 
 
 def _undone_already(session: Session, step: Progress, footprint: Sequence[str], now: Sequence[Reading]) -> list[Notice]:

@@ -1,0 +1,90 @@
+"""What the card and the record of a rollback say is what the rollback does."""
+
+import pytest
+
+from nbgate import audit
+from nbgate.core.values.keypaths import show_place
+from support import books
+from support.books import APP, FIRST
+
+GOAL, LATER = "From now to the baseline", "Changed by later steps, in the same footprint"
+
+
+def wide(name, key, value):
+    """A step whose footprint is the whole snapshot."""
+    step, *rest = books.setting(name, key, value)
+    return [step.replace(f"conf.{key}", "conf"), *rest]
+
+
+def notices(world, *command):
+    world.cli("rollback", *command)
+    return {one.title: one for one in world.pending()[-1].request.notices}
+
+
+def test_undoing_one_step_does_not_promise_to_undo_a_later_one_in_its_footprint(world):
+    world.save([*books.head(), *wide("a", "workers", 8), *wide("b", "port", 81)])
+    run = world.apply().json["run"]
+    world.configure(label="green")
+    shown = notices(world, run, "--step", "a")
+    assert (shown[GOAL].diff, shown[LATER].diff) == (("~ conf.workers: 8 → 2",), ("~ conf.port: 80 → 81",))
+    assert world.approved("rollback", run, "--step", "a").code == 0
+    assert world.app == APP | {"port": 81, "label": "green"}
+
+
+def test_an_earlier_step_that_stays_is_not_in_reach(world):
+    world.save([*books.head(), *wide("a", "workers", 8), *wide("b", "port", 81)])
+    shown = notices(world, world.apply().json["run"], "--step", "b")
+    assert (shown[GOAL].diff, shown[GOAL].text, LATER in shown) == (("~ conf.port: 81 → 80",), "", False)
+
+
+@pytest.mark.parametrize(
+    ("second", "goal"),
+    [
+        (("port", 81), ("~ conf.workers: 8 → 2", "~ conf.port: 81 → 80")),
+        (("workers", 9), ("~ conf.workers: 9 → 2",)),
+        (("workers", 2), ()),
+    ],
+)
+def test_steps_that_share_a_footprint_each_put_back_their_own_part(world, second, goal):
+    world.save([*books.head(), *wide("a", "workers", 8), *wide("b", *second)])
+    run = world.apply().json["run"]
+    assert notices(world, run)[GOAL].diff == goal
+    assert (world.approved("rollback", run).code, world.app) == (0, APP)
+
+
+def test_an_automatic_rollback_was_approved_when_its_step_was(world):
+    world.save([*books.head("on_failure: rollback"), *books.step("write('only', {'port': 1})\n!false")])
+    world.approve(world.run().json["request"])
+    record = world.record(world.run().json["run"])
+    runs = world.cli("register", "--json").json["runs"]
+    (failed,), (undone,) = ([one for one in runs if one["started"] and one["kind"] == k] for k in ("run", "rollback"))
+    assert undone["approved_at"] == failed["approved_at"]
+    tables = audit.load(record.parent, home=world.home.path)
+    assert (tables.steps.approved_at.nunique(), tables.approvals["at"].nunique()) == (1, 1)
+    assert ", taken up at " in world.cli("status", undone["run"]).out
+
+
+@pytest.mark.parametrize(("options", "offered"), [("", [["--step", "first"]]), ("--after first", [[]])])
+def test_the_rollback_that_a_review_offers_works(world, options, offered):
+    second = books.setting("second", "label", "label", options)
+    world.save([*books.head(), *FIRST, second[0] + "\nassert not Path('flaky').exists()", *second[1:]])
+    (world.folder / "flaky").touch()
+    run = world.apply().json["run"]
+    (world.folder / "flaky").unlink()
+    world.configure(workers=3)
+    ways = [way.split()[1:] for way in world.approved("resume", run).json["next"] if " rollback " in way]
+    assert [way[2:] for way in ways] == offered
+    assert (world.approved(*ways[0]).code, world.app["workers"]) == (0, 2)
+
+
+def test_a_revoked_request_is_not_said_to_be_open(world):
+    world.save(books.ONE_STEP)
+    request = world.run().json["request"]
+    assert "Open until" in world.cli("show", request).out
+    world.cli("revoke", request)
+    assert "Open until" not in world.cli("show", request).out
+
+
+def test_a_row_s_label_follows_its_column():
+    assert show_place(("db", "quota", "[beta]")) == "db.quota[beta]"
+    assert show_place(("db", "a.[b]")) == 'db."a.[b]"'
