@@ -331,15 +331,24 @@ def test_a_colleague_s_change_may_leave_the_row_numbers_out_of_sequence(world, v
     assert world.approved("rollback", run).json["status"] == "DONE"
 
 
-def test_of_two_rows_that_are_alike_the_rollback_must_take_the_step_s(world):
-    world.configure(rows=[1, 5])
-    cells = books.step(
-        "write('only', {'rows': [9, 5]})", "", "assert read()['rows'][0] == 9", "write('undo', {'rows': [9, 1]})"
-    )
-    world.save([*books.head()[:-1], f"%%snapshot table\n{TABLE}", *cells])
+@pytest.mark.parametrize(
+    ("start", "theirs", "row", "code"),
+    [
+        ([1, 1], [9, 5], 0, None),
+        ([1, 5], [9, 1], 0, None),
+        ([1, 5], [9, 9], 0, None),
+        ([1, 5], [9, 5, 9], 0, None),
+        ([1, 5], [9, 9], 1, "not_restored"),
+    ],
+)
+def test_of_two_rows_that_are_alike_the_rollback_must_take_the_step_s(world, start, theirs, row, code):
+    world.configure(rows=start)
+    put = "def put(row, value):\n    rows = read()['rows']\n    rows[row] = value\n    write('put', {'rows': rows})"
+    cells = books.step("put(0, 9)", "", "assert read()['rows'][0] == 9", f"put({row}, 1)")
+    world.save([*books.head()[:-1], put, f"%%snapshot table\n{TABLE}", *cells])
     run = world.apply().json["run"]
-    world.configure(rows=[9, 9])
-    assert world.approved("rollback", run).json["code"] == "not_restored"
+    world.configure(rows=theirs)
+    assert world.approved("rollback", run).json["code"] == code
 
 
 BY_POSITION = "write('undo', {'rows': [r | {'ttl': int(t)} for r, t in zip(read()['rows'], baseline['table'].ttl)]})"

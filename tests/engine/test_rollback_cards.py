@@ -7,7 +7,7 @@ from nbgate.core.values.keypaths import show_place
 from support import books
 from support.books import APP, FIRST
 
-GOAL, LATER = "From now to the baseline", "Changed by later steps, in the same footprint"
+GOAL, LATER = "From now to the baseline", "Other changes in the same footprint"
 
 
 def wide(name, key, value):
@@ -29,6 +29,20 @@ def test_undoing_one_step_does_not_promise_to_undo_a_later_one_in_its_footprint(
     assert (shown[GOAL].diff, shown[LATER].diff) == (("~ conf.workers: 8 → 2",), ("~ conf.port: 80 → 81",))
     assert world.approved("rollback", run, "--step", "a").code == 0
     assert world.app == APP | {"port": 81, "label": "green"}
+
+
+def test_nor_is_a_later_step_in_reach_once_the_earlier_one_has_been_applied_again(world):
+    world.save([*books.head(), *wide("a", "workers", 8), *wide("b", "port", 81)])
+    run = world.apply().json["run"]
+    assert [world.approved(*words).code for words in (("rollback", run, "--step", "a"), ("resume", run))] == [0, 0]
+    assert LATER not in notices(world, run, "--step", "a")
+
+
+def test_a_colleague_s_change_does_not_hide_that_the_step_changed_nothing(world):
+    world.save([*books.head(), *books.step("1 / 0", "--changes conf")])
+    run = world.apply().json["run"]
+    world.configure(label="green")
+    assert "Step only may have changed nothing" in notices(world, run)
 
 
 def test_an_earlier_step_that_stays_is_not_in_reach(world):
@@ -65,9 +79,11 @@ def test_an_automatic_rollback_was_approved_when_its_step_was(world):
 
 
 @pytest.mark.parametrize(("options", "offered"), [("", [["--step", "first"]]), ("--after first", [[]])])
-def test_the_rollback_that_a_review_offers_works(world, options, offered):
-    second = books.setting("second", "label", "label", options)
-    world.save([*books.head(), *FIRST, second[0] + "\nassert not Path('flaky').exists()", *second[1:]])
+@pytest.mark.parametrize("failing", [3, 6], ids=["second fails", "third fails"])
+def test_the_rollback_that_a_review_offers_works(world, options, offered, failing):
+    cells = [*FIRST, *books.setting("second", "label", "label", options), *books.THIRD]
+    cells[failing] += "\nassert not Path('flaky').exists()"
+    world.save([*books.head(), *cells])
     (world.folder / "flaky").touch()
     run = world.apply().json["run"]
     (world.folder / "flaky").unlink()

@@ -418,3 +418,27 @@ def test_a_verification_that_the_resume_saw_fail_is_not_doubted_once_it_passes(w
     done, request = resumed_while(world, world.apply().json["run"], lambda: world.configure(workers=9))
     assert (done["status"], request.steps[0].in_effect) == ("DONE", True)
     assert [one.title for one in request.notices if "ever failed" in one.title] == []
+
+
+def failed_at_once(world, body, verify, rollback="pass"):
+    """A run whose step failed before its verification could run."""
+    cells = books.step(f"assert Path('go').exists()\n{body}", "--changes conf", verify, rollback)
+    world.save([*books.head(), "%%check there\nassert read()", *cells])
+    run = world.apply().json["run"]
+    (world.folder / "go").touch()
+    return run
+
+
+def test_a_later_resume_knows_that_an_earlier_one_saw_the_verification_fail(world):
+    run = failed_at_once(world, "write('only', {**read(), 'workers': 9})\n1 / 0", "assert read()['workers'] == 9")
+    assert world.approved("resume", run).json["status"] == "BLOCKED"
+    card = world.cli("resume", run).out
+    assert ("Already in effect" in card, "ever failed" in card) == (True, False)
+
+
+def test_and_so_does_a_rollback_after_which_it_still_passes(world):
+    do, undo = (f"write('port', {{**read(), 'port': {port}}})" for port in (81, 80))
+    run = failed_at_once(world, do, "assert read()['workers'] == 9 or read()['port'] == 81", undo)
+    assert world.approved("resume", run).json["status"] == "DONE"
+    world.configure(workers=9)
+    assert world.approved("rollback", run).json["code"] == "not_restored"

@@ -175,3 +175,26 @@ def test_a_rollback_that_was_cut_off_after_its_work_need_not_run_twice(world):
 def test_the_rollback_s_card_warns_of_a_failed_step_that_shows_no_change(world, body, warned):
     world.save([*books.head(), *books.step(body)])
     assert ("Step only may have changed nothing" in world.cli("rollback", world.apply().json["run"]).out) is warned
+
+
+def test_a_rollback_of_one_step_that_was_cut_off_can_be_repeated_for_that_step(world):
+    world.save([*books.head(), *FIRST[:2], FIRST[2] + CUT_SHORT, *books.SECOND])
+    run = world.apply().json["run"]
+    with kernel_dying(world):
+        stopped = world.approved("rollback", run, "--step", "first").json
+    again = next(way for way in stopped["next"] if " rollback " in way)
+    assert (world.approved(*shlex.split(again)[1:]).code, world.app) == (0, APP | {"label": "blue"})
+
+
+def test_the_card_offers_to_accept_a_rollback_only_while_that_works(world):
+    def warning():
+        world.cli("rollback", run)
+        return next(one.text for one in world.pending()[-1].request.notices if "has run before" in one.title)
+
+    world.save([*books.head(), *FIRST, *books.SECOND[:2], books.SECOND[2] + CUT_SHORT])
+    run = world.apply().json["run"]
+    with kernel_dying(world):
+        world.approved("rollback", run)
+    assert "nbgate attest" in warning()
+    assert world.approved("rollback", run, "--step", "first").code == 0
+    assert "nbgate attest" not in warning()

@@ -117,7 +117,7 @@ def test_when_the_ledger_cannot_be_written(world, opened, damage):
     assert world.effects == []
 
 
-@pytest.mark.parametrize("broken", ["nbgate.runs.lifecycle.reserve", "nbgate.core.run.compare.moved"])
+@pytest.mark.parametrize("broken", ["nbgate.runs.lifecycle.reserve", "nbgate.core.run.compare.unapproved"])
 def test_when_the_gate_itself_raises(world, opened, broken):
     kernel = opened(ONE_STEP)
     kernel.run(f"import nbgate\n{broken} = lambda *_: 1 / 0")

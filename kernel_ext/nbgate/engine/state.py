@@ -18,6 +18,12 @@ class Findings:
     notices: list[Notice] = field(default_factory=list)
     snapshots: tuple[Reading, ...] = ()  # The state that it looked at.
     in_effect: str = ""  # The step that is proposed as done.
+    disproved: list[Notice] = field(default_factory=list)  # Notices that count only for the key of a stored grant.
+
+    @property
+    def shown(self) -> list[Notice]:
+        """The notices for the approver."""
+        return [one for one in self.notices if one not in self.disproved]
 
 
 class Observations:

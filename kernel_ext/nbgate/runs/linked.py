@@ -142,7 +142,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     if amendment:  # A verification that was edited has not been seen to fail.
         for name in retried:
             if [c.body for c in old.steps[name].verifies] != [c.body for c in plan.steps[name].verifies]:
-                chain[name] = replace(chain[name], seen_failing=False)
+                chain[name] = replace(chain[name], seen_failing=False, refuted=False)
     last = head.grant.request.steps if head.grant else ()
     known = {one.name: one for step in last for one in step.readings if one.kind is Kind.VARIABLE and one.blob}
     known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}

@@ -173,7 +173,7 @@ class StepOutline(Record, frozen=True):
     expect: str = ""
     retry: bool = False  # An earlier run of the chain failed in it.
     each: str = ""  # The variable that holds the item, until the list has been made into steps.
-    after: tuple[str, ...] = ()  # In a rollback: the steps that this one stands on, which cannot be undone before it.
+    after: tuple[str, ...] = ()  # The steps that this one stands on, which cannot be undone before it.
 
     @property
     def preconditions(self) -> tuple[int, ...]:
@@ -206,13 +206,15 @@ class Progress(Record, frozen=True):
     variables: tuple[Reading, ...] = ()
     strays: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it changed.
     failed_resumes: int = 0
-    seen_failing: bool = False  # Whether its verification has ever said no.
+    seen_failing: bool = False  # Whether its verification has said no, just before or after an attempt.
     disturbed: tuple[Disturbance, ...] = ()
     unexplained: tuple[tuple[str, ...], ...] = ()  # Paths outside its footprint that it, or someone else, changed.
     attempts: tuple[Attempt, ...] = ()  # Kept once there is more than one, until it is rolled back.
     was_verified: bool = False  # Whether it had been, before its first rollback.
     unproved: str = ""  # Why it counts as rolled back without a proof.
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which its rollbacks changed what others had changed.
+    refuted: bool = False  # Whether its verification has said no in a resume's investigation.
+    stands_on: tuple[str, ...] = ()  # The steps that its `--after` names.
 
 
 class Listing(Record, frozen=True):

@@ -28,6 +28,13 @@ def own_and_others(
     return own, others
 
 
+def still_changed(
+    step: Progress, footprint: Sequence[str], now: tuple[Reading, ...], load: compare.Load
+) -> tuple[list[Change], list[Change]]:
+    """Part what differs from a step's baseline in its footprint into what may be its own doing, and what is not."""
+    return own_and_others(compare.not_restored(step, footprint, now, load), then(step, now, now), load)
+
+
 def rollback_goal(
     undoing: Iterable[tuple[Progress, Sequence[str]]], now: tuple[Reading, ...], load: compare.Load
 ) -> list[Change]:
@@ -121,8 +128,9 @@ class _History:
     def __init__(self, attempts: Sequence[Attempt], load: compare.Load) -> None:
         self._load = load
         self._readings = {(one.name, one.blob): one for each in attempts for one in (*each.before, *each.after)}
+        self._versions = edits.Versions(self._trees_of)
 
-    def _versions(self, name: str) -> Iterator[Tree]:
+    def _trees_of(self, name: str) -> Iterator[Tree]:
         return (compare.tree_of(one, self._load) for one in self._readings.values() if one.name == name and one.blob)
 
     def between(self, before: Sequence[Reading], after: Sequence[Reading]) -> edits.Edits:

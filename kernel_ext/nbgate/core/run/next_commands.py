@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import Reason
 from nbgate.core.model.events import Cause
-from nbgate.core.model.records import Route, RunKind
+from nbgate.core.model.records import Route, RunKind, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
@@ -121,9 +121,11 @@ def to_resolve(run: Run) -> list[NextCommand]:
     if outcome.can_resume(run) or outcome.can_apply_again(run):
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
+        only = ("--step", run.opened.only) if run.opened.only else ()
+        if only and run.started and outcome.remaining(run):
+            commands.append(NextCommand("rollback", (run.root, *only)))
         commands.append(NextCommand("rollback", (run.root,)))
         if run.undoes and run.failure and run.failure.cause is Cause.STEP:  # The cell itself failed.
-            only = ("--step", run.opened.only) if run.opened.only else ()
             commands.append(NextCommand("rollback", (run.root, *only, "--amend")))
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
@@ -161,11 +163,11 @@ def _to_review(run: Run) -> list[NextCommand]:
 
 
 def _to_undo(run: Run, step: str) -> list[NextCommand]:
-    """Return the rollback that takes back a step, if there is one. It is whole if this run built on that step."""
+    """Return the rollback that takes back a step, if there is one. It is whole if another step stands on it."""
     if group_of(step) in run.opened.irreversible:
         return []
-    approved = (one for grant in run.grants.values() if grant.claimed_by for one in grant.request.steps)
-    if run.undoes or not any(group_of(step) in one.after for one in approved):
+    applied = (one for one in outcome.progress(run).values() if one.status is not StepStatus.ROLLED_BACK)
+    if not any(group_of(step) in one.stands_on for one in applied):
         return [NextCommand("rollback", (run.root, "--step", step))]
     return [NextCommand("rollback", (run.root,))] if outcome.can_roll_back(run) else []
 

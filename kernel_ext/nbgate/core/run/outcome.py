@@ -107,6 +107,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         seen_failing=any(not (one.passed or one.crashed) for one in results),
         unexplained=_unexplained(before, step) if before else (),  # A rollback does not settle that doubt.
         overwrote=before.overwrote if before else (),
+        stands_on=step.outline.after,
     )
     if earlier is None:
         return attempt
@@ -117,6 +118,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         strays=attempt.strays if measured else earlier.strays,
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
         seen_failing=attempt.seen_failing or earlier.seen_failing,
+        refuted=earlier.refuted or step.refuted,
         disturbed=_disturbed(earlier, step) if failed else (),
         attempts=_attempts(earlier, step),
     )

@@ -142,7 +142,7 @@ def by_verifications(run: Run, measured: Measured, step: Step, results: Sequence
         return measured
     if not measured.diff:
         return _violated(measured, "The rollback changed nothing, and what differs may be the step's late effect.")
-    if undone.seen_failing and not refuted:
+    if (undone.seen_failing or undone.refuted) and not refuted:
         return _violated(measured, "No verification of the step fails, so it may still be in effect.")
     late = "No verification shows that what is left is not the step's late effect."
     return replace(measured, caveat=measured.caveat or late)

@@ -81,7 +81,7 @@ class Program:
             expect=step.cell.header.expect,
             retry=step.id in self.retried,
             each=header.each if step.unexpanded else "",
-            after=header.after if self.undoes else (),
+            after=header.after,
         )
 
     def next_set(self, started: int) -> list[Step]:

@@ -15,10 +15,26 @@ from nbgate.core.values.trees import Tree, comparable, tag_of
 
 Edit = Counter[str]  # For each value, how many more there are than before. It is negative for one that went.
 Edits = dict[KeyPath, Edit]
-Versions = Callable[[str], Iterable[Tree]]  # Gives all the trees of a snapshot whose edits will be added up.
 
 _ANOTHER_ORDER = "another order"  # No value is spelt like this.
 _ITEMS = "\0items"  # Ends the path of a list's items, to keep them apart from the list as a whole.
+
+
+class Versions:
+    """All the trees of the snapshots whose edits will be added up. A row must be spelt alike in each, to cancel out."""
+
+    def __init__(self, trees_of: Callable[[str], Iterable[Tree]]) -> None:
+        self._trees_of = trees_of
+        self._unlabelled: dict[KeyPath, set[str]] = {}
+
+    def rows(self, frame: Tree, path: KeyPath) -> list[str]:
+        """Return one version of the frame at this path as a list to compare."""
+        from nbgate.core.values import frame_diff  # It imports pandas.
+
+        if path not in self._unlabelled:
+            frames = (_frame_of(_at(tree, path[1:])) for tree in self._trees_of(path[0]))
+            self._unlabelled[path] = frame_diff.known_by_content(filter(None, frames))
+        return frame_diff.as_rows(frame, self._unlabelled[path])
 
 
 def edits(before: Tree, after: Tree, path: KeyPath, versions: Versions) -> Iterator[tuple[KeyPath, Edit]]:
@@ -49,20 +65,12 @@ def _frame_of(tree: Tree) -> Tree:
 
 
 def _numbered_rows(before: Tree, after: Tree, path: KeyPath, versions: Versions) -> tuple[list[str], list[str]] | None:
-    """Return the rows of two frames in a form to compare, if they have only numbers for labels, or else None.
-
-    The labels are left out if they merely count the rows. That must hold in every version, or edits would not cancel.
-    """
-    frames = [_frame_of(before), _frame_of(after)]
-    levels = (level for frame in frames for level in frame["index"])
-    if not (all(frames) and all(level["name"] is None and "int" in level["dtype"] for level in levels)):
+    """Return the rows of two frames in a form to compare, if they have only numbers for labels, or else None."""
+    old, new = _frame_of(before), _frame_of(after)
+    levels = (level for frame in (old, new) for level in frame["index"])
+    if not (old and new and all(level["name"] is None and "int" in level["dtype"] for level in levels)):
         return None
-    from nbgate.core.values import frame_diff  # It imports pandas.
-
-    every = (_frame_of(_at(tree, path[1:])) for tree in versions(path[0]))
-    labelled = not all(frame_diff.only_counts_rows(frame) for frame in every if frame)
-    old, new = (frame_diff.as_rows(frame, labelled=labelled) for frame in frames)
-    return old, new
+    return versions.rows(old, path), versions.rows(new, path)
 
 
 def _at(tree: Tree, keys: KeyPath) -> Tree:

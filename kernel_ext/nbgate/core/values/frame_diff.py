@@ -90,22 +90,30 @@ def changes(before: Tree, after: Tree, path: KeyPath, diff_cell: Diff) -> Iterat
     yield from (Change((*path, label), ABSENT, row) for label, row in new.whole_rows(new.all_rows[added]))
 
 
-def only_counts_rows(stored: Tree) -> bool:
-    """Tell whether a stored frame's labels are 0, 1, 2 and so on."""
-    frame = _Frame(stored)
-    return frame.labels == list(map(str, frame.all_rows))
+def known_by_content(versions: Iterable[Tree]) -> set[str]:
+    """Return the rows that need no label in these versions of a frame, since their cells tell them apart in each.
 
-
-def as_rows(stored: Tree, *, labelled: bool) -> list[str]:
-    """Return a stored frame as a list to compare: its columns, then its rows.
-
-    Rows that are alike keep their labels in any case, since nothing else tells them apart.
+    There are none if the labels of some version do more than count its rows.
     """
+    rows, repeated = set[str](), set[str]()
+    for frame in map(_Frame, versions):
+        if frame.labels != list(map(str, frame.all_rows)):
+            return set()
+        times = Counter(row for _, row in _labelled_rows(frame))
+        rows.update(times)
+        repeated.update(row for row in times if times[row] > 1)
+    return rows - repeated
+
+
+def as_rows(stored: Tree, unlabelled: set[str]) -> list[str]:
+    """Return a stored frame as a list to compare: its columns, then its rows, with labels unless `unlabelled`."""
     frame = _Frame(stored)
     heading: Tree = [[name, column["dtype"]] for name, column in frame.columns.items()]
-    rows = {label: comparable(list(cells.values())) for label, cells in frame.whole_rows(frame.all_rows)}
-    times = Counter(rows.values())
-    return [comparable(heading), *(label + row if labelled or times[row] > 1 else row for label, row in rows.items())]
+    return [comparable(heading), *(row if row in unlabelled else label + row for label, row in _labelled_rows(frame))]
+
+
+def _labelled_rows(frame: _Frame) -> Iterator[tuple[str, str]]:
+    return ((label, comparable(list(cells.values()))) for label, cells in frame.whole_rows(frame.all_rows))
 
 
 def _candidate_cells(was: Tree, now: Tree, pairs: tuple[Any, Any] | None) -> tuple[Any, list[Tree], list[Tree]]:

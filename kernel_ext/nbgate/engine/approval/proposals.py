@@ -84,7 +84,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         if earlier and earlier.claimed_by and earlier.denial:
             yield Notice("The last grant was revoked", earlier.explain(session.home.ledger.now()))
     if session.observations.findings and not run.started:
-        yield from session.observations.findings.notices
+        yield from session.observations.findings.shown
     for one in (one for one in run.closeout.obligations.values() if one.holds in names):
         done = run.closeout.attested.get(one.id)
         title = f"{done.by} attested to {one.id}" if done else f"Step {one.holds} will wait for {one.id}"

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
 from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.runbook.items import listed
-from nbgate.core.values.diff import Change, describe, touching
-from nbgate.core.values.keypaths import Pattern
+from nbgate.core.values.diff import Change, describe, outside
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
@@ -54,46 +53,50 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         if run.opened.stops_at:
             text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
         notices.append(Notice("What stays applied", text))
-    shared = _later_changes_in_reach(session, proposals, staying)
-    if shared:
-        text = "These steps stay applied. A rollback cell that writes back all of its baseline undoes this too."
-        notices.append(Notice("Changed by later steps, in the same footprint", text, describe(shared), warning=False))
-    goal = attempts.rollback_goal([(chain[one.id], one.footprint) for one in proposals], seen.snapshots, load)
+    undoing = [(chain[one.id], one.footprint) for one in proposals]
+    goal = attempts.rollback_goal(undoing, seen.snapshots, load)
+    if staying and (shared := _beside_the_goal(undoing, [*goal, *others, *earlier], seen.snapshots, load)):
+        text = "This may stay. A rollback cell that writes back all of its baseline undoes it too (baseline → now)."
+        notices.append(Notice("Other changes in the same footprint", text, describe(shared), warning=False))
     text = "" if goal else "What it is to put back equals the baseline already."
-    if goal and (others or earlier or shared):
+    built_on = staying and any(compare.moved(step.after, seen.snapshots) for step, _ in undoing[:1])
+    if goal and (others or earlier or built_on):
         text = _OTHERS_MAY_STAY
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
 
 
-def _later_changes_in_reach(session: Session, proposals: Sequence[Proposal], staying: Sequence[str]) -> list[Change]:
-    """Return what the `staying` steps changed inside the footprint of an earlier step that is to be undone."""
-    footprints = {one.id: compare.patterns(one.footprint) for one in proposals}
-    in_reach: list[Pattern] = []
-    found: list[Change] = []
-    for name, step in outcome.progress(session.run).items():
-        in_reach += footprints.get(name, [])
-        if in_reach and name in staying and step.after:
-            found += touching(compare.between(step.baseline, step.after, session.home.vault.shown), in_reach)
-    return found
+def _beside_the_goal(
+    undoing: Sequence[tuple[Progress, Sequence[str]]],
+    shown: Sequence[Change],
+    now: tuple[Reading, ...],
+    load: compare.Load,
+) -> list[Change]:
+    """Return what differs from these steps' baselines in their footprints, is not their doing, and is not `shown`."""
+    found = {
+        one.path: one for step, footprint in undoing for one in attempts.still_changed(step, footprint, now, load)[1]
+    }
+    return outside(found.values(), [one.path for one in shown])
 
 
-def _undone_already(session: Session, step: Progress, footprint: Sequence[str], now: Sequence[Reading]) -> list[Notice]:
+def _undone_already(
+    session: Session, step: Progress, footprint: Sequence[str], now: tuple[Reading, ...]
+) -> list[Notice]:
     """Return a warning if an unsettled step's rollback cell may take back more than there is to take back."""
     if step.status is StepStatus.VERIFIED:
         return []
     last = RunJournal(session.home, step.run).state
-    is_back = not compare.not_restored(step, footprint, now, session.home.vault.shown)
+    is_back = not attempts.still_changed(step, footprint, now, session.home.vault.shown)[0]
     if last.undoes and step.step in last.steps:
         title = f"The rollback of step {step.step} has run before"
-        text = "Its footprint equals the baseline now." if is_back else "Some or all of it may be done."
+        text = "What it changed equals the baseline now." if is_back else "Some or all of it may be done."
     elif is_back:
-        title, text = f"Step {step.step} may have changed nothing", "Its footprint equals the baseline."
+        title, text = f"Step {step.step} may have changed nothing", "No snapshot shows a change that it made."
     else:
         return []
     text += (
-        " The whole cell runs all the same. If that would do harm, reject, edit the cell, and roll back with --amend."
+        " The whole cell runs all the same. If that would do harm, reject, edit the cell, and ask again with --amend."
     )
-    if last.closeout.not_restored == step.step:
+    if last.closeout.not_restored == step.step and not last.links:  # Only the chain's last run can be attested to.
         accept = NextCommand("attest", (last.id, step.step, "--reason", "why it may count as undone"))
         text += f" Or accept the step as undone: {session.home.wording.text(accept)}"
     return [Notice(title, text)]

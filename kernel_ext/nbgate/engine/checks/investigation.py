@@ -127,9 +127,11 @@ def _judge(
             found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))
             return
         found.in_effect = step.id
-        if not (attempt.seen_failing or session.run.steps[step.id].refuted):
+        if not attempt.seen_failing:
             text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
             found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
+            if attempt.refuted or session.run.steps[step.id].refuted:
+                found.disproved.append(found.notices[-1])
 
 
 def leftover_notices(
