@@ -18,6 +18,7 @@ from nbgate.engine.approval.planned import PlannedSteps
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import Survey, set_baseline
+from nbgate.engine.inputs import surroundings
 from nbgate.engine.session import Session, Waiting
 from nbgate.execution.result import Ran
 from nbgate.runs import lifecycle, requests
@@ -39,17 +40,19 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     _reserve(session, step, grant, seen, for_rollback)
     on_start()
     if session.run.steps[step.id].adopted:
-        session.restorer.stand_in(cell)
+        with session.refusals_end_the_run(cell):
+            session.restorer.stand_in(cell)
         session.journal.record(ev.Settled(step.id, StepStatus.RAN))
         text = f"Step {step.id} did not run again. Its verification follows."
         session.display.show(Card("IN EFFECT", text, Tone.PLAIN))
         return
+    before = surroundings.Before()
     with session.display.elapsed(f"Step {step.id}"):
         ran = await session.execute(cell)
     if session.launch and session.launch.fail in (step.id, group_of(step.id)) and not ran.error:
         ran.error = RuntimeError("the rehearsal was told to fail here")
         ran.message = str(ran.error)
-    _settle(session, step, ran, for_rollback)
+    _settle(session, step, ran, for_rollback, before)
     if ran.error:
         await _fail(session, step, ran)
     session.executor.show_value(cell.body, cell.header, ran.value)
@@ -69,15 +72,17 @@ def _reserve(session: Session, step: Step, grant: Grant, seen: Survey, for_rollb
         lifecycle.reserve(session.journal, reserved)
 
 
-def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str]) -> None:
-    """Record how the step's body ended, and the variables that it left. Raises LedgerLost."""
+def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], before: surroundings.Before) -> None:
+    """Record how the step's body ended, and the variables and surroundings that it left. Raises LedgerLost."""
     status = StepStatus.RAN
     if ran.error:
         status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED
     left: tuple[Reading, ...] = ()
+    move, earlier = None, outcome.earlier_attempt(session.run, step.id)
     with contextlib.suppress(LedgerError):
+        move = before.move_since(session.home.vault, session.run.opened.folder, earlier.move if earlier else None)
         left = _variables(session, [*for_rollback, *sorted(session.inputs.reach(step.cell.body).sets)])
-    if not session.journal.keep(ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git)):
+    if not session.journal.keep(ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git, move=move)):
         raise LedgerLost(
             f"The ledger went away while step {step.id} was running ({status}). The result is kept in "
             f"{session.journal.spool}, and no further step starts.",

@@ -10,6 +10,7 @@ from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header, magic_of, split_header
 from nbgate.core.runbook.plan import COMMAND, LOADS_NBGATE, only_loads
 from nbgate.engine.conductor import Conductor
+from nbgate.engine.inputs.surroundings import current_folder
 from nbgate.engine.outside import Incoming
 from nbgate.kernel import drafts, locate
 from nbgate.kernel.commands import Commands
@@ -56,11 +57,11 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def _noticing_a_move(self) -> Iterator[None]:
-        before = _current_folder()
+        before = current_folder()
         try:
             yield
         finally:
-            if _current_folder() != before:
+            if current_folder() != before:
                 self._folder = None
 
     def _find_home_for_commands(self) -> None:
@@ -90,10 +91,3 @@ class Dispatcher:
             return Refused(f"No run is open, so {what} did not run.", way_on, code=Reason.NO_RUN)
         way_on = "save, then %nbgate new and Run All"
         return Refused(f"{what} is not in the saved plan, so it did not run.", way_on, code=Reason.NOT_IN_PLAN)
-
-
-def _current_folder() -> Path | None:
-    try:
-        return Path.cwd()
-    except FileNotFoundError:  # A step may have removed it, and the person needs a cell to move out.
-        return None

@@ -10,6 +10,7 @@ from nbgate.core.model.records import (
     Correction,
     Disposition,
     HealthOutline,
+    Move,
     Obligation,
     Place,
     Progress,
@@ -236,6 +237,7 @@ class Settled(Tagged, frozen=True):
     ms: int = 0
     variables: tuple[Reading, ...] = ()
     git: tuple[str, ...] = ()  # The Git mutations that it started.
+    move: Move | None = None
 
 
 class Measured(Tagged, frozen=True):

@@ -195,6 +195,14 @@ class Attempt(Record, frozen=True):
     after: tuple[Reading, ...] = ()  # Empty if nobody saw it end.
 
 
+class Move(Record, frozen=True):
+    """What a step changed in its kernel's working folder and environment."""
+
+    folder: str = ""  # Relative to the run's folder, if it lies in there.
+    names: tuple[str, ...] = ()
+    values: str = ""  # The encrypted blob of their values, in that order. One that was removed has None.
+
+
 class Progress(Record, frozen=True):
     """Where a started step stands, over a chain of linked runs."""
 
@@ -215,6 +223,7 @@ class Progress(Record, frozen=True):
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which its rollbacks changed what others had changed.
     refuted: bool = False  # Whether its verification has said no in a resume's investigation.
     stands_on: tuple[str, ...] = ()  # The steps that its `--after` names.
+    move: Move | None = None
 
 
 class Listing(Record, frozen=True):

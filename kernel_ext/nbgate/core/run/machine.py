@@ -29,6 +29,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
 from nbgate.core.model.records import (
     Kind,
+    Move,
     Reading,
     Request,
     Result,
@@ -76,6 +77,7 @@ class StepState:
     before: dict[int, Result] = field(default_factory=dict)
     verified: dict[int, Result] = field(default_factory=dict)
     measured: ev.Measured | None = None
+    move: Move | None = None
     refuted: bool = False  # A resume's investigation has seen its verification fail.
     adopted: bool = False  # It was already in effect, and did not run again.
     git: tuple[str, ...] = ()
@@ -512,7 +514,7 @@ class Run:
         allowed = (StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(event.status in allowed, f"A step cannot be settled as {event.status}.")
         step.status, step.ms, step.variables = event.status, event.ms, event.variables or step.variables
-        step.git = event.git
+        step.git, step.move = event.git, event.move
 
     def _on_measured(self, event: ev.Measured, at: datetime) -> None:
         """Admit the snapshots taken after the current step has settled, and judge a step that ran.

@@ -108,6 +108,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         unexplained=_unexplained(before, step) if before else (),  # A rollback does not settle that doubt.
         overwrote=before.overwrote if before else (),
         stands_on=step.outline.after,
+        move=earlier.move if earlier and step.adopted else step.move,
     )
     if earlier is None:
         return attempt

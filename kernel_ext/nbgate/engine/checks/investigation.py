@@ -58,11 +58,24 @@ async def _investigate(session: Session) -> Findings:
         elif step.id in run.closeout.lapsed:
             session.journal.record(ev.Reverified(step.id))
     found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
-    known = compare.moved(run.opened.known, session.inputs.read(one.name for one in run.opened.known))
-    if changed := compare.changes([(old, new) for old, new in known if not new.unreadable], load):
-        text = "Set-up has run again, on a system that the first run changed."
-        found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
+    _compare_variables(session, found)
     return found
+
+
+def _compare_variables(session: Session, found: Findings) -> None:
+    """Add to `found` the variables that differ from the last request's, unless a finished step has set them."""
+    opened, load = session.run.opened, session.home.vault.shown
+    moved = compare.moved(opened.known, session.inputs.read(one.name for one in opened.known))
+    readable = [(old, new) for old, new in moved if not new.unreadable]
+    if not compare.changes(readable, load):
+        return
+    finished = (session.plan.steps[one.step] for one in opened.inherited if one.status is StepStatus.VERIFIED)
+    restored = {name for step in finished for name in session.inputs.reach(step.cell.body).sets}
+    changed = compare.changes([(old, new) for old, new in readable if old.name not in restored], load)
+    text = "Set-up has run again, on a system that the first run changed."
+    found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
+    if not changed:
+        found.disproved.append(found.notices[-1])
 
 
 async def _verify(session: Session, step: Step, attempt: Progress) -> str:

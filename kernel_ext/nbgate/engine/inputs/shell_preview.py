@@ -58,7 +58,8 @@ class ShellPreview:
             text = shell.text if shell.script else self._filled(shell.text, known, reach.sets, notes)
             own = {word for pair in re.findall(r"(\w+)\+?=|(?:for|read(?: -r)?) (\w+)", shell.text) for word in pair}
             bound = {*reach.reads, *reach.sets, *late, *own}
-            if unbound := [f"${name}" for name in braces.shell_variables(shell.text) if name not in bound]:
+            named = braces.shell_variables(shell.text.replace("${{", "${"))
+            if unbound := [f"${name}" for name in named if name not in bound]:
                 notes.append(f"{', '.join(unbound)}: from the environment, which the grant does not bind.")
             if not shell.script or notes:
                 lines.append(ShellLine(text.rstrip(), tuple(notes)))
