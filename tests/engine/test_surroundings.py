@@ -1,6 +1,4 @@
-"""What a step does to the working folder and the environment reaches the later steps, also in a resume."""
-
-import shutil
+"""What a step does to the working folder and the environment ends with its kernel, and the cards say so."""
 
 import pytest
 
@@ -16,10 +14,14 @@ def step(name, body, verify="assert (root / 'release').exists()"):
     return [f"%%step {name}\n{body}", f"%%verify {name}\n{verify}", f"%%rollback {name}\n!pwd > undone"]
 
 
-def stopped(world, *steps):
+def save(world, *steps):
     world.save([*HEAD, "os.environ['OLD'] = 'old'", *(cell for one in steps for cell in one)])
+
+
+def stopped(world, *steps):
+    save(world, *steps)
     (world.folder / "flaky").touch()
-    run = world.apply().json["run"]
+    run = world.approved("run", world.runbook).json["run"]
     (world.folder / "flaky").unlink()
     return run
 
@@ -31,43 +33,78 @@ def written(world):
 CONF = step("conf", FLAKY + WRITE, "assert Path('app.conf').exists()")
 
 
-@pytest.mark.parametrize(
-    "steps", [(step("stage", MOVE), CONF), (step("stage", f"{MOVE}\n{FLAKY}"), CONF)], ids=["finished", "in effect"]
-)
-def test_a_resume_goes_on_where_the_steps_had_moved(world, steps):
-    run = stopped(world, *steps)
-    assert "Step stage moved to release and changed OLD, SLOT" in world.cli("resume", run).out
-    done = world.approved("resume", run).json
-    assert (done["status"], written(world)) == ("DONE", {"release/app.conf": "green-token"})
-    assert world.verify(done["notebook"]).verdict == "authentic"
+LOST, UNSEEN = "The folder or the environment is not as the steps left it", "Earlier steps seem to set"
 
 
-def test_the_values_are_not_stored_in_the_clear(world):
-    stopped(world, step("stage", MOVE.replace("'green-token'", "'green' + '-token'")), CONF)
-    assert [one for one in world.folder.parent.rglob("*") if one.is_file() and b"green-token" in one.read_bytes()] == []
+def warning(world, *command):
+    world.cli(*command)
+    return "".join(one.text for one in world.pending()[-1].request.notices if one.title == LOST and one.warning)
 
 
-def test_a_folder_that_is_gone_stops_the_resume_until_it_is_back(world):
+@pytest.mark.parametrize("verb", ["resume", "rollback"])
+@pytest.mark.parametrize("fails", ["", FLAKY], ids=["finished", "failed"])
+def test_the_card_says_what_is_not_as_the_steps_left_it(world, verb, fails):
+    run = stopped(world, step("stage", f"{MOVE}\n{fails}"), CONF)
+    assert warning(world, verb, run).splitlines()[:3] == [
+        f"Step stage moved to {world.folder / 'release'}. This kernel is in {world.folder}.",
+        "Step stage removed OLD. Here it has another value.",
+        "Step stage set SLOT. Here it is not set.",
+    ]
+    assert written(world) == {}
+
+
+def test_the_way_on_that_it_names_works(world):
     run = stopped(world, step("stage", MOVE), CONF)
-    shutil.rmtree(world.folder / "release")
-    refused = world.approved("resume", run).json
-    assert (refused["code"], written(world)) == ("variable_lost", {})
-    (world.folder / "release").mkdir()
-    assert (world.approved("resume", run).code, written(world)) == (0, {"release/app.conf": "green-token"})
+    conf = step("conf", f"os.chdir(root / 'release')\nos.environ['SLOT'] = 'green'\n{WRITE}", "!test -e app.conf")
+    save(world, step("stage", MOVE), conf)
+    done = world.approved("resume", run, "--amend").json
+    assert (done["status"], written(world)) == ("DONE", {"release/app.conf": "green old"})
 
 
-def test_unless_a_later_step_had_left_it(world):
-    back = step("back", "os.chdir(root)\nos.rmdir('release')", "assert not (root / 'release').exists()")
-    run = stopped(world, step("stage", MOVE), back, CONF)
-    assert (world.approved("resume", run).code, written(world)) == (0, {"app.conf": "green-token"})
-
-
-def test_the_approver_is_told_that_a_rollback_starts_from_set_up(world):
+def test_the_first_card_warns_of_it_already(world):
     run = stopped(world, step("stage", MOVE), CONF)
-    assert "Rollback cells get neither change" in world.state(run).grant.request.steps[0].warnings[0]
-    assert "The steps ran in another folder or environment" in world.cli("rollback", run).out
-    world.approved("rollback", run)
-    assert (world.folder / "undone").read_text().strip() == str(world.folder)
+    stage, conf = world.state(run).grant.request.steps
+    assert (["does not repeat that" in one for one in stage.warnings], conf.warnings) == ([True], ())
+
+
+def test_nothing_is_said_where_a_later_step_has_moved_back(world):
+    there, back = step("there", "os.mkdir('release')\nos.chdir('release')"), step("back", "os.chdir(root)")
+    run = stopped(world, there, back, CONF)
+    assert warning(world, "resume", run) == ""
+    assert "Step there moved" in warning(world, "rollback", run)
+
+
+def test_a_rollback_is_not_warned_of_what_only_later_steps_did(world):
+    run = stopped(world, step("make", "os.mkdir('release')"), step("stage", "os.environ['SLOT'] = 'a'"), CONF)
+    assert warning(world, "rollback", run, "--step", "make") == ""
+
+
+def test_a_step_that_set_what_was_set_already_is_named_too(world):
+    run = stopped(world, step("stage", "os.mkdir('release')\nos.environ['OLD'] = 'old'"), CONF)
+    assert UNSEEN in world.cli("resume", run).out
+
+
+def test_neither_a_value_nor_a_secret_in_the_folder_s_name_is_stored(world):
+    world.env["TOKEN"] = "hunter2-very-secret"
+    body = "os.mkdir('release')\nos.mkdir(token)\nos.chdir(token)\nos.environ['SLOT'] = 'green' + '-token'"
+    world.save([*books.head("secrets:\n  token: {env: TOKEN}\n")[:-1], *HEAD[-2:], *step("stage", body)])
+    assert world.state(world.apply().json["run"]).steps["stage"].move.folder.startswith(str(world.folder))
+    stored = b"".join(one.read_bytes() for one in world.folder.parent.rglob("*") if one.is_file())
+    assert (b"green-token" in stored, b"hunter2" in stored) == (False, False)
+
+
+def test_a_variable_that_set_up_reads_anew_after_a_step_is_still_compared(world):
+    (world.folder / "host").write_text("db1")
+    stage, read = step("stage", "os.mkdir('release')\nhost = ''"), ["host = (root / 'host').read_text()"]
+    run = stopped(
+        world,
+        ["host = 'db0'"],
+        stage,
+        read,
+        [cell.replace("step use", "step use --separately") for cell in step("use", f"{FLAKY}print(host)")],
+    )
+    (world.folder / "host").write_text("db2")
+    assert "'db1' → 'db2'" in world.cli("resume", run).out
 
 
 def test_what_a_finished_step_put_in_a_variable_is_not_blamed_on_set_up(world):

@@ -535,18 +535,3 @@ def test_the_key_of_a_refused_resume_stays_for_the_command_that_it_names(world):
     kernel.run_each([f"%nbgate resume {run} --amend"])
     kernel.run_all()
     assert kernel.until(world.pending)[0].request.requester == "asker"
-
-
-def test_a_resume_in_the_same_kernel_runs_set_up_where_it_ran_before_a_step_moved(world, opened):
-    (world.folder / "release").mkdir()
-    stage = ["%%step stage --irreversible test\n%cd release", "%%verify stage\nassert Path.cwd().name == 'release'"]
-    conf = ["%%step conf --irreversible test\n!echo {root.name} > app.conf", "%%verify conf\n!test -e app.conf"]
-    cells = [*books.head()[:-1], "root = Path.cwd()", "%%snapshot made\nroot.exists()", *stage, *conf]
-    kernel = opened(cells)
-    kernel.approve_step(stage[0])
-    kernel.run_each([stage[1], "%nbgate pause"])
-    assert "PARTIAL" in kernel.run(conf[0]).text
-    kernel.run_each(["%nbgate resume"])
-    kernel.approve_step(conf[0])
-    assert "[DONE]" in kernel.run(conf[1]).text
-    assert (world.folder / "release" / "app.conf").read_text().strip() == world.folder.name

@@ -26,8 +26,7 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
     session.pins.require_unchanged(session.plan, session.run)
     if not session.run.grants:
         session.require_locks(cell)
-    with session.refusals_end_the_run(cell):
-        session.restorer.prepare_for(cell)
+    session.restorer.prepare_for(cell)
     itemised = cell.number in session.plan.item_variables
     if cell.role in CHANGING and itemised:
         await items.run_items(session, cell)

@@ -56,7 +56,7 @@ class Session:
         self.root = journal.state.root  # Kept here, so that an error can be worded while the ledger is down.
         self._program = program.for_run(plan, opened)
         self.inputs = Inputs(self.executor, self.home)
-        self.restorer = Restorer(self.executor, self.home, self.inputs, self._program, opened)
+        self.restorer = Restorer(self.executor, self.home, self.inputs, self._program, opened.inherited)
         self.observations, self.saved_plans = Observations(), SavedPlans()
         self.pins = Pins(self.inputs, self.executor.namespace)
         self.pin(None)

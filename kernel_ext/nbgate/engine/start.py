@@ -12,7 +12,6 @@ from nbgate.core.runbook.contract import SecretSource
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.values.masking import SHORTEST
 from nbgate.core.wording import NextCommand
-from nbgate.engine.inputs.surroundings import moved_away
 from nbgate.engine.ports import Executor, Ports
 from nbgate.engine.session import Session
 from nbgate.files import read_text
@@ -45,8 +44,6 @@ async def open_session(
         for reading in (*one.baseline, *one.after, *around, *one.variables):
             if is_encrypted(reading.blob):
                 home.vault.exact(reading.blob)
-    if moved_away(opened.inherited):
-        os.chdir(opened.folder)
     run_id = launch.run if launch else lifecycle.new_run_id()
     scratch = home.scratch_path(opened.root or run_id)
     try:

@@ -40,8 +40,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     _reserve(session, step, grant, seen, for_rollback)
     on_start()
     if session.run.steps[step.id].adopted:
-        with session.refusals_end_the_run(cell):
-            session.restorer.stand_in(cell)
+        session.restorer.stand_in(cell)
         session.journal.record(ev.Settled(step.id, StepStatus.RAN))
         text = f"Step {step.id} did not run again. Its verification follows."
         session.display.show(Card("IN EFFECT", text, Tone.PLAIN))
@@ -78,9 +77,9 @@ def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], bef
     if ran.error:
         status = StepStatus.UNKNOWN if ran.cut_short else StepStatus.FAILED
     left: tuple[Reading, ...] = ()
-    move, earlier = None, outcome.earlier_attempt(session.run, step.id)
+    move = None
     with contextlib.suppress(LedgerError):
-        move = before.move_since(session.home.vault, session.run.opened.folder, earlier.move if earlier else None)
+        move = before.move_since(session.home)
         left = _variables(session, [*for_rollback, *sorted(session.inputs.reach(step.cell.body).sets)])
     if not session.journal.keep(ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git, move=move)):
         raise LedgerLost(

@@ -8,13 +8,11 @@ import msgspec
 
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
-from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.engine.conductor import Conductor
-from nbgate.engine.inputs.surroundings import moved_away
 from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
 from nbgate.kernel import locate
@@ -105,9 +103,8 @@ def resumed_run(
     plan = checked_plan(amended, path, home.policy)
     if plan.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
+    link = linked.LinkedStart(home, head, amend=amend, path=path, folder=Path.cwd(), plan=plan, context=context)
     same_kernel = own is not None and own.root == head.root
-    folder = None if same_kernel and moved_away(outcome.progress(head).values()) else Path.cwd()
-    link = linked.LinkedStart(home, head, amend=amend, path=path, folder=folder, plan=plan, context=context)
     opened = linked.resume(link, redo, executor.namespace if same_kernel else ())
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")

@@ -198,9 +198,8 @@ class Attempt(Record, frozen=True):
 class Move(Record, frozen=True):
     """What a step changed in its kernel's working folder and environment."""
 
-    folder: str = ""  # Relative to the run's folder, if it lies in there.
-    names: tuple[str, ...] = ()
-    values: str = ""  # The encrypted blob of their values, in that order. One that was removed has None.
+    folder: str
+    environment: dict[str, str]  # The keyed digest of each new value, or "" for a variable that was removed.
 
 
 class Progress(Record, frozen=True):

@@ -8,28 +8,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, RunKind, Slot, StepStatus
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, RunKind, Slot
 from nbgate.core.policy import windows
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import OPEN_FOR, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
-from nbgate.core.values.text import clip, count
-from nbgate.engine.approval import rollback_notices
+from nbgate.core.values.text import count
+from nbgate.engine.approval import move_notices, rollback_notices
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
-from nbgate.engine.inputs import reachable, surroundings
+from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import is_hole
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 from nbgate.runs import requests
 from nbgate.runs.journals import RunJournal
-
-_ROLLBACK_STARTS_AFRESH = (
-    "This step seems to change the working folder or the environment. Rollback cells get neither change: "
-    "they start from what set-up leaves."
-)
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -88,9 +83,10 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         earlier = RunJournal(session.home, run.brief.parent).state.grant
         if earlier and earlier.claimed_by and earlier.denial:
             yield Notice("The last grant was revoked", earlier.explain(session.home.ledger.now()))
-        yield from _move_notices(session)
     if session.observations.findings and not run.started:
         yield from session.observations.findings.shown
+    if run.opened.inherited:
+        yield from move_notices.for_request(session, steps)
     for one in (one for one in run.closeout.obligations.values() if one.holds in names):
         done = run.closeout.attested.get(one.id)
         title = f"{done.by} attested to {one.id}" if done else f"Step {one.holds} will wait for {one.id}"
@@ -100,23 +96,6 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
         yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
     yield from _canary_notices(session, steps)
-
-
-def _move_notices(session: Session) -> Iterator[Notice]:
-    """Yield what a resume does about the folder and the environment of the steps that do not run again."""
-    inherited = session.run.opened.inherited
-    passed = [
-        one for one in inherited if one.status is StepStatus.VERIFIED or session.observations.is_in_effect(one.step)
-    ]
-    if moves := [f"Step {one.step} {surroundings.describe(one.move)}." for one in passed if one.move]:
-        yield Notice(
-            "The folder and the environment are as these steps left them", clip("\n".join(moves)), warning=False
-        )
-    unseen = [one.step for one in passed if one.status is not StepStatus.VERIFIED and not one.move]
-    for name in unseen:
-        if surroundings.seems_to_move(session.inputs.reach(session.plan.steps[name].cell.body)):
-            text = f"No such change was recorded, so later cells do not get it. If they need it, use --redo {name}."
-            yield Notice(f"Step {name} seems to change the working folder or the environment", text)
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
@@ -201,8 +180,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
         warnings = [*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets})]
-        if step.rollback and surroundings.seems_to_move(reach):
-            warnings.append(_ROLLBACK_STARTS_AFRESH)
+        warnings += move_notices.for_step(session, step)
         if not seen:
             warnings += _pattern_warnings(step)
     return Proposal(

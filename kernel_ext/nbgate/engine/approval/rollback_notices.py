@@ -7,11 +7,9 @@ from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepS
 from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.runbook.items import listed
 from nbgate.core.values.diff import Change, describe, outside
-from nbgate.core.values.text import clip
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
-from nbgate.engine.inputs import surroundings
 from nbgate.engine.session import Session
 from nbgate.runs.journals import RunJournal
 
@@ -44,12 +42,6 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
             title = f"Changed outside its footprint while step {one.id} ran"
             text = "Unless this is put back too, the proof fails. If it is to stay, attest to the step afterwards."
             notices.append(Notice(title, text, describe(strays), warning=False))
-    if moves := [f"Step {name} {surroundings.describe(one.move)}." for name, one in chain.items() if one.move]:
-        text = (
-            f"{clip(' '.join(moves))}\nRollback cells get none of that: they start in the folder and "
-            "environment that set-up leaves. If one needs it, reject, edit the cell, and ask again with --amend."
-        )
-        notices.append(Notice("The steps ran in another folder or environment", text))
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
     if unproved := [f"Step {name}: {why}" for name, why in outcome.unproved(run).items()]:
         notices.append(Notice("Rolled back without a proof", "\n".join(unproved)))

@@ -63,15 +63,15 @@ async def _investigate(session: Session) -> Findings:
 
 
 def _compare_variables(session: Session, found: Findings) -> None:
-    """Add to `found` the variables that differ from the last request's, unless a finished step has set them."""
+    """Add to `found` the variables that differ from the last request's, unless a finished step left them so."""
     opened, load = session.run.opened, session.home.vault.shown
     moved = compare.moved(opened.known, session.inputs.read(one.name for one in opened.known))
     readable = [(old, new) for old, new in moved if not new.unreadable]
     if not compare.changes(readable, load):
         return
-    finished = (session.plan.steps[one.step] for one in opened.inherited if one.status is StepStatus.VERIFIED)
-    restored = {name for step in finished for name in session.inputs.reach(step.cell.body).sets}
-    changed = compare.changes([(old, new) for old, new in readable if old.name not in restored], load)
+    finished = (one for one in opened.inherited if one.status is StepStatus.VERIFIED)
+    left = {one.name: one.digest for step in finished for one in step.variables}
+    changed = compare.changes([(old, new) for old, new in readable if left.get(new.name) != new.digest], load)
     text = "Set-up has run again, on a system that the first run changed."
     found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
     if not changed:

@@ -4,14 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nbgate.core.model.events import Opened
 from nbgate.core.model.records import Progress, Reading, Role, StepStatus
 from nbgate.core.runbook.headers import CHANGING, LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.runbook.program import Program
 from nbgate.core.values import trees
-from nbgate.engine.inputs import surroundings
 from nbgate.engine.inputs.bindings import Inputs
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
@@ -20,10 +18,9 @@ from nbgate.runs.home import Home
 class Restorer:
     """Puts into the namespace what a cell would find there if the whole chain had run in this kernel."""
 
-    def __init__(self, executor: Executor, home: Home, inputs: Inputs, program: Program, opened: Opened) -> None:
-        inherited, self._folder = opened.inherited, opened.folder
-        # A rollback cell runs in the surroundings that set-up leaves, whatever its step did to them.
-        self._movers = [] if program.undoes else [one for one in inherited if one.move]
+    def __init__(
+        self, executor: Executor, home: Home, inputs: Inputs, program: Program, inherited: Sequence[Progress]
+    ) -> None:
         self._executor, self._home, self._inputs = executor, home, inputs
         self._chain = {one.step: one for one in inherited}
         self.failed: dict[int, str] = {}  # By cell.
@@ -77,21 +74,10 @@ class Restorer:
             self._executor.namespace[item.variable] = trees.decode(self._lists[item.blob][item.index])
 
     def stand_in(self, cell: PlanCell) -> None:
-        """Leave behind what the cell did, without running it. Raises Refused if its folder is gone."""
+        """Leave behind what the cell did, without running it."""
         self._executor.define(cell.body)
         assigned = self._inputs.reach(cell.body).sets if cell.role is Role.STEP else ()
         self._put([one for one in self._variables(cell) if one.name in assigned])
-        if cell.role is Role.STEP:
-            self._move_as(cell.name)
-
-    def _move_as(self, step: str) -> None:
-        """Change the folder and the environment as this step did, or as its finished items did."""
-        own = [one for one in self._movers if one.step == step or (_is_finished(one) and group_of(one.step) == step)]
-        if own:
-            later = [one for one in self._movers[self._movers.index(own[-1]) + 1 :] if _is_finished(one)]
-            moves_on = any(one.move and one.move.folder for one in later)
-            moves = [one.move for one in own if one.move]
-            surroundings.repeat(moves, self._home.vault, self._folder, moves_on=moves_on)
 
     def restores(self, step: Step) -> set[str]:
         """Return the names that this step gets from the ledger."""
@@ -128,7 +114,3 @@ class Restorer:
             if self._inputs.variable(one.name).digest != one.digest:
                 value = trees.decode(self._home.vault.exact(one.blob))
                 namespace[one.name] = self._executor.restored(value, one.subclass)
-
-
-def _is_finished(step: Progress) -> bool:
-    return step.status is StepStatus.VERIFIED

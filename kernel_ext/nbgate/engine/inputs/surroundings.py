@@ -1,17 +1,20 @@
-"""The working folder and the environment, which a step may change for the cells that follow it."""
+"""The working folder and the environment. A step may change them for the cells that follow it in the same kernel.
+
+They are not restored in another kernel, where the operator may have set a new token or PATH on purpose. So the approver
+is told what differs.
+"""
 
 import ast
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from nbgate.core.code import python
-from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Move, Progress
-from nbgate.runs.vault import Vault
+from nbgate.runs.home import Home
 
 _MAGICS = ("cd", "pushd", "popd", "env", "set_env")
-_CALLS = ("chdir", "putenv", "load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
+_CALLS = ("chdir", "load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
 
 
 def current_folder() -> Path | None:
@@ -28,41 +31,35 @@ class Before:
     def __init__(self) -> None:
         self._folder, self._environment = current_folder(), dict(os.environ)
 
-    def move_since(self, vault: Vault, run_folder: str, earlier: Move | None) -> Move | None:
-        """Return what has changed since, or None. What an `earlier` attempt set may still be set in this kernel."""
-        now, environment = current_folder(), dict(os.environ)
-        folder = ""
-        if now and now != self._folder:  # Where it can be, it is relative, since a resume may run somewhere else.
-            start = Path(run_folder).resolve()
-            folder = str(now.relative_to(start) if now.is_relative_to(start) else now)
-        changed = {name for name, _ in environment.items() ^ self._environment.items()}
-        names = sorted(changed | {name for name in (earlier.names if earlier else ()) if name in environment})
-        # Any value may be a token that nobody has declared as a secret.
-        values = vault.put_tree([environment.get(name) for name in names], secret=True) if names else ""
-        return Move(folder, tuple(names), values) if folder or names else None
+    def move_since(self, home: Home) -> Move | None:
+        """Return what has changed since, or None."""
+        folder = _shown_folder(home) if current_folder() != self._folder else ""
+        names = sorted({name for name, _ in os.environ.items() ^ self._environment.items()})
+        environment = {home.masker.mask(name): _digest(home, name) for name in names}
+        return Move(folder, environment) if folder or environment else None
 
 
-def repeat(moves: Sequence[Move], vault: Vault, run_folder: str, *, moves_on: bool) -> None:
-    """Make these moves again. Raises Refused if the folder is gone, unless a later step `moves_on` from there."""
-    for move in moves:
-        for name, value in zip(move.names, vault.exact(move.values) if move.values else (), strict=True):
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-    folders = [Path(run_folder, move.folder) for move in moves if move.folder]
-    try:
-        for folder in folders[-1:]:
-            os.chdir(folder)
-    except OSError as error:
-        if not moves_on:
-            message = f"An earlier step moved to {folders[-1]}, which cannot be entered now: {error.strerror}."
-            raise Refused(f"{message} Put it back, and resume again.", code=Reason.VARIABLE_LOST) from None
+def _shown_folder(home: Home) -> str:
+    return home.masker.mask(str(current_folder() or ""))
 
 
-def moved_away(chain: Iterable[Progress]) -> bool:
-    """Tell whether a step has changed the folder, so that a resume in the same kernel must first go back."""
-    return any(one.move and one.move.folder for one in chain)
+def _digest(home: Home, name: str) -> str:
+    """Return a variable's keyed digest, since any value may be a token, or "" if it is not set."""
+    return home.vault.keyed_digest(os.environ[name])[:16] if name in os.environ else ""
+
+
+def missing(steps: Iterable[Progress], home: Home) -> list[str]:
+    """Return a sentence for each thing that these steps, in this order, left otherwise than it is now."""
+    of_folder, of_variable = "", dict[str, str]()
+    for step, move in ((one.step, one.move) for one in steps if one.move):
+        if move.folder:
+            here = _shown_folder(home)
+            of_folder = "" if move.folder == here else f"Step {step} moved to {move.folder}. This kernel is in {here}."
+        for name, left in move.environment.items():
+            now = _digest(home, name)
+            did, state = "set" if left else "removed", "has another value" if now else "is not set"
+            of_variable[name] = "" if now == left else f"Step {step} {did} {name}. Here it {state}."
+    return [sentence for sentence in (of_folder, *of_variable.values()) if sentence]
 
 
 def seems_to_move(code: python.Code) -> bool:
@@ -74,11 +71,3 @@ def seems_to_move(code: python.Code) -> bool:
             case ast.Subscript(value=mapping, ctx=ast.Store() | ast.Del()) if ast.unparse(mapping).endswith("environ"):
                 return True
     return any(name in _MAGICS for name, _ in code.magics)
-
-
-def describe(move: Move) -> str:
-    """Say what a step did to its surroundings, without the values."""
-    done = [f"moved to {move.folder}"] if move.folder else []
-    if move.names:
-        done.append(f"changed {', '.join(move.names)} in the environment")
-    return " and ".join(done)
