@@ -137,3 +137,17 @@ def test_the_offer_to_correct_one_step_s_rollback_leaves_the_others_applied(worl
     world.save(books.TWO_STEPS)
     world.approved(*shlex.split(next(way for way in failed["next"] if "--amend" in way))[1:])
     assert world.effects == ["first", "second", "undo first"]
+
+
+def test_an_amendment_is_credited_to_the_rollback_that_made_it(world):
+    wrong, still_wrong = "%%rollback second\npass", "%%rollback second\nprint('not enough')"
+    cells = [*books.head(), *books.FIRST, *books.SECOND[:2]]
+    world.save([*cells, wrong])
+    run = world.apply().json["run"]
+    world.save([*cells, still_wrong])
+    amending = world.approved("rollback", run, "--amend").json
+    follow(world, amending, "attest")
+    assert world.approved("rollback", run).code == 0
+    page = world.folder / "page.ipynb"
+    page.write_text(world.record(run).read_text().replace('"pass"', "\"print('not enough')\""))
+    assert f"as run {amending['run']} amended it" in world.cli("verify", page).text

@@ -104,3 +104,15 @@ def test_a_revoked_request_is_not_said_to_be_open(world):
 def test_a_row_s_label_follows_its_column():
     assert show_place(("db", "quota", "[beta]")) == "db.quota[beta]"
     assert show_place(("db", "a.[b]")) == 'db."a.[b]"'
+
+
+def test_a_rejected_rollback_is_not_credited_with_the_work_of_a_later_one(world):
+    world.save(books.ONE_STEP)
+    run = world.apply().json["run"]
+    rejected = world.answering(lambda request: world.decide("rejected", request), "rollback", run).json["run"]
+    later = world.approved("rollback", run, "--ask-again").json["run"]
+    expected = f"no step started; the change is rolled back since rollback {later}"
+    listed = next(line for line in world.cli("status").out.splitlines() if line.startswith(rejected))
+    world.cli("report", world.record(rejected), "-o", "report.md")
+    heading = (world.folder / "report.md").read_text().splitlines()[0]
+    assert [expected in text for text in (listed, heading, world.cli("status", rejected).out)] == [True] * 3

@@ -125,7 +125,9 @@ def _before_corrections(
 ) -> tuple[list[tuple[int, CellDigest]], list[Difference]]:
     """Return the cells with each amended rollback cell as it was sealed, and a note for each."""
     genuine = {cell.source for cell in sealed if not cell.extra}
-    amended = {one.new: (one.old, link.run) for link in links for one in link.corrected if one.new not in genuine}
+    # Later rollbacks inherit an amendment, so the first link that has it names the run that made it.
+    corrections = ((one, link.run) for link in reversed(links) for one in link.corrected)
+    amended = {one.new: (one.old, run) for one, run in corrections if one.new not in genuine}
     cells, notes = [], []
     for number, cell in present:
         old, run = amended.get(cell.source, (cell.source, ""))

@@ -70,7 +70,7 @@ def _result_section(run: Run) -> Section:
     """Return the section on how the run ended. It is apart from the verdict, since an authentic run may have failed."""
     tone = parts.ROUTE_TONES.get(run.route, Tone.WARN)
     rows = facts(
-        ("Status", Text(run.route, tone)), ("Disposition", outcome.disposition(run)), ("Why", outcome.reason(run))
+        ("Status", Text(run.route, tone)), ("Disposition", parts.disposition(run)), ("Why", outcome.reason(run))
     )
     return Section("Result", (rows,), tone)
 

@@ -142,7 +142,7 @@ def row_of(found: Found) -> Row:
         stopped=run.stopped_at if run.stop else None,
         status=run.route if run.stop else OPEN,
         # A resume or a rollback that only asked has no share in what became of its chain.
-        disposition=Disposition.NOT_STARTED if _only_asked(run) else outcome.disposition(run),
+        disposition=Disposition.NOT_STARTED if outcome.only_asked(run) else outcome.disposition(run),
         exceptions=(*exceptions(run), *doubts),
         reason=_reason(run, last, now, sealed=bool(found.file)),
         seal=found.seal or None,
@@ -150,10 +150,6 @@ def row_of(found: Found) -> Row:
         problem=found.problem,
         file=found.file,
     )
-
-
-def _only_asked(run: Run) -> bool:
-    return bool(run.steps) and not (run.started or run.abandoned)
 
 
 def _reason(run: Run, last: Grant | None, now: datetime, *, sealed: bool) -> str:

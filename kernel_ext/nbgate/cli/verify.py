@@ -21,7 +21,6 @@ from nbgate.core.errors import BadInput, Exit, Reason
 from nbgate.core.evidence.dsse import public_key
 from nbgate.core.identity.signers import SEAL_NAMESPACE
 from nbgate.core.model.records import Route
-from nbgate.core.run import outcome
 from nbgate.preflight import policy_path, wording_for
 from nbgate.runs.home import Home, user
 from nbgate.views import parts
@@ -60,8 +59,7 @@ def describe_file(
     if result.run and result.signer and result.verdict in _EDITED:
         lines.append(f"Next: on the runner, `nbgate status {result.run.id}` names nbgate's own copy of this record")
     if run:
-        later = f" since {run.links[-1].kind} {run.links[-1].run}" if run.links and not run.abandoned else ""
-        lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {outcome.disposition(run)}{later}")
+        lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {parts.disposition(run)}")
         for request in dict.fromkeys(step.request for step in run.started):
             lines += [f"approved by {line}" for line in parts.approver(run.grants[request]).split("\n")]
         lines += [f"sealed by {result.signer}"] if result.signer else []

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from nbgate.core.model.events import Decided, Measured
 from nbgate.core.model.records import Brief, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
+from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 
@@ -50,6 +52,16 @@ def readings(several: Iterable[Reading]) -> Code | None:
     """Draw the readings as one block of code, or return None if there are none."""
     text = "\n".join(map(reading, several))
     return Code(text) if text else None
+
+
+def disposition(run: Run) -> str:
+    """Say what has become of the change, in a way that credits this run with no other run's work."""
+    words = str(outcome.disposition(run))
+    if run.links and not run.abandoned:
+        words += f" since {run.links[-1].kind} {run.links[-1].run}"
+    if outcome.only_asked(run) and (run.opened.inherited or run.links):
+        return f"no step started; the change is {words}"
+    return words
 
 
 def changed(measured: Measured | None) -> Block:

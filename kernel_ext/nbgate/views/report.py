@@ -117,7 +117,7 @@ def failure_card(run: Run) -> Card:
 
 def headline(run: Run) -> str:
     """Return the runbook's title and what has become of the change."""
-    return f"{parts.title(run.brief)}: {outcome.disposition(run)}"
+    return f"{parts.title(run.brief)}: {parts.disposition(run)}"
 
 
 def _plan(run: Run) -> list[Block]:

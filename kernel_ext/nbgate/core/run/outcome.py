@@ -214,6 +214,11 @@ def disposition(run: Run) -> Disposition:
     return Disposition.PARTLY_APPLIED
 
 
+def only_asked(run: Run) -> bool:
+    """Tell whether the run had steps to run and has started none. Its disposition is then that of other runs."""
+    return bool(run.steps) and not (run.started or run.abandoned)
+
+
 def unresolved(run: Run) -> bool:
     """Tell whether the chain, as this run leaves it, still needs a person. It keeps its locks meanwhile."""
     if run.abandoned or disposition(run) is Disposition.ROLLED_BACK:
