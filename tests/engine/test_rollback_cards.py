@@ -45,6 +45,14 @@ def test_a_colleague_s_change_does_not_hide_that_the_step_changed_nothing(world)
     assert "Step only may have changed nothing" in notices(world, run)
 
 
+def test_what_two_undone_steps_did_and_took_back_is_not_said_to_stay(world):
+    keep = ["%%step keep --irreversible test\npass", "%%verify keep\nassert read()"]
+    drain, undrain = books.setting("drain", "port", 0), books.setting("undrain", "port", 80)
+    world.save([*books.head(), *keep, *drain, *wide("tune", "workers", 8), *undrain])
+    shown = notices(world, world.apply().json["run"])
+    assert (shown[GOAL].diff, LATER in shown) == (("~ conf.workers: 8 → 2",), False)
+
+
 def test_an_earlier_step_that_stays_is_not_in_reach(world):
     world.save([*books.head(), *wide("a", "workers", 8), *wide("b", "port", 81)])
     shown = notices(world, world.apply().json["run"], "--step", "b")

@@ -7,7 +7,7 @@ from support import books
 HEAD = [*books.head()[:-1], "import os\nroot = Path.cwd()", "%%snapshot made\n(root / 'release').exists()"]
 MOVE = "os.mkdir('release')\nos.chdir('release')\nos.environ['SLOT'] = 'green-token'\ndel os.environ['OLD']"
 FLAKY = "assert not (root / 'flaky').exists()\n"
-WRITE = '!echo "$SLOT ${OLD:-}" > app.conf'
+WRITE = '!echo "${SLOT:-} ${OLD:-}" > app.conf'
 
 
 def step(name, body, verify="assert (root / 'release').exists()"):
@@ -47,7 +47,7 @@ def test_the_card_says_what_is_not_as_the_steps_left_it(world, verb, fails):
     run = stopped(world, step("stage", f"{MOVE}\n{fails}"), CONF)
     assert warning(world, verb, run).splitlines()[:3] == [
         f"Step stage moved to {world.folder / 'release'}. This kernel is in {world.folder}.",
-        "Step stage removed OLD. Here it has another value.",
+        "Step stage removed OLD. Here it is set.",
         "Step stage set SLOT. Here it is not set.",
     ]
     assert written(world) == {}
@@ -116,3 +116,29 @@ def test_what_a_finished_step_put_in_a_variable_is_not_blamed_on_set_up(world):
 def test_the_card_names_an_environment_variable_in_doubled_braces(world):
     world.save([*books.head(), *books.step('!echo "${{SLOT:-blue}}"')])
     assert "$SLOT: from the environment" in world.run().err
+
+
+def test_a_request_from_the_kernel_that_had_moved_does_not_serve_a_resume(world):
+    save(world, step("stage", MOVE), [CONF[0].replace("conf", "conf --separately", 1), *CONF[1:]])
+    world.approve(world.run().json["request"])
+    waiting = world.run().json
+    world.approve(waiting["request"])
+    assert ("Step stage moved" in warning(world, "resume", waiting["run"]), written(world)) == (True, {})
+    world.approve(world.pending()[-1].id)
+    assert world.cli("resume", waiting["run"]).code == 0
+
+
+@pytest.mark.parametrize(("key", "said"), [(None, ""), ("elsewhere", "this runner cannot compare it")])
+def test_a_value_that_the_operator_has_set_again_is_no_difference(world, key, said):
+    run = stopped(world, step("stage", "os.mkdir('release')\nos.environ['SLOT'] = 'green'"), CONF)
+    world.env["SLOT"] = "green"
+    if key:
+        world.env |= {"NBGATE_LEDGER": str(world.home.path / "ledger.sqlite"), "NBGATE_HOME": str(world.root / key)}
+    assert warning(world, "resume", run).partition("is set, and ")[2].partition(".")[0] == said
+    assert "another value" not in warning(world, "resume", run)
+
+
+def test_a_variable_that_is_only_called_environ_is_still_missed_before_anything_runs(world):
+    stage = step("stage", "os.mkdir('release')\nenviron = object()")
+    run = stopped(world, stage, step("conf", f"{FLAKY}!touch app.conf\nprint(environ)"))
+    assert (world.approved("resume", run).json["code"], written(world)) == ("variable_lost", {})

@@ -28,28 +28,31 @@ def own_and_others(
     return own, others
 
 
-def still_changed(
-    step: Progress, footprint: Sequence[str], now: tuple[Reading, ...], load: compare.Load
-) -> tuple[list[Change], list[Change]]:
-    """Part what differs from a step's baseline in its footprint into what may be its own doing, and what is not."""
-    return own_and_others(compare.not_restored(step, footprint, now, load), then(step, now, now), load)
+def still_changed(step: Progress, footprint: Sequence[str], now: tuple[Reading, ...], load: compare.Load) -> bool:
+    """Tell whether something that may be the step's own doing differs from its baseline."""
+    own, _ = own_and_others(compare.not_restored(step, footprint, now, load), then(step, now, now), load)
+    return bool(own)
 
 
 def rollback_goal(
     undoing: Iterable[tuple[Progress, Sequence[str]]], now: tuple[Reading, ...], load: compare.Load
-) -> list[Change]:
-    """Return what undoing these steps, each with its footprint and in this order, is to change.
+) -> tuple[list[Change], list[Change]]:
+    """Return what undoing these steps, each with its footprint and in this order, is to change, and what it may leave.
 
     Each step puts back its own part, to its own baseline. Where two changed one place, the one undone last decides.
     """
     goal: list[Change] = []
+    rest: dict[KeyPath, Change] = {}
+    theirs: set[KeyPath] = set()
     for undone, footprint in undoing:
         tries, within = then(undone, now, now), compare.patterns(footprint) + list(undone.strays)
-        own, _ = own_and_others(touching(compare.between(now, undone.baseline, load), within), tries, load)
+        own, others = own_and_others(touching(compare.between(now, undone.baseline, load), within), tries, load)
         touched = [edits.shown(path) for path in _own_edits(tries, load)[0]]
         decided = touching(touching(goal, within), [*touched, *(change.path for change in own)])
         goal = [*own, *outside(goal, [change.path for change in decided])]
-    return goal
+        rest |= {one.path: Change(one.path, one.after, one.before) for one in others}
+        theirs.update(touched)
+    return goal, outside(rest.values(), list(theirs))
 
 
 def _not_its_doing(attempts: Sequence[Attempt], load: compare.Load) -> set[KeyPath]:

@@ -114,7 +114,8 @@ def lost_variables(
                     found.setdefault(name, f"{name}, which {lost[name].label} set and {cell.label} reads")
         stored = chain[cell.name].variables if cell.role is Role.STEP and cell.name in chain else ()
         restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}
-        restored = restored | {"os", "environ"}  # Imported again. The card says how the environment differs.
+        # Where a step has changed the environment, the card says what differs.
+        restored = restored | ({"os", "environ"} & functions.keys())
         lost = {name: lost.get(name, cell) for name in (*lost, *whole.sets) if name not in restored}
     return list(found.values())
 

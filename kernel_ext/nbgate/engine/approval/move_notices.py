@@ -25,22 +25,35 @@ def for_step(session: Session, step: Step) -> list[str]:
 
 def for_request(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield the warnings of a resume or a rollback whose kernel is not as the earlier runs' steps left theirs."""
-    chain = outcome.progress(session.run)
-    applied = [one for one in chain.values() if one.status is not StepStatus.ROLLED_BACK]
-    if session.run.undoes:
-        order = [one.step for one in applied]
-        ends = [order.index(step.id) + 1 for step in steps if step.id in order]
-        # Each rollback cell may rely on what its own step had, so the steps that follow the first count one by one.
-        parts = [applied[:end] for end in ends if end == ends[-1] or applied[end - 1].move]
-        applied = applied[: max(ends, default=0)]
-    else:
-        parts = [applied]
-    if lost := list(dict.fromkeys(line for part in parts for line in surroundings.missing(part, session.home))):
-        text = "\n".join([clip("\n".join(lost)), _WAY_ON])
+    if differences := lost(session, steps):
+        text = "\n".join([clip("\n".join(differences.values())), _WAY_ON])
         yield Notice("The folder or the environment is not as the steps left it", text)
-    if unrecorded := _unrecorded(session, applied):
+    if unrecorded := _unrecorded(session, _relied_on(session, steps)):
         text = f"{listed(unrecorded)}. No change was recorded, and none is repeated. {_WAY_ON}"
         yield Notice("Earlier steps seem to set the folder or the environment", text)
+
+
+def lost(session: Session, steps: Sequence[Step]) -> dict[str, str]:
+    """Return what these steps would find otherwise than in one unbroken run, as `surroundings.missing` does."""
+    earlier = _relied_on(session, steps)
+    if not session.run.undoes:
+        return surroundings.missing(earlier, session.home)
+    undone = {step.id for step in steps}
+    first = next((number for number, one in enumerate(earlier) if one.step in undone), 0)
+    # Each rollback cell may rely on what its own step had, even if a later step changed that back.
+    found = surroundings.missing(earlier[: first + 1], session.home)
+    for one in earlier[first + 1 :]:
+        found = surroundings.missing([one], session.home) | found
+    return found
+
+
+def _relied_on(session: Session, steps: Sequence[Step]) -> list[Progress]:
+    """Return the applied steps of the chain. For a rollback they end with the last that it undoes."""
+    applied = [one for one in outcome.progress(session.run).values() if one.status is not StepStatus.ROLLED_BACK]
+    undone = {step.id for step in steps}
+    while session.run.undoes and applied and applied[-1].step not in undone:
+        applied.pop()
+    return applied
 
 
 def _unrecorded(session: Session, applied: Sequence[Progress]) -> list[str]:

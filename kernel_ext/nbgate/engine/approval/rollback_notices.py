@@ -54,8 +54,8 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
             text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
         notices.append(Notice("What stays applied", text))
     undoing = [(chain[one.id], one.footprint) for one in proposals]
-    goal = attempts.rollback_goal(undoing, seen.snapshots, load)
-    if staying and (shared := _beside_the_goal(undoing, [*goal, *others, *earlier], seen.snapshots, load)):
+    goal, rest = attempts.rollback_goal(undoing, seen.snapshots, load)
+    if staying and (shared := outside(rest, [one.path for one in (*goal, *others, *earlier)])):
         text = "This may stay. A rollback cell that writes back all of its baseline undoes it too (baseline → now)."
         notices.append(Notice("Other changes in the same footprint", text, describe(shared), warning=False))
     text = "" if goal else "What it is to put back equals the baseline already."
@@ -65,19 +65,6 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
 
 
-def _beside_the_goal(
-    undoing: Sequence[tuple[Progress, Sequence[str]]],
-    shown: Sequence[Change],
-    now: tuple[Reading, ...],
-    load: compare.Load,
-) -> list[Change]:
-    """Return what differs from these steps' baselines in their footprints, is not their doing, and is not `shown`."""
-    found = {
-        one.path: one for step, footprint in undoing for one in attempts.still_changed(step, footprint, now, load)[1]
-    }
-    return outside(found.values(), [one.path for one in shown])
-
-
 def _undone_already(
     session: Session, step: Progress, footprint: Sequence[str], now: tuple[Reading, ...]
 ) -> list[Notice]:
@@ -85,12 +72,15 @@ def _undone_already(
     if step.status is StepStatus.VERIFIED:
         return []
     last = RunJournal(session.home, step.run).state
-    is_back = not attempts.still_changed(step, footprint, now, session.home.vault.shown)[0]
+    is_back = not attempts.still_changed(step, footprint, now, session.home.vault.shown)
     if last.undoes and step.step in last.steps:
         title = f"The rollback of step {step.step} has run before"
         text = "What it changed equals the baseline now." if is_back else "Some or all of it may be done."
     elif is_back:
-        title, text = f"Step {step.step} may have changed nothing", "No snapshot shows a change that it made."
+        title, text = (
+            f"Step {step.step} may have changed nothing",
+            "Nothing that it changed differs from the baseline now.",
+        )
     else:
         return []
     text += (

@@ -6,6 +6,7 @@ is told what differs.
 
 import ast
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from nbgate.core.code import python
 from nbgate.core.model.records import Move, Progress
 from nbgate.runs.home import Home
 
-_MAGICS = ("cd", "pushd", "popd", "env", "set_env")
-_CALLS = ("chdir", "load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
+_MAGICS = ("cd", "pushd", "popd", "set_env")
+_CALLS = ("chdir", "load_dotenv", "dotenv.load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
 
 
 def current_folder() -> Path | None:
@@ -36,7 +37,7 @@ class Before:
         folder = _shown_folder(home) if current_folder() != self._folder else ""
         names = sorted({name for name, _ in os.environ.items() ^ self._environment.items()})
         environment = {home.masker.mask(name): _digest(home, name) for name in names}
-        return Move(folder, environment) if folder or environment else None
+        return Move(folder, environment, _key_check(home)) if folder or environment else None
 
 
 def _shown_folder(home: Home) -> str:
@@ -48,26 +49,31 @@ def _digest(home: Home, name: str) -> str:
     return home.vault.keyed_digest(os.environ[name])[:16] if name in os.environ else ""
 
 
-def missing(steps: Iterable[Progress], home: Home) -> list[str]:
-    """Return a sentence for each thing that these steps, in this order, left otherwise than it is now."""
-    of_folder, of_variable = "", dict[str, str]()
+def _key_check(home: Home) -> str:
+    return home.vault.keyed_digest("")[:8]
+
+
+def missing(steps: Iterable[Progress], home: Home) -> dict[str, str]:
+    """Return what these steps, in this order, left otherwise than it is now: a sentence by variable, or by "."."""
+    found: dict[str, str] = {}
     for step, move in ((one.step, one.move) for one in steps if one.move):
         if move.folder:
             here = _shown_folder(home)
-            of_folder = "" if move.folder == here else f"Step {step} moved to {move.folder}. This kernel is in {here}."
+            found["."] = "" if move.folder == here else f"Step {step} moved to {move.folder}. This kernel is in {here}."
+        other = "has another value" if move.key == _key_check(home) else "is set, and this runner cannot compare it"
         for name, left in move.environment.items():
             now = _digest(home, name)
-            did, state = "set" if left else "removed", "has another value" if now else "is not set"
-            of_variable[name] = "" if now == left else f"Step {step} {did} {name}. Here it {state}."
-    return [sentence for sentence in (of_folder, *of_variable.values()) if sentence]
+            did, state = "set" if left else "removed", other if left else "is set"
+            found[name] = "" if now == left else f"Step {step} {did} {name}. Here it {state if now else 'is not set'}."
+    return {subject: sentence for subject, sentence in found.items() if sentence}
 
 
 def seems_to_move(code: python.Code) -> bool:
     """Tell by its look whether code changes the working folder or the environment."""
     for node in (node for tree in code.trees for node in ast.walk(tree)):
         match node:
-            case ast.Expr(value=ast.Call(func=called)) if ast.unparse(called).endswith(_CALLS):
+            case ast.Expr(value=ast.Call(func=called)) if ast.unparse(called).removeprefix("os.") in _CALLS:
                 return True
             case ast.Subscript(value=mapping, ctx=ast.Store() | ast.Del()) if ast.unparse(mapping).endswith("environ"):
                 return True
-    return any(name in _MAGICS for name, _ in code.magics)
+    return any(name in _MAGICS or (name == "env" and re.search(r"\w[ =]\S", line)) for name, line in code.magics)
