@@ -442,3 +442,16 @@ def test_and_so_does_a_rollback_after_which_it_still_passes(world):
     assert world.approved("resume", run).json["status"] == "DONE"
     world.configure(workers=9)
     assert world.approved("rollback", run).json["code"] == "not_restored"
+
+
+def test_a_footprint_that_a_retry_violated_cannot_be_widened(world):
+    def save(footprint):
+        body = "assert Path('go').exists()\nwrite('only', {**read(), 'workers': 9, 'port': 1})"
+        world.save([*books.head(), *books.step(body, f"--changes {footprint}", "assert read()['workers'] == 9")])
+
+    save("conf.workers")
+    run = world.apply().json["run"]
+    (world.folder / "go").touch()
+    assert world.approved("resume", run).json["code"] == "outside_footprint"
+    save("conf")
+    assert (world.approved("resume", run, "--amend").json["code"], world.effects) == ("amendment_refused", ["only"])

@@ -193,6 +193,7 @@ class Attempt(Record, frozen=True):
 
     before: tuple[Reading, ...]
     after: tuple[Reading, ...] = ()  # Empty if nobody saw it end.
+    cut_short: bool = False  # It timed out or was interrupted, so what it had started may have gone on.
 
 
 class Move(Record, frozen=True):

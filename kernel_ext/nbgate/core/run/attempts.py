@@ -3,7 +3,9 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbgate.core.model.records import Attempt, Progress, Reading
+from msgspec.structs import replace
+
+from nbgate.core.model.records import Attempt, Progress, Reading, StepStatus
 from nbgate.core.run import compare
 from nbgate.core.values import edits
 from nbgate.core.values.diff import Change, outside, touching
@@ -13,7 +15,8 @@ from nbgate.core.values.trees import Tree
 
 def then(step: Progress, before: tuple[Reading, ...], after: tuple[Reading, ...]) -> tuple[Attempt, ...]:
     """Return a step's attempts so far, and one more."""
-    return (*(step.attempts or [Attempt(step.baseline, step.after)]), Attempt(before, after))
+    *earlier, last = step.attempts or [Attempt(step.baseline, step.after)]
+    return (*earlier, replace(last, cut_short=step.status is StepStatus.UNKNOWN), Attempt(before, after))
 
 
 def own_and_others(
@@ -151,3 +154,9 @@ def in_between(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:
     """Return what was seen to change from the end of each attempt to the start of the next."""
     pairs = itertools.pairwise(attempts)
     return [change for one, later in pairs for change in compare.between(one.after, later.before, load)]
+
+
+def perhaps_late(left: Sequence[Change], attempts: Sequence[Attempt], load: compare.Load) -> bool:
+    """Tell whether some of what is `left` came just after an attempt that was cut short, and so may be its effect."""
+    gaps = ([one, later] for one, later in itertools.pairwise(attempts) if one.cut_short)
+    return any(touching(left, [change.path for change in in_between(gap, load)]) for gap in gaps)

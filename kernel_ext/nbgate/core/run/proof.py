@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from nbgate.core.model.events import Cause, Measured
-from nbgate.core.model.records import Progress, Reading, Result, StepStatus
+from nbgate.core.model.records import Attempt, Progress, Reading, Result, StepStatus
 from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import PlanCell, Step
@@ -15,6 +15,7 @@ from nbgate.core.values.diff import Change, describe, outside, touching
 _NOT_BACK = "Not back at the baseline (baseline → now):"
 _STILL_DISTURBED = "Moved by an earlier attempt, and not put back (before it → now):"
 _TWICE = "Someone else seems to have put back part of this step too, so that part may have been undone twice."
+_LATE = "What is left came after an attempt that was cut short, and may be its late effect."
 _IN_BETWEEN = "Changed between its attempts, while it was not running:"
 
 
@@ -85,10 +86,17 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         disturbed=_paths(lasting),
         unexplained=_paths(doubts),
         left=describe(left),
-        caveat=_TWICE if left and not violations and attempts.perhaps_undone_twice(tries, load) else "",
+        caveat="" if violations else _doubt_about(left, tries, load),
         overwrote=attempts.overwritten(tries, load),
         reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries, load),
     )
+
+
+def _doubt_about(left: Sequence[Change], tries: Sequence[Attempt], load: compare.Load) -> str:
+    """Return why a rollback that has left these changes is not proved, whatever its verifications say, or ""."""
+    if left and attempts.perhaps_undone_twice(tries, load):
+        return _TWICE
+    return _LATE if left and attempts.perhaps_late(left, tries, load) else ""
 
 
 def _as_found(run: Run, step: str) -> Progress:

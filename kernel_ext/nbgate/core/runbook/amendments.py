@@ -76,7 +76,8 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
             and sources([was.cell, *was.verifies]) != sources([now.cell, *now.verifies])
         ):
             yield f"step {name} is finished, and its cell or its verification has changed"
-        if (finished or chain[name].strays or undoing) and was.cell.header.changes != now.cell.header.changes:
+        violated = chain[name].strays or chain[name].disturbed
+        if (finished or violated or undoing) and was.cell.header.changes != now.cell.header.changes:
             yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
 
 

@@ -30,7 +30,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         text = "The run ended before it could look again, so changes by others cannot be told from its own."
         notices.append(Notice("The state after the run is unknown", text))
     elif others:
-        text = "Someone else changed this since the run. The rollback may overwrite it."
+        text = "This may be someone else's doing, or a step's late effect. The rollback may overwrite it."
         notices.append(Notice("Changed since the run", text, describe(others)))
     if earlier := _changed_between_steps(session, {one.id for one in proposals}, seen):
         text = "This changed while no step was running, after the first of these. The rollback may overwrite it."
