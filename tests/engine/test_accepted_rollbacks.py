@@ -151,3 +151,15 @@ def test_an_amendment_is_credited_to_the_rollback_that_made_it(world):
     page = world.folder / "page.ipynb"
     page.write_text(world.record(run).read_text().replace('"pass"', "\"print('not enough')\""))
     assert f"as run {amending['run']} amended it" in world.cli("verify", page).text
+
+
+def test_once_another_rollback_has_run_the_refusal_names_a_way_that_does_not_repeat_the_cell(world):
+    cells = [*books.head(), *books.FIRST, *books.SECOND[:2]]
+    world.save([*cells, "%%rollback second\nwrite('undo', {**read(), 'label': 'RED'})"])
+    run = world.apply().json["run"]
+    stuck = world.approved("rollback", run).json
+    assert world.approved("rollback", run, "--step", "first").code == 0
+    (way,) = follow(world, stuck, "attest")["next"]
+    world.save([*cells, "%%rollback second\npass"])
+    accepted = follow(world, world.approved(*shlex.split(way)[1:]).json, "attest")
+    assert (accepted["disposition"], world.effects.count("undo")) == ("rolled back", 1)

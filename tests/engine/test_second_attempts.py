@@ -455,3 +455,5 @@ def test_a_footprint_that_a_retry_violated_cannot_be_widened(world):
     assert world.approved("resume", run).json["code"] == "outside_footprint"
     save("conf")
     assert (world.approved("resume", run, "--amend").json["code"], world.effects) == ("amendment_refused", ["only"])
+    save("conf.workers --changes conf.label")
+    assert world.cli("resume", run, "--amend").code == 10

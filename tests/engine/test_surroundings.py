@@ -118,14 +118,33 @@ def test_the_card_names_an_environment_variable_in_doubled_braces(world):
     assert "$SLOT: from the environment" in world.run().err
 
 
-def test_a_request_from_the_kernel_that_had_moved_does_not_serve_a_resume(world):
+@pytest.fixture
+def waiting(world):
+    """A run that has moved, and has stopped with a request for its second step."""
     save(world, step("stage", MOVE), [CONF[0].replace("conf", "conf --separately", 1), *CONF[1:]])
     world.approve(world.run().json["request"])
-    waiting = world.run().json
-    world.approve(waiting["request"])
+    return world.run().json
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_request_from_the_kernel_that_had_moved_does_not_serve_a_resume(world, waiting, approved):
+    if approved:
+        world.approve(waiting["request"])
     assert ("Step stage moved" in warning(world, "resume", waiting["run"]), written(world)) == (True, {})
-    world.approve(world.pending()[-1].id)
+    (new,) = world.pending()
+    assert f"This replaces request {waiting['request']}" in [one.title for one in new.request.notices]
+    world.approve(new.id)
     assert world.cli("resume", waiting["run"]).code == 0
+
+
+@pytest.mark.parametrize("replaced", [True, False])
+def test_a_rejection_stands_in_any_environment(world, waiting, replaced):
+    if replaced:
+        world.approve(waiting["request"])
+        world.cli("resume", waiting["run"])
+    world.decide("rejected")
+    world.env["SLOT"] = "green-token"
+    assert (world.cli("resume", waiting["run"]).code, written(world), world.pending()) == (11, {}, [])
 
 
 @pytest.mark.parametrize(("key", "said"), [(None, ""), ("elsewhere", "this runner cannot compare it")])

@@ -200,12 +200,14 @@ def test_the_card_offers_to_accept_a_rollback_only_while_that_works(world):
     assert "nbgate attest" not in warning()
 
 
-def test_what_came_after_a_timeout_and_is_left_may_be_the_step_s(world):
+@pytest.mark.parametrize("late", [{"port": 81}, {"port": 80, "label": "late"}], ids=["before the resume", "after it"])
+def test_what_came_after_a_timeout_and_is_left_may_be_the_step_s(world, late):
     body = "write('only', {**read(), 'workers': 8})\nraise KeyboardInterrupt"
-    verify, undo = "assert (read()['workers'], read()['port']) == (8, 81)", "write('undo', {**read(), 'workers': 2})"
+    verify, undo = "assert read()['workers'] == 8", "write('undo', {**read(), 'workers': 2})"
     world.save([*books.head(), *books.step(body, "--changes conf", verify, undo)])
     run = world.apply().json["run"]
-    world.configure(port=81)
+    world.configure(port=late["port"])
     assert world.approved("resume", run).json["status"] == "DONE"
+    world.configure(**late)
     undone = world.approved("rollback", run).json
     assert "may be its late effect" in world.cli("status", undone["run"]).out.partition("Open items")[2]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nbgate.core.model.events import Decided, Measured
-from nbgate.core.model.records import Brief, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.model.records import Brief, Disposition, Kind, Reading, Route, RunKind, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
@@ -58,7 +58,8 @@ def disposition(run: Run) -> str:
     """Say what has become of the change, in a way that credits this run with no other run's work."""
     words = str(outcome.disposition(run))
     if run.links and not run.abandoned:
-        words += f" since {run.links[-1].kind} {run.links[-1].run}"
+        last = run.links[-1]
+        words += f" {'after' if last.disposition is Disposition.ABANDONED else 'since'} {last.kind} {last.run}"
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
         return f"no step started; the change is {words}"
     return words

@@ -201,7 +201,7 @@ class Move(Record, frozen=True):
 
     folder: str
     environment: dict[str, str]  # The keyed digest of each new value, or "" for a variable that was removed.
-    key: str  # The keyed digest of no text, which tells another runner that it cannot compare those.
+    key: str = ""  # The keyed digest of no text, which tells another runner that it cannot compare those.
 
 
 class Progress(Record, frozen=True):

@@ -34,7 +34,7 @@ def own_and_others(
 def still_changed(step: Progress, footprint: Sequence[str], now: tuple[Reading, ...], load: compare.Load) -> bool:
     """Tell whether something that may be the step's own doing differs from its baseline."""
     own, _ = own_and_others(compare.not_restored(step, footprint, now, load), then(step, now, now), load)
-    return bool(own)
+    return bool(own or compare.still_disturbed(step, now, load))
 
 
 def rollback_goal(
@@ -157,6 +157,6 @@ def in_between(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:
 
 
 def perhaps_late(left: Sequence[Change], attempts: Sequence[Attempt], load: compare.Load) -> bool:
-    """Tell whether some of what is `left` came just after an attempt that was cut short, and so may be its effect."""
-    gaps = ([one, later] for one, later in itertools.pairwise(attempts) if one.cut_short)
-    return any(touching(left, [change.path for change in in_between(gap, load)]) for gap in gaps)
+    """Tell whether some of what is `left` came after an attempt that was cut short, and so may be its effect."""
+    since = list(itertools.dropwhile(lambda one: not one.cut_short, attempts))
+    return bool(touching(left, [change.path for change in in_between(since, load)]))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Progress, Role, StepStatus
+from nbgate.core.runbook import footprints
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook
@@ -76,7 +77,9 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
             and sources([was.cell, *was.verifies]) != sources([now.cell, *now.verifies])
         ):
             yield f"step {name} is finished, and its cell or its verification has changed"
-        violated = chain[name].strays or chain[name].disturbed
+        # What a retry or a rollback moved must be put back, so a footprint that covered it would say otherwise.
+        disturbed = (path for one in chain[name].disturbed for path in one.paths)
+        violated = chain[name].strays or any(footprints.may_reach(now.cell.header.changes, path) for path in disturbed)
         if (finished or violated or undoing) and was.cell.header.changes != now.cell.header.changes:
             yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
 
@@ -98,6 +101,7 @@ def lost_variables(
     lost: dict[str, PlanCell] = {}
     functions: dict[str, Collection[str]] = {}
     found: dict[str, str] = {}
+    made_again: set[str] = set()
     for cell in program.plan.cells:
         if cell.role in LEAVES_NO_NAMES:
             continue
@@ -113,10 +117,11 @@ def lost_variables(
                 needed += [inner for inner in functions.get(name, ()) if inner not in needed]
                 if name in lost and name not in (*present, program.plan.item_variables.get(cell.number)):
                     found.setdefault(name, f"{name}, which {lost[name].label} set and {cell.label} reads")
+        made_again |= whole.sets if cell.number in running else defined
         stored = chain[cell.name].variables if cell.role is Role.STEP and cell.name in chain else ()
         restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}
         # Where a step has changed the environment, the card says what differs.
-        restored = restored | ({"os", "environ"} & functions.keys())
+        restored = restored | ({"os", "environ"} & made_again)
         lost = {name: lost.get(name, cell) for name in (*lost, *whole.sets) if name not in restored}
     return list(found.values())
 

@@ -25,15 +25,22 @@ def for_step(session: Session, step: Step) -> list[str]:
 
 def for_request(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield the warnings of a resume or a rollback whose kernel is not as the earlier runs' steps left theirs."""
-    if differences := lost(session, steps):
-        text = "\n".join([clip("\n".join(differences.values())), _WAY_ON])
-        yield Notice("The folder or the environment is not as the steps left it", text)
+    if notice := of_differences(session, steps):
+        yield notice
     if unrecorded := _unrecorded(session, _relied_on(session, steps)):
         text = f"{listed(unrecorded)}. No change was recorded, and none is repeated. {_WAY_ON}"
         yield Notice("Earlier steps seem to set the folder or the environment", text)
 
 
-def lost(session: Session, steps: Sequence[Step]) -> dict[str, str]:
+def of_differences(session: Session, steps: Sequence[Step]) -> Notice | None:
+    """Return the warning about what is known to differ, if anything is. A request without it cannot serve here."""
+    if not (session.run.opened.inherited and (differences := _lost(session, steps))):
+        return None
+    text = "\n".join([clip("\n".join(differences.values())), _WAY_ON])
+    return Notice("The folder or the environment is not as the steps left it", text)
+
+
+def _lost(session: Session, steps: Sequence[Step]) -> dict[str, str]:
     """Return what these steps would find otherwise than in one unbroken run, as `surroundings.missing` does."""
     earlier = _relied_on(session, steps)
     if not session.run.undoes:

@@ -13,7 +13,7 @@ from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
-from nbgate.engine.approval import proposals, sets
+from nbgate.engine.approval import move_notices, proposals, sets
 from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
@@ -87,6 +87,13 @@ class PlannedSteps(Approvable):
         if not (grant.stands(now) and fits):
             return None
         grant = session.journal.copy_request(latest)
+        asked = self._largest_set[: len(grant.request.steps)]
+        if (moved := move_notices.of_differences(session, asked)) and moved not in grant.request.notices:
+            requests.end(session.journal, grant.id, ev.Ending.REPLACED)
+            why = Notice(
+                f"This replaces request {grant.id}", "It was filed in another folder or environment.", warning=False
+            )
+            return await self.ask_again(grant, await survey(session, self.step, again=False), [why])
         if status is RequestStatus.OPEN:  # Nobody should be asked to approve what is already out of date.
             return await self._replaced_if_outdated(grant) or grant
         return grant

@@ -42,8 +42,6 @@ def key_for(session: Session, step: Step) -> str:
     if found.in_effect:
         words.append(found.in_effect)
     words += [notice.title for notice in found.notices if notice.warning]
-    # A request that was filed in other surroundings did not warn of these.
-    words += sorted(move_notices.lost(session, session.program.steps))
     return request_key(run.brief, " ".join(words), run.brief.parent)
 
 

@@ -15,7 +15,7 @@ from nbgate.core.model.records import Move, Progress
 from nbgate.runs.home import Home
 
 _MAGICS = ("cd", "pushd", "popd", "set_env")
-_CALLS = ("chdir", "load_dotenv", "dotenv.load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
+_CALLS = ("os.chdir", "load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
 
 
 def current_folder() -> Path | None:
@@ -72,7 +72,9 @@ def seems_to_move(code: python.Code) -> bool:
     """Tell by its look whether code changes the working folder or the environment."""
     for node in (node for tree in code.trees for node in ast.walk(tree)):
         match node:
-            case ast.Expr(value=ast.Call(func=called)) if ast.unparse(called).removeprefix("os.") in _CALLS:
+            case ast.Expr(value=ast.Call(func=ast.Name(id="chdir"))):
+                return True
+            case ast.Expr(value=ast.Call(func=called)) if ast.unparse(called).endswith(_CALLS):
                 return True
             case ast.Subscript(value=mapping, ctx=ast.Store() | ast.Del()) if ast.unparse(mapping).endswith("environ"):
                 return True
