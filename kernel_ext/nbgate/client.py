@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbgate.answer import Answer
-from nbgate.core.errors import BadInput, Exit, Reason, Refused, did_you_mean
+from nbgate.core.errors import Exit, Reason, Refused
 from nbgate.core.model.events import Opened, Verdict
 from nbgate.core.model.records import Request, Route
-from nbgate.core.run import next_commands, outcome
+from nbgate.core.run import next_commands
 from nbgate.core.run.grants import Grant, RequestStatus, require_conditions
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.notebook import Notebook
@@ -215,24 +215,7 @@ class Client:
 
     def attest(self, run: str, name: str, reason: str = "", key: str = "") -> Answer:
         """Vouch for an obligation, or say why a failed health check, item or rollback proof may stand."""
-        journal = lifecycle.find(self.home, run)
-        if journal.state.links:
-            journal = actions.latest(self.home, run)
-        known = journal.state.closeout.attestable
-        if name not in known and journal.state.undoes and name in journal.state.steps:
-            raise BadInput(
-                f"There is nothing to accept for step {name}. "
-                "Only a rollback that was cut off, or that ran and then failed its proof, can be accepted.",
-                NextCommand("status", (journal.id,)),
-            )
-        if name not in known and journal.state.undoes and name in outcome.left_unsettled(journal.state):
-            raise BadInput(
-                f"Step {name} can be accepted as undone only straight after its own rollback, and run {journal.id} has "
-                "come since. Roll it back again, and accept that. If its cell must not run twice, make it `pass`.",
-                NextCommand("rollback", (journal.state.root, "--step", name, "--amend")),
-            )
-        if name not in known:
-            raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
+        journal = actions.run_to_attest(self.home, run, name)
         actions.attest(journal, name, reason, key)
         return self._standing(journal)
 

@@ -163,3 +163,52 @@ def test_once_another_rollback_has_run_the_refusal_names_a_way_that_does_not_rep
     world.save([*cells, "%%rollback second\npass"])
     accepted = follow(world, world.approved(*shlex.split(way)[1:]).json, "attest")
     assert (accepted["disposition"], world.effects.count("undo")) == ("rolled back", 1)
+
+
+UNPROVED = [*books.SECOND[:2], "%%rollback second\nwrite('undo', {**read(), 'label': 'RED'})"]
+
+
+@pytest.fixture
+def root(world):
+    """A run whose second step's rollback has failed its proof."""
+    world.save([*books.head(), *books.FIRST, *UNPROVED])
+    run = world.apply().json["run"]
+    world.approved("rollback", run)
+    return run
+
+
+def test_another_rollback_that_has_only_asked_is_no_obstacle(world, root):
+    asked = world.cli("rollback", root, "--step", "first", "--json").json
+    accepted = world.cli("attest", asked["run"], "second", "--reason", "fine", "--json").json
+    assert (accepted["exit"], accepted["disposition"], world.pending()) == (0, "partly applied", [])
+
+
+def test_nor_is_one_that_waits_and_it_runs_nothing_under_the_old_card(world, root):
+    codes = []
+
+    def accept_then_approve(request):
+        codes.append(world.cli("attest", root, "second", "--reason", "fine").code)
+        world.cli("approve", request, "--yes")
+
+    world.answering(accept_then_approve, "rollback", root, "--step", "first")
+    assert (codes, world.effects) == ([0], ["first", "second", "undo"])
+
+
+def test_once_a_resume_has_run_the_refusal_names_a_way_too(world, root):
+    world.approved("rollback", root, "--step", "first")
+    world.save([*books.head(), books.FIRST[0] + "\n1 / 0", *books.FIRST[1:], *UNPROVED])
+    world.approved("resume", root, "--amend")
+    (way,) = world.cli("attest", root, "second", "--reason", "fine", "--json").json["next"]
+    world.save([*world.cells[:-1], "%%rollback second\npass"])
+    accepted = follow(world, world.approved(*shlex.split(way)[1:]).json, "attest")
+    assert (accepted["exit"], world.effects.count("undo")) == (0, 1)
+
+
+def test_a_step_that_was_never_rolled_back_is_not_sent_to_do_it_again(world):
+    world.save(
+        [*books.head(), *books.FIRST, "%%step mail --irreversible 'it is sent'\n1 / 0", "%%verify mail\nassert 0"]
+    )
+    run = world.apply().json["run"]
+    undone = world.approved("rollback", run, "--step", "first").json["run"]
+    refused = world.cli("attest", run, "mail", "--reason", "fine", "--json").json
+    assert (refused["next"], world.events("attested", undone)) == ([f"nbgate status {undone}"], [])

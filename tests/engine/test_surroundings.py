@@ -161,3 +161,58 @@ def test_a_variable_that_is_only_called_environ_is_still_missed_before_anything_
     stage = step("stage", "os.mkdir('release')\nenviron = object()")
     run = stopped(world, stage, step("conf", f"{FLAKY}!touch app.conf\nprint(environ)"))
     assert (world.approved("resume", run).json["code"], written(world)) == ("variable_lost", {})
+
+
+def test_and_so_is_one_that_set_up_had_given_another_value(world):
+    stage = step("stage", "os.mkdir('release')\nenviron = object()")
+    run = stopped(world, ["environ = object()"], stage, step("conf", f"{FLAKY}!touch app.conf\nprint(environ)"))
+    assert (world.approved("resume", run).json["code"], written(world)) == ("variable_lost", {})
+
+
+@pytest.mark.parametrize("verb", ["resume", "rollback"])
+@pytest.mark.parametrize("variables", [0, 30])
+def test_one_approval_is_enough_where_each_job_has_its_own_checkout(world, verb, variables):
+    flaky, done = world.root / "flaky", world.root / "done"
+    stage = f"os.chdir({str(world.root)!r})\nos.environ.update((f'V{{n}}', 'x') for n in range({variables}))"
+    cells = [*step("stage", stage, "assert True"), *step("go", f"assert not Path({str(flaky)!r}).exists()")]
+    cells[-2:] = [f"%%verify go\nassert not Path({str(flaky)!r}).exists()", "%%rollback go\npass"]
+    world.save([*HEAD[:-1], f"%%snapshot done\nPath({str(done)!r}).exists()", *cells])
+    flaky.touch()
+    run = world.apply().json["run"]
+    flaky.unlink()
+    codes = []
+    for job in ("plan", "apply"):
+        world.folder = world.folder.rename(world.root / job)
+        world.approve_all()
+        codes.append(world.cli(verb, run).code)
+    assert codes == [10, 0]
+
+
+def test_a_request_that_showed_fewer_differences_is_replaced_and_one_that_showed_more_is_not(world):
+    run = stopped(world, step("stage", MOVE), step("conf", FLAKY + WRITE, "!test -e app.conf"))
+    codes = []
+    for slot in ({"SLOT": "green-token"}, {}, {"SLOT": "green-token"}):
+        world.env.pop("SLOT", None)
+        world.env |= slot
+        world.approve_all()
+        codes.append((world.cli("resume", run).code, bool(written(world))))
+    assert codes == [(10, False), (10, False), (0, True)]
+
+
+@pytest.mark.parametrize("seen_before", [False, True])
+def test_the_request_that_replaces_it_shows_drift_too(world, seen_before):
+    script = world.folder / "conf.sh"
+    script.write_text("echo one > app.conf")
+    conf = step("conf", "!sh conf.sh")
+    conf[0] = conf[0].replace("conf", "conf --separately --uses conf.sh", 1)
+    save(world, step("stage", "os.mkdir('release')\nos.environ['SLOT'] = 'a'"), conf)
+    world.approve(world.run().json["request"])
+    waiting = world.run().json
+    world.approve(waiting["request"])
+    script.write_text("echo two > app.conf")
+    if seen_before:
+        world.env["SLOT"] = "a"
+        world.cli("resume", waiting["run"])
+        del world.env["SLOT"]
+    assert ("Step stage set SLOT" in warning(world, "resume", waiting["run"]), written(world)) == (True, {})
+    assert sum(one.is_drift for one in world.pending()[-1].request.notices) == 1

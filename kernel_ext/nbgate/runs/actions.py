@@ -6,12 +6,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
+from nbgate.core.wording import NextCommand
 from nbgate.runs import identity, leases, lifecycle
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
@@ -81,6 +82,33 @@ def _signed(journal: RunJournal, event: Signed, message: bytes, key: str) -> Sig
         requirement.signers, key, message, journal.home.ledger.now(), of=f"run {journal.id}"
     )
     return replace(event, by=by, signature=signature)
+
+
+def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
+    """Return the run of this chain in which a person may attest to `name`. Raises BadInput."""
+    journal = lifecycle.find(home, prefix)
+    if journal.state.links:
+        journal = latest(home, prefix)
+    known = journal.state.closeout.attestable
+    if name in known:
+        return journal
+    head = lifecycle.head(home, journal.state)
+    if name == head.state.closeout.not_restored:  # The runs that came since have started no step.
+        return head
+    step = outcome.left_unsettled(head.state).get(name)
+    if step and RunJournal(home, step.run).state.closeout.not_restored == name:
+        raise BadInput(
+            f"Step {name} can be accepted as undone only straight after its own rollback, and run {head.id} has "
+            "come since. Roll it back again, and accept that. If its cell must not run twice, make it `pass`.",
+            NextCommand("rollback", (head.state.root, "--step", name, "--amend")),
+        )
+    if step or (journal.state.undoes and name in journal.state.steps):
+        raise BadInput(
+            f"There is nothing to accept for step {name}. "
+            "Only a rollback that was cut off, or that ran and then failed its proof, can be accepted.",
+            NextCommand("status", (journal.id,)),
+        )
+    raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
 
 
 def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:

@@ -71,6 +71,11 @@ def definitions(tree: ast.Module) -> list[ast.stmt]:
     ]
 
 
+def imported_names(tree: ast.AST) -> set[str]:
+    """Return the names that imports bind, at any depth."""
+    return {one.asname or one.name.partition(".")[0] for one in ast.walk(tree) if isinstance(one, ast.alias)}
+
+
 def function_lines(tree: ast.AST) -> Iterator[tuple[ast.AST, range]]:
     """Yield each function and lambda with the lines that it spans, counting its decorators."""
     for node in ast.walk(tree):

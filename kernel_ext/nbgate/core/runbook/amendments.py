@@ -101,7 +101,7 @@ def lost_variables(
     lost: dict[str, PlanCell] = {}
     functions: dict[str, Collection[str]] = {}
     found: dict[str, str] = {}
-    made_again: set[str] = set()
+    imported: set[str] = set()
     for cell in program.plan.cells:
         if cell.role in LEAVES_NO_NAMES:
             continue
@@ -117,11 +117,11 @@ def lost_variables(
                 needed += [inner for inner in functions.get(name, ()) if inner not in needed]
                 if name in lost and name not in (*present, program.plan.item_variables.get(cell.number)):
                     found.setdefault(name, f"{name}, which {lost[name].label} set and {cell.label} reads")
-        made_again |= whole.sets if cell.number in running else defined
+        imported |= python.imported_names(tree) & (whole.sets if cell.number in running else defined)
         stored = chain[cell.name].variables if cell.role is Role.STEP and cell.name in chain else ()
         restored = whole.sets if cell.number in running else defined | {one.name for one in stored if one.blob}
         # Where a step has changed the environment, the card says what differs.
-        restored = restored | ({"os", "environ"} & made_again)
+        restored = restored | ({"os", "environ"} & imported)
         lost = {name: lost.get(name, cell) for name in (*lost, *whole.sets) if name not in restored}
     return list(found.values())
 

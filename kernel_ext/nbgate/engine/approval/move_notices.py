@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from nbgate.core.model.records import Notice, Progress, StepStatus
+from nbgate.core.model.records import Notice, Progress, Request, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import Step
-from nbgate.core.values.text import clip
 from nbgate.engine.inputs import surroundings
 from nbgate.engine.session import Session
 
@@ -14,6 +13,8 @@ _FORWARD = (
     "This step seems to change the working folder or the environment. A resume or a rollback does not repeat that, so "
     "do it in a set-up cell, or in each cell that needs it."
 )
+_LOST = "The folder or the environment is not as the steps left it"
+_MOST_SHOWN = 20
 _WAY_ON = "If a cell relies on that, reject, do it in that cell too, and ask again with --amend."
 
 
@@ -25,22 +26,24 @@ def for_step(session: Session, step: Step) -> list[str]:
 
 def for_request(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield the warnings of a resume or a rollback whose kernel is not as the earlier runs' steps left theirs."""
-    if notice := of_differences(session, steps):
-        yield notice
+    if lost := list(_lost(session, steps).values()):
+        lines = [f"{one.done} {one.here}" for one in lost[:_MOST_SHOWN]]
+        if len(lost) > _MOST_SHOWN:
+            lines.append(f"And {len(lost) - _MOST_SHOWN} more.")
+        yield Notice(_LOST, "\n".join([*lines, _WAY_ON]))
     if unrecorded := _unrecorded(session, _relied_on(session, steps)):
         text = f"{listed(unrecorded)}. No change was recorded, and none is repeated. {_WAY_ON}"
         yield Notice("Earlier steps seem to set the folder or the environment", text)
 
 
-def of_differences(session: Session, steps: Sequence[Step]) -> Notice | None:
-    """Return the warning about what is known to differ, if anything is. A request without it cannot serve here."""
-    if not (session.run.opened.inherited and (differences := _lost(session, steps))):
-        return None
-    text = "\n".join([clip("\n".join(differences.values())), _WAY_ON])
-    return Notice("The folder or the environment is not as the steps left it", text)
+def all_shown(session: Session, steps: Sequence[Step], request: Request) -> bool:
+    """Tell whether a request warns of all that a new one would. Each job may have a folder of its own."""
+    shown = "\n".join(notice.text for notice in request.notices if notice.title == _LOST)
+    lost = list(_lost(session, steps).values()) if session.run.opened.inherited else []
+    return all(f"{one.done} " in shown for one in lost[:_MOST_SHOWN])
 
 
-def _lost(session: Session, steps: Sequence[Step]) -> dict[str, str]:
+def _lost(session: Session, steps: Sequence[Step]) -> dict[str, surroundings.Difference]:
     """Return what these steps would find otherwise than in one unbroken run, as `surroundings.missing` does."""
     earlier = _relied_on(session, steps)
     if not session.run.undoes:

@@ -87,16 +87,20 @@ class PlannedSteps(Approvable):
         if not (grant.stands(now) and fits):
             return None
         grant = session.journal.copy_request(latest)
-        asked = self._largest_set[: len(grant.request.steps)]
-        if (moved := move_notices.of_differences(session, asked)) and moved not in grant.request.notices:
-            requests.end(session.journal, grant.id, ev.Ending.REPLACED)
-            why = Notice(
-                f"This replaces request {grant.id}", "It was filed in another folder or environment.", warning=False
-            )
-            return await self.ask_again(grant, await survey(session, self.step, again=False), [why])
+        if not move_notices.all_shown(session, self._largest_set[: len(grant.request.steps)], grant.request):
+            return await self._replaced_if_outdated(grant) or await self._replaced_for_surroundings(grant)
         if status is RequestStatus.OPEN:  # Nobody should be asked to approve what is already out of date.
             return await self._replaced_if_outdated(grant) or grant
         return grant
+
+    async def _replaced_for_surroundings(self, grant: Grant) -> Grant:
+        """End a request that does not warn of this kernel's folder or environment, and return one that does."""
+        requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
+        why = Notice(
+            f"This replaces request {grant.id}", "It was filed in another folder or environment.", warning=False
+        )
+        drift = [] if grant.approval else [notice for notice in grant.request.notices if notice.is_drift]
+        return await self.ask_again(grant, notices=[*drift, why])
 
     async def _ask_after_drift(self) -> Grant | None:
         """Replace the request that the chain has filed for this step, if the world has moved since.

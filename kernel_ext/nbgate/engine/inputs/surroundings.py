@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from nbgate.core.code import python
 from nbgate.core.model.records import Move, Progress
@@ -53,19 +54,28 @@ def _key_check(home: Home) -> str:
     return home.vault.keyed_digest("")[:8]
 
 
-def missing(steps: Iterable[Progress], home: Home) -> dict[str, str]:
-    """Return what these steps, in this order, left otherwise than it is now: a sentence by variable, or by "."."""
-    found: dict[str, str] = {}
+class Difference(NamedTuple):
+    """One thing that is not as a step left it, in two sentences."""
+
+    done: str  # What the step did. It reads the same in every kernel.
+    here: str
+
+
+def missing(steps: Iterable[Progress], home: Home) -> dict[str, Difference]:
+    """Return what these steps, in this order, left otherwise than it is now: by variable, or by "." for the folder."""
+    found: dict[str, Difference | None] = {}
     for step, move in ((one.step, one.move) for one in steps if one.move):
         if move.folder:
             here = _shown_folder(home)
-            found["."] = "" if move.folder == here else f"Step {step} moved to {move.folder}. This kernel is in {here}."
+            moved = Difference(f"Step {step} moved to {move.folder}.", f"This kernel is in {here}.")
+            found["."] = None if move.folder == here else moved
         other = "has another value" if move.key == _key_check(home) else "is set, and this runner cannot compare it"
         for name, left in move.environment.items():
             now = _digest(home, name)
             did, state = "set" if left else "removed", other if left else "is set"
-            found[name] = "" if now == left else f"Step {step} {did} {name}. Here it {state if now else 'is not set'}."
-    return {subject: sentence for subject, sentence in found.items() if sentence}
+            changed = Difference(f"Step {step} {did} {name}.", f"Here it {state if now else 'is not set'}.")
+            found[name] = None if now == left else changed
+    return {subject: difference for subject, difference in found.items() if difference}
 
 
 def seems_to_move(code: python.Code) -> bool:
