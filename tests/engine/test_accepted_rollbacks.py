@@ -212,3 +212,12 @@ def test_a_step_that_was_never_rolled_back_is_not_sent_to_do_it_again(world):
     undone = world.approved("rollback", run, "--step", "first").json["run"]
     refused = world.cli("attest", run, "mail", "--reason", "fine", "--json").json
     assert (refused["next"], world.events("attested", undone)) == ([f"nbgate status {undone}"], [])
+
+
+def test_a_health_check_of_the_same_name_in_a_run_that_only_asked_is_not_taken_for_the_step(world):
+    world.save([*books.head(), "%%health second\nassert read()", *books.FIRST, *UNPROVED])
+    run = world.apply().json["run"]
+    failed = world.approved("rollback", run).json["run"]
+    asked = world.cli("rollback", run, "--step", "first", "--json").json["run"]
+    assert world.cli("attest", asked, "second", "--reason", "fine").code == 0
+    assert [one["accepts"] for one in world.events("attested", failed)] == [True]

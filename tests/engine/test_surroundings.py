@@ -2,6 +2,7 @@
 
 import pytest
 
+from nbgate.engine.approval import planned
 from support import books
 
 HEAD = [*books.head()[:-1], "import os\nroot = Path.cwd()", "%%snapshot made\n(root / 'release').exists()"]
@@ -216,3 +217,29 @@ def test_the_request_that_replaces_it_shows_drift_too(world, seen_before):
         del world.env["SLOT"]
     assert ("Step stage set SLOT" in warning(world, "resume", waiting["run"]), written(world)) == (True, {})
     assert sum(one.is_drift for one in world.pending()[-1].request.notices) == 1
+
+
+def test_a_difference_among_many_is_named_and_the_folder_comes_first(world):
+    many = step("many", "os.environ.update((f'A{n}', 'x') for n in range(30))", "assert True")
+    run = stopped(world, many, step("stage", MOVE), CONF)
+    world.env["SLOT"] = "green-token"
+    assert warning(world, "resume", run).startswith("Step stage moved")
+    world.approve_all()
+    del world.env["SLOT"]
+    assert ("Step stage set SLOT" in warning(world, "resume", run), written(world)) == (True, {})
+
+
+@pytest.mark.parametrize("drifts", [False, True])
+def test_a_rejection_that_comes_while_the_resume_looks_stands(world, waiting, monkeypatch, drifts):
+    survey = planned.survey
+
+    async def reject_meanwhile(*arguments, **options):
+        monkeypatch.setattr(planned, "survey", survey)
+        world.decide("rejected")
+        if drifts:
+            (world.folder / "release").rmdir()
+        return await survey(*arguments, **options)
+
+    monkeypatch.setattr(planned, "survey", reject_meanwhile)
+    refused = world.cli("resume", waiting["run"], "--json").json
+    assert (refused["request"], refused["exit"], written(world), world.pending()) == (waiting["request"], 11, {}, [])

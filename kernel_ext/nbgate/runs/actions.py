@@ -90,11 +90,11 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
     if journal.state.links:
         journal = latest(home, prefix)
     known = journal.state.closeout.attestable
+    head = lifecycle.head(home, journal.state)  # The runs that came after it have started no step.
+    if name == head.state.closeout.not_restored and not (head.state.closeout.acceptance and name in known):
+        return head
     if name in known:
         return journal
-    head = lifecycle.head(home, journal.state)
-    if name == head.state.closeout.not_restored:  # The runs that came since have started no step.
-        return head
     step = outcome.left_unsettled(head.state).get(name)
     if step and RunJournal(home, step.run).state.closeout.not_restored == name:
         raise BadInput(

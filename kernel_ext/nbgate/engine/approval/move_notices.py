@@ -14,7 +14,6 @@ _FORWARD = (
     "do it in a set-up cell, or in each cell that needs it."
 )
 _LOST = "The folder or the environment is not as the steps left it"
-_MOST_SHOWN = 20
 _WAY_ON = "If a cell relies on that, reject, do it in that cell too, and ask again with --amend."
 
 
@@ -26,10 +25,8 @@ def for_step(session: Session, step: Step) -> list[str]:
 
 def for_request(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield the warnings of a resume or a rollback whose kernel is not as the earlier runs' steps left theirs."""
-    if lost := list(_lost(session, steps).values()):
-        lines = [f"{one.done} {one.here}" for one in lost[:_MOST_SHOWN]]
-        if len(lost) > _MOST_SHOWN:
-            lines.append(f"And {len(lost) - _MOST_SHOWN} more.")
+    if lost := _lost(session, steps):
+        lines = [f"{one.done} {one.here}" for _, one in sorted(lost.items())]
         yield Notice(_LOST, "\n".join([*lines, _WAY_ON]))
     if unrecorded := _unrecorded(session, _relied_on(session, steps)):
         text = f"{listed(unrecorded)}. No change was recorded, and none is repeated. {_WAY_ON}"
@@ -37,10 +34,13 @@ def for_request(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
 
 
 def all_shown(session: Session, steps: Sequence[Step], request: Request) -> bool:
-    """Tell whether a request warns of all that a new one would. Each job may have a folder of its own."""
+    """Tell whether a request names all that differs here.
+
+    How it differs is not compared: the job that asks and the job that runs may each have their own folder and values.
+    """
     shown = "\n".join(notice.text for notice in request.notices if notice.title == _LOST)
-    lost = list(_lost(session, steps).values()) if session.run.opened.inherited else []
-    return all(f"{one.done} " in shown for one in lost[:_MOST_SHOWN])
+    lost = _lost(session, steps) if session.run.opened.inherited else {}
+    return all(f"{one.done} " in shown for one in lost.values())
 
 
 def _lost(session: Session, steps: Sequence[Step]) -> dict[str, surroundings.Difference]:

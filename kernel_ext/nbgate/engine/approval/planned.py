@@ -120,11 +120,18 @@ class PlannedSteps(Approvable):
         return None
 
     async def _replaced_if_outdated(self, grant: Grant) -> Grant | None:
-        """Look at the world. If it is not as the request shows it, end the request and return a new one."""
+        """Look at the world. If it is not as the request shows it, end the request and return a new one.
+
+        One that was denied during the look is returned as it is, so that the denial stands.
+        """
         session = self.session
         saved_plans.adopt(session, self.step, grant)
         seen = await survey(session, self.step, again=False)
-        if not (pairs := await self._differences(grant, self._expected(grant), seen)):
+        pairs = await self._differences(grant, self._expected(grant), seen)
+        grant = session.journal.copy_request(grant.id)
+        if grant.denial:
+            return grant
+        if not pairs:
             return None
         if grant.approval:
             notice = self.drift_notice(grant, pairs)
