@@ -7,12 +7,15 @@ from pathlib import Path
 import msgspec
 import nbformat
 import pytest
+from msgspec import structs
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from nbgate.audit import trust
+from nbgate.audit.comparison import compare
 from nbgate.audit.verify import verify
 from nbgate.core.errors import BadInput
 from nbgate.core.evidence import dsse, seal
-from nbgate.core.evidence.content import EVIDENCE_MIME
+from nbgate.core.evidence.content import EVIDENCE_MIME, cell_digest
 from nbgate.core.limits import LIMITS
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Chain
@@ -176,7 +179,7 @@ def test_a_look_around_cell_that_is_moved_or_deleted_gets_a_note(records, tmp_pa
     told = records.cli("verify", tmp_path / "tidied.ipynb", records.paths["browser"], "--json")
     assert told.code == 0
     assert [[note["cell"] for note in one["notes"]] for one in told.json["results"]] == [[1, None], []]
-    assert "note: cell 1: this cell outside the plan is not where it ran" in told.err
+    assert "note: cell 1: this cell outside the plan ran later than its place suggests" in told.err
     assert "is not in this copy" in told.err
 
 
@@ -235,3 +238,18 @@ def test_a_command_that_run_all_never_reached_is_only_noted(world, outputs, verd
     notebook["cells"].append(cell | {"id": "added", "outputs": shown})
     path.write_text(json.dumps(notebook))
     assert world.verify(path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("passed", "notes"),
+    [
+        (new_code_cell("%%rollback first\nundo()"), []),
+        (new_markdown_cell("That is all."), []),
+        (new_code_cell("limit = 3"), ["cell 2: this cell outside the plan ran earlier than its place suggests"]),
+    ],
+)
+def test_a_look_around_cell_is_out_of_place_only_beyond_a_cell_that_ran(passed, notes):
+    page = parse_notebook(json.loads(json.dumps(new_notebook(cells=[passed, new_code_cell("%nbgate status")]))))
+    planned, command = map(cell_digest, page.cells)
+    found, noted = compare(page, [structs.replace(command, extra=True), planned], [], failed=False)
+    assert (found, list(map(str, noted))) == ([], notes)

@@ -10,6 +10,8 @@ from nbgate.core.errors import BadInput
 from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.events import Linked
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import LOADS_NBGATE, is_command, is_papermill_notice
 
@@ -59,7 +61,9 @@ def compare(
     notes += corrected
     if [digest for _, digest in present] == list(sealed):
         return [], notes
-    dropped, added = _align([cell for cell in sealed if not cell.extra], present)
+    planned = [cell for cell in sealed if not cell.extra]
+    dropped, added = _align(planned, present)
+    idle = {digest for number, digest in present if _is_passed_over(notebook.cells[number - 1])}
     # A browser may keep a look-around cell anywhere, or not at all, so only its content is compared.
     look_arounds = _look_around_cells(sealed)
     found: list[Difference] = []
@@ -67,8 +71,11 @@ def compare(
     for one in added:
         identical = [other for other in look_arounds if other.digest == one.digest]
         if original := _take_nearest(look_arounds, identical, one):
-            if original.planned_before != one.planned_before:
-                notes.append(Difference("look-around", one.number, "this cell outside the plan is not where it ran"))
+            first, last = sorted((original.planned_before, one.planned_before))
+            if not idle.issuperset(planned[first:last]):
+                when = "earlier" if original.planned_before < one.planned_before else "later"
+                text = f"this cell outside the plan ran {when} than its place suggests"
+                notes.append(Difference("look-around", one.number, text))
         elif _take_nearest(dropped, [other for other in dropped if other.digest == one.digest], one):
             found.append(Difference("order", one.number, "it was moved"))
         else:
@@ -175,6 +182,11 @@ def _take_nearest(pool: list[_PlacedCell], candidates: list[_PlacedCell], near: 
     if original:
         pool.remove(original)
     return original
+
+
+def _is_passed_over(cell: Cell) -> bool:
+    """Tell whether a planned cell did not run, so that it means nothing on which side of it another cell stands."""
+    return cell.type != "code" or (magic_of(cell.source) == Role.ROLLBACK and not cell.outputs)
 
 
 def _is_cleared_command(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bool:
