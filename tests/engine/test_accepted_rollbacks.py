@@ -221,3 +221,18 @@ def test_a_health_check_of_the_same_name_in_a_run_that_only_asked_is_not_taken_f
     asked = world.cli("rollback", run, "--step", "first", "--json").json["run"]
     assert world.cli("attest", asked, "second", "--reason", "fine").code == 0
     assert [one["accepts"] for one in world.events("attested", failed)] == [True]
+
+
+def test_an_obligation_of_the_same_name_is_not_taken_for_the_step(world):
+    world.save([*books.head(), *books.FIRST, "%%manual second\nTell the DBA.", *UNPROVED])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.cli("attest", run, "second")
+    failed = world.approved("rollback", world.approved("resume", run).json["run"]).json["run"]
+    held = world.cli("resume", failed, "--json").json
+    attest = [*shlex.split(held["next"][0])[1:], "--reason", "told the DBA"]
+    assert [world.cli(*attest).code for _ in range(2)] == [0, 11]
+    assert (len(world.events("attested", held["run"])), world.events("attested", failed)) == (1, [])
+    assert world.cli("resume", failed, "--json").json["code"] == "awaiting_approval"
+    assert world.cli("attest", failed, "second", "--reason", "fine").code == 0
+    assert [one["accepts"] for one in world.events("attested", failed)] == [True]

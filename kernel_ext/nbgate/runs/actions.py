@@ -91,6 +91,8 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
         journal = latest(home, prefix)
     known = journal.state.closeout.attestable
     head = lifecycle.head(home, journal.state)  # The runs that came after it have started no step.
+    if name in journal.state.closeout.obligations:  # Even if a step has the same name.
+        return journal
     if name == head.state.closeout.not_restored and not (head.state.closeout.acceptance and name in known):
         return head
     if name in known:
