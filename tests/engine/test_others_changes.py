@@ -38,7 +38,7 @@ def files(world):
 @pytest.mark.parametrize("reading", READINGS)
 def test_a_rollback_goes_on_past_a_file_that_someone_else_has_added(world, reading):
     run = two_files_and_a_colleague_s(world, reading, adding("c"))
-    assert "Changed since the run" in world.cli("rollback", run).out
+    assert "Changed since the last step" in world.cli("rollback", run).out
     undone = world.approved("rollback", run).json
     assert (undone["status"], undone["disposition"], files(world)) == ("DONE", "rolled back", ["a"])
     assert all(step.measured.left for step in world.state(undone["run"]).started)

@@ -49,7 +49,7 @@ def test_changes_by_others_are_shown_first(world):
     run = world.apply().json["run"]
     world.configure(workers=11)
     card = world.cli("rollback", run).out
-    assert card.index("Changed since the run") < card.index("Outcome") < card.index("~ conf.workers: 8 → 11")
+    assert card.index("Changed since the last step") < card.index("Outcome") < card.index("~ conf.workers: 8 → 11")
 
 
 def test_it_stops_at_an_irreversible_step(world):

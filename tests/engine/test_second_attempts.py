@@ -2,10 +2,12 @@
 
 import shlex
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from nbgate.core.run import failures
+from nbgate.engine.approval import planned, proposals
 from support import books
 from support.books import APP, FIRST, SECOND, TWO_STEPS
 
@@ -410,6 +412,50 @@ def test_a_resume_s_card_shows_that_the_last_grant_was_revoked(world):
     assert (asked.code, world.effects) == (10, ["first"])
     assert "not tonight" in asked.out.partition("The last grant was revoked")[2]
     assert "asked; its request is revoked" in world.cli("status").out
+
+
+def test_a_rollback_does_not_hide_the_revocation_from_a_resume_s_card(world):
+    world.save([*TWO_STEPS, *books.step("write('third', read())", "--changes conf.port")])
+    request = world.approve(world.run().json["request"])
+    world.meanwhile += [lambda: None, lambda: world.cli("revoke", request, "--reason", "not tonight")]
+    run = world.run().json["run"]
+    assert world.approved("rollback", run, "--step", "second").code == 0
+    asked = world.cli("resume", run)
+    assert (asked.code, "third" in world.effects) == (10, False)
+    assert "not tonight" in asked.out.partition("The last grant was revoked")[2]
+
+
+def test_a_resume_s_card_shows_the_rejection_that_stopped_the_run(world):
+    world.save(CANARY)
+    world.approve(world.run().json["request"])
+    run = world.answering(lambda one: world.decide("rejected", one, "not tonight"), "run", world.runbook).json["run"]
+    asked = world.cli("resume", run, "--ask-again")
+    assert (asked.code, world.effects) == (10, ["a"])
+    assert "not tonight" in asked.out.partition("The last request was rejected")[2]
+
+
+def test_a_reworded_warning_keeps_its_first_title_in_the_key_of_a_request(world):
+    world.save([*books.head(), *FIRST, *books.step("1 / 0", "--changes conf.label", "assert False")])
+    run = world.apply().json["run"]
+    world.configure(port=1)
+    assert "Changed since the last step" in world.cli("resume", run).out
+    with mock.patch.object(proposals, "request_key", wraps=proposals.request_key) as keyed:
+        world.cli("resume", run)
+    assert "Changed since the run stopped" in keyed.call_args.args[1]
+
+
+def test_a_revocation_that_comes_with_drift_during_the_look_stands(world, monkeypatch):
+    world.save(books.ONE_STEP)
+    request, survey = world.approve(world.run().json["request"]), planned.survey
+
+    async def revoke_meanwhile(*arguments, **options):
+        monkeypatch.setattr(planned, "survey", survey)
+        world.decide("revoked", request)
+        world.configure(port=1)
+        return await survey(*arguments, **options)
+
+    monkeypatch.setattr(planned, "survey", revoke_meanwhile)
+    assert (world.run().json["code"], world.effects, world.pending()) == ("revoked", [], [])
 
 
 def test_a_verification_that_the_resume_saw_fail_is_not_doubted_once_it_passes(world):

@@ -243,3 +243,15 @@ def test_a_rejection_that_comes_while_the_resume_looks_stands(world, waiting, mo
     monkeypatch.setattr(planned, "survey", reject_meanwhile)
     refused = world.cli("resume", waiting["run"], "--json").json
     assert (refused["request"], refused["exit"], written(world), world.pending()) == (waiting["request"], 11, {}, [])
+
+
+def test_a_rejection_that_comes_just_after_the_look_stands(world, waiting, monkeypatch):
+    look = planned.PlannedSteps._replaced_if_outdated
+
+    async def reject_afterwards(*arguments):
+        replacement = await look(*arguments)
+        world.decide("rejected")
+        return replacement
+
+    monkeypatch.setattr(planned.PlannedSteps, "_replaced_if_outdated", reject_afterwards)
+    assert (world.cli("resume", waiting["run"]).code, written(world), world.pending()) == (11, {}, [])

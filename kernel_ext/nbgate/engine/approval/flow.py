@@ -69,9 +69,9 @@ class Approvable(ABC):
         """Return the card that stays on the page once the request is decided."""
         return request_card(grant, self.ledger.now(), folded=True)
 
-    def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair], title: str = DRIFT) -> Notice:
+    def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair]) -> Notice:
         """Describe the differences for the next approver."""
-        return Notice(title, "", describe(compare.changes(pairs, self.session.home.vault.shown)))
+        return Notice(DRIFT, "", describe(compare.changes(pairs, self.session.home.vault.shown)))
 
     def void(self, grant: Grant, drift: Notice) -> None:
         """End a grant because of drift."""
@@ -101,7 +101,10 @@ async def obtain_grant(subject: Approvable) -> tuple[Grant, Survey]:
         if not differences:
             return grant, seen
         drift = subject.drift_notice(grant, differences)
-        subject.void(grant, drift)
+        with subject.ledger.transaction():
+            if journal.copy_request(grant.id).denial:  # It came during the look, and stands.
+                continue
+            subject.void(grant, drift)
         cards.draw(journal.copy_request(grant.id))
         grant = await subject.ask_again(grant, seen, [drift])
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import DRIFT, Kind, Notice, Proposal, Reading, Request, RunKind, ShellLine
+from nbgate.core.model.records import Kind, Notice, Proposal, Reading, Request, RunKind, ShellLine
 from nbgate.core.run import compare, grants, mismatch
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
@@ -95,7 +95,10 @@ class PlannedSteps(Approvable):
 
     async def _replaced_for_surroundings(self, grant: Grant) -> Grant:
         """End a request that does not warn of this kernel's folder or environment, and return one that does."""
-        requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
+        with self.ledger.transaction():
+            if (grant := self.session.journal.copy_request(grant.id)).denial:
+                return grant
+            requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
         why = Notice(
             f"This replaces request {grant.id}", "It was filed in another folder or environment.", warning=False
         )
@@ -128,17 +131,17 @@ class PlannedSteps(Approvable):
         saved_plans.adopt(session, self.step, grant)
         seen = await survey(session, self.step, again=False)
         pairs = await self._differences(grant, self._expected(grant), seen)
-        grant = session.journal.copy_request(grant.id)
-        if grant.denial:
-            return grant
         if not pairs:
-            return None
-        if grant.approval:
-            notice = self.drift_notice(grant, pairs)
-            self.void(grant, notice)
-        else:
-            requests.end(session.journal, grant.id, ev.Ending.REPLACED)
-            notice = self.drift_notice(grant, pairs, f"Changed since request {grant.id}, which this one replaces")
+            return grant if session.journal.copy_request(grant.id).denial else None
+        notice = self.drift_notice(grant, pairs)
+        with self.ledger.transaction():
+            if (grant := session.journal.copy_request(grant.id)).denial:
+                return grant
+            if grant.approval:
+                self.void(grant, notice)
+            else:
+                requests.end(session.journal, grant.id, ev.Ending.REPLACED)
+                notice = replace(notice, title=f"Changed since request {grant.id}, which this one replaces")
         return await self.ask_again(grant, seen, [notice])
 
     async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
@@ -285,7 +288,7 @@ class PlannedSteps(Approvable):
         inputs = self.session.inputs
         return inputs.shell_lines(inputs.reach(step.cell.body), [one.name for one in proposal.late])
 
-    def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair], title: str = DRIFT) -> Notice:
+    def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair]) -> Notice:
         """Describe the differences, and say in words what they do to the step's shell lines and scripts."""
         session, rules = self.session, self.session.executor.guard.rules
         approved = grant.request.steps[session.run.spent]
@@ -299,7 +302,7 @@ class PlannedSteps(Approvable):
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
                 "ever. Make it a parameter, or compute it in the step. Or plan and run in one kernel, with --wait."
             )
-        return replace(super().drift_notice(grant, pairs, title), text="\n".join(lines))
+        return replace(super().drift_notice(grant, pairs), text="\n".join(lines))
 
     def void(self, grant: Grant, drift: Notice) -> None:
         """End the grant, and record the drift as this run's unless another run has claimed the grant meanwhile."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, RunKind, Slot
 from nbgate.core.policy import windows
 from nbgate.core.run import outcome
-from nbgate.core.run.grants import OPEN_FOR, request_key
+from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.text import count
@@ -26,12 +26,14 @@ from nbgate.engine.state import Findings
 from nbgate.runs import requests
 from nbgate.runs.journals import RunJournal
 
+_TITLES_IN_KEYS = {"Changed since the last step": "Changed since the run stopped"}  # As stored grants have them.
+
 
 def key_for(session: Session, step: Step) -> str:
     """Return the key under which a request for this step is found again.
 
     A request that the last run filed before it stopped serves its resume too, unless there is more to say.
-    The titles of warnings are part of the key, so rewording one makes open grants ask again.
+    The titles of warnings are part of the key, so one that is reworded needs a line in `_TITLES_IN_KEYS`.
     """
     run, found = session.run, session.observations.findings or Findings()
     # Until an item has started the key leaves the list out, so that another list is drift.
@@ -41,7 +43,7 @@ def key_for(session: Session, step: Step) -> str:
     words = [first]
     if found.in_effect:
         words.append(found.in_effect)
-    words += [notice.title for notice in found.notices if notice.warning]
+    words += [_TITLES_IN_KEYS.get(notice.title, notice.title) for notice in found.notices if notice.warning]
     return request_key(run.brief, " ".join(words), run.brief.parent)
 
 
@@ -80,9 +82,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     if run.opened.amendment and not run.started:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.kind is RunKind.RESUME and not run.started:
-        earlier = RunJournal(session.home, run.brief.parent).state.grant
-        if earlier and earlier.claimed_by and earlier.denial:
-            yield Notice("The last grant was revoked", earlier.explain(session.home.ledger.now()))
+        yield from _denials(session)
     if session.observations.findings and not run.started:
         yield from session.observations.findings.shown
     if run.opened.inherited:
@@ -96,6 +96,19 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
         yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
     yield from _canary_notices(session, steps)
+
+
+def _denials(session: Session) -> Iterator[Notice]:
+    """Yield the rejection or revocation that stopped the work being resumed, and that of any rollback since."""
+    parent, now = session.run.brief.parent, session.home.ledger.now()
+    while parent:
+        earlier = RunJournal(session.home, parent).state
+        if (grant := earlier.grant) and grant.denial:
+            revoked = grant.status(now) is RequestStatus.REVOKED
+            yield Notice(
+                "The last grant was revoked" if revoked else "The last request was rejected", grant.explain(now)
+            )
+        parent = earlier.brief.parent if earlier.undoes else ""
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:

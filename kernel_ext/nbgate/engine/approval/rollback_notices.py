@@ -31,7 +31,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         notices.append(Notice("The state after the run is unknown", text))
     elif others:
         text = "This may be someone else's doing, or a step's late effect. The rollback may overwrite it."
-        notices.append(Notice("Changed since the run", text, describe(others)))
+        notices.append(Notice("Changed since the last step", text, describe(others)))
     if earlier := _changed_between_steps(session, {one.id for one in proposals}, seen):
         text = "This changed while no step was running, after the first of these. The rollback may overwrite it."
         notices.append(Notice("Changed between steps or attempts", text, describe(earlier)))

@@ -45,7 +45,7 @@ async def _investigate(session: Session) -> Findings:
     now = await readers.snapshots(session)
     found, lines = Findings(snapshots=now), []
     if others := compare.between(run.last_seen, now, load):
-        found.notices.append(Notice("Changed since the run stopped", "", describe(others)))
+        found.notices.append(Notice("Changed since the last step", "", describe(others)))
     for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
         step = session.plan.steps[attempt.step]
         failure = await _verify(session, step, attempt)
