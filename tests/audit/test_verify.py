@@ -179,7 +179,7 @@ def test_a_look_around_cell_that_is_moved_or_deleted_gets_a_note(records, tmp_pa
     told = records.cli("verify", tmp_path / "tidied.ipynb", records.paths["browser"], "--json")
     assert told.code == 0
     assert [[note["cell"] for note in one["notes"]] for one in told.json["results"]] == [[1, None], []]
-    assert "note: cell 1: this cell outside the plan ran later than its place suggests" in told.err
+    assert "note: cell 1: this cell outside the plan is not where the seal lists it" in told.err
     assert "is not in this copy" in told.err
 
 
@@ -245,10 +245,10 @@ def test_a_command_that_run_all_never_reached_is_only_noted(world, outputs, verd
     [
         (new_code_cell("%%rollback first\nundo()"), []),
         (new_markdown_cell("That is all."), []),
-        (new_code_cell("limit = 3"), ["cell 2: this cell outside the plan ran earlier than its place suggests"]),
+        (new_code_cell("limit = 3"), ["cell 2: this cell outside the plan is not where the seal lists it"]),
     ],
 )
-def test_a_look_around_cell_is_out_of_place_only_beyond_a_cell_that_ran(passed, notes):
+def test_a_look_around_cell_may_stand_on_either_side_of_prose_or_an_unused_rollback(passed, notes):
     page = parse_notebook(json.loads(json.dumps(new_notebook(cells=[passed, new_code_cell("%nbgate status")]))))
     planned, command = map(cell_digest, page.cells)
     found, noted = compare(page, [structs.replace(command, extra=True), planned], [], failed=False)
