@@ -410,7 +410,7 @@ def test_a_resume_s_card_shows_that_the_last_grant_was_revoked(world):
     world.meanwhile.append(lambda: world.cli("revoke", request, "--reason", "not tonight"))
     asked = world.cli("resume", world.run().json["run"])
     assert (asked.code, world.effects) == (10, ["first"])
-    assert "not tonight" in asked.out.partition("The last grant was revoked")[2]
+    assert "not tonight" in asked.out.partition("An earlier grant was revoked")[2]
     assert "asked; its request is revoked" in world.cli("status").out
 
 
@@ -422,7 +422,7 @@ def test_a_rollback_does_not_hide_the_revocation_from_a_resume_s_card(world):
     assert world.approved("rollback", run, "--step", "second").code == 0
     asked = world.cli("resume", run)
     assert (asked.code, "third" in world.effects) == (10, False)
-    assert "not tonight" in asked.out.partition("The last grant was revoked")[2]
+    assert "not tonight" in asked.out.partition("An earlier grant was revoked")[2]
 
 
 def test_a_resume_s_card_shows_the_rejection_that_stopped_the_run(world):
@@ -431,7 +431,35 @@ def test_a_resume_s_card_shows_the_rejection_that_stopped_the_run(world):
     run = world.answering(lambda one: world.decide("rejected", one, "not tonight"), "run", world.runbook).json["run"]
     asked = world.cli("resume", run, "--ask-again")
     assert (asked.code, world.effects) == (10, ["a"])
-    assert "not tonight" in asked.out.partition("The last request was rejected")[2]
+    assert "not tonight" in asked.out.partition("An earlier request was rejected")[2]
+
+
+@pytest.mark.parametrize("resumed_first", [False, True])
+@pytest.mark.parametrize("between", ["nothing", "a rollback", "drift"])
+def test_a_resume_s_card_shows_a_rejection_that_came_after_the_run_s_end(world, between, resumed_first):
+    world.save([*TWO_STEPS, *books.step("write('third', read())", "--separately --changes conf.port")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    if resumed_first:  # Then it is a request of a run that only asked.
+        world.configure(port=2)
+        world.cli("resume", run)
+    world.decide("rejected", reason="not tonight")
+    if between == "a rollback":
+        assert world.approved("rollback", run, "--step", "second").code == 0
+    elif between == "drift":
+        world.configure(port=1)
+    asked = world.cli("resume", run, "--ask-again")
+    assert (asked.code, "third" in world.effects) == (10, False)
+    assert asked.out.partition("An earlier request was rejected")[2].count("not tonight") == 1
+
+
+def test_a_resume_s_card_tells_a_rejected_rollback_from_rejected_work(world):
+    world.save(CANARY)
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
+    world.configure(port=1)
+    assert "A rollback's request was rejected" in world.cli("resume", run).out
 
 
 def test_a_reworded_warning_keeps_its_first_title_in_the_key_of_a_request(world):

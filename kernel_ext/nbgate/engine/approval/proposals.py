@@ -23,8 +23,8 @@ from nbgate.engine.inputs.bindings import is_hole
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
-from nbgate.runs import requests
-from nbgate.runs.journals import RunJournal
+from nbgate.runs import lifecycle, requests
+from nbgate.runs.journals import RequestJournal
 
 _TITLES_IN_KEYS = {"Changed since the last step": "Changed since the run stopped"}  # As stored grants have them.
 
@@ -99,16 +99,16 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
 
 
 def _denials(session: Session) -> Iterator[Notice]:
-    """Yield the rejection or revocation that stopped the work being resumed, and that of any rollback since."""
-    parent, now = session.run.brief.parent, session.home.ledger.now()
-    while parent:
-        earlier = RunJournal(session.home, parent).state
-        if (grant := earlier.grant) and grant.denial:
-            revoked = grant.status(now) is RequestStatus.REVOKED
-            yield Notice(
-                "The last grant was revoked" if revoked else "The last request was rejected", grant.explain(now)
-            )
-        parent = earlier.brief.parent if earlier.undoes else ""
+    """Yield each rejection or revocation of a run's last request, back to the run whose steps are being resumed."""
+    home, now = session.home, session.home.ledger.now()
+    for earlier in reversed(lifecycle.chain_runs(session.journal)):
+        # The decision may have come after that run's end, and is then missing from its own copy of the request.
+        if earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
+            whose = "A rollback's" if earlier.undoes else "An earlier"
+            what = "grant was revoked" if grant.status(now) is RequestStatus.REVOKED else "request was rejected"
+            yield Notice(f"{whose} {what}", grant.explain(now))
+        if earlier.started and not earlier.undoes:
+            return
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:

@@ -1,6 +1,7 @@
 """A resume looks before it asks: at the state now, and at the verifications of the steps that have started.
 
-The titles of its warnings are part of the key under which an open grant is stored. Reword their text, never a title.
+The titles of its warnings are part of the key under which an open grant is stored. Before you reword one, see
+`proposals.key_for`.
 """
 
 from collections.abc import Sequence
