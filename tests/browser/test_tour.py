@@ -54,9 +54,10 @@ def test_a_visitor_approves_meets_drift_rolls_back_and_audits(world, browser):
     expect(lab.button("Approve")).to_be_in_viewport()
 
     page.locator(".jp-FileEditor .cm-line", has_text="teapot").click()
-    for key in ("End", "Backspace", "ControlOrMeta+s"):
+    for key in ("End", "Backspace"):  # Ctrl+S could collide with the autosave, and open a "File Changed" dialog.
         page.keyboard.press(key)
     until(lambda: "teapot: 2\n" in (folder / "new-prices.yaml").read_text())
+    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty", has_text="new-prices.yaml")).to_have_count(0)
     lab.button("Approve").click()
     lab.sees("new_prices.teapot: 25 → 2")
     assert teapot() == 24
