@@ -453,6 +453,16 @@ def test_a_resume_s_card_shows_a_rejection_that_came_after_the_run_s_end(world, 
     assert asked.out.partition("An earlier request was rejected")[2].count("not tonight") == 1
 
 
+def test_each_rejection_is_shown_under_one_warning_at_the_top(world):
+    world.save(CANARY)
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    for reason in ("not tonight", "still not"):
+        world.decide("rejected", reason=reason)
+        card = world.cli("resume", run, "--ask-again").out
+    assert [card.count(text) for text in ("rejected. See below.", "not tonight", "still not")] == [1, 1, 1]
+
+
 def test_a_resume_s_card_tells_a_rejected_rollback_from_rejected_work(world):
     world.save(CANARY)
     world.approve(world.run().json["request"])

@@ -46,7 +46,8 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
     if folded:
         body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
     title = f"{parts.title(request.brief)}: {scope(request)}"
-    warnings = [Text(f"{notice.title}. See below.", Tone.WARN) for notice in request.notices if notice.warning]
+    warned = dict.fromkeys(notice.title for notice in request.notices if notice.warning)
+    warnings = [Text(f"{warning}. See below.", Tone.WARN) for warning in warned]
     if warnings and status is RequestStatus.OPEN:
         return Card(badge, title, Tone.WARN, (*warnings, *body))
     return Card(badge, title, _TONES.get(status, Tone.BAD), (*head, *body))
