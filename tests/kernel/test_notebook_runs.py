@@ -538,3 +538,21 @@ def test_the_key_of_a_refused_resume_stays_for_the_command_that_it_names(world):
     kernel.run_each([f"%nbgate resume {run} --amend"])
     kernel.run_all()
     assert kernel.until(world.pending)[0].request.requester == "asker"
+
+
+def test_a_look_around_is_no_amendment_even_after_a_run_all_that_was_refused(world, opened):
+    broken, look = [*books.head(), *books.step("1 / 0")], "print(6 * 7)"
+    kernel = opened(broken)
+    kernel.approve_step(broken[len(books.head())])
+    run, page = world.state().id, [*books.head(), *books.step("pass"), look]
+    kernel.run(look)
+    world.save(page)
+    kernel.run_each([f"%nbgate resume {run} --amend"])
+    queue = kernel.run_all()
+    kernel.until(world.pending)
+    world.decide("rejected")
+    kernel.wait(queue[-1])
+    assert "unresolved" in "".join(kernel.wait(sent).text for sent in kernel.run_all())
+    kernel.run_each([f"%nbgate resume {run} --amend"])
+    amendment = "\n".join(world.state().opened.amendment)
+    assert ("pass" in amendment, look in amendment) == (True, False)

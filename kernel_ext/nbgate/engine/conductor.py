@@ -80,7 +80,7 @@ class Conductor:
     @property
     def unplanned_sources(self) -> list[str]:
         """The cells that have run outside any plan."""
-        return [cell.source for cell, _ in self._outside.shown.values()]
+        return self._outside.sources
 
     @property
     def wording(self) -> Wording:
@@ -271,7 +271,7 @@ class Conductor:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
         self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
-        self._outside.shown = {cell.key: (cell, shown) for cell, shown in self._outside.without_those_of(session.plan)}
+        self._outside.leave_to(session.plan)
         for cell, outputs in self._outside.shown.values():
             session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open

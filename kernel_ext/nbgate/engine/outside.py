@@ -44,6 +44,18 @@ class OutsideCells:
 
     def __init__(self) -> None:
         self.shown: dict[str, tuple[Incoming, list[Output]]] = {}
+        self._saved_since: set[str] = set()  # Sources that a later plan took in, as it was read from the saved page.
+
+    @property
+    def sources(self) -> list[str]:
+        """What has run outside a plan. A cell that only a later run has planned is still no part of an earlier one."""
+        return [*(cell.source for cell, _ in self.shown.values()), *self._saved_since]
+
+    def leave_to(self, plan: Plan) -> None:
+        """Keep only the cells that are outside this plan, whose run has just opened."""
+        taken_in = {cell.cell.source for cell in plan.cells if cell.role in (Role.SETUP, Role.OBSERVE)}
+        self._saved_since |= taken_in.intersection(self.sources)
+        self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
 
     def without_those_of(self, plan: Plan) -> list[tuple[Incoming, list[Output]]]:
         """Return the cells, less the runbook's own, which count as outside only while no run is open."""
