@@ -463,6 +463,20 @@ def test_each_rejection_is_shown_under_one_warning_at_the_top(world):
     assert [card.count(text) for text in ("rejected. See below.", "not tonight", "still not")] == [1, 1, 1]
 
 
+def test_a_rejection_is_no_longer_shown_once_its_step_has_been_approved_and_has_run(world):
+    later = [books.setting(name, "port", port, "--separately") for name, port in (("second", "81"), ("third", "82"))]
+    world.save([*books.head(), *FIRST, *later[0], *later[1]])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.decide("rejected", reason="not tonight")
+    assert "not tonight" in world.cli("resume", run, "--ask-again").out
+    world.approve()
+    world.cli("resume", run)
+    world.configure(label="green")
+    asked = world.cli("resume", run)
+    assert (asked.code, world.effects, "not tonight" in asked.out) == (10, ["first", "second"], False)
+
+
 def test_a_resume_s_card_tells_a_rejected_rollback_from_rejected_work(world):
     world.save(CANARY)
     world.approve(world.run().json["request"])

@@ -540,11 +540,13 @@ def test_the_key_of_a_refused_resume_stays_for_the_command_that_it_names(world):
     assert kernel.until(world.pending)[0].request.requester == "asker"
 
 
-def test_a_look_around_is_no_amendment_even_after_a_run_all_that_was_refused(world, opened):
+@pytest.mark.parametrize("above", [False, True])
+def test_a_look_around_is_no_amendment_even_after_a_run_all_that_was_refused(world, opened, above):
     broken, look = [*books.head(), *books.step("1 / 0")], "print(6 * 7)"
     kernel = opened(broken)
     kernel.approve_step(broken[len(books.head())])
-    run, page = world.state().id, [*books.head(), *books.step("pass"), look]
+    run, step = world.state().id, books.step("pass")
+    page = [*books.head(), look, *step] if above else [*books.head(), *step, look]
     kernel.run(look)
     world.save(page)
     kernel.run_each([f"%nbgate resume {run} --amend"])
@@ -556,3 +558,6 @@ def test_a_look_around_is_no_amendment_even_after_a_run_all_that_was_refused(wor
     kernel.run_each([f"%nbgate resume {run} --amend"])
     amendment = "\n".join(world.state().opened.amendment)
     assert ("pass" in amendment, look in amendment) == (True, False)
+    kernel.approve_step(step[0])
+    kernel.run_each(step[1:])
+    assert (world.state().route, saved_verdict(world, kernel)) == ("DONE", ("authentic", []))

@@ -158,6 +158,7 @@ class Conductor:
         elif self._open and (place := self._cancelled_number(cell)):
             shown = self._open.session.run.shown.get(place)
             outputs = self._open.session.home.outputs(shown.outputs) if shown else []
+            self._outside.note_planned(cell, outputs)
         else:
             return
         closes = self._open is not None and place == self._open.session.run.closing
@@ -271,7 +272,7 @@ class Conductor:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
         self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
-        self._outside.leave_to(session.plan)
+        self._outside.sort_for(session.plan)
         for cell, outputs in self._outside.shown.values():
             session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open
@@ -385,6 +386,8 @@ class Conductor:
         is_extra = cell.planned is None and not cell.silent
         if is_extra:
             self._outside.shown[cell.key] = (cell, outputs)
+        elif not cell.silent:
+            self._outside.note_planned(cell, outputs)
         if self._revisit and is_extra and cell.is_command:
             self._outside.seal_with(self._revisit, cell)
         if self._open is None:

@@ -44,18 +44,26 @@ class OutsideCells:
 
     def __init__(self) -> None:
         self.shown: dict[str, tuple[Incoming, list[Output]]] = {}
-        self._saved_since: set[str] = set()  # Sources that a later plan took in, as it was read from the saved page.
+        # Those that a later plan took in from the saved page. For a resume of an earlier run they are still outside.
+        self._taken_in: dict[str, tuple[Incoming, list[Output]]] = {}
 
     @property
     def sources(self) -> list[str]:
-        """What has run outside a plan. A cell that only a later run has planned is still no part of an earlier one."""
-        return [*(cell.source for cell, _ in self.shown.values()), *self._saved_since]
+        """What has run outside a plan."""
+        return [cell.source for cell, _ in (*self.shown.values(), *self._taken_in.values())]
 
-    def leave_to(self, plan: Plan) -> None:
-        """Keep only the cells that are outside this plan, whose run has just opened."""
-        taken_in = {cell.cell.source for cell in plan.cells if cell.role in (Role.SETUP, Role.OBSERVE)}
-        self._saved_since |= taken_in.intersection(self.sources)
+    def sort_for(self, plan: Plan) -> None:
+        """Make `shown` the cells that are outside this plan, whose run has just opened."""
+        planned = {cell.cell.source for cell in plan.cells if cell.role in (Role.SETUP, Role.OBSERVE)}
+        self.shown = self._taken_in | self.shown
+        self._taken_in = {key: one for key, one in self.shown.items() if one[0].source in planned}
         self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
+
+    def note_planned(self, cell: Incoming, outputs: list[Output]) -> None:
+        """Keep up with what the page shows for a planned cell, in case it is one that was taken in."""
+        earlier = self._taken_in.pop(cell.key, None)
+        if earlier and earlier[0].source == cell.source:
+            self._taken_in[cell.key] = (cell, outputs)
 
     def without_those_of(self, plan: Plan) -> list[tuple[Incoming, list[Output]]]:
         """Return the cells, less the runbook's own, which count as outside only while no run is open."""
