@@ -477,6 +477,17 @@ def test_a_rejection_is_no_longer_shown_once_its_step_has_been_approved_and_has_
     assert (asked.code, world.effects, "not tonight" in asked.out) == (10, ["first", "second"], False)
 
 
+def test_a_rejected_rollback_leaves_its_item_verified_and_is_shown_when_it_is_asked_again(world):
+    world.save(CANARY)
+    run = world.apply().json["run"]
+    asked = world.cli("rollback", run, "--step", "only[b]", "--json").json
+    world.decide("rejected", asked["request"], "not tonight")
+    assert "✓ a  ✓ b" in world.cli("status", asked["run"]).out
+    card = world.cli("rollback", run, "--step", "only[b]", "--ask-again").out
+    assert "not tonight" in card.partition("A rollback's request was rejected")[2]
+    assert world.effects == ["a", "b"]
+
+
 def test_a_resume_s_card_tells_a_rejected_rollback_from_rejected_work(world):
     world.save(CANARY)
     world.approve(world.run().json["request"])

@@ -28,7 +28,10 @@ def statuses(run: Run, group: str) -> dict[str, str]:
     """Return the status of each item of a step, by label, over the whole chain of runs."""
     found: dict[str, str] = {one.step: one.status for one in run.opened.inherited}
     found |= dict.fromkeys(run.closeout.spoiled_steps, SPOILED)
-    found |= {name: outcome.step_status(run, step) for name, step in run.steps.items()}
+    for name, step in run.steps.items():
+        status = outcome.step_status(run, step)
+        if not (run.undoes and status == StepStatus.PENDING):  # Until its rollback starts, an item is as it was.
+            found[name] = status
     found |= {name: one.status for name, one in outcome.left_unsettled(run).items()}
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 

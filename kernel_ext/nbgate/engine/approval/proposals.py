@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, RunKind, Slot
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot
 from nbgate.core.policy import windows
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
@@ -81,7 +81,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
-    if run.brief.kind is RunKind.RESUME and not run.started:
+    if run.brief.parent and not run.started:
         yield from _denials(session)
     if session.observations.findings and not run.started:
         yield from session.observations.findings.shown
@@ -99,11 +99,15 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
 
 
 def _denials(session: Session) -> Iterator[Notice]:
-    """Yield each rejection or revocation of a run's last request, back to the run whose steps are being resumed."""
+    """Yield each rejection or revocation of a run's last request, back to the last run that took a step forward.
+
+    The approver of a rollback is told only of those that said no to a rollback.
+    """
     home, now = session.home, session.home.ledger.now()
     for earlier in reversed(lifecycle.chain_runs(session.journal)):
+        matters = earlier.undoes or not session.run.undoes
         # The decision may have come after that run's end, and is then missing from its own copy of the request.
-        if earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
+        if matters and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
             whose = "A rollback's" if earlier.undoes else "An earlier"
             what = "grant was revoked" if grant.status(now) is RequestStatus.REVOKED else "request was rejected"
             yield Notice(f"{whose} {what}", grant.explain(now))
