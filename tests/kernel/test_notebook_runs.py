@@ -538,26 +538,3 @@ def test_the_key_of_a_refused_resume_stays_for_the_command_that_it_names(world):
     kernel.run_each([f"%nbgate resume {run} --amend"])
     kernel.run_all()
     assert kernel.until(world.pending)[0].request.requester == "asker"
-
-
-@pytest.mark.parametrize("above", [False, True])
-def test_a_look_around_is_no_amendment_even_after_a_run_all_that_was_refused(world, opened, above):
-    broken, look = [*books.head(), *books.step("1 / 0")], "print(6 * 7)"
-    kernel = opened(broken)
-    kernel.approve_step(broken[len(books.head())])
-    run, step = world.state().id, books.step("pass")
-    page = [*books.head(), look, *step] if above else [*books.head(), *step, look]
-    kernel.run(look)
-    world.save(page)
-    kernel.run_each([f"%nbgate resume {run} --amend"])
-    queue = kernel.run_all()
-    kernel.until(world.pending)
-    world.decide("rejected")
-    kernel.wait(queue[-1])
-    assert "unresolved" in "".join(kernel.wait(sent).text for sent in kernel.run_all())
-    kernel.run_each([f"%nbgate resume {run} --amend"])
-    amendment = "\n".join(world.state().opened.amendment)
-    assert ("pass" in amendment, look in amendment) == (True, False)
-    kernel.approve_step(step[0])
-    kernel.run_each(step[1:])
-    assert (world.state().route, saved_verdict(world, kernel)) == ("DONE", ("authentic", []))

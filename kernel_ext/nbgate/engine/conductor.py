@@ -261,6 +261,8 @@ class Conductor:
             report = old.recorder.report
             self._outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
             old.recorder.hand_over()
+        if not old or old.session.root != head.root:
+            self._outside.take_back()
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
         following = await resume.catch_up(session, entered.recorder)

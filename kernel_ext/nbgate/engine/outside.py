@@ -44,25 +44,29 @@ class OutsideCells:
 
     def __init__(self) -> None:
         self.shown: dict[str, tuple[Incoming, list[Output]]] = {}
-        # Those that a later plan took in from the saved page. For a resume of an earlier run they are still outside.
+        # Those that the open plan took in from the saved page. For a resume of an earlier run they are still outside.
         self._taken_in: dict[str, tuple[Incoming, list[Output]]] = {}
+        self._saved_since: set[str] = set()  # What any cell that was taken in said when it ran outside a plan.
 
     @property
     def sources(self) -> list[str]:
         """What has run outside a plan."""
-        return [cell.source for cell, _ in (*self.shown.values(), *self._taken_in.values())]
+        return [*(cell.source for cell, _ in self.shown.values()), *self._saved_since]
 
     def sort_for(self, plan: Plan) -> None:
         """Make `shown` the cells that are outside this plan, whose run has just opened."""
         planned = {cell.cell.source for cell in plan.cells if cell.role in (Role.SETUP, Role.OBSERVE)}
-        self.shown = self._taken_in | self.shown
-        self._taken_in = {key: one for key, one in self.shown.items() if one[0].source in planned}
+        self._saved_since |= planned.intersection(self.sources)
+        self._taken_in = {key: one for key, one in (self._taken_in | self.shown).items() if one[0].source in planned}
         self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
+
+    def take_back(self) -> None:
+        """Count the cells that were taken in as outside again, since an earlier run is about to be resumed."""
+        self.shown, self._taken_in = self._taken_in | self.shown, {}
 
     def note_planned(self, cell: Incoming, outputs: list[Output]) -> None:
         """Keep up with what the page shows for a planned cell, in case it is one that was taken in."""
-        earlier = self._taken_in.pop(cell.key, None)
-        if earlier and earlier[0].source == cell.source:
+        if cell.key in self._taken_in:
             self._taken_in[cell.key] = (cell, outputs)
 
     def without_those_of(self, plan: Plan) -> list[tuple[Incoming, list[Output]]]:
@@ -105,3 +109,6 @@ class OutsideCells:
             else:
                 blob = journal.home.put_outputs([*journal.home.outputs(shown.outputs), output])
                 journal.record(ev.Shown(blob, shown.cell, count=shown.count))
+                for cell, outputs in self._taken_in.values():
+                    if cell.planned == shown.cell:
+                        outputs.append(output)

@@ -1,0 +1,69 @@
+"""A cell that ran outside a plan and was then saved, so that a later Run All takes it for part of the runbook."""
+
+import pytest
+
+from support import books
+from support.frontend import Frontend
+
+pytestmark = pytest.mark.kernel
+
+LOOK, STEP = "print(6 * 7)", books.step("pass")
+UNDER_THE_CONTRACT, ABOVE_THE_STEP, LAST = 4, len(books.head()), len(books.head()) + len(STEP)
+
+
+def run_all(world, kernel, ids=True):
+    """Send the saved page with its cells' ids, as JupyterLab does, or without."""
+    code = ((number, source) for number, source in enumerate(world.cells, 1) if not isinstance(source, books.Prose))
+    return [kernel.send(source, cell_id=f"c{number}" if ids else None) for number, source in code]
+
+
+def after_a_refused_run_all(world, opened, place):
+    """Fail a run, look around, fix the step, have the resume rejected, and press Run All. Returns kernel and run."""
+    broken = [*books.head(), *books.step("1 / 0")]
+    kernel = opened(broken)
+    kernel.approve_step(broken[ABOVE_THE_STEP])
+    run, page = world.state().id, [*books.head(), *STEP]
+    page.insert(place, LOOK)
+    ids = place == LAST  # These ids go by position, so elsewhere the new cell would have that of a planned one.
+    kernel.run(LOOK, cell_id=f"c{LAST + 1}" if ids else None)
+    world.save(page)
+    kernel.run_each([f"%nbgate resume {run} --amend"])
+    queue = run_all(world, kernel, ids)
+    kernel.until(world.pending)
+    world.decide("rejected")
+    kernel.wait(queue[-1])
+    assert "unresolved" in "".join(kernel.wait(sent).text for sent in run_all(world, kernel, ids))
+    return kernel, run
+
+
+@pytest.mark.parametrize("place", [UNDER_THE_CONTRACT, ABOVE_THE_STEP, LAST])
+def test_it_is_no_amendment_and_is_sealed_by_the_resume(world, opened, place):
+    kernel, run = after_a_refused_run_all(world, opened, place)
+    kernel.run_each([f"%nbgate resume {run} --amend"])
+    amendment = "\n".join(world.state().opened.amendment)
+    assert ("pass" in amendment, LOOK in amendment) == (True, False)
+    kernel.approve_step(STEP[0])
+    kernel.run_each(STEP[1:])
+    result = world.verify(kernel.save_as(world.root / "saved.ipynb"))
+    assert (world.state().route, result.verdict, list(result.differences)) == ("DONE", "authentic", [])
+
+
+def test_it_is_no_amendment_after_an_edit_that_was_refused_and_never_saved(world, opened):
+    kernel, run = after_a_refused_run_all(world, opened, LAST)
+    assert "48" not in kernel.run("print(6 * 8)", cell_id=f"c{LAST + 1}").text.split()
+    kernel.run_each([f"%nbgate resume {run} --amend"])
+    amendment = "\n".join(world.state().opened.amendment)
+    assert ("pass" in amendment, "print" in amendment) == (True, False)
+
+
+def test_a_new_run_does_not_seal_what_the_cell_said_before_an_edit(world):
+    kernel = Frontend(world)
+    kernel.run("%load_ext nbgate", cell_id="c2")
+    kernel.run(LOOK, cell_id=f"c{ABOVE_THE_STEP + 1}")
+    for source in (LOOK, "print(6 * 8)"):
+        world.save([*books.head(), source, *STEP])
+        queue = run_all(world, kernel)
+        kernel.until(world.pending)
+        world.approve()
+        kernel.wait(queue[-1])
+        assert (world.state().route, LOOK in [one.source for one in world.state().shown.values()]) == ("DONE", False)
