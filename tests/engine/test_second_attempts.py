@@ -477,15 +477,46 @@ def test_a_rejection_is_no_longer_shown_once_its_step_has_been_approved_and_has_
     assert (asked.code, world.effects, "not tonight" in asked.out) == (10, ["first", "second"], False)
 
 
-def test_a_rejected_rollback_leaves_its_item_verified_and_is_shown_when_it_is_asked_again(world):
+def test_a_rejected_rollback_leaves_its_item_applied_and_is_shown_when_it_is_asked_again(world):
     world.save(CANARY)
     run = world.apply().json["run"]
     asked = world.cli("rollback", run, "--step", "only[b]", "--json").json
     world.decide("rejected", asked["request"], "not tonight")
-    assert "✓ a  ✓ b" in world.cli("status", asked["run"]).out
+    assert "1 verified, 1 applied" in world.cli("status", asked["run"]).out
     card = world.cli("rollback", run, "--step", "only[b]", "--ask-again").out
     assert "not tonight" in card.partition("A rollback's request was rejected")[2]
     assert world.effects == ["a", "b"]
+
+
+def test_a_rollback_that_waits_does_not_call_an_item_verified_that_has_stopped_verifying(world):
+    step = books.step("Path(name).touch()", "--each name in names --canary 1", "assert Path(name).exists()")
+    world.save([*books.head(), "names = ['a', 'b']", *step])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    (world.folder / "a").unlink()
+    assert "! a  ✓ b" in world.cli("status", world.approved("resume", run).json["run"]).out
+    assert "• a  • b" in world.cli("status", world.cli("rollback", run, "--json").json["run"]).out
+
+
+@pytest.mark.parametrize(("undone", "is_shown"), [("only[b]", False), ("only[a]", True)])
+def test_a_no_to_a_rollback_is_shown_until_that_rollback_has_been_carried_out(world, undone, is_shown):
+    step = books.step("Path(name).touch()", "--each name in names", "assert Path(name).exists()", rollback="pass")
+    world.save([*books.head(), "names = ['a', 'b']", *step])
+    run = world.apply().json["run"]
+    world.decide("rejected", world.cli("rollback", run, "--step", "only[b]", "--json").json["request"], "keep it")
+    world.approve(world.cli("rollback", run, "--step", undone, "--ask-again", "--json").json["request"])
+    assert world.cli("rollback", run, "--step", undone).code == 0
+    asked = world.cli("rollback", run, "--ask-again")
+    assert (asked.code, "keep it" in asked.out) == (10, is_shown)
+
+
+def test_a_rollback_s_card_leaves_out_a_no_to_further_work(world):
+    world.save(CANARY)
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.decide("rejected", reason="not tonight")
+    asked = world.cli("rollback", run)
+    assert (asked.code, "not tonight" in asked.out) == (10, False)
 
 
 def test_a_resume_s_card_tells_a_rejected_rollback_from_rejected_work(world):

@@ -11,6 +11,7 @@ from nbgate.views.parts import SPOILED, STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
 _MOST_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
+_APPLIED = "applied"  # A finished item whose rollback has not started. Nobody has looked whether it still verifies.
 # Colour alone would not reach a terminal, a printout or every reader.
 _MARKS: dict[str, str] = {
     StepStatus.PENDING: "·",
@@ -21,6 +22,7 @@ _MARKS: dict[str, str] = {
     StepStatus.FAILED: "✗",
     StepStatus.UNKNOWN: "?",
     SPOILED: "!",
+    _APPLIED: "•",
 }
 
 
@@ -30,8 +32,10 @@ def statuses(run: Run, group: str) -> dict[str, str]:
     found |= dict.fromkeys(run.closeout.spoiled_steps, SPOILED)
     for name, step in run.steps.items():
         status = outcome.step_status(run, step)
-        if not (run.undoes and status == StepStatus.PENDING):  # Until its rollback starts, an item is as it was.
+        if not (run.undoes and status == StepStatus.PENDING):
             found[name] = status
+        elif found.get(name) == StepStatus.VERIFIED:
+            found[name] = _APPLIED
     found |= {name: one.status for name, one in outcome.left_unsettled(run).items()}
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 

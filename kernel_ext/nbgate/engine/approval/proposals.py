@@ -101,11 +101,13 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
 def _denials(session: Session) -> Iterator[Notice]:
     """Yield each rejection or revocation of a run's last request, back to the last run that took a step forward.
 
-    The approver of a rollback is told only of those that said no to a rollback.
+    The approver of a rollback is told only of those that said no to a rollback. Nobody is told of a no to a
+    rollback that has been approved and carried out since.
     """
     home, now = session.home, session.home.ledger.now()
+    undone_since: set[str] = set()
     for earlier in reversed(lifecycle.chain_runs(session.journal)):
-        matters = earlier.undoes or not session.run.undoes
+        matters = bool(earlier.steps.keys() - undone_since) if earlier.undoes else not session.run.undoes
         # The decision may have come after that run's end, and is then missing from its own copy of the request.
         if matters and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
             whose = "A rollback's" if earlier.undoes else "An earlier"
@@ -113,6 +115,7 @@ def _denials(session: Session) -> Iterator[Notice]:
             yield Notice(f"{whose} {what}", grant.explain(now))
         if earlier.started and not earlier.undoes:
             return
+        undone_since.update(step.id for step in earlier.started)
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
