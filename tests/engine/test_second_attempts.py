@@ -10,6 +10,7 @@ from nbgate.core.run import failures
 from nbgate.engine.approval import planned, proposals
 from support import books
 from support.books import APP, FIRST, SECOND, TWO_STEPS
+from support.world import until
 
 CARELESS = "%%rollback first\nwrite('undo', {**read(), 'workers': 2, 'port': 1})"
 CANARY = [
@@ -482,20 +483,21 @@ def test_a_rejected_rollback_leaves_its_item_applied_and_is_shown_when_it_is_ask
     run = world.apply().json["run"]
     asked = world.cli("rollback", run, "--step", "only[b]", "--json").json
     world.decide("rejected", asked["request"], "not tonight")
-    assert "1 verified, 1 applied" in world.cli("status", asked["run"]).out
+    assert "2 applied" in world.cli("status", asked["run"]).out
     card = world.cli("rollback", run, "--step", "only[b]", "--ask-again").out
     assert "not tonight" in card.partition("A rollback's request was rejected")[2]
     assert world.effects == ["a", "b"]
 
 
-def test_a_rollback_that_waits_does_not_call_an_item_verified_that_has_stopped_verifying(world):
+@pytest.mark.parametrize("only", [[], ["--step", "only[b]"]])
+def test_a_rollback_that_waits_does_not_call_an_item_verified_that_has_stopped_verifying(world, only):
     step = books.step("Path(name).touch()", "--each name in names --canary 1", "assert Path(name).exists()")
     world.save([*books.head(), "names = ['a', 'b']", *step])
     world.approve(world.run().json["request"])
     run = world.run().json["run"]
     (world.folder / "a").unlink()
     assert "! a  ✓ b" in world.cli("status", world.approved("resume", run).json["run"]).out
-    assert "• a  • b" in world.cli("status", world.cli("rollback", run, "--json").json["run"]).out
+    assert "• a  • b" in world.cli("status", world.cli("rollback", run, *only, "--json").json["run"]).out
 
 
 @pytest.mark.parametrize(("undone", "is_shown"), [("only[b]", False), ("only[a]", True)])
@@ -508,6 +510,28 @@ def test_a_no_to_a_rollback_is_shown_until_that_rollback_has_been_carried_out(wo
     assert world.cli("rollback", run, "--step", undone).code == 0
     asked = world.cli("rollback", run, "--ask-again")
     assert (asked.code, "keep it" in asked.out) == (10, is_shown)
+
+
+@pytest.mark.own_process
+def test_a_revocation_in_the_middle_of_a_rollback_is_shown_until_the_rest_has_been_undone(world):
+    waits = "import time\nPath('undoing').touch()\nwhile not Path('go').exists():\n    time.sleep(0.02)"
+    world.save(
+        [*books.head(), *FIRST, "names = ['a', 'b']", *books.step("pass", "--each name in names", rollback=waits)]
+    )
+    run = world.apply().json["run"]
+    rollback = ("rollback", run, "--step", "only")
+    request = world.cli(*rollback, "--json").json["request"]
+    world.approve(request)
+    process = world.start("nbgate", *rollback, "--json")
+    until((world.folder / "undoing").exists, 30)
+    world.decide("revoked", request, "hold on")
+    (world.folder / "go").touch()
+    assert world.finish(process).json["code"] == "revoked"
+    assert "hold on" in world.cli(*rollback, "--ask-again").out
+    world.approve()
+    assert world.cli(*rollback).code == 0
+    asked = world.cli("rollback", run)
+    assert (asked.code, "hold on" in asked.out) == (10, False)
 
 
 def test_a_rollback_s_card_leaves_out_a_no_to_further_work(world):

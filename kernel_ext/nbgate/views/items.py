@@ -11,7 +11,7 @@ from nbgate.views.parts import SPOILED, STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
 _MOST_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
-_APPLIED = "applied"  # A finished item whose rollback has not started. Nobody has looked whether it still verifies.
+_APPLIED = "applied"  # A finished item as a rollback shows it, which does not look whether it still verifies.
 # Colour alone would not reach a terminal, a printout or every reader.
 _MARKS: dict[str, str] = {
     StepStatus.PENDING: "·",
@@ -29,13 +29,13 @@ _MARKS: dict[str, str] = {
 def statuses(run: Run, group: str) -> dict[str, str]:
     """Return the status of each item of a step, by label, over the whole chain of runs."""
     found: dict[str, str] = {one.step: one.status for one in run.opened.inherited}
+    if run.undoes:
+        found |= {name: _APPLIED for name, status in found.items() if status == StepStatus.VERIFIED}
     found |= dict.fromkeys(run.closeout.spoiled_steps, SPOILED)
     for name, step in run.steps.items():
         status = outcome.step_status(run, step)
-        if not (run.undoes and status == StepStatus.PENDING):
+        if not (run.undoes and status == StepStatus.PENDING):  # Until its rollback starts, an item is as it was.
             found[name] = status
-        elif found.get(name) == StepStatus.VERIFIED:
-            found[name] = _APPLIED
     found |= {name: one.status for name, one in outcome.left_unsettled(run).items()}
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 
@@ -45,11 +45,15 @@ def tally(states: dict[str, str]) -> str:
     return ", ".join(f"{number} {status}" for status, number in Counter(states.values()).items())
 
 
-def tone(states: dict[str, str]) -> Tone:
-    """Return BAD if any item went wrong, GOOD if all are done, and otherwise ASK."""
-    tones = {STEP_TONES.get(status, Tone.ASK) for status in states.values()}
+def tone(run: Run, group: str) -> Tone:
+    """Return BAD if any item went wrong, GOOD if all are done, and otherwise ASK. Items that stay applied are plain."""
+    own = {label_of(name) for name in run.steps if group_of(name) == group}
+    states = statuses(run, group).items()
+    tones = {STEP_TONES.get(status, Tone.ASK) for label, status in states if label in own or status != _APPLIED}
     if Tone.BAD in tones:
         return Tone.BAD
+    if not tones:
+        return Tone.PLAIN
     return Tone.GOOD if tones == {Tone.GOOD} else Tone.ASK
 
 
@@ -57,8 +61,8 @@ def board(run: Run, group: str) -> list[Block]:
     """Draw a progress bar and a grid of the step's items."""
     states = statuses(run, group)
     undoing = run.undoes and (group in map(group_of, run.steps) or StepStatus.ROLLED_BACK in states.values())
-    goal = StepStatus.ROLLED_BACK if undoing else StepStatus.VERIFIED
-    bar = Bar(list(states.values()).count(goal), len(states))
+    goals = (StepStatus.ROLLED_BACK,) if undoing else (StepStatus.VERIFIED, _APPLIED)
+    bar = Bar(sum(status in goals for status in states.values()), len(states))
     named = [Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items()]
     if len(states) <= _MOST_NAMED:
         return [bar, Grid(tuple(named))]
@@ -70,7 +74,7 @@ def board(run: Run, group: str) -> list[Block]:
 def progress_card(run: Run, group: str) -> Card:
     """Draw how far a `--each` step has come."""
     states = statuses(run, group)
-    return Card("ITEMS", f"Step {group}: {tally(states)}", tone(states), tuple(board(run, group)))
+    return Card("ITEMS", f"Step {group}: {tally(states)}", tone(run, group), tuple(board(run, group)))
 
 
 def verification_card(run: Run, group: str) -> Card:

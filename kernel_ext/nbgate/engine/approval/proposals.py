@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot
+from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
 from nbgate.core.policy import windows
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
@@ -107,7 +107,10 @@ def _denials(session: Session) -> Iterator[Notice]:
     home, now = session.home, session.home.ledger.now()
     undone_since: set[str] = set()
     for earlier in reversed(lifecycle.chain_runs(session.journal)):
-        matters = bool(earlier.steps.keys() - undone_since) if earlier.undoes else not session.run.undoes
+        undone = {step.id for step in earlier.started if outcome.step_status(earlier, step) is StepStatus.ROLLED_BACK}
+        held_back = earlier.steps.keys() - undone
+        overruled = held_back and held_back <= undone_since
+        matters = not overruled if earlier.undoes else not session.run.undoes
         # The decision may have come after that run's end, and is then missing from its own copy of the request.
         if matters and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
             whose = "A rollback's" if earlier.undoes else "An earlier"
@@ -115,7 +118,7 @@ def _denials(session: Session) -> Iterator[Notice]:
             yield Notice(f"{whose} {what}", grant.explain(now))
         if earlier.started and not earlier.undoes:
             return
-        undone_since.update(step.id for step in earlier.started)
+        undone_since |= undone
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
