@@ -67,3 +67,16 @@ def test_a_new_run_does_not_seal_what_the_cell_said_before_an_edit(world):
         world.approve()
         kernel.wait(queue[-1])
         assert (world.state().route, LOOK in [one.source for one in world.state().shown.values()]) == ("DONE", False)
+
+
+def test_one_that_loops_over_the_item_s_variable_is_no_amendment(world, opened):
+    step, look = books.step("1 / len(name)", "--each name in names"), "for name in names:\n    print(name)"
+    page = [*books.head(), "names = ['a', '']", *step]
+    kernel = opened(page)
+    kernel.run(page[ABOVE_THE_STEP])
+    kernel.approve_step(step[0])
+    run = world.state().id
+    kernel.run(look)
+    world.save([*page, look])
+    kernel.run_each([f"%nbgate resume {run}"])
+    assert (world.state().brief.parent, world.state().opened.amendment) == (run, ())

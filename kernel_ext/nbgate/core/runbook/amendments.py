@@ -7,6 +7,7 @@ from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Progress, Role, StepStatus
 from nbgate.core.runbook import footprints
+from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook
@@ -150,5 +151,6 @@ def without_look_arounds(
         return saved
     kept = [code_of(cell) for cell in saved.cells if not is_look_around(cell)]
     needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
+    needed -= {*old.item_variables.values(), *RESERVED_NAMES}  # nbgate sets these for the cells that read them.
     cells = [Cell("code", "") if is_look_around(one) and not code_of(one).sets & needed else one for one in saved.cells]
     return replace(saved, cells=tuple(cells))
