@@ -15,6 +15,7 @@ def test_the_operator_waits_while_two_others_approve_from_outside(world, browser
     lab = Lab(world, browser).open("tune.ipynb")
     lab.run_all()
     lab.sees("0 of 2 approvals")
+    lab.sees("Someone other than asker must approve")
     expect(lab.button("Approve")).to_have_count(0)
     request = world.request().id
     team.approve(request, "first")

@@ -534,6 +534,23 @@ def test_a_revocation_in_the_middle_of_a_rollback_is_shown_until_the_rest_has_be
     assert (asked.code, "hold on" in asked.out) == (10, False)
 
 
+def test_a_rollback_s_card_does_not_count_a_step_that_is_undone_already(world):
+    step = books.step("pass", "--each name in names", rollback="pass")
+    world.save([*books.head(), *FIRST, "names = ['a', 'b', 'c', 'd']", *step])
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run, "--step", "only[b]").code == 0
+    card = world.cli("rollback", run).out
+    assert ("steps 5 to 4, 2 to 1 of 5, as one set" in card, "Undo steps 5 to 4, 2 of 5" in card) == (True, True)
+
+
+def test_a_rejected_rollback_calls_its_step_not_undone(world):
+    world.save(TWO_STEPS)
+    run = world.apply().json["run"]
+    world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
+    status = world.cli("status", world.cli("rollback", run, "--json").json["run"]).out
+    assert (status.count("not undone"), "not run" in status) == (2, False)
+
+
 def test_a_rollback_s_card_leaves_out_a_no_to_further_work(world):
     world.save(CANARY)
     world.approve(world.run().json["request"])

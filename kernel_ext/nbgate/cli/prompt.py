@@ -51,7 +51,7 @@ async def ask(client: Client, key: str, grant: Grant) -> bool:
             except NbgateError as error:
                 console.note(error.reason)
             return client.request(grant.id).status(home.ledger.now()) is not RequestStatus.OPEN
-    console.note(f"\nSomeone else must approve: {invocation.word('approve', grant.id)}")
+    console.note(f"\nSomeone other than {grant.request.requester} must approve: {invocation.word('approve', grant.id)}")
     return False
 
 

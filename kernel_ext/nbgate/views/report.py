@@ -146,7 +146,9 @@ def steps_table(run: Run) -> tuple[Block, ...]:
             boards += items.board(run, group)
         else:
             steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])
-            label = "not run" if state is StepStatus.PENDING and run.closed else str(state)
+            label = str(state)
+            if state is StepStatus.PENDING and run.closed:
+                label = "not undone" if run.undoes else "not run"
             if unsettled := outcome.left_unsettled(run).get(group):
                 state, label = unsettled.status, f"{unsettled.status} in run {unsettled.run}"
             if steps[0].adopted:

@@ -1,6 +1,7 @@
 """The approval card."""
 
 import itertools
+from collections.abc import Sequence
 from datetime import datetime
 
 from nbgate.core.model.records import Kind, Listing, Notice, Proposal, Request, Requirement, Result, RunKind
@@ -64,7 +65,18 @@ def scope(request: Request) -> str:
         return f"step {first.number} of {request.total_steps}, {first.id}"
     if first.code.cell == last.code.cell:
         return f"step {group_of(first.id)}, for {len(request.steps)} items"
-    return f"steps {first.number} to {last.number} of {request.total_steps}, as one set"
+    return f"steps {_numbers(request.steps)} of {request.total_steps}, as one set"
+
+
+def _numbers(steps: Sequence[Proposal]) -> str:
+    """Return the steps' numbers as ranges, such as "5 to 3, 1" for a rollback that passes over step 2."""
+    ranges: list[list[int]] = []
+    for step in steps:
+        if ranges and abs(step.number - ranges[-1][-1]) == 1:
+            ranges[-1].append(step.number)
+        else:
+            ranges.append([step.number])
+    return ", ".join(f"{one[0]} to {one[-1]}" if len(one) > 1 else str(one[0]) for one in ranges)
 
 
 def _body(request: Request, *, live: bool) -> list[Block]:
@@ -173,7 +185,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
     verb = "Undo step" if undoing else "Step"
     if len(proposals) == 1:
         return Section(f"{verb} {step.number} of {request.total_steps}: {step.id} (cell {step.code.cell})", (rows,))
-    title = f"{verb}s {step.number} to {proposals[-1].number} of {request.total_steps}: {group_of(step.id)}"
+    title = f"{verb}s {_numbers(proposals)} of {request.total_steps}: {group_of(step.id)}"
     return Section(f"{title} (cell {step.code.cell})", (rows, *_other_items(proposals)))
 
 

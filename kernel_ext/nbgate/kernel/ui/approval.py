@@ -75,7 +75,8 @@ def controls(
         condition = panel.choose("Only if", [slot.name for slot in request.conditions])
     if not request.requirement.self_approval:
         command = Code(home.wording.text(NextCommand("approve", (grant.id,))))
-        panel.say(Card("WAITING", "Someone else must approve, in their inbox or with:", Tone.ASK, (command,)))
+        text = f"Someone other than {request.requester} must approve, in their inbox or with:"
+        panel.say(Card("WAITING", text, Tone.ASK, (command,)))
     return shown
 
 
