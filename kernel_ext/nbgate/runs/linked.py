@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Opened
-from nbgate.core.model.records import Kind, Route, RunKind, StepStatus
+from nbgate.core.model.records import Disposition, Kind, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
@@ -163,9 +163,11 @@ def require_resumable(head: Run) -> None:
         head.closeout.doubted_steps and not outcome.remaining(head)
     )
     if not (outcome.can_resume(head) or outcome.partly_undone(head)) or for_a_person:
+        undone = head.route is Route.DONE and outcome.disposition(head) is Disposition.ROLLED_BACK
         raise Refused(
             f"Run {head.id} is {head.route}, {outcome.disposition(head)}, so there is nothing to resume.",
             *next_commands.for_run(head),
+            *(["run the runbook again, to make the change afresh"] if undone else []),
             code=Reason.NOTHING_TO_DO,
         )
 

@@ -83,8 +83,11 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
         yield from _denials(session)
-    if session.observations.findings and not run.started:
-        yield from session.observations.findings.shown
+    found = session.observations.findings or Findings()
+    if run.started:
+        yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)
+    else:
+        yield from found.shown
     if run.opened.inherited:
         yield from move_notices.for_request(session, steps)
     for one in (one for one in run.closeout.obligations.values() if one.holds in names):

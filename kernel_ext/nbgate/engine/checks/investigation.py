@@ -130,16 +130,20 @@ def _judge(
         )
     found.notices += leftover_notices(session, attempt, footprint, now)
     disturbed = compare.still_disturbed(attempt, now, load)
-    if (
-        passes
-        and not (strays or disturbed)
-        and step is session.program.steps[0]
-        and step.id not in session.run.opened.redo
-    ):
-        if lost := _lost_without(session, step):
-            text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
-            found.notices.append(Notice(f"Step {step.id} cannot count as already in effect", text))
-            return
+    if not passes or strays or disturbed or step.id in session.run.opened.redo:
+        return
+    first, title = session.program.steps[0], f"Step {step.id} cannot count as already in effect"
+    if step is not first:  # What was found here may not hold once that one has run, nor may the variables it left.
+        text = (
+            f"It runs again, although its verification passes, because step {first.id} comes before it. "
+            f"If it must not be applied twice, reject this, and first roll it back with --step {step.id}."
+        )
+        found.repeats[step.id] = Notice(title, text)
+        found.notices.append(found.repeats[step.id])
+    elif lost := _lost_without(session, step):
+        text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
+        found.notices.append(Notice(title, text))
+    else:
         found.in_effect = step.id
         if not attempt.seen_failing:
             text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."

@@ -1,0 +1,44 @@
+"""A failed step that is in effect, where a resume has other steps to run before it, is never repeated unannounced."""
+
+from support import books
+
+APPENDS = "with open(name, 'a') as file:\n    file.write('x')\nassert not Path(f'{name}.fails').exists()"
+IS_THERE, REMOVES = "assert Path(name).exists()", "Path(name).unlink(missing_ok=True)"
+WARNING = "Step only[b] cannot count as already in effect. See below."
+
+
+def fail_at_b_and_undo_a(world, options=""):
+    step = books.step(APPENDS, f"--each name in names {options}", IS_THERE, REMOVES)
+    world.save([*books.head(), "names = ['a', 'b', 'c']", *step])
+    (world.folder / "b.fails").touch()
+    run = world.apply().json["run"]
+    (world.folder / "b.fails").unlink()
+    assert (world.approved("rollback", run, "--step", "only[a]").code, written(world)) == (0, [None, "x", None])
+    return run
+
+
+def written(world):
+    return [path.read_text() if (path := world.folder / name).exists() else None for name in "abc"]
+
+
+def test_the_card_warns_and_names_a_way_on_that_applies_it_once(world):
+    run = fail_at_b_and_undo_a(world)
+    card = world.cli("resume", run).out
+    assert (WARNING in card, "--step only[b]" in card, written(world)) == (True, True, [None, "x", None])
+    world.decide("rejected")
+    assert world.approved("rollback", run, "--step", "only[b]").code == 0
+    assert "run the runbook again" in world.cli("resume", run).err
+    assert (world.apply().code, written(world)) == (0, ["x", "x", "x"])
+
+
+def test_a_card_that_comes_after_the_canary_warns_too(world):
+    done = world.approved("resume", fail_at_b_and_undo_a(world, "--canary 1"))
+    card = world.cli("show", done.json["request"]).out
+    assert ("The canary is through" in card, "because step only[a] comes before it" in card) == (True, True)
+
+
+def test_whoever_asks_to_redo_it_is_not_warned(world):
+    run = fail_at_b_and_undo_a(world)
+    assert WARNING not in world.cli("resume", run, "--redo", "only[b]").out
+    world.approve()
+    assert (world.cli("resume", run, "--redo", "only[b]").code, written(world)) == (0, ["x", "xx", "x"])
