@@ -45,11 +45,11 @@ def tally(states: dict[str, str]) -> str:
     return ", ".join(f"{number} {status}" for status, number in Counter(states.values()).items())
 
 
-def tone(run: Run, group: str) -> Tone:
+def tone(run: Run, group: str, states: dict[str, str]) -> Tone:
     """Return BAD if any item went wrong, GOOD if all are done, and otherwise ASK. Items that stay applied are plain."""
     own = {label_of(name) for name in run.steps if group_of(name) == group}
-    states = statuses(run, group).items()
-    tones = {STEP_TONES.get(status, Tone.ASK) for label, status in states if label in own or status != _APPLIED}
+    counted = (status for label, status in states.items() if label in own or status != _APPLIED)
+    tones = {STEP_TONES.get(status, Tone.ASK) for status in counted}
     if Tone.BAD in tones:
         return Tone.BAD
     if not tones:
@@ -57,9 +57,8 @@ def tone(run: Run, group: str) -> Tone:
     return Tone.GOOD if tones == {Tone.GOOD} else Tone.ASK
 
 
-def board(run: Run, group: str) -> list[Block]:
-    """Draw a progress bar and a grid of the step's items."""
-    states = statuses(run, group)
+def board(run: Run, group: str, states: dict[str, str]) -> list[Block]:
+    """Draw a progress bar and a grid of the step's items, whose `states` come from `statuses`."""
     undoing = run.undoes and (group in map(group_of, run.steps) or StepStatus.ROLLED_BACK in states.values())
     goals = (StepStatus.ROLLED_BACK,) if undoing else (StepStatus.VERIFIED, _APPLIED)
     bar = Bar(sum(status in goals for status in states.values()), len(states))
@@ -74,7 +73,7 @@ def board(run: Run, group: str) -> list[Block]:
 def progress_card(run: Run, group: str) -> Card:
     """Draw how far a `--each` step has come."""
     states = statuses(run, group)
-    return Card("ITEMS", f"Step {group}: {tally(states)}", tone(run, group), tuple(board(run, group)))
+    return Card("ITEMS", f"Step {group}: {tally(states)}", tone(run, group, states), tuple(board(run, group, states)))
 
 
 def verification_card(run: Run, group: str) -> Card:

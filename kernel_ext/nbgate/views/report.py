@@ -142,8 +142,8 @@ def steps_table(run: Run) -> tuple[Block, ...]:
             continue
         if group in run.expansions:
             steps, states = [one for one in run.started if group_of(one.id) == group], items.statuses(run, group)
-            status = Text(items.tally(states), items.tone(run, group))
-            boards += items.board(run, group)
+            status = Text(items.tally(states), items.tone(run, group, states))
+            boards += items.board(run, group, states)
         else:
             steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])
             label = str(state)
