@@ -5,7 +5,7 @@ import pytest
 from nbgate import audit
 from nbgate.core.values.keypaths import show_place
 from support import books
-from support.books import APP, FIRST
+from support.books import APP, FIRST, TWO_STEPS
 
 GOAL, LATER = "From now to the baseline", "Other changes in the same footprint"
 
@@ -124,3 +124,31 @@ def test_a_rejected_rollback_is_not_credited_with_the_work_of_a_later_one(world)
     world.cli("report", world.record(rejected), "-o", "report.md")
     heading = (world.folder / "report.md").read_text().splitlines()[0]
     assert [expected in text for text in (listed, heading, world.cli("status", rejected).out)] == [True] * 3
+
+
+@pytest.mark.parametrize("only", [[], ["--step", "only[b]"]])
+def test_a_rollback_that_waits_does_not_call_an_item_verified_that_has_stopped_verifying(world, only):
+    step = books.step("Path(name).touch()", "--each name in names --canary 1", "assert Path(name).exists()")
+    world.save([*books.head(), "names = ['a', 'b']", *step])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    (world.folder / "a").unlink()
+    assert "! a  ✓ b" in world.cli("status", world.approved("resume", run).json["run"]).out
+    assert "• a  • b" in world.cli("status", world.cli("rollback", run, *only, "--json").json["run"]).out
+
+
+def test_a_rollback_s_card_does_not_count_a_step_that_is_undone_already(world):
+    step = books.step("pass", "--each name in names", rollback="pass")
+    world.save([*books.head(), *FIRST, "names = ['a', 'b', 'c', 'd']", *step])
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run, "--step", "only[b]").code == 0
+    card = world.cli("rollback", run).out
+    assert ("steps 5 to 4, 2 to 1 of 5, as one set" in card, "Undo steps 5 to 4, 2 of 5" in card) == (True, True)
+
+
+def test_a_rejected_rollback_calls_its_step_not_undone(world):
+    world.save(TWO_STEPS)
+    run = world.apply().json["run"]
+    world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
+    status = world.cli("status", world.cli("rollback", run, "--json").json["run"]).out
+    assert (status.count("not undone"), "not run" in status) == (2, False)

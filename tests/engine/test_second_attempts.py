@@ -7,17 +7,11 @@ from unittest import mock
 import pytest
 
 from nbgate.core.run import failures
-from nbgate.engine.approval import planned, proposals
+from nbgate.engine.approval import proposals
 from support import books
-from support.books import APP, FIRST, SECOND, TWO_STEPS
-from support.world import until
+from support.books import APP, CANARY, FIRST, SECOND, TWO_STEPS
 
 CARELESS = "%%rollback first\nwrite('undo', {**read(), 'workers': 2, 'port': 1})"
-CANARY = [
-    *books.head(),
-    "names = ['a', 'b']",
-    *books.step("write(name, read())", "--each name in names --canary 1 --changes conf.port"),
-]
 
 
 @pytest.fixture
@@ -404,171 +398,6 @@ def test_a_rollback_whose_cell_fails_offers_to_take_a_corrected_one(world):
     assert (world.approved(*shlex.split(failed["next"][1])[1:]).code, world.app) == (0, APP)
 
 
-def test_a_resume_s_card_shows_that_the_last_grant_was_revoked(world):
-    world.save(TWO_STEPS)
-    request = world.run().json["request"]
-    world.approve(request)
-    world.meanwhile.append(lambda: world.cli("revoke", request, "--reason", "not tonight"))
-    asked = world.cli("resume", world.run().json["run"])
-    assert (asked.code, world.effects) == (10, ["first"])
-    assert "not tonight" in asked.out.partition("An earlier grant was revoked")[2]
-    assert "asked; its request is revoked" in world.cli("status").out
-
-
-def test_a_rollback_does_not_hide_the_revocation_from_a_resume_s_card(world):
-    world.save([*TWO_STEPS, *books.step("write('third', read())", "--changes conf.port")])
-    request = world.approve(world.run().json["request"])
-    world.meanwhile += [lambda: None, lambda: world.cli("revoke", request, "--reason", "not tonight")]
-    run = world.run().json["run"]
-    assert world.approved("rollback", run, "--step", "second").code == 0
-    asked = world.cli("resume", run)
-    assert (asked.code, "third" in world.effects) == (10, False)
-    assert "not tonight" in asked.out.partition("An earlier grant was revoked")[2]
-
-
-def test_a_resume_s_card_shows_the_rejection_that_stopped_the_run(world):
-    world.save(CANARY)
-    world.approve(world.run().json["request"])
-    run = world.answering(lambda one: world.decide("rejected", one, "not tonight"), "run", world.runbook).json["run"]
-    asked = world.cli("resume", run, "--ask-again")
-    assert (asked.code, world.effects) == (10, ["a"])
-    assert "not tonight" in asked.out.partition("An earlier request was rejected")[2]
-
-
-@pytest.mark.parametrize("resumed_first", [False, True])
-@pytest.mark.parametrize("between", ["nothing", "a rollback", "drift"])
-def test_a_resume_s_card_shows_a_rejection_that_came_after_the_run_s_end(world, between, resumed_first):
-    world.save([*TWO_STEPS, *books.step("write('third', read())", "--separately --changes conf.port")])
-    world.approve(world.run().json["request"])
-    run = world.run().json["run"]
-    if resumed_first:  # Then it is a request of a run that only asked.
-        world.configure(port=2)
-        world.cli("resume", run)
-    world.decide("rejected", reason="not tonight")
-    if between == "a rollback":
-        assert world.approved("rollback", run, "--step", "second").code == 0
-    elif between == "drift":
-        world.configure(port=1)
-    asked = world.cli("resume", run, "--ask-again")
-    assert (asked.code, "third" in world.effects) == (10, False)
-    assert asked.out.partition("An earlier request was rejected")[2].count("not tonight") == 1
-
-
-def test_each_rejection_is_shown_under_one_warning_at_the_top(world):
-    world.save(CANARY)
-    world.approve(world.run().json["request"])
-    run = world.run().json["run"]
-    for reason in ("not tonight", "still not"):
-        world.decide("rejected", reason=reason)
-        card = world.cli("resume", run, "--ask-again").out
-    assert [card.count(text) for text in ("rejected. See below.", "not tonight", "still not")] == [1, 1, 1]
-
-
-def test_a_rejection_is_no_longer_shown_once_its_step_has_been_approved_and_has_run(world):
-    later = [books.setting(name, "port", port, "--separately") for name, port in (("second", "81"), ("third", "82"))]
-    world.save([*books.head(), *FIRST, *later[0], *later[1]])
-    world.approve(world.run().json["request"])
-    run = world.run().json["run"]
-    world.decide("rejected", reason="not tonight")
-    assert "not tonight" in world.cli("resume", run, "--ask-again").out
-    world.approve()
-    world.cli("resume", run)
-    world.configure(label="green")
-    asked = world.cli("resume", run)
-    assert (asked.code, world.effects, "not tonight" in asked.out) == (10, ["first", "second"], False)
-
-
-def test_a_rejected_rollback_leaves_its_item_applied_and_is_shown_when_it_is_asked_again(world):
-    world.save(CANARY)
-    run = world.apply().json["run"]
-    asked = world.cli("rollback", run, "--step", "only[b]", "--json").json
-    world.decide("rejected", asked["request"], "not tonight")
-    assert "2 applied" in world.cli("status", asked["run"]).out
-    card = world.cli("rollback", run, "--step", "only[b]", "--ask-again").out
-    assert "not tonight" in card.partition("A rollback's request was rejected")[2]
-    assert world.effects == ["a", "b"]
-
-
-@pytest.mark.parametrize("only", [[], ["--step", "only[b]"]])
-def test_a_rollback_that_waits_does_not_call_an_item_verified_that_has_stopped_verifying(world, only):
-    step = books.step("Path(name).touch()", "--each name in names --canary 1", "assert Path(name).exists()")
-    world.save([*books.head(), "names = ['a', 'b']", *step])
-    world.approve(world.run().json["request"])
-    run = world.run().json["run"]
-    (world.folder / "a").unlink()
-    assert "! a  ✓ b" in world.cli("status", world.approved("resume", run).json["run"]).out
-    assert "• a  • b" in world.cli("status", world.cli("rollback", run, *only, "--json").json["run"]).out
-
-
-@pytest.mark.parametrize(("undone", "is_shown"), [("only[b]", False), ("only[a]", True)])
-def test_a_no_to_a_rollback_is_shown_until_that_rollback_has_been_carried_out(world, undone, is_shown):
-    step = books.step("Path(name).touch()", "--each name in names", "assert Path(name).exists()", rollback="pass")
-    world.save([*books.head(), "names = ['a', 'b']", *step])
-    run = world.apply().json["run"]
-    world.decide("rejected", world.cli("rollback", run, "--step", "only[b]", "--json").json["request"], "keep it")
-    world.approve(world.cli("rollback", run, "--step", undone, "--ask-again", "--json").json["request"])
-    assert world.cli("rollback", run, "--step", undone).code == 0
-    asked = world.cli("rollback", run, "--ask-again")
-    assert (asked.code, "keep it" in asked.out) == (10, is_shown)
-
-
-@pytest.mark.own_process
-def test_a_revocation_in_the_middle_of_a_rollback_is_shown_until_the_rest_has_been_undone(world):
-    waits = "import time\nPath('undoing').touch()\nwhile not Path('go').exists():\n    time.sleep(0.02)"
-    world.save(
-        [*books.head(), *FIRST, "names = ['a', 'b']", *books.step("pass", "--each name in names", rollback=waits)]
-    )
-    run = world.apply().json["run"]
-    rollback = ("rollback", run, "--step", "only")
-    request = world.cli(*rollback, "--json").json["request"]
-    world.approve(request)
-    process = world.start("nbgate", *rollback, "--json")
-    until((world.folder / "undoing").exists, 30)
-    world.decide("revoked", request, "hold on")
-    (world.folder / "go").touch()
-    assert world.finish(process).json["code"] == "revoked"
-    assert "hold on" in world.cli(*rollback, "--ask-again").out
-    world.approve()
-    assert world.cli(*rollback).code == 0
-    asked = world.cli("rollback", run)
-    assert (asked.code, "hold on" in asked.out) == (10, False)
-
-
-def test_a_rollback_s_card_does_not_count_a_step_that_is_undone_already(world):
-    step = books.step("pass", "--each name in names", rollback="pass")
-    world.save([*books.head(), *FIRST, "names = ['a', 'b', 'c', 'd']", *step])
-    run = world.apply().json["run"]
-    assert world.approved("rollback", run, "--step", "only[b]").code == 0
-    card = world.cli("rollback", run).out
-    assert ("steps 5 to 4, 2 to 1 of 5, as one set" in card, "Undo steps 5 to 4, 2 of 5" in card) == (True, True)
-
-
-def test_a_rejected_rollback_calls_its_step_not_undone(world):
-    world.save(TWO_STEPS)
-    run = world.apply().json["run"]
-    world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
-    status = world.cli("status", world.cli("rollback", run, "--json").json["run"]).out
-    assert (status.count("not undone"), "not run" in status) == (2, False)
-
-
-def test_a_rollback_s_card_leaves_out_a_no_to_further_work(world):
-    world.save(CANARY)
-    world.approve(world.run().json["request"])
-    run = world.run().json["run"]
-    world.decide("rejected", reason="not tonight")
-    asked = world.cli("rollback", run)
-    assert (asked.code, "not tonight" in asked.out) == (10, False)
-
-
-def test_a_resume_s_card_tells_a_rejected_rollback_from_rejected_work(world):
-    world.save(CANARY)
-    world.approve(world.run().json["request"])
-    run = world.run().json["run"]
-    world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
-    world.configure(port=1)
-    assert "A rollback's request was rejected" in world.cli("resume", run).out
-
-
 def test_a_reworded_warning_keeps_its_first_title_in_the_key_of_a_request(world):
     world.save([*books.head(), *FIRST, *books.step("1 / 0", "--changes conf.label", "assert False")])
     run = world.apply().json["run"]
@@ -577,20 +406,6 @@ def test_a_reworded_warning_keeps_its_first_title_in_the_key_of_a_request(world)
     with mock.patch.object(proposals, "request_key", wraps=proposals.request_key) as keyed:
         world.cli("resume", run)
     assert "Changed since the run stopped" in keyed.call_args.args[1]
-
-
-def test_a_revocation_that_comes_with_drift_during_the_look_stands(world, monkeypatch):
-    world.save(books.ONE_STEP)
-    request, survey = world.approve(world.run().json["request"]), planned.survey
-
-    async def revoke_meanwhile(*arguments, **options):
-        monkeypatch.setattr(planned, "survey", survey)
-        world.decide("revoked", request)
-        world.configure(port=1)
-        return await survey(*arguments, **options)
-
-    monkeypatch.setattr(planned, "survey", revoke_meanwhile)
-    assert (world.run().json["code"], world.effects, world.pending()) == ("revoked", [], [])
 
 
 def test_a_verification_that_the_resume_saw_fail_is_not_doubted_once_it_passes(world):

@@ -49,6 +49,11 @@ SECOND = setting("second", "label", "label")
 THIRD = setting("third", "port", "81")
 ONE_STEP = [*head(), *FIRST]
 TWO_STEPS = [*head(), *FIRST, *SECOND]
+CANARY = [
+    *head(),
+    "names = ['a', 'b']",
+    *step("write(name, read())", "--each name in names --canary 1 --changes conf.port"),
+]
 
 
 def document(cells, **metadata):
