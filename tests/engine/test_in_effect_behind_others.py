@@ -24,7 +24,11 @@ def written(world):
 def test_the_card_warns_and_names_a_way_on_that_applies_it_once(world):
     run = fail_at_b_and_undo_a(world)
     card = world.cli("resume", run).out
-    assert (WARNING in card, "--step only[b]" in card, written(world)) == (True, True, [None, "x", None])
+    assert (WARNING in card, f"nbgate rollback {run} --step 'only[b]'" in card, written(world)) == (
+        True,
+        True,
+        [None, "x", None],
+    )
     world.decide("rejected")
     assert world.approved("rollback", run, "--step", "only[b]").code == 0
     assert "run the runbook again" in world.cli("resume", run).err
@@ -34,7 +38,29 @@ def test_the_card_warns_and_names_a_way_on_that_applies_it_once(world):
 def test_a_card_that_comes_after_the_canary_warns_too(world):
     done = world.approved("resume", fail_at_b_and_undo_a(world, "--canary 1"))
     card = world.cli("show", done.json["request"]).out
-    assert ("The canary is through" in card, "because step only[a] comes before it" in card) == (True, True)
+    assert ("The canary is through" in card, "passed before step only[a] ran" in card) == (True, True)
+
+
+def plain_step(name, options=""):
+    cells = [f"%%step {name} {options}\nname = '{name}'\n{APPENDS}", f"%%verify {name}\nassert Path('{name}').exists()"]
+    return cells if "--irreversible" in options else [*cells, f"%%rollback {name}\nPath('{name}').unlink()"]
+
+
+def test_an_irreversible_step_has_a_way_on_that_applies_it_once(world):
+    world.save([*books.head(), *plain_step("a"), *plain_step("b", "--irreversible sent")])
+    (world.folder / "b.fails").touch()
+    run = world.apply().json["run"]
+    (world.folder / "b.fails").unlink()
+    assert world.approved("rollback", run, "--step", "a").code == 0
+    card = world.cli("resume", run).out
+    assert (f"nbgate resume {run} --amend" in card, "--step b" in card) == (True, False)
+    world.decide("rejected")
+    world.save([*books.head(), *plain_step("a"), *plain_step("b", "--irreversible sent --separately")])
+    world.cli("resume", run, "--amend")
+    world.approve()
+    assert f"A new resume looks at it again: nbgate resume {run}" in world.cli("resume", run, "--amend").out
+    world.decide("rejected")
+    assert (world.approved("resume", run).code, written(world)) == (0, ["x", "x", None])
 
 
 def test_whoever_asks_to_redo_it_is_not_warned(world):

@@ -18,7 +18,7 @@ class Findings:
     notices: list[Notice] = field(default_factory=list)
     snapshots: tuple[Reading, ...] = ()  # The state that it looked at.
     in_effect: str = ""  # The step that is proposed as done.
-    repeats: dict[str, Notice] = field(default_factory=dict)  # By step: the warning that it would be applied twice.
+    repeats: dict[str, Notice] = field(default_factory=dict)  # By step: a later card's warning of a second run.
     disproved: list[Notice] = field(default_factory=list)  # Notices that count only for the key of a stored grant.
 
     @property

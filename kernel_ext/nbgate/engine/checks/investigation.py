@@ -14,6 +14,7 @@ from nbgate.core.run import compare, outcome
 from nbgate.core.runbook import amendments
 from nbgate.core.runbook.plan import Step
 from nbgate.core.values.diff import describe
+from nbgate.core.wording import NextCommand
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import set_baseline
@@ -134,12 +135,9 @@ def _judge(
         return
     first, title = session.program.steps[0], f"Step {step.id} cannot count as already in effect"
     if step is not first:  # What was found here may not hold once that one has run, nor may the variables it left.
-        text = (
-            f"It runs again, although its verification passes, because step {first.id} comes before it. "
-            f"If it must not be applied twice, reject this, and first roll it back with --step {step.id}."
-        )
-        found.repeats[step.id] = Notice(title, text)
-        found.notices.append(found.repeats[step.id])
+        first_card, later_card = _repeat_texts(session, step, first)
+        found.notices.append(Notice(title, first_card))
+        found.repeats[step.id] = Notice(title, later_card)
     elif lost := _lost_without(session, step):
         text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
         found.notices.append(Notice(title, text))
@@ -150,6 +148,26 @@ def _judge(
             found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
             if attempt.refuted or session.run.steps[step.id].refuted:
                 found.disproved.append(found.notices[-1])
+
+
+def _repeat_texts(session: Session, step: Step, first: Step) -> tuple[str, str]:
+    """Return the warning that a step in effect may be applied twice, for the first card and for a later one."""
+    wording, run = session.home.wording, session.root
+    if step.rollback:
+        way_on = (
+            f"reject this, and first roll it back: {wording.text(NextCommand('rollback', (run, '--step', step.id)))}"
+        )
+    else:
+        way_on = (
+            "it needs a card of its own, which says how to go on. If this one covers it, reject this, give the step "
+            f"--separately, and resume: {wording.text(NextCommand('resume', (run, '--amend')))}"
+        )
+    return (
+        f"Its verification passes, but step {first.id} comes before it. So it runs again if this run reaches it. "
+        f"If it must not be applied twice, {way_on}",
+        f"Its verification passed before step {first.id} ran. It runs again if this run goes on. If it must not be "
+        f"applied twice, reject this. A new resume looks at it again: {wording.text(NextCommand('resume', (run,)))}",
+    )
 
 
 def leftover_notices(
