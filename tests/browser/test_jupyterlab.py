@@ -97,6 +97,20 @@ def test_approving_after_a_reload_runs_nothing_until_run_all(world, lab):
     assert_saved_notebook_verifies(lab)
 
 
+def test_a_page_that_was_saved_in_a_wait_does_not_show_a_void_grant_as_approved(world, lab):
+    world.save(ONE_STEP)
+    lab.visit(world)
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible()
+    lab.save()
+    world.configure(label="meddled")
+    void = world.approve()
+    world.request(but=[void])
+    lab.page.reload()
+    expect(lab.page.locator(".nbgate-panel", has_text=void)).to_contain_text("VOID AFTER DRIFT")
+    assert world.effects == []
+
+
 def test_notebook_7(world, browser):
     world.save(TWO_STEPS)
     lab = Lab(world, browser, (sys.executable, "-m", "notebook")).open("tune.ipynb", app="notebooks")

@@ -14,7 +14,7 @@ from nbgate.core.run import compare
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.values.diff import describe
 from nbgate.core.wording import NextCommand
-from nbgate.engine.approval.waiting import wait_for_decision
+from nbgate.engine.approval.waiting import ShownCard, wait_for_decision
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.ports import WaitEnd
 from nbgate.engine.session import Session, Waiting
@@ -131,11 +131,11 @@ class _Cards:
 
     def __init__(self, subject: Approvable) -> None:
         self._subject = subject
-        self.shown: dict[str, str] = {}  # From a request to its card's display id.
+        self.shown: dict[str, ShownCard] = {}  # By request.
 
     def draw(self, grant: Grant) -> None:
         card, display = self._subject.card(grant), self._subject.session.display
         if card and grant.id in self.shown:
-            display.update(self.shown[grant.id], card)
+            self.shown[grant.id].redraw(display, card)
         elif card:
-            self.shown[grant.id] = display.show(card)
+            self.shown[grant.id] = ShownCard(display.show(card))
