@@ -73,6 +73,7 @@ def test_the_commands_do_not_load_pandas():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.kernel
 def test_the_auditor_s_notebook_runs(history, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(history.root / "ipython"))
     notebook = nbformat.read(REPOSITORY / "examples" / "audit.ipynb", 4)

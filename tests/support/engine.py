@@ -15,7 +15,7 @@ from nbgate.core.model.records import Role
 from nbgate.execution import asserts
 from nbgate.headless.runner import Driver
 from nbgate.preflight import read_plan
-from nbgate.runs import openings
+from nbgate.runs import leases, openings
 from nbgate.runs.home import Home
 from nbgate.runs.launch import ErrorReport
 from support import books
@@ -59,6 +59,21 @@ class InProcessDriver(Driver):
 
 
 @contextlib.contextmanager
+def _ending_heartbeats():
+    """A run that is left open beats until its kernel exits, and this process goes on for hundreds of runs."""
+    keep_beating = leases.keep_beating
+    with contextlib.ExitStack() as stack:
+
+        def beat_until_the_end(ledger, run):
+            done = keep_beating(ledger, run)
+            stack.callback(done.set)
+            return done
+
+        with mock.patch.object(leases, "keep_beating", beat_until_the_end):
+            yield
+
+
+@contextlib.contextmanager
 def _as_a_kernel(folder, variables):
     """Yield a home of its own, in that folder and environment. Afterwards put back what a run takes over."""
     timer = signal.setitimer(signal.ITIMER_REAL, 0)  # A cell's timeout and pytest's share one alarm.
@@ -68,7 +83,7 @@ def _as_a_kernel(folder, variables):
         sys.path.insert(0, str(folder))
         importlib.invalidate_caches()
         try:
-            with contextlib.closing(home):
+            with contextlib.closing(home), _ending_heartbeats():
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
