@@ -15,7 +15,7 @@ from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.text import count
-from nbgate.engine.approval import move_notices, rollback_notices
+from nbgate.engine.approval import move_notices, one_off_notices, rollback_notices
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.inputs import reachable
@@ -83,6 +83,8 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
         yield from _denials(session)
+    if not (run.brief.parent or run.started):
+        yield from one_off_notices.for_first_request(session)
     found = session.observations.findings or Findings()
     if run.started:
         yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)

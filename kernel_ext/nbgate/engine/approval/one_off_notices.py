@@ -1,0 +1,41 @@
+"""The warning that a one-off cell of an earlier run was saved with the notebook, and is now part of the runbook."""
+
+from collections.abc import Iterator
+
+from nbgate.core.model.records import Notice, Role
+from nbgate.engine.session import Session
+from nbgate.runs import lifecycle
+from nbgate.runs.journals import RequestJournal, RunJournal
+from nbgate.runs.seals import stored_plan
+
+_REQUESTS_SEARCHED = 20
+
+
+def for_first_request(session: Session) -> Iterator[Notice]:
+    """Yield a warning for each set-up cell that was a one-off in this runbook's last change, or in a run since."""
+    ran_in: dict[str, str] = {}
+    for earlier in dict.fromkeys(_runs_of_other_versions(session)):
+        chain = lifecycle.chain_runs(RunJournal(session.home, earlier))
+        one_offs = {shown.source for run in chain for shown in run.shown.values() if shown.key}
+        if one_offs:
+            one_offs -= {cell.cell.source for cell in stored_plan(session.home, chain[-1]).cells}
+            ran_in |= dict.fromkeys(one_offs, chain[0].id)
+    for cell in session.plan.having(Role.SETUP):
+        if run_id := ran_in.get(cell.cell.source):
+            text = (
+                f"It ran outside the plan of run {run_id}, and was saved with the notebook. So it runs again as "
+                "set-up, with no approval of its own. If it must not, reject this, delete the cell and save."
+            )
+            lines = tuple(f"+ {line}" for line in cell.cell.source.splitlines())
+            yield Notice(f"One-off cell {cell.number} is now part of the runbook", text, lines)
+
+
+def _runs_of_other_versions(session: Session) -> Iterator[str]:
+    """Yield the runs that asked for another version of this runbook, back to the last one that spent a grant."""
+    brief = session.run.brief
+    for request in session.home.ledger.recent_requests(brief.runbook, _REQUESTS_SEARCHED):
+        grant = RequestJournal(session.home, request).state
+        if grant.request.brief.fingerprint != brief.fingerprint:
+            yield grant.claimed_by or grant.request.run
+        if grant.claimed_by:
+            return

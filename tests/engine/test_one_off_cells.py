@@ -1,0 +1,32 @@
+"""A cell that ran outside a plan, and was saved with the notebook, never joins the runbook unannounced."""
+
+import pytest
+
+from support import books
+from support.engine import Sitting
+
+ONE_OFF, WARNING = "print('looked at', read()['port'])", "is now part of the runbook"
+RUNBOOK = [*books.head(), *books.step("write('only', read())")]
+
+
+@pytest.mark.parametrize("approved", [True, False], ids=["during a change", "after a rejection"])
+def test_the_next_change_s_card_shows_it(world, approved):
+    sitting = Sitting(world, RUNBOOK).run_each(books.head())
+    sitting.on_request = lambda request: world.decide("approved" if approved else "rejected", request)
+    sitting.run(RUNBOOK[-3])
+    assert sitting.run(ONE_OFF) is None
+    sitting.run(RUNBOOK[-2])
+    earlier = world.state().id
+    world.save([*RUNBOOK, ONE_OFF, "added_on_purpose = 1"])
+    card = world.cli("plan", "tune.ipynb").out
+    assert (f"One-off cell 10 {WARNING}" in card, f"+ {ONE_OFF}" in card, earlier in card) == (True, True, True)
+    assert "One-off cell 11" not in card
+
+
+def test_it_is_no_news_once_a_change_has_been_approved_with_it(world):
+    Sitting(world, RUNBOOK).run_each([*RUNBOOK[:-1], ONE_OFF])
+    world.save([*RUNBOOK, ONE_OFF])
+    assert WARNING in world.cli("show", world.apply().json["request"]).out
+    world.save([*RUNBOOK, ONE_OFF, "added_on_purpose = 1"])
+    planned = world.cli("plan", "tune.ipynb")
+    assert (len(world.pending()), WARNING in planned.out) == (1, False)
