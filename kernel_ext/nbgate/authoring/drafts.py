@@ -78,7 +78,7 @@ def _separate_parameters(cells: tuple[Cell, ...]) -> tuple[list[_DraftCell], lis
 
 def _variables_set(source: str) -> set[str]:
     with contextlib.suppress(SyntaxError):
-        return python.analyse(python.parse(source, to_python), to_python).sets
+        return set(python.analyse_body(source, to_python).sets)
     return set()
 
 

@@ -31,9 +31,13 @@ def _reset_after_fork() -> None:
 os.register_at_fork(after_in_child=_reset_after_fork)
 
 
-def _identity(path: str) -> tuple[int, int]:
-    status = Path(path).stat()
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
     return status.st_dev, status.st_ino
+
+
+def _paths_of(database: str) -> list[Path]:
+    return [Path(database + ending) for ending in _ENDINGS]
 
 
 class Presence:
@@ -43,7 +47,7 @@ class Presence:
     """
 
     def __init__(self, path: str, files: tuple[tuple[int, int], ...]) -> None:
-        self._path, self._files, self._users = path, files, 0
+        self._paths, self._files, self._users = _paths_of(path), files, 0
         self._descriptors: dict[str, int] = {}
         if sys.platform == "linux":
             self._descriptors = {ending: os.open(path + ending, os.O_RDONLY) for ending in _LOCKED_RANGES}
@@ -53,7 +57,7 @@ class Presence:
     def enter(cls, path: str) -> "Presence":
         """Take or share the locks for a connection. Call it once that has read the file. Raises OSError."""
         path = os.path.realpath(path)
-        files = tuple(_identity(path + ending) for ending in _ENDINGS)
+        files = tuple(map(_identity, _paths_of(path)))
         with _mutex:
             presence = _by_files[files] = _by_files.get(files) or cls(path, files)
             presence._users += 1
@@ -80,13 +84,13 @@ class Presence:
 
     def lost(self) -> str:
         """Return the name of a file that was removed or replaced since it was opened, or "". Raises OSError."""
-        for ending, opened in zip(_ENDINGS, self._files, strict=True):
+        for path, opened in zip(self._paths, self._files, strict=True):
             try:
-                same = _identity(self._path + ending) == opened
+                same = _identity(path) == opened
             except FileNotFoundError:
                 same = False
             if not same:
-                return Path(self._path + ending).name
+                return path.name
         return ""
 
     def _lock(self, kind: int) -> None:

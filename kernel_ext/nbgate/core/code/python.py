@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from nbgate.core.code import braces
 
@@ -48,6 +49,12 @@ def parse(body: str, to_python: ToPython) -> ast.Module:
         return ast.parse(to_python(body))
     except (ValueError, RecursionError, MemoryError, RuntimeError) as error:
         raise SyntaxError(str(error) or "it is nested too deeply") from None
+
+
+@lru_cache(maxsize=1024)
+def analyse_body(body: str, to_python: ToPython) -> Code:
+    """Parse and analyse a cell's body. The result is shared: do not change it. Raises SyntaxError."""
+    return analyse(parse(body, to_python), to_python)
 
 
 def analyse(tree: ast.AST, to_python: ToPython) -> Code:

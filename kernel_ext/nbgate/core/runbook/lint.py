@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import cast
 
 from nbgate.core.code import bash, braces, python
 from nbgate.core.model.records import Role
@@ -48,7 +49,7 @@ def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules) -> tuple[
 
 def _notices(cell: PlanCell, to_python: python.ToPython, scope: Scope) -> Iterator[str]:
     """Yield likely mistakes that may be meant, and so do not block. `scope` gathers the imports from cell to cell."""
-    found = python.analyse(python.parse(cell.body, to_python), to_python)
+    found = python.analyse_body(cell.body, to_python)
     for shell in found.shell:
         if shell.script:
             continue
@@ -88,8 +89,8 @@ def _permission_faults(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[s
 
 
 def _code_faults(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
-    tree = python.parse(cell.body, to_python)
-    found = python.analyse(tree, to_python)
+    found = python.analyse_body(cell.body, to_python)
+    tree = cast(ast.Module, found.trees[0])
     for name, _ in found.magics:
         if name.lstrip("%") in MAGICS:
             yield f"%%{name.lstrip('%')} counts only as a cell's first line. Move it there."

@@ -18,7 +18,7 @@ _PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out
 def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
     """Return the findings about variables across the plan's cells. Every cell must be valid Python."""
     cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
-    analysed = {cell: python.analyse(python.parse(cell.body, to_python), to_python) for cell in cells}
+    analysed = {cell: python.analyse_body(cell.body, to_python) for cell in cells}
     return [finding for rule in (_undefined, _unsettled_footprints, _out_of_scope) for finding in rule(plan, analysed)]
 
 

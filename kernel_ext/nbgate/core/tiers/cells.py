@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import PurePath
 from typing import cast
 
@@ -71,11 +72,8 @@ class Reader:
 
         `names` are the variables' real values, where a kernel has them. Without them, only literals are known.
         """
-        tree = python.parse(body, self._to_python)
+        tree, top, literals = _parsed(body, self._to_python)
         self.remember(tree)
-        # The transformer edits its tree, and parsing again is quicker than a deep copy.
-        top = python.analyse(_WithoutDefinitions().visit(python.parse(body, self._to_python)), self._to_python)
-        literals = dict(_literal_assignments(tree))
         self._literals = {name: value for name, value in self._literals.items() if name not in top.sets} | literals
         if names is None:
             known = self._literals
@@ -91,12 +89,12 @@ class Reader:
             for function in self._functions_used_by(part):
                 if function not in seen:
                     seen.add(function)
-                    queue.append((python.analyse(function, self._to_python), True))
+                    queue.append((_analysed(function, self._to_python), True))
         return list(dict.fromkeys(effects))
 
     def read_function(self, function: ast.AST) -> list[Effect]:
         """Return the effects of one function's own lines, without those of the functions that it calls."""
-        return list(self._effects_of(python.analyse(function, self._to_python), {}, None, called=True))
+        return list(self._effects_of(_analysed(function, self._to_python), {}, None, called=True))
 
     def _functions_used_by(self, part: python.Code) -> Iterator[_Definition]:
         for node in (node for tree in part.trees for node in ast.walk(tree)):
@@ -142,6 +140,18 @@ class Reader:
         }.get(magic)
         effects = classify_shell(command, self.rules, variables) if command else []
         return [replace(effect, text=f"%{magic} {line}") for effect in effects]
+
+
+@lru_cache(maxsize=256)
+def _parsed(body: str, to_python: python.ToPython) -> tuple[ast.Module, python.Code, dict[str, object]]:
+    """Return a body's tree, its code without definitions, and its literals. All are shared: do not change them."""
+    tree = python.parse(body, to_python)
+    # The transformer edits its tree, and parsing again is quicker than a deep copy.
+    top = python.analyse(_WithoutDefinitions().visit(python.parse(body, to_python)), to_python)
+    return tree, top, dict(_literal_assignments(tree))
+
+
+_analysed = lru_cache(maxsize=256)(python.analyse)  # A helper function is met again in each cell that calls it.
 
 
 def _statements(tree: ast.AST) -> list[ast.stmt]:
