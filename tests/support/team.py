@@ -18,7 +18,8 @@ TWO_OTHERS = "[[rule]]\napprovals = 2\n"
 
 
 def make_key(path, kind="ed25519", passphrase=""):
-    subprocess.run([program("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    size = ["-b", "2048"] if kind == "rsa" else []  # The default size takes seconds to make.
+    subprocess.run([program("ssh-keygen"), "-q", "-t", kind, *size, "-N", passphrase, "-C", "", "-f", path], check=True)
     return Path(f"{path}.pub").read_text().strip()
 
 
