@@ -92,6 +92,17 @@ def test_drift_is_told_by_the_run_that_met_it_and_by_the_one_that_accepted_it(hi
     assert (words in told, told.count("~ conf.port: 80 → 81")) == (True, 1)
 
 
+def test_a_resume_stops_once_in_the_timeline_whatever_is_attested_later(world):
+    world.save([*books.head(), *books.step("assert read()['port'] == 81"), "%%manual told\nTell support."])
+    run = world.apply().json["run"]
+    world.configure(port=81)
+    assert world.approved("resume", run, "--redo", "only").json["status"] == "NEEDS_REVIEW"
+    assert world.cli("attest", run, "told").code == 0
+    assert world.cli("report", world.record(run), "-o", "report.html").code == 0
+    text = Page((world.folder / "report.html").read_text()).text
+    assert text.count("Resume stopped") == text.count("Resume updated") > 0
+
+
 def test_an_altered_record_says_so_at_the_top(record, reported, tmp_path):
     path = tmp_path / "altered.ipynb"
     record["cells"][8]["source"] = "%%step first\nforged()"

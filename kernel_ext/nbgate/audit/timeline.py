@@ -41,7 +41,7 @@ def moments(examined: Examination) -> list[Moment]:
     run = examined.result.run
     if run is None:
         return []
-    points = [moment for entry in examined.entries if (moment := _event_moment(entry))]
+    points = _event_moments(examined.entries)
     return sorted(
         [*_request_moments(run), *_step_moments(run, examined.entries), *points], key=lambda moment: moment.start
     )
@@ -83,7 +83,18 @@ def _step_moments(run: Run, entries: Sequence[Entry]) -> Iterator[Moment]:
             yield Moment(end, f"Verify {step.id}", detail=step.status, tone=tone, end=measured.get(step.id), work=True)
 
 
-def _event_moment(entry: Entry) -> Moment | None:
+def _event_moments(entries: Sequence[Entry]) -> Iterator[Moment]:
+    """Yield the instants. A later run reports once when it stops, and again after each sign-off or attestation."""
+    stopped: set[str] = set()
+    for entry in entries:
+        event = entry.event
+        if moment := _event_moment(entry, again=isinstance(event, ev.Linked) and event.run in stopped):
+            yield moment
+        if isinstance(event, ev.Linked):
+            stopped.add(event.run)
+
+
+def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
     """Return the moment for a journal entry, or None if that kind of event has no row of its own."""
     at = entry.at
     match event := entry.event:
@@ -120,7 +131,7 @@ def _event_moment(entry: Entry) -> Moment | None:
             detail = f"{event.run}: {event.status}, {event.disposition}"
             return Moment(
                 at,
-                f"{event.kind.capitalize()} stopped",
+                f"{event.kind.capitalize()} {'updated' if again else 'stopped'}",
                 detail=detail,
                 tone=parts.ROUTE_TONES.get(event.status, Tone.WARN),
             )
