@@ -86,7 +86,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     head, chain = link.head, outcome.progress(link.head)
     old = stored_plan(link.home, head)
     plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
-    amendment = amendments.amendment(old, plan, chain, undoing=True)
+    amendment = amendments.amendment(old, plan, chain, to_python, undoing=True)
     undo = program.backward(plan, chain, head.root, only)
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
     return _linked(
@@ -126,7 +126,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
             code=Reason.RUNBOOK_CHANGED,
         )
     afresh = [NextCommand("rollback", (head.root,))] if outcome.can_roll_back(head) else []
-    amendment = amendments.amendment(old, plan, chain, undoing=False, otherwise=afresh)
+    amendment = amendments.amendment(old, plan, chain, to_python, undoing=False, otherwise=afresh)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
     if name := next((name for name in redo if name not in retried), ""):
