@@ -30,3 +30,11 @@ def test_it_is_no_news_once_a_change_has_been_approved_with_it(world):
     world.save([*RUNBOOK, ONE_OFF, "added_on_purpose = 1"])
     planned = world.cli("plan", "tune.ipynb")
     assert (len(world.pending()), WARNING in planned.out) == (1, False)
+
+
+def test_an_amended_resume_in_another_kernel_shows_it(world):
+    failing = [*books.head(), *books.step("1 / 0", verify="assert read()['port'] == 81")]
+    sitting = Sitting(world, failing).run_each(books.head())
+    assert (sitting.run(failing[-3]) is not None, sitting.run(ONE_OFF)) == (True, None)
+    world.save([*failing, ONE_OFF])
+    assert WARNING in world.cli("resume", world.state().id, "--amend").out

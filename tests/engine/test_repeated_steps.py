@@ -1,4 +1,4 @@
-"""A failed step that is in effect, where a resume has other steps to run before it, is never repeated unannounced."""
+"""A resume never repeats a step that has taken effect, whole or in part, without saying so."""
 
 from support import books
 
@@ -68,3 +68,14 @@ def test_whoever_asks_to_redo_it_is_not_warned(world):
     assert WARNING not in world.cli("resume", run, "--redo", "only[b]").out
     world.approve()
     assert (world.cli("resume", run, "--redo", "only[b]").code, written(world)) == (0, ["x", "xx", "x"])
+
+
+def test_a_step_that_is_half_done_says_that_all_of_it_runs_again(world):
+    half_done = books.step("write('half', read())\n1 / 0", verify="assert read()['port'] == 81")
+    world.save([*books.head(), *half_done, *books.SECOND])
+    run = world.apply().json["run"]
+    again = "The whole cell runs again"
+    assert " ".join(world.cli("resume", run).out.split()).count(again) == 1
+    assert again not in " ".join(world.cli("rollback", run).out.split())
+    world.configure(port=81)
+    assert again not in " ".join(world.cli("resume", run).out.split())

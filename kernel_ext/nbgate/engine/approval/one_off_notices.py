@@ -15,10 +15,11 @@ def for_first_request(session: Session) -> Iterator[Notice]:
     """Yield a warning for each set-up cell that was a one-off in this runbook's last change, or in a run since."""
     ran_in: dict[str, str] = {}
     for earlier in dict.fromkeys(_runs_of_other_versions(session)):
-        chain = lifecycle.chain_runs(RunJournal(session.home, earlier))
+        journal = RunJournal(session.home, earlier)
+        chain = lifecycle.chain_runs(journal)
         one_offs = {shown.source for run in chain for shown in run.shown.values() if shown.key}
         if one_offs:
-            one_offs -= {cell.cell.source for cell in stored_plan(session.home, chain[-1]).cells}
+            one_offs -= {cell.cell.source for cell in stored_plan(session.home, journal.state).cells}
             ran_in |= dict.fromkeys(one_offs, chain[0].id)
     for cell in session.plan.having(Role.SETUP):
         if run_id := ran_in.get(cell.cell.source):

@@ -83,7 +83,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
         yield from _denials(session)
-    if not (run.brief.parent or run.started):
+    if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)
     found = session.observations.findings or Findings()
     if run.started:
@@ -208,7 +208,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
         warnings = [*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets})]
-        warnings += move_notices.for_step(session, step)
+        warnings += [*move_notices.for_step(session, step), *_second_attempt_warnings(session, step)]
         if not seen:
             warnings += _pattern_warnings(step)
     return Proposal(
@@ -252,6 +252,14 @@ def _with_changeable_holes(
     ]
     readings = tuple(replace(one, volatile=True) if one.name in loose else one for one in proposal.readings)
     return replace(proposal, readings=readings, warnings=(*proposal.warnings, *warnings))
+
+
+def _second_attempt_warnings(session: Session, step: Step) -> list[str]:
+    """Return the warning that a resume repeats all of a step which an earlier run may have done in part."""
+    attempt = outcome.earlier_attempt(session.run, step.id)
+    if attempt is None or session.run.undoes or session.observations.is_in_effect(step.id):
+        return []
+    return [f"Run {attempt.run} started this step. The whole cell runs again, also any part that took effect then."]
 
 
 def _pattern_warnings(step: Step) -> list[str]:
