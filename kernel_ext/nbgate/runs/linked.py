@@ -126,7 +126,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
             code=Reason.RUNBOOK_CHANGED,
         )
     afresh = [NextCommand("rollback", (head.root,))] if outcome.can_roll_back(head) else []
-    amendment = amendments.amendment(old, plan, chain, to_python, undoing=False, otherwise=afresh)
+    failed = _failed_sources(link) if plan.fingerprint != old.fingerprint else ()
+    amendment = amendments.amendment(old, plan, chain, to_python, undoing=False, failed=failed, otherwise=afresh)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
     if name := next((name for name in redo if name not in retried), ""):
@@ -148,6 +149,14 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
     opened = _linked(link, rest, RunKind.RESUME, amendment=amendment, redo=tuple(redo), known=tuple(known.values()))
     return replace(opened, inherited=tuple(chain.values()))
+
+
+def _failed_sources(link: LinkedStart) -> set[str]:
+    """Return the source of each cell at which the chain's head failed, or a resume since then that started no step."""
+    members = link.home.ledger.chain(link.head.root)
+    runs = (RunJournal(link.home, one).state for one in members[members.index(link.head.id) :])
+    cells = (stored_plan(link.home, run).numbered.get(run.failure.cell) for run in runs if run.failure)
+    return {cell.cell.source for cell in cells if cell}
 
 
 def require_resumable(head: Run) -> None:

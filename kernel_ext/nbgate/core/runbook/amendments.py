@@ -6,12 +6,12 @@ from dataclasses import replace
 from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Progress, Role, StepStatus
-from nbgate.core.runbook import footprints
+from nbgate.core.runbook import failed_cells, footprints
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected
+from nbgate.core.runbook.plan import Plan, PlanCell, is_command, is_injected
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import WayOn
@@ -28,12 +28,13 @@ def amendment(
     to_python: python.ToPython,
     *,
     undoing: bool,
+    failed: Collection[str] = (),
     otherwise: Sequence[WayOn] = (),
 ) -> tuple[str, ...]:
     """Return the diff between two plans, for the approval card.
 
     Raises Refused if the new plan would rewrite what has happened, or how that is judged. `otherwise` are the ways
-    on for someone who wants to keep the edit.
+    on for someone who wants to keep the edit. `failed` are the sources of the cells at which runs have failed.
     """
     if old.fingerprint == new.fingerprint:
         return ()
@@ -46,35 +47,8 @@ def amendment(
         )
     finished = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
     if not undoing and finished == set(new.steps) and old.having(Role.HEALTH):
-        _require_only_deletions(old, new, to_python, otherwise)
+        failed_cells.require_deletion(old, new, failed, to_python, otherwise)
     return tuple(text_diff(_source_text(old), _source_text(new))) or ("~ the parameters cell or a tag",)
-
-
-def _require_only_deletions(old: Plan, new: Plan, to_python: python.ToPython, otherwise: Sequence[WayOn]) -> None:
-    """Check that an amendment which nobody will approve only deletes cells that the close can do without."""
-    spare = _spare_cells(old, to_python)
-    deleted = {cell.number for cell in spare if cell.cell.source not in {one.cell.source for one in new.cells}}
-    kept = tuple(cell for number, cell in enumerate(old.notebook.cells, 1) if number not in deleted)
-    if fingerprint(replace(old.notebook, cells=kept)) == new.fingerprint:
-        return
-    delete = "if a set-up or %%observe cell below the last step fails, delete it, edit nothing else, and amend again"
-    raise Refused(
-        "The amendment is refused: no step remains, so nobody would approve it, and it could change what the health "
-        "checks say. Nothing ran.",
-        *([delete] if spare else []),
-        "undo that edit, and try again",
-        *otherwise,
-        code=Reason.AMENDMENT_REFUSED,
-    )
-
-
-def _spare_cells(plan: Plan, to_python: python.ToPython) -> list[PlanCell]:
-    """Return the set-up and `%%observe` cells below the last step that set no name which a health check may read."""
-    last_step = max((step.cell.number for step in plan.steps.values()), default=0)
-    below = [cell for cell in plan.having(Role.SETUP, Role.OBSERVE) if cell.number > last_step]
-    others = (cell for cell in plan.cells if cell.role not in LEAVES_NO_NAMES and cell not in below)
-    needed = {name for cell in others for name in python.analyse_body(cell.body, to_python).reads}
-    return [cell for cell in below if not python.analyse_body(cell.body, to_python).sets & needed]
 
 
 def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) -> Iterator[str]:
