@@ -38,3 +38,13 @@ def test_an_amended_resume_in_another_kernel_shows_it(world):
     assert (sitting.run(failing[-3]) is not None, sitting.run(ONE_OFF)) == (True, None)
     world.save([*failing, ONE_OFF])
     assert WARNING in world.cli("resume", world.state().id, "--amend").out
+
+
+@pytest.mark.parametrize("one_off", ["%%observe\nread()", "len('hush-hush')"], ids=["%%observe", "with a secret"])
+def test_other_kinds_of_one_off_are_shown_too(world, one_off):
+    world.env["TOKEN"] = "hush-hush"
+    runbook = [*books.head("secrets: {token: {env: TOKEN}}"), *RUNBOOK[-3:]]
+    Sitting(world, runbook).run_each([*runbook[:-1], one_off])
+    world.save([*runbook, one_off])
+    card = world.cli("plan", "tune.ipynb").out
+    assert (WARNING in card, "hush-hush" in card) == (True, False)

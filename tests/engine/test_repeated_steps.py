@@ -74,7 +74,7 @@ def test_a_step_that_is_half_done_says_that_all_of_it_runs_again(world):
     half_done = books.step("write('half', read())\n1 / 0", verify="assert read()['port'] == 81")
     world.save([*books.head(), *half_done, *books.SECOND])
     run = world.apply().json["run"]
-    again = "The whole cell runs again"
+    again = "Step only runs again. See below."
     assert " ".join(world.cli("resume", run).out.split()).count(again) == 1
     assert again not in " ".join(world.cli("rollback", run).out.split())
     world.configure(port=81)

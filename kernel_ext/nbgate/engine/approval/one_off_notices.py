@@ -12,7 +12,7 @@ _REQUESTS_SEARCHED = 20
 
 
 def for_first_request(session: Session) -> Iterator[Notice]:
-    """Yield a warning for each set-up cell that was a one-off in this runbook's last change, or in a run since."""
+    """Yield a warning for each cell that was a one-off in this runbook's last change, or in a run since."""
     ran_in: dict[str, str] = {}
     for earlier in dict.fromkeys(_runs_of_other_versions(session)):
         journal = RunJournal(session.home, earlier)
@@ -21,13 +21,14 @@ def for_first_request(session: Session) -> Iterator[Notice]:
         if one_offs:
             one_offs -= {cell.cell.source for cell in stored_plan(session.home, journal.state).cells}
             ran_in |= dict.fromkeys(one_offs, chain[0].id)
-    for cell in session.plan.having(Role.SETUP):
-        if run_id := ran_in.get(cell.cell.source):
+    for cell in session.plan.having(Role.SETUP, Role.OBSERVE):
+        source = session.home.masker.mask(cell.cell.source)  # As the journal has it.
+        if run_id := ran_in.get(source):
             text = (
-                f"It ran outside the plan of run {run_id}, and was saved with the notebook. So it runs again as "
-                "set-up, with no approval of its own. If it must not, reject this, delete the cell and save."
+                f"It ran outside the plan of run {run_id}, and was saved with the notebook. So it runs again, "
+                "with no approval of its own. If it must not, reject this, delete the cell and save."
             )
-            lines = tuple(f"+ {line}" for line in cell.cell.source.splitlines())
+            lines = tuple(f"+ {line}" for line in source.splitlines())
             yield Notice(f"One-off cell {cell.number} is now part of the runbook", text, lines)
 
 

@@ -91,6 +91,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     else:
         yield from found.shown
     if run.opened.inherited:
+        yield from _second_attempts(session, [step for step in steps if step.id not in found.repeats])
         yield from move_notices.for_request(session, steps)
     for one in (one for one in run.closeout.obligations.values() if one.holds in names):
         done = run.closeout.attested.get(one.id)
@@ -101,6 +102,15 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
         yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
     yield from _canary_notices(session, steps)
+
+
+def _second_attempts(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
+    """Yield a warning for each step that a resume repeats whole, although an earlier run may have done a part."""
+    unsettled = {} if session.run.undoes else outcome.left_unsettled(session.run)
+    for step in steps:
+        if step.id in unsettled and not session.observations.is_in_effect(step.id):
+            text = f"Run {unsettled[step.id].run} started it. The whole cell runs, also any part that took effect then."
+            yield Notice(f"Step {step.id} runs again", text)
 
 
 def _denials(session: Session) -> Iterator[Notice]:
@@ -208,7 +218,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
         warnings = [*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets})]
-        warnings += [*move_notices.for_step(session, step), *_second_attempt_warnings(session, step)]
+        warnings += move_notices.for_step(session, step)
         if not seen:
             warnings += _pattern_warnings(step)
     return Proposal(
@@ -252,14 +262,6 @@ def _with_changeable_holes(
     ]
     readings = tuple(replace(one, volatile=True) if one.name in loose else one for one in proposal.readings)
     return replace(proposal, readings=readings, warnings=(*proposal.warnings, *warnings))
-
-
-def _second_attempt_warnings(session: Session, step: Step) -> list[str]:
-    """Return the warning that a resume repeats all of a step which an earlier run may have done in part."""
-    attempt = outcome.earlier_attempt(session.run, step.id)
-    if attempt is None or session.run.undoes or session.observations.is_in_effect(step.id):
-        return []
-    return [f"Run {attempt.run} started this step. The whole cell runs again, also any part that took effect then."]
 
 
 def _pattern_warnings(step: Step) -> list[str]:
