@@ -1,5 +1,6 @@
 """What an auditor's report says, as a card. All of it comes from the signed journal, none from the cells."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from nbgate.audit.comparison import listed
@@ -87,7 +88,7 @@ def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -
             "Steps", *closing.steps_table(run), *(_step_section(run, step, commands[step.id]) for step in run.started)
         ),
         *closing.failure(run),
-        section("Deviations", *_deviations(run)),
+        section("Deviations", *_deviations(run), *_outside_cells(run, examined.entries)),
         section("Linked rollbacks and resumes", *_links(run)),
         Section(
             "Closeout",
@@ -204,8 +205,18 @@ def _deviations(run: Run) -> Iterator[Block]:
                 yield Section(f"Request {grant.id} was filed after drift", (Diff(notice.diff),), Tone.WARN)
     if run.opened.amendment:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
-    if outside := [Code(one.source.rstrip()) for one in run.shown.values() if one.key]:
-        yield Section("Cells entered outside the plan", tuple(outside))
+
+
+def _outside_cells(run: Run, entries: Sequence[Entry]) -> Iterator[Block]:
+    """Yield the cells outside the plan. Those from before the run are recorded ahead of any planned one."""
+    shown = (entry.event for entry in entries if isinstance(entry.event, ev.Shown))
+    earlier = {(one.key, one.count) for one in itertools.takewhile(lambda one: one.key, shown)}
+    outside = [one for one in run.shown.values() if one.key]
+    if own := [Code(one.source.rstrip()) for one in outside if (one.key, one.count) not in earlier]:
+        yield Section("Cells entered outside the plan", tuple(own))
+    if before := [Code(one.source.rstrip()) for one in outside if (one.key, one.count) in earlier]:
+        text = Text("They are no part of this run. Its seal covers them, since the page may still show them.")
+        yield Section("Cells that the kernel ran before this run opened", (text, *before))
 
 
 def _links(run: Run) -> Iterator[Block]:
