@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
 from nbgate.core.policy import windows
-from nbgate.core.run import outcome
+from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.values.diff import describe
 from nbgate.core.values.text import count
 from nbgate.engine.approval import move_notices, one_off_notices, rollback_notices
 from nbgate.engine.checks import readers
@@ -70,10 +71,26 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             handled |= handles
             if not proposals[-1].in_effect:
                 set_by |= sets
-    notices = list(
-        dict.fromkeys([*_context(session, steps), *rollback_notices.for_request(session, proposals, seen), *notices])
+    own = [
+        *_context(session, steps),
+        *_since_the_last_step(session, seen),
+        *rollback_notices.for_request(session, proposals, seen),
+    ]
+    return request(
+        session, key_for(session, steps[0]), proposals, seen.snapshots, list(dict.fromkeys([*own, *notices]))
     )
-    return request(session, key_for(session, steps[0]), proposals, seen.snapshots, notices)
+
+
+def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
+    """Yield a warning of what has changed between this run's last step and its next request."""
+    run = session.run
+    if (
+        run.started
+        and not run.undoes
+        and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
+    ):
+        text = "No planned step was running then. The finished steps are not verified again."
+        yield Notice("Changed since the last step", text, describe(others))
 
 
 def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
