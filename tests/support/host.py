@@ -109,7 +109,7 @@ class ScriptedOperator:
     def __init__(self, on_wait, roll_back, attended):
         self._on_wait, self._roll_back, self.attended = on_wait, roll_back, attended
         self.interrupted = self.terminated = False
-        self.offered = []
+        self.offered, self.controls = [], None  # What has been offered, and the last request's buttons.
 
     async def sleep(self, seconds):
         if not await self._on_wait():
@@ -117,7 +117,8 @@ class ScriptedOperator:
 
     def offer_decision(self, home, grant, context, set_size):
         self.offered.append(grant.id)
-        return Controls({}, redraw=lambda _: None, close=lambda _: None)
+        self.controls = Controls({}, redraw=lambda _: None, close=lambda _: None)
+        return self.controls
 
     def offer_attestation(self, journal, obligation, context):
         self.offered.append(obligation.id)

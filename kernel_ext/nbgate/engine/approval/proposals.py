@@ -27,6 +27,7 @@ from nbgate.engine.state import Findings
 from nbgate.runs import lifecycle, requests
 from nbgate.runs.journals import RequestJournal
 
+_SINCE_THE_LAST_STEP = "Changed since the last step"
 _TITLES_IN_KEYS = {"Changed since the last step": "Changed since the run stopped"}  # As stored grants have them.
 
 
@@ -71,6 +72,8 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             handled |= handles
             if not proposals[-1].in_effect:
                 set_by |= sets
+    if run.started:  # That of the request which this one replaces may no longer be so.
+        notices = [one for one in notices if one.title != _SINCE_THE_LAST_STEP]
     own = [
         *_context(session, steps),
         *_since_the_last_step(session, seen),
@@ -90,7 +93,7 @@ def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
         and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
     ):
         text = "No planned step was running then. The finished steps are not verified again."
-        yield Notice("Changed since the last step", text, describe(others))
+        yield Notice(_SINCE_THE_LAST_STEP, text, describe(others))
 
 
 def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
@@ -126,7 +129,7 @@ def _second_attempts(session: Session, steps: Sequence[Step]) -> Iterator[Notice
     unsettled = {} if session.run.undoes else outcome.left_unsettled(session.run)
     for step in steps:
         if step.id in unsettled and not session.observations.is_in_effect(step.id):
-            text = f"Run {unsettled[step.id].run} started it. The whole cell runs, also any part that took effect then."
+            text = "An earlier run started it. The whole cell runs, also any part that took effect then."
             yield Notice(f"Step {step.id} runs again", text)
 
 
