@@ -6,73 +6,64 @@ from support import books
 
 HEALTH = "%%health serving\nassert read()['port'] == port"
 APPLIED = [*books.head(), "port = 80", HEALTH, *books.FIRST]
-TYPO = "%%observe\nread().gte('port')"
+TYPO, CORRECTED = "%%observe\nread().gte('port')", "%%observe\nread().get('port')"
 
 
-def blocked_at(world, cell):
-    world.save([*APPLIED, cell])
-    blocked = world.apply()
-    assert (blocked.code, world.effects) == (13, ["first"])
-    return blocked.json["run"]
+def blocked(world, cells):
+    world.save(cells)
+    done = world.apply()
+    assert (done.code, world.effects) == (13, ["first"])
+    return done.json["run"]
 
 
-@pytest.mark.parametrize("cell", [TYPO, "found = read()\nfound['missing']"])
-def test_deleting_it_lets_the_run_close(world, cell):
-    run = blocked_at(world, cell)
-    world.save([*APPLIED, "%%observe\nread().get('port')"])
-    refused = world.cli("resume", run, "--amend")
-    assert (refused.code, "delete what failed (cell 12)" in refused.err, world.state().id) == (11, True, run)
-    world.save(APPLIED)
-    assert (world.cli("resume", run, "--amend").code, world.effects) == (0, ["first"])
-    assert world.cli("verify", world.record(), "--require-done").code == 0
+def amended(world, run, cells):
+    world.save(cells)
+    return world.cli("resume", run, "--amend", "--json")
 
 
-def test_the_health_checks_still_judge_it(world):
-    run = blocked_at(world, TYPO)
-    world.configure(port=81)
-    world.save(APPLIED)
-    done = world.cli("resume", run, "--amend", "--json")
-    assert (done.code, "Health check serving" in done.json["reason"]) == (13, True)
+def owed(world):
+    return [one.id for one in world.state().closeout.open_obligations]
 
 
-def test_a_cell_above_the_step_that_then_fails_in_the_resume_can_be_deleted_too(world):
-    look = "%%observe\n1 / (read()['workers'] - 8)"
-    above = [*books.head(), "port = 80", HEALTH, look, *books.FIRST]
-    world.save([*above, TYPO])
-    run = world.apply().json["run"]
-    world.save(above)
-    assert "Cell 9 (observe) failed" in world.cli("resume", run, "--amend").out
-    world.save(APPLIED)
-    assert (world.cli("resume", run, "--amend").code, world.effects) == (0, ["first"])
-
-
-def test_nothing_else_may_be_edited_with_it(world):
-    run = blocked_at(world, TYPO)
-    world.save([*books.head(), "port = 81", HEALTH, *books.FIRST])
-    refused = world.cli("resume", run, "--amend")
-    assert (refused.code, "no step remains" in refused.err, world.state().id) == (11, True, run)
-
-
-GREPS = '%%health serving\n!grep -q "port.: ${}" app.json'
-HELPERS = "goal = {'port': 80}\ndef put(port):\n    goal['port'] = port\ndef expect(port):\n    put(port)"
-
-
-@pytest.mark.parametrize("fails", ["", "\n1 / 0"], ids=["the health check failed", "the cell failed"])
 @pytest.mark.parametrize(
-    ("above", "cell", "below"),
-    [
-        (["port = 80", HEALTH], "port = 81", []),
-        (["port = 80", GREPS.format("port")], "port = 81", []),
-        (["wanted = 80\nport = 80", HEALTH], "wanted = 81", ["port = wanted"]),
-        ([HELPERS, "%%health serving\nassert read()['port'] == goal['port']"], "expect(81)", []),
-        (["import os\nos.environ['WANT'] = '80'", GREPS.format("WANT")], "os.environ['WANT'] = '81'", []),
-    ],
-    ids=["a variable", "in a shell line", "through a later cell", "through helpers", "the environment"],
+    ("failing", "after"),
+    [([TYPO], [CORRECTED]), ([TYPO], []), (["found = read()['prot']", "print(found)"], [])],
+    ids=["corrected", "deleted", "deleted with a cell that needs it"],
 )
-def test_a_cell_that_moves_a_health_check_s_goal_stays(world, above, cell, below, fails):
-    world.save([*books.head(), *above, *books.FIRST, cell + fails, *below])
-    run = world.apply().json["run"]
-    world.save([*books.head(), *above, *books.FIRST, *below])
-    refused = world.cli("resume", run, "--amend")
-    assert (refused.code, "no step remains" in refused.err, world.state().id) == (11, True, run)
-    assert ("Nor can cell 12 be deleted" in refused.err, "Next: delete" in refused.err) == (bool(fails), False)
+def test_the_amended_run_is_done_once_someone_attests_to_it(world, failing, after):
+    run = blocked(world, [*APPLIED, *failing])
+    resumed = amended(world, run, [*APPLIED, *after]).json
+    assert resumed["status"] == "NEEDS_REVIEW"
+    assert world.cli("verify", world.record(), "--require-done").code != 0
+    [name] = owed(world)
+    assert f"nbgate attest {world.state().id} {name}" in str(resumed["next"])
+    assert world.cli("attest", run, name).code == 0
+    assert (world.cli("verify", world.record(), "--require-done").code, world.effects) == (0, ["first"])
+
+
+def test_a_goal_that_the_amendment_has_moved_does_not_end_as_done(world):
+    before_only = "port = 81\nassert read()['workers'] == 2"
+    lenient = [*books.head(), "port = 80", "%%health serving\nassert read()['workers'] == 2 or port == 80"]
+    run = blocked(world, [*lenient[:-1], before_only, lenient[-1], *books.FIRST])
+    assert "Cell 8 (set-up) failed" in world.cli("resume", run).out
+    assert amended(world, run, [*lenient, *books.FIRST]).json["status"] == "NEEDS_REVIEW"
+
+
+def test_the_health_checks_still_judge_it_and_a_later_resume_still_owes_the_attestation(world):
+    run = blocked(world, [*APPLIED, TYPO])
+    world.configure(port=81)
+    assert "Health check serving" in amended(world, run, APPLIED).json["reason"]
+    names = owed(world)
+    world.configure(port=80)
+    assert (world.cli("resume", run, "--json").json["status"], owed(world)) == ("NEEDS_REVIEW", names)
+
+
+@pytest.mark.parametrize(
+    ("below", "after"),
+    [("port = 81", APPLIED), (TYPO, [*APPLIED[:-1], "%%rollback first\nwrite('other', read())"])],
+    ids=["only the health check failed", "another kind of cell is edited"],
+)
+def test_any_other_amendment_is_refused(world, below, after):
+    run = blocked(world, [*APPLIED, below])
+    refused = amended(world, run, after)
+    assert (refused.code, "no step remains" in refused.text, world.state().id) == (11, True, run)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Opened
-from nbgate.core.model.records import Disposition, Kind, Route, RunKind, StepStatus
+from nbgate.core.model.records import Disposition, Kind, Obligation, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
@@ -86,7 +86,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     head, chain = link.head, outcome.progress(link.head)
     old = stored_plan(link.home, head)
     plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
-    amendment = amendments.amendment(old, plan, chain, to_python, undoing=True)
+    amendment = amendments.amendment(old, plan, chain, undoing=True)
     undo = program.backward(plan, chain, head.root, only)
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
     return _linked(
@@ -126,8 +126,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
             code=Reason.RUNBOOK_CHANGED,
         )
     afresh = [NextCommand("rollback", (head.root,))] if outcome.can_roll_back(head) else []
-    failed = _failed_sources(link) if plan.fingerprint != old.fingerprint else ()
-    amendment = amendments.amendment(old, plan, chain, to_python, undoing=False, failed=failed, otherwise=afresh)
+    failed = plan.fingerprint != old.fingerprint and _read_only_cell_failed(link)
+    amendment = amendments.amendment(old, plan, chain, undoing=False, after_read_only_failure=failed, otherwise=afresh)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
     if name := next((name for name in redo if name not in retried), ""):
@@ -147,16 +147,21 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     last = head.grant.request.steps if head.grant else ()
     known = {one.name: one for step in last for one in step.readings if one.kind is Kind.VARIABLE and one.blob}
     known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
-    opened = _linked(link, rest, RunKind.RESUME, amendment=amendment, redo=tuple(redo), known=tuple(known.values()))
+    owed = [one for one in head.opened.obligations if one.cell == amendments.NO_CELL]
+    if amendment and amendments.has_no_approver(plan, chain):
+        owed = [amendments.obligation_for(plan)]
+    opened = _linked(
+        link, rest, RunKind.RESUME, owed, amendment=amendment, redo=tuple(redo), known=tuple(known.values())
+    )
     return replace(opened, inherited=tuple(chain.values()))
 
 
-def _failed_sources(link: LinkedStart) -> set[str]:
-    """Return the source of each cell at which the chain's head failed, or a resume since then that started no step."""
+def _read_only_cell_failed(link: LinkedStart) -> bool:
+    """Tell whether a set-up or `%%observe` cell has failed in the chain's head, or in a resume since then."""
     members = link.home.ledger.chain(link.head.root)
     runs = (RunJournal(link.home, one).state for one in members[members.index(link.head.id) :])
     cells = (stored_plan(link.home, run).numbered.get(run.failure.cell) for run in runs if run.failure)
-    return {cell.cell.source for cell in cells if cell}
+    return any(cell and cell.role in amendments.READ_ONLY for cell in cells)
 
 
 def require_resumable(head: Run) -> None:
@@ -181,7 +186,10 @@ def require_resumable(head: Run) -> None:
         )
 
 
-def _linked(link: LinkedStart, cells: program.Program, kind: RunKind, **rest: Any) -> Opened:
+def _linked(
+    link: LinkedStart, cells: program.Program, kind: RunKind, owed: Sequence[Obligation] = (), **rest: Any
+) -> Opened:
+    """Return the opening of a linked run. `owed` are obligations beside those of its cells."""
     head, plan, earlier = link.head, cells.plan, link.values
     bound = parameters.bind(plan.parameters, earlier)
     for name, value in link.given.items():
@@ -203,6 +211,7 @@ def _linked(link: LinkedStart, cells: program.Program, kind: RunKind, **rest: An
         parent=head.id,
         options=link.options,
     )
+    opened = replace(opened, obligations=(*opened.obligations, *owed))
     unchanged = {
         one.id for one in opened.obligations if (old := head.closeout.obligations.get(one.id)) and old.text == one.text
     }

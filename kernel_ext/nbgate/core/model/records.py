@@ -127,7 +127,7 @@ class HealthOutline(Record, frozen=True):
 
 
 class Obligation(Record, frozen=True):
-    """Something that a person must do and attest to: a `%%manual` cell."""
+    """Something that a person must do and attest to: a `%%manual` cell, or an amendment that had no approver."""
 
     id: str
     cell: int

@@ -5,16 +5,19 @@ from dataclasses import replace
 
 from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
-from nbgate.core.model.records import Progress, Role, StepStatus
-from nbgate.core.runbook import failed_cells, footprints
+from nbgate.core.model.records import Obligation, Progress, Role, StepStatus
+from nbgate.core.runbook import footprints
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import Plan, PlanCell, is_command, is_injected
+from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import WayOn
+
+READ_ONLY = (Role.SETUP, Role.OBSERVE)
+NO_CELL = 0  # The place of an obligation that no `%%manual` cell states.
 
 
 def _source_text(plan: Plan) -> str:
@@ -25,33 +28,54 @@ def amendment(
     old: Plan,
     new: Plan,
     chain: Mapping[str, Progress],
-    to_python: python.ToPython,
     *,
     undoing: bool,
-    failed: Collection[str] = (),
+    after_read_only_failure: bool = False,
     otherwise: Sequence[WayOn] = (),
 ) -> tuple[str, ...]:
     """Return the diff between two plans, for the approval card.
 
     Raises Refused if the new plan would rewrite what has happened, or how that is judged. `otherwise` are the ways
-    on for someone who wants to keep the edit. `failed` are the sources of the cells at which runs have failed.
+    on for someone who wants to keep the edit. `after_read_only_failure` says that a set-up or `%%observe` cell failed.
     """
     if old.fingerprint == new.fingerprint:
         return ()
-    if fault := next(_faults(old, new, chain, undoing), None):
+    if fault := next(_faults(old, new, chain, undoing, after_read_only_failure), None):
         raise Refused(
             f"The amendment is refused: {fault}. Nothing ran.",
             "undo that edit, and try again",
             *otherwise,
             code=Reason.AMENDMENT_REFUSED,
         )
-    finished = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
-    if not undoing and finished == set(new.steps) and old.having(Role.HEALTH):
-        failed_cells.require_deletion(old, new, failed, to_python, otherwise)
     return tuple(text_diff(_source_text(old), _source_text(new))) or ("~ the parameters cell or a tag",)
 
 
-def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) -> Iterator[str]:
+def has_no_approver(plan: Plan, chain: Mapping[str, Progress]) -> bool:
+    """Tell whether a resume would ask nobody, since no step remains, and would still judge the health checks."""
+    done = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
+    return done == set(plan.steps) and bool(plan.having(Role.HEALTH))
+
+
+def obligation_for(amended: Plan) -> Obligation:
+    """Return what a person must attest to, in the place of the approval that this amendment cannot get."""
+    text = "Confirm that the health checks still test what they were meant to. Nobody approved the amendment."
+    return Obligation(f"amendment-{amended.fingerprint[:6]}", NO_CELL, text)
+
+
+def _same_but_read_only(old: Plan, new: Plan) -> bool:
+    """Tell whether two plans differ in nothing but their set-up and `%%observe` cells."""
+
+    def rest(plan: Plan) -> str:
+        left_out = {cell.number for cell in plan.having(*READ_ONLY)}
+        cells = tuple(cell for number, cell in enumerate(plan.notebook.cells, 1) if number not in left_out)
+        return fingerprint(replace(plan.notebook, cells=cells))
+
+    return rest(old) == rest(new)
+
+
+def _faults(
+    old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool, after_read_only_failure: bool
+) -> Iterator[str]:
     """Yield each reason why the new plan may not replace the old one."""
 
     def sources(cells: list[PlanCell]) -> list[str]:
@@ -74,6 +98,9 @@ def _faults(old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool) 
         yield f"the steps that have started ({', '.join(chain)}) must stay first, in their order"
         return
     done = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
+    if not undoing and has_no_approver(new, chain) and not (after_read_only_failure and _same_but_read_only(old, new)):
+        only = ". Only set-up and %%observe cells may be corrected" if after_read_only_failure else ""
+        yield f"no step remains, so nobody would approve it, and it could change what the health checks say{only}"
     unfinished = {group_of(name) for name in old.steps if name not in done}
     for name in started:
         was, now, finished = old.steps[name], new.steps[name], chain[name].status is StepStatus.VERIFIED
