@@ -1,5 +1,9 @@
 """A resume never repeats a step that has taken effect, whole or in part, without saying so."""
 
+import shlex
+
+import pytest
+
 from support import books
 
 APPENDS = "with open(name, 'a') as file:\n    file.write('x')\nassert not Path(f'{name}.fails').exists()"
@@ -79,3 +83,31 @@ def test_a_step_that_is_half_done_says_that_all_of_it_runs_again(world):
     assert again not in " ".join(world.cli("rollback", run).out.split())
     world.configure(port=81)
     assert again not in " ".join(world.cli("resume", run).out.split())
+
+
+def save_with_last_line(world, line):
+    world.save(
+        [*books.head(), *books.step(f"write('made', read())\n{line}", verify="assert Path('effects.txt').exists()")]
+    )
+
+
+@pytest.mark.parametrize("redo", [False, True])
+def test_an_edit_to_a_step_in_effect_is_never_shown_as_having_run(world, redo):
+    save_with_last_line(world, "wrote('guarded', read())")
+    run = world.apply().json["run"]
+    save_with_last_line(world, "write('guarded', read())")
+    card = " ".join(world.cli("resume", run, "--amend").out.split())
+    way_on = f"resume {run} --amend --redo only"
+    assert ("The edit to step only will not run. See below." in card, way_on in card) == (True, True)
+    done = world.approved(*shlex.split(way_on)[: 5 if redo else 3]).json
+    assert (done["status"], world.effects) == ("DONE", ["made", "made", "guarded"] if redo else ["made"])
+    assert world.cli("report", done["notebook"], "-o", "report.md").code == 0
+    assert ("Did not run here" in (world.folder / "report.md").read_text()) is not redo
+
+
+def test_an_edit_elsewhere_brings_no_such_warning(world):
+    save_with_last_line(world, "1 / 0")
+    run = world.apply().json["run"]
+    world.save([*books.head(), *books.step("write('made', read())\n1 / 0", verify="assert read()")])
+    card = world.cli("resume", run, "--amend").out
+    assert ("Already in effect" in card, "will not run" in card) == (True, False)

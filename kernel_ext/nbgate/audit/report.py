@@ -153,7 +153,7 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
         ("Why", proposal.reason),
         ("Expected", step.outline.expect),
         ("Checks", [_result_line(f"Check {one.name}", one) for one in _checks(step)]),
-        ("Ran before" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
+        ("Did not run here" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
         ("Shell lines", Code(shell) if shell else None),
         ("Before its first attempt", parts.readings(first) if first else None),
         ("Before this attempt" if first else "Before", parts.readings(step.baseline)),

@@ -166,7 +166,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         ("Items", _item_list(proposals)),
         ("Why", step.reason),
         ("After", ", ".join(step.after)),
-        ("Ran before" if step.in_effect else "Runs", Code(step.code.source.rstrip())),
+        ("Does not run" if step.in_effect else "Runs", Code(step.code.source.rstrip())),
         ("Calls", calls),
         ("Shell lines", shell),
         ("Reads", Code("\n".join(reads)) if reads else None),
