@@ -128,3 +128,13 @@ def test_the_register_does_not_list_a_rejected_rollback_as_carried_out(world):
         ("rejected", "not started"),
         ("approved", "rolled back"),
     ]
+
+
+def test_a_finished_run_whose_last_step_is_irreversible_is_offered_what_works(world):
+    irreversible = books.setting("third", "port", "81", "--irreversible 'the mail is sent' --after second")[:2]
+    world.save([*books.TWO_STEPS, *irreversible])
+    run = world.apply().json["run"]
+    refused = world.cli("rollback", run, "--json").json
+    assert refused["next"] == [f"nbgate rollback {run} --step first", f"nbgate status {run}"]
+    assert (refused["code"], world.effects) == ("irreversible", ["first", "second", "third"])
+    assert (world.approved(*refused["next"][0].split()[1:]).code, world.effects[-1]) == (0, "undo first")

@@ -87,7 +87,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     old = stored_plan(link.home, head)
     plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
     amendment = amendments.amendment(old, plan, chain, undoing=True)
-    undo = program.backward(plan, chain, head.root, only)
+    undo = program.backward(plan, chain, head.root, only, unresolved=outcome.unresolved(head))
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
     return _linked(
         link,

@@ -1,7 +1,7 @@
 """A program: the cells that one run shows and must pass. For a rollback it is derived from the plan."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,10 +135,12 @@ def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
     )
 
 
-def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "") -> Program:
+def backward(
+    plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "", *, unresolved: bool = False
+) -> Program:
     """Return the program that undoes the started steps in reverse order, or `only` one.
 
-    Raises Refused where nothing can be undone.
+    Raises Refused where nothing can be undone. `unresolved` says that the chain holds its locks, and can be closed.
     """
     applied = [name for name in reversed(list(chain)) if chain[name].status is not StepStatus.ROLLED_BACK]
     if only and only not in plan.steps | plan.declared:
@@ -168,7 +170,10 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
         raise Refused(
             f"Step {stops_at} is irreversible: {plan.steps[stops_at].cell.header.irreversible}. "
             "Nothing was rolled back.",
-            NextCommand("close", (root, "--reason", "why it stays as it is")),
+            *(NextCommand("rollback", (root, "--step", name)) for name in _undoable_alone(plan, applied)[:1]),
+            NextCommand("close", (root, "--reason", "why it stays as it is"))
+            if unresolved
+            else NextCommand("status", (root,)),
             code=Reason.IRREVERSIBLE,
         )
     # Set-up below the last started step may never have run, unless the rollback stands below it too.
@@ -181,6 +186,12 @@ def backward(plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "
     heading = PlanCell(_HEADING, Cell("markdown", text), Header(Role.PROSE), text)
     acting = dict.fromkeys(plan.numbered[step.cell.number] for step in undo)
     return Program(plan, (heading, *kept, *acting), tuple(undo), stops_at, undoes=True)
+
+
+def _undoable_alone(plan: Plan, applied: Sequence[str]) -> list[str]:
+    """Return those of the applied steps that have a rollback, and on which no other stands."""
+    needed = {name for one in applied for name in plan.steps[one].cell.header.after}
+    return [group_of(name) for name in applied if plan.steps[name].rollback and group_of(name) not in needed]
 
 
 def for_run(plan: Plan, opened: Opened, expansions: Iterable[Expanded] = ()) -> Program:
