@@ -26,6 +26,7 @@ from nbgate.preflight import checked_plan
 from nbgate.runs import actions, lifecycle, linked, openings, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
+from nbgate.views.report import carried_on
 
 if TYPE_CHECKING:
     from nbgate.headless.runner import Driver
@@ -186,12 +187,12 @@ class Client:
     def status(self, run: str) -> Answer:
         """Return where a run stands. One whose kernel has died is sealed first."""
         journal = lifecycle.find(self.home, run)
-        answer, live = self._standing(journal), actions.live_run_id(self.home, journal.state)
-        if not (live and journal.state.stop and journal.state.started) or live == journal.id:
+        answer, live = self._standing(journal), actions.carried_on_by(self.home, journal.state)
+        if not live:
             return answer
         return replace(
             answer,
-            reason=f"Run {live} is carrying this one on now.",
+            reason=carried_on(live),
             code=Reason.RUN_IS_LIVE,
             next=(NextCommand("status", (live,)),),
             carried_on_by=live,

@@ -159,6 +159,16 @@ def test_the_status_of_a_run_leads_to_the_resume_that_is_at_work(world):
     assert told[1].endswith(f"Next: nbgate status {resume}\n")
 
 
+@pytest.mark.parametrize("verb", ["status", "show"])
+def test_the_card_of_a_finished_run_says_first_that_its_rollback_is_at_work(world, verb):
+    world.save(books.ONE_STEP)
+    run, told = world.apply().json["run"], []
+    world.meanwhile.append(lambda: told.append(world.cli(verb, run).out))
+    rollback = world.approved("rollback", run).json["run"]
+    assert f"Run {rollback} is carrying this one on now" in told[0].partition("Next")[0]
+    assert "carrying" not in world.cli(verb, run).out
+
+
 @pytest.mark.parametrize("fate", ["copied again", "moved", "moved, and the policy too"])
 def test_a_run_copy_stays_under_its_original_s_policy(world, fate):
     policy = put_policy_beside(world, books.ONE_STEP)

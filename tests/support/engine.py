@@ -54,7 +54,7 @@ class InProcessDriver(Driver):
         return bool(self.world and self.world.act())
 
     def _before_body(self, header):
-        if self.world and header.role is Role.STEP and self.world.meanwhile:
+        if self.world and header.role in (Role.STEP, Role.ROLLBACK) and self.world.meanwhile:
             self.world.meanwhile.pop(0)()
 
 
@@ -100,7 +100,7 @@ def in_process(world=None):
 
 
 class EngineWorld(DirectWorld):
-    """`meanwhile` holds what other people do while a step is running, one function for each step that starts."""
+    """`meanwhile` holds what other people do while a step is running, one function for each step or undo."""
 
     def __init__(self, root):
         super().__init__(root)

@@ -13,7 +13,7 @@ from nbgate.core.model.records import Request
 from nbgate.core.run.grants import Grant, require_conditions
 from nbgate.core.times import show_moment
 from nbgate.core.wording import NextCommand
-from nbgate.runs import lifecycle
+from nbgate.runs import actions, lifecycle
 from nbgate.views import parts
 from nbgate.views.report import status_card
 from nbgate.views.request import request_card, scope
@@ -63,7 +63,8 @@ def show(prefix: str, as_json: bool) -> None:
         return
     if prefix.upper().startswith("R-"):
         run = lifecycle.find(home, prefix).state
-        card, answer, more = status_card(run, home.wording), Answer.of_run(run, None), {}
+        card = status_card(run, home.wording, live=actions.carried_on_by(home, run))
+        answer, more = Answer.of_run(run, None), {}
     else:
         grant = client.request(prefix)
         card, answer = request_card(grant, home.ledger.now()), client.answer_for(grant)

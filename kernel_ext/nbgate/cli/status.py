@@ -15,7 +15,7 @@ def _report(answer: Answer, as_json: bool) -> None:
         console.print_json(answer)
         return
     assert answer.state is not None
-    console.show(status_card(answer.state, invocation.wording(), () if answer.carried_on_by else answer.next))
+    console.show(status_card(answer.state, invocation.wording(), answer.next, live=answer.carried_on_by))
     if answer.notebook:
         console.say(f"\nNotebook: {answer.notebook}")
     if answer.carried_on_by:

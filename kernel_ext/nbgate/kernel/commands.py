@@ -109,7 +109,8 @@ class Commands:
         journal = journal or self.session().journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
-        self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording))
+        live = actions.carried_on_by(journal.home, journal.state)
+        self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording, live=live))
         self._revisit()
 
     async def note(self, text: str) -> None:

@@ -26,6 +26,12 @@ def live_run_id(home: Home, run: Run) -> str:
     return next((one for one in reversed(home.ledger.chain(run.root)) if leases.alive(home.ledger, one)), "")
 
 
+def carried_on_by(home: Home, run: Run) -> str:
+    """Return the other run that is at work on what this stopped one began, or ""."""
+    live = live_run_id(home, run)
+    return live if run.stop and run.started and live != run.id else ""
+
+
 def latest(home: Home, prefix: str) -> RunJournal:
     """Return the run of this chain that is at work, else the one that knows how things stand."""
     run = lifecycle.find(home, prefix).state

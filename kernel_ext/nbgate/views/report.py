@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nbgate.core.model.events import Linked
 from nbgate.core.model.records import Result, Route, StepStatus
@@ -10,14 +11,21 @@ from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
-from nbgate.core.wording import PLAIN, WayOn, Wording
+from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
 
-def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = ()) -> Card:
-    """Draw where a run stands. One that has stopped shows its closing report."""
+def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = (), *, live: str = "") -> Card:
+    """Draw where a run stands. One that has stopped shows its closing report.
+
+    `live` is a later run that is at work on the same change.
+    """
+    if live:
+        card = closing_card(run, wording, [NextCommand("status", (live,))])
+        warning = Text(f"{carried_on(live)} What follows may be out of date.", Tone.WARN)
+        return replace(card, tone=Tone.WARN, blocks=(warning, *card.blocks))
     if run.stop:
         return closing_card(run, wording, ways_on)
     slot = run.next_slot
@@ -31,6 +39,11 @@ def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = ()) -> Ca
         ("Notes", "\n".join(f"{note.by}: {note.text}" for note in run.notes)),
     )
     return Card(run.route if asks else "IN PROGRESS", headline(run), Tone.ASK, (rows, *_plan(run)))
+
+
+def carried_on(live: str) -> str:
+    """Say that a later run of the chain is at work."""
+    return f"Run {live} is carrying this one on now."
 
 
 def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()) -> Card:
