@@ -34,8 +34,14 @@ def bare_kernel(tmp_path_factory):
     world.close()
 
 
-def is_untouched(kernel):
-    return kernel.run("!false\nprint(type(get_ipython().kernel.session.send.__self__).__name__)").text == "Session\n"
+def error_of(kernel, source):
+    """For a moment after an error, a kernel would also cancel the next cell."""
+    return kernel.run(source, stop_on_error=False).error
+
+
+def assert_untouched(kernel):
+    sent = kernel.run("!false\ntype(get_ipython().kernel.session.send.__self__).__name__")
+    assert (sent.status, sent.text) == ("ok", "'Session'")
 
 
 @pytest.mark.kernel
@@ -44,9 +50,9 @@ def is_untouched(kernel):
     [*(("ipykernel", f"kernel.{name}") for name in ipykernel.NEEDS), *(("IPython", name) for name in ipython.NEEDS)],
 )
 def test_a_kernel_that_lacks_a_name_is_refused_at_load_and_left_as_it_was(bare_kernel, library, name):
-    error = bare_kernel.run(LOAD_WITHOUT.format(tests=str(Path(__file__).parents[1]), name=name)).error
+    error = error_of(bare_kernel, LOAD_WITHOUT.format(tests=str(Path(__file__).parents[1]), name=name))
     assert re.match(rf"nbgate cannot work with {library} \d.*`{name.removeprefix('kernel.')}`", error)
-    assert is_untouched(bare_kernel)
+    assert_untouched(bare_kernel)
 
 
 @pytest.mark.kernel
@@ -59,8 +65,8 @@ def test_a_kernel_that_lacks_a_name_is_refused_at_load_and_left_as_it_was(bare_k
     ],
 )
 def test_so_is_one_that_is_too_old_or_has_changed(bare_kernel, patch, cause):
-    assert cause in bare_kernel.run(f"from unittest import mock\nwith {patch}:\n    %load_ext nbgate").error
-    assert is_untouched(bare_kernel)
+    assert cause in error_of(bare_kernel, f"from unittest import mock\nwith {patch}:\n    %load_ext nbgate")
+    assert_untouched(bare_kernel)
 
 
 @pytest.mark.kernel
