@@ -111,3 +111,14 @@ def test_an_edit_elsewhere_brings_no_such_warning(world):
     world.save([*books.head(), *books.step("write('made', read())\n1 / 0", verify="assert read()")])
     card = world.cli("resume", run, "--amend").out
     assert ("Already in effect" in card, "will not run" in card) == (True, False)
+
+
+def test_an_edit_to_a_function_that_the_step_calls_does(world):
+    def save(line):
+        helper = f"def go():\n    write('made', read())\n    {line}"
+        world.save([*books.head(), helper, *books.step("go()", verify="assert Path('effects.txt').exists()")])
+
+    save("1 / 0")
+    run = world.apply().json["run"]
+    save("write('guarded', read())")
+    assert "The edit to step only will not run" in world.cli("resume", run, "--amend").out

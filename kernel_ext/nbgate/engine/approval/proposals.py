@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
 from nbgate.core.policy import windows
-from nbgate.core.run import compare, next_commands, outcome
+from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
-from nbgate.core.values.diff import describe, text_diff
+from nbgate.core.values.diff import describe
 from nbgate.core.values.text import count
-from nbgate.engine.approval import move_notices, one_off_notices, rollback_notices
+from nbgate.engine.approval import edit_notices, move_notices, one_off_notices, rollback_notices
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.inputs import reachable
@@ -77,6 +77,7 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
     own = [
         *_context(session, steps),
         *_since_the_last_step(session, seen),
+        *edit_notices.for_request(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
     ]
     return request(
@@ -112,7 +113,6 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield from found.shown
     if run.opened.inherited:
         yield from _second_attempts(session, [step for step in steps if step.id not in found.repeats])
-        yield from _edits_that_do_not_run(session, steps)
         yield from move_notices.for_request(session, steps)
     for one in (one for one in run.closeout.obligations.values() if one.holds in names):
         done = run.closeout.attested.get(one.id)
@@ -132,28 +132,6 @@ def _second_attempts(session: Session, steps: Sequence[Step]) -> Iterator[Notice
         if step.id in unsettled and not session.observations.is_in_effect(step.id):
             text = "An earlier run started it. The whole cell runs, also any part that took effect then."
             yield Notice(f"Step {step.id} runs again", text)
-
-
-def _edits_that_do_not_run(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
-    """Yield a warning for a step that is proposed as in effect, if its cell is no longer the one that ran."""
-    for step in (one for one in steps if session.observations.is_in_effect(one.id)):
-        ran = _last_ran(session, step.id)
-        if ran and (diff := text_diff(ran.source, _listing(step.cell).source)):
-            redo = next_commands.repeat(session.run).with_arguments("--redo", step.id)
-            text = (
-                "Its verification passes, so approving counts it as done without this edit. To run the whole cell as "
-                f"it is now, use this instead: {session.home.wording.text(redo)}"
-            )
-            yield Notice(f"The edit to step {step.id} will not run", text, tuple(diff))
-
-
-def _last_ran(session: Session, step: str) -> Listing | None:
-    """Return a step's cell as it was when the chain last executed it."""
-    for run in reversed(lifecycle.chain_runs(session.journal)):
-        state = run.steps.get(step)
-        if state and state.request and not (run.undoes or state.adopted):
-            return next(one.code for one in run.grants[state.request].request.steps if one.id == step)
-    return None
 
 
 def _denials(session: Session) -> Iterator[Notice]:
