@@ -3,6 +3,7 @@
 import pytest
 
 from support import books
+from support.team import Team
 
 HEALTH = "%%health serving\nassert read()['port'] == port"
 APPLIED = [*books.head(), "port = 80", HEALTH, *books.FIRST]
@@ -67,3 +68,45 @@ def test_any_other_amendment_is_refused(world, below, after):
     run = blocked(world, [*APPLIED, below])
     refused = amended(world, run, after)
     assert (refused.code, "no step remains" in refused.text, world.state().id) == (11, True, run)
+
+
+def with_goal(port, *below):
+    return [*books.head(), f"port = {port}", HEALTH, *books.FIRST, *below]
+
+
+def test_a_partial_rollback_and_a_resume_still_owe_the_attestation_and_show_what_it_is_for(world):
+    world.save(with_goal(80, *books.SECOND, TYPO))
+    run = world.apply().json["run"]
+    world.configure(port=81)
+    amended(world, run, with_goal(81, *books.SECOND))
+    names = owed(world)
+    assert world.approved("rollback", run, "--step", "second").code == 0
+    resumed = world.approved("resume", run).json
+    assert (resumed["status"], owed(world)) == ("NEEDS_REVIEW", names)
+    assert "+ port = 81" in world.cli("status", resumed["run"]).out
+    assert world.cli("attest", run, *names, "--json").json["status"] == "DONE"
+
+
+def test_a_second_amendment_does_not_excuse_the_first(world):
+    run = blocked(world, with_goal(80, TYPO))
+    amended(world, run, with_goal(81, "%%observe\nassert not Path('down').exists()"))
+    (world.folder / "down").touch()
+    world.cli("resume", run)
+    world.configure(port=81)
+    amended(world, run, with_goal(81))
+    statuses = [world.cli("attest", run, name, "--json").json["status"] for name in owed(world)]
+    assert statuses == ["NEEDS_REVIEW", "DONE"]
+
+
+def test_who_may_not_approve_their_own_change_may_not_attest_to_their_own_amendment(world):
+    team = Team(world)
+    world.save([*APPLIED, TYPO])
+    run = team.ask_and_get("first").json["run"]
+    world.save(APPLIED)
+    world.cli("resume", run, "--amend", *team.key("asker"))
+    names = owed(world)
+    refused = world.cli("attest", run, *names, *team.key("asker"))
+    assert (refused.code, "Another person" in refused.text, owed(world)) == (11, True, names)
+    assert world.home.ledger.lock_holders() == []
+    assert world.cli("attest", run, *names, *team.key("first"), "--json").json["status"] == "DONE"
+    assert world.verify().verdict == "authentic"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Opened
-from nbgate.core.model.records import Disposition, Kind, Obligation, Route, RunKind, StepStatus
+from nbgate.core.model.records import NO_CELL, Disposition, Kind, Obligation, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
@@ -147,13 +147,22 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     last = head.grant.request.steps if head.grant else ()
     known = {one.name: one for step in last for one in step.readings if one.kind is Kind.VARIABLE and one.blob}
     known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
-    owed = [one for one in head.opened.obligations if one.cell == amendments.NO_CELL]
+    owed = _unattested_amendments(link)
     if amendment and amendments.has_no_approver(plan, chain):
-        owed = [amendments.obligation_for(plan)]
+        newest = amendments.obligation_for(plan, amendment)
+        owed = [*(one for one in owed if one.id != newest.id), newest]
     opened = _linked(
         link, rest, RunKind.RESUME, owed, amendment=amendment, redo=tuple(redo), known=tuple(known.values())
     )
     return replace(opened, inherited=tuple(chain.values()))
+
+
+def _unattested_amendments(link: LinkedStart) -> list[Obligation]:
+    """Return what the chain still owes for amendments. A rollback keeps the amended plan, and owes nothing itself."""
+    run = link.head
+    while run.undoes:
+        run = RunJournal(link.home, run.brief.parent).state
+    return [one for one in run.closeout.open_obligations if one.cell == NO_CELL]
 
 
 def _read_only_cell_failed(link: LinkedStart) -> bool:

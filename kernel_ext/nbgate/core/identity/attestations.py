@@ -6,6 +6,7 @@ from datetime import datetime
 from nbgate.core.identity import statements
 from nbgate.core.identity.signers import names_of, signer_of
 from nbgate.core.model.events import Attested, Opened, SignedOff
+from nbgate.core.model.records import NO_CELL
 
 
 def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters: Collection[str], at: datetime) -> str:
@@ -21,7 +22,18 @@ def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters:
             return f"The {what} is not signed by {event.by}."
     if isinstance(event, SignedOff) and _took_part(event.by, opened, requesters):
         return f"{event.by} ran this change or asked for it, so another person must sign it off."
+    if isinstance(event, Attested) and _needs_another(event.id, opened) and _took_part(event.by, opened, requesters):
+        return (
+            f"{event.by} ran this change or asked for it, and the policy allows no self-approval. Another person must "
+            "attest to the amendment. Until then the run needs review, and holds no lock."
+        )
     return ""
+
+
+def _needs_another(obligation: str, opened: Opened) -> bool:
+    """Tell whether attesting to this stands in for an approval, which the policy wants from someone else."""
+    amendments = [one.id for one in opened.obligations if one.cell == NO_CELL]
+    return obligation in amendments and not opened.requirement.self_approval
 
 
 def nobody_may_sign_off(opened: Opened, requesters: Collection[str], at: datetime) -> bool:

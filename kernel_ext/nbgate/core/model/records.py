@@ -126,6 +126,9 @@ class HealthOutline(Record, frozen=True):
     required: bool = True
 
 
+NO_CELL = 0  # The place of an obligation that no `%%manual` cell states: that of an amendment which nobody approved.
+
+
 class Obligation(Record, frozen=True):
     """Something that a person must do and attest to: a `%%manual` cell, or an amendment that had no approver."""
 

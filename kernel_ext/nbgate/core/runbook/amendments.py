@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
-from nbgate.core.model.records import Obligation, Progress, Role, StepStatus
+from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
 from nbgate.core.runbook import footprints
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
@@ -17,7 +17,6 @@ from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import WayOn
 
 READ_ONLY = (Role.SETUP, Role.OBSERVE)
-NO_CELL = 0  # The place of an obligation that no `%%manual` cell states.
 
 
 def _source_text(plan: Plan) -> str:
@@ -56,10 +55,10 @@ def has_no_approver(plan: Plan, chain: Mapping[str, Progress]) -> bool:
     return done == set(plan.steps) and bool(plan.having(Role.HEALTH))
 
 
-def obligation_for(amended: Plan) -> Obligation:
+def obligation_for(amended: Plan, diff: Sequence[str]) -> Obligation:
     """Return what a person must attest to, in the place of the approval that this amendment cannot get."""
-    text = "Confirm that the health checks still test what they were meant to. Nobody approved the amendment."
-    return Obligation(f"amendment-{amended.fingerprint[:6]}", NO_CELL, text)
+    text = "Confirm that the health checks still test what they were meant to. Nobody approved this amendment:"
+    return Obligation(f"amendment-{amended.fingerprint[:6]}", NO_CELL, "\n".join([text, *diff]))
 
 
 def _same_but_read_only(old: Plan, new: Plan) -> bool:
