@@ -232,16 +232,17 @@ class Client:
             if member != journal.id:
                 seals.refresh_copy(RunJournal(self.home, member))
         sealed = seals.seal_if_runner(journal) if journal.state.stop else None
-        answer = replace(Answer.of_run(self._with_its_request(journal), sealed.path if sealed else None), exit=Exit.OK)
+        answer = replace(
+            Answer.of_run(self.with_its_request(journal.state), sealed.path if sealed else None), exit=Exit.OK
+        )
         if journal.state.stop and not sealed:
             sealing = NextCommand("status", (journal.id,), note="with a runner's key, to seal this into the notebook")
             return replace(answer, next=(*answer.next, sealing))
         return answer
 
-    def _with_its_request(self, journal: RunJournal) -> Run:
-        """Return a run for showing. If it stopped to await approval, it gets what has become of its request since."""
-        run = journal.state
-        if not (run.stop and run.route is Route.AWAITING_APPROVAL and run.grant and not run.grant.ending):
+    def with_its_request(self, run: Run) -> Run:
+        """Return a run for showing. If it awaits approval, it gets what has become of its request since it looked."""
+        if run.held or not (run.route is Route.AWAITING_APPROVAL and run.grant and not run.grant.ending):
             return run
         shown = copy.copy(run)
         shown.grant, shown.last_at = requests.find(self.home, run.grant.id), self.home.ledger.now()

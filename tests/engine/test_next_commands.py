@@ -11,6 +11,7 @@ from nbgate.preflight import read_plan
 from support import books
 from support.beside import RUNBOOK, put_policy_beside
 from support.books import FIRST
+from support.engine import Sitting
 
 FLAKY = [*books.head(), *FIRST, *books.step("assert not Path('flaky').exists()\nwrite('only', read())")]
 
@@ -212,3 +213,16 @@ def test_after_a_freeze_in_the_middle_of_a_run_the_ways_on_finish_it(world):
     unfreeze, resume, *_ = world.apply().json["next"]
     assert (world.effects, world.cli(*shlex.split(unfreeze)[1:]).code) == (["first"], 0)
     assert (world.approved(*shlex.split(resume)[1:]).code, world.effects) == (0, ["first", "second"])
+
+
+def test_a_run_whose_wait_was_interrupted_shows_the_approval_that_came_later(world):
+    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
+    sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
+    sitting.run(books.FIRST[0])
+    run = world.state().id
+    world.approve()
+    for verb in ("status", "show"):
+        told = world.cli(verb, run, "--json").json
+        assert ("was approved" in told["reason"], "approve P-" in str(told["next"])) == (True, False)
+    sitting.host.conductor.leave("run again from the top")
+    assert (bool(world.state(run).grant.approval), world.verify().verdict, world.effects) == (True, "authentic", [])

@@ -62,7 +62,7 @@ def show(prefix: str, as_json: bool) -> None:
         sys.stdout.buffer.write(home.vault.get(prefix.removeprefix("O-")))
         return
     if prefix.upper().startswith("R-"):
-        run = lifecycle.find(home, prefix).state
+        run = client.with_its_request(lifecycle.find(home, prefix).state)
         card = status_card(run, home.wording, live=actions.carried_on_by(home, run))
         answer, more = Answer.of_run(run, None), {}
     else:

@@ -283,6 +283,8 @@ def settle_chain(journal: RunJournal) -> None:
 def abandon(journal: RunJournal, by: str, reason: str) -> None:
     """Record that a person leaves things as they are, and why. That ends the chain's requests and locks."""
     with journal.home.ledger.transaction():
+        if journal.state.grant and not journal.state.grant.ending:  # It may have been decided since the run looked.
+            journal.copy_request(journal.state.grant.id)
         journal.record(ev.Abandoned(by, reason))
         if outcome.progress(journal.state):
             withdraw_requests(journal)
