@@ -211,3 +211,48 @@ def test_what_came_after_a_timeout_and_is_left_may_be_the_step_s(world, late):
     world.configure(**late)
     undone = world.approved("rollback", run).json
     assert "may be its late effect" in world.cli("status", undone["run"]).out.partition("Open items")[2]
+
+
+@pytest.fixture
+def first_item_undone(world):
+    """A run that was killed in item b, which had also moved the port. Item a has been rolled back since."""
+    make = "write(name, {**read(), 'made': {**read()['made'], name: os.urandom(4).hex()}})"
+    cut = "if name == 'b' and Path('flaky').exists():\n    write('port', {**read(), 'port': 1})"
+    undo = "write(f'undo {name}', {**read(), 'made': {k: v for k, v in read()['made'].items() if k != name}})"
+    options = "--each name in names --changes conf.made"
+    world.configure(made={})
+    cells = books.step(f"{make}\n{cut}\n    raise KeyboardInterrupt", options, "assert name in read()['made']", undo)
+    run = killed(world, ["import os\nnames = ['a', 'b']", *cells])
+    assert world.approved("rollback", run, "--step", "only[a]").json["status"] == "DONE"
+    return run
+
+
+def test_the_rollback_of_another_item_is_not_its_doing_and_the_doubt_stays(world, first_item_undone):
+    assert "+ conf.made.a" not in world.cli("rollback", first_item_undone).out
+    done = world.approved("rollback", first_item_undone).json
+    assert (done["status"], done["disposition"], world.app["made"]) == ("DONE", "rolled back", {})
+    assert "someone else changed conf.port" in report(world, done)
+    assert world.verify(done["notebook"]).verdict == "authentic"
+
+
+def test_nor_is_that_item_s_second_run(world, first_item_undone):
+    assert world.approved("resume", first_item_undone).json["status"] == "DONE"
+    done = world.approved("rollback", first_item_undone).json
+    assert (done["status"], done["disposition"], world.app["made"]) == ("DONE", "rolled back", {})
+
+
+def test_a_late_effect_is_still_its_doing(world, first_item_undone):
+    world.configure(made={**world.app["made"], "late": 1})
+    assert world.approved("rollback", first_item_undone).json["code"] == "not_restored"
+
+
+def test_closing_the_rest_is_an_open_item_of_the_rollback_and_no_takeover(world, first_item_undone):
+    waiting = world.cli("resume", first_item_undone, "--json").json
+    closed = world.cli("close", first_item_undone, "--reason", "enough", "--json").json
+    assert "The change was closed as it stood. Outcome unknown: only[b]." in report(world, closed)
+    told = report(world, waiting)
+    assert ("has been closed since" in told, "taken the change over" in told, "Since then" in told) == (
+        True,
+        False,
+        False,
+    )

@@ -69,7 +69,7 @@ def _verdict_section(examined: Examination) -> Section:
 
 def _result_section(run: Run) -> Section:
     """Return the section on how the run ended. It is apart from the verdict, since an authentic run may have failed."""
-    tone = parts.ROUTE_TONES.get(run.route, Tone.WARN)
+    tone = parts.tone(run)
     rows = facts(
         ("Status", Text(run.route, tone)), ("Disposition", parts.disposition(run)), ("Why", outcome.reason(run))
     )

@@ -7,6 +7,7 @@ from nbgate.core.model.records import Disposition, Obligation, Result, Route, Ru
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import listed
 from nbgate.core.times import show_moment
 from nbgate.core.values.keypaths import KeyPath, show_place
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
@@ -79,7 +80,7 @@ def final_gate(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()
 def open_items(run: Run) -> list[Block]:
     """List what the run leaves for a person to deal with."""
     state = run.closeout
-    items = []
+    items = _abandoned(run)
     if outcome.still_unresolved(run):
         items.append("The run is unresolved, and keeps its locks.")
     for one in state.having(*(set(Attribution) - {Attribution.PASSED, Attribution.NOT_RUN})):
@@ -119,6 +120,19 @@ def open_items(run: Run) -> list[Block]:
     elif state.awaits_signoff and last and last.kind is RunKind.ROLLBACK and not all_undone:
         items.append("The change is not wholly undone, and this run was never signed off.")
     return [Text(item) for item in items]
+
+
+def _abandoned(run: Run) -> list[str]:
+    """Return the open item for a change that was closed with some of its steps not undone, or none."""
+    if outcome.disposition(run) is not Disposition.ABANDONED:
+        return []
+    if run.links:
+        return [f"The change was closed as it stood after run {run.links[-1].run}, whose report says what is left."]
+    chain = outcome.progress(run).values()
+    words = {StepStatus.VERIFIED: "Applied", StepStatus.FAILED: "Failed", StepStatus.UNKNOWN: "Outcome unknown"}
+    steps = {word: [one.step for one in chain if one.status is status] for status, word in words.items()}
+    left = " ".join(f"{word}: {listed(names)}." for word, names in steps.items() if names)
+    return [f"The change was closed as it stood. {left}"] if left and (run.started or not run.steps) else []
 
 
 def _paths(paths: Sequence[KeyPath]) -> str:

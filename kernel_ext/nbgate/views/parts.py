@@ -54,6 +54,13 @@ def readings(several: Iterable[Reading]) -> Code | None:
     return Code(text) if text else None
 
 
+def tone(run: Run) -> Tone:
+    """Return the colour of a run's report. A rollback that went well is not green once the rest is abandoned."""
+    if run.route is Route.DONE and outcome.disposition(run) is Disposition.ABANDONED:
+        return Tone.WARN
+    return ROUTE_TONES.get(run.route, Tone.WARN)
+
+
 def disposition(run: Run) -> str:
     """Say what has become of the change, in a way that credits this run with no other run's work."""
     words = str(outcome.disposition(run))

@@ -74,7 +74,7 @@ def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = 
         Section("Changes", changes(run)),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )
-    return Card(run.route, headline(run), parts.ROUTE_TONES.get(run.route, Tone.WARN), blocks)
+    return Card(run.route, headline(run), parts.tone(run), blocks)
 
 
 def links(run: Run) -> str:
@@ -84,7 +84,7 @@ def links(run: Run) -> str:
 
 def latest_links(run: Run) -> list[Linked]:
     """Return the last word on each later run of the chain."""
-    return list({link.run: link for link in run.links}.values())
+    return list({link.run: link for link in run.links if link.run != run.brief.parent}.values())
 
 
 def failure(run: Run) -> list[Block]:

@@ -197,6 +197,7 @@ class Attempt(Record, frozen=True):
     before: tuple[Reading, ...]
     after: tuple[Reading, ...] = ()  # Empty if nobody saw it end.
     cut_short: bool = False  # It timed out or was interrupted, so what it had started may have gone on.
+    continues: bool = False  # The rest of an attempt that nobody saw end, from when another step had run.
 
 
 class Move(Record, frozen=True):

@@ -19,6 +19,17 @@ def then(step: Progress, before: tuple[Reading, ...], after: tuple[Reading, ...]
     return (*earlier, replace(last, cut_short=step.status is StepStatus.UNKNOWN), Attempt(before, after))
 
 
+def excluding(step: Progress, other: Attempt) -> Progress:
+    """Return a step that does not answer for what changed while an `other` step, or its rollback, was running.
+
+    Only one that nobody saw end would, so its last attempt is split around the other's.
+    """
+    *earlier, last = step.attempts or [Attempt(step.baseline, step.after)]
+    if last.after or step.status is StepStatus.ROLLED_BACK or any(one.unreadable for one in other.after):
+        return step
+    return replace(step, attempts=(*earlier, replace(last, after=other.before), Attempt(other.after, continues=True)))
+
+
 def own_and_others(
     changes: Sequence[Change], attempts: Sequence[Attempt], load: compare.Load
 ) -> tuple[list[Change], list[Change]]:

@@ -99,7 +99,8 @@ def unexplained(
     differs = strays(between([one for one in step.baseline if one.name in readable], now, load), footprint)
     doubted, known = list(step.unexplained), [*step.strays, *_disturbed_paths(step)]
     if not last.after:
-        doubted += [change.path for change in between(last.before, now, load)]
+        began = next((one for one in reversed(step.attempts) if not one.continues), last)
+        doubted += [change.path for change in between(began.before, now, load)]
         undone = [one for one in chain if one.after and one.step != step.step and one.status is not StepStatus.VERIFIED]
         known += [path for one in undone for path in changed_paths(one, now, load)]
     return outside(touching(differs, doubted), known)

@@ -52,6 +52,7 @@ _CAUSE_CODES = {
 def progress(run: Run) -> dict[str, Progress]:
     """Return every step that the chain has started, in order. A step keeps the baseline of its first attempt."""
     chain = {one.step: one for one in run.opened.inherited}
+    unseen = {one.step for one in run.opened.inherited if one.status is StepStatus.UNKNOWN}
     for step in run.started:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
         if run.undoes:
@@ -60,6 +61,9 @@ def progress(run: Run) -> dict[str, Progress]:
                 chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id, unproved="")
         else:
             chain[step.id] = _attempted(run, step, status, chain.get(step.id))
+        if step.measured and step.measured.snapshots:
+            seen = Attempt(step.baseline, step.measured.snapshots)
+            chain |= {name: attempts.excluding(chain[name], seen) for name in unseen - {step.id}}
     return chain
 
 
@@ -121,7 +125,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         seen_failing=attempt.seen_failing or earlier.seen_failing,
         refuted=earlier.refuted or step.refuted,
         disturbed=_disturbed(earlier, step) if failed else (),
-        attempts=_attempts(earlier, step),
+        attempts=_attempts(before or earlier, step),
     )
 
 
@@ -363,6 +367,8 @@ def reason(run: Run) -> str:
         return f"The rollback stops at step {run.opened.stops_at}, which is irreversible."
     if run.grant and (successor := taken_up_by(run)):
         return f"Request {run.grant.id} was approved, and run {successor} has spent it."
+    if run.links and route is Route.AWAITING_APPROVAL and run.links[0].run == run.brief.parent:
+        return "It stopped to wait, and the change has been closed since."
     if run.links and route is Route.AWAITING_APPROVAL:
         return f"It stopped to wait, and run {run.links[0].run} has taken the change over since."
     if exit_code(run) is Exit.STOPPED and run.grant and not (run.grant.ending or run.grant.denial):
