@@ -110,3 +110,15 @@ def test_who_may_not_approve_their_own_change_may_not_attest_to_their_own_amendm
     assert world.home.ledger.lock_holders() == []
     assert world.cli("attest", run, *names, *team.key("first"), "--json").json["status"] == "DONE"
     assert world.verify().verdict == "authentic"
+
+
+def test_coming_back_to_an_amended_plan_does_not_hide_the_first_amendment(world):
+    down, flag = "%%observe\nassert not Path('down').exists()", world.folder / "down"
+    run = blocked(world, with_goal(80, TYPO))
+    world.configure(port=81)
+    for cell in (down, f"{down}  # A comment.", down):
+        flag.unlink(missing_ok=True)
+        resumed = amended(world, run, with_goal(81, cell)).json
+        flag.touch()
+        world.cli("resume", run)
+    assert "+ port = 81" in world.cli("status", resumed["run"]).out

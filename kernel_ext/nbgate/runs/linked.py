@@ -149,8 +149,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
     owed = _unattested_amendments(link)
     if amendment and amendments.has_no_approver(plan, chain):
-        newest = amendments.obligation_for(plan, amendment)
-        owed = [*(one for one in owed if one.id != newest.id), newest]
+        owed.append(amendments.obligation_for(plan, amendment, head.id))
     opened = _linked(
         link, rest, RunKind.RESUME, owed, amendment=amendment, redo=tuple(redo), known=tuple(known.values())
     )

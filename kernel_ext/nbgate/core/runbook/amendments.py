@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from nbgate.core.canonical import digest
 from nbgate.core.code import python
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
@@ -55,10 +56,13 @@ def has_no_approver(plan: Plan, chain: Mapping[str, Progress]) -> bool:
     return done == set(plan.steps) and bool(plan.having(Role.HEALTH))
 
 
-def obligation_for(amended: Plan, diff: Sequence[str]) -> Obligation:
-    """Return what a person must attest to, in the place of the approval that this amendment cannot get."""
+def obligation_for(amended: Plan, diff: Sequence[str], parent: str) -> Obligation:
+    """Return what a person must attest to, in the place of the approval that this amendment cannot get.
+
+    Its id depends on the `parent` run too, since a chain can come to the same plan twice.
+    """
     text = "Confirm that the health checks still test what they were meant to. Nobody approved this amendment:"
-    return Obligation(f"amendment-{amended.fingerprint[:6]}", NO_CELL, "\n".join([text, *diff]))
+    return Obligation(f"amendment-{digest(parent + amended.fingerprint)[:6]}", NO_CELL, "\n".join([text, *diff]))
 
 
 def _same_but_read_only(old: Plan, new: Plan) -> bool:
