@@ -256,3 +256,11 @@ def test_closing_the_rest_is_an_open_item_of_the_rollback_and_no_takeover(world,
         False,
         False,
     )
+
+
+def test_a_second_kill_does_not_erase_the_doubt_about_the_first(world):
+    run = killed(world, KILLED)
+    world.configure(port=443)
+    with kernel_dying(world):
+        assert world.approved("resume", run, "--redo", "first").json["code"] == "outcome_unknown"
+    assert DOUBT in report(world, world.approved("rollback", run).json)

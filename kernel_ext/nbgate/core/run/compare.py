@@ -99,11 +99,18 @@ def unexplained(
     differs = strays(between([one for one in step.baseline if one.name in readable], now, load), footprint)
     doubted, known = list(step.unexplained), [*step.strays, *_disturbed_paths(step)]
     if not last.after:
-        began = next((one for one in reversed(step.attempts) if not one.continues), last)
-        doubted += [change.path for change in between(began.before, now, load)]
+        doubted += [change.path for change in between(_last_seen(step.attempts or [last]), now, load)]
         undone = [one for one in chain if one.after and one.step != step.step and one.status is not StepStatus.VERIFIED]
         known += [path for one in undone for path in changed_paths(one, now, load)]
     return outside(touching(differs, doubted), known)
+
+
+def _last_seen(attempts: Sequence[Attempt]) -> tuple[Reading, ...]:
+    """Return the snapshots from before the last attempts, all of which ended unseen."""
+    first = len(attempts) - 1
+    while first and (attempts[first].continues or not attempts[first - 1].after):
+        first -= 1
+    return attempts[first].before
 
 
 def before_later_steps(step: Progress, doubts: list[Change], chain: Sequence[Progress], load: Load) -> list[Change]:
