@@ -122,3 +122,14 @@ def test_coming_back_to_an_amended_plan_does_not_hide_the_first_amendment(world)
         flag.touch()
         world.cli("resume", run)
     assert "+ port = 81" in world.cli("status", resumed["run"]).out
+
+
+def test_the_refusal_of_an_own_attestation_does_not_deny_a_lock_that_is_held(world):
+    team = Team(world)
+    world.save([*APPLIED, TYPO])
+    run = team.ask_and_get("first").json["run"]
+    world.configure(port=81)
+    world.save(APPLIED)
+    assert world.cli("resume", run, "--amend", "--json", *team.key("asker")).json["status"] == "BLOCKED"
+    refused = world.cli("attest", run, *owed(world), *team.key("asker"))
+    assert (refused.code, world.home.ledger.lock_holders(), "no lock" in refused.text) == (11, [run], False)

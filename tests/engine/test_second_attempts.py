@@ -8,6 +8,8 @@ import pytest
 
 from nbgate.core.run import failures
 from nbgate.engine.approval import proposals
+from nbgate.runs import lifecycle
+from nbgate.runs.journals import RunJournal
 from support import books
 from support.books import APP, CANARY, FIRST, SECOND, TWO_STEPS
 
@@ -453,3 +455,11 @@ def test_a_footprint_that_a_retry_violated_cannot_be_widened(world):
     assert (world.approved("resume", run, "--amend").json["code"], world.effects) == ("amendment_refused", ["only"])
     save("conf.workers --changes conf.label")
     assert world.cli("resume", run, "--amend").code == 10
+
+
+def test_a_resume_that_was_left_behind_does_not_say_that_the_change_was_closed(world, stopped):
+    left = world.cli("resume", stopped, "--json").json["run"]
+    lifecycle.abandon(RunJournal(world.home, left), "operator", "another run was resumed")  # As a notebook does.
+    assert world.approved("resume", stopped).json["disposition"] == "applied"
+    assert "closed as it stood" not in world.cli("status", left).out
+    assert "closed as it stood" not in world.cli("status", stopped).out

@@ -124,15 +124,16 @@ def open_items(run: Run) -> list[Block]:
 
 def _abandoned(run: Run) -> list[str]:
     """Return the open item for a change that was closed with some of its steps not undone, or none."""
-    if outcome.disposition(run) is not Disposition.ABANDONED:
-        return []
-    if run.links:
+    if run.links and run.links[-1].disposition is Disposition.ABANDONED:
         return [f"The change was closed as it stood after run {run.links[-1].run}, whose report says what is left."]
+    only_left_behind = run.steps and not run.started  # A notebook has ended this run, and not the change.
+    if run.links or not run.abandoned or only_left_behind:
+        return []
     chain = outcome.progress(run).values()
     words = {StepStatus.VERIFIED: "Applied", StepStatus.FAILED: "Failed", StepStatus.UNKNOWN: "Outcome unknown"}
     steps = {word: [one.step for one in chain if one.status is status] for status, word in words.items()}
     left = " ".join(f"{word}: {listed(names)}." for word, names in steps.items() if names)
-    return [f"The change was closed as it stood. {left}"] if left and (run.started or not run.steps) else []
+    return [f"The change was closed as it stood. {left}"] if left else []
 
 
 def _paths(paths: Sequence[KeyPath]) -> str:

@@ -25,7 +25,7 @@ def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters:
     if isinstance(event, Attested) and _needs_another(event.id, opened) and _took_part(event.by, opened, requesters):
         return (
             f"{event.by} ran this change or asked for it, and the policy allows no self-approval. Another person must "
-            "attest to the amendment. Until then the run needs review, and holds no lock."
+            "attest to the amendment."
         )
     return ""
 
