@@ -140,7 +140,7 @@ def _change_facts(run: Run) -> Block:
 
 def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
     grant, measured, status = run.grants[step.request], step.measured, outcome.step_status(run, step)
-    proposal = next(one for one in grant.request.steps if one.id == step.id)
+    proposal = grant.request.proposal_for(step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
     shown_status = f"{status}, already in effect" if step.adopted else status
     first = () if run.undoes else outcome.first_baseline(run, step.id)  # What "Changed" counts from.

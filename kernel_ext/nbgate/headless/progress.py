@@ -28,7 +28,7 @@ class ProgressPrinter:
         self._once(run.id, "opened", f"Run {run.id}: {title(run.brief)}")
         for turn, step in enumerate(run.started[self._finished :], self._finished + 1):
             request = run.grants[step.request].request
-            number = next(one.number for one in request.steps if one.id == step.id)
+            number = request.proposal_for(step.id).number
             head = f"[{number}/{request.total_steps}] {step.id}:"
             if run.undoes:
                 begins = "rolling back"

@@ -230,6 +230,11 @@ class Progress(Record, frozen=True):
     stands_on: tuple[str, ...] = ()  # The steps that its `--after` names.
     move: Move | None = None
 
+    @property
+    def all_attempts(self) -> tuple[Attempt, ...]:
+        """The attempts, also where there is only one."""
+        return self.attempts or (Attempt(self.baseline, self.after),)
+
 
 class Listing(Record, frozen=True):
     """A cell as the approver sees it."""
@@ -409,3 +414,7 @@ class Request(Record, frozen=True):
     asker: Asker | None = None
     not_before: datetime | None = None  # For a later window. The grant's idle time counts from here.
     conditional: bool = False  # Filed by `on_failure: rollback`, and so by nobody.
+
+    def proposal_for(self, step: str) -> Proposal:
+        """Return the proposal for a step that this request covers."""
+        return next(one for one in self.steps if one.id == step)

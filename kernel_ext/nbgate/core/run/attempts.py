@@ -15,7 +15,7 @@ from nbgate.core.values.trees import Tree
 
 def then(step: Progress, before: tuple[Reading, ...], after: tuple[Reading, ...]) -> tuple[Attempt, ...]:
     """Return a step's attempts so far, and one more."""
-    *earlier, last = step.attempts or [Attempt(step.baseline, step.after)]
+    *earlier, last = step.all_attempts
     return (*earlier, replace(last, cut_short=step.status is StepStatus.UNKNOWN), Attempt(before, after))
 
 
@@ -24,7 +24,7 @@ def excluding(step: Progress, other: Attempt) -> Progress:
 
     Only one that nobody saw end would, so its last attempt is split around the other's.
     """
-    *earlier, last = step.attempts or [Attempt(step.baseline, step.after)]
+    *earlier, last = step.all_attempts
     if last.after or step.status is StepStatus.ROLLED_BACK or any(one.unreadable for one in other.after):
         return step
     return replace(step, attempts=(*earlier, replace(last, after=other.before), Attempt(other.after, continues=True)))

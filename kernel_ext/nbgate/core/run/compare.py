@@ -92,14 +92,14 @@ def unexplained(
 
     There is such a doubt only where an attempt ended unseen, as it does when its kernel is killed.
     """
-    last = step.attempts[-1] if step.attempts else Attempt(step.baseline, step.after)
+    last = step.all_attempts[-1]
     if last.after and not step.unexplained:
         return []
     readable = {reading.name for reading in now if not reading.unreadable}
     differs = strays(between([one for one in step.baseline if one.name in readable], now, load), footprint)
     doubted, known = list(step.unexplained), [*step.strays, *_disturbed_paths(step)]
     if not last.after:
-        doubted += [change.path for change in between(_last_seen(step.attempts or [last]), now, load)]
+        doubted += [change.path for change in between(_last_seen(step.all_attempts), now, load)]
         undone = [one for one in chain if one.after and one.step != step.step and one.status is not StepStatus.VERIFIED]
         known += [path for one in undone for path in changed_paths(one, now, load)]
     return outside(touching(differs, doubted), known)

@@ -367,9 +367,9 @@ def reason(run: Run) -> str:
         return f"The rollback stops at step {run.opened.stops_at}, which is irreversible."
     if run.grant and (successor := taken_up_by(run)):
         return f"Request {run.grant.id} was approved, and run {successor} has spent it."
-    if run.links and route is Route.AWAITING_APPROVAL and run.links[0].run == run.brief.parent:
-        return "It stopped to wait, and the change has been closed since."
     if run.links and route is Route.AWAITING_APPROVAL:
+        if run.links[0].run == run.brief.parent:  # A parent tells its later runs of nothing but a close.
+            return "It stopped to wait, and the change has been closed since."
         return f"It stopped to wait, and run {run.links[0].run} has taken the change over since."
     if exit_code(run) is Exit.STOPPED and run.grant and not (run.grant.ending or run.grant.denial):
         return f"Drift voided the grant. Request {run.grant.id} shows the difference and awaits approval."

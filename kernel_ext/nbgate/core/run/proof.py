@@ -38,7 +38,7 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     moved = compare.retry_strays(earlier, footprint, state.baseline, after, load)
     own = outside(moved, compare.back_at_baseline(earlier, doubts, after, load))
     disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
-    tries, within = _attempts_until(run, step, after), compare.patterns(footprint)
+    tries, within = _attempts_until(outcome.progress(run)[step], after), compare.patterns(footprint)
     its_work, _ = attempts.own_and_others(touching(changes, within), tries, load)
     shown = {change.path: change for change in (*its_work, *standing, *moved)}
     in_between = _under(_IN_BETWEEN, touching(attempts.in_between(tries, load), within))
@@ -53,9 +53,9 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     )
 
 
-def _attempts_until(run: Run, step: str, after: tuple[Reading, ...]) -> tuple[Attempt, ...]:
+def _attempts_until(step: Progress, after: tuple[Reading, ...]) -> tuple[Attempt, ...]:
     """Return the attempts at a step or its rollback. The last is the one at work now, which has left `after`."""
-    *earlier, last = outcome.progress(run)[step].attempts
+    *earlier, last = step.attempts
     return (*earlier, Attempt(last.before, after))
 
 
@@ -66,7 +66,7 @@ def _paths(changes: Sequence[Change]) -> tuple[tuple[str, ...], ...]:
 def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load) -> Measured:
     """Judge a rollback. It is proved if all that the step did is undone, and no rollback moved anything else."""
     state, chain = run.steps[step], outcome.progress(run)
-    del chain[step]
+    tries = _attempts_until(chain.pop(step), after)
     undone, footprint = _as_found(run, step), state.outline.footprint
     # What could not be read before the rollback is first seen after it.
     readable = [one for one in state.baseline if not one.unreadable]
@@ -74,7 +74,6 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
     doubts = compare.unexplained(undone, footprint, chain.values(), first_seen, load)
     strays = compare.rollback_strays(undone, footprint, state.baseline, after, load)
     strays = outside(strays, compare.back_at_baseline(undone, doubts, after, load))
-    tries = _attempts_until(run, step, after)
     not_back, left = attempts.own_and_others(compare.not_restored(undone, footprint, after, load), tries, load)
     violations = (
         *_under(_NOT_BACK, not_back),

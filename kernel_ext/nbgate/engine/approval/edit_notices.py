@@ -27,7 +27,7 @@ def _last_executed(session: Session, step: str) -> Proposal | None:
     for run in reversed(lifecycle.chain_runs(session.journal)):
         state = run.steps.get(step)
         if state and state.request and not (run.undoes or state.adopted):
-            return next(one for one in run.grants[state.request].request.steps if one.id == step)
+            return run.grants[state.request].request.proposal_for(step)
     return None
 
 
