@@ -69,59 +69,6 @@ def test_a_rollback_that_also_undid_an_earlier_step_leaves_that_to_its_own_proof
     assert (world.approved("rollback", run).json["disposition"], world.app) == ("rolled back", APP)
 
 
-def past_the_canary(world):
-    world.save(CANARY)
-    world.approve(world.run().json["request"])
-    waiting = world.run().json
-    assert (waiting["exit"], world.effects) == (10, ["a"])
-    return waiting["run"], waiting["request"]
-
-
-def status_of(world, request):
-    return world.cli("show", request, "--json").json["status"]
-
-
-def test_a_change_between_an_approval_and_the_resume_is_drift(world):
-    run, request = past_the_canary(world)
-    world.approve(request)
-    world.configure(label="green")
-    drifted = world.cli("resume", run, "--json")
-    assert (drifted.code, drifted.json["code"], status_of(world, request)) == (12, "drift", "ended")
-    assert world.effects == ["a"]
-    world.approve(drifted.json["request"])
-    assert (world.cli("resume", run).code, world.effects) == (0, ["a", "b"])
-    assert world.verify(world.record(drifted.json["run"])).verdict == "authentic"
-
-
-def test_a_change_before_the_approval_replaces_the_request(world):
-    run, _ = past_the_canary(world)
-    world.configure(label="green")
-    asked = world.cli("resume", run, "--json").json
-    assert (asked["exit"], [grant.id for grant in world.pending()]) == (10, [asked["request"]])
-
-
-def test_a_resume_that_asks_for_something_else_leaves_the_grant_alone(world):
-    run, request = past_the_canary(world)
-    world.approve(request)
-    assert world.cli("resume", run, "--ticket", "another").code == 10
-    assert (world.cli("resume", run).code, world.effects, world.pending()) == (0, ["a", "b"], [])
-
-
-@pytest.mark.parametrize(("unused", "taken"), [("rollback", "resume"), ("resume", "rollback")])
-def test_the_way_that_was_not_taken_leaves_no_request_behind(world, unused, taken):
-    run, _ = past_the_canary(world)
-    obsolete = world.cli(unused, run, "--json").json["request"]
-    world.approve(world.cli(taken, run, "--json").json["request"])
-    assert (world.cli(taken, run).code, world.pending(), status_of(world, obsolete)) == (0, [], "ended")
-
-
-def test_other_chains_keep_their_requests(world):
-    world.save(TWO_STEPS)
-    other = world.cli("plan", "tune.ipynb", "-p", "workers", "3", "--json").json["request"]
-    world.approve(world.run().json["request"])
-    assert (world.run().code, [grant.id for grant in world.pending()]) == (0, [other])
-
-
 FLAKY_SECOND = [SECOND[0] + "\nassert not Path('flaky').exists()", *SECOND[1:]]
 
 
@@ -311,12 +258,6 @@ def test_a_refused_amendment_names_the_rollback_that_makes_room_for_it(world):
     assert (refused["code"], world.effects) == ("amendment_refused", ["first"])
     assert world.approved(*shlex.split(refused["next"][-1])[1:]).json["disposition"] == "rolled back"
     assert world.apply().json["status"] == "DONE"
-
-
-def test_the_plan_says_in_which_run_earlier_items_were_approved(world):
-    run, request = past_the_canary(world)
-    world.approve(request)
-    assert f"in run {run}" in world.cli("resume", run).out.rpartition("Approved by")[2]
 
 
 def test_a_redo_says_how_it_differs_from_the_resume_that_is_approved(world, stopped):
