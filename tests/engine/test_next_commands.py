@@ -226,3 +226,24 @@ def test_a_run_whose_wait_was_interrupted_shows_the_approval_that_came_later(wor
         assert ("was approved" in told["reason"], "approve P-" in str(told["next"])) == (True, False)
     sitting.host.conductor.leave("run again from the top")
     assert (bool(world.state(run).grant.approval), world.verify().verdict, world.effects) == (True, "authentic", [])
+
+
+@pytest.mark.parametrize("closed_first", [False, True])
+def test_only_a_run_that_opened_after_the_close_carries_a_closed_change_on(world, closed_first):
+    world.save([*books.head(), *books.step("1 / 0")])
+    run, told = world.apply().json["run"], []
+
+    def close():
+        assert world.cli("close", run, "--reason", "enough").code == 0
+
+    def look(request):
+        if not closed_first:
+            close()
+        told.append(world.cli("status", run).out)
+        if closed_first:
+            world.decide("rejected", request)
+
+    if closed_first:
+        close()
+    world.answering(lambda request: told or look(request), "rollback", run)
+    assert ("is carrying this one on" in told[0]) is closed_first

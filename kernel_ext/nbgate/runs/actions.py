@@ -9,6 +9,7 @@ from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
+from nbgate.core.model.records import Disposition
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
@@ -29,7 +30,11 @@ def live_run_id(home: Home, run: Run) -> str:
 def carried_on_by(home: Home, run: Run) -> str:
     """Return the other run that is at work on what this stopped one began, or ""."""
     live = live_run_id(home, run)
-    return live if run.stop and run.started and live != run.id else ""
+    if live in ("", run.id) or not (run.stop and run.started):
+        return ""
+    was_closed = outcome.disposition(run) is Disposition.ABANDONED
+    # One that opened before the close can start no step now.
+    return "" if was_closed and RunJournal(home, live).state.opened.unresolved else live
 
 
 def latest(home: Home, prefix: str) -> RunJournal:
