@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 import sys
+import threading
 from unittest import mock
 
 import pytest
@@ -22,6 +23,10 @@ from support.world import World  # noqa: E402
 
 # Tests start hundreds of processes, which should not each compile nbgate anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# Python 3.11 fails when two threads install coverage's tracer at once under an audit hook, such as the guard's.
+# So this process measures its main thread alone. Kernels and commands measure all of theirs.
+threading.settrace(None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
