@@ -84,12 +84,11 @@ class _Stream(io.TextIOBase):
 class PlainEvaluator(Evaluator):
     """Plain Python, and `!` lines. It borrows IPython's parser for those alone."""
 
+    to_python = staticmethod(to_python)  # One function for all runs, so that they share what has been parsed.
+
     def __init__(self, display, interrupts, masker, before_body):
         super().__init__({"__name__": "__main__", "get_ipython": lambda: self}, display, interrupts, masker)
         self._before_body, self.system = before_body, self.shell.run_line
-
-    def to_python(self, body):
-        return to_python(body)
 
     def getoutput(self, line):
         return self.shell.capture_line(line).splitlines()
