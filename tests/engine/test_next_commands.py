@@ -247,3 +247,12 @@ def test_only_a_run_that_opened_after_the_close_carries_a_closed_change_on(world
         close()
     world.answering(lambda request: told or look(request), "rollback", run)
     assert ("is carrying this one on" in told[0]) is closed_first
+
+
+def test_so_does_a_second_rollback_after_the_close(world):
+    world.save([*books.head(), *books.step("1 / 0", rollback="1 / 0")])
+    run, told = world.apply().json["run"], []
+    world.cli("close", run, "--reason", "enough")
+    world.approved("rollback", run)
+    world.meanwhile.append(lambda: told.append(world.cli("status", run).out))
+    assert f"Run {world.approved('rollback', run).json['run']} is carrying this one on" in told[0]

@@ -138,3 +138,11 @@ def test_a_finished_run_whose_last_step_is_irreversible_is_offered_what_works(wo
     assert refused["next"] == [f"nbgate rollback {run} --step first", f"nbgate status {run}"]
     assert (refused["code"], world.effects) == ("irreversible", ["first", "second", "third"])
     assert (world.approved(*refused["next"][0].split()[1:]).code, world.effects[-1]) == (0, "undo first")
+
+
+def test_a_close_does_not_call_a_step_failed_because_its_rollback_did(world):
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n1 / 0"])
+    run = world.apply().json["run"]
+    failed = world.approved("rollback", run).json["run"]
+    world.cli("close", run, "--reason", "keep it")
+    assert "Applied, and not shown to be undone: first." in " ".join(world.cli("status", failed).out.split())

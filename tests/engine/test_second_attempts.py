@@ -401,6 +401,7 @@ def test_a_footprint_that_a_retry_violated_cannot_be_widened(world):
 def test_a_resume_that_was_left_behind_does_not_say_that_the_change_was_closed(world, stopped):
     left = world.cli("resume", stopped, "--json").json["run"]
     lifecycle.abandon(RunJournal(world.home, left), "operator", "another run was resumed")  # As a notebook does.
+    assert "closed as it stood" not in world.cli("status", left).out
     assert world.approved("resume", stopped).json["disposition"] == "applied"
     assert "closed as it stood" not in world.cli("status", left).out
     assert "closed as it stood" not in world.cli("status", stopped).out

@@ -6,6 +6,8 @@ from unittest import mock
 
 import pytest
 
+from nbgate.views import parts
+from nbgate_widgets.card import Tone
 from support import books
 from support.books import APP, FIRST
 from support.host import ScriptedOperator
@@ -213,16 +215,20 @@ def test_what_came_after_a_timeout_and_is_left_may_be_the_step_s(world, late):
     assert "may be its late effect" in world.cli("status", undone["run"]).out.partition("Open items")[2]
 
 
-@pytest.fixture
-def first_item_undone(world):
-    """A run that was killed in item b, which had also moved the port. Item a has been rolled back since."""
+def killed_in_item_b(world, *above):
+    """Return a run that was killed in item b, which had also moved the port."""
     make = "write(name, {**read(), 'made': {**read()['made'], name: os.urandom(4).hex()}})"
     cut = "if name == 'b' and Path('flaky').exists():\n    write('port', {**read(), 'port': 1})"
     undo = "write(f'undo {name}', {**read(), 'made': {k: v for k, v in read()['made'].items() if k != name}})"
     options = "--each name in names --changes conf.made"
     world.configure(made={})
     cells = books.step(f"{make}\n{cut}\n    raise KeyboardInterrupt", options, "assert name in read()['made']", undo)
-    run = killed(world, ["import os\nnames = ['a', 'b']", *cells])
+    return killed(world, [*above, "import os\nnames = ['a', 'b']", *cells])
+
+
+@pytest.fixture
+def first_item_undone(world):
+    run = killed_in_item_b(world)
     assert world.approved("rollback", run, "--step", "only[a]").json["status"] == "DONE"
     return run
 
@@ -232,7 +238,26 @@ def test_the_rollback_of_another_item_is_not_its_doing_and_the_doubt_stays(world
     done = world.approved("rollback", first_item_undone).json
     assert (done["status"], done["disposition"], world.app["made"]) == ("DONE", "rolled back", {})
     assert "someone else changed conf.port" in report(world, done)
+    assert "The rollback of step only[b] is not proved" in report(world, done)
     assert world.verify(done["notebook"]).verdict == "authentic"
+
+
+def test_even_where_a_volatile_snapshot_could_not_be_read_meanwhile(world):
+    (world.folder / "load").touch()
+    run = killed_in_item_b(world, "%%snapshot load --volatile\nPath('load').read_text()")
+    (world.folder / "load").unlink()
+    assert world.approved("rollback", run, "--step", "only[a]").code == 0
+    assert (world.approved("rollback", run).code, world.app["made"]) == (0, {})
+
+
+def test_its_rollback_is_not_blamed_when_someone_applies_that_item_again(world):
+    body = "write(name, {**read(), name: 1})\nif name == 'b':\n    raise KeyboardInterrupt"
+    options, undo = "--each name in names --changes conf.{name}", "write('undo', {**read(), name: 0})"
+    world.configure(a=0, b=0)
+    run = killed(world, ["names = ['a', 'b']", *books.step(body, options, "assert read()[name] == 1", undo)])
+    assert world.approved("rollback", run, "--step", "only[a]").code == 0
+    world.configure(a=1)
+    assert (world.approved("rollback", run).code, world.app) == (0, APP | {"a": 1, "b": 0})
 
 
 def test_nor_is_that_item_s_second_run(world, first_item_undone):
@@ -250,6 +275,8 @@ def test_closing_the_rest_is_an_open_item_of_the_rollback_and_no_takeover(world,
     waiting = world.cli("resume", first_item_undone, "--json").json
     closed = world.cli("close", first_item_undone, "--reason", "enough", "--json").json
     assert "The change was closed as it stood. Outcome unknown: only[b]." in report(world, closed)
+    assert "whose report says what is left" in report(world, {"run": first_item_undone})
+    assert parts.tone(world.state(closed["run"])) is Tone.WARN
     told = report(world, waiting)
     assert ("has been closed since" in told, "taken the change over" in told, "Since then" in told) == (
         True,
@@ -264,3 +291,13 @@ def test_a_second_kill_does_not_erase_the_doubt_about_the_first(world):
     with kernel_dying(world):
         assert world.approved("resume", run, "--redo", "first").json["code"] == "outcome_unknown"
     assert DOUBT in report(world, world.approved("rollback", run).json)
+
+
+def test_it_stays_one_when_the_close_comes_first(world):
+    run = killed_in_item_b(world)
+    world.cli("close", run, "--reason", "enough")
+    undone = world.approved("rollback", run, "--step", "only[a]").json
+    assert "The change was closed before this run. Outcome unknown: only[b]." in report(world, undone)
+    assert f"still partly applied. Run {undone['run']} says what is left." in report(world, {"run": run})
+    last = world.approved("rollback", run).json
+    assert "The change was closed" not in report(world, last) + report(world, {"run": run})

@@ -9,7 +9,6 @@ from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Disposition
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
@@ -32,9 +31,7 @@ def carried_on_by(home: Home, run: Run) -> str:
     live = live_run_id(home, run)
     if live in ("", run.id) or not (run.stop and run.started):
         return ""
-    was_closed = outcome.disposition(run) is Disposition.ABANDONED
-    # One that opened before the close can start no step now.
-    return "" if was_closed and RunJournal(home, live).state.opened.unresolved else live
+    return "" if outcome.closed_since_it_opened(RunJournal(home, live).state, lifecycle.head(home, run).state) else live
 
 
 def latest(home: Home, prefix: str) -> RunJournal:

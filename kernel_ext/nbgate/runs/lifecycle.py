@@ -116,7 +116,7 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
     if latest in ("", run.id):
         return
     parent, look = RunJournal(home, latest).state, NextCommand("status", (latest,))
-    if parent.abandoned and run.opened.unresolved:
+    if outcome.closed_since_it_opened(run, parent):
         raise Refused(f"Run {latest} was closed since this run opened.", look, code=Reason.TAKEN_OVER)
     if (word := parent.closeout.acceptance) and outcome.earlier_attempt(run, word.id):
         message = f"{word.by} has accepted step {word.id} as undone since this run opened."

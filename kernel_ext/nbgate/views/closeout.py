@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbgate.core.limits import LIMITS
-from nbgate.core.model.records import Disposition, Obligation, Result, Route, RunKind, StepStatus
+from nbgate.core.model.records import Disposition, Obligation, Progress, Result, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
@@ -124,16 +124,32 @@ def open_items(run: Run) -> list[Block]:
 
 def _abandoned(run: Run) -> list[str]:
     """Return the open item for a change that was closed with some of its steps not undone, or none."""
-    if run.links and run.links[-1].disposition is Disposition.ABANDONED:
-        return [f"The change was closed as it stood after run {run.links[-1].run}, whose report says what is left."]
-    only_left_behind = run.steps and not run.started  # A notebook has ended this run, and not the change.
-    if run.links or not run.abandoned or only_left_behind:
+    closed_here = bool(run.abandoned and (run.started or not run.steps))  # Else a notebook has only left it behind.
+    if run.links:
+        last = run.links[-1]
+        was_closed = closed_here or any(link.disposition is Disposition.ABANDONED for link in run.links)
+        if last.disposition is Disposition.ABANDONED:
+            return [f"The change was closed as it stood after run {last.run}, whose report says what is left."]
+        if was_closed and last.disposition is Disposition.PARTLY_APPLIED and not last.unresolved:
+            return [f"The change was closed, and is still partly applied. Run {last.run} says what is left."]
         return []
-    chain = outcome.progress(run).values()
-    words = {StepStatus.VERIFIED: "Applied", StepStatus.FAILED: "Failed", StepStatus.UNKNOWN: "Outcome unknown"}
-    steps = {word: [one.step for one in chain if one.status is status] for status, word in words.items()}
-    left = " ".join(f"{word}: {listed(names)}." for word, names in steps.items() if names)
-    return [f"The change was closed as it stood. {left}"] if left else []
+    follows_a_close = run.started and outcome.left_unsettled(run) and not outcome.unresolved(run)
+    steps: dict[str, list[str]] = {}
+    for one in outcome.progress(run).values() if closed_here or follows_a_close else ():
+        if one.status is not StepStatus.ROLLED_BACK:
+            steps.setdefault(_standing(one), []).append(one.step)
+    left = " ".join(f"{word}: {listed(names)}." for word, names in steps.items())
+    opening = "The change was closed as it stood." if closed_here else "The change was closed before this run."
+    return [f"{opening} {left}"] if left else []
+
+
+def _standing(step: Progress) -> str:
+    """Say where a step stands that has started and is not rolled back."""
+    if step.status is StepStatus.VERIFIED:
+        return "Applied"
+    if step.status is StepStatus.UNKNOWN:
+        return "Outcome unknown"
+    return "Applied, and not shown to be undone" if step.was_verified else "Failed"
 
 
 def _paths(paths: Sequence[KeyPath]) -> str:

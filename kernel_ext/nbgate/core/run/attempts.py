@@ -25,7 +25,8 @@ def excluding(step: Progress, other: Attempt) -> Progress:
     Only one that nobody saw end would, so its last attempt is split around the other's.
     """
     *earlier, last = step.all_attempts
-    if last.after or step.status is StepStatus.ROLLED_BACK or any(one.unreadable for one in other.after):
+    blind = any(one.unreadable and not one.volatile for one in other.after)
+    if last.after or step.status is StepStatus.ROLLED_BACK or blind:
         return step
     return replace(step, attempts=(*earlier, replace(last, after=other.before), Attempt(other.after, continues=True)))
 
@@ -129,7 +130,8 @@ def reinstated(undone: Sequence[Progress], attempts: Sequence[Attempt], load: co
     """
     history = _History([*attempts, *(Attempt(one.baseline, one.after) for one in undone)], load)
     now = attempts[-1].after
-    brought = [history.between(one.before, now) for one in attempts[1:]] if undone else []
+    later = [one for one in attempts[1:] if not one.continues]
+    brought = [history.between(one.before, now) for one in later] if undone else []
 
     def is_back(step: Progress) -> bool:
         made = history.between(step.baseline, step.after)

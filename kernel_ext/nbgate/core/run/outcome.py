@@ -238,6 +238,11 @@ def still_unresolved(run: Run) -> bool:
     return run.links[-1].unresolved and not run.abandoned if run.links else unresolved(run)
 
 
+def closed_since_it_opened(run: Run, head: Run) -> bool:
+    """Tell whether the chain, for which `head` speaks, was closed after this run opened. It can then start no step."""
+    return head.abandoned is not None and run.opened.unresolved
+
+
 def exhausted_step(run: Run) -> str | None:
     """Return the step that has used up its resumes, if there is one."""
     failing = (one for one in progress(run).values() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN))
