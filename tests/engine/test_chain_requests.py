@@ -2,7 +2,9 @@
 
 import pytest
 
+from support import books
 from support.books import CANARY, TWO_STEPS
+from support.engine import Sitting
 
 
 def past_the_canary(world):
@@ -62,3 +64,18 @@ def test_the_plan_says_in_which_run_earlier_items_were_approved(world):
     run, request = past_the_canary(world)
     world.approve(request)
     assert f"in run {run}" in world.cli("resume", run).out.rpartition("Approved by")[2]
+
+
+def test_a_notebook_whose_request_another_run_has_spent_names_that_run(world):
+    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
+    sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
+    sitting.run(books.FIRST[0])
+    left = world.state().id
+    world.approve()
+    other = world.run().json["run"]
+    told = world.cli("status", left, "--json").json
+    assert (told["code"], told["next"]) == ("taken_over", [f"nbgate status {other}"])
+    assert f"run {other} has spent it" in told["reason"]
+    sitting.run(books.FIRST[0])
+    assert f"Run {other} has started this change already" in world.cli("show", world.request().id).out
+    assert world.effects == ["first"]

@@ -96,7 +96,7 @@ def _as_a_kernel(folder, variables):
 def in_process(world=None):
     """Make every `Client` in the block conduct its runs in this process."""
     driver = type("Driver", (InProcessDriver,), {"world": world})
-    return mock.patch("nbgate.client.default_driver", return_value=driver)
+    return mock.patch("nbgate.client.default_driver", mock.Mock(return_value=driver))
 
 
 class EngineWorld(DirectWorld):

@@ -301,8 +301,8 @@ def holding_obligations(run: Run) -> list[Obligation]:
 
 
 def taken_up_by(run: Run) -> str:
-    """Return the other run that has spent the request for which this one stopped, or ""."""
-    waited = run.stop and run.route is Route.AWAITING_APPROVAL
+    """Return the other run that has spent the request for which this one waited, or ""."""
+    waited = run.route is Route.AWAITING_APPROVAL
     return run.grant.claimed_by if waited and run.grant and run.grant.claimed_by != run.id else ""
 
 

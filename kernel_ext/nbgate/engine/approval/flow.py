@@ -73,6 +73,11 @@ class Approvable(ABC):
         """Describe the differences for the next approver."""
         return Notice(DRIFT, "", describe(compare.changes(pairs, self.session.home.vault.shown)))
 
+    def denied_meanwhile(self, grant: Grant) -> Grant | None:
+        """Return the grant if it has been rejected or revoked, as during a look. A denial stands against any drift."""
+        latest = self.session.journal.copy_request(grant.id)
+        return latest if latest.denial else None
+
     def void(self, grant: Grant, drift: Notice) -> None:
         """End a grant because of drift."""
         requests.end(self.session.journal, grant.id, Ending.DRIFTED)
@@ -102,7 +107,7 @@ async def obtain_grant(subject: Approvable) -> tuple[Grant, Survey]:
             return grant, seen
         drift = subject.drift_notice(grant, differences)
         with subject.ledger.transaction():
-            if journal.copy_request(grant.id).denial:  # It came during the look, and stands.
+            if subject.denied_meanwhile(grant):
                 continue
             subject.void(grant, drift)
         cards.draw(journal.copy_request(grant.id))

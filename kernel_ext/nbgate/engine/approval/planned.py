@@ -96,8 +96,8 @@ class PlannedSteps(Approvable):
     async def _replaced_for_surroundings(self, grant: Grant) -> Grant:
         """End a request that does not warn of this kernel's folder or environment, and return one that does."""
         with self.ledger.transaction():
-            if (grant := self.session.journal.copy_request(grant.id)).denial:
-                return grant
+            if denied := self.denied_meanwhile(grant):
+                return denied
             requests.end(self.session.journal, grant.id, ev.Ending.REPLACED)
         why = Notice(
             f"This replaces request {grant.id}", "It was filed in another folder or environment.", warning=False
@@ -132,11 +132,11 @@ class PlannedSteps(Approvable):
         seen = await survey(session, self.step, again=False)
         pairs = await self._differences(grant, self._expected(grant), seen)
         if not pairs:
-            return grant if session.journal.copy_request(grant.id).denial else None
+            return self.denied_meanwhile(grant)
         notice = self.drift_notice(grant, pairs)
         with self.ledger.transaction():
-            if (grant := session.journal.copy_request(grant.id)).denial:
-                return grant
+            if denied := self.denied_meanwhile(grant):
+                return denied
             if grant.approval:
                 self.void(grant, notice)
             else:

@@ -16,6 +16,7 @@ from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe
 from nbgate.core.values.text import count
+from nbgate.core.wording import NextCommand
 from nbgate.engine.approval import edit_notices, move_notices, one_off_notices, rollback_notices
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
@@ -104,6 +105,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
         yield from _denials(session)
+    yield from _spent_by_others(session)
     if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)
     found = session.observations.findings or Findings()
@@ -123,6 +125,17 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     for tried in (one for search in run.closeout.searches.values() for one in search.tried.values()):
         yield Notice(f"Cell {tried.cell} needed help", f"Tried {tried.candidate}: {tried.outcome}", warning=False)
     yield from _canary_notices(session, steps)
+
+
+def _spent_by_others(session: Session) -> Iterator[Notice]:
+    """Yield a warning for each request of this run that another has spent, until this one starts a step."""
+    run = session.run
+    for asked in () if run.started else run.grants:
+        other = RequestJournal(session.home, asked).state.claimed_by
+        if other not in ("", run.id):
+            look = session.home.wording.text(NextCommand("status", (other,)))
+            text = f"It spent request {asked}, so approving this one may do the work twice. See first: {look}"
+            yield Notice(f"Run {other} has started this change already", text)
 
 
 def _second_attempts(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
