@@ -1,5 +1,6 @@
 """What others change inside a step's footprint is shown, and is neither the step's work nor its rollback's fault."""
 
+import json
 import re
 
 import pytest
@@ -514,3 +515,16 @@ def test_an_order_that_ends_as_a_person_left_it_is_not_lost(world):
     (world.folder / "again").touch()
     assert world.approved("resume", run).code == 0
     assert rolled_back_items(world, run) == "None."
+
+
+def test_a_retry_is_not_said_to_overwrite_what_a_colleague_had_moved_away(world):
+    body = "assert 'slot' not in read()\nwrite('only', {**read(), 'slot': 'ours'})"
+    world.configure(slot="theirs")
+    world.save([*books.head(), *books.step(body, "--changes conf", "assert read()['slot'] == 'ours'")])
+    run = world.apply().json["run"]
+    (world.folder / "app.json").write_text(json.dumps(APP))
+    assert world.state(world.approved("resume", run).json["run"]).steps["only"].measured.diff == (
+        "+ conf.slot: 'ours'",
+        "  Changed between its attempts, while it was not running:",
+        "- conf.slot: 'theirs'",
+    )

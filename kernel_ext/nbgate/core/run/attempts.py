@@ -163,6 +163,14 @@ class _History:
         return edits.total(found)
 
 
+def one_by_one(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:
+    """Return what each attempt changed, in turn. One that nobody saw end answers for all until the next."""
+    ends = [*(one.after or later.before for one, later in itertools.pairwise(attempts)), attempts[-1].after]
+    return [
+        change for one, end in zip(attempts, ends, strict=True) for change in compare.between(one.before, end, load)
+    ]
+
+
 def in_between(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:
     """Return what was seen to change from the end of each attempt to the start of the next."""
     pairs = itertools.pairwise(attempts)

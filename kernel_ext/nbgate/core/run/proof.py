@@ -39,13 +39,15 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     own = outside(moved, compare.back_at_baseline(earlier, doubts, after, load))
     disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
     tries, within = _attempts_until(outcome.progress(run)[step], after), compare.patterns(footprint)
-    its_work, _ = attempts.own_and_others(touching(changes, within), tries, load)
-    shown = {change.path: change for change in (*its_work, *standing, *moved)}
-    in_between = _under(_IN_BETWEEN, touching(attempts.in_between(tries, load), within))
+    in_between = touching(attempts.in_between(tries, load), within)
+    # Where others have had a hand in between, the sum could show a change that nobody made.
+    its_work = touching(attempts.one_by_one(tries, load) if in_between else changes, within)
+    beyond = {change.path: change for change in (*standing, *moved)}
+    shown = [*(change for change in its_work if change.path not in beyond), *beyond.values()]
     return Measured(
         step,
         after,
-        diff=(*describe(list(shown.values())), *in_between),
+        diff=(*describe(shown), *_under(_IN_BETWEEN, in_between)),
         violations=(*describe([*standing, *own]), *disturbed) or blind,
         strays=_paths(standing),
         disturbed=_paths(own),
