@@ -216,3 +216,16 @@ def test_new_files_with_odd_names_are_checked_too(repository):
     body = "for name in ['-', ' edge ', 'two\\nlines', 'caf\\udce9']:\n    Path('site', name).write_text('x\\n')"
     repository.save([*books.head("authority: {workspace: [site]}"), *books.step(body)])
     assert repository.apply().code == 0
+
+
+def test_an_obligation_that_a_resume_took_over_is_no_open_item_of_the_first_run(world):
+    flaky = books.step("assert Path('go').exists()")
+    world.save([*books.head(), *flaky, "%%manual told\nTell support."])
+    run = world.apply().json["run"]
+    assert "Obligation told" in world.cli("status", run).out.partition("Open items")[2]
+    (world.folder / "go").touch()
+    resume = world.approved("resume", run).json["run"]
+    assert "Obligation told" in world.cli("status", resume).out.partition("Open items")[2]
+    assert world.cli("attest", resume, "told").code == 0
+    before, _, still_open = world.cli("status", run).out.partition("Open items")
+    assert (f"Obligation told passed to resume {resume}" in before, "told" in still_open) == (True, False)

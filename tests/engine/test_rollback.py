@@ -146,3 +146,10 @@ def test_a_close_does_not_call_a_step_failed_because_its_rollback_did(world):
     failed = world.approved("rollback", run).json["run"]
     world.cli("close", run, "--reason", "keep it")
     assert "Applied, and not shown to be undone: first." in " ".join(world.cli("status", failed).out.split())
+
+
+def test_a_resume_s_card_names_the_step_that_was_rolled_back(world):
+    world.save(books.TWO_STEPS)
+    run = world.apply().json["run"]
+    world.approved("rollback", run, "--step", "second")
+    assert "This applies second again." in world.cli("resume", run).out

@@ -65,7 +65,8 @@ def _closeout_problems(run: Run, _: Path) -> Iterator[str]:
     for one in state.having(Attribution.REGRESSION, Attribution.NOT_RUN, *UNRESOLVED):
         if one.required or state.attribution(one.id) is Attribution.REGRESSION:
             yield f"Health check {one.id} is open: {state.attribution(one.id)}."
-    yield from (f"Nobody has attested to {one.id}." for one in state.open_obligations if one.required)
+    where = f" here, and it passed to resume {resume}" if (resume := outcome.resumed_by(run)) else ""
+    yield from (f"Nobody has attested to {one.id}{where}." for one in state.open_obligations if one.required)
 
 
 def _completion_problems(run: Run, notebook: Path) -> Iterator[str]:

@@ -104,7 +104,7 @@ def open_items(run: Run) -> list[Block]:
     items += [
         f"The rollback of step {name} is not proved. {why}" for name, why in (since | outcome.unproved(run)).items()
     ]
-    for obligation in state.open_obligations:
+    for obligation in outcome.owed_obligations(run):
         optional = "" if obligation.required else " (optional)"
         items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")
     items += [
@@ -164,6 +164,8 @@ def people(run: Run) -> list[Block]:
         f"{one.by} attested to {one.id} at {show_moment(one.at)}{': ' + one.reason if one.reason else '.'}"
         for one in state.attested.values()
     ]
+    if resume := outcome.resumed_by(run):
+        lines += [f"Obligation {one.id} passed to resume {resume}." for one in state.open_obligations]
     if signoff := state.signoff:
         lines.append(f"{signoff.by} signed the change off{': ' + signoff.reason if signoff.reason else '.'}")
     return [Text(line) for line in lines]

@@ -16,6 +16,7 @@ from nbgate.core.model.records import (
     Progress,
     Reading,
     Route,
+    RunKind,
     StepStatus,
 )
 from nbgate.core.run import attempts
@@ -293,6 +294,16 @@ def decided_at(run: Run, decision: Decided) -> datetime:
     """Return when the person decided. An approval given in advance is recorded only when its rollback takes it up."""
     given = run.opened.conditional
     return given.at if given and decision.under else decision.at
+
+
+def resumed_by(run: Run) -> str:
+    """Return the first resume that has taken over from this run, and so owes its open obligations, or ""."""
+    return next((link.run for link in run.links if link.kind is RunKind.RESUME and link.run != run.brief.parent), "")
+
+
+def owed_obligations(run: Run) -> list[Obligation]:
+    """Return the open obligations that this run still answers for."""
+    return [] if resumed_by(run) else run.closeout.open_obligations
 
 
 def holding_obligations(run: Run) -> list[Obligation]:

@@ -139,12 +139,15 @@ def _spent_by_others(session: Session) -> Iterator[Notice]:
 
 
 def _second_attempts(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
-    """Yield a warning for each step that a resume repeats whole, although an earlier run may have done a part."""
+    """Yield a warning for each step that a resume repeats whole, and name those that a rollback had undone."""
     unsettled = {} if session.run.undoes else outcome.left_unsettled(session.run)
     for step in steps:
         if step.id in unsettled and not session.observations.is_in_effect(step.id):
             text = "An earlier run started it. The whole cell runs, also any part that took effect then."
             yield Notice(f"Step {step.id} runs again", text)
+    undone = {} if session.run.undoes else {one.step: one for one in session.run.opened.inherited}
+    if again := [one.id for one in steps if one.id in undone and undone[one.id].status is StepStatus.ROLLED_BACK]:
+        yield Notice("Rolled back before", f"This applies {listed(again)} again.", warning=False)
 
 
 def _denials(session: Session) -> Iterator[Notice]:
