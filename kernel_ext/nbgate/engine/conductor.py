@@ -25,11 +25,13 @@ from nbgate.core.wording import NotebookWording, WayOn, Wording
 from nbgate.engine import resume, start
 from nbgate.engine.approval import deviations
 from nbgate.engine.finish import Recorder
+from nbgate.engine.leftovers import Leftovers
 from nbgate.engine.outside import Incoming, OutsideCells
 from nbgate.engine.ports import Ports
 from nbgate.engine.reports import ClosingReport
 from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
+from nbgate.execution.result import Ran
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -54,6 +56,7 @@ class _OpenRun:
     session: Session
     sequence: CellOrder
     recorder: Recorder
+    leftovers: Leftovers
 
 
 class Conductor:
@@ -132,15 +135,20 @@ class Conductor:
         """Run the incoming cell as this cell of the open run's plan, if it is unedited and its turn has come."""
         assert self._open is not None
         self._cell.planned = planned.number
+        self._open.leftovers.note_planned()
         self._cell.really_ran = await self._open.sequence.run(planned, self._cell.source)
 
     async def run_unplanned(self, header: Header, body: str) -> None:
         """Run the incoming cell outside the plan. It may look around, and needs a grant to change anything."""
         executor, cell = self.ports.executor, PlanCell(0, Cell("code", self._cell.source), header, body)
-        if self._open:
-            ran = await deviations.run_unplanned(self._open.session, cell)
+        if self._open is None:
+            ran: Ran | None = await deviations.run_without_a_run(executor, self.home, cell)
+        elif self._open.sequence.may_have_reached(self._cell.source) and self._open.leftovers.ran_before(self._cell):
+            ran = await deviations.run_leftover(self._open.session, cell)
         else:
-            ran = await deviations.run_without_a_run(executor, self.home, cell)
+            ran = await deviations.run_unplanned(self._open.session, cell)
+        if ran is None:
+            return
         if ran.error:
             raise CellFailed(executor.error_output(ran))
         if not self._cell.silent:
@@ -202,7 +210,7 @@ class Conductor:
         head = lifecycle.head(self.home, run).state
         return not (run.closed or head.abandoned) and head.id == run.brief.parent
 
-    def passes_over(self, command: str) -> bool:
+    def passes_over(self, command: Incoming) -> bool:
         """Tell whether Run All has merely reached this `%nbgate` cell, on its way through the open run.
 
         Above the contract that holds only if Run All leads back into this run. Otherwise the command is for a new one.
@@ -210,7 +218,13 @@ class Conductor:
         if self._open is None:
             return False
         sequence, leads_back = self._open.sequence, self.is_under_way or self.is_resuming
-        return (leads_back and sequence.passes_over_above(command)) or sequence.passes_over(command)
+        if leads_back and sequence.passes_over_above(command.source):
+            return True
+        saved, leftovers = sequence.passes_over(command.source), self._open.leftovers
+        if not sequence.may_have_reached(command.source):
+            return saved
+        signs = [saved, leftovers.ran_before(command), leftovers.was_queued(command)]  # Each is used up by asking.
+        return any(signs)
 
     def carry_on(self) -> None:
         """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""
@@ -219,6 +233,7 @@ class Conductor:
         self._cell.planned = session.plan.contract_cell.number
         resume.carry_on(session, self._cell.source)
         self._open.sequence.restart()
+        self._open.leftovers = self._leftovers()
         self.ports.display.show(opening_card(session.run))
 
     def prepare_to_open(self) -> None:
@@ -267,17 +282,19 @@ class Conductor:
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
         following = await resume.catch_up(session, entered.recorder)
         entered.sequence.break_flow()
-        entered.sequence.note_opened_by(self._cell.source)
         return following
 
     def _enter(self, session: Session) -> _OpenRun:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
-        self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
+        self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder, self._leftovers()), home
         self._outside.sort_for(session.plan)
         for cell, outputs in self._outside.shown.values():
             session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open
+
+    def _leftovers(self) -> Leftovers:
+        return Leftovers(self._cell, (cell for cell, _ in self._outside.shown.values()))
 
     def is_parameters(self, source: str) -> bool:
         """Tell whether a cell gives the open run's parameters: its parameters cell, or an injected one."""

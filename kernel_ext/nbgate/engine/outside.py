@@ -1,6 +1,7 @@
 """The cells on the page that are in no plan. The page shows them, so whichever run seals it next must cover them."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from nbgate.core.canonical import digest
 from nbgate.core.model import events as ev
@@ -22,6 +23,7 @@ class Incoming:
     cell_id: str | None = None
     silent: bool = False
     count: int = 0
+    sent: datetime | None = None  # By the frontend's clock.
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
     really_ran: bool = False
 

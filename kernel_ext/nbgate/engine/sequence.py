@@ -17,7 +17,6 @@ from nbgate.engine.finish import Recorder
 from nbgate.engine.session import Session
 from nbgate_widgets.card import Card, Tone
 
-_UNSAVED = 0  # In the place of the number of a cell that the saved notebook does not have.
 _LOOKS = (Role.SETUP, Role.OBSERVE)
 _ABOVE = (Role.PROSE, Role.LOAD, Role.PARAMETERS, Role.RUNBOOK)
 
@@ -36,7 +35,6 @@ class CellOrder:
         for cell in self._cells:
             self._by_source.setdefault(cell.cell.source, []).append(cell)
         self._passed_over: set[int] = set()
-        self._opened_by = ""
         self._passed_over_above: set[str] = set()
         self._at_the_top = False  # Whether the cell that loads nbgate has run again, and the contract not yet.
         self.last = session.plan.contract_cell.number  # The planned cell that ran last.
@@ -46,10 +44,6 @@ class CellOrder:
     def break_flow(self) -> None:
         """Note that the next cell does not come from an unbroken Run All."""
         self.flowing = self._at_the_top = False
-
-    def note_opened_by(self, command: str) -> None:
-        """Note the `%nbgate resume` cell that opened this run. It stands on the page, whether it was saved or not."""
-        self._opened_by = command
 
     def note_the_top(self) -> None:
         """Note that the cell which loads nbgate has run again, as at the start of a second Run All."""
@@ -76,8 +70,14 @@ class CellOrder:
         ahead = self._place[cell.number] > self._place.get(self.last, -1)
         return self.flowing and ahead and not any(one.number in self._turn for one in between)
 
+    def may_have_reached(self, source: str) -> bool:
+        """Tell whether a cell outside the plan may have come from a Run All that is past the contract."""
+        plan = self.session.plan
+        above = (cell.source for cell in plan.notebook.cells[: plan.contract_cell.number])
+        return self.flowing and not self._at_the_top and source not in above
+
     def passes_over(self, source: str) -> bool:
-        """Return True once for a `%nbgate` cell that was saved, or opened this run, when Run All merely reaches it."""
+        """Return True once for a `%nbgate` cell that was saved, when Run All merely reaches it."""
         saved = self.session.plan.notebook.cells
         following = self._cells[self._place.get(self.last, -1) + 1 :]
         end = next((cell.number for cell in following if cell.number in self._turn), len(saved) + 1)
@@ -85,9 +85,6 @@ class CellOrder:
             if self.flowing and is_command(cell) and cell.source == source and number not in self._passed_over:
                 self._passed_over.add(number)
                 return True
-        if self.flowing and source == self._opened_by and _UNSAVED not in self._passed_over:
-            self._passed_over.add(_UNSAVED)
-            return True
         return False
 
     def passes_over_above(self, source: str) -> bool:

@@ -16,6 +16,7 @@ from nbgate.kernel.operator import NotebookOperator
 from nbgate.runs import actions, lifecycle, linked, outputs, seals
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
+from nbgate.views.cells import passed_over_card
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Tone
@@ -50,7 +51,7 @@ class Commands:
         if name not in handlers:
             raise BadInput(f"There is no %nbgate {name}.{did_you_mean(name, handlers)}")
         if leftover and name not in _HARMLESS:
-            self.say("PASSED OVER", "Run All does not repeat this command. Run it once more to mean it.")
+            self._conductor.ports.display.show(passed_over_card("command"))
         else:
             await handlers[name](rest.strip())
 

@@ -35,7 +35,7 @@ class Dispatcher:
         conductor, source, sequence = self._conductor, cell.source, self._conductor.sequence
         if command := COMMAND.fullmatch(source):
             self._find_home_for_commands()
-            await self._commands.run(command[1] or "", leftover=conductor.passes_over(source))
+            await self._commands.run(command[1] or "", leftover=conductor.passes_over(cell))
         elif magic_of(source) == Role.RUNBOOK:
             await self._contract(cell)
         elif sequence and (planned := sequence.identify(source, cell.cell_id)):

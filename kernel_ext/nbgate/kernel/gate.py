@@ -7,6 +7,7 @@ gate's own included, means that the cell does not run, and the client always get
 import contextlib
 import logging
 import threading
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -105,7 +106,7 @@ class Gate:
             if code.strip():
                 self._running = request
                 count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
-                cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count)
+                cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=_sent_at(request))
                 # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
                 with (
                     self._interrupts.handled(),
@@ -131,6 +132,11 @@ class Gate:
         if isinstance(failed.error, NbgateError):
             reply[REPLY_KEY] = msgspec.to_builtins(self._masker.mask_record(ErrorReport.of(failed.error)))
         return reply
+
+
+def _sent_at(request: dict[str, Any]) -> datetime | None:
+    date = request["header"].get("date")
+    return date if isinstance(date, datetime) else None
 
 
 def _content(error: Output) -> dict[str, Any]:

@@ -22,6 +22,11 @@ def opening_card(run: Run) -> Card:
     return Card("RUNBOOK", parts.title(run.brief), Tone.PLAIN, (rows,))
 
 
+def passed_over_card(what: str) -> Card:
+    """Draw the card under a command or a one-off change that Run All has merely reached."""
+    return Card("PASSED OVER", f"Run All does not repeat this {what}. Run it once more to mean it.", Tone.PLAIN)
+
+
 def snapshot_card(reading: Reading) -> Card:
     """Draw a snapshot's value, or why it cannot be read."""
     if reading.unreadable:

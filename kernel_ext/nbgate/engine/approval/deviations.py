@@ -12,6 +12,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import Listing, Notice, Proposal, Role
 from nbgate.core.run import compare
 from nbgate.core.run.grants import Grant
+from nbgate.core.run.machine import Deviation
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
@@ -29,7 +30,7 @@ from nbgate.execution.guard import Guard
 from nbgate.execution.result import Ran
 from nbgate.runs import control, lifecycle, requests
 from nbgate.runs.home import Home
-from nbgate.views.cells import deviation_card
+from nbgate.views.cells import deviation_card, passed_over_card
 from nbgate_widgets.card import Card, Tone
 
 _NOTICE = Notice(
@@ -52,6 +53,31 @@ async def run_unplanned(session: Session, cell: PlanCell) -> Ran:
         return await _deviate(session, PlanCell(0, cell.cell, header, cell.body))
     with _surroundings_kept(session):
         return await session.execute(cell)
+
+
+async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
+    """Do the same for one that Run All has merely reached. Returns None if there is nothing more to show.
+
+    It must not stand between a step and its verification, so a change is not repeated, and a failed look stops nothing.
+    """
+    if any(_runs_of(session, cell)):
+        session.display.show(passed_over_card("change"))
+        return None
+    deviations = len(session.run.deviations)
+    ran = await run_unplanned(session, cell)
+    if not ran.error or ran.interrupted or len(session.run.deviations) > deviations:
+        return ran
+    session.display.show(session.home.masker.mask_output(session.executor.error_output(ran)))
+    session.display.show(Card("GOING ON", "This cell is not in the plan, so its error stops nothing.", Tone.WARN))
+    return None
+
+
+def _runs_of(session: Session, cell: PlanCell) -> Iterator[tuple[str, Deviation]]:
+    """Yield each time that this cell has run as a deviation in the chain, with the run."""
+    for run in lifecycle.chain_runs(session.journal):
+        for one in run.deviations.values():
+            if one.grant.request.steps[0].code.source == cell.cell.source:
+                yield run.id, one
 
 
 def _needs_a_grant(guard: Guard, inputs: Inputs, cell: PlanCell) -> bool:
@@ -94,7 +120,7 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
         raise Refused(
             f"This cell changes something and is not in the plan, and the run is in the middle of request "
             f"{held.id}. Nothing ran.",
-            "finish the approved steps; or %nbgate pause",
+            "finish the approved steps, without this cell; or %nbgate pause",
             code=Reason.NOT_IN_PLAN,
         )
     journal = session.journal
@@ -161,11 +187,9 @@ class _UnplannedCell(Approvable):
 
     def _earlier_runs(self) -> Iterator[Notice]:
         """Yield a warning for each time that this cell has run in the chain. Run All comes to a saved one again."""
-        for run in lifecycle.chain_runs(self.session.journal):
-            for one in run.deviations.values():
-                if one.grant.request.steps[0].code.source == self._cell.cell.source:
-                    text = f"It started at {show_moment(one.started)}, in run {run.id}."
-                    yield Notice("This cell has run already", f"{text} If once is enough, reject, and delete it.")
+        for run, one in _runs_of(self.session, self._cell):
+            text = f"It started at {show_moment(one.started)}, in run {run}."
+            yield Notice("This cell has run already", f"{text} If once is enough, reject, and delete it.")
 
     async def _survey(self) -> Survey:
         snapshots = await readers.snapshots(self.session)

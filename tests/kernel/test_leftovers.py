@@ -1,0 +1,64 @@
+"""Run All sends the whole page, also the cells of an earlier incident that nobody saved."""
+
+import pytest
+
+from support import books
+from support.books import FIRST, ONE_STEP, TWO_STEPS
+from support.frontend import Frontend
+
+pytestmark = pytest.mark.kernel
+
+ROLLBACK = "%nbgate rollback"
+
+
+def approving(world, kernel, queue):
+    """Approve whatever is asked for until the last of these cells has ended. Returns that cell."""
+    kernel.until(lambda: queue[-1].reply or world.approve_all())
+    return kernel.wait(queue[-1])
+
+
+def test_a_rollback_that_has_run_does_not_undo_the_next_change(world, opened):
+    kernel = opened(ONE_STEP)
+    approving(world, kernel, kernel.run_all(FIRST))
+    approving(world, kernel, [kernel.send(ROLLBACK)])
+    kernel.run_each(books.head())
+    approving(world, kernel, kernel.run_all(FIRST))
+    assert "PASSED OVER" in kernel.run(ROLLBACK).text
+    assert (world.effects, world.pending()) == (["first", "undo first", "first"], [])
+    approving(world, kernel, [kernel.send(ROLLBACK)])
+    assert world.app == books.APP
+
+
+def test_nor_does_one_that_this_kernel_has_never_seen(world):
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    assert "PASSED OVER" in approving(world, kernel, kernel.run_all([*ONE_STEP, ROLLBACK])).text
+    assert (world.effects, world.pending()) == (["first"], [])
+    assert world.verify(kernel.save_as(world.folder / "page.ipynb", [*ONE_STEP, ROLLBACK])).verdict == "authentic"
+
+
+def test_one_between_the_steps_does_not_stop_a_resume(world, opened):
+    third = books.setting("third", "port", "81")
+    kernel = opened([*TWO_STEPS, *third])
+    approving(world, kernel, kernel.run_all([*FIRST, *books.SECOND]))
+    approving(world, kernel, [kernel.send(f"{ROLLBACK} --step second")])
+    kernel.run_each(["%nbgate resume"])
+    page = [*books.head(), *FIRST, f"{ROLLBACK} --step second", *books.SECOND, *third]
+    approving(world, kernel, kernel.run_all(page))
+    assert (world.state().route, world.state().paused) == ("DONE", None)
+
+
+def test_what_was_typed_after_a_failure_does_not_keep_the_step_from_its_verification(world, opened):
+    step, verify, *rest = books.step("assert Path('fixed').exists()\nwrite('only', read())")
+    look, fix = "assert not Path('fixed').exists()", "!touch fixed"
+    kernel = opened([*books.head(), step, verify, *rest])
+    kernel.approve_step(step)
+    kernel.run_each([look])
+    kernel.approve_step(fix)
+    kernel.run_each(["%nbgate resume --redo only"])
+    page = [*books.head(), step, look, fix, verify, *rest, "%nbgate resume --redo only"]
+    approving(world, kernel, kernel.run_all(page))
+    assert ("GOING ON" in kernel.latest[look].text, "PASSED OVER" in kernel.latest[fix].text) == (True, True)
+    assert (world.state().route, world.state().deviations) == ("DONE", {})
+    assert world.verify(kernel.save_as(world.folder / "page.ipynb", page)).verdict == "authentic"
+    assert kernel.run(look).status == "error"
