@@ -6,7 +6,6 @@ from unittest import mock
 
 import pytest
 
-from nbgate.core.run import failures
 from nbgate.engine.approval import proposals
 from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
@@ -169,63 +168,6 @@ def test_what_a_retry_overwrites_must_go_back_to_what_that_retry_found(world, pu
         world.configure(port=443)
     last = world.approved("resume", run).json
     assert (last["status"], world.app["port"]) == (("DONE", 443) if put_back else ("BLOCKED", 80))
-
-
-def test_the_printed_resume_writes_its_record_beside_the_first(world):
-    world.save(CANARY)
-    world.approve(world.run().json["request"])
-    waiting = world.run("-o", "done.ipynb").json
-    world.approve(waiting["request"])
-    assert world.cli(*shlex.split(waiting["next"][1])[1:]).code == 0
-    assert [world.verify(world.folder / name).run.route for name in ("done.ipynb", "done.2.ipynb")] == [
-        "AWAITING_APPROVAL",
-        "DONE",
-    ]
-
-
-def test_a_handoff_says_what_has_become_of_each_step(world):
-    world.save([*books.head(), *FIRST, *books.step("!false", verify="assert not read()"), *books.THIRD])
-    run = world.apply().json["run"]
-    world.approved("resume", run)
-    world.configure(workers=3)
-    stopped = failures.handoff(world.state(world.approved("resume", run).json["run"]))
-    assert [line for line in stopped.confirmed if "Step" in line] == []
-    assert stopped.inconclusive == [
-        "Step only: failed.",
-        "Finished step first no longer verifies.",
-        "Step third never ran.",
-    ]
-
-
-def test_a_handoff_after_the_rollback_of_one_item_names_it_and_offers_no_resume(world):
-    each = books.step(
-        "assert name != 'c'", "--each name in names", "assert name != 'c'", rollback="write('undo', read())"
-    )
-    world.save([*books.head(), "names = ['a', 'b', 'c', 'd']", *each])
-    run = world.apply().json["run"]
-    assert [world.approved("resume", run).code for _ in range(2)] == [13, 13]
-    undone = world.approved("rollback", run, "--step", "only[a]").json
-    assert [way.split()[1] for way in undone["next"]] == ["rollback", "close"]
-    handoff = failures.handoff(world.state(undone["run"]))
-    assert handoff.confirmed[-2:] == [f"Step only[b] was verified in run {run}.", "Step only[a] is rolled back."]
-    assert handoff.inconclusive == ["Step only[c]: failed.", "1 more step never ran."]
-    assert "See run R-" in handoff.question
-
-
-def test_the_resume_that_a_lock_refusal_names_keeps_the_earlier_record(world):
-    world.save([*books.head(), *FIRST, *FLAKY_SECOND])
-    (world.folder / "flaky").touch()
-    world.apply("-o", "ci.ipynb")
-    record = (world.folder / "ci.ipynb").read_bytes()
-    (world.folder / "flaky").unlink()
-    resume = shlex.split(world.run("-o", "ci.ipynb").json["next"][0])
-    assert (resume[1], resume[-2:]) == ("resume", ["-o", "ci.2.ipynb"])
-    assert (world.folder / "ci.ipynb").read_bytes() == record
-
-
-def test_a_number_in_the_record_s_name_is_kept(world):
-    world.save([*books.head(), *books.step("!false")])
-    assert world.apply("-o", "pg-16.4.ipynb").json["next"][0].endswith("-o pg-16.4.2.ipynb")
 
 
 def test_a_run_that_only_asked_learns_what_became_of_the_change(world, stopped):

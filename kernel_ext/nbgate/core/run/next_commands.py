@@ -11,6 +11,7 @@ from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.program import standing_on
 from nbgate.core.wording import NextCommand, WayOn
 
 _REQUESTER_VERBS = ("resume", "rollback")
@@ -167,7 +168,7 @@ def _to_undo(run: Run, step: str) -> list[NextCommand]:
     if group_of(step) in run.opened.irreversible:
         return []
     applied = (one for one in outcome.progress(run).values() if one.status is not StepStatus.ROLLED_BACK)
-    if not any(group_of(step) in one.stands_on for one in applied):
+    if not standing_on(step, {one.step: one.stands_on for one in applied}):
         return [NextCommand("rollback", (run.root, "--step", step))]
     return [NextCommand("rollback", (run.root,))] if outcome.can_roll_back(run) else []
 

@@ -153,7 +153,8 @@ def backward(
             NextCommand("status", (root,)),
             code=Reason.NOTHING_TO_DO,
         )
-    if dependant := next((name for name in applied if group_of(only) in plan.steps[name].cell.header.after), ""):
+    stands_on = {name: plan.steps[name].cell.header.after for name in applied}
+    if dependant := standing_on(only, stands_on):
         raise Refused(
             f"Step {dependant} is applied, and stands on step {only} (--after). Nothing was rolled back.",
             NextCommand("rollback", (root, "--step", group_of(dependant))),
@@ -167,10 +168,11 @@ def backward(
             break
         undo.append(Step(rollback))
     if not undo:
+        alone = (group_of(name) for name in applied if plan.steps[name].rollback and not standing_on(name, stands_on))
         raise Refused(
             f"Step {stops_at} is irreversible: {plan.steps[stops_at].cell.header.irreversible}. "
             "Nothing was rolled back.",
-            *(NextCommand("rollback", (root, "--step", name)) for name in _undoable_alone(plan, applied)[:1]),
+            *(NextCommand("rollback", (root, "--step", name)) for name in itertools.islice(alone, 1)),
             NextCommand("close", (root, "--reason", "why it stays as it is"))
             if unresolved
             else NextCommand("status", (root,)),
@@ -188,10 +190,9 @@ def backward(
     return Program(plan, (heading, *kept, *acting), tuple(undo), stops_at, undoes=True)
 
 
-def _undoable_alone(plan: Plan, applied: Sequence[str]) -> list[str]:
-    """Return those of the applied steps that have a rollback, and on which no other stands."""
-    needed = {name for one in applied for name in plan.steps[one].cell.header.after}
-    return [group_of(name) for name in applied if plan.steps[name].rollback and group_of(name) not in needed]
+def standing_on(step: str, applied: Mapping[str, Sequence[str]]) -> str:
+    """Return a step that keeps this one from being undone alone, or "". `applied` gives each one's `--after`."""
+    return next((name for name, after in applied.items() if group_of(step) in after), "")
 
 
 def for_run(plan: Plan, opened: Opened, expansions: Iterable[Expanded] = ()) -> Program:
