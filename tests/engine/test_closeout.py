@@ -228,4 +228,4 @@ def test_an_obligation_that_a_resume_took_over_is_no_open_item_of_the_first_run(
     assert "Obligation told" in world.cli("status", resume).out.partition("Open items")[2]
     assert world.cli("attest", resume, "told").code == 0
     before, _, still_open = world.cli("status", run).out.partition("Open items")
-    assert (f"Obligation told passed to resume {resume}" in before, "told" in still_open) == (True, False)
+    assert (f"told was still open when resume {resume}" in before, "told" in still_open) == (True, False)

@@ -524,6 +524,7 @@ def test_a_retry_is_not_said_to_overwrite_what_a_colleague_had_moved_away(world)
     run = world.apply().json["run"]
     (world.folder / "app.json").write_text(json.dumps(APP))
     assert world.state(world.approved("resume", run).json["run"]).steps["only"].measured.diff == (
+        "  In attempt 2:",
         "+ conf.slot: 'ours'",
         "  Changed between its attempts, while it was not running:",
         "- conf.slot: 'theirs'",

@@ -48,17 +48,36 @@ def test_one_between_the_steps_does_not_stop_a_resume(world, opened):
     assert (world.state().route, world.state().paused) == ("DONE", None)
 
 
-def test_what_was_typed_after_a_failure_does_not_keep_the_step_from_its_verification(world, opened):
+@pytest.mark.parametrize("restart", [False, True])
+def test_what_was_typed_after_a_failure_does_not_keep_the_step_from_its_verification(world, opened, restart):
     step, verify, *rest = books.step("assert Path('fixed').exists()\nwrite('only', read())")
     look, fix = "assert not Path('fixed').exists()", "!touch fixed"
     kernel = opened([*books.head(), step, verify, *rest])
     kernel.approve_step(step)
     kernel.run_each([look])
     kernel.approve_step(fix)
-    kernel.run_each(["%nbgate resume --redo only"])
-    page = [*books.head(), step, look, fix, verify, *rest, "%nbgate resume --redo only"]
+    resume = f"%nbgate resume {world.state().id} --redo only"
+    if restart:
+        kernel = Frontend(world)
+        kernel.run("%load_ext nbgate")
+    kernel.run_each([resume])
+    page = [*books.head(), step, look, fix, verify, *rest, resume]
     approving(world, kernel, kernel.run_all(page))
     assert ("GOING ON" in kernel.latest[look].text, "PASSED OVER" in kernel.latest[fix].text) == (True, True)
     assert (world.state().route, world.state().deviations) == ("DONE", {})
     assert world.verify(kernel.save_as(world.folder / "page.ipynb", page)).verdict == "authentic"
     assert kernel.run(look).status == "error"
+
+
+def test_a_pause_that_is_queued_between_two_steps_holds_the_second_back(world):
+    world.save(TWO_STEPS)
+    kernel = Frontend(world)
+    approving(world, kernel, kernel.run_all([*books.head(), *FIRST, "%nbgate pause", *books.SECOND]))
+    assert (world.state().route, world.effects) == ("PARTIAL", ["first"])
+
+
+def test_a_person_s_own_check_stops_every_run_all(world):
+    world.save(ONE_STEP)
+    kernel, page = Frontend(world), [*books.head(), "assert read()['port'] == 443", *FIRST]
+    assert [approving(world, kernel, kernel.run_all(page)).status for _ in range(2)] == ["aborted", "aborted"]
+    assert world.effects == []

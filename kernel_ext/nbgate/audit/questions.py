@@ -65,7 +65,7 @@ def _closeout_problems(run: Run, _: Path) -> Iterator[str]:
     for one in state.having(Attribution.REGRESSION, Attribution.NOT_RUN, *UNRESOLVED):
         if one.required or state.attribution(one.id) is Attribution.REGRESSION:
             yield f"Health check {one.id} is open: {state.attribution(one.id)}."
-    where = f" here, and it passed to resume {resume}" if (resume := outcome.resumed_by(run)) else ""
+    where = f" in this run, which resume {resume} took over" if (resume := outcome.resumed_by(run)) else ""
     yield from (f"Nobody has attested to {one.id}{where}." for one in state.open_obligations if one.required)
 
 

@@ -143,7 +143,7 @@ class Conductor:
         executor, cell = self.ports.executor, PlanCell(0, Cell("code", self._cell.source), header, body)
         if self._open is None:
             ran: Ran | None = await deviations.run_without_a_run(executor, self.home, cell)
-        elif self._open.sequence.may_have_reached(self._cell.source) and self._open.leftovers.ran_before(self._cell):
+        elif self._is_leftover(self._cell):
             ran = await deviations.run_leftover(self._open.session, cell)
         else:
             ran = await deviations.run_unplanned(self._open.session, cell)
@@ -220,11 +220,15 @@ class Conductor:
         sequence, leads_back = self._open.sequence, self.is_under_way or self.is_resuming
         if leads_back and sequence.passes_over_above(command.source):
             return True
-        saved, leftovers = sequence.passes_over(command.source), self._open.leftovers
-        if not sequence.may_have_reached(command.source):
-            return saved
-        signs = [saved, leftovers.ran_before(command), leftovers.was_queued(command)]  # Each is used up by asking.
-        return any(signs)
+        saved, unsaved = sequence.passes_over(command.source), self._is_leftover(command)  # Each holds once.
+        return saved or unsaved
+
+    def _is_leftover(self, cell: Incoming) -> bool:
+        """Return True once for a cell outside the plan that Run All seems to have reached, below the contract."""
+        if self._open is None or not self._open.sequence.may_have_reached(cell.source):
+            return False
+        ran_before, was_queued = self._open.leftovers.ran_before(cell), self._open.leftovers.was_queued(cell)
+        return ran_before or (was_queued and cell.source.split()[:2] != ["%nbgate", "pause"])  # In doubt, stop.
 
     def carry_on(self) -> None:
         """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""

@@ -165,7 +165,9 @@ def people(run: Run) -> list[Block]:
         for one in state.attested.values()
     ]
     if resume := outcome.resumed_by(run):
-        lines += [f"Obligation {one.id} passed to resume {resume}." for one in state.open_obligations]
+        lines += [
+            f"Obligation {one.id} was still open when resume {resume} took over." for one in state.open_obligations
+        ]
     if signoff := state.signoff:
         lines.append(f"{signoff.by} signed the change off{': ' + signoff.reason if signoff.reason else '.'}")
     return [Text(line) for line in lines]

@@ -163,12 +163,14 @@ class _History:
         return edits.total(found)
 
 
-def one_by_one(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:
-    """Return what each attempt changed, in turn. One that nobody saw end answers for all until the next."""
+def one_by_one(attempts: Sequence[Attempt], load: compare.Load) -> list[list[Change]]:
+    """Return what each attempt changed. One that nobody saw end answers for all until the next."""
     ends = [*(one.after or later.before for one, later in itertools.pairwise(attempts)), attempts[-1].after]
-    return [
-        change for one, end in zip(attempts, ends, strict=True) for change in compare.between(one.before, end, load)
-    ]
+    each: list[list[Change]] = []
+    for one, end in zip(attempts, ends, strict=True):
+        so_far = each.pop() if one.continues else []
+        each.append([*so_far, *compare.between(one.before, end, load)])
+    return each
 
 
 def in_between(attempts: Sequence[Attempt], load: compare.Load) -> list[Change]:

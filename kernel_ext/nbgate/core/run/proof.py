@@ -11,6 +11,7 @@ from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import Change, describe, outside, touching
+from nbgate.core.values.keypaths import Pattern
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
 _STILL_DISTURBED = "Moved by an earlier attempt, and not put back (before it → now):"
@@ -38,21 +39,39 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
     moved = compare.retry_strays(earlier, footprint, state.baseline, after, load)
     own = outside(moved, compare.back_at_baseline(earlier, doubts, after, load))
     disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
-    tries, within = _attempts_until(outcome.progress(run)[step], after), compare.patterns(footprint)
-    in_between = touching(attempts.in_between(tries, load), within)
-    # Where others have had a hand in between, the sum could show a change that nobody made.
-    its_work = touching(attempts.one_by_one(tries, load) if in_between else changes, within)
-    beyond = {change.path: change for change in (*standing, *moved)}
-    shown = [*(change for change in its_work if change.path not in beyond), *beyond.values()]
+    tries = _attempts_until(outcome.progress(run)[step], after)
     return Measured(
         step,
         after,
-        diff=(*describe(shown), *_under(_IN_BETWEEN, in_between)),
+        diff=_retry_diff(changes, [*standing, *moved], tries, compare.patterns(footprint), load),
         violations=(*describe([*standing, *own]), *disturbed) or blind,
         strays=_paths(standing),
         disturbed=_paths(own),
         unexplained=_paths(doubts),
     )
+
+
+def _retry_diff(
+    changes: Sequence[Change],
+    strays: Sequence[Change],
+    tries: Sequence[Attempt],
+    within: Sequence[Pattern],
+    load: compare.Load,
+) -> tuple[str, ...]:
+    """Describe what a step's attempts have changed `within` its footprint and outside it, and what others did between.
+
+    The attempts are listed one by one where their sum would show a change that none of them made.
+    """
+    summed, in_between = touching(changes, within), touching(attempts.in_between(tries, load), within)
+    beyond = {change.path: change for change in strays}
+    if in_between:
+        summed, _ = attempts.own_and_others(summed, tries, load)
+        each = [touching(made, within) for made in attempts.one_by_one(tries, load)]
+        if sorted(describe(summed)) != sorted(describe([change for made in each for change in made])):
+            lines = [line for number, made in enumerate(each, 1) for line in _under(f"In attempt {number}:", made)]
+            return (*describe(list(beyond.values())), *lines, *_under(_IN_BETWEEN, in_between))
+    shown = {change.path: change for change in summed} | beyond
+    return (*describe(list(shown.values())), *_under(_IN_BETWEEN, in_between))
 
 
 def _attempts_until(step: Progress, after: tuple[Reading, ...]) -> tuple[Attempt, ...]:

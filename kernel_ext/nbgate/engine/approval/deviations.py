@@ -58,17 +58,16 @@ async def run_unplanned(session: Session, cell: PlanCell) -> Ran:
 async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
     """Do the same for one that Run All has merely reached. Returns None if there is nothing more to show.
 
-    It must not stand between a step and its verification, so a change is not repeated, and a failed look stops nothing.
+    A change is not repeated. A look that fails does not keep a step that has run from its verification.
     """
     if any(_runs_of(session, cell)):
         session.display.show(passed_over_card("change"))
         return None
-    deviations = len(session.run.deviations)
     ran = await run_unplanned(session, cell)
-    if not ran.error or ran.interrupted or len(session.run.deviations) > deviations:
+    if not ran.error or ran.interrupted or session.run.closed or session.run.current is None:
         return ran
     session.display.show(session.home.masker.mask_output(session.executor.error_output(ran)))
-    session.display.show(Card("GOING ON", "This cell is not in the plan, so its error stops nothing.", Tone.WARN))
+    session.display.show(Card("GOING ON", f"Step {session.run.current.id} has run, and is verified next.", Tone.WARN))
     return None
 
 
