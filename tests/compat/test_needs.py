@@ -61,6 +61,7 @@ def test_a_kernel_that_lacks_a_name_is_refused_at_load_and_left_as_it_was(bare_k
     [
         ("mock.patch('ipykernel.version_info', (7, 3, 0))", "7.4 or later"),
         ("mock.patch.dict(get_ipython().kernel.shell_handlers, clear=True)", "comm_msg"),
+        ("mock.patch.dict(get_ipython().kernel.shell_handlers, {'comm_msg': 0}, clear=True)", "execute_request"),
         ("mock.patch.object(get_ipython().kernel, 'do_execute', lambda code, silent: None)", "takes no `allow_stdin`"),
     ],
 )

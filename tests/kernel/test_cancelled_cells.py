@@ -1,6 +1,7 @@
 """Run All clears each cell that it queues. When it stops early, the saved page must still verify."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -89,3 +90,15 @@ def test_planned_cells_below_an_error_get_their_own_outputs_back(world, ids):
     (world.root / "saved.ipynb").write_text(json.dumps(document))
     result = world.verify(world.root / "saved.ipynb")
     assert (result.verdict, result.differences, world.effects) == ("authentic", [], ["first", "second"])
+
+
+def test_a_step_that_the_page_was_still_sending_does_not_run_below_an_error(world, opened):
+    kernel, clicked = opened(books.ONE_STEP), datetime.now(UTC)
+    world.approve(world.run().json["request"])
+
+    def run(source, ms):
+        return kernel.run(source, cell_id=source, header={"date": clicked + timedelta(milliseconds=ms)}).status
+
+    late = [run("1 / 0", 0), run("print(1)", 200), run(books.FIRST[0], 400)]
+    assert (late, world.effects) == (["error", "aborted", "aborted"], [])
+    assert (run(books.FIRST[0], 1000), world.effects) == ("ok", ["first"])

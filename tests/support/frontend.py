@@ -9,6 +9,7 @@ import tempfile
 import time
 import uuid
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
@@ -56,6 +57,7 @@ class Frontend:
         self.client = self.manager.client()
         self.client.start_channels(hb=False)
         self.client.wait_for_ready(120)
+        self._pauses = timedelta()  # By this page's clock, a person takes a moment over each result.
         self.sent, self.latest, self.widgets, self._displays = {}, {}, {}, {}
 
     def close(self):
@@ -70,7 +72,7 @@ class Frontend:
     def send(self, source, cell_id=None, header=None, **content):
         content = {"code": source, "silent": False, "allow_stdin": self.attended, "stop_on_error": True} | content
         message = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id} if cell_id else {})
-        message["header"] |= header or {}
+        message["header"] |= {"date": message["header"]["date"] + self._pauses} | (header or {})
         self.client.shell_channel.send(message)
         sent = self.sent[message["header"]["msg_id"]] = Sent(message["header"]["msg_id"], source)
         self.latest[source] = sent
@@ -113,6 +115,7 @@ class Frontend:
 
     def wait(self, sent):
         self.until(lambda: sent.reply and sent.idle)
+        self._pauses += timedelta(seconds=5)
         return sent
 
     def run(self, source, **options):

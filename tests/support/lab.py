@@ -64,6 +64,7 @@ class Lab:
         )
 
     def command(self, name):
+        self.page.wait_for_timeout(300)  # A cell that comes sooner after a failed one is cancelled with it.
         self.page.evaluate("name => { window.jupyterapp.commands.execute(name); }", name)
 
     def run_all(self):

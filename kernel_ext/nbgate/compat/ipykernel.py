@@ -14,7 +14,7 @@ from nbgate.compat import require, unsupported
 NEEDS = {
     # IPython's own hooks cannot refuse a cell: an error in one is printed, and the cell runs.
     "do_execute": "to stand in front of every cell",
-    "shell_handlers": "to take typed text from a widget while a cell waits",
+    "shell_handlers": "to take typed text from a widget while a cell waits, and to cancel the rest of a Run All",
     "_send_abort_reply": "to give a cancelled cell its outputs back",
     "get_parent": "to tell which page or subshell sent a message",
     # A session's `send` carries all output, from every thread.
@@ -37,6 +37,8 @@ def check(kernel: Any) -> None:
     require("ipykernel", kernel, NEEDS)
     if "comm_msg" not in kernel.shell_handlers:
         raise unsupported("ipykernel", "it has no handler for `comm_msg`, by which a widget's click arrives")
+    if "execute_request" not in kernel.shell_handlers:
+        raise unsupported("ipykernel", "it has no handler for `execute_request`, by which a cell arrives")
     # The kernel passes only the arguments that its own method takes.
     if missing := set(_EXECUTE_ARGUMENTS) - set(inspect.signature(kernel.do_execute).parameters):
         raise unsupported("ipykernel", f"its `do_execute` takes no `{min(missing)}`")
@@ -76,6 +78,19 @@ def before_abort(kernel: Any, first: Callable[[dict[str, Any]], None]) -> None:
             stock(stream, message, idents)
 
     kernel._send_abort_reply = reply
+
+
+def cancel_if(kernel: Any, is_due: Callable[[dict[str, Any]], bool]) -> None:
+    """Cancel each execute request for which `is_due` says so, as the kernel does with those queued behind an error."""
+    stock = kernel.shell_handlers["execute_request"]
+
+    async def handle(stream: Any, ident: Any, message: dict[str, Any]) -> None:
+        if is_due(message):
+            kernel._send_abort_reply(stream, message, ident)
+        else:
+            await stock(stream, ident, message)
+
+    kernel.shell_handlers["execute_request"] = handle
 
 
 def current_request(kernel: Any) -> dict[str, Any]:

@@ -7,7 +7,6 @@ gate's own included, means that the cell does not run, and the client always get
 import contextlib
 import logging
 import threading
-from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -22,6 +21,7 @@ from nbgate.engine.conductor import CellError, Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.engine.ports import Ports
 from nbgate.execution.interrupts import Interrupts
+from nbgate.kernel.bursts import FailedBurst, sent_at
 from nbgate.kernel.dispatch import Dispatcher
 from nbgate.kernel.evaluator import IPythonEvaluator
 from nbgate.kernel.operator import NotebookOperator
@@ -52,6 +52,8 @@ class Gate:
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
         ipykernel_compat.after_comm_message(self._kernel, self._acknowledge)
         ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
+        self._failed_burst = FailedBurst()
+        ipykernel_compat.cancel_if(self._kernel, self._failed_burst.includes)
 
     def _has_a_run(self) -> bool:
         # Another thread may print while the gate is still being built.
@@ -68,6 +70,7 @@ class Gate:
 
     def _restore_cancelled(self, request: dict[str, Any]) -> None:
         """Give a cancelled cell its outputs back. The frontend cleared them when it queued the cell."""
+        self._failed_burst.add(request)
         content = request["content"]
         if content.get("silent") or request["header"].get("subshell_id"):
             return
@@ -106,7 +109,7 @@ class Gate:
             if code.strip():
                 self._running = request
                 count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
-                cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=_sent_at(request))
+                cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=sent_at(request))
                 # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
                 with (
                     self._interrupts.handled(),
@@ -121,6 +124,7 @@ class Gate:
             self._running = None
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
         if failed:
+            self._failed_burst.add(request)
             return reply | self._error_reply(failed)
         reply["payload"] = self._masker.mask_data(ipython_compat.take_payloads(self._ipython))
         unrun = Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN)
@@ -132,11 +136,6 @@ class Gate:
         if isinstance(failed.error, NbgateError):
             reply[REPLY_KEY] = msgspec.to_builtins(self._masker.mask_record(ErrorReport.of(failed.error)))
         return reply
-
-
-def _sent_at(request: dict[str, Any]) -> datetime | None:
-    date = request["header"].get("date")
-    return date if isinstance(date, datetime) else None
 
 
 def _content(error: Output) -> dict[str, Any]:
