@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from support import books
 from support.books import ONE_STEP, TWO_STEPS
 from support.lab import Lab, serve
+from support.world import until
 
 pytestmark = pytest.mark.own_process
 
@@ -164,8 +165,12 @@ def test_a_form_fills_in_the_parameters(world, lab):
     assert world.home.ledger.recent_runs(1) == []
     lab.page.get_by_label("workers", exact=True).fill("12")
     lab.button("Start").click()
-    lab.button("Review all").click()
-    lab.sees("not atomic")
+    lab.button("Approve").click()
+    until(lambda: world.effects and world.pending())
+    lab.command("notebook:interrupt-kernel")
+    lab.sees("its request is still open")
+    lab.ready()
+    lab.run_all()  # It runs the parameters cell again, whose own values the form has overridden.
     lab.button("Approve").click()
     lab.sees("DONE")
     assert world.app == {"workers": 12, "label": "gold", "port": 80}

@@ -4,6 +4,7 @@ from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook import parameters
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.values import trees
 from nbgate.engine import cells
@@ -22,8 +23,13 @@ def carry_on(session: Session, contract_source: str) -> None:
     if contract_source != session.plan.contract_cell.cell.source:
         message = f"The contract was edited after run {run.id} began."
         raise Refused(message, "save, then %nbgate resume --amend", code=Reason.RUNBOOK_CHANGED)
+    # A form's answers stand over the parameters cell, which Run All has just run again.
+    as_it_ran = next((one.cell.source for one in session.program.cells if one.role is Role.PARAMETERS), "")
+    in_the_cell = {} if run.opened.injected_source else parameters.literal_values(as_it_ran)
     for bound in run.brief.parameters:
-        given = session.inputs.variable(bound.name)
+        given, value = session.inputs.variable(bound.name), session.executor.namespace.get(bound.name)
+        if bound.name in in_the_cell and repr(value) == repr(in_the_cell[bound.name]):
+            continue
         if given.digest not in (bound.digest, session.pins.readings[bound.name].digest) and not run.brief.parent:
             raise Refused(
                 f"Parameter {bound.name} is now {given.text}, and run {run.id} has started a step with {bound.text}.",
