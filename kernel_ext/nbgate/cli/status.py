@@ -76,7 +76,7 @@ def pause(prefix: str, reason: str, key: str, as_json: bool) -> None:
 @console.key_option
 @console.json_option
 def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None:
-    """Vouch for a %%manual obligation, or say why a failed health check or rollback proof may stand."""
+    """Vouch for a %%manual cell, or say why a failed health check, footprint or rollback proof may stand."""
     _report(invocation.client().attest(prefix, name, reason, key), as_json)
 
 

@@ -101,7 +101,7 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
     head = lifecycle.head(home, journal.state)  # The runs that came after it have started no step.
     if name in journal.state.closeout.obligations:  # Even if a step has the same name.
         return journal
-    if name == head.state.closeout.not_restored and not (head.state.closeout.acceptance and name in known):
+    if name == head.state.closeout.acceptable and not (head.state.closeout.acceptance and name in known):
         return head
     if name in known:
         return journal
@@ -115,7 +115,8 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
     if step or (journal.state.undoes and name in journal.state.steps):
         raise BadInput(
             f"There is nothing to accept for step {name}. "
-            "Only a rollback that was cut off, or that ran and then failed its proof, can be accepted.",
+            "Only a rollback that was cut off, or that ran and then failed its proof, can be accepted; or a change "
+            "outside a step's footprint, straight after that step.",
             NextCommand("status", (journal.id,)),
         )
     raise BadInput(f"Run {journal.id} has no obligation or health check {name}.{did_you_mean(name, known)}")
@@ -125,7 +126,7 @@ def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
     """Record that a person vouches for an obligation, a health check or a step. Raises Refused."""
     ledger = journal.home.ledger
     event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
-    event = replace(event, accepts=name == journal.state.closeout.not_restored)
+    event = replace(event, accepts=name == journal.state.closeout.acceptable)
     event = _signed(journal, event, statements.attesting(event), key)
     with ledger.transaction():
         journal.record(event)

@@ -121,6 +121,10 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
     if (word := parent.closeout.acceptance) and outcome.earlier_attempt(run, word.id):
         message = f"{word.by} has accepted step {word.id} as undone since this run opened."
         raise Refused(message, look, code=Reason.TAKEN_OVER)
+    word = parent.closeout.excuse
+    if word and (blamed := outcome.earlier_attempt(run, word.id)) and (blamed.strays or blamed.disturbed):
+        message = f"{word.by} has let what changed outside the footprint of {word.id} stay, since this run opened."
+        raise Refused(message, look, code=Reason.TAKEN_OVER)
 
 
 def require_locks_to_deviate(journal: RunJournal, names: Sequence[str]) -> None:

@@ -93,6 +93,7 @@ def open_items(run: Run) -> list[Block]:
         for name, one in outcome.progress(run).items()
         if one.unexplained
     ]
+    items += excuses(run)
     for measured in (step.measured for step in run.started if step.measured):
         items += [
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
@@ -120,6 +121,15 @@ def open_items(run: Run) -> list[Block]:
     elif state.awaits_signoff and last and last.kind is RunKind.ROLLBACK and not all_undone:
         items.append("The change is not wholly undone, and this run was never signed off.")
     return [Text(item) for item in items]
+
+
+def excuses(run: Run) -> list[str]:
+    """Say what has changed outside a step's footprint, and stays on a person's word."""
+    return [
+        f"{_paths(one.paths)} changed while step {name} ran, outside its footprint. {one.by} says: {one.reason}"
+        for name, step in outcome.progress(run).items()
+        for one in step.excuses
+    ]
 
 
 def _abandoned(run: Run) -> list[str]:

@@ -200,6 +200,14 @@ class Attempt(Record, frozen=True):
     continues: bool = False  # The rest of an attempt that nobody saw end, from when another step had run.
 
 
+class Excuse(Record, frozen=True):
+    """A person's word that what changed outside a step's footprint, while it ran, may stay."""
+
+    by: str
+    reason: str
+    paths: tuple[tuple[str, ...], ...]
+
+
 class Move(Record, frozen=True):
     """What a step changed in its kernel's working folder and environment."""
 
@@ -229,6 +237,7 @@ class Progress(Record, frozen=True):
     refuted: bool = False  # Whether its verification has said no in a resume's investigation.
     stands_on: tuple[str, ...] = ()  # The steps that its `--after` names.
     move: Move | None = None
+    excuses: tuple[Excuse, ...] = ()
 
     @property
     def all_attempts(self) -> tuple[Attempt, ...]:

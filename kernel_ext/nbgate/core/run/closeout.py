@@ -80,6 +80,7 @@ class Closeout:
         self.overwritten: set[str] = set()  # Those of them whose result someone else has changed.
         self._passing_again: set[str] = set()  # Those of them whose failed verification has passed since.
         self.not_restored = ""  # The step whose rollback was cut off or failed its proof. A person may accept it.
+        self.strayed = ""  # The step around which something changed outside its footprint. A person may excuse that.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
@@ -117,7 +118,19 @@ class Closeout:
     @property
     def attestable(self) -> list[str]:
         """The ids to which a person may attest."""
-        return [*self.obligations, *self.health, *self.doubted_steps, *filter(None, [self.not_restored])]
+        return [*self.obligations, *self.health, *self.doubted_steps, *filter(None, [self.acceptable])]
+
+    @property
+    def acceptable(self) -> str:
+        """The failed step whose outcome a person may accept, or ""."""
+        names_another = self.strayed in self.obligations or self.strayed in self.health
+        return self.not_restored or ("" if names_another else self.strayed)
+
+    @property
+    def excuse(self) -> ev.Attested | None:
+        """A person's word that what changed outside the failed step's footprint may stay."""
+        word = self.attested.get(self.strayed)
+        return word if word and word.accepts else None
 
     @property
     def acceptance(self) -> ev.Attested | None:
@@ -205,14 +218,16 @@ class Closeout:
             raise RuleBroken(
                 f"{self.attested[event.id].by} has attested to {event.id} already.", code=Reason.NOTHING_TO_DO
             )
-        if event.accepts != (event.id == self.not_restored):
-            raise RuleBroken(f"Only a step whose rollback is not proved is accepted as undone, and not {event.id}.")
+        if event.accepts != (event.id == self.acceptable):
+            raise RuleBroken(f"Only a step that failed its footprint or its rollback is accepted, and not {event.id}.")
         has_not_failed = self.attribution(event.id) in (Attribution.NOT_RUN, Attribution.PASSED)
         if event.id in self.health and has_not_failed and not event.accepts:
             raise RuleBroken(
                 f"Health check {event.id} has not failed at the close, so there is nothing to explain.",
                 code=Reason.NOTHING_TO_DO,
             )
+        if event.accepts and self.strayed and not event.reason:
+            raise RuleBroken(f"Say why what changed outside the footprint of {event.id} may stay, with --reason.")
         if event.accepts and not event.reason:
             raise RuleBroken(f"Say why step {event.id} may count as undone, with --reason.")
         if event.id not in self.obligations and not event.reason:

@@ -525,6 +525,9 @@ class Run:
         step = self._require_step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(step is self.current, f"Step {step.id} is not the current one.")
         step.measured, self.last_seen = event, event.snapshots
+        disturbed_before = any(one.disturbed for one in self.opened.inherited if one.step == step.id)
+        if not self.undoes and event.violations and (event.strays or event.disturbed or disturbed_before):
+            self.closeout.strayed = step.id
         if step.status is not StepStatus.RAN:
             return
         results = [step.verified.get(cell) for cell in step.outline.verifies]

@@ -130,6 +130,9 @@ def to_resolve(run: Run) -> list[NextCommand]:
             commands.append(NextCommand("rollback", (run.root, *only, "--amend")))
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
+    if run.closeout.strayed and (step := run.closeout.acceptable) and not run.closeout.excuse:
+        reason = ("--reason", "why that change may stay")
+        commands.append(NextCommand("attest", (run.id, step, *reason), note="if someone else made it; then resume"))
     if earlier := _step_before_a_failed_rollback(run):
         commands.append(NextCommand("rollback", (run.root, "--step", earlier)))
     return [*commands, NextCommand("close", (run.root, "--reason", "why it stays as it is"))]

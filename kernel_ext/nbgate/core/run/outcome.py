@@ -12,6 +12,7 @@ from nbgate.core.model.records import (
     Attempt,
     Disposition,
     Disturbance,
+    Excuse,
     Obligation,
     Progress,
     Reading,
@@ -61,7 +62,7 @@ def progress(run: Run) -> dict[str, Progress]:
             for name in step.measured.reinstated if step.measured else ():
                 chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id, unproved="")
         else:
-            chain[step.id] = _attempted(run, step, status, chain.get(step.id))
+            chain[step.id] = _excused(run, _attempted(run, step, status, chain.get(step.id)))
         if step.measured and step.measured.snapshots:
             seen = Attempt(step.baseline, step.measured.snapshots)
             chain |= {name: attempts.excluding(chain[name], seen) for name in unseen - {step.id}}
@@ -78,6 +79,15 @@ def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) ->
     if (word := run.closeout.acceptance) and word.id == step.id:
         return _rolled_back(tried, unproved=f"{word.by} accepts it as undone: {word.reason}")
     return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
+
+
+def _excused(run: Run, step: Progress) -> Progress:
+    """Return a step that no longer answers for what changed outside its footprint, if a person has said so."""
+    word = run.closeout.excuse
+    if word is None or word.id != step.step:
+        return step
+    paths = tuple(dict.fromkeys([*step.strays, *(path for one in step.disturbed for path in one.paths)]))
+    return replace(step, strays=(), disturbed=(), excuses=(*step.excuses, Excuse(word.by, word.reason, paths)))
 
 
 def _rolled_back(step: Progress, unproved: str) -> Progress:
@@ -112,6 +122,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         seen_failing=any(not (one.passed or one.crashed) for one in results),
         unexplained=_unexplained(before, step) if before else (),  # A rollback does not settle that doubt.
         overwrote=before.overwrote if before else (),
+        excuses=before.excuses if before else (),
         stands_on=step.outline.after,
         move=earlier.move if earlier and step.adopted else step.move,
     )

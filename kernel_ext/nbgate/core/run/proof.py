@@ -190,7 +190,7 @@ def _violated(measured: Measured, why: str) -> Measured:
 def failure(run: Run, measured: Measured) -> tuple[Cause, str]:
     """Return the cause and the message with which a step's violations end the run."""
     if not run.undoes:
-        heading = f"Step {measured.step} changed something outside its footprint:"
+        heading = f"Something outside the footprint of step {measured.step} changed while it ran:"
         return Cause.FOOTPRINT, "\n".join([heading, *measured.violations])
     lines = [f"The rollback of step {measured.step} ran, and is not proved:", *measured.violations]
     if outcome.progress(run)[measured.step].disturbed:

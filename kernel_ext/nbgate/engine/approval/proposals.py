@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,9 +28,13 @@ from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 from nbgate.runs import lifecycle, requests
 from nbgate.runs.journals import RequestJournal
+from nbgate.views.closeout import excuses
 
 _SINCE_THE_LAST_STEP = "Changed since the last step"
-_TITLES_IN_KEYS = {"Changed since the last step": "Changed since the run stopped"}  # As stored grants have them.
+_TITLES_IN_KEYS = {  # From a pattern for each title to the form that stored grants have.
+    "Changed since the last step": "Changed since the run stopped",
+    "Changed outside its footprint while step (.*) ran": r"Step \1 changed something outside its footprint",
+}
 
 
 def key_for(session: Session, step: Step) -> str:
@@ -46,8 +51,15 @@ def key_for(session: Session, step: Step) -> str:
     words = [first]
     if found.in_effect:
         words.append(found.in_effect)
-    words += [_TITLES_IN_KEYS.get(notice.title, notice.title) for notice in found.notices if notice.warning]
+    words += [_title_in_key(notice.title) for notice in found.notices if notice.warning]
     return request_key(run.brief, " ".join(words), run.brief.parent)
+
+
+def _title_in_key(title: str) -> str:
+    for pattern, stored in _TITLES_IN_KEYS.items():
+        if found := re.fullmatch(pattern, title, re.DOTALL):
+            return found.expand(stored)
+    return title
 
 
 async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
@@ -105,6 +117,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
         yield from _denials(session)
+        yield from (Notice("Excused by a person", text) for text in excuses(run))
     yield from _spent_by_others(session)
     if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)

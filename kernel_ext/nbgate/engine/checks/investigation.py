@@ -20,6 +20,7 @@ from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import set_baseline
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
+from nbgate.runs.journals import RunJournal
 
 _PUT_BACK = "Until this is put back, by hand or by a corrected cell, the step can count as neither done nor undone."
 
@@ -126,9 +127,8 @@ def _judge(
         )
     )
     if strays:
-        found.notices.append(
-            Notice(f"Step {step.id} changed something outside its footprint", _PUT_BACK, describe(strays))
-        )
+        title = f"Changed outside its footprint while step {step.id} ran"
+        found.notices.append(Notice(title, _PUT_BACK + _how_to_excuse(session, attempt), describe(strays)))
     found.notices += leftover_notices(session, attempt, footprint, now)
     disturbed = compare.still_disturbed(attempt, now, load)
     if not passes or strays or disturbed or step.id in session.run.opened.redo:
@@ -177,7 +177,7 @@ def leftover_notices(
     load, notices = session.home.vault.shown, []
     if disturbed := compare.still_disturbed(attempt, now, load):
         title = f"An earlier attempt moved something outside the footprint of {attempt.step}"
-        notices.append(Notice(title, _PUT_BACK, describe(disturbed)))
+        notices.append(Notice(title, _PUT_BACK + _how_to_excuse(session, attempt), describe(disturbed)))
     chain = session.run.opened.inherited
     doubts = compare.unexplained(attempt, footprint, chain, now, load)
     if doubts := compare.before_later_steps(attempt, doubts, chain, load):
@@ -187,6 +187,15 @@ def leftover_notices(
         )
         notices.append(Notice(f"Changed outside the footprint of {attempt.step}", text, describe(doubts)))
     return notices
+
+
+def _how_to_excuse(session: Session, attempt: Progress) -> str:
+    """Return the sentence that says how a change outside the footprint may stay, where that is still possible."""
+    last = RunJournal(session.home, session.run.brief.parent).state
+    if last.undoes or last.links or last.closeout.acceptable != attempt.step:
+        return ""
+    attest = NextCommand("attest", (last.id, attempt.step, "--reason", "why that change may stay"))
+    return f" If it is someone else's and must stay, say so first: {session.home.wording.text(attest)}"
 
 
 def _lost_without(session: Session, step: Step) -> list[str]:
