@@ -135,3 +135,19 @@ def test_the_key_of_a_refused_resume_stays_for_the_command_that_it_names(world):
     kernel.run_each([f"%nbgate resume {run} --amend"])
     kernel.run_all()
     assert kernel.until(world.pending)[0].request.requester == "asker"
+
+
+def test_a_refusal_for_the_ticket_names_the_key_and_the_run_that_an_earlier_kernel_left(world):
+    team, cells = Team(world, "[[rule]]\nticket = true"), [*books.head(), *books.step("1 / 0")]
+    world.save(cells)
+    kernel = Frontend(world)
+    kernel.wait(kernel.run_all()[-1])
+    assert "%nbgate new --ticket ID --key FILE" in kernel.latest[cells[3]].error
+    kernel.run("%nbgate new --key ../keys/asker --ticket CHG-9")
+    queue = kernel.run_all()
+    team.approve(kernel.until(world.pending)[0].id, "first")
+    kernel.wait(queue[-1])
+    run, restarted = world.state().id, Frontend(world)
+    restarted.wait(restarted.run_all()[-1])
+    assert f"Next: %nbgate resume {run} --key FILE" in restarted.latest[cells[3]].error
+    assert world.home.ledger.recent_runs(9) == [run]

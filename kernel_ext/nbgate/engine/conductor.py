@@ -66,6 +66,7 @@ class Conductor:
         self.ports = ports
         self.home = home  # That of the last run to open.
         self.context = openings.Context.from_environment()  # For the next run to open.
+        self.left_on_the_page = ""  # The chain of this notebook that an earlier kernel left unresolved, if known.
         self._open: _OpenRun | None = None
         self._revisit: ClosingReport | None = None  # That of an earlier kernel's run, while none is open.
         self._cell = Incoming("", silent=True)
@@ -91,7 +92,8 @@ class Conductor:
         wording = self.home.wording
         if not self.ports.operator.attended:
             return wording
-        return NotebookWording(wording.folder, wording.config, self._open.session.root if self._open else "")
+        own_chain = self._open.session.root if self._open else self.left_on_the_page
+        return NotebookWording(wording.folder, wording.config, own_chain)
 
     # One cell
 

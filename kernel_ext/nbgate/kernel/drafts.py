@@ -8,17 +8,19 @@ import msgspec
 
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
+from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan, is_injected
+from nbgate.core.wording import WayOn
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
 from nbgate.kernel import locate
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
-from nbgate.runs import linked, openings
+from nbgate.runs import identity, lifecycle, linked, openings, outputs
 from nbgate.runs.home import Home
 from nbgate.runs.seals import stored_plan
 
@@ -50,7 +52,7 @@ async def fresh_run(
         present = await operator.ask_for_parameters(plan, present)
     bound = parameters.bind(plan.parameters, given | present)
     namespace.update(bound)
-    with _with_ticket_hint(operator):
+    with _with_notebook_hints(conductor, home, path):
         opened = openings.fresh(
             home,
             plan,
@@ -65,17 +67,30 @@ async def fresh_run(
 
 
 @contextlib.contextmanager
-def _with_ticket_hint(operator: NotebookOperator) -> Iterator[None]:
-    """Tell a person how a notebook gives what the policy calls `--ticket`."""
+def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterator[None]:
+    """Tell a person how a notebook gives what the policy demands, and of a run that it has left unresolved."""
     try:
         yield
     except Refused as error:
-        if operator.attended and error.code is Reason.AGAINST_POLICY:
-            error.ways_on = (
-                "if it is a ticket that is missing: %nbgate new --ticket ID, in a new cell, then Run All",
-                *error.ways_on,
-            )
-        raise
+        if not (conductor.ports.operator.attended and error.code is Reason.AGAINST_POLICY):
+            raise
+        lacks_a_key = home.policy.content.signers and not identity.chosen_key(conductor.context.key)
+        options = "--ticket ID --key FILE" if lacks_a_key else "--ticket ID"
+        hint = f"if it is a ticket that is missing: %nbgate new {options}, in a new cell, then Run All"
+        reason, first = error.reason, list[WayOn]()
+        if head := _left_unresolved(home, path):
+            reason = f"This page's run {head.root} is unresolved: deal with that first.\n{reason}"
+            commands = next_commands.to_resolve(head)
+            first = next_commands.with_key(commands, "FILE") if lacks_a_key else [*commands]
+            conductor.left_on_the_page = head.root
+        raise Refused(reason, *first, hint, *error.ways_on, code=error.code) from None
+
+
+def _left_unresolved(home: Home, path: Path) -> Run | None:
+    """Return the run that speaks for this notebook's last change, if that has stopped and still needs a person."""
+    last = outputs.owner(home, path)
+    head = lifecycle.head(home, lifecycle.find(home, last).state).state if last else None
+    return head if head and head.stop and outcome.unresolved(head) else None
 
 
 def _parameter_cells(plan: Plan, above: list[str]) -> tuple[str, str]:
