@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from nbgate.engine.approval import proposals
+from support import books
 from support.books import APP, TWO_STEPS
 
 SAID = "conf.port changed while step first ran, outside its footprint. root says: the app's own write"
@@ -31,7 +32,7 @@ def excuse(world, failed):
 
 
 def test_the_resume_goes_on_and_the_word_stays_an_open_item(world, failed):
-    assert excuse(world, failed).code == 0
+    assert "Resume helps: Yes." in text(excuse(world, failed))
     assert SAID in text(world.cli("resume", failed["run"]))
     done = world.approved("resume", failed["run"]).json
     assert (done["status"], world.effects, world.app["port"]) == ("DONE", ["first", "second"], 443)
@@ -71,3 +72,31 @@ def test_the_warning_keeps_its_first_title_in_the_key_of_a_request(world, failed
     with mock.patch.object(proposals, "request_key", wraps=proposals.request_key) as keyed:
         world.cli("resume", failed["run"])
     assert "Step first changed something outside its footprint" in keyed.call_args.args[1]
+
+
+def test_after_a_failed_rollback_the_old_command_does_not_accept_the_step_as_undone(world, failed):
+    rollback = world.approved("rollback", failed["run"]).json
+    refused = excuse(world, failed)
+    assert (rollback["code"], refused.code) == ("not_restored", 2)
+    assert f"nbgate attest {rollback['run']} first" in refused.text
+    assert world.home.ledger.lock_holders() == [failed["run"]]
+
+
+def test_no_resume_is_promised_once_none_is_left(world, failed):
+    last = [world.approved("resume", failed["run"]).json for _ in range(2)][-1]
+    assert next(way for way in last["next"] if " attest " in way).endswith("then roll back")
+
+
+def test_the_footprint_cannot_be_widened_to_cover_it(world, failed):
+    excuse(world, failed)
+    world.save([*books.head(), books.FIRST[0].replace("conf.workers", "conf"), *books.FIRST[1:], *books.SECOND])
+    assert world.cli("resume", failed["run"], "--amend", "--json").json["code"] == "amendment_refused"
+
+
+def test_what_could_not_be_read_cannot_be_excused(world):
+    (world.folder / "other").touch()
+    step = books.step("Path('other').unlink()", "--changes conf")
+    world.save([*books.head(), "%%snapshot other\nPath('other').read_text()", *step])
+    stopped = world.apply().json
+    assert (stopped["code"], " attest " in str(stopped["next"])) == ("outside_footprint", False)
+    assert world.cli("attest", stopped["run"], "only", "--reason", "fine").code == 2

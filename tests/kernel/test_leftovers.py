@@ -51,7 +51,7 @@ def test_one_between_the_steps_does_not_stop_a_resume(world, opened):
 @pytest.mark.parametrize("restart", [False, True])
 def test_what_was_typed_after_a_failure_does_not_keep_the_step_from_its_verification(world, opened, restart):
     step, verify, *rest = books.step("assert Path('fixed').exists()\nwrite('only', read())")
-    look, fix = "assert not Path('fixed').exists()", "!touch fixed"
+    look, fix = "print(1 / (not Path('fixed').exists()))", "!touch fixed"
     kernel = opened([*books.head(), step, verify, *rest])
     kernel.approve_step(step)
     kernel.run_each([look])
@@ -81,3 +81,10 @@ def test_a_person_s_own_check_stops_every_run_all(world):
     kernel, page = Frontend(world), [*books.head(), "assert read()['port'] == 443", *FIRST]
     assert [approving(world, kernel, kernel.run_all(page)).status for _ in range(2)] == ["aborted", "aborted"]
     assert world.effects == []
+
+
+def test_so_does_one_between_a_step_and_its_verification(world):
+    world.save(TWO_STEPS)
+    kernel, page = Frontend(world), [*books.head(), FIRST[0], "assert read()['port'] == 443", *FIRST[1:], *books.SECOND]
+    assert [approving(world, kernel, kernel.run_all(page)).status for _ in range(2)] == ["aborted", "aborted"]
+    assert world.effects == ["first"]

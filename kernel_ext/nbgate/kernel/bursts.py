@@ -5,11 +5,18 @@ sending the page, and a step further down would run below the error.
 """
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 _GAP = timedelta(milliseconds=300)  # Run All sends its cells closer together, and a person who reads an error does not.
+_LONGEST = timedelta(seconds=5)  # For sending a page. It bounds the harm to a program that sends cell ids.
 
 Request = dict[str, Any]
+
+
+class _Origin(NamedTuple):
+    page: str
+    cell: str
+    sent: datetime
 
 
 def sent_at(request: Request) -> datetime | None:
@@ -19,26 +26,36 @@ def sent_at(request: Request) -> datetime | None:
 
 
 class FailedBurst:
-    """The cells that a page sent in one go with one that has failed. A program sends no cell ids, and is left alone."""
+    """The cells that a page sent in one go with one that has failed. A program that sends no cell ids is left alone."""
 
     def __init__(self) -> None:
-        self._last: tuple[str, datetime] | None = None  # The page, and when it sent the last of them.
+        self._cells: list[_Origin] = []
+
+    def start(self, request: Request) -> None:
+        """Note a cell that has failed."""
+        origin = _origin(request)
+        self._cells = [origin] if origin and request["content"].get("stop_on_error", True) else []
 
     def add(self, request: Request) -> None:
-        """Note a cell that has failed, or has been cancelled."""
-        if request["content"].get("stop_on_error", True) and (origin := _origin(request)):
-            self._last = origin
+        """Note a cell that has been cancelled."""
+        if self._cells and (origin := _origin(request)):
+            self._cells.append(origin)
 
     def includes(self, request: Request) -> bool:
-        """Tell whether this cell was sent straight after the last of them."""
-        origin = _origin(request)
-        if origin is None or self._last is None or origin[0] != self._last[0]:
+        """Tell whether this cell was sent straight after the last of them. Run All sends no cell twice."""
+        if not self._cells or (origin := _origin(request)) is None:
             return False
-        return timedelta() <= origin[1] - self._last[1] < _GAP
+        first, last = self._cells[0], self._cells[-1]
+        in_time = timedelta() <= origin.sent - last.sent < _GAP and origin.sent - first.sent < _LONGEST
+        if in_time and origin.page == first.page and origin.cell not in [one.cell for one in self._cells]:
+            return True
+        self._cells = []
+        return False
 
 
-def _origin(request: Request) -> tuple[str, datetime] | None:
-    """Return the page that sent a notebook's cell, and when. None for any other request."""
-    header, sent = request["header"], sent_at(request)
-    is_a_cell = (request.get("metadata") or {}).get("cellId") and not request["content"].get("silent")
-    return (header["session"], sent) if is_a_cell and sent and not header.get("subshell_id") else None
+def _origin(request: Request) -> _Origin | None:
+    """Return where a notebook's cell came from, or None for any other request."""
+    header, sent, cell = request["header"], sent_at(request), (request.get("metadata") or {}).get("cellId")
+    if not (cell and sent) or request["content"].get("silent") or header.get("subshell_id"):
+        return None
+    return _Origin(header["session"], cell, sent)

@@ -124,7 +124,7 @@ class Gate:
             self._running = None
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
         if failed:
-            self._failed_burst.add(request)
+            self._failed_burst.start(request)
             return reply | self._error_reply(failed)
         reply["payload"] = self._masker.mask_data(ipython_compat.take_payloads(self._ipython))
         unrun = Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN)

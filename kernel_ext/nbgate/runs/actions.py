@@ -94,7 +94,7 @@ def _signed(journal: RunJournal, event: Signed, message: bytes, key: str) -> Sig
 
 def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
     """Return the run of this chain in which a person may attest to `name`. Raises BadInput."""
-    journal = lifecycle.find(home, prefix)
+    journal = named = lifecycle.find(home, prefix)
     if journal.state.links:
         journal = latest(home, prefix)
     known = journal.state.closeout.attestable
@@ -102,6 +102,12 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
     if name in journal.state.closeout.obligations:  # Even if a step has the same name.
         return journal
     if name == head.state.closeout.acceptable and not (head.state.closeout.acceptance and name in known):
+        if named.id != head.id and name == named.state.closeout.acceptable and named.state.undoes != head.state.undoes:
+            meaning = "accept the step as undone" if head.state.undoes else "let a change outside its footprint stay"
+            raise BadInput(
+                f"Run {head.id} has come since, so attesting to {name} would now {meaning}. Nothing was recorded.",
+                NextCommand("attest", (head.id, name, "--reason", "why"), note="if that is what you mean"),
+            )
         return head
     if name in known:
         return journal

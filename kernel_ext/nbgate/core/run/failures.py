@@ -83,6 +83,8 @@ def failure_record(run: Run) -> FailureRecord | None:
     failure, step = run.failure, run.current
     kind = failure.error_type if failure else ErrorType.STATE_CONFLICT
     resume = _RESUME_HELPS[kind]
+    if run.closeout.excuse and failure and failure.cause is Cause.FOOTPRINT:
+        resume = "Yes. What changed outside the footprint may stay."
     if outcome.partly_undone(run) and outcome.exhausted_step(run) is None:
         resume = "Only to go forward instead. It would apply what is undone, or half undone, again."
     elif not outcome.can_resume(run):

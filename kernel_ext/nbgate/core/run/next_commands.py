@@ -130,9 +130,11 @@ def to_resolve(run: Run) -> list[NextCommand]:
             commands.append(NextCommand("rollback", (run.root, *only, "--amend")))
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
-    if run.closeout.strayed and (step := run.closeout.acceptable) and not run.closeout.excuse:
+    goes_on = outcome.can_resume(run) or outcome.can_roll_back(run)
+    if goes_on and run.closeout.strayed and (step := run.closeout.acceptable) and not run.closeout.excuse:
         reason = ("--reason", "why that change may stay")
-        commands.append(NextCommand("attest", (run.id, step, *reason), note="if someone else made it; then resume"))
+        note = "if someone else made it; then " + ("resume" if outcome.can_resume(run) else "roll back")
+        commands.append(NextCommand("attest", (run.id, step, *reason), note=note))
     if earlier := _step_before_a_failed_rollback(run):
         commands.append(NextCommand("rollback", (run.root, "--step", earlier)))
     return [*commands, NextCommand("close", (run.root, "--reason", "why it stays as it is"))]

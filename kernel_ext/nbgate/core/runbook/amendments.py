@@ -117,7 +117,8 @@ def _faults(
         ):
             yield f"step {name} is finished, and its cell or its verification has changed"
         # What a retry or a rollback moved must be put back, so a footprint that covered it would say otherwise.
-        disturbed = (path for one in chain[name].disturbed for path in one.paths)
+        disturbed = [path for one in chain[name].disturbed for path in one.paths]
+        disturbed += [path for one in chain[name].excuses for path in one.paths]
         violated = chain[name].strays or any(footprints.may_reach(now.cell.header.changes, path) for path in disturbed)
         if (finished or violated or undoing) and was.cell.header.changes != now.cell.header.changes:
             yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"

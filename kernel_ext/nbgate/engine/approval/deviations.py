@@ -58,7 +58,7 @@ async def run_unplanned(session: Session, cell: PlanCell) -> Ran:
 async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
     """Do the same for one that Run All has merely reached. Returns None if there is nothing more to show.
 
-    A change is not repeated. A look that fails does not keep a step that has run from its verification.
+    A change is not repeated. A failing look from before a resume does not keep a step from its verification.
     """
     if any(_runs_of(session, cell)):
         session.display.show(passed_over_card("change"))
@@ -66,8 +66,11 @@ async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
     ran = await run_unplanned(session, cell)
     if not ran.error or ran.interrupted or session.run.closed or session.run.current is None:
         return ran
+    earlier = (run for run in lifecycle.chain_runs(session.journal) if run.id != session.run.id and run.started)
+    if not any(one.source == cell.cell.source for run in earlier for one in run.shown.values()):
+        return ran
     session.display.show(session.home.masker.mask_output(session.executor.error_output(ran)))
-    session.display.show(Card("GOING ON", f"Step {session.run.current.id} has run, and is verified next.", Tone.WARN))
+    session.display.show(Card("GOING ON", "This look is left from before the resume, so it stops nothing.", Tone.WARN))
     return None
 
 
