@@ -2,6 +2,8 @@
 
 import pytest
 
+from nbgate.core.model.events import Shown
+from nbgate.runs.journals import RunJournal
 from support import books
 from support.engine import Sitting
 
@@ -56,3 +58,13 @@ def test_a_later_change_s_report_does_not_take_it_for_its_own(world):
     assert world.cli("report", world.record(), "-o", "report.md").code == 0
     own, _, earlier = (world.folder / "report.md").read_text().partition("before this run opened")
     assert ("its own')" in own, "looked at" in own, "looked at" in earlier) == (True, False, True)
+
+
+def test_the_card_names_the_run_of_the_chain_in_which_it_ran(world):
+    failing = [*books.head(), *books.step("1 / 0", verify="assert read()['port'] == 81")]
+    world.save(failing)
+    run = world.apply().json["run"]
+    resume = RunJournal(world.home, world.approved("resume", run).json["run"])
+    resume.record(Shown("", 4, key="typed", source=ONE_OFF))
+    world.save([*failing, ONE_OFF])
+    assert f"outside the plan of run {resume.id}" in " ".join(world.cli("resume", run, "--amend").out.split())

@@ -301,3 +301,15 @@ def test_it_stays_one_when_the_close_comes_first(world):
     assert f"still partly applied. Run {undone['run']} says what is left." in report(world, {"run": run})
     last = world.approved("rollback", run).json
     assert "The change was closed" not in report(world, last) + report(world, {"run": run})
+
+
+def test_the_rollback_s_card_warns_of_what_came_into_an_earlier_step_s_footprint_meanwhile(world):
+    world.configure(made={})
+    first = books.step("write('only', {**read(), 'made': {'ours': 1}})", "--changes conf.made")
+    run = killed(world, [*first, *KILLED])
+    world.configure(made={"ours": 1, "theirs": 2})
+    for _ in ("at once", "after a resume"):
+        world.cli("rollback", run)
+        warnings = {one.title: one.diff for one in world.pending()[-1].request.notices if one.warning}
+        assert warnings["Changed in the footprint of a step to undo"] == ("+ conf.made.theirs: 2",)
+        world.approved("resume", run)

@@ -17,10 +17,11 @@ def for_first_request(session: Session) -> Iterator[Notice]:
     for earlier in dict.fromkeys(_runs_of_other_versions(session)):
         journal = RunJournal(session.home, earlier)
         chain = lifecycle.chain_runs(journal)
-        one_offs = {shown.source for run in chain for shown in run.shown.values() if shown.key}
+        # A later run seals what the page still shows, so the first to have a cell is the one that it ran in.
+        one_offs = {shown.source: run.id for run in reversed(chain) for shown in run.shown.values() if shown.key}
         if one_offs:
-            one_offs -= {cell.cell.source for cell in stored_plan(session.home, journal.state).cells}
-            ran_in |= dict.fromkeys(one_offs, chain[0].id)
+            planned = {cell.cell.source for cell in stored_plan(session.home, journal.state).cells}
+            ran_in |= {source: run for source, run in one_offs.items() if source not in planned}
     for cell in session.plan.having(Role.SETUP, Role.OBSERVE):
         source = session.home.masker.mask(cell.cell.source)  # As the journal has it.
         if run_id := ran_in.get(source):

@@ -124,6 +124,8 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     found = session.observations.findings or Findings()
     if run.started:
         yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)
+        for name, result in run.closeout.lapsed.items():  # This approver may not have seen the first card.
+            yield Notice(f"Finished step {name} did not verify at the resume", result.detail)
     else:
         yield from found.shown
     if run.opened.inherited:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
 from nbgate.core.run import attempts, compare, outcome
-from nbgate.core.runbook.items import listed
-from nbgate.core.values.diff import Change, describe, outside
+from nbgate.core.run.machine import StepState
+from nbgate.core.runbook.items import group_of, listed
+from nbgate.core.values.diff import Change, describe, outside, touching
+from nbgate.core.values.keypaths import KeyPath, Pattern
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
@@ -55,7 +57,11 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         notices.append(Notice("What stays applied", text))
     undoing = [(chain[one.id], one.footprint) for one in proposals]
     goal, rest = attempts.rollback_goal(undoing, seen.snapshots, load)
-    if staying and (shared := outside(rest, [one.path for one in (*goal, *others, *earlier)])):
+    shown = [*goal, *others, *earlier]
+    if exposed := outside(_changed_beside_later_steps(session, proposals, seen), [one.path for one in shown]):
+        text = "This changed after that step, and outside the footprints of later ones. The rollback may overwrite it."
+        notices.append(Notice("Changed in the footprint of a step to undo", text, describe(exposed)))
+    if staying and (shared := outside(rest, [one.path for one in (*shown, *exposed)])):
         text = "This may stay. A rollback cell that writes back all of its baseline undoes it too (baseline → now)."
         notices.append(Notice("Other changes in the same footprint", text, describe(shared), warning=False))
     text = "" if goal else "What it is to put back equals the baseline already."
@@ -92,14 +98,38 @@ def _undone_already(
     return [Notice(title, text)]
 
 
-def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> list[Change]:
-    """Return what changed while no step of the chain ran, from the first of these on, unless it has been put back."""
-    runs, load = [session.run], session.home.vault.shown
+def _started_in_the_chain(session: Session) -> list[StepState]:
+    """Return each attempt at a step or at its rollback that led up to this run, oldest first."""
+    runs = [session.run]
     while parent := runs[0].brief.parent:
         runs.insert(0, RunJournal(session.home, parent).state)
+    return [step for run in runs for step in run.started]
+
+
+def _changed_beside_later_steps(session: Session, proposals: Sequence[Proposal], seen: Survey) -> list[Change]:
+    """Return what has changed in these steps' footprints since they ended, and is no later step's declared work.
+
+    That includes what someone else changed while a later step ran, or after it was killed.
+    """
+    footprints: dict[str, list[Pattern]] = {}  # A step's items count as one, which spares a comparison for each.
+    for one in proposals:
+        footprints.setdefault(group_of(one.id), []).extend(compare.patterns(one.footprint))
+    later: list[Pattern] = []
+    found: dict[KeyPath, Change] = {}
+    for step in reversed(_started_in_the_chain(session)):
+        if step.measured and (within := footprints.pop(group_of(step.id), None)) and later:
+            since = compare.between(step.measured.snapshots, seen.snapshots, session.home.vault.shown)
+            found |= {change.path: change for change in outside(touching(since, within), later)}
+        later += compare.patterns(step.outline.footprint)
+    return list(found.values())
+
+
+def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> list[Change]:
+    """Return what changed while no step of the chain ran, from the first of these on, unless it has been put back."""
+    load = session.home.vault.shown
     found: list[Change] = []
     last_seen: tuple[Reading, ...] = ()
-    for step in itertools.dropwhile(lambda step: step.id not in steps, (step for run in runs for step in run.started)):
+    for step in itertools.dropwhile(lambda step: step.id not in steps, _started_in_the_chain(session)):
         if changes := compare.between(last_seen, step.baseline, load):
             since = compare.between(step.baseline, seen.snapshots, load)
             found += [one for one in changes if Change(one.path, one.after, one.before) not in since]

@@ -96,7 +96,8 @@ def _lapse_notice(session: Session, finished: Progress, now: tuple[Reading, ...]
     """Return the warning for a finished step that no longer verifies. If that is someone else's doing, record it."""
     title, chain = f"Finished step {finished.step} no longer verifies", list(session.run.opened.inherited)
     later = [(one, _footprint(session, one.step)) for one in chain[chain.index(finished) + 1 :]]
-    if not (diff := describe(compare.overwritten(finished, later, now, session.home.vault.shown))):
+    footprint = _footprint(session, finished.step)
+    if not (diff := describe(compare.overwritten(finished, footprint, later, now, session.home.vault.shown))):
         return Notice(title, "It does not run again.")
     session.journal.record(ev.Overwritten(finished.step, diff))
     text = "Someone else has changed its result. It does not run again, and the run will end as NEEDS_REVIEW."
