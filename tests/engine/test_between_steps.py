@@ -2,6 +2,7 @@
 
 import pytest
 
+from nbgate.core.run import outcome
 from nbgate.engine.ports import WaitEnd
 from support import books
 from support.engine import Sitting
@@ -28,3 +29,44 @@ def test_the_card_for_the_whole_set_does_not_repeat_a_change_that_was_put_back(w
     sitting.run_each(books.SECOND[:1])
     requests = [grant.request for grant in world.state().grants.values()]
     assert [(len(one.steps), len(one.notices)) for one in requests] == [(1, 0), (1, 1), (2, 0)]
+
+
+@pytest.mark.parametrize("when", ["before the request", "during the wait"])
+def test_a_finished_step_that_someone_has_undone_needs_review(world, when):
+    sitting = Sitting(world, books.TWO_STEPS).run_each([*books.head(), *books.FIRST[:2]])
+    sitting.on_request = lambda request: (world.configure(workers=3), world.approve(request))
+    if when == "before the request":
+        world.configure(workers=3)
+    for cell in books.SECOND[:2]:
+        sitting.run(cell)
+    run = world.state()
+    assert (run.route, outcome.reason(run)) == ("NEEDS_REVIEW", "Finished step first no longer verifies.")
+    assert "Finished step first no longer verifies" in [one.title for one in run.grant.request.notices]
+    assert world.verify().verdict == "authentic"
+    assert world.cli("attest", run.id, "first", "--reason", "3 is right", "--json").json["status"] == "DONE"
+
+
+def test_not_if_it_is_put_right_before_the_next_step(world):
+    sitting = Sitting(world, books.TWO_STEPS).run_each([*books.head(), *books.FIRST[:2]])
+    world.configure(workers=3)
+    sitting.on_request = lambda request: (world.configure(workers=8), world.approve(request))
+    sitting.run_each(books.SECOND[:2])
+    titles = [one.title for one in world.state().grant.request.notices]
+    assert (world.state().route, "Finished step first no longer verifies" in titles) == ("DONE", False)
+
+
+def test_an_item_is_verified_again_as_itself_and_the_next_runs_as_itself(world):
+    each = books.step(
+        "write(name, {**read(), name: 1})",
+        "--each name in names --canary 1 --changes conf.{name}",
+        "assert read()[name] == 1",
+    )
+    world.save([*books.head(), "names = ['a', 'b']", *each])
+
+    def undo_the_canary(request):
+        if world.effects:
+            world.configure(a=0)
+        world.approve(request)
+
+    done = world.answering(undo_the_canary, "run", "tune.ipynb").json
+    assert (done["reason"], world.effects) == ("Finished item only[a] no longer verifies.", ["a", "b"])

@@ -222,7 +222,7 @@ def test_a_finished_step_that_no_longer_verifies_is_an_open_item(world):
     stop = blocked(world, [*books.head(), *FIRST, *EARLY])
     world.configure(workers=3)
     (world.folder / "flaky").unlink()
-    assert "Finished step first did not verify at the resume" in world.approved("resume", stop["run"]).err
+    assert "Finished step first failed a later verification" in world.approved("resume", stop["run"]).err
 
 
 def test_a_step_is_not_in_effect_if_only_it_can_make_what_comes_later(world):

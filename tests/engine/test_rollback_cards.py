@@ -152,3 +152,20 @@ def test_a_rejected_rollback_calls_its_step_not_undone(world):
     world.decide("rejected", world.cli("rollback", run, "--json").json["request"])
     status = world.cli("status", world.cli("rollback", run, "--json").json["run"]).out
     assert (status.count("not undone"), "not run" in status) == (2, False)
+
+
+def test_a_failed_step_that_stays_is_not_listed_as_applied(world):
+    world.save([*books.head(), *books.FIRST, *books.SECOND, *books.step("1 / 0")])
+    card = " ".join(world.cli("rollback", world.apply().json["run"], "--step", "first").out.split())
+    assert "second. Not undone either: whatever part of only took effect, if any." in card
+
+
+def test_a_rollback_that_cannot_read_its_snapshot_does_not_say_that_nothing_changed(world):
+    (world.folder / "state").write_text("old")
+    cells = books.step("Path('state').write_text('new')", "--changes state", rollback="pass")
+    world.save([*books.head(), "%%snapshot state\nPath('state').read_text()", *cells])
+    run = world.apply().json["run"]
+    (world.folder / "state").unlink()
+    told = world.cli("status", world.approved("rollback", run).json["run"]).out
+    assert ("Unknown: state could not be read" in told, "may or may not be back" in told) == (True, True)
+    assert ("No snapshot changed" in told, "Not back at the baseline" in told) == (False, False)

@@ -360,4 +360,4 @@ def test_what_others_add_to_a_finished_step_s_footprint_needs_review_and_is_on_e
     done = world.approved("resume", run).json
     cards = [[one.title for one in grant.request.notices] for grant in world.state().grants.values()]
     assert (done["status"], "Finished step only no longer verifies" in cards[0]) == ("NEEDS_REVIEW", True)
-    assert "Finished step only did not verify at the resume" in cards[1]
+    assert "Finished step only no longer verifies" in cards[1]

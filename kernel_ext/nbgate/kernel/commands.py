@@ -68,13 +68,13 @@ class Commands:
         except ValueError:
             raise BadInput(f"%nbgate {name}: a quote is not closed.") from None
 
-    def session(self, verb: str = "status") -> Session:
+    def session(self, verb: str = "status", options: str = "") -> Session:
         """Return the open run's session. Without one it raises Refused, which offers `verb` for the page's last run."""
         if self._conductor.session:
             return self._conductor.session
         message = "No run is open in this kernel."
         if earlier := self._run_on_the_page():
-            way_on = f"%nbgate {verb} {earlier.id}, for the last run of this notebook"
+            way_on = f"%nbgate {verb} {earlier.id} {options}".strip() + ", for the last run of this notebook"
             raise Refused(message, way_on, code=Reason.NO_RUN)
         raise Refused(message, f"Run All; or name a run, as in %nbgate {verb} RUN", code=Reason.NO_RUN)
 
@@ -96,11 +96,11 @@ class Commands:
         else:
             self._conductor.revisit(earlier)
 
-    def chain(self, named: str | None, verb: str) -> str:
+    def chain(self, named: str | None, verb: str, options: str) -> str:
         """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
         if named:
             return lifecycle.find(self._conductor.home, named).state.root
-        session = self.session(verb)
+        session = self.session(verb, options)
         locks = () if outcome.progress(session.run) else session.lock_names(session.observations.snapshots.values())
         return next(filter(None, map(self._conductor.home.ledger.lock_holder, locks)), session.run.root)
 
@@ -138,7 +138,7 @@ class Commands:
         # The ticket and the emergency of `%nbgate new` were said about a new run.
         context = _with_options(conductor.context.key_alone(), arguments)
         conductor.context = replace(conductor.context, key=context.key)
-        root = self.chain(arguments.run, "rollback")
+        root = self.chain(arguments.run, "rollback", rest)
         self._revisit()
         conductor.stop_for_linked_run(root, "to roll back")
         reason = await self._operator.roll_back(
@@ -151,7 +151,7 @@ class Commands:
         arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
         context = _with_options(conductor.context, arguments)
         conductor.context = replace(conductor.context, key=context.key)  # The rest is said about this resume alone.
-        root = self.chain(arguments.run, "resume")
+        root = self.chain(arguments.run, "resume", rest)
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
         home, opened, plan = drafts.resumed_run(

@@ -87,7 +87,7 @@ def open_items(run: Run) -> list[Block]:
         said = state.attested.get(one.id)
         why = f"{said.by} says: {said.reason}" if said else state.final[one.id].detail
         items.append(f"Health check {one.id}, {state.attribution(one.id)}: {why}")
-    items += [f"Finished step {name} did not verify at the resume: {one.detail}" for name, one in state.lapsed.items()]
+    items += [f"Finished step {name} failed a later verification: {one.detail}" for name, one in state.lapsed.items()]
     items += [
         f"Nobody saw step {name} end. Outside its footprint, it or someone else changed {_paths(one.unexplained)}."
         for name, one in outcome.progress(run).items()

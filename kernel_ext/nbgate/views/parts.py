@@ -76,7 +76,11 @@ def changed(measured: Measured | None) -> Block:
     """Draw what a step changed in the snapshots."""
     if measured is None:
         return Text("Not measured: the state after this step is unknown.", Tone.WARN)
-    return Diff(measured.diff) if measured.diff else Text("No snapshot changed.")
+    if measured.diff:
+        return Diff(measured.diff)
+    if unread := [one.name for one in measured.snapshots if one.unreadable and not one.volatile]:
+        return Text(f"Unknown: {', '.join(unread)} could not be read.", Tone.WARN)
+    return Text("No snapshot changed.")
 
 
 def left(measured: Measured | None) -> tuple[str, Block | None]:

@@ -417,12 +417,16 @@ class Run:
             else:
                 _require(not (self.started or self.opened.inherited), "A health baseline comes before any step.")
             self.closeout.record(event.phase, result)
-        elif event.phase is ev.Phase.INVESTIGATION and result.name not in self.steps:
+        elif event.phase is ev.Phase.INVESTIGATION and self._is_finished(result.name):
             self.closeout.note_investigated(result)
         elif event.phase is ev.Phase.INVESTIGATION:
             self.steps[result.name].refuted |= result.role is Role.VERIFY and not (result.passed or result.crashed)
         elif event.phase is ev.Phase.IN_PLACE and result.role is Role.VERIFY:
             self._require_step(result.name, StepStatus.RAN).verified[result.cell] = result
+
+    def _is_finished(self, step: str) -> bool:
+        """Tell whether a step that is being investigated was verified, in an earlier run or in this one."""
+        return step not in self.steps or (self.steps[step].status is StepStatus.VERIFIED and not self.undoes)
 
     def _on_reserved(self, event: ev.Reserved, at: datetime) -> None:
         """Admit the start of the next step, and spend the grant on it.

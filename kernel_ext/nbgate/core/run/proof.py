@@ -14,6 +14,7 @@ from nbgate.core.values.diff import Change, describe, outside, touching
 from nbgate.core.values.keypaths import Pattern
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
+_NOT_SEEN = "Cannot be read, so it may or may not be back at the baseline (baseline → now):"
 _STILL_DISTURBED = "Moved by an earlier attempt, and not put back (before it → now):"
 _TWICE = "Someone else seems to have put back part of this step too, so that part may have been undone twice."
 _LATE = "What is left came after an attempt that was cut short, and may be its late effect."
@@ -96,8 +97,10 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
     strays = compare.rollback_strays(undone, footprint, state.baseline, after, load)
     strays = outside(strays, compare.back_at_baseline(undone, doubts, after, load))
     not_back, left = attempts.own_and_others(compare.not_restored(undone, footprint, after, load), tries, load)
+    unread = {one.name for one in after if one.unreadable}
     violations = (
-        *_under(_NOT_BACK, not_back),
+        *_under(_NOT_BACK, [change for change in not_back if change.path[0] not in unread]),
+        *_under(_NOT_SEEN, [change for change in not_back if change.path[0] in unread]),
         *_under("Moved by the rollback, outside the footprint:", strays),
         *_under(_STILL_DISTURBED, compare.still_disturbed(undone, after, load)),
     )

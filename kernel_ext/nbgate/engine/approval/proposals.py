@@ -31,6 +31,7 @@ from nbgate.runs.journals import RequestJournal
 from nbgate.views.closeout import excuses
 
 _SINCE_THE_LAST_STEP = "Changed since the last step"
+_LAPSE = re.compile("Finished step .* no longer verifies", re.DOTALL)
 _TITLES_IN_KEYS = {  # From a pattern for each title to the form that stored grants have.
     "Changed since the last step": "Changed since the run stopped",
     "Changed outside its footprint while step (.*) ran": r"Step \1 changed something outside its footprint",
@@ -85,8 +86,8 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             handled |= handles
             if not proposals[-1].in_effect:
                 set_by |= sets
-    if run.started:  # That of the request which this one replaces may no longer be so.
-        notices = [one for one in notices if one.title != _SINCE_THE_LAST_STEP]
+    if run.started:  # What the request which this one replaces said of these may no longer be so.
+        notices = [one for one in notices if one.title != _SINCE_THE_LAST_STEP and not _LAPSE.fullmatch(one.title)]
     own = [
         *_context(session, steps),
         *_since_the_last_step(session, seen),
@@ -106,7 +107,7 @@ def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
         and not run.undoes
         and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
     ):
-        text = "No planned step was running then. The finished steps are not verified again."
+        text = "No planned step was running then. Any finished step whose result this touches was verified again."
         yield Notice(_SINCE_THE_LAST_STEP, text, describe(others))
 
 
@@ -124,8 +125,9 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     found = session.observations.findings or Findings()
     if run.started:
         yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)
-        for name, result in run.closeout.lapsed.items():  # This approver may not have seen the first card.
-            yield Notice(f"Finished step {name} did not verify at the resume", result.detail)
+        for name, result in run.closeout.lapsed.items():
+            review = "\nThe run will end as NEEDS_REVIEW." if name in run.closeout.doubted_steps else ""
+            yield Notice(f"Finished step {name} no longer verifies", result.detail + review)
     else:
         yield from found.shown
     if run.opened.inherited:

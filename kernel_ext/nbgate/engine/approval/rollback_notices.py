@@ -51,7 +51,10 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         name for name, one in chain.items() if name not in run.steps and one.status is not StepStatus.ROLLED_BACK
     ]
     if staying:
-        text = f"{listed(staying)}."
+        applied = [name for name in staying if chain[name].status is StepStatus.VERIFIED]
+        text = f"{listed(applied) or 'No verified step'}."
+        if unfinished := [name for name in staying if name not in applied]:
+            text += f" Not undone either: whatever part of {listed(unfinished)} took effect, if any."
         if run.opened.stops_at:
             text += f" Step {run.opened.stops_at} is irreversible, so the rollback stops there."
         notices.append(Notice("What stays applied", text))

@@ -13,7 +13,7 @@ from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepSt
 from nbgate.core.run import compare, outcome
 from nbgate.core.runbook import amendments
 from nbgate.core.runbook.plan import Step
-from nbgate.core.values.diff import describe
+from nbgate.core.values.diff import describe, touching
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.recovery import CheckRunner
@@ -41,6 +41,31 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
         return None
     session.observations.note_findings(await _investigate(session))
     return old
+
+
+async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
+    """Verify each finished step whose result has changed since this run's last step. Returns whether there was one.
+
+    One that fails is doubted, until it passes here again or a person deals with it.
+    """
+    run, load, ran = session.run, session.home.vault.shown, False
+    if run.undoes or not run.started:
+        return False
+    others, doubted = compare.between(run.last_seen, now, load), run.closeout.doubted_steps
+    finished = [one for one in outcome.progress(run).values() if one.status is StepStatus.VERIFIED]
+    for done in finished if others or doubted else ():
+        declared = _footprint(session, done.step)
+        result = [*compare.changed_paths(done, now, load), *(compare.patterns(declared) if declared else ())]
+        changed = touching(others, result)
+        if not (changed or done.step in doubted):
+            continue
+        ran = True
+        if await _verify(session, session.plan.steps[done.step], done):
+            if done.step not in doubted:
+                session.journal.record(ev.Overwritten(done.step, describe(changed)))
+        elif done.step in session.run.closeout.lapsed:
+            session.journal.record(ev.Reverified(done.step))
+    return ran
 
 
 async def _investigate(session: Session) -> Findings:
