@@ -26,9 +26,9 @@ def failed(world):
     return stopped
 
 
-def excuse(world, failed):
-    attest = shlex.split(next(way for way in failed["next"] if " attest " in way), comments=True)
-    return world.cli(*attest[1:4], "--reason", "the app's own write")
+def excuse(world, failed, *options):
+    attest = shlex.split(next(way for way in failed["next"] if " attest " in way))
+    return world.cli(*attest[1:-1], "the app's own write", *options)
 
 
 def test_the_resume_goes_on_and_the_word_stays_an_open_item(world, failed):
@@ -82,9 +82,10 @@ def test_after_a_failed_rollback_the_old_command_does_not_accept_the_step_as_und
     assert world.home.ledger.lock_holders() == [failed["run"]]
 
 
-def test_no_resume_is_promised_once_none_is_left(world, failed):
+def test_once_no_resume_is_left_it_still_serves_the_rollback(world, failed):
     last = [world.approved("resume", failed["run"]).json for _ in range(2)][-1]
-    assert next(way for way in last["next"] if " attest " in way).endswith("then roll back")
+    assert [way.split()[1] for way in excuse(world, last, "--json").json["next"]] == ["rollback", "close"]
+    assert world.approved("rollback", failed["run"]).code == 0
 
 
 def test_the_footprint_cannot_be_widened_to_cover_it(world, failed):

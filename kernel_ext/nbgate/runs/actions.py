@@ -106,7 +106,7 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
             meaning = "accept the step as undone" if head.state.undoes else "let a change outside its footprint stay"
             raise BadInput(
                 f"Run {head.id} has come since, so attesting to {name} would now {meaning}. Nothing was recorded.",
-                NextCommand("attest", (head.id, name, "--reason", "why"), note="if that is what you mean"),
+                NextCommand("attest", (head.id, name, "--reason", "why you mean that")),
             )
         return head
     if name in known:

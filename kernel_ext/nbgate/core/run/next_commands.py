@@ -132,12 +132,15 @@ def to_resolve(run: Run) -> list[NextCommand]:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
     goes_on = outcome.can_resume(run) or outcome.can_roll_back(run)
     if goes_on and run.closeout.strayed and (step := run.closeout.acceptable) and not run.closeout.excuse:
-        reason = ("--reason", "why that change may stay")
-        note = "if someone else made it; then " + ("resume" if outcome.can_resume(run) else "roll back")
-        commands.append(NextCommand("attest", (run.id, step, *reason), note=note))
+        commands.append(to_let_it_stay(run.id, step))
     if earlier := _step_before_a_failed_rollback(run):
         commands.append(NextCommand("rollback", (run.root, "--step", earlier)))
     return [*commands, NextCommand("close", (run.root, "--reason", "why it stays as it is"))]
+
+
+def to_let_it_stay(run: str, step: str) -> NextCommand:
+    """Return the command by which a person says that a change outside the step's footprint is someone else's."""
+    return NextCommand("attest", (run, step, "--reason", "who else made that change, and why it may stay"))
 
 
 def _step_before_a_failed_rollback(run: Run) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from nbgate.core.errors import BadInput
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepStatus
-from nbgate.core.run import compare, outcome
+from nbgate.core.run import compare, next_commands, outcome
 from nbgate.core.runbook import amendments
 from nbgate.core.runbook.plan import Step
 from nbgate.core.values.diff import describe, touching
@@ -220,7 +220,7 @@ def _how_to_excuse(session: Session, attempt: Progress) -> str:
     last = RunJournal(session.home, session.run.brief.parent).state
     if last.undoes or last.links or last.closeout.acceptable != attempt.step:
         return ""
-    attest = NextCommand("attest", (last.id, attempt.step, "--reason", "why that change may stay"))
+    attest = next_commands.to_let_it_stay(last.id, attempt.step)
     return f" If it is someone else's and must stay, say so first: {session.home.wording.text(attest)}"
 
 
