@@ -70,3 +70,30 @@ def test_an_item_is_verified_again_as_itself_and_the_next_runs_as_itself(world):
 
     done = world.answering(undo_the_canary, "run", "tune.ipynb").json
     assert (done["reason"], world.effects) == ("Finished item only[a] no longer verifies.", ["a", "b"])
+
+
+def applied_with_a_change_before_the_last(world, cells, **change):
+    world.save([*books.head(), *cells])
+
+    def answer(request):
+        if world.effects:
+            world.configure(**change)
+        world.approve(request)
+
+    return world.answering(answer, "run", "tune.ipynb").json
+
+
+def test_the_next_step_keeps_its_own_variables(world):
+    verify = "note = 'of the item'\nassert read()[name] >= 1"
+    each = books.step("write(name, {**read(), name: 1})", "--each name in names --changes conf.{name}", verify)
+    last = ["%%step last --separately\nwrite('last', {**read(), 'label': name + note})", "%%verify last\nassert read()"]
+    cells = ["names = ['a', 'b']", *each, "name, note = 'mine', '!'", *last, "%%rollback last\npass"]
+    assert (applied_with_a_change_before_the_last(world, cells, a=2)["status"], world.app["label"]) == ("DONE", "mine!")
+    assert [one["result"]["name"] for one in world.events("checked") if one["phase"] == "investigation"] == ["only[a]"]
+
+
+@pytest.mark.parametrize("change", [{"label": "theirs"}, {"port": 1}])
+def test_a_step_that_a_later_one_has_superseded_is_not_blamed_on_others(world, change):
+    on = books.step("write('on', {**read(), 'workers': 9})", "--changes conf", "assert read()['workers'] == 9")
+    last = [books.THIRD[0].replace("\n", " --separately\n", 1), *books.THIRD[1:]]
+    assert applied_with_a_change_before_the_last(world, [*on, *books.FIRST, *last], **change)["status"] == "DONE"

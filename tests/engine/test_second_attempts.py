@@ -349,7 +349,7 @@ def test_a_resume_that_was_left_behind_does_not_say_that_the_change_was_closed(w
     assert "closed as it stood" not in world.cli("status", stopped).out
 
 
-def test_what_others_add_to_a_finished_step_s_footprint_needs_review_and_is_on_every_card(world):
+def test_what_others_add_to_a_finished_step_s_footprint_is_an_open_item_and_is_on_every_card(world):
     do, verify = "write('only', {**read(), 'made': {'ours': 1}})", "assert len(read()['made']) == 1"
     last = [books.THIRD[0].replace("\n", " --separately\n", 1), *books.THIRD[1:]]
     world.configure(made={})
@@ -359,5 +359,6 @@ def test_what_others_add_to_a_finished_step_s_footprint_needs_review_and_is_on_e
     world.configure(made={"ours": 1, "theirs": 2})
     done = world.approved("resume", run).json
     cards = [[one.title for one in grant.request.notices] for grant in world.state().grants.values()]
-    assert (done["status"], "Finished step only no longer verifies" in cards[0]) == ("NEEDS_REVIEW", True)
-    assert "Finished step only no longer verifies" in cards[1]
+    assert (done["status"], "Finished step only no longer verifies" in cards[0]) == ("DONE", True)
+    assert "Finished step only failed a verification earlier in this run" in cards[1]
+    assert "Finished step only" in world.cli("status", done["run"]).out.partition("Open items")[2]

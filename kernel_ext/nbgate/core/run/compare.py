@@ -155,26 +155,14 @@ def changed_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pa
 
 
 def overwritten(
-    step: Progress,
-    footprint: Sequence[str],
-    later: Iterable[tuple[Progress, Sequence[str]]],
-    now: Sequence[Reading],
-    load: Load,
+    step: Progress, later: Iterable[tuple[Progress, Sequence[str]]], now: Sequence[Reading], load: Load
 ) -> list[Change]:
-    """Return what has changed again in a finished step's result, and not by the `later` steps with their footprints.
-
-    All of its declared footprint counts as its result, unless one of those steps has been at work there too.
-    """
-    their_work = [
-        change
-        for other, its in later
-        for change in touching(between(other.baseline, other.after or now, load), patterns(its) + list(other.strays))
-    ]
-    result = changed_paths(step, now, load)
-    if footprint and not touching(their_work, patterns(footprint)):
-        result += patterns(footprint)
-    found = touching(between(step.after, now, load), result)
-    return [change for change in found if not touching([change], [one.path for one in their_work])]
+    """Return what has changed again in a finished step's result, and not by the `later` steps with their footprints."""
+    found = touching(between(step.after, now, load), changed_paths(step, now, load))
+    for other, footprint in later:
+        its_own = touching(between(other.baseline, other.after or now, load), patterns(footprint) + list(other.strays))
+        found = [change for change in found if not touching([change], [one.path for one in its_own])]
+    return found
 
 
 def not_restored(undone: Progress, footprint: Sequence[str], after: Sequence[Reading], load: Load) -> list[Change]:

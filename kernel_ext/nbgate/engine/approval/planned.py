@@ -167,8 +167,7 @@ class PlannedSteps(Approvable):
         if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
-        elif await investigation.verify_again(session, seen.snapshots):
-            seen = await survey(session, self.step, again=False)  # That has set another step's item and baseline.
+        await investigation.verify_again(session, seen.snapshots)
         request = await proposals.draw_up(session, steps, seen, notices)
         run = session.run
         if not notices:

@@ -107,7 +107,7 @@ def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
         and not run.undoes
         and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
     ):
-        text = "No planned step was running then. Any finished step whose result this touches was verified again."
+        text = "No planned step was running then. A finished step is verified again only if it had changed the same."
         yield Notice(_SINCE_THE_LAST_STEP, text, describe(others))
 
 
@@ -126,8 +126,11 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     if run.started:
         yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)
         for name, result in run.closeout.lapsed.items():
-            review = "\nThe run will end as NEEDS_REVIEW." if name in run.closeout.doubted_steps else ""
-            yield Notice(f"Finished step {name} no longer verifies", result.detail + review)
+            if name in run.closeout.doubted_steps:  # It has just been verified again.
+                text = f"{result.detail}\nThe run will end as NEEDS_REVIEW."
+                yield Notice(f"Finished step {name} no longer verifies", text)
+            else:
+                yield Notice(f"Finished step {name} failed a verification earlier in this run", result.detail)
     else:
         yield from found.shown
     if run.opened.inherited:

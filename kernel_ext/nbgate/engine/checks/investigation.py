@@ -4,7 +4,8 @@ The titles of its warnings are part of the key under which an open grant is stor
 `proposals.key_for`.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nbgate.core.errors import BadInput
@@ -43,29 +44,48 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
     return old
 
 
-async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
-    """Verify each finished step whose result has changed since this run's last step. Returns whether there was one.
+async def verify_again(session: Session, now: Sequence[Reading]) -> None:
+    """Verify each finished step whose result someone else has changed since this run's last step.
 
     One that fails is doubted, until it passes here again or a person deals with it.
     """
-    run, load, ran = session.run, session.home.vault.shown, False
+    run, load = session.run, session.home.vault.shown
     if run.undoes or not run.started:
-        return False
+        return
     others, doubted = compare.between(run.last_seen, now, load), run.closeout.doubted_steps
     finished = [one for one in outcome.progress(run).values() if one.status is StepStatus.VERIFIED]
-    for done in finished if others or doubted else ():
-        declared = _footprint(session, done.step)
-        result = [*compare.changed_paths(done, now, load), *(compare.patterns(declared) if declared else ())]
-        changed = touching(others, result)
-        if not (changed or done.step in doubted):
-            continue
-        ran = True
-        if await _verify(session, session.plan.steps[done.step], done):
-            if done.step not in doubted:
-                session.journal.record(ev.Overwritten(done.step, describe(changed)))
-        elif done.step in session.run.closeout.lapsed:
-            session.journal.record(ev.Reverified(done.step))
-    return ran
+    with _variables_kept(session):
+        for done in finished if others or doubted else ():
+            is_touched = touching(others, compare.changed_paths(done, now, load))
+            diff = _overwritten(session, done, now) if is_touched else ()
+            if not (diff or done.step in doubted):
+                continue
+            if await _verify(session, session.plan.steps[done.step], done):
+                if done.step not in doubted:
+                    session.journal.record(ev.Overwritten(done.step, diff))
+            elif done.step in session.run.closeout.lapsed:
+                session.journal.record(ev.Reverified(done.step))
+
+
+@contextlib.contextmanager
+def _variables_kept(session: Session) -> Iterator[None]:
+    """Put every variable back after the block. An earlier step's item and verification must not reach the next step."""
+    namespace = session.executor.namespace
+    before = dict(namespace)
+    try:
+        yield
+    finally:
+        for name in namespace.keys() - before.keys():
+            del namespace[name]
+        namespace.update(before)
+
+
+def _overwritten(session: Session, finished: Progress, now: Sequence[Reading]) -> tuple[str, ...]:
+    """Describe what someone else has changed in a finished step's result."""
+    chain = outcome.progress(session.run)
+    names = list(chain)
+    later = [(chain[name], _footprint(session, name)) for name in names[names.index(finished.step) + 1 :]]
+    return describe(compare.overwritten(finished, later, now, session.home.vault.shown))
 
 
 async def _investigate(session: Session) -> Findings:
@@ -119,10 +139,8 @@ async def _verify(session: Session, step: Step, attempt: Progress) -> str:
 
 def _lapse_notice(session: Session, finished: Progress, now: tuple[Reading, ...]) -> Notice:
     """Return the warning for a finished step that no longer verifies. If that is someone else's doing, record it."""
-    title, chain = f"Finished step {finished.step} no longer verifies", list(session.run.opened.inherited)
-    later = [(one, _footprint(session, one.step)) for one in chain[chain.index(finished) + 1 :]]
-    footprint = _footprint(session, finished.step)
-    if not (diff := describe(compare.overwritten(finished, footprint, later, now, session.home.vault.shown))):
+    title = f"Finished step {finished.step} no longer verifies"
+    if not (diff := _overwritten(session, finished, now)):
         return Notice(title, "It does not run again.")
     session.journal.record(ev.Overwritten(finished.step, diff))
     text = "Someone else has changed its result. It does not run again, and the run will end as NEEDS_REVIEW."
