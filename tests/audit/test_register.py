@@ -45,10 +45,10 @@ def test_every_attempt_is_listed_with_who_when_and_its_exceptions(history):
     }
 
 
-def test_a_rejection_after_the_run_stopped_comes_from_the_request_s_journal(history):
+def test_a_rejection_after_the_run_stopped_is_in_the_ledger_and_in_the_folder(history):
     row = history.rows()["rejected"]
     assert (row["status"], row["decision"], row["denied_by"]) == ("AWAITING_APPROVAL", "rejected", "approver")
-    assert history.rows(history.folder)["rejected"]["reason"] == "Its request was pending when the run was sealed."
+    assert history.rows(history.folder)["rejected"]["decision"] == "rejected"
 
 
 def test_so_do_an_expiry_and_a_revocation(world, monkeypatch):

@@ -157,3 +157,11 @@ def test_a_revocation_that_comes_with_drift_during_the_look_stands(world, monkey
 
     monkeypatch.setattr(planned, "survey", revoke_meanwhile)
     assert (world.run().json["code"], world.effects, world.pending()) == ("revoked", [], [])
+
+
+def test_a_rejection_after_the_run_has_stopped_is_on_its_record(world):
+    world.save(books.ONE_STEP)
+    planned = world.cli("plan", "tune.ipynb", "--json").json
+    world.cli("reject", planned["request"], "--reason", "not during peak")
+    assert world.cli("report", planned["notebook"], "-o", "report.md").code == 0
+    assert ("not during peak" in (world.folder / "report.md").read_text(), world.effects) == (True, [])

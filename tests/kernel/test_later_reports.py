@@ -136,3 +136,14 @@ def test_a_status_cell_may_be_deleted_and_the_closing_cell_cancelled(world, open
     failing = "import time; time.sleep(1); 1 / 0"
     assert kernel.wait(kernel.run_all([failing, FIRST[1]])[-1]).status == "aborted"
     verified(world, kernel, [*ONE_STEP, LOOK, again, failing])
+
+
+def test_a_command_whose_output_the_page_has_missed_is_named_with_its_remedy(world, opened):
+    kernel, page = opened(books.ONE_STEP), [*books.ONE_STEP, "%nbgate note seen"]
+    kernel.approve_step(books.FIRST[0])
+    kernel.run_each([*books.FIRST[1:], page[-1]])
+    kernel.latest[page[-1]].outputs[0]["data"]["text/plain"] = "as it was before the reload"
+    stale = world.cli("verify", kernel.save_as(world.root / "page.ipynb", page))
+    assert (stale.code, "clear its output or delete it" in " ".join(stale.text.split())) == (20, True)
+    kernel.latest[page[-1]].outputs.clear()
+    assert world.cli("verify", kernel.save_as(world.root / "page.ipynb", page)).code == 0

@@ -88,7 +88,9 @@ def compare(
             if original and _is_cleared_command(notebook.cells[one.number - 1], original, one):
                 notes.append(Difference("look-around", one.number, "this %nbgate cell's output was cleared"))
             elif original:
-                found += _changes(one.number, original.digest, one.digest)
+                is_stale = is_command(notebook.cells[one.number - 1]) and _same_source(original, one)
+                changes = list(_changes(one.number, original.digest, one.digest))
+                found += [_with_advice(change) for change in changes] if is_stale else changes
             else:
                 still_unmatched.append(one)
         unmatched = still_unmatched
@@ -194,6 +196,12 @@ def _is_cleared_command(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bo
     Such a cell is never planned, and might as well have been deleted.
     """
     return is_command(cell) and not cell.outputs and _same_source(sealed, now)
+
+
+def _with_advice(difference: Difference) -> Difference:
+    """Say what helps where a `%nbgate` cell shows other output than was sealed, as after a reload while it ran."""
+    advice = "if the page was reloaded while this %nbgate cell ran, clear its output or delete it, and save"
+    return Difference(difference.kind, difference.cell, f"{difference.text}; {advice}")
 
 
 def _same_source(sealed: _PlacedCell, now: _PlacedCell) -> bool:

@@ -1,16 +1,17 @@
 """Filing requests, deciding them, and ending their grants."""
 
+import contextlib
 import secrets
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import Altered, Reason, Refused, RuleBroken
+from nbgate.core.errors import Altered, NbgateError, Reason, Refused, RuleBroken
 from nbgate.core.identity import statements
 from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.model.records import Request
 from nbgate.core.run.grants import Grant, RequestStatus
-from nbgate.runs import identity, notifications
+from nbgate.runs import identity, notifications, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
@@ -118,7 +119,18 @@ def _record(home: Home, decision: Decided) -> Grant:
             ledger.on_commit(ledger.checkpoint)
         headline = f"{decision.verdict.capitalize()} by {decision.by}: {title(grant.request.brief)}"
         notifications.send(home, headline, grant.explain(decision.at))
+    if grant.denial:
+        _tell_the_stopped_run(home, grant)
     return grant
+
+
+def _tell_the_stopped_run(home: Home, grant: Grant) -> None:
+    """Put a denial on the record of the run that asked, if that has stopped. No later run may come to copy it."""
+    with contextlib.suppress(NbgateError):  # The denial stands, and the request's own journal has it.
+        journal = RunJournal(home, grant.request.run)
+        if journal.exists and journal.state.stop and not grant.claimed_by and grant.id in journal.state.grants:
+            journal.copy_request(grant.id)
+            seals.seal_if_runner(journal)
 
 
 def approve_conditional_rollback(home: Home, request_id: str, conditional: Decided) -> None:
