@@ -165,3 +165,10 @@ def test_a_rejection_after_the_run_has_stopped_is_on_its_record(world):
     world.cli("reject", planned["request"], "--reason", "not during peak")
     assert world.cli("report", planned["notebook"], "-o", "report.md").code == 0
     assert ("not during peak" in (world.folder / "report.md").read_text(), world.effects) == (True, [])
+
+
+def test_until_then_the_folder_s_register_says_that_it_was_pending(world):
+    world.save(books.ONE_STEP)
+    world.cli("plan", "tune.ipynb")
+    told = world.cli("register", world.home.path / "runs", "--json").out
+    assert "Its request was pending when the run was sealed." in told
