@@ -258,3 +258,14 @@ def test_closing_a_run_withdraws_its_requests(world):
     request = world.cli("resume", stop["run"], "--json").json["request"]
     assert world.cli("close", stop["run"], "--reason", "left").code == 0
     assert (world.pending(), world.cli("approve", request, "--yes").code) == ([], 11)
+
+
+@pytest.mark.parametrize(("label", "warned"), [("gold", True), ("blue", False)])
+def test_the_card_warns_that_an_edited_parameter_is_not_used(world, label, warned):
+    cells = [*books.head(), *books.step("1 / 0", verify="assert not read()")]
+    world.save(cells)
+    run = world.apply().json["run"]
+    cells[2] = books.Parameters(books.PARAMETERS.replace("blue", label))
+    world.save(cells)
+    card = world.cli("resume", run, "--amend").out
+    assert ("The edit to parameter label is not used" in card, "label = 'blue'" in card) == (warned, True)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
-from nbgate.core.model.events import Opened
+from nbgate.core.model.events import Attested, Opened
 from nbgate.core.model.records import NO_CELL, Disposition, Kind, Obligation, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
@@ -158,10 +158,29 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
 
 def _unattested_amendments(link: LinkedStart) -> list[Obligation]:
     """Return what the chain still owes for amendments. A rollback keeps the amended plan, and owes nothing itself."""
+    return [one for one in _last_forward_run(link).closeout.open_obligations if one.cell == NO_CELL]
+
+
+def _last_forward_run(link: LinkedStart) -> Run:
     run = link.head
     while run.undoes:
         run = RunJournal(link.home, run.brief.parent).state
-    return [one for one in run.closeout.open_obligations if one.cell == NO_CELL]
+    return run
+
+
+def _still_attested(link: LinkedStart, obligations: Sequence[Obligation]) -> tuple[Attested, ...]:
+    """Return the attestations that carry over. After a rollback, only those whose step stays applied do."""
+    earlier, done = _last_forward_run(link).closeout, outcome.progress(link.head)
+    applied = {group_of(name) for name, one in done.items() if one.status is StepStatus.VERIFIED}
+    applied -= {group_of(name) for name, one in done.items() if one.status is not StepStatus.VERIFIED}
+    unchanged = {
+        one.id
+        for one in obligations
+        if (old := earlier.obligations.get(one.id))
+        and old.text == one.text
+        and (not link.head.undoes or old.holds in applied)
+    }
+    return tuple(one for one in earlier.attested.values() if one.id in unchanged)
 
 
 def _read_only_cell_failed(link: LinkedStart) -> bool:
@@ -220,9 +239,6 @@ def _linked(
         options=link.options,
     )
     opened = replace(opened, obligations=(*opened.obligations, *owed))
-    unchanged = {
-        one.id for one in opened.obligations if (old := head.closeout.obligations.get(one.id)) and old.text == one.text
-    }
     if opened.requirement != head.opened.requirement:
         rest.pop("conditional", None)  # It was granted under another policy.
     involved = [head.opened.operator, head.brief.on_behalf_of, *(g.request.requester for g in head.grants.values())]
@@ -234,7 +250,7 @@ def _linked(
         locks=head.locks,
         unresolved=outcome.unresolved(head),
         health_baseline=tuple(head.closeout.baseline.values()),
-        attested=tuple(one for one in head.closeout.attested.values() if one.id in unchanged),
+        attested=_still_attested(link, opened.obligations),
         earlier_operators=tuple(dict.fromkeys([*head.opened.earlier_operators, *filter(None, involved)])),
         **rest,
     )

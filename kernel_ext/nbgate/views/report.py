@@ -16,7 +16,7 @@ from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
-_NO_WAY_BACK = "The last step is irreversible. %nbgate rollback --step ID undoes an earlier one that has a rollback."
+_NO_WAY_BACK = "Step {} is irreversible. %nbgate rollback --step ID undoes another one that has a rollback."
 
 
 def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = (), *, live: str = "") -> Card:
@@ -124,7 +124,7 @@ def failure_card(run: Run) -> Card:
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
         ("Go on", resume if outcome.can_resume(run) else None),
-        ("Go back", undo if outcome.can_roll_back(run) else _NO_WAY_BACK),
+        ("Go back", undo if outcome.can_roll_back(run) else _NO_WAY_BACK.format(outcome.last_applied(run))),
     )
     cause = run.failure.cause.capitalize() if run.failure else "Health regression"
     return Card("STOPPED", f"{cause}. Nothing more runs under this grant.", Tone.BAD, (rows,))

@@ -125,7 +125,12 @@ def _rollback_status(run: Run) -> str:
         return f"Not proved. {word.by} accepts step {word.id} as undone."
     if run.undoes and run.started:
         return "Failed. If the rollback cell is wrong, correct it and add --amend."
-    return "Not started. It needs an approval." if outcome.can_roll_back(run) else "None: the step is irreversible."
+    if outcome.can_roll_back(run):
+        return "Not started. It needs an approval."
+    last = outcome.last_applied(run)
+    if run.current and run.current.id != last:
+        return f"Not as a whole, since step {last} is irreversible."
+    return "None: the step is irreversible."
 
 
 def handoff(run: Run) -> Handoff | None:

@@ -128,6 +128,8 @@ def to_resolve(run: Run) -> list[NextCommand]:
         commands.append(NextCommand("rollback", (run.root,)))
         if run.undoes and run.failure and run.failure.cause is Cause.STEP:  # The cell itself failed.
             commands.append(NextCommand("rollback", (run.root, *only, "--amend")))
+    elif run.current and not run.undoes:  # A later step that is irreversible may have been applied before it.
+        commands += _to_undo(run, run.current.id)
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
     goes_on = outcome.can_resume(run) or outcome.can_roll_back(run)

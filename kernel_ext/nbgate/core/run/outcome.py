@@ -280,8 +280,13 @@ def can_apply_again(run: Run) -> bool:
 
 def can_roll_back(run: Run) -> bool:
     """Tell whether something is applied, and the last of it has a rollback."""
-    applied = [one.step for one in progress(run).values() if one.status is not StepStatus.ROLLED_BACK]
-    return bool(applied) and group_of(applied[-1]) not in run.opened.irreversible
+    last = last_applied(run)
+    return bool(last) and group_of(last) not in run.opened.irreversible
+
+
+def last_applied(run: Run) -> str:
+    """Return the step that a whole rollback would undo first, or ""."""
+    return next((one.step for one in reversed(progress(run).values()) if one.status is not StepStatus.ROLLED_BACK), "")
 
 
 def conditional_grant(run: Run) -> Decided | None:

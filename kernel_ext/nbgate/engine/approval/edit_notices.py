@@ -1,4 +1,4 @@
-"""What an approver is told about a correction to a step that counts as done, and so does not run."""
+"""What an approver is told about an edit that has no effect: to a step that counts as done, or to a parameter."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,9 @@ from nbgate.core.model.records import Notice, Proposal
 from nbgate.core.run import next_commands
 from nbgate.core.values.diff import text_diff
 from nbgate.engine.session import Session
-from nbgate.runs import lifecycle
+from nbgate.runs import lifecycle, openings
+from nbgate.runs.journals import RunJournal
+from nbgate.runs.seals import stored_plan
 
 
 def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Notice]:
@@ -20,6 +22,16 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
                 f"it is now, use this instead: {session.home.wording.text(redo)}"
             )
             yield Notice(f"The edit to step {step.id} will not run", text, tuple(diff))
+
+
+def for_parameters(session: Session) -> Iterator[Notice]:
+    """Yield a warning for each parameter that was edited in its cell since the first run, whose values still hold."""
+    first = stored_plan(session.home, RunJournal(session.home, session.root).state).parameters
+    bound = openings.subject_of(session.home, session.run.brief).parameters
+    for name, now in session.plan.parameters.items():
+        if name in first and now.default not in (first[name].default, bound[name]):
+            text = f"Its cell now says {now.default!r}. A linked run keeps its parameters, so it is {bound[name]!r}."
+            yield Notice(f"The edit to parameter {name} is not used", text)
 
 
 def _last_executed(session: Session, step: str) -> Proposal | None:

@@ -118,6 +118,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
         yield from _denials(session)
+        yield from edit_notices.for_parameters(session)
         yield from (Notice("A change outside a footprint is to stay", text) for text in excuses(run))
     yield from _spent_by_others(session)
     if not (run.undoes or run.started):
