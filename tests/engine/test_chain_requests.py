@@ -4,7 +4,7 @@ import pytest
 
 from support import books
 from support.books import CANARY, TWO_STEPS
-from support.engine import Sitting
+from support.engine import interrupted_in_its_wait
 
 
 def past_the_canary(world):
@@ -67,9 +67,7 @@ def test_the_plan_says_in_which_run_earlier_items_were_approved(world):
 
 
 def test_a_notebook_whose_request_another_run_has_spent_names_that_run(world):
-    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
-    sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
-    sitting.run(books.FIRST[0])
+    sitting = interrupted_in_its_wait(world)
     left = world.state().id
     world.approve()
     other = world.run().json["run"]

@@ -11,7 +11,7 @@ from nbgate.preflight import read_plan
 from support import books
 from support.beside import RUNBOOK, put_policy_beside
 from support.books import FIRST
-from support.engine import Sitting
+from support.engine import interrupted_in_its_wait
 
 FLAKY = [*books.head(), *FIRST, *books.step("assert not Path('flaky').exists()\nwrite('only', read())")]
 
@@ -216,9 +216,7 @@ def test_after_a_freeze_in_the_middle_of_a_run_the_ways_on_finish_it(world):
 
 
 def test_a_run_whose_wait_was_interrupted_shows_the_approval_that_came_later(world):
-    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
-    sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
-    sitting.run(books.FIRST[0])
+    sitting = interrupted_in_its_wait(world)
     run = world.state().id
     world.approve()
     for verb in ("status", "show"):

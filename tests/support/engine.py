@@ -164,3 +164,11 @@ class Sitting:
             if not isinstance(source, books.Prose):
                 assert (failed := self.run(source)) is None, failed.output
         return self
+
+
+def interrupted_in_its_wait(world):
+    """Return a sitting whose one step has asked for approval. It interrupts that wait, and any later one."""
+    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
+    sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
+    sitting.run(books.FIRST[0])
+    return sitting
