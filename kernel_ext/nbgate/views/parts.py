@@ -78,7 +78,7 @@ def changed(measured: Measured | None) -> Block:
         return Text("Not measured: the state after this step is unknown.", Tone.WARN)
     if measured.diff:
         return Diff(measured.diff)
-    if unread := [one.name for one in measured.snapshots if one.unreadable and not one.volatile]:
+    if unread := [one.name for one in measured.snapshots if one.is_blind]:
         return Text(f"Unknown: {', '.join(unread)} could not be read.", Tone.WARN)
     return Text("No snapshot changed.")
 

@@ -101,6 +101,11 @@ class Reading(Record, frozen=True):
     code: bool = False  # Then `text` is the source of a function or class of the notebook.
     subclass: str = ""  # A variable's type, where the blob restores only the plain type beneath it.
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether it is one that is compared, and could not be read."""
+        return self.unreadable and not self.volatile
+
 
 class Result(Record, frozen=True):
     """One run of a check or a verification."""

@@ -25,7 +25,7 @@ def excluding(step: Progress, other: Attempt) -> Progress:
     Only one that nobody saw end would, so its last attempt is split around the other's.
     """
     *earlier, last = step.all_attempts
-    blind = any(one.unreadable and not one.volatile for one in other.after)
+    blind = any(one.is_blind for one in other.after)
     if last.after or step.status is StepStatus.ROLLED_BACK or blind:
         return step
     return replace(step, attempts=(*earlier, replace(last, after=other.before), Attempt(other.after, continues=True)))

@@ -530,7 +530,7 @@ class Run:
         _require(step is self.current, f"Step {step.id} is not the current one.")
         step.measured, self.last_seen = event, event.snapshots
         disturbed_before = any(one.disturbed for one in self.opened.inherited if one.step == step.id)
-        seen = not any(one.unreadable and not one.volatile for one in event.snapshots)  # Else nobody knows what stays.
+        seen = not any(one.is_blind for one in event.snapshots)  # Else nobody knows what stays.
         if not self.undoes and seen and event.violations and (event.strays or event.disturbed or disturbed_before):
             self.closeout.strayed = step.id
         if step.status is not StepStatus.RAN:

@@ -28,7 +28,7 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
         return _measure_rollback(run, step, after, load)
     changes = compare.between(baseline(run, step), after, load)
     footprint, earlier = state.outline.footprint, outcome.earlier_attempt(run, step)
-    blind = tuple(f"~ {one.name} cannot be read: {one.text}" for one in after if one.unreadable and not one.volatile)
+    blind = tuple(f"~ {one.name} cannot be read: {one.text}" for one in after if one.is_blind)
     if earlier is None:
         strays = compare.strays(changes, footprint)
         return Measured(
