@@ -25,9 +25,10 @@ test: .venv/.dev
 	$(BIN)/coverage report
 
 # The demo and the kernel tests, at the lowest versions that pyproject.toml declares, and on the newest Python.
+OLDEST_PYTHON ?= $(BIN)/python
 NEWEST_PYTHON ?= 3.15
 compat: .venv/.dev
-	.ci/compat lowest $(BIN)/python
+	.ci/compat lowest $(OLDEST_PYTHON)
 	.ci/compat highest $(NEWEST_PYTHON)
 
 # Options for the harness go in CHAOS, as in: make kills CHAOS='--runs 50 --seed 7'

@@ -1,6 +1,7 @@
 """The source uses a plain `if` where a trick would do the same. Ruff checks its docstrings."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,8 @@ def trick(node):
             return "a condition used as an index"
         case ast.BinOp(left=ast.List(elts=[ast.Constant(value=str())]), op=ast.Mult(), right=ast.Name()):
             return "a list multiplied by a flag"
+        case ast.Constant(value=str(text)) if re.search(r"\)[*+?]\+", text):
+            return "a possessive repeat of a group, which Python before 3.11.5 can match wrongly"
 
 
 def tricks_in(source):
@@ -43,6 +46,7 @@ def tricks_in(source):
         "xs[not a :]",
         "(x, y)[a == b]",
         "['-a'] * amend",
+        "re.compile('(?:ab?c)*+')",
     ],
 )
 def test_each_trick_is_recognised(source):

@@ -9,9 +9,10 @@ from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.sql import classify_sql
 
-_SED_ADDRESS = r"(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*+"
+# These use atomic groups, since Python before 3.11.5 can match a possessive repeat of a group wrongly.
+_SED_ADDRESS = r"(?>(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*)"
 _SED_COMMAND = re.compile(
-    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?:\\.|(?!(?P=d))[^\\])*+(?P=d)){2}(?P<flags>[gpiImMe\d]*)"
+    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?>(?:\\.|(?!(?P=d))[^\\])*)(?P=d)){2}(?P<flags>[gpiImMe\d]*)"
     r"|[wW]\s*(?P<file>[^\n]+)|(?P<run>e)|[aicrR#][^\n]*|[:btT][^;\n]*|.)",
     re.DOTALL,
 )
