@@ -1,6 +1,6 @@
 """What a session remembers beside its journal. Each class is the only writer of its own fields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +36,7 @@ class Observations:
         self._previews: dict[int, Reading] = {}
         self._shims: dict[int, Path] = {}
         self._findings: Findings | None = None
+        self._momentary: set[Notice] = set()
         self.snapshots: Mapping[str, Reading] = self._snapshots  # By name, as they ran in place.
         self.results: Mapping[int, Result] = self._results  # Each check's latest, by cell.
         self.previews: Mapping[int, Reading] = self._previews  # By cell.
@@ -52,6 +53,11 @@ class Observations:
 
     def note_findings(self, findings: Findings) -> None:
         self._findings = findings
+
+    def renew_momentary(self, now: Sequence[Notice], carried: Sequence[Notice]) -> list[Notice]:
+        """Note the warnings that hold for this look only. Returns `carried` without those of earlier looks."""
+        self._momentary.update(now)
+        return [one for one in carried if one not in self._momentary]
 
     def note_snapshot(self, reading: Reading) -> None:
         self._snapshots[reading.name] = reading

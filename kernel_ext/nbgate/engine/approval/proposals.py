@@ -30,8 +30,6 @@ from nbgate.runs import lifecycle, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.closeout import excuses
 
-_SINCE_THE_LAST_STEP = "Changed since the last step"
-_LAPSE = re.compile("Finished step .* no longer verifies", re.DOTALL)
 _TITLES_IN_KEYS = {  # From a pattern for each title to the form that stored grants have.
     "Changed since the last step": "Changed since the run stopped",
     "Changed outside its footprint while step (.*) ran": r"Step \1 changed something outside its footprint",
@@ -86,11 +84,12 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             handled |= handles
             if not proposals[-1].in_effect:
                 set_by |= sets
-    if run.started:  # What the request which this one replaces said of these may no longer be so.
-        notices = [one for one in notices if one.title != _SINCE_THE_LAST_STEP and not _LAPSE.fullmatch(one.title)]
+    # What the request which this one replaces said of these may no longer be so.
+    momentary = [*_lapses(session), *_since_the_last_step(session, seen)]
+    notices = session.observations.renew_momentary(momentary, notices)
     own = [
         *_context(session, steps),
-        *_since_the_last_step(session, seen),
+        *momentary,
         *edit_notices.for_request(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
     ]
@@ -108,7 +107,18 @@ def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
         and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
     ):
         text = "No planned step was running then. A finished step is verified again only if it had changed the same."
-        yield Notice(_SINCE_THE_LAST_STEP, text, describe(others))
+        yield Notice("Changed since the last step", text, describe(others))
+
+
+def _lapses(session: Session) -> Iterator[Notice]:
+    """Yield a warning for each finished step that has failed a verification since, once this run has started one."""
+    run = session.run
+    for name, result in run.closeout.lapsed.items() if run.started else ():
+        if name in run.closeout.doubted_steps:  # It has just been verified again.
+            text = f"{result.detail}\nThe run will end as NEEDS_REVIEW."
+            yield Notice(f"Finished step {name} no longer verifies", text)
+        else:
+            yield Notice(f"Finished step {name} failed a verification earlier in this run", result.detail)
 
 
 def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
@@ -126,12 +136,6 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     found = session.observations.findings or Findings()
     if run.started:
         yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)
-        for name, result in run.closeout.lapsed.items():
-            if name in run.closeout.doubted_steps:  # It has just been verified again.
-                text = f"{result.detail}\nThe run will end as NEEDS_REVIEW."
-                yield Notice(f"Finished step {name} no longer verifies", text)
-            else:
-                yield Notice(f"Finished step {name} failed a verification earlier in this run", result.detail)
     else:
         yield from found.shown
     if run.opened.inherited:
