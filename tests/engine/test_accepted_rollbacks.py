@@ -236,3 +236,10 @@ def test_an_obligation_of_the_same_name_is_not_taken_for_the_step(world):
     assert world.cli("resume", failed, "--json").json["code"] == "awaiting_approval"
     assert world.cli("attest", failed, "second", "--reason", "fine").code == 0
     assert [one["accepts"] for one in world.events("attested", failed)] == [True]
+
+
+def test_a_failed_rollback_lists_what_it_has_undone_as_undone(world):
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\npass", *books.SECOND])
+    failed = world.approved("rollback", world.apply().json["run"]).json["run"]
+    report = " ".join(world.cli("status", failed).out.replace(":", "").split())
+    assert ("Undone second" in report, "Completed" in report) == (True, False)

@@ -97,7 +97,7 @@ def failure(run: Run) -> list[Block]:
             ("Error type", record.error_type),
             ("Output", Code(record.output.rstrip()) if record.output.strip() else None),
             ("Failed step", record.failed),
-            ("Completed", listed(record.completed)),
+            ("Undone" if run.undoes else "Completed", listed(record.completed)),
             ("Remaining", listed(record.remaining)),
             ("Uncertain", record.uncertain),
             ("Resume helps", record.resume),
