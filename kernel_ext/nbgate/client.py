@@ -93,7 +93,7 @@ class Client:
         start = self._linked_start(run, options, amend, runbook)
         given = values(replace(seals.stored_plan(self.home, start.head), injected={}))
         with _keeping_options("resume", start, options, [word for step in redo for word in ("--redo", step)]):
-            opened = linked.resume(replace(start, given=given), redo)
+            opened, _ = linked.resume(replace(start, given=given), redo)
         return self._execute(opened, options)
 
     def rollback(

@@ -68,3 +68,36 @@ def test_the_card_names_the_run_of_the_chain_in_which_it_ran(world):
     resume.record(Shown("", 4, key="typed", source=ONE_OFF))
     world.save([*failing, ONE_OFF])
     assert f"outside the plan of run {resume.id}" in " ".join(world.cli("resume", run, "--amend").out.split())
+
+
+DEVIATION = "!echo once >> by-hand.txt"
+NEEDS_A_FILE = [
+    *books.head(),
+    *books.step("open('ready').close()\nwrite('only', read())", verify="assert Path('effects.txt').exists()"),
+]
+
+
+def stopped_after(world, one_off):
+    """Fail the step, run a cell outside the plan, and save it with the notebook. Returns the run."""
+    sitting = Sitting(world, NEEDS_A_FILE).run_each(books.head())
+    assert (sitting.run(one_off), sitting.run(NEEDS_A_FILE[-3]) is not None) == (None, True)
+    world.save([*NEEDS_A_FILE, one_off])
+    (world.folder / "ready").touch()
+    return world.state().id
+
+
+@pytest.mark.parametrize(("one_off", "options"), [(ONE_OFF, ()), (DEVIATION, ()), (DEVIATION, ("--amend",))])
+def test_a_resume_in_another_kernel_goes_on_without_it(world, one_off, options):
+    resumed = world.approved("resume", stopped_after(world, one_off), *options).json
+    assert (resumed["status"], world.state().opened.amendment, world.effects) == ("DONE", (), ["only"])
+    assert world.verify(resumed["notebook"]).verdict == "authentic"
+    if one_off == DEVIATION:
+        assert (world.folder / "by-hand.txt").read_text() == "once\n"
+
+
+def test_a_real_edit_beside_it_is_refused_by_its_cell(world):
+    run = stopped_after(world, ONE_OFF)
+    world.save([*NEEDS_A_FILE, ONE_OFF, "added_on_purpose = 1"])
+    refused = world.cli("resume", run, "--json").json
+    assert (refused["code"], world.effects) == ("runbook_changed", [])
+    assert "look at cell 11 (set-up). Nothing ran." in refused["reason"]

@@ -67,6 +67,16 @@ def test_an_irreversible_step_has_a_way_on_that_applies_it_once(world):
     assert (world.approved("resume", run).code, written(world)) == (0, ["x", "x", None])
 
 
+def test_redo_with_a_step_s_name_takes_each_of_its_failed_items(world):
+    world.save([*books.head(), "names = ['a', 'b']", *books.step(APPENDS, "--each name in names", IS_THERE, "1 / 0")])
+    (world.folder / "b.fails").touch()
+    run = world.apply().json["run"]
+    (world.folder / "b.fails").unlink()
+    assert world.approved("rollback", run, "--step", "only[a]").json["status"] == "BLOCKED"
+    resumed = world.approved("resume", run, "--redo", "only").json["run"]
+    assert (world.state(resumed).opened.redo, written(world)) == (("only[a]", "only[b]"), ["xx", "xx", None])
+
+
 def test_whoever_asks_to_redo_it_is_not_warned(world):
     run = fail_at_b_and_undo_a(world)
     assert WARNING not in world.cli("resume", run, "--redo", "only[b]").out

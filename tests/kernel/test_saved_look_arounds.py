@@ -80,3 +80,26 @@ def test_one_that_loops_over_the_item_s_variable_is_no_amendment(world, opened):
     world.save([*page, look])
     kernel.run_each([f"%nbgate resume {run}"])
     assert (world.state().brief.parent, world.state().opened.amendment) == (run, ())
+
+
+def test_a_resume_after_a_restart_needs_no_amendment_and_repeats_no_deviation(world, opened):
+    step, by_hand = (
+        books.step("open('ready').close()", "", "assert Path('ready').exists()"),
+        "!echo once >> by-hand.txt",
+    )
+    step[0] += "\nwrite('only', read())"
+    step[1] += " and Path('effects.txt').exists()"
+    kernel = opened([*books.head(), *step])
+    kernel.run(LOOK)
+    kernel.approve_step(by_hand)
+    kernel.approve_step(step[0])
+    run = world.state().id
+    world.save([*books.head(), LOOK, by_hand, *step])
+    (world.folder / "ready").touch()
+    restarted = Frontend(world)
+    restarted.run_each(["%load_ext nbgate", f"%nbgate resume {run}"])
+    queue = run_all(world, restarted)
+    restarted.until(lambda: queue[-1].reply or world.approve_all())
+    assert (world.state().route, world.state().opened.amendment, world.effects) == ("DONE", (), ["only"])
+    assert (world.folder / "by-hand.txt").read_text() == "once\n"
+    assert world.verify(restarted.save_as(world.root / "saved.ipynb")).verdict == "authentic"

@@ -10,7 +10,7 @@ from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook import amendments, parameters
+from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.core.wording import WayOn
@@ -22,7 +22,6 @@ from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs
 from nbgate.runs.home import Home
-from nbgate.runs.seals import stored_plan
 
 
 async def fresh_run(
@@ -113,14 +112,10 @@ def resumed_run(
     path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
     conductor.use_home_if_idle(home)
-    old, saved = stored_plan(home, head), read_notebook(path)
-    amended = amendments.without_look_arounds(saved, old, conductor.unplanned_sources, executor.to_python)
-    plan = checked_plan(amended, path, home.policy)
-    if plan.contract.id != old.contract.id:
-        raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {plan.contract.id}.")
-    link = linked.LinkedStart(home, head, amend=amend, path=path, folder=Path.cwd(), plan=plan, context=context)
+    saved, looked_at = read_notebook(path), conductor.unplanned_sources
+    link = linked.LinkedStart(home, head, amend, path, Path.cwd(), saved=saved, looked_at=looked_at, context=context)
     same_kernel = own is not None and own.root == head.root
-    opened = linked.resume(link, redo, executor.namespace if same_kernel else ())
+    opened, plan = linked.resume(link, redo, executor.namespace if same_kernel else ())
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
     return home, msgspec.structs.replace(opened, injected_source=injected), plan

@@ -1,5 +1,6 @@
 """The openings of linked runs: a rollback or a resume of an earlier run's chain."""
 
+import contextlib
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,10 +16,11 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
 from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
 from nbgate.files import read_notebook, to_python
-from nbgate.preflight import checked_plan, read_plan
+from nbgate.preflight import checked_plan
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import LEDGER_VARIABLE, Home
 from nbgate.runs.journals import RunJournal
@@ -27,14 +29,15 @@ from nbgate.runs.seals import stored_plan
 
 @dataclass(frozen=True)
 class LinkedStart:
-    """What a linked run starts from. `plan` is given where the caller has read the runbook already."""
+    """What a linked run starts from."""
 
     home: Home
     head: Run
     amend: bool = False
     path: Path | None = None
     folder: Path | None = None
-    plan: Plan | None = None
+    saved: Notebook | None = None  # The runbook, where the caller has read it already.
+    looked_at: Collection[str] = ()  # The cells that the caller's kernel has run outside any plan.
     given: Mapping[str, Any] = field(default_factory=dict)
     context: openings.Context = openings.NO_CONTEXT
     options: Sequence[str] = ()  # Those of the command, to be named again in its ways on.
@@ -42,10 +45,6 @@ class LinkedStart:
     @property
     def runbook(self) -> Path:
         return self.path or Path(self.head.opened.path)
-
-    def read_plan(self) -> Plan:
-        """Return the runbook's plan as it is saved now."""
-        return self.plan or read_plan(self.runbook, self.home.policy)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -104,24 +103,43 @@ def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
     """Return the saved runbook's plan, without the cells that the chain's kernels ran outside their plans."""
     runs = lifecycle.chain_runs(RunJournal(link.home, link.head.id))
     unplanned = {one.source for run in runs for one in run.shown.values() if one.key}
-    saved = amendments.without_look_arounds(read_notebook(link.runbook), old, unplanned, to_python)
+    return _saved_plan(link, old, {*link.looked_at, *unplanned})
+
+
+def _saved_plan(link: LinkedStart, old: Plan, left_out: Collection[str]) -> Plan:
+    saved = amendments.without_look_arounds(link.saved or read_notebook(link.runbook), old, left_out, to_python)
     return checked_plan(saved, link.runbook, link.home.policy)
 
 
-def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> Opened:
-    """Return the opening of a resume. Raises Refused.
+def _plan_to_resume(link: LinkedStart, old: Plan) -> Plan:
+    """Return the plan that a resume would follow. Raises BadInput.
+
+    An amendment takes up the one-off cells of other kernels, since they may be the correction. If the runbook
+    cannot run with them, as with a deviation among them, they are not.
+    """
+    if not (link.saved or link.amend or link.path or link.runbook.exists()):
+        return old  # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
+    if link.amend:
+        with contextlib.suppress(BadInput):
+            return _saved_plan(link, old, link.looked_at)
+    return _corrected_plan(link, old)
+
+
+def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> tuple[Opened, Plan]:
+    """Return the opening of a resume, and its plan as it is saved. Raises BadInput or Refused.
 
     `present` are the variables that the kernel still has from the first run.
     """
     head, chain = link.head, outcome.progress(link.head)
     require_resumable(head)
     old = stored_plan(link.home, head)
-    # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
-    plan = link.read_plan() if link.plan or link.amend or link.path or link.runbook.exists() else old
-    plan = plan.expanded(old.expansions)
+    saved = _plan_to_resume(link, old)
+    if link.saved and saved.contract.id != old.contract.id:
+        raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {saved.contract.id}.")
+    plan = saved.expanded(old.expansions)
     if plan.fingerprint != old.fingerprint and not link.amend:
         raise Refused(
-            f"{link.runbook} has changed since run {head.id}. Nothing ran.",
+            f"{link.runbook} has changed since run {head.id}: {amendments.what_differs(old, plan)}. Nothing ran.",
             NextCommand("resume", (head.root, "--amend")),
             code=Reason.RUNBOOK_CHANGED,
         )
@@ -129,7 +147,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     failed = plan.fingerprint != old.fingerprint and _read_only_cell_failed(link)
     amendment = amendments.amendment(old, plan, chain, undoing=False, after_read_only_failure=failed, otherwise=afresh)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
-    redo = [next((name for name in retried if group_of(name) == given), given) for given in redo]
+    redo = [name for given in redo for name in [one for one in retried if group_of(one) == given] or [given]]
     if name := next((name for name in redo if name not in retried), ""):
         why = "A finished step never runs again." if name in chain else did_you_mean(name, retried).strip()
         raise BadInput(f"--redo takes a step that failed or whose outcome is unknown, and {name} is none. {why}")
@@ -153,7 +171,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     opened = _linked(
         link, rest, RunKind.RESUME, owed, amendment=amendment, redo=tuple(redo), known=tuple(known.values())
     )
-    return replace(opened, inherited=tuple(chain.values()))
+    return replace(opened, inherited=tuple(chain.values())), saved
 
 
 def _unattested_amendments(link: LinkedStart) -> list[Obligation]:

@@ -10,7 +10,7 @@ from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepS
 from nbgate.core.runbook import footprints
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
-from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected
 from nbgate.core.runbook.program import Program
@@ -48,6 +48,13 @@ def amendment(
             code=Reason.AMENDMENT_REFUSED,
         )
     return tuple(text_diff(_source_text(old), _source_text(new))) or ("~ the parameters cell or a tag",)
+
+
+def what_differs(old: Plan, new: Plan) -> str:
+    """Name the cells that are new or edited. Their text is left out, since no secret is loaded yet to mask it."""
+    known = {cell.cell.source for cell in old.cells}
+    edited = [cell.label for cell in new.cells if cell.cell.source not in known and cell.role is not Role.PARAMETERS]
+    return f"look at {listed(edited)}" if edited else "a cell was removed or moved, or the parameters or a tag changed"
 
 
 def has_no_approver(plan: Plan, chain: Mapping[str, Progress]) -> bool:
