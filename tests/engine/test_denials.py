@@ -1,5 +1,7 @@
 """A rejection or a revocation stands, and later approvers are told of it for as long as it matters."""
 
+import shlex
+
 import pytest
 
 from nbgate.engine.approval import planned
@@ -172,3 +174,15 @@ def test_until_then_the_folder_s_register_says_that_it_was_pending(world):
     world.cli("plan", "tune.ipynb")
     told = world.cli("register", world.home.path / "runs", "--json").out
     assert "Its request was pending when the run was sealed." in told
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_the_way_on_after_a_late_rejection_asks_again(world, started):
+    world.save(books.CANARY if started else books.ONE_STEP)
+    if started:
+        world.approve(world.run().json["request"])
+    stopped = world.run().json
+    world.cli("reject", stopped["request"], "--reason", "no")
+    ways = [shlex.split(way)[1:] for way in world.cli("status", stopped["run"], "--json").json["next"]]
+    assert [way[0] for way in ways] == (["resume", "rollback", "close"] if started else ["run"])
+    assert world.cli(*ways[0], "--json").json["status"] == "AWAITING_APPROVAL"

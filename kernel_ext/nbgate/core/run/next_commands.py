@@ -26,7 +26,7 @@ def for_run(run: Run) -> list[WayOn]:
         return []
     if successor := outcome.taken_up_by(run):
         return [NextCommand("status", (successor,))]
-    if route is Route.AWAITING_APPROVAL:
+    if route is Route.AWAITING_APPROVAL and not (run.grant and run.grant.denial):
         return [*awaited(run), repeat(run)]
     if route is Route.NEEDS_REVIEW:
         return [*_to_review(run)]
@@ -36,7 +36,8 @@ def for_run(run: Run) -> list[WayOn]:
         return [*to_resolve(run)] if outcome.unresolved(run) else []
     if run.failure and run.failure.ways_on:
         return _after_a_refusal(run, list(run.failure.next or run.failure.ways_on))
-    denied = run.failure is not None and run.failure.cause is Cause.NOT_GRANTED
+    # A run that stopped to await its approval may have been denied it since.
+    denied = route is Route.AWAITING_APPROVAL or (run.failure is not None and run.failure.cause is Cause.NOT_GRANTED)
     again = repeat(run).with_arguments("--ask-again") if denied else repeat(run)
     if run.failure and run.failure.code == Reason.KEY_NEEDED:
         again = again.with_arguments("--key", "FILE")
@@ -132,7 +133,7 @@ def to_resolve(run: Run) -> list[NextCommand]:
         commands += _to_undo(run, run.current.id)
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
-    goes_on = outcome.can_resume(run) or outcome.can_roll_back(run)
+    goes_on = any(command.verb in _REQUESTER_VERBS for command in commands)
     if goes_on and run.closeout.strayed and (step := run.closeout.acceptable) and not run.closeout.excuse:
         commands.append(to_let_it_stay(run.id, step))
     if earlier := _step_before_a_failed_rollback(run):
