@@ -97,3 +97,52 @@ def test_a_step_that_a_later_one_has_superseded_is_not_blamed_on_others(world, c
     on = books.step("write('on', {**read(), 'workers': 9})", "--changes conf", "assert read()['workers'] == 9")
     last = [books.THIRD[0].replace("\n", " --separately\n", 1), *books.THIRD[1:]]
     assert applied_with_a_change_before_the_last(world, [*on, *books.FIRST, *last], **change)["status"] == "DONE"
+
+
+def last_step(label):
+    step = f"%%step last --separately\nwrite('last', {{**read(), 'label': {label}}})"
+    return [step, "%%verify last\nassert read()", "%%rollback last\npass"]
+
+
+def test_a_resume_s_step_keeps_its_own_variables_too(world):
+    each = books.step("write(name, {**read(), name: 1})", "--each name in names", "assert read()[name] == 1")
+    world.save([*books.head(), "names = ['a', 'b']", *each, "name = 'mine'", *last_step("name")])
+    world.approve(world.run().json["request"])
+    stopped = world.run().json["run"]
+    assert world.effects == ["a", "b"]
+    assert (world.approved("resume", stopped).json["status"], world.app["label"]) == ("DONE", "mine")
+
+
+def test_a_verification_that_adds_to_a_list_does_not_drift_for_ever(world):
+    verify = "seen.append(read()['workers'])\nassert seen[-1] >= 9"
+    only = books.step("write('only', {**read(), 'workers': 9})", "--changes conf.workers", verify)
+    world.save([*books.head(), "seen = []", *only, *last_step("str(seen[0])")])
+    asked = []
+
+    def answer(request):
+        asked.append(request)
+        if len(asked) == 2:
+            world.configure(workers=10)
+        world.decide("approved" if len(asked) < 5 else "rejected", request)
+
+    assert (world.answering(answer, "run", "tune.ipynb").json["status"], len(asked)) == ("DONE", 3)
+
+
+@pytest.mark.parametrize(
+    ("footprint", "status"), [("conf.workers --changes conf.port", "NEEDS_REVIEW"), ("conf", "DONE")]
+)
+def test_a_step_that_found_its_value_set_is_verified_again(world, footprint, status):
+    only = books.step("write('only', {**read(), 'port': 1})", f"--changes {footprint}", "assert read()['workers'] == 2")
+    done = applied_with_a_change_before_the_last(world, [*only, *last_step("label")], workers=0)
+    open_items = world.cli("status", done["run"]).out.partition("Open items")[2]
+    assert (done["status"], "step only" in open_items) == (status, True)
+
+
+def test_a_later_step_that_was_rolled_back_does_not_hide_someone_else_s_change(world):
+    again = books.setting("again", "workers", "9")
+    again[1] += "\nassert Path('ready').exists()"
+    world.save([*books.ONE_STEP, *again])
+    run = world.apply().json["run"]
+    assert world.approved("rollback", run, "--step", "again").code == 0
+    world.configure(workers=3)
+    assert "Someone else has changed its result" in world.cli("resume", run).out

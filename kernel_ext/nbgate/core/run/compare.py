@@ -155,12 +155,23 @@ def changed_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pa
 
 
 def overwritten(
-    step: Progress, later: Iterable[tuple[Progress, Sequence[str]]], now: Sequence[Reading], load: Load
+    step: Progress,
+    footprint: Sequence[str],
+    later: Iterable[tuple[Progress, Sequence[str]]],
+    now: Sequence[Reading],
+    load: Load,
 ) -> list[Change]:
-    """Return what has changed again in a finished step's result, and not by the `later` steps with their footprints."""
-    found = touching(between(step.after, now, load), changed_paths(step, now, load))
-    for other, footprint in later:
-        its_own = touching(between(other.baseline, other.after or now, load), patterns(footprint) + list(other.strays))
+    """Return what has changed again in a finished step's result, and not by the `later` steps with their footprints.
+
+    Its result is what it changed, and each single value that its footprint names, which it may have found set.
+    """
+    since, declared = between(step.after, now, load), patterns(footprint)
+    named = [change.path for change in since if change.path in declared]
+    found = touching(since, [*changed_paths(step, now, load), *named])
+    for other, allowed in later:
+        if other.status is StepStatus.ROLLED_BACK and not other.unproved:
+            continue
+        its_own = touching(between(other.baseline, other.after or now, load), patterns(allowed) + list(other.strays))
         found = [change for change in found if not touching([change], [one.path for one in its_own])]
     return found
 

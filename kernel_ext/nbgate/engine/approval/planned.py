@@ -167,7 +167,8 @@ class PlannedSteps(Approvable):
         if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
-        await investigation.verify_again(session, seen.snapshots)
+        if await investigation.verify_again(session, seen.snapshots):
+            seen = await survey(session, self.step, again=False)
         request = await proposals.draw_up(session, steps, seen, notices)
         run = session.run
         if not notices:

@@ -106,7 +106,7 @@ def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
         and not run.undoes
         and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
     ):
-        text = "No planned step was running then. A finished step is verified again only if it had changed the same."
+        text = "No planned step was running then. Finished steps whose footprint this touches were verified again."
         yield Notice("Changed since the last step", text, describe(others))
 
 

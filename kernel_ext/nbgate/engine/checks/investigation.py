@@ -44,27 +44,32 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
     return old
 
 
-async def verify_again(session: Session, now: Sequence[Reading]) -> None:
-    """Verify each finished step whose result someone else has changed since this run's last step.
+async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
+    """Verify each finished step in whose footprint someone else has changed something since this run's last step.
 
-    One that fails is doubted, until it passes here again or a person deals with it.
+    One that fails is an open item. If its own result was changed it is also doubted, until it passes here again or a
+    person deals with it. Returns whether any verification ran, since that may have changed an object in place.
     """
     run, load = session.run, session.home.vault.shown
     if run.undoes or not run.started:
-        return
+        return False
     others, doubted = compare.between(run.last_seen, now, load), run.closeout.doubted_steps
+    if not (others or doubted):
+        return False
     finished = [one for one in outcome.progress(run).values() if one.status is StepStatus.VERIFIED]
-    with _variables_kept(session):
-        for done in finished if others or doubted else ():
-            is_touched = touching(others, compare.changed_paths(done, now, load))
-            diff = _overwritten(session, done, now) if is_touched else ()
-            if not (diff or done.step in doubted):
-                continue
-            if await _verify(session, session.plan.steps[done.step], done):
-                if done.step not in doubted:
-                    session.journal.record(ev.Overwritten(done.step, diff))
-            elif done.step in session.run.closeout.lapsed:
-                session.journal.record(ev.Reverified(done.step))
+
+    def is_due(done: Progress) -> bool:
+        reach = [*compare.changed_paths(done, now, load), *compare.patterns(_footprint(session, done.step))]
+        return done.step in doubted or bool(touching(others, reach))
+
+    due = list(filter(is_due, finished))
+    for done in due:
+        if await _verify(session, session.plan.steps[done.step], done):
+            if done.step not in doubted and (diff := _overwritten(session, done, now)):
+                session.journal.record(ev.Overwritten(done.step, diff))
+        elif done.step in session.run.closeout.lapsed:
+            session.journal.record(ev.Reverified(done.step))
+    return bool(due)
 
 
 @contextlib.contextmanager
@@ -85,7 +90,8 @@ def _overwritten(session: Session, finished: Progress, now: Sequence[Reading]) -
     chain = outcome.progress(session.run)
     names = list(chain)
     later = [(chain[name], _footprint(session, name)) for name in names[names.index(finished.step) + 1 :]]
-    return describe(compare.overwritten(finished, later, now, session.home.vault.shown))
+    footprint = _footprint(session, finished.step)
+    return describe(compare.overwritten(finished, footprint, later, now, session.home.vault.shown))
 
 
 async def _investigate(session: Session) -> Findings:
@@ -128,12 +134,13 @@ def _compare_variables(session: Session, found: Findings) -> None:
 
 async def _verify(session: Session, step: Step, attempt: Progress) -> str:
     """Run a started step's verifications against its first baseline. Returns the first failure, or ""."""
-    set_baseline(session, attempt.baseline)
-    for cell in step.verifies:
-        result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
-        session.stop_if_interrupted(cell)
-        if not result.passed:
-            return result.detail
+    with _variables_kept(session):
+        set_baseline(session, attempt.baseline)
+        for cell in step.verifies:
+            result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
+            session.stop_if_interrupted(cell)
+            if not result.passed:
+                return result.detail
     return ""
 
 
