@@ -186,3 +186,22 @@ def test_the_way_on_after_a_late_rejection_asks_again(world, started):
     ways = [shlex.split(way)[1:] for way in world.cli("status", stopped["run"], "--json").json["next"]]
     assert [way[0] for way in ways] == (["resume", "rollback", "close"] if started else ["run"])
     assert world.cli(*ways[0], "--json").json["status"] == "AWAITING_APPROVAL"
+
+
+@pytest.mark.parametrize(("command", "word"), [("reject", "REJECTED"), ("revoke", "REVOKED")])
+def test_a_run_that_was_denied_after_it_stopped_is_not_shown_as_waiting(world, command, word):
+    world.save(books.CANARY)
+    world.approve(world.run().json["request"])
+    stopped = world.run().json
+    run = stopped["run"]
+    if command == "revoke":
+        world.approve(stopped["request"])
+    assert world.cli(command, stopped["request"], "--reason", "latency is bad").code == 0
+    world.cli("report", world.record(run), "-o", "report.md")
+    shown = [world.cli(*words).text for words in (["status"], ["status", run], ["verify", world.record(run)])]
+    for text in (*shown, (world.folder / "report.md").read_text().partition("Timeline")[0]):
+        assert (word in text, "AWAITING" in text) == (True, False)
+    answer = world.cli("status", run, "--json").json
+    assert (answer["status"], answer["code"]) == ("AWAITING_APPROVAL", word.lower())
+    assert world.approved("rollback", run).code == 0
+    assert "latency is bad" in world.cli("status", run, "--json").json["reason"]

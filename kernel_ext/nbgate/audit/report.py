@@ -50,7 +50,7 @@ def report(examined: Examination, timeline: Sequence[Moment], name: str) -> Card
         *body,
         Section("Evidence", (_evidence_facts(examined, name), Text(_DISCLAIMER))),
     )
-    title = f"{closing.headline(run)} ({run.route})" if run else name
+    title = f"{closing.headline(run)} ({parts.status(run)})" if run else name
     tone, _ = _VERDICTS[result.verdict]
     return Card(badge=result.verdict.upper(), title=title, tone=tone, blocks=blocks)
 
@@ -71,7 +71,7 @@ def _result_section(run: Run) -> Section:
     """Return the section on how the run ended. It is apart from the verdict, since an authentic run may have failed."""
     tone = parts.tone(run)
     rows = facts(
-        ("Status", Text(run.route, tone)), ("Disposition", parts.disposition(run)), ("Why", outcome.reason(run))
+        ("Status", Text(parts.status(run), tone)), ("Disposition", parts.disposition(run)), ("Why", outcome.reason(run))
     )
     return Section("Result", (rows,), tone)
 
@@ -215,7 +215,10 @@ def _outside_cells(run: Run, entries: Sequence[Entry]) -> Iterator[Block]:
     if own := [Code(one.source.rstrip()) for one in outside if (one.key, one.count) not in earlier]:
         yield Section("Cells entered outside the plan", tuple(own))
     if before := [Code(one.source.rstrip()) for one in outside if (one.key, one.count) in earlier]:
-        text = Text("They are no part of this run. Its seal covers them, since the page may still show them.")
+        text = Text(
+            "They are no part of this run. Its seal covers them, since the page may still show them. If one changed "
+            "something, the record of the run in which it ran has that deviation, with its approval."
+        )
         yield Section("Cells that the kernel ran before this run opened", (text, *before))
 
 

@@ -39,7 +39,7 @@ def status(prefix: str | None, as_json: bool) -> None:
     runs, holders = [answer.state for answer in answers if answer.state], home.ledger.lock_holders()
     for run in runs:
         held = ", unresolved" if run.stop and run.id in holders else ""
-        state = f"{run.route if run.stop else 'open'}, {parts.disposition(run)}{held}"
+        state = f"{parts.status(run) if run.stop else 'open'}, {parts.disposition(run)}{held}"
         if run.stop and run.grant and not (run.started or run.closed):  # It only asked, and a later run goes on.
             asked = client.request(run.grant.id)
             state = f"asked; its request is {asked.in_a_word(home.ledger.now())}"

@@ -59,7 +59,7 @@ def describe_file(
     if result.run and result.signer and result.verdict in _EDITED:
         lines.append(f"Next: on the runner, `nbgate status {result.run.id}` names nbgate's own copy of this record")
     if run:
-        lines.append(f"{parts.title(run.brief)}: run {run.id}, {run.route}, {parts.disposition(run)}")
+        lines.append(f"{parts.title(run.brief)}: run {run.id}, {parts.status(run)}, {parts.disposition(run)}")
         for request in dict.fromkeys(step.request for step in run.started):
             lines += [f"approved by {line}" for line in parts.approver(run.grants[request]).split("\n")]
         lines += [f"sealed by {result.signer}"] if result.signer else []

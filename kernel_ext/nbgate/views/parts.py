@@ -54,10 +54,18 @@ def readings(several: Iterable[Reading]) -> Code | None:
     return Code(text) if text else None
 
 
+def status(run: Run) -> str:
+    """Return a run's status for people. One whose request was denied after it had stopped awaits nothing."""
+    denied = outcome.denied_while_waiting(run)
+    return denied.status(run.last_at).upper() if denied else run.route
+
+
 def tone(run: Run) -> Tone:
     """Return the colour of a run's report. A rollback that went well is not green once the rest is abandoned."""
     if run.route is Route.DONE and outcome.disposition(run) is Disposition.ABANDONED:
         return Tone.WARN
+    if outcome.denied_while_waiting(run):
+        return Tone.BAD
     return ROUTE_TONES.get(run.route, Tone.WARN)
 
 

@@ -76,7 +76,7 @@ def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = 
         Section("Changes", changes(run)),
         Section("Open items", tuple(closeout.open_items(run)) or (Text("None."),)),
     )
-    return Card(run.route, headline(run), parts.tone(run), blocks)
+    return Card(parts.status(run), headline(run), parts.tone(run), blocks)
 
 
 def links(run: Run) -> str:

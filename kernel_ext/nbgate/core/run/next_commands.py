@@ -26,7 +26,8 @@ def for_run(run: Run) -> list[WayOn]:
         return []
     if successor := outcome.taken_up_by(run):
         return [NextCommand("status", (successor,))]
-    if route is Route.AWAITING_APPROVAL and not (run.grant and run.grant.denial):
+    denied_since = outcome.denied_while_waiting(run)
+    if route is Route.AWAITING_APPROVAL and not denied_since:
         return [*awaited(run), repeat(run)]
     if route is Route.NEEDS_REVIEW:
         return [*_to_review(run)]
@@ -36,8 +37,7 @@ def for_run(run: Run) -> list[WayOn]:
         return [*to_resolve(run)] if outcome.unresolved(run) else []
     if run.failure and run.failure.ways_on:
         return _after_a_refusal(run, list(run.failure.next or run.failure.ways_on))
-    # A run that stopped to await its approval may have been denied it since.
-    denied = route is Route.AWAITING_APPROVAL or (run.failure is not None and run.failure.cause is Cause.NOT_GRANTED)
+    denied = denied_since or (run.failure is not None and run.failure.cause is Cause.NOT_GRANTED)
     again = repeat(run).with_arguments("--ask-again") if denied else repeat(run)
     if run.failure and run.failure.code == Reason.KEY_NEEDED:
         again = again.with_arguments("--key", "FILE")

@@ -23,6 +23,7 @@ from nbgate.core.model.records import (
 from nbgate.core.run import attempts
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.compare import moved
+from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.values.text import count
@@ -333,6 +334,12 @@ def taken_up_by(run: Run) -> str:
     return run.grant.claimed_by if waited and run.grant and run.grant.claimed_by != run.id else ""
 
 
+def denied_while_waiting(run: Run) -> Grant | None:
+    """Return the request for which the run waits in vain, since it has been rejected or revoked."""
+    waits = run.route is Route.AWAITING_APPROVAL and not taken_up_by(run)
+    return run.grant if waits and run.grant and run.grant.denial else None
+
+
 def exit_code(run: Run) -> Exit:
     """Return the exit code of a command that leaves the run as it stands."""
     if run.failure:
@@ -372,6 +379,14 @@ def reason_code(run: Run) -> str | None:
     return Reason.AWAITING_APPROVAL
 
 
+def _why_it_waits_no_longer(run: Run) -> str:
+    denied = denied_while_waiting(run)
+    denial = f" {denied.explain(run.last_at)}" if denied else ""
+    if run.links[0].run == run.brief.parent:  # A parent tells its later runs of nothing but a close.
+        return f"It stopped to wait, and the change has been closed since.{denial}"
+    return f"It stopped to wait, and run {run.links[0].run} has taken the change over since.{denial}"
+
+
 def reason(run: Run) -> str:
     """Say why the run stands where it does, or return "" when it is done."""
     closeout, route = run.closeout, run.route
@@ -400,9 +415,7 @@ def reason(run: Run) -> str:
     if run.grant and (successor := taken_up_by(run)):
         return f"Request {run.grant.id} was approved, and run {successor} has spent it."
     if run.links and route is Route.AWAITING_APPROVAL:
-        if run.links[0].run == run.brief.parent:  # A parent tells its later runs of nothing but a close.
-            return "It stopped to wait, and the change has been closed since."
-        return f"It stopped to wait, and run {run.links[0].run} has taken the change over since."
+        return _why_it_waits_no_longer(run)
     if exit_code(run) is Exit.STOPPED and run.grant and not (run.grant.ending or run.grant.denial):
         return f"Drift voided the grant. Request {run.grant.id} shows the difference and awaits approval."
     if run.grant and not run.grant.claimed_by and not (run.grant.ending and holding_obligations(run)):
