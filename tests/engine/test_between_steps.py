@@ -145,4 +145,20 @@ def test_a_later_step_that_was_rolled_back_does_not_hide_someone_else_s_change(w
     run = world.apply().json["run"]
     assert world.approved("rollback", run, "--step", "again").code == 0
     world.configure(workers=3)
-    assert "Someone else has changed its result" in world.cli("resume", run).out
+    assert "Its result was changed outside the plan" in world.cli("resume", run).out
+
+
+def test_a_deviation_is_not_called_someone_else_s_doing(world):
+    sitting = Sitting(world, books.TWO_STEPS).run_each([*books.head(), *books.FIRST[:2]])
+    sitting.run_each(["%%step by-hand\nwrite('by hand', {**read(), 'workers': 3})", books.SECOND[0]])
+    assert sitting.run(books.SECOND[1]).output["ename"] == "NEEDS_REVIEW"
+    world.cli("report", world.record(), "-o", "report.md")
+    report = (world.folder / "report.md").read_text()
+    assert ("Changed outside the plan" in report, "someone else" in report.lower()) == (True, False)
+
+
+def test_a_resume_names_the_later_step_that_may_be_why_one_no_longer_verifies(world):
+    world.save([*books.ONE_STEP, *books.setting("again", "workers", "9"), *last_step("label")])
+    world.approve(world.run().json["request"])
+    card = world.cli("resume", world.run().json["run"]).out
+    assert "Step again has changed the same values since" in card

@@ -91,7 +91,7 @@ def test_a_change_by_someone_else_between_two_attempts_is_not_the_step_s(world, 
 
 def test_a_finished_step_that_someone_else_has_undone_needs_review(world, stopped):
     world.configure(workers=3)
-    assert "Someone else has changed its result" in world.cli("resume", stopped).out
+    assert "Its result was changed outside the plan" in world.cli("resume", stopped).out
     review = world.approved("resume", stopped).json
     assert (review["status"], review["reason"]) == ("NEEDS_REVIEW", "Finished step first no longer verifies.")
     assert world.cli("verify", review["notebook"], "--require-done").code != 0

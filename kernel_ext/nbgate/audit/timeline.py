@@ -105,7 +105,7 @@ def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
         case ev.Reverified():
             return Moment(at, "Verifies again", detail=f"step {event.step}")
         case ev.Overwritten():
-            return Moment(at, "Changed by someone else", detail=f"the result of step {event.step}", tone=Tone.WARN)
+            return Moment(at, "Changed outside the plan", detail=f"the result of step {event.step}", tone=Tone.WARN)
         case ev.Deviated():
             return Moment(at, "Deviation", detail=f"under {event.request}", tone=Tone.WARN)
         case ev.Checked(phase=ev.Phase.FINAL, result=result):

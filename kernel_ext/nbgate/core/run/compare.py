@@ -169,11 +169,21 @@ def overwritten(
     named = [change.path for change in since if change.path in declared]
     found = touching(since, [*changed_paths(step, now, load), *named])
     for other, allowed in later:
-        if other.status is StepStatus.ROLLED_BACK and not other.unproved:
-            continue
-        its_own = touching(between(other.baseline, other.after or now, load), patterns(allowed) + list(other.strays))
+        its_own = _own_changes(other, allowed, now, load)
         found = [change for change in found if not touching([change], [one.path for one in its_own])]
     return found
+
+
+def superseding(
+    step: Progress, later: Iterable[tuple[Progress, Sequence[str]]], now: Sequence[Reading], load: Load
+) -> list[str]:
+    """Return those of the `later` steps, given with their footprints, that have changed a finished step's result."""
+    result = changed_paths(step, now, load)
+    return [other.step for other, allowed in later if touching(_own_changes(other, allowed, now, load), result)]
+
+
+def _own_changes(step: Progress, footprint: Sequence[str], now: Sequence[Reading], load: Load) -> list[Change]:
+    return touching(between(step.baseline, step.after or now, load), patterns(footprint) + list(step.strays))
 
 
 def not_restored(undone: Progress, footprint: Sequence[str], after: Sequence[Reading], load: Load) -> list[Change]:

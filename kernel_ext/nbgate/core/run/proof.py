@@ -16,7 +16,7 @@ from nbgate.core.values.keypaths import Pattern
 _NOT_BACK = "Not back at the baseline (baseline → now):"
 _NOT_SEEN = "Cannot be read, so it may or may not be back at the baseline (baseline → now):"
 _STILL_DISTURBED = "Moved by an earlier attempt, and not put back (before it → now):"
-_TWICE = "Someone else seems to have put back part of this step too, so that part may have been undone twice."
+_TWICE = "Part of this step seems to have been put back by hand too, so it may have been undone twice."
 _LATE = "What is left came after an attempt that was cut short, and may be its late effect."
 _IN_BETWEEN = "Changed between its attempts, while it was not running:"
 

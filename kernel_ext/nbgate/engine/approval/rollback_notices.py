@@ -29,10 +29,10 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     chain = outcome.progress(run)
     notices, others = [], compare.between(run.last_seen, seen.snapshots, load)
     if not run.last_seen:
-        text = "The run ended before it could look again, so changes by others cannot be told from its own."
+        text = "The run ended before it could look again, so later changes cannot be told from its own."
         notices.append(Notice("The state after the run is unknown", text))
     elif others:
-        text = "This may be someone else's doing, or a step's late effect. The rollback may overwrite it."
+        text = "This was done outside the plan, or is a step's late effect. The rollback may overwrite it."
         notices.append(Notice("Changed since the last step", text, describe(others)))
     if earlier := _changed_between_steps(session, {one.id for one in proposals}, seen):
         text = "This changed while no step was running, after the first of these. The rollback may overwrite it."

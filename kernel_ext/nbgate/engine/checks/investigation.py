@@ -13,6 +13,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepStatus
 from nbgate.core.run import compare, next_commands, outcome
 from nbgate.core.runbook import amendments
+from nbgate.core.runbook.items import listed
 from nbgate.core.runbook.plan import Step
 from nbgate.core.values.diff import describe, touching
 from nbgate.core.wording import NextCommand
@@ -87,11 +88,16 @@ def _variables_kept(session: Session) -> Iterator[None]:
 
 def _overwritten(session: Session, finished: Progress, now: Sequence[Reading]) -> tuple[str, ...]:
     """Describe what someone else has changed in a finished step's result."""
-    chain = outcome.progress(session.run)
-    names = list(chain)
-    later = [(chain[name], _footprint(session, name)) for name in names[names.index(finished.step) + 1 :]]
-    footprint = _footprint(session, finished.step)
+    footprint, later = _footprint(session, finished.step), _later_steps(session, finished)
     return describe(compare.overwritten(finished, footprint, later, now, session.home.vault.shown))
+
+
+def _later_steps(session: Session, finished: Progress) -> list[tuple[Progress, Sequence[str]]]:
+    """Return the steps after this one that may still be in effect, each with its footprint."""
+    chain = outcome.progress(session.run)
+    later = list(chain.values())[list(chain).index(finished.step) + 1 :]
+    applied = (one for one in later if one.status is not StepStatus.ROLLED_BACK or one.unproved)
+    return [(one, _footprint(session, one.step)) for one in applied]
 
 
 async def _investigate(session: Session) -> Findings:
@@ -148,9 +154,11 @@ def _lapse_notice(session: Session, finished: Progress, now: tuple[Reading, ...]
     """Return the warning for a finished step that no longer verifies. If that is someone else's doing, record it."""
     title = f"Finished step {finished.step} no longer verifies"
     if not (diff := _overwritten(session, finished, now)):
-        return Notice(title, "It does not run again.")
+        later = compare.superseding(finished, _later_steps(session, finished), now, session.home.vault.shown)
+        why = f"Step {listed(later)} has changed the same values since, which may be why. " if later else ""
+        return Notice(title, f"{why}It does not run again.")
     session.journal.record(ev.Overwritten(finished.step, diff))
-    text = "Someone else has changed its result. It does not run again, and the run will end as NEEDS_REVIEW."
+    text = "Its result was changed outside the plan. It does not run again, and the run will end as NEEDS_REVIEW."
     return Notice(title, text, diff)
 
 
