@@ -88,3 +88,11 @@ def test_so_does_one_between_a_step_and_its_verification(world):
     kernel, page = Frontend(world), [*books.head(), FIRST[0], "assert read()['port'] == 443", *FIRST[1:], *books.SECOND]
     assert [approving(world, kernel, kernel.run_all(page)).status for _ in range(2)] == ["aborted", "aborted"]
     assert world.effects == ["first"]
+
+
+def test_a_second_cell_that_loads_nbgate_does_not_make_a_command_below_it_run(world):
+    world.save(ONE_STEP)
+    kernel = Frontend(world)
+    page = [*ONE_STEP[1:], "%load_ext nbgate", ROLLBACK]
+    queue = [kernel.send(source, cell_id=f"c{number}") for number, source in enumerate(page, 2)]
+    assert ("PASSED OVER" in approving(world, kernel, queue).text, world.effects) == (True, ["first"])

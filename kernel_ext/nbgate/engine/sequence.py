@@ -45,8 +45,15 @@ class CellOrder:
         """Note that the next cell does not come from an unbroken Run All."""
         self.flowing = self._at_the_top = False
 
-    def note_the_top(self) -> None:
-        """Note that the cell which loads nbgate has run again, as at the start of a second Run All."""
+    def note_the_top(self, cell_id: str | None) -> None:
+        """Note that a cell which loads nbgate has run again, as at the start of a second Run All.
+
+        After a restart people type another further down, and that one is no sign of the top.
+        """
+        plan = self.session.plan
+        above = [cell.id for cell in plan.notebook.cells[: plan.contract_cell.number]]
+        if cell_id and all(above) and cell_id not in above:
+            return
         self._at_the_top = True
         self._passed_over_above.clear()
 

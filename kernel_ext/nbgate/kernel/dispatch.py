@@ -43,7 +43,7 @@ class Dispatcher:
         elif only_loads(source):
             cell.planned = 0 if LOADS_NBGATE.search(source) else None
             if sequence and cell.planned == 0:
-                sequence.note_the_top()
+                sequence.note_the_top(cell.cell_id)
             await conductor.run_unplanned(Header(Role.LOAD), LOADS_NBGATE.sub("", source))
         else:
             header, body = split_header(source)
