@@ -101,3 +101,30 @@ def test_a_real_edit_beside_it_is_refused_by_its_cell(world):
     refused = world.cli("resume", run, "--json").json
     assert (refused["code"], world.effects) == ("runbook_changed", [])
     assert "look at cell 11 (set-up). Nothing ran." in refused["reason"]
+
+
+@pytest.mark.parametrize(
+    "correction", ["from pathlib import PosixPath as Path\nprint(Path)", "import os\nos.chdir('.')"]
+)
+def test_one_that_may_be_a_correction_is_not_dropped(world, correction):
+    run = stopped_after(world, correction)
+    assert (world.cli("resume", run, "--json").json["code"], world.effects) == ("runbook_changed", [])
+
+
+def test_an_amendment_keeps_the_correction_and_leaves_out_the_deviation(world):
+    correction = "print(ready := Path('ready').exists())"
+    run = stopped_after(world, DEVIATION)
+    world.save([*NEEDS_A_FILE, DEVIATION, correction])
+    assert world.approved("resume", run, "--amend").code == 0
+    amendment = "\n".join(world.state().opened.amendment)
+    assert (correction in amendment, DEVIATION in amendment) == (True, False)
+
+
+def test_a_deviation_that_is_made_into_a_step_is_an_amendment(world):
+    by_hand = "%%step by-hand\nPath('by-hand.txt').touch()"
+    run = stopped_after(world, by_hand)
+    cells = [*NEEDS_A_FILE, by_hand, "%%verify by-hand\nassert read()"]
+    world.save(cells)
+    assert "needs either a" in world.cli("resume", run, "--amend").text
+    world.save([*cells, "%%rollback by-hand\npass"])
+    assert (world.cli("resume", run, "--json").json["code"], world.effects) == ("runbook_changed", [])

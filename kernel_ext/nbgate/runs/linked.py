@@ -101,28 +101,33 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
 
 def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
     """Return the saved runbook's plan, without the cells that the chain's kernels ran outside their plans."""
-    runs = lifecycle.chain_runs(RunJournal(link.home, link.head.id))
-    unplanned = {one.source for run in runs for one in run.shown.values() if one.key}
-    return _saved_plan(link, old, {*link.looked_at, *unplanned})
+    return _saved_plan(link, old, _one_offs(lifecycle.chain_runs(RunJournal(link.home, link.head.id))))
+
+
+def _one_offs(runs: Sequence[Run]) -> set[str]:
+    return {one.source for run in runs for one in run.shown.values() if one.key}
 
 
 def _saved_plan(link: LinkedStart, old: Plan, left_out: Collection[str]) -> Plan:
-    saved = amendments.without_look_arounds(link.saved or read_notebook(link.runbook), old, left_out, to_python)
-    return checked_plan(saved, link.runbook, link.home.policy)
+    saved = link.saved or read_notebook(link.runbook)
+    runbook = amendments.without_look_arounds(saved, old, {*link.looked_at, *left_out}, to_python)
+    return checked_plan(runbook, link.runbook, link.home.policy)
 
 
 def _plan_to_resume(link: LinkedStart, old: Plan) -> Plan:
     """Return the plan that a resume would follow. Raises BadInput.
 
-    An amendment takes up the one-off cells of other kernels, since they may be the correction. If the runbook
-    cannot run with them, as with a deviation among them, they are not.
+    Another kernel's one-off cell may be meant as the correction, so only a deviation is sure to be left out.
     """
     if not (link.saved or link.amend or link.path or link.runbook.exists()):
         return old  # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
-    if link.amend:
-        with contextlib.suppress(BadInput):
-            return _saved_plan(link, old, link.looked_at)
-    return _corrected_plan(link, old)
+    runs = lifecycle.chain_runs(RunJournal(link.home, link.head.id))
+    left_out = [one.grant.request.steps[0].code.source for run in runs for one in run.deviations.values()]
+    if not link.amend:
+        left_out += amendments.mere_looks(_one_offs(runs), old, to_python)
+    with contextlib.suppress(BadInput):
+        return _saved_plan(link, old, left_out)
+    return _saved_plan(link, old, ())  # A deviation may have been made into a step, which other cells now name.
 
 
 def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> tuple[Opened, Plan]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nbgate.core.canonical import digest
 from nbgate.core.code import python
+from nbgate.core.code.moves import seems_to_move
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
 from nbgate.core.runbook import footprints
@@ -173,6 +174,24 @@ def lost_variables(
     return list(found.values())
 
 
+def _code_of(cell: Cell, to_python: python.ToPython) -> python.Code:
+    body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
+    try:
+        return python.analyse(python.parse(body, to_python), to_python) if cell.type == "code" else python.Code()
+    except SyntaxError:
+        return python.Code()
+
+
+def mere_looks(sources: Collection[str], plan: Plan, to_python: python.ToPython) -> list[str]:
+    """Return the sources that cannot be meant as a correction: they set nothing that the plan's cells could find."""
+    if not sources:
+        return []
+    planned = [_code_of(cell.cell, to_python) for cell in plan.cells]
+    read = {name for code in planned for name in (*code.reads, *code.dollars)} - set(plan.item_variables.values())
+    analysed = {source: _code_of(Cell("code", source), to_python) for source in sources}
+    return [source for source, code in analysed.items() if not (code.sets & read or seems_to_move(code))]
+
+
 def without_look_arounds(
     saved: Notebook, old: Plan, unplanned: Collection[str], to_python: python.ToPython
 ) -> Notebook:
@@ -183,20 +202,14 @@ def without_look_arounds(
     """
     looked_at = set(unplanned) - {cell.cell.source for cell in old.cells}
 
-    def code_of(cell: Cell) -> python.Code:
-        body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
-        try:
-            return python.analyse(python.parse(body, to_python), to_python) if cell.type == "code" else python.Code()
-        except SyntaxError:
-            return python.Code()
-
     def is_look_around(cell: Cell) -> bool:
         return cell.type == "code" and cell.source in looked_at and not (is_command(cell) or is_injected(cell))
 
     if not any(map(is_look_around, saved.cells)):
         return saved
-    kept = [code_of(cell) for cell in saved.cells if not is_look_around(cell)]
+    kept = [_code_of(cell, to_python) for cell in saved.cells if not is_look_around(cell)]
     needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
     needed -= {*old.item_variables.values(), *RESERVED_NAMES}  # nbgate sets these for the cells that read them.
-    cells = [Cell("code", "") if is_look_around(one) and not code_of(one).sets & needed else one for one in saved.cells]
+    blank = [is_look_around(one) and not _code_of(one, to_python).sets & needed for one in saved.cells]
+    cells = (Cell("code", "") if is_blank else one for one, is_blank in zip(saved.cells, blank, strict=True))
     return replace(saved, cells=tuple(cells))

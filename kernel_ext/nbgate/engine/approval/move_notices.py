@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from nbgate.core.code.moves import seems_to_move
 from nbgate.core.model.records import Notice, Progress, Request, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.runbook.items import group_of, listed
@@ -76,4 +77,4 @@ def _unrecorded(session: Session, applied: Sequence[Progress]) -> list[str]:
 
 
 def _seems_to_move(session: Session, step: str) -> bool:
-    return surroundings.seems_to_move(session.inputs.reach(session.plan.steps[step].cell.body))
+    return seems_to_move(session.inputs.reach(session.plan.steps[step].cell.body))

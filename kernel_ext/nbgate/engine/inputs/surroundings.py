@@ -4,19 +4,13 @@ They are not restored in another kernel, where the operator may have set a new t
 is told what differs.
 """
 
-import ast
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from nbgate.core.code import python
 from nbgate.core.model.records import Move, Progress
 from nbgate.runs.home import Home
-
-_MAGICS = ("cd", "pushd", "popd", "set_env")
-_CALLS = ("os.chdir", "load_dotenv", "environ.update", "environ.setdefault", "environ.pop")
 
 
 def current_folder() -> Path | None:
@@ -76,16 +70,3 @@ def missing(steps: Iterable[Progress], home: Home) -> dict[str, Difference]:
             changed = Difference(f"Step {step} {did} {name}.", f"Here it {state if now else 'is not set'}.")
             found[name] = None if now == left else changed
     return {subject: difference for subject, difference in found.items() if difference}
-
-
-def seems_to_move(code: python.Code) -> bool:
-    """Tell by its look whether code changes the working folder or the environment."""
-    for node in (node for tree in code.trees for node in ast.walk(tree)):
-        match node:
-            case ast.Expr(value=ast.Call(func=ast.Name(id="chdir"))):
-                return True
-            case ast.Expr(value=ast.Call(func=called)) if ast.unparse(called).endswith(_CALLS):
-                return True
-            case ast.Subscript(value=mapping, ctx=ast.Store() | ast.Del()) if ast.unparse(mapping).endswith("environ"):
-                return True
-    return any(name in _MAGICS or (name == "env" and re.search(r"\w[ =]\S", line)) for name, line in code.magics)
