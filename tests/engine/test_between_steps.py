@@ -3,6 +3,7 @@
 import pytest
 
 from nbgate.core.run import outcome
+from nbgate.engine.checks import investigation
 from nbgate.engine.ports import WaitEnd
 from support import books
 from support.engine import Sitting
@@ -162,3 +163,32 @@ def test_a_resume_names_the_later_step_that_may_be_why_one_no_longer_verifies(wo
     world.approve(world.run().json["request"])
     card = world.cli("resume", world.run().json["run"]).out
     assert "Step again has changed the same values since" in card
+
+
+def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(world, monkeypatch):
+    third = [books.THIRD[0], "%%verify third\nassert read()['port'] >= 81", books.THIRD[2]]
+    world.save([*books.ONE_STEP, *third, *last_step("label")])
+    verify, changes = investigation._verify, [{"workers": 3}]
+
+    async def while_a_colleague_edits(*arguments):
+        failure = await verify(*arguments)
+        while changes:
+            world.configure(**changes.pop())
+        return failure
+
+    def answer(request):
+        if world.app["port"] == 81:
+            world.configure(port=82)
+        world.approve(request)
+
+    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
+    assert world.answering(answer, "run", "tune.ipynb").json["reason"] == "Finished step first no longer verifies."
+
+
+def test_in_a_resume_a_verification_finds_what_an_earlier_one_has_set(world):
+    first = [books.FIRST[0], "%%verify first\nport = read()['port']\nassert port", books.FIRST[2]]
+    each = books.step("write(name, {**read(), name: 80})", "--each name in names", "assert read()[name] == port")
+    world.save([*books.head(), "names = ['a', 'b']", *first, *each, *last_step("str('port' in globals())")])
+    world.approve(world.run().json["request"])
+    done = world.approved("resume", world.run().json["run"]).json
+    assert (done["status"], world.state().closeout.lapsed, world.app["label"]) == ("DONE", {}, "False")

@@ -13,6 +13,7 @@ from nbgate.core.run.status import WITH_STATUS_FILE
 from nbgate.core.runbook.plan import fingerprint
 from nbgate.files import read_notebook, read_text
 from nbgate.runs.outputs import status_files, status_path
+from nbgate.views import parts
 from nbgate.views.status_file import front_matter, read_front_matter
 
 
@@ -48,7 +49,7 @@ def _resume_problems(run: Run, notebook: Path) -> Iterator[str]:
     elif step := outcome.exhausted_step(run):
         yield f"Step {step} has used up its resumes, and the run is handed off."
     elif not outcome.can_resume(run):
-        yield f"The run is {run.route}, {outcome.disposition(run)}, so there is nothing to resume."
+        yield f"The run is {parts.status(run)}, {outcome.disposition(run)}, so there is nothing to resume."
     runbook = Path(run.opened.path)
     try:
         if runbook.is_file() and fingerprint(read_notebook(runbook)) != run.brief.fingerprint:
@@ -75,7 +76,7 @@ def _completion_problems(run: Run, notebook: Path) -> Iterator[str]:
     yield from _closeout_problems(run, notebook)
     yield from _status_problems(run, notebook)
     if run.route is not Route.DONE:
-        yield f"The run is {run.route}, not DONE."
+        yield f"The run is {parts.status(run)}, not DONE."
     elif run.links:
         yield f"It was DONE, and is {outcome.disposition(run)} since run {run.links[-1].run}."
 

@@ -52,7 +52,7 @@ def describe_file(
     run = None if result.verdict is verifier.Authenticity.ALTERED else result.run
     problems = listed(result.differences)
     if require_done and result.run and result.run.route is not Route.DONE:
-        problems.append(f"the run is {result.run.route}, and --require-done asks for DONE")
+        problems.append(f"the run is {parts.status(result.run)}, and --require-done asks for DONE")
     lines = [*problems, *(f"note: {note}" for note in listed(examined.notes))]
     if result.verdict is verifier.Authenticity.UNTRUSTED:
         lines.append(_HOW_TO_TRUST)

@@ -37,6 +37,8 @@ class Observations:
         self._shims: dict[int, Path] = {}
         self._findings: Findings | None = None
         self._momentary: set[Notice] = set()
+        self._variables: dict[str, object] = {}
+        self.verification_variables: Mapping[str, object] = self._variables  # Set by verifications that ran again.
         self.snapshots: Mapping[str, Reading] = self._snapshots  # By name, as they ran in place.
         self.results: Mapping[int, Result] = self._results  # Each check's latest, by cell.
         self.previews: Mapping[int, Reading] = self._previews  # By cell.
@@ -58,6 +60,9 @@ class Observations:
         """Note the warnings that hold for this look only. Returns `carried` without those of earlier looks."""
         self._momentary.update(now)
         return [one for one in carried if one not in self._momentary]
+
+    def keep_for_verifications(self, variables: Mapping[str, object]) -> None:
+        self._variables.update(variables)
 
     def note_snapshot(self, reading: Reading) -> None:
         self._snapshots[reading.name] = reading

@@ -77,7 +77,7 @@ class Closeout:
         self.baseline = {result.name: result for result in opened.health_baseline}
         self.final: dict[str, Result] = {}
         self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
-        self.overwritten: set[str] = set()  # Those of them whose result someone else has changed.
+        self.overwritten: set[str] = set()  # Those of them whose result was changed outside the plan.
         self._passing_again: set[str] = set()  # Those of them whose failed verification has passed since.
         self.not_restored = ""  # The step whose rollback was cut off or failed its proof. A person may accept it.
         self.strayed = ""  # The step around which something changed outside its footprint. A person may excuse that.

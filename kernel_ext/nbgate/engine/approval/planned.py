@@ -1,6 +1,7 @@
 """The step whose turn it is, with the rest of its set, as the subject of an approval."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -168,7 +169,8 @@ class PlannedSteps(Approvable):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
         if await investigation.verify_again(session, seen.snapshots):
-            seen = await survey(session, self.step, again=False)
+            # Only the inputs are read anew. A later change of the snapshots must show as drift, and be verified too.
+            seen = dataclasses.replace(await survey(session, self.step, again=False), snapshots=seen.snapshots)
         request = await proposals.draw_up(session, steps, seen, notices)
         run = session.run
         if not notices:

@@ -46,7 +46,7 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
 
 
 async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
-    """Verify each finished step in whose footprint someone else has changed something since this run's last step.
+    """Verify each finished step in whose footprint something has changed since this run's last step.
 
     One that fails is an open item. If its own result was changed it is also doubted, until it passes here again or a
     person deals with it. Returns whether any verification ran, since that may have changed an object in place.
@@ -75,19 +75,22 @@ async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
 
 @contextlib.contextmanager
 def _variables_kept(session: Session) -> Iterator[None]:
-    """Put every variable back after the block. An earlier step's item and verification must not reach the next step."""
+    """Put every variable back after the block. An earlier step's item and verification must not reach the next step.
+
+    The new ones are there again in the next such block, since a verification may read what an earlier one has set.
+    """
     namespace = session.executor.namespace
     before = dict(namespace)
+    namespace.update({**session.observations.verification_variables, **before})
     try:
         yield
     finally:
-        for name in namespace.keys() - before.keys():
-            del namespace[name]
+        session.observations.keep_for_verifications({name: namespace.pop(name) for name in namespace.keys() - before})
         namespace.update(before)
 
 
 def _overwritten(session: Session, finished: Progress, now: Sequence[Reading]) -> tuple[str, ...]:
-    """Describe what someone else has changed in a finished step's result."""
+    """Describe what was changed outside the plan in a finished step's result."""
     footprint, later = _footprint(session, finished.step), _later_steps(session, finished)
     return describe(compare.overwritten(finished, footprint, later, now, session.home.vault.shown))
 
@@ -143,7 +146,7 @@ async def _verify(session: Session, step: Step, attempt: Progress) -> str:
     with _variables_kept(session):
         set_baseline(session, attempt.baseline)
         for cell in step.verifies:
-            result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=True).run()
+            result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=False).run()
             session.stop_if_interrupted(cell)
             if not result.passed:
                 return result.detail

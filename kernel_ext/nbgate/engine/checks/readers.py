@@ -37,7 +37,9 @@ def _verdict(ran: Ran) -> tuple[str, bool]:
     return ("", False) if ran.tested else (_NOTHING_TESTED, True)
 
 
-async def check(session: Session, cell: PlanCell, *, aside: bool, poll: bool = False) -> tuple[Result, Ran]:
+async def check(
+    session: Session, cell: PlanCell, *, aside: bool, poll: bool = False, hidden: bool = False
+) -> tuple[Result, Ran]:
     """Run a check or a verification. With `poll`, repeat it until it passes or `--within` is up."""
     start, attempts, detail = time.monotonic(), 0, ""
     deadline = start + (cell.header.within if poll else 0)
@@ -48,7 +50,7 @@ async def check(session: Session, cell: PlanCell, *, aside: bool, poll: bool = F
 
     with session.display.elapsed(cell.label.capitalize(), so_far):
         while True:
-            ran = await session.execute(cell, aside=aside, hidden=polls)
+            ran = await session.execute(cell, aside=aside, hidden=hidden or polls)
             attempts += 1
             detail, crashed = _verdict(ran)
             tested_nothing = crashed and ran.error is None  # Trying again would not change that.

@@ -53,7 +53,8 @@ class CheckRunner:
     async def once(self, cell: PlanCell, via: str = "") -> tuple[Result, Ran]:
         """Run the check, or the equivalent that `via` names, and journal the result as the check's."""
         session = self.session
-        result, ran = await readers.check(session, cell, aside=self.aside, poll=self.poll)
+        hidden = self.phase is ev.Phase.INVESTIGATION
+        result, ran = await readers.check(session, cell, aside=self.aside, poll=self.poll, hidden=hidden)
         via = via or ("a program found elsewhere" if cell.number in session.observations.shims else "")
         result = replace(result, cell=self.cell.number, name=self.cell.name, role=self.cell.role, via=via)
         if not session.operator.interrupted:
