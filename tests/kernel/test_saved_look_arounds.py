@@ -2,6 +2,7 @@
 
 import pytest
 
+from nbgate.runs.seals import stored_plan
 from support import books
 from support.frontend import Frontend
 
@@ -103,3 +104,17 @@ def test_a_resume_after_a_restart_needs_no_amendment_and_repeats_no_deviation(wo
     assert (world.state().route, world.state().opened.amendment, world.effects) == ("DONE", (), ["only"])
     assert (world.folder / "by-hand.txt").read_text() == "once\n"
     assert world.verify(restarted.save_as(world.root / "saved.ipynb")).verdict == "authentic"
+
+
+@pytest.mark.parametrize(("number", "old", "new"), [(3, "= 8", "= 9"), (7, "6 * 7", "6 * 8")])
+def test_a_planned_cell_that_was_edited_and_tried_after_a_restart_is_no_look_around(world, opened, number, old, new):
+    page, broken = [*books.head(), LOOK], books.step("1 / 0")
+    opened([*page, *broken]).approve_step(broken[0])
+    run, cell = world.state().id, page[number - 1]
+    page[number - 1] = type(cell)(cell.replace(old, new))
+    world.save([*page, *STEP])
+    restarted = Frontend(world)
+    restarted.run("%load_ext nbgate")
+    restarted.run(page[number - 1], cell_id=f"c{number}")
+    restarted.run_each([f"%nbgate resume {run} --amend"])
+    assert stored_plan(world.home, world.state()).numbered[number].cell.source == page[number - 1]

@@ -13,7 +13,7 @@ from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected
+from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import WayOn
@@ -201,9 +201,13 @@ def without_look_arounds(
     An empty cell keeps the numbers as the page has them. `unplanned` are the sources that ran outside the `old` plan.
     """
     looked_at = set(unplanned) - {cell.cell.source for cell in old.cells}
+    # A planned cell that was corrected, and then tried while no run was open, is no look around.
+    sources = {cell.source for cell in saved.cells}
+    edited = {cell.cell.id for cell in old.having(*READ_ONLY) if cell.cell.id and cell.cell.source not in sources}
 
     def is_look_around(cell: Cell) -> bool:
-        return cell.type == "code" and cell.source in looked_at and not (is_command(cell) or is_injected(cell))
+        stays = is_command(cell) or is_injected(cell) or is_parameters(cell) or cell.id in edited
+        return cell.type == "code" and cell.source in looked_at and not stays
 
     if not any(map(is_look_around, saved.cells)):
         return saved
