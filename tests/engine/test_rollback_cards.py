@@ -169,3 +169,36 @@ def test_a_rollback_that_cannot_read_its_snapshot_does_not_say_that_nothing_chan
     told = world.cli("status", world.approved("rollback", run).json["run"]).out
     assert ("Unknown: state could not be read" in told, "may or may not be back" in told) == (True, True)
     assert ("No snapshot changed" in told, "Not back at the baseline" in told) == (False, False)
+
+
+def moved_and_purged(world):
+    """Three steps that each stand on the one before, the last irreversible. Returns a run that stopped within it."""
+    steps = [
+        [cell.replace("only", name) for cell in books.step("write(item, read())", f"--each item in items {options}")]
+        for name, options in (
+            ("move", ""),
+            ("check", "--after move"),
+            ("purge", "--after check --irreversible gone --canary 1"),
+        )
+    ]
+    world.save([*books.head(), "items = ['a', 'b']", *steps[0], *steps[1], *steps[2][:2]])
+    world.approve(world.run().json["request"])
+    return world.run().json["run"]
+
+
+@pytest.mark.parametrize("step", ["move[b]", "check"])
+def test_a_refusal_never_names_the_rollback_of_an_irreversible_step(world, step):
+    run = moved_and_purged(world)
+    before = world.effects
+    refused = world.cli("rollback", run, "--step", step, "--json").json
+    assert (refused["code"], "purge[a] is irreversible" in refused["reason"]) == ("has_dependant", True)
+    assert [way.split()[1] for way in refused["next"] if way.startswith("nbgate")] == ["close"]
+    assert world.effects == before
+
+
+def test_a_rollback_counts_the_steps_as_the_run_s_cards_did(world):
+    each = books.step("write(item, read())", "--each item in items")
+    world.save([*books.head(), "items = ['a', 'b', 'c']", "%%step first\n1 / 0", *FIRST[1:], *each])
+    run = world.apply().json["run"]
+    world.cli("rollback", run)
+    assert (world.state(run).grant.request.total_steps, world.pending()[0].request.total_steps) == (4, 4)

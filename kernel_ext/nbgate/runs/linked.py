@@ -88,7 +88,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     amendment = amendments.amendment(old, plan, chain, undoing=True)
     undo = program.backward(plan, chain, head.root, only, unresolved=outcome.unresolved(head))
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
-    return _linked(
+    opened = _linked(
         link,
         undo,
         RunKind.ROLLBACK,
@@ -97,6 +97,8 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
         stops_at=undo.stops_at,
         conditional=outcome.conditional_grant(head) if first_chance else None,
     )
+    # The chain's cards counted the items of lists that no step has begun, which a rollback does not read.
+    return opened if amendment else replace(opened, total_steps=head.total_steps)
 
 
 def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:

@@ -154,6 +154,18 @@ def backward(
             code=Reason.NOTHING_TO_DO,
         )
     stands_on = {name: plan.steps[name].cell.header.after for name in applied}
+    leave = (
+        NextCommand("close", (root, "--reason", "why it stays as it is"))
+        if unresolved
+        else NextCommand("status", (root,))
+    )
+    if final := _irreversible_dependant(plan, only, stands_on):
+        raise Refused(
+            f"Step {final} is irreversible, and stands on step {group_of(only)} (--after). Nothing was rolled back.",
+            "if you know that undoing it is safe, do so under a runbook of its own, or as a deviation in the notebook",
+            leave,
+            code=Reason.HAS_DEPENDANT,
+        )
     if dependant := standing_on(only, stands_on):
         raise Refused(
             f"Step {dependant} is applied, and stands on step {only} (--after). Nothing was rolled back.",
@@ -173,9 +185,7 @@ def backward(
             f"Step {stops_at} is irreversible: {plan.steps[stops_at].cell.header.irreversible}. "
             "Nothing was rolled back.",
             *(NextCommand("rollback", (root, "--step", name)) for name in itertools.islice(alone, 1)),
-            NextCommand("close", (root, "--reason", "why it stays as it is"))
-            if unresolved
-            else NextCommand("status", (root,)),
+            leave,
             code=Reason.IRREVERSIBLE,
         )
     # Set-up below the last started step may never have run, unless the rollback stands below it too.
@@ -188,6 +198,17 @@ def backward(
     heading = PlanCell(_HEADING, Cell("markdown", text), Header(Role.PROSE), text)
     acting = dict.fromkeys(plan.numbered[step.cell.number] for step in undo)
     return Program(plan, (heading, *kept, *acting), tuple(undo), stops_at, undoes=True)
+
+
+def _irreversible_dependant(plan: Plan, step: str, applied: Mapping[str, Sequence[str]]) -> str:
+    """Return an applied step with no rollback that stands on this one, directly or through others, or ""."""
+    below = {group_of(step)}
+    for name in reversed(list(applied)):  # From the first that was applied.
+        if below.intersection(applied[name]):
+            if plan.steps[name].rollback is None:
+                return name
+            below.add(group_of(name))
+    return ""
 
 
 def standing_on(step: str, applied: Mapping[str, Sequence[str]]) -> str:
