@@ -205,3 +205,20 @@ def test_a_run_that_was_denied_after_it_stopped_is_not_shown_as_waiting(world, c
     assert (answer["status"], answer["code"]) == ("AWAITING_APPROVAL", word.lower())
     assert world.approved("rollback", run).code == 0
     assert "latency is bad" in world.cli("status", run, "--json").json["reason"]
+
+
+def test_nor_is_it_shown_as_waiting_by_the_run_that_it_resumed(world):
+    world.save(
+        [
+            *books.head(),
+            *FIRST,
+            *books.setting("second", "port", "81", "--separately"),
+            *books.setting("third", "label", "label", "--separately"),
+        ]
+    )
+    world.approve(world.run().json["request"])
+    stopped = world.run().json
+    world.approve(stopped["request"])
+    resumed = world.cli("resume", stopped["run"], "--json").json
+    world.cli("reject", resumed["request"], "--reason", "no")
+    assert f"resume {resumed['run']}: stopped to ask for approval" in world.cli("status", stopped["run"]).out

@@ -88,7 +88,7 @@ def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -
             "Steps", *closing.steps_table(run), *(_step_section(run, step, commands[step.id]) for step in run.started)
         ),
         *closing.failure(run),
-        section("Deviations", *_deviations(run), *_outside_cells(run, examined.entries)),
+        section("Deviations", *_deviations(run), *_outside_cells(run, examined.entries), *_earlier_records(run)),
         section("Linked rollbacks and resumes", *_links(run)),
         Section(
             "Closeout",
@@ -207,6 +207,11 @@ def _deviations(run: Run) -> Iterator[Block]:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
 
 
+def _earlier_records(run: Run) -> Iterator[Block]:
+    if run.brief.parent:
+        yield Text(f"This covers run {run.id} alone. Each other run of the change lists its own in its record.")
+
+
 def _outside_cells(run: Run, entries: Sequence[Entry]) -> Iterator[Block]:
     """Yield the cells outside the plan. Those from before the run are recorded ahead of any planned one."""
     shown = (entry.event for entry in entries if isinstance(entry.event, ev.Shown))
@@ -227,7 +232,7 @@ def _links(run: Run) -> Iterator[Block]:
         after = "" if parent == run.root else f" It follows run {parent}."
         yield Text(f"This run {'undoes' if run.undoes else 'carries on'} run {run.root}.{after}")
     if later := closing.latest_links(run):
-        rows = tuple(tuple(map(Text, (one.kind, one.run, one.status, one.disposition))) for one in later)
+        rows = tuple(tuple(map(Text, (one.kind, one.run, one.ending, one.disposition))) for one in later)
         yield Table(("Later", "Run", "Status", "Disposition"), rows)
     if run.abandoned:
         yield Text(f"Closed as it stood by {run.abandoned.by}: {run.abandoned.reason}", Tone.WARN)

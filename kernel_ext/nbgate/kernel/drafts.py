@@ -13,7 +13,6 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan, is_injected
-from nbgate.core.wording import WayOn
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
@@ -76,13 +75,15 @@ def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterat
         lacks_a_key = home.policy.content.signers and not identity.chosen_key(conductor.context.key)
         options = "--ticket ID --key FILE" if lacks_a_key else "--ticket ID"
         hint = f"if it is a ticket that is missing: %nbgate new {options}, in a new cell, then Run All"
-        reason, first = error.reason, list[WayOn]()
-        if head := _left_unresolved(home, path):
-            reason = f"This page's run {head.root} is unresolved: deal with that first.\n{reason}"
-            commands = next_commands.to_resolve(head)
-            first = next_commands.with_key(commands, "FILE") if lacks_a_key else [*commands]
-            conductor.left_on_the_page = head.root
-        raise Refused(reason, *first, hint, *error.ways_on, code=error.code) from None
+        if not (head := _left_unresolved(home, path)):
+            raise Refused(error.reason, hint, *error.ways_on, code=error.code) from None
+        conductor.left_on_the_page, commands = head.root, next_commands.to_resolve(head)
+        raise Refused(
+            f"This page's run {head.root} is unresolved, and Run All would start a new change.",
+            *(next_commands.with_key(commands, "FILE") if lacks_a_key else commands),
+            f"only for another change, on another target: %nbgate new {options}, then Run All",
+            code=error.code,
+        ) from None
 
 
 def _left_unresolved(home: Home, path: Path) -> Run | None:

@@ -150,7 +150,11 @@ def _abandoned(run: Run) -> list[str]:
             steps.setdefault(_standing(one), []).append(one.step)
     left = " ".join(f"{word}: {listed(names)}." for word, names in steps.items())
     opening = "The change was closed as it stood." if closed_here else "The change was closed before this run."
-    return [f"{opening} {left}"] if left else []
+    return (
+        [f"{opening} {left} That is as the steps left it: what was changed outside the plan is not counted."]
+        if left
+        else []
+    )
 
 
 def _standing(step: Progress) -> str:

@@ -387,6 +387,11 @@ class Linked(Tagged, frozen=True):
     unproved: tuple[str, ...] = ()  # The steps that count as rolled back without a proof.
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which the chain's rollbacks changed what others had changed.
 
+    @property
+    def ending(self) -> str:
+        """How it stopped, for people. A link does not learn what became of the request for which it waited."""
+        return "stopped to ask for approval" if self.status is Route.AWAITING_APPROVAL else self.status
+
 
 # These three are in the ledger's own journal.
 

@@ -118,7 +118,7 @@ def _uncertain(run: Run) -> str:
 
 def _rollback_status(run: Run) -> str:
     if undone := [link for link in run.links if link.kind == "rollback"]:
-        return f"Run {undone[-1].run}: {undone[-1].status}, {undone[-1].disposition}."
+        return f"Run {undone[-1].run}: {undone[-1].ending}, {undone[-1].disposition}."
     if not outcome.progress(run):
         return "Not needed."
     if word := run.closeout.acceptance:

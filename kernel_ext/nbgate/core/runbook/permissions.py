@@ -55,7 +55,8 @@ class Permissions:
             marked = "%%observe --read-only REASON" if header.role in _NO_HEADER else "--read-only REASON"
             return (
                 f"{what} changes something ({effect.why}), and this cell is read-only. "
-                f"Put it in a %%step; or, if that is a false alarm, use {marked}."
+                f"Put it in a %%step, or delete it if it was needed only once. "
+                f"If that is a false alarm, use {marked}."
             )
         if effect.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
             return (

@@ -206,7 +206,8 @@ def _judge(
     else:
         found.in_effect = step.id
         if not attempt.seen_failing:
-            text = f"So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
+            amended = "An amended one counts as new. " if session.run.opened.amendment else ""
+            text = f"{amended}So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
             found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
             if attempt.refuted or session.run.steps[step.id].refuted:
                 found.disproved.append(found.notices[-1])
