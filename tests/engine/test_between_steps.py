@@ -192,3 +192,30 @@ def test_in_a_resume_a_verification_finds_what_an_earlier_one_has_set(world):
     world.approve(world.run().json["request"])
     done = world.approved("resume", world.run().json["run"]).json
     assert (done["status"], world.state().closeout.lapsed, world.app["label"]) == ("DONE", {}, "False")
+
+
+def test_a_verification_does_not_pass_on_what_its_own_last_run_found(world):
+    verify = "%%verify first\nif read()['workers'] == 8:\n    found = True\nassert found"
+    world.save([*books.head(), books.FIRST[0], verify, books.FIRST[2], *last_step("label")])
+    world.approve(world.run().json["request"])
+
+    def undo_it_and_approve(request):
+        world.configure(workers=3)
+        world.approve(request)
+
+    assert world.answering(undo_it_and_approve, "resume", world.run().json["run"]).json["status"] == "NEEDS_REVIEW"
+
+
+def test_a_verification_that_moves_a_snapshot_does_not_drift_for_ever(world):
+    counter = ["served = []", "%%snapshot traffic\nlen(served)"]
+    only = books.step("write('only', {**read(), 'workers': 9})", "", "served.append(1)\nassert read()['workers'] >= 9")
+    world.save([*books.head(), *counter, *only, *last_step("label")])
+    asked = []
+
+    def answer(request):
+        asked.append(request)
+        if len(asked) == 2:
+            world.configure(workers=10)
+        world.decide("approved" if len(asked) < 5 else "rejected", request)
+
+    assert (world.answering(answer, "run", "tune.ipynb").json["status"], len(asked)) == ("DONE", 3)

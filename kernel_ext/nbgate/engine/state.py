@@ -37,8 +37,7 @@ class Observations:
         self._shims: dict[int, Path] = {}
         self._findings: Findings | None = None
         self._momentary: set[Notice] = set()
-        self._variables: dict[str, object] = {}
-        self.verification_variables: Mapping[str, object] = self._variables  # Set by verifications that ran again.
+        self._variables: dict[str, Mapping[str, object]] = {}  # By step: what its verifications set when run again.
         self.snapshots: Mapping[str, Reading] = self._snapshots  # By name, as they ran in place.
         self.results: Mapping[int, Result] = self._results  # Each check's latest, by cell.
         self.previews: Mapping[int, Reading] = self._previews  # By cell.
@@ -61,8 +60,12 @@ class Observations:
         self._momentary.update(now)
         return [one for one in carried if one not in self._momentary]
 
-    def keep_for_verifications(self, variables: Mapping[str, object]) -> None:
-        self._variables.update(variables)
+    def keep_variables(self, step: str, variables: Mapping[str, object]) -> None:
+        self._variables[step] = variables
+
+    def variables_of(self, steps: Iterable[str]) -> dict[str, object]:
+        """Return what these steps' verifications set when they last ran again."""
+        return {name: value for step in steps for name, value in self._variables.get(step, {}).items()}
 
     def note_snapshot(self, reading: Reading) -> None:
         self._snapshots[reading.name] = reading

@@ -1,7 +1,6 @@
 """The step whose turn it is, with the rest of its set, as the subject of an approval."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -25,6 +24,7 @@ from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate_widgets.card import Card
 
+_MOST_ROUNDS = 3  # How often finished steps are verified again for one request.
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
 
 
@@ -168,9 +168,7 @@ class PlannedSteps(Approvable):
         if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
-        if await investigation.verify_again(session, seen.snapshots):
-            # Only the inputs are read anew. A later change of the snapshots must show as drift, and be verified too.
-            seen = dataclasses.replace(await survey(session, self.step, again=False), snapshots=seen.snapshots)
+        seen = await self._with_finished_steps_verified(seen)
         request = await proposals.draw_up(session, steps, seen, notices)
         run = session.run
         if not notices:
@@ -187,6 +185,19 @@ class PlannedSteps(Approvable):
         if request.conditional and run.opened.conditional:
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
+
+    async def _with_finished_steps_verified(self, seen: Survey) -> Survey:
+        """Verify the finished steps again where that is due, and return a look from after that.
+
+        If the state has moved meanwhile they are verified once more. A verification may move it itself, so this ends.
+        """
+        for _ in range(_MOST_ROUNDS):
+            if not await investigation.verify_again(self.session, seen.snapshots):
+                break
+            verified, seen = seen, await survey(self.session, self.step, again=False)
+            if not compare.moved(verified.snapshots, seen.snapshots):
+                break
+        return seen
 
     def _withdraw_superseded(self, request: Request) -> None:
         """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""

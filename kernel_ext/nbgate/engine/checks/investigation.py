@@ -5,6 +5,7 @@ The titles of its warnings are part of the key under which an open grant is stor
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepStatus
 from nbgate.core.run import compare, next_commands, outcome
 from nbgate.core.runbook import amendments
-from nbgate.core.runbook.items import listed
+from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import Step
 from nbgate.core.values.diff import describe, touching
 from nbgate.core.wording import NextCommand
@@ -74,18 +75,21 @@ async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
 
 
 @contextlib.contextmanager
-def _variables_kept(session: Session) -> Iterator[None]:
+def _variables_kept(session: Session, step: Step) -> Iterator[None]:
     """Put every variable back after the block. An earlier step's item and verification must not reach the next step.
 
-    The new ones are there again in the next such block, since a verification may read what an earlier one has set.
+    A later step's verification may read the new ones. This step's own must not, or it could pass on an old finding.
     """
-    namespace = session.executor.namespace
-    before = dict(namespace)
-    namespace.update({**session.observations.verification_variables, **before})
+    namespace, observations, group = session.executor.namespace, session.observations, group_of(step.id)
+    before, earlier = dict(namespace), itertools.takewhile(lambda name: name != group, session.plan.declared)
+    lent = observations.variables_of(earlier)
+    namespace.update(lent | before)
     try:
         yield
     finally:
-        session.observations.keep_for_verifications({name: namespace.pop(name) for name in namespace.keys() - before})
+        new = {name: namespace.pop(name) for name in namespace.keys() - before}
+        own = {name: value for name, value in new.items() if name not in lent or lent[name] is not value}
+        observations.keep_variables(group, own)
         namespace.update(before)
 
 
@@ -143,7 +147,7 @@ def _compare_variables(session: Session, found: Findings) -> None:
 
 async def _verify(session: Session, step: Step, attempt: Progress) -> str:
     """Run a started step's verifications against its first baseline. Returns the first failure, or ""."""
-    with _variables_kept(session):
+    with _variables_kept(session, step):
         set_baseline(session, attempt.baseline)
         for cell in step.verifies:
             result, _ = await CheckRunner(session, cell, ev.Phase.INVESTIGATION, aside=False).run()
