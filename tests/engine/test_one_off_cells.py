@@ -3,6 +3,9 @@
 import pytest
 
 from nbgate.core.model.events import Shown
+from nbgate.core.runbook.amendments import mere_looks
+from nbgate.files import to_python
+from nbgate.preflight import read_plan
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.engine import Sitting
@@ -77,10 +80,13 @@ NEEDS_A_FILE = [
 ]
 
 
-def stopped_after(world, one_off):
+def stopped_after(world, one_off, decision="approved"):
     """Fail the step, run a cell outside the plan, and save it with the notebook. Returns the run."""
     sitting = Sitting(world, NEEDS_A_FILE).run_each(books.head())
-    assert (sitting.run(one_off), sitting.run(NEEDS_A_FILE[-3]) is not None) == (None, True)
+    sitting.on_request = lambda request: world.decide(decision, request)
+    assert (sitting.run(one_off) is None) == (decision == "approved")
+    sitting.on_request = world.approve
+    assert sitting.run(NEEDS_A_FILE[-3]) is not None
     world.save([*NEEDS_A_FILE, one_off])
     (world.folder / "ready").touch()
     return world.state().id
@@ -128,3 +134,23 @@ def test_a_deviation_that_is_made_into_a_step_is_an_amendment(world):
     assert "needs either a" in world.cli("resume", run, "--amend").text
     world.save([*cells, "%%rollback by-hand\npass"])
     assert (world.cli("resume", run, "--json").json["code"], world.effects) == ("runbook_changed", [])
+
+
+def test_a_deviation_that_was_rejected_is_left_out_too(world):
+    assert world.approved("resume", stopped_after(world, DEVIATION, "rejected"), "--amend").code == 0
+    assert not (world.folder / "by-hand.txt").exists()
+
+
+def test_a_fault_of_an_amendment_is_not_blamed_on_a_deviation(world):
+    run = stopped_after(world, DEVIATION)
+    world.save([*books.head(), DEVIATION, *books.step("pass", "--after absent")])
+    told = world.cli("resume", run, "--amend").text
+    assert ("absent" in told, "changes something" in told) == (True, False)
+
+
+@pytest.mark.parametrize("source", ["names = ['a']", "HOST = 'staging'"])
+def test_a_name_that_only_a_header_or_a_helper_reads_makes_it_no_mere_look(world, source):
+    set_up = "names, HOST = ['a', 'b'], 'prod'\ndef deploy():\n    write(HOST, read())"
+    world.save([*books.head(), set_up, *books.step("deploy()", "--each name in names")])
+    plan = read_plan(world.folder / "tune.ipynb")
+    assert mere_looks([source, "other = 1"], plan, to_python) == ["other = 1"]

@@ -96,3 +96,15 @@ def test_a_second_cell_that_loads_nbgate_does_not_make_a_command_below_it_run(wo
     page = [*ONE_STEP[1:], "%load_ext nbgate", ROLLBACK]
     queue = [kernel.send(source, cell_id=f"c{number}") for number, source in enumerate(page, 2)]
     assert ("PASSED OVER" in approving(world, kernel, queue).text, world.effects) == (True, ["first"])
+
+
+def test_a_frontend_with_cell_ids_of_its_own_has_a_command_above_the_contract_passed_over(world):
+    page = [*TWO_STEPS[:2], ROLLBACK, *TWO_STEPS[2:]]
+    world.save(page)
+    kernel = Frontend(world)
+
+    def run(*numbers):
+        return approving(world, kernel, [kernel.send(page[one - 1], cell_id=f"editor:{one}") for one in numbers])
+
+    run(2, *range(4, 10))
+    assert ("PASSED OVER" in run(2, 3).text, world.effects) == (True, ["first"])

@@ -150,5 +150,5 @@ def test_a_refusal_for_the_ticket_names_the_key_and_the_run_that_an_earlier_kern
     run, restarted = world.state().id, Frontend(world)
     restarted.wait(restarted.run_all()[-1])
     assert f"Next: %nbgate resume {run} --key FILE" in restarted.latest[cells[3]].error
-    assert "demands" not in restarted.latest[cells[3]].error
+    assert "demands" in restarted.latest[cells[3]].error.partition("tried to start a new change")[2]
     assert world.home.ledger.recent_runs(9) == [run]

@@ -118,3 +118,13 @@ def test_a_planned_cell_that_was_edited_and_tried_after_a_restart_is_no_look_aro
     restarted.run(page[number - 1], cell_id=f"c{number}")
     restarted.run_each([f"%nbgate resume {run} --amend"])
     assert stored_plan(world.home, world.state()).numbered[number].cell.source == page[number - 1]
+
+
+def test_a_deviation_may_be_made_into_a_step_in_its_own_kernel(world, opened):
+    broken, by_hand = books.step("1 / 0"), "%%step by-hand\nPath('by-hand.txt').touch()"
+    kernel = opened([*books.head(), *broken])
+    kernel.approve_step(broken[0])
+    kernel.approve_step(by_hand)
+    world.save([*books.head(), *STEP, by_hand, "%%verify by-hand\nassert read()", "%%rollback by-hand\npass"])
+    kernel.run_each(["%nbgate resume --amend"])
+    assert list(world.state().steps) == ["only", "by-hand"]

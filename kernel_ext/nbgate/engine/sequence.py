@@ -36,6 +36,7 @@ class CellOrder:
             self._by_source.setdefault(cell.cell.source, []).append(cell)
         self._passed_over: set[int] = set()
         self._passed_over_above: set[str] = set()
+        self._sends_saved_ids = False  # Whether the frontend has been seen to know cells by the ids in the file.
         self._at_the_top = False  # Whether the cell that loads nbgate has run again, and the contract not yet.
         self.last = session.plan.contract_cell.number  # The planned cell that ran last.
         self.flowing = True  # Whether the cells since the contract have come one after another, without error.
@@ -52,7 +53,7 @@ class CellOrder:
         """
         plan = self.session.plan
         above = [cell.id for cell in plan.notebook.cells[: plan.contract_cell.number]]
-        if cell_id and all(above) and cell_id not in above:
+        if cell_id and self._sends_saved_ids and cell_id not in above:
             return
         self._at_the_top = True
         self._passed_over_above.clear()
@@ -113,6 +114,7 @@ class CellOrder:
     def identify(self, source: str, cell_id: str | None) -> PlanCell | None:
         """Return the planned cell that this is, or is an edit of. None for a cell outside the plan."""
         alike, named = self._by_source.get(source, []), self._by_id.get(cell_id or "")
+        self._sends_saved_ids |= named is not None
         if named and (named in alike or not alike):
             return named
         if alike:

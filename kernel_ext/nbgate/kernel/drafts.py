@@ -79,9 +79,11 @@ def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterat
             raise Refused(error.reason, hint, *error.ways_on, code=error.code) from None
         conductor.left_on_the_page, commands = head.root, next_commands.to_resolve(head)
         raise Refused(
-            f"This page's run {head.root} is unresolved, and Run All would start a new change.",
+            f"This page's run {head.root} is unresolved. Run All does not carry it on, and tried to start a new "
+            f"change, which was refused:\n{error.reason}",
             *(next_commands.with_key(commands, "FILE") if lacks_a_key else commands),
             f"only for another change, on another target: %nbgate new {options}, then Run All",
+            *error.ways_on,
             code=error.code,
         ) from None
 

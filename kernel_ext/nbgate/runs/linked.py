@@ -1,6 +1,5 @@
 """The openings of linked runs: a rollback or a resume of an earlier run's chain."""
 
-import contextlib
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -124,12 +123,11 @@ def _plan_to_resume(link: LinkedStart, old: Plan) -> Plan:
     if not (link.saved or link.amend or link.path or link.runbook.exists()):
         return old  # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
     runs = lifecycle.chain_runs(RunJournal(link.home, link.head.id))
-    left_out = [one.grant.request.steps[0].code.source for run in runs for one in run.deviations.values()]
+    asked = (grant.request for run in runs for grant in run.grants.values())
+    left_out = [request.steps[0].code.source for request in asked if request.deviation]
     if not link.amend:
         left_out += amendments.mere_looks(_one_offs(runs), old, to_python)
-    with contextlib.suppress(BadInput):
-        return _saved_plan(link, old, left_out)
-    return _saved_plan(link, old, ())  # A deviation may have been made into a step, which other cells now name.
+    return _saved_plan(link, old, left_out)
 
 
 def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> tuple[Opened, Plan]:

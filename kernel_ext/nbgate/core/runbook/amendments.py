@@ -1,5 +1,6 @@
 """What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
 from nbgate.core.runbook import footprints
 from nbgate.core.runbook.contract import RESERVED_NAMES
-from nbgate.core.runbook.headers import LEAVES_NO_NAMES
+from nbgate.core.runbook.headers import LEAVES_NO_NAMES, magic_of
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
@@ -182,12 +183,18 @@ def _code_of(cell: Cell, to_python: python.ToPython) -> python.Code:
         return python.Code()
 
 
+def _name_in(cell: Cell, role: Role) -> str:
+    """Return the name in a cell's header if it has this role, else "". The header need not be valid."""
+    return "".join(cell.source.split()[1:2]) if magic_of(cell.source) == role else ""
+
+
 def mere_looks(sources: Collection[str], plan: Plan, to_python: python.ToPython) -> list[str]:
     """Return the sources that cannot be meant as a correction: they set nothing that the plan's cells could find."""
     if not sources:
         return []
-    planned = [_code_of(cell.cell, to_python) for cell in plan.cells]
-    read = {name for code in planned for name in (*code.reads, *code.dollars)} - set(plan.item_variables.values())
+    # Any word counts, since a header, a function's body or a shell line may read the name.
+    read = {word for cell in plan.cells if cell.cell.type == "code" for word in re.findall(r"\w+", cell.cell.source)}
+    read -= set(plan.item_variables.values())
     analysed = {source: _code_of(Cell("code", source), to_python) for source in sources}
     return [source for source, code in analysed.items() if not (code.sets & read or seems_to_move(code))]
 
@@ -204,9 +211,12 @@ def without_look_arounds(
     # A planned cell that was corrected, and then tried while no run was open, is no look around.
     sources = {cell.source for cell in saved.cells}
     edited = {cell.cell.id for cell in old.having(*READ_ONLY) if cell.cell.id and cell.cell.source not in sources}
+    # Nor is a deviation that has been made into a step, with a verification of its own.
+    verified = {_name_in(cell, Role.VERIFY) for cell in saved.cells} - {""}
 
     def is_look_around(cell: Cell) -> bool:
-        stays = is_command(cell) or is_injected(cell) or is_parameters(cell) or cell.id in edited
+        is_planned = is_parameters(cell) or cell.id in edited or _name_in(cell, Role.STEP) in verified
+        stays = is_planned or is_command(cell) or is_injected(cell)
         return cell.type == "code" and cell.source in looked_at and not stays
 
     if not any(map(is_look_around, saved.cells)):

@@ -53,10 +53,10 @@ class Permissions:
             return ""
         if self.changes(effect):
             marked = "%%observe --read-only REASON" if header.role in _NO_HEADER else "--read-only REASON"
+            once = ", or delete it if it was needed only once" if header.role in _NO_HEADER else ""
             return (
                 f"{what} changes something ({effect.why}), and this cell is read-only. "
-                f"Put it in a %%step, or delete it if it was needed only once. "
-                f"If that is a false alarm, use {marked}."
+                f"Put it in a %%step{once}. If that is a false alarm, use {marked}."
             )
         if effect.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
             return (
