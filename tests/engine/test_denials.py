@@ -222,3 +222,15 @@ def test_nor_is_it_shown_as_waiting_by_the_run_that_it_resumed(world):
     resumed = world.cli("resume", stopped["run"], "--json").json
     world.cli("reject", resumed["request"], "--reason", "no")
     assert f"resume {resumed['run']}: stopped to ask for approval" in world.cli("status", stopped["run"]).out
+
+
+def test_a_rejection_is_shown_on_its_own_step_s_card_after_other_steps_have_run(world):
+    world.save([*TWO_STEPS, *books.setting("third", "port", "81", "--separately")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.decide("rejected", reason="not the third")
+    assert world.approved("rollback", run, "--step", "second").code == 0
+    for asked in ("second", "third", "third"):
+        card = world.cli("resume", run).out
+        assert (world.pending()[0].request.steps[0].id, "not the third" in card) == (asked, True)
+        world.approve() if asked == "second" else world.configure(port=world.app["port"] + 10)

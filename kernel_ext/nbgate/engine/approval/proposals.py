@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
 from nbgate.core.policy import windows
 from nbgate.core.run import compare, outcome
-from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
+from nbgate.core.run.grants import OPEN_FOR, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe
 from nbgate.core.values.text import count
 from nbgate.core.wording import NextCommand
-from nbgate.engine.approval import edit_notices, move_notices, one_off_notices, rollback_notices
+from nbgate.engine.approval import denial_notices, edit_notices, move_notices, one_off_notices, rollback_notices
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.inputs import reachable
@@ -26,7 +26,7 @@ from nbgate.engine.inputs.bindings import is_hole
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
-from nbgate.runs import lifecycle, requests
+from nbgate.runs import requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.closeout import excuses
 
@@ -127,9 +127,11 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     if run.opened.amendment and not run.started:
         yield Notice("The runbook was amended since the run", "", run.opened.amendment)
     if run.brief.parent and not run.started:
-        yield from _denials(session)
+        yield from denial_notices.for_first_request(session)
         yield from edit_notices.for_parameters(session)
         yield from (Notice("A change outside a footprint is to stay", text) for text in excuses(run))
+    if run.brief.parent and not run.undoes:
+        yield from denial_notices.for_steps(session, steps)
     yield from _spent_by_others(session)
     if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)
@@ -173,29 +175,6 @@ def _second_attempts(session: Session, steps: Sequence[Step]) -> Iterator[Notice
     undone = {} if session.run.undoes else {one.step: one for one in session.run.opened.inherited}
     if again := [one.id for one in steps if one.id in undone and undone[one.id].status is StepStatus.ROLLED_BACK]:
         yield Notice("Rolled back before", f"This applies {listed(again)} again.", warning=False)
-
-
-def _denials(session: Session) -> Iterator[Notice]:
-    """Yield each rejection or revocation of a run's last request, back to the last run that took a step forward.
-
-    The approver of a rollback is told only of those that said no to a rollback. Nobody is told of a no to a
-    rollback that has been approved and carried out since.
-    """
-    home, now = session.home, session.home.ledger.now()
-    undone_since: set[str] = set()
-    for earlier in reversed(lifecycle.chain_runs(session.journal)):
-        undone = {step.id for step in earlier.started if outcome.step_status(earlier, step) is StepStatus.ROLLED_BACK}
-        held_back = earlier.steps.keys() - undone
-        overruled = held_back and held_back <= undone_since
-        matters = not overruled if earlier.undoes else not session.run.undoes
-        # The decision may have come after that run's end, and is then missing from its own copy of the request.
-        if matters and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
-            whose = "A rollback's" if earlier.undoes else "An earlier"
-            what = "grant was revoked" if grant.status(now) is RequestStatus.REVOKED else "request was rejected"
-            yield Notice(f"{whose} {what}", grant.explain(now))
-        if earlier.started and not earlier.undoes:
-            return
-        undone_since |= undone
 
 
 def _canary_notices(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:

@@ -1,0 +1,52 @@
+"""What the approver of a resume or a rollback is told of earlier rejections and revocations in the chain."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from nbgate.core.model.records import Notice, StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.plan import Step
+from nbgate.engine.session import Session
+from nbgate.runs import lifecycle
+from nbgate.runs.journals import RequestJournal
+
+
+def for_first_request(session: Session) -> Iterator[Notice]:
+    """Yield each rejection or revocation of a run's last request, back to the last run that took a step forward.
+
+    The approver of a rollback is told only of those that said no to a rollback. Nobody is told of a no to a
+    rollback that has been approved and carried out since.
+    """
+    home, now = session.home, session.home.ledger.now()
+    undone_since: set[str] = set()
+    for earlier in reversed(lifecycle.chain_runs(session.journal)):
+        undone = {step.id for step in earlier.started if outcome.step_status(earlier, step) is StepStatus.ROLLED_BACK}
+        held_back = earlier.steps.keys() - undone
+        overruled = held_back and held_back <= undone_since
+        matters = not overruled if earlier.undoes else not session.run.undoes
+        # The decision may have come after that run's end, and is then missing from its own copy of the request.
+        if matters and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
+            yield _denial_notice(earlier, grant, now)
+        if earlier.started and not earlier.undoes:
+            return
+        undone_since |= undone
+
+
+def for_steps(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
+    """Yield each denial of a request for one of these steps, however far back, unless the step has started since."""
+    home, unstarted = session.home, {step.id for step in steps}
+    for earlier in reversed(lifecycle.chain_runs(session.journal)):
+        if earlier.undoes or earlier.id == session.run.id:
+            continue
+        unstarted -= {step.id for step in earlier.started}
+        asked = earlier.grant and unstarted.intersection(one.id for one in earlier.grant.request.steps)
+        if asked and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
+            yield _denial_notice(earlier, grant, home.ledger.now())
+
+
+def _denial_notice(asker: Run, grant: Grant, now: datetime) -> Notice:
+    whose = "A rollback's" if asker.undoes else "An earlier"
+    what = "grant was revoked" if grant.status(now) is RequestStatus.REVOKED else "request was rejected"
+    return Notice(f"{whose} {what}", grant.explain(now))
