@@ -48,3 +48,16 @@ def test_the_step_that_fails_then_is_not_called_irreversible(world, undone):
     assert "Not as a whole, since step purge is irreversible." in world.cli("status", failed["run"]).out
     undo = shlex.split(next(way for way in failed["next"] if " rollback " in way))
     assert (undo[-2:], world.approved(*undo[1:]).code) == (["--step", "only"], 0)
+
+
+def test_nor_is_one_for_an_earlier_step_when_a_resume_s_step_is_undone(world):
+    last = books.setting("last", "port", "81", "--separately")
+    world.save([*books.head(), *FLAKY, "%%manual told\nThe team agrees.", *books.FIRST, *last])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.cli("attest", run, "told")
+    world.approve(world.cli("resume", run, "--json").json["request"])
+    assert (world.cli("resume", run).code, world.effects) == (10, ["only", "first"])
+    assert world.approved("resume", run).code == 0
+    assert world.approved("rollback", run, "--step", "last").code == 0
+    assert list(world.state(world.cli("resume", run, "--json").json["run"]).closeout.attested) == ["told"]

@@ -191,17 +191,19 @@ def _last_forward_run(link: LinkedStart) -> Run:
     return run
 
 
-def _still_attested(link: LinkedStart, obligations: Sequence[Obligation]) -> tuple[Attested, ...]:
+def _still_attested(link: LinkedStart, plan: Plan, obligations: Sequence[Obligation]) -> tuple[Attested, ...]:
     """Return the attestations that carry over. After a rollback, only those whose step stays applied do."""
     earlier, done = _last_forward_run(link).closeout, outcome.progress(link.head)
     applied = {group_of(name) for name, one in done.items() if one.status is StepStatus.VERIFIED}
     applied -= {group_of(name) for name, one in done.items() if one.status is not StepStatus.VERIFIED}
+    # In a resume an obligation holds the next step that is left, so the whole plan says which one it is for.
+    step_for = {one.id: one.holds for one in program.forward(plan).obligations}
     unchanged = {
         one.id
         for one in obligations
         if (old := earlier.obligations.get(one.id))
         and old.text == one.text
-        and (not link.head.undoes or old.holds in applied)
+        and (not link.head.undoes or step_for.get(one.id) in applied)
     }
     return tuple(one for one in earlier.attested.values() if one.id in unchanged)
 
@@ -273,7 +275,7 @@ def _linked(
         locks=head.locks,
         unresolved=outcome.unresolved(head),
         health_baseline=tuple(head.closeout.baseline.values()),
-        attested=_still_attested(link, opened.obligations),
+        attested=_still_attested(link, plan, opened.obligations),
         earlier_operators=tuple(dict.fromkeys([*head.opened.earlier_operators, *filter(None, involved)])),
         **rest,
     )
