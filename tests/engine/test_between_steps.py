@@ -162,7 +162,7 @@ def test_a_resume_names_the_later_step_that_may_be_why_one_no_longer_verifies(wo
     world.save([*books.ONE_STEP, *books.setting("again", "workers", "9"), *last_step("label")])
     world.approve(world.run().json["request"])
     card = world.cli("resume", world.run().json["run"]).out
-    assert "Step again has changed the same values since" in card
+    assert "because again changed the same values since" in card
 
 
 def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(world, monkeypatch):

@@ -6,6 +6,7 @@ from nbgate import audit
 from nbgate.core.values.keypaths import show_place
 from support import books
 from support.books import APP, FIRST, TWO_STEPS
+from support.engine import Sitting
 
 GOAL, LATER = "From now to the baseline", "Other changes in the same footprint"
 
@@ -202,3 +203,21 @@ def test_a_rollback_counts_the_steps_as_the_run_s_cards_did(world):
     run = world.apply().json["run"]
     world.cli("rollback", run)
     assert (world.state(run).grant.request.total_steps, world.pending()[0].request.total_steps) == (4, 4)
+
+
+def test_the_card_says_that_a_deviation_is_not_undone(world):
+    Sitting(world, books.ONE_STEP).run_each([*books.head(), "!touch by-hand", *FIRST[:2]])
+    assert notices(world, world.state().id)["This change had deviations"].diff == ("+ !touch by-hand",)
+
+
+def test_a_verification_that_crashes_is_not_said_to_pass(world):
+    verify = "%%verify a --before fails\nopen('service').close()\nassert read()['workers'] == 8"
+    step, _, rollback = wide("a", "workers", 8)
+    world.save([*books.head(), step, verify, rollback])
+    (world.folder / "service").touch()
+    run = world.apply().json["run"]
+    (world.folder / "service").unlink()
+    world.configure(port=1)
+    assert "cell 8 gave no answer" in world.approved("rollback", run).json["reason"]
+    (world.folder / "service").touch()
+    assert world.approved("rollback", run).json["status"] == "DONE"

@@ -158,6 +158,7 @@ def steps_table(run: Run) -> tuple[Block, ...]:
         if group in run.expansions:
             steps, states = [one for one in run.started if group_of(one.id) == group], items.statuses(run, group)
             status = Text(items.tally(states), items.tone(run, group, states))
+            boards += [Text(f"Items of step {group}")] if len(run.expansions) > 1 else []
             boards += items.board(run, group, states)
         else:
             steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])

@@ -13,6 +13,7 @@ from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
+from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
 
 _OTHERS_MAY_STAY = (
@@ -44,6 +45,9 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
             title = f"Changed outside its footprint while step {one.id} ran"
             text = "Unless this is put back too, the proof fails. If it is to stay, attest to the step afterwards."
             notices.append(Notice(title, text, describe(strays), warning=False))
+    if deviations := _deviations(session):
+        text = "A deviation has no rollback. Its change stays, unless a rollback cell overwrites it."
+        notices.append(Notice("This change had deviations", text, deviations))
     notices += [Notice(f"Set-up failed in cell {cell}", error) for cell, error in session.restorer.failed.items()]
     if unproved := [f"Step {name}: {why}" for name, why in outcome.unproved(run).items()]:
         notices.append(Notice("Rolled back without a proof", "\n".join(unproved)))
@@ -138,3 +142,9 @@ def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> l
             found += [one for one in changes if Change(one.path, one.after, one.before) not in since]
         last_seen = step.measured.snapshots if step.measured else ()
     return found
+
+
+def _deviations(session: Session) -> tuple[str, ...]:
+    """Return the source lines of each cell that has run as a deviation in the chain."""
+    ran = (one for run in lifecycle.chain_runs(session.journal) for one in run.deviations.values())
+    return tuple(f"+ {line}" for one in ran for line in one.grant.request.steps[0].code.source.splitlines())

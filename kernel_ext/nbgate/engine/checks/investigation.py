@@ -162,7 +162,7 @@ def _lapse_notice(session: Session, finished: Progress, now: tuple[Reading, ...]
     title = f"Finished step {finished.step} no longer verifies"
     if not (diff := _overwritten(session, finished, now)):
         later = compare.superseding(finished, _later_steps(session, finished), now, session.home.vault.shown)
-        why = f"Step {listed(later)} has changed the same values since, which may be why. " if later else ""
+        why = f"That may be because {listed(later)} changed the same values since. " if later else ""
         return Notice(title, f"{why}It does not run again.")
     session.journal.record(ev.Overwritten(finished.step, diff))
     text = "Its result was changed outside the plan. It does not run again, and the run will end as NEEDS_REVIEW."
