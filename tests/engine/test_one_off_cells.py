@@ -127,7 +127,7 @@ def test_an_amendment_keeps_the_correction_and_leaves_out_the_deviation(world):
 
 
 def test_a_deviation_that_is_made_into_a_step_is_an_amendment(world):
-    by_hand = "%%step by-hand\nPath('by-hand.txt').touch()"
+    by_hand = "%%step --separately by-hand\nPath('by-hand.txt').touch()"
     run = stopped_after(world, by_hand)
     cells = [*NEEDS_A_FILE, by_hand, "%%verify by-hand\nassert read()"]
     world.save(cells)

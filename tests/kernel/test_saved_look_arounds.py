@@ -125,6 +125,7 @@ def test_a_deviation_may_be_made_into_a_step_in_its_own_kernel(world, opened):
     kernel = opened([*books.head(), *broken])
     kernel.approve_step(broken[0])
     kernel.approve_step(by_hand)
+    assert kernel.run("%%verify by-hand\nassert read()").status == "error"
     world.save([*books.head(), *STEP, by_hand, "%%verify by-hand\nassert read()", "%%rollback by-hand\npass"])
     kernel.run_each(["%nbgate resume --amend"])
     assert list(world.state().steps) == ["only", "by-hand"]

@@ -7,11 +7,11 @@ from dataclasses import replace
 from nbgate.core.canonical import digest
 from nbgate.core.code import python
 from nbgate.core.code.moves import seems_to_move
-from nbgate.core.errors import Reason, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
 from nbgate.core.runbook import footprints
 from nbgate.core.runbook.contract import RESERVED_NAMES
-from nbgate.core.runbook.headers import LEAVES_NO_NAMES, magic_of
+from nbgate.core.runbook.headers import LEAVES_NO_NAMES, magic_of, split_header
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
@@ -183,9 +183,14 @@ def _code_of(cell: Cell, to_python: python.ToPython) -> python.Code:
         return python.Code()
 
 
-def _name_in(cell: Cell, role: Role) -> str:
-    """Return the name in a cell's header if it has this role, else "". The header need not be valid."""
-    return "".join(cell.source.split()[1:2]) if magic_of(cell.source) == role else ""
+def _name_in(cell: Cell, *roles: Role) -> str:
+    """Return the name in a cell's header if it has one of these roles, else "". The header need not be valid."""
+    if magic_of(cell.source) not in roles:
+        return ""
+    try:
+        return split_header(cell.source)[0].name
+    except BadInput:
+        return "".join(cell.source.split()[1:2])
 
 
 def mere_looks(sources: Collection[str], plan: Plan, to_python: python.ToPython) -> list[str]:
@@ -212,10 +217,12 @@ def without_look_arounds(
     sources = {cell.source for cell in saved.cells}
     edited = {cell.cell.id for cell in old.having(*READ_ONLY) if cell.cell.id and cell.cell.source not in sources}
     # Nor is a deviation that has been made into a step, with a verification of its own.
-    verified = {_name_in(cell, Role.VERIFY) for cell in saved.cells} - {""}
+    made = {_name_in(cell, Role.VERIFY) for cell in saved.cells if cell.source not in looked_at}
+    made = (made | {_name_in(cell, Role.ROLLBACK) for cell in saved.cells}) - {""}
 
     def is_look_around(cell: Cell) -> bool:
-        is_planned = is_parameters(cell) or cell.id in edited or _name_in(cell, Role.STEP) in verified
+        of_a_step = _name_in(cell, Role.STEP, Role.VERIFY, Role.ROLLBACK) in made
+        is_planned = is_parameters(cell) or cell.id in edited or of_a_step
         stays = is_planned or is_command(cell) or is_injected(cell)
         return cell.type == "code" and cell.source in looked_at and not stays
 
