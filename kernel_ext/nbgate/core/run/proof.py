@@ -175,14 +175,16 @@ def by_verifications(run: Run, measured: Measured, step: Step, results: Sequence
         unseen = "No snapshot saw this step change anything, so nothing proves that it is undone."
         return measured if refuted else replace(measured, caveat=unseen)
     # A verification proves something by failing only if it has passed before.
-    if refuted and (undone.was_verified or undone.status is StepStatus.VERIFIED):
+    has_passed = undone.was_verified or undone.status is StepStatus.VERIFIED
+    if refuted and has_passed:
         return measured
     if not measured.diff:
         return _violated(measured, "The rollback changed nothing, and what differs may be the step's late effect.")
     if (undone.seen_failing or undone.refuted) and not refuted:
         if crash := next((result for result in results if result.crashed), None):
             why = f"The verification in cell {crash.cell} gave no answer, so the step may still be in effect"
-            return _violated(measured, f"{why}. Once it can answer, roll back again. It met: {crash.detail}")
+            again = " Once it can answer, roll back again." if has_passed else ""
+            return _violated(measured, f"{why}.{again} It met: {crash.detail}")
         return _violated(measured, "No verification of the step fails, so it may still be in effect.")
     late = "No verification shows that what is left is not the step's late effect."
     return replace(measured, caveat=measured.caveat or late)
