@@ -194,7 +194,8 @@ def test_in_a_resume_a_verification_finds_what_an_earlier_one_has_set(world):
     assert (done["status"], world.state().closeout.lapsed, world.app["label"]) == ("DONE", {}, "False")
 
 
-def test_a_verification_does_not_pass_on_what_its_own_last_run_found(world):
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_verification_does_not_pass_on_what_its_own_last_run_found(world, resumed):
     verify = "%%verify first\nif read()['workers'] == 8:\n    found = True\nassert found"
     world.save([*books.head(), books.FIRST[0], verify, books.FIRST[2], *last_step("label")])
     world.approve(world.run().json["request"])
@@ -203,10 +204,22 @@ def test_a_verification_does_not_pass_on_what_its_own_last_run_found(world):
         world.configure(workers=3)
         world.approve(request)
 
-    assert world.answering(undo_it_and_approve, "resume", world.run().json["run"]).json["status"] == "NEEDS_REVIEW"
+    command = ("resume", world.run().json["run"]) if resumed else ("run", "tune.ipynb")
+    assert world.answering(undo_it_and_approve, *command).json["status"] == "NEEDS_REVIEW"
 
 
-def test_a_verification_that_moves_a_snapshot_does_not_drift_for_ever(world):
+@pytest.mark.parametrize(("edit", "status"), [({}, "DONE"), ({"workers": 3}, "NEEDS_REVIEW")])
+def test_a_verification_that_moves_a_snapshot_neither_drifts_for_ever_nor_hides_an_edit(
+    world, monkeypatch, edit, status
+):
+    verify, edits = investigation._verify, iter([{}, edit])
+
+    async def while_a_colleague_edits(*arguments):
+        failure = await verify(*arguments)
+        world.configure(**next(edits, {}))
+        return failure
+
+    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
     counter = ["served = []", "%%snapshot traffic\nlen(served)"]
     only = books.step("write('only', {**read(), 'workers': 9})", "", "served.append(1)\nassert read()['workers'] >= 9")
     world.save([*books.head(), *counter, *only, *last_step("label")])
@@ -218,4 +231,14 @@ def test_a_verification_that_moves_a_snapshot_does_not_drift_for_ever(world):
             world.configure(workers=10)
         world.decide("approved" if len(asked) < 5 else "rejected", request)
 
-    assert (world.answering(answer, "run", "tune.ipynb").json["status"], len(asked)) == ("DONE", 3)
+    assert (world.answering(answer, "run", "tune.ipynb").json["status"], len(asked)) == (status, 3)
+
+
+def test_a_verification_that_fails_does_not_take_its_names_from_a_later_one(world):
+    first = [books.FIRST[0], "%%verify first\nassert read()['workers'] == 8\nwanted = 1", books.FIRST[2]]
+    second = books.step("write('only', {**read(), 'port': 1})", "--changes conf", "assert read()['port'] == wanted")
+    world.save([*books.head(), *first, *second, *last_step("label")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.answering(lambda request: (world.configure(workers=3), world.approve(request)), "resume", run)
+    assert list(world.state().closeout.lapsed) == ["first"]

@@ -1,6 +1,6 @@
 """What a session remembers beside its journal. Each class is the only writer of its own fields."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +37,7 @@ class Observations:
         self._shims: dict[int, Path] = {}
         self._findings: Findings | None = None
         self._momentary: set[Notice] = set()
+        self._made: dict[str, set[str]] = {}
         self._variables: dict[str, Mapping[str, object]] = {}  # By step: what its verifications set when run again.
         self.snapshots: Mapping[str, Reading] = self._snapshots  # By name, as they ran in place.
         self.results: Mapping[int, Result] = self._results  # Each check's latest, by cell.
@@ -60,8 +61,15 @@ class Observations:
         self._momentary.update(now)
         return [one for one in carried if one not in self._momentary]
 
+    def note_made(self, step: str, names: Iterable[str]) -> None:
+        """Note the variables that a step's verification has created, when it ran in its place."""
+        self._made.setdefault(step, set()).update(names)
+
+    def made_by(self, step: str) -> Set[str]:
+        return self._made.get(step, set())
+
     def keep_variables(self, step: str, variables: Mapping[str, object]) -> None:
-        self._variables[step] = variables
+        self._variables[step] = {**self._variables.get(step, {}), **variables}
 
     def variables_of(self, steps: Iterable[str]) -> dict[str, object]:
         """Return what these steps' verifications set when they last ran again."""

@@ -105,7 +105,9 @@ async def _fail(session: Session, step: Step, ran: Ran) -> None:
 async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
     """Run one verification of a step. The last one finishes the step."""
     set_baseline(session, proof.baseline(session.run, step.id))
+    names_before = set(session.executor.namespace)
     result, ran = await CheckRunner(session, cell, ev.Phase.IN_PLACE, aside=False, poll=True).run()
+    session.observations.note_made(cell.name, session.executor.namespace.keys() - names_before)
     session.stop_if_interrupted(cell)
     if not (cell.item and result.passed):
         session.display.show(cards.result_card(result))

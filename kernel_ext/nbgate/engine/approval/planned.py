@@ -24,7 +24,6 @@ from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate_widgets.card import Card
 
-_MOST_ROUNDS = 3  # How often finished steps are verified again for one request.
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
 
 
@@ -189,14 +188,16 @@ class PlannedSteps(Approvable):
     async def _with_finished_steps_verified(self, seen: Survey) -> Survey:
         """Verify the finished steps again where that is due, and return a look from after that.
 
-        If the state has moved meanwhile they are verified once more. A verification may move it itself, so this ends.
+        If a snapshot has moved meanwhile they are verified once more. One that moves again and again is taken to be
+        moved by a verification, as a request counter is.
         """
-        for _ in range(_MOST_ROUNDS):
-            if not await investigation.verify_again(self.session, seen.snapshots):
-                break
+        restless: set[str] = set()
+        while await investigation.verify_again(self.session, seen.snapshots):
             verified, seen = seen, await survey(self.session, self.step, again=False)
-            if not compare.moved(verified.snapshots, seen.snapshots):
+            moved = {old.name for old, _ in compare.moved(verified.snapshots, seen.snapshots)}
+            if moved <= restless:
                 break
+            restless |= moved
         return seen
 
     def _withdraw_superseded(self, request: Request) -> None:

@@ -84,6 +84,8 @@ def _variables_kept(session: Session, step: Step) -> Iterator[None]:
     before, earlier = dict(namespace), itertools.takewhile(lambda name: name != group, session.plan.declared)
     lent = observations.variables_of(earlier)
     namespace.update(lent | before)
+    for name in observations.made_by(group):
+        namespace.pop(name, None)
     try:
         yield
     finally:
