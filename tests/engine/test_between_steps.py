@@ -161,8 +161,18 @@ def test_a_deviation_is_not_called_someone_else_s_doing(world):
 def test_a_resume_names_the_later_step_that_may_be_why_one_no_longer_verifies(world):
     world.save([*books.ONE_STEP, *books.setting("again", "workers", "9"), *last_step("label")])
     world.approve(world.run().json["request"])
-    card = world.cli("resume", world.run().json["run"]).out
-    assert "because again changed the same values since" in card
+    run = world.run().json["run"]
+    world.decide("rejected")
+    assert "because again changed the same values since" in world.cli("resume", run, "--ask-again").out
+
+
+def test_that_needs_no_second_approval(world):
+    world.save([*books.ONE_STEP, *books.setting("again", "workers", "9"), *last_step("label")])
+    world.approve(world.run().json["request"])
+    stopped = world.run().json
+    world.approve(stopped["request"])
+    assert (world.cli("resume", stopped["run"]).code, world.effects) == (0, ["first", "again", "last"])
+    assert (list(world.state().closeout.lapsed), world.verify().verdict) == (["first"], "authentic")
 
 
 def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(world, monkeypatch):

@@ -77,3 +77,26 @@ def test_a_notebook_whose_request_another_run_has_spent_names_that_run(world):
     sitting.run(books.FIRST[0])
     assert f"Run {other} has started this change already" in world.cli("show", world.request().id).out
     assert world.effects == ["first"]
+
+
+@pytest.mark.parametrize("command", ["reject", "revoke"])
+def test_an_earlier_approval_does_not_outlive_a_denial_of_the_same_steps(world, command):
+    first = [books.FIRST[0], "%%verify first\nassert read() and not Path('down').exists()", books.FIRST[2]]
+    world.save([*books.head(), *first, *books.setting("second", "port", "81", "--separately")])
+    world.approve(world.run().json["request"])
+    stopped = world.run().json
+    run = stopped["run"]
+    world.approve(stopped["request"])
+    (world.folder / "down").touch()
+    twin = world.cli("resume", run, "--json").json["request"]
+    assert twin != stopped["request"]
+    if command == "revoke":
+        world.approve(twin)
+    assert world.cli(command, twin, "--reason", "leave the port").code == 0
+    assert ("leave the port" in world.cli("status", run).out, world.verify(world.record(run)).verdict) == (
+        True,
+        "authentic",
+    )
+    (world.folder / "down").unlink()
+    again = world.cli("resume", run)
+    assert (again.code, world.effects, "leave the port" in again.out) == (10, ["first"], True)

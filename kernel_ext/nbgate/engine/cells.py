@@ -154,7 +154,7 @@ async def _is_saved(session: Session, cell: PlanCell) -> bool:
     step, ledger = session.plan.steps[cell.name], session.home.ledger
     if cell.number not in session.saved_plans.products:
         await investigation.findings(session)
-        if latest := ledger.latest_request(proposals.key_for(session, step)):
+        if latest := proposals.latest_request(session, step):
             grant = session.journal.request(latest).state
             if grant.stands(ledger.now()):
                 saved_plans.adopt(session, step, grant)

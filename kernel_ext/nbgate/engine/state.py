@@ -20,6 +20,7 @@ class Findings:
     in_effect: str = ""  # The step that is proposed as done.
     repeats: dict[str, Notice] = field(default_factory=dict)  # By step: a later card's warning of a second run.
     disproved: list[Notice] = field(default_factory=list)  # Notices that count only for the key of a stored grant.
+    expected: list[Notice] = field(default_factory=list)  # Lapses that a later step explains, as unlock does lock's.
 
     @property
     def shown(self) -> list[Notice]:

@@ -239,6 +239,11 @@ class RunJournal(_Journal[Run]):
         self._request.sync()
         return self._request
 
+    def chain_runs(self) -> list[Run]:
+        """Return every run of this one's chain, oldest first."""
+        members = self.home.ledger.chain(self.state.root)
+        return [self.state if one == self.id else RunJournal(self.home, one).state for one in members]
+
     def copy_request(self, request_id: str) -> Grant:
         """Copy what is new in the request's journal, and return the grant as this run knows it."""
         with self.home.ledger.mutex:

@@ -10,13 +10,12 @@ from nbgate.core.errors import Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import StepStatus
 from nbgate.core.run import next_commands, outcome
-from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.runs import control, leases, notifications, requests, seals
 from nbgate.runs.home import Home
-from nbgate.runs.journals import RequestJournal, RunJournal
+from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
 
 LEDGER_GONE = "The ledger went away."
@@ -295,22 +294,7 @@ def abandon(journal: RunJournal, by: str, reason: str) -> None:
         settle_chain(journal)
 
 
-def chain_runs(journal: RunJournal) -> list[Run]:
-    """Return every run of this one's chain, oldest first."""
-    members = journal.home.ledger.chain(journal.state.root)
-    return [journal.state if one == journal.id else RunJournal(journal.home, one).state for one in members]
-
-
-def standing_requests(journal: RunJournal) -> list[Grant]:
-    """Return the last request of each run of this chain, where a run could still come to spend it."""
-    home, found = journal.home, {}
-    for run in chain_runs(journal):
-        if run.grant and not (run.grant.claimed_by or run.grant.ending):
-            found[run.grant.id] = RequestJournal(home, run.grant.id).state
-    return [grant for grant in found.values() if grant.stands(home.ledger.now())]
-
-
 def withdraw_requests(journal: RunJournal) -> None:
     """End the chain's standing requests, because it has moved on from the state that they were filed in."""
-    for grant in standing_requests(journal):
+    for grant in requests.standing(journal):
         requests.withdraw(journal.home, grant.id)

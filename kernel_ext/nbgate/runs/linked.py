@@ -102,7 +102,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
 
 def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
     """Return the saved runbook's plan, without the cells that the chain's kernels ran outside their plans."""
-    return _saved_plan(link, old, _one_offs(lifecycle.chain_runs(RunJournal(link.home, link.head.id))))
+    return _saved_plan(link, old, _one_offs(RunJournal(link.home, link.head.id).chain_runs()))
 
 
 def _one_offs(runs: Sequence[Run]) -> set[str]:
@@ -122,7 +122,7 @@ def _plan_to_resume(link: LinkedStart, old: Plan) -> Plan:
     """
     if not (link.saved or link.amend or link.path or link.runbook.exists()):
         return old  # On another machine the file may be absent, and the ledger's plan has the same fingerprint.
-    runs = lifecycle.chain_runs(RunJournal(link.home, link.head.id))
+    runs = RunJournal(link.home, link.head.id).chain_runs()
     asked = (grant.request for run in runs for grant in run.grants.values())
     left_out = [request.steps[0].code.source for request in asked if request.deviation]
     if not link.amend:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import Altered, NbgateError, Reason, Refused, RuleBroken
 from nbgate.core.identity import statements
-from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
-from nbgate.core.model.records import Request
+from nbgate.core.model.events import Decided, Ended, Ending, Noted, Requested, Verdict
+from nbgate.core.model.records import Request, RunKind
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.runs import identity, notifications, seals
 from nbgate.runs.home import Home, user
@@ -38,6 +38,15 @@ def pending(home: Home) -> list[Grant]:
             continue
     now = home.ledger.now()
     return [grant for grant in grants if grant.status(now) is RequestStatus.OPEN]
+
+
+def standing(journal: RunJournal) -> list[Grant]:
+    """Return the last request of each run of this chain, where a run could still come to spend it."""
+    home, found = journal.home, {}
+    for run in journal.chain_runs():
+        if run.grant and not (run.grant.claimed_by or run.grant.ending):
+            found[run.grant.id] = RequestJournal(home, run.grant.id).state
+    return [grant for grant in found.values() if grant.stands(home.ledger.now())]
 
 
 def open_request(home: Home, request: Request) -> Grant:
@@ -115,13 +124,43 @@ def _record(home: Home, decision: Decided) -> Grant:
         grant = journal.state
         if grant.status(decision.at) is not RequestStatus.OPEN:
             ledger.close_request(grant.id)
+        twins = _withdraw_twins(home, grant) if grant.denial else []
         if grant.denial:
             ledger.on_commit(ledger.checkpoint)
         headline = f"{decision.verdict.capitalize()} by {decision.by}: {title(grant.request.brief)}"
         notifications.send(home, headline, grant.explain(decision.at))
     if grant.denial:
         _tell_the_stopped_run(home, grant)
+    for twin in twins:
+        _tell_of_the_withdrawal(home, twin, grant, decision)
     return grant
+
+
+def _withdraw_twins(home: Home, denied: Grant) -> list[Grant]:
+    """End and return the chain's other requests for any of these steps. An earlier yes must not outlive this no.
+
+    A resume files such a twin when it has something new to warn of, and would go back to the first once that is gone.
+    """
+    journal, request = RunJournal(home, denied.request.run), denied.request
+    if request.deviation or not journal.exists:
+        return []
+    steps, undoes = {step.id for step in request.steps}, request.brief.kind is RunKind.ROLLBACK
+    same_way = (one for one in standing(journal) if (one.request.brief.kind is RunKind.ROLLBACK) == undoes)
+    twins = [one for one in same_way if steps.intersection(step.id for step in one.request.steps)]
+    for twin in twins:
+        withdraw(home, twin.id)
+    return twins
+
+
+def _tell_of_the_withdrawal(home: Home, twin: Grant, denied: Grant, decision: Decided) -> None:
+    """Put the reason on the record of the run that filed the twin, where the next person will look."""
+    with contextlib.suppress(NbgateError):  # The withdrawal stands.
+        journal = RunJournal(home, twin.request.run)
+        text = f"{denied.explain(decision.at)} That withdraws request {twin.id}, which asks for the same."
+        journal.record(Noted(decision.by, text))
+        if journal.state.stop:
+            journal.copy_request(twin.id)
+            seals.seal_if_runner(journal)
 
 
 def _tell_the_stopped_run(home: Home, grant: Grant) -> None:

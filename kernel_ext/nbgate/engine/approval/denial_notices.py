@@ -9,7 +9,6 @@ from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.session import Session
-from nbgate.runs import lifecycle
 from nbgate.runs.journals import RequestJournal
 
 
@@ -21,7 +20,7 @@ def for_first_request(session: Session) -> Iterator[Notice]:
     """
     home, now = session.home, session.home.ledger.now()
     undone_since: set[str] = set()
-    for earlier in reversed(lifecycle.chain_runs(session.journal)):
+    for earlier in reversed(session.journal.chain_runs()):
         undone = {step.id for step in earlier.started if outcome.step_status(earlier, step) is StepStatus.ROLLED_BACK}
         held_back = earlier.steps.keys() - undone
         overruled = held_back and held_back <= undone_since
@@ -37,7 +36,7 @@ def for_first_request(session: Session) -> Iterator[Notice]:
 def for_steps(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield each denial of a request for one of these steps, however far back, unless the step has started since."""
     home, unstarted = session.home, {step.id for step in steps}
-    for earlier in reversed(lifecycle.chain_runs(session.journal)):
+    for earlier in reversed(session.journal.chain_runs()):
         if earlier.undoes or earlier.id == session.run.id:
             continue
         unstarted -= {step.id for step in earlier.started}

@@ -66,7 +66,7 @@ async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
     ran = await run_unplanned(session, cell)
     if not ran.error or ran.interrupted or session.run.closed or session.run.current is None:
         return ran
-    earlier = (run for run in lifecycle.chain_runs(session.journal) if run.id != session.run.id and run.started)
+    earlier = (run for run in session.journal.chain_runs() if run.id != session.run.id and run.started)
     if not any(one.source == cell.cell.source for run in earlier for one in run.shown.values()):
         return ran
     session.display.show(session.home.masker.mask_output(session.executor.error_output(ran)))
@@ -76,7 +76,7 @@ async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
 
 def _runs_of(session: Session, cell: PlanCell) -> Iterator[tuple[str, Deviation]]:
     """Yield each time that this cell has run as a deviation in the chain, with the run."""
-    for run in lifecycle.chain_runs(session.journal):
+    for run in session.journal.chain_runs():
         for one in run.deviations.values():
             if one.grant.request.steps[0].code.source == cell.cell.source:
                 yield run.id, one

@@ -6,7 +6,7 @@ from nbgate.core.model.records import Notice, Proposal
 from nbgate.core.run import next_commands
 from nbgate.core.values.diff import text_diff
 from nbgate.engine.session import Session
-from nbgate.runs import lifecycle, openings
+from nbgate.runs import openings
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.seals import stored_plan
 
@@ -36,7 +36,7 @@ def for_parameters(session: Session) -> Iterator[Notice]:
 
 def _last_executed(session: Session, step: str) -> Proposal | None:
     """Return a step as it was proposed when the chain last executed it."""
-    for run in reversed(lifecycle.chain_runs(session.journal)):
+    for run in reversed(session.journal.chain_runs()):
         state = run.steps.get(step)
         if state and state.request and not (run.undoes or state.adopted):
             return run.grants[state.request].request.proposal_for(step)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from nbgate.core.model.records import Notice, Role
 from nbgate.engine.session import Session
-from nbgate.runs import lifecycle
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.runs.seals import stored_plan
 
@@ -16,7 +15,7 @@ def for_first_request(session: Session) -> Iterator[Notice]:
     ran_in: dict[str, str] = {}
     for earlier in dict.fromkeys(_runs_of_other_versions(session)):
         journal = RunJournal(session.home, earlier)
-        chain = lifecycle.chain_runs(journal)
+        chain = journal.chain_runs()
         # A later run seals what the page still shows, so the first to have a cell is the one that it ran in.
         one_offs = {shown.source: run.id for run in reversed(chain) for shown in run.shown.values() if shown.key}
         if one_offs:

@@ -19,7 +19,7 @@ from nbgate.engine.checks import investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.session import Session
-from nbgate.runs import control, lifecycle, requests
+from nbgate.runs import control, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate_widgets.card import Card
@@ -75,7 +75,7 @@ class PlannedSteps(Approvable):
     async def _earlier_request(self) -> Grant | None:
         """Return the last request for the same thing, if it stands or if its denial does."""
         session, now, launch = self.session, self.ledger.now(), self.session.launch
-        latest = self.ledger.latest_request(proposals.key_for(session, self.step))
+        latest = proposals.latest_request(session, self.step)
         if not latest:
             return None
         grant = session.journal.request(latest).state
@@ -111,7 +111,7 @@ class PlannedSteps(Approvable):
         A resume warns of what others have changed, which gives it another key, so it does not find that request itself.
         """
         journal, opened = self.session.journal, self.session.run.opened
-        for other in reversed(lifecycle.standing_requests(journal) if opened.brief.parent else []):
+        for other in reversed(requests.standing(journal) if opened.brief.parent else []):
             asked = other.request
             fits = grants.asks_for(asked, self._largest_set, opened, self.ledger.now(), or_first=True)
             if (
@@ -202,7 +202,7 @@ class PlannedSteps(Approvable):
 
     def _withdraw_superseded(self, request: Request) -> None:
         """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""
-        for other in lifecycle.standing_requests(self.session.journal):
+        for other in requests.standing(self.session.journal):
             same_way = (other.request.brief.kind is RunKind.ROLLBACK) == self.session.run.undoes
             if same_way and not other.approvals and other.request.brief.fingerprint != request.brief.fingerprint:
                 requests.withdraw(self.session.home, other.id)

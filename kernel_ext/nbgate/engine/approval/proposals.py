@@ -36,7 +36,7 @@ _TITLES_IN_KEYS = {  # From a pattern for each title to the form that stored gra
 }
 
 
-def key_for(session: Session, step: Step) -> str:
+def key_for(session: Session, step: Step, ignored: Sequence[Notice] = ()) -> str:
     """Return the key under which a request for this step is found again.
 
     A request that the last run filed before it stopped serves its resume too, unless there is more to say.
@@ -50,8 +50,19 @@ def key_for(session: Session, step: Step) -> str:
     words = [first]
     if found.in_effect:
         words.append(found.in_effect)
-    words += [_title_in_key(notice.title) for notice in found.notices if notice.warning]
+    words += [_title_in_key(notice.title) for notice in found.notices if notice.warning and notice not in ignored]
     return request_key(run.brief, " ".join(words), run.brief.parent)
+
+
+def latest_request(session: Session, step: Step) -> str:
+    """Return the id of the last request for the same thing, or "".
+
+    A finished step that a later one has reversed is no news, so the request of the run that did both serves too.
+    """
+    ledger, found = session.home.ledger, session.observations.findings or Findings()
+    return ledger.latest_request(key_for(session, step)) or ledger.latest_request(
+        key_for(session, step, found.expected)
+    )
 
 
 def _title_in_key(title: str) -> str:

@@ -13,7 +13,6 @@ from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
-from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
 
 _OTHERS_MAY_STAY = (
@@ -146,5 +145,5 @@ def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> l
 
 def _deviations(session: Session) -> tuple[str, ...]:
     """Return the source lines of each cell that has run as a deviation in the chain."""
-    ran = (one for run in lifecycle.chain_runs(session.journal) for one in run.deviations.values())
+    ran = (one for run in session.journal.chain_runs() for one in run.deviations.values())
     return tuple(f"+ {line}" for one in ran for line in one.grant.request.steps[0].code.source.splitlines())

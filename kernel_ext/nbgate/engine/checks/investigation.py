@@ -123,7 +123,7 @@ async def _investigate(session: Session) -> Findings:
         if attempt.status is not StepStatus.VERIFIED:
             _judge(session, found, step, attempt, now, passes=not failure)
         elif failure:
-            found.notices.append(_lapse_notice(session, attempt, now))
+            _note_lapse(session, found, attempt, now)
         elif step.id in run.closeout.lapsed:
             session.journal.record(ev.Reverified(step.id))
     found.notices.insert(0, Notice("Investigation", "\n".join(lines), warning=False))
@@ -159,16 +159,20 @@ async def _verify(session: Session, step: Step, attempt: Progress) -> str:
     return ""
 
 
-def _lapse_notice(session: Session, finished: Progress, now: tuple[Reading, ...]) -> Notice:
-    """Return the warning for a finished step that no longer verifies. If that is someone else's doing, record it."""
+def _note_lapse(session: Session, found: Findings, finished: Progress, now: tuple[Reading, ...]) -> None:
+    """Add the warning for a finished step that no longer verifies. If that came from outside the plan, record it."""
     title = f"Finished step {finished.step} no longer verifies"
-    if not (diff := _overwritten(session, finished, now)):
-        later = compare.superseding(finished, _later_steps(session, finished), now, session.home.vault.shown)
-        why = f"That may be because {listed(later)} changed the same values since. " if later else ""
-        return Notice(title, f"{why}It does not run again.")
-    session.journal.record(ev.Overwritten(finished.step, diff))
-    text = "Its result was changed outside the plan. It does not run again, and the run will end as NEEDS_REVIEW."
-    return Notice(title, text, diff)
+    if diff := _overwritten(session, finished, now):
+        session.journal.record(ev.Overwritten(finished.step, diff))
+        text = "Its result was changed outside the plan. It does not run again, and the run will end as NEEDS_REVIEW."
+        found.notices.append(Notice(title, text, diff))
+    elif later := compare.superseding(finished, _later_steps(session, finished), now, session.home.vault.shown):
+        text = f"That may be because {listed(later)} changed the same values since. It does not run again."
+        found.notices.append(Notice(title, text))
+        if finished.step not in session.run.closeout.spoiled_steps:
+            found.expected.append(found.notices[-1])
+    else:
+        found.notices.append(Notice(title, "It does not run again."))
 
 
 def _footprint(session: Session, step: str) -> tuple[str, ...]:
