@@ -101,3 +101,11 @@ def test_what_could_not_be_read_cannot_be_excused(world):
     stopped = world.apply().json
     assert (stopped["code"], " attest " in str(stopped["next"])) == ("outside_footprint", False)
     assert world.cli("attest", stopped["run"], "only", "--reason", "fine").code == 2
+
+
+def test_the_timeline_does_not_say_that_its_verification_failed(world):
+    world.save(books.ONE_STEP)
+    world.meanwhile.append(lambda: world.configure(port=1))
+    assert world.apply().json["code"] == "outside_footprint"
+    world.cli("report", world.record(), "-o", "report.md")
+    assert "| Verify first | passed, but the snapshots failed the step |" in (world.folder / "report.md").read_text()

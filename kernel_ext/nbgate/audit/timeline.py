@@ -80,7 +80,10 @@ def _step_moments(run: Run, entries: Sequence[Entry]) -> Iterator[Moment]:
         yield Moment(step.started or run.opened_at, what, detail=detail, tone=tone, end=end, work=True, ms=step.ms)
         if ran and end:
             tone = parts.STEP_TONES.get(step.status, Tone.PLAIN)
-            yield Moment(end, f"Verify {step.id}", detail=step.status, tone=tone, end=measured.get(step.id), work=True)
+            passed = step.verified and all(result.passed for result in step.verified.values())
+            strayed = passed and step.measured and step.measured.violations
+            detail = "passed, but the snapshots failed the step" if strayed else step.status
+            yield Moment(end, f"Verify {step.id}", detail=detail, tone=tone, end=measured.get(step.id), work=True)
 
 
 def _event_moments(entries: Sequence[Entry]) -> Iterator[Moment]:
