@@ -252,3 +252,14 @@ def test_a_verification_that_fails_does_not_take_its_names_from_a_later_one(worl
     run = world.run().json["run"]
     world.answering(lambda request: (world.configure(workers=3), world.approve(request)), "resume", run)
     assert list(world.state().closeout.lapsed) == ["first"]
+
+
+def test_but_a_card_that_said_it_passes_is_asked_for_again(world):
+    first = [books.FIRST[0], "%%verify first\nassert not Path('down').exists()", books.FIRST[2]]
+    world.save([*books.head(), *first, *books.setting("again", "workers", "9"), *last_step("label")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.decide("rejected")
+    world.approve(world.cli("resume", run, "--ask-again", "--json").json["request"])
+    (world.folder / "down").touch()
+    assert (world.cli("resume", run).code, world.effects) == (10, ["first", "again"])

@@ -1,10 +1,13 @@
 """What becomes of the request for which a run stopped, when a later run of its chain goes on."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from support import books
 from support.books import CANARY, TWO_STEPS
-from support.engine import interrupted_in_its_wait
+from support.engine import Sitting, interrupted_in_its_wait
 
 
 def past_the_canary(world):
@@ -100,3 +103,23 @@ def test_an_earlier_approval_does_not_outlive_a_denial_of_the_same_steps(world, 
     (world.folder / "down").unlink()
     again = world.cli("resume", run)
     assert (again.code, world.effects, "leave the port" in again.out) == (10, ["first"], True)
+
+
+def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world):
+    sitting = Sitting(world, TWO_STEPS).run_each(books.head())
+    sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
+    sitting.run(books.FIRST[0])
+    in_the_notebook = world.request().id
+    world.approve(world.run().json["request"])
+    world.decide("rejected", in_the_notebook)
+    assert (world.run().code, world.effects) == (10, [])
+
+
+def test_a_damaged_run_does_not_hold_up_a_revocation(world):
+    world.save(books.ONE_STEP)
+    asked = world.run().json
+    world.approve(asked["request"])
+    with contextlib.closing(sqlite3.connect(world.home.address)) as ledger, ledger:
+        assert ledger.execute("DELETE FROM events WHERE journal = ? AND seq = 2", (asked["run"],)).rowcount == 1
+    assert world.cli("revoke", asked["request"], "--reason", "no").code == 0
+    assert (world.run().code, world.effects) == (11, [])

@@ -17,6 +17,8 @@ from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
 from nbgate.views.request import scope
 
+_REQUESTS_SEARCHED = 20  # How many of a runbook's last requests are searched for a denied one's twins.
+
 
 def new_id() -> str:
     """Return a random id for a request."""
@@ -137,26 +139,34 @@ def _record(home: Home, decision: Decided) -> Grant:
 
 
 def _withdraw_twins(home: Home, denied: Grant) -> list[Grant]:
-    """End and return the chain's other requests for any of these steps. An earlier yes must not outlive this no.
+    """End and return the other requests for any of these steps. An earlier yes must not outlive this no.
 
     A resume files such a twin when it has something new to warn of, and would go back to the first once that is gone.
+    So does a terminal, which asks for a whole set where a notebook has asked for its first step.
     """
-    journal, request = RunJournal(home, denied.request.run), denied.request
-    if request.deviation or not journal.exists:
+    request, now, others = denied.request, home.ledger.now(), list[Grant]()
+    if request.deviation:
         return []
+    for one in home.ledger.recent_requests(request.brief.runbook, _REQUESTS_SEARCHED):
+        with contextlib.suppress(Altered, RuleBroken):  # Such a request grants nothing.
+            if (grant := RequestJournal(home, one).state).request.key == request.key and grant.stands(now):
+                others.append(grant)
+    with contextlib.suppress(Altered, RuleBroken):  # A damaged run cannot go on, and must not hold up the denial.
+        journal = RunJournal(home, request.run)
+        others += standing(journal) if journal.exists else []
     steps, undoes = {step.id for step in request.steps}, request.brief.kind is RunKind.ROLLBACK
-    same_way = (one for one in standing(journal) if (one.request.brief.kind is RunKind.ROLLBACK) == undoes)
-    twins = [one for one in same_way if steps.intersection(step.id for step in one.request.steps)]
+    same_way = (one for one in others if (one.request.brief.kind is RunKind.ROLLBACK) == undoes)
+    twins = {one.id: one for one in same_way if steps.intersection(step.id for step in one.request.steps)}
     for twin in twins:
-        withdraw(home, twin.id)
-    return twins
+        withdraw(home, twin)
+    return list(twins.values())
 
 
 def _tell_of_the_withdrawal(home: Home, twin: Grant, denied: Grant, decision: Decided) -> None:
     """Put the reason on the record of the run that filed the twin, where the next person will look."""
     with contextlib.suppress(NbgateError):  # The withdrawal stands.
         journal = RunJournal(home, twin.request.run)
-        text = f"{denied.explain(decision.at)} That withdraws request {twin.id}, which asks for the same."
+        text = f"{denied.explain(decision.at)} That withdraws request {twin.id}, which covers some of its steps."
         journal.record(Noted(decision.by, text))
         if journal.state.stop:
             journal.copy_request(twin.id)
