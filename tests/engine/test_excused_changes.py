@@ -109,3 +109,16 @@ def test_the_timeline_does_not_say_that_its_verification_failed(world):
     assert world.apply().json["code"] == "outside_footprint"
     world.cli("report", world.record(), "-o", "report.md")
     assert "| Verify first | passed, but the snapshots failed the step |" in (world.folder / "report.md").read_text()
+
+
+def test_a_step_in_effect_is_not_said_to_have_its_check_run(world):
+    world.save([*books.head(), "%%check untouched --for first\nassert read()['workers'] == 2", *books.FIRST])
+    world.meanwhile.append(lambda: world.configure(port=1))
+    run = world.apply().json["run"]
+    world.configure(port=80)
+    card = world.cli("resume", run).out
+    assert ("Already in effect" in card, "untouched (cell 7): is not run" in card, "must pass" in card) == (
+        True,
+        True,
+        False,
+    )

@@ -174,7 +174,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         ("Expects", step.expect),
         ("Preview", previews),
         ("Applies", [Text(one.text) for one in step.readings if one.kind is Kind.PRODUCT]),
-        ("Checks", [_check_line(check, results.get(check.cell)) for check in step.checks]),
+        ("Checks", [_check_line(check, results.get(check.cell), step) for check in step.checks]),
         ("Footprint", None if request.deviation else footprint),
         ("Verification", "What the step changed is back, and nothing else moved." if undoing else verifies),
         ("Rollback", way_back),
@@ -212,9 +212,10 @@ def _other_items(proposals: list[Proposal]) -> list[Block]:
     return [Section("The other items", (facts(*rows),), folded=len(proposals) > _ITEMS_SPELT_OUT)]
 
 
-def _check_line(check: Listing, result: Result | None) -> Block:
+def _check_line(check: Listing, result: Result | None, step: Proposal) -> Block:
     if result is None:
-        return Text(f"{check.source.split()[1]} (cell {check.cell}): must pass just before this step")
+        rule = "is not run, since the step is not" if step.in_effect else "must pass just before this step"
+        return Text(f"{check.source.split()[1]} (cell {check.cell}): {rule}")
     return Text(f"{result.name}: passed{f', through {result.via}' if result.via else ''}", Tone.GOOD)
 
 
