@@ -1,5 +1,7 @@
 """A cell that ran outside a plan and was then saved, so that a later Run All takes it for part of the runbook."""
 
+import json
+
 import pytest
 
 from nbgate.runs.seals import stored_plan
@@ -129,3 +131,28 @@ def test_a_deviation_may_be_made_into_a_step_in_its_own_kernel(world, opened):
     world.save([*books.head(), *STEP, by_hand, "%%verify by-hand\nassert read()", "%%rollback by-hand\npass"])
     kernel.run_each(["%nbgate resume --amend"])
     assert list(world.state().steps) == ["only", "by-hand"]
+
+
+@pytest.mark.parametrize("run_all_stops", [False, True], ids=["left as it was", "cleared"])
+def test_one_from_before_a_restart_is_sealed_although_it_does_not_run_again(world, opened, run_all_stops):
+    step = books.step("open('ready').close()\nwrite('only', read())", "", "assert Path('effects.txt').exists()")
+    page = [*books.head(), *step, LOOK]
+    kernel = opened(page[:-1])
+    kernel.approve_step(step[0])
+    looked = kernel.run(LOOK)
+    run = world.state().id
+    world.save(page)
+    (world.folder / "ready").touch()
+    restarted = Frontend(world)
+    restarted.run_each(["%load_ext nbgate", f"%nbgate resume {run}", *books.head()])
+    restarted.approve_step(step[0])
+    restarted.run_each(step[1:])
+    path = restarted.save_as(world.root / "saved.ipynb", page[:-1])
+    notebook = json.loads(path.read_text())
+    outputs = [] if run_all_stops else looked.outputs
+    notebook["cells"].append(books.document([LOOK])["cells"][0] | {"id": "look", "outputs": outputs})
+    path.write_text(json.dumps(notebook))
+    assert (world.state().route, list(map(str, world.verify(path).differences))) == ("DONE", [])
+    notebook["cells"][-1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "43\n"}]
+    path.write_text(json.dumps(notebook))
+    assert world.verify(path).verdict == "altered"

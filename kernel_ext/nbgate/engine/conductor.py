@@ -7,7 +7,7 @@ Its host sorts each incoming cell, and calls `handle` with the method that fits 
 
 import logging
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
 from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
@@ -267,6 +267,10 @@ class Conductor:
     async def open_launched(self, launch: LaunchOptions) -> None:
         """Open the run that a runner has prepared."""
         await self.open(*start.launched(self.home, launch), launch)
+
+    def recall_one_offs(self, page: Iterable[Cell], head: RunJournal) -> None:
+        """Have the next seal cover the cells of the page that earlier kernels of this chain ran outside the plan."""
+        self._outside.recall(page, head.chain_runs(), head.home)
 
     async def resume(self, home: Home, head: Run, opened: ev.Opened, plan: Plan) -> PlanCell | None:
         """Open a resume of `head` in this kernel. Returns the cell to run next, if one is left."""

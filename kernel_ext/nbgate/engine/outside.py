@@ -1,17 +1,20 @@
 """The cells on the page that are in no plan. The page shows them, so whichever run seals it next must cover them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from nbgate.core.canonical import digest
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role
+from nbgate.core.run.machine import Run
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import magic_of
-from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.notebook import Cell, Output
 from nbgate.core.runbook.plan import COMMAND, Plan
 from nbgate.engine.reports import ClosingReport, Place
 from nbgate.runs import seals
+from nbgate.runs.home import Home
 from nbgate_widgets.card import Card, Tone
 
 
@@ -61,6 +64,16 @@ class OutsideCells:
         self._saved_since |= planned.intersection(self.sources)
         self._taken_in = {key: one for key, one in (self._taken_in | self.shown).items() if one[0].source in planned}
         self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
+
+    def recall(self, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
+        """Take up the page's cells that earlier kernels ran outside these runs' plans, with what they showed last."""
+        recorded = {one.key: one for run in runs for one in run.shown.values() if one.key}
+        for saved in page:
+            for cell in (Incoming(saved.source, saved.id or None), Incoming(saved.source)):
+                shown = recorded.get(cell.key)
+                if shown and shown.source == cell.source and not cell.is_command:
+                    cell.count = shown.count
+                    self.shown.setdefault(cell.key, (cell, home.outputs(shown.outputs)))
 
     def take_back(self) -> None:
         """Count the cells that were taken in as outside again, since an earlier run is about to be resumed."""

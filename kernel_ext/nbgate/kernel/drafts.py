@@ -21,6 +21,7 @@ from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs
 from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
 
 
 async def fresh_run(
@@ -119,6 +120,8 @@ def resumed_run(
     link = linked.LinkedStart(home, head, amend, path, Path.cwd(), saved=saved, looked_at=looked_at, context=context)
     same_kernel = own is not None and own.root == head.root
     opened, plan = linked.resume(link, redo, executor.namespace if same_kernel else ())
+    if not same_kernel:
+        conductor.recall_one_offs(saved.cells, RunJournal(home, head.id))
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
     return home, msgspec.structs.replace(opened, injected_source=injected), plan
