@@ -133,8 +133,7 @@ def test_a_deviation_may_be_made_into_a_step_in_its_own_kernel(world, opened):
     assert list(world.state().steps) == ["only", "by-hand"]
 
 
-@pytest.mark.parametrize("run_all_stops", [False, True], ids=["left as it was", "cleared"])
-def test_one_from_before_a_restart_is_sealed_although_it_does_not_run_again(world, opened, run_all_stops):
+def test_one_from_before_a_restart_is_sealed_although_it_does_not_run_again(world, opened):
     step = books.step("open('ready').close()\nwrite('only', read())", "", "assert Path('effects.txt').exists()")
     page = [*books.head(), *step, LOOK]
     kernel = opened(page[:-1])
@@ -149,10 +148,45 @@ def test_one_from_before_a_restart_is_sealed_although_it_does_not_run_again(worl
     restarted.run_each(step[1:])
     path = restarted.save_as(world.root / "saved.ipynb", page[:-1])
     notebook = json.loads(path.read_text())
-    outputs = [] if run_all_stops else looked.outputs
-    notebook["cells"].append(books.document([LOOK])["cells"][0] | {"id": "look", "outputs": outputs})
+    notebook["cells"].append(books.document([LOOK])["cells"][0] | {"id": "look", "outputs": looked.outputs})
     path.write_text(json.dumps(notebook))
     assert (world.state().route, list(map(str, world.verify(path).differences))) == ("DONE", [])
     notebook["cells"][-1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "43\n"}]
     path.write_text(json.dumps(notebook))
     assert world.verify(path).verdict == "altered"
+
+
+def test_one_from_before_a_restart_gets_its_outputs_back_when_run_all_stops_above_it(world, opened):
+    broken = books.step("1 / 0")
+    page = [*books.head(), *broken, LOOK]
+    kernel = opened(page[:-1])
+    kernel.approve_step(broken[0])
+    kernel.run(LOOK)
+    run = world.state().id
+    world.save(page)
+    restarted = Frontend(world)
+    restarted.run_each(["%load_ext nbgate", f"%nbgate resume {run}"])
+    queue = run_all(world, restarted, ids=False)
+    restarted.until(world.pending)
+    world.decide("rejected")
+    assert (restarted.wait(queue[-1]).status, queue[-1].text.strip()) == ("aborted", "42")
+    assert world.verify(restarted.save_as(world.root / "saved.ipynb", page)).verdict == "authentic"
+
+
+def test_a_correction_from_before_a_restart_stays_in_a_second_amendment(world, opened):
+    step = books.step("write('only', {**read(), 'port': 80 // divisor})", "", "assert read()['port'] == 40")
+    head, fix = [*books.head(), "divisor = 0"], "divisor = 2\nprint(divisor)"
+    kernel = opened([*head, *step])
+    kernel.run(head[-1])
+    kernel.approve_step(step[0])
+    run = world.state().id
+    kernel.run(fix)
+    world.save([*head, fix, *step])
+    restarted = Frontend(world)
+    restarted.run_each(["%load_ext nbgate", f"%nbgate resume {run} --amend"])
+    sent = restarted.send(step[0])
+    restarted.until(world.pending)
+    world.decide("rejected")
+    restarted.wait(sent)
+    restarted.run_each([f"%nbgate resume {run} --amend"])
+    assert fix in [one.cell.source for one in stored_plan(world.home, world.state()).cells]

@@ -83,13 +83,10 @@ def compare(
         still_unmatched = []
         for one in unmatched:
             original = _take_nearest(dropped, [other for other in dropped if is_alike(other, one)], one)
-            is_planned = original is not None
             if not original and is_alike is not _same_place:
                 original = _take_nearest(look_arounds, [other for other in look_arounds if is_alike(other, one)], one)
-            if original and not is_planned and _is_cleared_look(notebook.cells[one.number - 1], original, one):
-                notes.append(
-                    Difference("look-around", one.number, "the output of this cell outside the plan was cleared")
-                )
+            if original and _is_cleared_command(notebook.cells[one.number - 1], original, one):
+                notes.append(Difference("look-around", one.number, "this %nbgate cell's output was cleared"))
             elif original:
                 is_stale = is_command(notebook.cells[one.number - 1]) and _same_source(original, one)
                 changes = list(_changes(one.number, original.digest, one.digest))
@@ -193,12 +190,12 @@ def _is_passed_over(cell: Cell) -> bool:
     return cell.type != "code" or (magic_of(cell.source) == Role.ROLLBACK and not cell.outputs)
 
 
-def _is_cleared_look(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bool:
-    """Tell whether a cell outside the plan has only lost its outputs, as when Run All stops before it gets there.
+def _is_cleared_command(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bool:
+    """Tell whether a `%nbgate` cell has only lost its outputs, as when Run All stops before it gets there.
 
-    It might as well have been deleted, and the journal has what it showed.
+    Such a cell is never planned, and might as well have been deleted.
     """
-    return not cell.outputs and _same_source(sealed, now)
+    return is_command(cell) and not cell.outputs and _same_source(sealed, now)
 
 
 def _with_advice(difference: Difference) -> Difference:

@@ -268,12 +268,10 @@ class Conductor:
         """Open the run that a runner has prepared."""
         await self.open(*start.launched(self.home, launch), launch)
 
-    def recall_one_offs(self, page: Iterable[Cell], head: RunJournal) -> None:
-        """Have the next seal cover the cells of the page that earlier kernels of this chain ran outside the plan."""
-        self._outside.recall(page, head.chain_runs(), head.home)
-
-    async def resume(self, home: Home, head: Run, opened: ev.Opened, plan: Plan) -> PlanCell | None:
-        """Open a resume of `head` in this kernel. Returns the cell to run next, if one is left."""
+    async def resume(
+        self, home: Home, head: Run, opened: ev.Opened, plan: Plan, page: Iterable[Cell] = ()
+    ) -> PlanCell | None:
+        """Open a resume of `head` in this kernel, on that saved page. Returns the cell to run next, if one is left."""
         old = self._open
         if old and old.session.root != head.root:
             self.leave("another run was resumed")
@@ -288,6 +286,7 @@ class Conductor:
             old.recorder.hand_over()
         if not old or old.session.root != head.root:
             self._outside.take_back()
+            self._outside.recall(page, session.journal.chain_runs(), home)
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
         following = await resume.catch_up(session, entered.recorder)

@@ -29,6 +29,7 @@ class Incoming:
     sent: datetime | None = None  # By the frontend's clock.
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
     really_ran: bool = False
+    recalled: bool = False  # An earlier kernel ran it.
 
     @property
     def key(self) -> str:
@@ -55,8 +56,8 @@ class OutsideCells:
 
     @property
     def sources(self) -> list[str]:
-        """What has run outside a plan."""
-        return [*(cell.source for cell, _ in self.shown.values()), *self._saved_since]
+        """What this kernel has run outside a plan."""
+        return [*(cell.source for cell, _ in self.shown.values() if not cell.recalled), *self._saved_since]
 
     def sort_for(self, plan: Plan) -> None:
         """Make `shown` the cells that are outside this plan, whose run has just opened."""
@@ -72,7 +73,7 @@ class OutsideCells:
             for cell in (Incoming(saved.source, saved.id or None), Incoming(saved.source)):
                 shown = recorded.get(cell.key)
                 if shown and shown.source == cell.source and not cell.is_command:
-                    cell.count = shown.count
+                    cell.count, cell.recalled = shown.count, True
                     self.shown.setdefault(cell.key, (cell, home.outputs(shown.outputs)))
 
     def take_back(self) -> None:

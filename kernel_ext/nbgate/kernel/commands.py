@@ -154,10 +154,10 @@ class Commands:
         root = self.chain(arguments.run, "resume", rest)
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
-        home, opened, plan = drafts.resumed_run(
+        home, opened, plan, page = drafts.resumed_run(
             conductor, head, context, amend=arguments.amend, redo=arguments.redo or ()
         )
-        if following := await conductor.resume(home, head, opened, plan):
+        if following := await conductor.resume(home, head, opened, plan, page):
             self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 
     async def inbox(self, rest: str) -> None:

@@ -12,6 +12,7 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
+from nbgate.core.runbook.notebook import Cell
 from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
@@ -21,7 +22,6 @@ from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs
 from nbgate.runs.home import Home
-from nbgate.runs.journals import RunJournal
 
 
 async def fresh_run(
@@ -110,8 +110,11 @@ def _parameter_cells(plan: Plan, above: list[str]) -> tuple[str, str]:
 
 def resumed_run(
     conductor: Conductor, head: Run, context: openings.Context, *, amend: bool, redo: Sequence[str]
-) -> tuple[Home, Opened, Plan]:
-    """Draft a resume of `head` from the notebook as it is saved now. Raises BadInput or Refused."""
+) -> tuple[Home, Opened, Plan, Sequence[Cell]]:
+    """Draft a resume of `head` from the notebook as it is saved now. Raises BadInput or Refused.
+
+    The last value is the cells of that notebook.
+    """
     own, executor = conductor.session, conductor.ports.executor
     path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
@@ -120,8 +123,6 @@ def resumed_run(
     link = linked.LinkedStart(home, head, amend, path, Path.cwd(), saved=saved, looked_at=looked_at, context=context)
     same_kernel = own is not None and own.root == head.root
     opened, plan = linked.resume(link, redo, executor.namespace if same_kernel else ())
-    if not same_kernel:
-        conductor.recall_one_offs(saved.cells, RunJournal(home, head.id))
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
-    return home, msgspec.structs.replace(opened, injected_source=injected), plan
+    return home, msgspec.structs.replace(opened, injected_source=injected), plan, saved.cells
