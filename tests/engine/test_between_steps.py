@@ -254,6 +254,16 @@ def test_a_verification_that_fails_does_not_take_its_names_from_a_later_one(worl
     assert list(world.state().closeout.lapsed) == ["first"]
 
 
+@pytest.mark.parametrize(("verdict", "code", "last"), [("approved", 0, ["last"]), ("rejected", 11, [])])
+def test_the_stopped_runs_request_serves_past_such_a_lapse_whenever_it_is_decided(world, verdict, code, last):
+    world.save([*books.head(), *books.FIRST, *books.setting("again", "workers", "9"), *last_step("label")])
+    world.approve(world.run().json["request"])
+    stopped = world.run().json
+    assert world.cli("resume", stopped["run"], "--json").json["request"] == stopped["request"]
+    world.decide(verdict, stopped["request"])
+    assert (world.cli("resume", stopped["run"]).code, world.effects) == (code, ["first", "again", *last])
+
+
 def test_but_a_card_that_said_it_passes_is_asked_for_again(world):
     first = [books.FIRST[0], "%%verify first\nassert not Path('down').exists()", books.FIRST[2]]
     world.save([*books.head(), *first, *books.setting("again", "workers", "9"), *last_step("label")])

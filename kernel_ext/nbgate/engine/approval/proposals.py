@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
 from nbgate.core.policy import windows
 from nbgate.core.run import compare, outcome
-from nbgate.core.run.grants import OPEN_FOR, RequestStatus, request_key
+from nbgate.core.run.grants import OPEN_FOR, request_key
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe
@@ -57,15 +57,13 @@ def key_for(session: Session, step: Step, ignored: Sequence[Notice] = ()) -> str
 def latest_request(session: Session, step: Step) -> str:
     """Return the id of the last request for the same thing, or "".
 
-    A finished step that a later one has reversed is no news, so an approval that the stopped run asked for serves too.
+    A finished step that a later one has reversed is no news, so the request that the stopped run filed serves too.
     """
     home, expected = session.home, (session.observations.findings or Findings()).expected
     latest = home.ledger.latest_request(key_for(session, step))
     if latest or not (expected and (earlier := home.ledger.latest_request(key_for(session, step, expected)))):
         return latest
-    grant = RequestJournal(home, earlier).state
-    is_approved = grant.status(home.ledger.now()) is RequestStatus.APPROVED
-    return earlier if is_approved and grant.request.run == session.run.brief.parent else ""
+    return earlier if RequestJournal(home, earlier).state.request.run == session.run.brief.parent else ""
 
 
 def _title_in_key(title: str) -> str:
