@@ -102,17 +102,57 @@ def test_an_earlier_approval_does_not_outlive_a_denial_of_the_same_steps(world, 
     )
     (world.folder / "down").unlink()
     again = world.cli("resume", run)
-    assert (again.code, world.effects, "leave the port" in again.out) == (10, ["first"], True)
+    assert (again.code, world.effects, "leave the port" in again.out) == (11, ["first"], True)
 
 
-def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world):
+@pytest.mark.parametrize("newer", [0, 21])
+def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, newer):
     sitting = Sitting(world, TWO_STEPS).run_each(books.head())
     sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
     sitting.run(books.FIRST[0])
     in_the_notebook = world.request().id
     world.approve(world.run().json["request"])
+    for workers in range(newer):
+        world.cli("plan", "tune.ipynb", "-p", "workers", str(100 + workers))
     world.decide("rejected", in_the_notebook)
-    assert (world.run().code, world.effects) == (10, [])
+    assert (world.run().code, world.effects, len(world.pending())) == (11, [], newer)
+
+
+def test_nor_does_another_runs_set_that_begins_with_an_earlier_step(world):
+    sitting = Sitting(world, TWO_STEPS).run_each(books.head())
+    sitting.on_request = lambda request: (world.approve(world.run().json["request"]), world.approve(request))
+    sitting.run_each(books.FIRST[:2])
+    whole = world.home.ledger.open_requests()[-1]
+    assert world.cli("show", whole, "--json").json["status"] == "approved"
+    assert world.effects == ["first"]
+    sitting.on_request = lambda request: world.decide("rejected", request)
+    sitting.run(books.SECOND[0])
+    assert world.cli("show", whole, "--json").json["status"] == "revoked"
+
+
+def test_a_notebook_that_waits_on_such_a_request_is_told_the_reason_and_does_not_ask_again(world):
+    sitting, asked = Sitting(world, TWO_STEPS).run_each(books.head()), []
+
+    def reject_a_terminals_request(request):
+        asked.append(request)
+        assert len(asked) == 1
+        world.cli("reject", world.run().json["request"], "--reason", "not today")
+
+    sitting.on_request = reject_a_terminals_request
+    sitting.run(books.FIRST[0])
+    assert "not today" in world.cli("show", asked[0]).out
+    assert (world.run().code, world.effects, world.pending()) == (11, [], [])
+
+
+def test_another_request_that_has_lost_its_journal_does_not_hold_up_a_revocation(world):
+    world.save(books.ONE_STEP)
+    other = world.cli("plan", "tune.ipynb", "-p", "workers", "3", "--json").json["request"]
+    asked = world.run().json["request"]
+    world.approve(asked)
+    with contextlib.closing(sqlite3.connect(world.home.address)) as ledger, ledger:
+        assert ledger.execute("DELETE FROM events WHERE journal = ?", (other,)).rowcount == 1
+    assert world.cli("revoke", asked, "--reason", "no").code == 0
+    assert (world.run().code, world.effects) == (11, [])
 
 
 def test_a_damaged_run_does_not_hold_up_a_revocation(world):

@@ -248,10 +248,14 @@ class Ledger(ABC):
     def close_request(self, request: str) -> None:
         self._sql("UPDATE requests SET open_until = 0 WHERE id = ?", request)
 
+    def keep_request_until(self, request: str, lapses: datetime) -> None:
+        self._sql("UPDATE requests SET open_until = ? WHERE id = ?", lapses.timestamp(), request)
+
     def latest_request(self, key: str) -> str:
         return str(self._one("SELECT id FROM requests WHERE key = ? ORDER BY n DESC LIMIT 1", key) or "")
 
     def open_requests(self) -> list[str]:
+        """Return the requests that may still be approved or spent, oldest first."""
         rows = self._sql("SELECT id, n FROM requests WHERE open_until >= ?", self.now().timestamp())
         return [request for request, _ in sorted(rows, key=lambda row: row[1])]
 

@@ -6,18 +6,16 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nbgate.core.errors import Altered, NbgateError, Reason, Refused, RuleBroken
+from nbgate.core.errors import Altered, BadInput, NbgateError, Reason, Refused, RuleBroken
 from nbgate.core.identity import statements
-from nbgate.core.model.events import Decided, Ended, Ending, Noted, Requested, Verdict
+from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.model.records import Request, RunKind
-from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.grants import Grant, is_twin, request_key
 from nbgate.runs import identity, notifications, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
 from nbgate.views.request import scope
-
-_REQUESTS_SEARCHED = 20  # How many of a runbook's last requests are searched for a denied one's twins.
 
 
 def new_id() -> str:
@@ -32,14 +30,18 @@ def find(home: Home, prefix: str) -> Grant:
 
 def pending(home: Home) -> list[Grant]:
     """Return the open requests. One that was tampered with grants nothing, and does not hide the others."""
+    return [grant for grant in _standing_anywhere(home, Altered, RuleBroken) if grant.approval is None]
+
+
+def _standing_anywhere(home: Home, *passed_over: type[NbgateError]) -> list[Grant]:
+    """Return each request that a run could still come to spend. One whose journal raises such an error is left out."""
     grants = []
     for request in home.ledger.open_requests():
-        try:
-            grants.append(RequestJournal(home, request).state)
-        except (Altered, RuleBroken):
-            continue
+        with contextlib.suppress(*passed_over):
+            if (journal := RequestJournal(home, request)).exists:
+                grants.append(journal.state)
     now = home.ledger.now()
-    return [grant for grant in grants if grant.status(now) is RequestStatus.OPEN]
+    return [grant for grant in grants if grant.stands(now)]
 
 
 def standing(journal: RunJournal) -> list[Grant]:
@@ -124,53 +126,40 @@ def _record(home: Home, decision: Decided) -> Grant:
             raise Refused(objection, code=Reason.APPROVAL_NOT_COUNTED)
         journal.record(decision)
         grant = journal.state
-        if grant.status(decision.at) is not RequestStatus.OPEN:
+        denied = [grant, *_revoke_twins(home, grant, grant.denial)] if grant.denial else []
+        if denied:
             ledger.close_request(grant.id)
-        twins = _withdraw_twins(home, grant) if grant.denial else []
-        if grant.denial:
             ledger.on_commit(ledger.checkpoint)
+        else:
+            ledger.keep_request_until(grant.id, grant.lapses_at)
         headline = f"{decision.verdict.capitalize()} by {decision.by}: {title(grant.request.brief)}"
         notifications.send(home, headline, grant.explain(decision.at))
-    if grant.denial:
-        _tell_the_stopped_run(home, grant)
-    for twin in twins:
-        _tell_of_the_withdrawal(home, twin, grant, decision)
+    for one in denied:
+        _tell_the_stopped_run(home, one)
     return grant
 
 
-def _withdraw_twins(home: Home, denied: Grant) -> list[Grant]:
-    """End and return the other requests for any of these steps. An earlier yes must not outlive this no.
+def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
+    """Revoke and return the change's other requests for any of these steps. An earlier yes must not outlive this no.
 
     A resume files such a twin when it has something new to warn of, and would go back to the first once that is gone.
     So does a terminal, which asks for a whole set where a notebook has asked for its first step.
     """
-    request, now, others = denied.request, home.ledger.now(), list[Grant]()
-    if request.deviation:
-        return []
-    for one in home.ledger.recent_requests(request.brief.runbook, _REQUESTS_SEARCHED):
-        with contextlib.suppress(Altered, RuleBroken):  # Such a request grants nothing.
-            if (grant := RequestJournal(home, one).state).request.key == request.key and grant.stands(now):
-                others.append(grant)
-    with contextlib.suppress(Altered, RuleBroken):  # A damaged run cannot go on, and must not hold up the denial.
-        journal = RunJournal(home, request.run)
-        others += standing(journal) if journal.exists else []
-    steps, undoes = {step.id for step in request.steps}, request.brief.kind is RunKind.ROLLBACK
-    same_way = (one for one in others if (one.request.brief.kind is RunKind.ROLLBACK) == undoes)
-    twins = {one.id: one for one in same_way if steps.intersection(step.id for step in one.request.steps)}
-    for twin in twins:
-        withdraw(home, twin)
-    return list(twins.values())
-
-
-def _tell_of_the_withdrawal(home: Home, twin: Grant, denied: Grant, decision: Decided) -> None:
-    """Put the reason on the record of the run that filed the twin, where the next person will look."""
-    with contextlib.suppress(NbgateError):  # The withdrawal stands.
-        journal = RunJournal(home, twin.request.run)
-        text = f"{denied.explain(decision.at)} That withdraws request {twin.id}, which covers some of its steps."
-        journal.record(Noted(decision.by, text))
-        if journal.state.stop:
-            journal.copy_request(twin.id)
-            seals.seal_if_runner(journal)
+    request, others = denied.request, list[Grant]()
+    if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
+        change, readable = request_key(request.brief, "", ""), _standing_anywhere(home, Altered, BadInput, RuleBroken)
+        others += [one for one in readable if request_key(one.request.brief, "", "") == change]
+    with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
+        others += standing(RunJournal(home, request.run))
+    why = f"{denial.by} {denial.verdict} request {request.id}, which covers some of the same steps"
+    reason = f"{why}: {denial.reason}" if denial.reason else why
+    revoked = []
+    for twin in dict.fromkeys(one.id for one in others if is_twin(request, one.request)):
+        journal = RequestJournal(home, twin)
+        journal.record(Decided(twin, Verdict.REVOKED, denial.by, denial.at, "another request", reason))
+        home.ledger.close_request(twin)
+        revoked.append(journal.state)
+    return revoked
 
 
 def _tell_the_stopped_run(home: Home, grant: Grant) -> None:

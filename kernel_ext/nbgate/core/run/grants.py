@@ -57,6 +57,13 @@ def request_key(brief: Brief, first_step: str, after: str) -> str:
     return digest(canonical([undoes, brief.runbook, brief.fingerprint, context, parameters, first_step, after]))
 
 
+def is_twin(one: Request, other: Request) -> bool:
+    """Tell whether two requests would take some of the same steps in the same direction."""
+    if one.deviation or other.deviation or (one.brief.kind == "rollback") != (other.brief.kind == "rollback"):
+        return False
+    return not {step.id for step in one.steps}.isdisjoint(step.id for step in other.steps)
+
+
 def asks_for(request: Request, steps: Sequence[Step], opened: Opened, now: datetime, *, or_first: bool) -> bool:
     """Tell whether a request shows these steps, under this run's policy and for no earlier time than it wants.
 
@@ -185,12 +192,19 @@ class Grant:
         if self.ending:
             return RequestStatus.ENDED
         if self.approval is None:
-            return RequestStatus.EXPIRED if now > self.request.expires else RequestStatus.OPEN
+            return RequestStatus.EXPIRED if now > self.lapses_at else RequestStatus.OPEN
         if self.claimed_by and self.active_at is None:
             return RequestStatus.APPROVED  # Only the journal of the run that holds it knows its idle time.
-        idle = now - max(self.active_at or self.approval.at, self.request.not_before or self.request.filed)
-        lapsed = idle > timedelta(milliseconds=self.request.idle_ms)
-        return RequestStatus.EXPIRED if lapsed else RequestStatus.APPROVED
+        return RequestStatus.EXPIRED if now > self.lapses_at else RequestStatus.APPROVED
+
+    @property
+    def lapses_at(self) -> datetime:
+        """When it expires, if nothing more happens."""
+        request = self.request
+        if self.approval is None:
+            return request.expires
+        idle_since = max(self.active_at or self.approval.at, request.not_before or request.filed)
+        return idle_since + timedelta(milliseconds=request.idle_ms)
 
     def in_a_word(self, now: datetime) -> str:
         """Return its status for people. One that has ended says how, unless it was denied first."""
