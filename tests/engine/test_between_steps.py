@@ -18,6 +18,24 @@ def test_the_next_card_shows_it(world, port, shown):
     assert (first, [notice.diff for notice in second]) == ((), shown)
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"port": 99}, "Not verified again, since it is outside their footprints: first, second. They may fail now."),
+        ({"workers": 3}, "Verified again: first. Not verified again, since it is outside their footprints: second."),
+        ({"workers": 3, "label": "x"}, "Verified again: first, second."),
+    ],
+)
+def test_it_says_which_finished_steps_were_verified_again(world, change, said):
+    sitting = Sitting(world, [*books.TWO_STEPS, *books.THIRD])
+    sitting.run_each([*books.head(), *books.FIRST[:2], *books.SECOND[:2]])
+    world.configure(**change)
+    sitting.run(books.THIRD[0])
+    [text] = [one.text for one in world.state().grant.request.notices if one.title == "Changed since the last step"]
+    assert text.startswith(f"No planned step was running then. {said}")
+    assert ("Not verified" in text) == ("Not verified" in said)
+
+
 def test_the_card_for_the_whole_set_does_not_repeat_a_change_that_was_put_back(world):
     sitting = Sitting(world, [*books.TWO_STEPS, *books.THIRD]).run_each([*books.head(), *books.FIRST[:2]])
     world.configure(port=99)

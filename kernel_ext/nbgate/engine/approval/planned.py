@@ -167,8 +167,8 @@ class PlannedSteps(Approvable):
         if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
-        seen = await self._with_finished_steps_verified(seen)
-        request = await proposals.draw_up(session, steps, seen, notices)
+        seen, verified_again = await self._verify_finished_steps(seen)
+        request = await proposals.draw_up(session, steps, seen, notices, verified_again)
         run = session.run
         if not notices:
             near_miss = [] if run.started else self._near_miss(request)
@@ -185,20 +185,22 @@ class PlannedSteps(Approvable):
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
 
-    async def _with_finished_steps_verified(self, seen: Survey) -> Survey:
-        """Verify the finished steps again where that is due, and return a look from after that.
+    async def _verify_finished_steps(self, seen: Survey) -> tuple[Survey, list[str]]:
+        """Verify the finished steps again where that is due. Returns a look from after that, and those steps.
 
         If a snapshot has moved meanwhile they are verified once more. One that moves again and again is taken to be
         moved by a verification, as a request counter is.
         """
         restless: set[str] = set()
-        while await investigation.verify_again(self.session, seen.snapshots):
+        steps: list[str] = []
+        while due := await investigation.verify_again(self.session, seen.snapshots):
+            steps += [step for step in due if step not in steps]
             verified, seen = seen, await survey(self.session, self.step, again=False)
             moved = {old.name for old, _ in compare.moved(verified.snapshots, seen.snapshots)}
             if moved <= restless:
                 break
             restless |= moved
-        return seen
+        return seen, steps
 
     def _withdraw_superseded(self, request: Request) -> None:
         """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""

@@ -73,7 +73,9 @@ def _title_in_key(title: str) -> str:
     return title
 
 
-async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice]) -> Request:
+async def draw_up(
+    session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice], verified_again: Sequence[str]
+) -> Request:
     """Return the request for a set of steps. `seen` is the look before the first of them."""
     run, inputs = session.run, session.inputs
     wanted = {number: list(same) for number, same in itertools.groupby(steps, lambda step: step.cell.number)}
@@ -97,7 +99,7 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
             if not proposals[-1].in_effect:
                 set_by |= sets
     # What the request which this one replaces said of these may no longer be so.
-    momentary = [*_lapses(session), *_since_the_last_step(session, seen)]
+    momentary = [*_lapses(session), *_since_the_last_step(session, seen, verified_again)]
     notices = session.observations.renew_momentary(momentary, notices)
     own = [
         *_context(session, steps),
@@ -110,7 +112,7 @@ async def draw_up(session: Session, steps: Sequence[Step], seen: Survey, notices
     )
 
 
-def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
+def _since_the_last_step(session: Session, seen: Survey, verified_again: Sequence[str]) -> Iterator[Notice]:
     """Yield a warning of what has changed between this run's last step and its next request."""
     run = session.run
     if (
@@ -118,7 +120,11 @@ def _since_the_last_step(session: Session, seen: Survey) -> Iterator[Notice]:
         and not run.undoes
         and (others := compare.between(run.last_seen, seen.snapshots, session.home.vault.shown))
     ):
-        text = "No planned step was running then. Finished steps whose footprint this touches were verified again."
+        text = "No planned step was running then."
+        if verified_again:
+            text += f" Verified again: {listed(verified_again)}."
+        if rest := [step for step in outcome.completed(run) if step not in verified_again]:
+            text += f" Not verified again, since it is outside their footprints: {listed(rest)}. They may fail now."
         yield Notice("Changed since the last step", text, describe(others))
 
 

@@ -46,18 +46,18 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
     return old
 
 
-async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
+async def verify_again(session: Session, now: Sequence[Reading]) -> list[str]:
     """Verify each finished step in whose footprint something has changed since this run's last step.
 
     One that fails is an open item. If its own result was changed it is also doubted, until it passes here again or a
-    person deals with it. Returns whether any verification ran, since that may have changed an object in place.
+    person deals with it. Returns the steps that were verified, which may have changed an object in place.
     """
     run, load = session.run, session.home.vault.shown
     if run.undoes or not run.started:
-        return False
+        return []
     others, doubted = compare.between(run.last_seen, now, load), run.closeout.doubted_steps
     if not (others or doubted):
-        return False
+        return []
     finished = [one for one in outcome.progress(run).values() if one.status is StepStatus.VERIFIED]
 
     def is_due(done: Progress) -> bool:
@@ -71,7 +71,7 @@ async def verify_again(session: Session, now: Sequence[Reading]) -> bool:
                 session.journal.record(ev.Overwritten(done.step, diff))
         elif done.step in session.run.closeout.lapsed:
             session.journal.record(ev.Reverified(done.step))
-    return bool(due)
+    return [done.step for done in due]
 
 
 @contextlib.contextmanager
