@@ -147,3 +147,18 @@ def test_a_command_whose_output_the_page_has_missed_is_named_with_its_remedy(wor
     assert (stale.code, "clear its output or delete it" in " ".join(stale.text.split())) == (20, True)
     kernel.latest[page[-1]].outputs.clear()
     assert world.cli("verify", kernel.save_as(world.root / "page.ipynb", page)).code == 0
+
+
+def test_a_resume_after_a_terminals_rollback_still_shows_the_finished_steps_outputs(world, opened):
+    page = [*books.TWO_STEPS, *books.step("1 / 0")]
+    kernel = opened(page)
+    for step in (books.FIRST, books.SECOND):
+        kernel.approve_step(step[0])
+        kernel.run_each(step[1:2])
+    kernel.approve_step(page[len(books.TWO_STEPS)])
+    run, before = world.state().id, kernel.latest[books.FIRST[1]].text
+    world.approved("rollback", run, "--step", "only")
+    assert world.state().undoes
+    kernel.run_each([f"%nbgate resume {run}"])
+    assert "PASSED" in before
+    assert kernel.run(books.FIRST[1]).text == before

@@ -10,6 +10,7 @@ from nbgate.core.values import trees
 from nbgate.engine import cells
 from nbgate.engine.finish import Recorder
 from nbgate.engine.session import Session
+from nbgate.runs.journals import RunJournal
 from nbgate.runs.seals import stored_plan
 from nbgate.views.cells import snapshot_card
 from nbgate.views.outputs import card_output
@@ -53,6 +54,8 @@ def take_over_outputs(session: Session, recorder: Recorder, on_the_page: Session
     def by_source(run: Run, plan: Plan) -> dict[str, str]:
         return {plan.numbered[n].cell.source: run.shown[n].outputs for n in plan.numbered if n in run.shown}
 
+    while head.undoes:  # A rollback has a page of its own.
+        head = RunJournal(session.home, head.brief.parent).state
     genuine = by_source(head, stored_plan(session.home, head))
     shown = by_source(on_the_page.run, on_the_page.plan) if on_the_page else genuine
     for cell in session.plan.cells:
