@@ -190,3 +190,17 @@ def test_a_correction_from_before_a_restart_stays_in_a_second_amendment(world, o
     restarted.wait(sent)
     restarted.run_each([f"%nbgate resume {run} --amend"])
     assert fix in [one.cell.source for one in stored_plan(world.home, world.state()).cells]
+
+
+def test_a_saved_deviation_that_stops_run_all_after_a_restart_leads_to_the_resume(world, opened):
+    broken, by_hand = books.step("1 / 0"), "!echo once >> by-hand.txt"
+    kernel = opened([*books.head(), *broken])
+    kernel.approve_step(broken[0])
+    kernel.approve_step(by_hand)
+    run = world.state().id
+    world.save([*books.head(), *broken, by_hand])
+    restarted = Frontend(world)
+    said = "".join(restarted.wait(sent).text for sent in run_all(world, restarted, ids=False))
+    assert (f"run {run} is unresolved" in said, f"%nbgate resume {run}" in said) == (True, True)
+    restarted.run_each([f"%nbgate resume {run}"])
+    assert (world.state().brief.parent, (world.folder / "by-hand.txt").read_text()) == (run, "once\n")

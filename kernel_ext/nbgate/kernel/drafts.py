@@ -23,6 +23,11 @@ from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs
 from nbgate.runs.home import Home
 
+_NOT_CARRIED_ON = (
+    "This page's run {run} is unresolved. Run All does not carry it on, and tried to start a new change, "
+    "which was refused:\n{why}"
+)
+
 
 async def fresh_run(
     conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str], folder: Path
@@ -34,7 +39,8 @@ async def fresh_run(
     path, notebook = locate.locate(contract.source, folder)
     home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
     conductor.use_home_if_idle(home)
-    plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
+    with _naming_an_unresolved_run(conductor, home, path):
+        plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
     typed, injected = _parameter_cells(plan, above)
     try:
         given = parameters.literal_values(injected)
@@ -66,6 +72,19 @@ async def fresh_run(
 
 
 @contextlib.contextmanager
+def _naming_an_unresolved_run(conductor: Conductor, home: Home, path: Path) -> Iterator[None]:
+    """Tell a person whose page cannot start a new run that its last one is unresolved. That may need no edit."""
+    try:
+        yield
+    except BadInput as error:
+        if not (conductor.ports.operator.attended and (head := _left_unresolved(home, path))):
+            raise
+        conductor.left_on_the_page = head.root
+        reason = _NOT_CARRIED_ON.format(run=head.root, why=error.reason)
+        raise BadInput(reason, *next_commands.to_resolve(head), *error.ways_on, code=error.code) from None
+
+
+@contextlib.contextmanager
 def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterator[None]:
     """Tell a person how a notebook gives what the policy demands, and of a run that it has left unresolved."""
     try:
@@ -80,8 +99,7 @@ def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterat
             raise Refused(error.reason, hint, *error.ways_on, code=error.code) from None
         conductor.left_on_the_page, commands = head.root, next_commands.to_resolve(head)
         raise Refused(
-            f"This page's run {head.root} is unresolved. Run All does not carry it on, and tried to start a new "
-            f"change, which was refused:\n{error.reason}",
+            _NOT_CARRIED_ON.format(run=head.root, why=error.reason),
             *(next_commands.with_key(commands, "FILE") if lacks_a_key else commands),
             f"only for another change, on another target: %nbgate new {options}, then Run All",
             *error.ways_on,
