@@ -173,7 +173,7 @@ def test_one_from_before_a_restart_gets_its_outputs_back_when_run_all_stops_abov
     assert world.verify(restarted.save_as(world.root / "saved.ipynb", page)).verdict == "authentic"
 
 
-def test_a_correction_from_before_a_restart_stays_in_a_second_amendment(world, opened):
+def test_a_correction_from_before_a_restart_stays_in_every_later_amendment(world, opened):
     step = books.step("write('only', {**read(), 'port': 80 // divisor})", "", "assert read()['port'] == 40")
     head, fix = [*books.head(), "divisor = 0"], "divisor = 2\nprint(divisor)"
     kernel = opened([*head, *step])
@@ -183,13 +183,16 @@ def test_a_correction_from_before_a_restart_stays_in_a_second_amendment(world, o
     kernel.run(fix)
     world.save([*head, fix, *step])
     restarted = Frontend(world)
-    restarted.run_each(["%load_ext nbgate", f"%nbgate resume {run} --amend"])
-    sent = restarted.send(step[0])
-    restarted.until(world.pending)
-    world.decide("rejected")
-    restarted.wait(sent)
-    restarted.run_each([f"%nbgate resume {run} --amend"])
-    assert fix in [one.cell.source for one in stored_plan(world.home, world.state()).cells]
+    restarted.run("%load_ext nbgate")
+    for turn in range(4):
+        restarted.run_each([f"%nbgate resume {run} --amend"])
+        assert fix in [one.cell.source for one in stored_plan(world.home, world.state()).cells], turn
+        queue = run_all(world, restarted)
+        restarted.until(world.pending)
+        world.decide("rejected")
+        restarted.wait(queue[-1])
+        if turn == 1:
+            assert "unresolved" in "".join(restarted.wait(sent).text for sent in run_all(world, restarted))
 
 
 def test_a_saved_deviation_that_stops_run_all_after_a_restart_leads_to_the_resume(world, opened):

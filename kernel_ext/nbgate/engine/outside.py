@@ -29,7 +29,7 @@ class Incoming:
     sent: datetime | None = None  # By the frontend's clock.
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
     really_ran: bool = False
-    recalled: bool = False  # An earlier kernel ran it.
+    recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 
     @property
     def key(self) -> str:
@@ -83,6 +83,7 @@ class OutsideCells:
     def note_planned(self, cell: Incoming, outputs: list[Output]) -> None:
         """Keep up with what the page shows for a planned cell, in case it is one that was taken in."""
         if cell.key in self._taken_in:
+            cell.recalled = self._taken_in[cell.key][0].recalled
             self._taken_in[cell.key] = (cell, outputs)
 
     def without_those_of(self, plan: Plan) -> list[tuple[Incoming, list[Output]]]:
