@@ -22,8 +22,8 @@ def test_the_next_card_shows_it(world, port, shown):
     ("change", "said"),
     [
         ({"port": 99}, "Not verified again, since it is outside their footprints: first, second. They may fail now."),
-        ({"workers": 3}, "Verified again: first. Not verified again, since it is outside their footprints: second."),
-        ({"workers": 3, "label": "x"}, "Verified again: first, second."),
+        ({"workers": 3}, "Verification fails now for: first. Not verified again, since it is outside their footprints"),
+        ({"workers": 8.0, "label": "x"}, "Verification fails now for: second. Verification still passes for: first."),
     ],
 )
 def test_it_says_which_finished_steps_were_verified_again(world, change, said):
