@@ -14,6 +14,7 @@ from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Cell
 from nbgate.core.runbook.plan import Plan, is_injected
+from nbgate.core.wording import WayOn
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
@@ -81,7 +82,7 @@ def _naming_an_unresolved_run(conductor: Conductor, home: Home, path: Path) -> I
             raise
         conductor.left_on_the_page = head.root
         reason = _NOT_CARRIED_ON.format(run=head.root, why=error.reason)
-        raise BadInput(reason, *next_commands.to_resolve(head), *error.ways_on, code=error.code) from None
+        raise BadInput(reason, *_to_resolve(conductor, home, head), *error.ways_on, code=error.code) from None
 
 
 @contextlib.contextmanager
@@ -92,19 +93,28 @@ def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterat
     except Refused as error:
         if not (conductor.ports.operator.attended and error.code is Reason.AGAINST_POLICY):
             raise
-        lacks_a_key = home.policy.content.signers and not identity.chosen_key(conductor.context.key)
-        options = "--ticket ID --key FILE" if lacks_a_key else "--ticket ID"
+        options = "--ticket ID --key FILE" if _lacks_a_key(conductor, home) else "--ticket ID"
         hint = f"if it is a ticket that is missing: %nbgate new {options}, in a new cell, then Run All"
         if not (head := _left_unresolved(home, path)):
             raise Refused(error.reason, hint, *error.ways_on, code=error.code) from None
-        conductor.left_on_the_page, commands = head.root, next_commands.to_resolve(head)
+        conductor.left_on_the_page = head.root
         raise Refused(
             _NOT_CARRIED_ON.format(run=head.root, why=error.reason),
-            *(next_commands.with_key(commands, "FILE") if lacks_a_key else commands),
+            *_to_resolve(conductor, home, head),
             f"only for another change, on another target: %nbgate new {options}, then Run All",
             *error.ways_on,
             code=error.code,
         ) from None
+
+
+def _lacks_a_key(conductor: Conductor, home: Home) -> bool:
+    return bool(home.policy.content.signers) and not identity.chosen_key(conductor.context.key)
+
+
+def _to_resolve(conductor: Conductor, home: Home, head: Run) -> Sequence[WayOn]:
+    """Return the commands that resolve a run, with `--key` where this kernel would be asked for one."""
+    commands = next_commands.to_resolve(head)
+    return next_commands.with_key(commands, "FILE") if _lacks_a_key(conductor, home) else commands
 
 
 def _left_unresolved(home: Home, path: Path) -> Run | None:
