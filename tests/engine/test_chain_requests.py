@@ -118,6 +118,29 @@ def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, newe
     assert (world.run().code, world.effects, len(world.pending())) == (11, [], newer)
 
 
+@pytest.mark.parametrize("by_the_first_release", [False, True])
+def test_nor_does_one_on_someones_behalf_whichever_release_recorded_it(world, by_the_first_release):
+    world.save(TWO_STEPS)
+    mine, theirs = world.run().json["request"], world.run("--on-behalf-of", "team").json["request"]
+    world.approve(theirs)
+    if by_the_first_release:
+        with world.home.ledger.transaction():
+            world.home.ledger.close_request(theirs)
+    world.decide("rejected", mine)
+    assert (world.run("--on-behalf-of", "team").code, world.effects) == (11, [])
+
+
+def test_a_twin_that_nobody_approved_is_not_called_a_grant(world):
+    first = [books.FIRST[0], "%%verify first\nassert read() and not Path('down').exists()", books.FIRST[2]]
+    world.save([*books.head(), *first, *books.setting("second", "port", "81", "--separately")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    (world.folder / "down").touch()
+    world.decide("rejected", world.cli("resume", run, "--json").json["request"])
+    card = world.cli("resume", run, "--ask-again").out
+    assert ("An earlier request was revoked" in card, "grant was revoked" in card) == (True, False)
+
+
 def test_nor_does_another_runs_set_that_begins_with_an_earlier_step(world):
     sitting = Sitting(world, TWO_STEPS).run_each(books.head())
     sitting.on_request = lambda request: (world.approve(world.run().json["request"]), world.approve(request))

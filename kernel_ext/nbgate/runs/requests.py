@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -10,12 +10,16 @@ from nbgate.core.errors import Altered, BadInput, NbgateError, Reason, Refused, 
 from nbgate.core.identity import statements
 from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.model.records import Request, RunKind
-from nbgate.core.run.grants import Grant, is_twin, request_key
+from nbgate.core.run.grants import Grant, is_same_change, is_twin
 from nbgate.runs import identity, notifications, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
 from nbgate.views.request import scope
+
+# The first release takes a request off the ledger's open list when it approves it. So many of a runbook's last
+# requests are searched for those.
+_RECENT = 20
 
 
 def new_id() -> str:
@@ -30,13 +34,17 @@ def find(home: Home, prefix: str) -> Grant:
 
 def pending(home: Home) -> list[Grant]:
     """Return the open requests. One that was tampered with grants nothing, and does not hide the others."""
-    return [grant for grant in _standing_anywhere(home, Altered, RuleBroken) if grant.approval is None]
+    return [
+        grant
+        for grant in _standing_among(home, home.ledger.open_requests(), Altered, RuleBroken)
+        if grant.approval is None
+    ]
 
 
-def _standing_anywhere(home: Home, *passed_over: type[NbgateError]) -> list[Grant]:
-    """Return each request that a run could still come to spend. One whose journal raises such an error is left out."""
+def _standing_among(home: Home, ids: Iterable[str], *passed_over: type[NbgateError]) -> list[Grant]:
+    """Return those that a run could still come to spend. One whose journal raises such an error is left out."""
     grants = []
-    for request in home.ledger.open_requests():
+    for request in ids:
         with contextlib.suppress(*passed_over):
             if (journal := RequestJournal(home, request)).exists:
                 grants.append(journal.state)
@@ -147,8 +155,9 @@ def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
     """
     request, others = denied.request, list[Grant]()
     if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
-        change, readable = request_key(request.brief, "", ""), _standing_anywhere(home, Altered, BadInput, RuleBroken)
-        others += [one for one in readable if request_key(one.request.brief, "", "") == change]
+        ids = [*home.ledger.open_requests(), *home.ledger.recent_requests(request.brief.runbook, _RECENT)]
+        readable = _standing_among(home, dict.fromkeys(ids), Altered, BadInput, RuleBroken)
+        others += [one for one in readable if is_same_change(one.request.brief, request.brief)]
     with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
         others += standing(RunJournal(home, request.run))
     why = f"{denial.by} {denial.verdict} request {request.id}, which covers some of the same steps"

@@ -10,6 +10,8 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import BadInput, Reason, Refused, RuleBroken, did_you_mean
 from nbgate.core.identity import statements
@@ -55,6 +57,11 @@ def request_key(brief: Brief, first_step: str, after: str) -> str:
     undoes = brief.kind == "rollback"
     context = [brief.policy, brief.ticket, brief.on_behalf_of, brief.emergency]
     return digest(canonical([undoes, brief.runbook, brief.fingerprint, context, parameters, first_step, after]))
+
+
+def is_same_change(one: Brief, other: Brief) -> bool:
+    """Tell whether two runs are attempts at one change, whoever they are for."""
+    return request_key(replace(one, on_behalf_of=other.on_behalf_of), "", "") == request_key(other, "", "")
 
 
 def is_twin(one: Request, other: Request) -> bool:

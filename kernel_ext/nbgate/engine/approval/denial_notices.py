@@ -5,7 +5,7 @@ from datetime import datetime
 
 from nbgate.core.model.records import Notice, StepStatus
 from nbgate.core.run import outcome
-from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.session import Session
@@ -47,5 +47,4 @@ def for_steps(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
 
 def _denial_notice(asker: Run, grant: Grant, now: datetime) -> Notice:
     whose = "A rollback's" if asker.undoes else "An earlier"
-    what = "grant was revoked" if grant.status(now) is RequestStatus.REVOKED else "request was rejected"
-    return Notice(f"{whose} {what}", grant.explain(now))
+    return Notice(f"{whose} {'grant' if grant.approval else 'request'} was {grant.status(now)}", grant.explain(now))
