@@ -21,9 +21,12 @@ def test_the_next_card_shows_it(world, port, shown):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"port": 99}, "Not verified again, since it is outside their footprints: first, second. They may fail now."),
-        ({"workers": 3}, "Verification fails now for: first. Not verified again, since it is outside their footprints"),
-        ({"workers": 8.0, "label": "x"}, "Verification fails now for: second. Verification still passes for: first."),
+        ({"port": 99}, "Not verified again, since the change is outside their footprints: first, second."),
+        (
+            {"workers": 3},
+            "Verification fails now for: first. Not verified again, since the change is outside their footprints",
+        ),
+        ({"workers": 8.0, "label": "x"}, "Verification fails now for: second. Verification passes now for: first."),
     ],
 )
 def test_it_says_which_finished_steps_were_verified_again(world, change, said):

@@ -124,9 +124,11 @@ def _since_the_last_step(session: Session, seen: Survey, verified_again: Sequenc
         if failing := [step for step in verified_again if step in run.closeout.lapsed]:
             text += f" Verification fails now for: {listed(failing)}."
         if passing := [step for step in verified_again if step not in failing]:
-            text += f" Verification still passes for: {listed(passing)}."
+            text += f" Verification passes now for: {listed(passing)}."
         if rest := [step for step in outcome.completed(run) if step not in verified_again]:
-            text += f" Not verified again, since it is outside their footprints: {listed(rest)}. They may fail now."
+            text += (
+                f" Not verified again, since the change is outside their footprints: {listed(rest)}. They may fail now."
+            )
         yield Notice("Changed since the last step", text, describe(others))
 
 
