@@ -105,13 +105,17 @@ def test_an_earlier_approval_does_not_outlive_a_denial_of_the_same_steps(world, 
     assert (again.code, world.effects, "leave the port" in again.out) == (11, ["first"], True)
 
 
-@pytest.mark.parametrize("newer", [0, 21])
-def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, newer):
+@pytest.mark.parametrize(("newer", "by_the_first_release"), [(0, False), (21, False), (21, True)])
+def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, newer, by_the_first_release):
     sitting = Sitting(world, TWO_STEPS).run_each(books.head())
     sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
     sitting.run(books.FIRST[0])
     in_the_notebook = world.request().id
-    world.approve(world.run().json["request"])
+    whole = world.run().json["request"]
+    world.approve(whole)
+    if by_the_first_release:
+        with world.home.ledger.transaction():
+            world.home.ledger.close_request(whole)
     for workers in range(newer):
         world.cli("plan", "tune.ipynb", "-p", "workers", str(100 + workers))
     world.decide("rejected", in_the_notebook)

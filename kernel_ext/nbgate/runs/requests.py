@@ -17,8 +17,8 @@ from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
 from nbgate.views.request import scope
 
-# The first release takes a request off the ledger's open list when it approves it. So many of a runbook's last
-# requests are searched for those.
+# The first release takes a request off the ledger's open list when it approves it. So the last one with the same
+# key is looked at too, and so many of the runbook's last requests.
 _RECENT = 20
 
 
@@ -155,7 +155,9 @@ def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
     """
     request, others = denied.request, list[Grant]()
     if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
-        ids = [*home.ledger.open_requests(), *home.ledger.recent_requests(request.brief.runbook, _RECENT)]
+        ledger = home.ledger
+        recent = ledger.recent_requests(request.brief.runbook, _RECENT)
+        ids = [*ledger.open_requests(), *recent, ledger.latest_request(request.key)]
         readable = _standing_among(home, dict.fromkeys(ids), Altered, BadInput, RuleBroken)
         others += [one for one in readable if is_same_change(one.request.brief, request.brief)]
     with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
