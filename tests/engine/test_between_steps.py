@@ -36,7 +36,7 @@ def test_it_says_which_finished_steps_were_verified_again(world, change, said):
     sitting.run(books.THIRD[0])
     [text] = [one.text for one in world.state().grant.request.notices if one.title == "Changed since the last step"]
     assert text.startswith(f"No planned step was running then. {said}")
-    assert ("Not verified" in text) == ("Not verified" in said)
+    assert ("Not verified" in text) == text.endswith("They may fail now.") == ("Not verified" in said)
 
 
 def test_the_card_for_the_whole_set_does_not_repeat_a_change_that_was_put_back(world):
@@ -214,6 +214,39 @@ def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(worl
 
     monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
     assert world.answering(answer, "run", "tune.ipynb").json["reason"] == "Finished step first no longer verifies."
+
+
+@pytest.mark.parametrize(
+    ("edits", "lapsed"),
+    [
+        ([{"port": 1}, {"label": "theirs"}], "second"),
+        ([{"port": 1}, {"workers": 3}], "first"),
+        ([{"a": 1}, {"b": 1}, {"c": 1}, {"label": "theirs"}], "second"),
+    ],
+)
+def test_so_is_a_later_change_to_the_same_snapshot(world, monkeypatch, edits, lapsed):
+    sitting = Sitting(world, [*books.TWO_STEPS, *books.THIRD])
+    sitting.run_each([*books.head(), *books.FIRST[:2], *books.SECOND[:2]])
+    verify, edits = investigation._verify, iter(edits)
+
+    async def while_a_colleague_edits(*arguments):
+        failure = await verify(*arguments)
+        world.configure(**next(edits, {}))
+        return failure
+
+    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
+    world.configure(workers=8.0)
+    for cell in books.THIRD[:2]:
+        sitting.run(cell)
+    assert (world.state().route, list(world.state().closeout.lapsed)) == ("NEEDS_REVIEW", [lapsed])
+
+
+def test_a_verification_that_adds_to_a_log_is_not_run_for_ever(world):
+    log = ["served = {}", "%%snapshot traffic\nserved"]
+    verify = "assert len(served) < 20\nserved[f'call{len(served)}'] = 200"
+    only = books.step("write('only', {**read(), 'workers': 9})", "", verify)
+    done = applied_with_a_change_before_the_last(world, [*log, *only, *last_step("str(len(served))")], workers=10)
+    assert (done["status"], world.state().closeout.lapsed, world.app["label"]) == ("DONE", {}, "5")
 
 
 def test_in_a_resume_a_verification_finds_what_an_earlier_one_has_set(world):

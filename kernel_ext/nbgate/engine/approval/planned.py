@@ -13,6 +13,7 @@ from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
+from nbgate.core.values.keypaths import KeyPath
 from nbgate.engine.approval import move_notices, proposals, sets
 from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import investigation, readers, saved_plans
@@ -25,6 +26,7 @@ from nbgate.views.cells import covered_card
 from nbgate_widgets.card import Card
 
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
+_MOST_PASSES = 4  # A verification that adds to a log moves a new value on every pass.
 
 
 def _digests(request: Request) -> list[str]:
@@ -188,17 +190,22 @@ class PlannedSteps(Approvable):
     async def _verify_finished_steps(self, seen: Survey) -> tuple[Survey, list[str]]:
         """Verify the finished steps again where that is due. Returns a look from after that, and those steps.
 
-        If a snapshot has moved meanwhile they are verified once more. One that moves again and again is taken to be
-        moved by a verification, as a request counter is.
+        If a value has moved meanwhile they are verified once more. One that moves again is taken to be moved by a
+        verification, as a request counter is. Every step that the last look makes due has been verified.
         """
-        restless: set[str] = set()
+        session = self.session
+        restless: set[KeyPath] = set()
         steps: list[str] = []
-        while due := await investigation.verify_again(self.session, seen.snapshots):
-            steps += [step for step in due if step not in steps]
-            verified, seen = seen, await survey(self.session, self.step, again=False)
-            moved = {old.name for old, _ in compare.moved(verified.snapshots, seen.snapshots)}
-            if moved <= restless:
+        settled, passes = False, 0
+        while due := investigation.due_again(session, seen.snapshots):
+            new = [done.step for done in due if done.step not in steps]
+            if settled and not new:
                 break
+            await investigation.verify_again(session, due, seen.snapshots)
+            steps, passes = [*steps, *new], passes + 1
+            verified, seen = seen, await survey(session, self.step, again=False)
+            moved = {one.path for one in compare.between(verified.snapshots, seen.snapshots, session.home.vault.shown)}
+            settled = moved <= restless or passes >= _MOST_PASSES
             restless |= moved
         return seen, steps
 

@@ -46,12 +46,8 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
     return old
 
 
-async def verify_again(session: Session, now: Sequence[Reading]) -> list[str]:
-    """Verify each finished step in whose footprint something has changed since this run's last step.
-
-    One that fails is an open item. If its own result was changed it is also doubted, until it passes here again or a
-    person deals with it. Returns the steps that were verified, which may have changed an object in place.
-    """
+def due_again(session: Session, now: Sequence[Reading]) -> list[Progress]:
+    """Return the finished steps that are doubted, or in whose footprint something has changed since the last step."""
     run, load = session.run, session.home.vault.shown
     if run.undoes or not run.started:
         return []
@@ -64,14 +60,22 @@ async def verify_again(session: Session, now: Sequence[Reading]) -> list[str]:
         reach = [*compare.changed_paths(done, now, load), *compare.patterns(_footprint(session, done.step))]
         return done.step in doubted or bool(touching(others, reach))
 
-    due = list(filter(is_due, finished))
+    return list(filter(is_due, finished))
+
+
+async def verify_again(session: Session, due: Sequence[Progress], now: Sequence[Reading]) -> None:
+    """Verify finished steps again, which may change an object in place.
+
+    One that fails is an open item. If its own result was changed it is also doubted, until it passes here again or a
+    person deals with it.
+    """
+    doubted = session.run.closeout.doubted_steps
     for done in due:
         if await _verify(session, session.plan.steps[done.step], done):
             if done.step not in doubted and (diff := _overwritten(session, done, now)):
                 session.journal.record(ev.Overwritten(done.step, diff))
         elif done.step in session.run.closeout.lapsed:
             session.journal.record(ev.Reverified(done.step))
-    return [done.step for done in due]
 
 
 @contextlib.contextmanager
