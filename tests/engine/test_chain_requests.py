@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+from datetime import UTC, datetime
 
 import pytest
 
@@ -105,8 +106,13 @@ def test_an_earlier_approval_does_not_outlive_a_denial_of_the_same_steps(world, 
     assert (again.code, world.effects, "leave the port" in again.out) == (11, ["first"], True)
 
 
-@pytest.mark.parametrize(("newer", "by_the_first_release"), [(0, False), (21, False), (21, True)])
-def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, newer, by_the_first_release):
+def unlist_as_the_first_release_does(world, request):
+    with world.home.ledger.transaction():
+        world.home.ledger.keep_request_until(request, datetime.fromtimestamp(0, UTC))
+
+
+@pytest.mark.parametrize("by_the_first_release", [False, True])
+def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, by_the_first_release):
     sitting = Sitting(world, TWO_STEPS).run_each(books.head())
     sitting.on_request = lambda _: setattr(sitting.host.operator, "interrupted", True)
     sitting.run(books.FIRST[0])
@@ -114,12 +120,10 @@ def test_nor_does_the_approval_of_another_run_that_asks_for_the_same(world, newe
     whole = world.run().json["request"]
     world.approve(whole)
     if by_the_first_release:
-        with world.home.ledger.transaction():
-            world.home.ledger.close_request(whole)
-    for workers in range(newer):
-        world.cli("plan", "tune.ipynb", "-p", "workers", str(100 + workers))
+        unlist_as_the_first_release_does(world, whole)
+    world.cli("plan", "tune.ipynb", "-p", "workers", "100")
     world.decide("rejected", in_the_notebook)
-    assert (world.run().code, world.effects, len(world.pending())) == (11, [], newer)
+    assert (world.run().code, world.effects, len(world.pending())) == (11, [], 1)
 
 
 @pytest.mark.parametrize("by_the_first_release", [False, True])
@@ -128,10 +132,37 @@ def test_nor_does_one_on_someones_behalf_whichever_release_recorded_it(world, by
     mine, theirs = world.run().json["request"], world.run("--on-behalf-of", "team").json["request"]
     world.approve(theirs)
     if by_the_first_release:
-        with world.home.ledger.transaction():
-            world.home.ledger.close_request(theirs)
+        unlist_as_the_first_release_does(world, theirs)
+    for workers in range(21):
+        world.cli("plan", "tune.ipynb", "-p", "workers", str(100 + workers))
     world.decide("rejected", mine)
     assert (world.run("--on-behalf-of", "team").code, world.effects) == (11, [])
+
+
+def test_a_denial_closes_only_those_of_the_first_releases_requests_that_grant_nothing(world):
+    world.save(TWO_STEPS)
+    dead, live = (world.run("-p", "workers", workers).json["request"] for workers in "56")
+    world.decide("rejected", dead)
+    world.approve(live)
+    for request in (dead, live):
+        unlist_as_the_first_release_does(world, request)
+    assert world.home.ledger.unsettled_requests("tune") == [dead, live]
+    world.decide("rejected", world.run().json["request"])
+    assert world.home.ledger.unsettled_requests("tune") == [live]
+    assert (world.run("-p", "workers", "6").code, world.effects) == (0, ["first", "second"])
+
+
+@pytest.mark.parametrize(("denied_on", "code", "effects"), [("staging", 0, ["first"]), ("prod", 11, [])])
+def test_a_denial_for_another_target_leaves_an_approval_alone(world, denied_on, code, effects):
+    world.save([*books.head(), "%%snapshot where --target\nPath('site').read_text()", *books.FIRST])
+
+    def run_on(site, team):
+        (world.folder / "site").write_text(site)
+        return world.run("--on-behalf-of", team)
+
+    world.approve(run_on("prod", "web").json["request"])
+    world.decide("rejected", run_on(denied_on, "data").json["request"])
+    assert (run_on("prod", "web").code, world.effects) == (code, effects)
 
 
 def test_a_twin_that_nobody_approved_is_not_called_a_grant(world):

@@ -246,7 +246,15 @@ class Ledger(ABC):
         return [request for (request,) in rows]
 
     def close_request(self, request: str) -> None:
-        self._sql("UPDATE requests SET open_until = 0 WHERE id = ?", request)
+        self._sql("UPDATE requests SET open_until = -1 WHERE id = ?", request)
+
+    def unsettled_requests(self, runbook: str) -> list[str]:
+        """Return those that the first release took off the open list, as it also did when it approved one.
+
+        It marked them with 0. `close_request` marks with -1, which says that a request grants nothing any more.
+        """
+        rows = self._sql("SELECT id FROM requests WHERE runbook = ? AND open_until = 0 ORDER BY n", runbook)
+        return [request for (request,) in rows]
 
     def keep_request_until(self, request: str, lapses: datetime) -> None:
         self._sql("UPDATE requests SET open_until = ? WHERE id = ?", lapses.timestamp(), request)

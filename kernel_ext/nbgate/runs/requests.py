@@ -17,10 +17,6 @@ from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.views.parts import title
 from nbgate.views.request import scope
 
-# The first release takes a request off the ledger's open list when it approves it. So the last one with the same
-# key is looked at too, and so many of the runbook's last requests.
-_RECENT = 20
-
 
 def new_id() -> str:
     """Return a random id for a request."""
@@ -155,11 +151,7 @@ def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
     """
     request, others = denied.request, list[Grant]()
     if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
-        ledger = home.ledger
-        recent = ledger.recent_requests(request.brief.runbook, _RECENT)
-        ids = [*ledger.open_requests(), *recent, ledger.latest_request(request.key)]
-        readable = _standing_among(home, dict.fromkeys(ids), Altered, BadInput, RuleBroken)
-        others += [one for one in readable if is_same_change(one.request.brief, request.brief)]
+        others += [one for one in _unspent(home, request.brief.runbook) if is_same_change(one.request, request)]
     with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
         others += standing(RunJournal(home, request.run))
     why = f"{denial.by} {denial.verdict} request {request.id}, which covers some of the same steps"
@@ -171,6 +163,19 @@ def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
         home.ledger.close_request(twin)
         revoked.append(journal.state)
     return revoked
+
+
+def _unspent(home: Home, runbook: str) -> list[Grant]:
+    """Return the requests that a run could still spend: those on the open list, and the first release's for a runbook.
+
+    Those of the first release that grant nothing any more are closed, so that each is read only once.
+    """
+    ledger = home.ledger
+    unsettled = ledger.unsettled_requests(runbook)
+    found = _standing_among(home, [*ledger.open_requests(), *unsettled], Altered, BadInput, RuleBroken)
+    for request in set(unsettled) - {grant.id for grant in found}:
+        ledger.close_request(request)
+    return found
 
 
 def _tell_the_stopped_run(home: Home, grant: Grant) -> None:
