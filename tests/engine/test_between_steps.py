@@ -196,23 +196,27 @@ def test_that_needs_no_second_approval(world):
     assert (list(world.state().closeout.lapsed), world.verify().verdict) == (["first"], "authentic")
 
 
-def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(world, monkeypatch):
-    third = [books.THIRD[0], "%%verify third\nassert read()['port'] >= 81", books.THIRD[2]]
-    world.save([*books.ONE_STEP, *third, *last_step("label")])
-    verify, changes = investigation._verify, [{"workers": 3}]
+def edit_during_each_verification(world, monkeypatch, edits):
+    verify, edits = investigation._verify, iter(edits)
 
     async def while_a_colleague_edits(*arguments):
         failure = await verify(*arguments)
-        while changes:
-            world.configure(**changes.pop())
+        world.configure(**next(edits, {}))
         return failure
+
+    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
+
+
+def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(world, monkeypatch):
+    third = [books.THIRD[0], "%%verify third\nassert read()['port'] >= 81", books.THIRD[2]]
+    world.save([*books.ONE_STEP, *third, *last_step("label")])
 
     def answer(request):
         if world.app["port"] == 81:
             world.configure(port=82)
         world.approve(request)
 
-    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
+    edit_during_each_verification(world, monkeypatch, [{"workers": 3}])
     assert world.answering(answer, "run", "tune.ipynb").json["reason"] == "Finished step first no longer verifies."
 
 
@@ -227,18 +231,29 @@ def test_a_change_that_lands_while_a_step_is_verified_again_is_verified_too(worl
 def test_so_is_a_later_change_to_the_same_snapshot(world, monkeypatch, edits, lapsed):
     sitting = Sitting(world, [*books.TWO_STEPS, *books.THIRD])
     sitting.run_each([*books.head(), *books.FIRST[:2], *books.SECOND[:2]])
-    verify, edits = investigation._verify, iter(edits)
-
-    async def while_a_colleague_edits(*arguments):
-        failure = await verify(*arguments)
-        world.configure(**next(edits, {}))
-        return failure
-
-    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
+    edit_during_each_verification(world, monkeypatch, edits)
     world.configure(workers=8.0)
     for cell in books.THIRD[:2]:
         sitting.run(cell)
     assert (world.state().route, list(world.state().closeout.lapsed)) == ("NEEDS_REVIEW", [lapsed])
+
+
+@pytest.mark.parametrize(
+    ("edits", "shown"),
+    [
+        ([{"port": 1}], []),
+        ([{"workers": 8}, {"workers": 3}], [("~ conf.workers: 8 → 3",)]),
+        ([{"a": 1}, {"b": 1}, {"c": 1}, {"workers": 3}], [("~ conf.workers: 8.0 → 3",)]),
+    ],
+)
+def test_a_change_that_no_verification_has_followed_is_shown(world, monkeypatch, edits, shown):
+    first = books.setting("first", "workers", "workers", "--changes conf.port")
+    sitting = Sitting(world, [*books.head(), *first, *books.SECOND]).run_each([*books.head(), *first[:2]])
+    edit_during_each_verification(world, monkeypatch, edits)
+    world.configure(workers=8.0, port=2)
+    sitting.run(books.SECOND[0])
+    notices = world.state().grant.request.notices
+    assert [one.diff for one in notices if one.text.endswith("that passed may fail now.")] == shown
 
 
 def test_a_verification_that_adds_to_a_log_is_not_run_for_ever(world):
@@ -276,14 +291,7 @@ def test_a_verification_does_not_pass_on_what_its_own_last_run_found(world, resu
 def test_a_verification_that_moves_a_snapshot_neither_drifts_for_ever_nor_hides_an_edit(
     world, monkeypatch, edit, status
 ):
-    verify, edits = investigation._verify, iter([{}, edit])
-
-    async def while_a_colleague_edits(*arguments):
-        failure = await verify(*arguments)
-        world.configure(**next(edits, {}))
-        return failure
-
-    monkeypatch.setattr(investigation, "_verify", while_a_colleague_edits)
+    edit_during_each_verification(world, monkeypatch, [{}, edit])
     counter = ["served = []", "%%snapshot traffic\nlen(served)"]
     only = books.step("write('only', {**read(), 'workers': 9})", "", "served.append(1)\nassert read()['workers'] >= 9")
     world.save([*books.head(), *counter, *only, *last_step("label")])

@@ -18,7 +18,6 @@ from nbgate.core.identity import statements
 from nbgate.core.identity.signers import names_of, signer_of
 from nbgate.core.model.events import Claimed, Decided, Ended, Ending, Opened, Requested, RequestEvent, Verdict
 from nbgate.core.model.records import Brief, Proposal, Quorum, Reading, Request
-from nbgate.core.run import compare
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.core.times import show_duration, show_moment
@@ -60,16 +59,9 @@ def request_key(brief: Brief, first_step: str, after: str) -> str:
     return digest(canonical([undoes, brief.runbook, brief.fingerprint, context, parameters, first_step, after]))
 
 
-def is_same_change(one: Request, other: Request) -> bool:
-    """Tell whether two runs' requests are for one change on one target, whoever they are for."""
-    if compare.moved(_target(one), _target(other)):
-        return False
-    brief = replace(one.brief, on_behalf_of=other.brief.on_behalf_of)
-    return request_key(brief, "", "") == request_key(other.brief, "", "")
-
-
-def _target(request: Request) -> list[Reading]:
-    return [reading for reading in request.snapshots if reading.target]
+def is_same_change(one: Brief, other: Brief) -> bool:
+    """Tell whether two runs are attempts at one change, whoever they are for."""
+    return request_key(replace(one, on_behalf_of=other.on_behalf_of), "", "") == request_key(other, "", "")
 
 
 def is_twin(one: Request, other: Request) -> bool:

@@ -13,10 +13,9 @@ from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
-from nbgate.core.values.keypaths import KeyPath
 from nbgate.engine.approval import move_notices, proposals, sets
 from nbgate.engine.approval.flow import Approvable
-from nbgate.engine.checks import investigation, readers, saved_plans
+from nbgate.engine.checks import between_steps, investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.session import Session
@@ -26,7 +25,6 @@ from nbgate.views.cells import covered_card
 from nbgate_widgets.card import Card
 
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
-_MOST_PASSES = 4  # A verification that adds to a log moves a new value on every pass.
 
 
 def _digests(request: Request) -> list[str]:
@@ -169,8 +167,9 @@ class PlannedSteps(Approvable):
         if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
-        seen, verified_again = await self._verify_finished_steps(seen)
-        request = await proposals.draw_up(session, steps, seen, notices, verified_again)
+        again = await between_steps.verify_finished_steps(session, self.step, seen)
+        seen = again.seen
+        request = await proposals.draw_up(session, steps, seen, [*notices, *again.notices], again.steps)
         run = session.run
         if not notices:
             near_miss = [] if run.started else self._near_miss(request)
@@ -186,28 +185,6 @@ class PlannedSteps(Approvable):
         if request.conditional and run.opened.conditional:
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
-
-    async def _verify_finished_steps(self, seen: Survey) -> tuple[Survey, list[str]]:
-        """Verify the finished steps again where that is due. Returns a look from after that, and those steps.
-
-        If a value has moved meanwhile they are verified once more. One that moves again is taken to be moved by a
-        verification, as a request counter is. Every step that the last look makes due has been verified.
-        """
-        session = self.session
-        restless: set[KeyPath] = set()
-        steps: list[str] = []
-        settled, passes = False, 0
-        while due := investigation.due_again(session, seen.snapshots):
-            new = [done.step for done in due if done.step not in steps]
-            if settled and not new:
-                break
-            await investigation.verify_again(session, due, seen.snapshots)
-            steps, passes = [*steps, *new], passes + 1
-            verified, seen = seen, await survey(session, self.step, again=False)
-            moved = {one.path for one in compare.between(verified.snapshots, seen.snapshots, session.home.vault.shown)}
-            settled = moved <= restless or passes >= _MOST_PASSES
-            restless |= moved
-        return seen, steps
 
     def _withdraw_superseded(self, request: Request) -> None:
         """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""
