@@ -165,6 +165,17 @@ def test_a_denial_for_another_target_leaves_an_approval_alone(world, denied_on, 
     assert (run_on("prod", "web").code, world.effects) == (code, effects)
 
 
+def test_a_secret_target_is_not_another_one_under_another_runners_key(world):
+    world.save([*books.head(), "%%snapshot where --target --secret\n'the address of prod'", *books.FIRST])
+    mine = world.env
+    world.approve(world.run("--on-behalf-of", "web").json["request"])
+    world.env = mine | {"NBGATE_HOME": str(world.root / "theirs"), "NBGATE_LEDGER": world.home.address}
+    theirs = world.run("--on-behalf-of", "data").json["request"]
+    world.env = mine
+    world.decide("rejected", theirs)
+    assert (world.run("--on-behalf-of", "web").code, world.effects) == (11, [])
+
+
 def test_a_twin_that_nobody_approved_is_not_called_a_grant(world):
     first = [books.FIRST[0], "%%verify first\nassert read() and not Path('down').exists()", books.FIRST[2]]
     world.save([*books.head(), *first, *books.setting("second", "port", "81", "--separately")])

@@ -10,10 +10,12 @@ from nbgate.core.errors import Altered, BadInput, NbgateError, Reason, Refused, 
 from nbgate.core.identity import statements
 from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
 from nbgate.core.model.records import Request, RunKind
+from nbgate.core.run import compare
 from nbgate.core.run.grants import Grant, is_same_change, is_twin
 from nbgate.runs import identity, notifications, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
+from nbgate.runs.vault import is_encrypted
 from nbgate.views.parts import title
 from nbgate.views.request import scope
 
@@ -151,7 +153,11 @@ def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
     """
     request, others = denied.request, list[Grant]()
     if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
-        others += [one for one in _unspent(home, request.brief.runbook) if is_same_change(one.request, request)]
+        others += [
+            one
+            for one in _unspent(home, request.brief.runbook)
+            if is_same_change(one.request.brief, request.brief) and not _targets_differ(one.request, request)
+        ]
     with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
         others += standing(RunJournal(home, request.run))
     why = f"{denial.by} {denial.verdict} request {request.id}, which covers some of the same steps"
@@ -163,6 +169,15 @@ def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
         home.ledger.close_request(twin)
         revoked.append(journal.state)
     return revoked
+
+
+def _targets_differ(one: Request, other: Request) -> bool:
+    """Tell whether two requests are sure to be for different systems.
+
+    A target with a secret in it reads differently under another runner's key or password, so it proves nothing.
+    """
+    moved = compare.moved((reading for reading in one.snapshots if reading.target), other.snapshots)
+    return any(not (is_encrypted(old.blob) or is_encrypted(new.blob)) for old, new in moved)
 
 
 def _unspent(home: Home, runbook: str) -> list[Grant]:
