@@ -231,6 +231,7 @@ class Client:
         for member in self.home.ledger.chain(journal.state.root):
             if member != journal.id:
                 seals.refresh_copy(RunJournal(self.home, member))
+        seals.take_late_denial(journal)
         sealed = seals.seal_if_runner(journal) if journal.state.stop else None
         answer = replace(
             Answer.of_run(self.with_its_request(journal.state), sealed.path if sealed else None), exit=Exit.OK

@@ -234,3 +234,50 @@ def test_a_rejection_is_shown_on_its_own_step_s_card_after_other_steps_have_run(
         card = world.cli("resume", run).out
         assert (world.pending()[0].request.steps[0].id, "not the third" in card) == (asked, True)
         world.approve() if asked == "second" else world.configure(port=world.app["port"] + 10)
+
+
+@pytest.mark.parametrize("between", ["a resume that fails", "a resume that passes"])
+def test_a_no_to_a_rollback_is_still_shown_after_a_resume_has_started_a_step(world, between):
+    world.save([*books.head(), *FIRST, *books.step("assert Path('ready').exists()")])
+    run = world.apply().json["run"]
+    world.decide("rejected", world.cli("rollback", run, "--json").json["request"], "keep it")
+    if between == "a resume that passes":
+        (world.folder / "ready").touch()
+    world.approved("resume", run)
+    asked = world.cli("rollback", run)
+    assert (asked.code, world.effects) == (10, ["first"])
+    assert asked.out.partition("A rollback's request was rejected")[2].count("keep it") == 1
+
+
+def test_a_new_change_s_card_shows_its_rejection_until_it_has_been_carried_out(world):
+    world.save([*books.head(), *books.step("write('only', read())")])
+    world.decide("rejected", world.run().json["request"], "month end")
+    assert "month end" not in world.cli("plan", "tune.ipynb", "-p", "workers", "5").out
+    for port in (80, 81):  # The second request replaces the first, after drift.
+        world.configure(port=port)
+        assert (
+            world.cli("plan", "tune.ipynb").out.partition("An earlier request was rejected")[2].count("month end") == 1
+        )
+    world.approve(world.run().json["request"])
+    assert (world.run().code, world.effects) == (0, ["only"])
+    assert "month end" not in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.parametrize("command", ["status", "register"])
+def test_a_run_that_waited_on_another_s_request_gets_its_rejection_too(world, command):
+    world.save(books.ONE_STEP)
+    filed, waited = world.run().json, world.run().json
+    assert filed["request"] == waited["request"]
+    world.decide("rejected", filed["request"], "month end")
+    assert world.cli(command, *([waited["run"]] if command == "status" else ["--head-out", "head.json"])).code == 0
+    verified = world.cli("verify", world.record(waited["run"]))
+    assert (world.verify(world.record(waited["run"])).verdict, "REJECTED" in verified.text) == ("authentic", True)
+
+
+def test_whoever_rejects_a_replaced_request_is_led_to_the_one_that_stands(world):
+    world.save(books.ONE_STEP)
+    old = world.run().json["request"]
+    world.configure(port=1)
+    new = world.run().json["request"]
+    [way] = world.cli("reject", old, "--reason", "no", "--json").json["next"]
+    assert new[:10] in world.cli(*shlex.split(way)[1:]).out

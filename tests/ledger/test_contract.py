@@ -86,6 +86,7 @@ def test_indexes_locks_and_blobs(ledger):
         ledger.add_request(f"P-{number}", "key", "tune", ledger.now() + timedelta(hours=hours))
     ledger.close_request("P-0")
     assert (ledger.open_requests(), ledger.latest_request("key")) == (["P-2"], "P-2")
+    assert ledger.requests_with_key("key", 2) == ["P-2", "P-1"]
     ledger.keep_request_until("P-1", datetime.fromtimestamp(0, UTC))
     assert (ledger.unsettled_requests("tune"), ledger.unsettled_requests("other")) == (["P-1"], [])
     ledger.take_locks(["db"], "R-1")

@@ -262,6 +262,11 @@ class Ledger(ABC):
     def latest_request(self, key: str) -> str:
         return str(self._one("SELECT id FROM requests WHERE key = ? ORDER BY n DESC LIMIT 1", key) or "")
 
+    def requests_with_key(self, key: str, most: int) -> list[str]:
+        """Return the last requests for the same thing, newest first."""
+        rows = self._sql("SELECT id FROM requests WHERE key = ? ORDER BY n DESC LIMIT ?", key, most)
+        return [request for (request,) in rows]
+
     def open_requests(self) -> list[str]:
         """Return the requests that may still be approved or spent, oldest first."""
         rows = self._sql("SELECT id, n FROM requests WHERE open_until >= ?", self.now().timestamp())

@@ -253,6 +253,17 @@ class RunJournal(_Journal[Run]):
                     self.record(*self._uncopied(request_id))
             return self.state.grants[request_id]
 
+    def copy_late_denial(self, request_id: str) -> bool:
+        """Copy the denial of a request that this run asked with and left unspent when it stopped. Tells if it did."""
+        known = self.state.grants.get(request_id)
+        if not (self.state.stop and known) or known.denial or known.ending or known.claimed_by:
+            return False
+        grant = self.request(request_id).state
+        if grant.claimed_by or not grant.denial:
+            return False
+        self.copy_request(request_id)
+        return True
+
     def _uncopied(self, request_id: str) -> list[RequestEvent]:
         known = self.state.grants.get(request_id)
         copied = 0

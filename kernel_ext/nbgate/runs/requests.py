@@ -197,8 +197,7 @@ def _tell_the_stopped_run(home: Home, grant: Grant) -> None:
     """Put a denial on the record of the run that asked, if that has stopped. No later run may come to copy it."""
     with contextlib.suppress(NbgateError):  # The denial stands, and the request's own journal has it.
         journal = RunJournal(home, grant.request.run)
-        if journal.exists and journal.state.stop and not grant.claimed_by and grant.id in journal.state.grants:
-            journal.copy_request(grant.id)
+        if journal.exists and journal.copy_late_denial(grant.id):
             seals.seal_if_runner(journal)
 
 

@@ -150,11 +150,22 @@ def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
     return Sealed(notebook, closing, path)
 
 
+def take_late_denial(journal: RunJournal) -> None:
+    """Put a later denial of a stopped run's request on its record, if this home may seal that.
+
+    A denial goes at once only to the run that filed the request, and other runs may have waited on it too.
+    """
+    run = journal.state
+    if run.stop and run.grant and not run.grant.ending and may_seal(journal.home, run.id):
+        journal.copy_late_denial(run.grant.id)
+
+
 def refresh_copy(journal: RunJournal) -> None:
     """Bring this home's copy up to date.
 
     Another runner may have sealed the run, or died before it wrote the file. An approver may have added to it.
     """
+    take_late_denial(journal)
     home, run = journal.home, journal.state
     path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.seal_of(run.id, journal.chain.length)
     if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):

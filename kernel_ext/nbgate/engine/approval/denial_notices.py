@@ -1,15 +1,27 @@
-"""What the approver of a resume or a rollback is told of earlier rejections and revocations in the chain."""
+"""What an approver is told of earlier rejections and revocations."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from nbgate.core.model.records import Notice, StepStatus
+from nbgate.core.model.records import Notice, RunKind, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
-from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.session import Session
 from nbgate.runs.journals import RequestJournal
+
+_REQUESTS_SEARCHED = 20
+
+
+def for_new_change(session: Session, key: str) -> Iterator[Notice]:
+    """Yield each denial of a request for the same thing, back to the last one that a run has spent."""
+    home = session.home
+    for request in home.ledger.requests_with_key(key, _REQUESTS_SEARCHED):
+        grant = RequestJournal(home, request).state
+        if grant.claimed_by:
+            return
+        if grant.denial:
+            yield _denial_notice(grant, home.ledger.now())
 
 
 def for_first_request(session: Session) -> Iterator[Notice]:
@@ -27,24 +39,27 @@ def for_first_request(session: Session) -> Iterator[Notice]:
         matters = not overruled if earlier.undoes else not session.run.undoes
         # The decision may have come after that run's end, and is then missing from its own copy of the request.
         if matters and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
-            yield _denial_notice(earlier, grant, now)
+            yield _denial_notice(grant, now)
         if earlier.started and not earlier.undoes:
             return
         undone_since |= undone
 
 
 def for_steps(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
-    """Yield each denial of a request for one of these steps, however far back, unless the step has started since."""
+    """Yield each denial of a request to run one of these steps, however far back, unless the step has started since.
+
+    For a rollback, those are the denials of a request to undo one.
+    """
     home, unstarted = session.home, {step.id for step in steps}
     for earlier in reversed(session.journal.chain_runs()):
-        if earlier.undoes or earlier.id == session.run.id:
+        if earlier.undoes != session.run.undoes or earlier.id == session.run.id:
             continue
         unstarted -= {step.id for step in earlier.started}
         asked = earlier.grant and unstarted.intersection(one.id for one in earlier.grant.request.steps)
         if asked and earlier.grant and (grant := RequestJournal(home, earlier.grant.id).state).denial:
-            yield _denial_notice(earlier, grant, home.ledger.now())
+            yield _denial_notice(grant, home.ledger.now())
 
 
-def _denial_notice(asker: Run, grant: Grant, now: datetime) -> Notice:
-    whose = "A rollback's" if asker.undoes else "An earlier"
+def _denial_notice(grant: Grant, now: datetime) -> Notice:
+    whose = "A rollback's" if grant.request.brief.kind is RunKind.ROLLBACK else "An earlier"
     return Notice(f"{whose} {'grant' if grant.approval else 'request'} was {grant.status(now)}", grant.explain(now))

@@ -152,8 +152,10 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
         yield from denial_notices.for_first_request(session)
         yield from edit_notices.for_parameters(session)
         yield from (Notice("A change outside a footprint is to stay", text) for text in excuses(run))
-    if run.brief.parent and not run.undoes:
+    if run.brief.parent:
         yield from denial_notices.for_steps(session, steps)
+    elif not run.started:
+        yield from denial_notices.for_new_change(session, key_for(session, steps[0]))
     yield from _spent_by_others(session)
     if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)
