@@ -256,6 +256,22 @@ def test_a_change_that_no_verification_has_followed_is_shown(world, monkeypatch,
     assert [one.diff for one in notices if one.text.endswith("that passed may fail now.")] == shown
 
 
+def test_but_not_on_the_next_card_once_the_state_is_at_rest(world, monkeypatch):
+    first = books.setting("first", "workers", "workers", "--changes conf.port")
+    sitting = Sitting(world, [*books.head(), *first, *books.SECOND, *books.THIRD]).run_each([*books.head(), *first[:2]])
+    edit_during_each_verification(world, monkeypatch, [{"workers": 8}, {"workers": 3}])
+    world.configure(workers=8.0, port=2)
+
+    def put_back_and_ask_for_the_set(_):
+        world.configure(workers=8)
+        sitting.host.operator.controls.answer, sitting.on_request = WaitEnd.WANTS_SET, world.approve
+
+    sitting.on_request = put_back_and_ask_for_the_set
+    sitting.run(books.SECOND[0])
+    titles = [[one.title for one in grant.request.notices] for grant in world.state().grants.values()]
+    assert ["Changed during the last verification" in card for card in titles] == [False, True, False]
+
+
 def test_a_verification_that_adds_to_a_log_is_not_run_for_ever(world):
     log = ["served = {}", "%%snapshot traffic\nserved"]
     verify = "assert len(served) < 20\nserved[f'call{len(served)}'] = 200"

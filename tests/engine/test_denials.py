@@ -1,10 +1,13 @@
 """A rejection or a revocation stands, and later approvers are told of it for as long as it matters."""
 
+import contextlib
 import shlex
+import sqlite3
 
 import pytest
 
 from nbgate.engine.approval import planned
+from nbgate.runs import seals
 from support import books
 from support.books import CANARY, FIRST, TWO_STEPS
 from support.world import until
@@ -274,10 +277,58 @@ def test_a_run_that_waited_on_another_s_request_gets_its_rejection_too(world, co
     assert (world.verify(world.record(waited["run"])).verdict, "REJECTED" in verified.text) == ("authentic", True)
 
 
-def test_whoever_rejects_a_replaced_request_is_led_to_the_one_that_stands(world):
+def test_but_not_a_run_of_the_first_release_whose_copies_are_archived(world, monkeypatch):
+    world.save(books.ONE_STEP)
+    request = world.run().json["request"]
+    with monkeypatch.context() as first_release:
+        first_release.setattr(seals, "note_opener", lambda *_: None)
+        waited = world.run().json["run"]
+    world.decide("rejected", request)
+    archived = world.record(waited).read_bytes()
+    assert world.cli("register", "--head-out", "head.json").code == 0
+    assert world.record(waited).read_bytes() == archived
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_whoever_rejects_a_replaced_request_is_led_to_the_one_that_stands(world, approved):
     world.save(books.ONE_STEP)
     old = world.run().json["request"]
     world.configure(port=1)
     new = world.run().json["request"]
+    if approved:
+        world.approve(new)
     [way] = world.cli("reject", old, "--reason", "no", "--json").json["next"]
-    assert new[:10] in world.cli(*shlex.split(way)[1:]).out
+    assert world.cli(*shlex.split(way)[1:]).code == 0
+    assert (world.run().code, world.effects) == (11, [])
+
+
+def test_a_rejection_is_shown_for_its_own_target_whatever_has_run_on_another(world):
+    world.save([*books.head(), "%%snapshot where --target\nPath('site').read_text()", *books.step("pass")])
+
+    def plan_on(site):
+        (world.folder / "site").write_text(site)
+        return world.cli("plan", "tune.ipynb").out
+
+    plan_on("prod")
+    world.decide("rejected", reason="month end")
+    assert "month end" not in plan_on("staging")
+    world.approve()
+    assert world.run().code == 0
+    assert "month end" in plan_on("prod")
+
+
+def test_a_revocation_in_the_middle_of_a_run_is_shown_when_the_change_is_started_afresh(world):
+    world.save(TWO_STEPS)
+    request = world.approve(world.run().json["request"])
+    world.meanwhile.append(lambda: world.cli("revoke", request, "--reason", "not the second"))
+    assert world.approved("rollback", world.run().json["run"]).code == 0
+    assert "not the second" in world.cli("plan", "tune.ipynb").out
+
+
+def test_a_damaged_request_of_a_rollback_does_not_hide_the_run(world):
+    world.save(TWO_STEPS)
+    run = world.apply().json["run"]
+    request = world.cli("rollback", run, "--json").json["request"]
+    with contextlib.closing(sqlite3.connect(world.home.address)) as ledger, ledger:
+        assert ledger.execute("DELETE FROM events WHERE journal = ?", (request,)).rowcount == 1
+    assert world.cli("status", run, "--json").json["status"] == "DONE"

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from nbgate.core.errors import Altered, BadInput, NbgateError, Reason, Refused, RuleBroken
 from nbgate.core.identity import statements
 from nbgate.core.model.events import Decided, Ended, Ending, Requested, Verdict
-from nbgate.core.model.records import Request, RunKind
+from nbgate.core.model.records import Reading, Request, RunKind
 from nbgate.core.run import compare
 from nbgate.core.run.grants import Grant, is_same_change, is_twin
+from nbgate.core.wording import NextCommand
 from nbgate.runs import identity, notifications, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
@@ -130,6 +131,8 @@ def _record(home: Home, decision: Decided) -> Grant:
         decision = replace(decision, at=ledger.now())
         if decision.verdict is Verdict.APPROVED and (objection := journal.state.objection(decision)):
             raise Refused(objection, code=Reason.APPROVAL_NOT_COUNTED)
+        if decision.verdict is not Verdict.APPROVED:
+            _refuse_if_superseded(home, journal.state)
         journal.record(decision)
         grant = journal.state
         denied = [grant, *_revoke_twins(home, grant, grant.denial)] if grant.denial else []
@@ -145,38 +148,54 @@ def _record(home: Home, decision: Decided) -> Grant:
     return grant
 
 
-def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
-    """Revoke and return the change's other requests for any of these steps. An earlier yes must not outlive this no.
+def _refuse_if_superseded(home: Home, grant: Grant) -> None:
+    """Lead whoever denies a request that has ended to those that stand in its place. Raises RuleBroken."""
+    if grant.ending and (twins := _twins(home, grant.request)):
+        raise RuleBroken(
+            f"{grant.explain(home.ledger.now())} Another request for the same steps stands, and was not denied.",
+            *(NextCommand("revoke" if one.approval else "reject", (one.id, "--reason", "why")) for one in twins),
+            code=Reason.NOT_OPEN,
+        )
 
-    A resume files such a twin when it has something new to warn of, and would go back to the first once that is gone.
-    So does a terminal, which asks for a whole set where a notebook has asked for its first step.
-    """
-    request, others = denied.request, list[Grant]()
-    if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
-        others += [
-            one
-            for one in _unspent(home, request.brief.runbook)
-            if is_same_change(one.request.brief, request.brief) and not _targets_differ(one.request, request)
-        ]
-    with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
-        others += standing(RunJournal(home, request.run))
-    why = f"{denial.by} {denial.verdict} request {request.id}, which covers some of the same steps"
+
+def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:
+    """Revoke and return a denied request's twins. An earlier yes must not outlive this no."""
+    why = f"{denial.by} {denial.verdict} request {denied.id}, which covers some of the same steps"
     reason = f"{why}: {denial.reason}" if denial.reason else why
     revoked = []
-    for twin in dict.fromkeys(one.id for one in others if is_twin(request, one.request)):
-        journal = RequestJournal(home, twin)
-        journal.record(Decided(twin, Verdict.REVOKED, denial.by, denial.at, "another request", reason))
-        home.ledger.close_request(twin)
+    for twin in _twins(home, denied.request):
+        journal = RequestJournal(home, twin.id)
+        journal.record(Decided(twin.id, Verdict.REVOKED, denial.by, denial.at, "another request", reason))
+        home.ledger.close_request(twin.id)
         revoked.append(journal.state)
     return revoked
 
 
-def _targets_differ(one: Request, other: Request) -> bool:
-    """Tell whether two requests are sure to be for different systems.
+def _twins(home: Home, request: Request) -> list[Grant]:
+    """Return the change's unspent requests for any of these steps.
+
+    A resume files such a twin when it has something new to warn of, and would go back to the first once that is gone.
+    So does a terminal, which asks for a whole set where a notebook has asked for its first step.
+    """
+    others: list[Grant] = []
+    if request.brief.kind is not RunKind.ROLLBACK:  # Another run's rollback undoes other work.
+        others += [
+            one
+            for one in _unspent(home, request.brief.runbook)
+            if is_same_change(one.request.brief, request.brief)
+            and not targets_differ(one.request.snapshots, request.snapshots)
+        ]
+    with contextlib.suppress(NbgateError):  # A damaged run cannot go on, and must not hold up the denial.
+        others += standing(RunJournal(home, request.run))
+    return list({one.id: one for one in others if is_twin(request, one.request)}.values())
+
+
+def targets_differ(one: Iterable[Reading], other: Iterable[Reading]) -> bool:
+    """Tell whether two sets of snapshots are sure to be of different systems.
 
     A target with a secret in it reads differently under another runner's key or password, so it proves nothing.
     """
-    moved = compare.moved((reading for reading in one.snapshots if reading.target), other.snapshots)
+    moved = compare.moved((reading for reading in one if reading.target), other)
     return any(not (is_encrypted(old.blob) or is_encrypted(new.blob)) for old, new in moved)
 
 

@@ -1,5 +1,6 @@
 """The executed notebook and its seal, made from the ledger alone, so that any process can do it."""
 
+import contextlib
 import json
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -8,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 import nbgate
-from nbgate.core.errors import BadInput, LedgerError
+from nbgate.core.errors import BadInput, LedgerError, NbgateError
 from nbgate.core.evidence import dsse
 from nbgate.core.evidence import seal as seal_format
 from nbgate.core.evidence.content import EVIDENCE_MIME, RECORD_METADATA, cell_digest, evidence_in
@@ -61,6 +62,11 @@ def note_opener(home: Home, run_id: str) -> None:
     home.ledger.set_mark(f"opener:{run_id}", dsse.public_key(home.key))
 
 
+def _opener(home: Home, run_id: str) -> str:
+    """Return the key that opened a run, or "" for a run of the first release, which noted no keys."""
+    return home.ledger.mark(f"opener:{run_id}")
+
+
 def note_runner(home: Home) -> None:
     """Note that this home's key has started a step, and so may seal any run of the ledger."""
     home.ledger.set_mark(f"runner:{dsse.public_key(home.key)}", "yes")
@@ -69,8 +75,8 @@ def note_runner(home: Home) -> None:
 def may_seal(home: Home, run_id: str) -> bool:
     """Tell whether this home's key is a runner's. An auditor would not trust a seal by an approver's own."""
     ledger = home.ledger
-    opener = ledger.mark(f"opener:{run_id}")
-    if not opener:  # The first release noted no keys.
+    opener = _opener(home, run_id)
+    if not opener:
         first = ledger.first_seal_of(run_id)
         if not first:
             return True
@@ -153,11 +159,13 @@ def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
 def take_late_denial(journal: RunJournal) -> None:
     """Put a later denial of a stopped run's request on its record, if this home may seal that.
 
-    A denial goes at once only to the run that filed the request, and other runs may have waited on it too.
+    A denial goes at once only to the run that filed the request, and other runs may have waited on it too. A run of
+    the first release is left as it is, since a new seal would make its archived copies stale.
     """
-    run = journal.state
-    if run.stop and run.grant and not run.grant.ending and may_seal(journal.home, run.id):
-        journal.copy_late_denial(run.grant.id)
+    home, run = journal.home, journal.state
+    if run.stop and run.grant and not run.grant.ending and _opener(home, run.id) and may_seal(home, run.id):
+        with contextlib.suppress(NbgateError):  # A damaged request must not hide the run.
+            journal.copy_late_denial(run.grant.id)
 
 
 def refresh_copy(journal: RunJournal) -> None:

@@ -282,10 +282,10 @@ class Grant:
                 # Taking authority away is always safe, so a lapsed grant may still be revoked.
                 revocable = not (self.denial or self.ending)
                 if not (revocable if event.verdict is Verdict.REVOKED else status is RequestStatus.OPEN):
-                    can_revoke = status is RequestStatus.APPROVED and event.verdict is Verdict.REJECTED
+                    undo = [NextCommand("revoke", (self.id,))] if status is RequestStatus.APPROVED else []
                     raise RuleBroken(
                         f"{self.explain(event.at)} It cannot be {event.verdict} now.",
-                        NextCommand("revoke", (self.id,)) if can_revoke else NextCommand("pending"),
+                        *(undo if event.verdict is Verdict.REJECTED else []),
                         code=Reason.NOT_OPEN,
                     )
                 if unknown := set(event.conditions) - {slot.name for slot in self.request.conditions}:

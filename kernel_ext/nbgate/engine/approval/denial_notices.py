@@ -3,25 +3,26 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from nbgate.core.model.records import Notice, RunKind, StepStatus
-from nbgate.core.run import outcome
+from nbgate.core.model.records import Notice, Reading, RunKind, StepStatus
+from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.session import Session
 from nbgate.runs.journals import RequestJournal
+from nbgate.runs.requests import targets_differ
 
 _REQUESTS_SEARCHED = 20
 
 
-def for_new_change(session: Session, key: str) -> Iterator[Notice]:
-    """Yield each denial of a request for the same thing, back to the last one that a run has spent."""
+def for_new_change(session: Session, key: str, snapshots: Sequence[Reading]) -> Iterator[Notice]:
+    """Yield each denial of a request for the same thing, back to the last one that a run has spent on this target."""
     home = session.home
     for request in home.ledger.requests_with_key(key, _REQUESTS_SEARCHED):
         grant = RequestJournal(home, request).state
-        if grant.claimed_by:
-            return
-        if grant.denial:
+        if grant.denial and not targets_differ(snapshots, grant.request.snapshots):
             yield _denial_notice(grant, home.ledger.now())
+        if grant.claimed_by and not compare.moved((one for one in snapshots if one.target), grant.request.snapshots):
+            return
 
 
 def for_first_request(session: Session) -> Iterator[Notice]:

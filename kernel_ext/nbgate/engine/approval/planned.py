@@ -169,7 +169,7 @@ class PlannedSteps(Approvable):
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
         again = await between_steps.verify_finished_steps(session, self.step, seen)
         seen = again.seen
-        request = await proposals.draw_up(session, steps, seen, [*notices, *again.notices], again.steps)
+        request = await proposals.draw_up(session, steps, again, notices)
         run = session.run
         if not notices:
             near_miss = [] if run.started else self._near_miss(request)

@@ -20,6 +20,7 @@ from nbgate.core.values.text import count
 from nbgate.core.wording import NextCommand
 from nbgate.engine.approval import denial_notices, edit_notices, move_notices, one_off_notices, rollback_notices
 from nbgate.engine.checks import readers
+from nbgate.engine.checks.between_steps import VerifiedAgain
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import is_hole
@@ -73,11 +74,9 @@ def _title_in_key(title: str) -> str:
     return title
 
 
-async def draw_up(
-    session: Session, steps: Sequence[Step], seen: Survey, notices: Sequence[Notice], verified_again: Sequence[str]
-) -> Request:
-    """Return the request for a set of steps. `seen` is the look before the first of them."""
-    run, inputs = session.run, session.inputs
+async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain, notices: Sequence[Notice]) -> Request:
+    """Return the request for a set of steps. `again` has the look before the first of them."""
+    run, inputs, seen = session.run, session.inputs, again.seen
     wanted = {number: list(same) for number, same in itertools.groupby(steps, lambda step: step.cell.number)}
     numbers = {name: number for number, name in enumerate(session.plan.steps, 1)}
     set_by: dict[str, int] = {}  # For each name, the last cell from here on that may set it.
@@ -99,10 +98,10 @@ async def draw_up(
             if not proposals[-1].in_effect:
                 set_by |= sets
     # What the request which this one replaces said of these may no longer be so.
-    momentary = [*_lapses(session), *_since_the_last_step(session, seen, verified_again)]
+    momentary = [*_lapses(session), *_since_the_last_step(session, seen, again.steps), *again.notices]
     notices = session.observations.renew_momentary(momentary, notices)
     own = [
-        *_context(session, steps),
+        *_context(session, steps, seen),
         *momentary,
         *edit_notices.for_request(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
@@ -143,7 +142,7 @@ def _lapses(session: Session) -> Iterator[Notice]:
             yield Notice(f"Finished step {name} failed a verification earlier in this run", result.detail)
 
 
-def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
+def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
     """Yield what the approver should know of the run so far."""
     run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
@@ -155,7 +154,7 @@ def _context(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     if run.brief.parent:
         yield from denial_notices.for_steps(session, steps)
     elif not run.started:
-        yield from denial_notices.for_new_change(session, key_for(session, steps[0]))
+        yield from denial_notices.for_new_change(session, key_for(session, steps[0]), seen.snapshots)
     yield from _spent_by_others(session)
     if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)
