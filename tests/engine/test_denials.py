@@ -290,16 +290,25 @@ def test_but_not_a_run_of_the_first_release_whose_copies_are_archived(world, mon
 
 
 @pytest.mark.parametrize("approved", [False, True])
-def test_whoever_rejects_a_replaced_request_is_led_to_the_one_that_stands(world, approved):
+@pytest.mark.parametrize("fate", ["replaced", "rejected"])
+def test_whoever_rejects_an_old_request_is_led_to_the_one_that_stands(world, fate, approved):
     world.save(books.ONE_STEP)
     old = world.run().json["request"]
-    world.configure(port=1)
-    new = world.run().json["request"]
+    world.configure(port=1) if fate == "replaced" else world.decide("rejected", old)
+    new = world.run("--ask-again").json["request"]
     if approved:
         world.approve(new)
     [way] = world.cli("reject", old, "--reason", "no", "--json").json["next"]
     assert world.cli(*shlex.split(way)[1:]).code == 0
     assert (world.run().code, world.effects) == (11, [])
+
+
+def test_whoever_revokes_a_spent_grant_is_led_to_the_run(world):
+    world.save(CANARY)
+    spent = world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    [way] = world.cli("revoke", spent, "--reason", "no", "--json").json["next"]
+    assert run[:10] in world.cli(*shlex.split(way)[1:]).out
 
 
 def test_a_rejection_is_shown_for_its_own_target_whatever_has_run_on_another(world):
@@ -325,10 +334,25 @@ def test_a_revocation_in_the_middle_of_a_run_is_shown_when_the_change_is_started
     assert "not the second" in world.cli("plan", "tune.ipynb").out
 
 
+def lose_the_journal(world, request):
+    with contextlib.closing(sqlite3.connect(world.home.address)) as ledger, ledger:
+        assert ledger.execute("DELETE FROM events WHERE journal = ?", (request,)).rowcount
+
+
 def test_a_damaged_request_of_a_rollback_does_not_hide_the_run(world):
     world.save(TWO_STEPS)
     run = world.apply().json["run"]
     request = world.cli("rollback", run, "--json").json["request"]
-    with contextlib.closing(sqlite3.connect(world.home.address)) as ledger, ledger:
-        assert ledger.execute("DELETE FROM events WHERE journal = ?", (request,)).rowcount == 1
+    lose_the_journal(world, request)
     assert world.cli("status", run, "--json").json["status"] == "DONE"
+
+
+def test_an_old_damaged_request_for_another_target_is_named_and_holds_nothing_up(world):
+    world.save([*books.head(), "%%snapshot where --target\nPath('site').read_text()", *books.step("pass")])
+    (world.folder / "site").write_text("staging")
+    oldest = world.approve(world.run().json["request"])
+    assert [world.run().code, *(world.apply().code for _ in range(5))] == [0] * 6
+    lose_the_journal(world, oldest)
+    (world.folder / "site").write_text("prod")
+    asked = world.cli("run", "tune.ipynb")
+    assert (asked.code, oldest in asked.out.partition("An earlier request cannot be read")[2]) == (10, True)

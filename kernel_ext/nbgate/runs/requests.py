@@ -131,9 +131,12 @@ def _record(home: Home, decision: Decided) -> Grant:
         decision = replace(decision, at=ledger.now())
         if decision.verdict is Verdict.APPROVED and (objection := journal.state.objection(decision)):
             raise Refused(objection, code=Reason.APPROVAL_NOT_COUNTED)
-        if decision.verdict is not Verdict.APPROVED:
-            _refuse_if_superseded(home, journal.state)
-        journal.record(decision)
+        try:
+            journal.record(decision)
+        except RuleBroken as error:
+            if error.code is not Reason.NOT_OPEN or error.ways_on or decision.verdict is Verdict.APPROVED:
+                raise
+            raise _too_late_to_deny(home, journal.state.request, error.reason) from None
         grant = journal.state
         denied = [grant, *_revoke_twins(home, grant, grant.denial)] if grant.denial else []
         if denied:
@@ -148,14 +151,13 @@ def _record(home: Home, decision: Decided) -> Grant:
     return grant
 
 
-def _refuse_if_superseded(home: Home, grant: Grant) -> None:
-    """Lead whoever denies a request that has ended to those that stand in its place. Raises RuleBroken."""
-    if grant.ending and (twins := _twins(home, grant.request)):
-        raise RuleBroken(
-            f"{grant.explain(home.ledger.now())} Another request for the same steps stands, and was not denied.",
-            *(NextCommand("revoke" if one.approval else "reject", (one.id, "--reason", "why")) for one in twins),
-            code=Reason.NOT_OPEN,
-        )
+def _too_late_to_deny(home: Home, request: Request, reason: str) -> RuleBroken:
+    """Return the refusal to deny a request that is over. It leads to what may still let its steps run."""
+    twins = _twins(home, request)
+    ways = [NextCommand("revoke" if one.approval else "reject", (one.id, "--reason", "why")) for one in twins]
+    if twins:
+        reason += " Another request for the same steps stands, and was not denied."
+    return RuleBroken(reason, *(ways or [NextCommand("status")]), code=Reason.NOT_OPEN)
 
 
 def _revoke_twins(home: Home, denied: Grant, denial: Decided) -> list[Grant]:

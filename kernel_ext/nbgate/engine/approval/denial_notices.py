@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from nbgate.core.errors import NbgateError
 from nbgate.core.model.records import Notice, Reading, RunKind, StepStatus
 from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import Grant
@@ -18,7 +19,11 @@ def for_new_change(session: Session, key: str, snapshots: Sequence[Reading]) -> 
     """Yield each denial of a request for the same thing, back to the last one that a run has spent on this target."""
     home = session.home
     for request in home.ledger.requests_with_key(key, _REQUESTS_SEARCHED):
-        grant = RequestJournal(home, request).state
+        try:
+            grant = RequestJournal(home, request).state
+        except NbgateError as error:
+            yield Notice("An earlier request cannot be read", f"It may have been denied. {error.reason}")
+            continue
         if grant.denial and not targets_differ(snapshots, grant.request.snapshots):
             yield _denial_notice(grant, home.ledger.now())
         if grant.claimed_by and not compare.moved((one for one in snapshots if one.target), grant.request.snapshots):
