@@ -259,7 +259,23 @@ def stop(journal: RunJournal) -> None:
         if run.brief.parent and not (run.steps or run.failure) and home.ledger.head(run.root) == run.brief.parent:
             home.ledger.set_head(run.root, run.id)
             withdraw_requests(journal)
+        _link_if_overtaken(journal)
         settle_chain(journal)
+
+
+def _link_if_overtaken(journal: RunJournal) -> None:
+    """Tell a run that is stopping how the change stands, if another run has stopped or closed it meanwhile."""
+    home, run = journal.home, journal.state
+    if not run.brief.parent or (latest := home.ledger.head(run.root)) in ("", run.id):
+        return
+    ahead = RunJournal(home, latest).state
+    if ahead.stop and (latest != run.brief.parent or outcome.closed_since_it_opened(run, ahead)):
+        journal.record(_link_to(ahead))
+
+
+def _link_to(run: Run) -> ev.Linked:
+    link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
+    return replace(link, unproved=tuple(outcome.unproved(run)), overwrote=tuple(outcome.overwrote(run)))
 
 
 def settle_chain(journal: RunJournal) -> None:
@@ -271,14 +287,12 @@ def settle_chain(journal: RunJournal) -> None:
         home.ledger.drop_locks(run.root)
     elif not (run.started or run.opened.unresolved):  # It found a regression after the locks had been given up.
         home.ledger.take_locks([name for name in run.locks if not home.ledger.lock_holder(name)], run.root)
-    link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
-    link = replace(link, unproved=tuple(outcome.unproved(run)), overwrote=tuple(outcome.overwrote(run)))
-    members = home.ledger.chain(run.root)
-    # A later run that has only asked may still have its turn.
-    overtaken = members if run.abandoned else members[: members.index(run.id)]
-    for member in (one for one in members if one != run.id):
+    link = _link_to(run)
+    for member in (one for one in home.ledger.chain(run.root) if one != run.id):
         other = RunJournal(home, member)
-        if other.state.stop and (other.state.started or member in overtaken):
+        # A run that goes on from this one and has only asked may still have its turn.
+        overtaken = run.abandoned or other.state.started or other.state.brief.parent != run.id
+        if other.state.stop and overtaken:
             other.record(replace(link, corrected=seals.corrections(home, other.state, run)))
             seals.seal_if_runner(other)
 
