@@ -209,6 +209,22 @@ def test_a_redo_says_how_it_differs_from_the_resume_that_is_approved(world, stop
 
 
 @pytest.mark.parametrize("undo_it", [True, False])
+def test_a_later_item_that_someone_has_made_by_hand_has_two_ways_on(world, undo_it):
+    def runbook(option):
+        step, _, rollback = books.step("write(name, {**read(), name: 1})", "--each name in names --canary 1")
+        return [*books.head(), "names = ['a', 'b']", step, f"%%verify only {option}\nassert read().get(name)", rollback]
+
+    world.save(runbook("--before fails"))
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.configure(b=1)
+    assert "take `--before fails` off the verification" in world.cli("resume", run, "--json").json["reason"]
+    world.configure(b=0) if undo_it else world.save(runbook(""))
+    done = world.approved("resume", run, *([] if undo_it else ["--amend"])).json
+    assert (done["status"], world.effects) == ("DONE", ["a", "b"])
+
+
+@pytest.mark.parametrize("undo_it", [True, False])
 def test_a_later_step_that_someone_has_made_by_hand_has_two_ways_on(world, undo_it):
     world.save([*books.head(), *FIRST, *FLAKY_SECOND, *books.THIRD])
     (world.folder / "flaky").touch()

@@ -20,6 +20,10 @@ _MADE_ALREADY = (
     " If its change has been made already, either undo that and resume, or take the step out of the runbook and "
     "resume with --amend."
 )
+_ITEM_MADE_ALREADY = (  # A step cannot be taken out once one of its items has started.
+    " If its change has been made already, either undo that and resume, or take `--before fails` off the "
+    "verification and resume with --amend. The item then runs, so amend its code too if that would do harm."
+)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ async def _checks(session: Session, step: Step, conditions: Sequence[int], *, ag
                 if number in conditions:
                     reason = f"The approver's condition does not hold. {reason}"
                 elif result.passed and outcome.progress(session.run):
-                    reason += _MADE_ALREADY
+                    reason += _ITEM_MADE_ALREADY if step.cell.item else _MADE_ALREADY
                 _stop(session, step, reason)
             seen.note_result(number, result)
     return tuple(seen.results[number] for number in numbers)
