@@ -46,6 +46,7 @@ def test_if_the_change_ends_while_it_looks(world, run, monkeypatch, rival, dispo
     monkeypatch.setattr(planned, "survey", overtaken)
     lost = world.cli("resume", run, "--json")
     assert (lost.code, "b" in world.effects) == (11, False)
+    assert lost.json["next"] == [f"nbgate status {world.home.ledger.head(run)}"]
     assert told_by(world, lost.json["run"]) == (disposition, False)
 
 

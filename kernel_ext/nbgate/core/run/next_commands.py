@@ -20,7 +20,8 @@ _REQUESTER_VERBS = ("resume", "rollback")
 def for_run(run: Run) -> list[WayOn]:
     """Return the ways on from the run's present state, in the order to try them."""
     route = run.route
-    if run.links and run.links[-1].unresolved:
+    lost_a_race = run.failure and run.failure.code == Reason.TAKEN_OVER
+    if run.links and (run.links[-1].unresolved or lost_a_race):
         return [NextCommand("status", (run.links[-1].run,))]
     if run.abandoned or run.links:
         return []
