@@ -224,6 +224,18 @@ def test_a_later_item_that_someone_has_made_by_hand_has_two_ways_on(world, undo_
     assert (done["status"], world.effects) == ("DONE", ["a", "b"])
 
 
+def test_if_none_of_its_items_has_started_the_step_can_be_taken_out(world):
+    step, _, rollback = books.step("write(name, {**read(), name: 1})", "--each name in names --separately")
+    before = [*books.head(), "names = ['a']", *FIRST]
+    world.save([*before, step, "%%verify only --before fails\nassert read().get(name)", rollback])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    world.configure(a=1)
+    assert "take the step out of the runbook" in world.cli("resume", run, "--json").json["reason"]
+    world.save(before)
+    assert (world.approved("resume", run, "--amend").json["status"], world.effects) == ("DONE", ["first"])
+
+
 @pytest.mark.parametrize("undo_it", [True, False])
 def test_a_later_step_that_someone_has_made_by_hand_has_two_ways_on(world, undo_it):
     world.save([*books.head(), *FIRST, *FLAKY_SECOND, *books.THIRD])

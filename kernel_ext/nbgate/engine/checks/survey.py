@@ -8,6 +8,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import Reading, Result
 from nbgate.core.run import compare, outcome
 from nbgate.core.run.machine import objection
+from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.core.runbook.program import WORKSPACE_CHECK
 from nbgate.core.values import trees
@@ -100,8 +101,9 @@ async def _checks(session: Session, step: Step, conditions: Sequence[int], *, ag
             if reason := objection(outline, result):
                 if number in conditions:
                     reason = f"The approver's condition does not hold. {reason}"
-                elif result.passed and outcome.progress(session.run):
-                    reason += _ITEM_MADE_ALREADY if step.cell.item else _MADE_ALREADY
+                elif result.passed and (started := outcome.progress(session.run)):
+                    under_way = step.cell.item and group_of(step.id) in map(group_of, started)
+                    reason += _ITEM_MADE_ALREADY if under_way else _MADE_ALREADY
                 _stop(session, step, reason)
             seen.note_result(number, result)
     return tuple(seen.results[number] for number in numbers)
