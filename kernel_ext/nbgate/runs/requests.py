@@ -31,6 +31,14 @@ def find(home: Home, prefix: str) -> Grant:
     return RequestJournal(home, home.ledger.resolve(prefix, "request")).state
 
 
+def read_unless_damaged(home: Home, request: str) -> Grant | None:
+    """Return a request, or None if its own journal is lost or altered. Raises LedgerError if the ledger fails."""
+    with contextlib.suppress(Altered, RuleBroken):
+        if (journal := RequestJournal(home, request)).exists:
+            return journal.state
+    return None
+
+
 def pending(home: Home) -> list[Grant]:
     """Return the open requests. One that was tampered with grants nothing, and does not hide the others."""
     return [

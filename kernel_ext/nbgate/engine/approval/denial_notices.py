@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from nbgate.core.errors import NbgateError
 from nbgate.core.model.records import Notice, Reading, RunKind, StepStatus
 from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.plan import Step
 from nbgate.engine.session import Session
+from nbgate.runs import requests
 from nbgate.runs.journals import RequestJournal
-from nbgate.runs.requests import targets_differ
 
 _REQUESTS_SEARCHED = 20
 
@@ -19,12 +18,12 @@ def for_new_change(session: Session, key: str, snapshots: Sequence[Reading]) -> 
     """Yield each denial of a request for the same thing, back to the last one that a run has spent on this target."""
     home = session.home
     for request in home.ledger.requests_with_key(key, _REQUESTS_SEARCHED):
-        try:
-            grant = RequestJournal(home, request).state
-        except NbgateError as error:
-            yield Notice("An earlier request cannot be read", f"It may have been denied. {error.reason}")
+        if not (grant := requests.read_unless_damaged(home, request)):
+            yield Notice(
+                "An earlier request cannot be read", f"The journal of {request} is damaged. It may be a denial."
+            )
             continue
-        if grant.denial and not targets_differ(snapshots, grant.request.snapshots):
+        if grant.denial and not requests.targets_differ(snapshots, grant.request.snapshots):
             yield _denial_notice(grant, home.ledger.now())
         if grant.claimed_by and not compare.moved((one for one in snapshots if one.target), grant.request.snapshots):
             return
