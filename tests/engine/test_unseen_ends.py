@@ -266,6 +266,20 @@ def test_nor_is_that_item_s_second_run(world, first_item_undone):
     assert (done["status"], done["disposition"], world.app["made"]) == ("DONE", "rolled back", {})
 
 
+def test_nor_what_that_second_run_has_made_differently(world):
+    body = "write(name, {**read(), name: read()['port']})" + CUT_SHORT.replace("if ", "if name == 'b' and ")
+    options, undo = "--each name in names --canary 1 --changes conf.{name}", "write('undo', {**read(), name: 0})"
+    world.configure(a=0, b=0)
+    run = killed(world, ["names = ['a', 'b']", *books.step(body, options, "assert read()[name]", undo)])
+    assert world.approved("rollback", run, "--step", "only[a]").code == 0
+    world.configure(port=81)
+    world.approve(world.cli("resume", run, "--json").json["request"])
+    world.cli("resume", run)
+    done = world.approved("resume", run).json
+    assert (done["status"], world.app["a"]) == ("DONE", 81)
+    assert "it or someone else changed conf.port." in report(world, done)
+
+
 def test_a_late_effect_is_still_its_doing(world, first_item_undone):
     world.configure(made={**world.app["made"], "late": 1})
     assert world.approved("rollback", first_item_undone).json["code"] == "not_restored"

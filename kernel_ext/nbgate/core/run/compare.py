@@ -99,18 +99,20 @@ def unexplained(
     differs = strays(between([one for one in step.baseline if one.name in readable], now, load), footprint)
     doubted, known = list(step.unexplained), [*step.strays, *_disturbed_paths(step)]
     if not last.after:
-        doubted += [change.path for change in between(_last_seen(step.all_attempts), now, load)]
+        doubted += [change.path for change in _while_unseen(step.all_attempts, now, load)]
         undone = [one for one in chain if one.after and one.step != step.step and one.status is not StepStatus.VERIFIED]
         known += [path for one in undone for path in changed_paths(one, now, load)]
     return outside(touching(differs, doubted), known)
 
 
-def _last_seen(attempts: Sequence[Attempt]) -> tuple[Reading, ...]:
-    """Return the snapshots from before the last attempts, all of which ended unseen."""
+def _while_unseen(attempts: Sequence[Attempt], now: Sequence[Reading], load: Load) -> list[Change]:
+    """Return what has changed since the last attempts began, which all ended unseen, except while other steps ran."""
     first = len(attempts) - 1
     while first and (attempts[first].continues or not attempts[first - 1].after):
         first -= 1
-    return attempts[first].before
+    starts = [one.before for one in attempts[first:]]
+    ends = [one.after or following for one, following in zip(attempts[first:], [*starts[1:], now], strict=True)]
+    return [change for start, end in zip(starts, ends, strict=True) for change in between(start, end, load)]
 
 
 def before_later_steps(step: Progress, doubts: list[Change], chain: Sequence[Progress], load: Load) -> list[Change]:
