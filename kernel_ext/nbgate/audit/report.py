@@ -120,19 +120,22 @@ def _change_facts(run: Run) -> Block:
     brief, opened, grants = run.brief, run.opened, run.grants.values()
     asked = dict.fromkeys(f"{one.request.requester} at {show_moment(one.request.filed)}" for one in grants)
     approved = dict.fromkeys(parts.approver(one) for one in grants if one.approval)
-    targets = dict.fromkeys(one for grant in grants for one in grant.request.snapshots if one.target)
+    seen = [one for grant in grants for one in grant.request.snapshots] or opened.last_seen
+    targets = dict.fromkeys(one for one in seen if one.target)
+    only_closes = opened.inherited and not run.steps
+    nobody = "nobody here, since no step was left: see the earlier runs" if only_closes else "nobody"
     rows: dict[str, str | Block | list[Block] | None] = {
         "Ticket": brief.ticket or "none given",
         "Emergency": Text(brief.emergency, Tone.WARN) if brief.emergency else None,
         "Asked by": [Text(line) for line in asked],
         "On behalf of": brief.on_behalf_of,
         "Policy": demanded(opened.requirement) if brief.policy else None,
-        "Approved by": [Text(line) for line in approved or ["nobody"]],
+        "Approved by": [Text(line) for line in approved or [nobody]],
         "Denied": [Text(one.explain(run.last_at), Tone.BAD) for one in grants if one.denial],
         "Run by": f"{opened.operator} on {opened.host}, in {opened.folder}",
         "When": f"{show_moment(run.opened_at)} to {show_moment(run.stopped_at or run.last_at)}",
         "Parameters": parts.readings(brief.parameters) or "none",
-        "Target": parts.readings(targets) or "none declared",
+        "Target": parts.readings(targets) or ("none declared" if grants or opened.inherited else "none recorded"),
     }
     rest = [(label, value) for label, value in parts.contract_rows(brief) if label not in rows]
     return facts(*rows.items(), *rest, ("Runbook", f"{brief.runbook}, from {opened.path}"))

@@ -43,6 +43,8 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
         session.display.show(Card("PASSED OVER", "Its step is already in effect.", Tone.PLAIN))
     else:
         await _run_in_place(session, cell, quietly)
+    if session.run.cursor == len(session.run.opened.outline) - 1:
+        await investigation.before_closing(session, cell)
     session.journal.record(ev.Passed(cell.number))
     session.pin(cell)
     if session.run.next_slot is None and not session.run.is_cut_short:

@@ -226,7 +226,7 @@ def require_resumable(head: Run) -> None:
             code=Reason.RESUME_LIMIT,
         )
     for_a_person = head.route is Route.NEEDS_VERIFICATION or (
-        head.closeout.doubted_steps and not outcome.remaining(head)
+        head.route is Route.NEEDS_REVIEW and head.closeout.doubted_steps and not outcome.remaining(head)
     )
     if not (outcome.can_resume(head) or outcome.partly_undone(head)) or for_a_person:
         undone = head.route is Route.DONE and outcome.disposition(head) is Disposition.ROLLED_BACK

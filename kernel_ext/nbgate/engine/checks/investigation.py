@@ -15,12 +15,12 @@ from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepSt
 from nbgate.core.run import compare, next_commands, outcome
 from nbgate.core.runbook import amendments
 from nbgate.core.runbook.items import group_of, listed
-from nbgate.core.runbook.plan import Step
+from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe, touching
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.recovery import CheckRunner
-from nbgate.engine.checks.survey import set_baseline
+from nbgate.engine.checks.survey import another_target, set_baseline
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
 from nbgate.runs.journals import RunJournal
@@ -35,6 +35,16 @@ async def findings(session: Session) -> Findings:
         found = await _investigate(session) if session.run.brief.kind is RunKind.RESUME else Findings()
         session.observations.note_findings(found)
     return found
+
+
+async def before_closing(session: Session, last: PlanCell) -> None:
+    """Investigate in a resume that has no step left. It asks for nothing, and must not close a change that is gone."""
+    run = session.run
+    if run.brief.kind is not RunKind.RESUME or run.steps:
+        return
+    if other := another_target(run, await readers.snapshots(session)):
+        session.fail(ev.Cause.PRECONDITION, f"{other}. The change was not closed.", last)
+    await findings(session)
 
 
 async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings | None:

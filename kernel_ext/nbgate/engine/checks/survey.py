@@ -7,7 +7,7 @@ from typing import NoReturn
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Reading, Result
 from nbgate.core.run import compare, outcome
-from nbgate.core.run.machine import objection
+from nbgate.core.run.machine import Run, objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.core.runbook.program import WORKSPACE_CHECK
@@ -70,13 +70,19 @@ async def _snapshots(session: Session, step: Step) -> tuple[Reading, ...]:
         if probed.reading.unreadable and (cell.header.target or not session.run.undoes):
             _stop(session, step, f"Snapshot {cell.name} cannot be read: {probed.reading.text}", probed.ran)
         snapshots.append(probed.reading)
-    if inherited := session.run.opened.inherited:
+    if other := another_target(session.run, snapshots):
+        _stop(session, step, other)
+    return tuple(snapshots)
+
+
+def another_target(run: Run, snapshots: Sequence[Reading]) -> str:
+    """Say how the target differs from the one on which the run's chain began, or return ""."""
+    if inherited := run.opened.inherited:
         first = inherited[0]
         if moved := compare.moved([one for one in first.baseline if one.target], snapshots):
             old, new = moved[0]
-            message = f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now"
-            _stop(session, step, message)
-    return tuple(snapshots)
+            return f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now"
+    return ""
 
 
 def _require_clean_workspace(session: Session, step: Step) -> None:
