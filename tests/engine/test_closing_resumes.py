@@ -5,18 +5,22 @@ import pytest
 from support import books
 
 TARGET = "%%snapshot where --target\nPath('site').read_text()"
-HEALTH = "%%health up\nassert not Path('down').exists()"
+HEALTH = "%%health up\n!test ! -e down"
+
+
+def blocked(world, steps, above=None):
+    """Return a run whose steps are verified, and which a health check has blocked."""
+    (world.folder / "site").write_text("prod")
+    world.save([*(above or [*books.head(), TARGET]), HEALTH, *steps])
+    world.meanwhile.append((world.folder / "down").touch)
+    stopped = world.apply().json
+    assert stopped["code"] == "health_regression"
+    return stopped["run"]
 
 
 @pytest.fixture
 def run(world):
-    """A run whose one step is verified, and which a health check has blocked."""
-    (world.folder / "site").write_text("prod")
-    world.save([*books.head(), TARGET, HEALTH, *books.FIRST])
-    world.meanwhile.append((world.folder / "down").touch)
-    blocked = world.apply().json
-    assert blocked["code"] == "health_regression"
-    return blocked["run"]
+    return blocked(world, books.FIRST)
 
 
 def resume(world, run, *, healthy=True):
@@ -34,9 +38,14 @@ def test_a_change_that_someone_has_reverted_needs_review(world, run):
     assert world.approved("rollback", run).json["disposition"] == "rolled back"
 
 
-def test_it_is_done_once_that_is_put_right_while_the_health_check_still_blocks(world, run):
+@pytest.mark.parametrize(("healthy", "status"), [(False, "BLOCKED"), (True, "NEEDS_REVIEW")])
+def test_it_stays_so_until_that_is_put_right(world, run, healthy, status):
     world.configure(workers=2)
-    assert resume(world, run, healthy=False)["status"] == "BLOCKED"
+    for _ in range(2):
+        assert (resume(world, run, healthy=healthy)["status"], world.state().closeout.doubted_steps) == (
+            status,
+            ["first"],
+        )
     world.configure(workers=8)
     assert (resume(world, run)["status"], world.effects) == ("DONE", ["first"])
 
@@ -54,3 +63,29 @@ def test_its_report_names_the_target_and_says_why_nobody_approved_it(world, run)
     world.cli("report", resume(world, run)["notebook"], "-o", "report.md")
     report = (world.folder / "report.md").read_text()
     assert ("prod" in report.partition("- Target:")[2][:40], "since no step was left" in report) == (True, True)
+
+
+def test_a_verification_finds_its_step_s_variables(world):
+    step = books.step("new = 8\nwrite('only', {**read(), 'workers': new})", verify="assert read()['workers'] == new")
+    assert (resume(world, blocked(world, step))["status"], world.state().closeout.lapsed) == ("DONE", {})
+
+
+@pytest.mark.parametrize(("workers", "status"), [(50, "DONE"), (2, "NEEDS_REVIEW")])
+def test_an_item_that_a_later_one_has_superseded_is_not_doubted(world, workers, status):
+    body, verify = "write('only', {**read(), 'workers': n})", "assert read()['workers'] == n"
+    run = blocked(world, ["ramp = [10, 50]", *books.step(body, "--each n in ramp --changes conf.workers", verify)])
+    world.configure(workers=workers)
+    assert resume(world, run)["status"] == status
+
+
+def test_a_step_may_have_changed_its_own_target(world):
+    step = books.step("Path('site').write_text('new')", verify="assert Path('site').read_text() == 'new'")
+    assert resume(world, blocked(world, step))["status"] == "DONE"
+
+
+def test_a_runbook_with_no_set_up_cell_is_closed_too(world):
+    step = books.step("!touch made", verify="!test -e made", rollback="!rm made")
+    run = blocked(world, step, above=["%load_ext nbgate", books.CONTRACT])
+    assert resume(world, run, healthy=False)["code"] == "health_regression"
+    closed = resume(world, run)
+    assert (closed["status"], world.verify(closed["notebook"]).verdict) == ("DONE", "authentic")

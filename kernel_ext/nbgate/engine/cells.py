@@ -51,6 +51,13 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
         await _close_out(session, cell)
 
 
+async def close_if_empty(session: Session) -> None:
+    """Close a resume that has no cell to run, since its runbook has only steps, their checks and health checks."""
+    if not session.run.opened.outline:
+        await investigation.before_closing(session, session.plan.contract_cell)
+        await _close_out(session, session.plan.contract_cell)
+
+
 def _runs_for_each_item(session: Session, cell: PlanCell) -> bool:
     """Tell whether the cell runs inside its step's cell, once for each item, and not in its own place."""
     return cell.number in session.plan.item_variables and (cell.role is Role.VERIFY or session.needs_an_item(cell))

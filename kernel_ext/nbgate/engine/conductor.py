@@ -22,7 +22,7 @@ from nbgate.core.runbook.headers import Header, magic_of
 from nbgate.core.runbook.notebook import Cell, Output
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.wording import NotebookWording, WayOn, Wording
-from nbgate.engine import resume, start
+from nbgate.engine import cells, resume, start
 from nbgate.engine.approval import deviations
 from nbgate.engine.finish import Recorder
 from nbgate.engine.leftovers import Leftovers
@@ -263,6 +263,7 @@ class Conductor:
         self._enter(session)
         self._cell.planned = session.plan.contract_cell.number
         self.ports.display.show(opening_card(session.run))
+        await cells.close_if_empty(session)
 
     async def open_launched(self, launch: LaunchOptions) -> None:
         """Open the run that a runner has prepared."""
@@ -289,6 +290,7 @@ class Conductor:
             self._outside.recall(page, session.journal.chain_runs(), home)
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
+        await cells.close_if_empty(session)
         following = await resume.catch_up(session, entered.recorder)
         entered.sequence.break_flow()
         return following

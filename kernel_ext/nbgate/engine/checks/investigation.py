@@ -42,7 +42,10 @@ async def before_closing(session: Session, last: PlanCell) -> None:
     run = session.run
     if run.brief.kind is not RunKind.RESUME or run.steps:
         return
-    if other := another_target(run, await readers.snapshots(session)):
+    session.restorer.catch_up()
+    now = await readers.snapshots(session)
+    # The last step may itself have changed what the target reads.
+    if compare.moved([one for one in run.last_seen if one.target], now) and (other := another_target(run, now)):
         session.fail(ev.Cause.PRECONDITION, f"{other}. The change was not closed.", last)
     await findings(session)
 

@@ -54,6 +54,11 @@ class Restorer:
         if cell.role is Role.ROLLBACK:
             self._put(self._variables(cell))
 
+    def catch_up(self) -> None:
+        """Catch up with every skipped cell that is left."""
+        while self._skipped:
+            self.stand_in(self._skipped.pop(0))
+
     def note_failed(self, cell: PlanCell, problem: str) -> None:
         """Note a set-up cell that a rollback goes on without, so that the approver is told."""
         self.failed[cell.number] = problem
