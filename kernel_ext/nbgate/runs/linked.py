@@ -225,9 +225,9 @@ def require_resumable(head: Run) -> None:
             *next_commands.to_resolve(head),
             code=Reason.RESUME_LIMIT,
         )
-    # A resume with no step left doubts only what was overwritten, so it would drop the doubt about any other item.
-    would_be_dropped = set(head.closeout.doubted_steps) - head.closeout.overwritten
-    for_a_person = head.route is Route.NEEDS_VERIFICATION or (would_be_dropped and not outcome.remaining(head))
+    # A resume with no step left doubts fewer items than a run with steps, so it may judge only its like again.
+    doubt_stands = head.steps and head.closeout.doubted_steps and not outcome.remaining(head)
+    for_a_person = head.route is Route.NEEDS_VERIFICATION or doubt_stands
     if not (outcome.can_resume(head) or outcome.partly_undone(head)) or for_a_person:
         undone = head.route is Route.DONE and outcome.disposition(head) is Disposition.ROLLED_BACK
         raise Refused(
