@@ -1,5 +1,7 @@
 """A resume with no step left looks at the finished steps before it closes the change."""
 
+import shlex
+
 import pytest
 
 from support import books
@@ -76,6 +78,28 @@ def test_an_item_that_a_later_one_has_superseded_is_not_doubted(world, workers, 
     run = blocked(world, ["ramp = [10, 50]", *books.step(body, "--each n in ramp --changes conf.workers", verify)])
     world.configure(workers=workers)
     assert resume(world, run)["status"] == status
+
+
+@pytest.mark.parametrize("snapshot", [["%%snapshot hosts\nPath('hosts').read_text()"], []])
+def test_an_item_that_someone_has_taken_out_of_a_text_is(world, snapshot):
+    (world.folder / "hosts").touch()
+    step = books.step("!echo {name} >> hosts", "--each name in names", "assert name in Path('hosts').read_text()")
+    run = blocked(world, ["names = ['a', 'b']", *snapshot, *step])
+    (world.folder / "hosts").write_text("b\n")
+    assert resume(world, run)["reason"] == "Finished item only[a] no longer verifies."
+
+
+def test_a_blocked_run_with_a_doubted_step_names_the_attestation_that_a_resume_needs(world):
+    second = books.step("!test -e ready && touch made down", "--changes conf.port", "!test -e made")
+    world.save([*books.head(), HEALTH, *books.FIRST, *second])
+    run = world.apply().json["run"]
+    world.configure(workers=2)
+    (world.folder / "ready").touch()
+    ways = [shlex.split(way)[1:] for way in world.approved("resume", run).json["next"]]
+    assert (ways[0][0], "resume" in [way[0] for way in ways]) == ("attest", False)
+    world.configure(workers=8)
+    assert world.cli(*ways[0]).code == 0
+    assert resume(world, run)["status"] == "DONE"
 
 
 def test_a_step_may_have_changed_its_own_target(world):

@@ -225,9 +225,7 @@ def require_resumable(head: Run) -> None:
             *next_commands.to_resolve(head),
             code=Reason.RESUME_LIMIT,
         )
-    # A resume with no step left doubts fewer items than a run with steps, so it may judge only its like again.
-    doubt_stands = head.steps and head.closeout.doubted_steps and not outcome.remaining(head)
-    for_a_person = head.route is Route.NEEDS_VERIFICATION or doubt_stands
+    for_a_person = head.route is Route.NEEDS_VERIFICATION or outcome.doubt_bars_resume(head)
     if not (outcome.can_resume(head) or outcome.partly_undone(head)) or for_a_person:
         undone = head.route is Route.DONE and outcome.disposition(head) is Disposition.ROLLED_BACK
         raise Refused(

@@ -85,7 +85,7 @@ class Closeout:
         self.searches: dict[tuple[int, str], Search] = {}
         self.signoff: ev.SignedOff | None = None
         self._needs_signoff = opened.independent_verifier
-        self._resumed_group = group_of(opened.inherited[-1].step) if opened.inherited and opened.steps else ""
+        self._resumed_group = group_of(opened.inherited[-1].step) if opened.inherited else ""
         self._emergency = bool(opened.brief.emergency)
 
     def attribution(self, name: str) -> Attribution:

@@ -121,7 +121,9 @@ def in_an_emergency(run: Run) -> NextCommand:
 def to_resolve(run: Run) -> list[NextCommand]:
     """Return the commands that would release the locks of the run's chain."""
     commands = []
-    if outcome.can_resume(run) or outcome.can_apply_again(run):
+    if outcome.doubt_bars_resume(run):
+        commands += [_to_keep(run, step) for step in run.closeout.doubted_steps]
+    elif outcome.can_resume(run) or outcome.can_apply_again(run):
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
         only = ("--step", run.opened.only) if run.opened.only else ()
@@ -168,11 +170,15 @@ def _to_review(run: Run) -> list[NextCommand]:
         commands.append(_to_sign_off(run))
     for item in closeout.doubted_steps:
         commands += _to_undo(run, item)
-        commands.append(NextCommand("attest", (run.id, item, "--reason", "why it may stay as it is")))
+        commands.append(_to_keep(run, item))
     excuses = _to_excuse(run, *UNRESOLVED)
-    if excuses and outcome.can_resume(run):
+    if excuses and outcome.can_resume(run) and not outcome.doubt_bars_resume(run):
         commands.append(NextCommand("resume", (run.root,)))
     return list(dict.fromkeys(commands + excuses))
+
+
+def _to_keep(run: Run, doubted: str) -> NextCommand:
+    return NextCommand("attest", (run.id, doubted, "--reason", "why it may stay as it is"))
 
 
 def _to_undo(run: Run, step: str) -> list[NextCommand]:

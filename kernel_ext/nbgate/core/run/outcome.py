@@ -262,6 +262,14 @@ def exhausted_step(run: Run) -> str | None:
     return next((one.step for one in failing if one.failed_resumes >= MOST_RESUMES), None)
 
 
+def doubt_bars_resume(run: Run) -> bool:
+    """Tell whether a person must deal with a doubted step before the run may be resumed.
+
+    A resume with no step left passes over untouched items, so it could drop a doubt that a run with steps has raised.
+    """
+    return bool(run.steps and run.closeout.doubted_steps and not remaining(run))
+
+
 def can_resume(run: Run) -> bool:
     """Tell whether a resume could take this run further."""
     applied = disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
