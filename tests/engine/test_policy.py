@@ -108,6 +108,20 @@ def test_ticket_target_group_and_lifting(world):
     ]
 
 
+@pytest.mark.parametrize("signed_off", [True, False])
+def test_a_rollback_s_emergency_excuses_no_resume_once_it_is_signed_off(world, signed_off):
+    team = Team(world, "[emergency]\nself_approval = true\n")
+    world.save(books.TWO_STEPS)
+    run, key = team.ask_and_get("first").json["run"], team.key("asker")
+    rollback = ("rollback", run, "--step", "second", "--emergency", "it broke prod", *key)
+    undone = world.answering(lambda request: team.approve(request, "asker"), *rollback).json
+    if signed_off:
+        assert world.cli("signoff", undone["run"], *team.key("second")).code == 0
+    own_approval = team.approve(world.cli("resume", run, "--json", *key).json["request"], "asker")
+    resumed = world.cli("resume", run, *key)
+    assert (own_approval.code, resumed.code, world.app["label"]) == ((11, 10, "red") if signed_off else (0, 14, "blue"))
+
+
 def test_a_request_for_a_later_window_and_an_emergency(world):
     thaw = datetime.now(UTC) + timedelta(days=3)
     team = Team(

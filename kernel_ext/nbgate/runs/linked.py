@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Attested, Opened
-from nbgate.core.model.records import NO_CELL, Disposition, Kind, Obligation, Route, RunKind, StepStatus
+from nbgate.core.model.records import NO_CELL, Brief, Disposition, Kind, Obligation, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
@@ -191,6 +191,17 @@ def _last_forward_run(link: LinkedStart) -> Run:
     return run
 
 
+def _brief_to_keep(link: LinkedStart, kind: RunKind) -> Brief:
+    """Return what a linked run takes over. A rollback's own emergency ends with its sign-off, and excuses no resume.
+
+    Until then the resume keeps it, or nobody would come to sign it off.
+    """
+    head = link.head
+    if kind is RunKind.RESUME and head.undoes and head.closeout.signoff:
+        return replace(head.brief, emergency=_last_forward_run(link).brief.emergency)
+    return head.brief
+
+
 def _still_attested(link: LinkedStart, plan: Plan, obligations: Sequence[Obligation]) -> tuple[Attested, ...]:
     """Return the attestations that carry over. After a rollback, only those whose step stays applied do."""
     earlier, done = _last_forward_run(link).closeout, outcome.progress(link.head)
@@ -256,7 +267,7 @@ def _linked(
         bound,
         folder=link.folder or (original if original.is_dir() else Path.cwd()),
         injected=parameters.injected_source(bound) if bound else "",
-        context=link.context.over(head.brief),
+        context=link.context.over(_brief_to_keep(link, kind)),
         kind=kind,
         parent=head.id,
         options=link.options,
