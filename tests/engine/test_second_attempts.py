@@ -192,6 +192,26 @@ def test_drift_is_still_shown_and_counted_when_its_request_is_rejected_and_asked
     assert [row["run"] for row in rows if "accepted drift" in row["exceptions"]] == [done]
 
 
+@pytest.mark.parametrize("rejected", [False, True])
+def test_and_when_the_state_moves_again_before_it_is_approved(world, rejected):
+    world.save(books.ONE_STEP)
+    world.approve(world.run().json["request"])
+    world.configure(port=443)
+    asked = world.run().json["request"]
+    if rejected:
+        world.decide("rejected", asked)
+    for port in (444, 445):
+        world.configure(port=port)
+        card = world.cli("plan", "tune.ipynb").out
+        assert (card.count("conf.port: 80 → 443"), card.count("has moved again since")) == (0, 1)
+    world.approve()
+    done = world.run().json["run"]
+    rows = world.cli("register", "--json").json["runs"]
+    assert [row["run"] for row in rows if "accepted drift" in row["exceptions"]] == [done]
+    world.cli("report", world.record(done), "-o", "report.md")
+    assert "has moved again since" in (world.folder / "report.md").read_text().partition("was filed after drift")[2]
+
+
 def test_a_refused_amendment_names_the_rollback_that_makes_room_for_it(world):
     world.save([*books.head(), FIRST[0].replace("conf.workers", "conf.wrokers"), *FIRST[1:]])
     run = world.apply().json["run"]

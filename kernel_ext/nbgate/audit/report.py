@@ -205,7 +205,8 @@ def _deviations(run: Run) -> Iterator[Block]:
     for grant in run.grants.values():  # The run that met the drift may have been an earlier one.
         for notice in grant.request.notices:
             if notice.is_drift and notice.diff not in own:
-                yield Section(f"Request {grant.id} was filed after drift", (Diff(notice.diff),), Tone.WARN)
+                told = Diff(notice.diff) if notice.diff else Text(notice.text)
+                yield Section(f"Request {grant.id} was filed after drift", (told,), Tone.WARN)
     if run.opened.amendment:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
 

@@ -33,6 +33,15 @@ def _digests(request: Request) -> list[str]:
     return [one.digest for one in readings if not one.volatile]
 
 
+def _past_drift(earlier: Request) -> list[Notice]:
+    """Tell a request's successor that it followed drift. The state has moved again, so its diff is out of date."""
+    if not any(notice.is_drift for notice in earlier.notices):
+        return []
+    return [
+        Notice("Drift: an earlier grant was voided", "The state has moved again since. This card shows it as it is.")
+    ]
+
+
 class PlannedSteps(Approvable):
     """Asks for the step's own cell if a person is there, and otherwise for as many steps as one set may hold."""
 
@@ -142,7 +151,7 @@ class PlannedSteps(Approvable):
             else:
                 requests.end(session.journal, grant.id, ev.Ending.REPLACED)
                 notice = replace(notice, title=f"Changed since request {grant.id}, which this one replaces")
-        return await self.ask_again(grant, seen, [notice])
+        return await self.ask_again(grant, seen, [notice, *([] if grant.approval else _past_drift(grant.request))])
 
     async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
         steps = earlier.request.steps
@@ -194,12 +203,14 @@ class PlannedSteps(Approvable):
                 requests.withdraw(self.session.home, other.id)
 
     def _denied_drift(self, request: Request) -> list[Notice]:
-        """Return the drift that the last request for the same thing showed, if that was denied and it is still so."""
+        """Return the drift that the last request for the same thing showed, if that was denied."""
         if not (latest := self.ledger.latest_request(request.key)):
             return []
         grant = RequestJournal(self.session.home, latest).state
-        if grant.claimed_by or not grant.denial or _digests(grant.request) != _digests(request):
+        if grant.claimed_by or not grant.denial:
             return []
+        if _digests(grant.request) != _digests(request):
+            return _past_drift(grant.request)
         return [notice for notice in grant.request.notices if notice.is_drift]
 
     def _near_miss(self, request: Request) -> list[Notice]:
