@@ -11,6 +11,7 @@ from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.books import APP, CANARY, FIRST, SECOND, TWO_STEPS
+from support.engine import Sitting
 
 CARELESS = "%%rollback first\nwrite('undo', {**read(), 'workers': 2, 'port': 1})"
 
@@ -190,6 +191,15 @@ def test_drift_is_still_shown_and_counted_when_its_request_is_rejected_and_asked
     done = world.run().json["run"]
     rows = world.cli("register", "--json").json["runs"]
     assert [row["run"] for row in rows if "accepted drift" in row["exceptions"]] == [done]
+
+
+def test_also_in_a_notebook_that_asks_for_the_first_step_alone(world):
+    world.save(books.TWO_STEPS)
+    world.approve(world.run().json["request"])
+    world.configure(port=443)
+    world.decide("rejected", world.run().json["request"])
+    Sitting(world, books.TWO_STEPS).run_each([*books.head(), FIRST[0]])
+    assert [one.diff for one in world.state().grant.request.notices if one.is_drift] == [("~ conf.port: 80 → 443",)]
 
 
 @pytest.mark.parametrize("rejected", [False, True])

@@ -27,9 +27,9 @@ from nbgate_widgets.card import Card
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
 
 
-def _digests(request: Request) -> list[str]:
-    """Return the digest of each thing that a request binds."""
-    readings = (*request.snapshots, *(one for step in request.steps for one in step.readings))
+def _digests(request: Request, steps: int) -> list[str]:
+    """Return the digest of each thing that a request binds for its first so many steps."""
+    readings = (*request.snapshots, *(one for step in request.steps[:steps] for one in step.readings))
     return [one.digest for one in readings if not one.volatile]
 
 
@@ -37,9 +37,7 @@ def _past_drift(earlier: Request) -> list[Notice]:
     """Tell a request's successor that it followed drift. The state has moved again, so its diff is out of date."""
     if not any(notice.is_drift for notice in earlier.notices):
         return []
-    return [
-        Notice("Drift: an earlier grant was voided", "The state has moved again since. This card shows it as it is.")
-    ]
+    return [Notice("Drift: an earlier grant was voided", "The state has moved again since.")]
 
 
 class PlannedSteps(Approvable):
@@ -209,7 +207,8 @@ class PlannedSteps(Approvable):
         grant = RequestJournal(self.session.home, latest).state
         if grant.claimed_by or not grant.denial:
             return []
-        if _digests(grant.request) != _digests(request):
+        shared = min(len(grant.request.steps), len(request.steps))
+        if _digests(grant.request, shared) != _digests(request, shared):
             return _past_drift(grant.request)
         return [notice for notice in grant.request.notices if notice.is_drift]
 

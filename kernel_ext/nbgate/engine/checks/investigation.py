@@ -14,9 +14,8 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import Notice, Progress, Reading, RunKind, StepStatus
 from nbgate.core.run import compare, next_commands, outcome
 from nbgate.core.runbook import amendments
-from nbgate.core.runbook.items import group_of, label_of, listed
+from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
-from nbgate.core.values.change import Change
 from nbgate.core.values.diff import describe, touching
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks import readers
@@ -69,25 +68,12 @@ def due_again(session: Session, now: Sequence[Reading]) -> list[Progress]:
     if not (others or doubted):
         return []
     finished = [one for one in outcome.progress(run).values() if one.status is StepStatus.VERIFIED]
-    return [done for done in finished if done.step in doubted or _is_touched(session, done, others, now)]
 
+    def is_due(done: Progress) -> bool:
+        reach = [*compare.changed_paths(done, now, load), *compare.patterns(_footprint(session, done.step))]
+        return done.step in doubted or bool(touching(others, reach))
 
-def _is_touched(session: Session, done: Progress, changes: Sequence[Change], now: Sequence[Reading]) -> bool:
-    """Tell whether one of these changes is in a finished step's footprint, or in what it changed."""
-    changed = compare.changed_paths(done, now, session.home.vault.shown)
-    return bool(touching(changes, [*changed, *compare.patterns(_footprint(session, done.step))]))
-
-
-def _closes_as_it_was(session: Session, done: Progress, others: Sequence[Change], now: Sequence[Reading]) -> bool:
-    """Tell whether a resume with no step left may take an item as it stands, because snapshots show it untouched.
-
-    An item of the last step that fails holds the run, and a later item may have superseded it, as in a ramp.
-    """
-    run = session.run
-    if run.steps or not label_of(done.step) or group_of(done.step) != group_of(run.opened.inherited[-1].step):
-        return False
-    was_seen = bool(compare.changed_paths(done, now, session.home.vault.shown))
-    return was_seen and not _is_touched(session, done, others, now)
+    return list(filter(is_due, finished))
 
 
 async def verify_again(session: Session, due: Sequence[Progress], now: Sequence[Reading]) -> None:
@@ -147,8 +133,6 @@ async def _investigate(session: Session) -> Findings:
     if others := compare.between(run.last_seen, now, load):
         found.notices.append(Notice("Changed since the last step", "", describe(others)))
     for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
-        if _closes_as_it_was(session, attempt, others, now):
-            continue
         step = session.plan.steps[attempt.step]
         failure = await _verify(session, step, attempt)
         verdict = f"its verification fails now: {failure}" if failure else "its verification passes now."
