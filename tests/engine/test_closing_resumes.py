@@ -4,6 +4,9 @@ import shlex
 
 import pytest
 
+from nbgate.core.errors import RuleBroken
+from nbgate.core.model.events import Tolerated
+from nbgate.runs.journals import RunJournal
 from support import books
 
 TARGET = "%%snapshot where --target\nPath('site').read_text()"
@@ -72,21 +75,31 @@ def test_a_verification_finds_its_step_s_variables(world):
     assert (resume(world, blocked(world, step))["status"], world.state().closeout.lapsed) == ("DONE", {})
 
 
-@pytest.mark.parametrize(("workers", "status"), [(50, "DONE"), (2, "NEEDS_REVIEW")])
-def test_an_item_that_a_later_one_has_superseded_is_not_doubted(world, workers, status):
+@pytest.mark.parametrize(("edit", "status"), [({}, "DONE"), ({"port": 1}, "DONE"), ({"workers": 2}, "NEEDS_REVIEW")])
+def test_an_item_that_a_later_one_has_superseded_is_not_doubted(world, edit, status):
     body, verify = "write('only', {**read(), 'workers': n})", "assert read()['workers'] == n"
-    run = blocked(world, ["ramp = [10, 50]", *books.step(body, "--each n in ramp --changes conf.workers", verify)])
-    world.configure(workers=workers)
+    run = blocked(world, ["ramp = [10, 50]", *books.step(body, "--each n in ramp", verify)])
+    world.configure(**edit)
     assert resume(world, run)["status"] == status
 
 
-@pytest.mark.parametrize("snapshot", [["%%snapshot hosts\nPath('hosts').read_text()"], []])
-def test_an_item_that_someone_has_taken_out_of_a_text_is(world, snapshot):
+@pytest.mark.parametrize(
+    ("snapshot", "status"), [(["%%snapshot hosts\nPath('hosts').read_text()"], "NEEDS_REVIEW"), ([], "DONE")]
+)
+def test_an_item_that_someone_has_taken_out_is_an_open_item_and_doubted_if_that_was_seen(world, snapshot, status):
     (world.folder / "hosts").touch()
     step = books.step("!echo {name} >> hosts", "--each name in names", "assert name in Path('hosts').read_text()")
     run = blocked(world, ["names = ['a', 'b']", *snapshot, *step])
     (world.folder / "hosts").write_text("b\n")
-    assert resume(world, run)["reason"] == "Finished item only[a] no longer verifies."
+    closed = resume(world, run)
+    assert (closed["status"], world.verify(closed["notebook"]).verdict) == (status, "authentic")
+    assert "only[a]" in world.cli("status", closed["run"]).out.partition("Open items")[2]
+
+
+def test_a_run_with_steps_may_not_tolerate_a_failing_item(world):
+    world.save(books.ONE_STEP)
+    with pytest.raises(RuleBroken, match="Only a run with no step"):
+        RunJournal(world.home, world.run().json["run"]).record(Tolerated("first"))
 
 
 def test_a_blocked_run_with_a_doubted_step_names_the_attestation_that_a_resume_needs(world):

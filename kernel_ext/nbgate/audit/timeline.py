@@ -107,6 +107,10 @@ def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
             return Moment(at, "Drift", detail=f"voided {event.request}", tone=Tone.WARN)
         case ev.Reverified():
             return Moment(at, "Verifies again", detail=f"step {event.step}")
+        case ev.Tolerated():
+            return Moment(
+                at, "Left as an open item", detail=f"step {event.step}, which no longer verifies", tone=Tone.WARN
+            )
         case ev.Overwritten():
             return Moment(at, "Changed outside the plan", detail=f"the result of step {event.step}", tone=Tone.WARN)
         case ev.Deviated():

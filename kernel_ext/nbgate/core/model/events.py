@@ -203,6 +203,12 @@ class Reverified(Tagged, frozen=True):
     step: str
 
 
+class Tolerated(Tagged, frozen=True):
+    """A resume with no step left sees no outside change to a failing item, so that is only an open item."""
+
+    step: str
+
+
 class Drifted(Tagged, frozen=True):
     """The world was found to differ from what a grant approved."""
 
@@ -431,6 +437,7 @@ Event = (
     | Checked
     | Overwritten
     | Reverified
+    | Tolerated
     | Drifted
     | Reserved
     | ShellRan

@@ -7,7 +7,7 @@ import msgspec
 
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput
-from nbgate.core.model.events import Attested, Event, Measured, Overwritten, Reverified
+from nbgate.core.model.events import Attested, Event, Measured, Overwritten, Reverified, Tolerated
 
 VERSION = 2  # The newest that this release reads.
 
@@ -15,7 +15,7 @@ VERSION = 2  # The newest that this release reads.
 def version_for(event: Event) -> int:
     """Return the oldest format whose rules cover this event, so that an earlier release reads all that it can."""
     match event:
-        case Overwritten() | Reverified() | Attested(accepts=True) | Measured(reinstated=[_, *_]):
+        case Overwritten() | Reverified() | Tolerated() | Attested(accepts=True) | Measured(reinstated=[_, *_]):
             return 2
         case _:
             return 1

@@ -78,6 +78,7 @@ class Closeout:
         self.final: dict[str, Result] = {}
         self.lapsed: dict[str, Result] = {}  # Finished steps whose verification failed when a resume looked.
         self.overwritten: set[str] = set()  # Those of them whose result was changed outside the plan.
+        self._tolerated: set[str] = set()  # Those of them that are not doubted merely for being an item.
         self._passing_again: set[str] = set()  # Those of them whose failed verification has passed since.
         self.not_restored = ""  # The step whose rollback was cut off or failed its proof. A person may accept it.
         self.strayed = ""  # The step around which something changed outside its footprint. A person may excuse that.
@@ -108,7 +109,7 @@ class Closeout:
     def spoiled_steps(self) -> list[str]:
         """Finished steps and items that no longer verify, where no later step can be the reason."""
         items = {name for name in self.lapsed if label_of(name) and group_of(name) == self._resumed_group}
-        return [name for name in self.lapsed if name in items | self.overwritten]
+        return [name for name in self.lapsed if name in (items - self._tolerated) | self.overwritten]
 
     @property
     def doubted_steps(self) -> list[str]:
@@ -172,12 +173,14 @@ class Closeout:
         elif result.name in self.lapsed and self.lapsed[result.name].cell == result.cell:
             self._passing_again.add(result.name)
 
-    def judge_lapse(self, event: ev.Overwritten | ev.Reverified) -> None:
-        """Admit that a lapsed step is someone else's doing, or that it verifies again. Raises RuleBroken."""
+    def judge_lapse(self, event: ev.Overwritten | ev.Tolerated | ev.Reverified) -> None:
+        """Admit that a lapse is someone else's doing, or is tolerated, or is over. Raises RuleBroken."""
         if event.step not in self.lapsed:
             raise RuleBroken(f"Step {event.step} was not seen to fail.")
         if isinstance(event, ev.Overwritten):
             self.overwritten.add(event.step)
+        elif isinstance(event, ev.Tolerated):
+            self._tolerated.add(event.step)
         elif event.step in self._passing_again:
             del self.lapsed[event.step]
             self.overwritten.discard(event.step)

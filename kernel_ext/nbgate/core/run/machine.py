@@ -313,6 +313,9 @@ class Run:
                 self.shown[self.last_shown] = event
             case ev.Overwritten() | ev.Reverified():
                 self.closeout.judge_lapse(event)
+            case ev.Tolerated():
+                _require(not self.steps, "Only a run with no step may tolerate an item that fails.")
+                self.closeout.judge_lapse(event)
             case ev.Drifted():
                 self.drifts.append(event)
             case ev.Paused():

@@ -265,7 +265,7 @@ def exhausted_step(run: Run) -> str | None:
 def doubt_bars_resume(run: Run) -> bool:
     """Tell whether a person must deal with a doubted step before the run may be resumed.
 
-    A resume with no step left passes over untouched items, so it could drop a doubt that a run with steps has raised.
+    A resume with no step left tolerates an unchanged item, so it could drop a doubt that a run with steps has raised.
     """
     return bool(run.steps and run.closeout.doubted_steps and not remaining(run))
 

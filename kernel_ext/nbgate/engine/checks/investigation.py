@@ -47,7 +47,20 @@ async def before_closing(session: Session, last: PlanCell) -> None:
     # The last step may itself have changed what the target reads.
     if compare.moved([one for one in run.last_seen if one.target], now) and (other := another_target(run, now)):
         session.fail(ev.Cause.PRECONDITION, f"{other}. The change was not closed.", last)
-    await findings(session)
+    found = await findings(session)
+    _judge_failing_items(session, found.snapshots)
+
+
+def _judge_failing_items(session: Session, now: Sequence[Reading]) -> None:
+    """Keep the doubt only about items whose result has changed since the last step.
+
+    A later item may be why another fails, as in a ramp, and its verification may need what a new kernel lacks.
+    """
+    run, load = session.run, session.home.vault.shown
+    others, chain = compare.between(run.last_seen, now, load), outcome.progress(run)
+    for item in [name for name in run.closeout.doubted_steps if name not in run.closeout.overwritten]:
+        changed = touching(others, compare.changed_paths(chain[item], now, load))
+        session.journal.record(ev.Overwritten(item, describe(changed)) if changed else ev.Tolerated(item))
 
 
 async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings | None:
