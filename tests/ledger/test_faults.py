@@ -17,7 +17,7 @@ from nbgate.core.model.records import StepStatus
 from nbgate.ledger import postgres as shared
 from nbgate.ledger.moving import open_ledger
 from nbgate.preflight import read_plan
-from nbgate.runs import lifecycle, openings, seals
+from nbgate.runs import leases, lifecycle, openings, seals
 from nbgate.runs.journals import RunJournal
 from support import books, simulator
 from support.team import use_ledger
@@ -43,11 +43,15 @@ def unwritable(ledger):
     ledger._sql("PRAGMA query_only = OFF")
 
 
-def stopped_run(world):
+def open_run(world):
     opened = openings.fresh(
         world.home, read_plan(world.save(books.ONE_STEP)), world.runbook, {"workers": 8}, folder=world.folder
     )
-    journal = lifecycle.open_run(world.home, lifecycle.new_run_id(), opened)
+    return lifecycle.open_run(world.home, lifecycle.new_run_id(), opened)
+
+
+def stopped_run(world):
+    journal = open_run(world)
     journal.record(ev.Failed(ev.Cause.CELL, "boom"))
     lifecycle.stop(journal)
     return journal
@@ -111,6 +115,17 @@ def test_a_damaged_spool_keeps_no_run_from_going_on(world, monkeypatch, damage):
         journal.keep(SHELL)
     RunJournal(world.home, simulator.RUN).record()
     assert (kinds(world)[-3:], journal.spool.exists()) == (["settled", "noted", "shellran"], False)
+
+
+@pytest.mark.parametrize(("has_the_spool", "why"), [(True, "The ledger went away."), (False, "or it lost the ledger.")])
+def test_a_colleague_who_seals_a_run_after_an_outage_does_not_blame_the_kernel(world, monkeypatch, has_the_spool, why):
+    journal = open_run(world)
+    journal.spool.parent.mkdir(parents=True, exist_ok=True)
+    if has_the_spool:
+        journal.spool.touch()
+    leases.take(world.home.ledger, journal.id)
+    monkeypatch.setattr(leases, "alive", lambda *_: False)
+    assert why in lifecycle.find(world.home, journal.id).state.failure.message
 
 
 def test_a_spool_that_outlives_its_commit_is_not_taken_twice(world, monkeypatch):

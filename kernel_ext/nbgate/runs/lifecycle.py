@@ -19,6 +19,7 @@ from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
 
 LEDGER_GONE = "The ledger went away."
+_SILENT = "The kernel died, or it lost the ledger."  # Only the home that has the run's spool can tell which.
 
 
 def new_run_id() -> str:
@@ -57,7 +58,7 @@ def _seal_if_dead(journal: RunJournal) -> None:
     if cut_off := journal.spool.exists():
         journal.record()
     if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
-        seal_dead_run(journal, LEDGER_GONE if cut_off else "The kernel died, alone or with its runner.")
+        seal_dead_run(journal, LEDGER_GONE if cut_off else _SILENT)
 
 
 def seal_dead_run(journal: RunJournal, how: str) -> None:
