@@ -199,7 +199,8 @@ def test_also_in_a_notebook_that_asks_for_the_first_step_alone(world):
     world.configure(port=443)
     world.decide("rejected", world.run().json["request"])
     Sitting(world, books.TWO_STEPS).run_each([*books.head(), FIRST[0]])
-    assert [one.diff for one in world.state().grant.request.notices if one.is_drift] == [("~ conf.port: 80 → 443",)]
+    [drift] = [one for one in world.state().grant.request.notices if one.is_drift]
+    assert (drift.diff, "What only those read may have moved" in drift.text) == (("~ conf.port: 80 → 443",), True)
 
 
 @pytest.mark.parametrize("rejected", [False, True])

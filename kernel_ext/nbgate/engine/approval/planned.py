@@ -210,7 +210,11 @@ class PlannedSteps(Approvable):
         shared = min(len(grant.request.steps), len(request.steps))
         if _digests(grant.request, shared) != _digests(request, shared):
             return _past_drift(grant.request)
-        return [notice for notice in grant.request.notices if notice.is_drift]
+        drift = [notice for notice in grant.request.notices if notice.is_drift]
+        if len(grant.request.steps) > shared:
+            text = "This is as a denied request for more steps showed it. What only those read may have moved since."
+            return [replace(notice, text=text) if notice.diff else notice for notice in drift]
+        return drift
 
     def _near_miss(self, request: Request) -> list[Notice]:
         """Say how this request differs from an unspent grant. Whoever gave that will wonder why it asks again."""
