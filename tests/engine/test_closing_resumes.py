@@ -96,6 +96,22 @@ def test_an_item_that_someone_has_taken_out_is_an_open_item_and_doubted_if_that_
     assert "only[a]" in world.cli("status", closed["run"]).out.partition("Open items")[2]
 
 
+def test_so_is_one_that_a_later_item_had_shifted_in_a_list(world):
+    (world.folder / "hosts").mkdir()
+    listing = "%%snapshot hosts\nsorted(one.name for one in Path('hosts').iterdir())"
+    step = books.step("Path('hosts', name).touch()", "--each name in names", "assert Path('hosts', name).exists()")
+    run = blocked(world, ["names = ['b', 'a']", listing, *step])
+    (world.folder / "hosts/b").unlink()
+    assert resume(world, run)["reason"] == "Finished item only[b] no longer verifies."
+
+
+def test_a_key_of_digits_is_no_position_in_a_list(world):
+    body, verify = "write('only', {**read(), '8080': n})", "assert read()['8080'] == n"
+    run = blocked(world, ["ramp = [10, 50]", *books.step(body, "--each n in ramp", verify)])
+    world.configure(**{"9090": 1})
+    assert resume(world, run)["status"] == "DONE"
+
+
 def test_a_run_with_steps_may_not_tolerate_a_failing_item(world):
     world.save(books.ONE_STEP)
     with pytest.raises(RuleBroken, match="Only a run with no step"):

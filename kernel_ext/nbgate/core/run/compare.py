@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from nbgate.core.model.records import Attempt, Kind, Progress, Reading, StepStatus
 from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
+from nbgate.core.values.edits import up_to_a_list
 from nbgate.core.values.keypaths import Pattern, parse_pattern
 
 Load = Callable[[str], trees.Tree]  # From a blob's name to its tree.
@@ -154,6 +155,15 @@ def _disturbed_paths(step: Progress) -> list[Pattern]:
 def changed_paths(step: Progress, now: Sequence[Reading], load: Load) -> list[Pattern]:
     """Return the paths that changed from a step's first baseline to its end, or to `now` if nobody saw that."""
     return [change.path for change in between(step.baseline, step.after or now, load)]
+
+
+def changed_places(finished: Progress, load: Load) -> list[Pattern]:
+    """Return the paths that a step changed. Later steps may shift a list, so a position stands for all of it."""
+    places: list[Pattern] = []
+    for old, new in moved(finished.baseline, finished.after):
+        tree = tree_of(new, load) if new.blob else ABSENT
+        places += [(one.path[0], *up_to_a_list(tree, one.path[1:])) for one in changes([(old, new)], load)]
+    return places
 
 
 def overwritten(

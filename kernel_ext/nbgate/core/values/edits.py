@@ -80,6 +80,15 @@ def _at(tree: Tree, keys: KeyPath) -> Tree:
     return tree
 
 
+def up_to_a_list(tree: Tree, keys: KeyPath) -> KeyPath:
+    """Return the keys as far as the first list or tuple that they lead into."""
+    for length in range(len(keys)):
+        node = _at(tree, keys[:length])
+        if isinstance(node, list) or tag_of(node) == "tuple":
+            return keys[:length]
+    return keys
+
+
 def _cells_of_a_row(change: Change) -> Iterator[Change]:
     """Yield a change for each cell of a row that came or went, so that it adds up with the edits of single cells."""
     *frame, label = change.path

@@ -59,7 +59,7 @@ def _judge_failing_items(session: Session, now: Sequence[Reading]) -> None:
     run, load = session.run, session.home.vault.shown
     others, chain = compare.between(run.last_seen, now, load), outcome.progress(run)
     for item in [name for name in run.closeout.doubted_steps if name not in run.closeout.overwritten]:
-        changed = touching(others, compare.changed_paths(chain[item], now, load))
+        changed = touching(others, compare.changed_places(chain[item], load))
         session.journal.record(ev.Overwritten(item, describe(changed)) if changed else ev.Tolerated(item))
 
 
