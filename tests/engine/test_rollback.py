@@ -153,3 +153,14 @@ def test_a_resume_s_card_names_the_step_that_was_rolled_back(world):
     run = world.apply().json["run"]
     world.approved("rollback", run, "--step", "second")
     assert "This applies second again." in world.cli("resume", run).out
+
+
+def test_an_amended_rollback_counts_the_items_of_a_list_that_has_not_begun(world):
+    later = books.step("write(name, read())", "--each name in names")
+    world.save([*books.head(), "names = ['a', 'b', 'c']", *books.FIRST, *later])
+    request = world.approve(world.run().json["request"])
+    world.meanwhile.append(lambda: world.cli("revoke", request, "--reason", "stop"))
+    run = world.run().json["run"]
+    plain = world.cli("rollback", run).out
+    world.save([cell + "  # corrected" if cell == books.FIRST[2] else cell for cell in world.cells])
+    assert ["step 1 of 4" in card for card in (plain, world.cli("rollback", run, "--amend").out)] == [True, True]

@@ -97,7 +97,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
         conditional=outcome.conditional_grant(head) if first_chance else None,
     )
     # The chain's cards counted the items of lists that no step has begun, which a rollback does not read.
-    return opened if amendment else replace(opened, total_steps=head.total_steps)
+    return replace(opened, total_steps=head.total_steps) if plan.steps.keys() == old.steps.keys() else opened
 
 
 def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
