@@ -122,8 +122,7 @@ def _change_facts(run: Run) -> Block:
     approved = dict.fromkeys(parts.approver(one) for one in grants if one.approval)
     seen = [one for grant in grants for one in grant.request.snapshots] or opened.last_seen
     targets = dict.fromkeys(one for one in seen if one.target)
-    only_closes = opened.inherited and not run.steps
-    nobody = "nobody here, since no step was left: see the earlier runs" if only_closes else "nobody"
+    nobody = "nobody here, since no step was left: see the earlier runs" if outcome.only_closes(run) else "nobody"
     rows: dict[str, str | Block | list[Block] | None] = {
         "Ticket": brief.ticket or "none given",
         "Emergency": Text(brief.emergency, Tone.WARN) if brief.emergency else None,

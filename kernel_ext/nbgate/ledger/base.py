@@ -260,7 +260,7 @@ class Ledger(ABC):
         self._sql("UPDATE requests SET open_until = ? WHERE id = ?", lapses.timestamp(), request)
 
     def latest_request(self, key: str) -> str:
-        return str(self._one("SELECT id FROM requests WHERE key = ? ORDER BY n DESC LIMIT 1", key) or "")
+        return next(iter(self.requests_with_key(key, 1)), "")
 
     def requests_with_key(self, key: str, most: int) -> list[str]:
         """Return the last requests for the same thing, newest first."""

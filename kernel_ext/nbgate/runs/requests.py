@@ -31,9 +31,12 @@ def find(home: Home, prefix: str) -> Grant:
     return RequestJournal(home, home.ledger.resolve(prefix, "request")).state
 
 
-def read_unless_damaged(home: Home, request: str) -> Grant | None:
-    """Return a request, or None if its own journal is lost or altered. Raises LedgerError if the ledger fails."""
-    with contextlib.suppress(Altered, RuleBroken):
+def read_unless_damaged(home: Home, request: str, *passed_over: type[NbgateError]) -> Grant | None:
+    """Return a request, or None if its own journal is lost or altered, or raises an error that is `passed_over`.
+
+    Raises LedgerError if the ledger fails.
+    """
+    with contextlib.suppress(Altered, RuleBroken, *passed_over):
         if (journal := RequestJournal(home, request)).exists:
             return journal.state
     return None
@@ -41,22 +44,14 @@ def read_unless_damaged(home: Home, request: str) -> Grant | None:
 
 def pending(home: Home) -> list[Grant]:
     """Return the open requests. One that was tampered with grants nothing, and does not hide the others."""
-    return [
-        grant
-        for grant in _standing_among(home, home.ledger.open_requests(), Altered, RuleBroken)
-        if grant.approval is None
-    ]
+    return [grant for grant in _standing_among(home, home.ledger.open_requests()) if grant.approval is None]
 
 
 def _standing_among(home: Home, ids: Iterable[str], *passed_over: type[NbgateError]) -> list[Grant]:
-    """Return those that a run could still come to spend. One whose journal raises such an error is left out."""
-    grants = []
-    for request in ids:
-        with contextlib.suppress(*passed_over):
-            if (journal := RequestJournal(home, request)).exists:
-                grants.append(journal.state)
+    """Return those that a run could still come to spend. One that `read_unless_damaged` cannot read is left out."""
+    grants = [read_unless_damaged(home, request, *passed_over) for request in ids]
     now = home.ledger.now()
-    return [grant for grant in grants if grant.stands(now)]
+    return [grant for grant in grants if grant and grant.stands(now)]
 
 
 def standing(journal: RunJournal) -> list[Grant]:
@@ -205,7 +200,7 @@ def targets_differ(one: Iterable[Reading], other: Iterable[Reading]) -> bool:
 
     A target with a secret in it reads differently under another runner's key or password, so it proves nothing.
     """
-    moved = compare.moved((reading for reading in one if reading.target), other)
+    moved = compare.moved_targets(one, other)
     return any(not (is_encrypted(old.blob) or is_encrypted(new.blob)) for old, new in moved)
 
 
@@ -216,7 +211,7 @@ def _unspent(home: Home, runbook: str) -> list[Grant]:
     """
     ledger = home.ledger
     unsettled = ledger.unsettled_requests(runbook)
-    found = _standing_among(home, [*ledger.open_requests(), *unsettled], Altered, BadInput, RuleBroken)
+    found = _standing_among(home, [*ledger.open_requests(), *unsettled], BadInput)
     for request in set(unsettled) - {grant.id for grant in found}:
         ledger.close_request(request)
     return found

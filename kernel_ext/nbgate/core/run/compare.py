@@ -22,6 +22,11 @@ def moved(expected: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
     return [(old, new) for old, new in pairs if old.digest != new.digest]
 
 
+def moved_targets(expected: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
+    """Return the same for the snapshots that identify the system."""
+    return moved((reading for reading in expected if reading.target), actual)
+
+
 def unapproved(approved: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
     """Return each thing that a step reads now and that its request does not name, paired with its absence.
 

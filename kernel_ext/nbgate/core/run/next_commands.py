@@ -44,7 +44,7 @@ def for_run(run: Run) -> list[WayOn]:
         again = again.with_arguments("--key", "FILE")
     resolving = to_resolve(run) if outcome.unresolved(run) else []
     others = [command for command in resolving if command.verb != again.verb]
-    if not (run.started or route is Route.DONE or (run.opened.inherited and not run.steps)):
+    if not (run.started or route is Route.DONE or outcome.only_closes(run)):
         return [again, *others]
     if denied and run.grant and not run.grant.claimed_by:
         resolving = [again, *others]

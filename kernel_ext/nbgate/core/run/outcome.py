@@ -236,12 +236,17 @@ def only_asked(run: Run) -> bool:
     return bool(run.steps) and not (run.started or run.abandoned)
 
 
+def only_closes(run: Run) -> bool:
+    """Tell whether the run goes on from an earlier one that has left it no step."""
+    return bool(run.opened.inherited) and not run.steps
+
+
 def unresolved(run: Run) -> bool:
     """Tell whether the chain, as this run leaves it, still needs a person. It keeps its locks meanwhile."""
     if run.abandoned or disposition(run) is Disposition.ROLLED_BACK:
         return False
-    only_closes = run.opened.inherited and not run.steps and run.route is Route.BLOCKED and not run.failure
-    if only_closes or (run.started and run.route not in _RESOLVED):
+    blocked_at_the_close = only_closes(run) and run.route is Route.BLOCKED and not run.failure
+    if blocked_at_the_close or (run.started and run.route not in _RESOLVED):
         return True
     return run.opened.unresolved and (run.undoes or run.route not in _RESOLVED)
 

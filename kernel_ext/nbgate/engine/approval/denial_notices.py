@@ -25,7 +25,7 @@ def for_new_change(session: Session, key: str, snapshots: Sequence[Reading]) -> 
             continue
         if grant.denial and not requests.targets_differ(snapshots, grant.request.snapshots):
             yield _denial_notice(grant, home.ledger.now())
-        if grant.claimed_by and not compare.moved((one for one in snapshots if one.target), grant.request.snapshots):
+        if grant.claimed_by and not compare.moved_targets(snapshots, grant.request.snapshots):
             return
 
 

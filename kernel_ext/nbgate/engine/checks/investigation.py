@@ -45,7 +45,7 @@ async def before_closing(session: Session, last: PlanCell) -> None:
     session.restorer.catch_up()
     now = await readers.snapshots(session)
     # The last step may itself have changed what the target reads.
-    if compare.moved([one for one in run.last_seen if one.target], now) and (other := another_target(run, now)):
+    if compare.moved_targets(run.last_seen, now) and (other := another_target(run, now)):
         session.fail(ev.Cause.PRECONDITION, f"{other}. The change was not closed.", last)
     found = await findings(session)
     _judge_failing_items(session, found.snapshots)

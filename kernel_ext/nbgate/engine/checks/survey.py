@@ -79,7 +79,7 @@ def another_target(run: Run, snapshots: Sequence[Reading]) -> str:
     """Say how the target differs from the one on which the run's chain began, or return ""."""
     if inherited := run.opened.inherited:
         first = inherited[0]
-        if moved := compare.moved([one for one in first.baseline if one.target], snapshots):
+        if moved := compare.moved_targets(first.baseline, snapshots):
             old, new = moved[0]
             return f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now"
     return ""
