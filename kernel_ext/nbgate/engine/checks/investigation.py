@@ -32,7 +32,8 @@ async def findings(session: Session) -> Findings:
     """Return what the investigation found. It is made when the run first needs it."""
     found = session.observations.findings
     if found is None:
-        found = await _investigate(session) if session.run.brief.kind is RunKind.RESUME else Findings()
+        resumes = session.run.brief.kind is RunKind.RESUME
+        found = await _investigate(session, await readers.snapshots(session)) if resumes else Findings()
         session.observations.note_findings(found)
     return found
 
@@ -47,8 +48,8 @@ async def before_closing(session: Session, last: PlanCell) -> None:
     # The last step may itself have changed what the target reads.
     if compare.moved_targets(run.last_seen, now) and (other := another_target(run, now)):
         session.fail(ev.Cause.PRECONDITION, f"{other}. The change was not closed.", last)
-    found = await findings(session)
-    _judge_failing_items(session, found.snapshots)
+    session.observations.note_findings(await _investigate(session, now))
+    _judge_failing_items(session, now)
 
 
 def _judge_failing_items(session: Session, now: Sequence[Reading]) -> None:
@@ -68,7 +69,7 @@ async def redo_if_outdated(session: Session, now: Sequence[Reading]) -> Findings
     old = session.observations.findings
     if old is None or session.run.started or not compare.moved(old.snapshots, now):
         return None
-    session.observations.note_findings(await _investigate(session))
+    session.observations.note_findings(await _investigate(session, await readers.snapshots(session)))
     return old
 
 
@@ -139,9 +140,8 @@ def _later_steps(session: Session, finished: Progress) -> list[tuple[Progress, S
     return [(one, _footprint(session, one.step)) for one in applied]
 
 
-async def _investigate(session: Session) -> Findings:
+async def _investigate(session: Session, now: tuple[Reading, ...]) -> Findings:
     run, load = session.run, session.home.vault.shown
-    now = await readers.snapshots(session)
     found, lines = Findings(snapshots=now), []
     if others := compare.between(run.last_seen, now, load):
         found.notices.append(Notice("Changed since the last step", "", describe(others)))
