@@ -25,7 +25,7 @@ class Tour:
         self.change = [runbook.name, "-p", "url", url]
         self.part = 0
 
-    def describe_file(self, text: str) -> None:
+    def narrate(self, text: str) -> None:
         """Print the heading of the tour's next part."""
         self.part += 1
         click.secho(f"\n== {self.part}. {text}", bold=True)
@@ -70,32 +70,32 @@ class Tour:
 
     def go(self) -> None:
         """Run the whole tour. Raises Declined."""
-        self.describe_file(f"An order service is running from {self.folder}. The change gives its orders a currency.")
+        self.narrate(f"An order service is running from {self.folder}. The change gives its orders a currency.")
         self.show_first_order()
-        self.describe_file("Plan the change. That runs only the read-only cells, and files a request.")
+        self.narrate("Plan the change. That runs only the read-only cells, and files a request.")
         planned = self.nbgate("plan", *self.change, "--json", quiet=True)
-        self.describe_file("Read the card and approve it.")
+        self.narrate("Read the card and approve it.")
         self.approve(planned)
 
-        self.describe_file("Before it runs, someone else edits the service's configuration.")
+        self.narrate("Before it runs, someone else edits the service's configuration.")
         config = self.folder / "config.json"
         config.write_text(json.dumps(json.loads(config.read_text()) | {"log_level": "debug"}, indent=2))
         click.echo("config.json: log_level is now debug")
         drifted = self.nbgate("run", *self.change, "-o", "applied.ipynb", "--json", expect=Exit.STOPPED, quiet=True)
-        self.describe_file("That is drift, so nothing ran. The new request ends with the difference.")
+        self.narrate("That is drift, so nothing ran. The new request ends with the difference.")
         self.approve(drifted)
 
-        self.describe_file("Run it. Each step is verified over HTTP and held to its footprint.")
+        self.narrate("Run it. Each step is verified over HTTP and held to its footprint.")
         applied = self.nbgate("run", *self.change, "-o", "applied.ipynb", "--json")
         self.show_first_order()
-        self.describe_file("Check the evidence, as an auditor would.")
+        self.narrate("Check the evidence, as an auditor would.")
         self.nbgate("verify", "applied.ipynb", "--require-done")
 
-        self.describe_file("Roll it back, in a fresh kernel and under a grant of its own.")
+        self.narrate("Roll it back, in a fresh kernel and under a grant of its own.")
         undo = ("rollback", applied["run"], "-o", "rolled-back.ipynb", "--json")
         self.approve(self.nbgate(*undo, expect=Exit.WAITING, quiet=True))
         self.nbgate(*undo)
         self.show_first_order()
         self.nbgate("verify", "rolled-back.ipynb", "--require-done")
-        self.describe_file("Done. The executed notebooks are:")
+        self.narrate("Done. The executed notebooks are:")
         click.echo(f"{self.folder / 'applied.ipynb'}\n{self.folder / 'rolled-back.ipynb'}")

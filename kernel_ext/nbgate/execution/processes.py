@@ -112,7 +112,7 @@ def _run(
             _end(process, signal.SIGINT)
             raise
         finally:
-            watchdog.describe_file("shell")
+            watchdog.tell("shell")
     return ShellResult(status if status >= 0 else 128 - status, stdout, stderr)
 
 

@@ -49,7 +49,7 @@ def stop() -> None:
         process.wait()
 
 
-def describe_file(line: str) -> None:
+def tell(line: str) -> None:
     """Tell the watchdog which process group is at work, or that none is."""
     with contextlib.suppress(OSError):
         os.write(pipe(), f"{line}\n".encode())
@@ -58,8 +58,8 @@ def describe_file(line: str) -> None:
 @contextlib.contextmanager
 def tied_to_kernel() -> Iterator[None]:
     """Make what Python code starts in the block die with the kernel, if it stays in the kernel's process group."""
-    describe_file(f"kernel {os.getpid() if os.getpgrp() == os.getpid() else ''}")
+    tell(f"kernel {os.getpid() if os.getpgrp() == os.getpid() else ''}")
     try:
         yield
     finally:
-        describe_file("kernel")
+        tell("kernel")
