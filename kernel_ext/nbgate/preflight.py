@@ -121,17 +121,21 @@ def findings_of(notebook: Notebook, path: Path, policy: Policy | None = None) ->
 
     Lint knows no parameters, so it allows what any rule for this runbook lifts. The kernel is exact.
     """
-    policy, contract = policy or find_policy(path), build_plan(notebook)[0].contract
+    policy = policy or find_policy(path)
+    lifted = _may_be_lifted(notebook, policy)
+    return lint.lint(notebook, to_python, policy.rules().lifting(lifted) if lifted else policy.rules())
+
+
+def _may_be_lifted(notebook: Notebook, policy: Policy) -> list[str]:
+    """Return the denials that the policy lifts for this runbook, with some parameters or in an emergency."""
     settings = policy.content.settings
     tables = [*settings.rule, settings.emergency] if settings.emergency else settings.rule
-    entries = [msgspec.structs.replace(one, parameters={}) for one in tables]
-    lifted = [
-        name
-        for one in entries
-        if not any(mismatches(one, Subject(contract.id, contract.risk, {})))
-        for name in one.lift
-    ]
-    return lint.lint(notebook, to_python, policy.rules().lifting(lifted) if lifted else policy.rules())
+    entries = [msgspec.structs.replace(one, parameters={}) for one in tables if one.lift]
+    if not entries:
+        return []
+    contract = build_plan(notebook)[0].contract
+    subject = Subject(contract.id, contract.risk, {})
+    return [name for one in entries if not any(mismatches(one, subject)) for name in one.lift]
 
 
 def checked_plan(notebook: Notebook, path: Path, policy: Policy | None = None) -> Plan:

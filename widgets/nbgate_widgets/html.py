@@ -5,6 +5,7 @@ colour and backgrounds are translucent, which suits both themes. `_fill` escapes
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from markupsafe import Markup, escape
 
@@ -75,6 +76,7 @@ def _blocks(blocks: Iterable[Block]) -> Markup:
     return Markup().join(map(_block, blocks))
 
 
+@lru_cache(maxsize=512)  # A card is drawn again as it changes, and most of it stays as it was.
 def _block(block: Block) -> Markup:
     match block:
         case Text():
@@ -131,6 +133,7 @@ def _diff_line(line: str) -> Markup:
     return _fill('<span style="{}">{}\n</span>', style, visible(line))
 
 
+@lru_cache(maxsize=512)
 def _table_cell(text: Text) -> Markup:
     """Render a table's cell, without wrapping if its text is short.
 

@@ -57,6 +57,12 @@ def analyse_body(body: str, to_python: ToPython) -> Code:
     return analyse(parse(body, to_python), to_python)
 
 
+@lru_cache(maxsize=1024)
+def nodes(tree: ast.AST) -> tuple[ast.AST, ...]:
+    """Return the nodes of a shared tree, as `ast.walk` gives them. Lint and the cards go over each many times."""
+    return tuple(ast.walk(tree))
+
+
 def analyse(tree: ast.AST, to_python: ToPython) -> Code:
     """Return what the code reads, sets and hands to the shell. Raises SyntaxError."""
     walker = _Walker(to_python)

@@ -1,6 +1,6 @@
 """The routing function: where a run stands, from the facts alone. The first match wins."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nbgate.core.model.records import Route
 
@@ -9,8 +9,7 @@ WITH_STATUS_FILE = (Route.DONE, Route.PARTIAL, Route.BLOCKED, Route.NEEDS_REVIEW
 ENDINGS = (*WITH_STATUS_FILE, Route.NEEDS_VERIFICATION)
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """All that decides a run's status."""
 
     failed: bool = False

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from keyword import iskeyword
 from typing import Any
 
@@ -189,6 +190,7 @@ def split_header(source: str) -> tuple[Header, str]:
         raise BadInput(f"%%{role}: {error}") from None
 
 
+@lru_cache(maxsize=1024)
 def _parse_header(role: Role, line: str) -> Header:
     argument, allowed = MAGICS[role]
     words = _split_words(line)

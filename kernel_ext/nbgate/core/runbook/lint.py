@@ -56,7 +56,7 @@ def _notices(cell: PlanCell, to_python: python.ToPython, scope: Scope) -> Iterat
         for template in braces.halved_templates(shell.text):
             doubled = template.replace("{{", "{{{{").replace("}}", "}}}}")
             yield f"In a ! line {{{{ gives one brace, so the Go template {template} breaks. Write {doubled}."
-    for node in (node for tree in found.trees for node in ast.walk(tree)):
+    for node in (node for tree in found.trees for node in python.nodes(tree)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             scope.notice(node)
         elif cell.role in CHANGING and isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
@@ -94,12 +94,12 @@ def _code_faults(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
     for name, _ in found.magics:
         if name.lstrip("%") in MAGICS:
             yield f"%%{name.lstrip('%')} counts only as a cell's first line. Move it there."
-    for node in ast.walk(tree):
+    for node in python.nodes(tree):
         if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
             yield "`assert (condition, message)` is always true. Remove the parentheses."
     if cell.role not in TESTING:
         return
-    for node in ast.walk(tree):
+    for node in python.nodes(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) and node is not tree.body[-1]:
             yield f"The result of `{ast.unparse(node)}` is thrown away. Put assert in front of it."
     for shell in found.shell:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
@@ -54,9 +55,12 @@ class _Assignment:
     value: Any
 
 
+_parsed = lru_cache(maxsize=64)(ast.parse)  # Every cell on a page is compared with the parameters cell.
+
+
 def _assignments(source: str) -> Iterator[_Assignment]:
     try:
-        statements = ast.parse(source).body
+        statements = _parsed(source).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise BadInput(f"it is not Python ({error}). Write `name = literal` on each line.") from None
     for statement in statements:

@@ -54,7 +54,7 @@ class Reader:
                         self._clients[name] = ast.Assign(node.targets, ast.Call(value.func, [], []))
             match node:
                 case ast.Import() | ast.ImportFrom():
-                    self._imports[ast.dump(node)] = node
+                    self._imports.setdefault(_dumped(node), node)
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     self._functions[node.name] = node
                 case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
@@ -97,7 +97,7 @@ class Reader:
         return list(self._effects_of(_analysed(function, self._to_python), {}, None, called=True))
 
     def _functions_used_by(self, part: python.Code) -> Iterator[_Definition]:
-        for node in (node for tree in part.trees for node in ast.walk(tree)):
+        for node in (node for tree in part.trees for node in python.nodes(tree)):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in self._functions:
                 yield self._functions[node.id]
             elif isinstance(node, ast.Call):
@@ -106,11 +106,16 @@ class Reader:
     def _effects_of(
         self, part: python.Code, known: dict[str, object], evaluate: Evaluate | None, *, called: bool
     ) -> Iterator[Effect]:
-        texts = {name: value for name, value in known.items() if isinstance(value, str | PurePath)}
+        # Made plain, since a subclass may have no hash, or an equality of its own.
+        plain = {
+            name: PurePath(str(value)) if isinstance(value, PurePath) else str.__str__(str(value))
+            for name, value in known.items()
+            if isinstance(value, str | PurePath)
+        }
+        above = (*self._imports.values(), *self._clients.values())
         for tree in part.trees:
-            module = ast.Module([*self._imports.values(), *self._clients.values(), *_statements(tree)], [])
-            yield from classify_python(module, self.rules, texts, definitions=called)
-        variables = {name: str(value) for name, value in texts.items()}
+            yield from _python_effects(above, tree, self.rules, tuple(plain.items()), called)
+        variables = {name: str(value) for name, value in plain.items()}
         for shell in part.shell:
             script = shell.text if shell.script else _interpolated(shell.text, known, evaluate)
             yield from classify_shell(script, self.rules, variables)
@@ -152,6 +157,16 @@ def _parsed(body: str, to_python: python.ToPython) -> tuple[ast.Module, python.C
 
 
 _analysed = lru_cache(maxsize=256)(python.analyse)  # A helper function is met again in each cell that calls it.
+_dumped = lru_cache(maxsize=256)(ast.dump)
+
+
+@lru_cache(maxsize=1024)  # A step is judged for its card, after its approval, and again for each item.
+def _python_effects(
+    above: tuple[ast.stmt, ...], tree: ast.AST, rules: Rules, texts: tuple[tuple[str, object], ...], called: bool
+) -> tuple[Effect, ...]:
+    """Return the effects of a tree's Python calls, given the imports and clients `above` it, and the known texts."""
+    module = ast.Module([*above, *_statements(tree)], [])
+    return tuple(classify_python(module, rules, dict(texts), definitions=called))
 
 
 def _statements(tree: ast.AST) -> list[ast.stmt]:

@@ -1,6 +1,5 @@
 """What a step reads from the namespace, as readings that a grant can bind."""
 
-import ast
 import builtins
 import dataclasses
 import enum
@@ -226,7 +225,7 @@ class Inputs:
         kind = type(value)
         if isinstance(value, ModuleType):
             return value.__name__, ""
-        source = "\n".join(ast.unparse(node) for node in reachable.definitions(self._executor, value))
+        source = reachable.source_of(self._executor, value)
         if isinstance(value, type) or inspect.isroutine(value):
             named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
             return named + source, source

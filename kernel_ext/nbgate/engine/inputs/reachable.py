@@ -12,6 +12,7 @@ from nbgate.engine.inputs.held import held_by
 from nbgate.engine.ports import Executor
 
 _SET_BY_THE_GATE = ("baseline", "get_ipython", "_exit_code")
+_unparsed = lru_cache(maxsize=1024)(ast.unparse)
 
 
 def reach(executor: Executor, body: str) -> python.Code:
@@ -77,6 +78,11 @@ def _owner(node: ast.expr) -> ast.expr:
     return node
 
 
+def source_of(executor: Executor, value: object) -> str:
+    """Return the text of a function, or of a class's methods, or "" unless the notebook defined it."""
+    return "\n".join(map(_unparsed, definitions(executor, value)))
+
+
 def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:
     """Yield the source of a function, or of a class's methods, if the notebook defined it."""
     kind = value if isinstance(value, type) else type(value)
@@ -84,7 +90,9 @@ def definitions(executor: Executor, value: object) -> Iterator[ast.AST]:
     members += [one for base in kind.__mro__ if base.__module__ == "__main__" for one in vars(base).values()]
     for member in members:
         member = member.fget if isinstance(member, property) else member
-        if inspect.isroutine(member) or type(member).__module__ == "functools":
+        if type(member) is FunctionType and not vars(member):  # The usual case: nothing is wrapped.
+            yield from _source(executor, member)
+        elif member is not None and (inspect.isroutine(member) or type(member).__module__ == "functools"):
             for function in dict.fromkeys((member, inspect.unwrap(member) if callable(member) else None)):
                 yield from _source(executor, getattr(function, "__func__", function))
 
