@@ -1,5 +1,6 @@
 """What `Client` returns, and what `--json` prints."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ class Answer:
     exit: int = Exit.OK
 
     state: Run | None = field(default=None, repr=False)
-    record: Notebook | None = field(default=None, repr=False)  # The sealed notebook.
+    record: Callable[[], Notebook] | None = field(default=None, repr=False)  # Gives the sealed notebook.
     carried_on_by: str = field(default="", repr=False)  # A later run of the chain that is at work now.
 
     @classmethod

@@ -141,7 +141,7 @@ class Client:
         if options.context.key and run.started:  # The record leaves it out, since anyone may carry the run on.
             answer = replace(answer, next=tuple(next_commands.with_key(answer.next, options.context.key)))
         delivery.report(self.home, run, options.junit, options.summary)
-        return replace(answer, record=finished.sealed.notebook)
+        return replace(answer, record=finished.notebook)
 
     # Deciding
 

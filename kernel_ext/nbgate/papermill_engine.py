@@ -85,7 +85,7 @@ def _say(line: str) -> None:
 def _node(answer: Answer, original: Any) -> Any:
     """Return the sealed notebook in papermill's form."""
     assert answer.record is not None
-    node = nbformat.reads(to_bytes(answer.record).decode(), 4)
+    node = nbformat.reads(to_bytes(answer.record()).decode(), 4)
     node.metadata["papermill"] = original.metadata.get("papermill", {})
     return node
 

@@ -10,7 +10,6 @@ from nbgate.core.values import trees
 from nbgate.engine import cells
 from nbgate.engine.finish import Recorder
 from nbgate.engine.session import Session
-from nbgate.runs.journals import RunJournal
 from nbgate.runs.seals import stored_plan
 from nbgate.views.cells import snapshot_card
 from nbgate.views.outputs import card_output
@@ -55,7 +54,7 @@ def take_over_outputs(session: Session, recorder: Recorder, on_the_page: Session
         return {plan.numbered[n].cell.source: run.shown[n].outputs for n in plan.numbered if n in run.shown}
 
     while head.undoes:  # A rollback has a page of its own.
-        head = RunJournal(session.home, head.brief.parent).state
+        head = session.journal.state_of(head.brief.parent)
     genuine = by_source(head, stored_plan(session.home, head))
     shown = by_source(on_the_page.run, on_the_page.plan) if on_the_page else genuine
     for cell in session.plan.cells:

@@ -7,7 +7,6 @@ import msgspec
 
 from nbgate.core.errors import BadInput, LedgerError
 from nbgate.core.model.events import Opened
-from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.contract import SecretSource
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.values.masking import SHORTEST
@@ -29,7 +28,7 @@ def launched(home: Home, launch: LaunchOptions) -> tuple[Home, Opened, Plan]:
     opened = msgspec.json.decode(home.vault.get(launch.opened), type=Opened)
     home = home.for_runbook(Path(opened.path), Path(launch.started_in) if launch.started_in else None)
     home.wording = launch.wording
-    return home, opened, build_plan(home.notebook(opened.plan))[0]
+    return home, opened, home.plan(opened.plan)
 
 
 async def open_session(

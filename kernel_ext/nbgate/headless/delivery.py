@@ -49,14 +49,15 @@ def next_output(output: Path) -> Path:
 def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
     """Write the `-o` file if this run is worth it. Returns where the notebook is."""
     if output is None or not is_record(finished.run):
-        return finished.sealed.path
+        return finished.path
+    notebook = finished.notebook()
     try:
-        outputs.write(output, finished.run, finished.sealed.notebook, home.wording)
+        outputs.write(output, finished.run, notebook, home.wording)
         outputs.adopt(home, finished.run, output, whole=True)
     except OSError as error:
         raise NbgateError(
             f"Run {finished.run.id} ended {finished.run.route}, but {output} cannot be written: {error.strerror}. "
-            f"The record is at {finished.sealed.path}."
+            f"The record is at {finished.path}."
         ) from None
     return output.absolute()
 

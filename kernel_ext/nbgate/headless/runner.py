@@ -13,7 +13,6 @@ from nbgate.core.model.records import Role
 from nbgate.core.run.grants import RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import program
-from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.wording import NextCommand
 from nbgate.headless.options import RunOptions
@@ -29,8 +28,20 @@ _FOREVER = 1e9
 class Finished:
     """A run that has stopped, with its sealed record."""
 
-    run: Run
-    sealed: seals.Sealed
+    journal: RunJournal
+
+    @property
+    def run(self) -> Run:
+        return self.journal.state
+
+    @property
+    def path(self) -> Path:
+        """Where nbgate's own copy of the record is."""
+        return self.journal.home.copy_path(self.run.id, self.run.brief.runbook)
+
+    def notebook(self) -> Notebook:
+        """Put the sealed notebook together, for a caller that wants another copy."""
+        return seals.seal(self.journal).notebook
 
 
 class Driver(ABC):
@@ -105,7 +116,7 @@ def execute(home: Home, opened: Opened, options: RunOptions, driver_type: type[D
 
 
 def _cells_to_feed(home: Home, opened: Opened) -> Notebook:
-    plan = build_plan(home.notebook(opened.plan))[0]
+    plan = home.plan(opened.plan)
     to_run = program.for_run(plan, opened)
     cells = tuple(one.cell for one in to_run.cells if to_run.undoes or one.role is not Role.ROLLBACK)
     return Notebook(cells, plan.notebook.metadata)
@@ -135,7 +146,9 @@ def _conclude(driver: Driver, *, ledger_lost: bool) -> Finished:
         how = (driver.error and driver.error.reason) or "The kernel died."
         lifecycle.seal_dead_run(journal, lifecycle.LEDGER_GONE if ledger_lost else how)
     driver.options.on_progress(journal.state)
-    return Finished(journal.state, seals.seal(journal))
+    if not seals.is_published(journal):
+        seals.seal(journal)
+    return Finished(journal)
 
 
 def _in_a_loop() -> bool:

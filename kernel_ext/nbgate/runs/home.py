@@ -4,7 +4,7 @@ import getpass
 import json
 import logging
 import os
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -13,7 +13,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from nbgate import logs
 from nbgate.core.errors import LedgerError
 from nbgate.core.policy.rules import Policy
+from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Notebook, Output, parse_notebook, to_document
+from nbgate.core.runbook.plan import Plan
 from nbgate.core.values.masking import Masker
 from nbgate.core.wording import Wording
 from nbgate.files import write_atomically
@@ -34,6 +36,11 @@ def user() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
+
+
+@lru_cache(maxsize=16)  # Every run of a chain, and every seal of each, needs the same plan.
+def _parsed_plan(stored: bytes) -> Plan:
+    return build_plan(parse_notebook(json.loads(stored)))[0]
 
 
 class Home:
@@ -195,6 +202,10 @@ class Home:
 
     def notebook(self, name: str) -> Notebook:
         return parse_notebook(json.loads(self.vault.get(name)))
+
+    def plan(self, name: str) -> Plan:
+        """Return the plan of a stored notebook. It is shared: do not change it."""
+        return _parsed_plan(self.vault.get(name))
 
     def put_outputs(self, outputs: list[Output]) -> str:
         return self.vault.put(json.dumps({"version": _OUTPUTS_FORMAT, "outputs": outputs}).encode()) if outputs else ""

@@ -9,6 +9,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -157,6 +158,7 @@ class RunJournal(_Journal[Run]):
     def __init__(self, home: Home, journal_id: str) -> None:
         super().__init__(home, journal_id)
         self._request: RequestJournal | None = None
+        self._others: dict[str, RunJournal] = {}
         self._unwritten: list[bytes] = []  # Lines for the spool that the disk did not take.
 
     def _fold(self, state: Run | None, entry: Entry) -> Run:
@@ -165,7 +167,7 @@ class RunJournal(_Journal[Run]):
         state.apply(entry)
         return state
 
-    @property
+    @cached_property
     def spool(self) -> Path:
         return self.home.spool_path / f"{self.id}.jsonl"
 
@@ -241,8 +243,16 @@ class RunJournal(_Journal[Run]):
 
     def chain_runs(self) -> list[Run]:
         """Return every run of this one's chain, oldest first."""
-        members = self.home.ledger.chain(self.state.root)
-        return [self.state if one == self.id else RunJournal(self.home, one).state for one in members]
+        return [self.state_of(one) for one in self.home.ledger.chain(self.state.root)]
+
+    def state_of(self, run_id: str) -> Run:
+        """Return this run, or another as it stands now. Of a journal that was read before, only the news is read."""
+        if run_id == self.id:
+            return self.state
+        if run_id not in self._others:
+            self._others[run_id] = RunJournal(self.home, run_id)
+        self._others[run_id].sync()
+        return self._others[run_id].state
 
     def copy_request(self, request_id: str) -> Grant:
         """Copy what is new in the request's journal, and return the grant as this run knows it."""

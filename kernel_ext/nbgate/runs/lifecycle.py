@@ -104,7 +104,7 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
     """Check that no other chain holds these locks, and that this one has not moved on without this run."""
     home, run = journal.home, journal.state
     _require_no_other_holder(journal, names)
-    if run.brief.parent and (other := _deviating_run(home, run.root)) and other.id != run.id:
+    if run.brief.parent and (other := _deviating_run(home, run.root, but=run.id)):
         require_idle(home, other)
     latest = home.ledger.head(run.root)
     if latest not in (run.id, run.brief.parent):
@@ -115,7 +115,7 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
         )
     if latest in ("", run.id):
         return
-    parent, look = RunJournal(home, latest).state, NextCommand("status", (latest,))
+    parent, look = journal.state_of(latest), NextCommand("status", (latest,))
     if outcome.closed_since_it_opened(run, parent):
         raise Refused(f"Run {latest} was closed since this run opened.", look, code=Reason.TAKEN_OVER)
     if (word := parent.closeout.acceptance) and outcome.earlier_attempt(run, word.id):
@@ -134,7 +134,7 @@ def require_locks_to_deviate(journal: RunJournal, names: Sequence[str]) -> None:
     """
     _require_no_other_holder(journal, names)
     if (latest := journal.home.ledger.head(journal.state.root)) not in ("", journal.id):
-        require_idle(journal.home, RunJournal(journal.home, latest).state)
+        require_idle(journal.home, journal.state_of(latest))
 
 
 def held_locks(home: Home, runbook: str) -> list[str]:
@@ -214,14 +214,14 @@ def _release_after_deviation(journal: RunJournal) -> None:
         if run.stop:
             ledger.drop_lease(run.id)
         latest = ledger.head(run.root)
-        if not (latest and outcome.unresolved(RunJournal(journal.home, latest).state)):
+        if not (latest and outcome.unresolved(journal.state_of(latest))):
             ledger.drop_locks(run.root)
 
 
-def _deviating_run(home: Home, root: str) -> Run | None:
+def _deviating_run(home: Home, root: str, but: str = "") -> Run | None:
     """Return the run of this chain in whose live kernel a cell outside the plan is at work, if there is one."""
     for member in home.ledger.chain(root):
-        if home.ledger.lease(member):
+        if member != but and home.ledger.lease(member):
             run = find(home, member).state  # This frees the locks of one that has died.
             if run.deviating and leases.alive(home.ledger, member):
                 return run

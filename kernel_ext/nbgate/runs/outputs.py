@@ -23,19 +23,25 @@ def status_files(notebook: Path) -> list[Path]:
     return [path for route in WITH_STATUS_FILE if (path := status_path(notebook, route)).exists()]
 
 
+def has_status_file(notebook: Path, route: Route) -> bool:
+    """Tell whether the status files beside a notebook are just the one for this status, if it has one."""
+    return status_files(notebook) == ([status_path(notebook, route)] if route in WITH_STATUS_FILE else [])
+
+
 def write(path: Path, run: Run, notebook: Notebook | None, wording: Wording) -> None:
     """Write the notebook and its status file. Raises OSError.
 
     With no `notebook`, the browser saves it, and only the status file is written.
     """
+    route = run.route
     if notebook:
         path.resolve().parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, to_bytes(notebook))
     # Stale ones go first: for a moment there is none, and there are never two.
-    for stale in set(status_files(path)) - {status_path(path, run.route)}:
+    for stale in set(status_files(path)) - {status_path(path, route)}:
         stale.unlink(missing_ok=True)
-    if run.route in WITH_STATUS_FILE:
-        write_atomically(status_path(path, run.route), status_file(run, wording).encode("utf-8", "backslashreplace"))
+    if route in WITH_STATUS_FILE:
+        write_atomically(status_path(path, route), status_file(run, wording).encode("utf-8", "backslashreplace"))
 
 
 def adopt(home: Home, run: Run, path: Path, *, whole: bool) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -18,11 +17,10 @@ from nbgate.core.model.records import Correction
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, program
-from nbgate.core.runbook.build import build_plan
-from nbgate.core.runbook.notebook import Cell, Notebook, Output, parse_notebook
+from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
-from nbgate.files import read_bytes, read_notebook
+from nbgate.files import read_notebook
 from nbgate.runs import outputs
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -41,12 +39,7 @@ class Sealed:
 
 def stored_plan(home: Home, run: Run) -> Plan:
     """Return a run's plan from the ledger, with the items of each list that has begun."""
-    return _parsed_plan(home.vault.get(run.opened.plan)).expanded(outcome.begun_lists(run))
-
-
-@lru_cache(maxsize=4)  # Every seal of every run in a chain needs the same plan.
-def _parsed_plan(stored: bytes) -> Plan:
-    return build_plan(parse_notebook(json.loads(stored)))[0]
+    return home.plan(run.opened.plan).expanded(outcome.begun_lists(run))
 
 
 def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:
@@ -174,10 +167,19 @@ def refresh_copy(journal: RunJournal) -> None:
     Another runner may have sealed the run, or died before it wrote the file. An approver may have added to it.
     """
     take_late_denial(journal)
+    if journal.state.stop and not is_published(journal):
+        seal_if_runner(journal)
+
+
+def is_published(journal: RunJournal) -> bool:
+    """Tell whether this home's copy holds the seal over all of the journal, and has its status file beside it."""
     home, run = journal.home, journal.state
     path, envelope = home.copy_path(run.id, run.brief.runbook), home.ledger.seal_of(run.id, journal.chain.length)
-    if run.stop and not (envelope and path.is_file() and json.dumps(envelope).encode() in read_bytes(path)):
-        seal_if_runner(journal)
+    try:
+        holds_the_seal = bool(envelope) and json.dumps(envelope).encode() in path.read_bytes()
+    except OSError:
+        return False
+    return holds_the_seal and outputs.has_status_file(path, run.route)
 
 
 def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:

@@ -7,7 +7,6 @@ from nbgate.core.run import next_commands
 from nbgate.core.values.diff import text_diff
 from nbgate.engine.session import Session
 from nbgate.runs import openings
-from nbgate.runs.journals import RunJournal
 from nbgate.runs.seals import stored_plan
 
 
@@ -26,7 +25,7 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
 
 def for_parameters(session: Session) -> Iterator[Notice]:
     """Yield a warning for each parameter that was edited in its cell since the first run, whose values still hold."""
-    first = stored_plan(session.home, RunJournal(session.home, session.root).state).parameters
+    first = stored_plan(session.home, session.journal.state_of(session.root)).parameters
     bound = openings.subject_of(session.home, session.run.brief).parameters
     for name, now in session.plan.parameters.items():
         if name in first and now.default not in (first[name].default, bound[name]):

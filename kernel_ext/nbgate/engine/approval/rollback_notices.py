@@ -13,7 +13,6 @@ from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
-from nbgate.runs.journals import RunJournal
 
 _OTHERS_MAY_STAY = (
     "What other people or steps have changed may stay, though it shows here if it is in the same value, list or text. "
@@ -83,7 +82,7 @@ def _undone_already(
     """Return a warning if an unsettled step's rollback cell may take back more than there is to take back."""
     if step.status is StepStatus.VERIFIED:
         return []
-    last = RunJournal(session.home, step.run).state
+    last = session.journal.state_of(step.run)
     is_back = not attempts.still_changed(step, footprint, now, session.home.vault.shown)
     if last.undoes and step.step in last.steps:
         title = f"The rollback of step {step.step} has run before"
@@ -108,7 +107,7 @@ def _started_in_the_chain(session: Session) -> list[StepState]:
     """Return each attempt at a step or at its rollback that led up to this run, oldest first."""
     runs = [session.run]
     while parent := runs[0].brief.parent:
-        runs.insert(0, RunJournal(session.home, parent).state)
+        runs.insert(0, session.journal.state_of(parent))
     return [step for run in runs for step in run.started]
 
 

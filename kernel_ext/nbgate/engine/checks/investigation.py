@@ -23,7 +23,6 @@ from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import another_target, set_baseline
 from nbgate.engine.session import Session
 from nbgate.engine.state import Findings
-from nbgate.runs.journals import RunJournal
 
 _PUT_BACK = "Until this is put back, by hand or by a corrected cell, the step can count as neither done nor undone."
 
@@ -294,7 +293,7 @@ def leftover_notices(
 
 def _how_to_excuse(session: Session, attempt: Progress) -> str:
     """Return the sentence that says how a change outside the footprint may stay, where that is still possible."""
-    last = RunJournal(session.home, session.run.brief.parent).state
+    last = session.journal.state_of(session.run.brief.parent)
     if last.undoes or last.links or last.closeout.acceptable != attempt.step:
         return ""
     attest = next_commands.to_let_it_stay(last.id, attempt.step)
