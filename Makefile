@@ -14,8 +14,10 @@ lab: .venv/.lab
 	$(BIN)/nbgate demo --lab -- $(LAB)
 
 # Every test that needs no kernel, server or browser. These seldom wait, so each core gets one worker.
+# Their many small ledgers go in memory, where the system has a folder for that in which scripts may run.
+IN_MEMORY = $(shell findmnt -n /dev/shm 2>/dev/null | grep -qv noexec && echo TMPDIR=/dev/shm)
 quick: .venv/.dev
-	$(BIN)/pytest -q -n logical --dist worksteal -m 'not (kernel or service or browser or packaging)'
+	$(IN_MEMORY) $(BIN)/pytest -q -n logical --dist worksteal -m 'not (kernel or service or browser or packaging)'
 
 # All tests. Their branch coverage, in kernels and commands too, must reach the floor in pyproject.toml.
 test: .venv/.dev

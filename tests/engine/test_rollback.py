@@ -99,7 +99,7 @@ def test_the_approver_is_told_of_one_that_cannot_work(world):
 
 
 def test_a_rollback_gets_as_long_as_the_verification_and_its_footprint_is_filled_in(world, rehearse):
-    later = "import threading\nthreading.Timer(1, write, ['undo', baseline['conf']]).start()"
+    later = "import threading\nthreading.Timer(0.4, write, ['undo', baseline['conf']]).start()"
     step = books.step("write('only', {**read(), key: 8})", "--changes conf.{key}", "assert read()[key] == 8", later)
     step[1] = step[1].replace("only", "only --within 60s --every 100ms", 1)
     run = rehearse(world.save([*books.head(), "key = 'workers'", *step]), folder=world.folder)

@@ -10,6 +10,24 @@ from support.servers import repeating
 from support.world import Done, World
 
 
+def _set_environment(wanted):
+    now = dict(os.environ)
+    for name in now.keys() - wanted.keys():
+        del os.environ[name]
+    os.environ.update(wanted.items() - now.items())
+    return now
+
+
+@contextlib.contextmanager
+def environment(variables):
+    """Give the block just these variables. Unlike `mock.patch.dict`, it sets only those that differ."""
+    before = _set_environment(variables)
+    try:
+        yield
+    finally:
+        _set_environment(before)
+
+
 def call(arguments):
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with mock.patch.multiple("sys", stdin=io.StringIO(), stdout=out, stderr=err):
@@ -20,7 +38,7 @@ def call(arguments):
 
 class DirectWorld(World):
     def cli(self, *arguments, cwd=None, env=None):
-        with contextlib.chdir(cwd or self.folder), mock.patch.dict(os.environ, env or self.env, clear=True):
+        with contextlib.chdir(cwd or self.folder), environment(env or self.env):
             return call(arguments)
 
     def approved(self, *command):

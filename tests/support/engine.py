@@ -3,13 +3,13 @@
 import asyncio
 import builtins
 import contextlib
-import importlib
 import os
 import signal
 import sys
 from pathlib import Path
 from unittest import mock
 
+from nbgate import client
 from nbgate.core.errors import NbgateError
 from nbgate.core.model.records import Role
 from nbgate.execution import asserts
@@ -19,7 +19,7 @@ from nbgate.runs import leases, openings
 from nbgate.runs.home import Home
 from nbgate.runs.launch import ErrorReport
 from support import books
-from support.direct import DirectWorld, call
+from support.direct import DirectWorld, call, environment
 from support.host import Host
 
 
@@ -78,17 +78,18 @@ def _as_a_kernel(folder, variables):
     """Yield a home of its own, in that folder and environment. Afterwards put back what a run takes over."""
     timer = signal.setitimer(signal.ITIMER_REAL, 0)  # A cell's timeout and pytest's share one alarm.
     hook = mock.patch.object(builtins, asserts.HOOK, getattr(builtins, asserts.HOOK, None), create=True)
-    with contextlib.chdir(folder), mock.patch.dict(os.environ, variables), hook:
-        home, path, loaded = Home(), sys.path[:], set(sys.modules)
+    with contextlib.chdir(folder), environment({**os.environ, **variables}), hook:
+        home, path, loaded = Home(), sys.path[:], len(sys.modules)
         sys.path.insert(0, str(folder))
-        importlib.invalidate_caches()
+        for known in [known for known in sys.path_importer_cache if known.startswith(str(folder))]:
+            del sys.path_importer_cache[known]  # It remembers which files there were.
         try:
             with contextlib.closing(home), _ending_heartbeats():
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
             sys.path[:] = path
-            for name in set(sys.modules) - loaded:
+            for name in list(sys.modules)[loaded:]:
                 if str(getattr(sys.modules[name], "__file__", "")).startswith(str(folder)):
                     del sys.modules[name]
 
@@ -96,7 +97,7 @@ def _as_a_kernel(folder, variables):
 def in_process(world=None):
     """Make every `Client` in the block conduct its runs in this process."""
     driver = type("Driver", (InProcessDriver,), {"world": world})
-    return mock.patch("nbgate.client.default_driver", mock.Mock(return_value=driver))
+    return mock.patch.object(client, "default_driver", lambda: driver)  # noqa: PT008 - a Mock is slow to make.
 
 
 class EngineWorld(DirectWorld):

@@ -39,7 +39,7 @@ def _made(base):
         run("drifted", 12, "--ticket", "CHG-1")
         world.approve()
         run("done", 0, "--ticket", "CHG-1")
-    time.sleep(1)  # So that a period, which is given in seconds, can leave the last run out.
+    time.sleep(1 - time.time() % 1)  # So that a period, which is given in seconds, can leave the last run out.
     cells = [cell.replace("id: tune", "id: break") if cell == books.CONTRACT else cell for cell in books.head()]
     world.save([*cells, *books.step("write('only', {'workers': 0})", verify="assert read()['workers']")])
     with as_account("operator"):

@@ -1,8 +1,12 @@
 """The engine's three ports in the test's own process: plain Python, a list of outputs, and a script."""
 
 import asyncio
+import atexit
 import contextlib
+import functools
 import io
+import os
+import tempfile
 import threading
 
 from nbgate.core.model.records import Role
@@ -10,7 +14,6 @@ from nbgate.core.runbook.headers import Header, magic_of, split_header
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.engine.ports import Controls, Ports
-from nbgate.execution.descriptors import Descriptors
 from nbgate.execution.evaluator import Evaluator
 from nbgate.execution.interrupts import Interrupts
 from nbgate.execution.page import Page
@@ -18,12 +21,23 @@ from nbgate.files import to_python
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card
 
+_COMPILED, _ANALYSED, _TREES = {}, {}, {}  # For all runs in this process, since most of their cells are the same.
+_NAMES = {1: "stdout", 2: "stderr"}
+
+
+@functools.cache
+def _spool(number):
+    """Where child processes write. Nobody watches here, so it takes no pipe and no thread to show it live."""
+    file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    atexit.register(file.close)
+    return file
+
 
 class ListDisplay:
     frontend = ""
 
     def __init__(self, masker):
-        self._masker, self._lock, self._descriptors = masker, threading.RLock(), None
+        self._masker, self._lock = masker, threading.RLock()
         self._page = self._new_page()
         self.cells, self.report = [], None  # Each finished cell's outputs; the closing report.
 
@@ -37,14 +51,24 @@ class ListDisplay:
             contextlib.redirect_stdout(_Stream(self, "stdout")),
             contextlib.redirect_stderr(_Stream(self, "stderr")),
         ):
-            self._descriptors = Descriptors(self._lock, self._page.write, lambda: None)
+            saved = {number: os.dup(number) for number in _NAMES}
+            for number in _NAMES:
+                os.dup2(_spool(number).fileno(), number)
             try:
                 yield collected
             finally:
-                self._descriptors.close()
+                self.drain()
+                for number, descriptor in saved.items():
+                    os.dup2(descriptor, number)
+                    os.close(descriptor)
 
     def drain(self):
-        self._descriptors.drain()
+        for number, name in _NAMES.items():
+            if (spool := _spool(number)).tell():
+                spool.seek(0)
+                self.write(spool.read().decode(errors="replace"), name)
+                spool.seek(0)
+                spool.truncate()
 
     def write(self, text, name="stdout"):
         with self._lock:
@@ -88,7 +112,17 @@ class PlainEvaluator(Evaluator):
 
     def __init__(self, display, interrupts, masker, before_body):
         super().__init__({"__name__": "__main__", "get_ipython": lambda: self}, display, interrupts, masker)
+        self._compiled, self._analysed = _COMPILED, _ANALYSED
         self._before_body, self.system = before_body, self.shell.run_line
+
+    def _compile(self, body):
+        code, value = super()._compile(body)
+        name = code.co_filename
+        self.trees[name] = _TREES.setdefault(name, self.trees.get(name))
+        return code, value
+
+    def _file_name(self, source, body):
+        return f"<cell {len(_TREES)}>"
 
     def getoutput(self, line):
         return self.shell.capture_line(line).splitlines()
