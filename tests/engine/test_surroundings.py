@@ -1,5 +1,7 @@
 """What a step does to the working folder and the environment ends with its kernel, and the cards say so."""
 
+import json
+
 import pytest
 
 from nbgate.engine.approval import planned
@@ -52,6 +54,14 @@ def test_the_card_says_what_is_not_as_the_steps_left_it(world, verb, fails):
         "Step stage set SLOT. Here it is not set.",
     ]
     assert written(world) == {}
+
+
+def test_the_request_keeps_that_as_data_in_a_line_that_the_first_release_refuses_by_name(world):
+    run = stopped(world, step("stage", MOVE), CONF)
+    asked = world.cli("resume", run, "--json").json["request"]
+    filed = json.loads(world.home.ledger.lines(asked)[0])
+    assert (filed["version"], filed["event"]["request"]["surroundings"]) == (2, [".", "OLD", "SLOT"])
+    assert {json.loads(line)["version"] for line in world.home.ledger.lines(run)} == {1}
 
 
 def test_the_way_on_that_it_names_works(world):

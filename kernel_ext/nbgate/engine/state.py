@@ -1,31 +1,14 @@
 """What a session remembers beside its journal. Each class is the only writer of its own fields."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Notice, Reading, Result
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.engine.findings import Findings
 from nbgate.engine.inputs.bindings import Inputs
-
-
-@dataclass
-class Findings:
-    """What a resume's investigation found."""
-
-    notices: list[Notice] = field(default_factory=list)
-    snapshots: tuple[Reading, ...] = ()  # The state that it looked at.
-    in_effect: str = ""  # The step that is proposed as done.
-    repeats: dict[str, Notice] = field(default_factory=dict)  # By step: a later card's warning of a second run.
-    disproved: list[Notice] = field(default_factory=list)  # Notices that count only for the key of a stored grant.
-    expected: list[Notice] = field(default_factory=list)  # Lapses that a later step explains, as unlock does lock's.
-
-    @property
-    def shown(self) -> list[Notice]:
-        """The notices for the approver."""
-        return [one for one in self.notices if one not in self.disproved]
 
 
 class Observations:

@@ -7,7 +7,8 @@ import msgspec
 
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput
-from nbgate.core.model.events import Attested, Event, Measured, Overwritten, Reverified, Tolerated
+from nbgate.core.model.events import Attested, Event, Measured, Overwritten, Requested, Reverified, Tolerated
+from nbgate.core.model.records import Request
 
 VERSION = 2  # The newest that this release reads.
 
@@ -16,6 +17,8 @@ def version_for(event: Event) -> int:
     """Return the oldest format whose rules cover this event, so that an earlier release reads all that it can."""
     match event:
         case Overwritten() | Reverified() | Tolerated() | Attested(accepts=True) | Measured(reinstated=[_, *_]):
+            return 2
+        case Requested(request=Request(surroundings=[_, *_])):
             return 2
         case _:
             return 1

@@ -300,7 +300,7 @@ class Proposal(Record, frozen=True):
     in_effect: bool = False  # Approving counts it as done, and it does not run again.
 
 
-DRIFT = "Drift: this is not what was approved, so that grant is void"
+_DRIFT_MARK = "Drift: "  # Part of the stored format: it starts the title of a notice that shows drift.
 
 
 class Notice(Record, frozen=True):
@@ -311,10 +311,14 @@ class Notice(Record, frozen=True):
     diff: tuple[str, ...] = ()
     warning: bool = True
 
+    @classmethod
+    def of_drift(cls, title: str, text: str = "", diff: tuple[str, ...] = ()) -> "Notice":
+        """Return a notice that is marked as showing the drift that voided a grant."""
+        return cls(_DRIFT_MARK + title, text, diff)
+
     @property
     def is_drift(self) -> bool:
-        """Whether it shows the drift that voided a grant. Stored requests have only their title's label to say so."""
-        return self.title.startswith("Drift:")
+        return self.title.startswith(_DRIFT_MARK)
 
 
 class Brief(Record, frozen=True):
@@ -428,6 +432,8 @@ class Request(Record, frozen=True):
     asker: Asker | None = None
     not_before: datetime | None = None  # For a later window. The grant's idle time counts from here.
     conditional: bool = False  # Filed by `on_failure: rollback`, and so by nobody.
+    # The environment variables, and "." for the folder, that it warns are not as earlier steps left them.
+    surroundings: tuple[str, ...] = ()
 
     def proposal_for(self, step: str) -> Proposal:
         """Return the proposal for a step that this request covers."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nbgate.core.model.events import Ending
-from nbgate.core.model.records import DRIFT, Notice
+from nbgate.core.model.records import Notice
 from nbgate.core.run import compare
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.values.diff import describe
@@ -71,7 +71,8 @@ class Approvable(ABC):
 
     def drift_notice(self, grant: Grant, pairs: Sequence[compare.Pair]) -> Notice:
         """Describe the differences for the next approver."""
-        return Notice(DRIFT, "", describe(compare.changes(pairs, self.session.home.vault.shown)))
+        diff = describe(compare.changes(pairs, self.session.home.vault.shown))
+        return Notice.of_drift("this is not what was approved, so that grant is void", diff=diff)
 
     def denied_meanwhile(self, grant: Grant) -> Grant | None:
         """Return the grant if it has been rejected or revoked, as during a look. A denial stands against any drift."""

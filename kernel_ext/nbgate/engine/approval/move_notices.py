@@ -14,7 +14,6 @@ _FORWARD = (
     "This step seems to change the working folder or the environment. A resume or a rollback does not repeat that, so "
     "do it in a set-up cell, or in each cell that needs it."
 )
-_LOST = "The folder or the environment is not as the steps left it"
 _WAY_ON = "If a cell relies on that, reject, do it in that cell too, and ask again with --amend."
 
 
@@ -28,7 +27,7 @@ def for_request(session: Session, steps: Sequence[Step]) -> Iterator[Notice]:
     """Yield the warnings of a resume or a rollback whose kernel is not as the earlier runs' steps left theirs."""
     if lost := _lost(session, steps):
         lines = [f"{one.done} {one.here}" for _, one in sorted(lost.items())]
-        yield Notice(_LOST, "\n".join([*lines, _WAY_ON]))
+        yield Notice("The folder or the environment is not as the steps left it", "\n".join([*lines, _WAY_ON]))
     if unrecorded := _unrecorded(session, _relied_on(session, steps)):
         text = f"{listed(unrecorded)}. No change was recorded, and none is repeated. {_WAY_ON}"
         yield Notice("Earlier steps seem to set the folder or the environment", text)
@@ -39,9 +38,12 @@ def all_shown(session: Session, steps: Sequence[Step], request: Request) -> bool
 
     How it differs is not compared: the job that asks and the job that runs may each have their own folder and values.
     """
-    shown = "\n".join(notice.text for notice in request.notices if notice.title == _LOST)
-    lost = _lost(session, steps) if session.run.opened.inherited else {}
-    return all(f"{one.done} " in shown for one in lost.values())
+    return set(differing(session, steps)) <= set(request.surroundings)
+
+
+def differing(session: Session, steps: Sequence[Step]) -> tuple[str, ...]:
+    """Return the variables, and "." for the folder, that a request for these steps warns of."""
+    return tuple(sorted(_lost(session, steps))) if session.run.opened.inherited else ()
 
 
 def _lost(session: Session, steps: Sequence[Step]) -> dict[str, surroundings.Difference]:

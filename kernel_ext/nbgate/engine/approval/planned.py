@@ -37,7 +37,7 @@ def _past_drift(earlier: Request) -> list[Notice]:
     """Tell a request's successor that it followed drift. The state has moved again, so its diff is out of date."""
     if not any(notice.is_drift for notice in earlier.notices):
         return []
-    return [Notice("Drift: an earlier grant was voided", "The state has moved again since.")]
+    return [Notice.of_drift("an earlier grant was voided", "The state has moved again since.")]
 
 
 class PlannedSteps(Approvable):

@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import re
 import socket
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,36 +21,27 @@ from nbgate.engine.approval import denial_notices, edit_notices, move_notices, o
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.between_steps import VerifiedAgain
 from nbgate.engine.checks.survey import Survey
+from nbgate.engine.findings import Findings
 from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import is_hole
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
-from nbgate.engine.state import Findings
 from nbgate.runs import requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.closeout import excuses
 
-_TITLES_IN_KEYS = {  # From a pattern for each title to the form that stored grants have.
-    "Changed since the last step": "Changed since the run stopped",
-    "Changed outside its footprint while step (.*) ran": r"Step \1 changed something outside its footprint",
-}
 
-
-def key_for(session: Session, step: Step, ignored: Sequence[Notice] = ()) -> str:
+def key_for(session: Session, step: Step, *, with_expected: bool = True) -> str:
     """Return the key under which a request for this step is found again.
 
     A request that the last run filed before it stopped serves its resume too, unless there is more to say.
-    The titles of warnings are part of the key, so one that is reworded needs a line in `_TITLES_IN_KEYS`.
     """
     run, found = session.run, session.observations.findings or Findings()
     # Until an item has started the key leaves the list out, so that another list is drift.
     first = group_of(step.id) if group_of(step.id) in run.expandable else step.id
     if run.started:
         return request_key(run.brief, first, run.id)
-    words = [first]
-    if found.in_effect:
-        words.append(found.in_effect)
-    words += [_title_in_key(notice.title) for notice in found.notices if notice.warning and notice not in ignored]
+    words = [first, *found.key_words(with_expected=with_expected)]
     return request_key(run.brief, " ".join(words), run.brief.parent)
 
 
@@ -62,16 +52,10 @@ def latest_request(session: Session, step: Step) -> str:
     """
     home, expected = session.home, (session.observations.findings or Findings()).expected
     latest = home.ledger.latest_request(key_for(session, step))
-    if latest or not (expected and (earlier := home.ledger.latest_request(key_for(session, step, expected)))):
+    if latest or not expected:
         return latest
-    return earlier if RequestJournal(home, earlier).state.request.run == session.run.brief.parent else ""
-
-
-def _title_in_key(title: str) -> str:
-    for pattern, stored in _TITLES_IN_KEYS.items():
-        if found := re.fullmatch(pattern, title, re.DOTALL):
-            return found.expand(stored)
-    return title
+    earlier = home.ledger.latest_request(key_for(session, step, with_expected=False))
+    return earlier if earlier and RequestJournal(home, earlier).state.request.run == session.run.brief.parent else ""
 
 
 async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain, notices: Sequence[Notice]) -> Request:
@@ -106,9 +90,9 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
         *edit_notices.for_request(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
     ]
-    return request(
-        session, key_for(session, steps[0]), proposals, seen.snapshots, list(dict.fromkeys([*own, *notices]))
-    )
+    key, shown = key_for(session, steps[0]), list(dict.fromkeys([*own, *notices]))
+    drawn_up = request(session, key, proposals, seen.snapshots, shown)
+    return replace(drawn_up, surroundings=move_notices.differing(session, steps))
 
 
 def _since_the_last_step(session: Session, seen: Survey, verified_again: Sequence[str]) -> Iterator[Notice]:
@@ -162,7 +146,7 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
     if run.started:
         yield from (found.repeats[step.id] for step in steps if step.id in found.repeats)
     else:
-        yield from found.shown
+        yield from found.notices
     if run.opened.inherited:
         yield from _second_attempts(session, [step for step in steps if step.id not in found.repeats])
         yield from move_notices.for_request(session, steps)

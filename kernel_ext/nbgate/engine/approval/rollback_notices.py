@@ -38,7 +38,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         notices.append(Notice("Changed between steps or attempts", text, describe(earlier)))
     for one in proposals:
         notices += _undone_already(session, chain[one.id], one.footprint, seen.snapshots)
-        notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots)
+        notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots).values()
         if strays := compare.standing_strays(chain[one.id], one.footprint, seen.snapshots, load):
             title = f"Changed outside its footprint while step {one.id} ran"
             text = "Unless this is put back too, the proof fails. If it is to stay, attest to the step afterwards."

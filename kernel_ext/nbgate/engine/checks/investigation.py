@@ -1,8 +1,4 @@
-"""A resume looks before it asks: at the state now, and at the verifications of the steps that have started.
-
-The titles of its warnings are part of the key under which an open grant is stored. Before you reword one, see
-`proposals.key_for`.
-"""
+"""A resume looks before it asks: at the state now, and at the verifications of the steps that have started."""
 
 import contextlib
 import itertools
@@ -21,8 +17,8 @@ from nbgate.core.wording import NextCommand
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import another_target, set_baseline
+from nbgate.engine.findings import Concern, Findings
 from nbgate.engine.session import Session
-from nbgate.engine.state import Findings
 
 _PUT_BACK = "Until this is put back, by hand or by a corrected cell, the step can count as neither done nor undone."
 
@@ -143,7 +139,7 @@ async def _investigate(session: Session, now: tuple[Reading, ...]) -> Findings:
     run, load = session.run, session.home.vault.shown
     found, lines = Findings(snapshots=now), []
     if others := compare.between(run.last_seen, now, load):
-        found.notices.append(Notice("Changed since the last step", "", describe(others)))
+        found.add(Concern.OTHERS_CHANGES, "", Notice("Changed since the last step", "", describe(others)))
     for attempt in (one for one in run.opened.inherited if one.status is not StepStatus.ROLLED_BACK):
         step = session.plan.steps[attempt.step]
         failure = await _verify(session, step, attempt)
@@ -171,9 +167,8 @@ def _compare_variables(session: Session, found: Findings) -> None:
     left = {one.name: one.digest for step in finished for one in step.variables}
     changed = compare.changes([(old, new) for old, new in readable if left.get(new.name) != new.digest], load)
     text = "Set-up has run again, on a system that the first run changed."
-    found.notices.append(Notice("Values that differ from the first run", text, describe(changed)))
-    if not changed:
-        found.disproved.append(found.notices[-1])
+    notice = Notice("Values that differ from the first run", text, describe(changed))
+    found.add(Concern.OTHER_VALUES, "", notice if changed else None)
 
 
 async def _verify(session: Session, step: Step, attempt: Progress) -> str:
@@ -190,18 +185,16 @@ async def _verify(session: Session, step: Step, attempt: Progress) -> str:
 
 def _note_lapse(session: Session, found: Findings, finished: Progress, now: tuple[Reading, ...]) -> None:
     """Add the warning for a finished step that no longer verifies. If that came from outside the plan, record it."""
-    title = f"Finished step {finished.step} no longer verifies"
     if diff := _overwritten(session, finished, now):
         session.journal.record(ev.Overwritten(finished.step, diff))
         text = "Its result was changed outside the plan. It does not run again, and the run will end as NEEDS_REVIEW."
-        found.notices.append(Notice(title, text, diff))
     elif later := compare.superseding(finished, _later_steps(session, finished), now, session.home.vault.shown):
         text = f"That may be because {listed(later)} changed the same values since. It does not run again."
-        found.notices.append(Notice(title, text))
         if finished.step not in session.run.closeout.spoiled_steps:
-            found.expected.append(found.notices[-1])
+            found.expected.add(finished.step)
     else:
-        found.notices.append(Notice(title, "It does not run again."))
+        text = "It does not run again."
+    found.add(Concern.LAPSE, finished.step, Notice(f"Finished step {finished.step} no longer verifies", text, diff))
 
 
 def _footprint(session: Session, step: str) -> tuple[str, ...]:
@@ -229,27 +222,29 @@ def _judge(
     )
     if strays:
         title = f"Changed outside its footprint while step {step.id} ran"
-        found.notices.append(Notice(title, _PUT_BACK + _how_to_excuse(session, attempt), describe(strays)))
-    found.notices += leftover_notices(session, attempt, footprint, now)
+        text = _PUT_BACK + _how_to_excuse(session, attempt)
+        found.add(Concern.STRAYS, step.id, Notice(title, text, describe(strays)))
+    for concern, notice in leftover_notices(session, attempt, footprint, now).items():
+        found.add(concern, step.id, notice)
     disturbed = compare.still_disturbed(attempt, now, load)
     if not passes or strays or disturbed or step.id in session.run.opened.redo:
         return
     first, title = session.program.steps[0], f"Step {step.id} cannot count as already in effect"
     if step is not first:  # What was found here may not hold once that one has run, nor may the variables it left.
         first_card, later_card = _repeat_texts(session, step, first)
-        found.notices.append(Notice(title, first_card))
+        found.add(Concern.NOT_IN_EFFECT, step.id, Notice(title, first_card))
         found.repeats[step.id] = Notice(title, later_card)
     elif lost := _lost_without(session, step):
         text = f"It runs again, although its verification passes. Only it can make {'; '.join(lost)}."
-        found.notices.append(Notice(title, text))
+        found.add(Concern.NOT_IN_EFFECT, step.id, Notice(title, text))
     else:
         found.in_effect = step.id
         if not attempt.seen_failing:
             amended = "An amended one counts as new. " if session.run.opened.amendment else ""
             text = f"{amended}So its passing may prove nothing. To run the step anyway, resume with --redo {step.id}."
-            found.notices.append(Notice(f"Nothing shows that the verification of {step.id} ever failed", text))
-            if attempt.refuted or session.run.steps[step.id].refuted:
-                found.disproved.append(found.notices[-1])
+            notice = Notice(f"Nothing shows that the verification of {step.id} ever failed", text)
+            refuted = attempt.refuted or session.run.steps[step.id].refuted
+            found.add(Concern.NEVER_FAILED, step.id, None if refuted else notice)
 
 
 def _repeat_texts(session: Session, step: Step, first: Step) -> tuple[str, str]:
@@ -274,12 +269,12 @@ def _repeat_texts(session: Session, step: Step, first: Step) -> tuple[str, str]:
 
 def leftover_notices(
     session: Session, attempt: Progress, footprint: Sequence[str], now: Sequence[Reading]
-) -> list[Notice]:
+) -> dict[Concern, Notice]:
     """Return the warnings about what retries, rollbacks and unseen ends have left outside a step's footprint."""
-    load, notices = session.home.vault.shown, []
+    load, notices = session.home.vault.shown, {}
     if disturbed := compare.still_disturbed(attempt, now, load):
         title = f"An earlier attempt moved something outside the footprint of {attempt.step}"
-        notices.append(Notice(title, _PUT_BACK + _how_to_excuse(session, attempt), describe(disturbed)))
+        notices[Concern.DISTURBED] = Notice(title, _PUT_BACK + _how_to_excuse(session, attempt), describe(disturbed))
     chain = session.run.opened.inherited
     doubts = compare.unexplained(attempt, footprint, chain, now, load)
     if doubts := compare.before_later_steps(attempt, doubts, chain, load):
@@ -287,7 +282,8 @@ def leftover_notices(
             "Nobody saw the last attempt end, so this may be its doing or someone else's. If it is the attempt's, put "
             "it back before you approve. Otherwise it stays on the record as an open item."
         )
-        notices.append(Notice(f"Changed outside the footprint of {attempt.step}", text, describe(doubts)))
+        title = f"Changed outside the footprint of {attempt.step}"
+        notices[Concern.UNEXPLAINED] = Notice(title, text, describe(doubts))
     return notices
 
 

@@ -51,7 +51,7 @@ def _key_check(home: Home) -> str:
 class Difference(NamedTuple):
     """One thing that is not as a step left it, in two sentences."""
 
-    done: str  # What the step did. It reads the same in every kernel.
+    done: str  # What the step did.
     here: str
 
 
