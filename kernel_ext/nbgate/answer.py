@@ -1,6 +1,5 @@
 """What `Client` returns, and what `--json` prints."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ class Answer:
     exit: int = Exit.OK
 
     state: Run | None = field(default=None, repr=False)
-    record: Callable[[], Notebook] | None = field(default=None, repr=False)  # Gives the sealed notebook.
+    record: Notebook | None = field(default=None, repr=False)  # The sealed notebook, if the options ask for it.
     carried_on_by: str = field(default="", repr=False)  # A later run of the chain that is at work now.
 
     @classmethod

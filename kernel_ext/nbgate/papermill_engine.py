@@ -85,7 +85,7 @@ def _say(line: str) -> None:
 def _node(answer: Answer, original: Any) -> Any:
     """Return the sealed notebook in papermill's form."""
     assert answer.record is not None
-    node = nbformat.reads(to_bytes(answer.record()).decode(), 4)
+    node = nbformat.reads(to_bytes(answer.record).decode(), 4)
     node.metadata["papermill"] = original.metadata.get("papermill", {})
     return node
 
@@ -122,6 +122,7 @@ def _run(client: Client, nb: Any, started_in: Path, kernel_name: str, given: dic
         wait=parse_duration(wait) if wait else 0,
         ask_again=bool(given.get("ask_again")),
         output=output,
+        with_record=True,
         on_progress=ProgressPrinter(_say, client.word, waits=bool(wait)),
     )
     answer = client.run(runbook, lambda plan: plan.injected, options, notebook=notebook)

@@ -1,3 +1,4 @@
+from nbgate.runs import outputs
 from support import books
 from support.books import APP, FIRST, SECOND, THIRD, TWO_STEPS
 
@@ -116,6 +117,21 @@ def test_status_repairs_the_first_run_s_copy_if_its_rollback_died_before_writing
     copy.write_bytes(before)
     assert world.cli("status", rollback).code == 0
     assert world.verify(copy).predicate.disposition == "rolled back"
+
+
+def test_the_runner_writes_a_status_file_that_its_kernel_did_not(world, monkeypatch):
+    write, lost = outputs.write, []
+
+    def without_the_first_status_file(path, *rest):
+        write(path, *rest)
+        if not lost:
+            lost.extend(outputs.status_files(path))
+            lost[0].unlink()
+
+    monkeypatch.setattr(outputs, "write", without_the_first_status_file)
+    world.save(books.ONE_STEP)
+    assert world.apply().code == 0
+    assert lost[0].read_text().startswith("---")
 
 
 def test_the_register_does_not_list_a_rejected_rollback_as_carried_out(world):

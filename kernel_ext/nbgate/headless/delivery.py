@@ -50,9 +50,9 @@ def deliver(home: Home, finished: Finished, output: Path | None) -> Path:
     """Write the `-o` file if this run is worth it. Returns where the notebook is."""
     if output is None or not is_record(finished.run):
         return finished.path
-    notebook = finished.notebook()
+    assert finished.notebook is not None
     try:
-        outputs.write(output, finished.run, notebook, home.wording)
+        outputs.write(output, finished.run, finished.notebook, home.wording)
         outputs.adopt(home, finished.run, output, whole=True)
     except OSError as error:
         raise NbgateError(

@@ -25,6 +25,7 @@ class RunOptions:
     fail: str = ""  # The step that a rehearsal fails once its body has run.
 
     output: Path | None = None
+    with_record: bool = False  # Whether the answer holds the sealed notebook even without `output`.
     junit: Path | None = None
     summary: Path | None = None
 

@@ -28,20 +28,9 @@ _FOREVER = 1e9
 class Finished:
     """A run that has stopped, with its sealed record."""
 
-    journal: RunJournal
-
-    @property
-    def run(self) -> Run:
-        return self.journal.state
-
-    @property
-    def path(self) -> Path:
-        """Where nbgate's own copy of the record is."""
-        return self.journal.home.copy_path(self.run.id, self.run.brief.runbook)
-
-    def notebook(self) -> Notebook:
-        """Put the sealed notebook together, for a caller that wants another copy."""
-        return seals.seal(self.journal).notebook
+    run: Run
+    path: Path  # Of nbgate's own copy.
+    notebook: Notebook | None  # Put together only for a caller that wants another copy.
 
 
 class Driver(ABC):
@@ -146,9 +135,11 @@ def _conclude(driver: Driver, *, ledger_lost: bool) -> Finished:
         how = (driver.error and driver.error.reason) or "The kernel died."
         lifecycle.seal_dead_run(journal, lifecycle.LEDGER_GONE if ledger_lost else how)
     driver.options.on_progress(journal.state)
-    if not seals.is_published(journal):
-        seals.seal(journal)
-    return Finished(journal)
+    notebook = None
+    if driver.options.output or driver.options.with_record or not seals.is_published(journal):
+        notebook = seals.seal(journal).notebook
+    run = journal.state
+    return Finished(run, journal.home.copy_path(run.id, run.brief.runbook), notebook)
 
 
 def _in_a_loop() -> bool:
