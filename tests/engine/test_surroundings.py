@@ -62,6 +62,9 @@ def test_the_request_keeps_that_as_data_in_a_line_that_the_first_release_refuses
     filed = json.loads(world.home.ledger.lines(asked)[0])
     assert (filed["version"], filed["event"]["request"]["surroundings"]) == (2, [".", "OLD", "SLOT"])
     assert {json.loads(line)["version"] for line in world.home.ledger.lines(run)} == {1}
+    world.cli("request", "export", asked, "-o", "asked.json")
+    assert json.loads((world.folder / "asked.json").read_text())["nbgate_request"] == 2
+    assert "Give the key" in world.cli("request", "sign", "asked.json", "-o", "asked.sig").err
 
 
 def test_the_way_on_that_it_names_works(world):

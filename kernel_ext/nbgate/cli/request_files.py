@@ -12,7 +12,8 @@ from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput
 from nbgate.core.identity import statements
 from nbgate.core.limits import LIMITS
-from nbgate.core.model.events import Decided, Verdict
+from nbgate.core.model.events import Decided, Requested, Verdict
+from nbgate.core.model.journal import version_for
 from nbgate.core.model.records import Request
 from nbgate.core.run.grants import Grant, require_conditions
 from nbgate.core.wording import NextCommand
@@ -31,6 +32,7 @@ class _SignatureFile(msgspec.Struct, frozen=True):
     decision: Decided
 
 
+_VERSIONS = {_RequestFile: (1, 2), _SignatureFile: (1,)}
 _File = TypeVar("_File", _RequestFile, _SignatureFile)
 
 
@@ -44,7 +46,7 @@ def _read(path: Path, kind: type[_File]) -> _File:
         content = msgspec.json.decode(read_text(path, LIMITS.notebook_bytes), type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not what `nbgate request` wrote for this step: {error}.") from None
-    if getattr(content, kind.__struct_fields__[0]) != 1:
+    if getattr(content, kind.__struct_fields__[0]) not in _VERSIONS[kind]:
         raise BadInput(f"{path} has a format that needs a newer nbgate.")
     return content
 
@@ -62,7 +64,9 @@ def request() -> None:
 @_output_option
 def export_request(prefix: str, output: Path) -> None:
     """Write a request to a file, for an approver to sign."""
-    _write(output, _RequestFile(1, requests.find(invocation.client().home, prefix).request))
+    asked = requests.find(invocation.client().home, prefix).request
+    # A release that does not know one of its fields would sign another digest, so the version is its journal line's.
+    _write(output, _RequestFile(version_for(Requested(asked)), asked))
     console.say(f"Next, for the approver: nbgate request sign {shlex.quote(str(output))} --key FILE -o SIGNATURE")
 
 
