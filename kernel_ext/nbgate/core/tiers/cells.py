@@ -7,13 +7,15 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import PurePath
+from pathlib import PosixPath, PurePath, PurePosixPath
 from typing import cast
 
 from nbgate.core.code import braces, interpolation, python
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, classify_python, classify_shell
 
 _CLIENT = re.compile(r"(.*\.)?(Session|client)", re.DOTALL)
+_PLAIN_TEXTS = (str, PurePosixPath, PosixPath)
+_LONGEST_CACHED = 1000
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Evaluate = Callable[[braces.Hole], object]  # Raises LookupError where the value is not known.
 
@@ -106,16 +108,14 @@ class Reader:
     def _effects_of(
         self, part: python.Code, known: dict[str, object], evaluate: Evaluate | None, *, called: bool
     ) -> Iterator[Effect]:
-        # Made plain, since a subclass may have no hash, or an equality of its own.
-        plain = {
-            name: PurePath(str(value)) if isinstance(value, PurePath) else str.__str__(str(value))
-            for name, value in known.items()
-            if isinstance(value, str | PurePath)
-        }
+        texts = {name: value for name, value in known.items() if isinstance(value, str | PurePath)}
+        # A subclass may have no hash, or an equality of its own. A long text should not outlive its variable.
+        cacheable = all(type(value) in _PLAIN_TEXTS and len(str(value)) < _LONGEST_CACHED for value in texts.values())
+        classify = _python_effects if cacheable else _python_effects.__wrapped__
         above = (*self._imports.values(), *self._clients.values())
         for tree in part.trees:
-            yield from _python_effects(above, tree, self.rules, tuple(plain.items()), called)
-        variables = {name: str(value) for name, value in plain.items()}
+            yield from classify(above, tree, self.rules, tuple(texts.items()), called)
+        variables = {name: str(value) for name, value in texts.items()}
         for shell in part.shell:
             script = shell.text if shell.script else _interpolated(shell.text, known, evaluate)
             yield from classify_shell(script, self.rules, variables)
