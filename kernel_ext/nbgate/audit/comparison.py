@@ -64,13 +64,13 @@ def compare(
     planned = [cell for cell in sealed if not cell.extra]
     dropped, added = _align(planned, present)
     idle = {digest for number, digest in present if _is_passed_over(notebook.cells[number - 1])}
-    # A browser may keep a look-around cell anywhere, or not at all, so only its content is compared.
-    look_arounds = _look_around_cells(sealed)
+    # A browser may keep a cell outside the plan anywhere, or not at all, so only its content is compared.
+    outside = _cells_outside_the_plan(sealed)
     found: list[Difference] = []
     unmatched = []
     for one in added:
-        identical = [other for other in look_arounds if other.digest == one.digest]
-        if original := _take_nearest(look_arounds, identical, one):
+        identical = [other for other in outside if other.digest == one.digest]
+        if original := _take_nearest(outside, identical, one):
             first, last = sorted((original.planned_before, one.planned_before))
             if not idle.issuperset(planned[first:last]):
                 text = "this cell outside the plan ran at another point than where it stands"
@@ -84,7 +84,7 @@ def compare(
         for one in unmatched:
             original = _take_nearest(dropped, [other for other in dropped if is_alike(other, one)], one)
             if not original and is_alike is not _same_place:
-                original = _take_nearest(look_arounds, [other for other in look_arounds if is_alike(other, one)], one)
+                original = _take_nearest(outside, [other for other in outside if is_alike(other, one)], one)
             if original and _is_cleared_command(notebook.cells[one.number - 1], original, one):
                 notes.append(Difference("look-around", one.number, "this %nbgate cell's output was cleared"))
             elif original:
@@ -106,7 +106,7 @@ def compare(
             found.append(Difference(UNSEALED, one.number, "it was added, and the seal does not cover it"))
     for one in dropped:
         found.append(Difference("dropped cell", one.number, f"a {one.digest.type} cell that stood here was dropped"))
-    for one in look_arounds:
+    for one in outside:
         text = f"a cell outside the plan, number {one.number} of those sealed, is not in this copy"
         notes.append(Difference("look-around", None, f"{text}; `nbgate report` shows its source"))
     return sorted(found, key=lambda difference: difference.cell or 0), notes
@@ -169,12 +169,12 @@ def _align(
     return dropped, added
 
 
-def _look_around_cells(sealed: Sequence[CellDigest]) -> list[_PlacedCell]:
-    look_arounds: list[_PlacedCell] = []
+def _cells_outside_the_plan(sealed: Sequence[CellDigest]) -> list[_PlacedCell]:
+    outside: list[_PlacedCell] = []
     for number, cell in enumerate(sealed, 1):
         if cell.extra:
-            look_arounds.append(_PlacedCell(structs.replace(cell, extra=False), number, number - 1 - len(look_arounds)))
-    return look_arounds
+            outside.append(_PlacedCell(structs.replace(cell, extra=False), number, number - 1 - len(outside)))
+    return outside
 
 
 def _take_nearest(pool: list[_PlacedCell], candidates: list[_PlacedCell], near: _PlacedCell) -> _PlacedCell | None:

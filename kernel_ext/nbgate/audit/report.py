@@ -88,7 +88,7 @@ def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -
             "Steps", *closing.steps_table(run), *(_step_section(run, step, commands[step.id]) for step in run.started)
         ),
         *closing.failure(run),
-        section("Deviations", *_deviations(run), *_outside_cells(run, examined.entries), *_earlier_records(run)),
+        section("Deviations", *_deviations(run), *_outside_cells(run, examined.entries), *_this_run_only_note(run)),
         section("Linked rollbacks and resumes", *_links(run)),
         Section(
             "Closeout",
@@ -210,7 +210,7 @@ def _deviations(run: Run) -> Iterator[Block]:
         yield Section("The runbook was amended for this run", (Diff(run.opened.amendment),), Tone.WARN)
 
 
-def _earlier_records(run: Run) -> Iterator[Block]:
+def _this_run_only_note(run: Run) -> Iterator[Block]:
     if run.brief.parent:
         yield Text(f"This covers run {run.id} alone. Each other run of the change lists its own in its record.")
 

@@ -1,6 +1,6 @@
 """Every patch and private name of another library, in one module for each library.
 
-Each module lists in `NEEDS` what it relies on and why, and `check` refuses a version that lacks any of it.
+Each module lists in `NEEDS` what it relies on and why, and `require` refuses a version that lacks any of it.
 A gate that is only half in place would let cells through.
 """
 

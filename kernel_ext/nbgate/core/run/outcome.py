@@ -59,7 +59,7 @@ def progress(run: Run) -> dict[str, Progress]:
     for step in run.started:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
         if run.undoes:
-            chain[step.id] = _undone(run, step, status, chain[step.id])
+            chain[step.id] = _after_rollback_attempt(run, step, status, chain[step.id])
             for name in step.measured.reinstated if step.measured else ():
                 chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id, unproved="")
         else:
@@ -70,7 +70,7 @@ def progress(run: Run) -> dict[str, Progress]:
     return chain
 
 
-def _undone(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
+def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
     if step.measured:
