@@ -134,6 +134,18 @@ def test_the_runner_writes_a_status_file_that_its_kernel_did_not(world, monkeypa
     assert lost[0].read_text().startswith("---")
 
 
+def test_a_saved_page_that_its_status_file_has_overtaken_names_the_way_to_the_newer_record(world):
+    world.save(books.ONE_STEP)
+    run = world.apply("-o", "page.ipynb").json["run"]
+    saved = (world.folder / "page.ipynb").read_bytes()
+    undone = world.approved("rollback", run).json["run"]
+    (world.folder / "page.ipynb").write_bytes(saved)
+    checked = world.cli("check", "status", "page.ipynb")
+    assert (checked.code, f"nbgate status {run}" in checked.out) == (20, True)
+    assert world.cli("check", "status", world.cli("status", run, "--json").json["notebook"]).code == 0
+    assert "Rollback cells that ran: first." in world.record(undone).read_text()
+
+
 def test_the_register_does_not_list_a_rejected_rollback_as_carried_out(world):
     world.save(books.ONE_STEP)
     run = world.apply().json["run"]

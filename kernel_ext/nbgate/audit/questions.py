@@ -11,6 +11,7 @@ from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import WITH_STATUS_FILE
 from nbgate.core.runbook.plan import fingerprint
+from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.files import read_notebook, read_text
 from nbgate.runs.outputs import status_files, status_path
 from nbgate.views import parts
@@ -31,6 +32,15 @@ def _names(paths: list[Path]) -> str:
 
 
 def _status_problems(run: Run, notebook: Path) -> Iterator[str]:
+    yield from (problems := list(_status_differences(run, notebook)))
+    if problems and status_files(notebook):
+        yield (
+            "A status file follows its run, but a notebook from a browser changes only when it is saved. If the run "
+            f"has moved on since, check the record that this names: {PLAIN.text(NextCommand('status', (run.id,)))}"
+        )
+
+
+def _status_differences(run: Run, notebook: Path) -> Iterator[str]:
     found = status_files(notebook)
     wanted = [status_path(notebook, run.route)] if run.route in WITH_STATUS_FILE else []
     if found != wanted:

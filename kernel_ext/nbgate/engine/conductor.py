@@ -280,8 +280,8 @@ class Conductor:
         session = await start.open_session(self.ports, home, opened, plan, self.context, None)
         self._end_revisit()
         if old and (stopped := old.session.run).stop:
-            carried = "it" if stopped.root == head.root else f"run {head.id}, with that run's parameters,"
-            text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} carries {carried} on."
+            carries = "carries it on" if stopped.root == head.root else f"carries on run {head.id}, with its parameters"
+            text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} {carries}."
             report = old.recorder.report
             self._outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
             old.recorder.hand_over()

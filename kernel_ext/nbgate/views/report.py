@@ -236,4 +236,5 @@ def _changes_summary(run: Run) -> Block:
     ran = [step.id for step in run.started if not step.adopted]
     git = {verb for step in run.started for verb in step.git}
     committed, pushed = ("yes" if verb in git else "no" for verb in ("commit", "push"))
-    return Text(f"Steps that ran: {listed(ran) or 'none'}. Git commit ran: {committed}. Git push ran: {pushed}.")
+    label = "Rollback cells that ran" if run.undoes else "Steps that ran"
+    return Text(f"{label}: {listed(ran) or 'none'}. Git commit ran: {committed}. Git push ran: {pushed}.")
