@@ -65,8 +65,12 @@ def own_policy(runbook: Path) -> Path | None:
 
 def _nearest_policy(folder: Path) -> Path | None:
     # With a `..` left in it, the way upward would lead through folders that do not hold the runbook.
-    start = Path(os.path.normpath(folder))
-    return next(filter(os.path.lexists, (one / POLICY_FILE for one in (start, *start.parents))), None)
+    return next(filter(os.path.lexists, _places_upward(os.path.normpath(folder))), None)
+
+
+@lru_cache(maxsize=16)
+def _places_upward(folder: str) -> tuple[Path, ...]:
+    return tuple(one / POLICY_FILE for one in (Path(folder), *Path(folder).parents))
 
 
 def policies_below(folder: Path) -> list[tuple[Path, Policy]]:

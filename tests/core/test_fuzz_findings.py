@@ -1,6 +1,7 @@
 """What fuzzing found, each by its name."""
 
 import subprocess
+import sys
 import time
 
 import pytest
@@ -62,8 +63,12 @@ def test_a_very_long_list_of_commands():
 
 
 def test_a_very_deep_script_is_left_as_it_is():
-    script = "{ " * 1100 + "a; b" + "; }" * 1100  # Deeper than Python recurses.
-    assert bash.mark_ends(script) == script
+    script, limit = "{ " * 300 + "a; b" + "; }" * 300, sys.getrecursionlimit()
+    sys.setrecursionlimit(300)  # So it is deeper than Python recurses.
+    try:
+        assert bash.mark_ends(script) == script
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def test_a_key_may_be_valid_until_the_end_of_the_calendar(monkeypatch):

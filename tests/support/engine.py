@@ -29,6 +29,7 @@ class InProcessDriver(Driver):
     async def drive(self, notebook, launch):
         variables = {**self.journal.home.environment, **self.options.variables}
         with _as_a_kernel(self.opened.folder, variables) as home:
+            home.ledger = self.journal.home.ledger  # Opening a second connection takes a twentieth of a run's time.
             self._host = host = Host(
                 home,
                 lambda conductor: conductor.open_launched(launch),
@@ -84,7 +85,7 @@ def _as_a_kernel(folder, variables):
         for known in [known for known in sys.path_importer_cache if known.startswith(str(folder))]:
             del sys.path_importer_cache[known]  # It remembers which files there were.
         try:
-            with contextlib.closing(home), _ending_heartbeats():
+            with _ending_heartbeats():
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
@@ -140,7 +141,9 @@ class Sitting:
         self._runner, stack = asyncio.Runner(), contextlib.ExitStack()
         world.cleanups.append(stack.close)
         stack.callback(self._runner.close)
-        self.host = self._runner.run(self._host(stack.enter_context(_as_a_kernel(world.folder, world.env))))
+        home = stack.enter_context(_as_a_kernel(world.folder, world.env))
+        stack.callback(home.close)
+        self.host = self._runner.run(self._host(home))
 
     async def _host(self, home):
         return Host(home, self._open, self._on_wait, attended=True)
