@@ -21,6 +21,14 @@ def test_the_engine_is_nbgate_run(world):
     assert world.cli("verify", "out.ipynb", "--require-done").code == 0
 
 
+def test_the_engine_hands_papermill_the_record_for_an_output_that_is_no_file(world):
+    world.save(ONE_STEP)
+    world.approve(world.run().json["request"])
+    done = world.call(*ENGINE, "-")
+    (world.folder / "printed.ipynb").write_text(done.out)
+    assert (done.code, world.cli("verify", "printed.ipynb", "--require-done").code) == (0, 0)
+
+
 def test_the_engine_writes_a_failed_run_without_papermills_cells(world):
     world.save([*books.head(), *books.step("import sys\nsys.exit(0)")])
     world.approve(world.run().json["request"])

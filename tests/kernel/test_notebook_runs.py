@@ -265,7 +265,7 @@ def test_after_a_restart_the_notebook_resumes_the_run_that_is_in_its_way(world, 
     refused = [kernel.wait(sent) for sent in kernel.run_all()]
     assert any("unresolved" in sent.text for sent in refused)
     kernel.run_each(["%nbgate resume"])
-    assert any(f"carries on run {killed}, with its parameters" in sent.text for sent in refused)
+    assert any(f"carries on run {killed}, with that run's parameters" in sent.text for sent in refused)
     queue = kernel.run_all()
     assert world.request().request.steps[0].in_effect
     world.approve(world.request(but=[world.approve()]).id)

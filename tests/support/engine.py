@@ -29,7 +29,8 @@ class InProcessDriver(Driver):
     async def drive(self, notebook, launch):
         variables = {**self.journal.home.environment, **self.options.variables}
         with _as_a_kernel(self.opened.folder, variables) as home:
-            home.ledger = self.journal.home.ledger  # Opening a second connection takes a twentieth of a run's time.
+            if home.address == self.journal.home.address:  # A second connection takes a twentieth of a run's time.
+                home.ledger = self.journal.home.ledger
             self._host = host = Host(
                 home,
                 lambda conductor: conductor.open_launched(launch),

@@ -35,8 +35,8 @@ def _status_problems(run: Run, notebook: Path) -> Iterator[str]:
     yield from (problems := list(_status_differences(run, notebook)))
     if problems and status_files(notebook):
         yield (
-            "A status file follows its run, but a notebook from a browser changes only when it is saved. If the run "
-            f"has moved on since, check the record that this names: {PLAIN.text(NextCommand('status', (run.id,)))}"
+            "A status file follows its run, and this notebook may be older. If the run has moved on since it was "
+            f"saved, check the record that this names: {PLAIN.text(NextCommand('status', (run.id,)))}"
         )
 
 

@@ -280,7 +280,8 @@ class Conductor:
         session = await start.open_session(self.ports, home, opened, plan, self.context, None)
         self._end_revisit()
         if old and (stopped := old.session.run).stop:
-            carries = "carries it on" if stopped.root == head.root else f"carries on run {head.id}, with its parameters"
+            another = f"carries on run {head.id}, with that run's parameters"
+            carries = "carries it on" if stopped.root == head.root else another
             text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} {carries}."
             report = old.recorder.report
             self._outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
