@@ -45,6 +45,29 @@ def test_a_rollback_may_leave_it_too(world, failed):
     assert (world.approved("rollback", failed["run"]).code, world.app) == (0, APP | {"port": 443})
 
 
+def warnings_of_the_rollback(world, run):
+    world.cli("rollback", run)
+    return {one.title: one.diff for one in world.pending()[-1].request.notices if one.warning}
+
+
+def test_the_card_of_a_rollback_that_writes_elsewhere_says_that_it_stays(world, failed):
+    excuse(world, failed)
+    assert warnings_of_the_rollback(world, failed["run"]).keys() == {"A change outside a footprint is to stay"}
+
+
+def test_the_card_of_a_rollback_that_would_take_it_away_does_not(world):
+    undo = "write('undo', {key: value for key, value in read().items() if key != 'made'})"
+    make = books.step("write('only', {**read(), 'made': {'ours': 1}})", "--changes conf.made", rollback=undo)
+    world.save([*books.head(), *make, *books.SECOND])
+    world.meanwhile += [lambda: None, lambda: world.configure(made={"ours": 1, "theirs": 2})]
+    failed = world.apply().json
+    excuse(world, failed)
+    assert warnings_of_the_rollback(world, failed["run"]) == {
+        "This may overwrite a change that was to stay": (),
+        "Changed in the footprint of a step to undo": ("+ conf.made.theirs: 2",),
+    }
+
+
 def test_without_a_reason_it_still_stops_the_resume_whose_card_names_the_way(world, failed):
     assert world.cli("attest", failed["run"], "first").code != 0
     assert f"nbgate attest {failed['run']} first" in text(world.cli("resume", failed["run"]))

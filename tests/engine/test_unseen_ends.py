@@ -317,8 +317,9 @@ def test_it_stays_one_when_the_close_comes_first(world):
     assert "The change was closed" not in report(world, last) + report(world, {"run": run})
 
 
-def test_the_rollback_s_card_warns_of_what_came_into_an_earlier_step_s_footprint_meanwhile(world):
-    world.configure(made={})
+@pytest.mark.parametrize("before", [{"made": {}}, {}], ids=["filled by the step", "made by the step"])
+def test_the_rollback_s_card_warns_of_what_came_into_an_earlier_step_s_footprint_meanwhile(world, before):
+    world.configure(**before)
     first = books.step("write('only', {**read(), 'made': {'ours': 1}})", "--changes conf.made")
     run = killed(world, [*first, *KILLED])
     world.configure(made={"ours": 1, "theirs": 2})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbgate.core.limits import LIMITS
-from nbgate.core.model.records import Disposition, Obligation, Progress, Result, Route, RunKind, StepStatus
+from nbgate.core.model.records import Disposition, Excuse, Obligation, Progress, Result, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
@@ -93,7 +93,7 @@ def open_items(run: Run) -> list[Block]:
         for name, one in outcome.progress(run).items()
         if one.unexplained
     ]
-    items += excuses(run)
+    items += [text for _, text in excuses(run)]
     for measured in (step.measured for step in run.started if step.measured):
         items += [
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
@@ -123,10 +123,10 @@ def open_items(run: Run) -> list[Block]:
     return [Text(item) for item in items]
 
 
-def excuses(run: Run) -> list[str]:
-    """Say what has changed outside a step's footprint, and stays on a person's word."""
+def excuses(run: Run) -> list[tuple[Excuse, str]]:
+    """Return each person's word that a change outside a step's footprint may stay, with a text that says so."""
     return [
-        f"{_paths(one.paths)} changed while step {name} ran, outside its footprint. {one.by} says: {one.reason}"
+        (one, f"{_paths(one.paths)} changed while step {name} ran, outside its footprint. {one.by} says: {one.reason}")
         for name, step in outcome.progress(run).items()
         for one in step.excuses
     ]

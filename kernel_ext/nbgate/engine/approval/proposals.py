@@ -28,7 +28,6 @@ from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.runs import requests
 from nbgate.runs.journals import RequestJournal
-from nbgate.views.closeout import excuses
 
 
 def key_for(session: Session, step: Step, *, with_expected: bool = True) -> str:
@@ -85,7 +84,7 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
     momentary = [*_lapses(session), *_since_the_last_step(session, seen, again.steps), *again.notices]
     notices = session.observations.renew_momentary(momentary, notices)
     own = [
-        *_context(session, steps, seen),
+        *_context(session, steps, proposals, seen),
         *momentary,
         *edit_notices.for_request(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
@@ -126,7 +125,7 @@ def _lapses(session: Session) -> Iterator[Notice]:
             yield Notice(f"Finished step {name} failed a verification earlier in this run", result.detail)
 
 
-def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
+def _context(session: Session, steps: Sequence[Step], proposals: Sequence[Proposal], seen: Survey) -> Iterator[Notice]:
     """Yield what the approver should know of the run so far."""
     run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
@@ -134,7 +133,7 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
     if run.brief.parent and not run.started:
         yield from denial_notices.for_first_request(session)
         yield from edit_notices.for_parameters(session)
-        yield from (Notice("A change outside a footprint is to stay", text) for text in excuses(run))
+        yield from rollback_notices.for_excuses(session, proposals)
     if run.brief.parent:
         yield from denial_notices.for_steps(session, steps)
     elif not run.started:

@@ -1,18 +1,19 @@
 """What the approver of a rollback is told, beside its cells."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
 from nbgate.core.run import attempts, compare, outcome
 from nbgate.core.run.machine import StepState
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.values.diff import Change, describe, outside, touching
-from nbgate.core.values.keypaths import KeyPath, Pattern
+from nbgate.core.values.keypaths import KeyPath, Pattern, agrees
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
+from nbgate.views.closeout import excuses
 
 _OTHERS_MAY_STAY = (
     "What other people or steps have changed may stay, though it shows here if it is in the same value, list or text. "
@@ -36,6 +37,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if earlier := _changed_between_steps(session, {one.id for one in proposals}, seen):
         text = "This changed while no step was running, after the first of these. The rollback may overwrite it."
         notices.append(Notice("Changed between steps or attempts", text, describe(earlier)))
+    warned = [*others, *earlier]
     for one in proposals:
         notices += _undone_already(session, chain[one.id], one.footprint, seen.snapshots)
         notices += leftover_notices(session, chain[one.id], one.footprint, seen.snapshots).values()
@@ -43,6 +45,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
             title = f"Changed outside its footprint while step {one.id} ran"
             text = "Unless this is put back too, the proof fails. If it is to stay, attest to the step afterwards."
             notices.append(Notice(title, text, describe(strays), warning=False))
+            warned += strays
     if deviations := _deviations(session):
         text = "A deviation has no rollback. Its change stays, unless a rollback cell overwrites it."
         notices.append(Notice("This change had deviations", text, deviations))
@@ -62,11 +65,11 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         notices.append(Notice("What stays applied", text))
     undoing = [(chain[one.id], one.footprint) for one in proposals]
     goal, rest = attempts.rollback_goal(undoing, seen.snapshots, load)
-    shown = [*goal, *others, *earlier]
-    if exposed := outside(_changed_beside_later_steps(session, proposals, seen), [one.path for one in shown]):
+    # The goal is no warning: it may take away a whole value, to which someone else has added.
+    if exposed := outside(_changed_beside_later_steps(session, proposals, seen), [one.path for one in warned]):
         text = "This changed after that step, and outside the footprints of later ones. The rollback may overwrite it."
         notices.append(Notice("Changed in the footprint of a step to undo", text, describe(exposed)))
-    if staying and (shared := outside(rest, [one.path for one in (*shown, *exposed)])):
+    if staying and (shared := outside(rest, [one.path for one in (*goal, *others, *earlier, *exposed)])):
         text = "This may stay. A rollback cell that writes back all of its baseline undoes it too (baseline → now)."
         notices.append(Notice("Other changes in the same footprint", text, describe(shared), warning=False))
     text = "" if goal else "What it is to put back equals the baseline already."
@@ -74,6 +77,19 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if goal and (others or earlier or built_on):
         text = _OTHERS_MAY_STAY
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
+
+
+def for_excuses(session: Session, proposals: Sequence[Proposal]) -> Iterator[Notice]:
+    """Yield each change that is to stay on a person's word, and say if it lies where this rollback will write."""
+    within = [pattern for one in proposals for pattern in compare.patterns(one.footprint)] if session.run.undoes else []
+    for excuse, text in excuses(session.run):
+        if any(agrees(pattern, path) for pattern in within for path in excuse.paths):
+            where = (
+                "It is in the footprint of a step to undo. To keep it, reject, and save it or amend that rollback cell."
+            )
+            yield Notice("This may overwrite a change that was to stay", f"{text}\n{where}")
+        else:
+            yield Notice("A change outside a footprint is to stay", text)
 
 
 def _undone_already(
