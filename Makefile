@@ -17,7 +17,8 @@ lab: .venv/.lab
 # Their many small ledgers go in memory, where the system has a folder for that in which scripts may run.
 IN_MEMORY = $(shell findmnt -n /dev/shm 2>/dev/null | grep -qv noexec && echo TMPDIR=/dev/shm)
 quick: .venv/.dev
-	$(IN_MEMORY) $(BIN)/pytest -q -n logical --dist worksteal -m 'not (kernel or service or browser or packaging)'
+	$(IN_MEMORY) $(BIN)/pytest -q -n logical --dist worksteal -o tmp_path_retention_policy=failed \
+		-m 'not (kernel or service or browser or packaging)'
 
 # All tests. Their branch coverage, in kernels and commands too, must reach the floor in pyproject.toml.
 test: .venv/.dev

@@ -197,7 +197,6 @@ def test_a_freeze_stops_new_steps_and_kills_none(world):
     ]
 
 
-@pytest.mark.service
 def test_notifications_are_masked_and_a_receiver_that_hangs_holds_nothing_up(world):
     received, release = [], threading.Event()
 
