@@ -55,17 +55,45 @@ def test_the_card_of_a_rollback_that_writes_elsewhere_says_that_it_stays(world, 
     assert warnings_of_the_rollback(world, failed["run"]).keys() == {"A change outside a footprint is to stay"}
 
 
-def test_the_card_of_a_rollback_that_would_take_it_away_does_not(world):
-    undo = "write('undo', {key: value for key, value in read().items() if key != 'made'})"
-    make = books.step("write('only', {**read(), 'made': {'ours': 1}})", "--changes conf.made", rollback=undo)
-    world.save([*books.head(), *make, *books.SECOND])
-    world.meanwhile += [lambda: None, lambda: world.configure(made={"ours": 1, "theirs": 2})]
-    failed = world.apply().json
-    excuse(world, failed)
-    assert warnings_of_the_rollback(world, failed["run"]) == {
+def making(undo="write('undo', {key: value for key, value in read().items() if key != name})"):
+    """A step that makes a value for each of two names. Its rollback removes the whole value."""
+    body, each = "write(name, {**read(), name: {'ours': 1}})", "--each name in names --changes conf.{name}"
+    return [*books.head(), "names = ['a', 'b']", *books.step(body, each, "assert 'ours' in read()[name]", undo)]
+
+
+def with_theirs(world, during):
+    """Run `making` and one more step. Someone adds to the first value while the step in this place runs."""
+    world.save([*making(), *books.SECOND])
+    world.meanwhile += [*[lambda: None] * during, lambda: world.configure(a={"ours": 1, "theirs": 2})]
+    excuse(world, failed := world.apply().json)
+    return failed["run"]
+
+
+@pytest.mark.parametrize("during", [1, 2], ids=["a later item", "a later step"])
+def test_the_card_of_a_rollback_that_would_take_it_away_does_not(world, during):
+    assert warnings_of_the_rollback(world, with_theirs(world, during)) == {
         "This may overwrite a change that was to stay": (),
-        "Changed in the footprint of a step to undo": ("+ conf.made.theirs: 2",),
+        "Changed in the footprint of a step to undo": ("+ conf.a.theirs: 2",),
     }
+
+
+def test_its_advice_keeps_the_change(world):
+    run = with_theirs(world, 2)
+    only_ours = "left = {k: v for k, v in read()[name].items() if k != 'ours'}\n"
+    only_ours += "write('undo', {k: v for k, v in (read() | {name: left}).items() if v})"
+    world.save([*making(only_ours), *books.SECOND])
+    unproved = world.approved("rollback", run, "--amend").json
+    accepted = world.cli("attest", unproved["run"], "only[a]", "--reason", "theirs stays", "--json").json
+    assert (accepted["disposition"], world.app) == ("rolled back", APP | {"a": {"theirs": 2}})
+
+
+def test_nor_is_it_at_risk_from_a_rollback_that_brings_it_back(world):
+    world.save(TWO_STEPS)
+    world.meanwhile.append(lambda: world.configure(label="theirs"))
+    excuse(world, failed := world.apply().json)
+    world.approved("resume", failed["run"])
+    assert warnings_of_the_rollback(world, failed["run"]).keys() == {"A change outside a footprint is to stay"}
+    assert (world.approved("rollback", failed["run"]).code, world.app["label"]) == (0, "theirs")
 
 
 def test_without_a_reason_it_still_stops_the_resume_whose_card_names_the_way(world, failed):

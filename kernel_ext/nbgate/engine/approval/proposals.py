@@ -84,7 +84,7 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
     momentary = [*_lapses(session), *_since_the_last_step(session, seen, again.steps), *again.notices]
     notices = session.observations.renew_momentary(momentary, notices)
     own = [
-        *_context(session, steps, proposals, seen),
+        *_context(session, steps, seen),
         *momentary,
         *edit_notices.for_request(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
@@ -125,7 +125,7 @@ def _lapses(session: Session) -> Iterator[Notice]:
             yield Notice(f"Finished step {name} failed a verification earlier in this run", result.detail)
 
 
-def _context(session: Session, steps: Sequence[Step], proposals: Sequence[Proposal], seen: Survey) -> Iterator[Notice]:
+def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[Notice]:
     """Yield what the approver should know of the run so far."""
     run, names = session.run, {group_of(step.id) for step in steps}
     if run.opened.amendment and not run.started:
@@ -133,7 +133,8 @@ def _context(session: Session, steps: Sequence[Step], proposals: Sequence[Propos
     if run.brief.parent and not run.started:
         yield from denial_notices.for_first_request(session)
         yield from edit_notices.for_parameters(session)
-        yield from rollback_notices.for_excuses(session, proposals)
+        if not run.undoes:  # A rollback's card has them among its own notices.
+            yield from rollback_notices.for_excuses(run)
     if run.brief.parent:
         yield from denial_notices.for_steps(session, steps)
     elif not run.started:

@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 
 from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
 from nbgate.core.run import attempts, compare, outcome
-from nbgate.core.run.machine import StepState
+from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.values.diff import Change, describe, outside, touching
-from nbgate.core.values.keypaths import KeyPath, Pattern, agrees
+from nbgate.core.values.keypaths import KeyPath, Pattern
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks.investigation import leftover_notices
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.session import Session
 from nbgate.views.closeout import excuses
 
+_HOW_TO_KEEP = (
+    "It is in the footprint of a step to undo. To keep it, first copy it elsewhere, or amend that step's rollback "
+    "cell. If the proof then fails on what was kept, attest to that step."
+)
 _OTHERS_MAY_STAY = (
     "What other people or steps have changed may stay, though it shows here if it is in the same value, list or text. "
     "Where it cannot be told from the change that is undone, the proof fails."
@@ -27,7 +31,9 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if not run.undoes:
         return []
     chain = outcome.progress(run)
-    notices, others = [], compare.between(run.last_seen, seen.snapshots, load)
+    others = compare.between(run.last_seen, seen.snapshots, load)
+    beside = _changed_beside_later_steps(session, proposals, seen)
+    notices = [] if run.started else list(for_excuses(run, beside))
     if not run.last_seen:
         text = "The run ended before it could look again, so later changes cannot be told from its own."
         notices.append(Notice("The state after the run is unknown", text))
@@ -66,7 +72,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     undoing = [(chain[one.id], one.footprint) for one in proposals]
     goal, rest = attempts.rollback_goal(undoing, seen.snapshots, load)
     # The goal is no warning: it may take away a whole value, to which someone else has added.
-    if exposed := outside(_changed_beside_later_steps(session, proposals, seen), [one.path for one in warned]):
+    if exposed := outside(beside, [one.path for one in warned]):
         text = "This changed after that step, and outside the footprints of later ones. The rollback may overwrite it."
         notices.append(Notice("Changed in the footprint of a step to undo", text, describe(exposed)))
     if staying and (shared := outside(rest, [one.path for one in (*goal, *others, *earlier, *exposed)])):
@@ -79,15 +85,11 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
 
 
-def for_excuses(session: Session, proposals: Sequence[Proposal]) -> Iterator[Notice]:
-    """Yield each change that is to stay on a person's word, and say if it lies where this rollback will write."""
-    within = [pattern for one in proposals for pattern in compare.patterns(one.footprint)] if session.run.undoes else []
-    for excuse, text in excuses(session.run):
-        if any(agrees(pattern, path) for pattern in within for path in excuse.paths):
-            where = (
-                "It is in the footprint of a step to undo. To keep it, reject, and save it or amend that rollback cell."
-            )
-            yield Notice("This may overwrite a change that was to stay", f"{text}\n{where}")
+def for_excuses(run: Run, exposed: Sequence[Change] = ()) -> Iterator[Notice]:
+    """Yield each change that is to stay on a person's word. `exposed` is what a rollback may overwrite."""
+    for excuse, text in excuses(run):
+        if touching(exposed, excuse.paths):
+            yield Notice("This may overwrite a change that was to stay", f"{text}\n{_HOW_TO_KEEP}")
         else:
             yield Notice("A change outside a footprint is to stay", text)
 
@@ -132,13 +134,18 @@ def _changed_beside_later_steps(session: Session, proposals: Sequence[Proposal],
 
     That includes what someone else changed while a later step ran, or after it was killed.
     """
-    footprints: dict[str, list[Pattern]] = {}  # A step's items count as one, which spares a comparison for each.
-    for one in proposals:
-        footprints.setdefault(group_of(one.id), []).extend(compare.patterns(one.footprint))
+    started = _started_in_the_chain(session)
+    # Items in a row count as one, which spares a comparison for each. A change beside an item fails it, and ends a row.
+    troubles = itertools.accumulate(int(not one.measured or bool(one.measured.violations)) for one in started)
+    rows = [(group_of(step.id), count) for step, count in zip(started, troubles, strict=True)]
+    row_of = {step.id: row for step, row in zip(started, rows, strict=True) if step.measured}
+    footprints: dict[tuple[str, int], list[Pattern]] = {}
+    for one in (one for one in proposals if one.id in row_of):
+        footprints.setdefault(row_of[one.id], []).extend(compare.patterns(one.footprint))
     later: list[Pattern] = []
     found: dict[KeyPath, Change] = {}
-    for step in reversed(_started_in_the_chain(session)):
-        if step.measured and (within := footprints.pop(group_of(step.id), None)) and later:
+    for step, row in zip(reversed(started), reversed(rows), strict=True):
+        if step.measured and (within := footprints.pop(row, None)) and later:
             since = compare.between(step.measured.snapshots, seen.snapshots, session.home.vault.shown)
             found |= {change.path: change for change in outside(touching(since, within), later)}
         later += compare.patterns(step.outline.footprint)
