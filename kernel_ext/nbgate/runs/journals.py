@@ -58,6 +58,7 @@ class _Journal(ABC, Generic[State]):
         self.chain = Chain(self.id)
         self._state: State | None = None
         self._last_at: datetime | None = None
+        self._last_line = b""
 
     @abstractmethod
     def _fold(self, state: State | None, entry: Entry) -> State: ...
@@ -65,7 +66,7 @@ class _Journal(ABC, Generic[State]):
     def _take(self, line: bytes) -> None:
         try:
             entry = self.chain.follow(line)
-            self._state, self._last_at = self._fold(self._state, entry), entry.at
+            self._state, self._last_at, self._last_line = self._fold(self._state, entry), entry.at, line
         except BaseException:
             self._forget()
             raise
@@ -75,7 +76,7 @@ class _Journal(ABC, Generic[State]):
         with ledger.mutex:
             known = self.chain.length
             lines = ledger.lines(self.id, max(known - 1, 0))
-            if known and not (lines and digest(lines.pop(0)) == self.chain.head):
+            if known and not (lines and lines.pop(0) == self._last_line):
                 raise self.rewound()
             if lines:
                 ledger.on_rollback(self._forget)

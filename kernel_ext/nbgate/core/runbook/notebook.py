@@ -180,5 +180,5 @@ def valid_id(cell_id: str) -> bool:
 
 def to_bytes(notebook: Notebook) -> bytes:
     """Return the content of the notebook's `.ipynb` file."""
-    text = json.dumps(to_document(notebook), indent=1, sort_keys=True, ensure_ascii=False)
+    text = json.dumps(to_document(notebook), indent=1, sort_keys=True, ensure_ascii=False, check_circular=False)
     return (text + "\n").encode("utf-8", "backslashreplace")
