@@ -9,6 +9,7 @@ from nbgate.engine.approval import proposals
 from support import books
 from support.books import APP, TWO_STEPS
 
+AT_RISK = "This may overwrite a change that was to stay"
 SAID = "conf.port changed while step first ran, outside its footprint. root says: the app's own write"
 
 
@@ -61,9 +62,9 @@ def making(undo="write('undo', {key: value for key, value in read().items() if k
     return [*books.head(), "names = ['a', 'b']", *books.step(body, each, "assert 'ours' in read()[name]", undo)]
 
 
-def with_theirs(world, during):
+def with_theirs(world, during, cells=()):
     """Run `making` and one more step. Someone adds to the first value while the step in this place runs."""
-    world.save([*making(), *books.SECOND])
+    world.save(cells or [*making(), *books.SECOND])
     world.meanwhile += [*[lambda: None] * during, lambda: world.configure(a={"ours": 1, "theirs": 2})]
     excuse(world, failed := world.apply().json)
     return failed["run"]
@@ -72,9 +73,30 @@ def with_theirs(world, during):
 @pytest.mark.parametrize("during", [1, 2], ids=["a later item", "a later step"])
 def test_the_card_of_a_rollback_that_would_take_it_away_does_not(world, during):
     assert warnings_of_the_rollback(world, with_theirs(world, during)) == {
-        "This may overwrite a change that was to stay": (),
+        AT_RISK: (),
         "Changed in the footprint of a step to undo": ("+ conf.a.theirs: 2",),
     }
+
+
+def test_it_warns_even_if_a_later_step_may_change_anything(world):
+    anything = [cell.replace("--changes conf.port", "") for cell in books.THIRD]
+    run = with_theirs(world, 2, [*making(), *books.SECOND, *anything])
+    assert world.approved("resume", run).code == 0
+    assert AT_RISK in warnings_of_the_rollback(world, run)
+
+
+def test_it_warns_again_after_a_rollback_cell_has_failed(world):
+    run = with_theirs(
+        world, 2, [*making("assert name != 'a'\nwrite('undo', {'a': read()['a']} | " + f"{APP})"), *books.SECOND]
+    )
+    assert world.approved("rollback", run).code == 13
+    assert (AT_RISK in warnings_of_the_rollback(world, run), world.app["a"]) == (True, {"ours": 1, "theirs": 2})
+
+
+def test_it_does_not_once_the_change_has_been_moved_away(world):
+    run = with_theirs(world, 2)
+    world.configure(a={"ours": 1})
+    assert AT_RISK not in warnings_of_the_rollback(world, run)
 
 
 def test_its_advice_keeps_the_change(world):

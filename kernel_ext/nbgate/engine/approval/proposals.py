@@ -134,7 +134,7 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
         yield from denial_notices.for_first_request(session)
         yield from edit_notices.for_parameters(session)
         if not run.undoes:  # A rollback's card has them among its own notices.
-            yield from rollback_notices.for_excuses(run)
+            yield from rollback_notices.for_excuses(session)
     if run.brief.parent:
         yield from denial_notices.for_steps(session, steps)
     elif not run.started:

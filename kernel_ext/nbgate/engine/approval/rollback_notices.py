@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from nbgate.core.model.records import Notice, Progress, Proposal, Reading, StepStatus
+from nbgate.core.model.records import Excuse, Notice, Progress, Proposal, Reading, StepStatus
 from nbgate.core.run import attempts, compare, outcome
-from nbgate.core.run.machine import Run, StepState
+from nbgate.core.run.machine import StepState
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.values.diff import Change, describe, outside, touching
 from nbgate.core.values.keypaths import KeyPath, Pattern
@@ -32,8 +32,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
         return []
     chain = outcome.progress(run)
     others = compare.between(run.last_seen, seen.snapshots, load)
-    beside = _changed_beside_later_steps(session, proposals, seen)
-    notices = [] if run.started else list(for_excuses(run, beside))
+    notices = [] if run.started else list(for_excuses(session, proposals, seen.snapshots))
     if not run.last_seen:
         text = "The run ended before it could look again, so later changes cannot be told from its own."
         notices.append(Notice("The state after the run is unknown", text))
@@ -72,7 +71,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     undoing = [(chain[one.id], one.footprint) for one in proposals]
     goal, rest = attempts.rollback_goal(undoing, seen.snapshots, load)
     # The goal is no warning: it may take away a whole value, to which someone else has added.
-    if exposed := outside(beside, [one.path for one in warned]):
+    if exposed := outside(_changed_beside_later_steps(session, proposals, seen), [one.path for one in warned]):
         text = "This changed after that step, and outside the footprints of later ones. The rollback may overwrite it."
         notices.append(Notice("Changed in the footprint of a step to undo", text, describe(exposed)))
     if staying and (shared := outside(rest, [one.path for one in (*goal, *others, *earlier, *exposed)])):
@@ -85,13 +84,23 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
 
 
-def for_excuses(run: Run, exposed: Sequence[Change] = ()) -> Iterator[Notice]:
-    """Yield each change that is to stay on a person's word. `exposed` is what a rollback may overwrite."""
-    for excuse, text in excuses(run):
-        if touching(exposed, excuse.paths):
+def for_excuses(session: Session, undoing: Sequence[Proposal] = (), now: Sequence[Reading] = ()) -> Iterator[Notice]:
+    """Yield each change that is to stay on a person's word, with a warning if undoing these steps may overwrite it."""
+    for excuse, text in excuses(session.run):
+        if undoing and _is_exposed(session, excuse, undoing, now):
             yield Notice("This may overwrite a change that was to stay", f"{text}\n{_HOW_TO_KEEP}")
         else:
             yield Notice("A change outside a footprint is to stay", text)
+
+
+def _is_exposed(session: Session, excuse: Excuse, undoing: Sequence[Proposal], now: Sequence[Reading]) -> bool:
+    """Tell whether an excused change is still there, in the footprint of a step to undo that came before it."""
+    chain = outcome.progress(session.run)
+    during = next(step for step in chain.values() if excuse in step.excuses)
+    earlier = set(itertools.takewhile(lambda name: name != during.step, chain))
+    within = [pattern for one in undoing if one.id in earlier for pattern in compare.patterns(one.footprint)]
+    standing = touching(compare.between(during.baseline, now, session.home.vault.shown), excuse.paths)
+    return bool(touching(standing, within))
 
 
 def _undone_already(
