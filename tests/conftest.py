@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import gc
 import os
 import sys
@@ -14,6 +15,8 @@ pytest.register_assert_rewrite("support")
 
 from nbgate.execution import watchdog  # noqa: E402
 from nbgate.ledger import sqlite  # noqa: E402
+from nbgate.ledger.moving import open_ledger  # noqa: E402
+from nbgate.runs import home  # noqa: E402
 from support import kinds  # noqa: E402
 from support.direct import DirectWorld  # noqa: E402
 from support.engine import EngineWorld, in_process  # noqa: E402
@@ -74,6 +77,17 @@ def _no_waiting_for_the_disk(request, monkeypatch):
     if kinds.is_quick(request.node) and request.path.parent.name != "ledger":
         monkeypatch.setattr(sqlite, "_SYNCHRONOUS", "OFF")
         monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
+@pytest.fixture(autouse=True)
+def _one_connection_for_each_ledger(request, monkeypatch):
+    """Connecting for each command and each run takes a tenth of the time. The engine's tests are not about that."""
+    with contextlib.ExitStack() as stack:
+        if kinds.is_quick(request.node) and request.path.parent.name == "engine":
+            connect = functools.cache(lambda address: stack.enter_context(contextlib.closing(open_ledger(address))))
+            monkeypatch.setattr(home, "open_ledger", connect)
+            monkeypatch.setattr(home.Home, "close", lambda _: None)
+        yield
 
 
 @pytest.fixture

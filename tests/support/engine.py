@@ -29,8 +29,6 @@ class InProcessDriver(Driver):
     async def drive(self, notebook, launch):
         variables = {**self.journal.home.environment, **self.options.variables}
         with _as_a_kernel(self.opened.folder, variables) as home:
-            if home.address == self.journal.home.address:  # A second connection takes a twentieth of a run's time.
-                home.ledger = self.journal.home.ledger
             self._host = host = Host(
                 home,
                 lambda conductor: conductor.open_launched(launch),
