@@ -84,7 +84,7 @@ def _as_a_kernel(folder, variables):
         for known in [known for known in sys.path_importer_cache if known.startswith(str(folder))]:
             del sys.path_importer_cache[known]  # It remembers which files there were.
         try:
-            with _ending_heartbeats():
+            with contextlib.closing(home), _ending_heartbeats():
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
@@ -140,9 +140,7 @@ class Sitting:
         self._runner, stack = asyncio.Runner(), contextlib.ExitStack()
         world.cleanups.append(stack.close)
         stack.callback(self._runner.close)
-        home = stack.enter_context(_as_a_kernel(world.folder, world.env))
-        stack.callback(home.close)
-        self.host = self._runner.run(self._host(home))
+        self.host = self._runner.run(self._host(stack.enter_context(_as_a_kernel(world.folder, world.env))))
 
     async def _host(self, home):
         return Host(home, self._open, self._on_wait, attended=True)

@@ -9,11 +9,10 @@ from nbgate.core.model.records import Route
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
-from nbgate.core.run.status import WITH_STATUS_FILE
 from nbgate.core.runbook.plan import fingerprint
 from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.files import read_notebook, read_text
-from nbgate.runs.outputs import status_files, status_path
+from nbgate.runs.outputs import due_status_files, status_files
 from nbgate.views import parts
 from nbgate.views.status_file import front_matter, read_front_matter
 
@@ -32,7 +31,8 @@ def _names(paths: list[Path]) -> str:
 
 
 def _status_problems(run: Run, notebook: Path) -> Iterator[str]:
-    yield from (problems := list(_status_differences(run, notebook)))
+    problems = list(_status_differences(run, notebook))
+    yield from problems
     if problems and status_files(notebook):
         yield (
             "A status file follows its run, and this notebook may be older. If the run has moved on since it was "
@@ -42,7 +42,7 @@ def _status_problems(run: Run, notebook: Path) -> Iterator[str]:
 
 def _status_differences(run: Run, notebook: Path) -> Iterator[str]:
     found = status_files(notebook)
-    wanted = [status_path(notebook, run.route)] if run.route in WITH_STATUS_FILE else []
+    wanted = due_status_files(notebook, run.route)
     if found != wanted:
         yield f"The run is {run.route}, so the status file should be {_names(wanted)}. Found: {_names(found)}."
     elif found:

@@ -200,9 +200,6 @@ class Home:
     def put_notebook(self, notebook: Notebook) -> str:
         return self.vault.put(json.dumps(to_document(notebook)).encode())
 
-    def notebook(self, name: str) -> Notebook:
-        return parse_notebook(json.loads(self.vault.get(name)))
-
     def plan(self, name: str) -> Plan:
         """Return the plan of a stored notebook. It is shared: do not change it."""
         return _parsed_plan(self.vault.get(name))

@@ -23,9 +23,9 @@ def status_files(notebook: Path) -> list[Path]:
     return [path for route in WITH_STATUS_FILE if (path := status_path(notebook, route)).exists()]
 
 
-def has_status_file(notebook: Path, route: Route) -> bool:
-    """Tell whether the status files beside a notebook are just the one for this status, if it has one."""
-    return status_files(notebook) == ([status_path(notebook, route)] if route in WITH_STATUS_FILE else [])
+def due_status_files(notebook: Path, route: Route) -> list[Path]:
+    """Return the status files that should lie beside a notebook with this status: one, or none."""
+    return [status_path(notebook, route)] if route in WITH_STATUS_FILE else []
 
 
 def write(path: Path, run: Run, notebook: Notebook | None, wording: Wording) -> None:

@@ -179,7 +179,7 @@ def is_published(journal: RunJournal) -> bool:
         holds_the_seal = bool(envelope) and json.dumps(envelope).encode() in path.read_bytes()
     except OSError:
         return False
-    return holds_the_seal and outputs.has_status_file(path, run.route)
+    return holds_the_seal and outputs.status_files(path) == outputs.due_status_files(path, run.route)
 
 
 def _publish(home: Home, run: Run, path: Path, notebook: Notebook, envelope: str) -> None:
