@@ -26,8 +26,9 @@ class Parameters(str):
     pass
 
 
-def head(contract=""):
-    return [Prose("# Tune"), "%load_ext nbgate", Parameters(PARAMETERS), CONTRACT + contract, SETUP, SNAPSHOT]
+def head(contract="", version=1):
+    contract = CONTRACT.replace("version: 1", f"version: {version}") + contract
+    return [Prose("# Tune"), "%load_ext nbgate", Parameters(PARAMETERS), contract, SETUP, SNAPSHOT]
 
 
 def setting(name, key, value, options=""):

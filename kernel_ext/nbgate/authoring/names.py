@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import yaml
 
-from nbgate.core.runbook.contract import VERSION
 from nbgate.core.runbook.notebook import Cell
+from nbgate.core.runbook.versions import NEWEST
 
 LOAD = "%load_ext nbgate"
 
@@ -44,7 +44,7 @@ def headings(cell: Cell) -> list[str]:
 
 def contract(stem: str, title: str, outcome: str, risk: str) -> Cell:
     """Build the `%%runbook` cell, with an id made from a file's name."""
-    keys = {"version": int(VERSION), "id": slug(stem) or "runbook", "title": title, "outcome": outcome, "risk": risk}
+    keys = {"version": NEWEST, "id": slug(stem) or "runbook", "title": title, "outcome": outcome, "risk": risk}
     return Cell(
         "code", "%%runbook\n" + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=sys.maxsize).strip()
     )

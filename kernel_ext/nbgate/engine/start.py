@@ -1,26 +1,21 @@
 """Opening a run: fetch its secrets, record its opening, and set the guard and the namespace up for it."""
 
-import os
 from pathlib import Path
 
 import msgspec
 
-from nbgate.core.errors import BadInput, LedgerError
+from nbgate.core.errors import LedgerError
 from nbgate.core.model.events import Opened
-from nbgate.core.runbook.contract import SecretSource
 from nbgate.core.runbook.plan import Plan
-from nbgate.core.values.masking import SHORTEST
 from nbgate.core.wording import NextCommand
-from nbgate.engine.ports import Executor, Ports
+from nbgate.engine import secrets
+from nbgate.engine.ports import Ports
 from nbgate.engine.session import Session
-from nbgate.files import read_text
 from nbgate.preflight import policy_from
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import Home
 from nbgate.runs.launch import LaunchOptions
 from nbgate.runs.vault import is_encrypted
-
-_COMMAND_SECONDS = 120
 
 
 def launched(home: Home, launch: LaunchOptions) -> tuple[Home, Opened, Plan]:
@@ -37,7 +32,7 @@ async def open_session(
     """Record the opening, and return the session that runs it. Raises NbgateError, and then no run is open."""
     executor = ports.executor
     for name, source in plan.contract.secrets.items():
-        executor.namespace[name] = await _fetch_secret(executor, home, name, source)
+        executor.namespace[name] = await secrets.fetch(executor, home, name, source)
     for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
         around = [reading for attempt in one.attempts for reading in (*attempt.before, *attempt.after)]
         for reading in (*one.baseline, *one.after, *around, *one.variables):
@@ -51,36 +46,6 @@ async def open_session(
         raise LedgerError(f"{scratch} cannot be made: {error.strerror}. Nothing ran.", NextCommand("doctor")) from None
     journal = lifecycle.open_run(home, run_id, opened)
     rules = policy_from(opened.policy).rules(openings.subject_of(home, opened.brief))
-    executor.guard.configure(rules, plan.contract.authority, scratch)
+    executor.guard.configure(rules, plan.contract, scratch)
     executor.namespace["scratch"] = scratch
     return Session(ports, journal, plan, context, launch)
-
-
-async def _fetch_secret(executor: Executor, home: Home, name: str, source: SecretSource) -> str:
-    """Return a secret, which the masker knows from then on. Raises BadInput, and never with the value."""
-    try:
-        value = await _read_secret(executor, source)
-    except BadInput as error:
-        raise BadInput(f"Secret {name} is not available: {error}") from None
-    if len(value) < SHORTEST:
-        raise BadInput(f"Secret {name} is empty, or shorter than the {SHORTEST} characters that can be masked.")
-    home.masker.add(name, value)
-    return value
-
-
-async def _read_secret(executor: Executor, source: SecretSource) -> str:
-    if source.kind == "env":
-        if source.reference not in os.environ:
-            raise BadInput(f"{source.reference} is not set. Set it where nbgate or Jupyter is started.")
-        return os.environ[source.reference]
-    if source.kind == "file":
-        return read_text(Path(source.reference).expanduser()).rstrip("\n")
-    result = await executor.read_command(source.reference, _COMMAND_SECONDS)
-    if isinstance(result, BaseException):
-        how = f"was stopped ({type(result).__name__})"
-    elif result.status:
-        how = f"exited with status {result.status}"
-    else:
-        return result.stdout.rstrip("\r\n")
-    # What it printed is not shown: nothing could mask a secret in it.
-    raise BadInput(f"`{source.reference}` {how}. Run it in a terminal to see why.")

@@ -16,9 +16,10 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from nbgate.core.runbook.contract import Authority
+from nbgate.core.runbook.contract import Authority, Contract
 from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.permissions import Permissions
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Input, Rules, Tier, classify_argv, classify_shell
 from nbgate.execution import imports, processes, watchdog
 from nbgate.execution.patching import patched
@@ -69,6 +70,11 @@ def runs_cell_code(function: Function) -> Function:
     return function
 
 
+def on_watch() -> "Guard | None":
+    """Return the guard whose cell is running, or None between cells."""
+    return next(iter(_watchers[-1:]), None)
+
+
 @cache
 def _listen() -> None:
     """Add the audit hook, once, since a hook can never be removed."""
@@ -97,6 +103,7 @@ class Guard:
     def __init__(self) -> None:
         self.rules: Rules = builtin_rules()
         self.authority = Authority()
+        self._contract: Contract | None = None
         self.scratch: Path | None = None
         self.profile: Path | None = None  # IPython keeps its own state here, such as the history of `%cd`.
         self._product = ""  # The file that the preview now running may write.
@@ -108,9 +115,19 @@ class Guard:
         _listen()
         imports.watch()
 
-    def configure(self, rules: Rules, authority: Authority, scratch: Path) -> None:
-        """Take the rules, the authority and the scratch folder of a run that has opened."""
-        self.rules, self.authority, self.scratch = rules, authority, scratch
+    def configure(self, rules: Rules, contract: Contract, scratch: Path) -> None:
+        """Take the rules, the contract and the scratch folder of a run that has opened."""
+        self.rules, self.authority, self.scratch = contract.tier_rules(rules), contract.authority, scratch
+        self._contract = contract
+
+    def enforces(self, rule: Strict) -> bool:
+        """Tell whether this rule holds for the run that opened last."""
+        return self._contract is not None and self._contract.enforces(rule)
+
+    @property
+    def header(self) -> Header | None:
+        """The header of the cell that is running, or None between cells."""
+        return self._permissions.header if self._permissions else None
 
     def permissions(self, header: Header) -> Permissions:
         return Permissions(header, self.authority, self.is_free, _absolute)
@@ -160,13 +177,14 @@ class Guard:
 
     def shell(self, script: str, variables: Mapping[str, str]) -> None:
         """Judge a script that is about to run. Raises Forbidden."""
-        self._judge(classify_shell(script, self.rules, {**os.environ, **variables}))
+        self.judge(classify_shell(script, self.rules, {**os.environ, **variables}))
 
     def judge_unseen(self, effects: Iterable[Effect]) -> None:
         """Judge those changes that no audit event would show, such as a database write. Raises Forbidden."""
-        self._judge(one for one in effects if one.tier >= Tier.T3 and not (one.local or one.only_writes))
+        self.judge(one for one in effects if one.tier >= Tier.T3 and not (one.local or one.only_writes))
 
-    def _judge(self, effects: Iterable[Effect]) -> None:
+    def judge(self, effects: Iterable[Effect]) -> None:
+        """Judge what the running cell is about to do. Raises Forbidden."""
         for effect in effects:
             if self._permissions and (objection := self._permissions.objection(effect)):
                 self.violation = Forbidden(f"{objection} It did not run.")
@@ -188,7 +206,7 @@ class Guard:
             if event in _TEMPORARY_EVENTS:
                 self.made_temporary(os.fsdecode(arguments[0]))
             elif not _is_housekeeping(event):
-                self._judge(self._files(event, arguments) if event in _FILE_EVENTS else self._process(event, arguments))
+                self.judge(self._files(event, arguments) if event in _FILE_EVENTS else self._process(event, arguments))
         finally:
             self._inside.busy = False
 

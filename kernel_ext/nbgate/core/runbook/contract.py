@@ -3,15 +3,16 @@
 import keyword
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
+from nbgate.core.runbook.versions import VERSIONS, Strict
 from nbgate.core.runbook.yamltext import is_null, parse_yaml
+from nbgate.core.tiers import Rules
 from nbgate.core.times import parse_duration
 
-VERSION = "1"
 RESERVED_NAMES = ("baseline", "scratch")  # The gate sets these.
 RISKS = ("low", "medium", "high", "critical")
 _REQUIRED = ("version", "id", "title", "outcome", "risk")
@@ -98,6 +99,15 @@ class Contract:
     tools: dict[str, Tool] = field(default_factory=dict)
     rolls_back_on_failure: bool = False
     independent_verifier: bool = False
+    version: int = 1
+
+    def enforces(self, rule: Strict) -> bool:
+        """Tell whether this rule holds for a runbook of this version."""
+        return self.version >= rule.since
+
+    def tier_rules(self, rules: Rules) -> Rules:
+        """Return the rules as they hold for a runbook of this version."""
+        return replace(rules, denies_twins=self.enforces(Strict.DENIED_TWINS))
 
 
 @lru_cache(maxsize=64)  # Each seal builds the plan again.
@@ -106,8 +116,8 @@ def parse_contract(body: str) -> Contract:
     table = _table(parse_yaml(body), "the contract", _KEYS)
     if missing := [key for key in _REQUIRED if key not in table]:
         raise BadInput(f"the contract lacks {', '.join(missing)}. Add each as a line of `key: value`.")
-    if table["version"] != VERSION:
-        raise BadInput(f"version is {table['version']}, and this nbgate reads version {VERSION}.")
+    if table["version"] not in (known := [str(version) for version in VERSIONS]):
+        raise BadInput(f"version is {table['version']}, and this nbgate reads version {' or '.join(known)}.")
     runbook_id, risk = _text(table["id"], "id"), _text(table["risk"], "risk")
     if not re.fullmatch(r"\w[\w.-]{0,99}", runbook_id):
         raise BadInput(f"id {runbook_id!r} is not a name. Use letters, digits, dots, - and _.")
@@ -125,6 +135,7 @@ def parse_contract(body: str) -> Contract:
         title=_text(table["title"], "title"),
         outcome=_text(table["outcome"], "outcome"),
         risk=risk,
+        version=int(table["version"]),
         parameters={name: _constraint(name, rule) for name, rule in rules.items()},
         secrets={name: _secret(name, source) for name, source in _table(table.get("secrets"), "secrets").items()},
         authority=Authority(**{key: _texts(value, f"authority.{key}") for key, value in authority.items()}),

@@ -27,6 +27,7 @@ _STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subproc
 def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules) -> tuple[Plan, list[Finding]]:
     """Return the notebook's plan, and every finding about it in the order of the cells."""
     plan, findings = build_plan(notebook)
+    rules = plan.contract.tier_rules(rules)
     reader, scope = Reader(rules, to_python), Scope()
     for cell in plan.cells:
         if cell.role is Role.RUNBOOK:

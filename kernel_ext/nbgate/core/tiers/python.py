@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
+from nbgate.core.tiers import http
 from nbgate.core.tiers import python_names as known
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, is_free
 from nbgate.core.tiers.python_values import Scope, argument
-from nbgate.core.tiers.readers import is_search
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import argv_effects, script_effects
 from nbgate.core.tiers.sql import classify_sql
@@ -210,7 +210,7 @@ class _CallVisitor:
                 implied = "POST" if sends else "GET"
                 verb = self.scope.text(given).upper() if given else implied
             if verb in ("POST", "PUT", "PATCH", "DELETE"):
-                return "" if verb == "POST" and is_search(first) else f"it sends a {verb} request"
+                return "" if http.only_reads(verb, first) else f"it sends a {verb} request"
         if not owner or known.LOCAL_LIBRARIES.match(name):
             return ""
         dry = argument(call, None, "DryRun", "dry_run")

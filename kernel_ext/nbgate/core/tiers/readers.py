@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
+from nbgate.core.tiers import http
 from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.sql import classify_sql
@@ -20,7 +21,6 @@ _AWK_TEXT = re.compile(r'"(?:\\.|[^"\\])*"|(?<=[~(,{&|!;])\s*/(?:\\.|[^/\\\n])+/
 _FIND_VALUED = re.compile(r"-(i?name|i?path|i?regex|i?wholename|printf|newer)")
 _ANSIBLE_READS = {"ping", "setup", "gather_facts", "stat", "slurp", "find", "debug", "assert", "getent", "wait_for"}
 _ANSIBLE_READS |= {"wait_for_connection", "win_ping"}
-_SEARCHES = re.compile(r"/_(m?search|count|mget|explain|validate/query|cluster/allocation/explain)([/?]|$)")
 
 
 def _argv(call: Call) -> list[Effect]:
@@ -221,7 +221,7 @@ def _curl(call: Call) -> list[Effect]:
         effect = call.effect(Tier.UNKNOWN if method == "GET" else Tier.T3, "takes its request from a file", configs)
     elif UNKNOWN_WORD in method.lower():
         effect = call.effect(Tier.UNKNOWN, "uses a method that is not known yet")
-    elif method in ("GET", "HEAD", "OPTIONS") or (method == "POST" and urls and all(map(is_search, urls))):
+    elif all(http.only_reads(method, url) for url in urls or [""]):
         effect = call.reads()
     else:
         bodies = [body[1:] for body in given.values("-d", "--data", "--data-binary", "--json") if body.startswith("@")]
@@ -231,14 +231,6 @@ def _curl(call: Call) -> list[Effect]:
         saved += [url.partition("?")[0].rpartition("/")[2] or UNKNOWN_WORD for url in urls]
     folder = joined(call.folder, "".join(given.values("--output-dir")[-1:])) or call.folder
     return [effect.writing(joined(folder, path) for path in saved)]
-
-
-def is_search(url: str) -> bool:
-    """Return whether the URL is a search of Elasticsearch or OpenSearch.
-
-    Those take their queries by POST, which changes nothing.
-    """
-    return bool(_SEARCHES.search(url.partition("?")[0]))
 
 
 READERS: dict[str, Callable[[Call], list[Effect]]] = {

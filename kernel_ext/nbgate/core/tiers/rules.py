@@ -96,6 +96,7 @@ class Rules:
     policy: tuple[Rule, ...] = ()
     denied: frozenset[str] = frozenset()
     lifted: frozenset[str] = frozenset()
+    denies_twins: bool = True  # Whether the spellings that the first release let through are denied too.
 
     @classmethod
     def parse(cls, *tables: Mapping[str, Any]) -> "Rules":

@@ -1,0 +1,29 @@
+"""What differs between the versions of the contract.
+
+A rule is listed here if it could refuse or stop an honest runbook that an earlier release ran. All other rules hold
+for every version.
+"""
+
+from enum import Enum
+
+VERSIONS = (1, 2)
+NEWEST = VERSIONS[-1]
+
+
+class Strict(Enum):
+    """A rule, with the version from which it holds and what it does, as `lint` says it to an older runbook."""
+
+    ITERATORS = 2, "a step that reads an iterator is refused, since nobody can see what it will yield"
+    TARGET = 2, "another target or environment variable than the approved one is drift, and not only an open item"
+    CONFINED = 2, "the system keeps a read-only cell's programs from writing, and database clients only read"
+    TRAFFIC = 2, "Python's database, HTTP and cloud calls are judged by what they really send"
+    IMPORTS = 2, "what a local module writes while it is imported counts as the cell's"
+    DENIED_TWINS = 2, "other spellings of the denied commands, such as `oc delete project`, are denied too"
+
+    def __init__(self, since: int, summary: str) -> None:
+        self.since, self.summary = since, summary
+
+
+def added_after(version: int) -> list[Strict]:
+    """Return the rules that an upgrade from this version would bring."""
+    return [rule for rule in Strict if rule.since > version]
