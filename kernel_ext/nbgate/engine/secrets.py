@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook.contract import SecretSource
-from nbgate.core.values.masking import SHORTEST
+from nbgate.core.values.secret_parts import SHORTEST, secrets_in
 from nbgate.engine.ports import Executor
 from nbgate.files import read_text
 from nbgate.runs.home import Home
@@ -21,8 +21,15 @@ async def fetch(executor: Executor, home: Home, name: str, source: SecretSource)
         raise BadInput(f"Secret {name} is not available: {error}") from None
     if len(value) < SHORTEST:
         raise BadInput(f"Secret {name} is empty, or shorter than the {SHORTEST} characters that can be masked.")
-    home.masker.add(name, value)
+    learn(home, name, value)
     return value
+
+
+def learn(home: Home, name: str, value: str) -> None:
+    """Mask a secret from now on, and its parts: the fields of JSON, the password in a URL."""
+    home.masker.add(name, value)
+    for part in secrets_in(name, value):
+        home.masker.add(*part)
 
 
 async def _read_secret(executor: Executor, source: SecretSource) -> str:

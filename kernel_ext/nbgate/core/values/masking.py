@@ -11,8 +11,8 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from nbgate.core.values import trees
+from nbgate.core.values.secret_parts import SHORTEST
 
-SHORTEST = 4  # Masking anything shorter would wreck all output, and give the secret away by its gaps.
 _SHORTEST_PART = 8
 _SHORTEST_END = 12  # Of a secret that was cut short, as pandas does to a long value.
 # The fields of events that hold free text. The others are names and digests, which must stay whole.

@@ -1,0 +1,259 @@
+"""Which parts of a value are secrets, and which are ordinary words and numbers that must stay readable.
+
+A value under a name that says password, token or secret is one, however plain it looks. Any other value inside
+something secret is one unless it is ordinary: a short word, a number, a date or an address.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from urllib.parse import unquote
+
+from nbgate.core.limits import LIMITS
+from nbgate.core.values import trees
+from nbgate.core.values.trees import Tree
+
+Part = tuple[str, str]  # A name for its marker, and the secret.
+
+SHORTEST = 4  # Masking anything shorter would wreck all output, and give the secret away by its gaps.
+_SHORTEST_UNNAMED = 6
+_LONGEST_PHRASE = 20
+_LONGEST_NUMBER = 7  # In digits. A longer one may be a PIN or a card's number.
+
+
+def _set_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_SECRET_ENDING = re.compile(
+    r"(?:pass(?:word|wd|phrase|code)s?|secrets?|token|credentials?|(?:api|access|secret|private)keys?)$"
+)
+_SECRET_WORDS = _set_of("pass pwd pw pin psk auth authorization cookie creds requirepass masterauth sshpass")
+_SECRET_KEYS = _set_of("api access private signing encryption master license account client app shared session")
+_MANY_SECRETS = _set_of("passwords passphrases tokens keys pins")
+# After a secret word, these make the name one of something about the secret: TOKEN_FILE, password_min_length.
+_DESCRIBING = _set_of(
+    "file files filename path dir directory folder url uri endpoint host hostname server address addr port sock socket "
+    "name names user username login email id arn ref type kind method mode format scheme provider backend store source "
+    "helper command cmd plugin algorithm encryption policy header field prefix scope scopes audience issuer domain "
+    "region zone project namespace database dbname version length len size count limit min max ttl timeout age "
+    "lifetime expiry expires expiration at date time days seconds interval enabled disabled required authentication "
+    "changed rotated status state label description stdin prompt env var variable engine cluster bucket role"
+)
+_ASKING = _set_of("use has is no skip ask need needs require enable disable allow show max min num")
+_FLAGS = _set_of("true false none null yes no on off enabled disabled required optional prompt unset")
+_SHELL_VARIABLES = ("PWD", "OLDPWD")
+
+_WORD = r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,12}){2,3})"
+_PLAIN_PIECE = re.compile(rf"{_WORD}|v?\d{{1,{_LONGEST_NUMBER}}}[A-Za-z]{{0,3}}")
+_NAME_PIECE = re.compile(rf"{_WORD}?\d{{0,4}}[a-z]{{0,3}}\d?|\d+")
+_SEPARATORS = re.compile(r"[-_./:@, ~]+")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?|-?\d{1,7}\.\d+")
+_ADDRESS = re.compile(r"[~.]{0,2}/.*|(?:[\w.-]+@)?[\w-]+(?:\.[\w-]+)+(?::\d+)?")
+_URL = re.compile(r"[A-Za-z][\w+:.-]{0,30}://\S+")
+_URL_USER = re.compile(r"://([^\s:/@]*)(?::([^\s/]*|(?!\d+/)[^\s@]*))?@")
+_MYSQL_DSN = re.compile(r"[^\s:]+:(\S+)@(?:tcp|unix)\(")
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_PAIR = re.compile(rf"(?<![\w.-])([\w.-]+)[\"']?\s*=\s*({_QUOTED}|\{{[^}}]*\}}|[^\s;&]+)")
+_SETTING = re.compile(r"""(?:export\s+|-\s+)?["']?([\w.-]+)["']?(?:\s*=\s*|:\s+|\s+)(.+)""")
+_ELEMENT = re.compile(r"<([\w.-]+)>([^<]+)</")
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+@lru_cache(maxsize=4096)
+def names_a_secret(name: str) -> bool:
+    """Tell whether a variable's or a key's name says that its value is a password, a token or another secret.
+
+    `PGPASSWORD`, `apiKey` and `db_pwd` do. `TOKEN_FILE`, `use_token`, `max_tokens` and the shell's `PWD` do not.
+    """
+    words = _words(name)
+    if name in _SHELL_VARIABLES or not words or words[0] in _ASKING:
+        return False
+    if words[-2:] == ["secret", "id"]:  # Vault's AppRole calls its password that.
+        return True
+    for before, word in reversed(list(zip(["", *words], words, strict=False))):
+        if word in _DESCRIBING:
+            return False
+        is_key = word in ("key", "keys") and before in _SECRET_KEYS
+        if is_key or word in _SECRET_WORDS or _SECRET_ENDING.search(word) or words == ["tokens"]:
+            return True
+    return False
+
+
+def _last_word(name: str) -> str:
+    return "".join(_words(name)[-1:])
+
+
+def _is_ordinary(key: str, text: str) -> bool:
+    """Tell whether a text, which its key does not call a secret, is too common to be masked wherever it appears."""
+    if len(text) < _SHORTEST_UNNAMED or _MOMENT.fullmatch(text):
+        return True
+    pieces = [piece for piece in _SEPARATORS.split(text) if piece]
+    if _ADDRESS.fullmatch(text) or _last_word(key) in _DESCRIBING:
+        return all(map(_NAME_PIECE.fullmatch, pieces))
+    return len(text) <= _LONGEST_PHRASE and all(map(_PLAIN_PIECE.fullmatch, pieces))
+
+
+def _unquoted(text: str) -> str:
+    quoted = re.match(_QUOTED, text)
+    return quoted[0][1:-1] if quoted else text
+
+
+def _passwords_in(text: str) -> Iterator[str]:
+    """Yield the passwords and tokens in a URL or a connection string."""
+    for user, password in _URL_USER.findall(text):
+        if password:
+            yield from (password, unquote(password))
+        elif not _is_ordinary("user", user):  # A token in the user's place.
+            yield user
+    if found := _MYSQL_DSN.match(text):
+        yield found[1]
+    if "=" in text:
+        for key, value in _PAIR.findall(text):
+            if (names_a_secret(key.lower()) or key == "sig") and value.lower() not in _FLAGS:
+                plain = _unquoted(value).removeprefix("{").removesuffix("}")
+                yield from (plain, unquote(plain))
+
+
+def _decoded(text: str) -> str:
+    """Return the text that this one is the base64 of, as in a Kubernetes Secret, or ""."""
+    if not _BASE64.fullmatch(text):
+        return ""
+    plain = base64.b64decode(text).decode("ascii", "replace").strip()
+    return plain if plain.isascii() and "".join(plain.split()).isprintable() else ""
+
+
+def _as_json(text: str) -> Tree:
+    try:
+        return trees.encode(json.loads(text)) if text[:1] in ("{", "[") else None
+    except (ValueError, RecursionError, trees.NotPlainData):
+        return None
+
+
+def _in_line(line: str, depth: int) -> Iterator[Part]:
+    """Yield the secrets in one line of an .env, INI, YAML, XML, .netrc or .pgpass file, or of a table."""
+    if elements := _ELEMENT.findall(line):
+        for key, value in elements:
+            yield from _in_text(key, value, depth)
+        return
+    setting = _SETTING.fullmatch(line)
+    if setting and setting[2].strip("=") and (names_a_secret(setting[1]) or re.match(r"[^=:]*(=|: )", line)):
+        key, value = setting.groups()
+        for one in {_unquoted(value), _unquoted(re.split(r"\s+[#;]", value)[0].rstrip(",;"))}:
+            yield from _in_text(key, one, depth)
+        return
+    fields = line.split(":")
+    if len(fields) == 5 and re.fullmatch(r"\d+|\*", fields[1]):
+        yield "password", fields[4]
+        return
+    words = [word.strip("\"'[](){}<>,;:#") for word in re.split(r"[\s,|]+", line)]
+    for before, word in zip(["", *words], words, strict=False):
+        if before == "password" and not line.startswith("#"):
+            yield before, word
+        elif _URL.fullmatch(word):
+            yield from _in_text("", word, depth)
+        elif not _is_ordinary("", word):
+            yield from (("", one) for one in (word, *word.split(":")) if not _is_ordinary("", one))
+
+
+def _in_text(key: str, text: str, depth: int) -> Iterator[Part]:
+    text, depth = text.strip(), depth + 1
+    if len(text) < SHORTEST or text.lower() in _FLAGS or depth > LIMITS.nesting:
+        return
+    if (tree := _as_json(text)) is not None:
+        yield from _in_tree(key, tree, depth)
+        return
+    yield from ((key or "password", password) for password in _passwords_in(text))
+    if "\n" in text:
+        for line in text.splitlines():
+            if not line.startswith("-----"):  # The frame of a PEM key is the same for all.
+                yield from _in_line(line.strip(), depth)
+    elif _URL.fullmatch(text):
+        pieces = re.split(r"[/?&=#]", text.rpartition("@")[2])[1:]
+        yield from ((key, piece) for piece in pieces if not _is_ordinary("name", piece))
+    elif names_a_secret(key) or not _is_ordinary(key, text):
+        yield key, text
+        if plain := _decoded(text):
+            yield from _in_text(key, plain, depth)
+        elif not key and re.search(r"[\s=]", text):
+            yield from _in_line(text, depth)
+        elif re.match(r"(?i)(bearer|basic|token) ", text):
+            yield from _in_text(key, text.partition(" ")[2], depth)
+
+
+def _in_mapping(key: str, pairs: list[tuple[str, Tree]], depth: int) -> Iterator[Part]:
+    # As in {"name": "DB_PASSWORD", "value": ...}.
+    label = next((item for name, item in pairs if name.lower() in ("name", "key") and isinstance(item, str)), "")
+    holds_many = _last_word(key) in _MANY_SECRETS and names_a_secret(key)
+    for name, item in pairs:
+        if name.lower() == "value":
+            yield from _in_tree(label or key, item, depth)
+        elif holds_many and _last_word(name) not in _DESCRIBING:
+            yield from _in_tree(key, item, depth)
+        else:
+            yield from _in_tree(name, item, depth)
+
+
+def _in_tree(key: str, tree: Tree, depth: int) -> Iterator[Part]:
+    if isinstance(tree, str):
+        yield from _in_text(key, tree, depth)
+    elif type(tree) is int:
+        if names_a_secret(key) or (len(str(abs(tree))) > _LONGEST_NUMBER and _last_word(key) not in _DESCRIBING):
+            yield key, str(tree)
+    elif isinstance(tree, list):
+        is_pair = len(tree) == 2 and isinstance(tree[0], str) and tree[0].isidentifier() and names_a_secret(tree[0])
+        for item in tree[1:] if is_pair else tree:
+            yield from _in_tree(tree[0] if is_pair else key, item, depth)
+    elif isinstance(tree, dict):
+        yield from _in_container(key, tree, depth)
+
+
+def _in_container(key: str, tree: Tree, depth: int) -> Iterator[Part]:
+    match trees.tag_of(tree):
+        case None:
+            yield from _in_mapping(key, list(tree.items()), depth)
+        case "map":
+            yield from _in_mapping(key, [(trees.key_name(name), item) for name, item in tree["value"]], depth)
+        case "tuple" | "set" | "frozenset" | "uuid":
+            yield from _in_tree(key, tree["value"], depth)
+        case "bytes":
+            yield from _in_text(key, trees.decode(tree).decode("utf-8", "surrogateescape"), depth)
+        case "texts":
+            separator, joined = tree["value"]
+            yield from _in_tree(key, list(dict.fromkeys(joined.split(separator))), depth)
+        case "series":
+            name, frame = tree["value"]
+            yield from _in_tree(name if isinstance(name, str) else key, frame, depth)
+        case "frame":
+            columns = [*tree["value"]["index"], *tree["value"]["columns"]]
+            yield from _in_mapping(key, [(trees.key_name(one["name"] or ""), one["values"]) for one in columns], depth)
+
+
+def secrets_in(name: str, tree: Tree) -> Iterator[Part]:
+    """Yield the secrets inside a value that is secret as a whole, each with a name such as `account.password`."""
+    key = name if names_a_secret(name) else ""
+    for inner, secret in _in_tree(key, tree, 0):
+        if len(secret) >= SHORTEST:
+            # A key is shown in the marker only if it cannot be a secret itself.
+            shown = inner not in ("", name) and inner.isidentifier() and _is_ordinary("name", inner)
+            yield f"{name}.{inner}" if shown else name, secret
+
+
+def secrets_of_environment(variables: Mapping[str, str]) -> Iterator[Part]:
+    """Yield the secrets in environment variables: those that their names announce, and passwords in URLs."""
+    for name, value in variables.items():
+        if names_a_secret(name) and not _is_a_path(value):
+            yield from secrets_in(name, value)
+        elif "@" in value or "=" in value:
+            yield from ((name, password) for password in _passwords_in(value) if len(password) >= SHORTEST)
+
+
+def _is_a_path(value: str) -> bool:
+    """Tell whether it names a file, as GOOGLE_APPLICATION_CREDENTIALS does. A key in base64 may start with / too."""
+    return bool(re.match(r"[~.]{0,2}/", value)) and (_is_ordinary("path", value) or bool(re.search(r"\.\w+$", value)))

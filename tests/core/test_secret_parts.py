@@ -1,0 +1,96 @@
+import base64
+import json
+
+import pandas as pd
+import pytest
+
+from nbgate.core.values import trees
+from nbgate.core.values.secret_parts import names_a_secret, secrets_in, secrets_of_environment
+
+SECRET_NAMES = """password PGPASSWORD MYSQL_PWD db_pwd new_password apiKey OPENAI_API_KEY CI_JOB_TOKEN GITHUB_TOKEN
+    AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE client_secret private_key REDISCLI_AUTH requirepass DB_PASS passphrase
+    VAULT_SECRET_ID DB_PASSWORD_PROD token2 Authorization client-key-data passwords tokens credentials pin"""
+OTHER_NAMES = """PWD OLDPWD TOKEN_FILE PGPASSFILE TOKENIZERS_PARALLELISM SSH_AUTH_SOCK AWS_ACCESS_KEY_ID token_uri key
+    max_tokens use_token password_min_length secret_name passed bypass author primary_key password_encryption
+    GIT_ASKPASS private_key_id host token_expires_at PasswordAuthentication _ keys"""
+
+
+def test_a_name_says_whether_it_holds_a_secret():
+    assert [name for name in SECRET_NAMES.split() if not names_a_secret(name)] == []
+    assert [name for name in OTHER_NAMES.split() if names_a_secret(name)] == []
+
+
+ORDINARY = {
+    "host": "localhost",
+    "port": 5432,
+    "type": "service_account",
+    "user": "postgres",
+    "replica": "db01.internal.example.com:5432",
+    "region": "eu-central-1",
+    "token_uri": "https://oauth2.googleapis.com/token",
+    "client_email": "deploy@my-project.iam.gserviceaccount.com",
+    "sslmode": "verify-full",
+    "since": "2024-05-01T10:00:00Z",
+    "data": "/var/lib/postgresql/16/main",
+    "use_password": "always",
+    "auth": "none",
+    "memory": "512Mi",
+    "on": True,
+}
+CASES = [
+    (ORDINARY, []),
+    (json.dumps(ORDINARY, indent=1), []),
+    ("".join(f"{key}: {value}\n" for key, value in ORDINARY.items()), []),
+    ({**ORDINARY, "password": "admin"}, ["admin"]),
+    (json.dumps({"db": {"password": "admin", "pin": 1234, "other": "Xk29fjq0"}}), ["admin", "1234", "Xk29fjq0"]),
+    ({"alice": "hunter22", 7: "correct-horse-battery-staple"}, ["hunter22", "correct-horse-battery-staple"]),
+    ({"passwords": {"alice": "swordfish", "type": "plain"}}, ["swordfish"]),
+    ([{"name": "DB_PASSWORD", "value": "admin"}, {"name": "MODE", "value": "primary"}], ["admin"]),
+    ([("password", "admin"), ("host", "localhost")], ["admin"]),
+    ({"password": base64.b64encode(b"swordfish").decode()}, ["c3dvcmRmaXNo", "swordfish"]),
+    ({"Authorization": "Bearer abcdefgh"}, ["Bearer abcdefgh", "abcdefgh"]),
+    ({"url": "postgresql://app:p%40ss@db.example.com:5432/app"}, ["p%40ss", "p@ss"]),
+    ({"url": "https://hooks.example.com/services/Xk29fjq0Lm"}, ["Xk29fjq0Lm"]),
+    (b"# The app\nexport DB_PASSWORD='a b c'\nHOST=localhost\nSALT=Xk29fjq0 # old\n", ["a b c", "Xk29fjq0"]),
+    ("[client]\nuser = root\npassword = admin\n", ["admin"]),
+    ("db:\n  host: localhost\n  password: admin\n  more:\n    - Xk29fjq0\n", ["admin", "Xk29fjq0"]),
+    ("port 6379\nrequirepass admin\n", ["admin"]),
+    ("localhost:5432:app:app:admin\n*:*:*:root:toor\n", ["admin", "toor"]),
+    ("machine example.com\nlogin me password admin\n", ["admin"]),
+    ("<server>\n<id>central</id><password>admin</password>\n</server>", ["admin"]),
+    (pd.DataFrame({"user": ["alice", "bobby"], "password": ["admin", "toor"]}), ["admin", "toor"]),
+    (pd.DataFrame({"user": ["alice"] * 1000, "password": ["admin"] * 1000}), ["admin"]),
+    (pd.Series(["admin"], name="password"), ["admin"]),
+]
+
+
+@pytest.mark.parametrize(("value", "expected"), CASES, ids=range(len(CASES)))
+def test_the_secrets_in_a_value_are_found_and_its_ordinary_words_are_left(value, expected):
+    found = {secret for _, secret in secrets_in("conf", trees.encode(value))}
+    assert found - {"Xk29fjq0 # old"} == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("PGPASSWORD", "postgres", ["postgres"]),
+        ("DATABASE_URL", "postgres://app:admin@localhost/app", ["admin"]),
+        ("REDIS_URL", "redis://:admin@localhost:6379/0", ["admin"]),
+        ("REMOTE", "https://ghp_Xk29fjq0Lm@example.com/a.git", ["ghp_Xk29fjq0Lm"]),
+        ("DSN", "host=localhost password='a b c' dbname=app", ["a b c"]),
+        ("ODBC", "Server=db;Uid=app;PWD={ad;min};", ["ad;min"]),
+        ("JDBC", "jdbc:postgresql://db/app?user=app&password=admin", ["admin"]),
+        ("GO_DSN", "app:admin@tcp(db:3306)/app", ["admin"]),
+        ("AWS_SECRET_ACCESS_KEY", "/Xk29fjq0Lm/8sJq2", ["/Xk29fjq0Lm/8sJq2"]),
+        ("REMOTE", "ssh://git@example.com:22/a.git", []),
+        ("REGISTRY", "https://example.com:8443/@scope/name", []),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/tmp/gha-creds-8f3a9c1d.json", []),
+        ("TOKEN_FILE", "/run/Xk29fjq0", []),
+        ("PWD", "/home/me", []),
+        ("TOKENIZERS_PARALLELISM", "false", []),
+        ("SEND_TOKEN", "false", []),
+        ("BUILD", "Xk29fjq0Lm", []),
+    ],
+)
+def test_the_secrets_of_the_environment(name, value, expected):
+    assert {secret for _, secret in secrets_of_environment({name: value})} == set(expected)
