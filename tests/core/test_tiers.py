@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from nbgate.core.errors import BadInput
 from nbgate.core.tiers import UNKNOWN_WORD, Tier, classify_argv, classify_python, classify_shell, explain_mismatch
+from nbgate.core.tiers.sql import classify_sql, why_not_a_query
 from nbgate.rules import builtin_rules
 
 RULES = builtin_rules()
@@ -40,6 +41,34 @@ def test_a_shell_line_gets_its_tier(script, tier):
 @pytest.mark.parametrize(("code", "tier"), list(cases("python.txt")))
 def test_python_gets_its_tier(code, tier):
     assert worst(classify_python(ast.parse(code), RULES)) == tier
+
+
+@pytest.mark.parametrize(("line", "tier"), list(cases("sql.txt")))
+def test_sql_gets_its_tier(line, tier):
+    program, _, text = line.partition(" ")
+    assert classify_sql(text, program).tier == tier
+
+
+def test_temporary_tables_are_carried_from_one_statement_to_the_next():
+    known = set()
+    texts = ("DELETE FROM a", "CREATE TEMP TABLE a (id)", "DELETE FROM a", "DROP TABLE a", "DELETE FROM a")
+    tiers = [classify_sql(text, "sqlite3", temporary=known).tier for text in texts]
+    assert tiers == [Tier.T3, Tier.T0, Tier.T0, Tier.T0, Tier.T3]
+
+
+def test_a_probe_may_not_make_a_temporary_table():
+    assert "temporary table" in why_not_a_query("SELECT * INTO TEMP a FROM t")
+
+
+SQL_WORDS = sorted({word for line, _ in cases("sql.txt") for word in line.split(" ")})
+
+
+@seed(1)
+@settings(max_examples=200, deadline=None, database=None)
+@given(st.lists(st.sampled_from(SQL_WORDS) | st.text(max_size=3), max_size=8))
+def test_any_text_is_given_a_tier_as_sql(words):
+    for program in ("psql", "mysql", "sqlite3", "execute"):
+        assert classify_sql(" ".join(words), program, temporary={"a"}).why
 
 
 def test_the_shared_table_comes_out_right():

@@ -36,6 +36,7 @@ class Effect:
     scripts: tuple[str, ...] = ()  # Local files that it runs or reads as instructions.
     remote: bool = False
     local: bool = False  # Whether its change stays in this machine's files and user processes.
+    twin: bool = False  # Whether `rule` denies this spelling only where `Rules.denies_twins` holds.
 
     def elsewhere(self) -> "Effect":
         """Return this effect for a command that runs on another machine, where it touches no local file."""

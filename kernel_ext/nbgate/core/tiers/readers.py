@@ -9,6 +9,7 @@ from nbgate.core.tiers import http
 from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.sql import classify_sql
+from nbgate.core.tiers.sql_tokens import Dialect
 
 # These use atomic groups, since Python before 3.11.5 can match a possessive repeat of a group wrongly.
 _SED_ADDRESS = r"(?>(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*)"
@@ -119,7 +120,9 @@ def _sql(call: Call) -> list[Effect]:
         else:
             found.append(_unseen_input(call))
     if code:
-        found.append(classify_sql("\n;\n".join(code), call.program).under(call.folder))
+        in_memory = Dialect.of(call.program) is Dialect.SQLITE and call.operands[:1] in ([], [":memory:"], [""])
+        effect = classify_sql("\n;\n".join(code), call.program, in_memory=in_memory and not files)
+        found.append(effect.under(call.folder))
     return found
 
 

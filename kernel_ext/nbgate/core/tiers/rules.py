@@ -133,8 +133,12 @@ class Rules:
         return next((self.builtin[name] for name in names if name in self.builtin), ())
 
     def settle(self, effect: Effect) -> Effect:
-        """Return the effect, as an ordinary change (T3) if the rule that denies it is lifted."""
-        return replace(effect, tier=Tier.T3, rule="") if effect.rule in self.lifted else effect
+        """Return the effect, as an ordinary change (T3) if the rule that denies it does not hold."""
+        return replace(effect, tier=Tier.T3, rule="", twin=False) if self.excuses(effect.rule, effect.twin) else effect
+
+    def excuses(self, name: str, twin: bool) -> bool:
+        """Return whether a denial does not hold: its rule is lifted, or it is a twin and twins are not denied."""
+        return name in self.lifted or (twin and not self.denies_twins)
 
 
 def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
