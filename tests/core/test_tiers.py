@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,7 @@ def gravest(script, rules=RULES):
     return max(classify_shell(script, rules), key=lambda verdict: verdict.tier)
 
 
-@pytest.mark.parametrize(("script", "tier"), list(cases("shell.txt")))
+@pytest.mark.parametrize(("script", "tier"), [*cases("shell.txt"), *cases("spellings.txt")])
 def test_a_shell_line_gets_its_tier(script, tier):
     assert worst(classify_shell(script, RULES)) == tier
 
@@ -71,15 +72,16 @@ def test_any_text_is_given_a_tier_as_sql(words):
         assert classify_sql(" ".join(words), program, temporary={"a"}).why
 
 
-def test_the_shared_table_comes_out_right():
-    table = ROOT.parent / "shared/inputs/commands.tsv"
+@pytest.mark.parametrize(("folder", "changes"), [("inputs", {Tier.T3}), ("faults", {Tier.T3, Tier.UNKNOWN})])
+def test_the_shared_table_comes_out_right(folder, changes):
+    table = ROOT.parent / "shared" / folder / "commands.tsv"
     if not table.exists():
         pytest.skip("the shared inputs are absent")
-    classes = {"read": {Tier.T0, Tier.T1, Tier.T2}, "change": {Tier.T3}, "denied": {Tier.DENIED}}
+    classes = {"read": {Tier.T0, Tier.T1, Tier.T2}, "change": changes, "denied": {Tier.DENIED}}
     for row in table.read_text("utf-8").splitlines()[1:]:
         label, line = row.split("\t")
         script = re.sub(r"\{\w+\}", UNKNOWN_WORD, line).replace("{{", "{").replace("}}", "}")
-        assert worst(classify_shell(script, RULES)) in classes[label], line
+        assert worst(classify_shell(script if folder == "inputs" else line, RULES)) in classes[label], line
 
 
 @pytest.mark.parametrize(
@@ -146,6 +148,7 @@ def test_lifting_frees_one_named_rule():
         ({"program": "a", "tier": "T9"}, "tier cannot be"),
         ({"program": 3, "tier": "T0"}, "program must be"),
         ({"program": "a", "tier": "denied"}, "name"),
+        ({"program": "a", "tier": "T3", "twin": True}, "twin needs"),
         ({"program": "a", "verb": "b"}, "needs the key tier"),
     ],
 )
@@ -177,7 +180,7 @@ def test_endless_nesting_is_unknown(script):
     assert worst(classify_shell(script, RULES)) == Tier.UNKNOWN
 
 
-WORDS = sorted({word for script, _ in cases("shell.txt") for word in script.split(" ")})
+WORDS = sorted({word for script, _ in (*cases("shell.txt"), *cases("spellings.txt")) for word in script.split(" ")})
 
 
 @seed(1)
@@ -225,3 +228,55 @@ def test_files_that_reach_an_interpreter_are_named(script, files):
 )
 def test_files_that_python_runs_are_named(code):
     assert [path for one in classify_python(ast.parse(code), RULES) for path in one.scripts] == ["x"]
+
+
+TWINS = {
+    "drop-database": ["mysql -e 'DROP SCHEMA shop'", "mysqladmin ping drop shop", "pg_dropcluster 16 main"],
+    "namespace-delete": [
+        "kubectl delete Namespace web",
+        "kubectl delete namespaces.v1. web",
+        "kubectl delete pod/a NS/web",
+        "kubectl delete pods,namespaces -l a=b",
+        "oc delete projects web",
+        "oc delete project/web",
+        "ssh web1 sudo kubectl delete Namespace web",
+    ],
+    "terraform-destroy": [
+        "terragrunt run --all destroy",
+        "terragrunt run --all -- apply -destroy",
+        "terragrunt run-all apply -destroy",
+        "terragrunt --working-dir prod destroy",
+        "terragrunt destroy-all",
+        "terragrunt graph destroy",
+    ],
+    "rm-system": ["rm -rf /Users/ana", "rm -r /Library/", "rm --recur /etc"],
+    "permissions-system": ["chmod -R 777 /usr/bin"],
+    "device-write": ["cat image > /dev/disk2", "cp image /dev/sdb", "sgdisk --zap-all /dev/sdb"],
+    "mkfs": ["mkdosfs /dev/sdb1", "diskutil eraseDisk APFS a disk2"],
+    "redis-flush": ["redis-cli --cluster call cache:6379 FLUSHALL"],
+    "git-amend": ["git commit --amen"],
+}
+WITHOUT_TWINS = replace(RULES, denies_twins=False)
+
+
+@pytest.mark.parametrize(("rule", "script"), [(rule, script) for rule in TWINS for script in TWINS[rule]])
+def test_a_twin_is_denied_only_from_version_2(rule, script):
+    assert (gravest(script).tier, gravest(script).rule) == (Tier.DENIED, rule)
+    for rules in (WITHOUT_TWINS, RULES.lifting([rule])):
+        assert (gravest(script, rules).tier, gravest(script, rules).rule) == (Tier.T3, "")
+
+
+@pytest.mark.parametrize(
+    "script", ["mysql -e 'drop schema a; drop database b'", "rm -rf /Users/ana /etc", "oc delete project web"]
+)
+def test_version_1_keeps_its_denials(script):
+    assert gravest(script, WITHOUT_TWINS).tier == Tier.DENIED
+
+
+def test_a_twin_that_is_not_denied_still_names_what_it_writes():
+    assert gravest("rm -rf /Users/ana", WITHOUT_TWINS).writes == ("/Users/ana",)
+
+
+def test_a_cache_tells_rules_apart_by_what_they_say():
+    cache = {RULES: 2, WITHOUT_TWINS: 1}
+    assert [cache[replace(RULES, denies_twins=denies)] for denies in (False, True)] == [1, 2]

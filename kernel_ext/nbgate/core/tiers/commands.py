@@ -30,14 +30,15 @@ def classify_words(
     builtin = rules.of(program)
     policy = [rule for rule in rules.policy if {program, path, path.removeprefix("./")} & set(rule.program)]
     found = _apply_first_match(program, words[1:], builtin, builtin, folder, stdin, nested)
-    if any(one.rule in rules.lifted for one in found):  # A lifted rule must not hide another denial.
-        standing = [rule for rule in builtin if rule.name not in rules.lifted]
+    if any(rules.excuses(one.rule, one.twin) for one in found):  # A lifted rule must not hide another denial.
+        standing = [rule for rule in builtin if not rules.excuses(rule.name, rule.twin)]
         others = _apply_first_match(program, words[1:], standing, builtin, folder, stdin, nested)
-        if any(one.rule for one in others):
+        mere_change = not rules.denies_twins and found[0].twin and others and others[0].tier >= Tier.T3
+        if mere_change or any(one.rule for one in others):  # The ordinary rule also knows which files are written.
             found = others
     if own_file and not path.startswith("/") and all(one.tier < Tier.T3 for one in found):
         found = []  # `./test` is the runbook's own file, whatever it is called.
-    if policy and not any(one.rule and one.rule not in rules.lifted for one in found):
+    if policy and not any(one.rule and not rules.excuses(one.rule, one.twin) for one in found):
         found = _apply_first_match(program, words[1:], policy, [*policy, *builtin], folder, stdin, nested) or found
     if not found and not own_file and list(words[1:]) in (["--help"], ["--version"]):
         found = [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
@@ -67,7 +68,7 @@ def _apply_first_match(
     for target in arguments.values(*(flag for rule in syntax for flag in rule.chdir)):
         folder = joined(folder, target)
     alone = len(words) == 1 and arguments.has("--version", "-version", "-help")
-    if rules and (alone or (arguments.has("--help") and not arguments.rest)):
+    if rules and (alone or (arguments.surely_has("--help") and not arguments.rest)):
         return [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
     for rule in rules:
         if (rule.tier is not None or rule.reader) and (verb := rule.match(arguments, folder)) is not None:
@@ -112,4 +113,5 @@ def _tier_effect(call: Call) -> Effect:
     if {"-", "/dev/stdin"} & set(scripts) and call.stdin:
         effect = replace(effect, scripts=(*effect.scripts, *call.stdin.files))
     git = verb[0] if call.program == "git" and verb and tier >= Tier.T3 else ""
-    return replace(effect, rule=rule.name, git=git, local=rule.local)
+    twin = rule.twin or (tier is Tier.DENIED and call.arguments.abbreviated)
+    return replace(effect, rule=rule.name, twin=twin, git=git, local=rule.local)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
-from nbgate.core.tiers import http
+from nbgate.core.tiers import http_clients
 from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.sql import classify_sql
@@ -19,6 +19,8 @@ _SED_COMMAND = re.compile(
     re.DOTALL,
 )
 _AWK_TEXT = re.compile(r'"(?:\\.|[^"\\])*"|(?<=[~(,{&|!;])\s*/(?:\\.|[^/\\\n])+/|^\s*/(?:\\.|[^/\\\n])+/')
+_SQL_PRELUDES = ("-cmd", "--cmd", "-init", "--init", "--init-command")  # Standard input still runs after these.
+_IN_MEMORY = re.compile(r"|:memory:|file::memory:.*|file:.*[?&]mode=memory(&.*)?")
 _FIND_VALUED = re.compile(r"-(i?name|i?path|i?regex|i?wholename|printf|newer)")
 _ANSIBLE_READS = {"ping", "setup", "gather_facts", "stat", "slurp", "find", "debug", "assert", "getent", "wait_for"}
 _ANSIBLE_READS |= {"wait_for_connection", "win_ping"}
@@ -30,7 +32,8 @@ def _argv(call: Call) -> list[Effect]:
     while words and re.match(r"\w+=|-$", words[0]):
         words = words[1:]
     if not words:
-        return _shell_input(call) if call.arguments.has("-s", "-i") and call.stdin else [call.reads()]
+        starts_shell = call.program == "chroot" or call.arguments.has("-s", "-i", "--shell", "--login")
+        return _shell_input(call) if starts_shell and call.stdin else [call.reads()]
     if call.program == "uv" and (words[0].endswith((".py", ".pyw")) or call.arguments.has("-s", "--script")):
         words = ["python", *words]
     return call.nested.argv(words, call.folder, call.stdin)
@@ -45,7 +48,7 @@ def _line(call: Call) -> list[Effect]:
 
 def _xargs(call: Call) -> list[Effect]:
     words = call.arguments.rest or ["echo"]
-    marks = call.arguments.values("-I", "--replace")
+    marks = call.arguments.values("-I", "-i", "-J", "--replace")
     if not marks and call.arguments.has("-i", "--replace"):
         marks = ["{}"]
     words = [word.replace(marks[0], UNKNOWN_WORD) for word in words] if marks else [*words, UNKNOWN_WORD]
@@ -53,9 +56,13 @@ def _xargs(call: Call) -> list[Effect]:
 
 
 def _su(call: Call) -> list[Effect]:
-    if code := call.arguments.values("-c", "--command"):
+    if code := call.arguments.values("-c", "--command", "--session-command"):
         return call.nested.script(code[-1], call.folder, call.stdin)
-    return call.nested.argv(call.operands, call.folder, call.stdin) if call.arguments.has("-u") else _shell_input(call)
+    return (
+        call.nested.argv(call.operands, call.folder, call.stdin)
+        if call.arguments.has("-u", "--user")
+        else _shell_input(call)
+    )
 
 
 def _trap(call: Call) -> list[Effect]:
@@ -98,6 +105,14 @@ def _input(call: Call) -> list[Effect]:
     return [one for words in lines for one in call.nested.argv([call.program, *words], call.folder, None)]
 
 
+def _connection(call: Call) -> list[Effect]:
+    """Classify a program that sends its standard input to a server. An empty line or a goodbye only connects."""
+    given = call.stdin or Input()
+    if given.files or not re.fullmatch(r"\s*(q|quit|(get|head|ehlo) .*)?\s*", given.text or "", re.I | re.S):
+        return [call.effect(Tier.UNKNOWN, "sends its input to a server")]
+    return [call.reads()]
+
+
 def _python(call: Call) -> list[Effect]:
     rest = call.arguments.rest
     if call.arguments.has("-m") and rest:
@@ -114,13 +129,16 @@ def _python(call: Call) -> list[Effect]:
 def _sql(call: Call) -> list[Effect]:
     code, files = call.places(call.rule.code), call.places(call.rule.scripts)
     found = [call.effect(Tier.UNKNOWN, f"runs the statements in {path}", [path]) for path in files if path != "-"]
-    if "-" in files or not (code or files):
+    preludes = call.arguments.values(*_SQL_PRELUDES)
+    if "-" in files or not (code or files) or (call.stdin and len(preludes) == len(code) + len(files)):
         if call.stdin and call.stdin.text is not None:
             code.append(call.stdin.text)
         else:
             found.append(_unseen_input(call))
     if code:
-        in_memory = Dialect.of(call.program) is Dialect.SQLITE and call.operands[:1] in ([], [":memory:"], [""])
+        in_memory = Dialect.of(call.program) is Dialect.SQLITE and bool(
+            _IN_MEMORY.fullmatch("".join(call.operands[:1]))
+        )
         effect = classify_sql("\n;\n".join(code), call.program, in_memory=in_memory and not files)
         found.append(effect.under(call.folder))
     return found
@@ -131,7 +149,7 @@ def _sed(call: Call) -> list[Effect]:
     files = [word for word in call.operands if word]  # BSD's `-i ''` leaves an empty word.
     if not code and not scripts:
         code, files = files[:1], files[1:]
-    writes = files if call.arguments.has("-i", "--in-place") else []
+    writes = files if call.arguments.has("-i", "-I", "--in-place") else []
     effect = call.effect(Tier.UNKNOWN, "runs a script file", scripts) if scripts else call.reads()
     for command in _SED_COMMAND.finditer("\n".join(code).replace(UNKNOWN_WORD, "0") + "\n;p"):
         if command["run"] or "e" in (command["flags"] or ""):
@@ -142,8 +160,10 @@ def _sed(call: Call) -> list[Effect]:
 
 
 def _awk(call: Call) -> list[Effect]:
-    if scripts := call.arguments.values("-f", "--file"):
+    if scripts := call.arguments.values("-f", "--file", "-E", "--exec"):
         return [call.effect(Tier.UNKNOWN, "runs a script file", scripts)]
+    sources = call.arguments.values("-e", "--source")
+    program, files = (sources, call.operands) if sources else (call.operands[:1], call.operands[1:])
     texts: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:
@@ -154,9 +174,9 @@ def _awk(call: Call) -> list[Effect]:
         pieces = re.findall(r"@(\d+)@|[^@\s]+", expression)
         return "".join(texts[int(piece)] if piece else UNKNOWN_WORD for piece in pieces)
 
-    code = _AWK_TEXT.sub(set_aside, "".join(call.operands[:1]).replace("@", " "))
+    code = _AWK_TEXT.sub(set_aside, "\n".join(program).replace("@", " "))
     commands = re.findall(r"\bsystem\s*\(([^)]*)", code) + re.findall(r"([@\w$ ]{1,200})\|&?\s*getline", code)
-    writes = call.operands[1:] if call.arguments.has("-i=inplace") else []
+    writes = files if call.arguments.has("-i=inplace*", "--include=inplace*") else []
     for statement in re.findall(r"\bprintf?\b[^;}\n]*", code):
         bare = re.sub(r"\([^()]*\)", "_", re.sub(r"\([^()]*\)", "_", statement))
         if target := re.search(r">>?(.+)", bare):
@@ -209,34 +229,9 @@ def _ansible(call: Call) -> list[Effect]:
     return [call.effect(Tier.T3, f"changes hosts with the module {shlex.quote(module)}")]
 
 
-def _curl(call: Call) -> list[Effect]:
-    given = call.arguments
-    sends = any(name.startswith(("--data", "--form", "--json")) or name in ("-d", "-F") for name, _ in given.flags)
-    if given.has("-T", "--upload-file"):
-        implied = "PUT"
-    elif sends and not given.has("-G", "--get"):
-        implied = "POST"
-    else:
-        implied = "GET"
-    method = (given.values("-X", "--request") or [implied])[-1].upper()
-    urls = call.operands + given.values("--url")
-    if configs := given.values("-K", "--config"):
-        effect = call.effect(Tier.UNKNOWN if method == "GET" else Tier.T3, "takes its request from a file", configs)
-    elif UNKNOWN_WORD in method.lower():
-        effect = call.effect(Tier.UNKNOWN, "uses a method that is not known yet")
-    elif all(http.only_reads(method, url) for url in urls or [""]):
-        effect = call.reads()
-    else:
-        bodies = [body[1:] for body in given.values("-d", "--data", "--data-binary", "--json") if body.startswith("@")]
-        effect = call.effect(Tier.T3, f"sends a {method} request", bodies)
-    saved = given.values("-o", "--output")
-    if given.has("-O", "--remote-name", "--remote-name-all"):
-        saved += [url.partition("?")[0].rpartition("/")[2] or UNKNOWN_WORD for url in urls]
-    folder = joined(call.folder, "".join(given.values("--output-dir")[-1:])) or call.folder
-    return [effect.writing(joined(folder, path) for path in saved)]
-
-
 READERS: dict[str, Callable[[Call], list[Effect]]] = {
     "argv": _argv, "line": _line, "xargs": _xargs, "su": _su, "trap": _trap, "shell": _shell, "python": _python,
-    "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible, "curl": _curl, "input": _input,
+    "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible,
+    "input": _input, "connection": _connection,
+    "curl": http_clients.curl, "wget": http_clients.wget, "httpie": http_clients.httpie, "gh": http_clients.gh_api,
 }  # fmt: skip

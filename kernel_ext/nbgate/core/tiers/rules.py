@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
@@ -23,15 +24,20 @@ _READERS = (
     "find",
     "ansible",
     "curl",
+    "wget",
+    "httpie",
+    "gh",
+    "connection",
     "su",
     "trap",
     "input",
 )
 _PLACES = ("all", "first", "last", "rest", "cwd", "unknown", "chart")
+_SYNTAX_SWITCHES = ("bundles", "options_first", "abbreviations")
 _LIST_KEYS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
-_KEY_TYPES: dict[str, type] = dict.fromkeys(_LIST_KEYS, list)
+_KEY_TYPES: dict[str, type] = dict.fromkeys((*_LIST_KEYS, "only"), list)
 _KEY_TYPES |= dict.fromkeys(("tier", "name", "why", "paths", "reader"), str)
-_KEY_TYPES |= dict.fromkeys(("local", "remote", "privileged", "bundles", "fold"), bool) | {"skip": int}
+_KEY_TYPES |= dict.fromkeys(("local", "remote", "privileged", "fold", "twin", *_SYNTAX_SWITCHES), bool) | {"skip": int}
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,14 @@ class Rule:
     flags: tuple[str, ...] = ()
     also: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
     operands: tuple[str, ...] = ()
     paths: str = ""
     values: tuple[str, ...] = ()
     bundles: bool = True
+    options_first: bool = False
+    abbreviations: bool = False
+    twin: bool = False
     fold: bool = False
     chdir: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
@@ -71,13 +81,18 @@ class Rule:
 
     def match(self, arguments: Arguments, folder: str = "") -> int | None:
         """Return the number of operands that make up the verb, or None if the rule does not apply."""
-        if any(wanted and not arguments.has(*wanted) for wanted in (self.flags, self.also)):
+        makes_safe = self.tier is not None and self.tier < Tier.UNKNOWN and not self.writes
+        has = arguments.surely_has if makes_safe else arguments.has
+        if any(wanted and not has(*wanted) for wanted in (self.flags, self.also)):
             return None
-        length = None if arguments.has(*self.without) else self.verb_in(arguments.operands)
-        if length is None:
+        if arguments.has(*self.without) or (self.only and not arguments.has_only(*self.only)):
+            return None
+        length = self.verb_in([*arguments.operands, *arguments.rest[:1]])  # `$` must not overlook a wrapped command.
+        if length is None or length > len(arguments.operands):
             return None
         rest = arguments.operands[length:]
-        if self.operands and not any(fnmatchcase(word, glob) for word in rest for glob in self.operands):
+        folded = [word.lower() for word in rest] if self.fold else rest
+        if self.operands and not any(fnmatchcase(word, glob) for word in folded for glob in self.operands):
             return None
         paths = (normalised(joined(folder, word)) for word in rest if word)
         if self.paths and not any(UNKNOWN_WORD not in path and re.fullmatch(self.paths, path) for path in paths):
@@ -85,14 +100,15 @@ class Rule:
         return length
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Rules:
     """All the tier rules in force: the built-in ones by program, and the policy's.
 
-    `denied` holds the names of the rules that deny, and `lifted` those of them that the policy lifts.
+    `denied` holds the names of the rules that deny, and `lifted` those of them that the policy lifts. Equal rules
+    share their entries in a cache.
     """
 
-    builtin: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
+    builtin: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict, hash=False)
     policy: tuple[Rule, ...] = ()
     denied: frozenset[str] = frozenset()
     lifted: frozenset[str] = frozenset()
@@ -146,18 +162,31 @@ def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
 
     It goes by the program's syntax, then by its verb's, and stops where a wrapped command begins.
     """
-    bundles = all(rule.bundles for rule in rules)
+    abbreviates = any(rule.abbreviations for rule in rules) and any(word.startswith("--") for word in words)
+    read = partial(
+        split,
+        words,
+        bundles=all(rule.bundles for rule in rules),
+        options_first=any(rule.options_first for rule in rules),
+        long_flags=_long_flags(rules) if abbreviates else (),
+    )
     valued = {flag for rule in rules if not rule.verb for flag in rule.values}
-    operands = split(words, valued, bundles=bundles).operands
+    operands = read(valued).operands
     stop = None
     for rule in rules:
         if (rule.values or rule.skip is not None) and (length := rule.verb_in(operands)) is not None:
             if not valued.issuperset(rule.values):
                 valued.update(rule.values)
-                operands = split(words, valued, bundles=bundles).operands
+                operands = read(valued).operands
             if stop is None and rule.skip is not None:
                 stop = length + rule.skip
-    return split(words, valued, bundles=bundles, stop=stop)
+    return read(valued, stop=stop)
+
+
+def _long_flags(rules: Sequence[Rule]) -> set[str]:
+    """Return the long flags that the rules name."""
+    named = (flag for rule in rules for flag in (*rule.flags, *rule.also, *rule.without, *rule.only, *rule.values))
+    return {flag.partition("=")[0].strip("^?") for flag in named if "--" in flag and "*" not in flag}
 
 
 def _parse_rules(entries: object) -> tuple[Rule, ...]:
@@ -172,13 +201,15 @@ def _parse_rule(entry: object, where: str) -> Rule:
     fields = {key: _parse_field(str(key), value, where) for key, value in entry.items()}
     if not fields.get("program"):
         raise BadInput(f"{where} needs the key program.")
-    if fields.keys().isdisjoint(("tier", "reader", "values", "bundles", "chdir")):
+    if fields.keys().isdisjoint(("tier", "reader", "values", "chdir", "skip", *_SYNTAX_SWITCHES)):
         raise BadInput(f"{where} needs the key tier.")
     for key, choices in (("tier", _TIERS), ("reader", _READERS)):
         if key in fields and fields[key] not in choices:
             raise BadInput(f"{where}: {key} cannot be {fields[key]!r}.{did_you_mean(fields[key], choices)}")
     if (fields.get("tier") == "denied") != bool(fields.get("name")):
         raise BadInput(f'{where}: the key name and tier = "denied" go together.')
+    if fields.get("twin") and not fields.get("name"):
+        raise BadInput(f'{where}: the key twin needs tier = "denied".')
     for key in ("writes", "scripts"):
         for place in fields.get(key, ()):
             if place not in _PLACES and not place.startswith("-") and not place.endswith("="):

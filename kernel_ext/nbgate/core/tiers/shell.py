@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from tree_sitter import Node
 
@@ -25,6 +26,7 @@ _MAX_LOOP_WORDS = 12  # A loop over more words is read once, with its variable u
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _BRANCHES = ("if_statement", "elif_clause", "else_clause", "case_item", "while_statement", "c_style_for_statement")
 _DISK = re.compile(r"/dev/((s|h|v|xv)d[a-z]+\d*|(nvme|mmcblk|md|dm-)\d\w*|(mapper|disk)/.+)")
+_TWIN_DISK = re.compile(r"/dev/(r?disk|loop|nbd|rbd)\d\w*")
 
 
 class _TooComplex(Exception):
@@ -254,13 +256,14 @@ class _Shell:
             if operator == "<" and not is_free(path):
                 self.opened.append(path)
             return Input(file=path)
-        if _DISK.fullmatch(path):
+        if _DISK.fullmatch(path) or _TWIN_DISK.fullmatch(path):
             denied = Effect(
                 tier=Tier.DENIED,
                 text=source(node),
                 why=f"it overwrites the device {path}",
                 rule="device-write",
                 writes=(path,),
+                twin=not _DISK.fullmatch(path),
             )
             self.found.append(self.rules.settle(denied))
         elif path.startswith(("/dev/tcp/", "/dev/udp/")):
@@ -343,9 +346,10 @@ class _Shell:
             self.variables |= dict.fromkeys(operands, UNKNOWN_WORD)
         elif program == "shift" or words[:2] == ["set", "--"]:
             self._set_positional([UNKNOWN_WORD])
-        elif program == "echo" or (program == "printf" and len(operands) == 1):
-            printed = words[words.index(operands[0], 1) :] if operands else []
-            return Input(text=" ".join(printed).replace("\\n", "\n"))
+        elif program in ("echo", "printf"):
+            printed = list(dropwhile(re.compile(r"-[neE]+|--").fullmatch, words[1:]))
+            if program == "echo" or len(printed) == 1:
+                return Input(text=" ".join(printed).replace("\\n", "\n"))
         elif program == "cat" and len(operands) < 2:
             return Input(file=joined(self.folder, operands[0])) if operands else stdin or Input()
         return Input()
