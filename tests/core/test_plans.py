@@ -58,7 +58,7 @@ def test_the_library_lints_clean(path):
         ([*head(), *books.step("pass", verify="%%bash\n! grep -q a b\ntrue")], 8, "|| exit 1"),
         ([*head(), *books.step("pass", verify="print('looks fine')")], 8, "tests nothing"),
         ([*head(), "!kubectl delete pod {label}"], 7, "Put it in a %%step"),
-        ([*head(), "%%observe\nwrite('x', {})"], 7, "--read-only REASON"),
+        ([*head(), "%%observe\nwrite('x', {})"], 7, '`%%observe --read-only "REASON"`'),
         ([*head(), "%%writefile app.json\n{}"], 7, "Put it in a %%step"),
         ([*head(), "%%sql\ndelete from jobs"], 7, "Put it in a %%step"),
         ([*head(), "%%perl\nunlink 'x'"], 7, "%%observe if it only reads"),

@@ -14,6 +14,7 @@ from nbgate.cli import console, invocation
 from nbgate.core.errors import BadInput, Exit, NbgateError, Reason, Refused
 from nbgate.core.evidence.dsse import key_id, public_key
 from nbgate.core.wording import NextCommand
+from nbgate.execution.confinement import landlock
 from nbgate.runs import control, identity, notifications
 from nbgate.runs.home import Home
 
@@ -35,6 +36,14 @@ async def _load_the_extension(name: str) -> str:
         finally:
             client.stop_channels()
     return f"{name} loads nbgate and runs bash"
+
+
+def _confinement() -> str:
+    """Say how far the system confines. A system that cannot is still fit, and its cards and records say so."""
+    if reason := landlock.unavailable():
+        return f"none, since {reason}. A script in a read-only cell can change files here"
+    works = "Landlock keeps the programs of read-only cells from writing, in runbooks of version 2"
+    return f"{works}. It is too old to stop {gaps}" if (gaps := landlock.gaps()) else works
 
 
 def _policy(home: Home) -> str:
@@ -83,10 +92,11 @@ def _own_key(home: Home, key: str) -> str:
 @console.key_option
 @console.json_option
 def doctor(kernel: str, key: str, as_json: bool) -> int:
-    """Check the kernel, the ledger, the keys and the policy. Exit 2 if any is not fit."""
+    """Check the kernel, confinement, the ledger, the keys and the policy. Exit 2 if any is not fit."""
     home = invocation.client().home
     probes: dict[str, Callable[[], str]] = {
         "kernel": lambda: asyncio.run(_load_the_extension(kernel)),
+        "confinement": _confinement,
         "policy": lambda: _policy(home),
         "ledger": lambda: _ledger(home),
         "runner key": lambda: _runner_key(home),

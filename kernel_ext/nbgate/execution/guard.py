@@ -1,12 +1,13 @@
 """The permissions, applied to what a cell really starts and writes.
 
 Shell lines are judged once their values are filled in. Python is watched through audit hooks, which
-see processes and files, and do not see what a database driver or an HTTP client sends.
+see processes and files. What those processes do in turn is left to `confinement`.
 """
 
 import contextlib
 import logging
 import os
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,16 +15,22 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from nbgate.core.model.records import Role
 from nbgate.core.runbook.contract import Authority, Contract
 from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Input, Rules, Tier, classify_argv, classify_shell
 from nbgate.execution import imports, processes, watchdog
+from nbgate.execution.confinement import programs, unavailable
+from nbgate.execution.page import Collected
 from nbgate.execution.patching import patched
 from nbgate.rules import builtin_rules
+
+if TYPE_CHECKING:
+    from nbgate.execution.confinement.cell import ConfinedCell
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # For each audit event, which of its arguments are paths that it changes.
@@ -39,22 +46,24 @@ _TEMPORARY_EVENTS = ("tempfile.mkstemp", "tempfile.mkdtemp")
 _EVENTS = frozenset((*_FILE_EVENTS, *_PROCESS_EVENTS, *_TEMPORARY_EVENTS))
 # Code that writes or starts programs only to find something out, or to tidy up after itself.
 _HOUSEKEEPING = (
-    "importlib._bootstrap",
     "tempfile",
     "ctypes.util",
     "platform",
     "uuid",
     "matplotlib.font_manager",
-    processes.__name__,
     watchdog.__name__,
+    "nbgate.execution.confinement.broker",
+    "nbgate.execution.confinement.cell",
     "multiprocessing.resource_tracker",
     "multiprocessing.synchronize",
 )
+_IMPORTER = "importlib._bootstrap"
+_SPAWNING = "nbgate.execution.confinement.spawning"
 _CACHE_NAMES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
-_CACHES = ("~/.cache", "~/Library/Caches", "~/.kube/cache", "~/.aws/cli/cache", "~/.aws/sso/cache", "~/.matplotlib")
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero")
 _log = logging.getLogger(__name__)
 _watchers: list["Guard"] = []  # The guards whose cell is running. The last one judges.
+_last: list["Guard"] = []  # The guard whose cell has ended last, until its outcome is explained.
 _cell_runners: set[CodeType] = set()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -73,6 +82,19 @@ def runs_cell_code(function: Function) -> Function:
 def on_watch() -> "Guard | None":
     """Return the guard whose cell is running, or None between cells."""
     return next(iter(_watchers[-1:]), None)
+
+
+def last_on_watch() -> "Guard | None":
+    """Return the guard whose cell has just ended, once."""
+    return _last.pop() if _last else None
+
+
+def _starter() -> "ConfinedCell | None":
+    """Return what must confine a process that this thread starts now, if anything must."""
+    guard = on_watch()
+    if guard is None or (confined := guard._confined) is None or confined.is_a_copy:
+        return None
+    return None if _is_housekeeping(_callers(), own_imports=guard.enforces(Strict.IMPORTS)) else confined
 
 
 @cache
@@ -109,7 +131,10 @@ class Guard:
         self._product = ""  # The file that the preview now running may write.
         self.violation: Forbidden | None = None
         self.git: list[str] = []  # The Git mutations that the last cell started.
+        self.drain: Callable[[], None] = lambda: None  # Takes in what child processes have printed.
         self._permissions: Permissions | None = None
+        self._confined: ConfinedCell | None = None  # Set while a cell runs whose programs are confined.
+        self._ended: tuple[Header, ConfinedCell | None] = Header(Role.SETUP), None
         self._temporary: set[str] = set()
         self._inside = threading.local()
         _listen()
@@ -119,6 +144,11 @@ class Guard:
         """Take the rules, the contract and the scratch folder of a run that has opened."""
         self.rules, self.authority, self.scratch = contract.tier_rules(rules), contract.authority, scratch
         self._contract = contract
+        if self.enforces(Strict.CONFINED):
+            from nbgate.execution.confinement import spawning
+
+            unavailable()  # Finding that out starts a program, so it must not wait for the first start.
+            spawning.install(_starter)
 
     def enforces(self, rule: Strict) -> bool:
         """Tell whether this rule holds for the run that opened last."""
@@ -136,12 +166,49 @@ class Guard:
     def watching(self, header: Header) -> Iterator[None]:
         """Apply this header's permissions in the block. A refusal raises Forbidden, and stays in `violation`."""
         self.violation, self.git, self._permissions = None, [], self.permissions(header)
+        confined = self._confined = self._confinement(self._permissions)
         _watchers.append(self)
         try:
             yield
         finally:
             _watchers.remove(self)
-            self._permissions = None
+            self._permissions = self._confined = None
+            self._ended, _last[:] = (header, confined), [self]
+            if confined:
+                confined.close()
+                if confined.objection and not self.violation:
+                    self.violation = Forbidden(f"{confined.objection} It did not run.")
+
+    def _confinement(self, permissions: Permissions) -> "ConfinedCell | None":
+        header = permissions.header
+        if header.role in CHANGING or header.read_only or not self.enforces(Strict.CONFINED):
+            return None
+        from nbgate.execution.confinement.cell import ConfinedCell
+
+        def free_paths() -> list[str]:
+            repaired = [str(Path.cwd())] if header.role is Role.RECOVER else []
+            return [*map(str, self._free_folders()), *self._temporary, self._product, *repaired]
+
+        return ConfinedCell(permissions, self.rules, free_paths, self._product)
+
+    def explained(self, error: BaseException | None, printed: Collected) -> BaseException | None:
+        """Return the error of the cell that has just ended, or a refusal if confinement turns out to be its cause."""
+        header, confined = self._ended
+        if not (self.enforces(Strict.CONFINED) and isinstance(error, Exception | None)):
+            return error
+        if header.role in CHANGING and error:
+            _point_at_survivors(error, printed)
+        if not (confined and confined.has_started) or getattr(error, "never_started", False):
+            return error
+        self.drain()
+        denial = confined.denial_in(_complaints(error, printed))
+        ways_on = confined.permissions.ways_on()
+        if denial and error:
+            self.violation = Forbidden(f"This cell is read-only, so {denial}. {ways_on}")
+            return self.violation
+        if denial:
+            print(f"nbgate: this cell is read-only, so {denial}. The program went on. {ways_on}", file=sys.stderr)
+        return error
 
     def producing(self, path: Path) -> contextlib.AbstractContextManager[None]:
         """Let a preview write this one file in the block."""
@@ -153,16 +220,25 @@ class Guard:
             return True
         if UNKNOWN_WORD in path and ".." in path:
             return False
-        real, here = Path(_absolute(path)), Path.cwd()
-        caches = [Path(_absolute(cache)) for cache in (*_CACHES, os.environ.get("XDG_CACHE_HOME")) if cache]
-        # Work that happens to be checked out under a cache folder is no cache.
-        roots = [cache for cache in caches if not here.is_relative_to(cache)]
-        if self.scratch:
-            roots.append(self.scratch)
+        real, here, roots = Path(_absolute(path)), Path.cwd(), self._free_folders()
         if self.profile and not here.is_relative_to(self.profile) and not _configures(real, self.profile):
             roots.append(self.profile)
         made = str(real) == self._product or any(str(one) in self._temporary for one in (real, *real.parents))
         return made or bool(_CACHE_NAMES & set(real.parts)) or any(real.is_relative_to(root) for root in roots)
+
+    def _free_folders(self) -> list[Path]:
+        names, here = (*programs.known().caches, os.environ.get("XDG_CACHE_HOME")), Path.cwd()
+        caches = [Path(_absolute(cache)) for cache in names if cache]
+        # Work that happens to be checked out under a cache folder is no cache.
+        folders = [cache for cache in caches if not here.is_relative_to(cache)]
+        return [*folders, *filter(None, [self.scratch, self._private_folder()])]
+
+    def _private_folder(self) -> Path | None:
+        if not self.enforces(Strict.CONFINED):
+            return None
+        from nbgate.execution.confinement.cell import temporary_folder
+
+        return temporary_folder()
 
     def made_temporary(self, path: str) -> None:
         """Make a read-only cell's temporary file free. What a step makes may be its very result, so that is not."""
@@ -173,11 +249,14 @@ class Guard:
         """Return the text with one word for each temporary file of a read-only cell, whose name is always new."""
         for path in sorted(self._temporary, key=len, reverse=True):  # One may lie inside another.
             text = text.replace(path, "<temporary>")
-        return text
+        private = self._private_folder()
+        return text.replace(str(private), "<temporary>") if private else text
 
-    def shell(self, script: str, variables: Mapping[str, str]) -> None:
-        """Judge a script that is about to run. Raises Forbidden."""
-        self.judge(classify_shell(script, self.rules, {**os.environ, **variables}))
+    def shell(self, script: str, variables: Mapping[str, str]) -> contextlib.AbstractContextManager[None]:
+        """Judge a script, and return the block in which to run it. Raises Forbidden."""
+        effects = classify_shell(script, self.rules, {**os.environ, **variables})
+        self.judge(effects)
+        return self._confined.running(programs.Command(script, effects)) if self._confined else contextlib.nullcontext()
 
     def judge_unseen(self, effects: Iterable[Effect]) -> None:
         """Judge those changes that no audit event would show, such as a database write. Raises Forbidden."""
@@ -187,11 +266,17 @@ class Guard:
         """Judge what the running cell is about to do. Raises Forbidden."""
         for effect in effects:
             if self._permissions and (objection := self._permissions.objection(effect)):
-                self.violation = Forbidden(f"{objection} It did not run.")
-                _log.debug("refused: %s", objection)
-                raise self.violation
+                self._refuse(objection)
             if effect.git:
                 self.git.append(effect.git)
+
+    def _refuse(self, objection: str) -> None:
+        _log.debug("refused: %s", objection)
+        if self._confined and self._confined.is_a_copy:
+            self._confined.tell_the_kernel(objection)
+            raise PermissionError(objection)  # Forbidden would end a pool's worker, and the pool would wait for ever.
+        self.violation = Forbidden(f"{objection} It did not run.")
+        raise self.violation
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._permissions is None or getattr(self._inside, "busy", False):
@@ -205,10 +290,28 @@ class Guard:
         try:
             if event in _TEMPORARY_EVENTS:
                 self.made_temporary(os.fsdecode(arguments[0]))
-            elif not _is_housekeeping(event):
-                self.judge(self._files(event, arguments) if event in _FILE_EVENTS else self._process(event, arguments))
+                return
+            callers = _callers()
+            own_imports = self.enforces(Strict.IMPORTS)
+            if _is_housekeeping(callers, own_imports=own_imports) or _is_judged_already(event, callers):
+                return
+            if event in _FILE_EVENTS:
+                self.judge(self._files(event, arguments))
+            else:
+                self.judge(effects := self._process(event, arguments))
+                self._require_confinable(event, effects, callers)
         finally:
             self._inside.busy = False
+
+    def _require_confinable(self, event: str, effects: list[Effect], callers: list[FrameType]) -> None:
+        """Refuse an unknown program that is started through a name which was imported before `spawning` wrapped it."""
+        if not self._confined or self._confined.is_a_copy or event not in ("os.system", "os.posix_spawn"):
+            return
+        if callers and _module(callers[0]) != _SPAWNING and programs.Command("", effects).is_open:
+            self._refuse(
+                f"This program cannot be confined, since {event} was imported by name before the %%runbook cell. "
+                f"Call it as {event}(...), or use subprocess."
+            )
 
     def _files(self, event: str, arguments: tuple[Any, ...]) -> Iterator[Effect]:
         for given in (arguments[position] for position in _FILE_EVENTS[event]):
@@ -239,7 +342,7 @@ def _standard_input() -> Input | None:
     """Return what the starting process will be fed. The audit event leaves it out, and subprocess's frames have it."""
     found = None
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__") in (__name__, "subprocess"):
+    while frame and _module(frame) in (__name__, _SPAWNING, "subprocess"):
         if frame.f_code.co_name == "_execute_child" and frame.f_locals.get("p2cwrite", -1) != -1:
             found = Input()
         elif frame.f_code.co_name == "run" and isinstance(given := frame.f_locals.get("input"), str | bytes):
@@ -248,16 +351,64 @@ def _standard_input() -> Input | None:
     return found
 
 
-def _is_housekeeping(event: str) -> bool:
-    """Tell whether the event comes from code that only finds something out, or repeats what was judged already."""
-    modules = []
-    frame: FrameType | None = sys._getframe(3)  # Past this function, `_audit` and the hook.
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def _callers() -> list[FrameType]:
+    """Return the frames from the one that called the guard up to the cell's own."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe()
     while frame and frame.f_code not in _cell_runners:
-        modules.append((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
+        if frames or _module(frame) != __name__:
+            frames.append(frame)
         frame = frame.f_back
-    if any(name in _HOUSEKEEPING for name, _ in modules):
+    return frames
+
+
+def _is_housekeeping(callers: list[FrameType], *, own_imports: bool) -> bool:
+    """Tell whether the call comes from code that only finds something out, or from an import.
+
+    With `own_imports`, what the top level of a local module does is the cell's doing. The innermost import decides,
+    so a library that such a module imports stays free, as does Python's writing of `__pycache__`.
+    """
+    for frame in callers:
+        if _module(frame) in (*_HOUSEKEEPING, _IMPORTER):
+            return True
+        file = frame.f_code.co_filename
+        if own_imports and frame.f_code.co_name == "<module>" and imports.is_local(file) and not file.startswith("<"):
+            return False
+    return False
+
+
+def _is_judged_already(event: str, callers: list[FrameType]) -> bool:
+    """Tell whether the event repeats one: a shell line's bash, rmtree's parts, Popen's spawn, ending one's child."""
+    if any(_module(frame) == processes.__name__ for frame in callers):
         return True
-    name, function = modules[0] if modules else ("", "")
-    # These repeat an event that has been judged already: rmtree's parts, Popen's spawn, ending one's own child.
+    beyond = [frame for frame in callers if _module(frame) != _SPAWNING]
+    if not beyond:  # The thread that does nothing but start a process.
+        return bool(callers)
+    name, function = _module(beyond[0]), beyond[0].f_code.co_name
     own_child = name.startswith(("subprocess", "multiprocessing", "asyncio")) and event != "subprocess.Popen"
+    own_child |= event == "os.kill" and beyond[0] is not callers[0]
     return own_child or (name == "shutil" and function.startswith("_rmtree"))
+
+
+def _complaints(error: BaseException | None, printed: Collected) -> str:
+    """Return the text in which a program may have said that it was blocked. A success counts only for its stderr."""
+    if error is None:
+        return printed.streams["stderr"].tail
+    captured = [error.stdout, error.stderr] if isinstance(error, subprocess.CalledProcessError) else []
+    said = [text.decode(errors="replace") if isinstance(text, bytes) else text for text in captured if text]
+    return "\n".join([printed.streams["stderr"].tail, *said, str(error)])
+
+
+def _point_at_survivors(error: BaseException, printed: Collected) -> None:
+    """Say why a step was denied something, if it may have used a process that a read-only cell started."""
+    from nbgate.execution.confinement import cell, denials
+
+    if (pids := cell.survivors()) and denials.find(_complaints(error, printed), lambda _: False):
+        error.add_note(
+            f"A read-only cell started processes that still run ({', '.join(map(str, pids))}), such as a pool's. "
+            "They can never write. If the step used them, start them in the step."
+        )

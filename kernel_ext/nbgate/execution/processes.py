@@ -18,8 +18,8 @@ from nbgate.core.code.bash import END_HANDLER, SIGPIPE_HANDLER, forgive_sigpipe,
 from nbgate.core.errors import Reason, Refused
 from nbgate.core.limits import LIMITS, MB
 from nbgate.execution import watchdog
+from nbgate.execution.watchdog import GRACE_SECONDS
 
-GRACE_SECONDS = 5
 _DETACH_SECONDS = 0.3  # Time for `setsid program &` to leave the group.
 _FIRST_DESCRIPTOR = 100  # Above those that scripts use.
 _PIECE = 30_000  # Linux allows 128 kB for one environment variable.

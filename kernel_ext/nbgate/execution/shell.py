@@ -46,6 +46,7 @@ class Shell:
     def __init__(self, namespace: dict[str, Any], drain: Callable[[], None], guard: Guard) -> None:
         self._namespace, self._drain, self._guard = namespace, drain, guard
         self.context: ShellContext | None = None
+        guard.drain = drain
 
     def run_line(self, line: str) -> None:
         """Run `!line`."""
@@ -117,9 +118,12 @@ class Shell:
     ) -> processes.ShellResult:
         context, start, status = self._context, time.monotonic(), _INTERRUPTED
         variables = exported(written, names)
-        self._guard.shell(script, variables | {str(position): word for position, word in enumerate(arguments, 1)})
+        positional = {str(position): word for position, word in enumerate(arguments, 1)}
+        judged = self._guard.shell(script, variables | positional)
         try:
-            done = processes.run(script, variables, arguments, options=options, watch_end=any(context.ok_exit), **keep)
+            with judged:
+                watch_end = any(context.ok_exit)
+                done = processes.run(script, variables, arguments, options=options, watch_end=watch_end, **keep)
             status = done.status
         finally:
             self._drain()

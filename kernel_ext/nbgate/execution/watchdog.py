@@ -6,10 +6,14 @@ import subprocess
 from collections.abc import Iterator
 from functools import cache
 
+GRACE_SECONDS = 5  # From the request to end until the kill.
 # Reads the groups that are at work, and kills them if the kernel dies, which closes the pipe.
+# It also removes the broker's socket, and the folder around it if that is then empty.
 _WATCHDOG = (
-    "shell= kernel=; while read -r whose group; do case $whose in shell) shell=$group;; *) kernel=$group;; esac; done; "
-    'for group in $shell $kernel; do kill -s KILL -- "-$group"; done'
+    "shell= kernel= socket=; while read -r key value; do "
+    "case $key in shell) shell=$value;; socket) socket=$value;; *) kernel=$value;; esac; done; "
+    'for group in $shell $kernel; do kill -s KILL -- "-$group"; done; '
+    '[ -z "$socket" ] || { rm -f -- "$socket"; rmdir -- "${socket%/*}"; }'
 )
 # The script holds that pipe until it has named its own group, so there is no moment at which it runs unwatched.
 ANNOUNCE = "echo shell $$ >&{pipe}; exec {pipe}>&-; "
@@ -50,7 +54,7 @@ def stop() -> None:
 
 
 def tell(line: str) -> None:
-    """Tell the watchdog which process group is at work, or that none is."""
+    """Tell the watchdog which process group is at work, or that none is, or where the broker's socket is."""
     with contextlib.suppress(OSError):
         os.write(pipe(), f"{line}\n".encode())
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from keyword import iskeyword
 from typing import Any
@@ -52,6 +52,13 @@ class Header:
     among: str = ""  # The variable that holds the list.
     canary: int = 0
     produces: str = ""
+    line: str = field(default="", compare=False, repr=False)  # What follows the magic's name, as it was written.
+
+    def with_read_only(self) -> str:
+        """Return the line that marks this cell as read-only, with its other options and its comment kept."""
+        words, comment = _split_words(self.line)
+        magic = self.role if self.role in MAGICS else Role.OBSERVE
+        return " ".join([f"%%{magic}", *words, '--read-only "REASON"', comment]).rstrip()
 
 
 @dataclass(frozen=True)
@@ -193,7 +200,7 @@ def split_header(source: str) -> tuple[Header, str]:
 @lru_cache(maxsize=1024)
 def _parse_header(role: Role, line: str) -> Header:
     argument, allowed = MAGICS[role]
-    words = _split_words(line)
+    words, _ = _split_words(line)
     fields: dict[str, Any] = {}
     while words:
         word = words.pop(0)
@@ -232,11 +239,11 @@ def _parse_header(role: Role, line: str) -> Header:
         fields["each"], fields["among"] = fields["each"]
     elif "canary" in fields:
         raise BadInput("--canary counts the items of --each. Add --each ITEM in LIST.")
-    return Header(role, **fields)
+    return Header(role, line=line, **fields)
 
 
-def _split_words(line: str) -> list[str]:
-    """Split the line as a shell would, but keep the quotes, since they mean something in a path."""
+def _split_words(line: str) -> tuple[list[str], str]:
+    """Return the line's words and its comment. Quotes are kept, since they mean something in a path."""
     words = []
     while (line := line.lstrip()) and not line.startswith("#"):
         found = _WORD.match(line)
@@ -244,4 +251,4 @@ def _split_words(line: str) -> list[str]:
             raise BadInput("a quote is not closed.")
         words.append(found[0])
         line = line[found.end() :]
-    return words
+    return words, line

@@ -52,18 +52,21 @@ class Permissions:
         if header.read_only:
             return ""
         if self.changes(effect):
-            marked = "%%observe --read-only REASON" if header.role in _NO_HEADER else "--read-only REASON"
-            once = ", or delete it if it was needed only once" if header.role in _NO_HEADER else ""
-            return (
-                f"{what} changes something ({effect.why}), and this cell is read-only. "
-                f"Put it in a %%step{once}. If that is a false alarm, use {marked}."
-            )
+            return f"{what} changes something ({effect.why}), and this cell is read-only. {self.ways_on()}"
         if effect.tier is Tier.UNKNOWN and header.role in _NO_HEADER:
             return (
                 f"nbgate cannot tell whether {what} changes something ({effect.why}). "
                 "Start the cell with %%observe if it only reads, or with %%step ID if not."
             )
         return ""
+
+    def ways_on(self) -> str:
+        """Return what to do about a change that this cell may not make."""
+        if self.header.role is Role.RECOVER:
+            return "Put it in a %%step."
+        once = ", or delete it if it was needed only once" if self.header.role in _NO_HEADER else ""
+        line = self.header.with_read_only()
+        return f"Put it in a %%step{once}. If that is a false alarm, make `{line}` the cell's first line."
 
     def _is_in_working_folder(self, path: str) -> bool:
         return self.absolute(path).startswith(self.absolute(".").rstrip("/") + "/")

@@ -1,0 +1,127 @@
+"""Answers the shims, on a socket in the private temporary folder. It lives as long as the kernel."""
+
+import atexit
+import contextlib
+import logging
+import marshal
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from nbgate.execution import watchdog
+from nbgate.execution.confinement import landlock
+from nbgate.execution.confinement.calls import Call, Ruling
+
+_SOCKET = ".nbgate"
+_LONGEST_FOLDER = 50  # A socket's path may have about 100 bytes, and programs make theirs under TMPDIR too.
+_INPUT_BYTES = 1_000_000
+_log = logging.getLogger(__name__)
+
+Judge = Callable[[str, Call, Callable[[], str]], Ruling]  # Given the cell's number, its call, and a reader of input.
+
+
+class Broker:
+    """The private temporary folder, and the thread that listens in it."""
+
+    def __init__(self, judge: Judge) -> None:
+        usual = tempfile.gettempdir()
+        self.folder = Path(tempfile.mkdtemp(prefix="nbgate-", dir=usual if len(usual) < _LONGEST_FOLDER else "/tmp"))
+        self.folder = self.folder.resolve()
+        self.address = self.folder / _SOCKET
+        self._judge, self._owner = judge, os.getpid()
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(str(self.address))
+        self._listener.listen()
+        watchdog.tell(f"socket {self.address}")
+        atexit.register(self._close)
+        threading.Thread(target=self._listen, name="nbgate-broker", daemon=True).start()
+
+    def _close(self) -> None:
+        """Remove the folder, unless it holds something: a step may have put its backup there."""
+        self._listener.close()
+        with contextlib.suppress(OSError):
+            if os.getpid() == self._owner:
+                self.address.unlink()
+                self.folder.rmdir()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        with connection, contextlib.ExitStack() as stack, contextlib.suppress(OSError):
+            size, streams, _, _ = socket.recv_fds(connection, 4, 3)
+            for stream in streams:
+                os.set_inheritable(stream, False)
+                stack.callback(os.close, stream)
+            try:
+                with connection.makefile("rb") as request:
+                    cell, path, argv, folder, variables = marshal.loads(request.read(int.from_bytes(size)))
+                answer = self._answer(cell, path, Call(argv, folder, variables), streams, connection)
+            except Exception as error:
+                _log.debug("a shim's call failed", exc_info=True)
+                answer = {"refused": f"this program did not run, since it could not be judged: {error}"}
+            connection.sendall(marshal.dumps(answer))
+            connection.shutdown(socket.SHUT_RDWR)  # A copy of the kernel may hold the socket too.
+
+    def _answer(self, cell: str, path: str, call: Call, streams: list[int], shim: socket.socket) -> dict[str, object]:
+        spooled: list[Path] = []
+
+        def read_input() -> str:
+            with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".input", delete=False) as spool:
+                spooled.append(Path(spool.name))
+                with open(streams[0], "rb", closefd=False) as given:
+                    shutil.copyfileobj(given, spool)
+            if spooled[0].stat().st_size > _INPUT_BYTES:
+                raise ValueError(f"its input is over {_INPUT_BYTES:,} bytes")
+            return spooled[0].read_text(errors="replace")
+
+        try:
+            ruling = self._judge(cell, call, read_input)
+            if ruling.objection:
+                return {"refused": ruling.objection}
+            if ruling.outside and not landlock.unavailable():
+                with spooled[0].open("rb") if spooled else open(streams[0], "rb", closefd=False) as given:
+                    return {"status": _run_outside(path, ruling.call, [given.fileno(), *streams[1:]], shim)}
+            answer = {"argv": ruling.call.argv, "variables": ruling.call.variables, "without": ruling.for_a_pooler}
+            return {**answer, "input": str(spooled.pop()) if spooled else ""}
+        finally:
+            for spool in spooled:
+                spool.unlink()
+
+
+def _run_outside(path: str, call: Call, streams: list[int], shim: socket.socket) -> int:
+    """Run a known read on the shim's streams, and return its status. If the shim is ended, so is the program."""
+    process = subprocess.Popen(
+        call.argv,
+        executable=path,
+        cwd=call.folder,
+        env=call.variables,
+        stdin=streams[0],
+        stdout=streams[1],
+        stderr=streams[2],
+        start_new_session=True,
+    )
+    ended = os.pidfd_open(process.pid)
+    try:
+        poll = select.poll()
+        poll.register(ended, select.POLLIN)
+        poll.register(shim, select.POLLIN)
+        poll.poll()
+        poll.unregister(shim)
+        for number in (signal.SIGINT, signal.SIGKILL):  # The first lets it give up a lock.
+            if process.poll() is None:
+                os.killpg(process.pid, number)
+                poll.poll(watchdog.GRACE_SECONDS * 1000)
+    finally:
+        os.close(ended)
+    status = process.wait()
+    return status if status >= 0 else 128 - status

@@ -1,0 +1,196 @@
+"""How the processes of one read-only cell start, and what becomes known of them."""
+
+import contextlib
+import itertools
+import mmap
+import os
+import shlex
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nbgate.core.runbook.permissions import Permissions
+from nbgate.core.tiers import Rules, classify_argv
+from nbgate.execution.confinement import calls, databases, denials, landlock, programs, shim, shims
+from nbgate.execution.confinement.broker import Broker
+from nbgate.execution.confinement.programs import UNREAD, Command
+from nbgate.execution.confinement.spawning import Start
+
+if TYPE_CHECKING:
+    import psutil
+
+# Landlock refuses even signal 0, by which a script asks whether a process is running.
+_KILL = {
+    "BASH_FUNC_kill%%": '() { if [[ "$*" =~ ^(-|-s\\ |-n\\ )0\\ ([0-9]+)$ ]]; then [[ -d /proc/${BASH_REMATCH[2]} ]]; '
+    'else builtin kill "$@"; fi; }'
+}
+_NOTE_BYTES = 4096
+_numbers = itertools.count(1)
+_lock = threading.Lock()
+
+
+class _Shared:
+    """What outlives a cell, since its processes may."""
+
+    broker: Broker | None = None
+    latest: "ConfinedCell | None" = None
+    survivors: "list[psutil.Process]" = []  # noqa: RUF012
+
+
+def _judge(number: str, call: calls.Call, read_input: Callable[[], str]) -> calls.Ruling:
+    cell = _Shared.latest
+    assert cell is not None
+    ruling = calls.rule_on(call, cell.permissions, cell.rules, read_input)
+    if ruling.objection and number == cell.number:  # What an earlier cell left running does not fail this one.
+        cell.objection = cell.objection or ruling.objection
+    return ruling
+
+
+def temporary_folder() -> Path | None:
+    """Return the TMPDIR of read-only cells' programs, if one has run."""
+    return _Shared.broker.folder if _Shared.broker else None
+
+
+def survivors() -> list[int]:
+    """Return the ids of the processes that read-only cells have left running, which stay confined."""
+    _Shared.survivors = [one for one in _Shared.survivors if one.is_running()]
+    return [one.pid for one in _Shared.survivors]
+
+
+class ConfinedCell:
+    """One run of a read-only cell. `free_paths` returns what it may write, and `product` is a preview's file."""
+
+    def __init__(self, permissions: Permissions, rules: Rules, free_paths: Callable[[], list[str]], product: str):
+        self.permissions, self.rules, self.number = permissions, rules, str(next(_numbers))
+        self.objection = ""  # Why a call in one of its processes was refused.
+        self.has_started = False
+        self.is_a_copy = False  # Whether this is a fork of the kernel.
+        self._free_paths, self._product, self._made_product = free_paths, product, False
+        self._line = threading.local()
+        self._pids: list[int] = []
+        self._note: mmap.mmap | None = None  # Forks write their refusal here.
+        self._fork: Start | None = None
+
+    @contextlib.contextmanager
+    def running(self, command: Command) -> Iterator[None]:
+        """Say what the shell that starts in the block will run. Its arguments do not show that."""
+        self._line.command = command
+        try:
+            yield
+        finally:
+            self._line.command = None
+
+    def start(self, argv: Sequence[str], paths: Sequence[str], folder: str, environment: Mapping[str, str]) -> Start:
+        """Prepare a program, which is the first of `paths` that exists."""
+        command = getattr(self._line, "command", None) or Command(shlex.join(argv), classify_argv(argv, self.rules))
+        start = self._prepare(command, folder, environment)
+        if shim.BROKER not in start.environment or not paths:
+            return start
+        stand_in = Path(start.environment["PATH"].partition(os.pathsep)[0], Path(paths[0]).name)
+        real = next(filter(None, (shutil.which(Path(folder, path).absolute()) for path in paths)), None)
+        if not (real and stand_in.is_file()) or Path(real).parent == stand_in.parent:
+            return start
+        return Start(start.environment | {shim.PROGRAM: str(real)}, start.restrict, str(stand_in))
+
+    def _prepare(self, command: Command, folder: str, environment: Mapping[str, str]) -> Start:
+        self.has_started, variables, known = True, dict(environment), programs.known()
+        broker = self._broker()
+        if not ("TMPDIR" in variables and self.permissions.is_free(variables["TMPDIR"])):
+            variables["TMPDIR"] = str(broker.folder)
+        if command.is_open or known.databases & command.words:
+            names = known.databases
+            if command.is_open:
+                names |= known.judged | known.outside | {name for rule in self.rules.policy for name in rule.program}
+            path = variables.get("PATH", os.defpath)
+            variables["PATH"] = f"{shims.folder_for(names, path, broker.folder)}{os.pathsep}{path}"
+            variables[shim.BROKER] = f"{self.number}:{broker.address}"
+        if command.is_open and not databases.names_a_pooler(variables):
+            variables = databases.read_only_libpq(variables)
+        if command.runs_outside or landlock.unavailable():
+            return Start(variables, None)
+        if command.is_open:
+            moved = {name: f"{variables['TMPDIR']}/{place}" for name, place in known.moved.items()}
+            variables = moved | variables | _KILL
+        self._make_room(command, variables)
+        signals = not (command.is_open and command.asks_who_is_alive(folder))
+        return Start(variables, partial(landlock.restrict_this_thread, self._writable(), signals=signals))
+
+    def _broker(self) -> Broker:
+        with _lock:
+            if not self.is_a_copy:
+                _Shared.latest = self
+            if not (_Shared.broker and _Shared.broker.address.exists()):  # A cleaner of /tmp may have been there.
+                _Shared.broker = Broker(_judge)
+            return _Shared.broker
+
+    def _make_room(self, command: Command, variables: Mapping[str, str]) -> None:
+        """Make what may be written and is missing, since Landlock can allow only what exists."""
+        for name, program in programs.known().made_for.items():
+            with contextlib.suppress(OSError, RuntimeError):
+                path, wanted = Path(name).expanduser(), command.is_open or program in command.words
+                if wanted and not path.exists() and shutil.which(program, path=variables.get("PATH")):
+                    path.mkdir(mode=0o700, parents=True)
+        if self._product and command.is_open:
+            with contextlib.suppress(OSError):
+                Path(self._product).touch(exist_ok=False)
+                os.utime(self._product, (0, 0))
+                self._made_product = True
+
+    def _writable(self) -> list[str]:
+        here = Path.cwd()
+        side = [os.path.expanduser(path) for path in programs.known().writable]  # noqa: PTH111
+        streams = ["/proc/self/fd/1", "/proc/self/fd/2"]  # For `> /dev/stderr`, where that is a file.
+        return [*(path for path in side if not here.is_relative_to(path)), *streams, *self._free_paths()]
+
+    def started(self, pid: int) -> None:
+        """Note a confined process."""
+        self._pids.append(pid)
+
+    def before_fork(self) -> None:
+        """Prepare for a copy of this process."""
+        self._note = self._note or mmap.mmap(-1, _NOTE_BYTES)
+        self._fork = None
+        self._fork = self._prepare(UNREAD, ".", os.environ)
+
+    def in_fork(self) -> None:
+        """Confine this process, which is that copy."""
+        import tempfile
+
+        if self._fork is None:
+            raise OSError("its temporary folder could not be made")
+        self.is_a_copy = True
+        if self._fork.restrict:
+            self._fork.restrict()
+        os.environ.update(self._fork.environment)
+        tempfile.tempdir = self._fork.environment["TMPDIR"]
+
+    def tell_the_kernel(self, objection: str) -> None:
+        """Pass on a refusal from a copy of the kernel."""
+        if self._note is not None:
+            self._note[:] = objection.encode(errors="replace")[:_NOTE_BYTES].ljust(_NOTE_BYTES, b"\0")
+
+    def close(self) -> None:
+        """Tidy up, and take in what the cell's processes have to tell."""
+        if self._made_product:
+            with contextlib.suppress(OSError):
+                if not Path(self._product).stat().st_mtime:
+                    Path(self._product).unlink()
+        if self._note is not None:
+            self.objection = self.objection or self._note[:].rstrip(b"\0").decode(errors="replace")
+        alive = [pid for pid in self._pids if Path(f"/proc/{pid}").exists()]
+        if alive or self._note is not None:
+            import multiprocessing
+
+            import psutil
+
+            forks = multiprocessing.active_children() if self._note is not None else []
+            for pid in {*alive, *(one.pid for one in forks if one.pid)}:
+                with contextlib.suppress(psutil.Error):
+                    _Shared.survivors.append(psutil.Process(pid))
+
+    def denial_in(self, text: str) -> str:
+        """Return what confinement has stopped, if this output of the cell's shows it, or ""."""
+        return denials.find(text, self.permissions.is_free) if self.has_started else ""
