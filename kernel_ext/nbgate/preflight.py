@@ -16,6 +16,7 @@ from nbgate.core.runbook import lint
 from nbgate.core.runbook.build import Finding, build_plan
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.runbook.versions import NEWEST
 from nbgate.core.wording import Wording
 from nbgate.files import read_bytes, read_notebook, read_text, to_python
 from nbgate.rules import builtin_rules
@@ -120,14 +121,22 @@ def read_policy(path: Path | None) -> Policy:
         raise BadInput(f"The policy {path} cannot be used, so nothing runs: {error}") from None
 
 
-def findings_of(notebook: Notebook, path: Path, policy: Policy | None = None) -> tuple[Plan, list[Finding]]:
+def findings_of(
+    notebook: Notebook, path: Path, policy: Policy | None = None, *, version: int = 0
+) -> tuple[Plan, list[Finding]]:
     """Lint a runbook under the given policy, or under the one that is found for its path.
 
     Lint knows no parameters, so it allows what any rule for this runbook lifts. The kernel is exact.
+    `version` stands in for the contract's own.
     """
     policy = policy or find_policy(path)
     lifted = _may_be_lifted(notebook, policy)
-    return lint.lint(notebook, to_python, policy.rules().lifting(lifted) if lifted else policy.rules())
+    return lint.lint(notebook, to_python, policy.rules().lifting(lifted) if lifted else policy.rules(), version)
+
+
+def findings_after_upgrade(notebook: Notebook, path: Path) -> list[Finding]:
+    """Return what would keep a runbook from running under the newest version of the contract."""
+    return [finding for finding in findings_of(notebook, path, version=NEWEST)[1] if finding.blocking]
 
 
 def _may_be_lifted(notebook: Notebook, policy: Policy) -> list[str]:

@@ -251,7 +251,7 @@ def test_what_describes_the_machine_is_not_bound_and_the_card_says_so(world):
     set_up = "from os import environ\nimport tempfile\nwork = tempfile.TemporaryDirectory()\nwork.cleanup()"
     world.save([*books.head(), set_up, *books.step("!echo {environ['JOB']} {work.name} >> effects.txt")])
     world.env["JOB"] = "1"
-    assert "{work.name}: from the machine or the environment, which the grant does not bind" in approve_plan(world)
+    assert "{work.name}: from the machine, which the grant does not bind" in approve_plan(world)
     world.env["JOB"] = "2"
     assert (world.run().code, world.effects[0][:2]) == (0, "2 ")
 

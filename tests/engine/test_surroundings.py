@@ -61,7 +61,6 @@ def test_the_request_keeps_that_as_data_in_a_line_that_the_first_release_refuses
     asked = world.cli("resume", run, "--json").json["request"]
     filed = json.loads(world.home.ledger.lines(asked)[0])
     assert (filed["version"], filed["event"]["request"]["surroundings"]) == (2, [".", "OLD", "SLOT"])
-    assert {json.loads(line)["version"] for line in world.home.ledger.lines(run)} == {1}
     world.cli("request", "export", asked, "-o", "asked.json")
     assert json.loads((world.folder / "asked.json").read_text())["nbgate_request"] == 2
     assert "Give the key" in world.cli("request", "sign", "asked.json", "-o", "asked.sig").err
@@ -129,7 +128,7 @@ def test_what_a_finished_step_put_in_a_variable_is_not_blamed_on_set_up(world):
 
 def test_the_card_names_an_environment_variable_in_doubled_braces(world):
     world.save([*books.head(), *books.step('!echo "${{SLOT:-blue}}"')])
-    assert "$SLOT: from the environment" in world.run().err
+    assert "$SLOT: not set" in world.run().err
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from nbgate.audit.verify import Authenticity, Examination
 from nbgate.core.evidence import dsse
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
-from nbgate.core.model.records import Proposal, Result
+from nbgate.core.model.records import Kind, Proposal, Result
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
@@ -132,6 +132,7 @@ def _change_facts(run: Run) -> Block:
         "Approved by": [Text(line) for line in approved or [nobody]],
         "Denied": [Text(one.explain(run.last_at), Tone.BAD) for one in grants if one.denial],
         "Run by": f"{opened.operator} on {opened.host}, in {opened.folder}",
+        "Read-only cells": Text(f"Not confined: {opened.unconfined}", Tone.WARN) if opened.unconfined else None,
         "When": f"{show_moment(run.opened_at)} to {show_moment(run.stopped_at or run.last_at)}",
         "Parameters": parts.readings(brief.parameters) or "none",
         "Target": parts.readings(targets) or ("none declared" if grants or opened.inherited else "none recorded"),
@@ -157,6 +158,9 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
         ("Checks", [_result_line(f"Check {one.name}", one) for one in _checks(step)]),
         ("Did not run here" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
         ("Shell lines", Code(shell) if shell else None),
+        ("Went to", parts.targets(step.inputs)),
+        ("Local code and files", parts.readings(one for one in step.inputs if one.kind is Kind.FILE)),
+        ("Used", parts.tools(step.inputs)),
         ("Before its first attempt", parts.readings(first) if first else None),
         ("Before this attempt" if first else "Before", parts.readings(step.baseline)),
         ("After", parts.readings(measured.snapshots) if measured else None),

@@ -115,6 +115,12 @@ def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
             return Moment(at, "Changed outside the plan", detail=f"the result of step {event.step}", tone=Tone.WARN)
         case ev.Deviated():
             return Moment(at, "Deviation", detail=f"under {event.request}", tone=Tone.WARN)
+        case ev.Issued():
+            return Moment(at, f"Secret {event.secret} issued", detail=f"to step {event.step}, as {event.id}")
+        case ev.Revoked(problem=""):
+            return Moment(at, "Secret revoked", detail=event.id)
+        case ev.Revoked():
+            return Moment(at, "Secret not revoked", detail=f"{event.id}: the command {event.problem}", tone=Tone.BAD)
         case ev.Checked(phase=ev.Phase.FINAL, result=result):
             word, tone = ("passed", Tone.GOOD) if result.passed else ("failed", Tone.WARN)
             return Moment(at, f"Health {result.name}", detail=f"{word} at the close", tone=tone)

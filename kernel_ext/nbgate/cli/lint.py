@@ -8,9 +8,10 @@ from nbgate.answer import Answer
 from nbgate.cli import console
 from nbgate.core.errors import BadInput, Exit, Reason
 from nbgate.core.runbook.build import Finding
+from nbgate.core.runbook.versions import NEWEST, VERSIONS, added_after
 from nbgate.core.values.text import count
 from nbgate.files import read_notebook
-from nbgate.preflight import findings_of
+from nbgate.preflight import findings_after_upgrade, findings_of
 
 
 @click.command()
@@ -19,14 +20,20 @@ from nbgate.preflight import findings_of
 def lint(runbooks: tuple[Path, ...], as_json: bool) -> int:
     """Check runbooks without running them. Exit 2 on a blocking finding."""
     found: list[tuple[Path, Finding]] = []
+    older: list[Path] = []
     for path in runbooks:
         try:
-            findings = findings_of(read_notebook(path), path)[1]
+            plan, findings = findings_of(read_notebook(path), path)
+            if plan.contract.version < NEWEST and not any(finding.blocking for finding in findings):
+                older.append(path)
         except BadInput as error:
             findings = [Finding(None, str(error))]
         found += [(path, finding) for finding in findings]
         for finding in findings:
             console.say(f"{path}: {finding}", aside=as_json)
+    upgrade = _upgrade(older)
+    for line in upgrade:
+        console.say(line, aside=as_json)
     errors = [f"{path}: {finding}" for path, finding in found if finding.blocking]
     summary = f"{count(len(errors), 'error')}, {count(len(found) - len(errors), 'notice')}"
     console.say(f"{count(len(runbooks), 'runbook')}: {summary}.", aside=as_json)
@@ -39,5 +46,18 @@ def lint(runbooks: tuple[Path, ...], as_json: bool) -> int:
             code=Reason.BAD_INPUT if errors else None,
             exit=code,
         )
-        console.print_json(answer, findings=listed)
+        console.print_json(answer, findings=listed, upgrade=upgrade)
     return code
+
+
+def _upgrade(older: list[Path]) -> list[str]:
+    """Say what the newest version of the contract would change for these runbooks. None of it is a finding."""
+    if not older:
+        return []
+    lines = [f"With `version: {NEWEST}` in the contract of {', '.join(map(str, older))}:"]
+    lines += [f"  - {rule.summary}" for rule in added_after(VERSIONS[0])]
+    for path in older:
+        lines += [
+            f"  - {path} would not run: {finding}" for finding in findings_after_upgrade(read_notebook(path), path)
+        ]
+    return lines

@@ -42,7 +42,7 @@ def explain(runbook: Path, emergency: str, given: Given, as_json: bool) -> None:
     parameters.bind({name: plan.parameters[name] for name in given.values(plan)}, given.values(plan))
     subject = Subject(plan.contract.id, plan.contract.risk, values, bool(emergency))
     in_force = invocation.client(runbook).home.policy
-    card = explanation(in_force, subject)
+    card = explanation(in_force, subject, plan.contract.version)
     if as_json:
         requirement = msgspec.to_builtins(in_force.requirement(subject))
         console.print_json(Answer(), card=to_text(card), requirement=requirement)

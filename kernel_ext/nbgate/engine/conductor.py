@@ -21,8 +21,8 @@ from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header, magic_of
 from nbgate.core.runbook.notebook import Cell, Output
 from nbgate.core.runbook.plan import Plan, PlanCell
-from nbgate.core.wording import NotebookWording, WayOn, Wording
-from nbgate.engine import cells, resume, start
+from nbgate.core.wording import PLAIN, NotebookWording, WayOn, Wording
+from nbgate.engine import cells, credentials, resume, start
 from nbgate.engine.approval import deviations
 from nbgate.engine.finish import Recorder
 from nbgate.engine.leftovers import Leftovers
@@ -263,6 +263,7 @@ class Conductor:
         self._enter(session)
         self._cell.planned = session.plan.contract_cell.number
         self.ports.display.show(opening_card(session.run))
+        await credentials.revoke_leftovers(session)
         await cells.close_if_empty(session)
 
     async def open_launched(self, launch: LaunchOptions) -> None:
@@ -291,6 +292,7 @@ class Conductor:
             self._outside.recall(page, session.journal.chain_runs(), home)
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
+        await credentials.revoke_leftovers(session)
         await cells.close_if_empty(session)
         following = await resume.catch_up(session, entered.recorder)
         entered.sequence.break_flow()
@@ -396,7 +398,11 @@ class Conductor:
         else:
             cause = ev.Cause.REFUSED
         kind = error_type(cause, message, code)
-        session.journal.record(ev.Failed(cause, message, cell=self._cell.planned or 0, error_type=kind, code=str(code)))
+        ways_on = tuple(error.ways_on) if isinstance(error, LedgerError) else ()
+        cell, texts = self._cell.planned or 0, tuple(PLAIN.texts(ways_on))
+        session.journal.record(
+            ev.Failed(cause, message, cell, ways_on=texts, error_type=kind, code=str(code), next=ways_on)
+        )
 
     async def _offer_the_way_back(self) -> None:
         """Roll back under a conditional grant, or offer a rollback, if the run has just failed after a step."""

@@ -15,15 +15,18 @@ from nbgate.core.run import outcome
 from nbgate.core.run.failures import error_type
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import program
+from nbgate.core.runbook.headers import CHANGING
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.values.text import clip
 from nbgate.core.wording import PLAIN, WayOn
+from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import Inputs
 from nbgate.engine.inputs.restorer import Restorer
 from nbgate.engine.ports import Ports
 from nbgate.engine.state import Observations, Pins, SavedPlans
 from nbgate.execution.guard import Forbidden
+from nbgate.execution.patching import environment_with
 from nbgate.execution.result import Ran
 from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
@@ -56,6 +59,10 @@ class Session:
         self.root = journal.state.root  # Kept here, so that an error can be worded while the ledger is down.
         self._program = program.for_run(plan, opened)
         self.inputs = Inputs(self.executor, self.home)
+        self.inputs.note_contract(plan.contract)
+        self.inputs.private.note_runbook(plan, opened.brief.parameters)
+        for one in opened.inherited:
+            self.inputs.private.public.add_readings([*one.baseline, *one.after])
         self.restorer = Restorer(self.executor, self.home, self.inputs, self._program, opened.inherited)
         self.observations, self.saved_plans = Observations(), SavedPlans()
         self.pins = Pins(self.inputs, self.executor.namespace)
@@ -91,6 +98,8 @@ class Session:
     def expand(self, lists: Iterable[ev.Expanded]) -> None:
         """Record the lists of `--each` steps, whose items then take their places in the program."""
         self.journal.record(*lists)
+        for one in self.run.expansions.values():
+            self.inputs.private.public.add_text(" ".join(one.labels))
         self._program = program.for_run(self.plan, self.run.opened, self.run.expansions.values())
 
     def pin(self, cell: PlanCell | None) -> None:
@@ -111,19 +120,47 @@ class Session:
 
     async def execute(self, cell: PlanCell, *, aside: bool = False, hidden: bool = False) -> Ran:
         """Run a cell's body, and journal each shell line with its exit status."""
+        self.restorer.set_item(cell)
+        private, is_step = self.inputs.private, cell.role in CHANGING
+        names = self._note_variables(cell, aside=aside)
+
+        def for_the_record(text: str) -> str:
+            return private.as_run(text, names, made_here=is_step)
 
         def on_exit(command: str, status: int, ms: int) -> None:
-            self.journal.keep(ev.ShellRan(cell.number, clip(self.home.masker.mask(command)), status, ms))
+            self.journal.keep(ev.ShellRan(cell.number, clip(for_the_record(command)), status, ms))
 
-        self.restorer.set_item(cell)
         path, shim = os.environ.get("PATH", ""), self.observations.shims.get(cell.number)
         if shim:
             os.environ["PATH"] = f"{shim}{os.pathsep}{path}"
         try:
-            return await self.executor.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
+            with environment_with({} if is_step else dict.fromkeys(self._variables_of_step_secrets)):
+                ran = await self.executor.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
         finally:
             if shim:
                 os.environ["PATH"] = path
+        private.learn(names)
+        ran.message = for_the_record(ran.message) if ran.message else ""
+        if is_step:
+            private.public.add_text(self.home.masker.mask(ran.printed.text))
+        return ran
+
+    def _note_variables(self, cell: PlanCell, *, aside: bool) -> list[str]:
+        """Note what a cell that is about to run may assign. Returns the variables that it reads or sets."""
+        try:
+            reach = self.inputs.reach(cell.body)
+        except SyntaxError:
+            return []  # Running it reports that.
+        if not aside:
+            may_change = reach.sets | (reachable.handled(reach) & reach.reads.keys())
+            self.inputs.private.note_cell(reach, may_change, is_step=cell.role in CHANGING)
+        return [*reach.reads, *reach.sets]
+
+    @cached_property
+    def _variables_of_step_secrets(self) -> list[str]:
+        """The environment variables that hold a secret for steps. A read-only cell does not find them."""
+        sources = self.plan.contract.step_secrets.values()
+        return [one.reference for one in sources if one.kind == "env"]
 
     def deadline(self) -> float:
         """Return the time at which a wait for a person, begun now, gives up."""

@@ -3,14 +3,17 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from nbgate.core.errors import LedgerError
 from nbgate.core.model.events import Opened
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.wording import NextCommand
 from nbgate.engine import secrets
 from nbgate.engine.ports import Ports
 from nbgate.engine.session import Session
+from nbgate.execution import confinement
 from nbgate.preflight import policy_from
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import Home
@@ -32,11 +35,14 @@ async def open_session(
     """Record the opening, and return the session that runs it. Raises NbgateError, and then no run is open."""
     executor = ports.executor
     for name, source in plan.contract.secrets.items():
-        executor.namespace[name] = await secrets.fetch(executor, home, name, source)
+        if name not in plan.contract.step_secrets:
+            executor.namespace[name] = await secrets.fetch(executor, home, name, source)
+    if plan.contract.enforces(Strict.CONFINED):
+        opened = replace(opened, unconfined=confinement.unavailable())
     for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
         around = [reading for attempt in one.attempts for reading in (*attempt.before, *attempt.after)]
         for reading in (*one.baseline, *one.after, *around, *one.variables):
-            if is_encrypted(reading.blob):
+            if is_encrypted(reading.blob) and not reading.is_private:
                 home.vault.exact(reading.blob)
     run_id = launch.run if launch else lifecycle.new_run_id()
     scratch = home.scratch_path(opened.root or run_id)

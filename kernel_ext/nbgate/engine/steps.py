@@ -4,15 +4,18 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from nbgate.core.errors import LedgerError, LedgerLost
+from msgspec.structs import replace
+
+from nbgate.core.errors import LedgerError, LedgerLost, Reason, Refused
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Reading, Result, StepStatus
-from nbgate.core.run import outcome, proof
+from nbgate.core.run import outcome, proof, targets
 from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.wording import NextCommand
+from nbgate.engine import credentials
 from nbgate.engine.approval.flow import obtain_grant
 from nbgate.engine.approval.planned import PlannedSteps
 from nbgate.engine.checks import readers
@@ -37,8 +40,13 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     for_rollback = (
         [*session.inputs.reach(step.rollback.body).reads, *holes(cell.header.changes)] if step.rollback else []
     )
+    if lacking := credentials.missing(session, cell):
+        with session.refusals_end_the_run(cell):
+            raise Refused(f"{lacking} Step {step.id} did not start.", code=Reason.CANNOT_START)
     _reserve(session, step, grant, seen, for_rollback)
     on_start()
+    if differences := session.run.steps[step.id].differences:
+        session.display.show(cards.differences_card(step.id, differences))
     if session.run.steps[step.id].adopted:
         session.restorer.stand_in(cell)
         session.journal.record(ev.Settled(step.id, StepStatus.RAN))
@@ -47,7 +55,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
         return
     before = surroundings.Before()
     with session.display.elapsed(f"Step {step.id}"):
-        ran = await session.execute(cell)
+        ran = await credentials.execute(session, cell, step.id, grant.id)
     if session.launch and session.launch.fail in (step.id, group_of(step.id)) and not ran.error:
         ran.error = RuntimeError("the rehearsal was told to fail here")
         ran.message = str(ran.error)
@@ -64,7 +72,10 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
 def _reserve(session: Session, step: Step, grant: Grant, seen: Survey, for_rollback: list[str]) -> None:
     """Spend the grant on the step, and store its baseline. Both are on disk before the step starts."""
     locks = () if session.run.started else session.lock_names(seen.snapshots)
-    reserved = ev.Reserved(step.id, grant.id, seen.readings, variables=_variables(session, for_rollback), locks=locks)
+    session.inputs.private.public.add_readings([*seen.snapshots, *seen.previews])
+    way_back = tuple(targets.among(session.inputs.targets_of(step.rollback))) if step.rollback else ()
+    variables = _variables(session, for_rollback)
+    reserved = ev.Reserved(step.id, grant.id, seen.readings, variables=variables, locks=locks, targets=way_back)
     set_baseline(session, outcome.first_baseline(session.run, step.id) or seen.snapshots)
     session.stop_if_interrupted(step.cell)
     with session.refusals_end_the_run(step.cell):
@@ -122,7 +133,11 @@ async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
 
 def _variables(session: Session, names: list[str]) -> tuple[Reading, ...]:
     """Store what a later kernel needs of these variables. Modules it imports for itself."""
-    return tuple(one for one in session.inputs.read(dict.fromkeys(names)) if one.text and not one.unreadable)
+    found = (one for one in session.inputs.read(dict.fromkeys(names)) if one.text and not one.unreadable)
+    namespace = session.executor.namespace
+    return tuple(
+        replace(one, text=f"a {type(namespace[one.name]).__name__}") if one.is_private else one for one in found
+    )
 
 
 async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
@@ -151,6 +166,7 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
         session.stop_if_interrupted(proving)
     if not session.operator.interrupted:
         session.journal.record(measured)
+        session.inputs.private.public.add_readings(measured.snapshots)
     return measured
 
 

@@ -13,7 +13,7 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.wording import PLAIN, NextCommand
-from nbgate.runs import control, leases, notifications, requests, seals
+from nbgate.runs import control, leases, notifications, receipts, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
@@ -63,8 +63,11 @@ def _seal_if_dead(journal: RunJournal) -> None:
 
 def seal_dead_run(journal: RunJournal, how: str) -> None:
     """Stop and seal a run whose executor is gone."""
+    journal.sync()
+    revocations = receipts.collect(journal)
     with journal.home.ledger.transaction():
         journal.record()
+        journal.record(*(one for one in revocations if journal.state.closeout.credentials[one.id].revoked is None))
         run = journal.state
         if run.stop is None:
             slot, step = run.next_slot, run.current

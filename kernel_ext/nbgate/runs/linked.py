@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Attested, Opened
-from nbgate.core.model.records import NO_CELL, Brief, Disposition, Kind, Obligation, Route, RunKind, StepStatus
+from nbgate.core.model.records import Brief, Disposition, Kind, Obligation, Route, RunKind, StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
@@ -181,7 +181,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
 
 def _unattested_amendments(link: LinkedStart) -> list[Obligation]:
     """Return what the chain still owes for amendments. A rollback keeps the amended plan, and owes nothing itself."""
-    return [one for one in _last_forward_run(link).closeout.open_obligations if one.cell == NO_CELL]
+    owed = _last_forward_run(link).closeout.open_obligations
+    return [one for one in owed if one.is_amendment]
 
 
 def _last_forward_run(link: LinkedStart) -> Run:
@@ -272,7 +273,8 @@ def _linked(
         parent=head.id,
         options=link.options,
     )
-    opened = replace(opened, obligations=(*opened.obligations, *owed))
+    revocations = [one for one in head.closeout.open_obligations if one.is_revocation]
+    opened = replace(opened, obligations=(*opened.obligations, *owed, *revocations))
     if opened.requirement != head.opened.requirement:
         rest.pop("conditional", None)  # It was granted under another policy.
     involved = [head.opened.operator, head.brief.on_behalf_of, *(g.request.requester for g in head.grants.values())]

@@ -18,6 +18,7 @@ from nbgate.core.policy.rules import Subject
 from nbgate.core.runbook import parameters, program
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.runbook.program import Program
+from nbgate.core.runbook.versions import NEWEST
 from nbgate.core.values import trees
 from nbgate.core.values.text import show
 from nbgate.core.wording import NextCommand
@@ -96,7 +97,8 @@ def for_program(
     policy = policy.for_rehearsal(subject) if home.rehearses else policy
     control.require_pinned(home, policy.content.text)
     has_target = any(cell.header.target for cell in plan.snapshots)
-    if unmet := list(dict.fromkeys(policy.unmet(subject, context.ticket, has_target=has_target))):
+    version = NEWEST if parent else contract.version  # A change that has begun must be able to end.
+    if unmet := list(dict.fromkeys(policy.unmet(subject, context.ticket, has_target=has_target, version=version))):
         raise Refused(
             f"Against the policy: {'; '.join(unmet)}. Nothing ran.",
             NextCommand("policy", ("explain", str(path))),
@@ -125,7 +127,7 @@ def for_program(
         parent=parent,
         rehearsal=home.rehearses,
         policy=policy.digest,
-        secrets=tuple(f"{name}, from {one.kind} {one.reference}" for name, one in contract.secrets.items()),
+        secrets=tuple(f"{name}, {one.describe()}" for name, one in contract.secrets.items()),
         overrides=tuple(f"{cell.label}: {cell.header.read_only}" for cell in plan.cells if cell.header.read_only),
         authority=tuple(f"{key}: {', '.join(given)}" for key, given in vars(contract.authority).items() if given),
     )

@@ -42,7 +42,7 @@ class Vault:
             raise LedgerError(f"The ledger's value {name} is damaged. Restore the ledger from a backup.")
         return data
 
-    def put_tree(self, tree: Tree, *, secret: bool = False) -> str:
+    def put_tree(self, tree: Tree, *, secret: bool = False, encrypt: bool = False) -> str:
         """Store a value, and return its name. With `secret`, all of it is one. Raises NotPlainData if too large."""
         held: dict[str, str] = {}
 
@@ -52,7 +52,7 @@ class Vault:
 
         data = trees.dump(tree)
         self._masker.mask_data(tree, note)
-        if not (held or secret):
+        if not (held or secret or encrypt):
             return self.put(data)
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 

@@ -1,5 +1,7 @@
 """The small card under each planned cell."""
 
+from collections.abc import Sequence
+
 from nbgate.core.model.records import Reading, Result, Role, StepStatus
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Deviation, Run, StepState
@@ -105,3 +107,9 @@ def deviation_card(deviation: Deviation) -> Card:
         ("Changed", changed),
     )
     return Card("DEVIATION", "A change outside the plan, not verified", Tone.WARN, (rows,))
+
+
+def differences_card(step: str, differences: Sequence[str]) -> Card:
+    """Warn that a step starts with another target, or other data, than was approved or than an earlier run had."""
+    lines = [*differences, "The step runs all the same, and this stays on the record as an open item."]
+    return Card("NOT THE SAME", f"Step {step}", Tone.WARN, tuple(Text(line, Tone.WARN) for line in lines))

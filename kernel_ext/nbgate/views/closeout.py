@@ -94,6 +94,7 @@ def open_items(run: Run) -> list[Block]:
         if one.unexplained
     ]
     items += [text for _, text in excuses(run)]
+    items += differences(run)
     for measured in (step.measured for step in run.started if step.measured):
         items += [
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
@@ -121,6 +122,18 @@ def open_items(run: Run) -> list[Block]:
     elif state.awaits_signoff and last and last.kind is RunKind.ROLLBACK and not all_undone:
         items.append("The change is not wholly undone, and this run was never signed off.")
     return [Text(item) for item in items]
+
+
+def differences(run: Run) -> list[str]:
+    """Say what steps found otherwise than approved, or than earlier runs did. The items of a step share a line."""
+    steps: dict[str, list[str]] = {}
+    for name, step in outcome.progress(run).items():
+        for text in step.differences:
+            steps.setdefault(text, []).append(name)
+    unplanned = [
+        f"A cell outside the plan found {text}." for one in run.deviations.values() for text in one.differences
+    ]
+    return [*(f"Step {listed(names)}: {text}." for text, names in steps.items()), *unplanned]
 
 
 def excuses(run: Run) -> list[tuple[Excuse, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nbgate.core.model.events import Decided, Measured
-from nbgate.core.model.records import Brief, Disposition, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.model.records import NOTHING_SET, Brief, Disposition, Kind, Reading, Route, RunKind, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
@@ -42,7 +42,8 @@ def reading(one: Reading) -> str:
         return f"{one.name}: not there yet, so the grant does not bind it"
     if one.unreadable:
         return f"{one.name}: cannot be read: {one.text}"
-    name = f"{one.name} (volatile, not compared)" if one.volatile and one.kind is not Kind.VARIABLE else one.name
+    is_compared = not one.volatile or one.advisory or one.kind in (Kind.VARIABLE, Kind.CONTENTS)
+    name = one.name if is_compared else f"{one.name} (volatile, not compared)"
     if "\n" in one.text and one.text[0] not in "[{(":
         return "\n  ".join([f"{name} =", *one.text.rstrip("\n").split("\n")])
     return f"{name} = {one.text}"
@@ -52,6 +53,19 @@ def readings(several: Iterable[Reading]) -> Code | None:
     """Draw the readings as one block of code, or return None if there are none."""
     text = "\n".join(map(reading, several))
     return Code(text) if text else None
+
+
+def targets(several: Iterable[Reading]) -> Code | None:
+    """Draw where a step goes by default, and the environment variables that it reads."""
+    shown = (one for one in several if one.kind is Kind.TARGET and one.text != NOTHING_SET)
+    lines = [f"{one.name}: {one.text}{' (not compared)' if one.volatile and not one.advisory else ''}" for one in shown]
+    return Code("\n".join(lines)) if lines else None
+
+
+def tools(several: Iterable[Reading]) -> str:
+    """List the paths of a step's programs, and the versions of its libraries."""
+    found = (one for one in several if one.kind is Kind.TOOL)
+    return ", ".join(one.text if "/" in one.text else f"{one.name.split()[0]} {one.text}" for one in found)
 
 
 def status(run: Run) -> str:

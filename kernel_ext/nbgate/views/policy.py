@@ -35,7 +35,7 @@ def _explain_entry(name: str, entry: Scope, subject: Subject, *, set_aside: bool
     return Text(f"{name} applies, as it is for {because}.{f' It sets {demands}.' if demands else ''}", Tone.WARN)
 
 
-def explanation(policy: Policy, subject: Subject) -> Card:
+def explanation(policy: Policy, subject: Subject, version: int) -> Card:
     """Draw what the policy demands of a runbook, and which of its entries apply."""
     settings, demands = policy.content.settings, policy.demands(subject)
     entries = [
@@ -51,7 +51,7 @@ def explanation(policy: Policy, subject: Subject) -> Card:
     rows = facts(
         ("Policy", policy.digest[:16] or "none"),
         ("Needs", demanded(policy.requirement(subject))),
-        ("Also", "\n".join(dict.fromkeys(policy.unmet(subject, "", has_target=False)))),
+        ("Also", "\n".join(dict.fromkeys(policy.unmet(subject, "", has_target=False, version=version)))),
         ("Sign-off", "By another person." if needs_signoff else None),
         ("Lifted", ", ".join([*settings.lift, *(name for one in demands for name in one.lift)])),
     )

@@ -61,7 +61,12 @@ def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = 
         ("Notes", "\n".join(f"{note.by}: {note.text}" for note in run.notes)),
     )
     contract = facts(
-        *parts.contract_rows(run.brief), ("Amendment", Diff(diff) if (diff := run.opened.amendment) else None)
+        *parts.contract_rows(run.brief),
+        ("Amendment", Diff(diff) if (diff := run.opened.amendment) else None),
+        (
+            "Read-only cells",
+            Text(f"Not confined: {why_not}", Tone.WARN) if (why_not := run.opened.unconfined) else None,
+        ),
     )
     study = [*_step_details(run), *closeout.health_table(run), *closeout.recoveries(run)]
     doubts = any(step.measured and (step.measured.caveat or step.measured.left) for step in run.started)

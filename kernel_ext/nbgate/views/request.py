@@ -24,6 +24,10 @@ _ON_FAILURE = (
     "Approving also gives a separate, conditional grant: if a step fails, the rollbacks of all started steps run "
     "without asking again. It is void if the outcome is unknown, or anyone else has changed the state."
 )
+_WITHHELD = (
+    "What is withheld may be a secret, and is bound all the same. A value that a step has made is shown if the step "
+    "prints it, or a snapshot has it."
+)
 _TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, RequestStatus.ENDED: Tone.PLAIN}
 
 
@@ -142,7 +146,9 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         shell += [Code(line.text), *(Text(note, Tone.WARN) for note in line.notes)]
     in_the_grid = split_header(step.code.source)[0].among if len(proposals) > _ITEMS_SPELT_OUT else ""
     variables = [one for one in step.readings if one.kind is Kind.VARIABLE and one.name != in_the_grid]
-    reads = [parts.reading(one) for one in variables if not one.code and one.text]
+    inside = {one.name: one for one in step.readings if one.kind is Kind.CONTENTS}
+    reads = [parts.reading(one) for one in variables if not one.code and one.text and one.name not in inside]
+    reads += map(parts.reading, inside.values())
     calls: list[Block] = [Code(one.text) for one in step.readings if one.code and one.text]
     reads += [f"{late.name}: known only at run time, set by cell {late.cell}" for late in step.late]
     previews: list[Block] = []
@@ -161,16 +167,19 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
     way_back: Block | None = Code(step.rollback.source.rstrip()) if step.rollback else None
     if step.irreversible:
         way_back = Text(f"None. Irreversible: {step.irreversible}", Tone.BAD)
+    withheld = [_WITHHELD] if any(one.is_private for one in step.readings) else []
     rows = facts(
         ("Proposed", Text(_IN_EFFECT, Tone.WARN) if step.in_effect else None),
         ("Items", _item_list(proposals)),
         ("Why", step.reason),
         ("After", ", ".join(step.after)),
         ("Does not run" if step.in_effect else "Runs", Code(step.code.source.rstrip())),
+        ("Goes to", parts.targets(step.readings)),
         ("Calls", calls),
         ("Shell lines", shell),
         ("Reads", Code("\n".join(reads)) if reads else None),
         ("Files", parts.readings(one for one in step.readings if one.kind is Kind.FILE)),
+        ("Uses", parts.tools(step.readings)),
         ("Expects", step.expect),
         ("Preview", previews),
         ("Applies", [Text(one.text) for one in step.readings if one.kind is Kind.PRODUCT]),
@@ -178,7 +187,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         ("Footprint", None if request.deviation else footprint),
         ("Verification", "What the step changed is back, and nothing else moved." if undoing else verifies),
         ("Rollback", way_back),
-        ("Take care", [Text(warning, Tone.WARN) for warning in step.warnings]),
+        ("Take care", [Text(warning, Tone.WARN) for warning in (*step.warnings, *withheld)]),
     )
     if request.deviation:
         return Section("The cell", (rows,))

@@ -6,7 +6,6 @@ from datetime import datetime
 from nbgate.core.identity import statements
 from nbgate.core.identity.signers import names_of, signer_of
 from nbgate.core.model.events import Attested, Opened, SignedOff
-from nbgate.core.model.records import NO_CELL
 
 
 def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters: Collection[str], at: datetime) -> str:
@@ -32,7 +31,7 @@ def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters:
 
 def _needs_another(obligation: str, opened: Opened) -> bool:
     """Tell whether attesting to this stands in for an approval, which the policy wants from someone else."""
-    amendments = [one.id for one in opened.obligations if one.cell == NO_CELL]
+    amendments = [one.id for one in opened.obligations if one.is_amendment]
     return obligation in amendments and not opened.requirement.self_approval
 
 

@@ -155,6 +155,7 @@ class Opened(Tagged, frozen=True):
     known: tuple[Reading, ...] = ()  # Variables as the last request showed them.
     options: tuple[str, ...] = ()  # Further options that the command needs to do the same again, such as `-k NAME`.
     expansions: tuple[Expanded, ...] = ()  # The lists of which the chain has started an item.
+    unconfined: str = ""  # Why this system cannot confine the programs of read-only cells, where the contract asks it.
 
 
 class Shown(Tagged, frozen=True):
@@ -224,6 +225,30 @@ class Reserved(Tagged, frozen=True):
     readings: tuple[Reading, ...]
     variables: tuple[Reading, ...] = ()  # What its rollback reads.
     locks: tuple[str, ...] = ()
+    targets: tuple[Reading, ...] = ()  # Where its rollback would go now.
+
+
+class Issued(Tagged, frozen=True):
+    """A secret is about to be fetched for one step, and must be revoked afterwards."""
+
+    id: str
+    secret: str
+    step: str
+    request: str
+
+
+class Held(Tagged, frozen=True):
+    """The issued secret is stored, encrypted, so that a later run can revoke it if this machine goes down."""
+
+    id: str
+    blob: str
+
+
+class Revoked(Tagged, frozen=True):
+    """The command that revokes an issued secret has ended. If there is a `problem`, the secret may still work."""
+
+    id: str
+    problem: str = ""
 
 
 class ShellRan(Tagged, frozen=True):
@@ -427,9 +452,11 @@ class Unfrozen(Tagged, frozen=True):
 
 RequestEvent = Requested | Decided | Claimed | Ended
 CloseoutEvent = Searched | Tried | AuthorityAsked | Attested | SignedOff
+CredentialEvent = Issued | Held | Revoked
 Event = (
     RequestEvent
     | CloseoutEvent
+    | CredentialEvent
     | Opened
     | Expanded
     | Shown

@@ -7,8 +7,9 @@ import msgspec
 
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.errors import Altered, BadInput
-from nbgate.core.model.events import Attested, Event, Measured, Overwritten, Requested, Reverified, Tolerated
-from nbgate.core.model.records import Request
+from nbgate.core.model import events as ev
+from nbgate.core.model.events import Event
+from nbgate.core.model.records import Kind, Reading
 
 VERSION = 2  # The newest that this release reads.
 
@@ -16,12 +17,25 @@ VERSION = 2  # The newest that this release reads.
 def version_for(event: Event) -> int:
     """Return the oldest format whose rules cover this event, so that an earlier release reads all that it can."""
     match event:
-        case Overwritten() | Reverified() | Tolerated() | Attested(accepts=True) | Measured(reinstated=[_, *_]):
-            return 2
-        case Requested(request=Request(surroundings=[_, *_])):
-            return 2
+        case ev.Overwritten() | ev.Reverified() | ev.Tolerated() | ev.Issued() | ev.Held() | ev.Revoked():
+            is_newer = True
+        case ev.Attested(accepts=True) | ev.Measured(reinstated=[_, *_]):
+            is_newer = True
+        case ev.Requested(request=request):
+            is_newer = bool(request.surroundings) or any(_has_newer_kind(step.readings) for step in request.steps)
+        case ev.Reserved():
+            is_newer = bool(event.targets) or _has_newer_kind(event.readings)
+        case ev.Deviated():
+            is_newer = _has_newer_kind(event.readings)
+        case ev.Opened():
+            is_newer = bool(event.unconfined) or any(one.targets or one.differences for one in event.inherited)
         case _:
-            return 1
+            is_newer = False
+    return 2 if is_newer else 1
+
+
+def _has_newer_kind(readings: tuple[Reading, ...]) -> bool:
+    return any(one.kind in (Kind.CONTENTS, Kind.TARGET, Kind.TOOL) for one in readings)
 
 
 class Entry(msgspec.Struct, frozen=True):

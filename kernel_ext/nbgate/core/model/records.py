@@ -84,6 +84,13 @@ class Kind(StrEnum):
     VARIABLE = "variable"
     FILE = "file"
     PRODUCT = "product"
+    CONTENTS = "contents"  # The data inside a local object, a closure or a local module.
+    TARGET = "target"  # Where a program goes by default, or an environment variable.
+    TOOL = "tool"  # A program's path, or a library's version.
+
+
+NOTHING_SET = "nothing set"  # The text of a target that neither the environment nor any settings name.
+KEYED = "keyed-"  # Starts the digest of a private value, which only the runner's key can work out.
 
 
 class Reading(Record, frozen=True):
@@ -100,6 +107,12 @@ class Reading(Record, frozen=True):
     unreadable: bool = False  # Then `text` is the error.
     code: bool = False  # Then `text` is the source of a function or class of the notebook.
     subclass: str = ""  # A variable's type, where the blob restores only the plain type beneath it.
+    advisory: bool = False  # It is volatile, and a difference in it is an open item.
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its value is withheld from the record."""
+        return self.digest.startswith(KEYED)
 
     @property
     def is_blind(self) -> bool:
@@ -131,17 +144,28 @@ class HealthOutline(Record, frozen=True):
     required: bool = True
 
 
-NO_CELL = 0  # The place of an obligation that no `%%manual` cell states: that of an amendment which nobody approved.
+NO_CELL = 0  # The place of an obligation that no `%%manual` cell states.
+REVOCATION = "revoke-"  # Starts the id of such an obligation, where it is to revoke a step's secret.
 
 
 class Obligation(Record, frozen=True):
-    """Something that a person must do and attest to: a `%%manual` cell, or an amendment that had no approver."""
+    """Something that a person must do and attest to: a `%%manual` cell, an amendment, or a revocation."""
 
     id: str
     cell: int
     text: str
     required: bool = True
     holds: str = ""  # The step that waits for it.
+
+    @property
+    def is_revocation(self) -> bool:
+        """Whether it stands for a secret that was issued to a step, and may still work."""
+        return self.cell == NO_CELL and self.id.startswith(REVOCATION)
+
+    @property
+    def is_amendment(self) -> bool:
+        """Whether it stands for an amendment that had no approver."""
+        return self.cell == NO_CELL and not self.is_revocation
 
 
 class Place(Record, frozen=True):
@@ -243,6 +267,8 @@ class Progress(Record, frozen=True):
     stands_on: tuple[str, ...] = ()  # The steps that its `--after` names.
     move: Move | None = None
     excuses: tuple[Excuse, ...] = ()
+    targets: tuple[Reading, ...] = ()  # Those of the step and of its rollback, as they were when the step ran.
+    differences: tuple[str, ...] = ()  # What it, or its rollback, found otherwise than approved or than before.
 
     @property
     def all_attempts(self) -> tuple[Attempt, ...]:

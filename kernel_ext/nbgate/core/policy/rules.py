@@ -44,6 +44,7 @@ class Demands(Scope, frozen=True):
     ticket: bool | str = False
     target: bool = False
     independent_verifier: bool = False
+    min_contract: Literal[1, 2] = 1
     window: str = ""
     lift: list[str] = []
 
@@ -85,6 +86,7 @@ class Settings(_Table, frozen=True):
     command: list[dict[str, Any]] = []
     lift: list[str] = []
     rehearsal: bool = False
+    min_contract: Literal[1, 2] = 1
 
 
 class Content(Record, frozen=True):
@@ -207,9 +209,11 @@ class Policy:
             freezes=tuple(Freeze(one.moment(one.start), one.moment(one.until), one.reason) for one in freezes),
         )
 
-    def unmet(self, subject: Subject, ticket: str, *, has_target: bool) -> Iterator[str]:
-        """Yield what the run lacks before it may ask for approval."""
+    def unmet(self, subject: Subject, ticket: str, *, has_target: bool, version: int) -> Iterator[str]:
+        """Yield what the run lacks before it may ask for approval. `version` is its contract's."""
         demands = self.demands(subject)
+        if version < (least := max([self.content.settings.min_contract, *(one.min_contract for one in demands)])):
+            yield f"it demands `version: {least}` in the contract, and `nbgate lint` says what that changes"
         if subject.emergency and not demands and self.governs:
             yield "it has no [emergency] table for this runbook"
         for one in demands:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from nbgate.core.errors import Reason, RuleBroken, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Candidate, HealthOutline, Obligation, Result
+from nbgate.core.run import credentials
 from nbgate.core.runbook.items import group_of, label_of
 
 # What differs between two runs of the same failure: times of day, durations, addresses.
@@ -84,6 +85,8 @@ class Closeout:
         self.strayed = ""  # The step around which something changed outside its footprint. A person may excuse that.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}
+        self.credentials: dict[str, credentials.Credential] = {}  # The secrets that this run's steps were issued.
+        self.revoked: set[str] = set()  # Those, and those of earlier runs, that this run has revoked.
         self.signoff: ev.SignedOff | None = None
         self._needs_signoff = opened.independent_verifier
         self._resumed_group = group_of(opened.inherited[-1].step) if opened.inherited else ""
@@ -201,6 +204,12 @@ class Closeout:
                 if self.signoff:
                     raise RuleBroken(f"{self.signoff.by} has signed it off already.", code=Reason.NOTHING_TO_DO)
                 self.signoff = event
+
+    def note_credential(self, event: ev.CredentialEvent) -> None:
+        """Admit the issue of a step's secret, or its revocation. Raises RuleBroken."""
+        credentials.apply(event, self.credentials, self.obligations)
+        if event.id not in self.obligations:
+            self.revoked.add(event.id)
 
     def _on_attempt(self, event: ev.Tried | ev.AuthorityAsked) -> None:
         """Admit a request for authority after a search, or the first try of a safe candidate that it found."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from nbgate.core.errors import LedgerError
 from nbgate.core.model.records import Attempt, Kind, Progress, Reading, StepStatus
 from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
@@ -51,13 +52,24 @@ def changes(pairs: Iterable[Pair], load: Load) -> list[Change]:
     found: list[Change] = []
     for old, new in pairs:
         path = (old.name if old.kind is Kind.SNAPSHOT else f"{old.kind}:{old.name}",)
-        inside = diff(tree_of(old, load), tree_of(new, load), path) if old.blob and new.blob else []
+        inside = _inside(old, new, path, load)
         # Equal snapshots differ in their digests if one was read before a secret in it was known as one.
         if inside:
             found += inside
         elif not (old.blob and new.blob and old.kind is Kind.SNAPSHOT):
             found.append(Change(path, _label(old), _label(new)))
     return found
+
+
+def _inside(old: Reading, new: Reading, path: tuple[str, ...], load: Load) -> list[Change]:
+    if not (old.blob and new.blob) or old.is_private or new.is_private:
+        return []
+    try:
+        return diff(tree_of(old, load), tree_of(new, load), path)
+    except LedgerError:
+        if old.kind is Kind.SNAPSHOT:
+            raise
+        return []  # Another runner has encrypted it. That it differs is known all the same.
 
 
 def between(before: Iterable[Reading], after: Iterable[Reading], load: Load) -> list[Change]:
@@ -73,6 +85,8 @@ def tree_of(reading: Reading, load: Load) -> trees.Tree:
 def _label(reading: Reading) -> trees.Tree:
     if not reading.digest:
         return ABSENT
+    if reading.is_private:
+        return f"{reading.text} ({reading.digest[:14]})"
     return f"unreadable: {reading.text}" if reading.unreadable else reading.text or "a module or function"
 
 

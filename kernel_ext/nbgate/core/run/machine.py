@@ -41,6 +41,7 @@ from nbgate.core.model.records import (
     StepStatus,
 )
 from nbgate.core.policy import windows
+from nbgate.core.run import targets
 from nbgate.core.run.closeout import Attribution, Closeout
 from nbgate.core.run.compare import moved, snapshots
 from nbgate.core.run.grants import OPEN_FOR, Grant
@@ -58,6 +59,9 @@ _ADMITTED_WHEN_CLOSED = (
     ev.Claimed,
     ev.Attested,
     ev.SignedOff,
+    ev.Issued,
+    ev.Held,
+    ev.Revoked,
 )
 _DEVIATION_EVENTS = (ev.Deviated, ev.DeviationSettled)
 
@@ -81,6 +85,9 @@ class StepState:
     refuted: bool = False  # A resume's investigation has seen its verification fail.
     adopted: bool = False  # It was already in effect, and did not run again.
     git: tuple[str, ...] = ()
+    inputs: tuple[Reading, ...] = ()  # All that was read just before it, apart from the snapshots.
+    targets: tuple[Reading, ...] = ()  # Its own and its rollback's.
+    differences: tuple[str, ...] = ()  # What it found otherwise than approved, or than earlier runs did.
 
     @property
     def id(self) -> str:
@@ -94,6 +101,7 @@ class Deviation:
     grant: Grant
     started: datetime
     settled: ev.DeviationSettled | None = None
+    differences: tuple[str, ...] = ()  # What it found otherwise than approved.
 
 
 def objection(step: StepOutline, result: Result) -> str:
@@ -262,6 +270,14 @@ class Run:
         approved = grant.request.steps[self.spent].readings
         return (*self.last_seen, *(reading for reading in approved if reading.kind is not Kind.PREVIEW))
 
+    def unlike_earlier(self, step: str, readings: tuple[Reading, ...]) -> list[str]:
+        """Describe the targets of a resume's or a rollback's step that are not those of the earlier runs."""
+        if not self.opened.inherited:
+            return []
+        met = set() if self.undoes else {target.name for one in self.started for target in one.targets}
+        new = [one for one in readings if one.name not in met]
+        return targets.unlike_earlier(self.opened.inherited, step, new, undoing=self.undoes)
+
     def apply(self, entry: Entry) -> None:
         """Admit the journal's next entry and update the state.
 
@@ -302,6 +318,8 @@ class Run:
                 self.deviations[event.request].settled = event
             case ev.Searched() | ev.Tried() | ev.AuthorityAsked() | ev.Attested() | ev.SignedOff():
                 self._on_closeout_event(event)
+            case ev.Issued() | ev.Held() | ev.Revoked():
+                self._on_credential_event(event)
             case ev.Failed():
                 self._on_failed(event)
             case ev.Stopped():
@@ -462,6 +480,12 @@ class Run:
             reason = objection(outline, self.fresh[cell])
             _require(not reason, reason)
         self._require_unmoved(grant, event.readings)
+        step.inputs = tuple(one for one in event.readings if one.kind is not Kind.SNAPSHOT)
+        step.targets = tuple(dict.fromkeys(targets.among([*event.readings, *event.targets])))
+        step.differences = (
+            *targets.unlike_approved(covered[0].readings, event.readings),
+            *self.unlike_earlier(step.id, event.readings),
+        )
         step.status, step.request, step.started = StepStatus.RUNNING, grant.id, at
         step.outline = replace(outline, footprint=covered[0].footprint)
         step.baseline = snapshots(event.readings)
@@ -496,7 +520,9 @@ class Run:
         _require(grant.id not in self.deviations, f"Request {grant.id} is spent twice.")
         self._require_usable(grant, at)
         self._require_unmoved(grant, event.readings)
-        self.deviations[grant.id] = Deviation(grant, at)
+        self.deviations[grant.id] = Deviation(
+            grant, at, differences=tuple(targets.unlike_approved(self.reference(grant), event.readings))
+        )
 
     def _on_closeout_event(self, event: ev.CloseoutEvent) -> None:
         """Admit a recovery event, an attestation or a sign-off, if `Closeout.apply` does.
@@ -514,6 +540,16 @@ class Run:
             if reason := attestations.objection(event, self.id, self.opened, self.requesters, self.last_at):
                 raise RuleBroken(reason, code=Reason.APPROVAL_NOT_COUNTED)
         self.closeout.apply(event)
+
+    def _on_credential_event(self, event: ev.CredentialEvent) -> None:
+        """Admit the issue of a secret only to a step, or a cell outside the plan, that is running under its grant."""
+        if isinstance(event, ev.Issued):
+            step, deviation = self.current, self.deviations.get(event.request)
+            running = (
+                step and step.status is StepStatus.RUNNING and (step.id, step.request) == (event.step, event.request)
+            )
+            _require(running or (deviation and not deviation.settled), "A secret is issued outside a granted step.")
+        self.closeout.note_credential(event)
 
     def _on_settled(self, event: ev.Settled) -> None:
         """Admit the end of a running step's code, as RAN, FAILED or UNKNOWN."""

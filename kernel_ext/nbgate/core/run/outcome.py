@@ -73,6 +73,7 @@ def progress(run: Run) -> dict[str, Progress]:
 def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
+    tried = replace(tried, differences=(*earlier.differences, *(f"its rollback found {d}" for d in step.differences)))
     if step.measured:
         tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))
     if status is StepStatus.VERIFIED:
@@ -126,6 +127,8 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         excuses=before.excuses if before else (),
         stands_on=step.outline.after,
         move=earlier.move if earlier and step.adopted else step.move,
+        targets=earlier.targets if earlier and step.adopted else step.targets,
+        differences=(*(before.differences if before else ()), *(f"it found {one}" for one in step.differences)),
     )
     if earlier is None:
         return attempt
@@ -333,7 +336,10 @@ def resumed_by(run: Run) -> str:
 
 def owed_obligations(run: Run) -> list[Obligation]:
     """Return the open obligations that this run still answers for."""
-    return [] if resumed_by(run) else run.closeout.open_obligations
+    if resumed_by(run):
+        return []
+    handed_on = any(link.run != run.brief.parent for link in run.links)  # A rollback takes over the revocations.
+    return [one for one in run.closeout.open_obligations if not (handed_on and one.is_revocation)]
 
 
 def holding_obligations(run: Run) -> list[Obligation]:

@@ -16,6 +16,7 @@ from nbgate.core.times import parse_duration
 RESERVED_NAMES = ("baseline", "scratch")  # The gate sets these.
 RISKS = ("low", "medium", "high", "critical")
 _REQUIRED = ("version", "id", "title", "outcome", "risk")
+_SECRET_KINDS = ("env", "file", "command")
 _LIST_KEYS = ("systems", "constraints", "non_goals", "sources", "locks")
 _KEYS = (
     *_REQUIRED,
@@ -50,6 +51,23 @@ class SecretSource:
 
     kind: str  # env, file or command
     reference: str
+    for_steps: bool = False  # Whether only a granted step or rollback gets it.
+    as_env: dict[str, str] = field(default_factory=dict)  # By variable: a field of its JSON, or "" for all of it.
+    revoke: str = ""
+
+    @property
+    def commands(self) -> list[str]:
+        """The commands that fetch and revoke it."""
+        return [one for one in (self.reference if self.kind == "command" else "", self.revoke) if one]
+
+    def describe(self) -> str:
+        """Say where it comes from, who gets it, and how it is revoked."""
+        parts = [f"from {self.kind} {self.reference}"]
+        if self.for_steps:
+            parts.append(f"only inside a step{', as ' + ' and '.join(self.as_env) if self.as_env else ''}")
+        if self.revoke:
+            parts.append(f"revoked by {self.revoke}")
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -104,6 +122,11 @@ class Contract:
     def enforces(self, rule: Strict) -> bool:
         """Tell whether this rule holds for a runbook of this version."""
         return self.version >= rule.since
+
+    @property
+    def step_secrets(self) -> dict[str, SecretSource]:
+        """The secrets that only a granted step or rollback gets."""
+        return {name: source for name, source in self.secrets.items() if source.for_steps}
 
     def tier_rules(self, rules: Rules) -> Rules:
         """Return the rules as they hold for a runbook of this version."""
@@ -218,10 +241,35 @@ def _constraint(name: str, value: Any) -> Constraint:
 def _secret(name: str, value: Any) -> SecretSource:
     if not name.isidentifier() or keyword.iskeyword(name) or name in RESERVED_NAMES:
         raise BadInput(f"the secret {name} becomes a variable, and cannot have that name. Rename it.")
-    if not isinstance(value, dict) or len(value) != 1:  # The value is not echoed: it may be the secret itself.
-        raise BadInput(f"secrets.{name} must be one reference: {{env: VAR}}, {{file: PATH}} or {{command: ...}}.")
-    ((kind, reference),) = _table(value, f"secrets.{name}", ("env", "file", "command")).items()
-    return SecretSource(kind, _text(reference, f"secrets.{name}.{kind}"))
+    where = f"secrets.{name}"
+    kinds = [key for key in value if key in _SECRET_KINDS] if isinstance(value, dict) else []
+    table = _table(value, where, (*_SECRET_KINDS, "scope", "as_env", "revoke")) if isinstance(value, dict) else {}
+    if len(kinds) != 1:  # The value is not echoed: it may be the secret itself.
+        raise BadInput(f"{where} must be one reference: {{env: VAR}}, {{file: PATH}} or {{command: ...}}.")
+    if (scope := _text(table.get("scope", "run"), f"{where}.scope")) not in ("run", "step"):
+        raise BadInput(f"{where}.scope is run or step, and not {scope}.")
+    if scope == "run" and (extra := [key for key in ("as_env", "revoke") if key in table]):
+        raise BadInput(f"{where}.{extra[0]} is for a secret that only steps get. Add `scope: step`.")
+    return SecretSource(
+        kind=kinds[0],
+        reference=_text(table[kinds[0]], f"{where}.{kinds[0]}"),
+        for_steps=scope == "step",
+        as_env=_as_env(table["as_env"], f"{where}.as_env") if "as_env" in table else {},
+        revoke=_text(table["revoke"], f"{where}.revoke") if "revoke" in table else "",
+    )
+
+
+def _as_env(value: Any, where: str) -> dict[str, str]:
+    if isinstance(value, dict):
+        fields = {variable: _text(path, f"{where}.{variable}") for variable, path in value.items()}
+    else:
+        fields = {_text(value, where): ""}
+    for variable in fields:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+            raise BadInput(
+                f"{where} takes the name of an environment variable, such as PGPASSWORD, and not {variable}."
+            )
+    return fields
 
 
 def _tool(name: str, value: Any) -> Tool:

@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 from nbgate.core.code import bash, braces, python
@@ -24,9 +25,14 @@ _NOT_TESTS = ("print", "display", "pprint")
 _STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subprocess.getstatusoutput")
 
 
-def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules) -> tuple[Plan, list[Finding]]:
-    """Return the notebook's plan, and every finding about it in the order of the cells."""
+def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules, version: int = 0) -> tuple[Plan, list[Finding]]:
+    """Return the notebook's plan, and every finding about it in the order of the cells.
+
+    `version` stands in for the contract's own, to show what an upgrade would change.
+    """
     plan, findings = build_plan(notebook)
+    if version:
+        plan = replace(plan, contract=replace(plan.contract, version=version))
     rules = plan.contract.tier_rules(rules)
     reader, scope = Reader(rules, to_python), Scope()
     for cell in plan.cells:
@@ -128,7 +134,11 @@ def _secret_faults(plan: Plan, rules: Rules) -> Iterator[str]:
     for name, source in plan.contract.secrets.items():
         if name in plan.parameters:
             yield f"{name} is both a parameter and a secret. papermill saves parameters in clear, so remove that one."
-        if source.kind != "command":
+        if source.for_steps:
+            granted = Permissions(Header(Role.STEP), plan.contract.authority)
+            effects = (effect for command in source.commands for effect in classify_shell(command, rules))
+            yield from (f"secrets.{name}: {objection}" for objection in map(granted.objection, effects) if objection)
+        if source.for_steps or source.kind != "command":
             continue
         for effect in filter(permissions.changes, classify_shell(source.reference, rules)):
             yield f"The command for secret {name} runs before any approval, and {effect.why}. Use one that only reads."

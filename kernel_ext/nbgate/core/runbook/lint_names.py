@@ -1,15 +1,17 @@
 """Preflight across cells: names that will not be there, or not as the author thinks, when a cell reads them."""
 
+import ast
 import builtins
 import difflib
 from collections.abc import Iterator
+from typing import cast
 
 from nbgate.core.code import python
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.build import Finding
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.footprints import holes
-from nbgate.core.runbook.headers import NOT_CODE
+from nbgate.core.runbook.headers import CHANGING, NOT_CODE
 from nbgate.core.runbook.plan import Plan, PlanCell
 
 _PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
@@ -19,7 +21,25 @@ def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
     """Return the findings about variables across the plan's cells. Every cell must be valid Python."""
     cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
     analysed = {cell: python.analyse_body(cell.body, to_python) for cell in cells}
-    return [finding for rule in (_undefined, _unsettled_footprints, _out_of_scope) for finding in rule(plan, analysed)]
+    rules = (_undefined, _unsettled_footprints, _out_of_scope, _step_secrets)
+    return [finding for rule in rules for finding in rule(plan, analysed)]
+
+
+def _step_secrets(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+    """Yield a finding where a cell that is no step uses, or any cell sets, a secret that only steps get."""
+    for cell, one in analysed.items() if plan.contract.step_secrets else ():
+        tree = cast(ast.Module, one.trees[0])
+        # A function that set-up defines may be meant for a step.
+        own = [
+            node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        ]
+        code = python.analyse(ast.Module(own, []), lambda _: "") if len(own) < len(tree.body) else one
+        for name in plan.contract.step_secrets:
+            if name in one.sets:
+                yield Finding(cell.number, f"{name} is a secret of the contract. Give this variable another name.")
+            elif cell.role not in CHANGING and (name in code.reads or name in code.dollars):
+                fix = "Give this cell a secret of its own, which only lets it read."
+                yield Finding(cell.number, f"Only a granted step or rollback gets the secret {name}. {fix}")
 
 
 def _out_of_scope(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:

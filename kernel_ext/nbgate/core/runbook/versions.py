@@ -14,6 +14,7 @@ class Strict(Enum):
     """A rule, with the version from which it holds and what it does, as `lint` says it to an older runbook."""
 
     ITERATORS = 2, "a step that reads an iterator is refused, since nobody can see what it will yield"
+    OBJECTS = 2, "other data inside a local object, closure or module is drift, and not only an open item"
     TARGET = 2, "another target or environment variable than the approved one is drift, and not only an open item"
     CONFINED = 2, "the system keeps a read-only cell's programs from writing, and database clients only read"
     TRAFFIC = 2, "Python's database, HTTP and cloud calls are judged by what they really send"

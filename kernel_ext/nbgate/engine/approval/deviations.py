@@ -19,7 +19,8 @@ from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.tiers import Tier
 from nbgate.core.times import show_moment
 from nbgate.core.values.diff import describe
-from nbgate.engine.approval import proposals
+from nbgate.engine import credentials
+from nbgate.engine.approval import input_notices, proposals
 from nbgate.engine.approval.flow import Approvable, obtain_grant
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
@@ -129,7 +130,7 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
     grant, seen = await obtain_grant(_UnplannedCell(session, cell))
     with lifecycle.deviating(journal, ev.Deviated(grant.id, seen.readings), _locks_in_the_way(session, seen)):
         with session.display.elapsed("Unplanned change"):
-            ran = await session.execute(cell)
+            ran = await credentials.execute(session, cell, grant.request.steps[0].id, grant.id)
         session.operator.interrupted = False  # What it left behind is looked at even so.
         changes = compare.between(seen.snapshots, await readers.snapshots(session), session.home.vault.shown)
         with session.home.ledger.transaction():
@@ -172,6 +173,8 @@ class _UnplannedCell(Approvable):
         session, cell = self.session, self._cell
         control.require_thawed(session.home)
         lifecycle.require_locks_to_deviate(session.journal, _locks_in_the_way(session, seen))
+        if refusal := input_notices.iterator_refusal(session, cell, ()):
+            raise Refused(f"{refusal} Nothing ran.", code=Reason.FORBIDDEN)
         reach = session.inputs.reach(cell.body)
         proposal = Proposal(
             id=cell.name or "unplanned",
@@ -181,7 +184,7 @@ class _UnplannedCell(Approvable):
             expect=cell.header.expect,
             shell=session.inputs.shell_lines(reach, ()),
             readings=seen.inputs,
-            warnings=tuple(session.inputs.stale_code(reach, ())),
+            warnings=tuple(input_notices.for_cell(session, cell, ())),
         )
         notices = [_NOTICE, *self._earlier_runs(), *notices]
         request = proposals.request(session, self._key, [proposal], seen.snapshots, notices, deviation=True)

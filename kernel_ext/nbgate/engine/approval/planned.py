@@ -13,7 +13,8 @@ from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
-from nbgate.engine.approval import move_notices, proposals, sets
+from nbgate.core.runbook.versions import Strict
+from nbgate.engine.approval import input_notices, move_notices, proposals, sets
 from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import between_steps, investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
@@ -38,6 +39,18 @@ def _past_drift(earlier: Request) -> list[Notice]:
     if not any(notice.is_drift for notice in earlier.notices):
         return []
     return [Notice.of_drift("an earlier grant was voided", "The state has moved again since.")]
+
+
+def _as_the_set_starts(reading: Reading) -> Reading:
+    """Return a reading that earlier steps of its set may change as one that must hold, since none has run yet."""
+    is_a_value = reading.kind in (Kind.VARIABLE, Kind.CONTENTS) and not reading.advisory
+    return replace(reading, volatile=False) if is_a_value else reading
+
+
+def _is_newly_bound(old: Reading, new: Reading) -> bool:
+    """Tell whether the first release bound a variable by its type, or in clear, where this one does not."""
+    by_type = old.text.endswith("only its type is bound") and not new.text.endswith("only its type is bound")
+    return old.kind is Kind.VARIABLE and (by_type or (new.is_private and not old.is_private and bool(old.blob)))
 
 
 class PlannedSteps(Approvable):
@@ -137,7 +150,10 @@ class PlannedSteps(Approvable):
         session = self.session
         saved_plans.adopt(session, self.step, grant)
         seen = await survey(session, self.step, again=False)
-        pairs = await self._differences(grant, self._expected(grant), seen)
+        expected = self._expected(grant)
+        if session.plan_only and not grant.approval:  # Nobody should approve a card that shows another target.
+            expected = [replace(one, volatile=False) if one.advisory else one for one in expected]
+        pairs = await self._differences(grant, expected, seen)
         if not pairs:
             return self.denied_meanwhile(grant)
         notice = self.drift_notice(grant, pairs)
@@ -183,6 +199,10 @@ class PlannedSteps(Approvable):
             request = replace(request, notices=(*near_miss, *request.notices, *self._denied_drift(request)))
         if request.conditional and compare.moved(run.last_seen, seen.snapshots):
             void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
+            request = replace(request, notices=(void, *request.notices), conditional=False)
+        strict = session.plan.contract.enforces(Strict.TARGET)
+        if request.conditional and strict and input_notices.other_targets(session, request.steps):
+            void = Notice("The automatic rollback is void", "It would go to another target than the step did.")
             request = replace(request, notices=(void, *request.notices), conditional=False)
         with session.refusals_end_the_run(self.step.cell):
             grant = requests.file(session.journal, request)
@@ -269,7 +289,8 @@ class PlannedSteps(Approvable):
         pairs: list[compare.Pair] = []
         for proposal in grant.request.steps[1:]:
             each = session.plan.declared[group_of(proposal.id)].cell.header.each  # Its list is compared instead.
-            variables = [one for one in proposal.readings if is_variable(one) and one.name != each and one not in done]
+            variables = [_as_the_set_starts(one) for one in proposal.readings if is_variable(one) and one.name != each]
+            variables = [one for one in variables if one not in done]
             step = steps.get(proposal.id)  # None for an item that has left its list.
             if step is None and session.run.undoes:  # This run undoes fewer steps than the request covers.
                 continue
@@ -285,8 +306,7 @@ class PlannedSteps(Approvable):
         session = self.session
         previews = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
         reached = session.inputs.reached_by(step.cell, [one.name for one in proposal.late])
-        approved = [one for one in proposal.readings if not is_variable(one)]
-        approved = [replace(one, volatile=False) if is_hole(one) else one for one in approved]  # No step has run yet.
+        approved = [_as_the_set_starts(one) for one in proposal.readings if not is_variable(one)]
         return [*compare.moved(approved, [*previews, *reached]), *self._unapproved(proposal, step, reached)]
 
     def _unapproved(self, proposal: Proposal, step: Step, now: Sequence[Reading]) -> list[compare.Pair]:
@@ -312,7 +332,13 @@ class PlannedSteps(Approvable):
         lines += mismatch.of_scripts(pairs, session.home.vault.shown, rules)
         if unbound := [old.name for old, _ in pairs if not old.digest]:
             lines.append(f"Request {grant.id} did not cover {', '.join(unbound)}, which a step reads now.")
-        variables = [old.name for old, _ in pairs if old.kind is Kind.VARIABLE and old.digest]
+        if newly := [old.name for old, new in pairs if _is_newly_bound(old, new)]:
+            lines.append(f"An earlier release filed request {grant.id}, and bound {', '.join(newly)} in another way.")
+        if any(old.kind is Kind.TARGET for old, _ in pairs):
+            lines.append("The target or the environment differs. Unless that is meant, reject, and put it right.")
+        if grant.request.run != session.run.id and any(old.is_private for old, _ in pairs):
+            lines.append("A withheld value is compared under the runner's key, so another runner always asks again.")
+        variables = [old.name for old, _ in pairs if old.kind in (Kind.VARIABLE, Kind.CONTENTS) and old.digest]
         if variables and not grant.claimed_by and grant.request.run != session.run.id:
             lines.append(
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "

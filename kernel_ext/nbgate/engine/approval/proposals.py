@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nbgate.core.model.records import Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Kind, Late, Listing, Notice, Proposal, Reading, Request, Role, Slot, StepStatus
 from nbgate.core.policy import windows
 from nbgate.core.run import compare, outcome
 from nbgate.core.run.grants import OPEN_FOR, request_key
@@ -17,13 +18,20 @@ from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe
 from nbgate.core.values.text import count
 from nbgate.core.wording import NextCommand
-from nbgate.engine.approval import denial_notices, edit_notices, move_notices, one_off_notices, rollback_notices
+from nbgate.engine.approval import (
+    denial_notices,
+    edit_notices,
+    input_notices,
+    move_notices,
+    one_off_notices,
+    rollback_notices,
+)
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.between_steps import VerifiedAgain
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.findings import Findings
 from nbgate.engine.inputs import reachable
-from nbgate.engine.inputs.bindings import is_hole
+from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.runs import requests
@@ -76,12 +84,14 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
             handled |= handles
         for step in wanted.pop(cell.number, ()):
             proposal = await _propose(session, step, numbers[step.id], None if proposals else seen, set_by)
+            proposal = _with_changeable_objects(session, proposal, handled)
             proposals.append(_with_changeable_holes(session, step, proposal, earlier=handled, own=handles))
             handled |= handles
             if not proposals[-1].in_effect:
                 set_by |= sets
     # What the request which this one replaces said of these may no longer be so.
     momentary = [*_lapses(session), *_since_the_last_step(session, seen, again.steps), *again.notices]
+    momentary += input_notices.for_request(session, proposals)
     notices = session.observations.renew_momentary(momentary, notices)
     own = [
         *_context(session, steps, seen),
@@ -261,11 +271,17 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
         else:
             early = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
             # A file that is not there yet can only come from an earlier step of this set.
-            later = [replace(one, volatile=one.digest == MISSING) for one in inputs.read_by(step.cell, late)]
+            later = [
+                replace(one, volatile=True) if one.digest == MISSING else one for one in inputs.read_by(step.cell, late)
+            ]
             found = (*early, *later)
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
-        warnings = [*inputs.stale_code(reach, late), *_rollback_warnings(session, step, {*set_by, *reach.sets})]
+        if refusal := input_notices.iterator_refusal(session, step.cell, late):
+            message = f"{refusal} Step {step.id} did not start."
+            session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id)
+        warnings = input_notices.for_cell(session, step.cell, late)
+        warnings += _rollback_warnings(session, step, {*set_by, *reach.sets})
         warnings += move_notices.for_step(session, step)
         if not seen:
             warnings += _pattern_warnings(step)
@@ -309,6 +325,29 @@ def _with_changeable_holes(
         if hole in bound
     ]
     readings = tuple(replace(one, volatile=True) if one.name in loose else one for one in proposal.readings)
+    return replace(proposal, readings=readings, warnings=(*proposal.warnings, *warnings))
+
+
+def _with_changeable_objects(session: Session, proposal: Proposal, earlier: set[str]) -> Proposal:
+    """Do the same for each object whose data is bound, such as a queue, that the `earlier` cells may change."""
+    namespace, variables = session.executor.namespace, session.inputs.variables
+    objects = {
+        one.name for one in proposal.readings if one.kind is Kind.CONTENTS or (is_variable(one) and not one.blob)
+    }
+    owners = {name: name.partition(".")[0] for name in objects}
+    loose = {
+        name
+        for name, owner in owners.items()
+        if owner in earlier and owner in namespace and (name != owner or variables.may_change(namespace[name]))
+    }
+    readings = tuple(
+        replace(one, volatile=True) if one.name in loose and one.kind in (Kind.VARIABLE, Kind.CONTENTS) else one
+        for one in proposal.readings
+        if not (one.name in loose and one.advisory)
+    )
+    warnings = [
+        f"{name} must hold when the set starts. Earlier steps use it, and may change it." for name in sorted(loose)
+    ]
     return replace(proposal, readings=readings, warnings=(*proposal.warnings, *warnings))
 
 

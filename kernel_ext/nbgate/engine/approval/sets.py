@@ -9,6 +9,7 @@ from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.plan import Step
 from nbgate.core.values import trees
+from nbgate.core.values.withholding import without_random_words
 from nbgate.engine.session import Session
 
 
@@ -67,13 +68,16 @@ def _read(session: Session, step: Step) -> ev.Expanded:
         given = session.executor.namespace[name]
         if not isinstance(given, list | tuple | range):
             raise BadInput(f"it is a {type(given).__name__}")
+        is_private = session.inputs.variable(name).is_private
         names = items.names(given)
+        if is_private and any(without_random_words(one) != one for one in names):  # A label is on the record.
+            names = ()
         if not names or any(session.inputs.mask_text(one) != one for one in names):
             names = ()
             if step.cell.header.each in holes(step.cell.header.changes):
                 raise BadInput("--changes needs a name for each item: its text, or a dict's `name`")
         labels = names or tuple(str(position) for position in range(1, len(given) + 1))
-        return ev.Expanded(step.id, labels, session.home.vault.put_tree(trees.encode(list(given))))
+        return ev.Expanded(step.id, labels, session.home.vault.put_tree(trees.encode(list(given)), encrypt=is_private))
     except (BadInput, trees.NotPlainData) as error:
         message = f"Step {step.id} needs {name} to be a list of plain data, and {error}. It did not start."
         session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id)

@@ -1,39 +1,37 @@
 """What a step reads from the namespace, as readings that a grant can bind."""
 
 import builtins
-import dataclasses
-import enum
 import glob
-import inspect
 import itertools
-import json
 import os
-import re
+import shlex
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from msgspec.structs import replace
 
 from nbgate.core.canonical import digest
-from nbgate.core.code import braces, python
+from nbgate.core.code import braces, environment, python
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Kind, Reading, ShellLine
 from nbgate.core.runbook import footprints
+from nbgate.core.runbook.contract import Contract, SecretSource
 from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
-from nbgate.core.tiers import Effect
-from nbgate.core.values import trees
-from nbgate.core.values.text import clip, show
-from nbgate.engine.inputs import modules, reachable
+from nbgate.core.runbook.versions import Strict
+from nbgate.core.tiers import Effect, classify_shell
+from nbgate.core.values.text import clip
+from nbgate.engine.inputs import ambient, loose_files, modules, reachable
+from nbgate.engine.inputs.connections import file_name
 from nbgate.engine.inputs.files import read_file
 from nbgate.engine.inputs.shell_preview import HasEffect, ShellPreview
 from nbgate.engine.inputs.source_effects import SourceEffects
+from nbgate.engine.inputs.variables import SCRATCH, Variables
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
 
-SCRATCH = "<scratch>"
+_MOST_WARNINGS = 10
 _WITHHELD = "nbgate-withheld-"  # Stands in a shell line for a value that has an effect.
 
 
@@ -55,6 +53,21 @@ class Inputs:
         self._source_effects = SourceEffects(executor)
         self._preview = ShellPreview(self._guard, self._source_effects.of_line)
         self._produced: set[str] = set()
+        self._contract: Contract | None = None
+        self.variables = Variables(executor, home)
+        self.private = self.variables.private
+        self.mask_text, self.mask_tree, self.variable = (
+            self.variables.mask_text,
+            self.variables.mask_tree,
+            self.variables.read,
+        )
+
+    def note_contract(self, contract: Contract) -> None:
+        self._contract = contract
+
+    @property
+    def _step_secrets(self) -> dict[str, SecretSource]:
+        return self._contract.step_secrets if self._contract else {}
 
     @property
     def produced(self) -> list[Path]:
@@ -69,21 +82,78 @@ class Inputs:
 
     def read_by(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
         """Read all that a grant binds for the cell, less the `late` variables, which are known only at run time."""
+        if cell.item:
+            self.private.note_item(cell.item.variable, cell.header.among)
         used = [name for path in cell.header.uses for hole in braces.holes(path) for name in sorted(hole.names)]
         listed = [cell.header.among] if cell.header.each and cell.item and cell.item.index == 0 else []
         names = dict.fromkeys([*listed, *self.reach(cell.body).reads, *used, *footprints.holes(cell.header.changes)])
         return [*self.read(name for name in names if name not in late), *self.reached_by(cell, late)]
 
     def reached_by(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
-        """Read what the cell comes to through its variables: holes filled from objects, files and local modules."""
-        reach = self.reach(cell.body)
-        files = {one.name: one for one in self._files(cell, late)}
-        for one in (modules.reading(self._home, module) for module in self._modules(reach, late)):
+        """Read what the cell comes to through its variables: holes, files, local code, and its surroundings."""
+        reach, local = self.reach(cell.body), self._modules(self.reach(cell.body), late)
+        usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
+        files = {one.name: one for one in self._files(cell, late, usage.effects)}
+        for one in (modules.reading(self._home, module) for module in local):
             # Another file, or another version of this one, may have the same name.
             names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
             name = next(name for name in names if name not in files or files[name].digest == one.digest)
             files.setdefault(name, replace(one, name=name))
-        return [*self._holes(reach, late), *files.values(), *modules.not_found(reach.trees)]
+        return [
+            *self._holes(reach, late),
+            *self.variables.contents({**usage.known, **modules.attributes_named(reach.trees, usage.known)}),
+            *files.values(),
+            *modules.not_found(reach.trees),
+            *self._targets(usage),
+            *ambient.tools_of(usage),
+        ]
+
+    def targets_of(self, cell: PlanCell) -> list[Reading]:
+        """Read where the cell would go now, and the environment variables that it reads."""
+        return self._targets(self._usage(cell.body, (), self.effects(cell.body)))
+
+    def _targets(self, usage: ambient.Usage) -> list[Reading]:
+        given = {variable for source in self._step_secrets.values() for variable in source.as_env}
+        variables = [name for name in ambient.variables_of(usage) if name != environment.COMPUTED and name not in given]
+        names, strict = (
+            [*ambient.targets_of(usage), *(f"${name}" for name in variables)],
+            self._guard.enforces(Strict.TARGET),
+        )
+        return [ambient.read_target(name, self._home.masker, strict=strict, but=given) for name in names]
+
+    def _usage(self, body: str, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
+        reach = self.reach(body)
+        known, local = self.known(reach.reads, late), self._modules(reach, late)
+        return ambient.Usage(
+            code=reach,
+            known=known,
+            own_names={*reach.reads, *reach.sets, *late, *self._step_secrets},
+            effects=effects,
+            local_sources=[text for module in local for text in module.running.values()],
+            libraries=modules.names_used_by(reach.trees, known.values(), local),
+        )
+
+    def unbound(self, cell: PlanCell, late: Collection[str], snapshots: Iterable[PlanCell]) -> list[str]:
+        """Return a warning for each value, variable and file that the cell reads, and that nothing binds."""
+        usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
+        warnings = list(self.variables.unbound(usage.known))
+        if environment.COMPUTED in ambient.variables_of(usage):
+            warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
+        if files := loose_files.read_by(usage):
+            covered = {
+                Path(os.path.realpath(path)) for path in (*self._paths(cell, late, usage.effects), *self._produced)
+            }
+            covered |= {path for module in self._modules(usage.code, late) for path in module.paths}
+            for one in snapshots:
+                covered |= loose_files.named_by(self._usage(one.body, (), self.effects(one.body)))
+            loose = sorted(
+                self.mask_text(file_name(str(one))) for one in files if covered.isdisjoint([one, *one.parents])
+            )
+            warnings += [
+                f"It seems to read {name}, which no snapshot covers. To bind it, add --uses {shlex.quote(name)}"
+                for name in loose[:_MOST_WARNINGS]
+            ]
+        return warnings
 
     def stale_code(self, reach: python.Code, late: Collection[str]) -> list[str]:
         """Return a warning for each local module that was edited after this kernel had imported it."""
@@ -99,16 +169,16 @@ class Inputs:
 
     def changeable_holes(self, reach: python.Code, late: Collection[str], handled: set[str]) -> list[str]:
         """Return the bound holes that read one of the `handled` objects, which code may change before the line runs."""
-        holes = self._preview.object_holes(reach, self._known(reach.reads, late))
+        holes = self._preview.object_holes(reach, self.known(reach.reads, late))
         return list(dict.fromkeys(hole.text for hole, objects in holes if objects & handled))
 
     def _modules(self, reach: python.Code, late: Collection[str]) -> list[modules.LocalModule]:
-        return modules.used_by(reach.trees, self._known(reach.reads, late).values(), self._executor.trees)
+        return modules.used_by(reach.trees, self.known(reach.reads, late).values(), self._executor.trees)
 
     def _holes(self, reach: python.Code, late: Collection[str]) -> list[Reading]:
         """Read what the card fills in from objects, such as `{host.address}`, so that no other line can run."""
-        texts = self._preview.computed(reach, self._known(reach.reads, late))
-        named = {hole: self.mask_text(self._guard.without_temporary(text)) for hole, text in texts.items()}
+        texts = self._preview.computed(reach, self.known(reach.reads, late))
+        named = {hole: self._on_a_card(self._guard.without_temporary(text), reach) for hole, text in texts.items()}
         return [Reading(Kind.VARIABLE, hole, digest(text), clip(text)) for hole, text in named.items()]
 
     def footprint(self, step: PlanCell) -> tuple[str, ...]:
@@ -123,14 +193,14 @@ class Inputs:
     def effects(self, body: str, late: Collection[str] = ()) -> list[Effect]:
         """Return what the code would do with the values that it would find now. Raises SyntaxError."""
         reach = self.reach(body)
-        known = self._known(reach.reads, late)
+        known = self.known(reach.reads, late)
         with self._preview.guarded():
             return self._source_effects.of_cell(body, known, lambda hole: self._preview.value(hole, known, reach.sets))
 
-    def _scripts(self, cell: PlanCell, late: Collection[str]) -> list[str]:
-        """Return the files that the cell's commands run. Raises Refused for one that cannot be named harmlessly."""
+    def _effects_to_bind(self, cell: PlanCell, late: Collection[str]) -> list[Effect]:
+        """Return the cell's effects. Raises Refused if a program or a script of it cannot be named harmlessly."""
         reach, withheld = self.reach(cell.body), list[str]()
-        known = self._known(reach.reads, late)
+        known = self.known(reach.reads, late)
 
         def evaluate(hole: braces.Hole) -> object:
             try:
@@ -147,24 +217,29 @@ class Inputs:
         for number, hole in enumerate(withheld):
             if any(f"{_WITHHELD}{number}-" in word for word in deciding):
                 raise _cannot_be_bound(hole)
-        return scripts
+        return effects
 
-    def _known(self, names: Iterable[str], late: Collection[str]) -> dict[str, Any]:
+    def known(self, names: Iterable[str], late: Collection[str]) -> dict[str, Any]:
+        """Return the values of those of these variables that are known now."""
         namespace = self._executor.namespace
         return {name: namespace[name] for name in names if name in namespace and name not in late}
 
-    def _files(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
-        paths = self._scripts(cell, late)
+    def _files(self, cell: PlanCell, late: Collection[str], effects: Iterable[Effect]) -> list[Reading]:
+        return [self._file(self.mask_text(os.path.normpath(path))) for path in self._paths(cell, late, effects)]
+
+    def _paths(self, cell: PlanCell, late: Collection[str], effects: Iterable[Effect]) -> list[str]:
+        """Return the files to bind: the cell's scripts, those that fetch and revoke its secrets, and its `--uses`."""
+        commands = [command for source in self._step_secrets.values() for command in source.commands]
+        effects = [*effects, *(one for command in commands for one in classify_shell(command, self._guard.rules))]
+        paths = [path for effect in effects for path in effect.scripts]
         for template in cell.header.uses:
             if not any(hole.names & set(late) for hole in braces.holes(template)):
                 paths.append(self._path(template, "--uses"))
         found = []
         for spelt in dict.fromkeys(path for path in paths if not undecided(path)):
             pattern = os.path.expanduser(spelt)  # noqa: PTH111
-            for path in sorted(glob.glob(pattern)) or [pattern]:  # noqa: PTH207
-                if os.path.realpath(path) not in self._produced:
-                    found.append(self._file(self.mask_text(os.path.normpath(path))))
-        return found
+            found += sorted(glob.glob(pattern)) or [pattern]  # noqa: PTH207
+        return [path for path in found if os.path.realpath(path) not in self._produced]
 
     def _path(self, template: str, option: str) -> str:
         """Return a header's path with its values filled in. Raises BadInput."""
@@ -180,68 +255,22 @@ class Inputs:
     def _file(self, name: str) -> Reading:
         return read_file(self._home, Path(name.replace(SCRATCH, str(self._guard.scratch))), name)
 
-    def mask_text(self, text: str) -> str:
-        """Put names in the place of secrets and the scratch folder, whose values may differ from kernel to kernel."""
-        scratch = self._guard.scratch
-        return self._home.masker.mask(text.replace(str(scratch), SCRATCH) if scratch else text)
-
-    def mask_tree(self, tree: trees.Tree) -> trees.Tree:
-        """Do the same as `mask_text`, in a value's tree."""
-        if self._guard.scratch:
-            text, spelt = json.dumps(tree), json.dumps(str(self._guard.scratch))[1:-1]
-            tree = json.loads(text.replace(spelt, SCRATCH)) if spelt in text else tree
-        return self._home.masker.mask_data(tree)
-
     def reach(self, body: str) -> python.Code:
         """Return what a body reads, sets and runs, with the notebook's functions that it uses."""
         return reachable.reach(self._executor, body)
 
     def read(self, names: Iterable[str]) -> list[Reading]:
-        """Read these variables. A builtin that the namespace does not shadow is no input."""
-        namespace = self._executor.namespace
+        """Read these variables. A builtin that the namespace does not shadow is no input, nor is a step's secret."""
+        namespace, names = self._executor.namespace, (name for name in names if name not in self._step_secrets)
         return [self.variable(name) for name in names if name in namespace or not hasattr(builtins, name)]
-
-    def variable(self, name: str) -> Reading:
-        """Read one variable, and store its value if it is plain data."""
-        if name not in self._executor.namespace:
-            return Reading(Kind.VARIABLE, name, "undefined", "it is not defined", unreadable=True)
-        value = self._executor.namespace[name]
-        try:
-            tree = trees.encode(value)
-            blob = self._home.vault.put_tree(tree)
-        except trees.NotPlainData:
-            bound, text = map(self.mask_text, self._opaque(value))
-            is_code = isinstance(value, type) or inspect.isroutine(value)
-            bound = self._guard.without_temporary(bound)
-            return Reading(Kind.VARIABLE, name, digest(bound), clip(text), code=is_code)
-        subclass = ""
-        if isinstance(value, list | dict | tuple | str | int) and type(value).__module__ not in ("builtins", "pandas"):
-            subclass = type(value).__name__
-        tree = self.mask_tree(tree)
-        return Reading(Kind.VARIABLE, name, trees.tree_digest(tree), show(tree), blob, subclass=subclass)
-
-    def _opaque(self, value: Any) -> tuple[str, str]:
-        """Return what can be bound of a value that is not plain data, and what the card says of it."""
-        kind = type(value)
-        if isinstance(value, ModuleType):
-            return value.__name__, ""
-        source = reachable.source_of(self._executor, value)
-        if isinstance(value, type) or inspect.isroutine(value):
-            named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
-            return named + source, source
-        if isinstance(value, range | complex | re.Pattern | enum.Enum):
-            return repr(value), repr(value)
-        record = dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace) or kind.__module__ == "__main__"
-        if record or isinstance(value, dict | list | tuple):
-            tree = self.mask_tree(_encode_with_type_names(getattr(value, "__dict__", {}) if record else value))
-            return kind.__name__ + source + trees.comparable(tree), f"{kind.__name__} {show(tree)}"
-        named = f"{kind.__module__}.{kind.__name__}"
-        return named + source, f"a {named}; not plain data, so only its type is bound"
 
     def shell_lines(self, reach: python.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
         """Return the shell lines as the card shows them. `late` are the names whose values are not known yet."""
-        lines = self._preview.lines(reach, self._known(reach.reads, late), late)
-        return tuple(ShellLine(self.mask_text(line.text), line.notes) for line in lines)
+        lines = self._preview.lines(reach, self.known(reach.reads, late))
+        return tuple(ShellLine(self._on_a_card(line.text, reach), line.notes) for line in lines)
+
+    def _on_a_card(self, text: str, reach: python.Code) -> str:
+        return self.private.on_a_card(self.mask_text(text), reach.reads)
 
 
 def _cannot_be_bound(spelt: str) -> Refused:
@@ -250,19 +279,3 @@ def _cannot_be_bound(spelt: str) -> Refused:
         "approval. Nothing ran. Give that name in a plain variable, and make that change in the step.",
         code=Reason.FORBIDDEN,
     )
-
-
-def _encode_with_type_names(container: Any, depth: int = 0) -> trees.Tree:
-    """Return a tree in which each part that is not plain data stands as its type."""
-    try:
-        return trees.encode(container)
-    except trees.NotPlainData:
-        if depth < 5 and isinstance(container, dict):
-            return {
-                f"{key}": _encode_with_type_names(item, depth + 1)
-                for key, item in container.items()
-                if key != trees.TAG
-            }
-        if depth < 5 and isinstance(container, list | tuple):
-            return [_encode_with_type_names(item, depth + 1) for item in container]
-        return f"<{type(container).__name__}>"

@@ -35,9 +35,9 @@ def _parts(value: Any) -> Iterable[Any]:
     if issubclass(kind, ModuleType):
         return ()
     if issubclass(kind, type):
-        return [one for base in value.__mro__ if _is_own(base) for one in vars(base).values()]
+        return [one for base in value.__mro__ if is_own(base) for one in vars(base).values()]
     if kind is FunctionType:
-        return [*_closure(value), *(value.__defaults__ or ()), *vars(value).values()]
+        return [*closure_of(value).values(), *(value.__defaults__ or ()), *vars(value).values()]
     if kind is MethodType:
         return [value.__func__, value.__self__]
     if kind in (staticmethod, classmethod):
@@ -57,29 +57,36 @@ def _members(value: Any) -> Iterable[Any]:
 def _attributes(value: Any) -> list[Any]:
     """Return an object's class and attributes, unless a library has defined it."""
     kind = type(value)
-    if not (kind is SimpleNamespace or kind.__module__ == "functools" or _is_own(kind)):
+    if not (kind is SimpleNamespace or kind.__module__ == "functools" or is_own(kind)):
         return []
-    found: list[Any] = [kind]
+    return [kind, *attributes_of(value).values()]
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """Return an object's own attributes, those in slots too."""
+    found: dict[str, Any] = {}
     with contextlib.suppress(AttributeError):
-        found += object.__getattribute__(value, "__dict__").values()
-    for slot in (one for base in kind.__mro__ for one in vars(base).values() if type(one) is MemberDescriptorType):
+        found |= object.__getattribute__(value, "__dict__")
+    members = (pair for base in type(value).__mro__ for pair in vars(base).items())
+    for name, slot in ((name, one) for name, one in members if type(one) is MemberDescriptorType):
         with contextlib.suppress(AttributeError):
-            found.append(slot.__get__(value))
+            found[name] = slot.__get__(value)
     return found
 
 
-def _closure(function: FunctionType) -> list[Any]:
-    found = []
-    for cell in function.__closure__ or ():
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """Return the variables that a function has taken from the one around it."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The variable is not set yet.
-            found.append(cell.cell_contents)
+            found[name] = cell.cell_contents
     return found
 
 
-def _is_own(kind: type) -> bool:
-    """Tell whether the notebook or local code has defined a class."""
-    module = sys.modules.get(kind.__module__)
-    if module is None or kind.__module__ == "__main__":
+def is_own(code: type | FunctionType) -> bool:
+    """Tell whether the notebook or local code has defined a class or a function."""
+    module = sys.modules.get(code.__module__)
+    if module is None or code.__module__ == "__main__":
         return True
     file = getattr(module, "__file__", None)
     return isinstance(file, str) and imports.is_local(file)

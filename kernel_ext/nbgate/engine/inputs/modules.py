@@ -1,8 +1,8 @@
 """The local modules that a step uses, as readings that a grant can bind.
 
 A module is local unless it belongs to Python or to an installed distribution. A package is bound as a whole,
-since its parts may import each other in ways that the source does not show. Only digests are stored, since a
-module of settings may hold a password.
+since its parts may import each other in ways that the source does not show. The texts are stored
+encrypted, since a module of settings may hold a password, and drift shows only the lines around a change.
 """
 
 import ast
@@ -10,15 +10,18 @@ import functools
 import importlib.util
 import os
 import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from nbgate.core.limits import MB
 from nbgate.core.model.records import Kind, Reading
 from nbgate.core.values import trees
 from nbgate.core.values.text import count
+from nbgate.core.values.withholding import without_secret_literals
 from nbgate.engine.inputs.files import MISSING, as_text, text_digest
 from nbgate.engine.inputs.held import held_by
 from nbgate.execution import imports
@@ -70,12 +73,56 @@ def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Contain
 
 def reading(home: Home, module: LocalModule) -> Reading:
     """Return the reading of the version that would run. That of a single file has the digest that `--uses` gives it."""
-    digests = {file: text_digest(home, text) for file, text in module.may_run.items()}
+    texts = module.may_run
+    digests = {file: text_digest(home, text) for file, text in texts.items()}
+    is_small = sum(map(len, texts.values())) <= 1 * MB
+    kept = {file: _for_a_diff(text) if is_small else digests[file][:12] for file, text in texts.items()}
     if list(digests) == [module.name]:
-        return Reading(Kind.FILE, module.name, digests[module.name], f"local code, digest {digests[module.name][:12]}")
+        found, blob = digests[module.name], home.vault.put_tree(kept[module.name], encrypt=True)
+        return Reading(Kind.FILE, module.name, found, f"local code, digest {found[:12]}", blob)
     whole = trees.tree_digest(digests)
-    listing = home.vault.put_tree({file: found[:12] for file, found in digests.items()})
-    return Reading(Kind.FILE, module.name, whole, f"local code, {count(len(module.paths), 'file')}", listing)
+    text = f"local code, {count(len(module.paths), 'file')}, digest {whole[:12]}"
+    return Reading(Kind.FILE, module.name, whole, text, home.vault.put_tree(kept, encrypt=True))
+
+
+_for_a_diff = functools.lru_cache(maxsize=4096)(without_secret_literals)
+
+
+def names_used_by(code: Sequence[ast.AST], variables: Iterable[object], local: Iterable[LocalModule]) -> set[str]:
+    """Return the top-level modules, local or not, that this code, these values and these local modules use."""
+    values = (one for variable in variables for one in held_by(variable))
+    names = {name.partition(".")[0] for value in values for name in _modules_of(value)}
+    return names | _imported_by(code) | {name for module in local for name in _imports_of(module)}
+
+
+def attributes_named(code: Iterable[ast.AST], known: Mapping[str, object]) -> dict[str, object]:
+    """Return each value that the code takes out of a local module, such as `settings.HOST`."""
+    found = {}
+    for path in (path for tree in code for path in _attribute_paths(tree) if path[0] in known):
+        value, depth = known[path[0]], 1
+        while depth < len(path) and _is_local_module(value) and path[depth] in vars(value):
+            value, depth = vars(value)[path[depth]], depth + 1
+        if depth > 1 and not (callable(value) or isinstance(value, ModuleType)):
+            found[".".join(path[:depth])] = value
+    return found
+
+
+def _is_local_module(value: object) -> bool:
+    return issubclass(type(value), ModuleType) and bool(_file_of(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _attribute_paths(tree: ast.AST) -> list[list[str]]:
+    reads = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load))
+    return [ast.unparse(node).split(".") for node in reads]
+
+
+def spec_of(name: str) -> ModuleSpec | None:
+    """Return where a top-level module would be imported from, without importing it."""
+    try:
+        return None if name == "__main__" else importlib.util.find_spec(name)
+    except (ImportError, ValueError):  # It was put into `sys.modules` by hand, and has no spec.
+        return None
 
 
 def not_found(code: Iterable[ast.AST]) -> list[Reading]:
@@ -123,10 +170,7 @@ def _read(name: str, files: dict[str, Path], loaded: Container[str]) -> LocalMod
 
 def _files(name: str) -> Iterator[tuple[str, Path]]:
     """Yield each local source file of a top-level module, with its path from the folder that holds the module."""
-    try:
-        spec = None if name == "__main__" else importlib.util.find_spec(name)
-    except (ImportError, ValueError):  # It was put into `sys.modules` by hand, and has no spec.
-        return
+    spec = spec_of(name)
     if spec is None:
         return
     if spec.submodule_search_locations is None:
@@ -177,7 +221,7 @@ def _imported_by(code: Iterable[ast.AST]) -> set[str]:
 
 
 def _imports_of(module: LocalModule) -> set[str]:
-    return {name for text in (*module.running.values(), *module.on_disk.values()) for name in _imported_in(text)}
+    return {name for text in (*module.running.values(), *module.on_disk.values()) for name in imported_in(text)}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -192,12 +236,18 @@ def _import_statements(tree: ast.AST) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _imported_in(text: str) -> frozenset[str]:
-    """Return the modules that a file imports. One that does not parse cannot run, and imports none."""
+def imported_in(text: str) -> frozenset[str]:
+    """Return the modules that a file imports."""
+    return _import_statements.__wrapped__(parsed(text))
+
+
+@functools.lru_cache(maxsize=256)
+def parsed(text: str) -> ast.AST:
+    """Return the tree of some Python. What does not parse cannot run, and has an empty one."""
     try:
-        return _import_statements.__wrapped__(ast.parse(text.encode("utf-8", "surrogateescape")))
+        return ast.parse(text.encode("utf-8", "surrogateescape"))
     except (SyntaxError, ValueError):
-        return frozenset()
+        return ast.Module([], [])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from nbgate.core.errors import LedgerError
 from nbgate.core.model.records import Progress, Reading, Role, StepStatus
-from nbgate.core.runbook.headers import CHANGING, LEAVES_NO_NAMES
+from nbgate.core.runbook.headers import CHANGING, LEAVES_NO_NAMES, NOT_CODE
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.runbook.program import Program
@@ -24,6 +25,7 @@ class Restorer:
         self._executor, self._home, self._inputs = executor, home, inputs
         self._chain = {one.step: one for one in inherited}
         self.failed: dict[int, str] = {}  # By cell.
+        self._cells = [*program.required, *(cell for step in program.steps for cell in step.verifies)]
         running = {cell.number for cell in program.required}
         last = max((program.plan.steps[name].verifies[-1].number for name in self._chain), default=0)
         finished = {group_of(one.step): one for one in inherited if one.status is StepStatus.VERIFIED}
@@ -116,6 +118,21 @@ class Restorer:
         namespace = self._executor.namespace
         for one in variables:
             # What set-up has made again has its real type, and today's value of any secret in it.
-            if self._inputs.variable(one.name).digest != one.digest:
-                value = trees.decode(self._home.vault.exact(one.blob))
-                namespace[one.name] = self._executor.restored(value, one.subclass)
+            if self._inputs.variable(one.name).digest == one.digest:
+                continue
+            try:
+                tree = self._home.vault.exact(one.blob)
+            except LedgerError:
+                if not one.is_private or self._is_needed(one.name):
+                    raise
+                continue  # Another runner has encrypted it, and this one can do without.
+            namespace[one.name] = self._executor.restored(trees.decode(tree), one.subclass)
+            self._inputs.variables.note_restored(one, tree)
+
+    def _is_needed(self, name: str) -> bool:
+        """Tell whether a cell of this run reads a variable that only the ledger has."""
+        by_a_step = any(name in self._inputs.reach(step.cell.body).sets for step in self._declared.values())
+        if name in self._executor.namespace and not by_a_step:
+            return False
+        reaches = (self._inputs.reach(cell.body) for cell in self._cells if cell.role not in NOT_CODE)
+        return any(name in reach.reads or name in reach.dollars for reach in reaches)

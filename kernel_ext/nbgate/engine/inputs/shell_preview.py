@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import copy
-import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import CodeType, FrameType
@@ -50,19 +49,13 @@ class ShellPreview:
         except Forbidden as error:
             raise Refused(f"A value in a shell line cannot be shown: {error}", code=Reason.FORBIDDEN) from None
 
-    def lines(self, reach: python.Code, known: Mapping[str, Any], late: Collection[str]) -> list[ShellLine]:
+    def lines(self, reach: python.Code, known: Mapping[str, Any]) -> list[ShellLine]:
         """Return each shell line with the values that are known now, and notes on those that are not."""
         lines = []
-        for shell in reach.shell:
+        for shell in (one for one in reach.shell if not one.script):
             notes: list[str] = []
-            text = shell.text if shell.script else self._filled(shell.text, known, reach.sets, notes)
-            own = {word for pair in re.findall(r"(\w+)\+?=|(?:for|read(?: -r)?) (\w+)", shell.text) for word in pair}
-            bound = {*reach.reads, *reach.sets, *late, *own}
-            named = braces.shell_variables(shell.text.replace("${{", "${"))
-            if unbound := [f"${name}" for name in named if name not in bound]:
-                notes.append(f"{', '.join(unbound)}: from the environment, which the grant does not bind.")
-            if not shell.script or notes:
-                lines.append(ShellLine(text.rstrip(), tuple(notes)))
+            text = self._filled(shell.text, known, reach.sets, notes)
+            lines.append(ShellLine(text.rstrip(), tuple(notes)))
         return lines
 
     def computed(self, reach: python.Code, known: Mapping[str, Any]) -> dict[str, str]:
@@ -147,8 +140,9 @@ class ShellPreview:
                 if not hole.optional:
                     notes.append(f"{hole.text} is filled in at run time.")
                 return _UNKNOWN
-            if (objects := _objects_in(hole, known)) and _AMBIENT.issuperset(objects.values()):
-                notes.append(f"{hole.text}: from the machine or the environment, which the grant does not bind.")
+            objects = _objects_in(hole, known)
+            if objects and _AMBIENT.issuperset(objects.values()) and "environ" not in hole.expression:
+                notes.append(f"{hole.text}: from the machine, which the grant does not bind.")
             return value
 
         try:

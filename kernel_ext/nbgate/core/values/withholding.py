@@ -1,0 +1,127 @@
+"""What may be shown of a value that nobody has declared a secret, and that may be one."""
+
+import ast
+import functools
+import re
+from collections.abc import Callable, Iterator
+
+from nbgate.core.values import trees
+from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_of_environment
+from nbgate.core.values.text import count
+from nbgate.core.values.trees import Tree
+
+IsPublic = Callable[[str], bool]  # Whether a word is on the record already.
+
+_WORD = re.compile(r"[^\W_]+")
+_NUMBER = re.compile(r"\d{1,14}(T\d{2,6})?Z?")  # A count, an id or a timestamp.
+_SMALL_NUMBER = re.compile(r"\d{1,3}")
+_RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
+_NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
+_GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
+_QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
+_CONTAINERS = ("tuple", "set", "frozenset", "path", "uuid")
+
+
+def leaves(tree: Tree, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each text and whole number in a tree, dict keys too, with the nearest key above it."""
+    tag = trees.tag_of(tree)
+    if isinstance(tree, str) or type(tree) is int:
+        yield key, str(tree)
+    elif isinstance(tree, list):
+        for item in tree:
+            yield from leaves(item, key)
+    elif tag in _CONTAINERS:
+        yield from leaves(tree["value"], key)
+    elif tag == "bytes":
+        yield key, trees.decode(tree).decode("utf-8", "replace")
+    elif tag == "texts":
+        yield from ((key, text) for text in tree["value"][1].split(tree["value"][0]))
+    elif tag == "series":
+        yield from leaves(tree["value"][1], key)
+    elif tag == "frame":
+        for column in (*tree["value"]["index"], *tree["value"]["columns"]):
+            yield from leaves(column["values"], str(column["name"]))
+    elif tag == "map" or (tag is None and isinstance(tree, dict)):
+        for name, item in tree["value"] if tag else tree.items():
+            yield from leaves(name)
+            yield from leaves(item, name if isinstance(name, str) else key)
+
+
+def words_of(text: str) -> list[str]:
+    """Return the runs of letters and digits in a text."""
+    return _WORD.findall(text)
+
+
+def is_made_of(text: str, is_public: IsPublic, *, any_number: bool) -> bool:
+    """Tell whether a text has only words that are on the record already, and numbers."""
+    number = _NUMBER if any_number else _SMALL_NUMBER
+    return "\ufffd" not in text and all(number.fullmatch(word) or is_public(word) for word in words_of(text))
+
+
+def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
+    """Yield the parts of a value that their names announce as secrets, and the passwords in its URLs."""
+    for key, text in leaves(tree, name):
+        if names_a_secret(key) or "://" in text or "=" in text:
+            yield from secrets_of_environment({key or name: text})
+
+
+def withheld(tree: Tree, hides: Callable[[str, str], bool], key: str = "", *, sizes: bool = True) -> Tree:
+    """Return the tree with a note in the place of each leaf that `hides`, given its key and its text, picks."""
+    tag, inner = trees.tag_of(tree), functools.partial(withheld, hides=hides, sizes=sizes)
+    if isinstance(tree, list):
+        return [inner(item, key=key) for item in tree]
+    if tag in ("tuple", "set", "frozenset"):
+        return trees.tagged(tag, inner(tree["value"], key=key))
+    if tag == "map" or (tag is None and isinstance(tree, dict)):
+        pairs = tree["value"] if tag else tree.items()
+        return trees.tagged("map", [[inner(name), inner(item, key=trees.key_name(name))] for name, item in pairs])
+    if not any(hides(*leaf) for leaf in leaves(tree, key)):
+        return tree
+    what = count(len(tree), "character") if isinstance(tree, str) else tag or "number"
+    return f"<withheld: {what}>" if sizes else "<withheld>"
+
+
+def without_random_words(text: str, is_public: IsPublic = lambda _: False) -> str:
+    """Return the text with a note in the place of each long word that looks like a token."""
+
+    def shown(found: re.Match[str]) -> str:
+        name, equals, value = found[0].partition("=") if re.match(r"[\w-]+=[^=]", found[0]) else ("", "", found[0])
+        if not _looks_random(value) or text[: found.start()].endswith("sha256:") or is_public(value):
+            return found[0]
+        return f"{name}{equals}<withheld: {len(value)} characters>"
+
+    return _RANDOM.sub(shown, text)
+
+
+def _looks_random(word: str) -> bool:
+    """Tell whether some long stretch of a word changes between letters and digits, or cases, as names do not."""
+    stretches = (one for one in words_of(word) if len(one) >= 14)
+    return any(len(re.findall(r"\d[A-Za-z]|[A-Z]{2}[a-z]", one)) >= 2 for one in stretches)
+
+
+def names_an_id(name: str) -> bool:
+    """Tell whether a name says that its value, however random it looks, only identifies something."""
+    return bool(_NAMES_AN_ID.search(name)) and not names_a_secret(name)
+
+
+def generated_in(tree: ast.AST) -> set[str]:
+    """Return the variables to which code gives a new secret, as `password = secrets.token_hex()` does."""
+    return {
+        target.id
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call | ast.Subscript | ast.Attribute)
+        for target in node.targets
+        if isinstance(target, ast.Name) and _GENERATES.search(ast.unparse(node.value))
+    }
+
+
+def without_secret_literals(source: str) -> str:
+    """Return source code without the quoted values that are, or look like, passwords and tokens."""
+
+    def setting(found: re.Match[str]) -> str:
+        is_secret = names_a_secret(found[1])
+        return f"{found[0][: found.start(3) - found.start()]}<withheld>{found[2]}" if is_secret else found[0]
+
+    source = re.sub(r"(://[^\s:/@]*:)[^\s/@]+@", r"\1<withheld>@", source)
+    source = re.sub(r"""(?i)\b(password=)(?!["'{])[^\s"';&,)]+(?=[^"'\n]*["'])""", r"\1<withheld>", source)
+    return without_random_words(_QUOTED_SETTING.sub(setting, source))

@@ -1,0 +1,73 @@
+"""The files that code seems to read, so that the card can warn of those that nothing covers."""
+
+import ast
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from nbgate.core.code import python
+from nbgate.engine.inputs.ambient import Usage, words_of
+
+_MOST = 200  # Files that a pattern or a list names.
+_NO_DATA = ("/proc/", "/sys/", "/usr/", "/bin/", "/sbin/")
+_ONLY_NAMES = re.compile(r"echo|printf|rm|test|\[|ls|stat|touch|chmod|chown|mkdir|git")
+
+
+def named_by(usage: Usage) -> set[Path]:
+    """Return the files and folders that exist, and that the code names."""
+    paths = set()
+    for text in dict.fromkeys(_texts(usage)):
+        if len(text) < 500 and "\0" not in text and text.strip(". /"):
+            pattern = os.path.expanduser(text)  # noqa: PTH111
+            matches = glob.glob(pattern)[:_MOST] if re.search(r"\*\.\w", pattern) else [pattern]  # noqa: PTH207
+            paths |= {Path(os.path.realpath(one)) for one in matches if os.path.exists(one)}  # noqa: PTH110
+    return paths
+
+
+def read_by(usage: Usage) -> set[Path]:
+    """Return the files that the code names, less those that it writes and the databases that it connects to."""
+    written = {os.path.realpath(path) for effect in usage.effects for path in effect.writes if "\0" not in path}
+    files = (path for path in named_by(usage) if str(path) not in written and not str(path).startswith(_NO_DATA))
+    return {path for path in files if path.is_file() and not _is_a_database(path)}
+
+
+def _is_a_database(path: Path) -> bool:
+    # Opening and closing the file here would drop the locks that this process holds on it.
+    return path.suffix in (".db", ".sqlite", ".sqlite3", ".duckdb")
+
+
+def _texts(usage: Usage) -> Iterator[str]:
+    for value in usage.known.values():
+        for one in value[:_MOST] if isinstance(value, list | tuple) else [value]:
+            if isinstance(one, PurePath):
+                yield str(one)
+    for node in (node for tree in usage.code.trees for node in python.nodes(tree)):
+        if isinstance(node, ast.Call) and not python.ipython_call(node) and getattr(node.func, "id", "") != "print":
+            yield from filter(None, (_spelt(one, usage) for one in (*node.args, *(k.value for k in node.keywords))))
+        elif isinstance(node, ast.BinOp):
+            yield _spelt(node, usage)
+    for effect in usage.commands:
+        if not _ONLY_NAMES.fullmatch(effect.program):
+            yield from (word.rpartition("=")[2].removeprefix("@") for word in words_of(effect.text)[1:])
+    for shell in usage.code.shell:
+        yield from re.findall(r"""(?<!<)<\s*["']?([\w./~-]+)""", shell.text)
+
+
+def _spelt(node: ast.expr, usage: Usage) -> str:
+    """Return the text or path that an expression stands for, or "" if that is not plain to see."""
+    match node:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.Name(id=name) if isinstance(value := usage.known.get(name), str | PurePath):
+            return str(value)
+        case ast.BinOp(left=left, op=ast.Div(), right=right) if _spelt(left, usage) and _spelt(right, usage):
+            return str(PurePath(_spelt(left, usage), _spelt(right, usage)))
+        case ast.Call(func=ast.Name(id="Path") | ast.Attribute(attr="Path"), args=[only]):
+            return _spelt(only, usage)
+        case ast.FormattedValue(value=inner):
+            return _spelt(inner, usage)
+        case ast.JoinedStr(values=parts) if all(_spelt(part, usage) for part in parts):
+            return "".join(_spelt(part, usage) for part in parts)
+    return ""

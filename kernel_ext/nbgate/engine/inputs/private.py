@@ -1,0 +1,176 @@
+"""Variables whose values stay off the record: what a step has made, and what is named as a secret.
+
+Nobody has declared these as secrets, so the rule is the other way round. A part of such a value is shown only if the
+record has it already: in the runbook, a parameter, a snapshot, another variable, or what a step has printed.
+"""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterable, Mapping
+
+from nbgate.core.code import python
+from nbgate.core.model.records import Reading
+from nbgate.core.runbook.plan import Plan
+from nbgate.core.values import trees, withholding
+from nbgate.core.values.secret_parts import SHORTEST, secrets_in
+from nbgate.core.values.trees import Tree
+from nbgate.runs.home import Home
+from nbgate.runs.vault import is_encrypted
+
+_MARKER = re.compile(r"<secret [^>]*>|<scratch>")
+_SHORTEST_GENERATED = 12  # A shorter random text is more likely the end of a name.
+_generated_in = functools.lru_cache(maxsize=1024)(withholding.generated_in)
+
+
+class _Vocabulary:
+    """The words that are on the record. Texts and stored values are taken apart only once a word is looked for."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._words: set[str] = set()
+        self._texts: list[str] = []
+        self._blobs: list[str] = []
+        self._noted: set[str] = set()
+
+    def add_text(self, text: str) -> None:
+        self._texts.append(text)
+
+    def add_readings(self, readings: Iterable[Reading]) -> None:
+        for one in (one for one in readings if one.digest not in self._noted):
+            self._noted.add(one.digest)
+            self._texts.append(one.text)
+            if one.blob and not is_encrypted(one.blob):
+                self._blobs.append(one.blob)
+
+    def has(self, word: str) -> bool:
+        while word not in self._words and (self._texts or self._blobs):
+            tree = self._texts.pop() if self._texts else self._home.vault.exact(self._blobs.pop())
+            self._words.update(one for _, text in withholding.leaves(tree) for one in withholding.words_of(text))
+        return word in self._words
+
+    def has_all(self, text: str) -> bool:
+        return all(map(self.has, withholding.words_of(text)))
+
+
+class PrivateValues:
+    """Decides which variables are private, and what may be shown of them."""
+
+    def __init__(self, home: Home, namespace: Mapping[str, object]) -> None:
+        self._home, self._namespace = home, namespace
+        self.public = _Vocabulary(home)
+        self._spelt_out = _Vocabulary(home)  # The part of it that is the same in every kernel.
+        self._any_number = True
+        self._assigned: set[str] = set()  # By a step, or from a private value.
+        self._generated: set[str] = set()
+        self._private: set[str] = set()
+        self._verdicts: dict[tuple[str, str], bool] = {}  # A value stays as it was first judged, so its digest does.
+
+    def note_runbook(self, plan: Plan, parameters: Iterable[Reading]) -> None:
+        for text in (*(cell.cell.source for cell in plan.cells), *(one.text for one in parameters)):
+            self.public.add_text(text)
+            self._spelt_out.add_text(text)
+        self._any_number = not any(cell.header.secret for cell in plan.snapshots)
+
+    def note_cell(self, code: python.Code, may_change: set[str], *, is_step: bool) -> None:
+        """Note a cell that is about to run, and the variables that it may set or change."""
+        if is_step or not self._private.isdisjoint([*code.reads, *code.dollars]):
+            self._assigned |= may_change
+            self._private |= code.sets  # Until they are read, so that what is made from them is judged too.
+            self._generated.update(name for tree in code.trees for name in _generated_in(tree))
+        else:
+            self._assigned -= code.sets - code.reads.keys()
+
+    def note_item(self, variable: str, among: str) -> None:
+        if among in self._private:
+            self._assigned.add(variable)
+
+    def note_restored(self, name: str, tree: Tree, *, private: bool) -> None:
+        """Take over the verdict of the kernel that stored a value."""
+        self._assigned.add(name)
+        self._verdicts[name, trees.tree_digest(tree)] = private
+        if private:
+            self._private.add(name)
+
+    def learn(self, names: Iterable[str]) -> None:
+        """Teach the masker those of a step's variables that are secrets by their names or by how they were made."""
+        for name in self._assigned.intersection(names, self._namespace):
+            with contextlib.suppress(trees.NotPlainData):
+                self._learn(name, trees.encode(self._namespace[name]))
+
+    def _learn(self, name: str, tree: Tree) -> bool:
+        parts = list(withholding.named_secrets(name, tree))
+        if name in self._generated:
+            parts += [(name, text) for _, text in withholding.leaves(tree) if len(text) >= _SHORTEST_GENERATED]
+        # `secret = "db-login"` is more likely the name of one, which the approver needs to see.
+        new = [(label, text) for label, text in parts if not self._spelt_out.has_all(text) and not _is_a_name(text)]
+        for label, text in new:
+            self._home.masker.add(label, text)
+        return bool(new)
+
+    def is_private(self, name: str, tree: Tree) -> bool:
+        """Tell whether this value of a variable must be stored encrypted, and bound by a keyed digest."""
+        key = name, trees.tree_digest(tree)
+        if key not in self._verdicts:
+            learnt = name in self._assigned and self._learn(name, tree)
+            self._verdicts[key] = learnt or any(self._hides(name, *leaf) for leaf in withholding.leaves(tree, name))
+        if self._verdicts[key]:
+            self._private.add(name)
+        else:
+            self._private.discard(name)
+        return self._verdicts[key]
+
+    def was_assigned(self, name: str) -> bool:
+        return name in self._assigned
+
+    def shown(self, name: str, tree: Tree, *, sizes: bool = True) -> Tree:
+        """Return a value without the parts that may not be shown."""
+        return withholding.withheld(tree, functools.partial(self._hides, name), name, sizes=sizes)
+
+    def _hides(self, name: str, key: str, text: str) -> bool:
+        is_named = any(withholding.named_secrets(key, text))
+        if not (is_named or name in self._assigned):
+            return False
+        text = _MARKER.sub("", self._home.masker.mask(text))
+        if name not in self._assigned:
+            return any(not self._spelt_out.has_all(part) for _, part in withholding.named_secrets(key, text))
+        any_number = self._any_number and not (is_named or name in self._generated)
+        return not withholding.is_made_of(text, self.public.has, any_number=any_number)
+
+    def on_a_card(self, line: str, names: Iterable[str]) -> str:
+        """Return a shell line without the withheld parts of these variables."""
+        return _without(line, self._hidden_in(names))
+
+    def as_run(self, text: str, names: Iterable[str], *, made_here: bool) -> str:
+        """Return a command or an error for the record. `made_here` says that its cell may have made new secrets.
+
+        That must say what ran, so only what looks like a secret is taken out, and not every new name.
+        """
+        names = list(names)
+        self.learn(names)
+        hidden = [one for one in self._hidden_in(names) if not _is_a_name(one)]
+        ids = {str(self._namespace.get(name)) for name in names if withholding.names_an_id(name)}
+        text = _without(self._home.masker.mask(text), [one for one in hidden if one not in ids])
+        if not made_here:
+            return text
+        return withholding.without_random_words(text, lambda word: word in ids or self.public.has_all(word))
+
+    def _hidden_in(self, names: Iterable[str]) -> list[str]:
+        hidden: list[str] = []
+        for name in self._private.intersection(names, self._namespace):
+            with contextlib.suppress(trees.NotPlainData):
+                found = withholding.leaves(trees.encode(self._namespace[name]), name)
+                hidden += [text for key, text in found if len(text) >= SHORTEST and self._hides(name, key, text)]
+        return hidden
+
+
+def _is_a_name(text: str) -> bool:
+    """Tell whether a text is made like a name, an address or a number, and not like a password."""
+    return not any(secrets_in("value", text))
+
+
+def _without(text: str, hidden: Iterable[str]) -> str:
+    for one in sorted(set(hidden), key=len, reverse=True):
+        for spelling in (one, one.replace("'", "'\"'\"'"), one.replace("'", "'\\''"), repr(one)[1:-1]):
+            text = text.replace(spelling, "<withheld>")
+    return text

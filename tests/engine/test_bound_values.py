@@ -1,0 +1,209 @@
+"""A grant binds the data inside the objects that a step reads, and the card names what it cannot bind."""
+
+import shutil
+
+import pytest
+import yaml
+
+from support import books
+
+LOCAL = """from pathlib import Path
+IDS = [int(word) for word in Path("ids").read_text().split()]
+
+class Batch:
+    def __init__(self, ids):
+        self._ids = ids
+
+    def go(self):
+        return self._ids
+"""
+IDS = "ids = [int(word) for word in Path('ids').read_text().split()]\n"
+ROWS = """import sqlite3
+con = sqlite3.connect(':memory:')
+con.row_factory = sqlite3.Row
+value = [con.execute('SELECT ? AS id', (one,)).fetchone() for one in ids]
+con.close()"""
+CARRIERS = {
+    "rows": ROWS,
+    "addresses": "import ipaddress\nvalue = {ipaddress.ip_address(f'10.0.0.{one}') for one in ids}",
+    "network": "import ipaddress\nvalue = ipaddress.ip_network(f'10.{ids[0]}.0.0/16')",
+    "keys": "value = dict.fromkeys(ids).keys()",
+    "items": "value = dict.fromkeys(ids).items()",
+    "parser": "import configparser\nvalue = configparser.ConfigParser()\nvalue['a'] = {'ids': ids}",
+    "section": "import configparser\np = configparser.ConfigParser()\np['a'] = {'ids': ids}\nvalue = p['a']",
+    "queue": "import collections\nvalue = collections.deque(ids)",
+    "chain": "import collections\nvalue = collections.ChainMap({'ids': ids})",
+    "options": "import argparse\nvalue = argparse.Namespace(ids=ids)",
+    "buffer": "import io\nvalue = io.StringIO(str(ids))",
+    "match": "import re\nvalue = re.search(r'\\d+', str(ids))",
+    "xml": "from xml.etree import ElementTree\nvalue = ElementTree.fromstring(f'<a><b id=\"{ids[0]}\"/></a>')",
+    "slots": "import dataclasses\n@dataclasses.dataclass(slots=True)\nclass A:\n    ids: list\nvalue = [A(ids)]",
+    "partial": "import functools\nvalue = functools.partial(print, ids)",
+    "nested": "import fractions\nvalue = {'a': [(1, fractions.Fraction(ids[0]))]}",
+}
+DEEP = {
+    "object": ("import local\nvalue = local.Batch(ids)", "value"),
+    "objects": ("import local\nvalue = {'a': [local.Batch(ids)]}", "value"),
+    "method": ("import local\nvalue = local.Batch(ids).go", "value()"),
+    "attribute": ("import local", "local.IDS"),
+    "closure": ("def make(some):\n    return lambda: some\nvalue = make(ids)", "value()"),
+    "default": ("value = [lambda one=one: one for one in ids][0]", "value()"),
+    "class": ("class Plan:\n    pass\nPlan.ids = ids", "Plan.ids"),
+}
+
+
+def planned(world, set_up, reads="value", version=1):
+    (world.folder / "ids").write_text("1 2")
+    (world.folder / "local.py").write_text(LOCAL)
+    world.save([*books.head(version=version), IDS + set_up, *books.step(f"print({reads})\nwrite('only', read())")])
+    return world.cli("plan", "tune.ipynb")
+
+
+def with_other_ids(world):
+    world.approve()
+    (world.folder / "ids").write_text("91 92")
+    return world.run()
+
+
+@pytest.mark.parametrize("carrier", CARRIERS)
+def test_other_data_in_a_carrier_is_drift_and_the_same_data_is_not(world, carrier):
+    assert "does not bind" not in planned(world, CARRIERS[carrier]).out
+    drifted = with_other_ids(world)
+    assert (drifted.json["code"], world.effects, "91" in drifted.err) == ("drift", [], True)
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
+@pytest.mark.parametrize("carrier", DEEP)
+def test_so_is_that_in_local_objects_and_closures(world, carrier):
+    planned(world, *DEEP[carrier], version=2)
+    drifted = with_other_ids(world)
+    assert (drifted.json["code"], world.effects, "91" in drifted.err) == ("drift", [], True)
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
+def test_in_version_1_that_is_a_warning_and_an_open_item(world):
+    planned(world, *DEEP["object"])
+    done = with_other_ids(world)
+    assert (done.code, world.effects) == (0, ["only"])
+    assert "Step only: it found value: {'_ids': [91, 92]}, and {'_ids': [1, 2]} when it was approved." in done.err
+    assert "NOT THE SAME" in world.record().read_text()
+
+
+@pytest.mark.parametrize("value", ["sqlite3.connect(f'{ids[0]}.db')", "sqlite3.connect(f'{ids[0]}.db').cursor()"])
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_connection_is_bound_by_where_it_points(world, value):
+    for name in ("1.db", "91.db"):
+        (world.folder / name).touch()
+    assert "value = SQLite 1.db" in planned(world, f"import sqlite3\nvalue = {value}").out
+    drifted = with_other_ids(world)
+    assert (drifted.json["code"], world.effects, "SQLite 91.db" in drifted.err) == ("drift", [], True)
+
+
+@pytest.mark.parametrize(
+    ("client", "shown"),
+    [
+        ("import redis\nvalue = redis.Redis('127.0.0.1', ids[0], password='hunter-2-x')", "0 on 127.0.0.1:1"),
+        ("import httpx\nvalue = httpx.Client(base_url=f'http://u:hunter-2-x@127.0.0.1:{ids[0]}')", "//127.0.0.1:1"),
+        (
+            "import sqlalchemy\nvalue = sqlalchemy.create_engine(f'postgresql://u:hunter-2-x@127.0.0.1/d{ids[0]}')",
+            "127.0.0.1/d1",
+        ),
+    ],
+)
+@pytest.mark.service
+def test_so_is_a_client_and_its_password_is_not_shown(world, client, shown):
+    card = planned(world, client).out
+    assert (shown in card, "hunter-2-x" in card) == (True, False)
+    assert (with_other_ids(world).json["code"], world.effects) == ("drift", [])
+
+
+def test_a_password_in_a_carrier_is_not_shown_and_a_new_one_is_no_drift(world):
+    (world.folder / "app.ini").write_text("[db]\nhost = db1\npassword = s3cr3t-Zq81\n")
+    card = planned(world, "import configparser\nvalue = configparser.ConfigParser()\nvalue.read('app.ini')").out
+    assert ("'host': 'db1'" in card, "s3cr3t" in card) == (True, False)
+    world.approve()
+    (world.folder / "app.ini").write_text("[db]\nhost = db1\npassword = an0ther-one-Zq81\n")
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
+def test_the_card_warns_of_what_stays_unbound(world):
+    card = planned(world, "import logging, random\nvalue = [random.Random(), logging.getLogger()]").out
+    assert "does not bind what is inside value (random.Random)" in card
+
+
+ITERATORS = {
+    "generator": ("value = (one for one in ids)", "list(value)"),
+    "in a dict": ("value = {'a': map(str, ids)}", "value"),
+    "result": ("import sqlite3\nvalue = sqlite3.connect(':memory:').execute('SELECT 1')", "value.fetchall()"),
+}
+
+
+@pytest.mark.parametrize("kind", ITERATORS)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_version_2_refuses_an_iterator_and_version_1_warns(world, kind):
+    refused = planned(world, *ITERATORS[kind], version=2)
+    assert (refused.code != 0, "value = list(...)" in refused.text, world.pending()) == (True, True, [])
+    assert "value is an iterator" in planned(world, *ITERATORS[kind]).out
+    assert len(world.pending()) == 1
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_cursor_that_the_step_gives_a_statement_is_no_iterator(world):
+    set_up = "import sqlite3\nvalue = sqlite3.connect(':memory:').cursor()"
+    assert planned(world, set_up, "value.execute('SELECT 1').fetchall()", version=2).code == 0
+
+
+@pytest.mark.parametrize("meanwhile", ["1 2", "91 92"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_step_may_take_from_a_queue_that_held_when_the_set_started(world, meanwhile, version):
+    (world.folder / "ids").write_text("1 2")
+    first = [books.FIRST[0] + "\nvalue.popleft()", *books.FIRST[1:]]
+    second = books.step("write(str(value[0]), read())")
+    world.save([*books.head(version=version), IDS + CARRIERS["queue"], *first, *second])
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    (world.folder / "ids").write_text(meanwhile)
+    world.run()
+    assert world.effects == (["first", "2"] if meanwhile == "1 2" else [])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Path('ids').read_text()",
+        "with open(listing) as file: file.read()",
+        "(folder / 'ids').read_text()",
+        "!cp ids copy",
+        "!xargs echo < ids",
+    ],
+)
+def test_the_card_warns_of_a_file_that_nothing_covers(world, body):
+    (world.folder / "ids").write_text("1 2")
+    set_up, body = "listing, folder = 'ids', Path.cwd()", f"{body}\nwrite('only', read())"
+    world.save([*books.head(), set_up, *books.step(body)])
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("add --uses ids" in card, "--uses app.json" in card) == (True, False)
+    for covered in (books.step(body, "--uses ids"), ["%%snapshot ids\nPath('ids').read_text()", *books.step(body)]):
+        world.save([*books.head(), set_up, *covered])
+        assert "seems to read" not in world.cli("plan", "tune.ipynb").out
+
+
+def test_drift_in_a_local_module_shows_its_diff_without_its_passwords(world):
+    source = 'PASSWORD = "s3cr3t-Zq81"\nURL = "postgresql://app:s3cr3t-Zq81@db1/shop"\nLIMIT = 10\n'
+    (world.folder / "settings.py").write_text(source)
+    world.save([*books.head(), *books.step("import settings\nwrite('only', read())")])
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    (world.folder / "settings.py").write_text(source.replace("10", "1000"))
+    drifted = world.run()
+    assert ("- LIMIT = 10" in drifted.err, "+ LIMIT = 1000" in drifted.err, world.effects) == (True, True, [])
+    assert not any(b"s3cr3t" in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
+
+
+def test_the_record_has_the_programs_paths_and_the_libraries_versions(world):
+    world.save([*books.head(), "import yaml", *books.step("yaml.safe_dump(1)\n!touch made\nwrite('only', read())")])
+    assert world.apply().code == 0
+    tools = {one["name"]: one["text"] for one in world.events("reserved")[0]["readings"] if one["kind"] == "tool"}
+    assert tools == {"touch": shutil.which("touch"), "PyYAML (Python)": yaml.__version__}

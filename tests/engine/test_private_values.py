@@ -1,0 +1,108 @@
+"""What a step assigns stays off the record, and still serves later steps and the rollback."""
+
+import shutil
+
+import pytest
+
+from support import books
+
+MAKERS = {
+    "named": "import secrets\nnew_password = made = secrets.token_hex()",
+    "generated": "import secrets\nmade = secrets.token_urlsafe()",
+    "by a helper": "import os\ndef fresh():\n    return 'Xk3!' + os.urandom(4).hex() + 'Q'\nmade = fresh()",
+    "by a command": "made = !od -An -N16 -tx1 /dev/urandom | tr -d ' '\nmade = made[0]",
+}
+KEEP = "\nPath('made').write_text(made)"
+
+
+def kept_anywhere(world, text, *printed):
+    files = (path for path in world.home.path.rglob("*") if path.is_file())
+    return any(text.encode() in path.read_bytes() for path in files) or any(text in one.text for one in printed)
+
+
+def second(body, options="--separately"):
+    return [cell.replace("only", "second") for cell in books.step(body, options)]
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_a_new_secret_is_nowhere_and_a_resume_and_a_rollback_get_it_exactly(world, maker):
+    make = books.step(MAKERS[maker] + KEEP + "\n!test -n {made}", rollback="Path('undone').write_text(made)")
+    derive = "dsn = f'db {made}'"
+    world.save([*books.head(), *make, derive, *second("!echo -n {dsn} > used")])
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    first = world.run()
+    world.approve()
+    resumed = world.cli("resume", first.json["run"])
+    undone = world.approved("rollback", first.json["run"])
+    made = (world.folder / "made").read_text()
+    assert (resumed.code, undone.code) == (0, 0), resumed.text
+    assert [(world.folder / name).read_text() for name in ("used", "undone")] == [f"db {made}", made]
+    assert not kept_anywhere(world, made, first, resumed, undone)
+    (stored,) = [one for one in world.events("settled", first.json["run"])[0]["variables"] if one["name"] == "made"]
+    assert (stored["text"], stored["digest"][:6]) == ("a str", "keyed-")
+
+
+def test_nor_is_a_value_that_is_made_from_a_secret_snapshot(world):
+    (world.folder / "db.json").write_text('{"pw": "sesame", "code": 4821, "n": 1}')
+    snapshot = "%%snapshot db --secret\njson.loads(Path('db.json').read_text())"
+    world.save([*books.head(), snapshot, *books.step("conf = {**baseline['db'], 'n': 2}"), *second("len(conf)")])
+    done = world.apply()
+    assert done.code == 0
+    assert not kept_anywhere(world, "sesame", done)
+    assert not kept_anywhere(world, ": 4821", done)
+
+
+def test_a_later_card_shows_what_the_record_has_already(world):
+    body = (
+        "import uuid\njob = uuid.uuid4().hex\nprint(job)\nPath('job').write_text(job)\n"
+        "made = {'job': job, 'rows': 91234, 'was': read()['label'], 'file': f'backup-{20261231}', 'key': job[::-1]}"
+    )
+    world.save([*books.head(), *books.step(body), *second("len(made)")])
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    card, job = world.run().err, (world.folder / "job").read_text()
+    for shown in (job, "91234", "'red'", "'backup-20261231'", "'key': '<withheld: 32 characters>'"):
+        assert shown in card
+    assert not kept_anywhere(world, job[::-1])
+
+
+def test_an_item_of_a_list_that_a_step_made_is_private_too(world):
+    body = "import uuid\nusers = [{'name': n, 'key': uuid.uuid4().hex} for n in 'ab']"
+    world.save([*books.head(), *books.step(body), *second("write(user['key'], read())", "--each user in users")])
+    done = world.apply()
+    assert (done.code, len(world.effects)) == (0, 2)
+    assert not any(kept_anywhere(world, key, done) for key in world.effects)
+
+
+def test_a_password_that_set_up_reads_is_withheld_and_still_bound(world):
+    (world.folder / "pw").write_text("s3cr3t-Zq81")
+    world.save([*books.head(), "password = Path('pw').read_text()", *books.step("!echo {password} >> effects.txt")])
+    planned = world.cli("plan", "tune.ipynb")
+    world.approve()
+    (world.folder / "pw").write_text("an0ther-Zq81")
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects) == ("drift", [])
+    done = world.apply()
+    assert (done.code, world.effects) == (0, ["an0ther-Zq81"])
+    assert not kept_anywhere(world, "Zq81", planned, drifted, done)
+
+
+@pytest.mark.parametrize(
+    ("body", "rollback", "works"),
+    [
+        ("old = read()", "write('undo', old)", True),
+        (MAKERS["named"], "write('undo', read())", True),
+        (MAKERS["named"], "write('undo' + made[:0], read())", False),
+    ],
+)
+def test_a_colleague_with_another_key_needs_the_first_only_for_a_withheld_value(world, body, rollback, works):
+    world.save([*books.head(), *books.step(body, rollback=rollback)])
+    run = world.apply().json["run"]
+    first_key = shutil.move(world.home.key_path, world.root / "first_key")
+    undone = world.approved("rollback", run)
+    assert world.effects == (["undo"] if works else [])
+    if not works:
+        assert "NBGATE_RUNNER_KEY" in undone.text
+        world.env["NBGATE_RUNNER_KEY"] = str(first_key)
+        assert (world.approved("rollback", run).code, world.effects) == (0, ["undo"])

@@ -1,0 +1,209 @@
+"""A grant binds where a step's programs go by default, and the environment variables that it reads."""
+
+import json
+
+import pytest
+
+from support import books
+
+KUBECONFIG = """current-context: {0}
+contexts:
+- {{name: blue, context: {{cluster: blue, user: me}}}}
+- {{name: green, context: {{cluster: green, user: me}}}}
+clusters:
+- {{name: blue, cluster: {{server: 'https://127.0.0.1:1/{1}'}}}}
+- {{name: green, cluster: {{server: 'https://127.0.0.1:2'}}}}
+users:
+- {{name: me, user: {{token: s3cr3t-Zq81}}}}
+"""
+PROGRAMS = ("psql", "kubectl", "aws", "gcloud", "az", "docker", "tofu", "mysql", "migrate")
+
+
+@pytest.fixture(autouse=True)
+def _programs_that_only_note_their_call(world):
+    folder = world.root / "bin"
+    folder.mkdir()
+    for name in PROGRAMS:
+        (folder / name).write_text(f"#!/bin/sh\necho {name} >> effects.txt\n")
+        (folder / name).chmod(0o755)
+    world.env |= {"PATH": f"{folder}:{world.env['PATH']}", "HOME": str(world.root)}
+
+
+def variable(name):
+    return lambda world, value: world.env.update({name: value})
+
+
+def file(path, template):
+    def put(world, value):
+        (world.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (world.root / path).write_text(template(value))
+
+    return put
+
+
+def subscription(value):
+    return "\ufeff" + json.dumps({"subscriptions": [{"id": "1", "name": value, "isDefault": True}]})
+
+
+def service(world, value):
+    world.env["PGSERVICE"] = "shop"
+    file(".pg_service.conf", "[shop]\ndbname={}\npassword=s3cr3t-Zq81\n".format)(world, value)
+
+
+def script(world, value):
+    file("work/go.sh", lambda _: "#!/bin/sh\nset -e\npsql -c 'DELETE FROM t'\n")(world, value)
+    world.env["PGDATABASE"] = value
+
+
+def module(world, value):
+    file("work/ops.py", lambda _: "import os\ndef go():\n    return os.getenv('SLOT')\n")(world, value)
+    world.env["SLOT"] = value
+
+
+DELETE = '!psql -c "DELETE FROM t"'
+NOTE = "\nwrite('only', read())"
+CASES = {
+    "libpq": (DELETE, variable("PGDATABASE")),
+    "a service file": (DELETE, service),
+    "subprocess": (
+        "import subprocess\nsubprocess.run(['psql', '-c', 'DELETE FROM t'], check=True)",
+        variable("PGHOST"),
+    ),
+    "in a script": ("!sh go.sh", script),
+    "unknown program": ("!migrate up", variable("PGDATABASE")),
+    "mysql": ("!mysql -e 'DELETE FROM t'", variable("MYSQL_HOST")),
+    "context": ("!kubectl delete pod a", file(".kube/config", lambda value: KUBECONFIG.format(value, ""))),
+    "server": ("!kubectl --context blue delete pod a", file(".kube/config", lambda v: KUBECONFIG.format("green", v))),
+    "profile": ("!aws s3 rm s3://a/b", variable("AWS_PROFILE")),
+    "region": ("!aws s3 rm s3://a/b", file(".aws/config", "[default]\nregion = {}\n".format)),
+    "project": (
+        "!gcloud run deploy a",
+        file(".config/gcloud/configurations/config_default", "[core]\nproject = {}\n".format),
+    ),
+    "subscription": ("!az group create", file(".azure/azureProfile.json", subscription)),
+    "docker host": ("!docker restart a", variable("DOCKER_HOST")),
+    "docker context": ("!docker restart a", file(".docker/config.json", lambda v: json.dumps({"currentContext": v}))),
+    "workspace": ("!tofu -chdir=infra apply", file("work/infra/.terraform/environment", str)),
+    "dollar": ("!echo $SLOT >> effects.txt", variable("SLOT")),
+    "bash": ('%%bash\nSLOT=${SLOT:-x}\necho "$SLOT" >> effects.txt', variable("SLOT")),
+    "environ": ("import os\nos.environ['SLOT']" + NOTE, variable("SLOT")),
+    "hole": ("import os\n!echo {os.environ.get('SLOT')} >> effects.txt", variable("SLOT")),
+    "local module": ("import ops\nops.go()" + NOTE, module),
+}
+
+
+def approved_for_blue(world, case, version):
+    body, point_at = CASES[case]
+    world.save([*books.head(version=version), *books.step(body, rollback=body)])
+    point_at(world, "blue")
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("blue" in card.partition("Goes to:")[2].partition("Footprint")[0], "s3cr3t" in card) == (True, False), card
+    world.approve()
+    return lambda value: point_at(world, value)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case != "bash"])
+def test_another_target_is_drift(world, case):
+    approved_for_blue(world, case, 2)("green")
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects, "green" in drifted.err) == ("drift", [], True)
+
+
+@pytest.mark.kernel
+def test_so_is_a_variable_of_a_bash_cell(world):
+    approved_for_blue(world, "bash", 2)("green")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+def test_the_same_target_runs_and_the_record_names_it(world):
+    approved_for_blue(world, "libpq", 2)
+    assert (world.run("-o", "done.ipynb").code, world.effects) == (0, ["psql"])
+    world.cli("report", "done.ipynb", "-o", "report.html")
+    assert "PostgreSQL: PGDATABASE=blue" in (world.folder / "report.html").read_text()
+    assert world.verify().verdict == "authentic"
+
+
+def test_in_version_1_it_is_a_warning_and_an_open_item(world):
+    approved_for_blue(world, "libpq", 1)("green")
+    done = world.run()
+    assert (done.code, world.effects) == (0, ["psql"])
+    assert "Step only: it found PostgreSQL: PGDATABASE=green, and PGDATABASE=blue when it was approved." in done.err
+
+
+def test_in_version_1_a_second_plan_does_not_show_the_first_one_s_target(world):
+    world.save([*books.head(), *books.step(DELETE)])
+    for database in ("blue", "green"):
+        world.env["PGDATABASE"] = database
+        assert f"PostgreSQL: PGDATABASE={database}" in world.cli("plan", "tune.ipynb").out
+    assert len(world.pending()) == 1
+
+
+@pytest.mark.parametrize(("version", "title"), [(1, "The target is not"), (2, "Drift: the target is not")])
+def test_a_rollback_on_another_target_says_so_before_and_after(world, version, title):
+    point_at = approved_for_blue(world, "libpq", version)
+    run = world.run().json["run"]
+    point_at("green")
+    asked = world.cli("rollback", run)
+    assert title in asked.out
+    assert "PostgreSQL: PGDATABASE=green, and PGDATABASE=blue when step only ran" in asked.out
+    assert world.effects == ["psql"]
+    assert "its rollback found PostgreSQL: PGDATABASE=green" in world.approved("rollback", run).err
+
+
+def test_a_rollback_that_is_approved_for_the_right_target_does_not_run_on_another(world):
+    point_at = approved_for_blue(world, "libpq", 2)
+    run = world.run().json["run"]
+    assert "target is not" not in world.cli("rollback", run).out
+    world.approve()
+    point_at("green")
+    assert (world.cli("rollback", run, "--json").json["code"], world.effects) == ("drift", ["psql"])
+
+
+def test_a_resume_on_another_target_says_so(world):
+    second = [cell.replace("only", "second") for cell in books.step(DELETE, "--separately")]
+    world.save([*books.head(version=2), *books.step(DELETE), *second])
+    world.env["PGDATABASE"] = "blue"
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    run = world.run().json["run"]
+    world.env["PGDATABASE"] = "green"
+    assert "and PGDATABASE=blue when step only ran" in world.cli("resume", run).out
+    assert world.effects == ["psql"]
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("!kubectl --context blue delete pod a", "PGDATABASE"),
+        ("!psql -c 'DELETE FROM t' -v a=$CI_JOB_ID", "CI_JOB_ID"),
+        ("!psql -c 'DELETE FROM t' -v a=$API_TOKEN", "API_TOKEN"),
+        ("!psql -c 'DELETE FROM t'", "PGPASSWORD"),
+        ("!for SLOT in a; do echo $SLOT | awk '{print $SLOT}' >> effects.txt; done", "SLOT"),
+    ],
+)
+def test_what_the_step_does_not_read_and_what_differs_in_each_job_is_no_drift(world, body, name):
+    world.save([*books.head(version=2), *books.step(body)])
+    world.env[name] = "first-Zq81"
+    card = world.cli("plan", "tune.ipynb").out
+    assert name == "CI_JOB_ID" or "Zq81" not in card
+    world.approve()
+    world.env[name] = "second-Zq81"
+    assert (world.run().code, len(world.effects)) == (0, 1)
+
+
+def test_a_password_or_a_token_in_a_variable_with_a_plain_name_is_not_shown(world):
+    world.save([*books.head(version=2), *books.step("!echo $DATABASE $HOOK >/dev/null")])
+    world.env |= {"DATABASE": "postgresql://app:s3cr3t@db1/shop", "HOOK": "https://h/T0/x9Kq2LmZ81vBn4Rt7YpW3cDe"}
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("@db1/shop" in card, "s3cr3t" in card, "x9Kq2" in card) == (True, False, False)
+
+
+def test_the_card_says_where_a_variable_s_name_is_computed(world):
+    world.save([*books.head(version=2), *books.step("import os\nos.getenv('A' + label)")])
+    assert "by a computed name" in world.cli("plan", "tune.ipynb").out
+
+
+def test_settings_that_cannot_be_read_stop_nothing(world):
+    file(".kube/config", lambda _: "[s3cr3t: {")(world, "")
+    world.save([*books.head(version=2), *books.step("!kubectl delete pod a")])
+    assert "Kubernetes: its settings cannot be read" in world.cli("plan", "tune.ipynb").out
