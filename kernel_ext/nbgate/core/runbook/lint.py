@@ -16,8 +16,10 @@ from nbgate.core.runbook.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Hea
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
 from nbgate.core.tiers.cells import Reader
+from nbgate.core.tiers.python_traffic import left_to_the_drivers
 from nbgate.core.tiers.python_values import Scope, argument
 from nbgate.core.values.text import clip
 
@@ -40,8 +42,10 @@ def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules, version: 
             findings += [Finding(cell.number, message) for message in _secret_faults(plan, rules)]
         elif cell.role not in NOT_CODE:
             try:
-                messages = [*_code_faults(cell, to_python), *_permission_faults(plan, cell, reader)]
-                notices = dict.fromkeys(_notices(cell, to_python, scope))
+                messages = list(_code_faults(cell, to_python))
+                refusals, doubts = _permission_faults(plan, cell, reader)
+                messages += refusals
+                notices = dict.fromkeys([*doubts, *_notices(cell, to_python, scope)])
                 findings += [Finding(cell.number, notice, blocking=False) for notice in notices]
             except SyntaxError as error:
                 line = f" in `{error.text.strip()[:80]}`" if error.text else ""
@@ -79,7 +83,9 @@ def undecided(path: str) -> bool:
     return UNKNOWN_WORD in path or "$" in path
 
 
-def _permission_faults(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[str]:
+def _permission_faults(plan: Plan, cell: PlanCell, reader: Reader) -> tuple[list[str], list[str]]:
+    """Return what the cell may not do, and notices of the calls that only the kernel can judge."""
+
     def may_be_free(path: str) -> bool:
         product = cell.header.produces
         return undecided(path) or "{" in product or posixpath.normpath(path) == posixpath.normpath(product or "\0")
@@ -87,12 +93,21 @@ def _permission_faults(plan: Plan, cell: PlanCell, reader: Reader) -> Iterator[s
     permissions = Permissions(
         header=cell.header, authority=plan.contract.authority, is_free=may_be_free, absolute=posixpath.normpath
     )
+    refusals, doubts = [], []
     for effect in reader.read(cell.body):
         left_to_the_kernel = effect.tier is Tier.UNKNOWN and undecided(effect.text)
         # A repair that goes too far is not tried, and becomes a request for authority.
         left_to_the_kernel |= cell.role is Role.RECOVER and effect.tier is not Tier.DENIED
-        if not left_to_the_kernel and (objection := permissions.objection(effect)):
-            yield objection
+        if left_to_the_kernel or not (objection := permissions.objection(effect)):
+            continue
+        if left_to_the_drivers(effect) and plan.contract.enforces(Strict.TRAFFIC):
+            doubts.append(
+                f"`{clip(effect.text, 80)}` may change something, and this cell is read-only. "
+                "It is judged by what it sends, and refused then if it does."
+            )
+        else:
+            refusals.append(objection)
+    return refusals, doubts
 
 
 def _code_faults(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:

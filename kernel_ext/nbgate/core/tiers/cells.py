@@ -12,6 +12,8 @@ from typing import cast
 
 from nbgate.core.code import braces, interpolation, python
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, classify_python, classify_shell
+from nbgate.core.tiers.python_context import Context
+from nbgate.core.tiers.python_traffic import Traffic, follow, second_look
 
 _CLIENT = re.compile(r"(.*\.)?(Session|client)", re.DOTALL)
 _PLAIN_TEXTS = (str, PurePosixPath, PosixPath)
@@ -45,9 +47,16 @@ class Reader:
         self._imports: dict[str, ast.stmt] = {}
         self._clients: dict[str, ast.stmt] = {}  # The assignments that may make a boto3 session or client.
         self._literals: dict[str, object] = {}
+        self._context = Context()
+        self._not_followed: list[ast.Module] = []  # Few cells need the context, so it is brought up to date late.
 
     def remember(self, tree: ast.Module) -> None:
-        """Note the cell's imports, functions, methods and clients, which later cells may use."""
+        """Note what a cell that has run defines and assigns, which later cells may use."""
+        self._note_definitions(tree)
+        self._not_followed.append(tree)
+
+    def _note_definitions(self, tree: ast.Module) -> None:
+        """Note the cell's imports, functions, methods and clients."""
         for node in tree.body:
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
@@ -75,7 +84,7 @@ class Reader:
         `names` are the variables' real values, where a kernel has them. Without them, only literals are known.
         """
         tree, top, literals = _parsed(body, self._to_python)
-        self.remember(tree)
+        self._note_definitions(tree)
         self._literals = {name: value for name, value in self._literals.items() if name not in top.sets} | literals
         if names is None:
             known = self._literals
@@ -87,12 +96,34 @@ class Reader:
         while queue:
             part, called = queue.pop(0)
             visible = {name: known[name] for name in (*part.reads, *part.dollars, *literals) if name in known}
-            effects += self._effects_of(part, visible, evaluate, called=called)
+            found = list(self._effects_of(part, visible, evaluate, called=called))
+            if any(isinstance(effect, Traffic) for effect in found):
+                found = self._second_look(found, tree, part.trees[0] if called else None, names or {})
+            effects += found
             for function in self._functions_used_by(part):
                 if function not in seen:
                     seen.add(function)
                     queue.append((_analysed(function, self._to_python), True))
+        if names is None:  # Without a kernel, each cell is taken to run in its turn.
+            self._not_followed.append(tree)
         return list(dict.fromkeys(effects))
+
+    def _second_look(
+        self, effects: list[Effect], cell: ast.Module, function: ast.AST | None, names: Mapping[str, object]
+    ) -> list[Effect]:
+        """Judge the traffic of a cell, or of a function that it names, again, knowing the cells above it."""
+        while self._not_followed:
+            follow(self._not_followed.pop(0), self._context)
+        context = self._context.knowing(names)
+        if function is None:
+            return second_look(effects, cell, context, in_kernel=True)
+        # The function may be called anywhere in the cell, so what the cell changes or assigns twice is not known.
+        stored = _stored_names(cell)
+        unsure = [name for name in stored if stored.count(name) > 1 or name in context.origins]
+        follow(cell, context)
+        for name in unsure:
+            context.forget(name)
+        return second_look(effects, function, context, in_kernel=True)
 
     def read_function(self, function: ast.AST) -> list[Effect]:
         """Return the effects of one function's own lines, without those of the functions that it calls."""
@@ -178,9 +209,13 @@ def _statements(tree: ast.AST) -> list[ast.stmt]:
     return [cast(ast.stmt, tree)]
 
 
+def _stored_names(tree: ast.Module) -> list[str]:
+    return [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+
+
 def _literal_assignments(tree: ast.Module) -> Iterator[tuple[str, object]]:
     """Yield the name and value of each variable that the cell binds exactly once, to a text or a path."""
-    stored = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    stored = _stored_names(tree)
     for node in tree.body:
         match node:
             case ast.Assign(

@@ -81,6 +81,19 @@ def only_reads(method: str, url: str, body: str = "") -> bool:
     )
 
 
+def may_only_read(method: str, url: str, body: str) -> bool:
+    """Tell whether a request that is not known to read could turn out to, once its unknown parts are known."""
+    address, _, query = url.partition("?")
+    if UNKNOWN_WORD in query or re.fullmatch(rf"(\w+://)?({UNKNOWN_WORD}|[:/])+", address):
+        return True
+    if method.upper() != "POST":
+        return False
+    document = _json(body)
+    if isinstance(document, dict):  # Only an unknown key, or an unknown query, can make it a read.
+        body = f"{list(document)} {document.get('query') if document.keys() <= _GRAPHQL_KEYS else ''}"
+    return UNKNOWN_WORD in body or UNKNOWN_WORD in _path(address).rpartition("/")[2]
+
+
 def _path(address: str) -> str:
     """Return what follows the host, which may be an unknown word, and may lack its scheme as it does for curl."""
     return normalised("/" + re.sub(r"^\w+://", "", address).partition("/")[2])
@@ -127,14 +140,14 @@ def _graphql_definitions(document: str) -> list[list[str]]:
     words: list[str] = []
     braces = parentheses = 0
     for token in filter(None, _GRAPHQL_TOKEN.findall(document)):
-        parentheses += (token == "(") - (token == ")")
+        parentheses += {"(": 1, ")": -1}.get(token, 0)
         if parentheses or token == ")":
             continue
         if not re.fullmatch(r"\w+|[{}:.@]", token):
             return []
         if not braces:
             words.append(token)
-        braces += (token == "{") - (token == "}")
+        braces += {"{": 1, "}": -1}.get(token, 0)
         if token == "}" and not braces:
             definitions.append(words)
             words = []

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
-from nbgate.core.tiers import http
+from nbgate.core.tiers import aws
 from nbgate.core.tiers import python_names as known
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, is_free
+from nbgate.core.tiers.python_context import Context
+from nbgate.core.tiers.python_traffic import Traffic, http_verb, second_look
 from nbgate.core.tiers.python_values import Scope, argument
 from nbgate.core.tiers.rules import Rules
 from nbgate.core.tiers.shell import argv_effects, script_effects
@@ -29,6 +31,8 @@ def classify_python(
         reader.visit(tree)
     except (RecursionError, ValueError):
         reader.found.append(Effect(Tier.UNKNOWN, why="the code is too large or too deeply nested to follow"))
+    if any(isinstance(effect, Traffic) for effect in reader.found):
+        return second_look(reader.found, tree, Context().knowing(names), in_kernel=False)
     return reader.found
 
 
@@ -102,10 +106,13 @@ class _CallVisitor:
             if effect.tier == Tier.T0 or (method == "query" and not known.SQL_SHAPE.search(text)):
                 return []
             if effect.tier >= Tier.T3:
-                return [] if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")) else [effect]
+                if known.IN_MEMORY in name or name.startswith(("duckdb.sql", "duckdb.execute")):
+                    return []
+                return [effect if effect.tier is Tier.DENIED else Traffic(**vars(effect))]
         if why := self._service_change(call, name, method):
-            rule = known.DENIED.get(method, "")
-            return [Effect(Tier.DENIED if rule else Tier.T3, why=why, program=method, rule=rule)]
+            if rule := known.DENIED.get(method):
+                return [Effect(Tier.DENIED, why=why, program=method, rule=rule)]
+            return [Traffic(Tier.T3, why=why, program=method)]
         if known.HELPERS.fullmatch(method) and (code := argument(call, 0, "cmd", "command")):
             found = [one for one in self._command_effects(code) if one.tier >= Tier.T3]
             if all(one.program == "" for one in found):  # A lone `>` is as likely a comparison as a redirect.
@@ -199,25 +206,15 @@ class _CallVisitor:
     def _service_change(self, call: ast.Call, name: str, method: str) -> str:
         """Return why the call changes a service, or "" if it does not seem to."""
         owner = name.rpartition(".")[0]
-        first = self.scope.text(url) if (url := argument(call, 0, "url", "method")) else ""
-        if known.HTTP.match(name) or first.startswith(("http://", "https://")) or known.HTTP_OWNERS.search(owner):
-            verb = method.upper()
-            if method in ("request", "stream"):
-                verb = first.upper()
-            elif method in ("Request", "urlopen"):
-                given, data = argument(call, None, "method"), argument(call, 1, "data")
-                sends = data and not (isinstance(data, ast.Constant) and data.value is None)
-                implied = "POST" if sends else "GET"
-                verb = self.scope.text(given).upper() if given else implied
-            if verb in ("POST", "PUT", "PATCH", "DELETE"):
-                return "" if http.only_reads(verb, first) else f"it sends a {verb} request"
-        if not owner or known.LOCAL_LIBRARIES.match(name):
+        if verb := http_verb(call, self.scope, name):
+            return f"it sends a {verb} request"
+        if not owner or known.LOCAL_LIBRARIES.match(name) or known.KUBERNETES_QUESTIONS.fullmatch(method):
             return ""
         dry = argument(call, None, "DryRun", "dry_run")
         if (dry and self.scope.text(dry) in ("True", "All")) or known.IN_MEMORY in self._connection_origin(call):
             return ""
         if isinstance(call.func, ast.Attribute) and owner == known.AWS_CLIENT:
-            return "" if known.AWS_READS.fullmatch(method) else f"{method} is not one of AWS's reading calls"
+            return "" if aws.only_reads(method, {}) else f"{method} is not one of AWS's reading calls"
         by_owner = any(library.search(owner) and verbs.fullmatch(method) for library, verbs in known.SDKS)
         by_name = method in known.EXPORTS or known.SDK_METHODS.fullmatch(method)
         return f"{method} changes a service" if by_owner or by_name else ""

@@ -15,11 +15,6 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 
 IN_MEMORY = "<memory>"  # Marks the origin of a database that ends with the kernel.
 AWS_CLIENT = "boto3.<client>"  # The origin of a client itself, as opposed to what its calls return.
-AWS_READS = re.compile(
-    r"(describe|get|list|head|batch_(get|describe|check)|admin_(get|list)|lookup|search|filter|validate|simulate"
-    r"|estimate|preview|check|scan|query|select|download|generate_presigned|assume_role|decode|verify_mac)(_\w+)?"
-    r"|can_paginate|close|start_query|transact_get_items|generate_db_auth_token|encrypt|decrypt|verify"
-)
 RUNNERS = {"exec", "eval", "builtins.exec", "builtins.eval"}
 
 PROCESSES = {
@@ -75,6 +70,8 @@ SQL_SHAPE = re.compile(
 )
 
 HTTP = re.compile(r"(requests|httpx|aiohttp|urllib3|urllib\.request|http\.client)\.")
+# Kubernetes's client creates these only to ask a question, or for a token.
+KUBERNETES_QUESTIONS = re.compile(r"create_(\w+_review|namespaced_service_account_token)")
 HTTP_OWNERS = re.compile(r"(?i)(^|[._])(session|sess|http|client|api)$")
 LOCAL_LIBRARIES = re.compile(r"(str|list|dict|set|re|numpy|asyncio|ssl|collections|queue|itertools|json|os)\.")
 
