@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import kinds
 from support.world import program, until
@@ -69,3 +70,54 @@ def serving(folder, name, *arguments, ready, env=None):
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+@contextlib.contextmanager
+def redis_server(folder):
+    """Yields the port of an empty Redis."""
+    (port,) = free_ports(1)
+    options = ("--bind", "127.0.0.1", "--port", port, "--save", "")
+    with serving(folder, "redis-server", *options, ready=lambda: listening(port)):
+        yield port
+
+
+@contextlib.contextmanager
+def mariadb_server(folder):
+    """Yields the port of an empty MariaDB, which lets `root` in with no password."""
+    (port,) = free_ports(1)
+    options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M", "--skip-name-resolve"]
+    options += ["--user=root"] if os.geteuid() == 0 else []
+    output(program("mariadb-install-db"), *options, "--auth-root-authentication-method=normal", "--skip-test-db")
+    address = ("--bind-address=127.0.0.1", f"--port={port}", "--socket=socket")
+    with serving(folder, "mariadbd", *options, *address, ready=lambda: listening(port)):
+        yield port
+
+
+@contextlib.contextmanager
+def recording_server(answer=lambda path, body: b"{}"):
+    """Yields the URL of a web server that answers anything, and the list of each request's method, path and body."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version, wbufsize = "HTTP/1.1", -1
+
+        def respond(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            seen.append((self.command, self.path, body))
+            reply = answer(self.path, body)
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else reply)
+
+        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = respond
+
+        def log_message(self, *_):
+            """The list is the log."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()

@@ -22,6 +22,8 @@ from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.text import clip
 from nbgate.execution import asserts, processes
+from nbgate.execution.drivers import registry as drivers
+from nbgate.execution.drivers.judging import following_background_work
 from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
 from nbgate.execution.interrupts import CellTimeout, Interrupts
 from nbgate.execution.page import Collected
@@ -77,6 +79,7 @@ class Evaluator:
 
     def define(self, body: str) -> None:
         """Repeat a cell's imports and functions without running the rest. What fails stays undefined."""
+        drivers.watch(self.guard)
         with contextlib.suppress(SyntaxError):
             name = self._compile(body)[0].co_filename
             for statement in python.definitions(python.parse(body, self.to_python)):
@@ -97,6 +100,7 @@ class Evaluator:
 
         @runs_cell_code
         async def evaluate() -> None:
+            drivers.require_hooks()
             for compiled in self._compile(body):
                 if compiled is not None:
                     ran.value = eval(compiled, namespace)
@@ -104,6 +108,7 @@ class Evaluator:
                         ran.value = await ran.value
 
         self._asserts.tested = False
+        drivers.watch(self.guard)
         with (
             self._capture.collecting(hidden=hidden or aside) as printed,
             patched(builtins, input=_no_prompt),
@@ -112,7 +117,7 @@ class Evaluator:
             self._around_a_body(only_printed.append),
         ):
             ran = Ran(printed)
-            with self.guard.watching(header):
+            with self.guard.watching(header), following_background_work(self.guard):
                 error = await self._interrupts.run(evaluate, header.timeout)
             ran.error = self.guard.violation or error or next(iter(only_printed), None)
         ran.git = tuple(dict.fromkeys(self.guard.git))
