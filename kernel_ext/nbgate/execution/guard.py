@@ -7,23 +7,23 @@ see processes and files. What those processes do in turn is left to `confinement
 import contextlib
 import logging
 import os
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import FrameType
+from typing import TYPE_CHECKING, Any
 
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.contract import Authority, Contract
 from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.runbook.versions import Strict
-from nbgate.core.tiers import UNKNOWN_WORD, Effect, Input, Rules, Tier, classify_argv, classify_shell
-from nbgate.execution import imports, processes, watchdog
+from nbgate.core.tiers import UNKNOWN_WORD, Effect, Rules, Tier, classify_argv, classify_shell
+from nbgate.execution import callers, imports
+from nbgate.execution.callers import runs_cell_code as runs_cell_code
 from nbgate.execution.confinement import programs, unavailable
 from nbgate.execution.page import Collected
 from nbgate.execution.patching import patched
@@ -44,39 +44,15 @@ _ON_THE_LINK_ITSELF = ("os.remove", "os.rename", "os.symlink")
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.kill", "os.killpg")
 _TEMPORARY_EVENTS = ("tempfile.mkstemp", "tempfile.mkdtemp")
 _EVENTS = frozenset((*_FILE_EVENTS, *_PROCESS_EVENTS, *_TEMPORARY_EVENTS))
-# Code that writes or starts programs only to find something out, or to tidy up after itself.
-_HOUSEKEEPING = (
-    "tempfile",
-    "ctypes.util",
-    "platform",
-    "uuid",
-    "matplotlib.font_manager",
-    watchdog.__name__,
-    "nbgate.execution.confinement.broker",
-    "nbgate.execution.confinement.cell",
-    "multiprocessing.resource_tracker",
-    "multiprocessing.synchronize",
-)
-_IMPORTER = "importlib._bootstrap"
-_SPAWNING = "nbgate.execution.confinement.spawning"
 _CACHE_NAMES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero")
 _log = logging.getLogger(__name__)
 _watchers: list["Guard"] = []  # The guards whose cell is running. The last one judges.
 _last: list["Guard"] = []  # The guard whose cell has ended last, until its outcome is explained.
-_cell_runners: set[CodeType] = set()
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Forbidden(BaseException):
     """A cell tried what it may not. This is no Exception, so the cell's own error handling does not carry on."""
-
-
-def runs_cell_code(function: Function) -> Function:
-    """Mark a function from which a runbook's code is called. Nothing that called it can excuse what that code does."""
-    _cell_runners.add(function.__code__)
-    return function
 
 
 def on_watch() -> "Guard | None":
@@ -94,7 +70,7 @@ def _starter() -> "ConfinedCell | None":
     guard = on_watch()
     if guard is None or (confined := guard._confined) is None or confined.is_a_copy:
         return None
-    return None if _is_housekeeping(_callers(), own_imports=guard.enforces(Strict.IMPORTS)) else confined
+    return None if callers.is_housekeeping(callers.current(), own_imports=guard.enforces(Strict.IMPORTS)) else confined
 
 
 @cache
@@ -193,21 +169,18 @@ class Guard:
 
     def explained(self, error: BaseException | None, printed: Collected) -> BaseException | None:
         """Return the error of the cell that has just ended, or a refusal if confinement turns out to be its cause."""
-        header, confined = self._ended
         if not (self.enforces(Strict.CONFINED) and isinstance(error, Exception | None)):
             return error
-        if header.role in CHANGING and error:
-            _point_at_survivors(error, printed)
-        if not (confined and confined.has_started) or getattr(error, "never_started", False):
-            return error
+        from nbgate.execution.confinement import outcomes
+
+        header, confined = self._ended
         self.drain()
-        denial = confined.denial_in(_complaints(error, printed))
-        ways_on = confined.permissions.ways_on()
-        if denial and error:
-            self.violation = Forbidden(f"This cell is read-only, so {denial}. {ways_on}")
+        said = printed.streams["stderr"].tail
+        if header.role in CHANGING and error:
+            outcomes.point_at_survivors(error, said)
+        if confined and (refusal := outcomes.refusal(confined, error, said)):
+            self.violation = Forbidden(refusal)
             return self.violation
-        if denial:
-            print(f"nbgate: this cell is read-only, so {denial}. The program went on. {ways_on}", file=sys.stderr)
         return error
 
     def producing(self, path: Path) -> contextlib.AbstractContextManager[None]:
@@ -291,23 +264,23 @@ class Guard:
             if event in _TEMPORARY_EVENTS:
                 self.made_temporary(os.fsdecode(arguments[0]))
                 return
-            callers = _callers()
+            frames = callers.current()
             own_imports = self.enforces(Strict.IMPORTS)
-            if _is_housekeeping(callers, own_imports=own_imports) or _is_judged_already(event, callers):
+            if callers.is_housekeeping(frames, own_imports=own_imports) or callers.is_judged_already(event, frames):
                 return
             if event in _FILE_EVENTS:
                 self.judge(self._files(event, arguments))
             else:
                 self.judge(effects := self._process(event, arguments))
-                self._require_confinable(event, effects, callers)
+                self._require_confinable(event, effects, frames)
         finally:
             self._inside.busy = False
 
-    def _require_confinable(self, event: str, effects: list[Effect], callers: list[FrameType]) -> None:
+    def _require_confinable(self, event: str, effects: list[Effect], frames: list[FrameType]) -> None:
         """Refuse an unknown program that is started through a name which was imported before `spawning` wrapped it."""
         if not self._confined or self._confined.is_a_copy or event not in ("os.system", "os.posix_spawn"):
             return
-        if callers and _module(callers[0]) != _SPAWNING and programs.Command("", effects).is_open:
+        if not callers.is_wrapped(frames) and programs.Command("", effects).is_open:
             self._refuse(
                 f"This program cannot be confined, since {event} was imported by name before the %%runbook cell. "
                 f"Call it as {event}(...), or use subprocess."
@@ -331,84 +304,8 @@ class Guard:
         if event == "os.system":
             return classify_shell(os.fsdecode(arguments[0]), self.rules, os.environ)
         words = [arguments[1]] if isinstance(arguments[1], str | bytes | os.PathLike) else arguments[1]
-        effects = classify_argv([os.fsdecode(word) for word in words], self.rules, _standard_input())
+        effects = classify_argv([os.fsdecode(word) for word in words], self.rules, callers.standard_input())
         if event == "subprocess.Popen" and arguments[2] is not None:
             folder = Path(os.fsdecode(arguments[2]))
             return [replace(one, writes=tuple(str(folder / path) for path in one.writes)) for one in effects]
         return effects
-
-
-def _standard_input() -> Input | None:
-    """Return what the starting process will be fed. The audit event leaves it out, and subprocess's frames have it."""
-    found = None
-    frame: FrameType | None = sys._getframe()
-    while frame and _module(frame) in (__name__, _SPAWNING, "subprocess"):
-        if frame.f_code.co_name == "_execute_child" and frame.f_locals.get("p2cwrite", -1) != -1:
-            found = Input()
-        elif frame.f_code.co_name == "run" and isinstance(given := frame.f_locals.get("input"), str | bytes):
-            found = Input(text=os.fsdecode(given))
-        frame = frame.f_back
-    return found
-
-
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", ""))
-
-
-def _callers() -> list[FrameType]:
-    """Return the frames from the one that called the guard up to the cell's own."""
-    frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code not in _cell_runners:
-        if frames or _module(frame) != __name__:
-            frames.append(frame)
-        frame = frame.f_back
-    return frames
-
-
-def _is_housekeeping(callers: list[FrameType], *, own_imports: bool) -> bool:
-    """Tell whether the call comes from code that only finds something out, or from an import.
-
-    With `own_imports`, what the top level of a local module does is the cell's doing. The innermost import decides,
-    so a library that such a module imports stays free, as does Python's writing of `__pycache__`.
-    """
-    for frame in callers:
-        if _module(frame) in (*_HOUSEKEEPING, _IMPORTER):
-            return True
-        file = frame.f_code.co_filename
-        if own_imports and frame.f_code.co_name == "<module>" and imports.is_local(file) and not file.startswith("<"):
-            return False
-    return False
-
-
-def _is_judged_already(event: str, callers: list[FrameType]) -> bool:
-    """Tell whether the event repeats one: a shell line's bash, rmtree's parts, Popen's spawn, ending one's child."""
-    if any(_module(frame) == processes.__name__ for frame in callers):
-        return True
-    beyond = [frame for frame in callers if _module(frame) != _SPAWNING]
-    if not beyond:  # The thread that does nothing but start a process.
-        return bool(callers)
-    name, function = _module(beyond[0]), beyond[0].f_code.co_name
-    own_child = name.startswith(("subprocess", "multiprocessing", "asyncio")) and event != "subprocess.Popen"
-    own_child |= event == "os.kill" and beyond[0] is not callers[0]
-    return own_child or (name == "shutil" and function.startswith("_rmtree"))
-
-
-def _complaints(error: BaseException | None, printed: Collected) -> str:
-    """Return the text in which a program may have said that it was blocked. A success counts only for its stderr."""
-    if error is None:
-        return printed.streams["stderr"].tail
-    captured = [error.stdout, error.stderr] if isinstance(error, subprocess.CalledProcessError) else []
-    said = [text.decode(errors="replace") if isinstance(text, bytes) else text for text in captured if text]
-    return "\n".join([printed.streams["stderr"].tail, *said, str(error)])
-
-
-def _point_at_survivors(error: BaseException, printed: Collected) -> None:
-    """Say why a step was denied something, if it may have used a process that a read-only cell started."""
-    from nbgate.execution.confinement import cell, denials
-
-    if (pids := cell.survivors()) and denials.find(_complaints(error, printed), lambda _: False):
-        error.add_note(
-            f"A read-only cell started processes that still run ({', '.join(map(str, pids))}), such as a pool's. "
-            "They can never write. If the step used them, start them in the step."
-        )

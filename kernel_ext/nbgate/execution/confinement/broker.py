@@ -14,28 +14,39 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Protocol
 
+from nbgate.core.runbook.permissions import Permissions
+from nbgate.core.tiers import Effect, Rules, Tier
 from nbgate.execution import watchdog
 from nbgate.execution.confinement import landlock
-from nbgate.execution.confinement.calls import Call, Ruling
+from nbgate.execution.confinement.calls import Call, rule_on
 
 _SOCKET = ".nbgate"
 _LONGEST_FOLDER = 50  # A socket's path may have about 100 bytes, and programs make theirs under TMPDIR too.
 _INPUT_BYTES = 1_000_000
 _log = logging.getLogger(__name__)
 
-Judge = Callable[[str, Call, Callable[[], str]], Ruling]  # Given the cell's number, its call, and a reader of input.
+
+class Cell(Protocol):
+    """The read-only cell that has started a process last."""
+
+    permissions: Permissions
+    rules: Rules
+
+    def note_refusal(self, number: str, objection: str) -> None:
+        """Take in the refusal of a process of cell `number`."""
 
 
 class Broker:
     """The private temporary folder, and the thread that listens in it."""
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, cell: Callable[[], Cell]) -> None:
         usual = tempfile.gettempdir()
         self.folder = Path(tempfile.mkdtemp(prefix="nbgate-", dir=usual if len(usual) < _LONGEST_FOLDER else "/tmp"))
         self.folder = self.folder.resolve()
         self.address = self.folder / _SOCKET
-        self._judge, self._owner = judge, os.getpid()
+        self._cell, self._owner = cell, os.getpid()
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(self.address))
         self._listener.listen()
@@ -64,15 +75,24 @@ class Broker:
                 stack.callback(os.close, stream)
             try:
                 with connection.makefile("rb") as request:
-                    cell, path, argv, folder, variables = marshal.loads(request.read(int.from_bytes(size)))
-                answer = self._answer(cell, path, Call(argv, folder, variables), streams, connection)
+                    number, *asked = marshal.loads(request.read(int.from_bytes(size)))
+                answer = self._answer(asked, streams, connection)
+                if "refused" in answer:
+                    self._cell().note_refusal(number, str(answer["refused"]))
             except Exception as error:
                 _log.debug("a shim's call failed", exc_info=True)
                 answer = {"refused": f"this program did not run, since it could not be judged: {error}"}
             connection.sendall(marshal.dumps(answer))
             connection.shutdown(socket.SHUT_RDWR)  # A copy of the kernel may hold the socket too.
 
-    def _answer(self, cell: str, path: str, call: Call, streams: list[int], shim: socket.socket) -> dict[str, object]:
+    def _answer(self, asked: list[Any], streams: list[int], shim: socket.socket) -> dict[str, object]:
+        match asked:
+            case [text, why]:  # A Python program has refused this change itself.
+                return {"refused": self._cell().permissions.objection(Effect(Tier.T3, text, why))}
+            case _:
+                return self._answer_shim(asked[0], Call(*asked[1:]), streams, shim)
+
+    def _answer_shim(self, path: str, call: Call, streams: list[int], shim: socket.socket) -> dict[str, object]:
         spooled: list[Path] = []
 
         def read_input() -> str:
@@ -85,7 +105,7 @@ class Broker:
             return spooled[0].read_text(errors="replace")
 
         try:
-            ruling = self._judge(cell, call, read_input)
+            ruling = rule_on(call, self._cell().permissions, self._cell().rules, read_input)
             if ruling.objection:
                 return {"refused": ruling.objection}
             if ruling.outside and not landlock.unavailable():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.tiers import Effect, Input, Rules, Tier, classify_argv
-from nbgate.execution.confinement import databases, landlock, programs
+from nbgate.execution.confinement import databases, landlock, programs, shim
 from nbgate.execution.confinement.programs import Command
 
 _SQL_FILE_BYTES = 1_000_000
@@ -54,10 +54,13 @@ def rule_on(call: Call, permissions: Permissions, rules: Rules, read_input: Call
     if command.is_open and name in known.privileged and not landlock.unavailable():
         why = f"`{command.text}` cannot run in a read-only cell: the rules do not know it as a read, and {name} cannot"
         return Ruling(call, f"{why} work where writes are blocked. {permissions.ways_on()}")
+    if name in known.own_business:
+        return Ruling(replace(call, variables=shim.without_shims(call.variables)))
     if command.is_open:
         return Ruling(call)
-    # A known read needs no read-only session, whose option a pooler would refuse.
-    return Ruling(replace(call, variables=databases.plain_libpq(call.variables)), outside=command.runs_outside)
+    # What a known read starts needs no judging, nor a read-only session, whose option a pooler would refuse.
+    plain = databases.plain_libpq(shim.without_shims(call.variables))
+    return Ruling(replace(call, variables=plain), outside=command.runs_outside)
 
 
 def _with_files_read(call: Call, effects: Sequence[Effect], rules: Rules) -> tuple[list[Effect], str]:

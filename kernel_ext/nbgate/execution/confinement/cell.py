@@ -6,6 +6,7 @@ import mmap
 import os
 import shlex
 import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.tiers import Rules, classify_argv
-from nbgate.execution.confinement import calls, databases, denials, landlock, programs, shim, shims
+from nbgate.execution.confinement import databases, landlock, programs, shim, shims
 from nbgate.execution.confinement.broker import Broker
 from nbgate.execution.confinement.programs import UNREAD, Command
 from nbgate.execution.confinement.spawning import Start
@@ -40,13 +41,9 @@ class _Shared:
     survivors: "list[psutil.Process]" = []  # noqa: RUF012
 
 
-def _judge(number: str, call: calls.Call, read_input: Callable[[], str]) -> calls.Ruling:
-    cell = _Shared.latest
-    assert cell is not None
-    ruling = calls.rule_on(call, cell.permissions, cell.rules, read_input)
-    if ruling.objection and number == cell.number:  # What an earlier cell left running does not fail this one.
-        cell.objection = cell.objection or ruling.objection
-    return ruling
+def _latest() -> "ConfinedCell":
+    assert _Shared.latest is not None
+    return _Shared.latest
 
 
 def temporary_folder() -> Path | None:
@@ -66,7 +63,7 @@ class ConfinedCell:
     def __init__(self, permissions: Permissions, rules: Rules, free_paths: Callable[[], list[str]], product: str):
         self.permissions, self.rules, self.number = permissions, rules, str(next(_numbers))
         self.objection = ""  # Why a call in one of its processes was refused.
-        self.has_started = False
+        self.has_confined = False
         self.is_a_copy = False  # Whether this is a fork of the kernel.
         self._free_paths, self._product, self._made_product = free_paths, product, False
         self._line = threading.local()
@@ -96,16 +93,21 @@ class ConfinedCell:
         return Start(start.environment | {shim.PROGRAM: str(real)}, start.restrict, str(stand_in))
 
     def _prepare(self, command: Command, folder: str, environment: Mapping[str, str]) -> Start:
-        self.has_started, variables, known = True, dict(environment), programs.known()
+        variables, known = dict(environment), programs.known()
+        self.has_confined |= not command.runs_outside or bool(known.databases & command.words)
         broker = self._broker()
         if not ("TMPDIR" in variables and self.permissions.is_free(variables["TMPDIR"])):
             variables["TMPDIR"] = str(broker.folder)
         if command.is_open or known.databases & command.words:
             names = known.databases
             if command.is_open:
-                names |= known.judged | known.outside | {name for rule in self.rules.policy for name in rule.program}
+                of_policy = {name for rule in self.rules.policy for name in rule.program if not self.rules.of(name)}
+                names = known.judged | of_policy
             path = variables.get("PATH", os.defpath)
-            variables["PATH"] = f"{shims.folder_for(names, path, broker.folder)}{os.pathsep}{path}"
+            stand_ins = str(shims.folder_for(names, path, broker.folder))
+            variables["PATH"] = f"{stand_ins}{os.pathsep}{path}"
+            if command.is_open:
+                variables["PYTHONPATH"] = os.pathsep.join(filter(None, [stand_ins, variables.get("PYTHONPATH")]))
             variables[shim.BROKER] = f"{self.number}:{broker.address}"
         if command.is_open and not databases.names_a_pooler(variables):
             variables = databases.read_only_libpq(variables)
@@ -123,7 +125,7 @@ class ConfinedCell:
             if not self.is_a_copy:
                 _Shared.latest = self
             if not (_Shared.broker and _Shared.broker.address.exists()):  # A cleaner of /tmp may have been there.
-                _Shared.broker = Broker(_judge)
+                _Shared.broker = Broker(_latest)
             return _Shared.broker
 
     def _make_room(self, command: Command, variables: Mapping[str, str]) -> None:
@@ -157,8 +159,6 @@ class ConfinedCell:
 
     def in_fork(self) -> None:
         """Confine this process, which is that copy."""
-        import tempfile
-
         if self._fork is None:
             raise OSError("its temporary folder could not be made")
         self.is_a_copy = True
@@ -166,6 +166,11 @@ class ConfinedCell:
             self._fork.restrict()
         os.environ.update(self._fork.environment)
         tempfile.tempdir = self._fork.environment["TMPDIR"]
+
+    def note_refusal(self, number: str, objection: str) -> None:
+        """Take in the refusal of a process of cell `number`. What an earlier cell left running does not fail this."""
+        if number == self.number:
+            self.objection = self.objection or objection
 
     def tell_the_kernel(self, objection: str) -> None:
         """Pass on a refusal from a copy of the kernel."""
@@ -190,7 +195,3 @@ class ConfinedCell:
             for pid in {*alive, *(one.pid for one in forks if one.pid)}:
                 with contextlib.suppress(psutil.Error):
                     _Shared.survivors.append(psutil.Process(pid))
-
-    def denial_in(self, text: str) -> str:
-        """Return what confinement has stopped, if this output of the cell's shows it, or ""."""
-        return denials.find(text, self.permissions.is_free) if self.has_started else ""

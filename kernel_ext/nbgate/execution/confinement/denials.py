@@ -12,7 +12,7 @@ _FILE = (
     re.compile(rf"{_QUOTED}[a-z ]*(?::| \(13:) {_DENIED}"),  # coreutils, nginx
     re.compile(rf"([^\s:]+): {_DENIED}"),  # Shells, Go
 )
-_NOT_A_WRITE = re.compile(r"\(publickey|\(password|denied, please try|\bexec\b|connect|\.sock\b")
+_NOT_A_WRITE = re.compile(r"\(publickey|\(password|denied, please try|\bexec\b|connect|\.sock\b|pytest.cache")
 _OTHERS = {
     re.compile(r"read-only transaction|READ ONLY transaction"): "a write to the database was refused",
     re.compile(r"attempt to write a readonly database"): "a write to the database was refused",

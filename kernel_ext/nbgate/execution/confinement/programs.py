@@ -26,6 +26,7 @@ class Programs:
     judged: frozenset[str]
     databases: frozenset[str]
     only_with: Mapping[str, str]
+    own_business: frozenset[str]
     read_input: frozenset[str]
     caches: tuple[str, ...]
     writable: tuple[str, ...]
@@ -37,13 +38,15 @@ class Programs:
 def known() -> Programs:
     """Load programs.toml."""
     data = tomllib.loads((files(__package__) / "programs.toml").read_text("utf-8"))
+    outside, judged = (frozenset(" ".join(data[table].values()).split()) for table in ("outside", "judged"))
     return Programs(
         run_code=frozenset(data["run_code"].split()),
         privileged=frozenset(data["outside"]["privileged"].split()),
-        outside=frozenset(" ".join(data["outside"].values()).split()),
-        judged=frozenset(" ".join(data["judged"].values()).split()),
+        outside=outside,
+        judged=judged.union(outside).difference(data["outside"]["words"].split()),
         databases=frozenset(data["judged"]["databases"].split()),
         only_with=data["shims"]["only_with"],
+        own_business=frozenset(data["shims"]["own_business"].split()),
         read_input=frozenset(data["shims"]["read_input"].split()),
         caches=tuple(data["writable"]["caches"].split()),
         writable=tuple(f"{data['writable']['devices']} {data['writable']['side_files']}".split()),

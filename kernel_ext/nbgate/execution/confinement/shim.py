@@ -11,6 +11,7 @@ import sys
 
 BROKER = "NBGATE_BROKER"  # Holds the cell's number and the socket's path.
 PROGRAM = "NBGATE_PROGRAM"  # Holds the real program's path, if the caller has named it.
+MARK = ".shims"  # A folder of shims has this file.
 REFUSED = 126
 _POOLER = b"unsupported startup parameter"
 
@@ -24,7 +25,7 @@ def _environment() -> dict[str, str]:
         return dict(os.environ)
 
 
-def _ask(address: str, request: tuple[str, str, list[str], str, dict[str, str]]) -> dict[str, object]:
+def ask(address: str, request: tuple[str | list[str] | dict[str, str], ...]) -> dict[str, object]:
     """Send the request with the three standard streams, and return the answer."""
     connection, data = _socket.socket(_socket.AF_UNIX), marshal.dumps(request)
     connection.connect(address)
@@ -56,10 +57,18 @@ def _meets_a_pooler(path: str, argv: list[str], variables: dict[str, str]) -> bo
     return True
 
 
+def without_shims(variables: dict[str, str]) -> dict[str, str]:
+    """Return the variables with the folder of shims taken off the search paths."""
+    plain = dict(variables)
+    for search in variables.keys() & {"PATH", "PYTHONPATH"}:
+        if others := [one for one in plain.pop(search).split(":") if not os.access(f"{one}/{MARK}", os.F_OK)]:
+            plain[search] = ":".join(others)
+    return plain
+
+
 def _find(name: str, variables: dict[str, str]) -> str:
-    """Return the real program, and take the shims off PATH: what it starts in turn is its own business."""
-    folders = [one for one in variables.get("PATH", os.defpath).split(":") if not os.access(f"{one}/.shims", os.F_OK)]
-    variables["PATH"] = ":".join(folders)
+    """Return the path of the real program, or ""."""
+    folders = without_shims(variables).get("PATH", os.defpath).split(":")
     paths = [variables.pop(PROGRAM, ""), *(f"{one or '.'}/{name}" for one in folders)]
     return next((one for one in paths if os.access(one, os.X_OK) and not os.path.isdir(one)), "")  # noqa: PTH112
 
@@ -83,7 +92,7 @@ def main(name: str, *arguments: str) -> int:
         os.execve(path, argv, variables)
     cell, _, address = variables[BROKER].partition(":")
     try:
-        answer = _ask(address, (cell, path, argv, os.getcwd(), variables))  # noqa: PTH109
+        answer = ask(address, (cell, path, argv, os.getcwd(), variables))  # noqa: PTH109
     except (OSError, EOFError) as error:
         answer = {"refused": f"{name} did not run, since the kernel that would judge it does not answer: {error}"}
     match answer:

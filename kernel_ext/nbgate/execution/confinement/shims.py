@@ -12,7 +12,21 @@ from pathlib import Path
 from nbgate.core.canonical import digest
 from nbgate.execution.confinement import shim
 
-_MARK = ".shims"  # By this file a shim knows which folders of PATH to pass over.
+# On PYTHONPATH, the folder gives every Python this module. Any other Python than the kernel's only passes over it.
+_SITECUSTOMIZE = f"""import os, sys
+sys.path[:] = [one for one in sys.path if one != os.path.dirname(__file__)]
+if (sys.prefix, sys.hexversion) == {(sys.prefix, sys.hexversion)!a}:
+    try:
+        from nbgate.execution import script_startup
+        script_startup.watch()
+    except ImportError:
+        pass
+this = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = this
+"""
 
 
 def folder_for(names: frozenset[str], path: str, spare: Path) -> Path:
@@ -40,9 +54,9 @@ def _scripts(names: frozenset[str], stamps: tuple[tuple[str, int], ...]) -> tupl
     installed: set[str] = set()
     for folder, _ in stamps:
         with contextlib.suppress(OSError):
-            if not Path(folder, _MARK).exists():
+            if not Path(folder, shim.MARK).exists():
                 installed |= names.intersection(os.listdir(folder))  # noqa: PTH208
-    scripts = {name: _script(name) for name in sorted(installed)}
+    scripts = {name: _script(name) for name in sorted(installed)} | {"sitecustomize.py": _SITECUSTOMIZE}
     return digest("".join(scripts.values()))[:16], scripts
 
 
@@ -52,16 +66,16 @@ def _script(name: str) -> str:
 
 def _made(folder: Path, scripts: dict[str, str]) -> Path:
     """Make the folder, if it is missing. It appears whole, since other kernels share it."""
-    if not (folder / _MARK).exists():
+    if not (folder / shim.MARK).exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
-        for name, text in (scripts | {_MARK: ""}).items():
+        for name, text in (scripts | {shim.MARK: ""}).items():
             (draft / name).write_text(text)
             (draft / name).chmod(0o700)
         try:
             draft.rename(folder)
         except OSError:
             shutil.rmtree(draft)
-    if not os.access(folder / _MARK, os.X_OK):
+    if not os.access(folder / shim.MARK, os.X_OK):
         raise PermissionError(f"no program can be started from {folder}")
     return folder
