@@ -37,7 +37,7 @@ def mask_with(masker: Masker) -> None:
 class _MaskingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         text = record.getMessage()
-        for masker in list(_maskers):
+        for masker in sorted(_maskers, key=lambda one: not one.declared):  # The contract's names come first.
             text = masker.mask(text)
         moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
         line = visible(text).replace("\n", "\\n")  # One line a record, so that no text can pass for another.

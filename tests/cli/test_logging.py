@@ -44,13 +44,13 @@ def test_the_kernel_s_lines_reach_the_terminal_and_not_the_record(world):
     world.save([*CELLS[:-3], LOUD, *CELLS[-3:]])
     done = world.apply("--verbose")
     assert (done.code, "true <secret token>" in done.err, "hush-hush" in done.text) == (0, True, False)
-    assert "nbgate.execution" not in world.record().read_text()
+    assert "nbgate.engine" not in world.record().read_text()
 
 
 @pytest.mark.parametrize("variable", ["", "1"])
 def test_in_a_notebook_it_goes_to_the_server_s_log(world, opened, variable):
     world.env["NBGATE_LOG"] = variable
     kernel = opened([*CELLS[:-3], LOUD, *CELLS[-3:]])
-    assert "nbgate.execution" not in kernel.approve_step(CELLS[-3]).text
+    assert "nbgate.engine" not in kernel.approve_step(CELLS[-3]).text
     assert ("true <secret token>" in kernel.log.read_text()) == bool(variable)
     assert "hush-hush" not in kernel.log.read_text()

@@ -34,6 +34,7 @@ ORDINARY = {
     "data": "/var/lib/postgresql/16/main",
     "use_password": "always",
     "auth": "none",
+    "proxy_auth": "basic",
     "memory": "512Mi",
     "on": True,
 }
@@ -54,6 +55,7 @@ CASES = [
     (b"# The app\nexport DB_PASSWORD='a b c'\nHOST=localhost\nSALT=Xk29fjq0 # old\n", ["a b c", "Xk29fjq0"]),
     ("[client]\nuser = root\npassword = admin\n", ["admin"]),
     ("db:\n  host: localhost\n  password: admin\n  more:\n    - Xk29fjq0\n", ["admin", "Xk29fjq0"]),
+    (b"\0a\nb\xff", ["\0a\nb\udcff"]),
     ("port 6379\nrequirepass admin\n", ["admin"]),
     ("localhost:5432:app:app:admin\n*:*:*:root:toor\n", ["admin", "toor"]),
     ("machine example.com\nlogin me password admin\n", ["admin"]),

@@ -74,6 +74,9 @@ class ListDisplay:
         with self._lock:
             self._page.write(name, text)
 
+    def relay(self, kind, content):
+        self._page.relay(kind, content)
+
     def show(self, what):
         return self._page.show(card_output(what) if isinstance(what, Card) else what)
 
@@ -129,7 +132,7 @@ class PlainEvaluator(Evaluator):
 
     def _display(self, body, value):
         result = {"data": {"text/plain": repr(value)}, "metadata": {}, "execution_count": None}
-        self._capture.show({"output_type": "execute_result", **result})
+        self._capture.relay("execute_result", result)
 
     async def run(self, body, header, **options):
         self._before_body(header)

@@ -152,6 +152,8 @@ async def _run_read_only(session: Session, cell: PlanCell, phase: ev.Phase, quie
             if phase is ev.Phase.IN_PLACE and not probed.reading.unreadable:
                 session.observations.note_preview(cell.number, probed.reading)
         else:
+            if cell.role is Role.OBSERVE:
+                await readers.learn_ahead(session, cell)
             ran = await session.execute(cell, hidden=quietly)
     if not (ran.error or quietly):
         session.executor.show_value(cell.body, cell.header, ran.value)

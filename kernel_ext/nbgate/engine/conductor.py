@@ -37,7 +37,7 @@ from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.views.cells import opening_card
-from nbgate.views.outputs import error_output, refusal_output
+from nbgate.views.outputs import error_output
 from nbgate_widgets.card import Card, Tone
 
 _log = logging.getLogger(__name__)
@@ -127,7 +127,9 @@ class Conductor:
         if isinstance(error, CellFailed):
             output = error.output
         elif isinstance(error, NbgateError):
-            output = refusal_output(error, self.wording)
+            reason = self.home.masker.mask(error.reason)  # A way on that is masked would not work.
+            ways_on = [self.home.masker.mask_name(one) if isinstance(one, str) else one for one in error.ways_on]
+            return CellError(error, error_output(type(error).__name__, self.wording.with_next(reason, ways_on)))
         else:
             message = f"A fault in nbgate stopped this cell: {type(error).__name__}: {error}"
             output = error_output("GateFault", message, [*traceback.format_exception(error), message])

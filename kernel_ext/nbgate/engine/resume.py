@@ -7,6 +7,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.values import trees
+from nbgate.core.values.stretching import same_digest
 from nbgate.engine import cells
 from nbgate.engine.finish import Recorder
 from nbgate.engine.session import Session
@@ -30,7 +31,8 @@ def carry_on(session: Session, contract_source: str) -> None:
         given, value = session.inputs.variable(bound.name), session.executor.namespace.get(bound.name)
         if bound.name in in_the_cell and repr(value) == repr(in_the_cell[bound.name]):
             continue
-        if given.digest not in (bound.digest, session.pins.readings[bound.name].digest) and not run.brief.parent:
+        allowed = (bound, session.pins.readings[bound.name])
+        if not (any(same_digest(given.digest, one.digest) for one in allowed) or run.brief.parent):
             raise Refused(
                 f"Parameter {bound.name} is now {given.text}, and run {run.id} has started a step with {bound.text}.",
                 "put the value back, then Run All",
@@ -43,7 +45,7 @@ def carry_on(session: Session, contract_source: str) -> None:
 def restore_parameters(session: Session) -> None:
     """Give each parameter its bound value again, where set-up has made it into something else."""
     for bound in session.run.brief.parameters:
-        if session.inputs.variable(bound.name).digest == session.pins.readings[bound.name].digest:
+        if same_digest(session.inputs.variable(bound.name).digest, session.pins.readings[bound.name].digest):
             session.executor.namespace[bound.name] = trees.decode(session.home.vault.exact(bound.blob))
 
 

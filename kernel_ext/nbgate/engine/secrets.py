@@ -1,11 +1,15 @@
-"""Fetching the contract's secrets, and teaching them to the masker."""
+"""Teaching the masker what a run must keep secret, and what it must leave whole."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from nbgate.core.errors import BadInput
+from nbgate.core.model.events import Opened
+from nbgate.core.model.records import Role
 from nbgate.core.runbook.contract import SecretSource
-from nbgate.core.values.secret_parts import SHORTEST, secrets_in
+from nbgate.core.runbook.plan import Plan
+from nbgate.core.values.secret_parts import SHORTEST
 from nbgate.engine.ports import Executor
 from nbgate.files import read_text
 from nbgate.runs.home import Home
@@ -21,15 +25,41 @@ async def fetch(executor: Executor, home: Home, name: str, source: SecretSource)
         raise BadInput(f"Secret {name} is not available: {error}") from None
     if len(value) < SHORTEST:
         raise BadInput(f"Secret {name} is empty, or shorter than the {SHORTEST} characters that can be masked.")
-    learn(home, name, value)
+    if source.for_steps:
+        learn(home, name, value)
+    else:
+        home.masker.declare(name, value)
     return value
 
 
 def learn(home: Home, name: str, value: str) -> None:
-    """Mask a secret from now on, and its parts: the fields of JSON, the password in a URL."""
-    home.masker.add(name, value)
-    for part in secrets_in(name, value):
-        home.masker.add(*part)
+    """Mask a secret from now on, and its parts. No digest changes, since another job may never learn it."""
+    home.masker.learn(name, value)
+
+
+def prepare(home: Home, plan: Plan, opened: Opened) -> None:
+    """Get the masker ready for a run. Raises LedgerError if an earlier run's secret snapshot cannot be decrypted."""
+    masker = home.masker
+    masker.bind_by_name("\n".join(cell.body for cell in plan.having(Role.SETUP, Role.SNAPSHOT, Role.PREVIEW)))
+    masker.keep(_public_names(home, plan, opened))
+    secret = {cell.name for cell in plan.snapshots if cell.header.secret}
+    attempts = [attempt for step in opened.inherited for attempt in step.all_attempts]
+    earlier = [*opened.last_seen, *(one for attempt in attempts for one in (*attempt.before, *attempt.after))]
+    for name, blob in dict.fromkeys((one.name, one.blob) for one in earlier if one.name in secret and one.blob):
+        masker.learn_snapshot(name, home.vault.exact(blob))
+
+
+def _public_names(home: Home, plan: Plan, opened: Opened) -> Iterator[str]:
+    """Yield the names that messages and next commands hold. One that is a single word is known by what precedes it."""
+    named = [(str(cell.role), cell.name) for cell in plan.cells if cell.name]
+    named += [("parameter", name) for name in plan.parameters]
+    for kind, name in [*named, ("runbook", plan.contract.id)]:
+        yield from (name, f"{kind} {name}", f"{kind.capitalize()} {name}")
+    for cell in plan.cells:
+        yield from (*cell.header.changes, *cell.header.uses)
+    yield from (step.id for step in opened.steps)
+    paths = (opened.path, Path(opened.path).name, opened.folder, home.path, home.policy_file, home.wording.config)
+    yield from (str(path) for path in paths if path)
 
 
 async def _read_secret(executor: Executor, source: SecretSource) -> str:

@@ -1,6 +1,7 @@
 """One run in this process: its program, its journal, and the means that its cells share."""
 
 import contextlib
+import logging
 import math
 import os
 import time
@@ -28,11 +29,14 @@ from nbgate.engine.state import Observations, Pins, SavedPlans
 from nbgate.execution.guard import Forbidden
 from nbgate.execution.patching import environment_with
 from nbgate.execution.result import Ran
+from nbgate.execution.secrecy import shown_command
 from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
+
+_log = logging.getLogger(__name__)
 
 
 class CellFailed(Exception):
@@ -128,7 +132,9 @@ class Session:
             return private.as_run(text, names, made_here=is_step)
 
         def on_exit(command: str, status: int, ms: int) -> None:
-            self.journal.keep(ev.ShellRan(cell.number, clip(for_the_record(command)), status, ms))
+            command = for_the_record(shown_command(command, cell.body) if cell.header.secret else command)
+            _log.debug("exit status %d after %d ms: %s", status, ms, command)
+            self.journal.keep(ev.ShellRan(cell.number, clip(command), status, ms))
 
         path, shim = os.environ.get("PATH", ""), self.observations.shims.get(cell.number)
         if shim:

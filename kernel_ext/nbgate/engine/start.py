@@ -39,6 +39,7 @@ async def open_session(
             executor.namespace[name] = await secrets.fetch(executor, home, name, source)
     if plan.contract.enforces(Strict.CONFINED):
         opened = replace(opened, unconfined=confinement.unavailable())
+    secrets.prepare(home, plan, opened)
     for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
         around = [reading for attempt in one.attempts for reading in (*attempt.before, *attempt.after)]
         for reading in (*one.baseline, *one.after, *around, *one.variables):

@@ -7,6 +7,7 @@ from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import Notice, Reading, Result
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.values.stretching import same_digest
 from nbgate.engine.findings import Findings
 from nbgate.engine.inputs.bindings import Inputs
 
@@ -136,7 +137,7 @@ class Pins:
         if self._disturbed:
             for name in self._read_by_verifications(plan, run):
                 was, now = self._readings.get(name), self._inputs.variable(name)
-                if was and not was.unreadable and was.digest != now.digest:
+                if was and not was.unreadable and not same_digest(was.digest, now.digest):
                     raise Refused(
                         f"The verification reads {name}, which a cell outside the plan changed from {was.text} "
                         f"to {now.text}.",
@@ -145,7 +146,7 @@ class Pins:
                     )
         for name in plan.parameters:
             bound, now = self._readings[name], self._inputs.variable(name)
-            if bound.digest != now.digest:
+            if not same_digest(bound.digest, now.digest):
                 ways_on = [f"{name} = {bound.text}"]
                 if not run.started:
                     ways_on.append("Run All starts a new run with the values in the parameters cell.")

@@ -21,7 +21,7 @@ from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.text import clip
-from nbgate.execution import asserts, processes
+from nbgate.execution import asserts, processes, secrecy
 from nbgate.execution.drivers import registry as drivers
 from nbgate.execution.drivers.judging import following_background_work
 from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
@@ -110,13 +110,16 @@ class Evaluator:
         self._asserts.tested = False
         drivers.watch(self.guard)
         with (
-            self._capture.collecting(hidden=hidden or aside) as printed,
+            self._capture.collecting(hidden=hidden or aside or header.secret) as printed,
+            secrecy.watching_environment(self._masker),
             patched(builtins, input=_no_prompt),
             patched(getpass, getpass=_no_prompt),
             patched(self.shell, context=context),
             self._around_a_body(only_printed.append),
         ):
             ran = Ran(printed)
+            if header.role is Role.PREVIEW:
+                printed.keep_for_a_digest(self._masker)
             with self.guard.watching(header), following_background_work(self.guard):
                 error = await self._interrupts.run(evaluate, header.timeout)
             ran.error = self.guard.violation or error or next(iter(only_printed), None)
@@ -128,6 +131,8 @@ class Evaluator:
         looked_at = ran.error is None and self._compile(body)[1] is not None
         ran.tested = self._asserts.tested or context.ran > (context.captured if looked_at else 0)
         ran.message = clip(self._masker.mask(_describe(ran.error, header))) if ran.error else ""
+        if header.secret:
+            secrecy.conceal(ran, header.name, body, self._masker)
         ran.ms = max(int((time.monotonic() - start) * 1000), 1)
         return ran
 

@@ -23,6 +23,22 @@ class Collected:
     def __init__(self, hidden: bool) -> None:
         self.hidden = hidden
         self.streams = {"stdout": Transcript(), "stderr": Transcript()}
+        self.to_bind: Collected | None = None
+        self._filters: dict[str, Filter] = {}
+
+    def keep_for_a_digest(self, masker: Masker) -> None:
+        """Keep a second copy, `to_bind`, which lacks only the secrets that every job knows alike. Never show it."""
+        self.to_bind = Collected(hidden=True)
+        self._filters = {name: Filter(masker.bound_by_name) for name in self.streams}
+
+    def add_unmasked(self, name: str, text: str) -> None:
+        if self.to_bind:
+            self.to_bind.streams[name].add(self._filters[name].feed(text))
+
+    def end_lines(self) -> None:
+        if self.to_bind:
+            for name, stream in self._filters.items():
+                self.to_bind.streams[name].add(stream.flush())
 
     @property
     def text(self) -> str:
@@ -61,14 +77,17 @@ class Page:
     @contextlib.contextmanager
     def collecting(self, *, hidden: bool) -> Iterator[Collected]:
         self._end_lines()
-        self._collected = Collected(hidden)
+        self._collected = collected = Collected(hidden)
         try:
-            yield self._collected
+            yield collected
         finally:
             self._end_lines()
+            collected.end_lines()
             self._collected = None
 
     def write(self, name: str, text: str) -> None:
+        if self._collected:
+            self._collected.add_unmasked(name, text)
         self._text(name, self._filters[name].feed(text))
 
     def _end_lines(self) -> None:
@@ -151,8 +170,9 @@ class Page:
         if kind == "stream":
             self.write("stderr" if content["name"] == "stderr" else "stdout", content["text"])
             return
-        content = self._masker.mask_output(content)
+        unmasked, content = content, self._masker.mask_output(content)
         if self._collected and kind in ("display_data", "execute_result"):
+            self._collected.add_unmasked("stdout", f"{unmasked['data'].get('text/plain', '')}\n")
             self._collected.streams["stdout"].add(f"{content['data'].get('text/plain', '')}\n")
         if self._collected and self._collected.hidden:
             return

@@ -14,7 +14,7 @@ class ShellFailed(Exception):
 
     def __init__(self, command: str, status: int, advice: str = "") -> None:
         super().__init__(f"exit status {status}{advice}: {command.strip()}")
-        self.status = status
+        self.command, self.status = command, status
 
     @property
     def never_started(self) -> bool:

@@ -1,7 +1,6 @@
 """Shell lines and scripts: filled in safely, judged by the guard, run strictly, and reported."""
 
 import builtins
-import logging
 import re
 import shlex
 import sys
@@ -24,7 +23,6 @@ _HALFWAY = (
     " stopped the script before its end. --ok-exit accepts only the status of the last command or of `exit`. "
     "To go on after an earlier one, write `command || [ $? = {status} ]` in"
 )
-_log = logging.getLogger(__name__)
 
 OnExit = Callable[[str, int, int], None]  # Given a script, its exit status and its milliseconds.
 
@@ -128,7 +126,6 @@ class Shell:
         finally:
             self._drain()
             ms = int((time.monotonic() - start) * 1000)
-            _log.debug("exit status %d after %d ms: %s", status, ms, script)
             if context.on_exit:
                 context.on_exit(script, status, ms)
         if not bash.tests_nothing(script):

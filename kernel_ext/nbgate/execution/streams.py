@@ -5,7 +5,7 @@ import re
 
 from nbgate.core.canonical import well_formed
 from nbgate.core.limits import LIMITS
-from nbgate.core.values.masking import Masker
+from nbgate.core.values.secret_set import SecretSet
 
 _CONTROL = re.compile(r"[\r\x08]")
 _LONGEST_HELD = 64 * 1024
@@ -54,7 +54,7 @@ class Terminal:
 class Filter:
     """One stream's way out: redrawn lines are resolved, and secrets masked, also across writes."""
 
-    def __init__(self, masker: Masker) -> None:
+    def __init__(self, masker: SecretSet) -> None:
         self._terminal, self._masker, self._held = Terminal(), masker, ""
 
     def feed(self, text: str) -> str:

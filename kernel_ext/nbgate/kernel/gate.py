@@ -126,7 +126,7 @@ class Gate:
         if failed:
             self._failed_burst.start(request)
             return reply | self._error_reply(failed)
-        reply["payload"] = self._masker.mask_data(ipython_compat.take_payloads(self._ipython))
+        reply["payload"] = self._masker.mask_json(ipython_compat.take_payloads(self._ipython))
         unrun = Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN)
         answer = {"status": "error"} | _content(refusal_output(unrun))
         return reply | {"status": "ok", "user_expressions": dict.fromkeys(user_expressions or {}, answer)}

@@ -110,7 +110,7 @@ class Screen:
         self._take_text("stdout", 1, text)
 
     def _masked_state(self, key: str, value: object) -> object:
-        return self._masker.mask_data(value) if key in ("value", "description", "outputs", "_options_labels") else value
+        return self._masker.mask_json(value) if key in ("value", "description", "outputs", "_options_labels") else value
 
     def _note_diversion(self, widget: str, starts: bool) -> None:
         """Note that `with output_widget:` has begun or ended. Meanwhile the frontend puts messages in the widget."""

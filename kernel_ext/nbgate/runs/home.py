@@ -67,7 +67,8 @@ class Home:
         self._makes_key = not given
         self.key_path = Path(given).absolute() if given and not self._key_text else self.path / "runner_key"
         self.spool_path = self.path / "spool"
-        self.masker = Masker() if masker is None else masker  # Empty until a secret is fetched or decrypted.
+        self.masker = Masker() if masker is None else masker
+        self.masker.learn_environment(os.environ)
         logs.mask_with(self.masker)
         self.vault = Vault(lambda: self.ledger, lambda: self.key.private_bytes_raw(), self.masker)
 

@@ -63,6 +63,9 @@ class _Journal(ABC, Generic[State]):
     @abstractmethod
     def _fold(self, state: State | None, entry: Entry) -> State: ...
 
+    def _masked(self, event: Event) -> Event:
+        return self.home.masker.mask_record(event)
+
     def _take(self, line: bytes) -> None:
         try:
             entry = self.chain.follow(line)
@@ -119,7 +122,7 @@ class _Journal(ABC, Generic[State]):
                         "Correct the clock.",
                         code=Reason.CLOCK_SET_BACK,
                     )
-                line = self.chain.line_for(self.home.masker.mask_record(event), at)
+                line = self.chain.line_for(self._masked(event), at)
                 self._take(line)
                 ledger.append(self.id, self.chain.length - 1, line)
                 _log.debug("%s event %d: %s", self.id, self.chain.length - 1, type(event).__name__)
@@ -168,6 +171,10 @@ class RunJournal(_Journal[Run]):
         state.apply(entry)
         return state
 
+    def _masked(self, event: Event) -> Event:
+        """Leave a request as it was filed and signed, whatever this process has learnt since."""
+        return event if isinstance(event, Requested) else super()._masked(event)
+
     @cached_property
     def spool(self) -> Path:
         return self.home.spool_path / f"{self.id}.jsonl"
@@ -181,7 +188,7 @@ class RunJournal(_Journal[Run]):
         try:
             self.record(event)
         except LedgerError as error:
-            self._unwritten.append(canonical({"version": _SPOOL_VERSION, "event": self.home.masker.mask_record(event)}))
+            self._unwritten.append(canonical({"version": _SPOOL_VERSION, "event": self._masked(event)}))
             try:
                 self.spool.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(self.spool, b"\n".join([*self._spooled(), *self._unwritten, b""]))

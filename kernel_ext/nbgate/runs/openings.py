@@ -105,8 +105,15 @@ def for_program(
             code=Reason.AGAINST_POLICY,
         )
     encoded = {name: trees.encode(value) for name, value in bound.items()}
+    # A parameter is saved with the notebook as it is, so there is nothing to gain from encrypting it.
     readings = tuple(
-        Reading(Kind.PARAMETER, name, trees.tree_digest(tree), show(tree), home.vault.put_tree(tree))
+        Reading(
+            Kind.PARAMETER,
+            name,
+            trees.tree_digest(tree),
+            home.masker.mask_name(show(tree)),
+            home.vault.put(trees.dump(tree)),
+        )
         for name, tree in encoded.items()
     )
     brief = Brief(

@@ -8,6 +8,7 @@ from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
 from nbgate.core.values.edits import up_to_a_list
 from nbgate.core.values.keypaths import Pattern, parse_pattern
+from nbgate.core.values.stretching import same_digest
 
 Load = Callable[[str], trees.Tree]  # From a blob's name to its tree.
 Pair = tuple[Reading, Reading]
@@ -20,7 +21,7 @@ def moved(expected: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
     """
     found = {(reading.kind, reading.name): reading for reading in actual}
     pairs = [(old, found.get((old.kind, old.name)) or _absent(old)) for old in expected if not old.volatile]
-    return [(old, new) for old, new in pairs if old.digest != new.digest]
+    return [(old, new) for old, new in pairs if not same_digest(old.digest, new.digest)]
 
 
 def moved_targets(expected: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:

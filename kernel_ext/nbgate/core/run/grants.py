@@ -72,7 +72,12 @@ def is_twin(one: Request, other: Request) -> bool:
 
 
 def asks_for(request: Request, steps: Sequence[Step], opened: Opened, now: datetime, *, or_first: bool) -> bool:
-    """Tell whether a request shows these steps, under this run's policy and for no earlier time than it wants.
+    """Tell whether a request shows these steps, under this run's policy and for no earlier time than it wants."""
+    return not misfit(request, steps, opened, now, or_first=or_first)
+
+
+def misfit(request: Request, steps: Sequence[Step], opened: Opened, now: datetime, *, or_first: bool) -> str:
+    """Say why `asks_for` does not hold, or return "".
 
     An equal key is not enough: a request that was written past nbgate might show one thing and carry the key
     of another. With `or_first`, a request for the first step's cell alone will do.
@@ -80,10 +85,14 @@ def asks_for(request: Request, steps: Sequence[Step], opened: Opened, now: datet
     shown = list(dict.fromkeys((group_of(step.id), step.code.source) for step in request.steps))
     planned = list(dict.fromkeys((group_of(step.id), step.cell.cell.source.strip("\n")) for step in steps))
     if shown != planned and not (or_first and shown == planned[:1]):
-        return False
+        covered, wanted = (", ".join(name for name, _ in pairs) for pairs in (shown, planned))
+        if covered != wanted:
+            return f"It covers {covered}, and this run asks for {wanted} together."
+        other = next(one[0] for one in shown if one not in planned)
+        return f"It shows other code for step {other} than the runbook has."
     if opened.not_before and (request.not_before or now) < opened.not_before:
-        return False
-    return request.requirement == opened.requirement
+        return f"It is for an earlier time than this run's, {show_moment(opened.not_before)}."
+    return "" if request.requirement == opened.requirement else "It is not under this run's policy."
 
 
 def known_since(

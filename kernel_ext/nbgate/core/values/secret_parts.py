@@ -19,6 +19,7 @@ Part = tuple[str, str]  # A name for its marker, and the secret.
 
 SHORTEST = 4  # Masking anything shorter would wreck all output, and give the secret away by its gaps.
 _SHORTEST_UNNAMED = 6
+_LONGEST_KEY = 4096
 _LONGEST_PHRASE = 20
 _LONGEST_NUMBER = 7  # In digits. A longer one may be a PIN or a card's number.
 
@@ -44,6 +45,7 @@ _DESCRIBING = _set_of(
 )
 _ASKING = _set_of("use has is no skip ask need needs require enable disable allow show max min num")
 _FLAGS = _set_of("true false none null yes no on off enabled disabled required optional prompt unset")
+_AUTH_METHODS = _set_of("basic bearer digest trust peer simple plain ldap oauth oidc kerberos password token default")
 _SHELL_VARIABLES = ("PWD", "OLDPWD")
 
 _WORD = r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,12}){2,3})"
@@ -58,6 +60,8 @@ _MYSQL_DSN = re.compile(r"[^\s:]+:(\S+)@(?:tcp|unix)\(")
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _PAIR = re.compile(rf"(?<![\w.-])([\w.-]+)[\"']?\s*=\s*({_QUOTED}|\{{[^}}]*\}}|[^\s;&]+)")
 _SETTING = re.compile(r"""(?:export\s+|-\s+)?["']?([\w.-]+)["']?(?:\s*=\s*|:\s+|\s+)(.+)""")
+_FILE_NAME = re.compile(r"[a-z][a-z_-]{2,}\d{0,2}")
+_BINARY = re.compile("[\0\udc80-\udcff]")
 _ELEMENT = re.compile(r"<([\w.-]+)>([^<]+)</")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
@@ -98,6 +102,16 @@ def _is_ordinary(key: str, text: str) -> bool:
     if _ADDRESS.fullmatch(text) or _last_word(key) in _DESCRIBING:
         return all(map(_NAME_PIECE.fullmatch, pieces))
     return len(text) <= _LONGEST_PHRASE and all(map(_PLAIN_PIECE.fullmatch, pieces))
+
+
+def is_common(secret: str) -> bool:
+    """Tell whether a secret is also an ordinary word or number, such as `postgres`, that turns up by itself."""
+    return _is_ordinary("", secret)
+
+
+def is_json(text: str) -> bool:
+    """Tell whether a text is a JSON object or array."""
+    return _as_json(text.strip()) is not None
 
 
 def _unquoted(text: str) -> str:
@@ -166,10 +180,12 @@ def _in_text(key: str, text: str, depth: int) -> Iterator[Part]:
     text, depth = text.strip(), depth + 1
     if len(text) < SHORTEST or text.lower() in _FLAGS or depth > LIMITS.nesting:
         return
+    if text.lower() in _AUTH_METHODS and _last_word(key) == "auth":
+        return
     if (tree := _as_json(text)) is not None:
         yield from _in_tree(key, tree, depth)
         return
-    yield from ((key or "password", password) for password in _passwords_in(text))
+    yield from (("password", password) for password in _passwords_in(text))
     if "\n" in text:
         for line in text.splitlines():
             if not line.startswith("-----"):  # The frame of a PEM key is the same for all.
@@ -185,6 +201,15 @@ def _in_text(key: str, text: str, depth: int) -> Iterator[Part]:
             yield from _in_line(text, depth)
         elif re.match(r"(?i)(bearer|basic|token) ", text):
             yield from _in_text(key, text.partition(" ")[2], depth)
+
+
+def _in_bytes(key: str, data: bytes, depth: int) -> Iterator[Part]:
+    """Yield the secrets in an encoded text. Other data is one secret if it is small enough for a key."""
+    text = data.decode("utf-8", "surrogateescape")
+    if len(data) <= _LONGEST_KEY and _BINARY.search(text):
+        yield key, text
+    if b"\0" not in data:
+        yield from _in_text(key, text, depth)
 
 
 def _in_mapping(key: str, pairs: list[tuple[str, Tree]], depth: int) -> Iterator[Part]:
@@ -223,7 +248,7 @@ def _in_container(key: str, tree: Tree, depth: int) -> Iterator[Part]:
         case "tuple" | "set" | "frozenset" | "uuid":
             yield from _in_tree(key, tree["value"], depth)
         case "bytes":
-            yield from _in_text(key, trees.decode(tree).decode("utf-8", "surrogateescape"), depth)
+            yield from _in_bytes(key, trees.decode(tree), depth)
         case "texts":
             separator, joined = tree["value"]
             yield from _in_tree(key, list(dict.fromkeys(joined.split(separator))), depth)
@@ -245,10 +270,15 @@ def secrets_in(name: str, tree: Tree) -> Iterator[Part]:
             yield f"{name}.{inner}" if shown else name, secret
 
 
+def passwords_in(tree: Tree) -> set[str]:
+    """Return the values that stand in the place of a password: under a name that says so, or in a URL."""
+    return {secret for key, secret in _in_tree("", tree, 0) if names_a_secret(key)}
+
+
 def secrets_of_environment(variables: Mapping[str, str]) -> Iterator[Part]:
     """Yield the secrets in environment variables: those that their names announce, and passwords in URLs."""
     for name, value in variables.items():
-        if names_a_secret(name) and not _is_a_path(value):
+        if (names_a_secret(name) and not _is_a_path(value)) or "PRIVATE KEY-----" in value:
             yield from secrets_in(name, value)
         elif "@" in value or "=" in value:
             yield from ((name, password) for password in _passwords_in(value) if len(password) >= SHORTEST)
@@ -256,4 +286,5 @@ def secrets_of_environment(variables: Mapping[str, str]) -> Iterator[Part]:
 
 def _is_a_path(value: str) -> bool:
     """Tell whether it names a file, as GOOGLE_APPLICATION_CREDENTIALS does. A key in base64 may start with / too."""
-    return bool(re.match(r"[~.]{0,2}/", value)) and (_is_ordinary("path", value) or bool(re.search(r"\.\w+$", value)))
+    last = value.rpartition("/")[2]
+    return bool(re.match(r"[~.]{0,2}/", value)) and ("." in value or bool(_FILE_NAME.fullmatch(last)))

@@ -68,18 +68,22 @@ async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
     if not ran.error or ran.interrupted or session.run.closed or session.run.current is None:
         return ran
     earlier = (run for run in session.journal.chain_runs() if run.id != session.run.id and run.started)
-    if not any(one.source == cell.cell.source for run in earlier for one in run.shown.values()):
+    if not any(one.source == _as_recorded(session, cell) for run in earlier for one in run.shown.values()):
         return ran
     session.display.show(session.home.masker.mask_output(session.executor.error_output(ran)))
     session.display.show(Card("GOING ON", "This look is left from before the resume, so it stops nothing.", Tone.WARN))
     return None
 
 
+def _as_recorded(session: Session, cell: PlanCell) -> str:
+    return session.home.masker.mask_name(cell.cell.source)
+
+
 def _runs_of(session: Session, cell: PlanCell) -> Iterator[tuple[str, Deviation]]:
     """Yield each time that this cell has run as a deviation in the chain, with the run."""
     for run in session.journal.chain_runs():
         for one in run.deviations.values():
-            if one.grant.request.steps[0].code.source == cell.cell.source:
+            if one.grant.request.steps[0].code.source == _as_recorded(session, cell):
                 yield run.id, one
 
 

@@ -22,7 +22,7 @@ def for_first_request(session: Session) -> Iterator[Notice]:
             planned = {cell.cell.source for cell in stored_plan(session.home, journal.state).cells}
             ran_in |= {source: run for source, run in one_offs.items() if source not in planned}
     for cell in session.plan.having(Role.SETUP, Role.OBSERVE):
-        source = session.home.masker.mask(cell.cell.source)  # As the journal has it.
+        source = session.home.masker.mask_name(cell.cell.source)  # As the journal has it.
         if run_id := ran_in.get(source):
             text = (
                 f"It ran outside the plan of run {run_id}, and was saved with the notebook. So it runs again, "

@@ -81,7 +81,17 @@ class PlannedSteps(Approvable):
             return await self._renewed(session.journal.copy_request(held.id))
         self._largest_set = sets.next_set(session)
         grant = await self._earlier_request() or await self._ask_after_drift()
-        return grant or await self._ask(whole=not session.attended)
+        return grant or await self._ask(whole=not session.attended, notices=self._misfit())
+
+    def _misfit(self) -> list[Notice]:
+        """Say why an unspent grant for the same thing does not serve this run."""
+        session, now = self.session, self.ledger.now()
+        latest = proposals.latest_request(session, self.step)
+        grant = session.journal.request(latest).state if latest else None
+        if not (grant and grant.approval and grant.stands(now)):
+            return []
+        why = grants.misfit(grant.request, self._largest_set, session.run.opened, now, or_first=session.attended)
+        return [Notice(f"Request {grant.id} is approved, but this run cannot use it", why)] if why else []
 
     async def _renewed(self, held: Grant) -> Grant:
         """Return the grant that the run holds. If it has lapsed and a person is there, ask again."""

@@ -72,12 +72,14 @@ def _read(session: Session, step: Step) -> ev.Expanded:
         names = items.names(given)
         if is_private and any(without_random_words(one) != one for one in names):  # A label is on the record.
             names = ()
-        if not names or any(session.inputs.mask_text(one) != one for one in names):
+        masker = session.home.masker
+        if not names or any(masker.mask_name(session.inputs.mask_name(one)) != one for one in names):
             names = ()
             if step.cell.header.each in holes(step.cell.header.changes):
                 raise BadInput("--changes needs a name for each item: its text, or a dict's `name`")
         labels = names or tuple(str(position) for position in range(1, len(given) + 1))
-        return ev.Expanded(step.id, labels, session.home.vault.put_tree(trees.encode(list(given)), encrypt=is_private))
+        masker.keep(items.item_id(step.id, label) for label in labels)
+        return ev.Expanded(step.id, labels, session.home.vault.put_state(trees.encode(list(given)), encrypt=is_private))
     except (BadInput, trees.NotPlainData) as error:
         message = f"Step {step.id} needs {name} to be a list of plain data, and {error}. It did not start."
         session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id)

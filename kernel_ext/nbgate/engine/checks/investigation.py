@@ -13,6 +13,7 @@ from nbgate.core.runbook import amendments
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe, touching
+from nbgate.core.values.stretching import same_digest
 from nbgate.core.wording import NextCommand
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.recovery import CheckRunner
@@ -165,7 +166,8 @@ def _compare_variables(session: Session, found: Findings) -> None:
         return
     finished = (one for one in opened.inherited if one.status is StepStatus.VERIFIED)
     left = {one.name: one.digest for step in finished for one in step.variables}
-    changed = compare.changes([(old, new) for old, new in readable if left.get(new.name) != new.digest], load)
+    news = [(old, new) for old, new in readable if not same_digest(left.get(new.name, ""), new.digest)]
+    changed = compare.changes(news, load)
     text = "Set-up has run again, on a system that the first run changed."
     notice = Notice("Values that differ from the first run", text, describe(changed))
     found.add(Concern.OTHER_VALUES, "", notice if changed else None)

@@ -1,21 +1,26 @@
 """Read-only cells, turned into results and readings."""
 
+import itertools
 import re
 import subprocess
 import time
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nbgate.core.canonical import digest
 from nbgate.core.limits import LIMITS
-from nbgate.core.model.records import Kind, Reading, Result
+from nbgate.core.model.records import Kind, Reading, Result, Role
+from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.values import trees
 from nbgate.core.values.keypaths import parse_pattern
 from nbgate.core.values.text import clip, count, show, show_state
 from nbgate.engine.session import Session
 from nbgate.execution.result import Ran, ShellFailed
+from nbgate.runs.vault import is_encrypted
 
+_SET_THE_SCENE = (Role.SETUP, Role.STEP)  # A snapshot below one of these may need it.
 _NOTHING_TESTED = "it tested nothing. Add an assert, a shell test, or a last line that is True or False."
 
 
@@ -41,6 +46,8 @@ async def check(
     session: Session, cell: PlanCell, *, aside: bool, poll: bool = False, hidden: bool = False
 ) -> tuple[Result, Ran]:
     """Run a check or a verification. With `poll`, repeat it until it passes or `--within` is up."""
+    if not aside:
+        await learn_ahead(session, cell)
     start, attempts, detail = time.monotonic(), 0, ""
     deadline = start + (cell.header.within if poll else 0)
     polls = deadline > start
@@ -61,6 +68,11 @@ async def check(
                 await session.operator.sleep(left)
             if session.operator.interrupted:
                 break
+    if detail or attempts > 1:  # A secret may have changed since it was last read, and be what the check saw.
+        await _learn_secrets(
+            session, (one for one in session.plan.snapshots if one.name in session.observations.snapshots)
+        )
+        detail = ran.message = session.home.masker.mask(detail)
     if polls and not aside:
         session.display.write(ran.printed.text)
     missing = _missing(ran)
@@ -70,7 +82,7 @@ async def check(
         cell.name,
         passed=not detail,
         detail=detail,
-        output=clip(ran.printed.tail),
+        output=clip(session.home.masker.mask(ran.printed.tail)),
         crashed=crashed or bool(missing),
         attempts=attempts,
         ms=int((time.monotonic() - start) * 1000),
@@ -105,6 +117,8 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
 
     The digest leaves out the ignored paths. The stored value keeps them, so a rollback loses nothing.
     """
+    if not (aside or cell.header.secret):
+        await learn_ahead(session, cell)
     header, ran = cell.header, await session.execute(cell, aside=aside, hidden=hidden)
     problem = ran.message
     if not problem and ran.value is None:
@@ -115,16 +129,13 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
     if not problem:
         try:
             vault, tree = session.home.vault, trees.encode(ran.value)
-            if header.secret and isinstance(ran.value, str):
-                session.home.masker.add(cell.name, ran.value.strip())
-            blob = vault.put_tree(tree, secret=header.secret)
-            shown = vault.redact(tree, secret=header.secret)
-            compared = trees.without(shown, [parse_pattern(path) for path in header.ignore])
+            blob = vault.put_state(tree, secret=header.secret)
+            found, text = _digest_and_text(session, header, tree, holds_a_secret=is_encrypted(blob))
             reading = Reading(
                 Kind.SNAPSHOT,
                 cell.name,
-                digest=trees.tree_digest(compared),
-                text=show_state(compared),
+                digest=found,
+                text=text,
                 blob=blob,
                 ignore=header.ignore,
                 volatile=header.volatile,
@@ -139,9 +150,49 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
     return Probed(unreadable, ran)
 
 
+def _digest_and_text(session: Session, header: Header, tree: trees.Tree, *, holds_a_secret: bool) -> tuple[str, str]:
+    """Return a snapshot's digest, and what a card shows. A target's digest names a lock, so it is never stretched."""
+    vault, ignored = session.home.vault, [parse_pattern(path) for path in header.ignore]
+    shown = bound = trees.without(tree, ignored)
+    if holds_a_secret:
+        shown, bound = (
+            trees.without(redact(tree, secret=header.secret), ignored) for redact in (vault.redact, vault.for_digest)
+        )
+    found = trees.tree_digest(bound)
+    if holds_a_secret and not (header.secret or header.target):
+        found = vault.unguessable(found, bound)
+    return found, session.home.masker.mask(show_state(shown))
+
+
+async def _learn_secrets(session: Session, cells: Iterable[PlanCell]) -> None:
+    """Run the `--secret` snapshots among these cells off the page, only so that the masker knows their values."""
+    for cell in cells:
+        if cell.header.secret and not session.operator.interrupted:
+            await session.execute(cell, aside=True)
+
+
+async def learn_ahead(session: Session, cell: PlanCell) -> None:
+    """Learn the secrets that this cell may show, before it runs in its place.
+
+    Those of a verification may be the step's own work. Any other cell may stand above the snapshot that has them.
+    """
+    if cell.role is Role.VERIFY:
+        await _learn_secrets(session, session.plan.snapshots)
+    elif any(one.header.secret and one.number > cell.number for one in session.plan.snapshots):
+        below = (one for one in session.plan.cells if one.number > cell.number)
+        await _learn_secrets(session, itertools.takewhile(lambda one: one.role not in _SET_THE_SCENE, below))
+
+
+def secret_first(cells: Iterable[PlanCell]) -> list[PlanCell]:
+    """Return snapshots in the order in which to take them off the page. The others may hold the secret ones' values."""
+    return sorted(cells, key=lambda cell: not cell.header.secret)
+
+
 async def snapshots(session: Session) -> tuple[Reading, ...]:
     """Take every snapshot again, off the page."""
-    return tuple([(await snapshot(session, cell, aside=True)).reading for cell in session.plan.snapshots])
+    cells = session.plan.snapshots
+    taken = {cell: (await snapshot(session, cell, aside=True)).reading for cell in secret_first(cells)}
+    return tuple(taken[cell] for cell in cells)
 
 
 def preview_name(cell: PlanCell) -> str:
@@ -155,18 +206,22 @@ def _failed_preview(name: str, ran: Ran) -> Probed:
 
 async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     """Run a preview. Its reading is all that it printed, and its last value."""
+    if not aside:
+        await learn_ahead(session, cell)
     ran, name = await session.execute(cell, aside=aside), preview_name(cell)
     if ran.error:
         return _failed_preview(name, ran)
-    inputs, streams = session.inputs, ran.printed.streams.values()
-    parts = [stream.digest for stream in streams if stream.size > len(stream.start)]
-    text = inputs.mask_text(ran.printed.text)
-    parts.append(text)
+    inputs, masker, printed = session.inputs, session.home.masker, ran.printed.to_bind
+    assert printed is not None
+    parts = [stream.digest for stream in printed.streams.values() if stream.size > len(stream.start)]
+    parts.append(inputs.mask_text(printed.text))
+    text, value = inputs.mask_text(ran.printed.text), None
     if ran.value is not None:
         try:
-            tree = inputs.mask_tree(trees.encode(ran.value))
-            parts.append(trees.tree_digest(tree))
-            text += tree if isinstance(tree, str) else show(tree)
+            value = inputs.mask_tree(trees.encode(ran.value))
+            parts.append(trees.tree_digest(value))
+            shown = masker.mask_data(value)
+            text += shown if isinstance(shown, str) else show(shown)
         except trees.NotPlainData:
             if refusal := session.executor.guarded(
                 cell.header, lambda: parts.append(inputs.mask_text(repr(ran.value)))
@@ -174,5 +229,7 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
                 ran.error, ran.message = refusal, str(refusal)
                 return _failed_preview(name, ran)
             text += parts[-1]
-    shown, blob = clip(text, LIMITS.output_head_chars), session.home.vault.put_tree(text)
-    return Probed(Reading(Kind.PREVIEW, name, digest(" ".join(parts)), shown, blob, volatile=cell.header.volatile), ran)
+    vault, text = session.home.vault, masker.mask(text)
+    found, head = vault.unguessable(digest(" ".join(parts)), [parts, value]), clip(text, LIMITS.output_head_chars)
+    blob = vault.put(trees.dump(text))
+    return Probed(Reading(Kind.PREVIEW, name, found, head, blob, volatile=cell.header.volatile), ran)

@@ -41,7 +41,7 @@ async def run_preview(session: Session, cell: PlanCell, *, aside: bool) -> reade
         )
     vault = session.home.vault
     found = vault.keyed_digest(data)
-    text = f"{session.inputs.mask_text(str(path))}: {len(data):,} bytes, keyed digest {found[:16]}"
+    text = f"{session.inputs.mask_name(str(path))}: {len(data):,} bytes, keyed digest {found[:16]}"
     blob = vault.put_tree(trees.encode(data), secret=True)
     session.saved_plans.note_made(cell.number, Reading(Kind.PRODUCT, probed.reading.name, found, text, blob))
     return probed

@@ -63,16 +63,17 @@ def _stop(session: Session, step: Step, message: str, ran: Ran | None = None) ->
 
 
 async def _snapshots(session: Session, step: Step) -> tuple[Reading, ...]:
-    snapshots = []
-    for cell in session.plan.snapshots:
+    taken = {}
+    for cell in readers.secret_first(session.plan.snapshots):
         probed = await readers.snapshot(session, cell, aside=True)
         # A rollback is needed most when the step left something unreadable, but never on an unknown target.
         if probed.reading.unreadable and (cell.header.target or not session.run.undoes):
             _stop(session, step, f"Snapshot {cell.name} cannot be read: {probed.reading.text}", probed.ran)
-        snapshots.append(probed.reading)
+        taken[cell] = probed.reading
+    snapshots = tuple(taken[cell] for cell in session.plan.snapshots)
     if other := another_target(session.run, snapshots):
         _stop(session, step, other)
-    return tuple(snapshots)
+    return snapshots
 
 
 def another_target(run: Run, snapshots: Sequence[Reading]) -> str:

@@ -129,12 +129,13 @@ def read_target(name: str, masker: Masker, *, strict: bool, but: Collection[str]
     if name.startswith("$"):
         variable = name.removeprefix("$")
         bound, text = _value_of(variable, masker) if variable in os.environ else ("", "not set")
+        bound = masker.bound_by_name.mask(bound)  # It may be where a secret of the contract comes from.
         if names_a_secret(variable) or environment.describes_the_job(variable):
             return Reading(Kind.TARGET, name, digest(bound), clip(text), volatile=True)
     else:
         settings, variables = targets.read(name)
         values = {one: _value_of(one, masker) for one in variables if one not in but}
-        settings = [masker.mask(_URL_PASSWORD.sub(r"\1<withheld>@", one)) for one in settings]
+        settings = [masker.bound_by_name.mask_name(_URL_PASSWORD.sub(r"\1<withheld>@", one)) for one in settings]
         bound = repr([settings, {one: value[0] for one, value in values.items()}])
         text = ", ".join([*settings, *(f"{one}={value[1]}" for one, value in values.items())]) or NOTHING_SET
     return Reading(Kind.TARGET, name, digest(bound), clip(text), volatile=not strict, advisory=not strict)
@@ -144,7 +145,7 @@ def _value_of(variable: str, masker: Masker) -> tuple[str, str]:
     """Return what is bound of a variable's value, and what is shown. A password is neither."""
     if names_a_secret(variable):
         return "a secret", "<a secret>"
-    value = masker.mask(_URL_PASSWORD.sub(r"\1<withheld>@", os.environ[variable]))
+    value = masker.bound_by_name.mask_name(_URL_PASSWORD.sub(r"\1<withheld>@", os.environ[variable]))
     shown = value if withholding.names_an_id(variable) else withholding.without_random_words(value)
     return f"={value}", shown or "''"
 

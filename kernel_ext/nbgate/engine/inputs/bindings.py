@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nbgate.core.canonical import digest
 from nbgate.core.code import braces, environment, python
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Kind, Reading, ShellLine
@@ -21,13 +20,13 @@ from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import Effect, classify_shell
-from nbgate.core.values.text import clip
+from nbgate.core.values.stretching import same_digest
 from nbgate.engine.inputs import ambient, loose_files, modules, reachable
 from nbgate.engine.inputs.connections import file_name
 from nbgate.engine.inputs.files import read_file
 from nbgate.engine.inputs.shell_preview import HasEffect, ShellPreview
 from nbgate.engine.inputs.source_effects import SourceEffects
-from nbgate.engine.inputs.variables import SCRATCH, Variables
+from nbgate.engine.inputs.variables import Variables
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
 
@@ -56,6 +55,7 @@ class Inputs:
         self._contract: Contract | None = None
         self.variables = Variables(executor, home)
         self.private = self.variables.private
+        self.mask_name = self.variables.mask_name
         self.mask_text, self.mask_tree, self.variable = (
             self.variables.mask_text,
             self.variables.mask_tree,
@@ -97,7 +97,7 @@ class Inputs:
         for one in (modules.reading(self._home, module) for module in local):
             # Another file, or another version of this one, may have the same name.
             names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
-            name = next(name for name in names if name not in files or files[name].digest == one.digest)
+            name = next(name for name in names if name not in files or same_digest(files[name].digest, one.digest))
             files.setdefault(name, replace(one, name=name))
         return [
             *self._holes(reach, late),
@@ -147,7 +147,7 @@ class Inputs:
             for one in snapshots:
                 covered |= loose_files.named_by(self._usage(one.body, (), self.effects(one.body)))
             loose = sorted(
-                self.mask_text(file_name(str(one))) for one in files if covered.isdisjoint([one, *one.parents])
+                self.mask_name(file_name(str(one))) for one in files if covered.isdisjoint([one, *one.parents])
             )
             warnings += [
                 f"It seems to read {name}, which no snapshot covers. To bind it, add --uses {shlex.quote(name)}"
@@ -179,7 +179,7 @@ class Inputs:
         """Read what the card fills in from objects, such as `{host.address}`, so that no other line can run."""
         texts = self._preview.computed(reach, self.known(reach.reads, late))
         named = {hole: self._on_a_card(self._guard.without_temporary(text), reach) for hole, text in texts.items()}
-        return [Reading(Kind.VARIABLE, hole, digest(text), clip(text)) for hole, text in named.items()]
+        return [self.variables.of_text(hole, text) for hole, text in named.items()]
 
     def footprint(self, step: PlanCell) -> tuple[str, ...]:
         """Return a step's `--changes` with its values filled in. Raises BadInput."""
@@ -225,7 +225,7 @@ class Inputs:
         return {name: namespace[name] for name in names if name in namespace and name not in late}
 
     def _files(self, cell: PlanCell, late: Collection[str], effects: Iterable[Effect]) -> list[Reading]:
-        return [self._file(self.mask_text(os.path.normpath(path))) for path in self._paths(cell, late, effects)]
+        return [self._file(os.path.normpath(path)) for path in self._paths(cell, late, effects)]
 
     def _paths(self, cell: PlanCell, late: Collection[str], effects: Iterable[Effect]) -> list[str]:
         """Return the files to bind: the cell's scripts, those that fetch and revoke its secrets, and its `--uses`."""
@@ -252,8 +252,8 @@ class Inputs:
         except LookupError:
             raise BadInput(f"{option} {template} names no known file. Use a plain variable in it.") from None
 
-    def _file(self, name: str) -> Reading:
-        return read_file(self._home, Path(name.replace(SCRATCH, str(self._guard.scratch))), name)
+    def _file(self, path: str) -> Reading:
+        return read_file(self._home, Path(path), self.mask_name(path))
 
     def reach(self, body: str) -> python.Code:
         """Return what a body reads, sets and runs, with the notebook's functions that it uses."""
@@ -267,7 +267,7 @@ class Inputs:
     def shell_lines(self, reach: python.Code, late: Collection[str]) -> tuple[ShellLine, ...]:
         """Return the shell lines as the card shows them. `late` are the names whose values are not known yet."""
         lines = self._preview.lines(reach, self.known(reach.reads, late))
-        return tuple(ShellLine(self._on_a_card(line.text, reach), line.notes) for line in lines)
+        return tuple(ShellLine(self._home.masker.mask(self._on_a_card(line.text, reach)), line.notes) for line in lines)
 
     def _on_a_card(self, text: str, reach: python.Code) -> str:
         return self.private.on_a_card(self.mask_text(text), reach.reads)

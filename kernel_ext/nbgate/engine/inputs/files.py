@@ -26,8 +26,9 @@ def read_file(home: Home, path: Path, name: str) -> Reading:
         size = path.stat().st_size
         if size <= _KEPT_BYTES and b"\0" not in (data := path.read_bytes()):
             text = as_text(data)
-            shown = clip(home.vault.redact(text))
-            return Reading(Kind.FILE, name, text_digest(home, text), shown, home.vault.put_tree(text))
+            shown, bound = clip(home.vault.redact(text)), home.vault.for_digest(text)
+            found = home.vault.unguessable(digest(bound), bound)
+            return Reading(Kind.FILE, name, found, shown, home.vault.put_tree(text))
         found = _file_digest(path)
         return Reading(Kind.FILE, name, found, f"{size:,} bytes, SHA-256 {found[:16]}")
     except OSError as error:
@@ -40,8 +41,8 @@ def as_text(data: bytes) -> str:
 
 
 def text_digest(home: Home, text: str) -> str:
-    """Return the digest of a file's text, from which no secret in it can be guessed."""
-    return digest(home.vault.redact(text))
+    """Return the digest of a file's text, from which no secret of the contract can be guessed."""
+    return digest(home.vault.for_digest(text))
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -131,7 +131,7 @@ class PrivateValues:
         is_named = any(withholding.named_secrets(key, text))
         if not (is_named or name in self._assigned):
             return False
-        text = _MARKER.sub("", self._home.masker.mask(text))
+        text = _MARKER.sub("", self._home.masker.bound_by_name.mask(text))  # The verdict decides the digest.
         if name not in self._assigned:
             return any(not self._spelt_out.has_all(part) for _, part in withholding.named_secrets(key, text))
         any_number = self._any_number and not (is_named or name in self._generated)

@@ -11,6 +11,7 @@ from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.runbook.program import Program
 from nbgate.core.values import trees
+from nbgate.core.values.stretching import same_digest
 from nbgate.engine.inputs.bindings import Inputs
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
@@ -118,7 +119,7 @@ class Restorer:
         namespace = self._executor.namespace
         for one in variables:
             # What set-up has made again has its real type, and today's value of any secret in it.
-            if self._inputs.variable(one.name).digest == one.digest:
+            if same_digest(self._inputs.variable(one.name).digest, one.digest):
                 continue
             try:
                 tree = self._home.vault.exact(one.blob)

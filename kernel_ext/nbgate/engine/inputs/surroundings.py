@@ -31,12 +31,12 @@ class Before:
         """Return what has changed since, or None."""
         folder = _shown_folder(home) if current_folder() != self._folder else ""
         names = sorted({name for name, _ in os.environ.items() ^ self._environment.items()})
-        environment = {home.masker.mask(name): _digest(home, name) for name in names}
+        environment = {home.masker.mask_name(name): _digest(home, name) for name in names}
         return Move(folder, environment, _key_check(home)) if folder or environment else None
 
 
 def _shown_folder(home: Home) -> str:
-    return home.masker.mask(str(current_folder() or ""))
+    return home.masker.mask_name(str(current_folder() or ""))
 
 
 def _digest(home: Home, name: str) -> str:

@@ -16,6 +16,7 @@ from nbgate.engine.inputs import carriers, connections, reachable
 from nbgate.engine.inputs.private import PrivateValues
 from nbgate.engine.ports import Executor
 from nbgate.runs.home import Home
+from nbgate.runs.vault import is_encrypted
 
 SCRATCH = "<scratch>"
 # These hold no data that decides what a step does. The environment is bound variable by variable.
@@ -30,13 +31,19 @@ class Variables:
         self.private = PrivateValues(home, executor.namespace)
 
     def mask_text(self, text: str) -> str:
-        """Put names in the place of secrets and the scratch folder, whose values may differ from kernel to kernel."""
-        scratch = self._guard.scratch
-        return self._home.masker.mask(text.replace(str(scratch), SCRATCH) if scratch else text)
+        """Put names in the place of secrets and the scratch folder, whose values may differ from kernel to kernel.
+
+        This is for digests, so it leaves the secrets that another job may not know.
+        """
+        return self._home.masker.bound_by_name.mask(self._without_scratch(text))
+
+    def mask_name(self, name: str) -> str:
+        """Do the same for a path or a label, which a password that is a common word leaves as it is."""
+        return self._home.masker.bound_by_name.mask_name(self._without_scratch(name))
 
     def mask_tree(self, tree: trees.Tree) -> trees.Tree:
         """Do the same as `mask_text`, in a value's tree."""
-        return self._home.masker.mask_data(self._without_scratch(tree))
+        return self._home.masker.bound_by_name.mask_data(self._without_scratch(tree))
 
     def _without_scratch(self, tree: trees.Tree) -> trees.Tree:
         if not self._guard.scratch:
@@ -63,10 +70,21 @@ class Variables:
         if self.private.is_private(name, tree):
             blob = self._home.vault.put_tree(exact, encrypt=True)
             return Reading(Kind.VARIABLE, name, self._keyed(tree), self._shown(name, tree), blob)
-        blob, tree = self._home.vault.put_tree(exact), self._home.masker.mask_data(tree)
-        reading = Reading(Kind.VARIABLE, name, trees.tree_digest(tree), show(tree), blob)
+        vault, masker = self._home.vault, self._home.masker
+        blob, bound, shown = vault.put_tree(exact), tree, tree
+        if holds_a_secret := is_encrypted(blob):
+            bound, shown = masker.bound_by_name.mask_data(tree), masker.mask_data(tree)
+        found = trees.tree_digest(bound)
+        reading = Reading(
+            Kind.VARIABLE, name, vault.unguessable(found, bound) if holds_a_secret else found, show(shown), blob
+        )
         self.private.public.add_readings([reading])
         return reading
+
+    def of_text(self, name: str, text: str) -> Reading:
+        """Return the reading of something that is bound as this text, which has been through `mask_text`."""
+        found = self._home.vault.unguessable(digest(text), text)
+        return Reading(Kind.VARIABLE, name, found, clip(self._home.masker.mask(text)))
 
     def _keyed(self, tree: trees.Tree) -> str:
         return KEYED + self._home.vault.keyed_digest(trees.comparable(tree))
@@ -87,7 +105,7 @@ class Variables:
             bound, text = self.mask_text(named + source), self.mask_text(source)
             return Reading(Kind.VARIABLE, name, digest(self._guard.without_temporary(bound)), clip(text), code=True)
         if spelt := carriers.spelling_of(value):
-            return Reading(Kind.VARIABLE, name, digest(self.mask_text(spelt)), clip(self.mask_text(spelt)))
+            return self.of_text(name, self.mask_text(spelt))
         found = carriers.contents_of(value)
         if found.tree == f"<{kind.__name__}>":
             named = f"{kind.__module__}.{kind.__name__}"
@@ -106,8 +124,11 @@ class Variables:
         is_private = self.private.is_private(name, tree)
         if is_private and self.private.was_assigned(name):
             return self._keyed([prefix, tree]), self._shown(name, tree)
-        tree = self._home.masker.mask_data(self.private.shown(name, tree, sizes=False) if is_private else tree)
-        return digest(self.mask_text(prefix) + trees.comparable(tree)), show(tree)
+        tree = self.private.shown(name, tree, sizes=False) if is_private else tree
+        masker = self._home.masker
+        bound = masker.bound_by_name.mask_data(tree)
+        found = self._home.vault.unguessable(digest(self.mask_text(prefix) + trees.comparable(bound)), bound)
+        return found, show(masker.mask_data(tree))
 
     def contents(self, values: Mapping[str, object]) -> Iterator[Reading]:
         """Read the data inside local objects and closures, and in values such as `settings.HOST`."""
