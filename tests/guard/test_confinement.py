@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from nbgate.core.runbook.headers import split_header
@@ -12,7 +13,7 @@ from nbgate.execution.confinement import databases, denials, landlock, programs,
 from nbgate.rules import builtin_rules
 from support import books
 from support.books import FIRST
-from support.world import COVERAGE_VARIABLE
+from support.world import COVERAGE_VARIABLE, until
 
 confining = pytest.mark.skipif(bool(unavailable()) and not os.environ.get("CI"), reason="Landlock is unavailable")
 WAITING, REFUSED = 10, 11
@@ -130,6 +131,22 @@ def test_sudo_works_for_a_known_read_and_for_nothing_else(world):
     done = plan(world, "%%observe\n!sudo ./fix.sh")
     assert (done.code, world.effects) == (REFUSED, [])
     assert "sudo cannot work where writes are blocked" in done.json["reason"]
+
+
+@confining
+@pytest.mark.usefixtures("sudo")
+def test_a_read_that_runs_outside_ends_with_its_script(world):
+    following = ["tail", "-f", str(world.folder / "app.json")]
+    script(world, "follow.sh", f"sudo {' '.join(following)} > $1 &\nuntil test -s $1; do sleep 0.01; done; kill $!")
+    assert plan(world, "%%observe\n!./follow.sh {scratch}/out").code == WAITING
+    assert until(lambda: not any(one.info["cmdline"] == following for one in psutil.process_iter(["cmdline"])), 30)
+
+
+def test_the_shims_add_no_program_and_keep_their_place(world):
+    (world.folder / "nbgate.toml").write_text('[[command]]\nprogram = "absent"\ntier = "T0"\n')
+    script(world, "find.sh", 'command -v chmod >> "$XDG_CACHE_HOME/found"; ! command -v absent')
+    assert [plan(world, "%%observe\n!./find.sh").code for _ in range(2)] == [WAITING, WAITING]
+    assert len(set((world.root / "cache/found").read_text().split())) == 1
 
 
 @confining
@@ -281,9 +298,10 @@ def test_workers_are_confined_in_a_read_only_cell_and_free_in_a_step(world, open
 
 @confining
 @pytest.mark.kernel
-def test_a_step_is_told_why_a_pool_from_set_up_cannot_write(world):
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_a_step_is_told_why_a_pool_from_set_up_cannot_write(world, method):
     (world.folder / "helpers.py").write_text("def fix():\n    open('effects.txt', 'a').close()")
-    set_up = "import multiprocessing, helpers\npool = multiprocessing.get_context('spawn').Pool(1)"
+    set_up = f"import multiprocessing, helpers\npool = multiprocessing.get_context({method!r}).Pool(1)"
     world.save([*books.head(version=2), set_up, *books.step("pool.apply(helpers.fix)")])
     assert "start them in the step" in world.apply().json["reason"]
     assert not (world.folder / "effects.txt").exists()

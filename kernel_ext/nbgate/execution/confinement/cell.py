@@ -142,10 +142,10 @@ class ConfinedCell:
                 self._made_product = True
 
     def _writable(self) -> list[str]:
-        here = Path.cwd()
+        here = f"{Path.cwd()}/"
         side = [os.path.expanduser(path) for path in programs.known().writable]  # noqa: PTH111
         streams = ["/proc/self/fd/1", "/proc/self/fd/2"]  # For `> /dev/stderr`, where that is a file.
-        return [*(path for path in side if not here.is_relative_to(path)), *streams, *self._free_paths()]
+        return [*(path for path in side if not here.startswith(f"{path}/")), *streams, *self._free_paths()]
 
     def started(self, pid: int) -> None:
         """Note a confined process."""

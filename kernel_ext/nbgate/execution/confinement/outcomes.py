@@ -23,7 +23,8 @@ def refusal(cell: ConfinedCell, error: Exception | None, stderr: str) -> str:
 
 def point_at_survivors(error: Exception, stderr: str) -> None:
     """Say why a step was denied something, if it may have used a process that a read-only cell started."""
-    if (pids := survivors()) and denials.find(_complaints(error, stderr), lambda _: False):
+    by_a_fork = isinstance(error, PermissionError) and "--read-only" in str(error)  # It still has that cell's guard.
+    if (pids := survivors()) and (by_a_fork or denials.find(_complaints(error, stderr), lambda _: False)):
         error.add_note(
             f"A read-only cell started processes that still run ({', '.join(map(str, pids))}), such as a pool's. "
             "They can never write. If the step used them, start them in the step."
