@@ -15,7 +15,7 @@ import click
 from benchmarks import frames, history
 from benchmarks.measuring import Cost, Row, in_turns
 from benchmarks.workloads import LEAN_PAPERMILL, SignedWorld, Workload
-from support import books
+from support import books, newest
 from support.world import BIN
 
 ROOT = Path(__file__).parents[1]
@@ -102,7 +102,7 @@ def dataframes(new: NewWorld, repeats: int) -> Iterator[Row]:
     world = new()
     snapshot = "%%snapshot table\ntable(Path('changed').exists())"
     step = books.step("Path('changed').touch()", "--changes table", "assert Path('changed').exists()")
-    world.save([*books.head(), frames.MAKE, snapshot, *step])
+    world.save([*newest.HEAD, frames.MAKE, snapshot, *step])
     done = world.apply()
     size = Path(done.json["notebook"]).stat().st_size
 

@@ -6,7 +6,7 @@ import time
 from playwright.sync_api import sync_playwright
 
 from benchmarks.measuring import Cost, median
-from support import books
+from support import newest
 from support.lab import CHROMIUM_FLAGS, Lab
 from support.world import World, until
 
@@ -21,7 +21,7 @@ _EMPTY_CELL = """async () => {
 
 def click_and_empty_cell(world: World, clicks: int) -> tuple[Cost, Cost]:
     """The empty cell is timed before the gate is loaded. The runbook has no check or snapshot to subtract."""
-    cells = ["%load_ext nbgate", books.CONTRACT, "import time\nfrom pathlib import Path"]
+    cells = ["%load_ext nbgate", newest.CONTRACT, "import time\nfrom pathlib import Path"]
     for number in range(clicks):
         cells += [f"%%step s{number} --irreversible 'a mark'\nnow = time.time()\nPath('{number}').write_text(str(now))"]
         cells += [f"%%verify s{number}\nassert Path('{number}').exists()"]

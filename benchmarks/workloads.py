@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measuring import Cost, cost_of
-from support import books
+from support import books, newest
 from support.team import Team
 from support.world import World
 
@@ -41,7 +41,7 @@ class Workload:
     shell: bool = False
 
     def __post_init__(self) -> None:
-        gated, plain = ["%load_ext nbgate", books.CONTRACT, _SETUP, "%%snapshot state\nstate.read_text()"], [_SETUP]
+        gated, plain = ["%load_ext nbgate", newest.CONTRACT, _SETUP, "%%snapshot state\nstate.read_text()"], [_SETUP]
         tasks = []
         for number in range(1, self.steps + 1):
             change, proof = f"echo {number} > state.txt", f"grep -qx {number} state.txt"

@@ -5,7 +5,7 @@ which stays in the process table unless nbgate ends it. The step that CHAOS_STAL
 """
 
 from chaos.cases import STEPS, WORK_SECONDS
-from support import books
+from support import newest
 
 ATTEMPT_VARIABLE, STALL_VARIABLE = "CHAOS_ATTEMPT", "CHAOS_STALL"
 _SETUP = f"""import os, subprocess, time
@@ -39,7 +39,7 @@ def _body(style, action, name):
 
 def cells(styles):
     snapshot = f'%%snapshot made\n{{name: Path("made", name).exists() for name in {STEPS}}}'
-    found = ["%load_ext nbgate", books.CONTRACT, _SETUP, snapshot]
+    found = ["%load_ext nbgate", newest.CONTRACT, _SETUP, snapshot]
     for name, style in zip(STEPS, styles, strict=True):
         found += [
             f"%%step {name} --changes made.{name}\n{_body(style, 'do', name)}",

@@ -15,13 +15,13 @@ import pytest
 from nbgate.core.model import events as ev
 from nbgate.ledger.sqlite import SqliteLedger
 from nbgate.runs.journals import RunJournal
-from support import books
+from support import books, newest
 from support.team import use_ledger
 from support.world import COVERAGE_VARIABLE, World, runs, until
 
 pytestmark = pytest.mark.own_process
 
-HELD = [*books.head(), books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
+HELD = [*newest.HEAD, books.FIRST[0] + "\nwhile not Path('go').exists():\n    __import__('time').sleep(0.02)"]
 HELD += [*books.FIRST[1:], *books.SECOND]
 _LATE = "import runpy, nbgate.headless.kernel_driver as k; k._FOLLOW_SECONDS = 999; "
 _LATE += "runpy.run_module('nbgate', {}, '__main__')"

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from support import books
+from support import books, newest
 from support.world import runs, until
 
 pytestmark = pytest.mark.kernel
@@ -72,7 +72,7 @@ def wrapped(world):
 
 def test_what_a_cell_started_dies_with_a_wrapped_kernel(world, wrapped):
     waits = "import subprocess\nchild = subprocess.Popen(['sleep', '600'])\nwrite(str(child.pid), read())\nchild.wait()"
-    world.save([*books.head(), *books.step(waits)])
+    world.save([*newest.HEAD, *books.step(waits)])
     runner = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "-k", "wrapped", "--json")
     world.approve()
     child = psutil.Process(int(until(lambda: world.effects)[0]))
@@ -85,7 +85,7 @@ def test_what_a_cell_started_dies_with_a_wrapped_kernel(world, wrapped):
 @pytest.mark.parametrize("kernel", ["python3", "wrapped"])
 def test_a_kernel_that_is_deep_in_c_code_dies_with_its_runner(world, wrapped, kernel):
     holds_the_lock = "import ctypes, os\nwrite(str(os.getpid()), read())\nctypes.PyDLL(None).sleep(600)"
-    world.save([*books.head(), *books.step(holds_the_lock)])
+    world.save([*newest.HEAD, *books.step(holds_the_lock)])
     runner = world.start("nbgate", "run", "tune.ipynb", "--wait", "2m", "-k", kernel)
     world.approve()
     process = psutil.Process(int(until(lambda: world.effects)[0]))

@@ -36,6 +36,7 @@ def test_replacing_an_expired_certificate_and_the_configuration(runbook, tmp_pat
         drifted = run(after_approval=lambda: server.authority.issue(tmp_path / "new"))
         assert (drifted.status, files()) == ("AWAITING_APPROVAL", before), drifted
         assert "new.crt" in drifted.drift
+        assert "new-key" in drifted.drift
 
         new_site.write_text(server.site_with("no_such_directive;"))
         failed = run()
