@@ -190,6 +190,16 @@ def test_the_card_warns_of_a_file_that_nothing_covers(world, body):
         assert "seems to read" not in world.cli("plan", "tune.ipynb").out
 
 
+def test_the_warning_offers_a_way_to_bind_a_key_that_does_not_show_it(world):
+    (world.folder / "new.key").write_text("Zq81-private")
+    step = books.step("!cp new.key live.key")
+    world.save([*books.head(), *step])
+    assert "`%%snapshot NAME --secret`" in world.cli("plan", "tune.ipynb").out
+    world.save([*books.head(), "%%snapshot key --secret\nPath('new.key').read_text()", *step])
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("APPROVAL NEEDED" in card, "seems to read" in card, "Zq81-private" in card) == (True, False, False)
+
+
 def test_drift_in_a_local_module_shows_its_diff_without_its_passwords(world):
     source = 'PASSWORD = "s3cr3t-Zq81"\nURL = "postgresql://app:s3cr3t-Zq81@db1/shop"\nLIMIT = 10\n'
     (world.folder / "settings.py").write_text(source)

@@ -150,7 +150,8 @@ class Inputs:
                 self.mask_name(file_name(str(one))) for one in files if covered.isdisjoint([one, *one.parents])
             )
             warnings += [
-                f"It seems to read {name}, which no snapshot covers. To bind it, add --uses {shlex.quote(name)}"
+                f"It seems to read {name}, which no snapshot covers. If it holds a secret, read it in a "
+                f"`%%snapshot NAME --secret`. Otherwise, to bind and show it, add --uses {shlex.quote(name)}"
                 for name in loose[:_MOST_WARNINGS]
             ]
         return warnings
