@@ -5,6 +5,7 @@ import pytest
 from nbgate.core.runbook.versions import Strict
 from nbgate.execution import confinement
 from support import books
+from support.engine import Sitting
 
 NEWER = [*books.head(version=2), *books.FIRST]
 
@@ -49,3 +50,14 @@ def test_the_card_and_the_record_say_that_the_system_cannot_confine(world, monke
     world.run("-o", "done.ipynb")
     world.cli("report", "done.ipynb", "-o", "report.html")
     assert "Not confined: this kernel has no Landlock" in (world.folder / "report.html").read_text()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize(("database", "passes"), [(":memory:", True), ("shop.db", False)])
+def test_in_version_2_a_new_cell_that_may_only_read_is_judged_by_what_it_sends(world, database, passes):
+    (world.folder / "name").write_text(database)
+    (world.folder / "shop.db").touch()
+    cells = [*books.head(version=2), "import sqlite3\ncon = sqlite3.connect(Path('name').read_text())"]
+    sitting = Sitting(world, [*cells, *books.FIRST]).run_each(cells)
+    failed = sitting.run("con.execute('CREATE TABLE t (a)')")
+    assert (failed is None, world.state().deviations, (world.folder / "shop.db").read_bytes()) == (passes, {}, b"")

@@ -16,7 +16,9 @@ from nbgate.core.run.machine import Deviation
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import Tier
+from nbgate.core.tiers.python_traffic import left_to_the_drivers
 from nbgate.core.times import show_moment
 from nbgate.core.values.diff import describe
 from nbgate.engine import credentials
@@ -96,6 +98,8 @@ def _needs_a_grant(guard: Guard, inputs: Inputs, cell: PlanCell) -> bool:
     looking, granted = guard.permissions(cell.header), guard.permissions(Header(Role.STEP))
     decided = [one for one in effects if not (one.only_writes and any(map(undecided, one.writes)))]
     decided = [one for one in decided if not (one.tier is Tier.UNKNOWN and undecided(one.text))]
+    if guard.enforces(Strict.TRAFFIC):
+        decided = [one for one in decided if not left_to_the_drivers(one)]
     needed = cell.role is Role.STEP or (cell.role is Role.SETUP and any(map(looking.changes, decided)))
     for effect in decided:
         if objection := (granted if needed else looking).objection(effect):
