@@ -16,6 +16,10 @@ class Batch:
 
     def go(self):
         return self._ids
+
+def use(ids):
+    global CHOSEN
+    CHOSEN = ids
 """
 IDS = "ids = [int(word) for word in Path('ids').read_text().split()]\n"
 ROWS = """import sqlite3
@@ -39,6 +43,7 @@ CARRIERS = {
     "xml": "from xml.etree import ElementTree\nvalue = ElementTree.fromstring(f'<a><b id=\"{ids[0]}\"/></a>')",
     "slots": "import dataclasses\n@dataclasses.dataclass(slots=True)\nclass A:\n    ids: list\nvalue = [A(ids)]",
     "partial": "import functools\nvalue = functools.partial(print, ids)",
+    "future": "import concurrent.futures as f\nvalue = f.Future()\nvalue.set_result(ids)",
     "nested": "import fractions\nvalue = {'a': [(1, fractions.Fraction(ids[0]))]}",
 }
 DEEP = {
@@ -46,6 +51,7 @@ DEEP = {
     "objects": ("import local\nvalue = {'a': [local.Batch(ids)]}", "value"),
     "method": ("import local\nvalue = local.Batch(ids).go", "value()"),
     "attribute": ("import local", "local.IDS"),
+    "global": ("import local\nlocal.use(ids)", "local.use"),
     "closure": ("def make(some):\n    return lambda: some\nvalue = make(ids)", "value()"),
     "default": ("value = [lambda one=one: one for one in ids][0]", "value()"),
     "class": ("class Plan:\n    pass\nPlan.ids = ids", "Plan.ids"),
@@ -119,13 +125,61 @@ def test_so_is_a_client_and_its_password_is_not_shown(world, client, shown):
     assert (with_other_ids(world).json["code"], world.effects) == ("drift", [])
 
 
-def test_a_password_in_a_carrier_is_not_shown_and_a_new_one_is_no_drift(world):
-    (world.folder / "app.ini").write_text("[db]\nhost = db1\npassword = s3cr3t-Zq81\n")
+@pytest.mark.parametrize(
+    "line", ["password = {}-s3cr3t-Zq81", "url = postgresql://app:s3cr3t-Zq81@{}/shop", "key = s3cr3tZq81{}"]
+)
+def test_a_password_in_a_carrier_is_not_shown_and_all_of_it_is_bound(world, line):
+    (world.folder / "app.ini").write_text("[db]\nhost = db1\n" + line.format("blue"))
     card = planned(world, "import configparser\nvalue = configparser.ConfigParser()\nvalue.read('app.ini')").out
-    assert ("'host': 'db1'" in card, "s3cr3t" in card) == (True, False)
+    assert ("'host': 'db1'" in card, "s3cr3t" in card, "@blue/shop" in card) == (True, False, "@" in line)
     world.approve()
-    (world.folder / "app.ini").write_text("[db]\nhost = db1\npassword = an0ther-one-Zq81\n")
+    (world.folder / "app.ini").write_text("[db]\nhost = db1\n" + line.format("green"))
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+    world.approve()
     assert (world.run().code, world.effects) == (0, ["only"])
+
+
+def test_a_token_that_a_local_client_fetches_in_each_kernel_is_neither_shown_nor_drift(world):
+    set_up = "import local, os\nvalue = local.Batch(ids)\nvalue.token = 'tok-Zq81-' + os.urandom(8).hex()"
+    assert "Zq81-" not in planned(world, set_up, "value.go()", version=2).out
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
+def test_what_a_program_has_answered_is_bound_and_not_shown(world):
+    (world.folder / "answer").write_text("Zq81x7Kp")
+    set_up = "import subprocess\nvalue = subprocess.run(['cat', 'answer'], capture_output=True, text=True)"
+    assert "Zq81" not in planned(world, set_up, "value.returncode", version=2).out
+    world.approve()
+    (world.folder / "answer").write_text("Zq81x7Kq")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+@pytest.mark.service
+def test_looking_at_a_streamed_response_does_not_use_it_up(world):
+    set_up = "import io, requests\nvalue = requests.Response()\nvalue.raw = io.BytesIO(b'all of it')"
+    assert (
+        "does not bind what is inside value" in planned(world, set_up, "write(value.raw.read().decode(), read())").out
+    )
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["all of it", "only"])
+
+
+def test_looking_at_a_mapping_runs_none_of_its_code(world):
+    lazy = "class Lazy(collections.UserDict):\n    def __getitem__(self, key):\n        write('early', read())"
+    assert planned(world, f"import collections\n{lazy}\nvalue = Lazy(a=ids)", "len(value)").code == 0
+    assert world.effects == []
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("use", ["con.execute(\"ATTACH ':memory:' AS other\")", "con.close()"])
+def test_an_earlier_step_may_close_a_connection_or_attach_to_it(world, use):
+    first = [f"{books.FIRST[0]}\n{use}", *books.FIRST[1:]]
+    second = books.step("con.close()\nwrite('only', read())")
+    world.save([*books.head(), "import sqlite3\ncon = sqlite3.connect(':memory:')", *first, *second])
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["first", "only"])
 
 
 def test_the_card_warns_of_what_stays_unbound(world):
@@ -137,6 +191,10 @@ ITERATORS = {
     "generator": ("value = (one for one in ids)", "list(value)"),
     "in a dict": ("value = {'a': map(str, ids)}", "value"),
     "result": ("import sqlite3\nvalue = sqlite3.connect(':memory:').execute('SELECT 1')", "value.fetchall()"),
+    "result, then used": (
+        "import sqlite3\nvalue = sqlite3.connect(':memory:').execute('SELECT 1')",
+        "list(enumerate(value)), value.execute('SELECT 2')",
+    ),
 }
 
 

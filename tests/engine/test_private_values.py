@@ -106,3 +106,33 @@ def test_a_colleague_with_another_key_needs_the_first_only_for_a_withheld_value(
         assert "NBGATE_RUNNER_KEY" in undone.text
         world.env["NBGATE_RUNNER_KEY"] = str(first_key)
         assert (world.approved("rollback", run).code, world.effects) == (0, ["undo"])
+
+
+@pytest.mark.parametrize(
+    ("make", "use", "options"),
+    [
+        ("keys = [os.urandom(8).hex() for _ in 'ab']\nmade = keys[0]", "len(key)", "--each key in keys"),
+        ("account = local.Account()\nmade = account.value", "!echo {account.value} > used", "--separately"),
+        ("made = local.VALUE = os.urandom(16).hex()", "len(local.VALUE)", "--separately"),
+        ("made = os.environ['NEW'] = 'Xk3!' + os.urandom(4).hex()", "!echo $NEW > used", "--separately"),
+        ("one = 'xk3' + os.urandom(8).hex()\nmade = one.upper()", "!echo {one.upper()} > used", "--separately"),
+    ],
+)
+def test_so_is_one_that_a_later_step_reaches_in_another_way(world, make, use, options):
+    account = (
+        "import os\nVALUE = None\nclass Account:\n    def __init__(self):\n        self.value = os.urandom(8).hex()"
+    )
+    (world.folder / "local.py").write_text(account)
+    world.save([*books.head(version=2), "import local, os", *books.step(make + KEEP), *second(use, options)])
+    done = world.apply()
+    assert done.code == 0
+    assert not kept_anywhere(world, (world.folder / "made").read_text(), done)
+
+
+def test_a_module_that_a_step_imports_makes_nothing_private(world):
+    (world.folder / "hosts").write_text('["web1"]')
+    load = "hosts = json.loads(Path('hosts').read_text())"
+    world.save([*books.head(), *books.step("import json"), load, *second("len(hosts)")])
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    assert "hosts = ['web1']" in world.run().err

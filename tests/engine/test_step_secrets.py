@@ -83,6 +83,7 @@ def test_a_step_whose_secret_cannot_be_had_does_not_run_and_can_be_resumed(world
     failed = world.apply()
     assert ("exited with status 3" in failed.json["reason"], world.effects) == (True, [])
     assert world.state().closeout.open_obligations == []
+    assert [one.get("skipped") for one in world.events("revoked")] == [True]
     (world.folder / "down").unlink()
     assert (world.approved("resume", failed.json["run"]).code, world.effects) == (0, ["writer"])
 

@@ -51,12 +51,22 @@ def service(world, value):
 
 
 def script(world, value):
-    file("work/go.sh", lambda _: "#!/bin/sh\nset -e\npsql -c 'DELETE FROM t'\n")(world, value)
+    file("work/go.sh", lambda _: "echo 'DELETE FROM t' | timeout 9 psql\n")(world, value)
     world.env["PGDATABASE"] = value
 
 
 def module(world, value):
     file("work/ops.py", lambda _: "import os\ndef go():\n    return os.getenv('SLOT')\n")(world, value)
+    world.env["SLOT"] = value
+
+
+def helper(world, value):
+    file("work/ops.py", lambda _: "import subprocess\ndef go():\n    subprocess.run(['psql', '-l'])\n")(world, value)
+    world.env["PGDATABASE"] = value
+
+
+def template(world, value):
+    file("work/pod.yaml", lambda _: "namespace: ${SLOT}\n")(world, value)
     world.env["SLOT"] = value
 
 
@@ -84,6 +94,16 @@ CASES = {
     "docker host": ("!docker restart a", variable("DOCKER_HOST")),
     "docker context": ("!docker restart a", file(".docker/config.json", lambda v: json.dumps({"currentContext": v}))),
     "workspace": ("!tofu -chdir=infra apply", file("work/infra/.terraform/environment", str)),
+    "cd": ("!cd infra && tofu apply", file("work/infra/.terraform/environment", str)),
+    "cwd": (
+        "import subprocess\nsubprocess.run(['tofu', 'apply'], cwd='infra', check=True)",
+        file("work/infra/.terraform/environment", str),
+    ),
+    "inline": ("!KUBECONFIG=prod kubectl delete pod a", file("work/prod", lambda value: KUBECONFIG.format(value, ""))),
+    "in a module": ("import ops\nops.go()", helper),
+    "envsubst": ("!envsubst < pod.yaml | kubectl apply -f -", template),
+    "shell=True": ("import subprocess\nsubprocess.run('echo $SLOT >> effects.txt', shell=True)", variable("SLOT")),
+    "a copy": ("import os\nenv = os.environ.copy()\nenv['SLOT']" + NOTE, variable("SLOT")),
     "dollar": ("!echo $SLOT >> effects.txt", variable("SLOT")),
     "bash": ('%%bash\nSLOT=${SLOT:-x}\necho "$SLOT" >> effects.txt', variable("SLOT")),
     "environ": ("import os\nos.environ['SLOT']" + NOTE, variable("SLOT")),
@@ -178,6 +198,7 @@ def test_a_resume_on_another_target_says_so(world):
         ("!psql -c 'DELETE FROM t' -v a=$CI_JOB_ID", "CI_JOB_ID"),
         ("!psql -c 'DELETE FROM t' -v a=$API_TOKEN", "API_TOKEN"),
         ("!psql -c 'DELETE FROM t'", "PGPASSWORD"),
+        ("!PGDATABASE=shop psql -c 'DELETE FROM t'", "PGDATABASE"),
         ("!for SLOT in a; do echo $SLOT | awk '{print $SLOT}' >> effects.txt; done", "SLOT"),
     ],
 )
@@ -207,3 +228,8 @@ def test_settings_that_cannot_be_read_stop_nothing(world):
     file(".kube/config", lambda _: "[s3cr3t: {")(world, "")
     world.save([*books.head(version=2), *books.step("!kubectl delete pod a")])
     assert "Kubernetes: its settings cannot be read" in world.cli("plan", "tune.ipynb").out
+
+
+def test_the_card_says_where_a_target_is_chosen_at_run_time(world):
+    world.save([*books.head(version=2), *books.step("!kubectl --context $(cat name) delete pod a")])
+    assert "Its Kubernetes target is chosen when it runs" in world.cli("plan", "tune.ipynb").out

@@ -117,6 +117,8 @@ def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
             return Moment(at, "Deviation", detail=f"under {event.request}", tone=Tone.WARN)
         case ev.Issued():
             return Moment(at, f"Secret {event.secret} issued", detail=f"to step {event.step}, as {event.id}")
+        case ev.Revoked(skipped=True):
+            return Moment(at, "No secret came", detail=f"{event.id}: its command failed, so none was revoked")
         case ev.Revoked(problem=""):
             return Moment(at, "Secret revoked", detail=event.id)
         case ev.Revoked():

@@ -26,6 +26,7 @@ from nbgate.runs import receipts
 from nbgate_widgets.card import Card, Text, Tone
 
 COMMAND_SECONDS = 120
+_AFTER_A_FAILED_FETCH = "Run it in a terminal to see why. What it may have issued without printing it is not revoked."
 _ECHO = 'printf %s "$NBGATE_SECRET"'  # The fetch of a keeper that is handed its secret.
 
 
@@ -94,7 +95,7 @@ async def _issue(
     status, value = keeper.fetched() or (None, "")
     if status != 0 or len(value) < SHORTEST:
         how = {None: "was stopped", 0: "printed no secret"}.get(status, f"exited with status {status}")
-        raise BadInput(f"Secret {name} is not available: `{source.reference}` {how}. Run it in a terminal to see why.")
+        raise BadInput(f"Secret {name} is not available: `{source.reference}` {how}. {_AFTER_A_FAILED_FETCH}")
     secrets.learn(home, name, value)
     session.journal.record(ev.Held(credential, home.vault.put_tree(value, encrypt=True)))
     return value
@@ -132,7 +133,7 @@ async def _revocation(session: Session, credential: str, keeper: Keeper) -> ev.R
     if keeper.status is None:
         keeper.kill()
         return ev.Revoked(credential, "did not end in time")
-    return receipts.revoked(credential, keeper.status)
+    return receipts.read(session.home, session.run.id, credential) or receipts.revoked(credential, keeper.status)
 
 
 def _record(session: Session, revoked: ev.Revoked) -> None:

@@ -136,6 +136,7 @@ class Session:
             _log.debug("exit status %d after %d ms: %s", status, ms, command)
             self.journal.keep(ev.ShellRan(cell.number, clip(command), status, ms))
 
+        environment = dict(os.environ) if is_step else {}
         path, shim = os.environ.get("PATH", ""), self.observations.shims.get(cell.number)
         if shim:
             os.environ["PATH"] = f"{shim}{os.pathsep}{path}"
@@ -149,6 +150,7 @@ class Session:
         ran.message = for_the_record(ran.message) if ran.message else ""
         if is_step:
             private.public.add_text(self.home.masker.mask(ran.printed.text))
+            private.note_environment(dict(os.environ.items() - environment.items()))
         return ran
 
     def _note_variables(self, cell: PlanCell, *, aside: bool) -> list[str]:

@@ -20,17 +20,17 @@ run() (set -euo pipefail; shopt -s inherit_errexit || true; eval "$1") </dev/nul
 secret=$(run "$fetch"); status=$?
 (printf '%s %s' "$status" "$secret"); exec >/dev/null
 read -r _
-ended=0
+ended=none
 if [[ $status = 0 || -n $secret ]]; then
     export NBGATE_SECRET=$secret; run "$revoke"; ended=$?
 fi
 [ -z "$receipt" ] || echo "$ended" > "$receipt"
-exit "$ended"
+[ "$ended" = none ] || exit "$ended"
 """
 
 
 class Keeper:
-    """One secret's keeper. When it has ended, `receipt` holds the status of `revoke`."""
+    """One secret's keeper. When it has ended, `receipt` holds the status of `revoke`, or `none`."""
 
     def __init__(self, fetch: str, revoke: str, variables: Mapping[str, str], receipt: Path | None) -> None:
         self._process = subprocess.Popen(

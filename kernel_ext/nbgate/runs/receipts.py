@@ -27,7 +27,7 @@ def read(home: Home, run: str, credential: str, *, seconds: float = 0) -> Revoke
     with contextlib.suppress(OSError, ValueError):
         while not (text := path_of(home, run, credential).read_text()) and time.monotonic() < deadline:
             time.sleep(0.05)
-        return revoked(credential, int(text))
+        return Revoked(credential, skipped=True) if text.strip() == "none" else revoked(credential, int(text))
     return None
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from nbgate.core.code import braces, python
 
@@ -12,10 +12,11 @@ _BASH = re.compile(r"_|BASH.*|RANDOM|SECONDS|LINENO|PPID|E?UID|IFS|REPLY|OPT(ARG
 # These describe the machine or the job, and `plan` and `run` may be different jobs.
 _OF_THE_JOB = re.compile(
     r"PATH|HOME|(OLD)?PWD|USER|LOGNAME|HOSTNAME|SHELL|TERM|LANG|LC_.*|TMPDIR|XDG_.*|SSH_AUTH_SOCK|VIRTUAL_ENV|NBGATE_.*"
-    r"|CI|CI_(JOB|PIPELINE|RUNNER)_.*|CI_PROJECT_DIR|RUNNER_.*|BUILD_(ID|NUMBER|TAG|URL)|WORKSPACE"
+    r"|CI|CI_(JOB|PIPELINE|RUNNER)_.*|CI_PROJECT_DIR|RUNNER_.*|BUILD_(ID|NUMBER|TAG|URL)"
     r"|GITHUB_(RUN_.*|JOB|ACTOR|OUTPUT|ENV|STEP_SUMMARY|WORKSPACE)"
 )
 _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^'\n]*'|(?<!\S)#.*""")
+_WHOLE_ENVIRONMENT = re.compile(r"(dict\(|\{\*\*)?(os\.)?environ(\.copy\(\)|[,)}]| \||$)")
 _ASSIGNED = re.compile(r"(?:^|[\s;(])(\w+)\+?=|\b(?:for|select) (\w+)|\b(?:read|mapfile|local)((?: +-?\w+)+)")
 
 
@@ -38,27 +39,52 @@ def in_shell(script: str) -> list[str]:
     return [name for name in [*named, *re.findall(r"\bprintenv +(\w+)", plain)] if not _BASH.fullmatch(name)]
 
 
-def in_python(tree: ast.AST, known: Mapping[str, object]) -> Iterator[str]:
-    """Yield the variables that Python code reads, and COMPUTED for each that it does not spell out."""
-    for node in python.nodes(tree):
-        match node:
-            case ast.Subscript(value=owner, slice=key, ctx=ast.Load()) if _is_environ(owner):
-                yield _name(key, known)
-            case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[owner]) if _is_environ(owner):
-                yield _name(key, known)
-            case ast.Call(func=ast.Attribute(value=owner, attr="get" | "setdefault" | "pop"), args=[key, *_]) if (
-                _is_environ(owner)
-            ):
-                yield _name(key, known)
-            case ast.Call(func=ast.Attribute(attr="getenv") | ast.Name(id="getenv"), args=[key, *_]):
-                yield _name(key, known)
-            case ast.Call(func=ast.Attribute(attr="expandvars") | ast.Name(id="expandvars"), args=[text]):
-                spelt = _name(text, known)
-                yield from braces.shell_variables(spelt) if spelt else [COMPUTED]
+def in_python(trees: Sequence[ast.AST], known: Mapping[str, object], aliases: Collection[str]) -> list[str]:
+    """Return the variables that Python code reads, and COMPUTED for each that it does not spell out.
+
+    `aliases` are other names that `os.environ` has.
+    """
+    nodes = [node for tree in trees for node in python.nodes(tree)]
+    copies = {"environ", *aliases, *(name for node in nodes for name in _copies_made_by(node))}
+    names = [name for node in nodes for name in _read_by(node, known, copies)]
+    if any(map(_uses_a_shell, nodes)):
+        own_lines = {id(one) for node in nodes if python.ipython_call(node) for one in ast.walk(node)}
+        texts = (one.value for one in nodes if isinstance(one, ast.Constant) and id(one) not in own_lines)
+        names += [name for text in texts if isinstance(text, str) for name in in_shell(text) if name.isupper()]
+    return names
 
 
-def _is_environ(node: ast.expr) -> bool:
-    return getattr(node, "attr", None) == "environ" or getattr(node, "id", None) == "environ"
+def _copies_made_by(node: ast.AST) -> list[str]:
+    """Return the names to which a statement gives the whole environment, as `env = os.environ.copy()` does."""
+    if not isinstance(node, ast.Assign) or isinstance(node.value, ast.Subscript | ast.Constant):
+        return []
+    is_whole = _WHOLE_ENVIRONMENT.match(ast.unparse(node.value))
+    return [target.id for target in node.targets if is_whole and isinstance(target, ast.Name)]
+
+
+def _uses_a_shell(node: ast.AST) -> bool:
+    if isinstance(node, ast.keyword):
+        return node.arg == "shell"
+    is_call = isinstance(node, ast.Attribute) and node.attr in ("system", "popen", "getoutput")
+    return is_call and getattr(getattr(node, "value", None), "id", "") in ("os", "subprocess")
+
+
+def _read_by(node: ast.AST, known: Mapping[str, object], copies: Collection[str]) -> list[str]:
+    def is_environ(owner: ast.expr) -> bool:
+        return getattr(owner, "attr", None) == "environ" or getattr(owner, "id", "") in copies
+
+    match node:
+        case ast.Subscript(value=owner, slice=key, ctx=ast.Load()) if is_environ(owner):
+            return [_name(key, known)]
+        case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[owner]) if is_environ(owner):
+            return [_name(key, known)]
+        case ast.Call(func=ast.Attribute(value=owner, attr="get" | "setdefault"), args=[key, *_]) if is_environ(owner):
+            return [_name(key, known)]
+        case ast.Call(func=ast.Attribute(attr="getenv") | ast.Name(id="getenv"), args=[key, *_]):
+            return [_name(key, known)]
+        case ast.Call(func=ast.Attribute(attr="expandvars") | ast.Name(id="expandvars"), args=[text]):
+            return braces.shell_variables(spelt) if (spelt := _name(text, known)) else [COMPUTED]
+    return []
 
 
 def _name(node: ast.expr, known: Mapping[str, object]) -> str:

@@ -249,6 +249,7 @@ class Revoked(Tagged, frozen=True):
 
     id: str
     problem: str = ""
+    skipped: bool = False  # The fetch failed and printed nothing, so the command had nothing to go by.
 
 
 class ShellRan(Tagged, frozen=True):

@@ -1,17 +1,16 @@
 """What may be shown of a value that nobody has declared a secret, and that may be one."""
 
 import ast
-import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values import trees
 from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_of_environment
-from nbgate.core.values.text import count
 from nbgate.core.values.trees import Tree
 
 IsPublic = Callable[[str], bool]  # Whether a word is on the record already.
 
+WITHHELD = "<withheld>"
 _WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(r"\d{1,14}(T\d{2,6})?Z?")  # A count, an id or a timestamp.
 _SMALL_NUMBER = re.compile(r"\d{1,3}")
@@ -63,22 +62,39 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
     for key, text in leaves(tree, name):
         if names_a_secret(key) or "://" in text or "=" in text:
             yield from secrets_of_environment({key or name: text})
+        if text.startswith(("{", "[")):
+            yield from ((inner, value) for inner, _, value in _QUOTED_SETTING.findall(text) if names_a_secret(inner))
 
 
-def withheld(tree: Tree, hides: Callable[[str, str], bool], key: str = "", *, sizes: bool = True) -> Tree:
-    """Return the tree with a note in the place of each leaf that `hides`, given its key and its text, picks."""
-    tag, inner = trees.tag_of(tree), functools.partial(withheld, hides=hides, sizes=sizes)
+def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:
+    """Return the tree with each text as `conceal`, given its key and that text, makes it. Other leaves go whole."""
+    tag = trees.tag_of(tree)
+    if isinstance(tree, str):
+        return conceal(key, tree)
     if isinstance(tree, list):
-        return [inner(item, key=key) for item in tree]
+        return [withheld(item, conceal, key) for item in tree]
     if tag in ("tuple", "set", "frozenset"):
-        return trees.tagged(tag, inner(tree["value"], key=key))
+        return trees.tagged(tag, withheld(tree["value"], conceal, key))
     if tag == "map" or (tag is None and isinstance(tree, dict)):
         pairs = tree["value"] if tag else tree.items()
-        return trees.tagged("map", [[inner(name), inner(item, key=trees.key_name(name))] for name, item in pairs])
-    if not any(hides(*leaf) for leaf in leaves(tree, key)):
-        return tree
-    what = count(len(tree), "character") if isinstance(tree, str) else tag or "number"
-    return f"<withheld: {what}>" if sizes else "<withheld>"
+        kept = [[withheld(name, conceal), withheld(item, conceal, trees.key_name(name))] for name, item in pairs]
+        return trees.tagged("map", kept)
+    is_shown = all(conceal(inner, text) == text for inner, text in leaves(tree, key))
+    return tree if is_shown else f"<withheld: {tag or 'number'}>"
+
+
+def without(text: str, parts: Iterable[str]) -> str:
+    """Return the text without these parts, in any letter case, also where a shell or Python has quoted them."""
+    for part in sorted(set(parts), key=len, reverse=True):
+        for spelling in {part, part.replace("'", "'\"'\"'"), part.replace("'", "'\\''"), repr(part)[1:-1]}:
+            if spelling.lower() in text.lower():
+                text = re.sub(re.escape(spelling), WITHHELD, text, flags=re.IGNORECASE)
+    return text
+
+
+def without_url_passwords(text: str) -> str:
+    """Return the text without the password of any URL in it."""
+    return re.sub(r"(://[^\s:/@]*:)[^\s/]+@", rf"\1{WITHHELD}@", text)
 
 
 def without_random_words(text: str, is_public: IsPublic = lambda _: False) -> str:
@@ -109,10 +125,16 @@ def generated_in(tree: ast.AST) -> set[str]:
     return {
         target.id
         for node in ast.walk(tree)
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call | ast.Subscript | ast.Attribute)
+        if isinstance(node, ast.Assign)
         for target in node.targets
-        if isinstance(target, ast.Name) and _GENERATES.search(ast.unparse(node.value))
+        if isinstance(target, ast.Name) and _is_generated(node.value)
     }
+
+
+def _is_generated(value: ast.expr) -> bool:
+    """Tell whether all of a value is newly generated, and not only a field of it or the end of a name."""
+    is_mixed = any(isinstance(node, ast.JoinedStr | ast.BinOp | ast.Dict) for node in ast.walk(value))
+    return not is_mixed and bool(_GENERATES.search(ast.unparse(value)))
 
 
 def without_secret_literals(source: str) -> str:
@@ -122,6 +144,6 @@ def without_secret_literals(source: str) -> str:
         is_secret = names_a_secret(found[1])
         return f"{found[0][: found.start(3) - found.start()]}<withheld>{found[2]}" if is_secret else found[0]
 
-    source = re.sub(r"(://[^\s:/@]*:)[^\s/@]+@", r"\1<withheld>@", source)
+    source = without_url_passwords(source)
     source = re.sub(r"""(?i)\b(password=)(?!["'{])[^\s"';&,)]+(?=[^"'\n]*["'])""", r"\1<withheld>", source)
     return without_random_words(_QUOTED_SETTING.sub(setting, source))

@@ -1,6 +1,7 @@
 """What an approver is told about a step's inputs: those that nothing binds, and a target that has changed."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from nbgate.core.code import python
@@ -10,7 +11,9 @@ from nbgate.core.runbook.versions import Strict
 from nbgate.engine.inputs import carriers, connections
 from nbgate.engine.session import Session
 
-_EXECUTES = ("execute", "executemany", "executescript", "callproc", "copy", "copy_expert", "copy_from")
+_TAKES_ROWS = re.compile(
+    r"list|tuple|set|dict|iter|next|sorted|enumerate|zip|map|filter|sum|executemany|writerows|DataFrame"
+)
 
 
 def for_cell(session: Session, cell: PlanCell, late: Collection[str]) -> list[str]:
@@ -30,19 +33,26 @@ def iterators(session: Session, cell: PlanCell, late: Collection[str]) -> list[s
     return [
         name
         for name, value in session.inputs.known(reach.reads, late).items()
-        if carriers.is_iterator(value) or (connections.is_cursor(value) and _only_fetches(reach, name))
+        if carriers.is_iterator(value) or (connections.is_cursor(value) and _is_fetched_first(reach, name))
     ]
 
 
-def _only_fetches(code: python.Code, cursor: str) -> bool:
-    """Tell whether code takes rows from a cursor, and gives it no statement of its own."""
-    nodes = [node for tree in code.trees for node in python.nodes(tree)]
-    methods = {one.attr for one in nodes if isinstance(one, ast.Attribute) and getattr(one.value, "id", "") == cursor}
-    sources = [one.iter for one in nodes if isinstance(one, ast.For | ast.comprehension)]
-    calls = (one for one in nodes if isinstance(one, ast.Call))
-    sources += [arg for one in calls if getattr(one.func, "id", "") in ("list", "next", "sorted") for arg in one.args]
-    fetches = any(name.startswith("fetch") for name in methods) or any(getattr(s, "id", "") == cursor for s in sources)
-    return fetches and methods.isdisjoint(_EXECUTES)
+def _is_fetched_first(code: python.Code, cursor: str) -> bool:
+    """Tell whether the first thing that code does with a cursor is to take the rows that it has already."""
+    for tree in code.trees:
+        parents = {id(child): node for node in python.nodes(tree) for child in ast.iter_child_nodes(node)}
+        uses = [node for node in python.nodes(tree) if isinstance(node, ast.Name) and node.id == cursor]
+        if uses:
+            return _takes_rows(parents[id(min(uses, key=lambda use: (use.lineno, use.col_offset)))])
+    return False
+
+
+def _takes_rows(user: ast.AST) -> bool:
+    if isinstance(user, ast.Attribute):
+        return user.attr.startswith("fetch")
+    if isinstance(user, ast.Call):
+        return bool(_TAKES_ROWS.fullmatch(getattr(user.func, "id", None) or getattr(user.func, "attr", "")))
+    return isinstance(user, ast.For | ast.comprehension | ast.Starred)
 
 
 def iterator_refusal(session: Session, cell: PlanCell, late: Collection[str]) -> str:

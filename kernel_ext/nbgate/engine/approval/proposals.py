@@ -338,7 +338,8 @@ def _with_changeable_objects(session: Session, proposal: Proposal, earlier: set[
     loose = {
         name
         for name, owner in owners.items()
-        if owner in earlier and owner in namespace and (name != owner or variables.may_change(namespace[name]))
+        if (name != owner and earlier)
+        or (name in earlier and name in namespace and variables.may_change(namespace[name]))
     }
     readings = tuple(
         replace(one, volatile=True) if one.name in loose and one.kind in (Kind.VARIABLE, Kind.CONTENTS) else one

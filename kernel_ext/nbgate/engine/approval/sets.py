@@ -9,7 +9,6 @@ from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.plan import Step
 from nbgate.core.values import trees
-from nbgate.core.values.withholding import without_random_words
 from nbgate.engine.session import Session
 
 
@@ -70,12 +69,13 @@ def _read(session: Session, step: Step) -> ev.Expanded:
             raise BadInput(f"it is a {type(given).__name__}")
         is_private = session.inputs.variable(name).is_private
         names = items.names(given)
-        if is_private and any(without_random_words(one) != one for one in names):  # A label is on the record.
-            names = ()
+        in_footprint = step.cell.header.each in holes(step.cell.header.changes)
+        if is_private and not in_footprint and any(map(session.inputs.private.looks_secret, names)):
+            names = ()  # A label is on the record.
         masker = session.home.masker
         if not names or any(masker.mask_name(session.inputs.mask_name(one)) != one for one in names):
             names = ()
-            if step.cell.header.each in holes(step.cell.header.changes):
+            if in_footprint:
                 raise BadInput("--changes needs a name for each item: its text, or a dict's `name`")
         labels = names or tuple(str(position) for position in range(1, len(given) + 1))
         masker.keep(items.item_id(step.id, label) for label in labels)

@@ -5,15 +5,15 @@ import contextlib
 import functools
 import os
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nbgate.core.canonical import digest
-from nbgate.core.code import braces, environment, python
+from nbgate.core.code import braces, commands, environment, python
+from nbgate.core.code.commands import Command
 from nbgate.core.errors import BadInput
 from nbgate.core.model.records import NOTHING_SET, Kind, Reading
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Tier
@@ -26,7 +26,6 @@ from nbgate.execution import imports
 from nbgate.files import read_text
 
 _BUILTINS = re.compile(r"echo|printf|test|\[|true|false|kill|pwd|cd|command|time|ulimit|umask")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Usage:
     known: Mapping[str, object]  # The values of its variables.
     own_names: Collection[str]  # Those that a `$` does not take from the environment.
     effects: Sequence[Effect]
+    shell_texts: Sequence[str]  # With the values that are known filled in.
     local_sources: Sequence[str]
     libraries: Collection[str]  # Top-level modules.
 
@@ -48,12 +48,27 @@ class Usage:
 
     @functools.cached_property
     def scripts(self) -> dict[str, str]:
-        """The texts of the script files that it runs."""
+        """The texts of the files that it runs or applies."""
         texts = {}
         for path in (path for effect in self.effects for path in effect.scripts):
             with contextlib.suppress(BadInput, OSError, ValueError):
                 texts[path] = read_text(Path(path).expanduser())
         return texts
+
+    @functools.cached_property
+    def python_sources(self) -> list[str]:
+        """The texts of its local modules and its Python scripts."""
+        return [*self.local_sources, *(text for path, text in self.scripts.items() if _is_python(path, text))]
+
+    @functools.cached_property
+    def shell_scripts(self) -> list[str]:
+        """The texts of those of its scripts that are, or may be, a shell's."""
+        others = ((path, text) for path, text in self.scripts.items() if not _is_python(path, text))
+        return [text for path, text in others if text.startswith("#!") or Path(path).suffix in ("", ".sh", ".bash")]
+
+
+def _is_python(path: str, text: str) -> bool:
+    return path.endswith(".py") or bool(re.match("#!.*python", text))
 
 
 def variables_of(usage: Usage) -> list[str]:
@@ -65,89 +80,107 @@ def variables_of(usage: Usage) -> list[str]:
         names += [name for name in in_shell if name not in usage.own_names]
         trees += [] if shell.script else [modules.parsed(hole.expression) for hole in braces.holes(shell.text)]
     names += [line.strip() for magic, line in code.magics if magic == "env" and line.strip().isidentifier()]
-    names += [name for tree in trees for name in environment.in_python(tree, usage.known)]
-    sources = list(usage.local_sources)
-    for path, text in usage.scripts.items():
-        first_line = text.partition("\n")[0]
-        if path.endswith(".py") or "python" in first_line:
-            sources.append(text)
-        elif path.endswith((".sh", ".bash")) or first_line.endswith("sh"):
-            names += [name for name in environment.in_shell(text) if not _is_set_for_it(name, code)]
-    names += [name for text in sources for name in _read_by_source(text)]
+    aliases = {name for name, value in usage.known.items() if value is os.environ}
+    names += environment.in_python(trees, usage.known, aliases)
+    in_files = [name for text in usage.shell_scripts for name in environment.in_shell(text)]
+    if any("envsubst" in text for text in usage.shell_texts):
+        in_files += [name for text in usage.scripts.values() for name in braces.shell_variables(text)]
+    names += [name for name in in_files if not any(re.search(rf"\b{name}=", text) for text in usage.shell_texts)]
+    names += [name for text in usage.python_sources for name in _read_by_source(text)]
     return list(dict.fromkeys(names))
-
-
-def _is_set_for_it(name: str, code: python.Code) -> bool:
-    return any(re.search(rf"\b{name}=", shell.text) for shell in code.shell)
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_by_source(text: str) -> tuple[str, ...]:
-    return tuple(environment.in_python(modules.parsed(text), {}))
+def _read_by_source(text: str) -> list[str]:
+    return environment.in_python([modules.parsed(text)], {}, ())
 
 
-def targets_of(usage: Usage) -> list[str]:
-    """Return the names of the targets that the code's programs and libraries go to."""
-    names = targets.of_modules(usage.libraries)
+def targets_of(usage: Usage) -> list[targets.Target]:
+    """Return the targets that the code's programs and libraries go to."""
+    found = targets.of_modules(usage.libraries)
+    started = {one.program for one in usage.commands}
+    in_lines = _targets_in(command for text in usage.shell_texts for command in commands.in_shell(text))
+    found += [target for program, target in in_lines if program in started]  # Not those behind `ssh` or `echo`.
     for effect in usage.commands:
-        known = targets.of_command(effect.program, words_of(effect.text))
-        names += known or ([targets.OTHERS] if effect.tier is Tier.UNKNOWN else [])
-    for text in usage.scripts.values():
-        names += _named_in_script(text)
-    return list(dict.fromkeys(names))
+        if all(program != effect.program for program, _ in in_lines):
+            is_call = re.match(r"[\w.]+\(", effect.text)
+            command = commands.of_call(effect.text) if is_call else Command(commands.words_of(effect.text))
+            named = _targets_in([replace(command, words=[effect.program, *command.words])])
+            found += [target for program, target in named if program == effect.program]
+        if effect.tier is Tier.UNKNOWN and not _targets_in([Command([effect.program])]):
+            found.append(targets.OTHERS)
+    found += [target for text in usage.shell_scripts for _, target in _targets_in(commands.in_shell(text))]
+    found += [target for text in usage.python_sources for target in _targets_of_source(text)]
+    return list(dict.fromkeys(found))
 
 
-@functools.lru_cache(maxsize=64)
-def _named_in_script(text: str) -> list[str]:
-    """Return the targets of the programs and libraries that a script of any language seems to use."""
-    if not text.startswith("#!") and not re.search(r"(?m)^(import|from|set -)", text):
-        return []
-    commands = re.findall(
-        r"""(?m)(?:^|[|;&(]|\b(?:sudo|exec|then|do|if) |\[["'])\s*([a-z][\w-]*)(?=([^\n|;]*))""", text
-    )
-    names = [name for program, rest in commands for name in targets.of_command(program, rest.split())]
-    return [
-        name.partition(" -")[0].partition(" '-")[0] if "$" in name else name for name in names
-    ] + targets.of_modules(modules.imported_in(text))
+def _targets_in(several: Iterable[Command]) -> list[tuple[str, targets.Target]]:
+    return [found for command in several if (found := targets.of_command(command))]
 
 
-def words_of(command: str) -> list[str]:
-    """Split a shell command, or the Python call that starts one, into words."""
-    if re.match(r"[\w.]+\(", command):
-        return re.findall(r"""[^\s'",\[\]()]+""", command)
-    try:
-        return shlex.split(command)
-    except ValueError:
-        return command.split()
+@functools.lru_cache(maxsize=4096)
+def _targets_of_source(text: str) -> list[targets.Target]:
+    """Return the targets of the libraries that a Python file imports, and of the programs that its texts name."""
+    found = targets.of_modules(modules.imported_in(text))
+    if not re.search(r"\bsubprocess\b|\bos\.(system|popen)\b", text):
+        return found
+    several = []
+    for node in ast.walk(modules.parsed(text)):
+        if isinstance(node, ast.List | ast.Tuple):
+            several.append(Command([str(one.value) if isinstance(one, ast.Constant) else "$" for one in node.elts]))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and " " in node.value:
+            several.append(Command(node.value.split()[:2]))
+    return [*found, *(target for _, target in _targets_in(several)), targets.OTHERS]
 
 
-def read_target(name: str, masker: Masker, *, strict: bool, but: Collection[str]) -> Reading:
-    """Read a target, or the environment variable `$NAME`. Unless it is `strict`, a difference is only an open item.
+class Reader:
+    """Reads targets and environment variables. Unless it is `strict`, a difference is only an open item.
 
-    `but` are variables that the step gets from elsewhere.
+    `given` are the variables that a step gets from elsewhere, and `private` those that a step has set to a secret.
     """
-    if name.startswith("$"):
-        variable = name.removeprefix("$")
-        bound, text = _value_of(variable, masker) if variable in os.environ else ("", "not set")
-        bound = masker.bound_by_name.mask(bound)  # It may be where a secret of the contract comes from.
-        if names_a_secret(variable) or environment.describes_the_job(variable):
-            return Reading(Kind.TARGET, name, digest(bound), clip(text), volatile=True)
-    else:
-        settings, variables = targets.read(name)
-        values = {one: _value_of(one, masker) for one in variables if one not in but}
-        settings = [masker.bound_by_name.mask_name(_URL_PASSWORD.sub(r"\1<withheld>@", one)) for one in settings]
+
+    def __init__(self, masker: Masker, *, strict: bool, given: Collection[str], private: Collection[str]) -> None:
+        self._masker, self._strict, self._given, self._private = masker, strict, given, private
+
+    def read(self, usage: Usage) -> list[Reading]:
+        variables = [name for name in variables_of(usage) if name != environment.COMPUTED and name not in self._given]
+        return [*map(self._target, targets_of(usage)), *map(self._variable, variables)]
+
+    def _target(self, target: targets.Target) -> Reading:
+        name = self._without_secrets(target.name)
+        if target.is_chosen_later:
+            return Reading(Kind.TARGET, name.replace(UNKNOWN_WORD, "…"), "", "chosen when the step runs", volatile=True)
+        settings, variables = target.read()
+        values = {one: self._value(one, value) for one, value in variables.items() if one not in self._given}
+        settings = list(map(self._without_secrets, settings))
         bound = repr([settings, {one: value[0] for one, value in values.items()}])
-        text = ", ".join([*settings, *(f"{one}={value[1]}" for one, value in values.items())]) or NOTHING_SET
-    return Reading(Kind.TARGET, name, digest(bound), clip(text), volatile=not strict, advisory=not strict)
+        text = ", ".join([*settings, *(f"{one}={value[1]}" for one, value in values.items())])
+        return self._compared(name, bound, text or NOTHING_SET)
 
+    def _variable(self, name: str) -> Reading:
+        bound, text = self._value(name, os.environ[name]) if name in os.environ else ("", "not set")
+        bound = self._masker.bound_by_name.mask(bound)  # It may be where a secret of the contract comes from.
+        if self._is_secret(name) or environment.describes_the_job(name):
+            return Reading(Kind.TARGET, f"${name}", digest(bound), clip(text), volatile=True)
+        return self._compared(f"${name}", bound, text)
 
-def _value_of(variable: str, masker: Masker) -> tuple[str, str]:
-    """Return what is bound of a variable's value, and what is shown. A password is neither."""
-    if names_a_secret(variable):
-        return "a secret", "<a secret>"
-    value = masker.bound_by_name.mask_name(_URL_PASSWORD.sub(r"\1<withheld>@", os.environ[variable]))
-    shown = value if withholding.names_an_id(variable) else withholding.without_random_words(value)
-    return f"={value}", shown or "''"
+    def _compared(self, name: str, bound: str, text: str) -> Reading:
+        lax = not self._strict
+        return Reading(Kind.TARGET, name, digest(bound), clip(text), volatile=lax, advisory=lax)
+
+    def _is_secret(self, variable: str) -> bool:
+        return names_a_secret(variable) or variable in self._private
+
+    def _without_secrets(self, text: str) -> str:
+        return self._masker.bound_by_name.mask_name(withholding.without_url_passwords(text))
+
+    def _value(self, variable: str, value: str) -> tuple[str, str]:
+        """Return what is bound of a variable's value, and what is shown. A password is neither."""
+        if self._is_secret(variable):
+            return "a secret", "<a secret>"
+        value = self._without_secrets(value)
+        shown = value if withholding.names_an_id(variable) else withholding.without_random_words(value)
+        return f"={value}", shown or "''"
 
 
 def tools_of(usage: Usage) -> Iterator[Reading]:

@@ -101,7 +101,9 @@ class Inputs:
             files.setdefault(name, replace(one, name=name))
         return [
             *self._holes(reach, late),
-            *self.variables.contents({**usage.known, **modules.attributes_named(reach.trees, usage.known)}),
+            *self.variables.contents(
+                {**usage.known, **modules.state_of(local), **modules.attributes_named(reach.trees, usage.known)}
+            ),
             *files.values(),
             *modules.not_found(reach.trees),
             *self._targets(usage),
@@ -114,12 +116,8 @@ class Inputs:
 
     def _targets(self, usage: ambient.Usage) -> list[Reading]:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}
-        variables = [name for name in ambient.variables_of(usage) if name != environment.COMPUTED and name not in given]
-        names, strict = (
-            [*ambient.targets_of(usage), *(f"${name}" for name in variables)],
-            self._guard.enforces(Strict.TARGET),
-        )
-        return [ambient.read_target(name, self._home.masker, strict=strict, but=given) for name in names]
+        strict, private = self._guard.enforces(Strict.TARGET), self.private.environment
+        return ambient.Reader(self._home.masker, strict=strict, given=given, private=private).read(usage)
 
     def _usage(self, body: str, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
         reach = self.reach(body)
@@ -129,6 +127,10 @@ class Inputs:
             known=known,
             own_names={*reach.reads, *reach.sets, *late, *self._step_secrets},
             effects=effects,
+            shell_texts=[
+                *(line.text for line in self._preview.lines(reach, known)),
+                *(shell.text for shell in reach.shell if shell.script),
+            ],
             local_sources=[text for module in local for text in module.running.values()],
             libraries=modules.names_used_by(reach.trees, known.values(), local),
         )
@@ -139,6 +141,8 @@ class Inputs:
         warnings = list(self.variables.unbound(usage.known))
         if environment.COMPUTED in ambient.variables_of(usage):
             warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
+        later = (one.family.name for one in ambient.targets_of(usage) if one.is_chosen_later)
+        warnings += [f"Its {name} target is chosen when it runs, and the grant does not bind that." for name in later]
         if files := loose_files.read_by(usage):
             covered = {
                 Path(os.path.realpath(path)) for path in (*self._paths(cell, late, usage.effects), *self._produced)

@@ -25,6 +25,12 @@ def _row(names: Any, values: Any) -> object:
     return dict(pairs) if len(dict(pairs)) == len(pairs) else pairs
 
 
+def _response(response: Any) -> object:
+    """Return what an HTTP response holds, or None if its body is still to come, since reading would use that up."""
+    is_loaded = isinstance(vars(response).get("_content"), bytes)
+    return {"status": response.status_code, "body": response.text} if is_loaded else None
+
+
 def _each(reader: Callable[[Any], object], names: str) -> dict[str, Callable[[Any], object]]:
     return dict.fromkeys(names.split(), reader)
 
@@ -37,15 +43,18 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **_each(repr, "builtins.range builtins.complex builtins.slice enum.Enum psycopg.Composable psycopg2.Composable"),
     **_each(repr, "dateutil.relativedelta pandas.BaseOffset psycopg.Range psycopg2.Range"),
     **_each(list, "builtins.dict_keys builtins.dict_values builtins.dict_items collections.deque array.array"),
-    **_each(list, "collections.UserList collections.KeysView collections.ValuesView collections.ItemsView"),
+    **_each(lambda wrapper: wrapper.data, "collections.UserList collections.UserDict collections.UserString"),
+    "collections.ChainMap": lambda chain: chain.maps,
+    "collections.MappingView": lambda view: view._mapping,
+    "concurrent.Future": lambda future: [future.result()] if future.done() else None,
     **_each(list, "pandas.ExtensionArray"),
-    **_each(dict, "builtins.mappingproxy collections.ChainMap collections.UserDict configparser.SectionProxy"),
+    **_each(dict, "builtins.mappingproxy configparser.SectionProxy"),
     **_each(dict, "requests.CaseInsensitiveDict sqlalchemy.RowMapping httpx.Headers"),
     **_each(bytes, "builtins.bytearray builtins.memoryview"),
-    **_each(vars, "types.SimpleNamespace argparse.Namespace subprocess.CompletedProcess"),
+    **_each(vars, "types.SimpleNamespace argparse.Namespace"),
     **_each(lambda buffer: buffer.getvalue(), "_io.StringIO _io.BytesIO"),
-    **_each(lambda response: [response.status_code, response.text], "requests.Response httpx.Response"),
-    "collections.UserString": lambda text: text.data,
+    **_each(_response, "requests.Response httpx.Response"),
+    "subprocess.CompletedProcess": lambda done: {"status": done.returncode, "stdout": done.stdout},
     "configparser.RawConfigParser": lambda parser: {name: dict(parser.items(name, raw=True)) for name in parser},
     "posix.DirEntry": lambda entry: connections.file_name(entry.path),
     "re.Match": lambda found: [found[0], *found.groups()],
@@ -66,16 +75,16 @@ _READERS: dict[str, Callable[[Any], object]] = {
 _FIXED = {
     *("ipaddress._IPAddressBase", "fractions.Fraction", "datetime.tzinfo", "builtins.range", "builtins.complex"),
     *("enum.Enum", "re.Pattern", "re.Match", "sqlite3.Row", "sqlalchemy.Row", "sqlalchemy.RowMapping"),
-    *("packaging.Version", "string.Template", "functools.partial", "subprocess.CompletedProcess", "posix.DirEntry"),
-    *("requests.Response", "httpx.Response"),
+    *("packaging.Version", "string.Template", "functools.partial", "posix.DirEntry"),
 }
+_ANSWERS = {"requests.Response", "httpx.Response", "subprocess.CompletedProcess"}
 
 
 @dataclass
 class Contents:
     """What was found inside one value. In the tree, a part that cannot be bound stands as its type."""
 
-    goes_deep: bool = False  # Whether to look inside closures, classes, and objects of a local module's class.
+    goes_deep: bool = False  # Whether to look inside closures, classes, answers, and objects of local classes.
     source: str = ""  # The code that defines the value. What that spells out is bound with it.
     tree: trees.Tree = None
     unbound: dict[str, None] = field(default_factory=dict)  # The types of those parts.
@@ -115,7 +124,7 @@ class Contents:
             return {name: self._tree_of(data, depth)} if data else name
         if address := connections.address_of(value):
             return address
-        if self._is_local_object(value) and not self._go_deep():
+        if self._lies_deep(value) and not self._go_deep():
             return f"<{kind.__name__}>"
         self.may_change |= depth > 1 and _is_record(kind)  # A change to a variable's own record shows in the code.
         inside = self._data_of(value)
@@ -134,7 +143,10 @@ class Contents:
         is_simple = type(value) in (str, int, float, bool, tuple)
         return is_simple and bool(re.search(rf"\b{name}\b[^=,\n]*={re.escape(repr(value))}[,):]", self.source))
 
-    def _is_local_object(self, value: object) -> bool:
+    def _lies_deep(self, value: object) -> bool:
+        """Tell whether the value is an object of a local class, or an answer, which may well hold a timestamp."""
+        if not _ANSWERS.isdisjoint(connections.class_names(value)):
+            return True
         is_known = _is_record(type(value)) or connections.by_class(_READERS, value) is not None
         return not is_known and held.is_own(type(value))
 

@@ -3,12 +3,14 @@
 Each is known by its class's name, so nothing is imported. Who logs in is left out, and nothing is sent to a server.
 """
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 Entry = TypeVar("Entry")
+_last_seen: dict[int, str] = {}  # By id, since keeping a connection would keep it open.
 
 
 def class_names(value: object) -> list[str]:
@@ -31,8 +33,9 @@ def _sqlite(connection: Any) -> str:
     import sqlite3
 
     attached = sqlite3.Connection.execute(connection, "PRAGMA database_list").fetchall()
-    rows = [list(row.values()) if isinstance(row, dict) else list(row) for row in attached]
-    return "SQLite " + ", ".join(file_name(row[2]) if row[2] else "in memory" for row in rows if row[1] != "temp")
+    main = attached[0]
+    path = main["file"] if isinstance(main, dict) else tuple(main)[2]
+    return f"SQLite {file_name(path) if path else 'in memory'}"
 
 
 def _postgres(connection: Any) -> str:
@@ -113,11 +116,11 @@ def is_cursor(value: object) -> bool:
 
 
 def address_of(value: Any) -> str:
-    """Return where a connection or a client points, or "" if it is none, or is closed and no longer says."""
-    try:
-        if type(value).__module__.startswith("kubernetes.") and "api_client" in vars(value):
-            value = value.api_client
-        find = by_class(_ADDRESSES, value)
-        return find(value) if find else ""
-    except Exception:  # Each library has errors of its own.
+    """Return where a connection or a client points, or "" if it is none. A closed one points where it last did."""
+    if type(value).__module__.startswith("kubernetes.") and "api_client" in getattr(value, "__dict__", ()):
+        value = value.api_client
+    if not (find := by_class(_ADDRESSES, value)):
         return ""
+    with contextlib.suppress(Exception):  # Each library has errors of its own.
+        _last_seen[id(value)] = find(value)
+    return _last_seen.get(id(value), "")

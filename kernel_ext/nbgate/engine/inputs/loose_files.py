@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from nbgate.core.code import python
-from nbgate.engine.inputs.ambient import Usage, words_of
+from nbgate.core.code.commands import words_of
+from nbgate.engine.inputs.ambient import Usage
 
 _MOST = 200  # Files that a pattern or a list names.
 _NO_DATA = ("/proc/", "/sys/", "/usr/", "/bin/", "/sbin/")

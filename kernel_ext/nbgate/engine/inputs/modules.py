@@ -107,6 +107,21 @@ def attributes_named(code: Iterable[ast.AST], known: Mapping[str, object]) -> di
     return found
 
 
+def state_of(local: Iterable[LocalModule]) -> dict[str, object]:
+    """Return the values that local modules' functions set with `global`, as `ops.use("blue")` might."""
+    found: dict[str, object] = {}
+    for file, text in (pair for module in local for pair in module.running.items()):
+        loaded = vars(sys.modules[name]) if (name := _module_name(file)) in sys.modules else {}
+        found |= {f"{name}.{one}": loaded[one] for one in _globals_in(text) if loaded.get(one) is not None}
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _globals_in(text: str) -> list[str]:
+    statements = (node for node in ast.walk(parsed(text)) if isinstance(node, ast.Global)) if "global" in text else ()
+    return sorted({name for node in statements for name in node.names})
+
+
 def _is_local_module(value: object) -> bool:
     return issubclass(type(value), ModuleType) and bool(_file_of(value))
 

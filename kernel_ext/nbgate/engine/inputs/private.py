@@ -6,19 +6,26 @@ record has it already: in the runbook, a parameter, a snapshot, another variable
 
 import contextlib
 import functools
+import inspect
 import re
 from collections.abc import Iterable, Mapping
+from types import ModuleType
 
 from nbgate.core.code import python
 from nbgate.core.model.records import Reading
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.values import trees, withholding
 from nbgate.core.values.secret_parts import SHORTEST, secrets_in
+from nbgate.core.values.text import count
 from nbgate.core.values.trees import Tree
+from nbgate.engine.inputs import carriers
 from nbgate.runs.home import Home
 from nbgate.runs.vault import is_encrypted
 
 _MARKER = re.compile(r"<secret [^>]*>|<scratch>")
+# In an object, these hold what a server or a program has answered, or a key of some kind.
+_RAW = re.compile(r"(?i)^(body|stdout)$|(^|[._])key$")
+_MANY = 50
 _SHORTEST_GENERATED = 12  # A shorter random text is more likely the end of a name.
 _generated_in = functools.lru_cache(maxsize=1024)(withholding.generated_in)
 
@@ -64,6 +71,8 @@ class PrivateValues:
         self._assigned: set[str] = set()  # By a step, or from a private value.
         self._generated: set[str] = set()
         self._private: set[str] = set()
+        self._set_by_steps: set[str] = set()
+        self.environment: set[str] = set()  # The environment variables that a step has set to what may be a secret.
         self._verdicts: dict[tuple[str, str], bool] = {}  # A value stays as it was first judged, so its digest does.
 
     def note_runbook(self, plan: Plan, parameters: Iterable[Reading]) -> None:
@@ -74,12 +83,22 @@ class PrivateValues:
 
     def note_cell(self, code: python.Code, may_change: set[str], *, is_step: bool) -> None:
         """Note a cell that is about to run, and the variables that it may set or change."""
-        if is_step or not self._private.isdisjoint([*code.reads, *code.dollars]):
+        private = self._private.intersection([*code.reads, *code.dollars])
+        if is_step or any(not _is_code(self._namespace.get(name)) for name in private):
             self._assigned |= may_change
+            self._set_by_steps |= code.sets
             self._private |= code.sets  # Until they are read, so that what is made from them is judged too.
             self._generated.update(name for tree in code.trees for name in _generated_in(tree))
         else:
             self._assigned -= code.sets - code.reads.keys()
+
+    def note_environment(self, changed: Mapping[str, str]) -> None:
+        """Note the environment variables that a step has set."""
+        self.environment |= {name for name, value in changed.items() if self.looks_secret(value)}
+
+    def looks_secret(self, text: str) -> bool:
+        """Tell whether a text is new to the record, and is not made like a name."""
+        return not (_is_a_name(text) or self.public.has_all(text))
 
     def note_item(self, variable: str, among: str) -> None:
         if among in self._private:
@@ -108,69 +127,85 @@ class PrivateValues:
             self._home.masker.add(label, text)
         return bool(new)
 
-    def is_private(self, name: str, tree: Tree) -> bool:
+    def is_private(self, name: str, tree: Tree, *, in_object: bool = False) -> bool:
         """Tell whether this value of a variable must be stored encrypted, and bound by a keyed digest."""
         key = name, trees.tree_digest(tree)
         if key not in self._verdicts:
-            learnt = name in self._assigned and self._learn(name, tree)
-            self._verdicts[key] = learnt or any(self._hides(name, *leaf) for leaf in withholding.leaves(tree, name))
+            learnt = self.was_assigned(name) and self._learn(name, tree)
+            leaves = withholding.leaves(tree, name)
+            self._verdicts[key] = learnt or any(self._hidden(name, *leaf, in_object=in_object) for leaf in leaves)
         if self._verdicts[key]:
             self._private.add(name)
-        else:
+        elif not in_object:  # An object is looked into twice, the second time more deeply.
             self._private.discard(name)
         return self._verdicts[key]
 
     def was_assigned(self, name: str) -> bool:
-        return name in self._assigned
+        """Tell whether a step has set this variable, or this attribute of a module, or something was made from that."""
+        return name in self._assigned or ("." in name and name.partition(".")[0] in self._set_by_steps)
 
-    def shown(self, name: str, tree: Tree, *, sizes: bool = True) -> Tree:
+    def shown(self, name: str, tree: Tree, *, in_object: bool = False) -> Tree:
         """Return a value without the parts that may not be shown."""
-        return withholding.withheld(tree, functools.partial(self._hides, name), name, sizes=sizes)
 
-    def _hides(self, name: str, key: str, text: str) -> bool:
-        is_named = any(withholding.named_secrets(key, text))
-        if not (is_named or name in self._assigned):
-            return False
-        text = _MARKER.sub("", self._home.masker.bound_by_name.mask(text))  # The verdict decides the digest.
-        if name not in self._assigned:
-            return any(not self._spelt_out.has_all(part) for _, part in withholding.named_secrets(key, text))
-        any_number = self._any_number and not (is_named or name in self._generated)
-        return not withholding.is_made_of(text, self.public.has, any_number=any_number)
+        def conceal(key: str, text: str) -> str:
+            hidden = self._hidden(name, key, text, in_object=in_object)
+            if hidden == [text] and self.was_assigned(name):
+                return f"<withheld: {count(len(text), 'character')}>"
+            return withholding.without(text, hidden)
+
+        return withholding.withheld(tree, conceal, name)
+
+    def _hidden(self, name: str, key: str, text: str, *, in_object: bool) -> list[str]:
+        """Return the parts of one text in a variable that may not be shown: none, its passwords, or all of it."""
+        is_named, assigned = any(withholding.named_secrets(key, text)), self.was_assigned(name)
+        is_raw = in_object and bool(_RAW.search(key)) and not _is_a_name(text)
+        if not (is_named or assigned or is_raw):
+            return []
+        rest = _MARKER.sub("", self._home.masker.bound_by_name.mask(text))  # The verdict decides the digest.
+        if assigned:
+            any_number = self._any_number and not (is_named or name in self._generated)
+            return [] if withholding.is_made_of(rest, self.public.has, any_number=any_number) else [text]
+        if is_raw:
+            return [] if self._spelt_out.has_all(rest) else [text]
+        return [part for _, part in withholding.named_secrets(key, rest) if not self._spelt_out.has_all(part)]
 
     def on_a_card(self, line: str, names: Iterable[str]) -> str:
         """Return a shell line without the withheld parts of these variables."""
-        return _without(line, self._hidden_in(names))
+        return withholding.without(line, self._hidden_in(names))
 
     def as_run(self, text: str, names: Iterable[str], *, made_here: bool) -> str:
         """Return a command or an error for the record. `made_here` says that its cell may have made new secrets.
 
         That must say what ran, so only what looks like a secret is taken out, and not every new name.
         """
-        names = list(names)
+        names = self.small(names)
         self.learn(names)
-        hidden = [one for one in self._hidden_in(names) if not _is_a_name(one)]
         ids = {str(self._namespace.get(name)) for name in names if withholding.names_an_id(name)}
-        text = _without(self._home.masker.mask(text), [one for one in hidden if one not in ids])
+        hidden = [one for one in self._hidden_in(names) if not (one in ids or _is_a_name(one))]
+        text = withholding.without(self._home.masker.mask(text), hidden)
         if not made_here:
             return text
         return withholding.without_random_words(text, lambda word: word in ids or self.public.has_all(word))
 
+    def small(self, names: Iterable[str]) -> list[str]:
+        """Leave out long collections. A loop over one would go through all of it for each of its commands."""
+        sized = (list, tuple, set, dict)
+        return [name for name in names if not isinstance(one := self._namespace.get(name), sized) or len(one) <= _MANY]
+
     def _hidden_in(self, names: Iterable[str]) -> list[str]:
         hidden: list[str] = []
         for name in self._private.intersection(names, self._namespace):
-            with contextlib.suppress(trees.NotPlainData):
-                found = withholding.leaves(trees.encode(self._namespace[name]), name)
-                hidden += [text for key, text in found if len(text) >= SHORTEST and self._hides(name, key, text)]
-        return hidden
+            value = self._namespace[name]
+            if not _is_code(value):
+                leaves = withholding.leaves(carriers.contents_of(value, deep=True).tree, name)
+                hidden += [part for key, text in leaves for part in self._hidden(name, key, text, in_object=False)]
+        return [part for part in hidden if len(part) >= SHORTEST and not part.startswith("<")]
+
+
+def _is_code(value: object) -> bool:
+    return isinstance(value, ModuleType | type) or inspect.isroutine(value)
 
 
 def _is_a_name(text: str) -> bool:
     """Tell whether a text is made like a name, an address or a number, and not like a password."""
     return not any(secrets_in("value", text))
-
-
-def _without(text: str, hidden: Iterable[str]) -> str:
-    for one in sorted(set(hidden), key=len, reverse=True):
-        for spelling in (one, one.replace("'", "'\"'\"'"), one.replace("'", "'\\''"), repr(one)[1:-1]):
-            text = text.replace(spelling, "<withheld>")
-    return text

@@ -5,18 +5,20 @@ It is read from the environment and from the program's own settings. No program 
 
 import configparser
 import hashlib
+import itertools
 import json
 import os
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nbgate.core.code.commands import Command
+from nbgate.core.tiers import UNKNOWN_WORD
+from nbgate.execution.patching import environment_with
 from nbgate.files import read_text
 
-OTHERS = "Other programs"
 Options = dict[str, str]
 
 
@@ -154,35 +156,65 @@ FAMILIES = (
     Family("GitHub", "gh", "", "GH_(REPO|HOST)"),
 )
 # A program that nbgate does not know may be a client of any of those.
-_ANY = Family(OTHERS, "", "", "|".join([*(one.variables for one in FAMILIES), "DATABASE_URL|REDIS_URL|TF_WORKSPACE"]))
-_BY_NAME = {one.name: one for one in (*FAMILIES, _ANY)}
+_ANY = "|".join([*(one.variables for one in FAMILIES), "DATABASE_URL|REDIS_URL|TF_WORKSPACE"])
+# These say where the settings are, or choose among them. Their values are paths, or show in the settings.
+_STEERING = re.compile(
+    "KUBECONFIG|PGSERVICEFILE|AWS_CONFIG_FILE|CLOUDSDK_(CONFIG|ACTIVE_CONFIG_NAME)|AZURE_CONFIG_DIR"
+    "|DOCKER_(CONFIG|CONTEXT)|TF_(WORKSPACE|DATA_DIR)"
+)
+_PROGRAMS = re.compile("|".join(f"(?P<n{number}>{one.programs})" for number, one in enumerate(FAMILIES)))
 
 
-def of_command(program: str, words: Sequence[str]) -> list[str]:
-    """Return the name of a command's target, such as `Kubernetes --context=prod`, or nothing if it has none."""
-    family = next((one for one in FAMILIES if re.fullmatch(one.programs, program)), None)
-    if family is None:
-        return []
-    chosen = {}
-    for word, following in zip(words, [*words[1:], ""], strict=True):
+@dataclass(frozen=True)
+class Target:
+    """A family, with the options and the variables by which one command chooses among its settings."""
+
+    family: Family
+    choices: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def name(self) -> str:
+        chosen = ", ".join(f"{key}={value}" for key, value in self.choices)
+        return f"{self.family.name} ({chosen})" if chosen else self.family.name
+
+    @property
+    def is_chosen_later(self) -> bool:
+        """Whether a choice is known only when the step runs."""
+        return any(re.search(rf"[${{]|{UNKNOWN_WORD}", value) for _, value in self.choices)
+
+    def read(self) -> tuple[list[str], dict[str, str]]:
+        """Return what its settings say now, and those of its environment variables that are set."""
+        options = {key: value for key, value in self.choices if key.startswith("-")}
+        with environment_with({key: value for key, value in self.choices if key not in options}):
+            variables = {one: os.environ[one] for one in sorted(os.environ) if re.fullmatch(self.family.variables, one)}
+            try:
+                return list(self.family.settings(options)), variables
+            except Exception:  # The file is not ours, and may have any shape. Its text may hold a key.
+                return ["its settings cannot be read"], variables
+
+
+OTHERS = Target(Family("Other programs", "", "", _ANY))
+
+
+def of_command(command: Command) -> tuple[str, Target] | None:
+    """Return the first program among a command's words that has a target, with that target."""
+    programs = (word.rpartition("/")[2] for word in command.words)
+    found = next(filter(None, map(_PROGRAMS.fullmatch, programs)), None)
+    if found is None or found.lastgroup is None:
+        return None
+    family, chosen = FAMILIES[int(found.lastgroup[1:])], {}
+    for word, following in itertools.pairwise([*command.words, ""]):
         option, equals, value = word.partition("=")
         if option in family.options:
             chosen[option] = value if equals else following
-    return [" ".join([family.name, *(shlex.quote(f"{option}={value}") for option, value in sorted(chosen.items()))])]
+    if command.folder and "-chdir" in family.options:
+        chosen["-chdir"] = str(Path(command.folder, chosen.get("-chdir", "")))
+    for name, value in command.variables.items():
+        if (re.fullmatch(family.variables, name) or _STEERING.fullmatch(name)) and not name.startswith("TF_VAR_"):
+            chosen[name] = value
+    return found[0], Target(family, tuple(sorted(chosen.items())))
 
 
-def of_modules(modules: Iterable[str]) -> list[str]:
-    """Return the names of the targets that these top-level modules go to."""
-    return [one.name for module in sorted(modules) for one in FAMILIES if re.fullmatch(one.modules, module)]
-
-
-def read(name: str) -> tuple[list[str], list[str]]:
-    """Return what a target's settings say now, and which of its environment variables are set."""
-    title, *chosen = re.split(r" (?='?-)", name, maxsplit=1)
-    family = _BY_NAME[title]
-    options = {word.partition("=")[0]: word.partition("=")[2] for word in shlex.split("".join(chosen))}
-    variables = sorted(one for one in os.environ if re.fullmatch(family.variables, one))
-    try:
-        return list(family.settings(options)), variables
-    except Exception:  # The file is not ours, and may have any shape. Its text may hold a key.
-        return ["its settings cannot be read"], variables
+def of_modules(modules: Iterable[str]) -> list[Target]:
+    """Return the targets that these top-level modules go to."""
+    return [Target(one) for module in sorted(modules) for one in FAMILIES if re.fullmatch(one.modules, module)]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nbgate.core.canonical import digest
 from nbgate.core.model.records import KEYED, Kind, Reading
 from nbgate.core.runbook.versions import Strict
-from nbgate.core.values import trees
+from nbgate.core.values import trees, withholding
 from nbgate.core.values.text import clip, show
 from nbgate.engine.inputs import carriers, connections, reachable
 from nbgate.engine.inputs.private import PrivateValues
@@ -20,7 +20,16 @@ from nbgate.runs.vault import is_encrypted
 
 SCRATCH = "<scratch>"
 # These hold no data that decides what a step does. The environment is bound variable by variable.
-_NO_DATA = ("logging.", "_thread.", "threading.", "tempfile.", "os._Environ", "typing.", "concurrent.", "functools.")
+_NO_DATA = (
+    "logging.",
+    "_thread.",
+    "threading.",
+    "tempfile.",
+    "os._Environ",
+    "typing.",
+    "concurrent.futures.thread",
+    "functools.",
+)
 
 
 class Variables:
@@ -104,7 +113,7 @@ class Variables:
             named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
             bound, text = self.mask_text(named + source), self.mask_text(source)
             return Reading(Kind.VARIABLE, name, digest(self._guard.without_temporary(bound)), clip(text), code=True)
-        if spelt := carriers.spelling_of(value):
+        if spelt := carriers.spelling_of(value) or connections.address_of(value):
             return self.of_text(name, self.mask_text(spelt))
         found = carriers.contents_of(value)
         if found.tree == f"<{kind.__name__}>":
@@ -112,30 +121,32 @@ class Variables:
             text = f"a {named}" if found.has_depths else f"a {named}; not plain data, so only its type is bound"
             return Reading(Kind.VARIABLE, name, digest(self.mask_text(named + source)), text)
         bound, text = self._bound_and_shown(name, found.tree, kind.__name__ + source)
-        is_address = bool(connections.address_of(value))
-        return Reading(Kind.VARIABLE, name, bound, text.strip("'") if is_address else f"{kind.__name__} {text}")
+        return Reading(Kind.VARIABLE, name, bound, f"{kind.__name__} {text}")
 
-    def _bound_and_shown(self, name: str, found: trees.Tree, prefix: str = "") -> tuple[str, str]:
+    def _bound_and_shown(
+        self, name: str, found: trees.Tree, prefix: str = "", *, deep: bool = False
+    ) -> tuple[str, str]:
         """Return the digest and the text of the data inside an object.
 
-        A password in one that set-up has made is neither shown nor bound, as with the contract's secrets.
+        A local client may well fetch a token in each kernel. So in the `deep`, what is named as a secret is not bound.
         """
+        private, masker = self.private, self._home.masker
         tree = self._without_scratch(json.loads(self._guard.without_temporary(json.dumps(found))))
-        is_private = self.private.is_private(name, tree)
-        if is_private and self.private.was_assigned(name):
-            return self._keyed([prefix, tree]), self._shown(name, tree)
-        tree = self.private.shown(name, tree, sizes=False) if is_private else tree
-        masker = self._home.masker
-        bound = masker.bound_by_name.mask_data(tree)
-        found = self._home.vault.unguessable(digest(self.mask_text(prefix) + trees.comparable(bound)), bound)
-        return found, show(masker.mask_data(tree))
+        if deep and not private.was_assigned(name):
+            tree = private.shown(name, tree)
+        is_private = private.is_private(name, tree, in_object=True)
+        shown = masker.mask_data(private.shown(name, tree, in_object=True) if is_private else tree)
+        text, bound = show(withholding.withheld(shown, _without_tokens)), masker.bound_by_name.mask_data(tree)
+        if is_private:
+            return self._keyed([prefix, bound]), text
+        return self._home.vault.unguessable(digest(self.mask_text(prefix) + trees.comparable(bound)), bound), text
 
     def contents(self, values: Mapping[str, object]) -> Iterator[Reading]:
         """Read the data inside local objects and closures, and in values such as `settings.HOST`."""
         strict = self._guard.enforces(Strict.OBJECTS)
         for name, value in values.items():
             if "." in name or (not _is_plain(value) and self._look_into(value, deep=False).has_depths):
-                bound, text = self._bound_and_shown(name, self._look_into(value, deep=True).tree)
+                bound, text = self._bound_and_shown(name, self._look_into(value, deep=True).tree, deep=True)
                 yield Reading(Kind.CONTENTS, name, bound, text, volatile=not strict, advisory=not strict)
 
     def _look_into(self, value: object, *, deep: bool) -> carriers.Contents:
@@ -154,6 +165,10 @@ class Variables:
                     f"The grant does not bind what is inside {name} ({', '.join(kinds[:5])}). "
                     "If that decides what the step does, put it in a plain variable or a snapshot."
                 )
+
+
+def _without_tokens(key: str, text: str) -> str:
+    return text if withholding.names_an_id(key) else withholding.without_random_words(text)
 
 
 def _is_plain(value: object) -> bool:
