@@ -2,6 +2,9 @@
 
 import pytest
 
+from nbgate.core.errors import LedgerError
+from nbgate.core.model.events import ShellRan
+from nbgate.runs.journals import RunJournal
 from support import books
 from support.team import Team
 
@@ -133,3 +136,16 @@ def test_the_refusal_of_an_own_attestation_does_not_deny_a_lock_that_is_held(wor
     assert world.cli("resume", run, "--amend", "--json", *team.key("asker")).json["status"] == "BLOCKED"
     refused = world.cli("attest", run, *owed(world), *team.key("asker"))
     assert (refused.code, world.home.ledger.lock_holders(), "no lock" in refused.text) == (11, [run], False)
+
+
+def test_a_read_only_cell_is_not_blamed_for_the_spool_that_its_shell_line_goes_to(world, monkeypatch):
+    record = RunJournal.record
+
+    def down_for_shell_lines(journal, *events):
+        if any(isinstance(event, ShellRan) for event in events):
+            raise LedgerError("The ledger is down.")
+        record(journal, *events)
+
+    monkeypatch.setattr(RunJournal, "record", down_for_shell_lines)
+    world.save([*books.head(), "%%observe\n!true", *books.FIRST])
+    assert (world.apply().code, world.effects, len(world.events("shellran"))) == (0, ["first"], 1)

@@ -115,6 +115,11 @@ def test_a_colleague_with_another_key_needs_the_first_only_for_a_withheld_value(
         ("account = local.Account()\nmade = account.value", "!echo {account.value} > used", "--separately"),
         ("made = local.VALUE = os.urandom(16).hex()", "len(local.VALUE)", "--separately"),
         ("made = os.environ['NEW'] = 'Xk3!' + os.urandom(4).hex()", "!echo $NEW > used", "--separately"),
+        (
+            "import secrets\nkey = secrets.token_hex(8)\nmade = key.upper()",
+            "!echo {key.upper()} > used",
+            "--separately",
+        ),
         ("one = 'xk3' + os.urandom(8).hex()\nmade = one.upper()", "!echo {one.upper()} > used", "--separately"),
     ],
 )

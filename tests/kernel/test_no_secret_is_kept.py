@@ -107,6 +107,31 @@ KINDS = {
         rollback="print(baseline['rotated'])\nPath('private/rotated').write_text(baseline['rotated']['password'])",
     ),
     "a new value that a step has put there": Kind("N1dpw9Qx2"),  # The first verification prints it.
+    "a password that a step makes": Kind(
+        lambda private: (private / "new").read_text(),
+        cells=("import secrets",),
+        step="new_password = secrets.token_hex()\nPath('private/new').write_text(new_password)\n!echo {new_password} >&2",
+        rollback="assert new_password == Path('private/new').read_text()\nprint(new_password)",
+    ),
+    "a value with a plain name that a step makes": Kind(
+        lambda private: (private / "value").read_text(),
+        step="value = 'Xk3!' + os.urandom(6).hex()\nPath('private/value').write_text(value)\n!test -n {value}",
+        rollback="assert value == Path('private/value').read_text()",
+    ),
+    "a copy that a step makes of a secret snapshot": Kind(
+        "sesame",
+        files={"app.json": '{"word": "sesame", "n": 1}'},
+        cells=snapshot("app", f"json.loads({text_of('app.json')})"),
+        step="conf = {**baseline['app'], 'n': 2}",
+        rollback="assert conf['n'] == 2",
+    ),
+    "a credential that only steps get": Kind(
+        "Wr1te9Qx2",
+        contract="writer: {command: cat private/writer, scope: step, as_env: WRITER, revoke: 'true'}",
+        files={"writer": '{"data": {"password": "Wr1te9Qx2"}}'},
+        step="print(json.loads(writer))\n!echo $WRITER",
+        rollback="print(os.environ['WRITER'])",
+    ),
 }
 
 

@@ -19,7 +19,7 @@ from nbgate.core.runbook.notebook import Output
 from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.processes import ShellResult
 from nbgate.execution.result import Ran
-from nbgate.execution.shell import OnExit
+from nbgate.execution.shell import ShellListener
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
@@ -45,7 +45,13 @@ class Executor(Protocol):
     def define(self, body: str) -> None: ...
 
     async def run(
-        self, body: str, header: Header, *, aside: bool = False, hidden: bool = False, on_exit: OnExit | None = None
+        self,
+        body: str,
+        header: Header,
+        *,
+        aside: bool = False,
+        hidden: bool = False,
+        listener: ShellListener | None = None,
     ) -> Ran: ...
 
     async def read_command(self, command: str, timeout: float) -> ShellResult | BaseException: ...

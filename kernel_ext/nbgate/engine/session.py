@@ -30,6 +30,7 @@ from nbgate.execution.guard import Forbidden
 from nbgate.execution.patching import environment_with
 from nbgate.execution.result import Ran
 from nbgate.execution.secrecy import shown_command
+from nbgate.execution.shell import ShellListener
 from nbgate.runs import lifecycle
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
@@ -136,13 +137,15 @@ class Session:
             _log.debug("exit status %d after %d ms: %s", status, ms, command)
             self.journal.keep(ev.ShellRan(cell.number, clip(command), status, ms))
 
+        # A program may repeat the new password that it is given, as psql does in an error.
+        listener = ShellListener(lambda: private.learn(private.small(names)), on_exit)
         environment = dict(os.environ) if is_step else {}
         path, shim = os.environ.get("PATH", ""), self.observations.shims.get(cell.number)
         if shim:
             os.environ["PATH"] = f"{shim}{os.pathsep}{path}"
         try:
             with environment_with({} if is_step else dict.fromkeys(self._variables_of_step_secrets)):
-                ran = await self.executor.run(cell.body, cell.header, aside=aside, hidden=hidden, on_exit=on_exit)
+                ran = await self.executor.run(cell.body, cell.header, aside=aside, hidden=hidden, listener=listener)
         finally:
             if shim:
                 os.environ["PATH"] = path

@@ -29,7 +29,7 @@ from nbgate.execution.interrupts import CellTimeout, Interrupts
 from nbgate.execution.page import Collected
 from nbgate.execution.patching import patched
 from nbgate.execution.result import Ran, ShellFailed
-from nbgate.execution.shell import OnExit, Shell, ShellContext
+from nbgate.execution.shell import Shell, ShellContext, ShellListener
 from nbgate.views.outputs import error_output
 
 
@@ -87,14 +87,20 @@ class Evaluator:
                     exec(compile(asserts.rewrite(ast.Module([statement], [])), name, "exec"), self.namespace)
 
     async def run(
-        self, body: str, header: Header, *, aside: bool = False, hidden: bool = False, on_exit: OnExit | None = None
+        self,
+        body: str,
+        header: Header,
+        *,
+        aside: bool = False,
+        hidden: bool = False,
+        listener: ShellListener | None = None,
     ) -> Ran:
         """Run a body with the permissions and the timeout of its header. Its error is returned, and not raised.
 
         `aside` runs it in a shallow copy of the namespace. `hidden` keeps the output off the page.
         """
         namespace = dict(self.namespace) if aside else self.namespace
-        context = ShellContext(namespace, header.ok_exit, on_exit)
+        context = ShellContext(namespace, header.ok_exit, listener)
         only_printed: list[BaseException] = []
         start = time.monotonic()
 
@@ -122,7 +128,7 @@ class Evaluator:
                 printed.keep_for_a_digest(self._masker)
             with self.guard.watching(header), following_background_work(self.guard):
                 error = await self._interrupts.run(evaluate, header.timeout)
-            ran.error = self.guard.violation or error or next(iter(only_printed), None)
+            ran.error = self.guard.explained(self.guard.violation or error or next(iter(only_printed), None), printed)
         ran.git = tuple(dict.fromkeys(self.guard.git))
         if ran.error is None and inspect.iscoroutine(ran.value):
             ran.value.close()

@@ -48,7 +48,6 @@ _CACHE_NAMES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero")
 _log = logging.getLogger(__name__)
 _watchers: list["Guard"] = []  # The guards whose cell is running. The last one judges.
-_last: list["Guard"] = []  # The guard whose cell has ended last, until its outcome is explained.
 
 
 class Forbidden(BaseException):
@@ -58,11 +57,6 @@ class Forbidden(BaseException):
 def on_watch() -> "Guard | None":
     """Return the guard whose cell is running, or None between cells."""
     return next(iter(_watchers[-1:]), None)
-
-
-def last_on_watch() -> "Guard | None":
-    """Return the guard whose cell has just ended, once."""
-    return _last.pop() if _last else None
 
 
 def _starter() -> "ConfinedCell | None":
@@ -149,7 +143,7 @@ class Guard:
         finally:
             _watchers.remove(self)
             self._permissions = self._confined = None
-            self._ended, _last[:] = (header, confined), [self]
+            self._ended = header, confined
             if confined:
                 confined.close()
                 if confined.objection and not self.violation:
@@ -182,6 +176,15 @@ class Guard:
             self.violation = Forbidden(refusal)
             return self.violation
         return error
+
+    @contextlib.contextmanager
+    def own_work(self) -> Iterator[None]:
+        """Judge nothing that this thread does in the block, where nbgate writes its record in the middle of a cell."""
+        self._inside.busy = True
+        try:
+            yield
+        finally:
+            self._inside.busy = False
 
     def producing(self, path: Path) -> contextlib.AbstractContextManager[None]:
         """Let a preview write this one file in the block."""

@@ -4,7 +4,6 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from nbgate.execution import guard
 from nbgate.execution.interrupts import CellTimeout
 from nbgate.execution.page import Collected
 
@@ -33,15 +32,6 @@ class Ran:
     tested: bool = False  # An assert ran, or an exit code was tested.
     ms: int = 0
     git: tuple[str, ...] = ()  # The Git mutations that it started.
-
-    def __post_init__(self) -> None:
-        self._ready = True
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Have the guard explain the body's error, since a program that was blocked says only "Permission denied"."""
-        if name == "error" and hasattr(self, "_ready") and (watcher := guard.last_on_watch()):
-            value = watcher.explained(value, self.printed)
-        super().__setattr__(name, value)
 
     @property
     def interrupted(self) -> bool:

@@ -1,7 +1,6 @@
 """The guard inside a Python program that a read-only cell has started. It judges only what the drivers report."""
 
 import contextlib
-import importlib.metadata  # noqa: F401 - the registry needs it once it stands in the way of imports.
 import os
 from collections.abc import Iterable
 from typing import Any

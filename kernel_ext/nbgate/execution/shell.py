@@ -24,7 +24,13 @@ _HALFWAY = (
     "To go on after an earlier one, write `command || [ $? = {status} ]` in"
 )
 
-OnExit = Callable[[str, int, int], None]  # Given a script, its exit status and its milliseconds.
+
+@dataclass(frozen=True)
+class ShellListener:
+    """Whom to tell of each script."""
+
+    on_start: Callable[[], None]
+    on_exit: Callable[[str, int, int], None]  # Given a script, its exit status and its milliseconds.
 
 
 @dataclass
@@ -33,7 +39,7 @@ class ShellContext:
 
     namespace: dict[str, Any]
     ok_exit: Sequence[int] = (0,)
-    on_exit: OnExit | None = None
+    listener: ShellListener | None = None
     ran: int = 0  # Scripts whose status says something: a bare `echo` is not one.
     captured: int = 0  # How many of those ran for their output.
 
@@ -118,6 +124,8 @@ class Shell:
         variables = exported(written, names)
         positional = {str(position): word for position, word in enumerate(arguments, 1)}
         judged = self._guard.shell(script, variables | positional)
+        if context.listener:
+            context.listener.on_start()
         try:
             with judged:
                 watch_end = any(context.ok_exit)
@@ -126,8 +134,9 @@ class Shell:
         finally:
             self._drain()
             ms = int((time.monotonic() - start) * 1000)
-            if context.on_exit:
-                context.on_exit(script, status, ms)
+            if context.listener:
+                with self._guard.own_work():
+                    context.listener.on_exit(script, status, ms)
         if not bash.tests_nothing(script):
             context.ran += 1
             if keep.get("keep_stdout"):

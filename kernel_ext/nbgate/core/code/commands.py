@@ -32,10 +32,15 @@ def words_of(command: str) -> list[str]:
         return command.split()
 
 
+def _marked(found: re.Match[str]) -> str:
+    """Return a quoted text as it is, and a NUL for what ends a command. A substitution leaves a `$` as its value."""
+    return found[1] or ("$\0" if found[0] == "$(" else "\0")
+
+
 def in_shell(script: str) -> Iterator[Command]:
     """Yield the commands of a shell text in order."""
     folder, exported = "", dict[str, str]()
-    marked = _BETWEEN_COMMANDS.sub(lambda found: found[1] or "\0", script.replace("\\\n", " "))
+    marked = _BETWEEN_COMMANDS.sub(_marked, script.replace("\\\n", " "))
     for words in filter(None, map(words_of, marked.split("\0"))):
         assigned = {found[1]: found[2] for word in words if (found := _ASSIGNMENT.fullmatch(word))}
         if words[0] in ("cd", "pushd"):

@@ -71,6 +71,7 @@ class PrivateValues:
         self._assigned: set[str] = set()  # By a step, or from a private value.
         self._generated: set[str] = set()
         self._private: set[str] = set()
+        self._learnt: set[str] = set()  # The texts that it has taught the masker.
         self._set_by_steps: set[str] = set()
         self.environment: set[str] = set()  # The environment variables that a step has set to what may be a secret.
         self._verdicts: dict[tuple[str, str], bool] = {}  # A value stays as it was first judged, so its digest does.
@@ -125,6 +126,7 @@ class PrivateValues:
         new = [(label, text) for label, text in parts if not self._spelt_out.has_all(text) and not _is_a_name(text)]
         for label, text in new:
             self._home.masker.add(label, text)
+            self._learnt.add(text)
         return bool(new)
 
     def is_private(self, name: str, tree: Tree, *, in_object: bool = False) -> bool:
@@ -197,8 +199,10 @@ class PrivateValues:
         for name in self._private.intersection(names, self._namespace):
             value = self._namespace[name]
             if not _is_code(value):
-                leaves = withholding.leaves(carriers.contents_of(value, deep=True).tree, name)
+                tree = carriers.contents_of(value, deep=True).tree
+                leaves = withholding.leaves(tree, name)
                 hidden += [part for key, text in leaves for part in self._hidden(name, key, text, in_object=False)]
+                hidden += [secret for _, secret in withholding.leaves(tree) if secret in self._learnt]
         return [part for part in hidden if len(part) >= SHORTEST and not part.startswith("<")]
 
 

@@ -39,8 +39,9 @@ def watch(guard: Guard) -> None:
     if _FINDER in sys.meta_path:
         sys.meta_path.remove(_FINDER)
     if enforced:
+        waiting = _waiting()  # It imports something, so it comes before the finder that asks it.
         sys.meta_path.insert(0, _FINDER)
-        for name in [name for name in _waiting() if sys.modules.get(name)]:
+        for name in [name for name in waiting if sys.modules.get(name)]:
             _apply(name, sys.modules[name])
 
 
