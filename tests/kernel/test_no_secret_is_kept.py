@@ -110,8 +110,8 @@ KINDS = {
     "a password that a step makes": Kind(
         lambda private: (private / "new").read_text(),
         cells=("import secrets",),
-        step="new_password = secrets.token_hex()\nPath('private/new').write_text(new_password)\n!echo {new_password} >&2",
-        rollback="assert new_password == Path('private/new').read_text()\nprint(new_password)",
+        step="new_pw = secrets.token_hex()\nPath('private/new').write_text(new_pw)\n!echo {new_pw} >&2",
+        rollback="assert new_pw == Path('private/new').read_text()\nprint(new_pw)",
     ),
     "a value with a plain name that a step makes": Kind(
         lambda private: (private / "value").read_text(),
@@ -120,7 +120,7 @@ KINDS = {
     ),
     "a copy that a step makes of a secret snapshot": Kind(
         "sesame",
-        files={"app.json": '{"word": "sesame", "n": 1}'},
+        files={"app.json": '{"pw": "sesame", "n": 1}'},
         cells=snapshot("app", f"json.loads({text_of('app.json')})"),
         step="conf = {**baseline['app'], 'n': 2}",
         rollback="assert conf['n'] == 2",
