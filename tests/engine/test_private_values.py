@@ -141,3 +141,29 @@ def test_a_module_that_a_step_imports_makes_nothing_private(world):
     world.cli("plan", "tune.ipynb")
     world.approve()
     assert "hosts = ['web1']" in world.run().err
+
+
+PEM = "-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEIZq81x7KpLm44Vt90aB\n-----END PRIVATE KEY-----\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "secret", "shown"),
+    [
+        ("site.pem", PEM, "Zq81x7Kp", "BEGIN PRIVATE KEY"),
+        (".env", "HOST=db1\nDB_PASSWORD=swordfish\n", "swordfish", "HOST=db1"),
+        ("go.sh", "TOKEN=$1\nAPI_TOKEN=Zq81x7Kp\necho $TOKEN\n", "Zq81x7Kp", "TOKEN=$1"),
+        ("a.yaml", "kind: Secret\ndata:\n  a: WnE4MXg3S3A=\n---\nimage: web:3f9c2ab\n", "WnE4MXg3S3A", "web:3f9c2ab"),
+        ("b.yaml", "secret: db-login\nurl: mysql://a:Zq81x7Kp@db1/shop\n", "Zq81x7Kp", "secret: db-login"),
+    ],
+)
+def test_a_bound_file_is_shown_without_its_secrets_and_a_new_one_is_drift(world, name, text, secret, shown):
+    (world.folder / name).write_text(text)
+    world.save([*books.head(), *books.step("write('only', read())", f"--uses {name}")])
+    planned = world.cli("plan", "tune.ipynb")
+    assert shown in planned.out
+    world.approve()
+    (world.folder / name).write_text(text.replace(secret, secret[::-1]))
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects) == ("drift", [])
+    assert not kept_anywhere(world, secret, planned, drifted)
+    assert not kept_anywhere(world, secret[::-1], planned, drifted)

@@ -320,3 +320,10 @@ def test_doctor_says_where_the_system_cannot_confine(world, monkeypatch):
     monkeypatch.setattr(landlock, "unavailable", lambda: "only Linux has Landlock")
     done = world.cli("doctor")
     assert (done.code, "confinement: none, since only Linux has Landlock" in done.out) == (0, True)
+
+
+@pytest.mark.kernel
+def test_a_step_may_hand_the_wrapped_functions_to_a_pool(world):
+    body = "import multiprocessing, os\nwith multiprocessing.Pool(1) as pool:\n    pool.map(os.system, ['./fix.sh'])"
+    world.save([*books.head(version=2), *books.step(body)])
+    assert (world.apply().code, world.effects) == (0, ["fixed"])

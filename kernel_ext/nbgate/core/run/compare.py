@@ -1,8 +1,8 @@
 """Comparing readings: drift, the footprint test, and the proof of a rollback."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
-from nbgate.core.errors import LedgerError
 from nbgate.core.model.records import Attempt, Kind, Progress, Reading, StepStatus
 from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
@@ -65,12 +65,11 @@ def changes(pairs: Iterable[Pair], load: Load) -> list[Change]:
 def _inside(old: Reading, new: Reading, path: tuple[str, ...], load: Load) -> list[Change]:
     if not (old.blob and new.blob) or old.is_private or new.is_private:
         return []
-    try:
-        return diff(tree_of(old, load), tree_of(new, load), path)
-    except LedgerError:
-        if old.kind is Kind.SNAPSHOT:
-            raise
-        return []  # Another runner has encrypted it. That it differs is known all the same.
+    before, after = tree_of(old, load), tree_of(new, load)
+    # What another runner has encrypted is one marker. Against that, all of a file would show as new.
+    if old.kind is Kind.FILE and isinstance(before, str) and re.fullmatch(r"<secret \w+>", before):
+        return []
+    return diff(before, after, path)
 
 
 def between(before: Iterable[Reading], after: Iterable[Reading], load: Load) -> list[Change]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from nbgate.core.canonical import digest
 from nbgate.core.limits import MB
 from nbgate.core.model.records import Kind, Reading
+from nbgate.core.values.secret_files import secrets_in_file
 from nbgate.core.values.text import clip, count
 from nbgate.runs.home import Home
 
@@ -26,6 +27,8 @@ def read_file(home: Home, path: Path, name: str) -> Reading:
         size = path.stat().st_size
         if size <= _KEPT_BYTES and b"\0" not in (data := path.read_bytes()):
             text = as_text(data)
+            for owner, secret in secrets_in_file(path.name, text):
+                home.masker.add_in_bulk(owner, secret, guessed=False)
             shown, bound = clip(home.vault.redact(text)), home.vault.for_digest(text)
             found = home.vault.unguessable(digest(bound), bound)
             return Reading(Kind.FILE, name, found, shown, home.vault.put_tree(text))

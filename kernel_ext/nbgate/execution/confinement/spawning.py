@@ -56,6 +56,8 @@ def install(current: Callable[[], Starter | None]) -> None:
     os.system = _wrap_system(os.system, os.posix_spawn, current)
     os.posix_spawn = _wrap_posix_spawn(os.posix_spawn, current, on_path=False)
     os.posix_spawnp = _wrap_posix_spawn(os.posix_spawnp, current, on_path=True)
+    for wrapper in (os.system, os.posix_spawn, os.posix_spawnp):
+        wrapper.__module__ = "os"  # Pickle finds a function by this, as when a pool is given one.
     _watch_forks(current)
     _avoid_the_fork_server(current)
 

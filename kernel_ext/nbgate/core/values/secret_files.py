@@ -1,0 +1,28 @@
+"""The secrets in a file that a grant binds. The approver must still be able to read the rest, above all its code."""
+
+import re
+from collections.abc import Iterator
+
+from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_in, secrets_of_environment
+
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", re.DOTALL)
+_ONLY_LOGINS = re.compile(r"\.?(pgpass|netrc|htpasswd)|credentials|.*\.key")
+_SETTINGS = re.compile(r"\.env(\..*)?|.*\.(env|cnf|ini|properties|tfvars)")
+# A whole line that gives a name a literal. What a `$`, a brace or a call fills in is code.
+_SETTING = re.compile(r"""(?m)^\s*(?:export +|- +)?["']?([\w.-]+)["']? *[=:] *(["']?)([^\s$`{<(]+?)\2[,;]? *$""")
+_SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
+
+
+def secrets_in_file(name: str, text: str) -> Iterator[Part]:
+    """Yield a file's private keys, a Kubernetes Secret's data, and the values that its own names call secrets."""
+    if _ONLY_LOGINS.fullmatch(name):
+        yield from secrets_in("key", text)
+    for key in _PRIVATE_KEY.findall(text):
+        yield from secrets_in("private_key", key)
+    for document in re.split(r"(?m)^---", text):
+        if re.search(r"(?m)^kind: *Secret\s*$", document):
+            yield from (part for data in _SECRET_DATA.findall(document) for part in secrets_in("data", data + "\n"))
+    for key, _, value in _SETTING.findall(text):
+        # Outside a file of settings, `secret: db-login` more likely names one.
+        if "://" in value or (names_a_secret(key) and (_SETTINGS.fullmatch(name) or any(secrets_in("value", value)))):
+            yield from secrets_of_environment({key: value})
