@@ -9,10 +9,12 @@ from nbgate.core.values.secret_parts import names_a_secret, secrets_in, secrets_
 
 SECRET_NAMES = """password PGPASSWORD MYSQL_PWD db_pwd new_password apiKey OPENAI_API_KEY CI_JOB_TOKEN GITHUB_TOKEN
     AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE client_secret private_key REDISCLI_AUTH requirepass DB_PASS passphrase
-    VAULT_SECRET_ID DB_PASSWORD_PROD token2 Authorization client-key-data passwords tokens credentials pin"""
+    VAULT_SECRET_ID DB_PASSWORD_PROD token2 Authorization client-key-data passwords tokens credentials pin
+    DB_PASSWORD_READONLY_USER API_TOKEN_STAGING_ENV AZURE_STORAGE_KEY AccountKey AUTH_TOKEN"""
 OTHER_NAMES = """PWD OLDPWD TOKEN_FILE PGPASSFILE TOKENIZERS_PARALLELISM SSH_AUTH_SOCK AWS_ACCESS_KEY_ID token_uri key
     max_tokens use_token password_min_length secret_name passed bypass author primary_key password_encryption
-    GIT_ASKPASS private_key_id host token_expires_at PasswordAuthentication _ keys"""
+    GIT_ASKPASS private_key_id host token_expires_at PasswordAuthentication _ keys AUTH_IMAGE AUTH_COMMIT VERSION_PIN
+    IMAGE_PULL_SECRET SECRET_ID TOKEN_REFRESH_URL"""
 
 
 def test_a_name_says_whether_it_holds_a_secret():
@@ -96,3 +98,15 @@ def test_the_secrets_in_a_value_are_found_and_its_ordinary_words_are_left(value,
 )
 def test_the_secrets_of_the_environment(name, value, expected):
     assert {secret for _, secret in secrets_of_environment({name: value})} == set(expected)
+
+
+@pytest.mark.parametrize("name", ["cfg", "creds"])
+@pytest.mark.parametrize(
+    "value", ["db1:5432:app:app:swordfish", ["user: app", "password: swordfish"], "AccountName=a;AccountKey=swordfish"]
+)
+def test_a_single_line_is_taken_apart_whatever_its_snapshot_is_called(name, value):
+    assert "swordfish" in [secret for _, secret in secrets_in(name, value)]
+
+
+def test_a_cloud_s_host_name_and_a_service_s_version_are_no_secrets():
+    assert list(secrets_in("db", {"host": "orders.c9akciq32xyz.eu-west-1.rds.test", "auth": "v2.14.3"})) == []

@@ -40,7 +40,7 @@ def test_a_new_secret_is_nowhere_and_a_resume_and_a_rollback_get_it_exactly(worl
     assert [(world.folder / name).read_text() for name in ("used", "undone")] == [f"db {made}", made]
     assert not kept_anywhere(world, made, first, resumed, undone)
     (stored,) = [one for one in world.events("settled", first.json["run"])[0]["variables"] if one["name"] == "made"]
-    assert (stored["text"], stored["digest"][:6]) == ("a str", "keyed-")
+    assert (stored["text"], stored["digest"][:8]) == ("a str", "private-")
 
 
 def test_nor_is_a_value_that_is_made_from_a_secret_snapshot(world):
@@ -167,3 +167,60 @@ def test_a_bound_file_is_shown_without_its_secrets_and_a_new_one_is_drift(world,
     assert (drifted.json["code"], world.effects) == ("drift", [])
     assert not kept_anywhere(world, secret, planned, drifted)
     assert not kept_anywhere(world, secret[::-1], planned, drifted)
+
+
+def test_a_check_s_command_is_journalled_without_the_password_that_set_up_has_read(world):
+    (world.folder / "pw").write_text("Xk3q9Zw1Lm77")
+    world.save([*books.head(), "password = Path('pw').read_text()", "%%check login\n!test -n {password}", *books.FIRST])
+    assert not kept_anywhere(world, "Xk3q9Zw1Lm77", world.apply())
+    assert world.effects == ["first"]
+
+
+def test_a_password_in_a_text_that_set_up_has_read_is_withheld_and_no_drift_for_another_runner(world):
+    (world.folder / "c.yml").write_text("host: db1\npassword: Xk3q9Zw1\n")
+    world.save([*books.head(), "text = Path('c.yml').read_text()", *books.step("write(text[:4], read())")])
+    planned = world.cli("plan", "tune.ipynb")
+    assert "host: db1" in planned.out
+    world.approve()
+    world.home.key_path.unlink()
+    done = world.run()
+    assert (done.code, world.effects, kept_anywhere(world, "Xk3q9Zw1", planned, done)) == (0, ["host"], False)
+
+
+def test_a_colleague_with_another_key_and_another_token_can_roll_back(world):
+    step = books.step("write('only', read())", rollback="write(token[:3], read())")
+    world.save([*books.head(), "import os\ntoken = os.environ['API_TOKEN']", *step])
+    world.env["API_TOKEN"] = "one-Xk3q9Zw1Lm77"
+    run = world.apply().json["run"]
+    world.home.key_path.unlink()
+    world.env["API_TOKEN"] = "two-Xk3q9Zw1Lm88"
+    assert (world.approved("rollback", run).code, world.effects) == (0, ["only", "two"])
+
+
+@pytest.mark.parametrize(
+    ("set_up", "name", "template"),
+    [
+        ("value = os.environ['AUTH_IMAGE']", "AUTH_IMAGE", "registry.test/auth:3f9a2c{}"),
+        ("value = os.environ['SECRET_ID']", "SECRET_ID", "stage{}/payments/db-credentials"),
+        ("value = os.environ['APP_SECRET']", "APP_SECRET", "stage{}/payments/db-credentials"),
+        ("value = json.loads(db)['host']", "DB", '{{"host": "a{}.c9akciq32xyz.rds.test", "password": "Xk3q9Zw1"}}'),
+        ("value = json.loads(db)['schema']", "DB", '{{"schema": "t{}x9k2q7w", "password": "Xk3q9Zw1"}}'),
+    ],
+)
+def test_what_says_where_a_step_goes_is_never_bound_by_name(world, set_up, name, template):
+    contract = "secrets:\n  db: {env: DB}\n" if name == "DB" else ""
+    world.save([*books.head(contract), f"import os\n{set_up}", *books.step("write(value, read())")])
+    world.env[name] = template.format(1)
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    world.env[name] = template.format(2)
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+@pytest.mark.parametrize("contract", ["", "secrets:\n  pw: {env: DB_PASSWORD}\n"])
+def test_a_secret_that_a_step_spells_otherwise_is_a_change_outside_its_footprint(world, contract):
+    world.env["DB_PASSWORD"] = "Xk3@q9Zw1"
+    world.configure(dsn="db://app:Xk3%40q9Zw1@db1")
+    body = "write('only', {**read(), 'port': 81, 'dsn': read()['dsn'].replace('%40', '@')})"
+    world.save([*books.head(contract), *books.step(body, "--changes conf.port")])
+    assert world.apply().json["code"] == "outside_footprint"

@@ -42,9 +42,12 @@ async def open_session(
     secrets.prepare(home, plan, opened)
     for one in opened.inherited:  # Opening them teaches the masker any secret that was rotated since.
         around = [reading for attempt in one.attempts for reading in (*attempt.before, *attempt.after)]
-        for reading in (*one.baseline, *one.after, *around, *one.variables):
-            if is_encrypted(reading.blob) and not reading.is_private:
+        for reading in (*one.baseline, *one.after, *around):
+            if is_encrypted(reading.blob):
                 home.vault.exact(reading.blob)
+        for reading in one.variables:  # Under another runner's key these stop nothing, unless one must be restored.
+            if is_encrypted(reading.blob):
+                home.vault.shown(reading.blob)
     run_id = launch.run if launch else lifecycle.new_run_id()
     scratch = home.scratch_path(opened.root or run_id)
     try:

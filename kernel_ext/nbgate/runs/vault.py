@@ -12,7 +12,7 @@ from nbgate.core.errors import LedgerError
 from nbgate.core.values import trees
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.secret_parts import passwords_in
-from nbgate.core.values.secret_set import SecretSet, Sureness
+from nbgate.core.values.secret_set import SecretSet, Sureness, texts_of
 from nbgate.core.values.stretching import stretched
 from nbgate.core.values.trees import Tree
 from nbgate.ledger.base import Ledger
@@ -128,7 +128,10 @@ class Vault:
 
     def unguessable(self, found: str, source: Tree) -> str:
         """Return a digest as it may be stored: stretched, if what it was made from still holds a secret."""
-        return stretched(found) if self._masker.held_in(source) else found
+        held = self._masker.held_in(source)
+        if held and all(self._masker.secrets[one].sureness is Sureness.COMMON for one in held):
+            held &= {*texts_of(source), *passwords_in(source)}  # The item `postgres-1` holds no password.
+        return stretched(found) if held else found
 
     def _redacted(self, tree: Tree, known: SecretSet, secret: bool) -> Tree:
         if not secret:

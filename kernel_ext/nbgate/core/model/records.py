@@ -90,7 +90,7 @@ class Kind(StrEnum):
 
 
 NOTHING_SET = "nothing set"  # The text of a target that neither the environment nor any settings name.
-KEYED = "keyed-"  # Starts the digest of a private value, which only the runner's key can work out.
+PRIVATE = "private-"  # Starts the digest of a withheld value, which is keyed or stretched.
 
 
 class Reading(Record, frozen=True):
@@ -112,7 +112,7 @@ class Reading(Record, frozen=True):
     @property
     def is_private(self) -> bool:
         """Whether its value is withheld from the record."""
-        return self.digest.startswith(KEYED)
+        return self.digest.startswith(PRIVATE)
 
     @property
     def is_blind(self) -> bool:

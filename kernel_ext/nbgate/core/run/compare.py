@@ -86,7 +86,7 @@ def _label(reading: Reading) -> trees.Tree:
     if not reading.digest:
         return ABSENT
     if reading.is_private:
-        return f"{reading.text} ({reading.digest[:14]})"
+        return f"{reading.text} ({reading.digest[-8:]})"
     return f"unreadable: {reading.text}" if reading.unreadable else reading.text or "a module or function"
 
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 class Dialect(Enum):
     """Whose SQL a text is. `ANY` stands for a server that is not known."""
 
-    ANY = ()
+    ANY = ("SQL",)
     POSTGRESQL = ("psql",)
     MYSQL = ("mysql", "mariadb")
     SQLITE = ("sqlite3", "duckdb")

@@ -13,7 +13,14 @@ import msgspec
 
 from nbgate.core.values import trees
 from nbgate.core.values.diff import as_text
-from nbgate.core.values.secret_parts import Part, is_common, names_a_secret, secrets_in, secrets_of_environment
+from nbgate.core.values.secret_parts import (
+    Part,
+    is_common,
+    names_a_place,
+    names_a_secret,
+    secrets_in,
+    secrets_of_environment,
+)
 from nbgate.core.values.secret_set import Secret, SecretSet, Span, Sureness
 
 # The fields of events that hold free text. The others are names and digests, which must stay whole.
@@ -32,6 +39,8 @@ _NO_VALUE = re.compile(
     r"|^[-+~] (?:(?:variable|file|parameter):)?\w+(?:[.\[][\w.\[\]-]+)?:(?= |$)",
     re.MULTILINE,
 )
+
+_COMES_WITH_A_LOGIN = re.compile(r"(?i)(user(name)?|login|accessor|(lease|request|key)_?id)$")
 
 Record = TypeVar("Record")
 
@@ -56,7 +65,8 @@ class Masker(SecretSet):
                 if secret in known.secrets:
                     known.secrets[secret] = Secret(name, known.secrets[secret].sureness)
         for part_name, part in self.learn(name, secret):
-            if not is_common(part):
+            # Another field may say where a step goes, so it is bound by value.
+            if _may_be_bound_by_name(part) and (not _is_a_guess(part_name) or _COMES_WITH_A_LOGIN.search(part_name)):
                 self.bound_by_name.add(part_name, part, guessed=_is_a_guess(part_name))
 
     def learn(self, name: str, secret: str) -> list[Part]:
@@ -93,7 +103,7 @@ class Masker(SecretSet):
         """Let the secrets in the environment variables that this code names differ between jobs, as a CI token does."""
         words = set(re.findall(r"\w+", code))
         for name, part in self._given or ():
-            if name in words and not is_common(part):
+            if name in words and _may_be_bound_by_name(part):
                 self.bound_by_name.add(name, part)
 
     def keep(self, names: Iterable[str]) -> None:
@@ -153,6 +163,10 @@ class Masker(SecretSet):
         elif isinstance(record, str) and field in _NAME_FIELDS:
             masked = self.mask_name(record)
         return masked  # type: ignore[no-any-return]
+
+
+def _may_be_bound_by_name(secret: str) -> bool:
+    return not (is_common(secret) or names_a_place(secret))
 
 
 def _is_a_guess(name: str) -> bool:

@@ -31,8 +31,11 @@ def _set_of(words: str) -> frozenset[str]:
 _SECRET_ENDING = re.compile(
     r"(?:pass(?:word|wd|phrase|code)s?|secrets?|token|credentials?|(?:api|access|secret|private)keys?)$"
 )
-_SECRET_WORDS = _set_of("pass pwd pw pin psk auth authorization cookie creds requirepass masterauth sshpass")
-_SECRET_KEYS = _set_of("api access private signing encryption master license account client app shared session")
+_SECRET_WORDS = _set_of("pass pwd pw psk authorization creds requirepass masterauth sshpass")
+_SECRET_IF_LAST = _set_of("auth pin cookie")  # AUTH_IMAGE is the image of a service.
+_SECRET_KEYS = _set_of("api access private signing encryption master license account client app shared session storage")
+_PLACES = _set_of("host hostname server endpoint address addr")
+_VERSION = re.compile(r"v?\d+(\.\d+)+([-+][\w.]+)?")
 _MANY_SECRETS = _set_of("passwords passphrases tokens keys pins")
 # After a secret word, these make the name one of something about the secret: TOKEN_FILE, password_min_length.
 _DESCRIBING = _set_of(
@@ -43,6 +46,7 @@ _DESCRIBING = _set_of(
     "lifetime expiry expires expiration at date time days seconds interval enabled disabled required authentication "
     "changed rotated status state label description stdin prompt env var variable engine cluster bucket role"
 )
+_OWNERS = _set_of("user role cluster env project database host server region zone")
 _ASKING = _set_of("use has is no skip ask need needs require enable disable allow show max min num")
 _FLAGS = _set_of("true false none null yes no on off enabled disabled required optional prompt unset")
 _AUTH_METHODS = _set_of("basic bearer digest trust peer simple plain ldap oauth oidc kerberos password token default")
@@ -79,14 +83,18 @@ def names_a_secret(name: str) -> bool:
     words = _words(name)
     if name in _SHELL_VARIABLES or not words or words[0] in _ASKING:
         return False
-    if words[-2:] == ["secret", "id"]:  # Vault's AppRole calls its password that.
+    if words[-2:] == ["secret", "id"]:  # Vault's AppRole calls its password that, and AWS a secret's name.
+        return not {"vault", "role", "approle"}.isdisjoint(words)
+    if words[-2:] in (["pull", "secret"], ["version", "pin"]):
+        return False
+    if words[-1] in _SECRET_IF_LAST or words == ["tokens"]:
         return True
-    for before, word in reversed(list(zip(["", *words], words, strict=False))):
-        if word in _DESCRIBING:
-            return False
-        is_key = word in ("key", "keys") and before in _SECRET_KEYS
-        if is_key or word in _SECRET_WORDS or _SECRET_ENDING.search(word) or words == ["tokens"]:
-            return True
+    for at in reversed(range(len(words))):
+        is_key = words[at] in ("key", "keys") and at > 0 and words[at - 1] in _SECRET_KEYS
+        if is_key or words[at] in _SECRET_WORDS or _SECRET_ENDING.search(words[at]):
+            after = words[at + 1 :]
+            # DB_PASSWORD_READONLY_USER says whose it is, and TOKEN_REFRESH_URL still describes one.
+            return not after or not (after[0] in _DESCRIBING or after[-1] in _DESCRIBING - _OWNERS)
     return False
 
 
@@ -98,6 +106,8 @@ def _is_ordinary(key: str, text: str) -> bool:
     """Tell whether a text, which its key does not call a secret, is too common to be masked wherever it appears."""
     if len(text) < _SHORTEST_UNNAMED or _MOMENT.fullmatch(text):
         return True
+    if _last_word(key) in _PLACES and _ADDRESS.fullmatch(text):  # A cloud's host names have random parts.
+        return True
     pieces = [piece for piece in _SEPARATORS.split(text) if piece]
     if _ADDRESS.fullmatch(text) or _last_word(key) in _DESCRIBING:
         return all(map(_NAME_PIECE.fullmatch, pieces))
@@ -107,6 +117,12 @@ def _is_ordinary(key: str, text: str) -> bool:
 def is_common(secret: str) -> bool:
     """Tell whether a secret is also an ordinary word or number, such as `postgres`, that turns up by itself."""
     return _is_ordinary("", secret)
+
+
+def names_a_place(text: str) -> bool:
+    """Tell whether a text is made like a path, a host, an image or an ARN, which decide where a step goes."""
+    is_spelt_so = re.fullmatch(r"arn:.*|[\w-]+(\.[\w-]+)*\.[a-z]{2,6}([:/].*)?|[\w./-]+/[\w.-]+[:@][\w.:-]+", text)
+    return bool(is_spelt_so) or ("/" in text and _is_ordinary("name", text))
 
 
 def is_json(text: str) -> bool:
@@ -130,7 +146,7 @@ def _passwords_in(text: str) -> Iterator[str]:
         yield found[1]
     if "=" in text:
         for key, value in _PAIR.findall(text):
-            if (names_a_secret(key.lower()) or key == "sig") and value.lower() not in _FLAGS:
+            if (names_a_secret(key.lower()) or names_a_secret(key) or key == "sig") and value.lower() not in _FLAGS:
                 plain = _unquoted(value).removeprefix("{").removesuffix("}")
                 yield from (plain, unquote(plain))
 
@@ -180,7 +196,7 @@ def _in_text(key: str, text: str, depth: int) -> Iterator[Part]:
     text, depth = text.strip(), depth + 1
     if len(text) < SHORTEST or text.lower() in _FLAGS or depth > LIMITS.nesting:
         return
-    if text.lower() in _AUTH_METHODS and _last_word(key) == "auth":
+    if _last_word(key) in _SECRET_IF_LAST and (text.lower() in _AUTH_METHODS or _VERSION.fullmatch(text)):
         return
     if (tree := _as_json(text)) is not None:
         yield from _in_tree(key, tree, depth)
@@ -197,10 +213,18 @@ def _in_text(key: str, text: str, depth: int) -> Iterator[Part]:
         yield key, text
         if plain := _decoded(text):
             yield from _in_text(key, plain, depth)
-        elif not key and re.search(r"[\s=]", text):
-            yield from _in_line(text, depth)
         elif re.match(r"(?i)(bearer|basic|token) ", text):
             yield from _in_text(key, text.partition(" ")[2], depth)
+        elif _holds_a_login(text) or (not key and re.search(r"[\s=]", text)):
+            yield from _in_line(text, depth)
+    elif _holds_a_login(text):
+        yield from _in_line(text, depth)
+
+
+def _holds_a_login(line: str) -> bool:
+    """Tell whether a text is one line of a file of settings that gives a password, or one of .pgpass."""
+    setting = re.match(r"""(?:export\s+|-\s+)?["']?([\w.-]+)["']?\s*(=|: )""", line)
+    return bool(setting and names_a_secret(setting[1])) or bool(re.fullmatch(r"[^:]+:(\d+|\*)(:[^:]+){3}", line))
 
 
 def _in_bytes(key: str, data: bytes, depth: int) -> Iterator[Part]:

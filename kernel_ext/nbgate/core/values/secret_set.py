@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from nbgate.core.values import spellings, trees
-from nbgate.core.values.secret_parts import SHORTEST, is_common, is_json
+from nbgate.core.values.secret_parts import SHORTEST, is_common, is_json, names_a_place
 from nbgate.core.values.trees import Tree
 
 _SHORTEST_LINE = 8
@@ -92,7 +92,7 @@ class SecretSet:
             return
         known = self.secrets.get(secret)
         if known is None:
-            self._spell_out(secret)
+            self._spell_out(secret, ends=not (guessed and names_a_place(secret)))
         if known is None or (known.sureness is Sureness.GUESSED and not guessed):
             sureness = Sureness.GUESSED if guessed else Sureness.SURE
             self.secrets[secret] = Secret(name, Sureness.COMMON if not guessed and is_common(secret) else sureness)
@@ -106,10 +106,10 @@ class SecretSet:
                 self._plain.add(spelling, ends=True)
         self.add(name, secret, guessed=guessed)
 
-    def _spell_out(self, secret: str) -> None:
+    def _spell_out(self, secret: str, *, ends: bool) -> None:
         whole = {secret.encode("utf-8", "surrogateescape").hex()}
         with_ends = spellings.escaped_spellings(secret)
-        if is_json(secret):  # Its lines and its ends may be ordinary, and its fields are masked one by one.
+        if is_json(secret) or not ends:  # Its lines and its ends may be ordinary.
             whole, with_ends = whole | with_ends, set()
         else:
             whole |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
@@ -162,10 +162,10 @@ class SecretSet:
         return self._marked(name, self._spans(name, as_name=True), marker) if self else name
 
     def _marked(self, text: str, spans: list[Span], marker: Marker) -> str:
-        """Replace the spans. A part of a secret counts as its own value, so that two parts get different markers."""
+        """Replace the spans. Each part and each spelling of a secret gets its own marker, so that a change shows."""
         pieces, at = [], 0
-        for start, end, secret, is_whole in spans:
-            pieces += [text[at:start], marker(self.secrets[secret].name, secret if is_whole else text[start:end])]
+        for start, end, secret, _ in spans:
+            pieces += [text[at:start], marker(self.secrets[secret].name, text[start:end])]
             at = end
         return "".join([*pieces, text[at:]])
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values import trees
+from nbgate.core.values.secret_files import secrets_in_file
 from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_of_environment
 from nbgate.core.values.trees import Tree
 
@@ -62,6 +63,8 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
     for key, text in leaves(tree, name):
         if names_a_secret(key) or "://" in text or "=" in text:
             yield from secrets_of_environment({key or name: text})
+        if "\n" in text or ": " in text:
+            yield from secrets_in_file("", text)
         if text.startswith(("{", "[")):
             yield from ((inner, value) for inner, _, value in _QUOTED_SETTING.findall(text) if names_a_secret(inner))
 

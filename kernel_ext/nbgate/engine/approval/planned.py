@@ -346,8 +346,14 @@ class PlannedSteps(Approvable):
             lines.append(f"An earlier release filed request {grant.id}, and bound {', '.join(newly)} in another way.")
         if any(old.kind is Kind.TARGET for old, _ in pairs):
             lines.append("The target or the environment differs. Unless that is meant, reject, and put it right.")
-        if grant.request.run != session.run.id and any(old.is_private for old, _ in pairs):
-            lines.append("A withheld value is compared under the runner's key, so another runner always asks again.")
+        if (
+            grant.request.run != session.run.id
+            and session.run.opened.inherited
+            and any(old.is_private for old, _ in pairs)
+        ):
+            lines.append(
+                "What a step has made and is withheld is compared under the runner's key, so another runner asks again."
+            )
         variables = [old.name for old, _ in pairs if old.kind in (Kind.VARIABLE, Kind.CONTENTS) and old.digest]
         if variables and not grant.claimed_by and grant.request.run != session.run.id:
             lines.append(

@@ -196,9 +196,12 @@ class PrivateValues:
 
     def _hidden_in(self, names: Iterable[str]) -> list[str]:
         hidden: list[str] = []
-        for name in self._private.intersection(names, self._namespace):
+        for name in self._namespace.keys() & set(names):
             value = self._namespace[name]
-            if not _is_code(value):
+            # A check may use a password that no card has read yet.
+            if (name in self._private and not _is_code(value)) or (
+                isinstance(value, str | dict) and self.small([name])
+            ):
                 tree = carriers.contents_of(value, deep=True).tree
                 leaves = withholding.leaves(tree, name)
                 hidden += [part for key, text in leaves for part in self._hidden(name, key, text, in_object=False)]

@@ -8,9 +8,10 @@ from types import ModuleType
 from msgspec.structs import replace
 
 from nbgate.core.canonical import digest
-from nbgate.core.model.records import KEYED, Kind, Reading
+from nbgate.core.model.records import PRIVATE, Kind, Reading
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.values import trees, withholding
+from nbgate.core.values.stretching import stretched
 from nbgate.core.values.text import clip, show
 from nbgate.engine.inputs import carriers, connections, reachable
 from nbgate.engine.inputs.private import PrivateValues
@@ -78,7 +79,7 @@ class Variables:
         tree = self._without_scratch(exact)
         if self.private.is_private(name, tree):
             blob = self._home.vault.put_tree(exact, encrypt=True)
-            return Reading(Kind.VARIABLE, name, self._keyed(tree), self._shown(name, tree), blob)
+            return Reading(Kind.VARIABLE, name, self._private_digest(name, tree), self._shown(name, tree), blob)
         vault, masker = self._home.vault, self._home.masker
         blob, bound, shown = vault.put_tree(exact), tree, tree
         if holds_a_secret := is_encrypted(blob):
@@ -95,8 +96,11 @@ class Variables:
         found = self._home.vault.unguessable(digest(text), text)
         return Reading(Kind.VARIABLE, name, found, clip(self._home.masker.mask(text)))
 
-    def _keyed(self, tree: trees.Tree) -> str:
-        return KEYED + self._home.vault.keyed_digest(trees.comparable(tree))
+    def _private_digest(self, name: str, tree: trees.Tree) -> str:
+        """Return a keyed digest of what a step has made. Set-up runs in every job, so its digests need no key."""
+        if self.private.was_assigned(name):
+            return PRIVATE + self._home.vault.keyed_digest(trees.comparable(tree))
+        return PRIVATE + stretched(trees.tree_digest(tree))
 
     def _shown(self, name: str, tree: trees.Tree) -> str:
         return show(self._home.masker.mask_data(self.private.shown(name, tree)))
@@ -138,7 +142,7 @@ class Variables:
         shown = masker.mask_data(private.shown(name, tree, in_object=True) if is_private else tree)
         text, bound = show(withholding.withheld(shown, _without_tokens)), masker.bound_by_name.mask_data(tree)
         if is_private:
-            return self._keyed([prefix, bound]), text
+            return self._private_digest(name, [prefix, bound]), text
         return self._home.vault.unguessable(digest(self.mask_text(prefix) + trees.comparable(bound)), bound), text
 
     def contents(self, values: Mapping[str, object]) -> Iterator[Reading]:
