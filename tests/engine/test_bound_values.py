@@ -275,3 +275,14 @@ def test_the_record_has_the_programs_paths_and_the_libraries_versions(world):
     assert world.apply().code == 0
     tools = {one["name"]: one["text"] for one in world.events("reserved")[0]["readings"] if one["kind"] == "tool"}
     assert tools == {"touch": shutil.which("touch"), "PyYAML (Python)": yaml.__version__}
+
+
+@pytest.mark.parametrize("place", ["open('cache.json')", "(Path(__file__).parent / 'servers.json').open()"])
+def test_the_card_warns_of_a_file_that_a_helper_reads_also_if_a_snapshot_goes_by_it(world, place):
+    (world.folder / "ops").mkdir()
+    name = "cache.json" if "cache" in place else "ops/servers.json"
+    (world.folder / name).write_text('{"url": "redis://127.0.0.1/1"}')
+    helper = f"from pathlib import Path\ndef flag():\n    with {place} as file:\n        return bool(file.read())"
+    (world.folder / "ops/__init__.py").write_text(helper)
+    world.save([*books.head(), "import ops", "%%snapshot flag\n[ops.flag()]", *books.step("ops.flag()")])
+    assert f"add --uses {name}" in world.cli("plan", "tune.ipynb").out

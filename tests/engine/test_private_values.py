@@ -224,3 +224,11 @@ def test_a_secret_that_a_step_spells_otherwise_is_a_change_outside_its_footprint
     body = "write('only', {**read(), 'port': 81, 'dsn': read()['dsn'].replace('%40', '@')})"
     world.save([*books.head(contract), *books.step(body, "--changes conf.port")])
     assert world.apply().json["code"] == "outside_footprint"
+
+
+@pytest.mark.parametrize("cell", ["%%snapshot login\n{}", "%%check same\nassert {} == 1"])
+def test_an_evident_password_is_masked_in_a_plain_snapshot_and_in_a_failed_assert(world, cell):
+    (world.folder / "db.json").write_text('{"DB_PASSWORD": "Old-8Hq2vNx5", "secret": "db-login"}')
+    world.save([*books.head(), cell.format("json.loads(Path('db.json').read_text())"), *books.FIRST])
+    planned = world.cli("plan", "tune.ipynb")
+    assert ("db-login" in planned.text, kept_anywhere(world, "8Hq2vNx5", planned)) == (True, False)

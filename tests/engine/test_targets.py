@@ -233,3 +233,10 @@ def test_settings_that_cannot_be_read_stop_nothing(world):
 def test_the_card_says_where_a_target_is_chosen_at_run_time(world):
     world.save([*books.head(version=2), *books.step("!kubectl --context $(cat name) delete pod a")])
     assert "Its Kubernetes target is chosen when it runs" in world.cli("plan", "tune.ipynb").out
+
+
+def test_a_variable_that_a_sourced_file_sets_is_not_said_to_be_unset(world):
+    (world.folder / "cache.env").write_text("URL=redis://127.0.0.1/1\n")
+    world.save([*books.head(version=2), *books.step("!source ./cache.env; echo $URL $SLOT")])
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("$URL: not set" in card, "$SLOT: not set" in card) == (False, True)

@@ -1,6 +1,7 @@
 """`assert`, rewritten so that the gate knows that one ran, and what it saw when it failed."""
 
 import ast
+import contextlib
 import functools
 import inspect
 import itertools
@@ -53,6 +54,9 @@ class Asserts:
 
     def failure(self, site: int, source: str, sides: list[str], *message: object) -> AssertionError:
         seen = self._seen.pop(site, {})
+        for text, value in seen.items():
+            with contextlib.suppress(trees.NotPlainData):
+                self._masker.learn_evident(text if text.isidentifier() else "", trees.encode(value))
         shown = {text: clip(self._masker.mask(repr(value)), 300) for text, value in seen.items()}
         lines = [*map(str, message), f"assert {source}"]
         if sides and sides[0] in seen and sides[2] in seen:

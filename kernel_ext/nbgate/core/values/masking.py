@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from nbgate.core.values import trees
+from nbgate.core.values import trees, withholding
 from nbgate.core.values.diff import as_text
 from nbgate.core.values.secret_parts import (
     Part,
@@ -84,6 +84,11 @@ class Masker(SecretSet):
             if text and len(text.strip().splitlines()) == 1:
                 self.add(name, text.strip())
             self._add_parts(secrets_in(name, tree))
+
+    def learn_evident(self, name: str, tree: trees.Tree) -> None:
+        """Learn what is plainly a password or a token in a value that nobody has marked as secret."""
+        for label, secret in withholding.evident_secrets(name, tree):
+            self.add_in_bulk(label, secret, guessed=False)
 
     def _add_parts(self, parts: Iterable[Part]) -> None:
         for name, part in parts:

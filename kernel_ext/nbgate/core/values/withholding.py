@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values import trees
 from nbgate.core.values.secret_files import secrets_in_file
-from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_of_environment
+from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_in, secrets_of_environment
 from nbgate.core.values.trees import Tree
 
 IsPublic = Callable[[str], bool]  # Whether a word is on the record already.
@@ -67,6 +67,21 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
             yield from secrets_in_file("", text)
         if text.startswith(("{", "[")):
             yield from ((inner, value) for inner, _, value in _QUOTED_SETTING.findall(text) if names_a_secret(inner))
+
+
+def is_a_name(text: str) -> bool:
+    """Tell whether a text is made like a name, an address or a number, and not like a password."""
+    return not any(secrets_in("value", text))
+
+
+def evident_secrets(name: str, tree: Tree) -> list[Part]:
+    """Return the named secrets that also look like one. `secret = "db-login"` is more likely the name of one.
+
+    A table is left out, since it may have millions of cells.
+    """
+    if trees.tag_of(tree) in ("frame", "series"):
+        return []
+    return [(label, text) for label, text in named_secrets(name, tree) if not is_a_name(text)]
 
 
 def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:

@@ -23,7 +23,9 @@ def for_cell(session: Session, cell: PlanCell, late: Collection[str]) -> list[st
     once = iterators(session, cell, late)
     warnings += [f"{name} is an iterator, so nobody can see what it will yield. Make it a list." for name in once]
     if not (cell.item and cell.item.index):  # The card shows the warnings of the first item.
-        warnings += inputs.unbound(cell, [*late, *once], session.plan.snapshots)
+        taken = session.observations.snapshots
+        snapshots = [(one, taken[one.name]) for one in session.plan.snapshots if one.name in taken]
+        warnings += inputs.unbound(cell, [*late, *once], snapshots)
     return warnings
 
 

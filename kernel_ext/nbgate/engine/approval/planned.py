@@ -344,7 +344,7 @@ class PlannedSteps(Approvable):
             lines.append(f"Request {grant.id} did not cover {', '.join(unbound)}, which a step reads now.")
         if newly := [old.name for old, new in pairs if _is_newly_bound(old, new)]:
             lines.append(f"An earlier release filed request {grant.id}, and bound {', '.join(newly)} in another way.")
-        if any(old.kind is Kind.TARGET for old, _ in pairs):
+        if has_moved := any(old.kind is Kind.TARGET for old, _ in pairs):
             lines.append("The target or the environment differs. Unless that is meant, reject, and put it right.")
         if (
             grant.request.run != session.run.id
@@ -355,7 +355,7 @@ class PlannedSteps(Approvable):
                 "What a step has made and is withheld is compared under the runner's key, so another runner asks again."
             )
         variables = [old.name for old, _ in pairs if old.kind in (Kind.VARIABLE, Kind.CONTENTS) and old.digest]
-        if variables and not grant.claimed_by and grant.request.run != session.run.id:
+        if variables and not (has_moved or grant.claimed_by) and grant.request.run != session.run.id:
             lines.append(
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "
                 "ever. Make it a parameter, or compute it in the step. Or plan and run in one kernel, with --wait."

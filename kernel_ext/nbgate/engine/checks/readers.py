@@ -129,6 +129,8 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
     if not problem:
         try:
             vault, tree = session.home.vault, trees.encode(ran.value)
+            if not header.secret:
+                session.home.masker.learn_evident("", tree)
             blob = vault.put_state(tree, secret=header.secret)
             found, text = _digest_and_text(session, header, tree, holds_a_secret=is_encrypted(blob))
             reading = Reading(

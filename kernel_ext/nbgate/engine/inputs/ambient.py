@@ -25,6 +25,7 @@ from nbgate.engine.inputs import modules, targets
 from nbgate.execution import imports
 from nbgate.files import read_text
 
+_SOURCES = re.compile(r"(?m)(^|[;&] *)(source|\.) ")
 _BUILTINS = re.compile(r"echo|printf|test|\[|true|false|kill|pwd|cd|command|time|ulimit|umask")
 
 
@@ -38,6 +39,7 @@ class Usage:
     effects: Sequence[Effect]
     shell_texts: Sequence[str]  # With the values that are known filled in.
     local_sources: Sequence[str]
+    local_paths: Sequence[Path]
     libraries: Collection[str]  # Top-level modules.
 
     @functools.cached_property
@@ -87,7 +89,9 @@ def variables_of(usage: Usage) -> list[str]:
         in_files += [name for text in usage.scripts.values() for name in braces.shell_variables(text)]
     names += [name for name in in_files if not any(re.search(rf"\b{name}=", text) for text in usage.shell_texts)]
     names += [name for text in usage.python_sources for name in _read_by_source(text)]
-    return list(dict.fromkeys(names))
+    sourced = usage.scripts.values() if any(map(_SOURCES.search, usage.shell_texts)) else ()
+    set_there = {name for text in sourced for name in re.findall(r"(?m)^(?:export +)?(\w+)=(?!.*\$\{?\1)", text)}
+    return [name for name in dict.fromkeys(names) if name not in set_there]
 
 
 @functools.lru_cache(maxsize=4096)

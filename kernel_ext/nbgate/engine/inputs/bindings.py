@@ -132,10 +132,13 @@ class Inputs:
                 *(shell.text for shell in reach.shell if shell.script),
             ],
             local_sources=[text for module in local for text in module.running.values()],
+            local_paths=[path for module in local for path in module.paths],
             libraries=modules.names_used_by(reach.trees, known.values(), local),
         )
 
-    def unbound(self, cell: PlanCell, late: Collection[str], snapshots: Iterable[PlanCell]) -> list[str]:
+    def unbound(
+        self, cell: PlanCell, late: Collection[str], snapshots: Iterable[tuple[PlanCell, Reading]]
+    ) -> list[str]:
         """Return a warning for each value, variable and file that the cell reads, and that nothing binds."""
         usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
         warnings = list(self.variables.unbound(usage.known))
@@ -144,15 +147,12 @@ class Inputs:
         later = (one.family.name for one in ambient.targets_of(usage) if one.is_chosen_later)
         warnings += [f"Its {name} target is chosen when it runs, and the grant does not bind that." for name in later]
         if files := loose_files.read_by(usage):
-            covered = {
-                Path(os.path.realpath(path)) for path in (*self._paths(cell, late, usage.effects), *self._produced)
-            }
-            covered |= {path for module in self._modules(usage.code, late) for path in module.paths}
-            for one in snapshots:
-                covered |= loose_files.named_by(self._usage(one.body, (), self.effects(one.body)))
-            loose = sorted(
-                self.mask_name(file_name(str(one))) for one in files if covered.isdisjoint([one, *one.parents])
-            )
+            bound = (*self._paths(cell, late, usage.effects), *self._produced, *map(str, usage.local_paths))
+            files = loose_files.outside(files, {Path(os.path.realpath(path)) for path in bound})
+            for snapshot, reading in (pair for pair in snapshots if files and pair[1].blob):
+                its_usage = self._usage(snapshot.body, (), self.effects(snapshot.body))
+                files -= loose_files.covered(files, its_usage, self._home.vault.exact(reading.blob))
+            loose = sorted(self.mask_name(file_name(str(one))) for one in files)
             warnings += [
                 f"It seems to read {name}, which no snapshot covers. If it holds a secret, read it in a "
                 f"`%%snapshot NAME --secret`. Otherwise, to bind and show it, add --uses {shlex.quote(name)}"

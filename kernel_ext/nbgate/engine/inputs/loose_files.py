@@ -1,6 +1,7 @@
 """The files that code seems to read, so that the card can warn of those that nothing covers."""
 
 import ast
+import functools
 import glob
 import os
 import re
@@ -9,7 +10,12 @@ from pathlib import Path, PurePath
 
 from nbgate.core.code import python
 from nbgate.core.code.commands import words_of
+from nbgate.core.errors import BadInput
+from nbgate.core.values import withholding
+from nbgate.core.values.trees import Tree
+from nbgate.engine.inputs import modules
 from nbgate.engine.inputs.ambient import Usage
+from nbgate.files import read_text
 
 _MOST = 200  # Files that a pattern or a list names.
 _NO_DATA = ("/proc/", "/sys/", "/usr/", "/bin/", "/sbin/")
@@ -34,6 +40,32 @@ def read_by(usage: Usage) -> set[Path]:
     return {path for path in files if path.is_file() and not _is_a_database(path)}
 
 
+def outside(files: set[Path], places: set[Path]) -> set[Path]:
+    """Return the files that are none of these places, and lie in none."""
+    return {file for file in files if places.isdisjoint([file, *file.parents])}
+
+
+def covered(files: set[Path], snapshot: Usage, value: Tree) -> set[Path]:
+    """Return the files that a snapshot names, and whose content or digest is in its value.
+
+    To name one is not enough: a snapshot may only look there to find its server.
+    """
+    named = files - outside(files, named_by(snapshot))
+    texts = [text for _, text in withholding.leaves(value)] if named else []
+    if any(re.search(r"\b[0-9a-f]{32}", text) for text in texts):
+        return named
+    seen = {word for text in texts for word in withholding.words_of(text)}
+    return {file for file in named if _is_mostly(seen, file)}
+
+
+def _is_mostly(words: set[str], file: Path) -> bool:
+    try:
+        own = set(withholding.words_of(re.sub(r"(?m)^\s*[#;].*", "", read_text(file))))
+    except BadInput:
+        return True  # It is no text, or is large, so a snapshot that names it is most likely about it.
+    return 2 * len(own & words) >= len(own)
+
+
 def _is_a_database(path: Path) -> bool:
     # Opening and closing the file here would drop the locks that this process holds on it.
     return path.suffix in (".db", ".sqlite", ".sqlite3", ".duckdb")
@@ -52,8 +84,21 @@ def _texts(usage: Usage) -> Iterator[str]:
     for effect in usage.commands:
         if not _ONLY_NAMES.fullmatch(effect.program):
             yield from (word.rpartition("=")[2].removeprefix("@") for word in words_of(effect.text)[1:])
+    folders = {"", *(str(path.parent) for path in usage.local_paths)}
+    for name in (name for source in usage.python_sources for name in _file_names_in(source)):
+        yield from (os.path.join(folder, name) for folder in folders)  # noqa: PTH118
     for shell in usage.code.shell:
         yield from re.findall(r"""(?<!<)<\s*["']?([\w./~-]+)""", shell.text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _file_names_in(source: str) -> list[str]:
+    """Return the texts in a Python file that may name a file, less those that it opens to write."""
+    nodes = python.nodes(modules.parsed(source))
+    opened = (node.args for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "open")
+    written = {id(args[0]) for args in opened if len(args) > 1 and str(getattr(args[1], "value", ""))[:1] in ("w", "a")}
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in written)
+    return [text for text in texts if isinstance(text, str) and re.fullmatch(r"[\w~./-]*[./][\w.-]+(?<!\.log)", text)]
 
 
 def _spelt(node: ast.expr, usage: Usage) -> str:

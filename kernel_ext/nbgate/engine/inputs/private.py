@@ -15,9 +15,10 @@ from nbgate.core.code import python
 from nbgate.core.model.records import Reading
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.values import trees, withholding
-from nbgate.core.values.secret_parts import SHORTEST, secrets_in
+from nbgate.core.values.secret_parts import SHORTEST
 from nbgate.core.values.text import count
 from nbgate.core.values.trees import Tree
+from nbgate.core.values.withholding import is_a_name
 from nbgate.engine.inputs import carriers
 from nbgate.runs.home import Home
 from nbgate.runs.vault import is_encrypted
@@ -99,7 +100,7 @@ class PrivateValues:
 
     def looks_secret(self, text: str) -> bool:
         """Tell whether a text is new to the record, and is not made like a name."""
-        return not (_is_a_name(text) or self.public.has_all(text))
+        return not (is_a_name(text) or self.public.has_all(text))
 
     def note_item(self, variable: str, among: str) -> None:
         if among in self._private:
@@ -123,7 +124,7 @@ class PrivateValues:
         if name in self._generated:
             parts += [(name, text) for _, text in withholding.leaves(tree) if len(text) >= _SHORTEST_GENERATED]
         # `secret = "db-login"` is more likely the name of one, which the approver needs to see.
-        new = [(label, text) for label, text in parts if not self._spelt_out.has_all(text) and not _is_a_name(text)]
+        new = [(label, text) for label, text in parts if not self._spelt_out.has_all(text) and not is_a_name(text)]
         for label, text in new:
             self._home.masker.add(label, text)
             self._learnt.add(text)
@@ -160,7 +161,7 @@ class PrivateValues:
     def _hidden(self, name: str, key: str, text: str, *, in_object: bool) -> list[str]:
         """Return the parts of one text in a variable that may not be shown: none, its passwords, or all of it."""
         is_named, assigned = any(withholding.named_secrets(key, text)), self.was_assigned(name)
-        is_raw = in_object and bool(_RAW.search(key)) and not _is_a_name(text)
+        is_raw = in_object and bool(_RAW.search(key)) and not is_a_name(text)
         if not (is_named or assigned or is_raw):
             return []
         rest = _MARKER.sub("", self._home.masker.bound_by_name.mask(text))  # The verdict decides the digest.
@@ -183,7 +184,7 @@ class PrivateValues:
         names = self.small(names)
         self.learn(names)
         ids = {str(self._namespace.get(name)) for name in names if withholding.names_an_id(name)}
-        hidden = [one for one in self._hidden_in(names) if not (one in ids or _is_a_name(one))]
+        hidden = [one for one in self._hidden_in(names) if not (one in ids or is_a_name(one))]
         text = withholding.without(self._home.masker.mask(text), hidden)
         if not made_here:
             return text
@@ -211,8 +212,3 @@ class PrivateValues:
 
 def _is_code(value: object) -> bool:
     return isinstance(value, ModuleType | type) or inspect.isroutine(value)
-
-
-def _is_a_name(text: str) -> bool:
-    """Tell whether a text is made like a name, an address or a number, and not like a password."""
-    return not any(secrets_in("value", text))
