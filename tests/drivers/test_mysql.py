@@ -26,6 +26,7 @@ WRITES = [
     "cur.executemany('INSERT INTO orders VALUES (%s)', [(3,), (4,)])",
     "db.query(b'TRUNCATE orders')",
     "cur.callproc('tidy')",
+    "cur.execute('START TRANSACTION; SELECT clear_out(); COMMIT'); cur.nextset(); cur.nextset()",
     "cur.execute('SELECT clear_out()')",
     "cur.execute('SET @n = clear_out()')",
     "cur.execute('SELECT 1; SELECT clear_out()'); cur.nextset()",
@@ -47,6 +48,8 @@ READS = [
     "with db.cursor(pymysql.cursors.SSCursor) as rows: rows.execute('SELECT 1')\ndb.begin()",
     "db.begin(); cur.execute('SELECT id FROM orders'); assert cur.fetchall() == ((1,), (2,))",
     "cur.execute('SELECT 1'); cur.execute('SET TRANSACTION ISOLATION LEVEL READ COMMITTED')",
+    "assert cur.execute('EXPLAIN DELETE FROM orders') and cur.execute('EXPLAIN UPDATE orders SET id = 0')",
+    "cur.execute(\"SHOW VARIABLES LIKE 'tx_read_only'\"); assert cur.fetchone()[1] == 'OFF'",
     "cur.execute('SELECT @@tx_read_only'); assert cur.fetchone() == (0,)",
     "cur.execute('SELECT SQL_CALC_FOUND_ROWS * FROM orders LIMIT 1'); cur.execute('SELECT FOUND_ROWS()')\n"
     "assert cur.fetchone() == (2,)",
@@ -81,10 +84,23 @@ def test_writes_are_refused_reads_pass_and_a_step_may_then_write(cells, ids, bod
 
 def test_a_step_s_open_transaction_outlasts_refusals(cells, ids):
     cells.step("db.begin(); cur.execute('INSERT INTO orders VALUES (3)')")
-    assert "rolled back" in cells.refused("cur.execute('SELECT clear_out()')")
+    undone = cells.refused("cur.execute('SELECT clear_out()')")
+    assert ("rolled back" in undone, "did not run" in undone) == (True, False)
     assert "hunter2" not in cells.refused("cur.execute('DELETE FROM orders WHERE id = %s', ['hunter2'])")
     assert (cells.read("cur.execute('SELECT * FROM orders')"), ids()) == (3, [1, 2])
     cells.step("db.commit()")
+    assert ids() == [1, 2, 3]
+
+
+def test_a_step_s_table_lock_outlasts_reads_and_refusals(cells, ids):
+    cells.step("cur.execute('LOCK TABLES orders WRITE'); db.commit()")
+    cells.read("cur.execute('SELECT * FROM orders')")
+    cells.refused("cur.execute('SELECT clear_out()')")
+    cells.read("cur.execute('SELECT * FROM orders FOR UPDATE')")
+    cells.refused("cur.execute('SELECT clear_out() FROM DUAL FOR UPDATE')")
+    assert cells.read("cur.execute('SHOW OPEN TABLES FROM shop WHERE In_use')") == 1
+    assert cells.read("db.get_autocommit()") == cells.names["autocommit"]
+    cells.step("cur.execute('INSERT INTO orders VALUES (3)'); db.commit(); cur.execute('UNLOCK TABLES')")
     assert ids() == [1, 2, 3]
 
 

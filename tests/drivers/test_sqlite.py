@@ -148,3 +148,17 @@ def test_a_thread_or_a_task_that_outlives_its_cell_is_still_judged(cells, shop):
         cells.between_cells(cells.names["task"])
     assert isinstance(cells.names["work"].exception(), Forbidden)
     assert cells.step("with pool: count = pool.submit(purge).result()\ncount") == 2
+
+
+def test_a_loop_is_authorized_once_and_again_when_its_target_changes(cells, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "real.db")) as real:
+        real.execute("CREATE TABLE t (n)")
+        cells.read("import sqlite3; db = sqlite3.connect(':memory:', isolation_level=None); ran = []")
+        cells.refused(
+            "db.execute(\"ATTACH ':memory:' AS other\"); db.execute('CREATE TABLE other.t (n)')\n"
+            "db.set_trace_callback(ran.append)\nfor n in range(50): db.execute('INSERT INTO other.t VALUES (?)', [n])\n"
+            "asked = ran.count('PRAGMA database_list')\n"
+            "db.execute('DETACH other'); db.execute(\"ATTACH 'real.db' AS other\")\n"
+            "db.execute('INSERT INTO other.t VALUES (?)', [1])"
+        )
+        assert (cells.read("db.close(); asked"), real.execute("SELECT * FROM t").fetchall()) == (0, [])

@@ -13,7 +13,7 @@ from nbgate.execution.confinement import databases, denials, landlock, programs,
 from nbgate.rules import builtin_rules
 from support import books
 from support.books import FIRST
-from support.world import COVERAGE_VARIABLE, until
+from support.world import COVERAGE_VARIABLE, program, until
 
 confining = pytest.mark.skipif(bool(unavailable()) and not os.environ.get("CI"), reason="Landlock is unavailable")
 WAITING, REFUSED = 10, 11
@@ -193,6 +193,72 @@ def test_a_policys_program_is_judged_inside_a_script(world):
     assert "`fleet drain` changes something" in done.json["reason"]
 
 
+@pytest.mark.service
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("hostname new", "hostnamectl set-hostname new", "timedatectl set-ntp off", "firewall-cmd --reload"),
+        *("iptables-restore", "ifconfig none0 down", "route del none", "swapoff none", "modprobe none", "renice 1 0"),
+        *("systemd-run true", "poweroff", "halt", "crictl rm none", "nerdctl rm none", "amtool silence add a=b"),
+        *("http POST :1/a", "nc 127.0.0.1 1", "mail nobody", "mariadb-admin shutdown", "keydb-cli del a"),
+        *("bao kv put a b=c", "date -s never"),
+    ],
+)
+def test_each_program_that_the_rules_know_is_judged_in_a_script(world, call):
+    (world.folder / "bin").mkdir()
+    script(world, f"bin/{call.split()[0]}", 'echo ran >> "$XDG_CACHE_HOME/sent"')  # In front of the real one.
+    script(world, "fix.sh", f"echo 'del a' | {call}; true")
+    world.env["PATH"] = f"{world.folder}/bin:{world.env['PATH']}"
+    assert (plan(world, "%%observe\n!./fix.sh").code, (world.root / "cache/sent").exists()) == (REFUSED, False)
+
+
+@pytest.mark.service
+@pytest.mark.parametrize(
+    "cell",
+    ["!./curl.sh", "!./redis.sh", "!./sql.sh", "import helpers\nhelpers.hook()", "import helpers\nhelpers.curl()"],
+)
+def test_a_refusal_keeps_no_secret_that_only_a_script_knows(world, cell):
+    (world.folder / "word").write_text(secret := "Zq81hunterXkey77")
+    script(world, "curl.sh", 'curl -X POST -H "Authorization: Bearer $(cat word)" http://127.0.0.1:1/')
+    script(world, "redis.sh", 'redis-cli -p 1 -a "$(cat word)" del flag')
+    script(world, "sql.sh", """psql -p 1 -c "ALTER ROLE app PASSWORD '$(cat word)'\"""")
+    (world.folder / "helpers.py").write_text(
+        "import pathlib, subprocess, urllib.request as web\ndef word(): return pathlib.Path('word').read_text()\n"
+        "def hook(): web.urlopen('http://127.0.0.1:1/services/T01/' + word(), b'hi')\n"
+        "def curl(): subprocess.run(['curl', '-d', word(), 'http://127.0.0.1:1/'])"
+    )
+    program("curl"), program("redis-cli"), program("psql")
+    done = plan(world, f"%%observe\n{cell}")
+    assert (done.code, "changes something" in done.json["reason"], secret in done.text) == (REFUSED, True, False)
+    holders = [one.name for one in world.root.rglob("*") if one.is_file() and secret.encode() in one.read_bytes()]
+    assert holders == ["word"]
+
+
+@confining
+@pytest.mark.service
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("look.sh", "tr a b 2>/dev/null < /proc/$PID/environ; true"),
+        ("look.sh", 'if [ ! -e "/proc/$PID/exe" ]; then echo gone; fi'),
+        ("look.sh", "find /proc/$PID/fd/ -exec ./fix.sh {} + 2>/dev/null; true"),
+        ("x.py", "import os, psutil\nprint(psutil.Process(int(os.environ['PID'])).as_dict(['environ']))"),
+    ],
+)
+def test_a_script_that_cannot_see_another_process_is_refused(world, bystander, name, text):
+    world.env["PID"] = str(bystander.pid)
+    script(world, name, text)
+    done = plan(world, f"%%observe\n!{sys.executable if name == 'x.py' else 'sh'} {name}")
+    assert (done.code, "other processes are hidden" in done.json["reason"]) == (REFUSED, True), done.err
+
+
+@confining
+def test_a_moved_cache_does_not_keep_the_private_folder(world):
+    script(world, "lint.sh", 'mkdir "$RUFF_CACHE_DIR" && echo "$RUFF_CACHE_DIR" > "$XDG_CACHE_HOME/where"')
+    assert plan(world, "%%observe\n!./lint.sh").code == WAITING
+    assert not Path((world.root / "cache/where").read_text().strip()).exists()
+
+
 def test_without_landlock_scripts_run_and_clients_are_still_judged(world, monkeypatch):
     monkeypatch.setattr(landlock, "unavailable", lambda: "only Linux has Landlock")
     script(world, "both.sh", "./fix.sh; chmod 600 app.json")
@@ -204,7 +270,7 @@ def test_without_landlock_scripts_run_and_clients_are_still_judged(world, monkey
 def test_a_cache_that_cannot_be_made_does_not_stop_the_shims(world):
     world.env["XDG_CACHE_HOME"] = str(world.folder / "app.json" / "cache")
     script(world, "hide.sh", "chmod 600 app.json")
-    assert "`chmod 600 app.json` changes" in plan(world, "%%observe\n!./hide.sh").json["reason"]
+    assert "`chmod … app.json` changes" in plan(world, "%%observe\n!./hide.sh").json["reason"]
 
 
 def test_a_name_that_was_imported_too_early_cannot_start_a_script(world):

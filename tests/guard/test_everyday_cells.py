@@ -28,7 +28,7 @@ pytestmark = [
     pytest.mark.service,
     pytest.mark.skipif(bool(unavailable()) and not os.environ.get("CI"), reason="Landlock is unavailable"),
 ]
-OPTIONAL_PROGRAMS = ("tofu", "nginx", "kubectl", "sqlite3", "wget", "perl", "make", "ssh", "ss")
+OPTIONAL_PROGRAMS = ("tofu", "nginx", "kubectl", "sqlite3", "wget", "perl", "make", "ssh", "ss", "gpg", "nc")
 SET_UP = """import asyncio, os, shutil, sqlite3, subprocess, sys, tempfile
 from nbgate import probes
 url, dsn, port = os.environ["URL"], os.environ["DSN"], int(os.environ["REDIS_PORT"])"""

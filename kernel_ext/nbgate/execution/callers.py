@@ -49,6 +49,13 @@ def standard_input() -> Input | None:
     return found
 
 
+def text_fed() -> str:
+    """Return the `input` of the `subprocess.run` that is starting a process, or ""."""
+    runs = (frame for frame in current() if _module(frame) == "subprocess" and frame.f_code.co_name == "run")
+    given = next((frame.f_locals.get("input") for frame in runs), None)
+    return os.fsdecode(given) if isinstance(given, str | bytes) else ""
+
+
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 

@@ -32,6 +32,7 @@ from nbgate.rules import builtin_rules
 if TYPE_CHECKING:
     from nbgate.execution.confinement.cell import ConfinedCell
 
+ROLLED_BACK = "they were rolled back"  # In the reason for refusing a write that did run.
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # For each audit event, which of its arguments are paths that it changes.
 _FILE_EVENTS = {
@@ -52,6 +53,10 @@ _watchers: list["Guard"] = []  # The guards whose cell is running. The last one 
 
 class Forbidden(BaseException):
     """A cell tried what it may not. This is no Exception, so the cell's own error handling does not carry on."""
+
+
+def _forbidden(objection: str) -> Forbidden:
+    return Forbidden(objection if ROLLED_BACK in objection else f"{objection} It did not run.")
 
 
 def on_watch() -> "Guard | None":
@@ -147,7 +152,7 @@ class Guard:
             if confined:
                 confined.close()
                 if confined.objection and not self.violation:
-                    self.violation = Forbidden(f"{confined.objection} It did not run.")
+                    self.violation = _forbidden(confined.objection)
 
     def _confinement(self, permissions: Permissions) -> "ConfinedCell | None":
         header = permissions.header
@@ -232,7 +237,14 @@ class Guard:
         """Judge a script, and return the block in which to run it. Raises Forbidden."""
         effects = classify_shell(script, self.rules, {**os.environ, **variables})
         self.judge(effects)
-        return self._confined.running(programs.Command(script, effects)) if self._confined else contextlib.nullcontext()
+        command = programs.Command(script, effects)
+        self._require_sight(command, ".")
+        return self._confined.running(command) if self._confined else contextlib.nullcontext()
+
+    def _require_sight(self, command: programs.Command, folder: str) -> None:
+        """Refuse a script whose shell would look into another process, and silently see nothing."""
+        if self._confined and not unavailable() and (path := command.hidden_from_its_shell(folder)):
+            self._refuse(programs.cannot_see(path, self._confined.permissions))
 
     def judge_unseen(self, effects: Iterable[Effect]) -> None:
         """Judge those changes that no audit event would show, such as a database write. Raises Forbidden."""
@@ -251,7 +263,7 @@ class Guard:
         if self._confined and self._confined.is_a_copy:
             self._confined.tell_the_kernel(objection)
             raise PermissionError(objection)  # Forbidden would end a pool's worker, and the pool would wait for ever.
-        self.violation = Forbidden(f"{objection} It did not run.")
+        self.violation = _forbidden(objection)
         raise self.violation
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -274,8 +286,11 @@ class Guard:
             if event in _FILE_EVENTS:
                 self.judge(self._files(event, arguments))
             else:
-                self.judge(effects := self._process(event, arguments))
+                effects = self._process(event, arguments)
+                self.judge(one.without_arguments() if self._confined else one for one in effects)
                 self._require_confinable(event, effects, frames)
+                folder = os.fsdecode(arguments[2] or ".") if event == "subprocess.Popen" else "."
+                self._require_sight(programs.Command("", effects), folder)
         finally:
             self._inside.busy = False
 

@@ -9,6 +9,8 @@ import sys
 from functools import cache
 from typing import Any
 
+from nbgate.execution.confinement import script_reads
+
 _LIBPQ = ("psycopg", "psycopg2")
 _CLIENTS = frozenset({*_LIBPQ, "http.client", "httpx", "botocore", "pymysql", "redis"})
 
@@ -29,6 +31,7 @@ def watch() -> None:
                 busy.clear()
 
     sys.addaudithook(hook)
+    script_reads.watch()
 
 
 def _judge_traffic(library: str) -> None:

@@ -47,6 +47,13 @@ class Effect:
         writes, scripts = (tuple(joined(folder, path) for path in paths) for paths in (self.writes, self.scripts))
         return replace(self, writes=writes, scripts=scripts)
 
+    def without_arguments(self) -> "Effect":
+        """Return this effect with only the program and the words that its reason names. Others may be secrets."""
+        first, *rest = self.text.split() or [""]
+        named = {self.program, *self.why.split()}
+        shown = " ".join([first, *(word if word in named else "…" for word in rest)])
+        return replace(self, text=re.sub(r"…( …)+", "…", shown))
+
     def writing(self, paths: Iterable[str]) -> "Effect":
         """Return this effect for a command that also writes `paths`. Writing a real file makes it at least T3."""
         real = tuple(path for path in paths if path and not is_free(path))

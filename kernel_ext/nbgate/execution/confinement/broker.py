@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -19,7 +20,8 @@ from typing import Any, Protocol
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.tiers import Effect, Rules, Tier
 from nbgate.execution import watchdog
-from nbgate.execution.confinement import landlock
+from nbgate.execution.confinement import landlock, programs
+from nbgate.execution.confinement import shim as shim_program
 from nbgate.execution.confinement.calls import Call, rule_on
 
 _SOCKET = ".nbgate"
@@ -36,6 +38,9 @@ class Cell(Protocol):
 
     def note_refusal(self, number: str, objection: str) -> None:
         """Take in the refusal of a process of cell `number`."""
+
+    def at_close(self, tidy: Callable[[], None]) -> None:
+        """Have something done when the cell ends."""
 
 
 class Broker:
@@ -60,7 +65,16 @@ class Broker:
         with contextlib.suppress(OSError):
             if os.getpid() == self._owner:
                 self.address.unlink()
+                self.remove_caches()
+                for name in programs.known().moved.values():
+                    (self.folder / name).unlink(missing_ok=True)
                 self.folder.rmdir()
+
+    def remove_caches(self) -> None:
+        """Remove the folders that were moved here, which would keep this one from being removed."""
+        for name in programs.known().moved.values():
+            if (self.folder / name).is_dir():
+                shutil.rmtree(self.folder / name, ignore_errors=True)
 
     def _listen(self) -> None:
         with contextlib.suppress(OSError):
@@ -69,7 +83,7 @@ class Broker:
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, contextlib.ExitStack() as stack, contextlib.suppress(OSError):
-            size, streams, _, _ = socket.recv_fds(connection, 4, 3)
+            size, streams, _, _ = socket.recv_fds(connection, 4, shim_program.MOST_STREAMS)
             for stream in streams:
                 os.set_inheritable(stream, False)
                 stack.callback(os.close, stream)
@@ -89,10 +103,33 @@ class Broker:
         match asked:
             case [text, why]:  # A Python program has refused this change itself.
                 return {"refused": self._cell().permissions.objection(Effect(Tier.T3, text, why))}
-            case _:
-                return self._answer_shim(asked[0], Call(*asked[1:]), streams, shim)
+            case [{"readlink": path}]:
+                with contextlib.suppress(OSError):
+                    return {"target": os.readlink(path)}  # noqa: PTH115
+            case [{"open": path}]:
+                with contextlib.suppress(OSError):  # What the kernel cannot read either is no fault of confinement.
+                    os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+                    return {"refused": programs.cannot_see(path, self._cell().permissions)}
+            case [{"sqlite": path}]:
+                self._open_log(path)
+            case [path, numbers, *call]:
+                return self._answer_shim(path, Call(*call), dict(zip(numbers, streams, strict=True)), shim)
+        return {}
 
-    def _answer_shim(self, path: str, call: Call, streams: list[int], shim: socket.socket) -> dict[str, object]:
+    def _open_log(self, path: str) -> None:
+        """Keep a WAL database open during the cell, since a confined reader cannot make the log's files."""
+        import sqlite3
+
+        if self._cell().permissions.is_free(path) or Path(f"{path}-shm").exists():
+            return
+        with contextlib.suppress(sqlite3.Error), contextlib.ExitStack() as stack:
+            database = sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", uri=True, timeout=0, check_same_thread=False)
+            stack.callback(database.close)
+            database.execute("PRAGMA schema_version").fetchall()
+            if database.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+                self._cell().at_close(stack.pop_all().close)
+
+    def _answer_shim(self, path: str, call: Call, streams: dict[int, int], shim: socket.socket) -> dict[str, object]:
         spooled: list[Path] = []
 
         def read_input() -> str:
@@ -110,7 +147,7 @@ class Broker:
                 return {"refused": ruling.objection}
             if ruling.outside and not landlock.unavailable():
                 with spooled[0].open("rb") if spooled else open(streams[0], "rb", closefd=False) as given:
-                    return {"status": _run_outside(path, ruling.call, [given.fileno(), *streams[1:]], shim)}
+                    return {"status": _run_outside(path, ruling.call, streams | {0: given.fileno()}, shim)}
             answer = {"argv": ruling.call.argv, "variables": ruling.call.variables, "without": ruling.for_a_pooler}
             return {**answer, "input": str(spooled.pop()) if spooled else ""}
         finally:
@@ -118,11 +155,19 @@ class Broker:
                 spool.unlink()
 
 
-def _run_outside(path: str, call: Call, streams: list[int], shim: socket.socket) -> int:
+def _run_outside(path: str, call: Call, streams: dict[int, int], shim: socket.socket) -> int:
     """Run a known read on the shim's streams, and return its status. If the shim is ended, so is the program."""
+    argv, others = call.argv, {number: stream for number, stream in streams.items() if number > 2}
+    if others:
+        pairs = ",".join(f"{stream}:{number}" for number, stream in others.items())
+        path, argv = (
+            sys.executable,
+            [sys.executable, "-IS", shim_program.__file__, shim_program.RENUMBER, pairs, path, *argv],
+        )
     process = subprocess.Popen(
-        call.argv,
+        argv,
         executable=path,
+        pass_fds=list(others.values()),
         cwd=call.folder,
         env=call.variables,
         stdin=streams[0],

@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nbgate.core.runbook.permissions import Permissions
-from nbgate.core.tiers import Rules, classify_argv
-from nbgate.execution.confinement import databases, landlock, programs, shim, shims
+from nbgate.core.tiers import UNKNOWN_WORD, Rules, classify_argv
+from nbgate.execution import callers
+from nbgate.execution.confinement import databases, landlock, programs, script_reads, shim, shims
 from nbgate.execution.confinement.broker import Broker
+from nbgate.execution.confinement.calls import Call, rule_on
 from nbgate.execution.confinement.programs import UNREAD, Command
 from nbgate.execution.confinement.spawning import Start
 
@@ -70,6 +72,7 @@ class ConfinedCell:
         self._pids: list[int] = []
         self._note: mmap.mmap | None = None  # Forks write their refusal here.
         self._fork: Start | None = None
+        self._at_close = contextlib.ExitStack()
 
     @contextlib.contextmanager
     def running(self, command: Command) -> Iterator[None]:
@@ -88,9 +91,21 @@ class ConfinedCell:
             return start
         stand_in = Path(start.environment["PATH"].partition(os.pathsep)[0], Path(paths[0]).name)
         real = next(filter(None, (shutil.which(Path(folder, path).absolute()) for path in paths)), None)
-        if not (real and stand_in.is_file()) or Path(real).parent == stand_in.parent:
+        if not (real and stand_in.is_file()) or Path(real).parent == stand_in.parent or shims.is_light(stand_in.name):
             return start
         return Start(start.environment | {shim.PROGRAM: str(real)}, start.restrict, str(stand_in))
+
+    def start_as_another_user(self, argv: Sequence[str], folder: str, environment: Mapping[str, str]) -> Start:
+        """Prepare a program that cannot reach the shims, by doing here what its shim would have had done."""
+        start, name = self.start(argv, (), folder, environment), Path(argv[0]).name
+        variables = shim.without_shims(start.environment)
+        call = Call([name, *argv[1:]], str(Path(folder).absolute()), variables)
+        ruling = rule_on(call, self.permissions, self.rules, lambda: callers.text_fed() or UNKNOWN_WORD)
+        if ruling.objection:
+            self.note_refusal(self.number, ruling.objection)
+            raise PermissionError(ruling.objection)
+        restrict = None if ruling.outside else start.restrict
+        return Start(ruling.call.variables, restrict, argv=[argv[0], *ruling.call.argv[1:]])
 
     def _prepare(self, command: Command, folder: str, environment: Mapping[str, str]) -> Start:
         variables, known = dict(environment), programs.known()
@@ -99,10 +114,9 @@ class ConfinedCell:
         if not ("TMPDIR" in variables and self.permissions.is_free(variables["TMPDIR"])):
             variables["TMPDIR"] = str(broker.folder)
         if command.is_open or known.databases & command.words:
-            names = known.databases
-            if command.is_open:
-                of_policy = {name for rule in self.rules.policy for name in rule.program if not self.rules.of(name)}
-                names = known.judged | of_policy
+            names = programs.with_shims(programs.for_shims(self.rules)) | shims.PYTHONS
+            if not command.is_open:
+                names = known.databases | known.privileged
             path = variables.get("PATH", os.defpath)
             stand_ins = str(shims.folder_for(names, path, broker.folder))
             variables["PATH"] = f"{stand_ins}{os.pathsep}{path}"
@@ -114,7 +128,7 @@ class ConfinedCell:
         if command.runs_outside or landlock.unavailable():
             return Start(variables, None)
         if command.is_open:
-            moved = {name: f"{variables['TMPDIR']}/{place}" for name, place in known.moved.items()}
+            moved = {name: f"{broker.folder}/{place}" for name, place in known.moved.items()}
             variables = moved | variables | _KILL
         self._make_room(command, variables)
         signals = not (command.is_open and command.asks_who_is_alive(folder))
@@ -165,6 +179,7 @@ class ConfinedCell:
         if self._fork.restrict:
             self._fork.restrict()
         os.environ.update(self._fork.environment)
+        script_reads.watch()
         tempfile.tempdir = self._fork.environment["TMPDIR"]
 
     def note_refusal(self, number: str, objection: str) -> None:
@@ -177,8 +192,15 @@ class ConfinedCell:
         if self._note is not None:
             self._note[:] = objection.encode(errors="replace")[:_NOTE_BYTES].ljust(_NOTE_BYTES, b"\0")
 
+    def at_close(self, tidy: Callable[[], None]) -> None:
+        """Have something done when the cell ends."""
+        self._at_close.callback(tidy)
+
     def close(self) -> None:
         """Tidy up, and take in what the cell's processes have to tell."""
+        self._at_close.close()
+        if self.has_confined and _Shared.broker:
+            _Shared.broker.remove_caches()
         if self._made_product:
             with contextlib.suppress(OSError):
                 if not Path(self._product).stat().st_mtime:

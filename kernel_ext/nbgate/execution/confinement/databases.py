@@ -5,26 +5,27 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from nbgate.core.tiers.sql_read_only import explains_a_change, uses_temporary
+from nbgate.core.tiers.sql_tokens import Dialect, Statement
+
 _POSTGRES = "-c default_transaction_read_only=on"
 _MYSQL = "SET SESSION TRANSACTION READ ONLY"
 _MYSQL_FIRST = ("--defaults-", "--no-defaults", "--login-path")  # The client takes these only before all others.
 _MYSQL_INIT = "--init-command="
-# A read-only session refuses a temporary table, and changes the answer to whether the server takes writes.
-_NEEDS_A_PLAIN_SESSION = re.compile(r"\btemp(orary)?\s|\bpg_temp\.|\b(transaction|tx)_read_only\b", re.IGNORECASE)
 _POOLER = re.compile(r"\b(6432|6543)\b|bouncer|pooler", re.IGNORECASE)
 _WAL_HEADER = re.compile(rb"SQLite format 3\0..\x02", re.DOTALL)
 
 
-def needs_a_plain_session(sql: str) -> bool:
-    """Tell whether a read-only session would break these statements, though they change nothing that lasts."""
-    return bool(_NEEDS_A_PLAIN_SESSION.search(sql))
+def needs_a_plain_session(words: Statement, dialect: Dialect) -> bool:
+    """Tell whether a read-only session would refuse this statement, though it changes nothing that lasts."""
+    return uses_temporary(words) or (dialect is Dialect.MYSQL and explains_a_change(words))
 
 
-def names_a_pooler(variables: Mapping[str, str]) -> bool:
-    """Tell whether the environment points at what looks like PgBouncer, which refuses start-up options."""
+def names_a_pooler(variables: Mapping[str, str], argv: Sequence[str] = ()) -> bool:
+    """Tell whether the environment or a command points at what looks like PgBouncer, which refuses start-up options."""
     targets = [value for name, value in variables.items() if name in ("PGHOST", "PGPORT")]
     targets += [value.rpartition("@")[2] for value in variables.values() if re.match(r"postgres\S*://", value)]
-    return any(map(_POOLER.search, targets))
+    return any(map(_POOLER.search, [*targets, *argv]))
 
 
 def read_only_libpq(variables: Mapping[str, str]) -> dict[str, str]:

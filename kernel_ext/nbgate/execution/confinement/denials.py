@@ -18,6 +18,7 @@ _OTHERS = {
     re.compile(r"attempt to write a readonly database"): "a write to the database was refused",
     re.compile(r"\bkill\b.*(Operation|operation) not permitted"): "a signal to another process was refused",
     re.compile(r'"no new privileges" flag is set'): "sudo cannot work where writes are blocked",
+    re.compile(r"failed: session is read-only"): "the client refuses the read-only session that it was given",
     re.compile(r"unsupported startup parameter.*options"): "the pooler refuses a read-only session",
 }
 _LAST_LINES = 40

@@ -12,6 +12,8 @@ import sys
 BROKER = "NBGATE_BROKER"  # Holds the cell's number and the socket's path.
 PROGRAM = "NBGATE_PROGRAM"  # Holds the real program's path, if the caller has named it.
 MARK = ".shims"  # A folder of shims has this file.
+RENUMBER = "--renumber"  # In the place of NAME, when the kernel runs a call outside.
+MOST_STREAMS = 250  # As many as one message can carry.
 REFUSED = 126
 _POOLER = b"unsupported startup parameter"
 
@@ -25,16 +27,52 @@ def _environment() -> dict[str, str]:
         return dict(os.environ)
 
 
-def ask(address: str, request: tuple[str | list[str] | dict[str, str], ...]) -> dict[str, object]:
-    """Send the request with the three standard streams, and return the answer."""
-    connection, data = _socket.socket(_socket.AF_UNIX), marshal.dumps(request)
+def _streams() -> list[int]:
+    """Return the descriptors that the real program would inherit, such as that of `flock 9` or of `<(...)`."""
+    found = []
+    for number in map(int, os.listdir("/dev/fd") if os.access("/dev/fd", os.R_OK) else "012"):  # noqa: PTH208
+        try:
+            if os.get_inheritable(number):
+                found.append(number)
+        except OSError:
+            continue
+    return sorted(found)[:MOST_STREAMS]
+
+
+def _renumber(pairs: str) -> None:
+    """Give the descriptors that came by way of the kernel their own numbers again. A pair is `now:wanted`."""
+    numbers = [[int(one) for one in pair.split(":")] for pair in pairs.split(",")]
+    spare = max(map(max, numbers)) + 1
+    for offset, (now, _) in enumerate(numbers):
+        os.dup2(now, spare + offset, inheritable=False)
+        os.close(now)
+    for offset, (_, wanted) in enumerate(numbers):
+        os.dup2(spare + offset, wanted)
+
+
+def ask(address: str, request: tuple[object, ...], numbers: tuple[int, ...] = ()) -> dict[str, object]:
+    """Send the request with these descriptors, and return the answer."""
+    connection, data = _socket.socket(_socket.AF_UNIX), marshal.dumps(request)  # type: ignore[arg-type]
     connection.connect(address)
-    streams = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
-    connection.sendmsg([len(data).to_bytes(4)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
+    streams = b"".join(number.to_bytes(4, sys.byteorder) for number in numbers)
+    connection.sendmsg([len(data).to_bytes(4)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)] if streams else [])
     connection.sendall(data)
     answer: dict[str, object] = marshal.loads(b"".join(iter(lambda: connection.recv(65536), b"")))
     connection.close()
     return answer
+
+
+def _end_with_this_process(pid: int) -> int:
+    """Start a copy of this process that kills the program, should this one be killed. Returns the copy's id."""
+    reader, writer = os.pipe()
+    if not (copy := os.fork()):
+        try:
+            os.close(writer)
+            os.read(reader, 1)
+            os.kill(pid, _signal.SIGKILL)
+        finally:
+            os._exit(0)
+    return copy
 
 
 def _meets_a_pooler(path: str, argv: list[str], variables: dict[str, str]) -> bool:
@@ -42,6 +80,7 @@ def _meets_a_pooler(path: str, argv: list[str], variables: dict[str, str]) -> bo
     reader, writer = os.pipe()
     pid = os.posix_spawn(path, argv, variables, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)])
     os.close(writer)
+    watcher = _end_with_this_process(pid)
     first = b""
     while not first.endswith(b"\n") and (more := os.read(reader, 65536)):
         first += more
@@ -51,6 +90,8 @@ def _meets_a_pooler(path: str, argv: list[str], variables: dict[str, str]) -> bo
             sys.stderr.buffer.write(first)
             sys.stderr.flush()
         first = os.read(reader, 65536)
+    os.kill(watcher, _signal.SIGKILL)
+    os.waitpid(watcher, 0)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if not refused:
         sys.exit(status if status >= 0 else 128 - status)
@@ -84,6 +125,9 @@ def main(name: str, *arguments: str) -> int:
             os.fstat(number)
         except OSError:
             os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+    if name == RENUMBER:
+        _renumber(arguments[0])
+        os.execve(arguments[1], arguments[2:], _environment())
     variables, argv = _environment(), [name, *arguments]
     if not (path := _find(name, variables)):
         print(f"{name}: command not found", file=sys.stderr)
@@ -92,7 +136,8 @@ def main(name: str, *arguments: str) -> int:
         os.execve(path, argv, variables)
     cell, _, address = variables[BROKER].partition(":")
     try:
-        answer = ask(address, (cell, path, argv, os.getcwd(), variables))  # noqa: PTH109
+        numbers = tuple(_streams())
+        answer = ask(address, (cell, path, numbers, argv, os.getcwd(), variables), numbers)  # noqa: PTH109
     except (OSError, EOFError) as error:
         answer = {"refused": f"{name} did not run, since the kernel that would judge it does not answer: {error}"}
     match answer:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from nbgate.core.canonical import digest
-from nbgate.execution.confinement import shim
+from nbgate.execution.confinement import programs, shim
 
 # On PYTHONPATH, the folder gives every Python this module. Any other Python than the kernel's only passes over it.
 _SITECUSTOMIZE = f"""import os, sys
@@ -27,6 +27,22 @@ try:
 except ImportError:
     sys.modules["sitecustomize"] = this
 """
+PYTHONS = frozenset({"python", "python3", "python{}.{}".format(*sys.version_info), Path(sys.executable).name})
+_NAMES_A_PROCESS = r"*/proc/[0-9]*|*/proc\ *|*/proc/\ *"
+# A script may have put its own PYTHONPATH in the place of the one that has sitecustomize.
+_KEEP_HOOKS = '[[ :$PYTHONPATH: = *:"${0%/*}":* ]] || export PYTHONPATH=${0%/*}${PYTHONPATH:+:$PYTHONPATH}'
+_RUN_THE_REAL_ONE = """set -f; IFS=:; folders=($PATH)
+for folder in "${{folders[@]}}"; do
+    real=${{folder:-.}}/{name}
+    [[ -e $folder/{mark} || -d $real || ! -x $real ]] || exec {as_name} "$real" "$@"
+done
+echo "{name}: command not found" >&2; exit 127
+"""
+
+
+def is_light(name: str) -> bool:
+    """Tell whether this program's shim usually runs it at once, without asking the kernel."""
+    return name in PYTHONS or name in programs.known().read_processes or name in programs.known().only_if
 
 
 def folder_for(names: frozenset[str], path: str, spare: Path) -> Path:
@@ -56,12 +72,31 @@ def _scripts(names: frozenset[str], stamps: tuple[tuple[str, int], ...]) -> tupl
         with contextlib.suppress(OSError):
             if not Path(folder, shim.MARK).exists():
                 installed |= names.intersection(os.listdir(folder))  # noqa: PTH208
+    path = os.pathsep.join(folder for folder, _ in stamps if not Path(folder, shim.MARK).exists())
+    installed -= {name for name in installed & PYTHONS if _is_a_script(shutil.which(name, path=path))}
     scripts = {name: _script(name) for name in sorted(installed)} | {"sitecustomize.py": _SITECUSTOMIZE}
     return digest("".join(scripts.values()))[:16], scripts
 
 
+def _is_a_script(path: str | None) -> bool:
+    """Tell whether a `python` is itself a shim, such as pyenv's. That may search PATH and come back to ours."""
+    with contextlib.suppress(OSError), Path(path or "").open("rb") as file:
+        return file.read(2) == b"#!"
+    return True
+
+
 def _script(name: str) -> str:
-    return f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", shim.__file__, name])} "$@"\n'
+    ask = f'exec {shlex.join([sys.executable, "-IS", shim.__file__, name])} "$@"'
+    if not is_light(name):
+        return f"#!/bin/sh\n{ask}\n"
+    if name in PYTHONS:
+        first, as_name = _KEEP_HOOKS, ""  # Python finds its environment by the path that it was started with.
+    else:
+        first = f'case " $PWD $* " in {programs.known().only_if.get(name, _NAMES_A_PROCESS)}) {ask};; esac'
+        as_name = f"-a {name}"
+    # Bash hands on the variables whose names sh would drop. With -p it reads no start-up file.
+    bash = shutil.which("bash") or "/bin/bash"
+    return f"#!{bash} -p\n{first}\n{_RUN_THE_REAL_ONE.format(name=name, mark=shim.MARK, as_name=as_name)}"
 
 
 def _made(folder: Path, scripts: dict[str, str]) -> Path:

@@ -19,6 +19,7 @@ from functools import cache, wraps
 from typing import Any, Protocol
 
 _here = threading.local()
+_USER = 13  # Where fork_exec has the user's id, counted from its seventh argument.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Start:
     environment: dict[str, str]
     restrict: Callable[[], None] | None  # Confines the thread that calls it.
     shim: str = ""  # Runs in the place of the program.
+    argv: Sequence[str] = ()  # In the place of its own.
 
 
 class Starter(Protocol):
@@ -35,6 +37,9 @@ class Starter(Protocol):
 
     def start(self, argv: Sequence[str], paths: Sequence[str], folder: str, environment: Mapping[str, str]) -> Start:
         """Prepare a program, which is the first of `paths` that exists."""
+
+    def start_as_another_user(self, argv: Sequence[str], folder: str, environment: Mapping[str, str]) -> Start:
+        """Prepare a program that cannot reach the shims."""
 
     def started(self, pid: int) -> None:
         """Note a confined process."""
@@ -111,7 +116,11 @@ def _wrap_fork_exec(original: Callable[..., int], current: Callable[[], Starter 
         if not (starter := current()):
             return original(argv, paths, close, keep, folder, variables, *rest)
         given = os.environ if variables is None else dict(one.split("=", 1) for one in _texts(variables))
-        start = starter.start(_texts(argv), _texts(paths), os.fsdecode(folder or "."), given)
+        if rest[_USER] in (None, os.geteuid()):
+            start = starter.start(_texts(argv), _texts(paths), os.fsdecode(folder or "."), given)
+        else:
+            start = starter.start_as_another_user(_texts(argv), os.fsdecode(folder or "."), given)
+        argv = start.argv or argv
         variables = [os.fsencode(f"{name}={value}") for name, value in start.environment.items()]
         paths = (os.fsencode(start.shim),) if start.shim else paths
         return _launch(starter, start, lambda: original(argv, paths, close, keep, folder, variables, *rest))

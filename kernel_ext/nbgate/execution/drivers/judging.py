@@ -11,16 +11,20 @@ from dataclasses import replace
 from types import FrameType
 from weakref import WeakKeyDictionary
 
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.headers import CHANGING
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Tier, http
 from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.values.text import clip
 from nbgate.execution.guard import Guard, on_watch
 
-OWN_TRAFFIC = ("nbgate.ledger.", "IPython.core.history")
+OWN_TRAFFIC = ("nbgate.ledger.", "IPython.core.history", "nbgate.execution.confinement.broker")
 _LONGEST_BODY = 1_000_000
 _FIRST_VALUE = re.compile(r"""['$]|(?<![\w"`])\d|(?<=[=(,])\s*"|--|/\*""")
 _FIRST_MYSQL_VALUE = re.compile(_FIRST_VALUE.pattern + '|"')
+# A part of a path that is words, a version or a small number. Any other may be a token, as a webhook's is.
+_PLAIN_SEGMENT = re.compile(r"(?:[_.-]*[A-Z]?[a-z]{1,15}\d?(?![^\W_]))*|\d{1,6}")
 _MAY_BE_DENIED = re.compile(r"(?i)\bdrop\b")
 # The guard as it stood in the cell that started a task or a thread, which may outlive that cell.
 _task_guard: ContextVar[Guard | None] = ContextVar("task_guard", default=None)
@@ -50,22 +54,26 @@ def called_from(*modules: str) -> bool:
     return frame is not None
 
 
+def _nearest_guard() -> Guard | None:
+    return on_watch() or _task_guard.get() or _thread_guards.get(threading.current_thread())
+
+
 def cell_guard() -> Guard | None:
     """Return the guard that judges what is being sent, or None if that is no traffic of a version 2 cell."""
-    guard = on_watch() or _task_guard.get() or _thread_guards.get(threading.current_thread())
+    guard = _nearest_guard()
     return guard if guard and guard.enforces(Strict.TRAFFIC) and not called_from(*OWN_TRAFFIC) else None
 
 
 def may_change(guard: Guard) -> bool:
     """Tell whether the running cell may change a service: it is a step or a rollback, or it has `--read-only`."""
     header = guard.header
-    return header is None or not guard.permissions(header).objection(Effect(Tier.T3))
+    return header is None or header.role in CHANGING or (bool(header.read_only) and header.role is not Role.RECOVER)
 
 
 def read_only_guard() -> Guard | None:
     """Return the cell's guard, if the cell may change nothing."""
-    guard = cell_guard()
-    return guard if guard and not may_change(guard) else None
+    guard = _nearest_guard()
+    return cell_guard() if guard and not may_change(guard) else None  # A step is spared the walk up the stack.
 
 
 def guard_of_statement(text: str, program: str) -> Guard | None:
@@ -97,6 +105,15 @@ def without_values(text: str, *, mysql: bool = False) -> str:
     return clip(" ".join(text.split()), 120)
 
 
+def _without_tokens(url: str) -> str:
+    """Return a URL without its password, its query, and each part of its path that may be a token."""
+    parts = re.sub(r"(?<=//)[^/]*@", "", re.split(r"[?#;]", url)[0]).split("/")
+    start = 3 if parts[0].endswith(":") else 1
+    return clip(
+        "/".join([*parts[:start], *(one if _PLAIN_SEGMENT.fullmatch(one) else "…" for one in parts[start:])]), 120
+    )
+
+
 def as_text(data: object) -> str:
     """Return a statement or a body as text, or UNKNOWN_WORD for a stream, which only its library may read."""
     if isinstance(data, bytes | bytearray | memoryview):
@@ -117,8 +134,7 @@ class Judge:
         if http.only_reads(method, "") or read_only_guard() is None:
             return
         if not http.only_reads(method, url, "" if body is None else as_text(body)[:_LONGEST_BODY]):
-            shown = re.sub(r"(?<=//)[^/]*@", "", re.split(r"[?#;]", url)[0])
-            self.change(f"{method.upper()} {clip(shown, 120)}", f"it sends a {method.upper()} request")
+            self.change(f"{method.upper()} {_without_tokens(url)}", f"it sends a {method.upper()} request")
 
     def change(self, what: str, why: str) -> None:
         """Judge a call that changes something. Both texts go on the record, so they hold no values."""

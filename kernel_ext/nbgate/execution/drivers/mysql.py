@@ -14,8 +14,9 @@ import pymysql
 
 from nbgate.core.tiers import Effect, Tier
 from nbgate.core.tiers.sql import classify_sql
+from nbgate.core.tiers.sql_read_only import ROW_CHANGES, explains_a_change, steers_transaction
 from nbgate.core.tiers.sql_tokens import Dialect, statements
-from nbgate.execution.drivers.fences import REFUSED, UNDONE, Fence, fence_for, steers_transaction
+from nbgate.execution.drivers.fences import REFUSED, UNDONE, UNFENCED, Fence, fence_for
 from nbgate.execution.drivers.hooks import wrap
 from nbgate.execution.drivers.judging import Judge, as_text, cell_guard, guard_of_statement, judge_statement
 from nbgate.execution.guard import Guard
@@ -24,9 +25,9 @@ Method = Callable[..., Any]
 _PROGRAM = "mysql"
 _IN_TRANSACTION, _READ_ONLY_TRANSACTION = 0x1, 0x2000  # Flags of the server's status.
 _READ_ONLY_VIOLATION = 1792
-_ROW_CHANGES = ("insert", "update", "delete", "replace")
-_WRITES_RUN = f"SHOW SESSION STATUS WHERE Variable_name REGEXP '^Com_({'|'.join(_ROW_CHANGES)})'"
+_WRITES_RUN = f"SHOW SESSION STATUS WHERE Variable_name REGEXP '^Com_({'|'.join(ROW_CHANGES)})'"
 _MAY_CONCERN_TEMPORARY = re.compile(r"(?i)\b(temporary|drop|rename|use|prepare)\b")
+_MAY_CONCERN_LOCKS = re.compile(r"(?i)\b(lock|unlock|flush)\b")
 _query: Method = pymysql.connections.Connection.query
 
 
@@ -36,6 +37,7 @@ class _Session:
 
     temporary: set[str] = field(default_factory=set)
     fenced: bool = False  # Whether a read-only transaction of ours may still be open, or be due.
+    locked: bool = False  # Whether it may hold tables locked. START TRANSACTION would release them.
     text: str = ""  # The statement that it was last used for.
 
 
@@ -77,6 +79,10 @@ def _send(query: Method, connection: Any, sql: Any, unbuffered: bool = False) ->
             session.temporary &= known
         count = query(connection, sql, unbuffered)
     session.temporary = known  # Only now, since a table that could not be made hides no real one.
+    if _MAY_CONCERN_LOCKS.search(text):
+        for words in statements(text, Dialect.MYSQL):
+            if words[0] in ("lock", "unlock", "flush") and {"table", "tables"} & set(words[1:3]):
+                session.locked = words[0] != "unlock"
     return count
 
 
@@ -90,9 +96,13 @@ def _next_result(read: Method, connection: Any, *arguments: Any, **options: Any)
 def _fenced(guard: Guard, connection: Any, text: str, effect: Effect, unbuffered: bool) -> Iterator[None]:
     fence, session = fence_for(text, Dialect.MYSQL), _session(connection)
     found = [words for words in statements(text, Dialect.MYSQL) if not isinstance(words, str)]
+    if fence is Fence.IMPOSSIBLE:
+        judge_statement(guard, text, Effect(Tier.T3, why=UNFENCED, program=_PROGRAM))
     if fence is Fence.COUNTED or connection.get_autocommit() or any(map(steers_transaction, found)):
         _end_fence(connection)
-    read_only = fence is Fence.READ_ONLY and _start_read_only(connection, unbuffered)
+    # Under locks only the next statement can be made read-only, and a procedure may run many.
+    can_start = not session.locked or (len(found) == 1 and effect.tier is not Tier.UNKNOWN)
+    read_only = fence is Fence.READ_ONLY and can_start and _start_read_only(connection, unbuffered)
     judge_statement(guard, text, effect, server_guards=read_only)
     if read_only:
         session.text = text
@@ -101,7 +111,8 @@ def _fenced(guard: Guard, connection: Any, text: str, effect: Effect, unbuffered
     elif fence is Fence.NONE or unbuffered or len(found) != 1:
         yield
     else:
-        with _counted(guard, connection, text, own_writes=1 if found[0][0] in _ROW_CHANGES else 0):
+        counts_itself = found[0][0] in ROW_CHANGES or explains_a_change(found[0])
+        with _counted(guard, connection, text, own_writes=int(counts_itself)):
             yield
 
 
@@ -111,7 +122,7 @@ def _start_read_only(connection: Any, unbuffered: bool) -> bool:
     if status & _IN_TRANSACTION:
         return bool(status & _READ_ONLY_TRANSACTION)
     # Nothing can be sent while rows stream in, and a transaction that is left open would hold its locks.
-    once = unbuffered and connection.get_autocommit()
+    once = (unbuffered and connection.get_autocommit()) or _session(connection).locked
     try:
         _own(connection, "SET TRANSACTION READ ONLY" if once else "START TRANSACTION READ ONLY")
     except (pymysql.ProgrammingError, pymysql.NotSupportedError):  # Some servers only speak MySQL's protocol.
@@ -152,7 +163,7 @@ def _counted(guard: Guard, connection: Any, text: str, own_writes: int) -> Itera
         return sum(int(value) for _, value in _own(connection, _WRITES_RUN))
 
     alone = connection.get_autocommit() and not _status(connection) & _IN_TRANSACTION
-    _own(connection, "START TRANSACTION" if alone else "SAVEPOINT nbgate")
+    _own(connection, "SET autocommit = 0" if alone else "SAVEPOINT nbgate")  # START TRANSACTION would unlock tables.
     allowed, wrote = count() + own_writes, False
     try:
         yield
@@ -160,6 +171,7 @@ def _counted(guard: Guard, connection: Any, text: str, own_writes: int) -> Itera
     finally:
         if connection.open and alone:
             _own(connection, "ROLLBACK" if wrote else "COMMIT")
+            _own(connection, "SET autocommit = 1")
         elif wrote:
             _own(connection, "ROLLBACK TO nbgate")
     if wrote:

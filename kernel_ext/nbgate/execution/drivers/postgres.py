@@ -14,7 +14,7 @@ from nbgate.core.tiers import Effect, Tier
 from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.tiers.sql_session import PREPARED, VIEW
 from nbgate.core.tiers.sql_tokens import Dialect
-from nbgate.execution.drivers.fences import REFUSED, UNDONE, Fence, fence_for
+from nbgate.execution.drivers.fences import REFUSED, UNDONE, UNFENCED, Fence, ends_transaction, fence_for
 from nbgate.execution.drivers.hooks import at_once
 from nbgate.execution.drivers.judging import as_text, cell_guard, guard_of_statement, judge_statement
 from nbgate.execution.guard import Guard
@@ -58,11 +58,15 @@ async def fenced(guard: Guard, link: Link, text: str) -> AsyncIterator[None]:
     was_idle = link.status == IDLE
     fence = fence_for(text, Dialect.POSTGRESQL) if link.can_fence else Fence.NONE
     judge_statement(guard, text, await _effect(link, text), server_guards=fence is Fence.READ_ONLY)
+    if fence is Fence.IMPOSSIBLE:
+        judge_statement(guard, text, Effect(Tier.T3, why=UNFENCED, program=PROGRAM))
     if fence is Fence.NONE:
         yield
         return
     if was_idle and link.autocommit:
         start, keep, undo = ["BEGIN"], ["COMMIT"], ["ROLLBACK"]
+    elif was_idle and ends_transaction(text, Dialect.POSTGRESQL):  # A savepoint would forbid an isolation level.
+        start, keep, undo = [], [], []
     else:
         start, keep, undo = ["SAVEPOINT nbgate"], ["RELEASE nbgate"], ["ROLLBACK TO nbgate", "RELEASE nbgate"]
     why = ""
@@ -76,7 +80,7 @@ async def fenced(guard: Guard, link: Link, text: str) -> AsyncIterator[None]:
             raise
         why = REFUSED
     finally:
-        if link.status == IN_TRANSACTION and not why:
+        if link.status == IN_TRANSACTION and keep and not why:
             await link.send(*keep)
         elif link.status in (IN_TRANSACTION, IN_ERROR) and (why or undo == ["ROLLBACK"]):
             # After any other error, the runbook's own transaction stays failed, as it would without the fence.

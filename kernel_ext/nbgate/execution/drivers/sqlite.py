@@ -3,11 +3,14 @@
 import contextlib
 import functools
 import os
+import re
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from nbgate.core.runbook.headers import Header
 from nbgate.core.tiers import Effect, Tier
 from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.tiers.sql_tokens import Dialect, statements
@@ -28,6 +31,7 @@ _WRITES = {
 # SQLite reports writes to these for a mere `json_each`. A real one comes with a CREATE, an ALTER or a DROP.
 _CATALOGUES = ("sqlite_master", "sqlite_temp_master")
 _PRAGMAS_OF_ALL_SCHEMAS = ("journal_mode", "optimize", "wal_checkpoint")
+_MAY_CHANGE_FILES = re.compile(r"(?i)\b(attach|detach|vacuum|pragma)\b")
 
 
 def hook(module: Any, judge: Judge) -> None:
@@ -60,7 +64,10 @@ class _Authorizer:
     text: str = ""
     is_query: bool = False
     is_ours: bool = False
+    judged_for: Header | None = None  # The read-only cell for which `files` and the cached statements hold.
     refusal: Forbidden | None = None
+    # Threads may share a connection, and these fields describe one statement at a time.
+    lock: contextlib.AbstractContextManager[bool] = field(default_factory=threading.RLock)
 
     def __call__(self, action: int, first: Any, second: Any, schema: str | None, trigger: str | None) -> int:
         if self.is_ours:
@@ -123,16 +130,13 @@ class Cursor(_PlainCursor, metaclass=_StandIn):
     __module__ = "sqlite3"
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        with _watching(self.connection, sql):
-            return super().execute(sql, parameters)
+        return _watched(self.connection, super().execute, sql, parameters)
 
     def executemany(self, sql: str, parameters: Any, /) -> Any:
-        with _watching(self.connection, sql):
-            return super().executemany(sql, parameters)
+        return _watched(self.connection, super().executemany, sql, parameters)
 
     def executescript(self, sql: str, /) -> Any:
-        with _watching(self.connection, sql, script=True):
-            return super().executescript(sql)
+        return _watched(self.connection, super().executescript, sql, script=True)
 
 
 class Connection(_PlainConnection, metaclass=_StandIn):
@@ -173,31 +177,40 @@ class Connection(_PlainConnection, metaclass=_StandIn):
 
 def _current_files(connection: _PlainConnection) -> dict[str, str]:
     authorizer = getattr(connection, "_nbgate", _Authorizer())
-    with patched(authorizer, is_ours=True), contextlib.closing(_PlainCursor(connection)) as cursor:
+    with authorizer.lock, patched(authorizer, is_ours=True), contextlib.closing(_PlainCursor(connection)) as cursor:
         return {os.fsdecode(name): os.fsdecode(path) for _, name, path in cursor.execute("PRAGMA database_list")}
 
 
-@contextlib.contextmanager
-def _watching(connection: _PlainConnection, text: object, *, script: bool = False) -> Iterator[None]:
-    """Tell the authorizer what the block runs, and raise its refusal in the place of SQLite's error."""
+def _watched(connection: _PlainConnection, run: Callable[..., Any], text: Any, *more: Any, script: bool = False) -> Any:
+    """Tell the authorizer what is run, and raise its refusal in the place of SQLite's error. Loops make this hot."""
     authorizer: _Authorizer | None = getattr(connection, "_nbgate", None)
     if authorizer is None or not isinstance(text, str):
-        yield
-        return
+        return run(text, *more)
     guard = read_only_guard()
-    is_query = bool(guard and not script and _is_query(text))
-    if guard and not is_query:
-        authorizer.files, authorizer.attached = _current_files(connection), []
-        _PlainConnection.set_authorizer(connection, authorizer)  # A cached statement is then authorized again.
-    with patched(authorizer, text=text, is_query=is_query, refusal=None):
+    if guard is None:
+        authorizer.judged_for = None
+        return run(text, *more)
+    is_query = not script and _is_query(text)
+    with authorizer.lock:
+        if not is_query:
+            unsettles = script or _MAY_CHANGE_FILES.search(text)
+            if unsettles or authorizer.judged_for is not guard.header:
+                authorizer.files, authorizer.attached = _current_files(connection), []
+                _PlainConnection.set_authorizer(connection, authorizer)  # A cached statement is authorized again.
+            authorizer.judged_for = None if unsettles else guard.header
+        outer = authorizer.text, authorizer.is_query, authorizer.refusal
+        authorizer.text, authorizer.is_query, authorizer.refusal = text, is_query, None
         try:
-            yield
+            return run(text, *more)
         except sqlite3.DatabaseError:
             if authorizer.refusal:
                 raise authorizer.refusal from None
             raise
+        finally:
+            authorizer.text, authorizer.is_query, authorizer.refusal = outer
 
 
+@functools.lru_cache(maxsize=128)
 def _is_query(text: str) -> bool:
     """Tell whether a statement cannot write, though a virtual table that it opens may prepare statements that do."""
     words = next(statements(text, Dialect.SQLITE), "")
