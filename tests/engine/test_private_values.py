@@ -114,7 +114,7 @@ def test_a_colleague_with_another_key_needs_the_first_only_for_a_withheld_value(
         ("keys = [os.urandom(8).hex() for _ in 'ab']\nmade = keys[0]", "len(key)", "--each key in keys"),
         ("account = local.Account()\nmade = account.value", "!echo {account.value} > used", "--separately"),
         ("made = local.VALUE = os.urandom(16).hex()", "len(local.VALUE)", "--separately"),
-        ("made = os.environ['NEW'] = 'Xk3!' + os.urandom(4).hex()", "!echo $NEW > used", "--separately"),
+        ("made = os.environ['NEW'] = 'Xk3!Q' + os.urandom(4).hex()", "!echo $NEW > used", "--separately"),
         (
             "import secrets\nkey = secrets.token_hex(8)\nmade = key.upper()",
             "!echo {key.upper()} > used",

@@ -115,7 +115,7 @@ KINDS = {
     ),
     "a value with a plain name that a step makes": Kind(
         lambda private: (private / "value").read_text(),
-        step="value = 'Xk3!' + os.urandom(6).hex()\nPath('private/value').write_text(value)\n!test -n {value}",
+        step="value = 'Xk3!Q' + os.urandom(6).hex()\nPath('private/value').write_text(value)\n!test -n {value}",
         rollback="assert value == Path('private/value').read_text()",
     ),
     "a copy that a step makes of a secret snapshot": Kind(
