@@ -179,14 +179,16 @@ def test_a_rollback_that_is_approved_for_the_right_target_does_not_run_on_anothe
     assert (world.cli("rollback", run, "--json").json["code"], world.effects) == ("drift", ["psql"])
 
 
-def test_a_resume_on_another_target_says_so(world):
-    second = [cell.replace("only", "second") for cell in books.step(DELETE, "--separately")]
+@pytest.mark.parametrize("body", [DELETE, "write('second', read())"])
+def test_a_resume_on_another_target_says_so(world, body):
+    second = [cell.replace("only", "second") for cell in books.step(body, "--separately")]
     world.save([*books.head(version=2), *books.step(DELETE), *second])
     world.env["PGDATABASE"] = "blue"
     world.cli("plan", "tune.ipynb")
     world.approve()
     run = world.run().json["run"]
     world.env["PGDATABASE"] = "green"
+    world.configure(port=443)  # As a snapshot of the other database would differ.
     assert "and PGDATABASE=blue when step only ran" in world.cli("resume", run).out
     assert world.effects == ["psql"]
 
@@ -240,3 +242,43 @@ def test_a_variable_that_a_sourced_file_sets_is_not_said_to_be_unset(world):
     world.save([*books.head(version=2), *books.step("!source ./cache.env; echo $URL $SLOT")])
     card = world.cli("plan", "tune.ipynb").out
     assert ("$URL: not set" in card, "$SLOT: not set" in card) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "body", "template"),
+    [
+        ("{env: DB}", "write(url[:2], read())", "postgresql://app:{1}@db1:5432/billing_in_{0}"),
+        ("{env: DB}", "write(url[:2], read())", "host={0}.db.test dbname=shop password={1}"),
+        ("{env: DB}", "write(url[:2], read())", '{{"host": "db1", "dbname": "{0}", "password": "{1}"}}'),
+        ("{env: DB, scope: step}", "!psql {url}", "postgresql://app:{1}@{0}/shop"),
+        ("{env: DB, scope: step, as_env: DATABASE_URL}", "!migrate", "mysql://app:{1}@{0}/shop"),
+    ],
+)
+def test_the_address_in_a_secret_is_bound_and_its_password_is_not(world, source, body, template):
+    world.save([*books.head(f"secrets:\n  url: {source}\n", version=2), *books.step(body)])
+    world.env["DB"] = template.format("blue", "s3cr3t-Zq81")
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("blue" in card.partition("Secret url:")[2].splitlines()[0], "s3cr3t" in card) == (True, False)
+    world.approve()
+    world.env["DB"] = template.format("green", "s3cr3t-Zq81")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+    world.approve()
+    world.env["DB"] = template.format("green", "an0ther-Zq81")
+    assert (world.run().code, len(world.effects)) == (0, 1)
+
+
+def test_the_path_of_a_web_address_that_is_a_secret_is_not_shown(world):
+    world.save([*books.head("secrets:\n  hook: {env: HOOK}\n", version=2), *books.step("len(hook)")])
+    world.env["HOOK"] = "https://hooks.test/services/Zq81x7Kp"
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("Secret hook: host hooks.test" in card, "Zq81" in card) == (True, False)
+
+
+@pytest.mark.parametrize(("as_env", "warns"), [("DATABASE_URL", True), ("PGPASSWORD", False)])
+def test_the_card_warns_of_an_address_that_comes_only_with_the_step_and_the_record_has_it(world, as_env, warns):
+    (world.folder / "url").write_text("postgresql://app:s3cr3t-Zq81@db1/shop")
+    contract = f"secrets:\n  url: {{command: cat url, scope: step, as_env: {as_env}}}\n"
+    world.save([*books.head(contract, version=2), *books.step("!migrate")])
+    assert ("Secret url is fetched when the step runs" in world.cli("plan", "tune.ipynb").out) == warns
+    world.approve()
+    assert "The secret url of step only named host db1, database shop." in world.run().err

@@ -14,6 +14,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.run import credentials
 from nbgate.core.runbook.contract import SecretSource
 from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.values.addresses import address_in
 from nbgate.core.values.secret_parts import SHORTEST
 from nbgate.engine import secrets
 from nbgate.engine.session import Session
@@ -59,6 +60,10 @@ async def execute(session: Session, cell: PlanCell, step: str, request: str) -> 
             variables = dict(pair for name, one in wanted.items() for pair in _as_variables(name, one, values[name]))
         except BadInput as error:
             return Ran(Collected(hidden=True), error=error, message=f"{error.reason} None of its code ran.")
+        for name, address in ((name, address_in(value)) for name, value in values.items()):
+            if address:
+                session.home.masker.keep([address])
+                session.journal.keep(ev.Noted("nbgate", f"The secret {name} of step {step} named {address}."))
         namespace.update(values)
         with environment_with(variables):
             return await session.execute(cell)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nbgate.core.model.events import Decided, Measured
-from nbgate.core.model.records import NOTHING_SET, Brief, Disposition, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.model.records import NOTHING_SET, SECRET, Brief, Disposition, Kind, Reading, Route, RunKind, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
@@ -59,6 +59,8 @@ def targets(several: Iterable[Reading]) -> Code | None:
     """Draw where a step goes by default, and the environment variables that it reads."""
     shown = (one for one in several if one.kind is Kind.TARGET and one.text != NOTHING_SET)
     lines = [f"{one.name}: {one.text}{' (not compared)' if one.volatile and not one.advisory else ''}" for one in shown]
+    if any(not line.startswith(("$", SECRET)) for line in lines):
+        lines.append("A program's defaults give way to what its command, or a URL, names.")
     return Code("\n".join(lines)) if lines else None
 
 

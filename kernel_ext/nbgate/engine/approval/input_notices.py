@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from nbgate.core.code import python
 from nbgate.core.model.records import Notice, Proposal
+from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.versions import Strict
 from nbgate.engine.inputs import carriers, connections
@@ -74,9 +75,10 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
     if why := session.run.opened.unconfined:
         text = f"{why.rstrip('.')}. So the programs that read-only cells started were judged only by their look."
         yield Notice("Read-only cells are not confined on this system", text)
-    if differences := other_targets(session, proposals):
+    if differences := list(dict.fromkeys([*other_targets(session, proposals), *_finished_elsewhere(session)])):
         title = "the target is not that of the earlier run"
-        text = "\n".join([*differences, "Unless that is meant, reject, put it right, and ask again."])
+        way_on = "Other differences here may follow from that. Unless it is meant, reject, fix it, and ask again."
+        text = "\n".join([*differences, way_on])
         yield (
             Notice.of_drift(title, text)
             if session.plan.contract.enforces(Strict.TARGET)
@@ -87,3 +89,13 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
 def other_targets(session: Session, proposals: Sequence[Proposal]) -> list[str]:
     """Describe how a resume's or a rollback's targets differ from those of the earlier runs."""
     return list(dict.fromkeys(line for one in proposals for line in session.run.unlike_earlier(one.id, one.readings)))
+
+
+def _finished_elsewhere(session: Session) -> list[str]:
+    """Do the same for the steps that earlier runs applied. Their snapshots and verifications now look elsewhere too."""
+    run, inputs = session.run, session.inputs
+    if run.undoes or run.started:
+        return []
+    applied = {group_of(one.step) for one in run.opened.inherited if one.targets}
+    cells = (step.cell for name, step in session.plan.declared.items() if name in applied)
+    return run.unlike_earlier("", tuple(target for cell in cells for target in inputs.targets_of(cell)))

@@ -15,7 +15,7 @@ from nbgate.core.canonical import digest
 from nbgate.core.code import braces, commands, environment, python
 from nbgate.core.code.commands import Command
 from nbgate.core.errors import BadInput
-from nbgate.core.model.records import NOTHING_SET, Kind, Reading
+from nbgate.core.model.records import NOTHING_SET, SECRET, Kind, Reading
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Tier
 from nbgate.core.values import withholding
 from nbgate.core.values.masking import Masker
@@ -26,6 +26,7 @@ from nbgate.execution import imports
 from nbgate.files import read_text
 
 _SOURCES = re.compile(r"(?m)(^|[;&] *)(source|\.) ")
+_LATER = "chosen when the step runs"
 _BUILTINS = re.compile(r"echo|printf|test|\[|true|false|kill|pwd|cd|command|time|ulimit|umask")
 
 
@@ -150,10 +151,17 @@ class Reader:
         variables = [name for name in variables_of(usage) if name != environment.COMPUTED and name not in self._given]
         return [*map(self._target, targets_of(usage)), *map(self._variable, variables)]
 
+    def of_secret(self, name: str, address: str | None) -> Reading:
+        """Return the reading of where a secret leads. None says that this is not known yet."""
+        if address is None:
+            return Reading(Kind.TARGET, f"{SECRET}{name}", "", _LATER, volatile=True)
+        self._masker.keep([address])  # Its end may well be the secret's end.
+        return self._compared(f"{SECRET}{name}", address, address)
+
     def _target(self, target: targets.Target) -> Reading:
         name = self._without_secrets(target.name)
         if target.is_chosen_later:
-            return Reading(Kind.TARGET, name.replace(UNKNOWN_WORD, "…"), "", "chosen when the step runs", volatile=True)
+            return Reading(Kind.TARGET, name.replace(UNKNOWN_WORD, "…"), "", _LATER, volatile=True)
         settings, variables = target.read()
         values = {one: self._value(one, value) for one, value in variables.items() if one not in self._given}
         settings = list(map(self._without_secrets, settings))

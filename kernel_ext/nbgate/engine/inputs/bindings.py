@@ -21,7 +21,7 @@ from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import Effect, classify_shell
 from nbgate.core.values.stretching import same_digest
-from nbgate.engine.inputs import ambient, loose_files, modules, reachable
+from nbgate.engine.inputs import ambient, loose_files, modules, reachable, secret_targets
 from nbgate.engine.inputs.connections import file_name
 from nbgate.engine.inputs.files import read_file
 from nbgate.engine.inputs.shell_preview import HasEffect, ShellPreview
@@ -117,7 +117,12 @@ class Inputs:
     def _targets(self, usage: ambient.Usage) -> list[Reading]:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}
         strict, private = self._guard.enforces(Strict.TARGET), self.private.environment
-        return ambient.Reader(self._home.masker, strict=strict, given=given, private=private).read(usage)
+        reader = ambient.Reader(self._home.masker, strict=strict, given=given, private=private)
+        return [*(reader.of_secret(*pair) for pair in self._secret_addresses(usage).items()), *reader.read(usage)]
+
+    def _secret_addresses(self, usage: ambient.Usage) -> dict[str, str | None]:
+        sources = self._contract.secrets if self._contract else {}
+        return secret_targets.addresses(sources, self._executor.namespace, usage.code)
 
     def _usage(self, body: str, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
         reach = self.reach(body)
@@ -146,6 +151,11 @@ class Inputs:
             warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
         later = (one.family.name for one in ambient.targets_of(usage) if one.is_chosen_later)
         warnings += [f"Its {name} target is chosen when it runs, and the grant does not bind that." for name in later]
+        warnings += [
+            f"Secret {name} is fetched when the step runs, so the grant binds no server or database that it names."
+            for name, address in self._secret_addresses(usage).items()
+            if address is None
+        ]
         if files := loose_files.read_by(usage):
             bound = (*self._paths(cell, late, usage.effects), *self._produced, *map(str, usage.local_paths))
             files = loose_files.outside(files, {Path(os.path.realpath(path)) for path in bound})

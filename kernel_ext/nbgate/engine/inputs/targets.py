@@ -215,6 +215,11 @@ def of_command(command: Command) -> tuple[str, Target] | None:
     return found[0], Target(family, tuple(sorted(chosen.items())))
 
 
+def chooses_a_target(variable: str) -> bool:
+    """Tell whether an environment variable says where some program goes."""
+    return bool(re.fullmatch(_ANY, variable) or _STEERING.fullmatch(variable))
+
+
 def of_modules(modules: Iterable[str]) -> list[Target]:
     """Return the targets that these top-level modules go to."""
     return [Target(one) for module in sorted(modules) for one in FAMILIES if re.fullmatch(one.modules, module)]
