@@ -232,3 +232,22 @@ def test_an_evident_password_is_masked_in_a_plain_snapshot_and_in_a_failed_asser
     world.save([*books.head(), cell.format("json.loads(Path('db.json').read_text())"), *books.FIRST])
     planned = world.cli("plan", "tune.ipynb")
     assert ("db-login" in planned.text, kept_anywhere(world, "8Hq2vNx5", planned)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "requirepass Zq81x7Kp",
+        'proxy_set_header Authorization "Bearer Zq81x7Kp";',
+        "proxy_set_header X-Api-Key Zq81x7Kp;",
+        'curl -H "Authorization: Bearer Zq81x7Kp" -H "X-Token: $TOKEN" 127.0.0.1',
+        "curl -u deploy:Zq81x7Kp 127.0.0.1",
+        "mysql -u app -pZq81x7Kp shop",
+    ],
+)
+@pytest.mark.parametrize("cells", [["%%snapshot text\nPath('a.conf').read_text()"], []])
+def test_a_password_in_a_directive_or_a_command_is_masked_in_a_snapshot_and_in_a_bound_file(world, line, cells):
+    (world.folder / "a.conf").write_text(f"# The password must change soon.\n{line}\n")
+    world.save([*books.head(), *cells, *books.step("pass", "" if cells else "--uses a.conf")])
+    planned = world.cli("plan", "tune.ipynb")
+    assert ("password must change soon" in planned.out, kept_anywhere(world, "Zq81x7Kp", planned)) == (True, False)

@@ -282,3 +282,18 @@ def test_the_card_warns_of_an_address_that_comes_only_with_the_step_and_the_reco
     assert ("Secret url is fetched when the step runs" in world.cli("plan", "tune.ipynb").out) == warns
     world.approve()
     assert "The secret url of step only named host db1, database shop." in world.run().err
+
+
+@pytest.mark.parametrize("rejected", [False, True])
+def test_a_rollback_that_was_first_asked_on_the_wrong_target_is_no_accepted_drift(world, rejected):
+    point_at = approved_for_blue(world, "libpq", 2)
+    run = world.run().json["run"]
+    point_at("green")
+    world.cli("rollback", run)
+    if rejected:
+        world.decide("rejected")
+    point_at("blue")
+    card = world.cli("rollback", run, "--ask-again").out
+    assert ("Drift" in card, "Unless" in card) == (False, False)
+    assert (world.approved("rollback", run).code, world.effects) == (0, ["psql", "psql"])
+    assert "accepted drift" not in world.cli("register").out

@@ -71,8 +71,8 @@ class World:
         self.runbook = self.folder / "tune.ipynb"
         self.cleanups = []
         self.configure(**books.APP)
-        # ipykernel behaves differently when it sees pytest's variable.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("JPY_", "PYTEST_"))}
+        # ipykernel behaves differently when it sees pytest's variable, and a runbook's make when it sees that of ours.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("JPY_", "PYTEST_", "MAKE", "MFLAGS"))}
         self.env = inherited | {
             "NBGATE_HOME": str(self.home.path),
             "IPYTHONDIR": str(root / "ipython"),

@@ -88,7 +88,7 @@ class Masker(SecretSet):
     def learn_evident(self, name: str, tree: trees.Tree) -> None:
         """Learn what is plainly a password or a token in a value that nobody has marked as secret."""
         for label, secret in withholding.evident_secrets(name, tree):
-            self.add_in_bulk(label, secret, guessed=False)
+            self.add_in_bulk(label or "password", secret, guessed=False)
 
     def _add_parts(self, parts: Iterable[Part]) -> None:
         for name, part in parts:

@@ -10,6 +10,11 @@ _ONLY_LOGINS = re.compile(r"\.?(pgpass|netrc|htpasswd)|credentials|.*\.key")
 _SETTINGS = re.compile(r"\.env(\..*)?|.*\.(env|cnf|ini|properties|tfvars)")
 # A whole line that gives a name a literal. What a `$`, a brace or a call fills in is code.
 _SETTING = re.compile(r"""(?m)^\s*(?:export +|- +)?["']?([\w.-]+)["']? *[=:] *(["']?)([^\s$`{<(]+?)\2[,;]? *$""")
+_LITERAL = r"""([^\s$`{<("';,]+)(?=["';,\s]|$)"""
+# A name and its value anywhere in a line, as in redis.conf, in nginx's headers, or after curl's -H.
+_DIRECTIVE = re.compile(rf"""(?<![\w.-])(?=([\w.-]+):?[ \t]+["']?(?:(?i:bearer|basic|token) )?{_LITERAL})""")
+_OPTIONS = (r"""\bcurl\b.* (?:-u|--user) ["']?[^\s:]+:""", r"\b(?:mysql|mariadb)\w*\b.* -p", r"\bredis-cli\b.* -a ")
+_IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
 
 
@@ -26,3 +31,7 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
         # Outside a file of settings, `secret: db-login` more likely names one.
         if "://" in value or (names_a_secret(key) and (_SETTINGS.fullmatch(name) or any(secrets_in("value", value)))):
             yield from secrets_of_environment({key: value})
+    for key, value in _DIRECTIVE.findall(text):
+        if names_a_secret(key) and any(secrets_in("value", value)):
+            yield from secrets_of_environment({key.strip("-").replace("-", "_"): value})
+    yield from (("password", value) for value in _IN_A_COMMAND.findall(text) if any(secrets_in("value", value)))

@@ -63,7 +63,7 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
     for key, text in leaves(tree, name):
         if names_a_secret(key) or "://" in text or "=" in text:
             yield from secrets_of_environment({key or name: text})
-        if "\n" in text or ": " in text:
+        if "\n" in text or ": " in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):
             yield from secrets_in_file("", text)
         if text.startswith(("{", "[")):
             yield from ((inner, value) for inner, _, value in _QUOTED_SETTING.findall(text) if names_a_secret(inner))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from nbgate.core.code import python
-from nbgate.core.model.records import Notice, Proposal
+from nbgate.core.model.records import Notice, Proposal, Request
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.versions import Strict
@@ -15,6 +15,8 @@ from nbgate.engine.session import Session
 _TAKES_ROWS = re.compile(
     r"list|tuple|set|dict|iter|next|sorted|enumerate|zip|map|filter|sum|executemany|writerows|DataFrame"
 )
+
+_OTHER_TARGET = "the target is not that of the earlier run"
 
 
 def for_cell(session: Session, cell: PlanCell, late: Collection[str]) -> list[str]:
@@ -76,13 +78,12 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
         text = f"{why.rstrip('.')}. So the programs that read-only cells started were judged only by their look."
         yield Notice("Read-only cells are not confined on this system", text)
     if differences := list(dict.fromkeys([*other_targets(session, proposals), *_finished_elsewhere(session)])):
-        title = "the target is not that of the earlier run"
         way_on = "Other differences here may follow from that. Unless it is meant, reject, fix it, and ask again."
         text = "\n".join([*differences, way_on])
         yield (
-            Notice.of_drift(title, text)
+            Notice.of_drift(_OTHER_TARGET, text)
             if session.plan.contract.enforces(Strict.TARGET)
-            else Notice(title.capitalize(), text)
+            else Notice(_OTHER_TARGET.capitalize(), text)
         )
 
 
@@ -99,3 +100,8 @@ def _finished_elsewhere(session: Session) -> list[str]:
     applied = {group_of(one.step) for one in run.opened.inherited if one.targets}
     cells = (step.cell for name, step in session.plan.declared.items() if name in applied)
     return run.unlike_earlier("", tuple(target for cell in cells for target in inputs.targets_of(cell)))
+
+
+def voiding_drift(request: Request) -> list[Notice]:
+    """Return the drift that a request shows and that voided a grant. Another target than an earlier run's did not."""
+    return [one for one in request.notices if one.is_drift and one.title != Notice.of_drift(_OTHER_TARGET).title]

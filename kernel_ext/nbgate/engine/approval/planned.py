@@ -36,7 +36,7 @@ def _digests(request: Request, steps: int) -> list[str]:
 
 def _past_drift(earlier: Request) -> list[Notice]:
     """Tell a request's successor that it followed drift. The state has moved again, so its diff is out of date."""
-    if not any(notice.is_drift for notice in earlier.notices):
+    if not input_notices.voiding_drift(earlier):
         return []
     return [Notice.of_drift("an earlier grant was voided", "The state has moved again since.")]
 
@@ -132,7 +132,7 @@ class PlannedSteps(Approvable):
         why = Notice(
             f"This replaces request {grant.id}", "It was filed in another folder or environment.", warning=False
         )
-        drift = [] if grant.approval else [notice for notice in grant.request.notices if notice.is_drift]
+        drift = [] if grant.approval else input_notices.voiding_drift(grant.request)
         return await self.ask_again(grant, notices=[*drift, why])
 
     async def _ask_after_drift(self) -> Grant | None:
@@ -240,7 +240,7 @@ class PlannedSteps(Approvable):
         shared = min(len(grant.request.steps), len(request.steps))
         if _digests(grant.request, shared) != _digests(request, shared):
             return _past_drift(grant.request)
-        drift = [notice for notice in grant.request.notices if notice.is_drift]
+        drift = input_notices.voiding_drift(grant.request)
         if len(grant.request.steps) > shared:
             text = "This is as a denied request for more steps showed it. What only those read may have moved since."
             return [replace(notice, text=text) if notice.diff else notice for notice in drift]
@@ -344,7 +344,8 @@ class PlannedSteps(Approvable):
             lines.append(f"Request {grant.id} did not cover {', '.join(unbound)}, which a step reads now.")
         if newly := [old.name for old, new in pairs if _is_newly_bound(old, new)]:
             lines.append(f"An earlier release filed request {grant.id}, and bound {', '.join(newly)} in another way.")
-        if has_moved := any(old.kind is Kind.TARGET for old, _ in pairs):
+        has_moved = any(old.kind is Kind.TARGET for old, _ in pairs)
+        if has_moved and grant.approval:
             lines.append("The target or the environment differs. Unless that is meant, reject, and put it right.")
         if (
             grant.request.run != session.run.id
