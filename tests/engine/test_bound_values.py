@@ -286,3 +286,20 @@ def test_the_card_warns_of_a_file_that_a_helper_reads_also_if_a_snapshot_goes_by
     (world.folder / "ops/__init__.py").write_text(helper)
     world.save([*books.head(), "import ops", "%%snapshot flag\n[ops.flag()]", *books.step("ops.flag()")])
     assert f"add --uses {name}" in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.service
+def test_a_session_with_changes_waiting_is_refused_in_version_2_and_warned_of_in_version_1(world):
+    set_up = (
+        "from sqlalchemy import Column, Integer, orm\nclass Row(orm.declarative_base()):\n    __tablename__ = 't'\n"
+        "    id = Column(Integer, primary_key=True)\nvalue = orm.Session()\nvalue.add(Row(id=ids[0]))"
+    )
+    assert ("has not sent yet" in planned(world, set_up, version=2).text, world.pending()) == (True, [])
+    assert ("has not sent yet" in planned(world, set_up).out, len(world.pending())) == (True, 1)
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_a_connection_s_schema_is_part_of_where_it_points(world, postgres, driver):
+    set_up = f"import {driver}\nvalue = {driver}.connect({postgres.database()!r}, options=f'-csearch_path=s{{ids[0]}}')"
+    assert "with -csearch_path=s1" in planned(world, set_up).out
+    assert (with_other_ids(world).json["code"], world.effects) == ("drift", [])

@@ -297,3 +297,24 @@ def test_a_rollback_that_was_first_asked_on_the_wrong_target_is_no_accepted_drif
     assert ("Drift" in card, "Unless" in card) == (False, False)
     assert (world.approved("rollback", run).code, world.effects) == (0, ["psql", "psql"])
     assert "accepted drift" not in world.cli("register").out
+
+
+def test_a_sourced_default_does_not_unbind_a_variable(world):
+    (world.folder / "env.sh").write_text('if [ -z "$SLOT" ]; then\nSLOT=dev\nfi\n')
+    world.save([*books.head(version=2), *books.step("!. ./env.sh; echo $SLOT >> effects.txt")])
+    world.env["SLOT"] = "blue"
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    world.env["SLOT"] = "green"
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+@pytest.mark.parametrize(("body", "effects"), [("write('only', read())", ["only"]), ("write(urls[0][:2], read())", [])])
+def test_a_secret_s_address_is_bound_only_for_a_step_that_may_get_it(world, body, effects):
+    world.save([*books.head("secrets:\n  url: {env: DB}\n", version=2), "urls = [url]", *books.step(body)])
+    world.env["DB"] = "postgresql://app:s3cr3t-Zq81@127.0.0.1:40001/shop"
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    world.env["DB"] = world.env["DB"].replace("40001", "40002")
+    world.run()
+    assert world.effects == effects

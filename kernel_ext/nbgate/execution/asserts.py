@@ -55,7 +55,7 @@ class Asserts:
     def failure(self, site: int, source: str, sides: list[str], *message: object) -> AssertionError:
         seen = self._seen.pop(site, {})
         for text, value in seen.items():
-            with contextlib.suppress(trees.NotPlainData):
+            with contextlib.suppress(trees.NotPlainData, UnicodeError):
                 self._masker.learn_evident(text if text.isidentifier() else "", trees.encode(value))
         shown = {text: clip(self._masker.mask(repr(value)), 300) for text, value in seen.items()}
         lines = [*map(str, message), f"assert {source}"]

@@ -3,18 +3,29 @@
 import re
 from collections.abc import Iterator
 
-from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_in, secrets_of_environment
+from nbgate.core.values.secret_parts import (
+    Part,
+    looks_like_a_password,
+    names_a_secret,
+    secrets_in,
+    secrets_of_environment,
+)
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", re.DOTALL)
 _ONLY_LOGINS = re.compile(r"\.?(pgpass|netrc|htpasswd)|credentials|.*\.key")
 _SETTINGS = re.compile(r"\.env(\..*)?|.*\.(env|cnf|ini|properties|tfvars)")
 # A whole line that gives a name a literal. What a `$`, a brace or a call fills in is code.
-_SETTING = re.compile(r"""(?m)^\s*(?:export +|- +)?["']?([\w.-]+)["']? *[=:] *(["']?)([^\s$`{<(]+?)\2[,;]? *$""")
-_LITERAL = r"""([^\s$`{<("';,]+)(?=["';,\s]|$)"""
+_SETTING = re.compile(r"""(?m)^[ \t]*(?:export +|- +)?["']?([\w.-]+)["']? *[=:] *(["']?)([^\s$`{<(\[]+?)\2[,;]? *$""")
+_LITERAL = r"""([^\s$`{<(\["';,]+)(?=["';,\s]|$)"""
 # A name and its value anywhere in a line, as in redis.conf, in nginx's headers, or after curl's -H.
 _DIRECTIVE = re.compile(rf"""(?<![\w.-])(?=([\w.-]+):?[ \t]+["']?(?:(?i:bearer|basic|token) )?{_LITERAL})""")
-_OPTIONS = (r"""\bcurl\b.* (?:-u|--user) ["']?[^\s:]+:""", r"\b(?:mysql|mariadb)\w*\b.* -p", r"\bredis-cli\b.* -a ")
+_OPTIONS = (
+    r"""\bcurl\b.{0,300} (?:-u|--user) ["']?[^\s:]+:""",
+    r"\b(?:mysql|mariadb)\w*\b.{0,300} -p",
+    r"\bredis-cli\b.{0,300} -a ",
+)
 _IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
+_ANY_SIGN = re.compile(r"(?i)pass|pw|psk|pin|secret|token|key|auth|cred|cookie|://|curl|mysql|mariadb|redis-cli")
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
 
 
@@ -22,6 +33,8 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
     """Yield a file's private keys, a Kubernetes Secret's data, and the values that its own names call secrets."""
     if _ONLY_LOGINS.fullmatch(name):
         yield from secrets_in("key", text)
+    if not _ANY_SIGN.search(text):  # Most texts have none, and a snapshot may hold a million texts.
+        return
     for key in _PRIVATE_KEY.findall(text):
         yield from secrets_in("private_key", key)
     for document in re.split(r"(?m)^---", text):
@@ -29,9 +42,9 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
             yield from (part for data in _SECRET_DATA.findall(document) for part in secrets_in("data", data + "\n"))
     for key, _, value in _SETTING.findall(text):
         # Outside a file of settings, `secret: db-login` more likely names one.
-        if "://" in value or (names_a_secret(key) and (_SETTINGS.fullmatch(name) or any(secrets_in("value", value)))):
+        if "://" in value or (names_a_secret(key) and (_SETTINGS.fullmatch(name) or looks_like_a_password(value))):
             yield from secrets_of_environment({key: value})
     for key, value in _DIRECTIVE.findall(text):
-        if names_a_secret(key) and any(secrets_in("value", value)):
+        if names_a_secret(key) and looks_like_a_password(value):
             yield from secrets_of_environment({key.strip("-").replace("-", "_"): value})
-    yield from (("password", value) for value in _IN_A_COMMAND.findall(text) if any(secrets_in("value", value)))
+    yield from (("password", value) for value in _IN_A_COMMAND.findall(text) if looks_like_a_password(value))

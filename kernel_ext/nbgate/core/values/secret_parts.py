@@ -44,7 +44,8 @@ _DESCRIBING = _set_of(
     "helper command cmd plugin algorithm encryption policy header field prefix scope scopes audience issuer domain "
     "region zone project namespace database dbname version length len size count limit min max ttl timeout age "
     "lifetime expiry expires expiration at date time days seconds interval enabled disabled required authentication "
-    "changed rotated status state label description stdin prompt env var variable engine cluster bucket role"
+    "changed rotated status state label description stdin prompt env var variable engine cluster bucket role "
+    "created updated last used validity secure"
 )
 _OWNERS = _set_of("user role cluster env project database host server region zone")
 _ASKING = _set_of("use has is no skip ask need needs require enable disable allow show max min num")
@@ -119,9 +120,17 @@ def is_common(secret: str) -> bool:
     return _is_ordinary("", secret)
 
 
+def looks_like_a_password(text: str) -> bool:
+    """Tell whether a value that only its neighbour marks as secret is one. Several words in a row are a name."""
+    pieces = [piece for piece in _SEPARATORS.split(text) if piece]
+    return not (_is_ordinary("", text) or (len(pieces) > 1 and all(map(_NAME_PIECE.fullmatch, pieces))))
+
+
 def names_a_place(text: str) -> bool:
     """Tell whether a text is made like a path, a host, an image or an ARN, which decide where a step goes."""
-    is_spelt_so = re.fullmatch(r"arn:.*|[\w-]+(\.[\w-]+)*\.[a-z]{2,6}([:/].*)?|[\w./-]+/[\w.-]+[:@][\w.:-]+", text)
+    is_spelt_so = re.fullmatch(
+        r"arn:.*|[a-z\d-]+(\.[a-z\d-]+)*\.[a-z]{2,6}([:/].*)?|[\w./-]+/[\w.-]+[:@][\w.:-]+", text
+    )
     return bool(is_spelt_so) or ("/" in text and _is_ordinary("name", text))
 
 

@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values import trees
 from nbgate.core.values.secret_files import secrets_in_file
-from nbgate.core.values.secret_parts import Part, names_a_secret, secrets_in, secrets_of_environment
+from nbgate.core.values.secret_parts import (
+    Part,
+    looks_like_a_password,
+    names_a_secret,
+    secrets_in,
+    secrets_of_environment,
+)
 from nbgate.core.values.trees import Tree
 
 IsPublic = Callable[[str], bool]  # Whether a word is on the record already.
@@ -81,7 +87,7 @@ def evident_secrets(name: str, tree: Tree) -> list[Part]:
     """
     if trees.tag_of(tree) in ("frame", "series"):
         return []
-    return [(label, text) for label, text in named_secrets(name, tree) if not is_a_name(text)]
+    return [(label, text) for label, text in named_secrets(name, tree) if looks_like_a_password(text)]
 
 
 def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:

@@ -181,7 +181,7 @@ class _UnplannedCell(Approvable):
         session, cell = self.session, self._cell
         control.require_thawed(session.home)
         lifecycle.require_locks_to_deviate(session.journal, _locks_in_the_way(session, seen))
-        if refusal := input_notices.iterator_refusal(session, cell, ()):
+        if refusal := input_notices.refusal(session, cell, ()):
             raise Refused(f"{refusal} Nothing ran.", code=Reason.FORBIDDEN)
         reach = session.inputs.reach(cell.body)
         proposal = Proposal(

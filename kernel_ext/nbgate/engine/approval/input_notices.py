@@ -25,6 +25,7 @@ def for_cell(session: Session, cell: PlanCell, late: Collection[str]) -> list[st
     warnings = inputs.stale_code(inputs.reach(cell.body), late)
     once = iterators(session, cell, late)
     warnings += [f"{name} is an iterator, so nobody can see what it will yield. Make it a list." for name in once]
+    warnings += [_waiting_changes(name) for name in _with_changes_waiting(session, cell, late)]
     if not (cell.item and cell.item.index):  # The card shows the warnings of the first item.
         taken = session.observations.snapshots
         snapshots = [(one, taken[one.name]) for one in session.plan.snapshots if one.name in taken]
@@ -60,7 +61,7 @@ def _takes_rows(user: ast.AST) -> bool:
     return isinstance(user, ast.For | ast.comprehension | ast.Starred)
 
 
-def iterator_refusal(session: Session, cell: PlanCell, late: Collection[str]) -> str:
+def refusal(session: Session, cell: PlanCell, late: Collection[str]) -> str:
     """Say why the cell may not ask for approval, or return "". A rollback always may: its card warns instead."""
     if session.run.undoes or not session.plan.contract.enforces(Strict.ITERATORS):
         return ""
@@ -69,7 +70,16 @@ def iterator_refusal(session: Session, cell: PlanCell, late: Collection[str]) ->
             f"{name} is an iterator, so no card can show what it will yield, and no grant can bind that. "
             f"Where it is made, write {name} = list(...)."
         )
-    return ""
+    return "".join(map(_waiting_changes, _with_changes_waiting(session, cell, late)[:1]))
+
+
+def _with_changes_waiting(session: Session, cell: PlanCell, late: Collection[str]) -> list[str]:
+    known = session.inputs.known(session.inputs.reach(cell.body).reads, late)
+    return [name for name, value in known.items() if connections.has_changes_waiting(value)]
+
+
+def _waiting_changes(name: str) -> str:
+    return f"{name} holds changes that it has not sent yet, which no card can show or bind. Make them in the step."
 
 
 def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Notice]:

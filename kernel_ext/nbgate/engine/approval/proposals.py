@@ -277,7 +277,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
             found = (*early, *later)
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
-        if refusal := input_notices.iterator_refusal(session, step.cell, late):
+        if refusal := input_notices.refusal(session, step.cell, late):
             message = f"{refusal} Step {step.id} did not start."
             session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id)
         warnings = input_notices.for_cell(session, step.cell, late)

@@ -25,7 +25,7 @@ from nbgate.engine.inputs import modules, targets
 from nbgate.execution import imports
 from nbgate.files import read_text
 
-_SOURCES = re.compile(r"(?m)(^|[;&] *)(source|\.) ")
+_SOURCES = re.compile(r"(?m)(?:^|[;&] *)(?:source|\.) +([\w./~-]+)")
 _LATER = "chosen when the step runs"
 _BUILTINS = re.compile(r"echo|printf|test|\[|true|false|kill|pwd|cd|command|time|ulimit|umask")
 
@@ -90,8 +90,11 @@ def variables_of(usage: Usage) -> list[str]:
         in_files += [name for text in usage.scripts.values() for name in braces.shell_variables(text)]
     names += [name for name in in_files if not any(re.search(rf"\b{name}=", text) for text in usage.shell_texts)]
     names += [name for text in usage.python_sources for name in _read_by_source(text)]
-    sourced = usage.scripts.values() if any(map(_SOURCES.search, usage.shell_texts)) else ()
-    set_there = {name for text in sourced for name in re.findall(r"(?m)^(?:export +)?(\w+)=(?!.*\$\{?\1)", text)}
+    sourced = {Path(path).name for text in usage.shell_texts for path in _SOURCES.findall(text)}
+    settings = (text for path, text in usage.scripts.items() if Path(path).name in sourced)
+    # A file with code in it may set a variable only if it has no value yet.
+    plain = (text for text in settings if not re.search(r"(?m)\$|^[ \t]*(if|case|\[|test) ", text))
+    set_there = {name for text in plain for name in re.findall(r"(?m)^(?:export +)?(\w+)=", text)}
     return [name for name in dict.fromkeys(names) if name not in set_there]
 
 

@@ -122,7 +122,7 @@ class Inputs:
 
     def _secret_addresses(self, usage: ambient.Usage) -> dict[str, str | None]:
         sources = self._contract.secrets if self._contract else {}
-        return secret_targets.addresses(sources, self._executor.namespace, usage.code)
+        return secret_targets.addresses(sources, self._executor.namespace, usage)
 
     def _usage(self, body: str, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
         reach = self.reach(body)

@@ -40,7 +40,8 @@ def _sqlite(connection: Any) -> str:
 
 def _postgres(connection: Any) -> str:
     info = connection.info
-    return f"PostgreSQL {info.dbname} on {info.host}:{info.port}"
+    options = f", with {info.options}" if info.options else ""  # They may choose the schema.
+    return f"PostgreSQL {info.dbname} on {info.host}:{info.port}{options}"
 
 
 def _mysql(connection: Any) -> str:
@@ -52,7 +53,7 @@ def _engine(engine: Any) -> str:
     url = engine.url
     if url.get_backend_name() == "sqlite":
         return f"SQLite {'in memory' if url.database in (None, '', ':memory:') else file_name(url.database)}"
-    where = {key: value for key, value in url.query.items() if key in ("host", "port", "dbname", "service")}
+    where = {key: value for key, value in url.query.items() if key in ("host", "port", "dbname", "service", "options")}
     return str(type(url).create(url.drivername, host=url.host, port=url.port, database=url.database, query=where))
 
 
@@ -108,6 +109,14 @@ _ADDRESSES: dict[str, Callable[[Any], str]] = {
     "docker.DockerClient": lambda client: f"Docker {client.api.base_url}",
     "hvac.Client": lambda client: f"Vault {client.url}",
 }
+
+
+def has_changes_waiting(value: Any) -> bool:
+    """Tell whether a client holds changes that it has not sent yet, as an ORM's session or a Redis pipeline can."""
+    names = class_names(value)
+    if "sqlalchemy.Session" in names:
+        return bool(value.new or value.deleted or value.dirty)
+    return "redis.Pipeline" in names and bool(value.command_stack)
 
 
 def is_cursor(value: object) -> bool:

@@ -98,7 +98,8 @@ def _file_names_in(source: str) -> list[str]:
     opened = (node.args for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "open")
     written = {id(args[0]) for args in opened if len(args) > 1 and str(getattr(args[1], "value", ""))[:1] in ("w", "a")}
     texts = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in written)
-    return [text for text in texts if isinstance(text, str) and re.fullmatch(r"[\w~./-]*[./][\w.-]+(?<!\.log)", text)]
+    short = (text for text in texts if isinstance(text, str) and len(text) < 500)
+    return [text for text in short if re.fullmatch(r"[\w~./-]*[./][\w.-]+(?<!\.log)", text)]
 
 
 def _spelt(node: ast.expr, usage: Usage) -> str:

@@ -11,25 +11,38 @@ from nbgate.core.errors import BadInput
 from nbgate.core.runbook.contract import SecretSource
 from nbgate.core.values.addresses import address_in, names_an_address
 from nbgate.core.values.secret_parts import names_a_secret
-from nbgate.engine.inputs import targets
+from nbgate.core.values.withholding import leaves
+from nbgate.engine.inputs import ambient, carriers, targets
+from nbgate.engine.inputs.ambient import Usage
 from nbgate.files import read_text
 
 
 def addresses(
-    sources: Mapping[str, SecretSource], namespace: Mapping[str, object], code: python.Code
+    sources: Mapping[str, SecretSource], namespace: Mapping[str, object], usage: Usage
 ) -> dict[str, str | None]:
-    """Return the address in each secret that has one, by name. It is None where one may turn up when the step runs."""
-    read = {*code.reads, *code.dollars}
+    """Return the address in each secret that a step may use. It is None where one may turn up when the step runs."""
+    read = {*usage.code.reads, *usage.code.dollars}
     found: dict[str, str | None] = {}
     for name, source in sources.items():
-        if source.for_steps and not (source.as_env or name in read):
-            continue
         value = _peek(source) if source.for_steps else namespace.get(name)
+        if isinstance(value, str) and not address_in(value):
+            continue
+        may_get_it = bool(source.as_env) if source.for_steps else _may_come_by(str(value), usage)
+        if name not in read and not may_get_it:
+            continue
         if isinstance(value, str):
             found[name] = address_in(value)
-        elif _may_hold_an_address(name, source, code):
+        elif _may_hold_an_address(name, source, usage.code):
             found[name] = None
-    return {name: address for name, address in found.items() if address != ""}
+    return found
+
+
+def _may_come_by(secret: str, usage: Usage) -> bool:
+    """Tell whether a step that does not name a secret may still get it: in a variable, or through the environment."""
+    if ambient.targets_of(usage) or ambient.variables_of(usage):
+        return True
+    trees = (carriers.contents_of(value, deep=True).tree for value in usage.known.values())
+    return any(secret in text for tree in trees for _, text in leaves(tree))
 
 
 def _peek(source: SecretSource) -> str | None:

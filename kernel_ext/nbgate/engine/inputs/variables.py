@@ -117,7 +117,15 @@ class Variables:
             named = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
             bound, text = self.mask_text(named + source), self.mask_text(source)
             return Reading(Kind.VARIABLE, name, digest(self._guard.without_temporary(bound)), clip(text), code=True)
-        if spelt := carriers.spelling_of(value) or connections.address_of(value):
+        if address := connections.address_of(value):
+            self._home.masker.keep([address])  # It has no login, though its end may be that of a secret URL.
+            return Reading(
+                Kind.VARIABLE,
+                name,
+                digest(self._guard.without_temporary(self._without_scratch(address))),
+                clip(address),
+            )
+        if spelt := carriers.spelling_of(value):
             return self.of_text(name, self.mask_text(spelt))
         found = carriers.contents_of(value)
         if found.tree == f"<{kind.__name__}>":
