@@ -393,3 +393,14 @@ def test_a_step_may_hand_the_wrapped_functions_to_a_pool(world):
     body = "import multiprocessing, os\nwith multiprocessing.Pool(1) as pool:\n    pool.map(os.system, ['./fix.sh'])"
     world.save([*books.head(version=2), *books.step(body)])
     assert (world.apply().code, world.effects) == (0, ["fixed"])
+
+
+@pytest.mark.kernel
+def test_a_forked_worker_ends_when_it_is_told_to(world):
+    body = (
+        "import multiprocessing, time\nfork = multiprocessing.get_context('fork')\nup = fork.Event()\n"
+        "worker = fork.Process(target=lambda: (up.set(), time.sleep(30)))\nworker.start()\nup.wait()\n"
+        "worker.terminate()\nworker.join()\nwrite(str(worker.exitcode), read())"
+    )
+    world.save([*books.head(version=2), *books.step(body)])
+    assert (world.apply().code, world.effects) == (0, ["-15"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from types import FrameType
@@ -22,6 +23,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.pending = False  # An interrupt has arrived during this cell.
         self.terminated = False
+        self._pid = os.getpid()
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._task: asyncio.Task[Any] | None = None
@@ -43,6 +45,9 @@ class Interrupts:
                 self._loop.call_later(0.5, signal.raise_signal, signal.SIGTERM)
 
     def _on_signal(self, number: int, _: FrameType | None) -> None:
+        if os.getpid() != self._pid:  # A forked worker has inherited this handler, and must end as any process would.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         timed_out = number == signal.SIGALRM
         if not timed_out:
             self.pending = True
