@@ -303,3 +303,13 @@ def test_a_connection_s_schema_is_part_of_where_it_points(world, postgres, drive
     set_up = f"import {driver}\nvalue = {driver}.connect({postgres.database()!r}, options=f'-csearch_path=s{{ids[0]}}')"
     assert "with -csearch_path=s1" in planned(world, set_up).out
     assert (with_other_ids(world).json["code"], world.effects) == ("drift", [])
+
+
+def test_the_card_warns_of_the_files_that_a_helper_may_read_by_a_name_that_it_is_given(world):
+    (world.folder / "sql").mkdir()
+    (world.folder / "sql/purge.sql").write_text("DELETE FROM t")
+    helper = "SQL = Path('sql')\ndef query(name):\n    return (SQL / f'{name}.sql').read_text()"
+    world.save([*books.head(), helper, *books.step("query('purge')")])
+    assert "add --uses sql/purge.sql" in world.cli("plan", "tune.ipynb").out
+    world.save([*books.head(), helper, *books.step("query('purge')", "--uses sql")])
+    assert "seems to read" not in world.cli("plan", "tune.ipynb").out

@@ -103,7 +103,7 @@ def _file_names_in(source: str) -> list[str]:
 
 
 def _spelt(node: ast.expr, usage: Usage) -> str:
-    """Return the text or path that an expression stands for, or "" if that is not plain to see."""
+    """Return the text or path that an expression stands for, with `*` for a hole in it, or ""."""
     match node:
         case ast.Constant(value=str(text)):
             return text
@@ -114,7 +114,7 @@ def _spelt(node: ast.expr, usage: Usage) -> str:
         case ast.Call(func=ast.Name(id="Path") | ast.Attribute(attr="Path"), args=[only]):
             return _spelt(only, usage)
         case ast.FormattedValue(value=inner):
-            return _spelt(inner, usage)
+            return _spelt(inner, usage) or "*"  # As in a helper's f"sql/{name}.sql".
         case ast.JoinedStr(values=parts) if all(_spelt(part, usage) for part in parts):
             return "".join(_spelt(part, usage) for part in parts)
     return ""
