@@ -16,10 +16,12 @@ from nbgate.rules import builtin_rules
 
 RULES = builtin_rules()
 ROOT = Path(__file__).parents[2]
+TABLES = Path(__file__).parent / "tier_cases"
+SHELL_TABLES = ["shell.txt", "spellings.txt", *sorted(path.name for path in TABLES.glob("documented_*.txt"))]
 
 
 def cases(name):
-    for line in (Path(__file__).parent / "tier_cases" / name).read_text("utf-8").splitlines():
+    for line in (TABLES / name).read_text("utf-8").splitlines():
         if heading := re.fullmatch(r"\[(\w+)\]", line):
             tier = Tier[heading[1]]
         elif not line.startswith("#"):
@@ -34,7 +36,7 @@ def gravest(script, rules=RULES):
     return max(classify_shell(script, rules), key=lambda verdict: verdict.tier)
 
 
-@pytest.mark.parametrize(("script", "tier"), [*cases("shell.txt"), *cases("spellings.txt")])
+@pytest.mark.parametrize(("script", "tier"), [case for name in SHELL_TABLES for case in cases(name)])
 def test_a_shell_line_gets_its_tier(script, tier):
     assert worst(classify_shell(script, RULES)) == tier
 
