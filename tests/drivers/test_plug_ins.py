@@ -1,11 +1,13 @@
 """A hook for another library comes through an entry point, and is applied when the runbook imports that library."""
 
+import os
 import sys
 
 import pytest
 
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import Header
+from nbgate.execution import plug_ins
 from nbgate.execution.drivers import registry
 
 LIBRARY = """sent = []
@@ -32,6 +34,7 @@ def installed(tmp_path, monkeypatch):
     (tmp_path / "acme.py").write_text(LIBRARY)
     (tmp_path / "acme_hooks.py").write_text(PLUG_IN)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(plug_ins, "hooks", plug_ins.hooks.__wrapped__)
     waiting = {"acme": registry._waiting.__wrapped__()["acme"]}
     monkeypatch.setattr(registry, "_waiting", lambda: waiting)
     monkeypatch.setattr(registry, "_failures", {})
@@ -69,3 +72,13 @@ def test_a_library_that_cannot_be_hooked_stops_read_only_cells(cells, installed)
         assert "cannot watch what acme sends" in ran.message
         assert "acme_hooks:hook failed with AttributeError" in ran.message
     assert cells.step("'went_on' in dir()") is False
+
+
+def test_a_plug_in_also_judges_a_script_that_a_read_only_cell_starts(cells, installed, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(installed), prepend=os.pathsep)
+    script = installed / "send.py"
+    script.write_text("import acme, sys\nacme.Client().send(sys.argv[1])\nprint('sent', acme.sent)")
+    start = f"import subprocess, sys; subprocess.run([sys.executable, {str(script)!r}, {{!r}}], capture_output=True)"
+    assert cells.read(start.format("SELECT 1") + ".stdout") == b"sent ['SELECT 1']\n"
+    assert "DELETE FROM orders" in cells.refused(start.replace("; ", "; done = ").format("DELETE FROM orders"))
+    assert cells.read("done.stdout") == b""

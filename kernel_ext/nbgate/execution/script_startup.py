@@ -15,13 +15,14 @@ _LIBPQ = ("psycopg", "psycopg2")
 _CLIENTS = frozenset({*_LIBPQ, "http.client", "httpx", "botocore", "pymysql", "redis"})
 
 
-def watch() -> None:
-    """Wait for the first import of a client library."""
+def watch(*of_plug_ins: str) -> None:
+    """Wait for the first import of a client library. The kernel names those of plug-ins, which are slow to look up."""
+    clients = _CLIENTS.union(of_plug_ins)
     busy: list[bool] = []
     path = sys.path[:]  # The script's folder is not on it yet, and must not hide a module from nbgate.
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "import" and arguments[0] in _CLIENTS and not busy:
+        if event == "import" and arguments[0] in clients and not busy:
             busy.append(True)
             own, sys.path = sys.path, path
             try:

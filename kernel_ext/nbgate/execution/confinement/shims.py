@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from nbgate.core.canonical import digest
+from nbgate.execution import plug_ins
 from nbgate.execution.confinement import programs, shim
 
 # On PYTHONPATH, the folder gives every Python this module. Any other Python than the kernel's only passes over it.
@@ -18,7 +19,7 @@ sys.path[:] = [one for one in sys.path if one != os.path.dirname(__file__)]
 if (sys.prefix, sys.hexversion) == {(sys.prefix, sys.hexversion)!a}:
     try:
         from nbgate.execution import script_startup
-        script_startup.watch()
+        script_startup.watch(*LIBRARIES)
     except ImportError:
         pass
 this = sys.modules.pop("sitecustomize")
@@ -56,7 +57,7 @@ def folder_for(names: frozenset[str], path: str, spare: Path) -> Path:
         with contextlib.suppress(OSError):
             if os.path.isabs(one):  # noqa: PTH117
                 stamps.append((one, os.stat(one).st_mtime_ns))  # noqa: PTH116
-    name, scripts = _scripts(names, tuple(stamps))
+    name, scripts = _scripts(names, tuple(stamps), plug_ins.libraries())
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     with contextlib.suppress(OSError):
         if Path(cache).is_absolute():
@@ -65,7 +66,9 @@ def folder_for(names: frozenset[str], path: str, spare: Path) -> Path:
 
 
 @lru_cache(maxsize=16)
-def _scripts(names: frozenset[str], stamps: tuple[tuple[str, int], ...]) -> tuple[str, dict[str, str]]:
+def _scripts(
+    names: frozenset[str], stamps: tuple[tuple[str, int], ...], libraries: tuple[str, ...]
+) -> tuple[str, dict[str, str]]:
     """Return the folder's name, and the text of each shim."""
     installed: set[str] = set()
     for folder, _ in stamps:
@@ -74,7 +77,8 @@ def _scripts(names: frozenset[str], stamps: tuple[tuple[str, int], ...]) -> tupl
                 installed |= names.intersection(os.listdir(folder))  # noqa: PTH208
     path = os.pathsep.join(folder for folder, _ in stamps if not Path(folder, shim.MARK).exists())
     installed -= {name for name in installed & PYTHONS if _is_a_script(shutil.which(name, path=path))}
-    scripts = {name: _script(name) for name in sorted(installed)} | {"sitecustomize.py": _SITECUSTOMIZE}
+    scripts = {name: _script(name) for name in sorted(installed)}
+    scripts["sitecustomize.py"] = f"LIBRARIES = {libraries!a}\n{_SITECUSTOMIZE}"
     return digest("".join(scripts.values()))[:16], scripts
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from nbgate.core.errors import UnsupportedVersion
 from nbgate.core.runbook.versions import Strict
+from nbgate.execution import plug_ins
 from nbgate.execution.drivers import hooks
 from nbgate.execution.drivers.judging import Judge, read_only_guard
 from nbgate.execution.guard import Guard
 
-ENTRY_POINTS = "nbgate.drivers"
 _BUILT_IN = {
     "botocore.client": "aws:hook",
     "http.client": "web:hook_http_client",
@@ -58,11 +58,9 @@ def require_hooks() -> None:
 @cache
 def _waiting() -> dict[str, list[str]]:
     """Return the hooks that have not been applied, by the module that they wait for."""
-    from importlib.metadata import entry_points
-
     waiting = {name: [f"{__package__}.{hook}"] for name, hook in _BUILT_IN.items()}
-    for entry in entry_points(group=ENTRY_POINTS):
-        waiting.setdefault(entry.name, []).append(entry.value)
+    for name, hook in plug_ins.hooks():
+        waiting.setdefault(name, []).append(hook)
     return waiting
 
 
