@@ -26,7 +26,6 @@ from nbgate.execution.watchdog import GRACE_SECONDS
 from nbgate.runs import receipts
 from nbgate_widgets.card import Card, Text, Tone
 
-COMMAND_SECONDS = 120
 _AFTER_A_FAILED_FETCH = "Run it in a terminal to see why. What it may have issued without printing it is not revoked."
 _ECHO = 'printf %s "$NBGATE_SECRET"'  # The fetch of a keeper that is handed its secret.
 
@@ -96,12 +95,12 @@ async def _issue(
         receipt.touch()
     session.journal.record(ev.Issued(credential, name, step, request))
     keepers[credential] = keeper = Keeper(fetch, source.revoke, variables, receipt)
-    await _until(lambda: keeper.fetched() is not None or session.operator.interrupted, COMMAND_SECONDS)
+    await _until(lambda: keeper.fetched() is not None or session.operator.interrupted, secrets.COMMAND_SECONDS)
     status, value = keeper.fetched() or (None, "")
     if status != 0 or len(value) < SHORTEST:
         how = {None: "was stopped", 0: "printed no secret"}.get(status, f"exited with status {status}")
         raise BadInput(f"Secret {name} is not available: `{source.reference}` {how}. {_AFTER_A_FAILED_FETCH}")
-    secrets.learn(home, name, value)
+    home.masker.learn(name, value)
     session.journal.record(ev.Held(credential, home.vault.put_tree(value, encrypt=True)))
     return value
 
@@ -133,7 +132,7 @@ async def _until(condition: Callable[[], bool], seconds: float) -> None:
 
 async def _revocation(session: Session, credential: str, keeper: Keeper) -> ev.Revoked:
     """Wait for a keeper that has been released. An interrupt shortens that wait, and does not end it."""
-    await _until(lambda: keeper.status is not None or session.operator.interrupted, COMMAND_SECONDS)
+    await _until(lambda: keeper.status is not None or session.operator.interrupted, secrets.COMMAND_SECONDS)
     await _until(lambda: keeper.status is not None, GRACE_SECONDS)
     if keeper.status is None:
         keeper.kill()
@@ -164,7 +163,7 @@ async def revoke_leftovers(session: Session) -> None:
                 value = session.home.vault.exact(earlier.blob)
             except LedgerError:
                 continue  # Another runner has encrypted it, so it stays a person's job.
-            secrets.learn(session.home, issued.secret, value)
+            session.home.masker.learn(issued.secret, value)
             variables = _about(run.id, issued.step, issued.request) | {"NBGATE_SECRET": value}
             keeper = Keeper(_ECHO, source.revoke, variables, None)
             keeper.release()

@@ -14,7 +14,7 @@ from nbgate.engine.ports import Executor
 from nbgate.files import read_text
 from nbgate.runs.home import Home
 
-_COMMAND_SECONDS = 120
+COMMAND_SECONDS = 120  # For a command that fetches or revokes a secret.
 
 
 async def fetch(executor: Executor, home: Home, name: str, source: SecretSource) -> str:
@@ -25,16 +25,11 @@ async def fetch(executor: Executor, home: Home, name: str, source: SecretSource)
         raise BadInput(f"Secret {name} is not available: {error}") from None
     if len(value) < SHORTEST:
         raise BadInput(f"Secret {name} is empty, or shorter than the {SHORTEST} characters that can be masked.")
-    if source.for_steps:
-        learn(home, name, value)
+    if source.for_steps:  # No digest may depend on it, since another job may never learn it.
+        home.masker.learn(name, value)
     else:
         home.masker.declare(name, value)
     return value
-
-
-def learn(home: Home, name: str, value: str) -> None:
-    """Mask a secret from now on, and its parts. No digest changes, since another job may never learn it."""
-    home.masker.learn(name, value)
 
 
 def prepare(home: Home, plan: Plan, opened: Opened) -> None:
@@ -69,7 +64,7 @@ async def _read_secret(executor: Executor, source: SecretSource) -> str:
         return os.environ[source.reference]
     if source.kind == "file":
         return read_text(Path(source.reference).expanduser()).rstrip("\n")
-    result = await executor.read_command(source.reference, _COMMAND_SECONDS)
+    result = await executor.read_command(source.reference, COMMAND_SECONDS)
     if isinstance(result, BaseException):
         how = f"was stopped ({type(result).__name__})"
     elif result.status:

@@ -63,8 +63,7 @@ class Session:
         opened = journal.state.opened
         self.root = journal.state.root  # Kept here, so that an error can be worded while the ledger is down.
         self._program = program.for_run(plan, opened)
-        self.inputs = Inputs(self.executor, self.home)
-        self.inputs.note_contract(plan.contract)
+        self.inputs = Inputs(self.executor, self.home, plan.contract)
         self.inputs.private.note_runbook(plan, opened.brief.parameters)
         for one in opened.inherited:
             self.inputs.private.public.add_readings([*one.baseline, *one.after])

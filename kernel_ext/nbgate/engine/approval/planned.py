@@ -19,6 +19,7 @@ from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import between_steps, investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.inputs.bindings import is_hole, is_variable
+from nbgate.engine.inputs.variables import BY_TYPE
 from nbgate.engine.session import Session
 from nbgate.runs import control, requests
 from nbgate.runs.journals import RequestJournal
@@ -49,7 +50,7 @@ def _as_the_set_starts(reading: Reading) -> Reading:
 
 def _is_newly_bound(old: Reading, new: Reading) -> bool:
     """Tell whether the first release bound a variable by its type, or in clear, where this one does not."""
-    by_type = old.text.endswith("only its type is bound") and not new.text.endswith("only its type is bound")
+    by_type = old.text.endswith(BY_TYPE) and not new.text.endswith(BY_TYPE)
     return old.kind is Kind.VARIABLE and (by_type or (new.is_private and not old.is_private and bool(old.blob)))
 
 

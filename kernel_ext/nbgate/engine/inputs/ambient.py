@@ -39,9 +39,23 @@ class Usage:
     own_names: Collection[str]  # Those that a `$` does not take from the environment.
     effects: Sequence[Effect]
     shell_texts: Sequence[str]  # With the values that are known filled in.
-    local_sources: Sequence[str]
-    local_paths: Sequence[Path]
+    local: Sequence[modules.LocalModule]
     libraries: Collection[str]  # Top-level modules.
+
+    @property
+    def local_paths(self) -> list[Path]:
+        """The files of its local modules."""
+        return [path for module in self.local for path in module.paths]
+
+    @functools.cached_property
+    def variables(self) -> list[str]:
+        """The environment variables that it reads. One whose name is computed stands as COMPUTED."""
+        return _variables_of(self)
+
+    @functools.cached_property
+    def targets(self) -> list[targets.Target]:
+        """The targets that its programs and libraries go to."""
+        return _targets_of(self)
 
     @functools.cached_property
     def commands(self) -> list[Effect]:
@@ -61,7 +75,8 @@ class Usage:
     @functools.cached_property
     def python_sources(self) -> list[str]:
         """The texts of its local modules and its Python scripts."""
-        return [*self.local_sources, *(text for path, text in self.scripts.items() if _is_python(path, text))]
+        imported = (text for module in self.local for text in module.running.values())
+        return [*imported, *(text for path, text in self.scripts.items() if _is_python(path, text))]
 
     @functools.cached_property
     def shell_scripts(self) -> list[str]:
@@ -74,8 +89,7 @@ def _is_python(path: str, text: str) -> bool:
     return path.endswith(".py") or bool(re.match("#!.*python", text))
 
 
-def variables_of(usage: Usage) -> list[str]:
-    """Return the environment variables that the code reads. One whose name is computed stands as COMPUTED."""
+def _variables_of(usage: Usage) -> list[str]:
     code, names = usage.code, list[str]()
     trees: list[ast.AST] = list(code.trees)
     for shell in code.shell:
@@ -103,8 +117,7 @@ def _read_by_source(text: str) -> list[str]:
     return environment.in_python([modules.parsed(text)], {}, ())
 
 
-def targets_of(usage: Usage) -> list[targets.Target]:
-    """Return the targets that the code's programs and libraries go to."""
+def _targets_of(usage: Usage) -> list[targets.Target]:
     found = targets.of_modules(usage.libraries)
     started = {one.program for one in usage.commands}
     in_lines = _targets_in(command for text in usage.shell_texts for command in commands.in_shell(text))
@@ -151,8 +164,8 @@ class Reader:
         self._masker, self._strict, self._given, self._private = masker, strict, given, private
 
     def read(self, usage: Usage) -> list[Reading]:
-        variables = [name for name in variables_of(usage) if name != environment.COMPUTED and name not in self._given]
-        return [*map(self._target, targets_of(usage)), *map(self._variable, variables)]
+        variables = [name for name in usage.variables if name != environment.COMPUTED and name not in self._given]
+        return [*map(self._target, usage.targets), *map(self._variable, variables)]
 
     def of_secret(self, name: str, address: str | None) -> Reading:
         """Return the reading of where a secret leads. None says that this is not known yet."""

@@ -15,7 +15,7 @@ from nbgate.core.code import braces, environment, python
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Kind, Reading, ShellLine
 from nbgate.core.runbook import footprints
-from nbgate.core.runbook.contract import Contract, SecretSource
+from nbgate.core.runbook.contract import Contract
 from nbgate.core.runbook.lint import undecided
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.versions import Strict
@@ -47,27 +47,19 @@ def is_variable(reading: Reading) -> bool:
 class Inputs:
     """Reads the variables, functions and files that a cell depends on."""
 
-    def __init__(self, executor: Executor, home: Home) -> None:
+    def __init__(self, executor: Executor, home: Home, contract: Contract | None = None) -> None:
         self._executor, self._home, self._guard = executor, home, executor.guard
         self._source_effects = SourceEffects(executor)
         self._preview = ShellPreview(self._guard, self._source_effects.of_line)
         self._produced: set[str] = set()
-        self._contract: Contract | None = None
+        self._secrets = contract.secrets if contract else {}
+        self._step_secrets = contract.step_secrets if contract else {}
         self.variables = Variables(executor, home)
         self.private = self.variables.private
+        self.variable = self.variables.read
         self.mask_name = self.variables.mask_name
-        self.mask_text, self.mask_tree, self.variable = (
-            self.variables.mask_text,
-            self.variables.mask_tree,
-            self.variables.read,
-        )
-
-    def note_contract(self, contract: Contract) -> None:
-        self._contract = contract
-
-    @property
-    def _step_secrets(self) -> dict[str, SecretSource]:
-        return self._contract.step_secrets if self._contract else {}
+        self.mask_text = self.variables.mask_text
+        self.mask_tree = self.variables.mask_tree
 
     @property
     def produced(self) -> list[Path]:
@@ -91,8 +83,8 @@ class Inputs:
 
     def reached_by(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
         """Read what the cell comes to through its variables: holes, files, local code, and its surroundings."""
-        reach, local = self.reach(cell.body), self._modules(self.reach(cell.body), late)
         usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
+        reach, local = usage.code, usage.local
         files = {one.name: one for one in self._files(cell, late, usage.effects)}
         for one in (modules.reading(self._home, module) for module in local):
             # Another file, or another version of this one, may have the same name.
@@ -121,8 +113,7 @@ class Inputs:
         return [*(reader.of_secret(*pair) for pair in self._secret_addresses(usage).items()), *reader.read(usage)]
 
     def _secret_addresses(self, usage: ambient.Usage) -> dict[str, str | None]:
-        sources = self._contract.secrets if self._contract else {}
-        return secret_targets.addresses(sources, self._executor.namespace, usage)
+        return secret_targets.addresses(self._secrets, self._executor.namespace, usage)
 
     def _usage(self, body: str, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
         reach = self.reach(body)
@@ -136,8 +127,7 @@ class Inputs:
                 *(line.text for line in self._preview.lines(reach, known)),
                 *(shell.text for shell in reach.shell if shell.script),
             ],
-            local_sources=[text for module in local for text in module.running.values()],
-            local_paths=[path for module in local for path in module.paths],
+            local=local,
             libraries=modules.names_used_by(reach.trees, known.values(), local),
         )
 
@@ -147,9 +137,9 @@ class Inputs:
         """Return a warning for each value, variable and file that the cell reads, and that nothing binds."""
         usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
         warnings = list(self.variables.unbound(usage.known))
-        if environment.COMPUTED in ambient.variables_of(usage):
+        if environment.COMPUTED in usage.variables:
             warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
-        later = (one.family.name for one in ambient.targets_of(usage) if one.is_chosen_later)
+        later = (one.family.name for one in usage.targets if one.is_chosen_later)
         warnings += [f"Its {name} target is chosen when it runs, and the grant does not bind that." for name in later]
         warnings += [
             f"Secret {name} is fetched when the step runs, so the grant binds no server or database that it names."

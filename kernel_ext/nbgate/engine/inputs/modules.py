@@ -145,7 +145,7 @@ def not_found(code: Iterable[ast.AST]) -> list[Reading]:
     return [
         Reading(Kind.FILE, f"module {name}", MISSING, "it cannot be found", volatile=True, unreadable=True)
         for name in sorted(_imported_by(code))
-        if name not in sys.modules and name not in sys.stdlib_module_names and not importlib.util.find_spec(name)
+        if name not in sys.modules and name not in sys.stdlib_module_names and not spec_of(name)
     ]
 
 

@@ -12,7 +12,7 @@ from nbgate.core.runbook.contract import SecretSource
 from nbgate.core.values.addresses import address_in, names_an_address
 from nbgate.core.values.secret_parts import names_a_secret
 from nbgate.core.values.withholding import leaves
-from nbgate.engine.inputs import ambient, carriers, targets
+from nbgate.engine.inputs import carriers, targets
 from nbgate.engine.inputs.ambient import Usage
 from nbgate.files import read_text
 
@@ -39,7 +39,7 @@ def addresses(
 
 def _may_come_by(secret: str, usage: Usage) -> bool:
     """Tell whether a step that does not name a secret may still get it: in a variable, or through the environment."""
-    if ambient.targets_of(usage) or ambient.variables_of(usage):
+    if usage.targets or usage.variables:
         return True
     trees = (carriers.contents_of(value, deep=True).tree for value in usage.known.values())
     return any(secret in text for tree in trees for _, text in leaves(tree))

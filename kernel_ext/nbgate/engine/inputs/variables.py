@@ -20,6 +20,7 @@ from nbgate.runs.home import Home
 from nbgate.runs.vault import is_encrypted
 
 SCRATCH = "<scratch>"
+BY_TYPE = "only its type is bound"  # Ends a reading's text. Stored requests have it, so it must stay as it is.
 # These hold no data that decides what a step does. The environment is bound variable by variable.
 _NO_DATA = (
     "logging.",
@@ -130,7 +131,7 @@ class Variables:
         found = carriers.contents_of(value)
         if found.tree == f"<{kind.__name__}>":
             named = f"{kind.__module__}.{kind.__name__}"
-            text = f"a {named}" if found.has_depths else f"a {named}; not plain data, so only its type is bound"
+            text = f"a {named}" if found.has_depths else f"a {named}; not plain data, so {BY_TYPE}"
             return Reading(Kind.VARIABLE, name, digest(self.mask_text(named + source)), text)
         bound, text = self._bound_and_shown(name, found.tree, kind.__name__ + source)
         return Reading(Kind.VARIABLE, name, bound, f"{kind.__name__} {text}")
