@@ -4,7 +4,7 @@ import json
 import pandas as pd
 import pytest
 
-from nbgate.core.values import trees
+from nbgate.core.values import trees, withholding
 from nbgate.core.values.secret_parts import names_a_secret, secrets_in, secrets_of_environment
 
 SECRET_NAMES = """password PGPASSWORD MYSQL_PWD db_pwd new_password apiKey OPENAI_API_KEY CI_JOB_TOKEN GITHUB_TOKEN
@@ -20,6 +20,22 @@ OTHER_NAMES = """PWD OLDPWD TOKEN_FILE PGPASSFILE TOKENIZERS_PARALLELISM SSH_AUT
 def test_a_name_says_whether_it_holds_a_secret():
     assert [name for name in SECRET_NAMES.split() if not names_a_secret(name)] == []
     assert [name for name in OTHER_NAMES.split() if names_a_secret(name)] == []
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *({name: "xK3vq9Zt"} for name in SECRET_NAMES.split()),
+        ["https://app:xK3vq9Zt@db"],
+        ["sv=1&sig=xK3vq9Zt"],
+        ["app:xK3vq9Zt@tcp(db)/shop?tls=true"],
+        [b"PASSWORD=xK3vq9Zt"],
+        ("set -e\nmysql -u app -pxK3vq9Zt",),
+    ],
+    ids=str,
+)
+def test_the_quick_search_of_a_whole_value_overlooks_no_named_secret(value):
+    assert "xK3vq9Zt" in [secret for _, secret in withholding.named_secrets("rows", trees.encode(value))]
 
 
 ORDINARY = {

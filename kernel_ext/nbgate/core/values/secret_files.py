@@ -25,15 +25,23 @@ _OPTIONS = (
     r"\bredis-cli\b.{0,300} -a ",
 )
 _IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
-_ANY_SIGN = re.compile(r"(?i)pass|pw|psk|pin|secret|token|key|auth|cred|cookie|://|curl|mysql|mariadb|redis-cli")
+_SIGNS = (
+    *("pass", "pw", "psk", "pin", "secret", "token", "key", "auth", "cred", "cookie", "sig"),
+    *("://", "@tcp(", "@unix(", "curl", "mysql", "mariadb", "redis-cli"),
+)
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
+
+
+def has_a_sign(text: str) -> bool:
+    """Tell quickly whether anything in a text may announce a secret. Most texts have no such sign."""
+    return any(map(text.lower().__contains__, _SIGNS))
 
 
 def secrets_in_file(name: str, text: str) -> Iterator[Part]:
     """Yield a file's private keys, a Kubernetes Secret's data, and the values that its own names call secrets."""
     if _ONLY_LOGINS.fullmatch(name):
         yield from secrets_in("key", text)
-    if not _ANY_SIGN.search(text):  # Most texts have none, and a snapshot may hold a million texts.
+    if not has_a_sign(text):
         return
     for key in _PRIVATE_KEY.findall(text):
         yield from secrets_in("private_key", key)

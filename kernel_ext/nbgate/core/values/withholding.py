@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values import trees
-from nbgate.core.values.secret_files import secrets_in_file
+from nbgate.core.values.secret_files import has_a_sign, secrets_in_file
 from nbgate.core.values.secret_parts import (
     Part,
     looks_like_a_password,
@@ -13,6 +13,7 @@ from nbgate.core.values.secret_parts import (
     secrets_in,
     secrets_of_environment,
 )
+from nbgate.core.values.secret_set import texts_of
 from nbgate.core.values.trees import Tree
 
 IsPublic = Callable[[str], bool]  # Whether a word is on the record already.
@@ -64,9 +65,14 @@ def is_made_of(text: str, is_public: IsPublic, *, any_number: bool) -> bool:
     return "\ufffd" not in text and all(number.fullmatch(word) or is_public(word) for word in words_of(text))
 
 
+def may_name_a_secret(name: str, tree: Tree) -> bool:
+    """Tell whether `named_secrets` may find any. One search of all texts is much faster than a look at each."""
+    return has_a_sign("\0".join([name, *texts_of(tree)]))
+
+
 def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
     """Yield the parts of a value that their names announce as secrets, and the passwords in its URLs."""
-    for key, text in leaves(tree, name):
+    for key, text in leaves(tree, name) if isinstance(tree, str) or may_name_a_secret(name, tree) else ():
         if names_a_secret(key) or "://" in text or "=" in text:
             yield from secrets_of_environment({key or name: text})
         if "\n" in text or ": " in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):

@@ -134,8 +134,10 @@ class PrivateValues:
         """Tell whether this value of a variable must be stored encrypted, and bound by a keyed digest."""
         key = name, trees.tree_digest(tree)
         if key not in self._verdicts:
-            learnt = self.was_assigned(name) and self._learn(name, tree)
-            leaves = withholding.leaves(tree, name)
+            assigned = self.was_assigned(name)
+            learnt = assigned and self._learn(name, tree)
+            is_suspect = assigned or in_object or withholding.may_name_a_secret(name, tree)
+            leaves = withholding.leaves(tree, name) if is_suspect else ()
             self._verdicts[key] = learnt or any(self._hidden(name, *leaf, in_object=in_object) for leaf in leaves)
         if self._verdicts[key]:
             self._private.add(name)
