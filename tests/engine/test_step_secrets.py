@@ -100,6 +100,7 @@ def test_a_revocation_that_fails_needs_a_person(world):
     done = world.apply()
     assert (done.json["status"], "exited with status 4" in done.err, keys(world)) == ("NEEDS_REVIEW", True, [1, 0])
     (owed,) = world.state().closeout.open_obligations
+    assert done.json["reason"] == f"A step's secret may still work. Revoke it by hand, then attest to {owed.id}."
     assert world.cli("attest", done.json["run"], owed.id, "--reason", "by hand").code == 0
     assert (world.state().route, world.verify().verdict) == ("DONE", "authentic")
 

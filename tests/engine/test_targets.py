@@ -147,7 +147,7 @@ def test_in_version_1_it_is_a_warning_and_an_open_item(world):
     approved_for_blue(world, "libpq", 1)("green")
     done = world.run()
     assert (done.code, world.effects) == (0, ["psql"])
-    assert "Step only: it found PostgreSQL: PGDATABASE=green, and PGDATABASE=blue when it was approved." in done.err
+    assert "Step only: it found PostgreSQL: PGDATABASE=green, but it was PGDATABASE=blue when it was approved." in done.err
 
 
 def test_in_version_1_a_second_plan_does_not_show_the_first_one_s_target(world):
@@ -165,7 +165,7 @@ def test_a_rollback_on_another_target_says_so_before_and_after(world, version, t
     point_at("green")
     asked = world.cli("rollback", run)
     assert title in asked.out
-    assert "PostgreSQL: PGDATABASE=green, and PGDATABASE=blue when step only ran" in asked.out
+    assert "PostgreSQL: PGDATABASE=green, but it was PGDATABASE=blue when step only ran" in asked.out
     assert world.effects == ["psql"]
     assert "its rollback found PostgreSQL: PGDATABASE=green" in world.approved("rollback", run).err
 
@@ -189,7 +189,7 @@ def test_a_resume_on_another_target_says_so(world, body):
     run = world.run().json["run"]
     world.env["PGDATABASE"] = "green"
     world.configure(port=443)  # As a snapshot of the other database would differ.
-    assert "and PGDATABASE=blue when step only ran" in world.cli("resume", run).out
+    assert "but it was PGDATABASE=blue when step only ran" in world.cli("resume", run).out
     assert world.effects == ["psql"]
 
 

@@ -422,7 +422,10 @@ def reason(run: Run) -> str:
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
         if closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW:
             lines.append(f"It ran as an emergency, and another person must sign it off.{nobody}")
-        return "\n".join([*lines, *(f"Nobody has attested to {one.id}." for one in owed)])
+        for one in owed:
+            todo = "A step's secret may still work. Revoke it by hand, then attest"
+            lines.append(f"{todo if one.is_revocation else 'Nobody has attested'} to {one.id}.")
+        return "\n".join(lines)
     if route is Route.NEEDS_VERIFICATION:
         return f"Another person must sign this change off.{nobody}"
     if route is Route.PARTIAL and run.paused:

@@ -32,4 +32,4 @@ def unlike_earlier(chain: Sequence[Progress], step: str, found: Iterable[Reading
 
 
 def _difference(old: Reading, new: Reading, then: str) -> str:
-    return f"{old.name}: {new.text}, and {old.text} {then}"
+    return f"{old.name}: {new.text}, but it was {old.text} {then}"
