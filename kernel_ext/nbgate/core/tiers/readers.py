@@ -12,14 +12,23 @@ from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.tiers.sql_tokens import Dialect
 
 # These use atomic groups, since Python before 3.11.5 can match a possessive repeat of a group wrongly.
-_SED_ADDRESS = r"(?>(?:[\d$,~+!\s{};]|/(?:\\.|[^/\\])*/I?)*)"
+_SED_BRACKET = r"\[\^?\]?(?>(?:\[:\w+:\]|[^\]\n]){0,200})\]"  # A delimiter inside it ends nothing.
+_SED_ADDRESS = (
+    rf"(?>(?:[\d$,~+!\s{{}};]|/(?>(?:\\.|{_SED_BRACKET}|[^/\\])*)/[IM]*"
+    r"|\\(?P<a>[^\n])(?>(?:\\.|(?!(?P=a))[^\\])*)(?P=a)[IM]*)*)"
+)
 _SED_COMMAND = re.compile(
-    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?>(?:\\.|(?!(?P=d))[^\\])*)(?P=d)){2}(?P<flags>[gpiImMe\d]*)"
+    _SED_ADDRESS + rf"(?:s(?P<d>[^\\\n])(?>(?:\\.|(?!(?P=d))(?:{_SED_BRACKET}|[^\\]))*)(?P=d)"
+    r"(?>(?:\\.|(?!(?P=d))[^\\])*)(?P=d)(?P<flags>[gpiImMe\d]*)"
+    r"|y(?P<y>[^\\\n])(?:(?>(?:\\.|(?!(?P=y))[^\\])*)(?P=y)){2}"
     r"|[wW]\s*(?P<file>[^\n]+)|(?P<run>e)|[aicrR#][^\n]*|[:btT][^;\n]*|.)",
     re.DOTALL,
 )
 _AWK_TEXT = re.compile(r'"(?:\\.|[^"\\])*"|(?<=[~(,{&|!;])\s*/(?:\\.|[^/\\\n])+/|^\s*/(?:\\.|[^/\\\n])+/')
-_SQL_PRELUDES = ("-cmd", "--cmd", "-init", "--init", "--init-command")  # Standard input still runs after these.
+# Standard input still runs after these.
+_SQL_PRELUDES = ("-cmd", "--cmd", "-init", "--init", "--init-command", "--init_command")
+_AWK_GETLINE = re.compile(r"(?:\(([^()]{1,200})\)\s*|([@\w$ ]{1,200}))\|&?\s*getline")
+_AWK_REPORTS = ("-d", "--dump-variables", "-o", "--pretty-print", "-p", "--profile")  # gawk writes these to a file.
 _IN_MEMORY = re.compile(r"|:memory:|file::memory:.*|file:.*[?&]mode=memory(&.*)?")
 _FIND_VALUED = re.compile(r"-(i?name|i?path|i?regex|i?wholename|printf|newer)")
 _ANSIBLE_READS = {"ping", "setup", "gather_facts", "stat", "slurp", "find", "debug", "assert", "getent", "wait_for"}
@@ -151,6 +160,8 @@ def _sed(call: Call) -> list[Effect]:
         code, files = files[:1], files[1:]
     writes = files if call.arguments.has("-i", "-I", "--in-place") else []
     effect = call.effect(Tier.UNKNOWN, "runs a script file", scripts) if scripts else call.reads()
+    if UNKNOWN_WORD in code:
+        effect = call.effect(Tier.UNKNOWN, "runs a script that is not known yet", scripts)
     for command in _SED_COMMAND.finditer("\n".join(code).replace(UNKNOWN_WORD, "0") + "\n;p"):
         if command["run"] or "e" in (command["flags"] or ""):
             effect = call.effect(Tier.UNKNOWN, "runs commands from its input", scripts)
@@ -162,8 +173,11 @@ def _sed(call: Call) -> list[Effect]:
 def _awk(call: Call) -> list[Effect]:
     if scripts := call.arguments.values("-f", "--file", "-E", "--exec"):
         return [call.effect(Tier.UNKNOWN, "runs a script file", scripts)]
+    if call.arguments.has("-W=e*"):  # mawk's `-W exec FILE`.
+        return [call.effect(Tier.UNKNOWN, "runs a script file", call.operands[:1])]
     sources = call.arguments.values("-e", "--source")
     program, files = (sources, call.operands) if sources else (call.operands[:1], call.operands[1:])
+    libraries = call.arguments.values("-i", "--include") + re.findall(r'@include\s*"([^"]+)"', "\n".join(program))
     texts: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:
@@ -175,8 +189,11 @@ def _awk(call: Call) -> list[Effect]:
         return "".join(texts[int(piece)] if piece else UNKNOWN_WORD for piece in pieces)
 
     code = _AWK_TEXT.sub(set_aside, "\n".join(program).replace("@", " "))
-    commands = re.findall(r"\bsystem\s*\(([^)]*)", code) + re.findall(r"([@\w$ ]{1,200})\|&?\s*getline", code)
-    writes = files if call.arguments.has("-i=inplace*", "--include=inplace*") else []
+    code = re.sub(r"(?<=,)[ \t]*\n|\\\n", " ", code)  # A statement goes on after a comma or a backslash.
+    commands = re.findall(r"\bsystem\s*\(([^)]*)", code)
+    commands += ["".join(groups).strip() or "?" for groups in _AWK_GETLINE.findall(code)]
+    writes = files if any(name.startswith("inplace") for name in libraries) else []
+    writes += [path or UNKNOWN_WORD for flag, path in call.arguments.flags if flag in _AWK_REPORTS]
     for statement in re.findall(r"\bprintf?\b[^;}\n]*", code):
         bare = re.sub(r"\([^()]*\)", "_", re.sub(r"\([^()]*\)", "_", statement))
         if target := re.search(r">>?(.+)", bare):
@@ -184,6 +201,8 @@ def _awk(call: Call) -> list[Effect]:
         elif piped := re.search(r"(?<!\|)\|(?!\|)(.+)", bare):
             commands.append(piped[1])
     inner = [one for command in commands for one in call.nested.script(value(command), call.folder, Input())]
+    if UNKNOWN_WORD in program or any(not name.startswith("inplace") for name in libraries):
+        inner.append(call.effect(Tier.UNKNOWN, "runs code that cannot be seen here"))
     return [call.reads(writes), *inner]
 
 
@@ -201,8 +220,8 @@ def _find(call: Call) -> list[Effect]:
         elif word in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             writes.append(next(remaining, ""))
         elif word in ("-exec", "-execdir", "-ok", "-okdir"):
-            command = []
-            while (part := next(remaining, ";")) not in (";", "+"):
+            command: list[str] = []
+            while (part := next(remaining, ";")) != ";" and (part != "+" or "{}" not in "".join(command[-1:])):
                 command.append(part)
             folder = joined(call.folder, UNKNOWN_WORD) if word.endswith("dir") else call.folder
             for match in matches:
@@ -213,16 +232,21 @@ def _find(call: Call) -> list[Effect]:
 
 
 def _ansible(call: Call) -> list[Effect]:
-    module = (call.arguments.values("-m", "--module-name") or ["command"])[-1].rpartition(".")[2]
+    named = (call.arguments.values("-m", "--module-name") or ["command"])[-1]
+    module = re.sub(r"^ansible\.\w+\.", "", named)  # Another collection's `find` may do anything.
     given = " ".join(call.arguments.values("-a", "--args"))
     if module in ("command", "shell", "raw"):
         line = re.sub(
             r"\{\{.*?\}\}", UNKNOWN_WORD, re.sub(r"\b(chdir|creates|removes|executable)=\S+|^cmd=", "", given)
         )
         return call.nested.script(line, "", None)
+    if re.search(r"\b(lookup|query|q)\(\W*([\w.]*\.)?(pipe|lines|password)\b", given):
+        return [call.effect(Tier.UNKNOWN, "uses a lookup that runs a command or writes a file")]
+    if module == "uri" and given == UNKNOWN_WORD:
+        return [call.effect(Tier.UNKNOWN, "sends a request that is not known yet")]
     if module in _ANSIBLE_READS or module.endswith(("_facts", "_info")):
         return [call.reads()]
-    if module == "uri" and not re.search(r"method\W+(?!GET|HEAD)\w|dest=", given, re.IGNORECASE):
+    if module == "uri" and not re.search(r"method\W+(?!GET|HEAD)\w|\bdest[\"']?\s*[=:]", given, re.IGNORECASE):
         return [call.reads()]
     if UNKNOWN_WORD in module:
         return [call.effect(Tier.UNKNOWN, "runs a module that is not known yet")]
