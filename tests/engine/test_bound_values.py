@@ -93,7 +93,9 @@ def test_in_version_1_that_is_a_warning_and_an_open_item(world):
     planned(world, *DEEP["object"])
     done = with_other_ids(world)
     assert (done.code, world.effects) == (0, ["only"])
-    assert "Step only: it found value: {'_ids': [91, 92]}, but it was {'_ids': [1, 2]} when it was approved." in done.err
+    assert (
+        "Step only: it found value: {'_ids': [91, 92]}, but it was {'_ids': [1, 2]} when it was approved." in done.err
+    )
     assert "NOT THE SAME" in world.record().read_text()
 
 

@@ -147,7 +147,9 @@ def test_in_version_1_it_is_a_warning_and_an_open_item(world):
     approved_for_blue(world, "libpq", 1)("green")
     done = world.run()
     assert (done.code, world.effects) == (0, ["psql"])
-    assert "Step only: it found PostgreSQL: PGDATABASE=green, but it was PGDATABASE=blue when it was approved." in done.err
+    assert (
+        "Step only: it found PostgreSQL: PGDATABASE=green, but it was PGDATABASE=blue when it was approved." in done.err
+    )
 
 
 def test_in_version_1_a_second_plan_does_not_show_the_first_one_s_target(world):
@@ -265,6 +267,17 @@ def test_the_address_in_a_secret_is_bound_and_its_password_is_not(world, source,
     world.approve()
     world.env["DB"] = template.format("green", "an0ther-Zq81")
     assert (world.run().code, len(world.effects)) == (0, 1)
+
+
+def test_the_card_tells_a_secret_that_a_step_names_from_one_that_it_may_only_come_by(world):
+    world.env["DB"] = "postgresql://app:s3cr3t-Zq81@db1/shop"
+    lines = []
+    for body in ("len(url)", "!psql $DB"):
+        world.save([*books.head("secrets:\n  url: {env: DB}\n", version=2), *books.step(body)])
+        card = world.cli("plan", "tune.ipynb").out
+        lines.append(card.partition("Secret url: ")[2].splitlines()[0])
+    assert lines == ["host db1, database shop", "host db1, database shop (if the step uses it)"]
+    assert "$DB: <secret url>\n" in card
 
 
 def test_the_path_of_a_web_address_that_is_a_secret_is_not_shown(world):

@@ -167,12 +167,13 @@ class Reader:
         variables = [name for name in usage.variables if name != environment.COMPUTED and name not in self._given]
         return [*map(self._target, usage.targets), *map(self._variable, variables)]
 
-    def of_secret(self, name: str, address: str | None) -> Reading:
+    def of_secret(self, name: str, address: str | None, code: python.Code) -> Reading:
         """Return the reading of where a secret leads. None says that this is not known yet."""
         if address is None:
             return Reading(Kind.TARGET, f"{SECRET}{name}", "", _LATER, volatile=True)
         self._masker.keep([address])  # Its end may well be the secret's end.
-        return self._compared(f"{SECRET}{name}", address, address)
+        is_named = name in code.reads or name in code.dollars
+        return self._compared(f"{SECRET}{name}", address, address if is_named else f"{address} (if the step uses it)")
 
     def _target(self, target: targets.Target) -> Reading:
         name = self._without_secrets(target.name)
@@ -200,7 +201,10 @@ class Reader:
         return names_a_secret(variable) or variable in self._private
 
     def _without_secrets(self, text: str) -> str:
-        return self._masker.bound_by_name.mask_name(withholding.without_url_passwords(text))
+        by_name = self._masker.bound_by_name
+        if text in by_name.secrets:  # With its password taken out first, it would be found as two ends.
+            text = by_name.mask_name(text)
+        return by_name.mask_name(withholding.without_url_passwords(text))
 
     def _value(self, variable: str, value: str) -> tuple[str, str]:
         """Return what is bound of a variable's value, and what is shown. A password is neither."""

@@ -110,7 +110,8 @@ class Inputs:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}
         strict, private = self._guard.enforces(Strict.TARGET), self.private.environment
         reader = ambient.Reader(self._home.masker, strict=strict, given=given, private=private)
-        return [*(reader.of_secret(*pair) for pair in self._secret_addresses(usage).items()), *reader.read(usage)]
+        addresses = self._secret_addresses(usage).items()
+        return [*(reader.of_secret(name, address, usage.code) for name, address in addresses), *reader.read(usage)]
 
     def _secret_addresses(self, usage: ambient.Usage) -> dict[str, str | None]:
         return secret_targets.addresses(self._secrets, self._executor.namespace, usage)
