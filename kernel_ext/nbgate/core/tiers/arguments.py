@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from nbgate.core.tiers.effect import UNKNOWN_WORD
 
@@ -36,7 +37,8 @@ class Arguments:
     def surely_has(self, *patterns: str) -> bool:
         """Return whether one of these flags holds in the end. This is the test for a flag that makes a command safe.
 
-        A later `--no-flag` or another value takes it back, and a letter that may be part of a value does not count.
+        A later `--no-flag`, abbreviated or not, or another value takes it back. A letter that may be part of a value
+        does not count.
         """
         holding: dict[str, bool] = {}
         parts = [pattern.partition("=") for pattern in patterns]
@@ -50,7 +52,7 @@ class Arguments:
             ]
             if verdicts and place not in self.doubtful:
                 holding[name] = any(verdicts)
-            elif name.startswith("--no-") and any(name[5:] == wanted.lstrip("-") for wanted, _, _ in parts):
+            elif name.startswith("--no-") and any(wanted.lstrip("-").startswith(name[5:]) for wanted, _, _ in parts):
                 holding.clear()
         return any(holding.values())
 
@@ -69,20 +71,24 @@ def split(
     *,
     bundles: bool = True,
     stop: int | None = None,
-    options_first: bool = False,
+    flags_end: int | None = None,
     long_flags: Collection[str] = (),
 ) -> Arguments:
     """Sort the words into flags and operands.
 
-    `valued` flags take a value: `-p?` only an attached one, and `^-C` only before the first operand. With `--*`
-    among them, any flag after the second operand may take one. `bundles` reads `-rf` as two flags. The reading ends
-    after `stop` operands. With `options_first`, the first operand ends the flags. `long_flags` may be abbreviated.
+    `valued` flags take a value: `-p?` only an attached one, and `^-C` only before the first operand. Among them, `-*?`
+    gives every letter an attached value, `--*` lets any flag after the second operand take a value, and `--**` lets
+    any flag after the first operand take every word up to the next flag. `bundles` reads `-rf` as two flags. The
+    reading ends after `stop` operands, and the flags after `flags_end` operands. `long_flags` may be abbreviated.
     """
     found = Arguments()
     index, ended = 0, False
 
     def takes_value(flag: str) -> bool:
         return flag in valued or (not found.operands and f"^{flag}" in valued)
+
+    def takes_rest(letter: str) -> bool:
+        return takes_value(f"-{letter}") or f"-{letter}?" in valued or "-*?" in valued
 
     while index < len(words):
         word = words[index]
@@ -92,7 +98,7 @@ def split(
                 found.rest = list(words[index - 1 :])
                 break
             found.operands.append(word)
-            ended |= options_first
+            ended |= len(found.operands) == flags_end
             continue
         if word == "--":
             ended = True
@@ -104,16 +110,23 @@ def split(
             if len(meant) == 1 and meant != [name]:
                 name, found.abbreviated = meant[0], True
         elif bundles and not takes_value(name):
-            end = next(
-                (at for at in range(1, len(word)) if takes_value(f"-{word[at]}") or f"-{word[at]}?" in valued), 0
-            )
+            end = next((at for at in range(1, len(word)) if takes_rest(word[at])), 0)
             name, value = _unbundle(word, end or len(name) - 1 or 1, found)
-        trailing = "--*" in valued and len(found.operands) > 1 and f"{name}?" not in valued
-        if value is None and index < len(words) and (takes_value(name) or (trailing and words[index][:1] != "-")):
-            value = words[index]
-            index += 1
+        if value is None:
+            count = 1 if takes_value(name) else _loose_values(name, words[index:], valued, len(found.operands))
+            if taken := words[index : index + count]:
+                value, index = " ".join(taken), index + len(taken)
         found.flags.append((name, value))
     return found
+
+
+def _loose_values(flag: str, following: Sequence[str], valued: Collection[str], operands: int) -> int:
+    """Return how many of the following words belong to a flag that the rules do not name."""
+    greedy = "--**" in valued and operands > 0
+    if not (greedy or ("--*" in valued and operands > 1)) or f"{flag}?" in valued:
+        return 0
+    count = next((at for at, word in enumerate(following) if word.startswith("-")), len(following))
+    return count if greedy else min(count, 1)
 
 
 def _unbundle(word: str, last: int, found: Arguments) -> tuple[str, str | None]:
@@ -161,7 +174,16 @@ def verb_length(pattern: Sequence[str], operands: Sequence[str]) -> int | None:
 
 
 def _matches_any(word: str, choices: str) -> bool:
-    return any(_matches_glob(word, choice) for choice in choices.split("|"))
+    plain, globs = _sorted_choices(choices)
+    return word in plain or any(_matches_glob(word, glob) for glob in globs)
+
+
+@lru_cache(maxsize=1024)
+def _sorted_choices(choices: str) -> tuple[frozenset[str], tuple[str, ...]]:
+    """Return the plain words of `a|b*`, and its globs. A list may have hundreds of plain words."""
+    words = choices.split("|")
+    globs = tuple(word for word in words if "*" in word or "?" in word or "[" in word)
+    return frozenset(words).difference(globs), globs
 
 
 def _matches_glob(word: str, glob: str) -> bool:

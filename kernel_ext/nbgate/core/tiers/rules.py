@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
@@ -27,6 +27,7 @@ _READERS = (
     "wget",
     "httpie",
     "gh",
+    "aws",
     "connection",
     "su",
     "trap",
@@ -71,12 +72,16 @@ class Rule:
     remote: bool = False
     privileged: bool = False
 
+    @cached_property
+    def _patterns(self) -> list[list[str]]:
+        return [verb.split() for verb in self.verb]
+
     def verb_in(self, operands: Sequence[str]) -> int | None:
         """Return how many leading operands make up one of the rule's verbs, or None if none matches."""
         if not self.verb:
             return 0
         words = [word.lower() for word in operands] if self.fold else operands
-        lengths = (verb_length(verb.split(), words) for verb in self.verb)
+        lengths = (verb_length(pattern, words) for pattern in self._patterns)
         return next((length for length in lengths if length is not None), None)
 
     def match(self, arguments: Arguments, folder: str = "") -> int | None:
@@ -116,11 +121,15 @@ class Rules:
 
     @classmethod
     def parse(cls, *tables: Mapping[str, Any]) -> "Rules":
-        """Build the built-in rules from parsed TOML files. Raises BadInput."""
+        """Build the built-in rules from parsed TOML files. Raises BadInput.
+
+        A file's `[words]` table names lists of words, and `@name` in any file's verbs stands for one word of that list.
+        """
+        lists = {name: "|".join(text.split()) for table in tables for name, text in table.get("words", {}).items()}
         index: dict[str, tuple[Rule, ...]] = {}
         denied: set[str] = set()
         for table in tables:
-            rules = _parse_rules(table.get("command", []))
+            rules = [_with_lists(rule, lists) for rule in _parse_rules(table.get("command", []))]
             denied.update(rule.name for rule in rules if rule.name)
             for rule in rules:
                 for program in rule.program:
@@ -167,14 +176,17 @@ def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
         split,
         words,
         bundles=all(rule.bundles for rule in rules),
-        options_first=any(rule.options_first for rule in rules),
+        flags_end=1 if any(rule.options_first and not rule.verb for rule in rules) else None,
         long_flags=_long_flags(rules) if abbreviates else (),
     )
     valued = {flag for rule in rules if not rule.verb for flag in rule.values}
     operands = read(valued).operands
     stop = None
     for rule in rules:
-        if (rule.values or rule.skip is not None) and (length := rule.verb_in(operands)) is not None:
+        has_syntax = rule.values or rule.options_first or rule.skip is not None
+        if has_syntax and (length := rule.verb_in(operands)) is not None:
+            if rule.options_first and rule.verb:
+                read = partial(read, flags_end=length + 1)
             if not valued.issuperset(rule.values):
                 valued.update(rule.values)
                 operands = read(valued).operands
@@ -187,6 +199,19 @@ def _long_flags(rules: Sequence[Rule]) -> set[str]:
     """Return the long flags that the rules name."""
     named = (flag for rule in rules for flag in (*rule.flags, *rule.also, *rule.without, *rule.only, *rule.values))
     return {flag.partition("=")[0].strip("^?") for flag in named if "--" in flag and "*" not in flag}
+
+
+def _with_lists(rule: Rule, lists: Mapping[str, str]) -> Rule:
+    """Return the rule with each `@name` in its verbs replaced by the words of that list."""
+
+    def words(found: re.Match[str]) -> str:
+        if found[1] not in lists:
+            raise BadInput(f"There is no list of words named {found[1]}.{did_you_mean(found[1], lists)}")
+        return lists[found[1]]
+
+    if not any("@" in verb for verb in rule.verb):
+        return rule
+    return replace(rule, verb=tuple(re.sub(r"@([a-z][a-z-]*)", words, verb) for verb in rule.verb))
 
 
 def _parse_rules(entries: object) -> tuple[Rule, ...]:
