@@ -49,6 +49,11 @@ def test_a_parameter_can_decide_a_boto3_call():
     assert not aws.only_reads("start_query", {"QueryStatement": "q", "DeliveryS3Uri": "s3://a"})
 
 
+def test_an_operation_that_is_sent_as_a_get_reads_unless_it_is_known_to_change():
+    methods = ("retrieve_environment_info", "confirm_topic_rule_destination", "get_registration_code")
+    assert [aws.only_reads(method, {}, is_get=True) for method in methods] == [True, False, False]
+
+
 def test_no_changing_verb_of_gcloud_is_listed_as_a_group():
     verbs = tomllib.loads((files("nbgate.rules") / "cloud.toml").read_text("utf-8"))["words"]["cloud-changes"].split()
     tiers = {classify_argv(["gcloud", "compute", verb.replace("*", "tags"), "list"], RULES)[0].tier for verb in verbs}

@@ -14,10 +14,10 @@ _READS = re.compile(
     r"|encrypt|decrypt|verify(_mac)?|generate_(data_key\w*|random)|test_(event_pattern|metric_filter|dns_answer)"
     r"|discover_instances"
 )
-# Named like reads, but by AWS's reference each makes, takes, sends or uses up something.
+# Named or sent like reads, but by AWS's reference each makes, takes, sends or uses up something.
 _CHANGES = re.compile(
     r"get_(id|open_id_token_for_developer_identity|activity_task|\w+_verification_code|registration_code)"
-    r"|check_in_license|download_default_key_pair|preview_portal"
+    r"|check_in_license|download_default_key_pair|preview_portal|confirm_topic_rule_destination"
     r"|validate_(publisher|aws_associations|notify_code_verification)"
 )
 # Athena, the Data APIs of RDS and Redshift, and DynamoDB's PartiQL.
@@ -29,11 +29,11 @@ DECIDING_PARAMETERS = (*_DRY_RUN, "InvocationType", _DELIVERY, *_SQL_PARAMETERS)
 _FLAGS = {"--query-string": "QueryString", "--sql": "sql", "--statement": "Statement", "--delivery-s3-uri": _DELIVERY}
 
 
-def only_reads(method: str, parameters: Mapping[str, object]) -> bool:
-    """Tell whether a client's method changes nothing, when it is called with these parameters."""
+def only_reads(method: str, parameters: Mapping[str, object], *, is_get: bool = False) -> bool:
+    """Tell whether a client's method changes nothing with these parameters. `is_get` says that it sends GET or HEAD."""
     if any(parameters.get(name) is True for name in _DRY_RUN) or parameters.get("InvocationType") == "DryRun":
         return True
-    if _READS.fullmatch(method):
+    if is_get or _READS.fullmatch(method):
         return not _CHANGES.fullmatch(method) and _DELIVERY not in parameters
     texts = [str(parameters[name]) for name in _SQL_PARAMETERS if name in parameters]
     return method in _TAKE_SQL and bool(texts) and all(classify_sql(text).tier is Tier.T0 for text in texts)
@@ -41,7 +41,7 @@ def only_reads(method: str, parameters: Mapping[str, object]) -> bool:
 
 def command_line(call: Call) -> list[Effect]:
     """Classify `aws SERVICE OPERATION` as the client's method of the same name."""
-    service, operation = call.arguments.operands[:2]
+    service, operation = [*call.arguments.operands, UNKNOWN_WORD, UNKNOWN_WORD][:2]
     parameters = {_FLAGS[flag]: value for flag, value in call.arguments.flags if flag in _FLAGS}
     verb = f"{service} {operation}".replace(UNKNOWN_WORD, "...")
     if only_reads(operation.replace("-", "_"), parameters):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nbgate.core.tiers import aws
 from nbgate.core.tiers.calls import Call, Input, Nested
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.readers import READERS
@@ -12,7 +11,6 @@ from nbgate.core.tiers.rules import Rule, Rules, read_arguments
 
 _DEFAULT_WHY = {Tier.T0: "only reads", Tier.T1: "validates locally", Tier.T2: "is a dry run", Tier.T3: "makes a change"}
 _DEFAULT_WHY |= {Tier.UNKNOWN: "may change something", Tier.DENIED: "is denied"}
-_READERS = READERS | {"aws": aws.command_line}
 _INSTALLED = re.compile(r"([/~].*/|/|(.*/)?\.?venv/)s?bin/[^/]+|.*node_modules/\.bin/[^/]+")
 
 
@@ -93,12 +91,12 @@ def _apply_first_match(
 def _reader_effects(call: Call) -> list[Effect]:
     """Return the effects that the rule's reader finds in the command's arguments."""
     if call.rule.remote:
-        found = _READERS[call.rule.reader](replace(call, folder="")) or [call.reads()]
+        found = READERS[call.rule.reader](replace(call, folder="")) or [call.reads()]
         found = [one.elsewhere() for one in found]
         if call.stdin and call.stdin.files and found[0].tier >= Tier.UNKNOWN:
             found.append(replace(call.reads(), scripts=call.stdin.files))  # The file is read on this side.
     else:
-        found = _READERS[call.rule.reader](call) or [call.reads()]
+        found = READERS[call.rule.reader](call) or [call.reads()]
     if call.rule.privileged:
         found = [replace(one, local=False, only_writes=False) for one in found]
     return found if call.rule.tier is None else [_tier_effect(call), *found]

@@ -7,9 +7,9 @@ from dataclasses import replace
 from urllib.parse import quote_plus, urlencode
 
 from nbgate.core.tiers import http
-from nbgate.core.tiers.arguments import split
 from nbgate.core.tiers.calls import Call
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
+from nbgate.core.tiers.rules import read_arguments
 
 _CURL_DATA = ("-d", "--data", "--data-ascii", "--data-binary", "--json")  # These read `@file`.
 _METHOD_OVERRIDE = re.compile(r"x-(?:http-)?method(?:-override)?:\s*(\w+)", re.IGNORECASE)
@@ -27,6 +27,12 @@ def _request_effect(call: Call, method: str, urls: Sequence[str], body: str, fil
     return call.effect(Tier.T3, f"sends a {method} request", files)
 
 
+def _overridden(method: str, headers: Sequence[str]) -> str:
+    """Return the method that the server acts on, which a header may replace."""
+    overrides = [found[1] for header in headers if (found := _METHOD_OVERRIDE.match(header))]
+    return (overrides or [method])[-1]
+
+
 def _content(call: Call, path: str) -> str:
     """Return what a file holds, which is known only for standard input."""
     return call.stdin.text if path == "-" and call.stdin and call.stdin.text is not None else UNKNOWN_WORD
@@ -42,7 +48,7 @@ def curl(call: Call) -> list[Effect]:
             parts[-1].append(re.sub(r"^--expand-", "--", word))
     if call.arguments.has("--expand-*"):
         parts = [[re.sub(r"\{\{[\w:]+\}\}", UNKNOWN_WORD, word) for word in part] for part in parts]
-    return [_curl_request(replace(call, arguments=split(part, call.rule.values))) for part in parts]
+    return [_curl_request(replace(call, arguments=read_arguments(part, [call.rule]))) for part in parts]
 
 
 def _curl_request(call: Call) -> Effect:
@@ -53,8 +59,7 @@ def _curl_request(call: Call) -> Effect:
         implied = "POST"
     else:
         implied = "GET"
-    overrides = [found[1] for header in given.values("-H", "--header") if (found := _METHOD_OVERRIDE.match(header))]
-    method = (overrides or given.values("-X", "--request") or [implied])[-1].upper()
+    method = _overridden((given.values("-X", "--request") or [implied])[-1], given.values("-H", "--header")).upper()
     urls = call.operands + given.values("--url")
     files = [body[1:] for body in given.values(*_CURL_DATA) if body.startswith("@")]
     effect = _request_effect(call, method, urls, _curl_body(call), files)
@@ -89,7 +94,7 @@ def wget(call: Call) -> list[Effect]:
     files = given.values("--post-file", "--body-file")
     method = (given.values("--method") or ["POST" if given.has("--post-data", "--post-file") else "GET"])[-1]
     body = UNKNOWN_WORD if files else "".join(given.values("--post-data", "--body-data")[-1:])
-    effect = _request_effect(call, method, call.operands, body)
+    effect = _request_effect(call, _overridden(method, given.values("--header")), call.operands, body)
     if effect.tier is Tier.T0 and re.search("post|method", " ".join(given.values("-e", "--execute")), re.IGNORECASE):
         effect = call.effect(Tier.UNKNOWN, "takes its request from a setting")
     saved = given.values("-O", "--output-document")[-1:]
@@ -116,7 +121,7 @@ def httpie(call: Call) -> list[Effect]:
         body = urlencode(fields, errors="replace") if given.has("-f", "--form") else json.dumps(fields)
     elif call.stdin and not given.has("-I", "--ignore-stdin"):
         body = body or _content(call, "-")
-    effect = _request_effect(call, method or ("POST" if body else "GET"), words[:1], body)
+    effect = _request_effect(call, _overridden(method or ("POST" if body else "GET"), words[1:]), words[:1], body)
     saved = given.values("-o", "--output") or ([UNKNOWN_WORD] if given.has("-d", "--download") else [])
     return [(call.reads() if given.surely_has("--offline") else effect).writing(joined(call.folder, p) for p in saved)]
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
-from nbgate.core.tiers import http_clients
+from nbgate.core.tiers import aws, http_clients
 from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
 from nbgate.core.tiers.sql import classify_sql
@@ -256,6 +256,6 @@ def _ansible(call: Call) -> list[Effect]:
 READERS: dict[str, Callable[[Call], list[Effect]]] = {
     "argv": _argv, "line": _line, "xargs": _xargs, "su": _su, "trap": _trap, "shell": _shell, "python": _python,
     "sql": _sql, "sed": _sed, "awk": _awk, "find": _find, "ansible": _ansible,
-    "input": _input, "connection": _connection,
+    "input": _input, "connection": _connection, "aws": aws.command_line,
     "curl": http_clients.curl, "wget": http_clients.wget, "httpie": http_clients.httpie, "gh": http_clients.gh_api,
 }  # fmt: skip

@@ -19,7 +19,7 @@ def hook(module: Any, judge: Judge) -> None:
         if read_only_guard() and not called_from(*_FETCH_CREDENTIALS):
             service, method = client.meta.service_model, method_name(operation_name)
             is_get = service.operation_model(operation_name).http.get("method") in ("GET", "HEAD")
-            if not (is_get or aws.only_reads(method, api_params)):
+            if not aws.only_reads(method, api_params, is_get=is_get):
                 judge.change(f"{service.service_name}.{method}", f"{method} is not one of AWS's reading calls")
         return make(client, operation_name, api_params)
 
