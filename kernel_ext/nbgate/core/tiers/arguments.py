@@ -106,8 +106,9 @@ def split(
         name, equals, attached = word.partition("=")
         value = attached if equals else None
         if word.startswith("--"):
-            meant = [flag for flag in long_flags if flag.startswith(name)]
-            if len(meant) == 1 and meant != [name]:
+            # Of `--init-command` and `--init-command-add`, a program may know only the first.
+            meant = sorted(flag for flag in long_flags if flag.startswith(name))
+            if meant and meant[0] != name and meant[-1].startswith(meant[0]):
                 name, found.abbreviated = meant[0], True
         elif bundles and not takes_value(name):
             end = next((at for at in range(1, len(word)) if takes_rest(word[at])), 0)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from nbgate.core.tiers import aws, http_clients
 from nbgate.core.tiers.calls import Call, Input
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, joined
+from nbgate.core.tiers.shell_options import SHELLS, shell_options
 from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.tiers.sql_tokens import Dialect
 
@@ -26,11 +27,14 @@ _SED_COMMAND = re.compile(
 )
 _AWK_TEXT = re.compile(r'"(?:\\.|[^"\\])*"|(?<=[~(,{&|!;])\s*/(?:\\.|[^/\\\n])+/|^\s*/(?:\\.|[^/\\\n])+/')
 # Standard input still runs after these.
-_SQL_PRELUDES = ("-cmd", "--cmd", "-init", "--init", "--init-command", "--init_command")
+_SQL_PRELUDES = {"-cmd", "--cmd", "-init", "--init", "--init-command", "--init_command"}
+_SQL_PRELUDES |= {"--init-command-add", "--init_command_add"}
 _AWK_GETLINE = re.compile(r"(?:\(([^()]{1,200})\)\s*|([@\w$ ]{1,200}))\|&?\s*getline")
 _AWK_REPORTS = ("-d", "--dump-variables", "-o", "--pretty-print", "-p", "--profile")  # gawk writes these to a file.
 _IN_MEMORY = re.compile(r"|:memory:|file::memory:.*|file:.*[?&]mode=memory(&.*)?")
-_FIND_VALUED = re.compile(r"-(i?name|i?path|i?regex|i?wholename|printf|newer)")
+_FIND_OPTION = re.compile(r"-[HLPEXdsx]+|-O\d+|--|-[Df]")  # GNU's and BSD's, which come before the paths.
+_FIND_VALUED = re.compile(r"-(i?l?name|i?path|i?regex|i?wholename|printf|[acmB]?newer\w*|samefile|user|group|context)")
+_PYTHON_CODE = re.compile(r"-[bBdEiIOPqRsSuvx]*([cm])(.*)", re.DOTALL)
 _ANSIBLE_READS = {"ping", "setup", "gather_facts", "stat", "slurp", "find", "debug", "assert", "getent", "wait_for"}
 _ANSIBLE_READS |= {"wait_for_connection", "win_ping"}
 
@@ -80,12 +84,16 @@ def _trap(call: Call) -> list[Effect]:
 
 
 def _shell(call: Call) -> list[Effect]:
-    rest = call.arguments.rest
-    if call.arguments.has("-c") and rest:
+    flags, rest = {name for name, _ in call.arguments.flags}, call.arguments.rest
+    if (shell := call.program.rstrip("0123456789.")) in SHELLS:
+        flags, rest = shell_options(shell, call.words)
+        if "-n" in flags and "-i" not in flags:
+            return [call.effect(Tier.T1, "validates locally")]
+    if "-c" in flags and rest:
         return call.nested.script(rest[0], call.folder, call.stdin, rest[2:])
     if rest and rest[0].startswith("/dev/fd/"):
         return [call.effect(Tier.T3, "runs whatever another command prints")]
-    if rest and rest[0] not in ("-", "/dev/stdin") and not call.arguments.has("-s"):
+    if rest and rest[0] not in ("-", "/dev/stdin") and "-s" not in flags:
         return [call.effect(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
     return _shell_input(call)
 
@@ -124,10 +132,12 @@ def _connection(call: Call) -> list[Effect]:
 
 def _python(call: Call) -> list[Effect]:
     rest = call.arguments.rest
-    if call.arguments.has("-m") and rest:
-        return call.nested.argv(rest, call.folder, call.stdin)
-    if call.arguments.has("-c") and rest:
-        return call.nested.python(rest[0], call.folder)
+    for at, word in enumerate(call.words[: len(call.words) - len(rest)], 1):
+        # `-m` and `-c` end Python's own flags, and their value may be attached.
+        if (flag := _PYTHON_CODE.fullmatch(word)) and (given := [*filter(None, [flag[2]]), *call.words[at:]]):
+            if flag[1] == "m":
+                return call.nested.argv(given, call.folder, call.stdin)
+            return call.nested.python(given[0], call.folder)
     if rest and rest[0] != "-":
         return [call.effect(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]
     if call.stdin and call.stdin.text is not None:
@@ -156,6 +166,8 @@ def _sql(call: Call) -> list[Effect]:
 def _sed(call: Call) -> list[Effect]:
     code, scripts = call.arguments.values("-e", "--expression"), call.arguments.values("-f", "--file")
     files = [word for word in call.operands if word]  # BSD's `-i ''` leaves an empty word.
+    if call.arguments.has("-l") and files and files[0].isdigit():
+        del files[0]  # GNU's `-l` takes a number, and BSD's takes nothing.
     if not code and not scripts:
         code, files = files[:1], files[1:]
     writes = files if call.arguments.has("-i", "-I", "--in-place") else []
@@ -207,10 +219,13 @@ def _awk(call: Call) -> list[Effect]:
 
 
 def _find(call: Call) -> list[Effect]:
-    words = [word for word in call.words if word not in ("-H", "-L", "-P")]
+    words, roots = list(call.words), []
+    while words and _FIND_OPTION.fullmatch(option := words[0]):
+        roots += words[1:2] if option == "-f" else []
+        del words[: 2 if option in ("-D", "-f") else 1]
     count = next((index for index, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
-    roots = words[:count] or ["."]
-    matches = [joined(root, UNKNOWN_WORD) for root in roots]
+    roots += ["/"] if "-files0-from" in words else words[:count]  # Paths from a file may be anywhere.
+    matches = [joined(root, UNKNOWN_WORD) for root in roots or ["."]]
     found: list[Effect] = []
     writes: list[str] = []
     remaining = iter(words[count:])
@@ -219,6 +234,8 @@ def _find(call: Call) -> list[Effect]:
             writes += matches
         elif word in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             writes.append(next(remaining, ""))
+            if word == "-fprintf":
+                next(remaining, "")
         elif word in ("-exec", "-execdir", "-ok", "-okdir"):
             command: list[str] = []
             while (part := next(remaining, ";")) != ";" and (part != "+" or "{}" not in "".join(command[-1:])):
