@@ -38,6 +38,26 @@ def test_the_quick_search_of_a_whole_value_overlooks_no_named_secret(value):
     assert "xK3vq9Zt" in [secret for _, secret in withholding.named_secrets("rows", trees.encode(value))]
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "CREATE USER app@'%' IDENTIFIED BY 'xK3vq9Zt';\n",
+        "ALTER USER app IDENTIFIED WITH caching_sha2_password BY 'xK3vq9Zt';\n",
+        'redis-cli ACL SETUSER app on ">xK3vq9Zt" +ping\n',
+        "port 6379\nuser app on >xK3vq9Zt ~* +@all\n",
+        ["masteruser", "", "masterauth", "xK3vq9Zt", "requirepass", "", "maxmemory-policy", "allkeys-lru"],
+        "requirepass\nxK3vq9Zt\n",
+    ],
+)
+def test_a_password_is_evident_as_databases_spell_it(value):
+    assert {secret for _, secret in withholding.evident_secrets("", value)} == {"xK3vq9Zt"}
+
+
+def test_code_that_looks_a_password_up_stays_readable():
+    source = """connect(password=os.environ["DB_LOGIN"])\nconnect("host=db password=xK3vq9Zt")"""
+    assert withholding.without_secret_literals(source) == source.replace("xK3vq9Zt", "<withheld>")
+
+
 ORDINARY = {
     "host": "localhost",
     "port": 5432,

@@ -1,5 +1,8 @@
 """A grant binds the local code that a step uses, and the shell lines that its card shows."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from nbgate.core.canonical import digest
@@ -80,6 +83,39 @@ def test_an_edit_of_local_code_is_drift(world, set_up, body):
     drifted = world.run()
     assert (drifted.json["code"], world.effects) == ("drift", [])
     assert "file:helpers.py" in drifted.err.replace('"', "")
+
+
+@pytest.mark.parametrize(
+    ("body", "edited"),
+    [
+        ("!python -m main", "helpers.py"),
+        ("!python -m main", "main.py"),
+        ("!python -Bm tools.main", "helpers.py"),
+        ("!python main.py", "helpers.py"),
+        ("!python tools/main.py", "tools/helpers.py"),
+        ("!cd tools && python -m main", "tools/helpers.py"),
+        ("!python -c 'import helpers; helpers.go()'", "helpers.py"),
+        ("!echo 'import main' | python", "helpers.py"),
+        ("import subprocess, sys\nsubprocess.run([sys.executable, '-m', 'main'], cwd='tools')", "tools/helpers.py"),
+    ],
+)
+def test_so_is_an_edit_of_what_a_python_that_the_step_starts_imports(world, body, edited):
+    for folder in ("", "tools/"):
+        write(world, f"{folder}helpers.py", HELPERS.replace('"effects.txt"', repr(str(world.folder / "effects.txt"))))
+        write(world, f"{folder}main.py", "import helpers\nhelpers.go()  # approved\n")
+    world.env["PATH"] = f"{Path(sys.executable).parent}:{world.env['PATH']}"
+    world.save([*books.head(), *books.step(body)])
+    approve_plan(world)
+    write(world, edited, (world.folder / edited).read_text().replace("approved", "edited in"))
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+    world.approve()
+    assert (world.run().code, len(world.effects)) == (0, 1)
+
+
+def test_a_folder_that_is_named_like_an_installed_module_is_not_bound(world):
+    write(world, "json/notes.py", "")
+    world.save([*books.head(), *books.step("!python -m json.tool app.json")])
+    assert "local code" not in approve_plan(world)
 
 
 def test_a_package_is_bound_whole_and_installed_code_not_at_all(world):

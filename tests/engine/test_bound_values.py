@@ -1,5 +1,6 @@
 """A grant binds the data inside the objects that a step reads, and the card names what it cannot bind."""
 
+import re
 import shutil
 
 import pytest
@@ -248,6 +249,46 @@ def test_the_card_warns_of_a_file_that_nothing_covers(world, body):
     for covered in (books.step(body, "--uses ids"), ["%%snapshot ids\nPath('ids').read_text()", *books.step(body)]):
         world.save([*books.head(), set_up, *covered])
         assert "seems to read" not in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("!cp -r parts/. live/", "parts"),
+        ("!find parts -name '*.sql' | xargs -n1 psql -f", "parts"),
+        ("[one.read_text() for one in Path('parts').glob('*.sql')]", "parts"),
+        ("import ops\nops.go()", "parts/a.sql"),
+        ("!sh all.sh", "parts/a.sql"),
+        ("!tofu -chdir=parts apply -auto-approve", "parts/main.tf"),
+        ("!deploy", "bin/deploy"),
+    ],
+)
+def test_so_it_does_of_what_is_reached_through_a_folder_a_script_or_the_path(world, body, name):
+    files = {
+        "parts/a.sql": "DELETE FROM t",
+        "parts/main.tf": "",
+        "bin/deploy": "#!/bin/sh",
+        "all.sh": 'psql -f "$(dirname "$0")/parts/a.sql"',
+        "ops.py": "import pathlib\ndef go():\n    (pathlib.Path(__file__).parent / 'parts' / 'a.sql').read_text()",
+    }
+    for path, text in files.items():
+        (world.folder / path).parent.mkdir(exist_ok=True)
+        (world.folder / path).write_text(text)
+        (world.folder / path).chmod(0o755)
+    world.env["PATH"] += f":{world.folder}/bin"
+    world.save([*books.head(), *books.step(body)])
+    assert re.findall(r"add --uses (\S+)", world.cli("plan", "tune.ipynb").out) == [name]
+    world.save([*books.head(), *books.step(body, f"--uses {name}")])
+    assert "seems to read" not in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.parametrize("line", ["int(dict(password='s3cr3t-Zq81'))", "go(password='s3cr3t-Zq81' 1)"])
+def test_an_error_does_not_quote_a_local_module_s_password(world, line):
+    (world.folder / "ops.py").write_text(f"def go():\n    {line}\n")
+    world.save([*books.head(), "import ops\nops.go()", *books.FIRST])
+    assert world.run().code != 0
+    assert "password='<withheld>'" in world.record().read_text()
+    assert not any(b"s3cr3t" in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
 
 
 def test_the_warning_offers_a_way_to_bind_a_key_that_does_not_show_it(world):

@@ -70,6 +70,14 @@ def template(world, value):
     world.env["SLOT"] = value
 
 
+def read_in(path, text):
+    def put(world, value):
+        file(f"work/{path}", lambda _: text)(world, value)
+        world.env["SLOT"] = value
+
+    return put
+
+
 DELETE = '!psql -c "DELETE FROM t"'
 NOTE = "\nwrite('only', read())"
 CASES = {
@@ -102,6 +110,14 @@ CASES = {
     "inline": ("!KUBECONFIG=prod kubectl delete pod a", file("work/prod", lambda value: KUBECONFIG.format(value, ""))),
     "in a module": ("import ops\nops.go()", helper),
     "envsubst": ("!envsubst < pod.yaml | kubectl apply -f -", template),
+    "getenv": ("!psql -f q.sql", read_in("q.sql", "\\getenv slot SLOT\nDELETE FROM :slot")),
+    "backticks": ("!psql -f q.sql", read_in("q.sql", "\\set slot `echo $SLOT`\nDELETE FROM :slot")),
+    "make": ("!make -f Makefile", read_in("Makefile", "SLOT ?= red\nall:\n\techo $(SLOT) >> effects.txt")),
+    "jq": ("!jq -n env.SLOT >> effects.txt", variable("SLOT")),
+    "awk": ("!awk -f a.awk >> effects.txt", read_in("a.awk", 'BEGIN { print ENVIRON["SLOT"] }')),
+    "python -c": ("""!python -c 'import os; print(os.environ["SLOT"])' >> effects.txt""", variable("SLOT")),
+    "python -m": ("!python -m ops >> effects.txt", module),
+    "uses": ("!migrate", read_in("lib.sh", "echo $SLOT")),
     "shell=True": ("import subprocess\nsubprocess.run('echo $SLOT >> effects.txt', shell=True)", variable("SLOT")),
     "a copy": ("import os\nenv = os.environ.copy()\nenv['SLOT']" + NOTE, variable("SLOT")),
     "dollar": ("!echo $SLOT >> effects.txt", variable("SLOT")),
@@ -114,7 +130,7 @@ CASES = {
 
 def approved_for_blue(world, case, version):
     body, point_at = CASES[case]
-    world.save([*books.head(version=version), *books.step(body, rollback=body)])
+    world.save([*books.head(version=version), *books.step(body, "--uses lib.sh" * (case == "uses"), rollback=body)])
     point_at(world, "blue")
     card = world.cli("plan", "tune.ipynb").out
     assert ("blue" in card.partition("Goes to:")[2].partition("Footprint")[0], "s3cr3t" in card) == (True, False), card

@@ -201,7 +201,7 @@ def test_a_policys_program_is_judged_inside_a_script(world):
         *("iptables-restore", "ifconfig none0 down", "route del none", "swapoff none", "modprobe none", "renice 1 0"),
         *("systemd-run true", "poweroff", "halt", "crictl rm none", "nerdctl rm none", "amtool silence add a=b"),
         *("http POST :1/a", "nc 127.0.0.1 1", "mail nobody", "mariadb-admin shutdown", "keydb-cli del a"),
-        *("bao kv put a b=c", "date -s never"),
+        *("bao kv put a b=c", "bao token revoke a", "bao write db/roles/a b=c", "date -s never"),
     ],
 )
 def test_each_program_that_the_rules_know_is_judged_in_a_script(world, call):
@@ -257,6 +257,13 @@ def test_a_moved_cache_does_not_keep_the_private_folder(world):
     script(world, "lint.sh", 'mkdir "$RUFF_CACHE_DIR" && echo "$RUFF_CACHE_DIR" > "$XDG_CACHE_HOME/where"')
     assert plan(world, "%%observe\n!./lint.sh").code == WAITING
     assert not Path((world.root / "cache/where").read_text().strip()).exists()
+
+
+@confining
+@pytest.mark.parametrize("module", ["py_compile", "compileall"])
+def test_python_can_check_that_a_file_compiles(world, module):
+    (world.folder / "ops.py").write_text("x = 1")
+    assert plan(world, f"%%observe\n!{sys.executable} -m {module} ops.py").code == WAITING
 
 
 def test_without_landlock_scripts_run_and_clients_are_still_judged(world, monkeypatch):

@@ -21,6 +21,7 @@ from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.text import clip
+from nbgate.core.values.withholding import without_secret_literals
 from nbgate.execution import asserts, processes, secrecy
 from nbgate.execution.drivers import registry as drivers
 from nbgate.execution.drivers.judging import following_background_work
@@ -163,8 +164,10 @@ class Evaluator:
             return error_output(name, text)
         lines = ["Traceback (most recent call last):"]
         for frame in [frames[position] for position in own[-8:]] + frames[own[-1] + 1 :][-2:]:
-            where = "Cell" if frame.filename in self.trees else frame.filename
-            lines.append(f"  {where}, line {frame.lineno}, in {frame.name}\n    {frame.line}")
+            where, line = "Cell", frame.line
+            if frame.filename not in self.trees:  # A module's text is not on the record, and may hold a password.
+                where, line = frame.filename, without_secret_literals(frame.line or "")
+            lines.append(f"  {where}, line {frame.lineno}, in {frame.name}\n    {line}")
         return error_output(name, text, [*lines, f"{name}: {text}"])
 
     def show_value(self, body: str, header: Header, value: object) -> None:
@@ -218,4 +221,5 @@ def _describe(error: BaseException, header: Header) -> str:
         return f"SystemExit: the cell called exit({error.code!r}), which is a failure whatever the code"
     if isinstance(error, ShellFailed | NbgateError | Forbidden | AssertionError) and str(error):
         return str(error)
-    return "".join(traceback.format_exception_only(error)).strip()
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return without_secret_literals(text) if isinstance(error, SyntaxError) else text  # That one quotes its line.

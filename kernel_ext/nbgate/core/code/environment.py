@@ -19,6 +19,14 @@ _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^'\n]*'|(?<!\S)#.*""")
 _WHOLE_ENVIRONMENT = re.compile(r"(dict\(|\{\*\*)?(os\.)?environ(\.copy\(\)|[,)}]| \||$)")
 _ASSIGNED = re.compile(r"(?:^|[\s;(])(\w+)\+?=|\b(?:for|select) (\w+)|\b(?:read|mapfile|local)((?: +-?\w+)+)")
 
+# As awk, Ruby, Perl, jq, yq, Node, `python -c`, psql and Ansible spell it.
+_IN_TOOLS = re.compile(
+    r"""(?:\b(?:ENVIRON|ENV|os\.environ)[\[{]|\b(?:getenv|environ\.get|strenv)\(|\$ENV\.|(?<![\w./-])(?:process\.)?env[.(]"""
+    r"""|\\getenv +\w+ +|lookup\(\W*(?:ansible\.builtin\.)?env\W+)[\\"']*([A-Z][A-Z0-9_]*)\b"""
+)
+_PSQL_BACKTICKS = re.compile(r"(?m)^[ \t]*\\\w+ [^`\n]*`([^`\n]*)`")
+_OF_MAKE = re.compile(r"MAKE.*|CURDIR|SHELL")
+
 
 def describes_the_job(name: str) -> bool:
     """Tell whether a variable is expected to differ between the job that asks and the job that runs."""
@@ -37,6 +45,19 @@ def in_shell(script: str) -> list[str]:
     named = braces.shell_variables(plain)
     named = [name for name in named if name not in set_at or name in braces.shell_variables(plain[: set_at[name]])]
     return [name for name in [*named, *re.findall(r"\bprintenv +(\w+)", plain)] if not _BASH.fullmatch(name)]
+
+
+def in_tools(text: str) -> list[str]:
+    """Return the variables that a command or a script looks up in another language than the shell's."""
+    in_backticks = (name for command in _PSQL_BACKTICKS.findall(text) for name in in_shell(command))
+    return [*_IN_TOOLS.findall(text), *in_backticks]
+
+
+def in_makefile(text: str) -> list[str]:
+    """Return the variables that a makefile uses, and gives no value of its own or only a default."""
+    own = set(re.findall(r"(?m)^(?:export +|override +)?(\w+) *[:!]*=", text))
+    names = re.findall(r"(?<!\$)\$\(([A-Z][A-Z0-9_]*)\)", text)
+    return [name for name in names if name not in own and not _OF_MAKE.fullmatch(name)]
 
 
 def in_python(trees: Sequence[ast.AST], known: Mapping[str, object], aliases: Collection[str]) -> list[str]:

@@ -303,3 +303,14 @@ class _Walker(ast.NodeVisitor):
             self.code.magics.append((name, line))
             self.code.bodies[name, line] = body or ""
             self.read_shell_variables(ShellText(line))
+
+
+def imported_by(tree: ast.AST) -> frozenset[str]:
+    """Return the top-level names of the modules in the code's import statements."""
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return frozenset(name.partition(".")[0] for name in names)

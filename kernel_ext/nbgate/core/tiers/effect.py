@@ -34,18 +34,21 @@ class Effect:
     writes: tuple[str, ...] = ()
     only_writes: bool = False  # Whether `writes` is the only reason for T3.
     scripts: tuple[str, ...] = ()  # Local files that it runs or reads as instructions.
+    imports: tuple[str, ...] = ()  # What a Python that it starts is told to import, each as `folder/name`.
     remote: bool = False
     local: bool = False  # Whether its change stays in this machine's files and user processes.
     twin: bool = False  # Whether `rule` denies this spelling only where `Rules.denies_twins` holds.
 
     def elsewhere(self) -> "Effect":
         """Return this effect for a command that runs on another machine, where it touches no local file."""
-        return replace(self, remote=True, local=False, only_writes=False, writes=(), scripts=(), git="")
+        return replace(self, remote=True, local=False, only_writes=False, writes=(), scripts=(), imports=(), git="")
 
     def under(self, folder: str) -> "Effect":
         """Return this effect with its relative paths placed under `folder`."""
-        writes, scripts = (tuple(joined(folder, path) for path in paths) for paths in (self.writes, self.scripts))
-        return replace(self, writes=writes, scripts=scripts)
+        writes, scripts, imports = (
+            tuple(joined(folder, path) for path in paths) for paths in (self.writes, self.scripts, self.imports)
+        )
+        return replace(self, writes=writes, scripts=scripts, imports=imports)
 
     def without_arguments(self) -> "Effect":
         """Return this effect with only the program and the words that its reason names. Others may be secrets."""

@@ -136,7 +136,9 @@ def _python(call: Call) -> list[Effect]:
         # `-m` and `-c` end Python's own flags, and their value may be attached.
         if (flag := _PYTHON_CODE.fullmatch(word)) and (given := [*filter(None, [flag[2]]), *call.words[at:]]):
             if flag[1] == "m":
-                return call.nested.argv(given, call.folder, call.stdin)
+                first, *others = call.nested.argv(given, call.folder, call.stdin) or [call.reads()]
+                module = joined(call.folder, given[0].partition(".")[0])
+                return [replace(first, imports=(module, *first.imports)), *others]
             return call.nested.python(given[0], call.folder)
     if rest and rest[0] != "-":
         return [call.effect(Tier.UNKNOWN, f"runs the script {rest[0]}", rest[:1])]

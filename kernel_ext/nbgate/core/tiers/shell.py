@@ -11,6 +11,7 @@ from itertools import dropwhile
 from tree_sitter import Node
 
 from nbgate.core.code import bash
+from nbgate.core.code.python import imported_by
 from nbgate.core.tiers.calls import Input
 from nbgate.core.tiers.commands import classify_words
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier, is_free, joined
@@ -95,11 +96,13 @@ class _Shell:
 
     def python(self, source: str, folder: str) -> list[Effect]:
         try:
-            calls = self.classify_python(ast.parse(source), self.rules)
+            tree = ast.parse(source)
+            calls = self.classify_python(tree, self.rules)
         except (SyntaxError, ValueError, MemoryError):
             return [Effect(Tier.UNKNOWN, why="it does not parse as Python", program="python")]
-        found = [one.under(folder) for one in calls]
-        return found or [Effect(Tier.T0, why="the Python code shows no change", program="python")]
+        first, *rest = calls or [Effect(Tier.T0, why="the Python code shows no change", program="python")]
+        first = replace(first, imports=(*first.imports, *sorted(imported_by(tree))))
+        return [one.under(folder) for one in (first, *rest)]
 
     def _nested_shell(self, folder: str) -> "_Shell":
         self.budget.nodes -= 1

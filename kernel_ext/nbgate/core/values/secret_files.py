@@ -23,11 +23,13 @@ _OPTIONS = (
     r"""\bcurl\b.{0,300} (?:-u|--user) ["']?[^\s:]+:""",
     r"\b(?:mysql|mariadb)\w*\b.{0,300} -p",
     r"\bredis-cli\b.{0,300} -a ",
+    r"""(?:(?i:\bsetuser)|(?m:^user)) .{0,300} ["'\\]?>""",
+    r"(?i:\bidentified (?:with \S+ )?by )",
 )
 _IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
 _SIGNS = (
     *("pass", "pw", "psk", "pin", "secret", "token", "key", "auth", "cred", "cookie", "sig"),
-    *("://", "@tcp(", "@unix(", "curl", "mysql", "mariadb", "redis-cli"),
+    *("://", "@tcp(", "@unix(", "curl", "mysql", "mariadb", "redis-cli", "user ", "identified"),
 )
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
 

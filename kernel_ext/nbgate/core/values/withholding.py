@@ -1,6 +1,7 @@
 """What may be shown of a value that nobody has declared a secret, and that may be one."""
 
 import ast
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -93,7 +94,18 @@ def evident_secrets(name: str, tree: Tree) -> list[Part]:
     """
     if trees.tag_of(tree) in ("frame", "series"):
         return []
-    return [(label, text) for label, text in named_secrets(name, tree) if looks_like_a_password(text)]
+    if not may_name_a_secret(name, tree):
+        return []
+    found = (*named_secrets(name, tree), *_after_their_names(tree))
+    return [(label, text) for label, text in found if looks_like_a_password(text)]
+
+
+def _after_their_names(tree: Tree) -> Iterator[Part]:
+    """Yield the secrets of a list or a text in which names and values take turns, as Redis's CONFIG GET answers."""
+    lines = (line for _, text in leaves(tree) for line in text.splitlines() or [""])
+    for name, value in itertools.pairwise(lines):
+        if name.isalpha() and name.islower() and " " not in value and names_a_secret(name):
+            yield name, value
 
 
 def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:
@@ -175,5 +187,7 @@ def without_secret_literals(source: str) -> str:
         return f"{found[0][: found.start(3) - found.start()]}<withheld>{found[2]}" if is_secret else found[0]
 
     source = without_url_passwords(source)
-    source = re.sub(r"""(?i)\b(password=)(?!["'{])[^\s"';&,)]+(?=[^"'\n]*["'])""", r"\1<withheld>", source)
+    source = re.sub(
+        r"""(?i)\b(password=)(?!["'{]|[\w.]+[\[(]["'])[^\s"';&,)]+(?=[^"'\n]*["'])""", r"\1<withheld>", source
+    )
     return without_random_words(_QUOTED_SETTING.sub(setting, source))

@@ -39,8 +39,18 @@ class Usage:
     own_names: Collection[str]  # Those that a `$` does not take from the environment.
     effects: Sequence[Effect]
     shell_texts: Sequence[str]  # With the values that are known filled in.
-    local: Sequence[modules.LocalModule]
+    imported: Sequence[modules.LocalModule]  # By this kernel.
     libraries: Collection[str]  # Top-level modules.
+    used: Sequence[str]  # The files that `--uses` names.
+
+    @functools.cached_property
+    def local(self) -> list[modules.LocalModule]:
+        """Its local modules, and those of the Python programs that it starts."""
+        imports = [Path(path) for effect in self.effects for path in effect.imports]
+        for path, text in self.scripts.items():
+            if _is_python(path, text):
+                imports += [Path(path).expanduser().resolve().parent / name for name in modules.imported_in(text)]
+        return [*self.imported, *modules.of_programs(one for one in imports if one.name.isidentifier())]
 
     @property
     def local_paths(self) -> list[Path]:
@@ -65,12 +75,10 @@ class Usage:
 
     @functools.cached_property
     def scripts(self) -> dict[str, str]:
-        """The texts of the files that it runs or applies."""
-        texts = {}
-        for path in (path for effect in self.effects for path in effect.scripts):
-            with contextlib.suppress(BadInput, OSError, ValueError):
-                texts[path] = read_text(Path(path).expanduser())
-        return texts
+        """The texts of the files that it runs or applies, and of the scripts among its `--uses` files."""
+        used = _texts_of(path for path in self.used if Path(path).suffix in ("", ".sh", ".bash", ".py"))
+        run = _texts_of(path for effect in self.effects for path in effect.scripts)
+        return run | {path: text for path, text in used.items() if Path(path).suffix or text.startswith("#!")}
 
     @functools.cached_property
     def python_sources(self) -> list[str]:
@@ -83,6 +91,14 @@ class Usage:
         """The texts of those of its scripts that are, or may be, a shell's."""
         others = ((path, text) for path, text in self.scripts.items() if not _is_python(path, text))
         return [text for path, text in others if text.startswith("#!") or Path(path).suffix in ("", ".sh", ".bash")]
+
+
+def _texts_of(paths: Iterable[str]) -> dict[str, str]:
+    texts = {}
+    for path in paths:
+        with contextlib.suppress(BadInput, OSError, ValueError):
+            texts[path] = read_text(Path(path).expanduser())
+    return texts
 
 
 def _is_python(path: str, text: str) -> bool:
@@ -100,6 +116,9 @@ def _variables_of(usage: Usage) -> list[str]:
     aliases = {name for name, value in usage.known.items() if value is os.environ}
     names += environment.in_python(trees, usage.known, aliases)
     in_files = [name for text in usage.shell_scripts for name in environment.in_shell(text)]
+    in_files += [name for text in (*usage.shell_texts, *usage.scripts.values()) for name in environment.in_tools(text)]
+    makefiles = (text for path, text in usage.scripts.items() if re.search(r"(?i)makefile$|\.mk$", path))
+    in_files += [name for text in makefiles for name in environment.in_makefile(text)]
     if any("envsubst" in text for text in usage.shell_texts):
         in_files += [name for text in usage.scripts.values() for name in braces.shell_variables(text)]
     names += [name for name in in_files if not any(re.search(rf"\b{name}=", text) for text in usage.shell_texts)]

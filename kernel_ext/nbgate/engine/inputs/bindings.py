@@ -83,10 +83,10 @@ class Inputs:
 
     def reached_by(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
         """Read what the cell comes to through its variables: holes, files, local code, and its surroundings."""
-        usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
-        reach, local = usage.code, usage.local
+        usage = self._usage(cell, late, self._effects_to_bind(cell, late))
+        reach = usage.code
         files = {one.name: one for one in self._files(cell, late, usage.effects)}
-        for one in (modules.reading(self._home, module) for module in local):
+        for one in (modules.reading(self._home, module) for module in usage.local):
             # Another file, or another version of this one, may have the same name.
             names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
             name = next(name for name in names if name not in files or same_digest(files[name].digest, one.digest))
@@ -94,7 +94,11 @@ class Inputs:
         return [
             *self._holes(reach, late),
             *self.variables.contents(
-                {**usage.known, **modules.state_of(local), **modules.attributes_named(reach.trees, usage.known)}
+                {
+                    **usage.known,
+                    **modules.state_of(usage.imported),
+                    **modules.attributes_named(reach.trees, usage.known),
+                }
             ),
             *files.values(),
             *modules.not_found(reach.trees),
@@ -104,7 +108,7 @@ class Inputs:
 
     def targets_of(self, cell: PlanCell) -> list[Reading]:
         """Read where the cell would go now, and the environment variables that it reads."""
-        return self._targets(self._usage(cell.body, (), self.effects(cell.body)))
+        return self._targets(self._usage(cell, (), self.effects(cell.body)))
 
     def _targets(self, usage: ambient.Usage) -> list[Reading]:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}
@@ -116,8 +120,8 @@ class Inputs:
     def _secret_addresses(self, usage: ambient.Usage) -> dict[str, str | None]:
         return secret_targets.addresses(self._secrets, self._executor.namespace, usage)
 
-    def _usage(self, body: str, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
-        reach = self.reach(body)
+    def _usage(self, cell: PlanCell, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
+        reach = self.reach(cell.body)
         known, local = self.known(reach.reads, late), self._modules(reach, late)
         return ambient.Usage(
             code=reach,
@@ -128,15 +132,16 @@ class Inputs:
                 *(line.text for line in self._preview.lines(reach, known)),
                 *(shell.text for shell in reach.shell if shell.script),
             ],
-            local=local,
+            imported=local,
             libraries=modules.names_used_by(reach.trees, known.values(), local),
+            used=self._used_now(cell, late),
         )
 
     def unbound(
         self, cell: PlanCell, late: Collection[str], snapshots: Iterable[tuple[PlanCell, Reading]]
     ) -> list[str]:
         """Return a warning for each value, variable and file that the cell reads, and that nothing binds."""
-        usage = self._usage(cell.body, late, self._effects_to_bind(cell, late))
+        usage = self._usage(cell, late, self._effects_to_bind(cell, late))
         warnings = list(self.variables.unbound(usage.known))
         if environment.COMPUTED in usage.variables:
             warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
@@ -151,7 +156,7 @@ class Inputs:
             bound = (*self._paths(cell, late, usage.effects), *self._produced, *map(str, usage.local_paths))
             files = loose_files.outside(files, {Path(os.path.realpath(path)) for path in bound})
             for snapshot, reading in (pair for pair in snapshots if files and pair[1].blob):
-                its_usage = self._usage(snapshot.body, (), self.effects(snapshot.body))
+                its_usage = self._usage(snapshot, (), self.effects(snapshot.body))
                 files -= loose_files.covered(files, its_usage, self._home.vault.exact(reading.blob))
             loose = sorted(self.mask_name(file_name(str(one))) for one in files)
             warnings += [
@@ -237,10 +242,20 @@ class Inputs:
         """Return the files to bind: the cell's scripts, those that fetch and revoke its secrets, and its `--uses`."""
         commands = [command for source in self._step_secrets.values() for command in source.commands]
         effects = [*effects, *(one for command in commands for one in classify_shell(command, self._guard.rules))]
-        paths = [path for effect in effects for path in effect.scripts]
-        for template in cell.header.uses:
-            if not any(hole.names & set(late) for hole in braces.holes(template)):
-                paths.append(self._path(template, "--uses"))
+        return self._matching([*(path for effect in effects for path in effect.scripts), *self._used(cell, late)])
+
+    def _used(self, cell: PlanCell, late: Collection[str]) -> list[str]:
+        """Return the paths and patterns of `--uses`, less those that a `late` variable decides. Raises BadInput."""
+        known = (one for one in cell.header.uses if not any(hole.names & set(late) for hole in braces.holes(one)))
+        return [self._path(template, "--uses") for template in known]
+
+    def _used_now(self, cell: PlanCell, late: Collection[str]) -> list[str]:
+        try:
+            return self._matching(self._used(cell, late))
+        except (BadInput, Refused):  # A rollback's may be known only after its step. Binding them reports a fault.
+            return []
+
+    def _matching(self, paths: Iterable[str]) -> list[str]:
         found = []
         for spelt in dict.fromkeys(path for path in paths if not undecided(path)):
             pattern = os.path.expanduser(spelt)  # noqa: PTH111

@@ -5,12 +5,14 @@ import functools
 import glob
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from nbgate.core.code import python
 from nbgate.core.code.commands import words_of
 from nbgate.core.errors import BadInput
+from nbgate.core.tiers import Tier
 from nbgate.core.values import withholding
 from nbgate.core.values.trees import Tree
 from nbgate.engine.inputs import modules
@@ -19,6 +21,9 @@ from nbgate.files import read_text
 
 _MOST = 200  # Files that a pattern or a list names.
 _NO_DATA = ("/proc/", "/sys/", "/usr/", "/bin/", "/sbin/")
+_READ_FOLDERS = ("cp", "rsync", "scp", "tar", "zip", "find")
+_LISTS_A_FOLDER = ("glob", "rglob", "iterdir", "listdir", "scandir", "walk", "copytree")
+_RUN_OR_APPLIED = re.compile(r"[\w./-]+\.(?:sh|bash|py|sql|ya?ml)\b")
 _ONLY_NAMES = re.compile(r"echo|printf|rm|test|\[|ls|stat|touch|chmod|chown|mkdir|git")
 
 
@@ -34,15 +39,29 @@ def named_by(usage: Usage) -> set[Path]:
 
 
 def read_by(usage: Usage) -> set[Path]:
-    """Return the files that the code names, less those that it writes and the databases that it connects to."""
+    """Return the files and folders that the code reads, less what it writes and the databases that it connects to."""
     written = {os.path.realpath(path) for effect in usage.effects for path in effect.writes if "\0" not in path}
-    files = (path for path in named_by(usage) if str(path) not in written and not str(path).startswith(_NO_DATA))
-    return {path for path in files if path.is_file() and not _is_a_database(path)}
+    files = {path for path in named_by(usage) if path.is_file() and not _is_a_database(path)}
+    folders = {Path(os.path.realpath(name)) for name in _folders(usage) if "\0" not in name}
+    # One outside the working folder is more likely the system's state than the runbook's input.
+    folders = {path for path in folders if Path.cwd() in path.parents and os.path.isdir(path)}  # noqa: PTH112
+    return {path for path in files | folders if str(path) not in written and not str(path).startswith(_NO_DATA)}
+
+
+def _folders(usage: Usage) -> Iterator[str]:
+    """Yield the names that may be those of folders whose files are all read."""
+    for effect in usage.commands:
+        if effect.program in _READ_FOLDERS:
+            yield from words_of(effect.text)[1:]
+    for node in (node for tree in usage.code.trees for node in python.nodes(tree)):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _LISTS_A_FOLDER:
+            yield from (_spelt(one, usage) for one in (node.func.value, *node.args[:1]))
 
 
 def outside(files: set[Path], places: set[Path]) -> set[Path]:
-    """Return the files that are none of these places, and lie in none."""
-    return {file for file in files if places.isdisjoint([file, *file.parents])}
+    """Return the files that are none of these places, and lie in none. A folder must hold none either."""
+    around = {folder for place in places for folder in place.parents}
+    return {file for file in files - around if places.isdisjoint([file, *file.parents])}
 
 
 def covered(files: set[Path], snapshot: Usage, value: Tree) -> set[Path]:
@@ -87,8 +106,25 @@ def _texts(usage: Usage) -> Iterator[str]:
     folders = {"", *(str(path.parent) for path in usage.local_paths)}
     for name in (name for source in usage.python_sources for name in _file_names_in(source)):
         yield from (os.path.join(folder, name) for folder in folders)  # noqa: PTH118
+    for path, text in usage.scripts.items():
+        if text in usage.shell_scripts:
+            names = _RUN_OR_APPLIED.findall(re.sub(r"(?m)(?<!\S)#.*|>+ *\S+", "", text))
+            yield from (*names, *(str(Path(path).parent / name.lstrip("/")) for name in names))
+    yield from _found_by_programs(usage)
     for shell in usage.code.shell:
         yield from re.findall(r"""(?<!<)<\s*["']?([\w./~-]+)""", shell.text)
+
+
+def _found_by_programs(usage: Usage) -> Iterator[str]:
+    """Yield what no word names: a program of the working folder that is on PATH, and Terraform's configuration."""
+    for effect in usage.commands:
+        path = shutil.which(effect.program) if effect.tier is Tier.UNKNOWN and "\0" not in effect.program else None
+        if path and Path(path).is_relative_to(Path.cwd()) and not (Path(path).parent.parent / "pyvenv.cfg").exists():
+            yield path
+    applies = (one for one in usage.commands if "apply" in one.why.split()[:2] and one.program in ("terraform", "tofu"))
+    if any(all(path.endswith((".tfvars", ".json")) for path in one.scripts) for one in applies):  # With no saved plan.
+        terraform = (dict(one.choices) for one in usage.targets if one.family.name == "Terraform")
+        yield from (str(Path(choices.get("-chdir", ""), "*.tf")) for choices in terraform)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,8 +134,17 @@ def _file_names_in(source: str) -> list[str]:
     opened = (node.args for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "open")
     written = {id(args[0]) for args in opened if len(args) > 1 and str(getattr(args[1], "value", ""))[:1] in ("w", "a")}
     texts = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in written)
-    short = (text for text in texts if isinstance(text, str) and len(text) < 500)
+    joined = (_constant_tail(node) for node in nodes if isinstance(node, ast.BinOp))
+    short = (text for text in (*texts, *joined) if isinstance(text, str) and len(text) < 500)
     return [text for text in short if re.fullmatch(r"[\w~./-]*[./][\w.-]+(?<!\.log)", text)]
+
+
+def _constant_tail(node: ast.expr) -> str:
+    """Return `sql/a.sql` for `HERE / "sql" / "a.sql"`."""
+    match node:
+        case ast.BinOp(left=left, op=ast.Div(), right=ast.Constant(value=str(name))):
+            return str(PurePath(_constant_tail(left), name))
+    return ""
 
 
 def _spelt(node: ast.expr, usage: Usage) -> str:

@@ -12,11 +12,12 @@ import os
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib.machinery import ModuleSpec
+from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from nbgate.core.code import python
 from nbgate.core.limits import MB
 from nbgate.core.model.records import Kind, Reading
 from nbgate.core.values import trees
@@ -69,6 +70,18 @@ def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Contain
         or any("reload" in text for module in found.values() for text in module.running.values())
     )
     return [replace(one, may_be_reloaded=reloads) for one in sorted(found.values(), key=lambda one: one.name)]
+
+
+def of_programs(imports: Iterable[Path]) -> list[LocalModule]:
+    """Return the local modules of the Python programs that a step starts, with those that they import.
+
+    Each of `imports` is a module's name, below the folder in which its program looks first.
+    """
+    by_folder: dict[Path, set[str]] = {}
+    for path in imports:
+        by_folder.setdefault(path.parent, set()).add(path.name)
+    found = (one for folder, names in by_folder.items() for one in _with_their_imports(names, folder).values())
+    return sorted(found, key=lambda one: (one.name, one.paths))
 
 
 def reading(home: Home, module: LocalModule) -> Reading:
@@ -149,13 +162,16 @@ def not_found(code: Iterable[ast.AST]) -> list[Reading]:
     ]
 
 
-def _with_their_imports(names: set[str]) -> dict[str, LocalModule]:
-    """Read those of these top-level modules that are local, and all that they import. Nothing is imported."""
+def _with_their_imports(names: set[str], folder: Path | None = None) -> dict[str, LocalModule]:
+    """Read those of these top-level modules that are local, and all that they import. Nothing is imported.
+
+    With `folder` they are for another process, which looks there first, and reads them anew.
+    """
     seen, queue, found = set(names), list(names), {}
     while queue:
         name = queue.pop()
-        if files := dict(_files(name)):
-            loaded = [file for file in files if _module_name(file) in sys.modules]
+        if files := dict(_files(name, folder)):
+            loaded = [] if folder else [file for file in files if _module_name(file) in sys.modules]
             found[name] = _read(f"{name}.py" if f"{name}.py" in files else f"{name}/", files, loaded)
             queue += _imports_of(found[name]) - seen
             seen.update(queue)
@@ -183,9 +199,18 @@ def _read(name: str, files: dict[str, Path], loaded: Container[str]) -> LocalMod
     return LocalModule(name, tuple(files.values()), on_disk, running)
 
 
-def _files(name: str) -> Iterator[tuple[str, Path]]:
+def _spec_in(folder: Path, name: str) -> ModuleSpec | None:
+    """Return where a Python that looks in this folder first would find a top-level module."""
+    own = FileFinder(str(folder.absolute()), (SourceFileLoader, [".py"])).find_spec(name)
+    if own and own.origin:
+        return own
+    other = spec_of(name)  # A folder without `__init__.py` gives way to a module of that name anywhere else.
+    return other if other and (other.origin or not own) else own
+
+
+def _files(name: str, first: Path | None) -> Iterator[tuple[str, Path]]:
     """Yield each local source file of a top-level module, with its path from the folder that holds the module."""
-    spec = spec_of(name)
+    spec = _spec_in(first, name) if first else spec_of(name)
     if spec is None:
         return
     if spec.submodule_search_locations is None:
@@ -239,21 +264,13 @@ def _imports_of(module: LocalModule) -> set[str]:
     return {name for text in (*module.running.values(), *module.on_disk.values()) for name in imported_in(text)}
 
 
-@functools.lru_cache(maxsize=1024)
-def _import_statements(tree: ast.AST) -> frozenset[str]:
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.append(node.module)
-    return frozenset(name.partition(".")[0] for name in names)
+_import_statements = functools.lru_cache(maxsize=1024)(python.imported_by)
 
 
 @functools.lru_cache(maxsize=4096)
 def imported_in(text: str) -> frozenset[str]:
     """Return the modules that a file imports."""
-    return _import_statements.__wrapped__(parsed(text))
+    return python.imported_by(parsed(text))
 
 
 @functools.lru_cache(maxsize=256)

@@ -127,9 +127,8 @@ class ConfinedCell:
             variables = databases.read_only_libpq(variables)
         if command.runs_outside or landlock.unavailable():
             return Start(variables, None)
-        if command.is_open:
-            moved = {name: f"{broker.folder}/{place}" for name, place in known.moved.items()}
-            variables = moved | variables | _KILL
+        moved = {name: f"{broker.folder}/{place}" for name, place in known.moved.items() if command.moves(name)}
+        variables = moved | variables | (_KILL if command.is_open else {})
         self._make_room(command, variables)
         signals = not (command.is_open and command.asks_who_is_alive(folder))
         return Start(variables, partial(landlock.restrict_this_thread, self._writable(), signals=signals))

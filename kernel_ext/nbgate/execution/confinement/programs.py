@@ -44,6 +44,7 @@ class Programs:
     writable: tuple[str, ...]
     made_for: Mapping[str, str]
     moved: Mapping[str, str]
+    moved_only_for: Mapping[str, str]
 
 
 @cache
@@ -69,6 +70,7 @@ def known() -> Programs:
         writable=tuple(f"{data['writable']['devices']} {data['writable']['side_files']}".split()),
         made_for=data["made_for"],
         moved=data["moved"],
+        moved_only_for=data["moved_only_for"],
     )
 
 
@@ -138,6 +140,11 @@ class Command:
         """
         needs_it = known().outside & self.words or _PROC.search(self.text)
         return not self.is_open and bool(needs_it or any(effect.writes for effect in self.effects))
+
+    def moves(self, variable: str) -> bool:
+        """Tell whether the cache that this variable names goes under TMPDIR."""
+        words = known().moved_only_for.get(variable)
+        return not self.words.isdisjoint(words.split()) if words else self.is_open
 
     def asks_who_is_alive(self, folder: str) -> bool:
         """Tell whether it uses signal 0, to which Landlock would say that no other process is running.
