@@ -53,6 +53,12 @@ def test_a_password_is_evident_as_databases_spell_it(value):
     assert {secret for _, secret in withholding.evident_secrets("", value)} == {"xK3vq9Zt"}
 
 
+def test_a_passphrase_is_evident_and_the_name_of_a_secret_is_not():
+    value = {"password": "correct-horse-battery-staple", "dsn": "pg://u:Tiger42_Moon77@h", "secret": "payments-db-v2"}
+    found = {secret for _, secret in withholding.evident_secrets("", value)}
+    assert found == {"correct-horse-battery-staple", "Tiger42_Moon77"}
+
+
 def test_code_that_looks_a_password_up_stays_readable():
     source = """connect(password=os.environ["DB_LOGIN"])\nconnect("host=db password=xK3vq9Zt")"""
     assert withholding.without_secret_literals(source) == source.replace("xK3vq9Zt", "<withheld>")

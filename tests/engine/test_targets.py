@@ -296,6 +296,39 @@ def test_the_card_tells_a_secret_that_a_step_names_from_one_that_it_may_only_com
     assert "$DB: <secret url>\n" in card
 
 
+@pytest.mark.parametrize(
+    ("template", "set_up"),
+    [
+        ("postgresql://app:PASSWORD@/shop?host=/cloudsql/acme:eu:PLACE", "value = url"),
+        ('{"secret": "PASSWORD", "realm": "PLACE-86f1x41af91ab"}', "value = json.loads(url)['realm']"),
+    ],
+)
+def test_a_place_in_a_secret_that_cannot_be_shown_is_bound_all_the_same(world, template, set_up):
+    def point_at(place, password):
+        world.env["DB"] = template.replace("PLACE", place).replace("PASSWORD", password)
+
+    world.save([*books.head("secrets:\n  url: {env: DB}\n", version=2), set_up, *books.step("len(value)" + NOTE)])
+    point_at("blue", "s3cr3t-Zq81")
+    world.cli("plan", "tune.ipynb")
+    world.approve()
+    point_at("green", "s3cr3t-Zq81")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+    world.approve()
+    point_at("green", "an0ther-Zq81")
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
+def test_a_secret_in_a_client_s_address_is_masked_and_bound_by_name(world):
+    set_up = "import httpx\nbot = httpx.Client(base_url=f'http://127.0.0.1:1/bot{token}')"
+    world.save([*books.head("secrets:\n  token: {env: BOT}\n", version=2), set_up, *books.step("bot" + NOTE)])
+    world.env["BOT"] = "712345:AAHk29dLq0zXw81Tg"
+    assert "bot = HTTP http://127.0.0.1:1/bot<secret token>" in world.cli("plan", "tune.ipynb").out
+    world.approve()
+    world.env["BOT"] = "712345:AAHk29dLq0zYv92Uh"
+    assert (world.run().code, world.effects) == (0, ["only"])
+    assert not any(b"k29dLq0z" in path.read_bytes() for path in world.root.rglob("*") if path.is_file())
+
+
 def test_the_path_of_a_web_address_that_is_a_secret_is_not_shown(world):
     world.save([*books.head("secrets:\n  hook: {env: HOOK}\n", version=2), *books.step("len(hook)")])
     world.env["HOOK"] = "https://hooks.test/services/Zq81x7Kp"

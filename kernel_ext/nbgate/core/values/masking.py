@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from nbgate.core.values import trees, withholding
-from nbgate.core.values.addresses import names_an_address
 from nbgate.core.values.diff import as_text
 from nbgate.core.values.secret_parts import (
     Part,
@@ -41,6 +40,7 @@ _NO_VALUE = re.compile(
     re.MULTILINE,
 )
 
+_COMES_WITH_A_LOGIN = re.compile(r"(?i)(user(name)?|login|accessor|(lease|request|key|client)_?id)$")
 
 Record = TypeVar("Record")
 
@@ -65,8 +65,8 @@ class Masker(SecretSet):
                 if secret in known.secrets:
                     known.secrets[secret] = Secret(name, known.secrets[secret].sureness)
         for part_name, part in self.learn(name, secret):
-            # A field that says where a step goes is bound by value.
-            if _may_be_bound_by_name(part) and not names_an_address(part_name.rpartition(".")[2]):
+            # Another field may say where a step goes, so it is bound by value.
+            if _may_be_bound_by_name(part) and (not _is_a_guess(part_name) or _COMES_WITH_A_LOGIN.search(part_name)):
                 self.bound_by_name.add(part_name, part, guessed=_is_a_guess(part_name))
 
     def learn(self, name: str, secret: str) -> list[Part]:

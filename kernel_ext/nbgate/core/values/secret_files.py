@@ -15,7 +15,10 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]
 _ONLY_LOGINS = re.compile(r"\.?(pgpass|netrc|htpasswd)|credentials|.*\.key")
 _SETTINGS = re.compile(r"\.env(\..*)?|.*\.(env|cnf|ini|properties|tfvars)")
 # A whole line that gives a name a literal. What a `$`, a brace or a call fills in is code.
-_SETTING = re.compile(r"""(?m)^[ \t]*(?:export +|- +)?["']?([\w.-]+)["']? *[=:] *(["']?)([^\s$`{<(\[]+?)\2[,;]? *$""")
+_SETTING = re.compile(
+    r"""(?m)^[ \t]*(?:export +|- +)?["']?([\w.-]+)["']? *([=:]) *"""
+    r"""(?:'([^\s'$`{<(][^\s']*)'|"([^\s"$`{<(]+)"|([^\s"'$`{<(]+?))[,;]? *$"""
+)
 _LITERAL = r"""([^\s$`{<(\["';,]+)(?=["';,\s]|$)"""
 # A name and its value anywhere in a line, as in redis.conf, in nginx's headers, or after curl's -H.
 _DIRECTIVE = re.compile(rf"""(?<![\w.-])(?=([\w.-]+):?[ \t]+["']?(?:(?i:bearer|basic|token) )?{_LITERAL})""")
@@ -50,11 +53,13 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
     for document in re.split(r"(?m)^---", text):
         if re.search(r"(?m)^kind: *Secret\s*$", document):
             yield from (part for data in _SECRET_DATA.findall(document) for part in secrets_in("data", data + "\n"))
-    for key, _, value in _SETTING.findall(text):
-        # Outside a file of settings, `secret: db-login` more likely names one.
-        if "://" in value or (names_a_secret(key) and (_SETTINGS.fullmatch(name) or looks_like_a_password(value))):
+    for key, sign, *quoted, bare in _SETTING.findall(text):
+        value, may_be_code = "".join([*quoted, bare]), bare and sign == "="
+        # Outside a file of settings, `secret: db-login` more likely names one, and `token = argv[1]` fetches one.
+        is_evident = "[" not in bare and looks_like_a_password(value, "secret" if may_be_code else key)
+        if "://" in value or (names_a_secret(key) and (_SETTINGS.fullmatch(name) or is_evident)):
             yield from secrets_of_environment({key: value})
     for key, value in _DIRECTIVE.findall(text):
         if names_a_secret(key) and looks_like_a_password(value):
             yield from secrets_of_environment({key.strip("-").replace("-", "_"): value})
-    yield from (("password", value) for value in _IN_A_COMMAND.findall(text) if looks_like_a_password(value))
+    yield from (("password", value) for value in _IN_A_COMMAND.findall(text) if looks_like_a_password(value, ""))

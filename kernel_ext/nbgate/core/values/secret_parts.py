@@ -34,6 +34,7 @@ _SECRET_ENDING = re.compile(
 _SECRET_WORDS = _set_of("pass pwd pw psk authorization creds requirepass masterauth sshpass")
 _SECRET_IF_LAST = _set_of("auth pin cookie")  # AUTH_IMAGE is the image of a service.
 _SECRET_KEYS = _set_of("api access private signing encryption master license account client app shared session storage")
+_MAY_REFER = _set_of("secret secrets credential credentials creds auth key keys")
 _PLACES = _set_of("host hostname server endpoint address addr")
 _VERSION = re.compile(r"v?\d+(\.\d+)+([-+][\w.]+)?")
 _MANY_SECRETS = _set_of("passwords passphrases tokens keys pins")
@@ -45,7 +46,7 @@ _DESCRIBING = _set_of(
     "region zone project namespace database dbname version length len size count limit min max ttl timeout age "
     "lifetime expiry expires expiration at date time days seconds interval enabled disabled required authentication "
     "changed rotated status state label description stdin prompt env var variable engine cluster bucket role "
-    "created updated last used validity secure"
+    "created updated used validity"
 )
 _OWNERS = _set_of("user role cluster env project database host server region zone")
 _ASKING = _set_of("use has is no skip ask need needs require enable disable allow show max min num")
@@ -56,6 +57,7 @@ _SHELL_VARIABLES = ("PWD", "OLDPWD")
 _WORD = r"(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15}|(?:[A-Z][a-z]{2,12}){2,3})"
 _PLAIN_PIECE = re.compile(rf"{_WORD}|v?\d{{1,{_LONGEST_NUMBER}}}[A-Za-z]{{0,3}}")
 _NAME_PIECE = re.compile(rf"{_WORD}?\d{{0,4}}[a-z]{{0,3}}\d?|\d+")
+_WORD_AND_NUMBER = re.compile(r"[A-Z]\w{3,}[-_.@]\d{2,}")  # As people make passwords: Admin@123.
 _SEPARATORS = re.compile(r"[-_./:@, ~]+")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?|-?\d{1,7}\.\d+")
 _ADDRESS = re.compile(r"[~.]{0,2}/.*|(?:[\w.-]+@)?[\w-]+(?:\.[\w-]+)+(?::\d+)?")
@@ -120,10 +122,15 @@ def is_common(secret: str) -> bool:
     return _is_ordinary("", secret)
 
 
-def looks_like_a_password(text: str) -> bool:
-    """Tell whether a value that only its neighbour marks as secret is one. Several words in a row are a name."""
+def looks_like_a_password(text: str, name: str = "secret") -> bool:
+    """Tell whether a value that only its name marks as secret is one.
+
+    After a word such as `secret`, several words in a row are the name of one. After `password` they are a passphrase.
+    """
     pieces = [piece for piece in _SEPARATORS.split(text) if piece]
-    return not (_is_ordinary("", text) or (len(pieces) > 1 and all(map(_NAME_PIECE.fullmatch, pieces))))
+    if _last_word(name) in _MAY_REFER:
+        return not (_is_ordinary("", text) or (len(pieces) > 1 and all(map(_NAME_PIECE.fullmatch, pieces))))
+    return not _is_ordinary("", text) or bool(_WORD_AND_NUMBER.fullmatch(text))
 
 
 def names_a_place(text: str) -> bool:

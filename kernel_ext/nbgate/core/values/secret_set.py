@@ -161,6 +161,12 @@ class SecretSet:
         """
         return self._marked(name, self._spans(name, as_name=True), marker) if self else name
 
+    def mask_address(self, address: str) -> str:
+        """Do the same for where a client points. It may well end as a secret URL does, so only whole secrets count."""
+        whole = [one for one in self._spans(address) if one.is_whole] if self else []
+        unlike_a_word = [one for one in whole if self.secrets[one.secret].sureness is not Sureness.COMMON]
+        return self._marked(address, unlike_a_word, by_name)
+
     def _marked(self, text: str, spans: list[Span], marker: Marker) -> str:
         """Replace the spans. Each part and each spelling of a secret gets its own marker, so that a change shows."""
         pieces, at = [], 0

@@ -97,7 +97,7 @@ def evident_secrets(name: str, tree: Tree) -> list[Part]:
     if not may_name_a_secret(name, tree):
         return []
     found = (*named_secrets(name, tree), *_after_their_names(tree))
-    return [(label, text) for label, text in found if looks_like_a_password(text)]
+    return [(label, text) for label, text in found if looks_like_a_password(text, label)]
 
 
 def _after_their_names(tree: Tree) -> Iterator[Part]:

@@ -18,8 +18,10 @@ from nbgate.core.errors import BadInput
 from nbgate.core.model.records import NOTHING_SET, SECRET, Kind, Reading
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Tier
 from nbgate.core.values import withholding
+from nbgate.core.values.addresses import address_in, beyond_the_address
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.secret_parts import names_a_secret
+from nbgate.core.values.stretching import stretched
 from nbgate.core.values.text import clip
 from nbgate.engine.inputs import modules, targets
 from nbgate.execution import imports
@@ -186,10 +188,13 @@ class Reader:
         variables = [name for name in usage.variables if name != environment.COMPUTED and name not in self._given]
         return [*map(self._target, usage.targets), *map(self._variable, variables)]
 
-    def of_secret(self, name: str, address: str | None, code: python.Code) -> Reading:
+    def of_secret(self, name: str, secret: str | None, code: python.Code) -> Reading:
         """Return the reading of where a secret leads. None says that this is not known yet."""
-        if address is None:
+        if secret is None:
             return Reading(Kind.TARGET, f"{SECRET}{name}", "", _LATER, volatile=True)
+        address = address_in(secret)
+        if more := beyond_the_address(secret):  # That may hold a secret, so its digest is stretched.
+            address = ", ".join(filter(None, [address, f"settings not shown ({stretched(digest(more))[-12:]})"]))
         self._masker.keep([address])  # Its end may well be the secret's end.
         is_named = name in code.reads or name in code.dollars
         return self._compared(f"{SECRET}{name}", address, address if is_named else f"{address} (if the step uses it)")

@@ -114,11 +114,11 @@ class Inputs:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}
         strict, private = self._guard.enforces(Strict.TARGET), self.private.environment
         reader = ambient.Reader(self._home.masker, strict=strict, given=given, private=private)
-        addresses = self._secret_addresses(usage).items()
-        return [*(reader.of_secret(name, address, usage.code) for name, address in addresses), *reader.read(usage)]
+        secrets = self._secrets_of(usage).items()
+        return [*(reader.of_secret(name, value, usage.code) for name, value in secrets), *reader.read(usage)]
 
-    def _secret_addresses(self, usage: ambient.Usage) -> dict[str, str | None]:
-        return secret_targets.addresses(self._secrets, self._executor.namespace, usage)
+    def _secrets_of(self, usage: ambient.Usage) -> dict[str, str | None]:
+        return secret_targets.leading_somewhere(self._secrets, self._executor.namespace, usage)
 
     def _usage(self, cell: PlanCell, late: Collection[str], effects: list[Effect]) -> ambient.Usage:
         reach = self.reach(cell.body)
@@ -149,8 +149,8 @@ class Inputs:
         warnings += [f"Its {name} target is chosen when it runs, and the grant does not bind that." for name in later]
         warnings += [
             f"Secret {name} is fetched when the step runs, so the grant binds no server or database that it names."
-            for name, address in self._secret_addresses(usage).items()
-            if address is None
+            for name, value in self._secrets_of(usage).items()
+            if value is None
         ]
         if files := loose_files.read_by(usage):
             bound = (*self._paths(cell, late, usage.effects), *self._produced, *map(str, usage.local_paths))

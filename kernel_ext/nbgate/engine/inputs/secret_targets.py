@@ -9,7 +9,7 @@ from pathlib import Path
 from nbgate.core.code import python
 from nbgate.core.errors import BadInput
 from nbgate.core.runbook.contract import SecretSource
-from nbgate.core.values.addresses import address_in, names_an_address
+from nbgate.core.values.addresses import address_in, beyond_the_address, names_an_address
 from nbgate.core.values.secret_parts import names_a_secret
 from nbgate.core.values.withholding import leaves
 from nbgate.engine.inputs import carriers, targets
@@ -17,21 +17,21 @@ from nbgate.engine.inputs.ambient import Usage
 from nbgate.files import read_text
 
 
-def addresses(
+def leading_somewhere(
     sources: Mapping[str, SecretSource], namespace: Mapping[str, object], usage: Usage
 ) -> dict[str, str | None]:
-    """Return the address in each secret that a step may use. It is None where one may turn up when the step runs."""
+    """Return each secret with an address that a step may use. It is None where one may turn up when the step runs."""
     read = {*usage.code.reads, *usage.code.dollars}
     found: dict[str, str | None] = {}
     for name, source in sources.items():
         value = _peek(source) if source.for_steps else namespace.get(name)
-        if isinstance(value, str) and not address_in(value):
+        if isinstance(value, str) and not (address_in(value) or beyond_the_address(value)):
             continue
         may_get_it = bool(source.as_env) if source.for_steps else _may_come_by(str(value), usage)
         if name not in read and not may_get_it:
             continue
         if isinstance(value, str):
-            found[name] = address_in(value)
+            found[name] = value
         elif _may_hold_an_address(name, source, usage.code):
             found[name] = None
     return found

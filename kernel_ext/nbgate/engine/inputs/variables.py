@@ -119,13 +119,7 @@ class Variables:
             bound, text = self.mask_text(named + source), self.mask_text(source)
             return Reading(Kind.VARIABLE, name, digest(self._guard.without_temporary(bound)), clip(text), code=True)
         if address := connections.address_of(value):
-            self._home.masker.keep([address])  # It has no login, though its end may be that of a secret URL.
-            return Reading(
-                Kind.VARIABLE,
-                name,
-                digest(self._guard.without_temporary(self._without_scratch(address))),
-                clip(address),
-            )
+            return self._of_address(name, address)
         if spelt := carriers.spelling_of(value):
             return self.of_text(name, self.mask_text(spelt))
         found = carriers.contents_of(value)
@@ -135,6 +129,13 @@ class Variables:
             return Reading(Kind.VARIABLE, name, digest(self.mask_text(named + source)), text)
         bound, text = self._bound_and_shown(name, found.tree, kind.__name__ + source)
         return Reading(Kind.VARIABLE, name, bound, f"{kind.__name__} {text}")
+
+    def _of_address(self, name: str, address: str) -> Reading:
+        masker = self._home.masker
+        bound = masker.bound_by_name.mask_address(self._guard.without_temporary(self._without_scratch(address)))
+        shown = masker.mask_address(address)
+        masker.keep([shown])
+        return Reading(Kind.VARIABLE, name, self._home.vault.unguessable(digest(bound), bound), clip(shown))
 
     def _bound_and_shown(
         self, name: str, found: trees.Tree, prefix: str = "", *, deep: bool = False
