@@ -1,6 +1,7 @@
 """What the rules for clouds, containers and Git say beyond a line's tier. No line here is ever run."""
 
 import ast
+import hashlib
 import tomllib
 from dataclasses import replace
 from importlib.resources import files
@@ -91,3 +92,71 @@ def test_a_list_of_words_serves_every_file():
     assert [classify_argv(line, rules)[0].tier for line in lines] == [Tier.T0, Tier.UNKNOWN]
     with pytest.raises(BadInput, match=r"no list of words named groups\. Did you mean group"):
         Rules.parse(command, {"words": {"group": "queue"}})
+
+
+@pytest.mark.parametrize(
+    ("entry", "script"),
+    [
+        ({"flags": "-delete"}, "find /data -name x -delete"),
+        ({"operands": "/data*"}, "find /data -delete"),
+        ({"verb": "config", "flags": "--global"}, "git -C app config set --global a.b c"),
+        ({"verb": "** delete", "operands": "*prod*"}, "az vm delete --ids dev1 prod1"),
+        ({"verb": "rds-data *", "operands": "*users*"}, 'aws --region r rds-data execute-statement --sql "drop users"'),
+        ({"flags": "--privileged"}, "docker run --rm tools --privileged"),
+        ({"verb": "prod1 $"}, "ssh prod1 uptime"),
+        ({"verb": "del", "fold": True, "operands": "Orders*"}, "redis-cli DEL Orders:1"),
+        ({"verb": "restart"}, "systemctl --root /mnt restart app"),  # Only today's syntax knows that value.
+    ],
+)
+@pytest.mark.parametrize("denies_twins", [False, True])
+def test_the_built_in_syntax_cannot_weaken_a_policys_entry(entry, script, denies_twins):
+    rules, entry = replace(RULES, denies_twins=denies_twins), {"program": script.split()[0], **entry}
+    assert gravest(script, rules.extended([{**entry, "tier": "denied", "name": "ours"}])).rule == "ours"
+    assert gravest(script, rules.extended([{**entry, "tier": "T3", "why": "is ours"}])).why.endswith("is ours")
+
+
+@pytest.mark.parametrize(
+    ("entry", "script"),
+    [
+        ({"flags": "-i"}, "sudo grep -i a b"),
+        ({"operands": "prod*"}, "ssh web1 cat prod.log"),
+        ({"verb": "get", "operands": "prod*"}, "kubectl get pods -n prod"),
+    ],
+)
+def test_a_policys_denial_does_not_reach_values_and_wrapped_commands(entry, script):
+    rules = RULES.extended([{"program": script.split()[0], "tier": "denied", "name": "ours", **entry}])
+    assert gravest(script, rules).tier is Tier.T0
+
+
+def test_a_policys_read_must_hold_under_both_syntaxes():
+    find = {"program": "find", "without": "-delete", "tier": "T0"}
+    rules = RULES.extended([find, {"program": "git", "verb": "submodule", "flags": "-q", "tier": "T0"}])
+    lines = ("find /data -exec ./check {} +", "find /data -delete", "git submodule foreach git push -q")
+    assert [gravest(line, rules).tier for line in lines] == [Tier.T0, Tier.T3, Tier.T3]
+
+
+def test_the_first_releases_syntax_is_never_changed():
+    syntax = tomllib.loads((files("nbgate.rules") / "first_syntax.toml").read_text("utf-8"))
+    assert hashlib.sha256(repr(syntax).encode()).hexdigest()[:16] == "86bb83d5cb2e6c63"
+
+
+@pytest.mark.parametrize(
+    ("script", "path"),
+    [
+        ("terragrunt apply --backend-bootstrap plan.bin", "plan.bin"),
+        ("terragrunt apply --backend-bootstrap -var-file p.tfvars", "p.tfvars"),
+        ("terragrunt plan --backend-bootstrap -var-file p.tfvars", "p.tfvars"),
+        ("curl -w '%output{f}' -d @b.json https://x", "b.json"),
+        ("mysql --loose-init-command=x db < x.sql", "x.sql"),
+        ("mysql --register-factor=2 db < x.sql", "x.sql"),
+        ("clickhouse-client -n --password 'a b' < x.sql", "x.sql"),
+        ("sqlite3 -init x.sql a.db -Ax", "x.sql"),
+        ("kubectl apply -f a.yaml --dry-run=$mode", "a.yaml"),
+        ("podman-compose -f c.yaml up --down-project", "c.yaml"),
+        ("patch --dry-run -o new -i x.diff", "x.diff"),
+    ],
+)
+def test_a_flag_that_makes_a_command_graver_keeps_its_files_bound(script, path):
+    effects = classify_shell(script, RULES)
+    assert max(effect.tier for effect in effects) >= Tier.UNKNOWN
+    assert path in {one for effect in effects for one in effect.scripts}

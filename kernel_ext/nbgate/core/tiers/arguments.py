@@ -19,6 +19,8 @@ class Arguments:
     rest: list[str] = field(default_factory=list)  # The words from the stopping operand on, untouched.
     doubtful: set[int] = field(default_factory=set)  # Places in `flags` of letters that may be part of a value.
     abbreviated: bool = False  # Whether a long flag was given by its first letters.
+    after_flag: dict[int, str] = field(default_factory=dict)  # Places in `operands`, and the bare flag before each.
+    maybe_values: set[int] = field(default_factory=set)  # Places in `operands` of what may be an unknown flag's value.
 
     def has(self, *patterns: str) -> bool:
         """Return whether any of these flags is given anywhere. This is the test for a flag that makes a change.
@@ -117,6 +119,8 @@ def split(
             count = 1 if takes_value(name) else _loose_values(name, words[index:], valued, len(found.operands))
             if taken := words[index : index + count]:
                 value, index = " ".join(taken), index + len(taken)
+        if value is None and index < len(words) and not words[index].startswith("-"):
+            found.after_flag[len(found.operands)] = name
         found.flags.append((name, value))
     return found
 

@@ -39,7 +39,12 @@ def classify_words(
     if own_file and not path.startswith("/") and all(one.tier < Tier.T3 for one in found):
         found = []  # `./test` is the runbook's own file, whatever it is called.
     if policy and not any(one.rule and not rules.excuses(one.rule, one.twin) for one in found):
-        found = _apply_first_match(program, words[1:], policy, [*policy, *builtin], folder, stdin, nested) or found
+        # The built-in syntax grows, and must not weaken a policy. So the first release's syntax is tried as well.
+        by_syntax = [
+            _apply_first_match(program, words[1:], policy, [*policy, *syntax], folder, stdin, nested)
+            for syntax in ((rules.first_syntax_of(program), builtin) if builtin else ((),))
+        ]
+        found = _gravest([*filter(None, by_syntax), *([] if all(by_syntax) else [found])], rules)
     if not found and not own_file and list(words[1:]) in (["--help"], ["--version"]):
         found = [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
     if not found:
@@ -49,6 +54,11 @@ def classify_words(
     if own_file or ("/" in path and not builtin and path.endswith((".sh", ".py"))):
         found[0] = replace(found[0], scripts=(joined(folder, path), *found[0].scripts))
     return [rules.settle(one) for one in found]
+
+
+def _gravest(outcomes: Sequence[list[Effect]], rules: Rules) -> list[Effect]:
+    """Return the first of the gravest outcomes. One with no effects is a command that no rule covers."""
+    return max(outcomes, key=lambda found: max((rules.settle(one).tier for one in found), default=Tier.UNKNOWN))
 
 
 def _apply_first_match(
@@ -62,7 +72,7 @@ def _apply_first_match(
 ) -> list[Effect]:
     """Return the effects by the first of `rules` that matches, or an empty list.
 
-    `syntax` are the rules that say how the words are split.
+    A rule that `continues` adds those of the next match. `syntax` are the rules that say how the words are split.
     """
     arguments = read_arguments(words, syntax)
     for target in arguments.values(*(flag for rule in syntax for flag in rule.chdir)):
@@ -70,6 +80,7 @@ def _apply_first_match(
     alone = len(words) == 1 and arguments.has("--version", "-version", "-help")
     if rules and (alone or (arguments.surely_has("--help") and not arguments.rest)):
         return [Effect(Tier.T0, why=f"{program} only describes itself", program=program)]
+    effects: list[Effect] = []
     for rule in rules:
         if (rule.tier is not None or rule.reader) and (verb := rule.match(arguments, folder)) is not None:
             call = Call(
@@ -84,8 +95,10 @@ def _apply_first_match(
             )
             found = _reader_effects(call) if rule.reader else [_tier_effect(call)]
             found[0] = found[0].writing(joined(folder, path) for path in call.places(rule.writes))
-            return found
-    return []
+            effects += found
+            if not rule.continues:
+                break
+    return effects
 
 
 def _reader_effects(call: Call) -> list[Effect]:

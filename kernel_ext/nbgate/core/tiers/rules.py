@@ -36,9 +36,10 @@ _READERS = (
 _PLACES = ("all", "first", "last", "rest", "cwd", "unknown", "chart")
 _SYNTAX_SWITCHES = ("bundles", "options_first", "abbreviations")
 _LIST_KEYS = ("program", "verb", "flags", "also", "without", "operands", "values", "writes", "scripts", "code", "chdir")
-_KEY_TYPES: dict[str, type] = dict.fromkeys((*_LIST_KEYS, "only"), list)
+_KEY_TYPES: dict[str, type] = dict.fromkeys((*_LIST_KEYS, "only", "switches"), list)
 _KEY_TYPES |= dict.fromkeys(("tier", "name", "why", "paths", "reader"), str)
-_KEY_TYPES |= dict.fromkeys(("local", "remote", "privileged", "fold", "twin", *_SYNTAX_SWITCHES), bool) | {"skip": int}
+_KEY_TYPES |= dict.fromkeys(("local", "remote", "privileged", "fold", "twin", "continues", *_SYNTAX_SWITCHES), bool)
+_KEY_TYPES |= {"skip": int}
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,13 @@ class Rule:
     operands: tuple[str, ...] = ()
     paths: str = ""
     values: tuple[str, ...] = ()
+    switches: tuple[str, ...] = ()
     bundles: bool = True
     options_first: bool = False
     abbreviations: bool = False
     twin: bool = False
     fold: bool = False
+    continues: bool = False
     chdir: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
@@ -86,17 +89,22 @@ class Rule:
 
     def match(self, arguments: Arguments, folder: str = "") -> int | None:
         """Return the number of operands that make up the verb, or None if the rule does not apply."""
-        makes_safe = self.tier is not None and self.tier < Tier.UNKNOWN and not self.writes
+        is_strict = self.tier is not None and self.tier >= Tier.UNKNOWN
+        # The flags of a T0 rule with `writes` are often those that make the command write.
+        makes_safe = self.tier in (Tier.T1, Tier.T2) or (self.tier is Tier.T0 and not self.writes)
         has = arguments.surely_has if makes_safe else arguments.has
         if any(wanted and not has(*wanted) for wanted in (self.flags, self.also)):
             return None
         if arguments.has(*self.without) or (self.only and not arguments.has_only(*self.only)):
             return None
-        length = self.verb_in([*arguments.operands, *arguments.rest[:1]])  # `$` must not overlook a wrapped command.
+        wrapped = [] if is_strict else arguments.rest[:1]  # `$` must not pass a wrapped command as a read.
+        length = self.verb_in([*arguments.operands, *wrapped])
         if length is None or length > len(arguments.operands):
             return None
+        if not is_strict and any(place < length for place in arguments.maybe_values):
+            return None
         rest = arguments.operands[length:]
-        folded = [word.lower() for word in rest] if self.fold else rest
+        folded = [*rest, *(word.lower() for word in rest)] if self.fold else rest
         if self.operands and not any(fnmatchcase(word, glob) for word in folded for glob in self.operands):
             return None
         paths = (normalised(joined(folder, word)) for word in rest if word)
@@ -110,7 +118,7 @@ class Rules:
     """All the tier rules in force: the built-in ones by program, and the policy's.
 
     `denied` holds the names of the rules that deny, and `lifted` those of them that the policy lifts. Equal rules
-    share their entries in a cache.
+    share their entries in a cache. `first_syntax` says how the first release split each program's words.
     """
 
     builtin: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict, hash=False)
@@ -118,6 +126,7 @@ class Rules:
     denied: frozenset[str] = frozenset()
     lifted: frozenset[str] = frozenset()
     denies_twins: bool = True  # Whether the spellings that the first release let through are denied too.
+    first_syntax: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict, hash=False)
 
     @classmethod
     def parse(cls, *tables: Mapping[str, Any]) -> "Rules":
@@ -126,15 +135,10 @@ class Rules:
         A file's `[words]` table names lists of words, and `@name` in any file's verbs stands for one word of that list.
         """
         lists = {name: "|".join(text.split()) for table in tables for name, text in table.get("words", {}).items()}
-        index: dict[str, tuple[Rule, ...]] = {}
-        denied: set[str] = set()
-        for table in tables:
-            rules = [_with_lists(rule, lists) for rule in _parse_rules(table.get("command", []))]
-            denied.update(rule.name for rule in rules if rule.name)
-            for rule in rules:
-                for program in rule.program:
-                    index[program] = (*index.get(program, ()), rule)
-        return cls(index, denied=frozenset(denied))
+        rules = [_with_lists(rule, lists) for table in tables for rule in _parse_rules(table.get("command", []))]
+        syntax = [rule for table in tables for rule in _parse_rules(table.get("first_syntax", []))]
+        denied = frozenset(rule.name for rule in rules if rule.name)
+        return cls(_by_program(rules), denied=denied, first_syntax=_by_program(syntax))
 
     def extended(self, command_tables: Sequence[Mapping[str, Any]]) -> "Rules":
         """Return these rules with a policy's `[[command]]` entries added. Raises BadInput.
@@ -154,8 +158,11 @@ class Rules:
 
     def of(self, program: str) -> tuple[Rule, ...]:
         """Return the program's built-in rules. `mkfs.ext4` falls back on `mkfs.*`, and `python3.12` on `python`."""
-        names = (program, program.partition(".")[0] + ".*", program.rstrip("0123456789."))
-        return next((self.builtin[name] for name in names if name in self.builtin), ())
+        return _look_up(self.builtin, program)
+
+    def first_syntax_of(self, program: str) -> tuple[Rule, ...]:
+        """Return the rules by which the first release split the program's words."""
+        return _look_up(self.first_syntax, program)
 
     def settle(self, effect: Effect) -> Effect:
         """Return the effect, as an ordinary change (T3) if the rule that denies it does not hold."""
@@ -192,7 +199,24 @@ def read_arguments(words: Sequence[str], rules: Sequence[Rule]) -> Arguments:
                 operands = read(valued).operands
             if stop is None and rule.skip is not None:
                 stop = length + rule.skip
-    return read(valued, stop=stop)
+    found = read(valued, stop=stop)
+    if switches := {flag for rule in rules for flag in rule.switches}:
+        last = len(found.operands) - 1  # If the last operand is a value, no verb follows it.
+        found.maybe_values = {at for at, flag in found.after_flag.items() if flag not in switches and at < last}
+    return found
+
+
+def _by_program(rules: Iterable[Rule]) -> dict[str, tuple[Rule, ...]]:
+    index: dict[str, tuple[Rule, ...]] = {}
+    for rule in rules:
+        for program in rule.program:
+            index[program] = (*index.get(program, ()), rule)
+    return index
+
+
+def _look_up(index: Mapping[str, tuple[Rule, ...]], program: str) -> tuple[Rule, ...]:
+    names = (program, program.partition(".")[0] + ".*", program.rstrip("0123456789."))
+    return next((index[name] for name in names if name in index), ())
 
 
 def _long_flags(rules: Sequence[Rule]) -> set[str]:
@@ -226,7 +250,7 @@ def _parse_rule(entry: object, where: str) -> Rule:
     fields = {key: _parse_field(str(key), value, where) for key, value in entry.items()}
     if not fields.get("program"):
         raise BadInput(f"{where} needs the key program.")
-    if fields.keys().isdisjoint(("tier", "reader", "values", "chdir", "skip", *_SYNTAX_SWITCHES)):
+    if fields.keys().isdisjoint(("tier", "reader", "values", "switches", "chdir", "skip", *_SYNTAX_SWITCHES)):
         raise BadInput(f"{where} needs the key tier.")
     for key, choices in (("tier", _TIERS), ("reader", _READERS)):
         if key in fields and fields[key] not in choices:

@@ -40,6 +40,11 @@ _CHANGING_FUNCTIONS = re.compile(
     r"|keyring_key_(generate|store|remove)|audit_log_(rotate|filter_(set|remove|flush)\w*)|writefile|load_extension"
     r"|(un)?schedule(_in_database)?|(create|drop)_(hypertable|chunks|distributed_table)|(de)?compress_chunk"
     r"|(add|remove)_\w+_policy|run_maintenance"
+    # Those of RDS, Aurora and Redshift.
+    r"|table_import_from_s3|query_export_to_s3|aws_lambda\.invoke|lambda_a?sync|import_from_server|reboot_cluster"
+    r"|change_(query|session|user)_priority|pgactive_(create|join|detach|remove)\w*"
+    r"|pgtle\.((un)?(install|register)|set|create)_\w+"
+    r"|apg_plan_mgmt\.(copy|delete|evolve|set|update|validate)_\w+"
 )
 _FILE_WORDS = _set("writefile load_extension secret")  # These reach past a database in memory.
 _PRAGMA_READS = re.compile(r"\w+_(x?info|list|check)")
@@ -90,6 +95,14 @@ def _change_if(changes: bool) -> Tier:
     return Tier.T3 if changes else Tier.T0
 
 
+def _is_changing_function(words: Statement, index: int) -> bool:
+    """Return whether the word names a function that changes something, by itself or with its schema."""
+    names = [words[index].removeprefix('"')]
+    if index > 1 and words[index - 1] == ".":
+        names.append(words[index - 2].removeprefix('"') + "." + names[0])
+    return any(_CHANGING_FUNCTIONS.fullmatch(name) for name in names)
+
+
 def _query(words: Statement, session: Session) -> Tier:
     """Judge what stands anywhere in a statement: calls of functions, changes of rows, and SELECT INTO."""
     target = -1  # Up to here, an INTO belongs to a verb that has been judged.
@@ -99,7 +112,7 @@ def _query(words: Statement, session: Session) -> Tier:
             if not session.writes_temporary(words, index):
                 return Tier.T3
             target = index + 3
-        elif after == "(" and _CHANGING_FUNCTIONS.fullmatch(word.removeprefix('"')):
+        elif after == "(" and _is_changing_function(words, index):
             return Tier.T3
         elif word == "into" and index > target and words[0] != "load" and words.at(index - 1) not in (".", "as"):
             if not after.startswith("@") and not session.creates_temporary(words, index + 1):
