@@ -80,8 +80,17 @@ def test_a_change_elsewhere_is_not_taken_for_a_local_one(script):
     assert (effect.tier, effect.local, effect.only_writes) == (Tier.T3, False, False)
 
 
-@pytest.mark.parametrize("script", ["terragrunt --log-level debug destroy", "oc --loglevel 4 delete project web"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "terragrunt --log-level debug destroy",
+        "terragrunt --log-level info destroy",
+        "oc --loglevel 4 delete project web",
+        "mysqladmin --protocol tcp drop shop",
+    ],
+)
 def test_knowing_a_flags_value_denies_nothing_more_in_version_1(script):
+    assert gravest(script).tier is Tier.DENIED
     assert gravest(script, replace(RULES, denies_twins=False)).tier in (Tier.UNKNOWN, Tier.T3)
 
 

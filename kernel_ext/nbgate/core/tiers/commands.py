@@ -29,10 +29,19 @@ def classify_words(
     own_file = "/" in path and not _INSTALLED.fullmatch(path)
     builtin = rules.of(program)
     policy = [rule for rule in rules.policy if {program, path, path.removeprefix("./")} & set(rule.program)]
-    found = _apply_first_match(program, words[1:], builtin, builtin, folder, stdin, nested)
+
+    def by_builtin(among: Sequence[Rule]) -> list[Effect]:
+        effects = _apply_first_match(program, words[1:], among, builtin, folder, stdin, nested)
+        if effects and effects[0].rule and effects[0].program == program:
+            first = _apply_first_match(program, words[1:], among, rules.first_syntax_of(program), folder, stdin, nested)
+            if all(one.twin or not one.rule for one in first):  # Only newer syntax shows it to be the denied command.
+                effects[0] = replace(effects[0], twin=True)
+        return effects
+
+    found = by_builtin(builtin)
     if any(rules.excuses(one.rule, one.twin) for one in found):  # A lifted rule must not hide another denial.
         standing = [rule for rule in builtin if not rules.excuses(rule.name, rule.twin)]
-        others = _apply_first_match(program, words[1:], standing, builtin, folder, stdin, nested)
+        others = by_builtin(standing)
         mere_change = not rules.denies_twins and found[0].twin and others and others[0].tier >= Tier.T3
         if mere_change or any(one.rule for one in others):  # The ordinary rule also knows which files are written.
             found = others
