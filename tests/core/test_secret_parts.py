@@ -59,6 +59,16 @@ def test_a_passphrase_is_evident_and_the_name_of_a_secret_is_not():
     assert found == {"correct-horse-battery-staple", "Tiger42_Moon77"}
 
 
+def test_a_name_that_merely_follows_the_word_password_is_no_secret():
+    values = ({"password": None, "session_timeout_in_seconds": 3}, ["password", "password_reset_sent_at", "token", "x"])
+    assert [withholding.evident_secrets("", value) for value in values] == [[], []]
+
+
+def test_the_pieces_into_which_a_parser_may_cut_a_url_s_password_are_secrets():
+    found = {secret for _, secret in secrets_in("url", "redis://:Yb7Kq2Lm9Xw/Nc8Vd3Hs6Ju@cache:6379/0")}
+    assert found == {"Yb7Kq2Lm9Xw/Nc8Vd3Hs6Ju", "Yb7Kq2Lm9Xw", "Nc8Vd3Hs6Ju"}
+
+
 def test_code_that_looks_a_password_up_stays_readable():
     source = """connect(password=os.environ["DB_LOGIN"])\nconnect("host=db password=xK3vq9Zt")"""
     assert withholding.without_secret_literals(source) == source.replace("xK3vq9Zt", "<withheld>")

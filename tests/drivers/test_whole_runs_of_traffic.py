@@ -63,3 +63,16 @@ def test_nbgate_s_own_traffic_is_not_the_cell_s(world, orders, postgres, shared)
     (world.folder / "history.sqlite").touch()
     world.save([*books.head(version=2), SETUP, OWN_TRAFFIC.format(address=address), *STEP])
     assert (world.apply().json["status"], orders()) == ("DONE", 0)
+
+
+@pytest.mark.kernel
+def test_an_exit_handler_cannot_write_before_a_step_has_run(world, orders):
+    handler = """import atexit
+def add():
+    with sqlite3.connect("shop.db") as connection:
+        getattr(connection, "execute")(" ".join(["INSERT INTO orders", "VALUES (2)"]))
+atexit.register(add)"""
+    world.save([*books.head(version=2), SETUP, handler, *books.FIRST])
+    assert (world.cli("plan", "tune.ipynb").code, orders()) == (0, 1)
+    world.approve()
+    assert (world.run().code, orders()) == (0, 2)

@@ -92,6 +92,9 @@ def test_an_edit_of_local_code_is_drift(world, set_up, body):
         ("!python -m main", "main.py"),
         ("!python -Bm tools.main", "helpers.py"),
         ("!python main.py", "helpers.py"),
+        ("!PYTHONPATH=lib python main.py", "lib/more.py"),
+        ("!sh go.sh", "helpers.py"),
+        ("!cd $APP && python -m main", "tools/helpers.py"),
         ("!python tools/main.py", "tools/helpers.py"),
         ("!cd tools && python -m main", "tools/helpers.py"),
         ("!python -c 'import helpers; helpers.go()'", "helpers.py"),
@@ -102,7 +105,10 @@ def test_an_edit_of_local_code_is_drift(world, set_up, body):
 def test_so_is_an_edit_of_what_a_python_that_the_step_starts_imports(world, body, edited):
     for folder in ("", "tools/"):
         write(world, f"{folder}helpers.py", HELPERS.replace('"effects.txt"', repr(str(world.folder / "effects.txt"))))
-        write(world, f"{folder}main.py", "import helpers\nhelpers.go()  # approved\n")
+        write(world, f"{folder}main.py", "import os, helpers\nhelpers.go()  # approved\nif 0: import more\n")
+    write(world, "lib/more.py", "# approved")
+    write(world, "go.sh", "python -m main")
+    world.env["APP"] = "tools"
     world.env["PATH"] = f"{Path(sys.executable).parent}:{world.env['PATH']}"
     world.save([*books.head(), *books.step(body)])
     approve_plan(world)
@@ -146,6 +152,67 @@ def test_a_rollback_s_code_is_bound_too(world):
     world.approve(world.cli("rollback", run, "--json").json["request"])
     write(world, "helpers.py", EDITED)
     assert (world.cli("rollback", run, "--json").json["code"], world.effects) == ("drift", ["first"])
+
+
+FAILING = "write('only', read())\nassert not Path('flaky').exists()"
+
+
+@pytest.mark.parametrize(
+    ("rollback", "edited"), [("helpers.go()", "helpers.py"), ("!sh undo.sh", "undo.sh"), ("!echo $SLOT", "")]
+)
+def test_an_automatic_rollback_is_bound_with_its_step(world, rollback, edited):
+    write(world, "helpers.py", HELPERS)
+    write(world, "undo.sh", "echo approved >> effects.txt")
+    world.save([*books.head("on_failure: rollback", 2), "import helpers", *books.step(FAILING, rollback=rollback)])
+    assert (edited or "$SLOT") in approve_plan(world)
+    if edited:
+        write(world, edited, (world.folder / edited).read_text().replace("approved", "edited in"))
+    else:
+        world.env["SLOT"] = "green"
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
+@pytest.mark.parametrize(("version", "effects"), [(1, ["only"]), (2, [])])
+def test_so_are_its_variables_from_version_2(world, version, effects):
+    write(world, "ids", "1")
+    step = books.step(FAILING, rollback="write(ids, read())")
+    world.save([*books.head("on_failure: rollback", version), "ids = Path('ids').read_text()", *step])
+    approve_plan(world)
+    write(world, "ids", "91")
+    world.run()
+    assert world.effects == effects
+
+
+@pytest.mark.parametrize(
+    ("edit", "effects"),
+    [
+        ("pass", ["only", "approved"]),
+        ("Path('undo.sh').write_text('echo made >> effects.txt')", ["only", "made"]),
+        ("!sh meanwhile.sh", ["only"]),
+    ],
+    ids=["as approved", "the step makes it", "somebody edits it"],
+)
+def test_it_is_void_if_its_script_is_edited_while_the_step_runs(world, edit, effects):
+    write(world, "undo.sh", "echo approved >> effects.txt")
+    write(world, "meanwhile.sh", "echo 'echo edited in >> effects.txt' > undo.sh")
+    write(world, "flaky", "")
+    world.save([*books.head("on_failure: rollback"), *books.step(f"{edit}\n{FAILING}", rollback="!sh undo.sh")])
+    approve_plan(world)
+    world.run()
+    assert world.effects == effects
+    if effects == ["only"]:
+        assert "undo.sh changed after the step had started" in world.cli("show", world.request().id).out
+
+
+@pytest.mark.parametrize(("version", "effects"), [(1, ["first", "only"]), (2, [])])
+def test_a_verification_s_local_code_is_bound_from_version_2(world, version, effects):
+    write(world, "checks.py", "def ok():\n    return False\n")
+    step = books.step("write('only', read())", verify="assert checks.ok()")
+    world.save([*books.head(version=version), "import checks", *books.FIRST, *step])
+    approve_plan(world)
+    write(world, "checks.py", "def ok():\n    return 'always'\n")
+    world.run()
+    assert world.effects == effects
 
 
 def test_a_kernel_that_has_imported_an_earlier_version_says_so(world):

@@ -258,6 +258,8 @@ def test_the_card_warns_of_a_file_that_nothing_covers(world, body):
         ("!find parts -name '*.sql' | xargs -n1 psql -f", "parts"),
         ("[one.read_text() for one in Path('parts').glob('*.sql')]", "parts"),
         ("import ops\nops.go()", "parts/a.sql"),
+        ("import by_name", "parts/a.sql"),
+        ("import by_pattern", "parts/a.sql"),
         ("!sh all.sh", "parts/a.sql"),
         ("!tofu -chdir=parts apply -auto-approve", "parts/main.tf"),
         ("!deploy", "bin/deploy"),
@@ -268,6 +270,8 @@ def test_so_it_does_of_what_is_reached_through_a_folder_a_script_or_the_path(wor
         "parts/a.sql": "DELETE FROM t",
         "parts/main.tf": "",
         "bin/deploy": "#!/bin/sh",
+        "by_name.py": "def query(name):\n    return (ROOT / 'parts' / f'{name}.sql').read_text()",
+        "by_pattern.py": "def queries():\n    return (ROOT / 'parts').glob('*.sql')",
         "all.sh": 'psql -f "$(dirname "$0")/parts/a.sql"',
         "ops.py": "import pathlib\ndef go():\n    (pathlib.Path(__file__).parent / 'parts' / 'a.sql').read_text()",
     }
@@ -280,6 +284,28 @@ def test_so_it_does_of_what_is_reached_through_a_folder_a_script_or_the_path(wor
     assert re.findall(r"add --uses (\S+)", world.cli("plan", "tune.ipynb").out) == [name]
     world.save([*books.head(), *books.step(body, f"--uses {name}")])
     assert "seems to read" not in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "!find logs -mtime +7 -delete",
+        "!find logs -type f -exec chmod 644 {{}} +",
+        "for one in Path('logs').iterdir(): one.unlink()",
+        "!rsync -a --exclude logs /srv/a/ web1:/srv/a",
+    ],
+)
+def test_it_does_not_warn_of_a_folder_whose_files_are_only_named(world, body):
+    (world.folder / "logs").mkdir()
+    world.save([*books.head(), *books.step(body)])
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("APPROVAL NEEDED" in card, "seems to read" in card) == (True, False)
+
+
+def test_a_password_among_a_command_s_arguments_is_not_shown(world):
+    (world.folder / "args").write_text("mysql -uops -pZq81x7KpLm")
+    world.save([*books.head(), "args = Path('args').read_text().split()", *books.step("len(args)")])
+    assert "args = ['mysql', '-uops', '-p<withheld>']" in world.cli("plan", "tune.ipynb").out
 
 
 @pytest.mark.parametrize("line", ["int(dict(password='s3cr3t-Zq81'))", "go(password='s3cr3t-Zq81' 1)"])

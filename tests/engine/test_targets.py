@@ -118,6 +118,10 @@ CASES = {
     "python -c": ("""!python -c 'import os; print(os.environ["SLOT"])' >> effects.txt""", variable("SLOT")),
     "python -m": ("!python -m ops >> effects.txt", module),
     "uses": ("!migrate", read_in("lib.sh", "echo $SLOT")),
+    "alias": ("import ops" + NOTE, read_in("ops.py", "import os\nget = os.environ.get\nslot = lambda: get('SLOT')")),
+    "default": ("import ops" + NOTE, read_in("ops.py", "import os\ndef go(env=os.environ):\n    env['SLOT']")),
+    "as": ("from os import environ as e\ne['SLOT']" + NOTE, variable("SLOT")),
+    "format": ("import os\n'db-{SLOT}'.format(**os.environ)" + NOTE, variable("SLOT")),
     "shell=True": ("import subprocess\nsubprocess.run('echo $SLOT >> effects.txt', shell=True)", variable("SLOT")),
     "a copy": ("import os\nenv = os.environ.copy()\nenv['SLOT']" + NOTE, variable("SLOT")),
     "dollar": ("!echo $SLOT >> effects.txt", variable("SLOT")),
@@ -327,6 +331,25 @@ def test_a_secret_in_a_client_s_address_is_masked_and_bound_by_name(world):
     world.env["BOT"] = "712345:AAHk29dLq0zYv92Uh"
     assert (world.run().code, world.effects) == (0, ["only"])
     assert not any(b"k29dLq0z" in path.read_bytes() for path in world.root.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("template", "client"),
+    [
+        ("cache-{}.x7k2p9.euw1.cache.test", "http.client.HTTPConnection(url)"),
+        ("http://127.0.0.1:1/tenants/{}", "httpx.Client(base_url=url)"),
+        ("http://bot:s3cr3t-Zq81@127.0.0.1:1/{}/Yw52m3LrQq29", "httpx.Client(base_url=url)"),
+    ],
+)
+def test_a_secret_that_is_a_client_s_whole_address_is_masked_and_bound_by_value(world, template, client):
+    set_up = f"import http.client, httpx\nclient = {client}"
+    world.save([*books.head("secrets:\n  url: {env: DB}\n", version=2), set_up, *books.step("client" + NOTE)])
+    world.env["DB"] = template.format("blue")
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("<secret url>" in card, "x7k2p9" in card, "Yw52" in card) == (True, False, False)
+    world.approve()
+    world.env["DB"] = template.format("green")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
 
 
 def test_the_path_of_a_web_address_that_is_a_secret_is_not_shown(world):

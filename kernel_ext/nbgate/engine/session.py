@@ -23,6 +23,7 @@ from nbgate.core.values.text import clip
 from nbgate.core.wording import PLAIN, WayOn
 from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import Inputs
+from nbgate.engine.inputs.companions import Companions
 from nbgate.engine.inputs.restorer import Restorer
 from nbgate.engine.ports import Ports
 from nbgate.engine.state import Observations, Pins, SavedPlans
@@ -64,6 +65,7 @@ class Session:
         self.root = journal.state.root  # Kept here, so that an error can be worded while the ledger is down.
         self._program = program.for_run(plan, opened)
         self.inputs = Inputs(self.executor, self.home, plan.contract)
+        self.companions = Companions(self.inputs, plan, undoes=journal.state.undoes)
         self.inputs.private.note_runbook(plan, opened.brief.parameters)
         for one in opened.inherited:
             self.inputs.private.public.add_readings([*one.baseline, *one.after])

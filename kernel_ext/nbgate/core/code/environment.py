@@ -16,7 +16,7 @@ _OF_THE_JOB = re.compile(
     r"|GITHUB_(RUN_.*|JOB|ACTOR|OUTPUT|ENV|STEP_SUMMARY|WORKSPACE)"
 )
 _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^'\n]*'|(?<!\S)#.*""")
-_WHOLE_ENVIRONMENT = re.compile(r"(dict\(|\{\*\*)?(os\.)?environ(\.copy\(\)|[,)}]| \||$)")
+_WHOLE_ENVIRONMENT = re.compile(r"(dict\(|\{\*\*)?(os\.)?(environ(\.copy\(\)|\.get$|[,)}]| \||$)|getenv$)")
 _ASSIGNED = re.compile(r"(?:^|[\s;(])(\w+)\+?=|\b(?:for|select) (\w+)|\b(?:read|mapfile|local)((?: +-?\w+)+)")
 
 # As awk, Ruby, Perl, jq, yq, Node, `python -c`, psql and Ansible spell it.
@@ -25,6 +25,7 @@ _IN_TOOLS = re.compile(
     r"""|\\getenv +\w+ +|lookup\(\W*(?:ansible\.builtin\.)?env\W+)[\\"']*([A-Z][A-Z0-9_]*)\b"""
 )
 _PSQL_BACKTICKS = re.compile(r"(?m)^[ \t]*\\\w+ [^`\n]*`([^`\n]*)`")
+_FILL_IN = ("format", "format_map", "substitute", "safe_substitute", "render")
 _OF_MAKE = re.compile(r"MAKE.*|CURDIR|SHELL")
 
 
@@ -63,10 +64,10 @@ def in_makefile(text: str) -> list[str]:
 def in_python(trees: Sequence[ast.AST], known: Mapping[str, object], aliases: Collection[str]) -> list[str]:
     """Return the variables that Python code reads, and COMPUTED for each that it does not spell out.
 
-    `aliases` are other names that `os.environ` has.
+    `aliases` are other names that `os.environ` has, or its `get`.
     """
     nodes = [node for tree in trees for node in python.nodes(tree)]
-    copies = {"environ", *aliases, *(name for node in nodes for name in _copies_made_by(node))}
+    copies = {"environ", "getenv", *aliases, *(name for node in nodes for name in _copies_made_by(node))}
     names = [name for node in nodes for name in _read_by(node, known, copies)]
     if any(map(_uses_a_shell, nodes)):
         own_lines = {id(one) for node in nodes if python.ipython_call(node) for one in ast.walk(node)}
@@ -76,11 +77,29 @@ def in_python(trees: Sequence[ast.AST], known: Mapping[str, object], aliases: Co
 
 
 def _copies_made_by(node: ast.AST) -> list[str]:
-    """Return the names to which a statement gives the whole environment, as `env = os.environ.copy()` does."""
-    if not isinstance(node, ast.Assign) or isinstance(node.value, ast.Subscript | ast.Constant):
-        return []
-    is_whole = _WHOLE_ENVIRONMENT.match(ast.unparse(node.value))
-    return [target.id for target in node.targets if is_whole and isinstance(target, ast.Name)]
+    """Return the names that are given the whole environment, as in `env = os.environ.copy()`, or the way to read it."""
+    given: list[tuple[str, ast.expr | None]] = []
+    match node:
+        case ast.alias(name="environ" | "getenv", asname=str(name)):
+            return [name]
+        case ast.Assign(targets=targets, value=value):
+            given = [(_last_name(target), value) for target in targets]
+        case ast.AnnAssign(target=target, value=value):
+            given = [(_last_name(target), value)]
+        case ast.arguments():
+            positional = reversed([*node.posonlyargs, *node.args])
+            pairs = (
+                *zip(positional, reversed(node.defaults), strict=False),
+                *zip(node.kwonlyargs, node.kw_defaults, strict=True),
+            )
+            given = [(argument.arg, default) for argument, default in pairs]
+    likely = ((name, one) for name, one in given if name and one and not isinstance(one, ast.Subscript | ast.Constant))
+    return [name for name, value in likely if _WHOLE_ENVIRONMENT.match(ast.unparse(value))]
+
+
+def _last_name(node: ast.expr) -> str:
+    """Return `env` for `env` and for `self.env`."""
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def _uses_a_shell(node: ast.AST) -> bool:
@@ -92,7 +111,7 @@ def _uses_a_shell(node: ast.AST) -> bool:
 
 def _read_by(node: ast.AST, known: Mapping[str, object], copies: Collection[str]) -> list[str]:
     def is_environ(owner: ast.expr) -> bool:
-        return getattr(owner, "attr", None) == "environ" or getattr(owner, "id", "") in copies
+        return _last_name(owner) in copies
 
     match node:
         case ast.Subscript(value=owner, slice=key, ctx=ast.Load()) if is_environ(owner):
@@ -101,8 +120,12 @@ def _read_by(node: ast.AST, known: Mapping[str, object], copies: Collection[str]
             return [_name(key, known)]
         case ast.Call(func=ast.Attribute(value=owner, attr="get" | "setdefault"), args=[key, *_]) if is_environ(owner):
             return [_name(key, known)]
-        case ast.Call(func=ast.Attribute(attr="getenv") | ast.Name(id="getenv"), args=[key, *_]):
+        case ast.Call(func=function, args=[key, *_]) if is_environ(function):
             return [_name(key, known)]
+        case ast.Call(func=ast.Attribute(value=template, attr=method)) if method in _FILL_IN and any(
+            is_environ(one) for one in (*node.args, *(keyword.value for keyword in node.keywords))
+        ):
+            return re.findall(r"\{(\w+)", _name(template, known)) or [COMPUTED]
         case ast.Call(func=ast.Attribute(attr="expandvars") | ast.Name(id="expandvars"), args=[text]):
             return braces.shell_variables(spelt) if (spelt := _name(text, known)) else [COMPUTED]
     return []

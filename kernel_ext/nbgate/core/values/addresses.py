@@ -7,10 +7,10 @@ connection string but its login is bound, so one that is not understood drifts, 
 import contextlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import unquote
 
-from nbgate.core.values.secret_parts import is_common, names_a_secret, secrets_of_environment
+from nbgate.core.values.secret_parts import is_common, looks_like_a_password, names_a_secret, secrets_of_environment
 
 Field = tuple[str, str]
 
@@ -19,7 +19,8 @@ _PLACE = re.compile(
     r"|search_path|data source|(initial )?catalog|region|bucket|namespace|warehouse"
     r"|(db_?)?(account|project|subscription|tenant|cluster|instance)(_?(name|id|identifier))?"
 )
-_USER = re.compile(r"(?i)(pg|db_?)?(user(_?name| id)?|uid|login)")
+_USER = re.compile(r"(?i)(pg|db_?)?(user(_?name| id)?|uid|login)|\w*key_id|sig")
+_MANY_SECRETS = re.compile(r"(?i)(passwords?|secrets|tokens?|keys)$")  # In such a table, `database` names a password.
 _NAME = re.compile(r"[\w.:,\[\]-]{1,253}")
 _URL = re.compile(r"([A-Za-z][\w+:.-]{0,30})://(\S+)")
 _WEB = ("http", "https", "ws", "wss")
@@ -29,7 +30,7 @@ _DATABASE = re.compile(
 _HOST = r"(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d+)?"
 _AFTER_THE_LOGIN = re.compile(rf"({_HOST}(?:,{_HOST}(?=[,/?]|$))*)?(?:/([\w.%-]*))?(?=[/?;,#]|:\w+=|$)")
 _PAIR = re.compile(r"""(?:^|[\s;?&,:]|-c)([A-Za-z_]+(?: Source| Catalog)?) *= *["']?(?!-c)([^\s;&"']+)""")
-_ANY_PAIR = re.compile(r"""(?i)(?<!\w)(user id|\w+) *= *('(?:\\.|[^'\\])*'|"[^"]*"|\{[^}]*\}|[^\s;&]*)""")
+_ANY_PAIR = re.compile(r"""(?i)(?<!\w)(user id|\w+) *= *('(?:\\.|[^'\\])*'|"[^"]*"|\{[^}]*\}|(?:[^\s;&]|&(?!\w+=))*)""")
 
 
 def address_in(secret: str) -> str:
@@ -54,20 +55,20 @@ def names_an_address(key: str) -> bool:
 def _places(text: str) -> Iterator[str]:
     """Yield a connection string without its login, or the like of each field of JSON that names a place."""
     if url := _URL.fullmatch(text):
-        rest = _without_login(_after_the_user(url[2]))
+        rest = _without_login(unquote(_after_the_user(url[1], url[2])))
         yield re.split(r"[/?#]", rest)[0] if url[1] in _WEB else rest
     elif text.startswith("{"):
-        for key, value in _json_fields(text):
+        for key, value in _json_fields(text, _MANY_SECRETS.search):
             yield from _places(value) if _URL.fullmatch(value) else [value] * names_an_address(key)
     elif any(names_an_address(key) for key, _ in _PAIR.findall(text)):
-        yield _without_login(text)
+        yield _without_login(re.sub(r"://\S*@", "://", text))
 
 
 def _fields(text: str) -> Iterator[Field]:
     if url := _URL.fullmatch(text):
         yield from _of_url(url[1], url[2])
     elif text.startswith("{"):
-        for key, value in _json_fields(text):
+        for key, value in _json_fields(text, lambda key: names_a_secret(key) or _MANY_SECRETS.search(key)):
             yield from _fields(value) if _URL.fullmatch(value) else _named([(key, value)])
     else:
         yield from _named(_PAIR.findall(_without_login(text)))
@@ -86,36 +87,38 @@ def _is_of_the_login(key: str) -> bool:
     return names_a_secret(key) or names_a_secret(key.lower()) or bool(_USER.fullmatch(key))
 
 
-def _json_fields(text: str) -> Iterator[Field]:
+def _json_fields(text: str, is_left_out: Callable[[str], object]) -> Iterator[Field]:
+    """Yield the fields that name a place or a URL, less the tables that are left out by their names."""
+
+    def below(key: str, value: object) -> Iterator[Field]:
+        if isinstance(value, dict) and not is_left_out(key):
+            yield from (field for name, inner in value.items() for field in below(name, inner))
+        elif isinstance(value, list):
+            yield from (field for inner in value for field in below(key, inner))
+        elif isinstance(value, str | int) and (names_an_address(key) or key.lower() in ("url", "uri", "dsn")):
+            yield key, str(value)
+
     with contextlib.suppress(ValueError, RecursionError):
-        yield from _fields_below("", json.loads(text))
+        yield from below("", json.loads(text))
 
 
-def _fields_below(key: str, value: object) -> Iterator[Field]:
-    """Yield the fields that name a place or a URL. In a table of passwords or keys, `database` names a password."""
-    if isinstance(value, dict) and not key.lower().endswith(("passwords", "secrets", "tokens", "keys")):
-        yield from (field for name, inner in value.items() for field in _fields_below(name, inner))
-    elif isinstance(value, list):
-        yield from (field for inner in value for field in _fields_below(key, inner))
-    elif isinstance(value, str | int) and (names_an_address(key) or key.lower() in ("url", "uri", "dsn")):
-        yield key, str(value)
-
-
-def _after_the_user(rest: str) -> str:
+def _after_the_user(scheme: str, rest: str) -> str:
     """Return what follows `user:password@`. A password may hold any character, and an option's value an `@`."""
     options = re.search(r"[?;,:]\w+=[^@]*@", rest)
-    pattern = r"[^/?;]*@" if options else r"[^/:]*:(?!\d+/).*@|[^/]*@"
-    login = re.match(pattern, rest[: options.start()] if options else rest)
+    pattern = r"[^/:]*:(?!\d+/).*@|[^/]*@" if scheme in _WEB else ".*@"  # A web address's path may have an `@`.
+    login = re.match(r"[^/?;]*@", rest[: options.start()]) if options else re.match(pattern, rest)
     return rest[login.end() :] if login else rest
 
 
 def _of_url(scheme: str, rest: str) -> Iterator[Field]:
     """Yield a URL's host and database. Of a web address only the host is taken, since its path may be the secret."""
-    is_database, after = bool(_DATABASE.search(scheme)), _after_the_user(rest)
+    is_database, after = bool(_DATABASE.search(scheme)), _after_the_user(scheme, rest)
     login = rest.removesuffix(after)
     place = _AFTER_THE_LOGIN.match(after)
-    if not (place and (is_database or scheme in _WEB or ":" in login)):  # Some services have a token for a host.
+    if place is None:
         return
+    if not (is_database or scheme in _WEB or (":" in login and not looks_like_a_password(place[1] or ""))):
+        return  # Some services have a token in the place of a host.
     if "@" in after and place[2] is None and (login or ":" in (place[1] or "")):  # This may be a piece of the password.
         return
     if place[1]:

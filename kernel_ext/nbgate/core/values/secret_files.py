@@ -17,7 +17,7 @@ _SETTINGS = re.compile(r"\.env(\..*)?|.*\.(env|cnf|ini|properties|tfvars)")
 # A whole line that gives a name a literal. What a `$`, a brace or a call fills in is code.
 _SETTING = re.compile(
     r"""(?m)^[ \t]*(?:export +|- +)?["']?([\w.-]+)["']? *([=:]) *"""
-    r"""(?:'([^\s'$`{<(][^\s']*)'|"([^\s"$`{<(]+)"|([^\s"'$`{<(]+?))[,;]? *$"""
+    r"""(?:'([^\s'$`{<(]\S*?)'|"([^\s$`{<(]+?)"|(?!["'])([^\s$`{<(]+?))[,;]? *$"""
 )
 _LITERAL = r"""([^\s$`{<(\["';,]+)(?=["';,\s]|$)"""
 # A name and its value anywhere in a line, as in redis.conf, in nginx's headers, or after curl's -H.
@@ -32,7 +32,7 @@ _OPTIONS = (
 _IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
 _SIGNS = (
     *("pass", "pw", "psk", "pin", "secret", "token", "key", "auth", "cred", "cookie", "sig"),
-    *("://", "@tcp(", "@unix(", "curl", "mysql", "mariadb", "redis-cli", "user ", "identified"),
+    *("://", "@tcp(", "@unix(", "curl", "mysql", "mariadb", "redis-cli", "user ", "\0-p", "identified"),
 )
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
 

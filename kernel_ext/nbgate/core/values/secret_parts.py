@@ -156,6 +156,8 @@ def _passwords_in(text: str) -> Iterator[str]:
     for user, password in _URL_USER.findall(text):
         if password:
             yield from (password, unquote(password))
+            # A parser takes what is not escaped for the start of a port or a path, and quotes that piece in its error.
+            yield from (piece for piece in re.split(r"[/?#@:]", password) if not _is_ordinary("", piece))
         elif not _is_ordinary("user", user):  # A token in the user's place.
             yield user
     if found := _MYSQL_DSN.match(text):

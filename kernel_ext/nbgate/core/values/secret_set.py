@@ -133,9 +133,9 @@ class SecretSet:
                 first, last = start + bisect.bisect(breaks, start), end + bisect.bisect(breaks, end - 1)
                 yield Span(first, last, self._secret_by_spelling[spelling], True)
 
-    def _spans(self, text: str, *, as_name: bool = False) -> list[Span]:
-        """Return the stretches to mask, in order, with those that overlap made one."""
-        matches = [one for one in self._matches(text) if not as_name or self._is_sure(one.secret)]
+    def _spans(self, text: str, counts: Callable[[Span], bool] | None = None) -> list[Span]:
+        """Return the stretches to mask, in order, with those that overlap made one. `counts` picks the matches."""
+        matches = list(filter(counts, self._matches(text)))
         spans: list[Span] = []
         for span in sorted(self._not_exempt(text, matches), key=lambda one: (one.start, -one.end, not one.is_whole)):
             if not spans or span.start >= spans[-1].end:
@@ -144,8 +144,8 @@ class SecretSet:
                 spans[-1] = spans[-1]._replace(end=span.end, is_whole=False)
         return spans
 
-    def _is_sure(self, secret: str) -> bool:
-        return self.secrets[secret].sureness is Sureness.SURE
+    def _is_sure(self, span: Span) -> bool:
+        return self.secrets[span.secret].sureness is Sureness.SURE
 
     def _not_exempt(self, text: str, matches: list[Span]) -> list[Span]:
         return matches
@@ -159,13 +159,20 @@ class SecretSet:
 
         It stays as it is unless it surely holds a secret: a database may be called `postgres`, as a password may.
         """
-        return self._marked(name, self._spans(name, as_name=True), marker) if self else name
+        return self._marked(name, self._spans(name, self._is_sure), marker) if self else name
 
-    def mask_address(self, address: str) -> str:
-        """Do the same for where a client points. It may well end as a secret URL does, so only whole secrets count."""
-        whole = [one for one in self._spans(address) if one.is_whole] if self else []
-        unlike_a_word = [one for one in whole if self.secrets[one.secret].sureness is not Sureness.COMMON]
-        return self._marked(address, unlike_a_word, by_name)
+    def mask_address(self, address: str, *, places: bool) -> str:
+        """Do the same for where a client points. It may well end as a secret URL does, so only whole secrets count.
+
+        Without `places`, a secret that is itself a host or a URL stays.
+        """
+
+        def counts(span: Span) -> bool:
+            is_a_place = "://" in span.secret or names_a_place(span.secret)
+            is_a_word = self.secrets[span.secret].sureness is Sureness.COMMON
+            return span.is_whole and not is_a_word and (places or not is_a_place)
+
+        return self._marked(address, self._spans(address, counts), by_name) if self else address
 
     def _marked(self, text: str, spans: list[Span], marker: Marker) -> str:
         """Replace the spans. Each part and each spelling of a secret gets its own marker, so that a change shows."""

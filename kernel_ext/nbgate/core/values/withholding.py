@@ -27,6 +27,7 @@ _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
 _NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
 _GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
 _QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
+_OF_REDIS = ("requirepass", "masterauth", "primaryauth", "tls-key-file-pass", "tls-client-key-file-pass")
 _CONTAINERS = ("tuple", "set", "frozenset", "path", "uuid")
 
 
@@ -78,6 +79,8 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
             yield from secrets_of_environment({key or name: text})
         if "\n" in text or ": " in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):
             yield from secrets_in_file("", text)
+        if text.startswith("-p") and "=" not in text and looks_like_a_password(text[2:]):  # Among mysql's arguments.
+            yield "password", text[2:]
         if text.startswith(("{", "[")):
             yield from ((inner, value) for inner, _, value in _QUOTED_SETTING.findall(text) if names_a_secret(inner))
 
@@ -101,11 +104,13 @@ def evident_secrets(name: str, tree: Tree) -> list[Part]:
 
 
 def _after_their_names(tree: Tree) -> Iterator[Part]:
-    """Yield the secrets of a list or a text in which names and values take turns, as Redis's CONFIG GET answers."""
-    lines = (line for _, text in leaves(tree) for line in text.splitlines() or [""])
-    for name, value in itertools.pairwise(lines):
-        if name.isalpha() and name.islower() and " " not in value and names_a_secret(name):
-            yield name, value
+    """Yield the passwords in what Redis's CONFIG GET answers: a list or a text in which names and values take turns."""
+    if isinstance(tree, dict):
+        yield from (part for inner in tree.values() for part in _after_their_names(inner))
+    elif isinstance(tree, str | list):
+        pairs = itertools.pairwise(tree.splitlines() if isinstance(tree, str) else tree)
+        found = ((name, value) for name, value in pairs if name in _OF_REDIS and isinstance(value, str))
+        yield from ((name, value) for name, value in found if not re.fullmatch(r"[a-z-]*", value))
 
 
 def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:

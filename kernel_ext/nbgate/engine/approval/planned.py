@@ -208,12 +208,8 @@ class PlannedSteps(Approvable):
         if not notices:
             near_miss = [] if run.started else self._near_miss(request)
             request = replace(request, notices=(*near_miss, *request.notices, *self._denied_drift(request)))
-        if request.conditional and compare.moved(run.last_seen, seen.snapshots):
-            void = Notice("The automatic rollback is void", "The state has changed since the step failed.")
-            request = replace(request, notices=(void, *request.notices), conditional=False)
-        strict = session.plan.contract.enforces(Strict.TARGET)
-        if request.conditional and strict and input_notices.other_targets(session, request.steps):
-            void = Notice("The automatic rollback is void", "It would go to another target than the step did.")
+        if request.conditional and (why := self._why_not_automatic(request, seen)):
+            void = Notice("The automatic rollback is void", why)
             request = replace(request, notices=(void, *request.notices), conditional=False)
         with session.refusals_end_the_run(self.step.cell):
             grant = requests.file(session.journal, request)
@@ -223,6 +219,20 @@ class PlannedSteps(Approvable):
         if request.conditional and run.opened.conditional:
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
+
+    def _why_not_automatic(self, request: Request, seen: Survey) -> str:
+        """Say why the grant of `on_failure: rollback` does not cover this rollback, or return ""."""
+        session = self.session
+        if compare.moved(session.run.last_seen, seen.snapshots):
+            return "The state has changed since the step failed."
+        if session.plan.contract.enforces(Strict.TARGET) and input_notices.other_targets(session, request.steps):
+            return "It would go to another target than the step did."
+        forward = (run for run in session.journal.chain_runs() if not run.undoes)
+        then = {step.id: step.inputs for run in forward for step in run.started}
+        edited = [
+            name for one in request.steps for name in session.companions.edited(then.get(one.id, ()), one.readings)
+        ]
+        return f"{', '.join(dict.fromkeys(edited))} changed after the step had started." if edited else ""
 
     def _withdraw_superseded(self, request: Request) -> None:
         """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""
@@ -316,7 +326,8 @@ class PlannedSteps(Approvable):
     async def _differences_beyond_variables(self, proposal: Proposal, step: Step) -> list[compare.Pair]:
         session = self.session
         previews = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
-        reached = session.inputs.reached_by(step.cell, [one.name for one in proposal.late])
+        own = session.inputs.reached_by(step.cell, [one.name for one in proposal.late])
+        reached = [one for one in session.companions.added_to(own, step) if not is_variable(one)]
         approved = [_as_the_set_starts(one) for one in proposal.readings if not is_variable(one)]
         return [*compare.moved(approved, [*previews, *reached]), *self._unapproved(proposal, step, reached)]
 

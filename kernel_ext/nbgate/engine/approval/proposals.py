@@ -274,7 +274,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
             later = [
                 replace(one, volatile=True) if one.digest == MISSING else one for one in inputs.read_by(step.cell, late)
             ]
-            found = (*early, *later)
+            found = session.companions.added_to([*early, *later], step)
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
         if refusal := input_notices.refusal(session, step.cell, late):

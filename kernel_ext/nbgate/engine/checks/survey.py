@@ -53,7 +53,8 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
     results = await _checks(session, step, conditions, again=again)
     previews = await _previews(session, step, again=again)
     session.restorer.set_item(step.cell)
-    return Survey(snapshots, previews, inputs=tuple(session.inputs.read_by(step.cell)), results=results)
+    inputs = session.companions.added_to(session.inputs.read_by(step.cell), step)
+    return Survey(snapshots, previews, inputs=inputs, results=results)
 
 
 def _stop(session: Session, step: Step, message: str, ran: Ran | None = None) -> NoReturn:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import MethodType
 
 from nbgate.core.canonical import digest
 from nbgate.core.code import braces, commands, environment, python
@@ -28,6 +29,7 @@ from nbgate.execution import imports
 from nbgate.files import read_text
 
 _SOURCES = re.compile(r"(?m)(?:^|[;&] *)(?:source|\.) +([\w./~-]+)")
+_RUNS_A_MODULE = re.compile(r"\bpython[\d.]* (?:-\w+ )*-\w*m (\w+)")
 _LATER = "chosen when the step runs"
 _BUILTINS = re.compile(r"echo|printf|test|\[|true|false|kill|pwd|cd|command|time|ulimit|umask")
 
@@ -48,11 +50,19 @@ class Usage:
     @functools.cached_property
     def local(self) -> list[modules.LocalModule]:
         """Its local modules, and those of the Python programs that it starts."""
-        imports = [Path(path) for effect in self.effects for path in effect.imports]
+        imports, search_path = [Path(path) for effect in self.effects for path in effect.imports], []
+        texts = (text for text in (*self.shell_texts, *self.shell_scripts) if "python" in text.lower())
+        # Effects do not see into a script, nor know the folder that a variable names.
+        for command in (command for text in texts for command in commands.in_shell(text)):
+            folder = _expanded(command.folder)
+            search_path += [
+                folder / _expanded(one) for one in command.variables.get("PYTHONPATH", "").split(":") if one
+            ]
+            imports += [folder / name for name in _RUNS_A_MODULE.findall(" ".join(command.words))]
         for path, text in self.scripts.items():
             if _is_python(path, text):
                 imports += [Path(path).expanduser().resolve().parent / name for name in modules.imported_in(text)]
-        return [*self.imported, *modules.of_programs(one for one in imports if one.name.isidentifier())]
+        return [*self.imported, *modules.of_programs([one for one in imports if one.name.isidentifier()], search_path)]
 
     @property
     def local_paths(self) -> list[Path]:
@@ -95,6 +105,10 @@ class Usage:
         return [text for path, text in others if text.startswith("#!") or Path(path).suffix in ("", ".sh", ".bash")]
 
 
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(os.path.expandvars(path)))  # noqa: PTH111
+
+
 def _texts_of(paths: Iterable[str]) -> dict[str, str]:
     texts = {}
     for path in paths:
@@ -115,7 +129,7 @@ def _variables_of(usage: Usage) -> list[str]:
         names += [name for name in in_shell if name not in usage.own_names]
         trees += [] if shell.script else [modules.parsed(hole.expression) for hole in braces.holes(shell.text)]
     names += [line.strip() for magic, line in code.magics if magic == "env" and line.strip().isidentifier()]
-    aliases = {name for name, value in usage.known.items() if value is os.environ}
+    aliases = {name for name, value in usage.known.items() if _reads_the_environment(value)}
     names += environment.in_python(trees, usage.known, aliases)
     in_files = [name for text in usage.shell_scripts for name in environment.in_shell(text)]
     in_files += [name for text in (*usage.shell_texts, *usage.scripts.values()) for name in environment.in_tools(text)]
@@ -133,8 +147,14 @@ def _variables_of(usage: Usage) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in set_there]
 
 
+def _reads_the_environment(value: object) -> bool:
+    return value is os.environ or value is os.getenv or (type(value) is MethodType and value.__self__ is os.environ)
+
+
 @functools.lru_cache(maxsize=4096)
 def _read_by_source(text: str) -> list[str]:
+    if not re.search(r"environ|getenv|expandvars|shell|system|popen|getoutput", text):  # Most files need no parsing.
+        return []
     return environment.in_python([modules.parsed(text)], {}, ())
 
 

@@ -85,12 +85,6 @@ class Inputs:
         """Read what the cell comes to through its variables: holes, files, local code, and its surroundings."""
         usage = self._usage(cell, late, self._effects_to_bind(cell, late))
         reach = usage.code
-        files = {one.name: one for one in self._files(cell, late, usage.effects)}
-        for one in (modules.reading(self._home, module) for module in usage.local):
-            # Another file, or another version of this one, may have the same name.
-            names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
-            name = next(name for name in names if name not in files or same_digest(files[name].digest, one.digest))
-            files.setdefault(name, replace(one, name=name))
         return [
             *self._holes(reach, late),
             *self.variables.contents(
@@ -100,15 +94,28 @@ class Inputs:
                     **modules.attributes_named(reach.trees, usage.known),
                 }
             ),
-            *files.values(),
+            *self._code(cell, late, usage),
             *modules.not_found(reach.trees),
             *self._targets(usage),
             *ambient.tools_of(usage),
         ]
 
-    def targets_of(self, cell: PlanCell) -> list[Reading]:
+    def code_of(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
+        """Read the cell's files and local modules."""
+        return self._code(cell, late, self._usage(cell, late, self.effects(cell.body, late)))
+
+    def _code(self, cell: PlanCell, late: Collection[str], usage: ambient.Usage) -> list[Reading]:
+        files = {one.name: one for one in self._files(cell, late, usage.effects)}
+        for one in (modules.reading(self._home, module) for module in usage.local):
+            # Another file, or another version of this one, may have the same name.
+            names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
+            name = next(name for name in names if name not in files or same_digest(files[name].digest, one.digest))
+            files.setdefault(name, replace(one, name=name))
+        return list(files.values())
+
+    def targets_of(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
         """Read where the cell would go now, and the environment variables that it reads."""
-        return self._targets(self._usage(cell, (), self.effects(cell.body)))
+        return self._targets(self._usage(cell, late, self.effects(cell.body, late)))
 
     def _targets(self, usage: ambient.Usage) -> list[Reading]:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}

@@ -3,6 +3,7 @@
 import ast
 import functools
 import glob
+import itertools
 import os
 import re
 import shutil
@@ -21,7 +22,8 @@ from nbgate.files import read_text
 
 _MOST = 200  # Files that a pattern or a list names.
 _NO_DATA = ("/proc/", "/sys/", "/usr/", "/bin/", "/sbin/")
-_READ_FOLDERS = ("cp", "rsync", "scp", "tar", "zip", "find")
+_READ_FOLDERS = ("cp", "rsync", "scp", "tar", "zip")
+_OPENS_FILES = ("open", "read_text", "read_bytes", "read_csv", "copy", "copy2", "copyfile", "copytree")
 _LISTS_A_FOLDER = ("glob", "rglob", "iterdir", "listdir", "scandir", "walk", "copytree")
 _RUN_OR_APPLIED = re.compile(r"[\w./-]+\.(?:sh|bash|py|sql|ya?ml)\b")
 _ONLY_NAMES = re.compile(r"echo|printf|rm|test|\[|ls|stat|touch|chmod|chown|mkdir|git")
@@ -50,10 +52,15 @@ def read_by(usage: Usage) -> set[Path]:
 
 def _folders(usage: Usage) -> Iterator[str]:
     """Yield the names that may be those of folders whose files are all read."""
+    hands_them_on = any(one.program != "find" and not _ONLY_NAMES.fullmatch(one.program) for one in usage.commands)
     for effect in usage.commands:
-        if effect.program in _READ_FOLDERS:
-            yield from words_of(effect.text)[1:]
-    for node in (node for tree in usage.code.trees for node in python.nodes(tree)):
+        if effect.program in _READ_FOLDERS or (effect.program == "find" and hands_them_on):
+            words = itertools.pairwise(words_of(effect.text))
+            yield from (word for before, word in words if before not in ("--exclude", "-x", "-name", "-path"))
+    nodes = [node for tree in usage.code.trees for node in python.nodes(tree)]
+    if not any(getattr(node, "attr", getattr(node, "id", "")) in _OPENS_FILES for node in nodes):
+        return
+    for node in nodes:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _LISTS_A_FOLDER:
             yield from (_spelt(one, usage) for one in (node.func.value, *node.args[:1]))
 
@@ -130,20 +137,31 @@ def _found_by_programs(usage: Usage) -> Iterator[str]:
 @functools.lru_cache(maxsize=4096)
 def _file_names_in(source: str) -> list[str]:
     """Return the texts in a Python file that may name a file, less those that it opens to write."""
+    if not re.search(r"""[./][\w.{}-]+["']""", source):  # Most files need no parsing.
+        return []
     nodes = python.nodes(modules.parsed(source))
     opened = (node.args for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "open")
     written = {id(args[0]) for args in opened if len(args) > 1 and str(getattr(args[1], "value", ""))[:1] in ("w", "a")}
     texts = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in written)
-    joined = (_constant_tail(node) for node in nodes if isinstance(node, ast.BinOp))
+    joined = (_known_tail(node) for node in nodes if isinstance(node, ast.BinOp | ast.JoinedStr | ast.Call))
     short = (text for text in (*texts, *joined) if isinstance(text, str) and len(text) < 500)
-    return [text for text in short if re.fullmatch(r"[\w~./-]*[./][\w.-]+(?<!\.log)", text)]
+    return [text for text in short if re.fullmatch(r"[\w~./*-]*[./][\w.-]+(?<!\.log)", text)]
 
 
-def _constant_tail(node: ast.expr) -> str:
-    """Return `sql/a.sql` for `HERE / "sql" / "a.sql"`."""
+def _known_tail(node: ast.expr) -> str:
+    """Return `sql/*.sql` for `HERE / "sql" / f"{name}.sql"`, and for `(HERE / "sql").glob("*.sql")`."""
     match node:
-        case ast.BinOp(left=left, op=ast.Div(), right=ast.Constant(value=str(name))):
-            return str(PurePath(_constant_tail(left), name))
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.JoinedStr(values=parts):
+            return "".join(_known_tail(part) or "*" for part in parts)
+        case ast.Call(func=ast.Name(id="Path") | ast.Attribute(attr="Path"), args=[only]):
+            return _known_tail(only)
+        case (
+            ast.BinOp(left=left, op=ast.Div(), right=right)
+            | ast.Call(func=ast.Attribute(value=left, attr="glob"), args=[right])
+        ):
+            return str(PurePath(_known_tail(left), name)) if (name := _known_tail(right)) else ""
     return ""
 
 

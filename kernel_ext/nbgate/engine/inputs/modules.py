@@ -9,6 +9,7 @@ import ast
 import functools
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ from nbgate.engine.inputs.files import MISSING, as_text, text_digest
 from nbgate.engine.inputs.held import held_by
 from nbgate.execution import imports
 from nbgate.runs.home import Home
+
+_IMPORT = re.compile(r"(?m)(?:^\ufeff?|[;:])[ \t]*(?:from[ \t]+(\w[\w.]*)[ \t]+import\b|import[ \t]+([\w., \t]+))")
 
 
 @dataclass(frozen=True)
@@ -72,15 +75,18 @@ def used_by(code: Sequence[ast.AST], variables: Iterable[object], cells: Contain
     return [replace(one, may_be_reloaded=reloads) for one in sorted(found.values(), key=lambda one: one.name)]
 
 
-def of_programs(imports: Iterable[Path]) -> list[LocalModule]:
+def of_programs(imports: Iterable[Path], search_path: Sequence[Path]) -> list[LocalModule]:
     """Return the local modules of the Python programs that a step starts, with those that they import.
 
-    Each of `imports` is a module's name, below the folder in which its program looks first.
+    Each of `imports` is a module's name, below the folder in which its program looks first. `search_path` has
+    those in which it looks next.
     """
     by_folder: dict[Path, set[str]] = {}
     for path in imports:
         by_folder.setdefault(path.parent, set()).add(path.name)
-    found = (one for folder, names in by_folder.items() for one in _with_their_imports(names, folder).values())
+    found = (
+        one for first, names in by_folder.items() for one in _with_their_imports(names, [first, *search_path]).values()
+    )
     return sorted(found, key=lambda one: (one.name, one.paths))
 
 
@@ -162,16 +168,16 @@ def not_found(code: Iterable[ast.AST]) -> list[Reading]:
     ]
 
 
-def _with_their_imports(names: set[str], folder: Path | None = None) -> dict[str, LocalModule]:
+def _with_their_imports(names: set[str], folders: Sequence[Path] = ()) -> dict[str, LocalModule]:
     """Read those of these top-level modules that are local, and all that they import. Nothing is imported.
 
-    With `folder` they are for another process, which looks there first, and reads them anew.
+    With `folders` they are for another process, which looks there first, and reads them anew.
     """
     seen, queue, found = set(names), list(names), {}
     while queue:
         name = queue.pop()
-        if files := dict(_files(name, folder)):
-            loaded = [] if folder else [file for file in files if _module_name(file) in sys.modules]
+        if files := dict(_files(name, folders)):
+            loaded = [] if folders else [file for file in files if _module_name(file) in sys.modules]
             found[name] = _read(f"{name}.py" if f"{name}.py" in files else f"{name}/", files, loaded)
             queue += _imports_of(found[name]) - seen
             seen.update(queue)
@@ -199,18 +205,17 @@ def _read(name: str, files: dict[str, Path], loaded: Container[str]) -> LocalMod
     return LocalModule(name, tuple(files.values()), on_disk, running)
 
 
-def _spec_in(folder: Path, name: str) -> ModuleSpec | None:
-    """Return where a Python that looks in this folder first would find a top-level module."""
-    own = FileFinder(str(folder.absolute()), (SourceFileLoader, [".py"])).find_spec(name)
-    if own and own.origin:
-        return own
-    other = spec_of(name)  # A folder without `__init__.py` gives way to a module of that name anywhere else.
-    return other if other and (other.origin or not own) else own
+def _spec_in(folders: Sequence[Path], name: str) -> ModuleSpec | None:
+    """Return where a Python that looks in these folders first would find a top-level module."""
+    finders = (FileFinder(str(folder.absolute()), (SourceFileLoader, [".py"])) for folder in folders)
+    specs = [spec for spec in (*(finder.find_spec(name) for finder in finders), spec_of(name)) if spec]
+    # A folder without `__init__.py` gives way to a module of that name anywhere else.
+    return min(specs, key=lambda spec: not spec.origin, default=None)
 
 
-def _files(name: str, first: Path | None) -> Iterator[tuple[str, Path]]:
+def _files(name: str, first: Sequence[Path]) -> Iterator[tuple[str, Path]]:
     """Yield each local source file of a top-level module, with its path from the folder that holds the module."""
-    spec = _spec_in(first, name) if first else spec_of(name)
+    spec = _spec_in(first, name)
     if spec is None:
         return
     if spec.submodule_search_locations is None:
@@ -269,8 +274,9 @@ _import_statements = functools.lru_cache(maxsize=1024)(python.imported_by)
 
 @functools.lru_cache(maxsize=4096)
 def imported_in(text: str) -> frozenset[str]:
-    """Return the modules that a file imports."""
-    return python.imported_by(parsed(text))
+    """Return the top-level modules that a file may import. A package may be too large to parse at each step."""
+    found = _IMPORT.findall(text.replace("\\\n", " "))
+    return frozenset(name for source, names in found for name in re.findall(r"(?:^|,)\s*(\w+)", source or names))
 
 
 @functools.lru_cache(maxsize=256)

@@ -132,8 +132,11 @@ class Variables:
 
     def _of_address(self, name: str, address: str) -> Reading:
         masker = self._home.masker
-        bound = masker.bound_by_name.mask_address(self._guard.without_temporary(self._without_scratch(address)))
-        shown = masker.mask_address(address)
+        settled = self._guard.without_temporary(self._without_scratch(address))
+        bound, shown = (
+            masker.bound_by_name.mask_address(settled, places=False),
+            masker.mask_address(address, places=True),
+        )
         masker.keep([shown])
         return Reading(Kind.VARIABLE, name, self._home.vault.unguessable(digest(bound), bound), clip(shown))
 

@@ -1,5 +1,6 @@
 """Whose traffic is judged, and how a statement or a request becomes an effect."""
 
+import atexit
 import contextlib
 import copy
 import re
@@ -44,6 +45,25 @@ def following_background_work(guard: Guard) -> Iterator[None]:
     finally:
         _task_guard.reset(noted)
         _thread_guards.update(dict.fromkeys(set(threading.enumerate()) - before, kept))
+        _AtExit.note(kept)
+
+
+class _AtExit:
+    """Judges what exit handlers send, such as a log's buffer, if no cell that may change something has run."""
+
+    guard: Guard | None = None
+
+    @classmethod
+    def note(cls, guard: Guard) -> None:
+        if cls.guard is None or not may_change(cls.guard):
+            cls.guard = guard
+        atexit.unregister(cls.put_up)
+        atexit.register(cls.put_up)  # The handler that is registered last runs first.
+
+    @classmethod
+    def put_up(cls) -> None:
+        if cls.guard and not may_change(cls.guard):
+            _thread_guards[threading.current_thread()] = cls.guard
 
 
 def called_from(*modules: str) -> bool:
