@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from nbgate.core.values import trees, withholding
+from nbgate.core.values.masking import Masker
 from nbgate.core.values.secret_parts import names_a_secret, secrets_in, secrets_of_environment
 
 SECRET_NAMES = """password PGPASSWORD MYSQL_PWD db_pwd new_password apiKey OPENAI_API_KEY CI_JOB_TOKEN GITHUB_TOKEN
@@ -162,3 +163,14 @@ def test_a_single_line_is_taken_apart_whatever_its_snapshot_is_called(name, valu
 
 def test_a_cloud_s_host_name_and_a_service_s_version_are_no_secrets():
     assert list(secrets_in("db", {"host": "orders.c9akciq32xyz.eu-west-1.rds.test", "auth": "v2.14.3"})) == []
+
+
+@pytest.mark.parametrize(
+    ("secret", "spelt"),
+    [("Old/Kq 2+Xv5", "Old%2FKq 2+Xv5"), ("Old/Kq&2+Xv5", "Old%2FKq&2+Xv5"), ("Tr0ub&Zk8!v", r"Tr0ub\&Zk8\!v")],
+    ids=["SQLAlchemy", "httpx", "printf %q"],
+)
+def test_a_secret_is_masked_where_only_some_of_its_signs_are_escaped(secret, spelt):
+    masker = Masker()
+    masker.declare("pw", secret)
+    assert masker.mask(f"ops:{spelt}@db") == "ops:<secret pw>@db"

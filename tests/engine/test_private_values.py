@@ -251,3 +251,13 @@ def test_a_password_in_a_directive_or_a_command_is_masked_in_a_snapshot_and_in_a
     world.save([*books.head(), *cells, *books.step("pass", "" if cells else "--uses a.conf")])
     planned = world.cli("plan", "tune.ipynb")
     assert ("password must change soon" in planned.out, kept_anywhere(world, "Zq81x7Kp", planned)) == (True, False)
+
+
+@pytest.mark.kernel
+def test_a_new_password_is_masked_in_what_a_program_that_python_starts_repeats(world):
+    body = "import secrets, subprocess\nnew_password = secrets.token_hex(12)\nPath('made').write_text(new_password)\n"
+    world.save([*books.head(), *books.step(body + "subprocess.run(['echo', new_password])")])
+    assert world.apply().code == 0
+    made = (world.folder / "made").read_bytes()
+    assert "<secret new_password>" in world.record().read_text()
+    assert not any(made in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())

@@ -122,6 +122,8 @@ CASES = {
     "default": ("import ops" + NOTE, read_in("ops.py", "import os\ndef go(env=os.environ):\n    env['SLOT']")),
     "as": ("from os import environ as e\ne['SLOT']" + NOTE, variable("SLOT")),
     "format": ("import os\n'db-{SLOT}'.format(**os.environ)" + NOTE, variable("SLOT")),
+    "arithmetic": ("!sh go.sh", read_in("go.sh", "N=2; echo $((N * SLOT)) >> effects.txt")),
+    "is set": ("!bash go.sh", read_in("go.sh", "[[ -v SLOT ]] && echo set >> effects.txt")),
     "shell=True": ("import subprocess\nsubprocess.run('echo $SLOT >> effects.txt', shell=True)", variable("SLOT")),
     "a copy": ("import os\nenv = os.environ.copy()\nenv['SLOT']" + NOTE, variable("SLOT")),
     "dollar": ("!echo $SLOT >> effects.txt", variable("SLOT")),
@@ -252,6 +254,12 @@ def test_settings_that_cannot_be_read_stop_nothing(world):
     file(".kube/config", lambda _: "[s3cr3t: {")(world, "")
     world.save([*books.head(version=2), *books.step("!kubectl delete pod a")])
     assert "Kubernetes: its settings cannot be read" in world.cli("plan", "tune.ipynb").out
+
+
+@pytest.mark.parametrize("scan", ["os.environ.items()", "os.environ"])
+def test_the_card_warns_of_a_scan_of_the_environment(world, scan):
+    world.save([*books.head(version=2), *books.step(f"import os\n[one for one in {scan} if 'OPS_' in one]")])
+    assert "by a computed name" in world.cli("plan", "tune.ipynb").out
 
 
 def test_the_card_says_where_a_target_is_chosen_at_run_time(world):

@@ -119,6 +119,7 @@ class Evaluator:
         with (
             self._capture.collecting(hidden=hidden or aside or header.secret) as printed,
             secrecy.watching_environment(self._masker),
+            patched(self.guard, on_process=listener.on_start if listener else self.guard.on_process),
             patched(builtins, input=_no_prompt),
             patched(getpass, getpass=_no_prompt),
             patched(self.shell, context=context),

@@ -107,6 +107,7 @@ class Guard:
         self.violation: Forbidden | None = None
         self.git: list[str] = []  # The Git mutations that the last cell started.
         self.drain: Callable[[], None] = lambda: None  # Takes in what child processes have printed.
+        self.on_process: Callable[[], None] = lambda: None  # Called before Python code starts a program.
         self._permissions: Permissions | None = None
         self._confined: ConfinedCell | None = None  # Set while a cell runs whose programs are confined.
         self._ended: tuple[Header, ConfinedCell | None] = Header(Role.SETUP), None
@@ -286,6 +287,7 @@ class Guard:
             if event in _FILE_EVENTS:
                 self.judge(self._files(event, arguments))
             else:
+                self.on_process()
                 effects = self._process(event, arguments)
                 self.judge(one.without_arguments() if self._confined else one for one in effects)
                 self._require_confinable(event, effects, frames)

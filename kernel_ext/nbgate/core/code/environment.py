@@ -16,6 +16,8 @@ _OF_THE_JOB = re.compile(
     r"|GITHUB_(RUN_.*|JOB|ACTOR|OUTPUT|ENV|STEP_SUMMARY|WORKSPACE)"
 )
 _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^'\n]*'|(?<!\S)#.*""")
+_WITHOUT_A_DOLLAR = re.compile(r"\(\(.{0,200}?\)\)|\[ -v \w+")  # Arithmetic, and the test for a variable.
+_BARE_NAME = re.compile(r"(?<![\w${])[A-Z][A-Z0-9_]*\b(?!\+?=[^=])")
 _WHOLE_ENVIRONMENT = re.compile(r"(dict\(|\{\*\*)?(os\.)?(environ(\.copy\(\)|\.get$|[,)}]| \||$)|getenv$)")
 _ASSIGNED = re.compile(r"(?:^|[\s;(])(\w+)\+?=|\b(?:for|select) (\w+)|\b(?:read|mapfile|local)((?: +-?\w+)+)")
 
@@ -38,6 +40,7 @@ def in_shell(script: str) -> list[str]:
     """Return the variables that a script takes from its environment, and does not set first."""
     # Inside single quotes a `$` is another program's, unless that is a shell again.
     plain = script if re.search(r"\b(ba)?sh\b.* -\w*c\b", script) else _SINGLE_QUOTED.sub(r"\1", script)
+    plain = _WITHOUT_A_DOLLAR.sub(lambda found: _BARE_NAME.sub(r"$\g<0>", found[0]), plain)
     set_at: dict[str, int] = {}
     for found in _ASSIGNED.finditer(plain):
         word_end = re.compile(r"\S*").match(plain, found.end())  # As in `X=${X:-1}`, which reads X before it sets it.
@@ -120,6 +123,10 @@ def _read_by(node: ast.AST, known: Mapping[str, object], copies: Collection[str]
             return [_name(key, known)]
         case ast.Call(func=ast.Attribute(value=owner, attr="get" | "setdefault"), args=[key, *_]) if is_environ(owner):
             return [_name(key, known)]
+        case ast.Call(func=ast.Attribute(value=owner, attr="items" | "keys" | "values")) if is_environ(owner):
+            return [COMPUTED]
+        case ast.For(iter=owner) | ast.comprehension(iter=owner) if is_environ(owner):
+            return [COMPUTED]
         case ast.Call(func=function, args=[key, *_]) if is_environ(function):
             return [_name(key, known)]
         case ast.Call(func=ast.Attribute(value=template, attr=method)) if method in _FILL_IN and any(

@@ -12,6 +12,8 @@ from urllib.parse import quote, quote_plus
 from nbgate.core.values.secret_parts import SHORTEST
 
 SHORTEST_END = 12  # Of a secret that was cut short, as pandas does to a long value.
+# The signs that are not escaped: by urllib, by a strict encoder, by JavaScript, by SQLAlchemy, and in a login.
+_LEFT_IN_A_URL = ("/", "", "!*'()", " +", "!$&'()*+,;=", "$&+,;=")
 
 Match = tuple[int, int, str]  # Start, end and spelling.
 
@@ -34,8 +36,9 @@ def escaped_spellings(secret: str) -> set[str]:
         secret.replace("'", "'\\''"),
         secret.replace("'", "'\"'\"'"),
         re.sub(r'(["$`\\])', r"\\\1", secret),
+        re.sub(r"""([ '"\\|&;()<>!{}*\[?\]^$`,]|^[~#])""", r"\\\1", secret),  # As bash's `printf %q` does.
     }
-    for encoded in (quote(data), quote(data, safe=""), quote_plus(data), quote(data, safe="!*'()")):
+    for encoded in (quote_plus(data), *(quote(data, safe=safe) for safe in _LEFT_IN_A_URL)):
         found |= {encoded, re.sub("%[0-9A-F]{2}", lambda escape: escape[0].lower(), encoded)}
     return found
 
