@@ -48,10 +48,12 @@ def test_the_quick_search_of_a_whole_value_overlooks_no_named_secret(value):
         "port 6379\nuser app on >xK3vq9Zt ~* +@all\n",
         ["masteruser", "", "masterauth", "xK3vq9Zt", "requirepass", "", "maxmemory-policy", "allkeys-lru"],
         "requirepass\nxK3vq9Zt\n",
+        [["maxmemory", "0"], ["password", "xK3vq9Zt"]],
+        [b"requirepass", b"xK3vq9Zt"],
     ],
 )
 def test_a_password_is_evident_as_databases_spell_it(value):
-    assert {secret for _, secret in withholding.evident_secrets("", value)} == {"xK3vq9Zt"}
+    assert {secret for _, secret in withholding.evident_secrets("", trees.encode(value))} == {"xK3vq9Zt"}
 
 
 def test_a_passphrase_is_evident_and_the_name_of_a_secret_is_not():

@@ -183,25 +183,38 @@ def test_so_are_its_variables_from_version_2(world, version, effects):
     assert world.effects == effects
 
 
-@pytest.mark.parametrize(
-    ("edit", "effects"),
-    [
-        ("pass", ["only", "approved"]),
-        ("Path('undo.sh').write_text('echo made >> effects.txt')", ["only", "made"]),
-        ("!sh meanwhile.sh", ["only"]),
-    ],
-    ids=["as approved", "the step makes it", "somebody edits it"],
-)
-def test_it_is_void_if_its_script_is_edited_while_the_step_runs(world, edit, effects):
-    write(world, "undo.sh", "echo approved >> effects.txt")
-    write(world, "meanwhile.sh", "echo 'echo edited in >> effects.txt' > undo.sh")
-    write(world, "flaky", "")
-    world.save([*books.head("on_failure: rollback"), *books.step(f"{edit}\n{FAILING}", rollback="!sh undo.sh")])
+@pytest.mark.parametrize("version", [1, 2])
+def test_so_is_the_script_of_a_later_step_s_rollback_whose_text_stays_off_the_record(world, version):
+    write(world, "undo.sh", "login Zq8vT3mKp91xW")
+    step = books.step("!chmod +x undo.sh", rollback="!./undo.sh")
+    world.save([*books.head("on_failure: rollback", version), *books.FIRST, *step])
+    assert "undo.sh, of its rollback = digest" in approve_plan(world)
+    write(world, "undo.sh", "echo edited in >> effects.txt")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+    assert not any(b"Zq8vT3" in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_steps_may_rewrite_what_their_rollbacks_and_verifications_use(world, version):
+    write(world, "undo.sh", "echo left over >> effects.txt")
+    write(world, "backup.sh", 'echo "echo undo $1 >> effects.txt" > undo.sh; echo "test $1 = a" > check.sh')
+    write(world, "check.sh", "false")
+    step = books.step("!sh backup.sh {name}", "--each name in names", verify="!sh check.sh", rollback="!sh undo.sh")
+    world.save([*books.head("on_failure: rollback", version), "names = ['a', 'b']", *step])
     approve_plan(world)
     world.run()
-    assert world.effects == effects
-    if effects == ["only"]:
-        assert "undo.sh changed after the step had started" in world.cli("show", world.request().id).out
+    assert world.effects == ["undo b", "undo b"]
+
+
+def test_an_automatic_rollback_is_void_if_its_module_is_edited_while_the_step_runs(world):
+    write(world, "helpers.py", HELPERS)
+    write(world, "flaky", "")
+    step = books.step(f"!sed -i.old s/approved/edited/ helpers.py\n{FAILING}", rollback="import helpers\nhelpers.go()")
+    world.save([*books.head("on_failure: rollback", 2), *step])
+    approve_plan(world)
+    world.run()
+    assert world.effects == ["only"]
+    assert "helpers.py changed after the step had started" in world.cli("show", world.request().id).out
 
 
 @pytest.mark.parametrize(("version", "effects"), [(1, ["first", "only"]), (2, [])])

@@ -16,7 +16,7 @@ class Strict(Enum):
     ITERATORS = 2, "a step that reads an iterator is refused, since nobody can see what it will yield"
     OBJECTS = 2, "other data inside a local object, closure or module is drift, and not only an open item"
     TARGET = 2, "another target or environment variable than the approved one is drift, and not only an open item"
-    COMPANIONS = 2, "a step's grant binds its verifications' code, and the variables of an automatic rollback"
+    COMPANIONS = 2, "a step's grant binds its verifications' code, and an automatic rollback's variables and target"
     CONFINED = 2, "the system keeps a read-only cell's programs from writing, and database clients only read"
     TRAFFIC = 2, "Python's database, HTTP and cloud calls are judged by what they really send"
     IMPORTS = 2, "what a local module writes while it is imported counts as the cell's"

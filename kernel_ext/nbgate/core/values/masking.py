@@ -40,7 +40,7 @@ _NO_VALUE = re.compile(
     re.MULTILINE,
 )
 
-_COMES_WITH_A_LOGIN = re.compile(r"(?i)(user(name)?|login|accessor|key|(lease|request|key|client)_?id)$")
+_COMES_WITH_A_LOGIN = re.compile(r"(?i)(user(name)?|login|accessor|(lease|request|key|client)_?id)$")
 
 Record = TypeVar("Record")
 

@@ -27,7 +27,6 @@ _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
 _NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
 _GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
 _QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
-_OF_REDIS = ("requirepass", "masterauth", "primaryauth", "tls-key-file-pass", "tls-client-key-file-pass")
 _CONTAINERS = ("tuple", "set", "frozenset", "path", "uuid")
 
 
@@ -104,13 +103,15 @@ def evident_secrets(name: str, tree: Tree) -> list[Part]:
 
 
 def _after_their_names(tree: Tree) -> Iterator[Part]:
-    """Yield the passwords in what Redis's CONFIG GET answers: a list or a text in which names and values take turns."""
-    if isinstance(tree, dict):
-        yield from (part for inner in tree.values() for part in _after_their_names(inner))
-    elif isinstance(tree, str | list):
-        pairs = itertools.pairwise(tree.splitlines() if isinstance(tree, str) else tree)
-        found = ((name, value) for name, value in pairs if name in _OF_REDIS and isinstance(value, str))
-        yield from ((name, value) for name, value in found if not re.fullmatch(r"[a-z-]*", value))
+    """Yield the secrets of a list or a text in which names and values take turns, as Redis's CONFIG GET answers.
+
+    What follows may as well be the next name, so only what no name looks like is taken.
+    """
+    lines = (line for _, text in leaves(tree) for line in text.splitlines() or [""])
+    for name, value in itertools.pairwise(lines):
+        is_a_word = " " not in value and not value.isalpha()
+        if re.fullmatch("[a-z-]+", name) and names_a_secret(name) and is_a_word and looks_like_a_password(value):
+            yield name, value
 
 
 def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:

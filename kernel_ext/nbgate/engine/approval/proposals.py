@@ -32,6 +32,7 @@ from nbgate.engine.checks.survey import Survey
 from nbgate.engine.findings import Findings
 from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import is_hole, is_variable
+from nbgate.engine.inputs.companions import is_of_a_companion
 from nbgate.engine.inputs.files import MISSING
 from nbgate.engine.session import Session
 from nbgate.runs import requests
@@ -274,7 +275,7 @@ async def _propose(session: Session, step: Step, number: int, seen: Survey | Non
             later = [
                 replace(one, volatile=True) if one.digest == MISSING else one for one in inputs.read_by(step.cell, late)
             ]
-            found = session.companions.added_to([*early, *later], step)
+            found = (*early, *later, *session.companions.of(step, is_first=False))
         shell = inputs.shell_lines(reach, late)
         footprint = inputs.footprint(forward.cell)
         if refusal := input_notices.refusal(session, step.cell, late):
@@ -332,7 +333,9 @@ def _with_changeable_objects(session: Session, proposal: Proposal, earlier: set[
     """Do the same for each object whose data is bound, such as a queue, that the `earlier` cells may change."""
     namespace, variables = session.executor.namespace, session.inputs.variables
     objects = {
-        one.name for one in proposal.readings if one.kind is Kind.CONTENTS or (is_variable(one) and not one.blob)
+        one.name
+        for one in proposal.readings
+        if (one.kind is Kind.CONTENTS and not is_of_a_companion(one)) or (is_variable(one) and not one.blob)
     }
     owners = {name: name.partition(".")[0] for name in objects}
     loose = {

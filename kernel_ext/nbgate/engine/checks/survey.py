@@ -53,7 +53,7 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
     results = await _checks(session, step, conditions, again=again)
     previews = await _previews(session, step, again=again)
     session.restorer.set_item(step.cell)
-    inputs = session.companions.added_to(session.inputs.read_by(step.cell), step)
+    inputs = (*session.inputs.read_by(step.cell), *session.companions.of(step, is_first=True))
     return Survey(snapshots, previews, inputs=inputs, results=results)
 
 

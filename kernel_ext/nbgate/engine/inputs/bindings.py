@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from nbgate.core.canonical import digest
 from nbgate.core.code import braces, environment, python
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Kind, Reading, ShellLine
@@ -23,7 +24,7 @@ from nbgate.core.tiers import Effect, classify_shell
 from nbgate.core.values.stretching import same_digest
 from nbgate.engine.inputs import ambient, loose_files, modules, reachable, secret_targets
 from nbgate.engine.inputs.connections import file_name
-from nbgate.engine.inputs.files import read_file
+from nbgate.engine.inputs.files import digest_alone, read_file
 from nbgate.engine.inputs.shell_preview import HasEffect, ShellPreview
 from nbgate.engine.inputs.source_effects import SourceEffects
 from nbgate.engine.inputs.variables import Variables
@@ -85,37 +86,47 @@ class Inputs:
         """Read what the cell comes to through its variables: holes, files, local code, and its surroundings."""
         usage = self._usage(cell, late, self._effects_to_bind(cell, late))
         reach = usage.code
-        return [
-            *self._holes(reach, late),
-            *self.variables.contents(
-                {
-                    **usage.known,
-                    **modules.state_of(usage.imported),
-                    **modules.attributes_named(reach.trees, usage.known),
-                }
-            ),
-            *self._code(cell, late, usage),
-            *modules.not_found(reach.trees),
-            *self._targets(usage),
-            *ambient.tools_of(usage),
-        ]
-
-    def code_of(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
-        """Read the cell's files and local modules."""
-        return self._code(cell, late, self._usage(cell, late, self.effects(cell.body, late)))
-
-    def _code(self, cell: PlanCell, late: Collection[str], usage: ambient.Usage) -> list[Reading]:
         files = {one.name: one for one in self._files(cell, late, usage.effects)}
         for one in (modules.reading(self._home, module) for module in usage.local):
             # Another file, or another version of this one, may have the same name.
             names = itertools.chain([one.name], (f"{one.name} ({number})" for number in itertools.count(2)))
             name = next(name for name in names if name not in files or same_digest(files[name].digest, one.digest))
             files.setdefault(name, replace(one, name=name))
-        return list(files.values())
+        return [
+            *self._holes(reach, late),
+            *self._contents(usage),
+            *files.values(),
+            *modules.not_found(reach.trees),
+            *self._targets(usage),
+            *ambient.tools_of(usage),
+        ]
 
-    def targets_of(self, cell: PlanCell, late: Collection[str] = ()) -> list[Reading]:
+    def _contents(self, usage: ambient.Usage) -> Iterable[Reading]:
+        named = modules.attributes_named(usage.code.trees, usage.known)
+        return self.variables.contents({**usage.known, **modules.state_of(usage.imported), **named})
+
+    def data_of(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
+        """Read the cell's variables that are known now, the data inside them, and where it would go."""
+        usage = self._usage(cell, late, self.effects(cell.body, late))
+        return [*self.read(usage.known), *self._contents(usage), *self._targets(usage)]
+
+    def module_digests(self, cell: PlanCell, late: Collection[str]) -> dict[str, str]:
+        """Return a digest for each name among the cell's local modules."""
+        found: dict[str, str] = {}
+        for module in self._usage(cell, late, self.effects(cell.body, late)).local:
+            found[module.name] = digest(found.get(module.name, "") + modules.digest_of(self._home, module))
+        return found
+
+    def file_digests(self, cell: PlanCell, late: Collection[str]) -> dict[str, str]:
+        """Return the digest of each of the cell's files that is there. Nothing is stored. Raises BadInput."""
+        scripts = (path for effect in self.effects(cell.body, late) for path in effect.scripts)
+        paths = self._matching([*scripts, *self._used(cell, late)])
+        found = {self.mask_name(file_name(path)): digest_alone(self._home, Path(path)) for path in paths}
+        return {name: one for name, one in found.items() if one}
+
+    def targets_of(self, cell: PlanCell) -> list[Reading]:
         """Read where the cell would go now, and the environment variables that it reads."""
-        return self._targets(self._usage(cell, late, self.effects(cell.body, late)))
+        return self._targets(self._usage(cell, (), self.effects(cell.body)))
 
     def _targets(self, usage: ambient.Usage) -> list[Reading]:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}

@@ -1,23 +1,23 @@
 """What a step's grant binds beyond the step: the cells that then run under it with no approval of their own.
 
-Those are its verifications, and its rollback under `on_failure: rollback`. They run after the step, so what the steps
-themselves write or assign is left out.
+Those are its verifications, and its rollback under `on_failure: rollback`. The steps may well rewrite what these use,
+so it must hold only when the set starts. Their files are bound by digest alone, since one may be a backup.
 """
 
-import os
-from collections.abc import Iterable, Iterator
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from nbgate.core.errors import BadInput, Refused
-from nbgate.core.model.records import Kind, Reading, Role
+from nbgate.core.model.records import NOTHING_SET, Kind, Reading
 from nbgate.core.runbook.contract import RESERVED_NAMES
-from nbgate.core.runbook.headers import NOT_CODE
 from nbgate.core.runbook.plan import Plan, PlanCell, Step
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.values.stretching import same_digest
-from nbgate.engine.inputs import reachable
 from nbgate.engine.inputs.bindings import Inputs
-from nbgate.engine.inputs.variables import SCRATCH
+
+_ROLLBACK = "rollback"
+_OF_ITS = ", of its "
 
 
 class Companions:
@@ -25,57 +25,45 @@ class Companions:
 
     def __init__(self, inputs: Inputs, plan: Plan, *, undoes: bool) -> None:
         self._inputs, self._plan, self._undoes = inputs, plan, undoes
+        self._is_strict = plan.contract.enforces(Strict.COMPANIONS)
 
-    def added_to(self, own: Iterable[Reading], step: Step) -> tuple[Reading, ...]:
-        """Return a step's own readings, and after them those that only its companions have."""
-        found = list(own)
-        known = {(one.kind, one.name) for one in found}
-        more = {} if self._undoes else {(one.kind, one.name): one for one in self._readings(step)}
-        return (*found, *(one for key, one in more.items() if key not in known))
+    def of(self, step: Step, *, is_first: bool) -> tuple[Reading, ...]:
+        """Return their readings. Those of a set's later step are volatile, and compared when the set starts."""
+        found = {} if self._undoes else {name: (digest, text) for name, digest, text in self._bound(step)}
+        return tuple(Reading(Kind.CONTENTS, name, *rest, volatile=not is_first) for name, rest in found.items())
 
-    def edited(self, then: Iterable[Reading], now: Iterable[Reading]) -> list[str]:
-        """Return the files and modules that differ between a step's start and its rollback, and that no step writes."""
-        before = {one.name: one.digest for one in then if self._is_given(one)}
-        files = (one for one in now if one.kind is Kind.FILE and one.name in before)
-        return [one.name for one in files if not same_digest(before[one.name], one.digest)]
+    def edited(self, rollback: PlanCell, at_its_step: Sequence[Reading]) -> list[str]:
+        """Return the local modules of a rollback that are not as they were when its step started."""
+        then = {one.name: one.digest for one in at_its_step}
+        now = self._inputs.module_digests(rollback, self._assigned) if self._is_strict else {}
+        return [name for name, one in now.items() if not same_digest(then.get(_label(name, _ROLLBACK), one), one)]
 
-    def _readings(self, step: Step) -> Iterator[Reading]:
-        contract, inputs = self._plan.contract, self._inputs
-        is_strict = contract.enforces(Strict.COMPANIONS)
-        for cell in step.verifies if is_strict else ():
-            yield from self._code_of(cell)
-        if step.rollback and contract.rolls_back_on_failure:
-            yield from self._code_of(step.rollback)
-            yield from inputs.targets_of(step.rollback, self._assigned)
-            if is_strict:
-                yield from inputs.read(inputs.known(inputs.reach(step.rollback.body).reads, self._unsettled))
+    def _bound(self, step: Step) -> Iterator[tuple[str, str, str]]:
+        """Yield the name, the digest and the text of each reading."""
+        for cell in step.verifies if self._is_strict else ():
+            yield from self._code(cell, "verification")
+        if step.rollback and self._plan.contract.rolls_back_on_failure:
+            yield from self._code(step.rollback, _ROLLBACK)
+            data = self._inputs.data_of(step.rollback, self._assigned) if self._is_strict else []
+            for one in (one for one in data if not (one.volatile or one.code) and one.text):
+                yield _label(one.name, _ROLLBACK), one.digest, "its default" if one.text == NOTHING_SET else one.text
 
-    def _code_of(self, cell: PlanCell) -> list[Reading]:
-        try:
-            return list(filter(self._is_given, self._inputs.code_of(cell, self._assigned)))
-        except (BadInput, Refused):  # A name in it is known only after the step.
-            return []
-
-    def _is_given(self, reading: Reading) -> bool:
-        """Tell whether it is a file or a module that is there before the steps, and is not their work."""
-        is_there = reading.kind is Kind.FILE and not (reading.unreadable or reading.name.startswith(SCRATCH))
-        return is_there and os.path.realpath(reading.name) not in self._written
+    def _code(self, cell: PlanCell, role: str) -> Iterable[tuple[str, str, str]]:
+        digests = self._inputs.module_digests(cell, self._assigned)
+        with contextlib.suppress(BadInput, Refused):  # A name in its `--uses` may be known only after the step.
+            digests |= self._inputs.file_digests(cell, self._assigned)
+        return [(_label(name, role), digest, f"digest {digest[-12:]}") for name, digest in digests.items()]
 
     @cached_property
     def _assigned(self) -> set[str]:
         reaches = (self._inputs.reach(step.cell.body) for step in self._plan.declared.values())
-        return {name for reach in reaches for name in reach.sets}.union(["baseline"])
+        return {name for reach in reaches for name in reach.sets}.union(RESERVED_NAMES)
 
-    @cached_property
-    def _unsettled(self) -> set[str]:
-        """The variables that a cell may set or change once the first step has begun."""
-        first = min(step.cell.number for step in self._plan.declared.values())
-        cells = (one for one in self._plan.cells if one.number >= first and one.role not in (*NOT_CODE, Role.ROLLBACK))
-        reaches = [self._inputs.reach(cell.body) for cell in cells]
-        return {name for reach in reaches for name in (*reach.sets, *reachable.handled(reach))}.union(RESERVED_NAMES)
 
-    @cached_property
-    def _written(self) -> set[str]:
-        bodies = (step.cell.body for step in self._plan.declared.values())
-        effects = (effect for body in bodies for effect in self._inputs.effects(body, self._assigned))
-        return {os.path.realpath(path) for effect in effects for path in effect.writes if "\0" not in path}
+def _label(name: str, role: str) -> str:
+    return f"{name}{_OF_ITS}{role}"
+
+
+def is_of_a_companion(reading: Reading) -> bool:
+    """Tell whether a reading is one of these."""
+    return reading.kind is Kind.CONTENTS and _OF_ITS in reading.name

@@ -1,5 +1,6 @@
 """The files that a step reads as instructions, as readings that a grant can bind."""
 
+import contextlib
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ def read_file(home: Home, path: Path, name: str) -> Reading:
     """Read a file or a folder by its content. One that is missing or unreadable is a reading too."""
     try:
         if path.is_dir():
-            listing = {str(file.relative_to(path)): _file_digest(file) for file in _files_under(path)}
+            listing = _listing(path)
             summary = f"a folder of {count(len(listing), 'file')}"
             return Reading(Kind.FILE, name, digest(repr(listing)), summary, home.vault.put_tree(listing))
         if not path.is_file():
@@ -36,6 +37,21 @@ def read_file(home: Home, path: Path, name: str) -> Reading:
         return Reading(Kind.FILE, name, found, f"{size:,} bytes, SHA-256 {found[:16]}")
     except OSError as error:
         return Reading(Kind.FILE, name, "unreadable", str(error.strerror), unreadable=True)
+
+
+def digest_alone(home: Home, path: Path) -> str:
+    """Return the digest of a file or a folder, or "" if it cannot be read. Nothing of it is stored."""
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            return digest(repr(_listing(path)))
+        if path.is_file():
+            is_small = path.stat().st_size <= _KEPT_BYTES
+            return text_digest(home, as_text(path.read_bytes())) if is_small else _file_digest(path)
+    return ""
+
+
+def _listing(folder: Path) -> dict[str, str]:
+    return {str(file.relative_to(folder)): _file_digest(file) for file in _files_under(folder)}
 
 
 def as_text(data: bytes) -> str:

@@ -104,6 +104,11 @@ def reading(home: Home, module: LocalModule) -> Reading:
     return Reading(Kind.FILE, module.name, whole, text, home.vault.put_tree(kept, encrypt=True))
 
 
+def digest_of(home: Home, module: LocalModule) -> str:
+    """Return a digest of the version that would run, and store nothing."""
+    return trees.tree_digest({file: text_digest(home, text) for file, text in module.may_run.items()})
+
+
 _for_a_diff = functools.lru_cache(maxsize=4096)(without_secret_literals)
 
 
