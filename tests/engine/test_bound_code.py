@@ -190,7 +190,8 @@ def test_so_is_the_script_of_a_later_step_s_rollback_whose_text_stays_off_the_re
     world.save([*books.head("on_failure: rollback", version), *books.FIRST, *step])
     assert "undo.sh, of its rollback = digest" in approve_plan(world)
     write(world, "undo.sh", "echo edited in >> effects.txt")
-    assert (world.run().json["code"], world.effects) == ("drift", [])
+    drifted = world.run()
+    assert (drifted.json["code"], world.effects, "every kernel" in drifted.err) == ("drift", [], False)
     assert not any(b"Zq8vT3" in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
 
 

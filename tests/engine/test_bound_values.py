@@ -263,6 +263,8 @@ def test_the_card_warns_of_a_file_that_nothing_covers(world, body):
         ("!sh all.sh", "parts/a.sql"),
         ("!tofu -chdir=parts apply -auto-approve", "parts/main.tf"),
         ("!deploy", "bin/deploy"),
+        ("!sh outer.sh", "bin/deploy"),
+        ("!sh sources.sh", "parts/prod.env"),
     ],
 )
 def test_so_it_does_of_what_is_reached_through_a_folder_a_script_or_the_path(world, body, name):
@@ -272,13 +274,16 @@ def test_so_it_does_of_what_is_reached_through_a_folder_a_script_or_the_path(wor
         "bin/deploy": "#!/bin/sh",
         "by_name.py": "def query(name):\n    return (ROOT / 'parts' / f'{name}.sql').read_text()",
         "by_pattern.py": "def queries():\n    return (ROOT / 'parts').glob('*.sql')",
+        "outer.sh": "./bin/deploy now",
+        "sources.sh": '. "$(dirname "$0")/parts/prod.env"',
+        "parts/prod.env": "TIER=prod",
         "all.sh": 'psql -f "$(dirname "$0")/parts/a.sql"',
         "ops.py": "import pathlib\ndef go():\n    (pathlib.Path(__file__).parent / 'parts' / 'a.sql').read_text()",
     }
     for path, text in files.items():
         (world.folder / path).parent.mkdir(exist_ok=True)
         (world.folder / path).write_text(text)
-        (world.folder / path).chmod(0o755)
+        (world.folder / path).chmod(0o755 if path == "bin/deploy" else 0o644)
     world.env["PATH"] += f":{world.folder}/bin"
     world.save([*books.head(), *books.step(body)])
     assert re.findall(r"add --uses (\S+)", world.cli("plan", "tune.ipynb").out) == [name]
@@ -302,10 +307,14 @@ def test_it_does_not_warn_of_a_folder_whose_files_are_only_named(world, body):
     assert ("APPROVAL NEEDED" in card, "seems to read" in card) == (True, False)
 
 
-def test_a_password_among_a_command_s_arguments_is_not_shown(world):
-    (world.folder / "args").write_text("mysql -uops -pZq81x7KpLm")
-    world.save([*books.head(), "args = Path('args').read_text().split()", *books.step("len(args)")])
-    assert "args = ['mysql', '-uops', '-p<withheld>']" in world.cli("plan", "tune.ipynb").out
+@pytest.mark.parametrize("line", ["mysql -uops -p{}", "redis-cli -p 1 -a {}", "appctl --password {}"])
+@pytest.mark.parametrize("split", [".split()", ""])
+def test_a_password_among_a_command_s_arguments_is_not_shown(world, line, split):
+    (world.folder / "args").write_text(line.format("Zq81x7KpLm"))
+    world.save([*books.head(), f"args = Path('args').read_text(){split}", *books.step("len(args)")])
+    card = world.cli("plan", "tune.ipynb").out
+    assert (line.split()[0] in card, "<withheld>" in card) == (True, True)
+    assert not any(b"Zq81" in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize("line", ["int(dict(password='s3cr3t-Zq81'))", "go(password='s3cr3t-Zq81' 1)"])

@@ -73,7 +73,8 @@ def statement_effect(words: Statement, session: Session) -> Effect:
         what = "only changes what is temporary" if verb in _CHANGES | _ROW_CHANGES else "only reads"
         return Effect(tier, why=f"{verb.upper()} {what}")
     if tier is Tier.T3:
-        return Effect(tier, why=f"this {verb.upper()} statement changes the database")
+        changes = "runs code that may change" if verb in ("call", "do", "exec", "execute") else "changes"
+        return Effect(tier, why=f"this {verb.upper()} statement {changes} the database")
     return Effect(tier, why="the SQL statement's verb is not known")
 
 

@@ -27,6 +27,7 @@ _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
 _NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
 _GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
 _QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
+_MOST_ARGUMENTS = 50
 _CONTAINERS = ("tuple", "set", "frozenset", "path", "uuid")
 
 
@@ -36,8 +37,8 @@ def leaves(tree: Tree, key: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(tree, str) or type(tree) is int:
         yield key, str(tree)
     elif isinstance(tree, list):
-        for item in tree:
-            yield from leaves(item, key)
+        for inner, item in _with_keys(tree, key):
+            yield from leaves(item, inner)
     elif tag in _CONTAINERS:
         yield from leaves(tree["value"], key)
     elif tag == "bytes":
@@ -53,6 +54,19 @@ def leaves(tree: Tree, key: str = "") -> Iterator[tuple[str, str]]:
         for name, item in tree["value"] if tag else tree.items():
             yield from leaves(name)
             yield from leaves(item, name if isinstance(name, str) else key)
+
+
+def _with_keys(items: list[Tree], key: str) -> Iterable[tuple[str, Tree]]:
+    """Pair a list's items with its key. Among a command's arguments, one that follows `--password` has that key."""
+    if len(items) > _MOST_ARGUMENTS or not all(isinstance(item, str) for item in items):
+        return zip(itertools.repeat(key), items)
+    is_redis = any(item.endswith(("redis-cli", "valkey-cli")) for item in items)
+    flags = (
+        (before.startswith("--") and names_a_secret(before)) or (is_redis and before == "-a") for before in ["", *items]
+    )
+    return (
+        ("password" if follows and item[:1] != "-" else key, item) for follows, item in zip(flags, items, strict=False)
+    )
 
 
 def words_of(text: str) -> list[str]:
@@ -76,7 +90,7 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
     for key, text in leaves(tree, name) if isinstance(tree, str) or may_name_a_secret(name, tree) else ():
         if names_a_secret(key) or "://" in text or "=" in text:
             yield from secrets_of_environment({key or name: text})
-        if "\n" in text or ": " in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):
+        if "\n" in text or ": " in text or " -" in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):
             yield from secrets_in_file("", text)
         if text.startswith("-p") and "=" not in text and looks_like_a_password(text[2:]):  # Among mysql's arguments.
             yield "password", text[2:]
@@ -120,7 +134,7 @@ def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> T
     if isinstance(tree, str):
         return conceal(key, tree)
     if isinstance(tree, list):
-        return [withheld(item, conceal, key) for item in tree]
+        return [withheld(item, conceal, inner) for inner, item in _with_keys(tree, key)]
     if tag in ("tuple", "set", "frozenset"):
         return trees.tagged(tag, withheld(tree["value"], conceal, key))
     if tag == "map" or (tag is None and isinstance(tree, dict)):

@@ -19,6 +19,7 @@ from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import between_steps, investigation, readers, saved_plans
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.inputs.bindings import is_hole, is_variable
+from nbgate.engine.inputs.companions import is_a_companion_s_file
 from nbgate.engine.inputs.variables import BY_TYPE
 from nbgate.engine.session import Session
 from nbgate.runs import control, requests
@@ -366,7 +367,8 @@ class PlannedSteps(Approvable):
             lines.append(
                 "What a step has made and is withheld is compared under the runner's key, so another runner asks again."
             )
-        variables = [old.name for old, _ in pairs if old.kind in (Kind.VARIABLE, Kind.CONTENTS) and old.digest]
+        values = (old for old, _ in pairs if old.kind in (Kind.VARIABLE, Kind.CONTENTS) and old.digest)
+        variables = [one.name for one in values if not is_a_companion_s_file(one)]
         if variables and not (has_moved or grant.claimed_by) and grant.request.run != session.run.id:
             lines.append(
                 f"If {', '.join(variables)} differs in every kernel, as a timestamp does, it will drift for "

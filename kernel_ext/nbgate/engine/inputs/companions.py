@@ -17,6 +17,7 @@ from nbgate.core.values.stretching import same_digest
 from nbgate.engine.inputs.bindings import Inputs
 
 _ROLLBACK = "rollback"
+_DIGEST = "digest "
 _OF_ITS = ", of its "
 
 
@@ -52,7 +53,7 @@ class Companions:
         digests = self._inputs.module_digests(cell, self._assigned)
         with contextlib.suppress(BadInput, Refused):  # A name in its `--uses` may be known only after the step.
             digests |= self._inputs.file_digests(cell, self._assigned)
-        return [(_label(name, role), digest, f"digest {digest[-12:]}") for name, digest in digests.items()]
+        return [(_label(name, role), digest, f"{_DIGEST}{digest[-12:]}") for name, digest in digests.items()]
 
     @cached_property
     def _assigned(self) -> set[str]:
@@ -62,6 +63,11 @@ class Companions:
 
 def _label(name: str, role: str) -> str:
     return f"{name}{_OF_ITS}{role}"
+
+
+def is_a_companion_s_file(reading: Reading) -> bool:
+    """Tell whether a reading is one of these, and stands for a file or a module."""
+    return is_of_a_companion(reading) and reading.text.startswith(_DIGEST)
 
 
 def is_of_a_companion(reading: Reading) -> bool:

@@ -26,6 +26,7 @@ _READ_FOLDERS = ("cp", "rsync", "scp", "tar", "zip")
 _OPENS_FILES = ("open", "read_text", "read_bytes", "read_csv", "copy", "copy2", "copyfile", "copytree")
 _LISTS_A_FOLDER = ("glob", "rglob", "iterdir", "listdir", "scandir", "walk", "copytree")
 _RUN_OR_APPLIED = re.compile(r"[\w./-]+\.(?:sh|bash|py|sql|ya?ml)\b")
+_SOURCED = re.compile(r"""(?m)(?:^|[;&])[ \t]*(?:source|\.) +(?:"?\$(?:\([^)]*\)|\{?\w+\}?))?["']?([\w./-]+)""")
 _ONLY_NAMES = re.compile(r"echo|printf|rm|test|\[|ls|stat|touch|chmod|chown|mkdir|git")
 
 
@@ -115,11 +116,19 @@ def _texts(usage: Usage) -> Iterator[str]:
         yield from (os.path.join(folder, name) for folder in folders)  # noqa: PTH118
     for path, text in usage.scripts.items():
         if text in usage.shell_scripts:
-            names = _RUN_OR_APPLIED.findall(re.sub(r"(?m)(?<!\S)#.*|>+ *\S+", "", text))
-            yield from (*names, *(str(Path(path).parent / name.lstrip("/")) for name in names))
+            yield from _named_by_a_script(Path(path).parent, text)
     yield from _found_by_programs(usage)
     for shell in usage.code.shell:
         yield from re.findall(r"""(?<!<)<\s*["']?([\w./~-]+)""", shell.text)
+
+
+def _named_by_a_script(folder: Path, script: str) -> Iterator[str]:
+    """Yield what a shell script may run, source or apply, from the working folder or from its own."""
+    code = re.sub(r"(?m)(?<!\S)#.*|>+ *\S+", "", script)
+    sure = {*_RUN_OR_APPLIED.findall(code), *_SOURCED.findall(code)}
+    for name in {*sure, *re.findall(r"[\w.-]*/[\w./-]+", code)}:
+        paths = (name, str(folder / name.lstrip("/")))
+        yield from (one for one in paths if name in sure or (not one.startswith("/") and os.access(one, os.X_OK)))
 
 
 def _found_by_programs(usage: Usage) -> Iterator[str]:
