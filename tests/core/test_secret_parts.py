@@ -49,6 +49,8 @@ def test_the_quick_search_of_a_whole_value_overlooks_no_named_secret(value):
         ["masteruser", "", "masterauth", "xK3vq9Zt", "requirepass", "", "maxmemory-policy", "allkeys-lru"],
         "requirepass\nxK3vq9Zt\n",
         [["maxmemory", "0"], ["password", "xK3vq9Zt"]],
+        ["primaryauth", "xK3vq9Zt"],
+        "db1:5432:shop:app:xK3vq9Zt\n",
         [b"requirepass", b"xK3vq9Zt"],
     ],
 )
@@ -63,8 +65,13 @@ def test_a_passphrase_is_evident_and_the_name_of_a_secret_is_not():
 
 
 def test_a_name_that_merely_follows_the_word_password_is_no_secret():
-    values = ({"password": None, "session_timeout_in_seconds": 3}, ["password", "password_reset_sent_at", "token", "x"])
-    assert [withholding.evident_secrets("", value) for value in values] == [[], []]
+    values = (
+        {"password": None, "session_timeout_in_seconds": 3},
+        ["password", "password_reset_sent_at"],
+        ["api-token", "default-token-x7k2p"],
+    )
+    assert [withholding.evident_secrets("", value) for value in values] == [[], [], []]
+    assert withholding.evident_secrets("", ["requirepass", "XkQvmZtRwpLbNsYe"]) == [("password", "XkQvmZtRwpLbNsYe")]
 
 
 def test_the_pieces_into_which_a_parser_may_cut_a_url_s_password_are_secrets():

@@ -207,6 +207,42 @@ def test_the_steps_may_rewrite_what_their_rollbacks_and_verifications_use(world,
     assert world.effects == ["undo b", "undo b"]
 
 
+@pytest.mark.parametrize(
+    ("set_up", "rollback"),
+    [
+        ("pass", "\n!sh {name}/undo.sh"),
+        ("import sys", "\n!{sys.executable} {name}/undo.py"),
+        ("import helpers", " --uses helpers.py\nhelpers.mark(name)"),
+        (
+            "import tempfile\nundo = Path(tempfile.mkdtemp(), 'undo.sh')\nundo.write_text('echo $1 >> effects.txt')",
+            "\n!sh {undo} {name}",
+        ),
+    ],
+    ids=["a script for each item", "a module for each item", "a module that is also named", "a temporary script"],
+)
+def test_an_automatic_rollback_whose_code_nobody_has_edited_runs(world, set_up, rollback):
+    write(world, "helpers.py", HELPERS)
+    for name in "ab":
+        write(world, f"{name}/undo.sh", f"echo {name} >> effects.txt")
+        write(world, f"{name}/undo.py", "import lib")
+        write(world, f"{name}/lib.py", f"print({name!r}, file=open('effects.txt', 'a'))")
+    step = books.step("pass", "--each name in names", verify="assert name == 'a'")[:2]
+    head = [*books.head("on_failure: rollback", 2), f"{set_up}\nnames = ['a', 'b']"]
+    world.save([*head, *step, f"%%rollback only{rollback}"])
+    world.apply()
+    assert world.effects == ["b", "a"]
+
+
+def test_a_file_that_is_new_to_a_later_step_s_rollback_is_drift_and_no_password_can_be_guessed(world):
+    write(world, "undo/1.sh", script := "PGPASSWORD=summer2024\n")
+    cells = [*books.FIRST, *books.step("pass")[:2], "%%rollback only --uses 'undo/*.sh'\nlen(backup)"]
+    world.save([*books.head("on_failure: rollback", 2), "backup = Path('undo/1.sh').read_text()[11:]", *cells])
+    card = approve_plan(world)
+    assert ("backup, of its rollback" in card, "summer" in card, digest(script)[-12:] in card) == (True, False, False)
+    write(world, "undo/2.sh", "")
+    assert (world.run().json["code"], world.effects) == ("drift", [])
+
+
 def test_an_automatic_rollback_is_void_if_its_module_is_edited_while_the_step_runs(world):
     write(world, "helpers.py", HELPERS)
     write(world, "flaky", "")

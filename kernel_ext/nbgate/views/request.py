@@ -4,7 +4,17 @@ import itertools
 from collections.abc import Sequence
 from datetime import datetime
 
-from nbgate.core.model.records import Kind, Listing, Notice, Proposal, Request, Requirement, Result, RunKind
+from nbgate.core.model.records import (
+    NOTHING_SET,
+    Kind,
+    Listing,
+    Notice,
+    Proposal,
+    Request,
+    Requirement,
+    Result,
+    RunKind,
+)
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.items import group_of, label_of
@@ -146,7 +156,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         shell += [Code(line.text), *(Text(note, Tone.WARN) for note in line.notes)]
     in_the_grid = split_header(step.code.source)[0].among if len(proposals) > _ITEMS_SPELT_OUT else ""
     variables = [one for one in step.readings if one.kind is Kind.VARIABLE and one.name != in_the_grid]
-    inside = {one.name: one for one in step.readings if one.kind is Kind.CONTENTS}
+    inside = {one.name: one for one in step.readings if one.kind is Kind.CONTENTS and one.text != NOTHING_SET}
     reads = [parts.reading(one) for one in variables if not one.code and one.text and one.name not in inside]
     reads += map(parts.reading, inside.values())
     calls: list[Block] = [Code(one.text) for one in step.readings if one.code and one.text]

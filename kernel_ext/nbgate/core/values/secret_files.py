@@ -32,8 +32,22 @@ _OPTIONS = (
 _IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
 _SIGNS = (
     *("pass", "pw", "psk", "pin", "secret", "token", "key", "auth", "cred", "cookie", "sig"),
-    *("://", "@tcp(", "@unix(", "curl", "mysql", "mariadb", "redis-cli", "user ", "\0-p", "identified"),
+    *(
+        "://",
+        "@tcp(",
+        "@unix(",
+        "curl",
+        "mysql",
+        "mariadb",
+        "redis-cli",
+        ":5432:",
+        ":*:",
+        "user ",
+        "\0-p",
+        "identified",
+    ),
 )
+_PGPASS = re.compile(r"(?m)^[\w.*/-]+:(?:5432|\*):[\w*-]+:[\w.@*-]+:([^\s:]{4,})$")
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")
 
 
@@ -48,6 +62,7 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
         yield from secrets_in("key", text)
     if not has_a_sign(text):
         return
+    yield from (("password", value) for value in _PGPASS.findall(text))
     for key in _PRIVATE_KEY.findall(text):
         yield from secrets_in("private_key", key)
     for document in re.split(r"(?m)^---", text):

@@ -27,6 +27,7 @@ _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
 _NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
 _GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
 _QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
+_OF_REDIS = re.compile("requirepass|(master|primary)auth|tls-[a-z-]+-pass")
 _MOST_ARGUMENTS = 50
 _CONTAINERS = ("tuple", "set", "frozenset", "path", "uuid")
 
@@ -123,8 +124,9 @@ def _after_their_names(tree: Tree) -> Iterator[Part]:
     """
     lines = (line for _, text in leaves(tree) for line in text.splitlines() or [""])
     for name, value in itertools.pairwise(lines):
-        is_a_word = " " not in value and not value.isalpha()
-        if re.fullmatch("[a-z-]+", name) and names_a_secret(name) and is_a_word and looks_like_a_password(value):
+        if _OF_REDIS.fullmatch(name) and not re.fullmatch("[a-z_-]*", value):
+            yield "password", value
+        elif name == "password" and " " not in value and not value.isalpha() and looks_like_a_password(value):
             yield name, value
 
 

@@ -230,8 +230,11 @@ class PlannedSteps(Approvable):
             return "It would go to another target than the step did."
         forward = (run for run in session.journal.chain_runs() if not run.undoes)
         then = {step.id: step.inputs for run in forward for step in run.started}
-        steps = (step for step in session.program.steps if step.id in then)
-        edited = [name for step in steps for name in session.companions.edited(step.cell, then[step.id])]
+        edited = []
+        for step in (step for step in session.program.steps if step.id in then):
+            with session.restorer.as_of(step):
+                edited += session.companions.edited(step.cell, then[step.id])
+        session.restorer.set_item(self.step.cell)
         return f"{', '.join(dict.fromkeys(edited))} changed after the step had started." if edited else ""
 
     def _withdraw_superseded(self, request: Request) -> None:
@@ -327,7 +330,7 @@ class PlannedSteps(Approvable):
         session = self.session
         previews = [(await readers.preview(session, cell, aside=True)).reading for cell in step.previews]
         own = session.inputs.reached_by(step.cell, [one.name for one in proposal.late])
-        reached = [*own, *session.companions.of(step, is_first=False)]
+        reached = [*own, *session.companions.of(step, is_first=True)]
         approved = [_as_the_set_starts(one) for one in proposal.readings if not is_variable(one)]
         return [*compare.moved(approved, [*previews, *reached]), *self._unapproved(proposal, step, reached)]
 

@@ -121,7 +121,8 @@ class Inputs:
         """Return the digest of each of the cell's files that is there. Nothing is stored. Raises BadInput."""
         scripts = (path for effect in self.effects(cell.body, late) for path in effect.scripts)
         paths = self._matching([*scripts, *self._used(cell, late)])
-        found = {self.mask_name(file_name(path)): digest_alone(self._home, Path(path)) for path in paths}
+        given = (path for path in paths if not self._guard.is_free(path))  # Each kernel makes its own temporary ones.
+        found = {self.mask_name(file_name(path)): digest_alone(self._home, Path(path)) for path in given}
         return {name: one for name, one in found.items() if one}
 
     def targets_of(self, cell: PlanCell) -> list[Reading]:

@@ -1,7 +1,7 @@
 """What a step's grant binds beyond the step: the cells that then run under it with no approval of their own.
 
 Those are its verifications, and its rollback under `on_failure: rollback`. The steps may well rewrite what these use,
-so it must hold only when the set starts. Their files are bound by digest alone, since one may be a backup.
+so it must hold only when the set starts. Files and values are shown by digest alone, since one may be a backup.
 """
 
 import contextlib
@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from nbgate.core.errors import BadInput, Refused
-from nbgate.core.model.records import NOTHING_SET, Kind, Reading
+from nbgate.core.model.records import Kind, Reading, Role
 from nbgate.core.runbook.contract import RESERVED_NAMES
+from nbgate.core.runbook.headers import NOT_CODE
 from nbgate.core.runbook.plan import Plan, PlanCell, Step
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.values.stretching import same_digest
@@ -45,20 +46,28 @@ class Companions:
             yield from self._code(cell, "verification")
         if step.rollback and self._plan.contract.rolls_back_on_failure:
             yield from self._code(step.rollback, _ROLLBACK)
-            data = self._inputs.data_of(step.rollback, self._assigned) if self._is_strict else []
+            data = self._inputs.data_of(step.rollback, self._unsettled) if self._is_strict else []
             for one in (one for one in data if not (one.volatile or one.code) and one.text):
-                yield _label(one.name, _ROLLBACK), one.digest, "its default" if one.text == NOTHING_SET else one.text
+                text = one.text if one.kind is Kind.TARGET else f"a value with {_DIGEST}{one.digest[-12:]}"
+                yield _label(one.name, _ROLLBACK), one.digest, text
 
     def _code(self, cell: PlanCell, role: str) -> Iterable[tuple[str, str, str]]:
         digests = self._inputs.module_digests(cell, self._assigned)
         with contextlib.suppress(BadInput, Refused):  # A name in its `--uses` may be known only after the step.
-            digests |= self._inputs.file_digests(cell, self._assigned)
+            digests = self._inputs.file_digests(cell, self._assigned) | digests
         return [(_label(name, role), digest, f"{_DIGEST}{digest[-12:]}") for name, digest in digests.items()]
 
     @cached_property
     def _assigned(self) -> set[str]:
         reaches = (self._inputs.reach(step.cell.body) for step in self._plan.declared.values())
         return {name for reach in reaches for name in reach.sets}.union(RESERVED_NAMES)
+
+    @cached_property
+    def _unsettled(self) -> set[str]:
+        """Those, and the variables that other cells assign once the first step has run."""
+        first = min(step.cell.number for step in self._plan.declared.values())
+        cells = (one for one in self._plan.cells if one.number > first and one.role not in (*NOT_CODE, Role.ROLLBACK))
+        return self._assigned.union(*(self._inputs.reach(cell.body).sets for cell in cells))
 
 
 def _label(name: str, role: str) -> str:

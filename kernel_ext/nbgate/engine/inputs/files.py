@@ -28,11 +28,8 @@ def read_file(home: Home, path: Path, name: str) -> Reading:
         size = path.stat().st_size
         if size <= _KEPT_BYTES and b"\0" not in (data := path.read_bytes()):
             text = as_text(data)
-            for owner, secret in secrets_in_file(path.name, text):
-                home.masker.add_in_bulk(owner, secret, guessed=False)
-            shown, bound = clip(home.vault.redact(text)), home.vault.for_digest(text)
-            found = home.vault.unguessable(digest(bound), bound)
-            return Reading(Kind.FILE, name, found, shown, home.vault.put_tree(text))
+            found = _digest_past_secrets(home, path, text)
+            return Reading(Kind.FILE, name, found, clip(home.vault.redact(text)), home.vault.put_tree(text))
         found = _file_digest(path)
         return Reading(Kind.FILE, name, found, f"{size:,} bytes, SHA-256 {found[:16]}")
     except OSError as error:
@@ -46,8 +43,16 @@ def digest_alone(home: Home, path: Path) -> str:
             return digest(repr(_listing(path)))
         if path.is_file():
             is_small = path.stat().st_size <= _KEPT_BYTES
-            return text_digest(home, as_text(path.read_bytes())) if is_small else _file_digest(path)
+            return _digest_past_secrets(home, path, as_text(path.read_bytes())) if is_small else _file_digest(path)
     return ""
+
+
+def _digest_past_secrets(home: Home, path: Path, text: str) -> str:
+    """Learn the secrets in a file's text, and return a digest from which they cannot be guessed."""
+    for owner, secret in secrets_in_file(path.name, text):
+        home.masker.add_in_bulk(owner, secret, guessed=False)
+    bound = home.vault.for_digest(text)
+    return home.vault.unguessable(digest(bound), bound)
 
 
 def _listing(folder: Path) -> dict[str, str]:
