@@ -59,7 +59,10 @@ def _places(text: str) -> Iterator[str]:
         yield re.split(r"[/?#]", rest)[0] if url[1] in _WEB else rest
     elif text.startswith("{"):
         for key, value in _json_fields(text, _MANY_SECRETS.search):
-            yield from _places(value) if _URL.fullmatch(value) else [value] * names_an_address(key)
+            if _URL.fullmatch(value):
+                yield from _places(value)
+            elif names_an_address(key):
+                yield value
     elif any(names_an_address(key) for key, _ in _PAIR.findall(text)):
         yield _without_login(re.sub(r"://\S*@", "://", text))
 

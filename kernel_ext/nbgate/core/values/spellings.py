@@ -13,7 +13,7 @@ from nbgate.core.values.secret_parts import SHORTEST
 
 SHORTEST_END = 12  # Of a secret that was cut short, as pandas does to a long value.
 # The signs that are not escaped: by urllib, by a strict encoder, by JavaScript, by SQLAlchemy, and in a login.
-_LEFT_IN_A_URL = ("/", "", "!*'()", " +", "!$&'()*+,;=", "$&+,;=")
+_LEFT_IN_A_URL = ("/", "", "!*'()", " +", "!$&'*+,;=()", "$&+,;=")
 
 Match = tuple[int, int, str]  # Start, end and spelling.
 
