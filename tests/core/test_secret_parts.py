@@ -51,6 +51,8 @@ def test_the_quick_search_of_a_whole_value_overlooks_no_named_secret(value):
         [["maxmemory", "0"], ["password", "xK3vq9Zt"]],
         ["primaryauth", "xK3vq9Zt"],
         "db1:5432:shop:app:xK3vq9Zt\n",
+        ["appctl", "--port", 8080, "-password", "xK3vq9Zt"],
+        "name\nmymaster\nauth-pass\nxK3vq9Zt\n",
         [b"requirepass", b"xK3vq9Zt"],
     ],
 )
@@ -72,6 +74,19 @@ def test_a_name_that_merely_follows_the_word_password_is_no_secret():
     )
     assert [withholding.evident_secrets("", value) for value in values] == [[], [], []]
     assert withholding.evident_secrets("", ["requirepass", "XkQvmZtRwpLbNsYe"]) == [("password", "XkQvmZtRwpLbNsYe")]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "kubectl get secret tls2024 -n prod",
+        "db1:5432:orders:app:primary\n",
+        ["gcloud", "secrets", "versions", "access", "--secret", "db-login"],
+        ["helm", "upgrade", "--pass-credentials", "web01"],
+    ],
+)
+def test_a_command_s_names_and_an_inventory_are_no_secrets(value):
+    assert list(withholding.named_secrets("value", value)) == []
 
 
 def test_the_pieces_into_which_a_parser_may_cut_a_url_s_password_are_secrets():

@@ -22,7 +22,9 @@ _SETTING = re.compile(
 _LITERAL = r"""([^\s$`{<(\["';,]+)(?=["';,\s]|$)"""
 # A name and its value anywhere in a line, as in redis.conf, in nginx's headers, or after curl's -H.
 _DIRECTIVE = re.compile(rf"""(?<![\w.-])(?=([\w.-]+):?[ \t]+["']?(?:(?i:bearer|basic|token) )?{_LITERAL})""")
+PASSWORD_FLAG = re.compile("--?(?:password|pass|token|api-key)")
 _OPTIONS = (
+    f" {PASSWORD_FLAG.pattern} ",
     r"""\bcurl\b.{0,300} (?:-u|--user) ["']?[^\s:]+:""",
     r"\b(?:mysql|mariadb)\w*\b.{0,300} -p",
     r"\bredis-cli\b.{0,300} -a ",
@@ -62,7 +64,7 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
         yield from secrets_in("key", text)
     if not has_a_sign(text):
         return
-    yield from (("password", value) for value in _PGPASS.findall(text))
+    yield from (("password", value) for value in _PGPASS.findall(text) if looks_like_a_password(value, ""))
     for key in _PRIVATE_KEY.findall(text):
         yield from secrets_in("private_key", key)
     for document in re.split(r"(?m)^---", text):
@@ -77,4 +79,9 @@ def secrets_in_file(name: str, text: str) -> Iterator[Part]:
     for key, value in _DIRECTIVE.findall(text):
         if names_a_secret(key) and looks_like_a_password(value):
             yield from secrets_of_environment({key.strip("-").replace("-", "_"): value})
+    yield from passwords_in_commands(text)
+
+
+def passwords_in_commands(text: str) -> Iterator[Part]:
+    """Yield the passwords that the commands in a text are given."""
     yield from (("password", value) for value in _IN_A_COMMAND.findall(text) if looks_like_a_password(value, ""))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from nbgate.core.values import trees
-from nbgate.core.values.secret_files import has_a_sign, secrets_in_file
+from nbgate.core.values.secret_files import PASSWORD_FLAG, has_a_sign, passwords_in_commands, secrets_in_file
 from nbgate.core.values.secret_parts import (
     Part,
     looks_like_a_password,
@@ -27,7 +27,7 @@ _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
 _NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
 _GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
 _QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
-_OF_REDIS = re.compile("requirepass|(master|primary)auth|tls-[a-z-]+-pass")
+_OF_REDIS = re.compile("requirepass|(master|primary)auth|[a-z-]+-pass")
 _MOST_ARGUMENTS = 50
 _CONTAINERS = ("tuple", "set", "frozenset", "path", "uuid")
 
@@ -62,9 +62,7 @@ def _with_keys(items: list[Tree], key: str) -> Iterable[tuple[str, Tree]]:
     if len(items) > _MOST_ARGUMENTS or not all(isinstance(item, str) for item in items):
         return zip(itertools.repeat(key), items)
     is_redis = any(item.endswith(("redis-cli", "valkey-cli")) for item in items)
-    flags = (
-        (before.startswith("--") and names_a_secret(before)) or (is_redis and before == "-a") for before in ["", *items]
-    )
+    flags = (PASSWORD_FLAG.fullmatch(before) or (is_redis and before == "-a") for before in ["", *items])
     return (
         ("password" if follows and item[:1] != "-" else key, item) for follows, item in zip(flags, items, strict=False)
     )
@@ -91,8 +89,10 @@ def named_secrets(name: str, tree: Tree) -> Iterator[Part]:
     for key, text in leaves(tree, name) if isinstance(tree, str) or may_name_a_secret(name, tree) else ():
         if names_a_secret(key) or "://" in text or "=" in text:
             yield from secrets_of_environment({key or name: text})
-        if "\n" in text or ": " in text or " -" in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):
+        if "\n" in text or ": " in text or (" " in text and names_a_secret(text.split(" ", 1)[0])):
             yield from secrets_in_file("", text)
+        elif " -" in text:
+            yield from passwords_in_commands(text)
         if text.startswith("-p") and "=" not in text and looks_like_a_password(text[2:]):  # Among mysql's arguments.
             yield "password", text[2:]
         if text.startswith(("{", "[")):
@@ -126,8 +126,8 @@ def _after_their_names(tree: Tree) -> Iterator[Part]:
     for name, value in itertools.pairwise(lines):
         if _OF_REDIS.fullmatch(name) and not re.fullmatch("[a-z_-]*", value):
             yield "password", value
-        elif name == "password" and " " not in value and not value.isalpha() and looks_like_a_password(value):
-            yield name, value
+        elif PASSWORD_FLAG.fullmatch(f"-{name.lstrip('-')}") and " " not in value and not value.isalpha():
+            yield "secret", value  # Under that label, what looks like a name is left.
 
 
 def withheld(tree: Tree, conceal: Callable[[str, str], str], key: str = "") -> Tree:
