@@ -198,3 +198,9 @@ def test_a_secret_is_masked_where_only_some_of_its_signs_are_escaped(secret, spe
     masker = Masker()
     masker.declare("pw", secret)
     assert masker.mask(f"ops:{spelt}@db") == "ops:<secret pw>@db"
+
+
+def test_a_token_is_withheld_wherever_its_dashes_fall_and_a_long_name_is_not():
+    names = "payments-api-7d9f8b6c5d-x2k4p AmazonEC2ContainerRegistryReadOnly idx_orders_2024_customerId"
+    assert withholding.without_random_words(names) == names
+    assert withholding.without_random_words("NU7ewsyzTN4_v89a8hLngJWm") == "<withheld: 24 characters>"

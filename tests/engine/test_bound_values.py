@@ -90,6 +90,12 @@ def test_so_is_that_in_local_objects_and_closures(world, carrier):
     assert (world.run().code, world.effects) == (0, ["only"])
 
 
+@pytest.mark.parametrize(("set_up", "warns"), [("import cfg", False), ("import cfg\ncfg.conf()", True)])
+def test_the_card_warns_of_a_cache_that_set_up_has_filled(world, set_up, warns):
+    (world.folder / "cfg.py").write_text("import functools\n@functools.cache\ndef conf():\n    return 1")
+    assert ("conf answers from a cache" in planned(world, set_up, "cfg.conf()").out) == warns
+
+
 def test_in_version_1_that_is_a_warning_and_an_open_item(world):
     planned(world, *DEEP["object"])
     done = with_other_ids(world)

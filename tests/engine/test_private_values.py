@@ -261,3 +261,12 @@ def test_a_new_password_is_masked_in_what_a_program_that_python_starts_repeats(w
     made = (world.folder / "made").read_bytes()
     assert "<secret new_password>" in world.record().read_text()
     assert not any(made in path.read_bytes() for path in world.home.path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("password", ["NU7ewsyzTN4_v89a8hLngJWm", "xk2_9dLq0z"])
+def test_an_error_does_not_repeat_a_password_that_a_helper_has_made(world, password):
+    (world.folder / "made").write_text(password)
+    helper = "def rotate():\n    raise OSError(f\"alter role app password '{Path('made').read_text()}'\")"
+    world.save([*books.head(), helper, *books.step("rotate()")])
+    failed = world.apply()
+    assert ("alter role app" in failed.json["reason"], kept_anywhere(world, password, failed)) == (True, False)

@@ -123,6 +123,8 @@ CASES = {
     "as": ("from os import environ as e\ne['SLOT']" + NOTE, variable("SLOT")),
     "format": ("import os\n'db-{SLOT}'.format(**os.environ)" + NOTE, variable("SLOT")),
     "arithmetic": ("!sh go.sh", read_in("go.sh", "N=2; echo $((N * SLOT)) >> effects.txt")),
+    "argument or": ("!sh go.sh", read_in("go.sh", "[ $# = 0 ] || SLOT=$1\necho $SLOT >> effects.txt")),
+    "getopts": ("!sh go.sh", read_in("go.sh", "case $1 in\n  -s) SLOT=$2;;\nesac\necho $SLOT >> effects.txt")),
     "is set": ("!bash go.sh", read_in("go.sh", "[[ -v SLOT ]] && echo set >> effects.txt")),
     "shell=True": ("import subprocess\nsubprocess.run('echo $SLOT >> effects.txt', shell=True)", variable("SLOT")),
     "a copy": ("import os\nenv = os.environ.copy()\nenv['SLOT']" + NOTE, variable("SLOT")),

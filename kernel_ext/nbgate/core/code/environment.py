@@ -19,6 +19,7 @@ _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^'\n]*'|(?<!\S)#.*""")
 _WITHOUT_A_DOLLAR = re.compile(r"\(\(.{0,200}?\)\)|\[ -v \w+")  # Arithmetic, and the test for a variable.
 _BARE_NAME = re.compile(r"(?<![\w${])[A-Z][A-Z0-9_]*\b(?!\+?=[^=])")
 _WHOLE_ENVIRONMENT = re.compile(r"(dict\(|\{\*\*)?(os\.)?(environ(\.copy\(\)|\.get$|[,)}]| \||$)|getenv$)")
+_MAY_BE_SKIPPED = re.compile(r"^[ \t]|&&|\|\||\)|\b(then|else|do)\b")  # What stands before such an assignment.
 _ASSIGNED = re.compile(r"(?:^|[\s;(])(\w+)\+?=|\b(?:for|select) (\w+)|\b(?:read|mapfile|local)((?: +-?\w+)+)")
 
 # As awk, Ruby, Perl, jq, yq, Node, `python -c`, psql and Ansible spell it.
@@ -44,6 +45,9 @@ def in_shell(script: str) -> list[str]:
     set_at: dict[str, int] = {}
     for found in _ASSIGNED.finditer(plain):
         word_end = re.compile(r"\S*").match(plain, found.end())  # As in `X=${X:-1}`, which reads X before it sets it.
+        lead = plain[plain.rfind("\n", 0, found.start() + 1) + 1 : found.start(1)] if found[1] else ""
+        if found[1] and found[1].isupper() and _MAY_BE_SKIPPED.search(lead):
+            continue
         for name in " ".join(filter(None, found.groups())).split():
             set_at.setdefault(name, word_end.end() if word_end else found.end())
     named = braces.shell_variables(plain)

@@ -24,6 +24,7 @@ _WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(r"\d{1,14}(T\d{2,6})?Z?")  # A count, an id or a timestamp.
 _SMALL_NUMBER = re.compile(r"\d{1,3}")
 _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]{20,}")
+_PIECE_OF_A_NAME = re.compile(r"[a-z\d]+|[A-Z\d]+|[a-z]*(?:[A-Z]{1,4}(?:[a-z]{2,}|\d)|\d)+[A-Z]{0,4}")
 _NAMES_AN_ID = re.compile(r"(?i)(sha\d*|commit|rev|revision|head|ref|digest|hash|sum|tag|version|ids?|image|host)$")
 _GENERATES = re.compile(r"\bsecrets\.|\btoken_(hex|urlsafe|bytes)\b|urandom|generate_key|openssl rand|\bpwgen\b")
 _QUOTED_SETTING = re.compile(r"""([\w.-]+)["'\]]*(?::\s*\w+)?\s*[=:,]\s*[a-z]{0,2}(["'])(.+?)\2""")
@@ -175,7 +176,11 @@ def without_random_words(text: str, is_public: IsPublic = lambda _: False) -> st
 
 def _looks_random(word: str) -> bool:
     """Tell whether some long stretch of a word changes between letters and digits, or cases, as names do not."""
-    stretches = (one for one in words_of(word) if len(one) >= 14)
+    pieces = words_of(word)
+    # In base64 for URLs, `-` and `_` fall anywhere. A name's pieces are words or numbers.
+    if sum(len(piece) for piece in pieces if not _PIECE_OF_A_NAME.fullmatch(piece)) >= 12:
+        return True
+    stretches = (one for one in pieces if len(one) >= 14)
     return any(len(re.findall(r"\d[A-Za-z]|[A-Z]{2}[a-z]", one)) >= 2 for one in stretches)
 
 

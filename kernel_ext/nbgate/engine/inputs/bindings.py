@@ -162,6 +162,10 @@ class Inputs:
         """Return a warning for each value, variable and file that the cell reads, and that nothing binds."""
         usage = self._usage(cell, late, self._effects_to_bind(cell, late))
         warnings = list(self.variables.unbound(usage.known))
+        warnings += [
+            f"{name} answers from a cache, which the grant does not bind. Pass its result to the step in a variable."
+            for name in modules.filled_caches(usage.imported, usage.known)
+        ]
         if environment.COMPUTED in usage.variables:
             warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
         later = (one.family.name for one in usage.targets if one.is_chosen_later)

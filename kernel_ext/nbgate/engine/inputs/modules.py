@@ -25,10 +25,11 @@ from nbgate.core.values import trees
 from nbgate.core.values.text import count
 from nbgate.core.values.withholding import without_secret_literals
 from nbgate.engine.inputs.files import MISSING, as_text, text_digest
-from nbgate.engine.inputs.held import held_by
+from nbgate.engine.inputs.held import held_by, is_own
 from nbgate.execution import imports
 from nbgate.runs.home import Home
 
+_CACHED = type(functools.cache(len))
 _IMPORT = re.compile(r"(?m)(?:^\ufeff?|[;:])[ \t]*(?:from[ \t]+(\w[\w.]*)[ \t]+import\b|import[ \t]+([\w., \t]+))")
 
 
@@ -138,6 +139,14 @@ def state_of(local: Iterable[LocalModule]) -> dict[str, object]:
         loaded = vars(sys.modules[name]) if (name := _module_name(file)) in sys.modules else {}
         found |= {f"{name}.{one}": loaded[one] for one in _globals_in(text) if loaded.get(one) is not None}
     return found
+
+
+def filled_caches(local: Iterable[LocalModule], known: Mapping[str, object]) -> list[str]:
+    """Return the functions, of these modules or among these variables, that answer from a `functools` cache."""
+    names = (_module_name(file) for module in local for file in module.running)
+    spaces = [known, *(vars(sys.modules[name]) for name in names if name in sys.modules)]
+    cached: Iterator[Any] = (one for space in spaces for one in space.values() if isinstance(one, _CACHED))
+    return sorted({one.__name__ for one in cached if is_own(one.__wrapped__) and one.cache_info().currsize})
 
 
 @functools.lru_cache(maxsize=4096)

@@ -15,6 +15,7 @@ from nbgate.core.code import python
 from nbgate.core.model.records import Reading
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.values import trees, withholding
+from nbgate.core.values.secret_files import secrets_in_file
 from nbgate.core.values.secret_parts import SHORTEST
 from nbgate.core.values.text import count
 from nbgate.core.values.trees import Tree
@@ -190,6 +191,7 @@ class PrivateValues:
         text = withholding.without(self._home.masker.mask(text), hidden)
         if not made_here:
             return text
+        text = withholding.without(text, (one for _, one in secrets_in_file("", text) if not self.public.has_all(one)))
         return withholding.without_random_words(text, lambda word: word in ids or self.public.has_all(word))
 
     def small(self, names: Iterable[str]) -> list[str]:
