@@ -96,6 +96,17 @@ def test_the_card_warns_of_a_cache_that_set_up_has_filled(world, set_up, warns):
     assert ("conf answers from a cache" in planned(world, set_up, "cfg.conf()").out) == warns
 
 
+@pytest.mark.parametrize("client", ["requests.Session()", "httpx.Client()"])
+@pytest.mark.parametrize("setting", ["params = {'bucket': ids[0]}", "headers['X-Scope-OrgID'] = str(ids[0])"])
+def test_an_http_client_s_tenant_is_part_of_where_it_points(world, client, setting):
+    login = "value.headers.update({'X-Account-Token': 's3cr3t-Zq81', 'X-Request-ID': str(uuid.uuid4())})"
+    card = planned(world, f"import httpx, requests, uuid\nvalue = {client}\nvalue.{setting}\n{login}").out
+    drifted = with_other_ids(world)
+    assert ("s3cr3t" in card, drifted.json["code"], world.effects) == (False, "drift", [])
+    world.approve()
+    assert (world.run().code, world.effects) == (0, ["only"])
+
+
 def test_in_version_1_that_is_a_warning_and_an_open_item(world):
     planned(world, *DEEP["object"])
     done = with_other_ids(world)

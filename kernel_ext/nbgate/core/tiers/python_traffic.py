@@ -144,7 +144,7 @@ def http_verb(call: ast.Call, scope: Scope, name: str) -> str:
     if not (known.HTTP.match(name) or first.startswith(("http://", "https://")) or known.HTTP_OWNERS.search(owner)):
         return ""
     verb = method.upper()
-    if method in ("request", "stream"):
+    if _takes_the_method_first(name):
         verb = first.upper()
     elif method in ("Request", "urlopen"):
         given, data = argument(call, None, "method"), argument(call, 1, "data")
@@ -154,8 +154,13 @@ def http_verb(call: ast.Call, scope: Scope, name: str) -> str:
     return verb if verb in ("POST", "PUT", "PATCH", "DELETE") else ""
 
 
+def _takes_the_method_first(name: str) -> bool:
+    """Tell whether a call is written `("GET", url)`. urllib's `Request` takes `(url, data)`."""
+    return name.rpartition(".")[2] in ("request", "stream") or bool(re.fullmatch(r"(requests|httpx)\..*Request", name))
+
+
 def _http_verdict(call: ast.Call, context: Context, name: str, verb: str) -> _Verdict:
-    at = 1 if name.endswith((".request", ".stream")) else 0
+    at = 1 if _takes_the_method_first(name) else 0
     url = context.text(given) if (given := argument(call, at, "url")) else UNKNOWN_WORD
     if "://" not in url and not url.startswith(("/", UNKNOWN_WORD)):  # It follows a client's base URL.
         url = f"/{url}"

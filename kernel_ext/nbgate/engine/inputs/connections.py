@@ -5,11 +5,18 @@ Each is known by its class's name, so nothing is imported. Who logs in is left o
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from nbgate.core.values.secret_parts import names_a_secret
+
 Entry = TypeVar("Entry")
+_CHOOSES = re.compile(
+    r"(?i)(^|[-_])(tenant|org(ani[sz]ation)?|namespace|project|account|env(ironment)?|stage|region|zone|cluster|dc"
+    r"|bucket|database|db|schema|index|shard|workspace|host)([-_]?(id|name))?$"
+)
 _last_seen: dict[int, str] = {}  # By id, since keeping a connection would keep it open.
 
 
@@ -73,7 +80,19 @@ def _aws_resource(resource: Any) -> str:
 
 
 def _httpx(client: Any) -> str:
-    return f"HTTP {client.base_url.copy_with(userinfo=b'')}" if str(client.base_url) else "HTTP, to any address"
+    base = f"HTTP {client.base_url.copy_with(userinfo=b'')}" if str(client.base_url) else "HTTP, to any address"
+    return base + _defaults(client)
+
+
+def _requests(session: Any) -> str:
+    return f"HTTP {getattr(session, 'base_url', '') or 'to any address'}{_defaults(session)}"
+
+
+def _defaults(client: Any) -> str:
+    """Return those of an HTTP client's own parameters and headers that choose a tenant or the like."""
+    given = (pair for table in (client.params, client.headers) if isinstance(table, Mapping) for pair in table.items())
+    chosen = sorted(f"{name}={value}" for name, value in given if _CHOOSES.search(name) and not names_a_secret(name))
+    return f", with {', '.join(chosen)}" if chosen else ""
 
 
 def _host_and_port(connection: Any) -> str:
@@ -102,7 +121,7 @@ _ADDRESSES: dict[str, Callable[[Any], str]] = {
     "boto3.ServiceResource": _aws_resource,
     "boto3.Session": lambda session: f"AWS profile {session.profile_name}, in {session.region_name}",
     "httpx.BaseClient": _httpx,
-    "requests.Session": lambda session: f"HTTP {getattr(session, 'base_url', '') or 'to any address'}",
+    "requests.Session": _requests,
     "http.HTTPConnection": lambda connection: f"HTTP {_host_and_port(connection)}",
     "urllib3.ConnectionPool": lambda pool: f"HTTP {_host_and_port(pool)}",
     "kubernetes.ApiClient": lambda client: f"Kubernetes {client.configuration.host}",
