@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from itertools import pairwise
 
 from nbgate.core.tiers.effect import UNKNOWN_WORD, Effect, Tier
 from nbgate.core.tiers.sql_session import PREPARED, Session
@@ -62,7 +61,7 @@ def statement_effect(words: Statement, session: Session) -> Effect:
     ):
         why = f"DROP {words[1].upper()} destroys a database"
         return Effect(Tier.DENIED, why=why, rule="drop-database", twin=words[1] == "schema")
-    if session.dialect is Dialect.CLICKHOUSE and verb in QUERIES | _READS and ("parallel", "with") in pairwise(words):
+    if session.dialect is Dialect.CLICKHOUSE and verb in QUERIES | _READS and words.has_pair("parallel", "with"):
         return Effect(Tier.UNKNOWN, why="PARALLEL WITH runs another statement")
     if session.in_memory and verb in _ROW_CHANGES | _DEFINITIONS | {"with", "pragma"} and _FILE_WORDS.isdisjoint(words):
         return Effect(Tier.T0, why="it only changes a database in memory")

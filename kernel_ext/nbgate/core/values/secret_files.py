@@ -34,20 +34,8 @@ _OPTIONS = (
 _IN_A_COMMAND = re.compile(f"""(?:{"|".join(_OPTIONS)})["']?{_LITERAL}""")
 _SIGNS = (
     *("pass", "pw", "psk", "pin", "secret", "token", "key", "auth", "cred", "cookie", "sig"),
-    *(
-        "://",
-        "@tcp(",
-        "@unix(",
-        "curl",
-        "mysql",
-        "mariadb",
-        "redis-cli",
-        ":5432:",
-        ":*:",
-        "user ",
-        "\0-p",
-        "identified",
-    ),
+    *("://", "@tcp(", "@unix(", ":5432:", ":*:"),
+    *("curl", "mysql", "mariadb", "redis-cli", "user ", "\0-p", "identified"),
 )
 _PGPASS = re.compile(r"(?m)^[\w.*/-]+:(?:5432|\*):[\w*-]+:[\w.@*-]+:([^\s:]{4,})$")
 _SECRET_DATA = re.compile(r"(?m)^(?:data|stringData):\n((?:[ \t].*\n?)+)")

@@ -105,21 +105,24 @@ class Inputs:
         named = modules.attributes_named(usage.code.trees, usage.known)
         return self.variables.contents({**usage.known, **modules.state_of(usage.imported), **named})
 
-    def data_of(self, cell: PlanCell, late: Collection[str]) -> list[Reading]:
-        """Read the cell's variables that are known now, the data inside them, and where it would go."""
-        usage = self._usage(cell, late, self.effects(cell.body, late))
+    def usage_of(self, cell: PlanCell, late: Collection[str] = ()) -> ambient.Usage:
+        """Return all that the cell may run, with the values that it would find now."""
+        return self._usage(cell, late, self.effects(cell.body, late))
+
+    def data_of(self, usage: ambient.Usage) -> list[Reading]:
+        """Read a cell's variables that are known now, the data inside them, and where it would go."""
         return [*self.read(usage.known), *self._contents(usage), *self._targets(usage)]
 
-    def module_digests(self, cell: PlanCell, late: Collection[str]) -> dict[str, str]:
-        """Return a digest for each name among the cell's local modules."""
+    def module_digests(self, usage: ambient.Usage) -> dict[str, str]:
+        """Return a digest for each name among a cell's local modules."""
         found: dict[str, str] = {}
-        for module in self._usage(cell, late, self.effects(cell.body, late)).local:
+        for module in usage.local:
             found[module.name] = digest(found.get(module.name, "") + modules.digest_of(self._home, module))
         return found
 
-    def file_digests(self, cell: PlanCell, late: Collection[str]) -> dict[str, str]:
+    def file_digests(self, cell: PlanCell, late: Collection[str], effects: Iterable[Effect]) -> dict[str, str]:
         """Return the digest of each of the cell's files that is there. Nothing is stored. Raises BadInput."""
-        scripts = (path for effect in self.effects(cell.body, late) for path in effect.scripts)
+        scripts = (path for effect in effects for path in effect.scripts)
         paths = self._matching([*scripts, *self._used(cell, late)])
         given = (path for path in paths if not self._guard.is_free(path))  # Each kernel makes its own temporary ones.
         found = {self.mask_name(file_name(path)): digest_alone(self._home, Path(path)) for path in given}
@@ -127,7 +130,7 @@ class Inputs:
 
     def targets_of(self, cell: PlanCell) -> list[Reading]:
         """Read where the cell would go now, and the environment variables that it reads."""
-        return self._targets(self._usage(cell, (), self.effects(cell.body)))
+        return self._targets(self.usage_of(cell))
 
     def _targets(self, usage: ambient.Usage) -> list[Reading]:
         given = {variable for source in self._step_secrets.values() for variable in source.as_env}
@@ -179,8 +182,7 @@ class Inputs:
             bound = (*self._paths(cell, late, usage.effects), *self._produced, *map(str, usage.local_paths))
             files = loose_files.outside(files, {Path(os.path.realpath(path)) for path in bound})
             for snapshot, reading in (pair for pair in snapshots if files and pair[1].blob):
-                its_usage = self._usage(snapshot, (), self.effects(snapshot.body))
-                files -= loose_files.covered(files, its_usage, self._home.vault.exact(reading.blob))
+                files -= loose_files.covered(files, self.usage_of(snapshot), self._home.vault.exact(reading.blob))
             loose = sorted(self.mask_name(file_name(str(one))) for one in files)
             warnings += [
                 f"It seems to read {name}, which no snapshot covers. If it holds a secret, read it in a "

@@ -36,8 +36,10 @@ class Companions:
 
     def edited(self, rollback: PlanCell, at_its_step: Sequence[Reading]) -> list[str]:
         """Return the local modules of a rollback that are not as they were when its step started."""
+        if not self._is_strict:
+            return []
         then = {one.name: one.digest for one in at_its_step}
-        now = self._inputs.module_digests(rollback, self._assigned) if self._is_strict else {}
+        now = self._inputs.module_digests(self._inputs.usage_of(rollback, self._assigned))
         return [name for name, one in now.items() if not same_digest(then.get(_label(name, _ROLLBACK), one), one)]
 
     def _bound(self, step: Step) -> Iterator[tuple[str, str, str]]:
@@ -46,15 +48,18 @@ class Companions:
             yield from self._code(cell, "verification")
         if step.rollback and self._plan.contract.rolls_back_on_failure:
             yield from self._code(step.rollback, _ROLLBACK)
-            data = self._inputs.data_of(step.rollback, self._unsettled) if self._is_strict else []
+            data = (
+                self._inputs.data_of(self._inputs.usage_of(step.rollback, self._unsettled)) if self._is_strict else []
+            )
             for one in (one for one in data if not (one.volatile or one.code) and one.text):
                 text = one.text if one.kind is Kind.TARGET else f"a value with {_DIGEST}{one.digest[-12:]}"
                 yield _label(one.name, _ROLLBACK), one.digest, text
 
     def _code(self, cell: PlanCell, role: str) -> Iterable[tuple[str, str, str]]:
-        digests = self._inputs.module_digests(cell, self._assigned)
+        usage = self._inputs.usage_of(cell, self._assigned)
+        digests = self._inputs.module_digests(usage)
         with contextlib.suppress(BadInput, Refused):  # A name in its `--uses` may be known only after the step.
-            digests = self._inputs.file_digests(cell, self._assigned) | digests
+            digests = self._inputs.file_digests(cell, self._assigned, usage.effects) | digests
         return [(_label(name, role), digest, f"{_DIGEST}{digest[-12:]}") for name, digest in digests.items()]
 
     @cached_property
