@@ -22,7 +22,8 @@ def version_for(event: Event) -> int:
         case ev.Attested(accepts=True) | ev.Measured(reinstated=[_, *_]):
             is_newer = True
         case ev.Requested(request=request):
-            is_newer = bool(request.surroundings) or any(_has_newer_kind(step.readings) for step in request.steps)
+            has_newer_part = bool(request.surroundings or request.observed)
+            is_newer = has_newer_part or any(_has_newer_kind(step.readings) for step in request.steps)
         case ev.Reserved():
             is_newer = bool(event.targets) or _has_newer_kind(event.readings)
         case ev.Deviated():

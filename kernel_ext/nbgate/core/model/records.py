@@ -284,6 +284,14 @@ class Listing(Record, frozen=True):
     source: str
 
 
+class Observation(Record, frozen=True):
+    """What an `%%observe` cell printed, for the approver. A grant does not bind it."""
+
+    cell: int
+    source: str
+    output: str
+
+
 class Correction(Record, frozen=True):
     """A rollback cell before and after an amendment, as the digests that a seal holds of a cell's source."""
 
@@ -461,6 +469,7 @@ class Request(Record, frozen=True):
     conditional: bool = False  # Filed by `on_failure: rollback`, and so by nobody.
     # The environment variables, and "." for the folder, that it warns are not as earlier steps left them.
     surroundings: tuple[str, ...] = ()
+    observed: tuple[Observation, ...] = ()
 
     def proposal_for(self, step: str) -> Proposal:
         """Return the proposal for a step that this request covers."""

@@ -21,6 +21,8 @@ class Strict(Enum):
     TRAFFIC = 2, "Python's database, HTTP and cloud calls are judged by what they really send"
     IMPORTS = 2, "what a local module writes while it is imported counts as the cell's"
     DENIED_TWINS = 2, "other spellings of the denied commands, such as `oc delete project`, are denied too"
+    COMMITS = 2, "a database write that is left uncommitted fails its step, and not only the close"
+    PROOF = 2, "a step that moves nothing in its footprint needs a review, unless its verification was seen to fail"
 
     def __init__(self, since: int, summary: str) -> None:
         self.since, self.summary = since, summary
