@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,17 +14,17 @@ from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.runbook.notebook import Notebook, to_document
 from nbgate.headless import kernels
 from nbgate.headless.runner import Driver
+from nbgate.headless.signals import SignalForwarder
 from nbgate.runs.launch import LAUNCH_VARIABLE, REPLY_KEY, ErrorReport, LaunchOptions
 
 _FOLLOW_SECONDS = 0.1
-_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # The last is left alone under nohup.
 
 
 class KernelDriver(Driver):
     """Feeds a run's cells to a real kernel, and passes signals on to it."""
 
     _kernel: kernels.Kernel
-    _signals = 0
+    _signals: SignalForwarder
 
     async def drive(self, notebook: Notebook, launch: LaunchOptions) -> None:
         name = self.options.kernel or notebook.setting("kernelspec", "name")
@@ -34,7 +32,8 @@ class KernelDriver(Driver):
             launch = msgspec.structs.replace(launch, log=log)
             variables = {LAUNCH_VARIABLE: msgspec.json.encode(launch).decode(), **self.journal.home.environment}
             async with kernels.started(name, self.opened.folder, variables, self.options.variables) as self._kernel:
-                with self._forwarding_signals():
+                self._signals = SignalForwarder()
+                with self._signals.forwarding(self._kernel):
                     await self._feed(Notebook(notebook.cells), relay_log)
 
     async def interrupt(self) -> None:
@@ -64,7 +63,7 @@ class KernelDriver(Driver):
         try:
             await channels.wait_for_ready(timeout=120)
             for index, cell in enumerate(client.nb.cells):
-                if self._signals:
+                if self._signals.interrupted:
                     self.error = ErrorReport("KeyboardInterrupt", "Interrupted.")
                     break
                 await client.async_execute_cell(cell, index)
@@ -90,34 +89,6 @@ class KernelDriver(Driver):
             await asyncio.sleep(_FOLLOW_SECONDS)
             relay_log()
             await self.follow()
-
-    @contextlib.contextmanager
-    def _forwarding_signals(self) -> Iterator[None]:
-        """Pass signals on as interrupts, so that the run ends its step and seals itself. The third kills the kernel."""
-        loop, manager, tasks = asyncio.get_running_loop(), self._kernel.manager, []
-
-        async def pass_on() -> None:
-            with contextlib.suppress(RuntimeError):
-                if self._signals < 3:
-                    await manager.interrupt_kernel()
-                else:
-                    await manager.signal_kernel(signal.SIGKILL)
-
-        def on_signal() -> None:
-            self._signals += 1
-            tasks.append(loop.create_task(pass_on()))
-
-        main = threading.current_thread() is threading.main_thread()
-        earlier = {number: signal.getsignal(number) for number in _ENDING if main}
-        earlier = {number: old for number, old in earlier.items() if number != signal.SIGHUP or old != signal.SIG_IGN}
-        for number in earlier:
-            loop.add_signal_handler(number, on_signal)
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                loop.remove_signal_handler(number)
-                signal.signal(number, handler)
 
     def why_not_opened(self) -> NbgateError:
         error = self.error or ErrorReport("", "")
