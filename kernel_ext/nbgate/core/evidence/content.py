@@ -81,6 +81,18 @@ def merged(outputs: Iterable[Output]) -> list[Output]:
     return [{**one, "text": "".join(one["text"])} if one.get("output_type") == "stream" else one for one in result]
 
 
+def printed_text(outputs: Iterable[Output]) -> str:
+    """Return what a cell's own code printed and displayed, as text, without nbgate's cards."""
+    parts = []
+    for output in outputs:
+        data = output.get("data")
+        if output.get("output_type") == "stream":
+            parts.append(joined(output.get("text")))
+        elif isinstance(data, dict) and "text/plain" in data and _output_kind(output) != "card":
+            parts.append(joined(data["text/plain"]) + "\n")
+    return "".join(parts)
+
+
 def _output_kind(output: Output) -> str:
     metadata = output.get("metadata")
     return "card" if isinstance(metadata, dict) and metadata.get("nbgate") == "card" else "output"

@@ -23,6 +23,7 @@ from nbgate.engine.approval import (
     edit_notices,
     input_notices,
     move_notices,
+    observations,
     one_off_notices,
     rollback_notices,
 )
@@ -102,7 +103,11 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
     ]
     key, shown = key_for(session, steps[0]), list(dict.fromkeys([*own, *notices]))
     drawn_up = request(session, key, proposals, seen.snapshots, shown)
-    return replace(drawn_up, surroundings=move_notices.differing(session, steps))
+    return replace(
+        drawn_up,
+        surroundings=move_notices.differing(session, steps),
+        observed=observations.since_the_last_step(session),
+    )
 
 
 def _since_the_last_step(session: Session, seen: Survey, verified_again: Sequence[str]) -> Iterator[Notice]:
