@@ -16,13 +16,14 @@ from typing import Any, NoReturn, Protocol
 from nbgate.core.code import python
 from nbgate.core.errors import NbgateError
 from nbgate.core.model.records import Role
-from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.text import clip
 from nbgate.core.values.withholding import without_secret_literals
 from nbgate.execution import asserts, processes, secrecy
+from nbgate.execution.background import Background, Census
 from nbgate.execution.drivers import registry as drivers
 from nbgate.execution.drivers.judging import following_background_work
 from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
@@ -54,6 +55,7 @@ class Evaluator:
         self._capture, self._interrupts, self._masker = capture, interrupts, masker
         self._asserts = asserts.Asserts(masker)
         setattr(builtins, asserts.HOOK, self._asserts)
+        self._background = Background(masker, self.trees)
         self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}
         self._analysed: dict[str, python.Code] = {}
 
@@ -115,6 +117,7 @@ class Evaluator:
                         ran.value = await ran.value
 
         self._asserts.tested = False
+        before = Census.take() if header.role in CHANGING else None
         drivers.watch(self.guard)
         with (
             self._capture.collecting(hidden=hidden or aside or header.secret) as printed,
@@ -132,6 +135,7 @@ class Evaluator:
                 error = await self._interrupts.run(evaluate, header.timeout)
             ran.error = self.guard.explained(self.guard.violation or error or next(iter(only_printed), None), printed)
         ran.git = tuple(dict.fromkeys(self.guard.git))
+        ran.left_running = self._background.note_since(before) if before else ()
         if ran.error is None and inspect.iscoroutine(ran.value):
             ran.value.close()
             ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
@@ -143,6 +147,10 @@ class Evaluator:
             secrecy.conceal(ran, header.name, body, self._masker)
         ran.ms = max(int((time.monotonic() - start) * 1000), 1)
         return ran
+
+    def still_running(self) -> tuple[str, ...]:
+        """Return those of all steps' `left_running` that are still there, and will still end with the kernel."""
+        return self._background.still_running()
 
     async def read_command(self, command: str, timeout: float) -> processes.ShellResult | BaseException:
         """Run a command of the contract's, unguarded and unrecorded. Returns its result, or what stopped it."""

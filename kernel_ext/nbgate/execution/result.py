@@ -32,6 +32,7 @@ class Ran:
     tested: bool = False  # An assert ran, or an exit code was tested.
     ms: int = 0
     git: tuple[str, ...] = ()  # The Git mutations that it started.
+    left_running: tuple[str, ...] = ()  # What a step left running that will end with the kernel, masked.
 
     @property
     def interrupted(self) -> bool:
