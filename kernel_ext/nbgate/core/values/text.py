@@ -18,6 +18,17 @@ def clip(text: str, limit: int = LIMITS.shown_chars) -> str:
     return f"{text[: limit - tail]} … [{len(text) - limit:,} characters left out] … {text[-tail:]}"
 
 
+def excerpt(text: str, lines: int, chars: int) -> str:
+    """Return a text's first and last lines, with a note of how many are left out, in about `chars` characters."""
+    kept = text.split("\n")
+    if len(kept) > lines + 1:  # The note takes a line too.
+        head = lines // 2
+        kept = [*kept[:head], f"… [{len(kept) - lines:,} lines left out] …", *kept[head - lines :]]
+    if sum(map(len, kept)) > chars:  # One long line must not crowd out the others.
+        kept = [clip(line, chars // len(kept)) for line in kept]
+    return "\n".join(kept)
+
+
 def count(number: int, noun: str) -> str:
     """Return the number with its noun, such as "1 row" or "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
