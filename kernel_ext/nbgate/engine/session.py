@@ -29,7 +29,7 @@ from nbgate.engine.ports import Ports
 from nbgate.engine.state import Observations, Pins, SavedPlans
 from nbgate.execution.guard import Forbidden
 from nbgate.execution.patching import environment_with
-from nbgate.execution.result import Ran
+from nbgate.execution.result import Ran, ShellFailed
 from nbgate.execution.secrecy import shown_command
 from nbgate.execution.shell import ShellListener
 from nbgate.runs import lifecycle
@@ -37,6 +37,7 @@ from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.runs.openings import Context
 from nbgate.views.outputs import error_output
+from nbgate_widgets.escapes import strip_escapes
 
 _log = logging.getLogger(__name__)
 
@@ -151,11 +152,17 @@ class Session:
             if shim:
                 os.environ["PATH"] = path
         private.learn(names)
+        if not isinstance(ran.error, ShellFailed | Forbidden):  # Those quote source, and others may quote output.
+            ran.message = self.plain_output(ran.message)
         ran.message = for_the_record(ran.message) if ran.message else ""
         if is_step:
             private.public.add_text(self.home.masker.mask(ran.printed.text))
             private.note_environment(dict(os.environ.items() - environment.items()))
         return ran
+
+    def plain_output(self, text: str) -> str:
+        """Return output as the journal keeps it. It is masked last, since a colour code may have split a secret."""
+        return self.home.masker.mask(strip_escapes(text))
 
     def _note_variables(self, cell: PlanCell, *, aside: bool) -> list[str]:
         """Note what a cell that is about to run may assign. Returns the variables that it reads or sets."""
@@ -218,7 +225,7 @@ class Session:
         forbidden = ran is not None and isinstance(ran.error, Forbidden)
         if forbidden and not self.run.current:
             cause, code = ev.Cause.REFUSED, Reason.FORBIDDEN
-        printed = clip(ran.printed.tail) if ran else ""
+        printed = clip(self.plain_output(ran.printed.tail)) if ran else ""
         failed = ev.Failed(
             cause,
             message,

@@ -14,6 +14,7 @@ from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.values.text import excerpt
 from nbgate.core.wording import NextCommand
 from nbgate.engine import credentials
 from nbgate.engine.approval.flow import obtain_grant
@@ -28,6 +29,10 @@ from nbgate.runs import lifecycle, requests
 from nbgate.views import cells as cards
 from nbgate.views.outputs import error_output
 from nbgate_widgets.card import Card, Tone
+
+# The journal keeps this much of what each item printed, and there may be thousands.
+_ITEM_LINES = 20
+_ITEM_CHARS = 1500
 
 
 async def run_step(session: Session, on_start: Callable[[], None] = lambda: None) -> None:
@@ -92,7 +97,10 @@ def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], bef
     with contextlib.suppress(LedgerError):
         move = before.move_since(session.home)
         left = _variables(session, [*for_rollback, *sorted(session.inputs.reach(step.cell.body).sets)])
-    if not session.journal.keep(ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git, move=move)):
+    printed = session.plain_output(ran.printed.text).rstrip() if step.cell.item else ""
+    output = excerpt(printed, _ITEM_LINES, _ITEM_CHARS)
+    settled = ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git, move=move, output=output)
+    if not session.journal.keep(settled):
         raise LedgerLost(
             f"The ledger went away while step {step.id} was running ({status}). The result is kept in "
             f"{session.journal.spool}, and no further step starts.",

@@ -270,6 +270,7 @@ class Settled(Tagged, frozen=True):
     variables: tuple[Reading, ...] = ()
     git: tuple[str, ...] = ()  # The Git mutations that it started.
     move: Move | None = None
+    output: str = ""  # What an item printed, cut. Any other step has a cell of its own, which holds its output.
 
 
 class Measured(Tagged, frozen=True):

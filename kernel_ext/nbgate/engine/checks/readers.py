@@ -82,7 +82,7 @@ async def check(
         cell.name,
         passed=not detail,
         detail=detail,
-        output=clip(session.home.masker.mask(ran.printed.tail)),
+        output=clip(session.plain_output(ran.printed.tail)),
         crashed=crashed or bool(missing),
         attempts=attempts,
         ms=int((time.monotonic() - start) * 1000),
@@ -231,7 +231,7 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
                 ran.error, ran.message = refusal, str(refusal)
                 return _failed_preview(name, ran)
             text += parts[-1]
-    vault, text = session.home.vault, masker.mask(text)
+    vault, text = session.home.vault, session.plain_output(text)
     found, head = vault.unguessable(digest(" ".join(parts)), [parts, value]), clip(text, LIMITS.output_head_chars)
     blob = vault.put(trees.dump(text))
     return Probed(Reading(Kind.PREVIEW, name, found, head, blob, volatile=cell.header.volatile), ran)
