@@ -1,9 +1,10 @@
-"""What an auditor's report says, as a card. All of it comes from the signed journal, none from the cells."""
+"""What an auditor's report says, as a card. It comes from the signed journal, and from cells as they were sealed."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 from nbgate.audit.comparison import listed
+from nbgate.audit.outputs import Outputs
 from nbgate.audit.timeline import Moment
 from nbgate.audit.verify import Authenticity, Examination
 from nbgate.core.evidence import dsse
@@ -15,9 +16,11 @@ from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import closeout, parts
 from nbgate.views import report as closing
-from nbgate.views.cells import deviation_card
+from nbgate.views.cells import deviation_card, poll_summary
 from nbgate.views.policy import demanded
+from nbgate.views.printed import output_block
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts, section
+from nbgate_widgets.escapes import strip_escapes
 
 _VERDICTS = {
     Authenticity.AUTHENTIC: (
@@ -71,22 +74,23 @@ def _result_section(run: Run) -> Section:
     """Return the section on how the run ended. It is apart from the verdict, since an authentic run may have failed."""
     tone = parts.tone(run)
     rows = facts(
-        ("Status", Text(parts.status(run), tone)), ("Disposition", parts.disposition(run)), ("Why", outcome.reason(run))
+        ("Status", Text(parts.status(run), tone)),
+        ("Disposition", parts.disposition(run)),
+        ("Why", strip_escapes(outcome.reason(run))),
     )
     return Section("Result", (rows,), tone)
 
 
 def _run_sections(run: Run, examined: Examination, timeline: Sequence[Moment]) -> list[Block]:
     """Return the sections that tell what the run did, from its result to its open items."""
-    commands = _shell_commands(examined.entries)
+    commands, outputs = _shell_commands(examined.entries), Outputs(run, examined)
+    steps = (_step_section(run, step, commands[step.id], outputs) for step in run.started)
     rows = tuple((Text(show_moment(one.start)), Text(one.what), Text(one.detail), Text(one.took)) for one in timeline)
     return [
         _result_section(run),
         Section("The change", (_change_facts(run),)),
         TimelineSection("Timeline", (Table(("When", "What", "Detail", "Took"), rows),)),
-        section(
-            "Steps", *closing.steps_table(run), *(_step_section(run, step, commands[step.id]) for step in run.started)
-        ),
+        section("Steps", *closing.steps_table(run), *steps),
         *closing.failure(run),
         section("Deviations", *_deviations(run), *_outside_cells(run, examined.entries), *_this_run_only_note(run)),
         section("Linked rollbacks and resumes", *_links(run)),
@@ -141,7 +145,7 @@ def _change_facts(run: Run) -> Block:
     return facts(*rows.items(), *rest, ("Runbook", f"{brief.runbook}, from {opened.path}"))
 
 
-def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) -> Section:
+def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan], outputs: Outputs) -> Section:
     grant, measured, status = run.grants[step.request], step.measured, outcome.step_status(run, step)
     proposal = grant.request.proposal_for(step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
@@ -155,9 +159,10 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
         ("Started", show_moment(step.started) + took if step.started else None),
         ("Why", proposal.reason),
         ("Expected", step.outline.expect),
-        ("Checks", [_result_line(f"Check {one.name}", one) for one in _checks(step)]),
+        ("Checks", [block for one in _checks(step) for block in _result_blocks(f"Check {one.name}", one)]),
         ("Did not run here" if step.adopted else "Ran", Code(proposal.code.source.rstrip())),
         ("Shell lines", Code(shell) if shell else None),
+        outputs.row(step),
         ("Went to", parts.targets(step.inputs)),
         ("Local code and files", parts.readings(one for one in step.inputs if one.kind is Kind.FILE)),
         ("Used", parts.tools(step.inputs)),
@@ -169,7 +174,7 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan]) ->
         ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
         ("Violations", Diff(measured.violations) if measured and measured.violations else None),
         ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
-        ("Verification", list(_verification(run, step, proposal))),
+        ("Verification", list(_verification(run, step, proposal, outputs))),
         ("Way back", _rollback(proposal)),
     )
     verb = "Undo step" if run.undoes else "Step"
@@ -181,16 +186,28 @@ def _checks(step: StepState) -> list[Result]:
     return [result for cell, result in step.before.items() if cell not in step.outline.verifies]
 
 
-def _result_line(what: str, result: Result) -> Block:
-    return Text(f"{what} passed", Tone.GOOD) if result.passed else Text(f"{what} failed: {result.detail}", Tone.BAD)
+def _result_blocks(what: str, result: Result, *, failing: Tone = Tone.BAD) -> Iterator[Block]:
+    """Yield how a check or a verification ended, and then what its last attempt printed."""
+    waited = f", {summary}" if (summary := poll_summary(result)) else ""
+    if result.passed:
+        yield Text(f"{what} passed{waited}", Tone.GOOD)
+    else:
+        yield Text(f"{what} failed{waited}: {strip_escapes(result.detail)}", failing)
+    if printed := output_block(result.output):
+        yield Text("Its last attempt printed:" if waited else "It printed:")
+        yield printed
 
 
-def _verification(run: Run, step: StepState, proposal: Proposal) -> Iterator[Block]:
+def _verification(run: Run, step: StepState, proposal: Proposal, outputs: Outputs) -> Iterator[Block]:
     if run.undoes:
         yield Text("The footprint must equal its baseline, and nothing else may move.")
+        for one in outputs.after_rollback(step):
+            yield from _result_blocks(f"The step's own verification in cell {one.cell}", one, failing=Tone.PLAIN)
     yield from (Code(one.source.rstrip()) for one in proposal.verifies)
     yield from (Text(line) for line in closing.proofs(step).splitlines())
-    yield from (_result_line(f"Cell {one.cell}", one) for one in step.verified.values() if not one.passed)
+    for one in step.verified.values():
+        if not one.passed or one.attempts > 1 or one.output.strip():
+            yield from _result_blocks(f"Cell {one.cell}", one)
 
 
 def _rollback(proposal: Proposal) -> Block | None:

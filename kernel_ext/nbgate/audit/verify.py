@@ -21,7 +21,7 @@ from nbgate.core.model.journal import VERSION, Chain, Entry
 from nbgate.core.model.records import Route
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook.notebook import Notebook, Output
+from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.files import read_notebook
 
 
@@ -73,6 +73,7 @@ class Examination:
     entries: list[Entry] = field(default_factory=list)  # Only where the result has a run.
     lines: Sequence[bytes] = ()
     envelope: str = ""
+    cells: Sequence[Cell] = ()  # As they are in the file, whether or not the seal covers them.
 
 
 def verify(notebook: Notebook, trust: Trust) -> Verification:
@@ -129,7 +130,14 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     result = Verification(
         verdict=_verdict(differences), differences=differences, run=run, predicate=predicate, signer=signer
     )
-    return Examination(result=result, notes=notes, entries=entries if run else [], lines=lines, envelope=evidence.seal)
+    return Examination(
+        result=result,
+        notes=notes,
+        entries=entries if run else [],
+        lines=lines,
+        envelope=evidence.seal,
+        cells=notebook.cells,
+    )
 
 
 def _verdict(differences: Sequence[Difference]) -> Authenticity:

@@ -9,6 +9,7 @@ from nbgate.core.runbook.items import listed
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
 from nbgate.views import parts
+from nbgate.views.printed import preview_block
 from nbgate_widgets.card import Card, Code, Diff, Text, Tone, facts
 
 
@@ -37,6 +38,14 @@ def snapshot_card(reading: Reading) -> Card:
     return Card("TARGET" if reading.target else "SNAPSHOT", reading.name + note, Tone.PLAIN, (Code(reading.text),))
 
 
+def poll_summary(result: Result) -> str:
+    """Say how long a poll waited and how often it failed, or return "" for a result that took one attempt."""
+    if result.attempts == 1:
+        return ""
+    failed = result.attempts - 1 if result.passed else result.attempts
+    return f"after {count(failed, 'failed attempt')} in {show_duration(result.ms / 1000)}"
+
+
 def result_card(result: Result) -> Card:
     """Draw the result of a check, a verification or a health baseline."""
     if result.role is Role.CHECK:
@@ -47,8 +56,8 @@ def result_card(result: Result) -> Card:
         what = f"Verification of step {result.name}"
     if result.via:
         what += f", through {result.via}"
-    if result.attempts > 1:
-        what += f", after {count(result.attempts, 'attempt')} in {show_duration(result.ms / 1000)}"
+    if waited := poll_summary(result):
+        what += f", {waited}"
     if result.passed:
         return Card("PASSED", what, Tone.GOOD)
     if result.role is Role.HEALTH:
@@ -58,7 +67,7 @@ def result_card(result: Result) -> Card:
 
 def saved_card(preview: Reading, product: Reading) -> Card:
     """Draw a preview that does not run again, because the file that it makes is saved already."""
-    rows = facts(("Said", Code(preview.text.rstrip() or "(no output)")), ("Saved", product.text))
+    rows = facts(("Said", preview_block(preview.text)), ("Saved", product.text))
     return Card("SAVED", "This preview has made its file already, and does not run again.", Tone.PLAIN, (rows,))
 
 

@@ -6,6 +6,7 @@ from nbgate.core.model.records import StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of, label_of, listed
+from nbgate.core.times import show_duration
 from nbgate.core.values.text import count
 from nbgate.views.parts import SPOILED, STEP_TONES
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
@@ -64,10 +65,28 @@ def board(run: Run, group: str, states: dict[str, str]) -> list[Block]:
     bar = Bar(sum(status in goals for status in states.values()), len(states))
     named = [Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items()]
     if len(states) <= _MOST_NAMED:
-        return [bar, Grid(tuple(named))]
+        return [bar, Grid(tuple(named)), *_polls(run, group)]
     marks = Grid(tuple(Text(one.text[0], one.tone) for one in named))
     notable = tuple(one for one in named if one.tone not in (Tone.PLAIN, Tone.GOOD))
-    return [bar, marks, Grid(notable)] if notable else [bar, marks]
+    grids = [marks, Grid(notable)] if notable else [marks]
+    return [bar, *grids, *_polls(run, group)]
+
+
+def _polls(run: Run, group: str) -> list[Block]:
+    """Say how long the verifications of the step's items waited and how often they failed, if any had to wait."""
+    results = (one for step in run.started for one in step.verified.values() if one.attempts > 1)
+    polls = [one for one in results if group_of(one.name) == group]
+    if not polls:
+        return []
+    waited: Counter[str] = Counter()
+    for one in polls:
+        waited[label_of(one.name)] += one.ms
+    failed = count(sum(one.attempts - 1 if one.passed else one.attempts for one in polls), "failed attempt")
+    [(slowest, longest)] = waited.most_common(1)
+    if len(waited) == 1:
+        return [Text(f"Waited for {slowest}: {failed} in {show_duration(longest / 1000)}.")]
+    in_all = f"Waited for {len(waited):,} items: {failed} in {show_duration(waited.total() / 1000)}."
+    return [Text(f"{in_all} The longest wait was {show_duration(longest / 1000)}, for {slowest}.")]
 
 
 def progress_card(run: Run, group: str) -> Card:
@@ -81,5 +100,5 @@ def verification_card(run: Run, group: str) -> Card:
     items = count(len(run.expansions[group].labels), "item")
     if spoiled := [name for name in run.closeout.spoiled_steps if group_of(name) == group]:
         text = f"Verification of step {group}: of {items}, it no longer passes for {listed(spoiled)}"
-        return Card("NOT ALL PASS", text, Tone.BAD)
-    return Card("PASSED", f"Verification of step {group}, for {items}", Tone.GOOD)
+        return Card("NOT ALL PASS", text, Tone.BAD, tuple(_polls(run, group)))
+    return Card("PASSED", f"Verification of step {group}, for {items}", Tone.GOOD, tuple(_polls(run, group)))

@@ -19,12 +19,17 @@ from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.items import group_of, label_of
 from nbgate.core.times import show_duration, show_moment
+from nbgate.core.values.text import count, excerpt
 from nbgate.views import parts
 from nbgate.views.policy import demanded
+from nbgate.views.printed import output_block, preview_block
 from nbgate_widgets.card import Block, Card, Code, Diff, Grid, Section, Text, Tone, facts
 
 _STATE_LINES = 6
 _ITEMS_SPELT_OUT = 10
+_OBSERVED_CELLS = 8
+_OBSERVED_LINES = 12
+_OBSERVED_CHARS = 1500
 _IN_EFFECT = (
     "Already in effect: its verification passes. Approving counts it as done, and it does not run again. Its last "
     "attempt or rollback did not succeed, so what the verification does not test may be missing. To run it, resume "
@@ -108,6 +113,8 @@ def _body(request: Request, *, live: bool) -> list[Block]:
     if state and long:
         names = ", ".join(one.name for one in request.snapshots if not one.target)
         blocks.append(Section(f"State now: {names}", (state,), folded=True))
+    if request.observed:
+        blocks.append(_observed_section(request))
     if len(request.steps) > 1:
         warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
         blocks.append(Text(warning, Tone.WARN))
@@ -130,6 +137,18 @@ def _body(request: Request, *, live: bool) -> list[Block]:
     )
     # Last, because that is where the buttons and the prompt are, and a card may be taller than the screen.
     return [*blocks, Section("This request", (about,)), *map(_notice_section, request.notices)]
+
+
+def _observed_section(request: Request) -> Section:
+    """Draw what the `%%observe` cells found. Of many, it keeps those nearest to the step."""
+    note = f"As of the filing, at {show_moment(request.filed)}. The grant does not bind this, and it may have changed."
+    if earlier := request.observed[:-_OBSERVED_CELLS]:
+        note += f" The run's notebook has {count(len(earlier), 'earlier cell')} too."
+    rows: list[tuple[str, Block | None]] = []
+    for one in request.observed[-_OBSERVED_CELLS:]:
+        found = output_block(one.output, lines=_OBSERVED_LINES, chars=_OBSERVED_CHARS)
+        rows += [(f"Cell {one.cell}", Code(excerpt(one.source, lines=4, chars=400))), ("Found", found)]
+    return Section("Observed", (Text(note), facts(*rows)))
 
 
 def _notice_section(notice: Notice) -> Section:
@@ -169,7 +188,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
             previews.append(Text("Volatile: recorded, not compared."))
         elif step is not request.steps[0]:
             previews.append(Text("As of now. It must hold when the set starts; earlier steps may change it."))
-        previews.append(Code(preview.text.rstrip() or "(no output)"))
+        previews.append(preview_block(preview.text))
     footprint: Block = Code(", ".join(step.footprint))
     if not step.footprint:
         footprint = Text("Not declared: the step may change any snapshot.", Tone.WARN)
