@@ -14,6 +14,7 @@ from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.values.text import excerpt
 from nbgate.core.wording import NextCommand
 from nbgate.engine import credentials
@@ -99,7 +100,9 @@ def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], bef
         left = _variables(session, [*for_rollback, *sorted(session.inputs.reach(step.cell.body).sets)])
     printed = session.plain_output(ran.printed.text).rstrip() if step.cell.item else ""
     output = excerpt(printed, _ITEM_LINES, _ITEM_CHARS)
-    settled = ev.Settled(step.id, status, ms=ran.ms, variables=left, git=ran.git, move=move, output=output)
+    settled = ev.Settled(
+        step.id, status, ms=ran.ms, variables=left, git=ran.git, move=move, output=output, left_running=ran.left_running
+    )
     if not session.journal.keep(settled):
         raise LedgerLost(
             f"The ledger went away while step {step.id} was running ({status}). The result is kept in "
@@ -170,6 +173,11 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
         measured = await _wait_for_proof(session, session.plan.steps[step.id])
     else:
         measured = proof.measure(session.run, step.id, await readers.snapshots(session), session.home.vault.shown)
+    if proving and not session.run.undoes:
+        strict = session.plan.contract.enforces(Strict.PROOF)
+        measured = proof.with_doubts(session.run, measured, session.home.vault.shown, demands_proof=strict)
+    if session.run.still_running:
+        measured = replace(measured, still_running=tuple(session.executor.still_running()))
     if proving:
         session.stop_if_interrupted(proving)
     if not session.operator.interrupted:
@@ -185,7 +193,7 @@ async def _wait_for_proof(session: Session, undone: Step) -> ev.Measured:
     with session.display.elapsed(f"Waiting for the baseline of step {undone.id}"):
         while True:
             measured, results = await _judge_rollback(session, undone)
-            may_yet_come = measured.violations or (measured.left and measured.caveat)
+            may_yet_come = measured.violations or measured.doubts or (measured.left and measured.caveat)
             if not may_yet_come or time.monotonic() >= deadline or session.operator.interrupted:
                 break
             await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))
@@ -199,7 +207,11 @@ async def _judge_rollback(session: Session, undone: Step) -> tuple[ev.Measured, 
     run, load = session.run, session.home.vault.shown
     measured = proof.measure(run, undone.id, await readers.snapshots(session), load)
     cells = proof.verifications_to_ask(run, measured, undone, load)
-    if cells is None or session.operator.interrupted:
+    if session.operator.interrupted:
         return measured, []
-    results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
+    to_run = proof.verifications_to_cross_check(measured, undone) if cells is None else cells
+    results = [(await readers.check(session, cell, aside=True))[0] for cell in to_run]
+    if cells is None:
+        strict = session.plan.contract.enforces(Strict.UNDONE)
+        return proof.cross_checked(measured, results, demands_proof=strict), results
     return proof.by_verifications(run, measured, undone, results), results

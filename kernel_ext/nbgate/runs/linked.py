@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Attested, Opened
 from nbgate.core.model.records import Brief, Disposition, Kind, Obligation, Route, RunKind, StepStatus
-from nbgate.core.run import next_commands, outcome
+from nbgate.core.run import doubts, next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
 from nbgate.core.runbook.items import group_of
@@ -173,6 +173,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     owed = _unattested_amendments(link)
     if amendment and amendments.has_no_approver(plan, chain):
         owed.append(amendments.obligation_for(plan, amendment, head.id))
+    if not rest.steps:  # Otherwise the run comes to owe these after its last step.
+        owed += doubts.obligations(doubts.awaiting_review(chain.values()))
     opened = _linked(
         link, rest, RunKind.RESUME, owed, amendment=amendment, redo=tuple(redo), known=tuple(known.values())
     )

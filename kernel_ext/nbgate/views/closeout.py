@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.records import Disposition, Excuse, Obligation, Progress, Result, Route, RunKind, StepStatus
-from nbgate.core.run import next_commands, outcome
+from nbgate.core.run import doubts, next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import listed
@@ -13,6 +13,7 @@ from nbgate.core.values.keypaths import KeyPath, show_place
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
+TESTED_NOTHING = "the run verified no step and ran no check, so it proves nothing"
 _TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
 
 
@@ -69,6 +70,8 @@ def final_gate(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()
     started_and_failed = run.failure and run.current and run.current.status is StepStatus.FAILED
     if started_and_failed or state.having(Attribution.REGRESSION):
         return Text("Final gate: FAIL", Tone.BAD)
+    if route in (Route.DONE, Route.NEEDS_VERIFICATION) and outcome.tested_nothing(run):
+        return Text(f"Final gate: skipped ({TESTED_NOTHING}).", Tone.WARN)
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
@@ -108,7 +111,8 @@ def open_items(run: Run) -> list[Block]:
     ]
     for obligation in outcome.owed_obligations(run):
         optional = "" if obligation.required else " (optional)"
-        items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")
+        if not obligation.is_proof:  # That doubt is listed already.
+            items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")
     items += [
         f"Request for authority, for cell {search.found.cell}: {candidate}"
         for search in state.searches.values()
@@ -125,13 +129,17 @@ def open_items(run: Run) -> list[Block]:
 
 
 def differences(run: Run) -> list[str]:
-    """Say what steps found otherwise than approved, or than earlier runs did. The items of a step share a line."""
+    """Say what steps leave in doubt, and what they found otherwise than expected. The items of a step share a line."""
     steps: dict[str, list[str]] = {}
     for name, step in outcome.progress(run).items():
-        for text in step.differences:
+        for text in (*step.doubts, *step.differences):
             steps.setdefault(text, []).append(name)
     unplanned = [
         f"A cell outside the plan found {text}." for one in run.deviations.values() for text in one.differences
+    ]
+    settled = (one.settled for one in run.deviations.values() if one.settled)
+    unplanned += [
+        f"A cell outside the plan: {doubts.left_running(name)}." for one in settled for name in one.left_running
     ]
     return [*(f"Step {listed(names)}: {text}." for text, names in steps.items()), *unplanned]
 

@@ -271,6 +271,7 @@ class Settled(Tagged, frozen=True):
     git: tuple[str, ...] = ()  # The Git mutations that it started.
     move: Move | None = None
     output: str = ""  # What an item printed, cut. Any other step has a cell of its own, which holds its output.
+    left_running: tuple[str, ...] = ()  # The processes that it started, and that will end with the run.
 
 
 class Measured(Tagged, frozen=True):
@@ -287,6 +288,9 @@ class Measured(Tagged, frozen=True):
     left: tuple[str, ...] = ()  # After a rollback: what differs from the baseline, and changed between attempts.
     reinstated: tuple[str, ...] = ()  # Steps that were undone, and whose changes this rollback has brought back.
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which this rollback took back a change made after the step.
+    doubts: tuple[str, ...] = ()  # What stays open although the step counts.
+    needs_review: bool = False  # Nothing proves the step, so the run is not DONE until a person attests to it.
+    still_running: tuple[str, ...] = ()  # Those of this run's `left_running` that are still there.
 
 
 class Deviated(Tagged, frozen=True):
@@ -294,6 +298,7 @@ class Deviated(Tagged, frozen=True):
 
     request: str
     readings: tuple[Reading, ...]
+    is_first_change: bool = False  # No step had started. The run then no longer counts as "not started".
 
 
 class DeviationSettled(Tagged, frozen=True):
@@ -302,6 +307,7 @@ class DeviationSettled(Tagged, frozen=True):
     request: str
     message: str = ""  # Its error, if it had one.
     diff: tuple[str, ...] = ()
+    left_running: tuple[str, ...] = ()
 
 
 class Cause(StrEnum):

@@ -19,7 +19,7 @@ def version_for(event: Event) -> int:
     match event:
         case ev.Overwritten() | ev.Reverified() | ev.Tolerated() | ev.Issued() | ev.Held() | ev.Revoked():
             is_newer = True
-        case ev.Attested(accepts=True) | ev.Measured(reinstated=[_, *_]):
+        case ev.Attested(accepts=True) | ev.Measured(reinstated=[_, *_]) | ev.Measured(needs_review=True):
             is_newer = True
         case ev.Requested(request=request):
             has_newer_part = bool(request.surroundings or request.observed)
@@ -27,9 +27,10 @@ def version_for(event: Event) -> int:
         case ev.Reserved():
             is_newer = bool(event.targets) or _has_newer_kind(event.readings)
         case ev.Deviated():
-            is_newer = _has_newer_kind(event.readings)
+            is_newer = event.is_first_change or _has_newer_kind(event.readings)
         case ev.Opened():
-            is_newer = bool(event.unconfined) or any(one.targets or one.differences for one in event.inherited)
+            has_newer_step = any(one.targets or one.differences or one.needs_review for one in event.inherited)
+            is_newer = bool(event.unconfined) or has_newer_step
         case _:
             is_newer = False
     return 2 if is_newer else 1

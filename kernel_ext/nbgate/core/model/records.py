@@ -135,6 +135,12 @@ class Result(Record, frozen=True):
     ms: int = 0
     missing: str = ""  # The program or module for lack of which it never started.
     via: str = ""  # The candidate or the equivalent that ran in its place.
+    said_no_first: bool = False  # An earlier attempt of the poll got as far as a no.
+
+    @property
+    def has_said_no(self) -> bool:
+        """Whether the check was seen to be able to fail. A crash does not show that."""
+        return self.said_no_first or not (self.passed or self.crashed)
 
 
 class HealthOutline(Record, frozen=True):
@@ -147,10 +153,11 @@ class HealthOutline(Record, frozen=True):
 
 NO_CELL = 0  # The place of an obligation that no `%%manual` cell states.
 REVOCATION = "revoke-"  # Starts the id of such an obligation, where it is to revoke a step's secret.
+PROOF = "proof:"  # And where it stands in for the proof of a step. No `%%manual` id has a colon.
 
 
 class Obligation(Record, frozen=True):
-    """Something that a person must do and attest to: a `%%manual` cell, an amendment, or a revocation."""
+    """Something that a person must do and attest to: a `%%manual` cell, an amendment, a revocation or a proof."""
 
     id: str
     cell: int
@@ -164,9 +171,14 @@ class Obligation(Record, frozen=True):
         return self.cell == NO_CELL and self.id.startswith(REVOCATION)
 
     @property
+    def is_proof(self) -> bool:
+        """Whether it stands for a step that nothing has proved."""
+        return self.cell == NO_CELL and self.id.startswith(PROOF)
+
+    @property
     def is_amendment(self) -> bool:
         """Whether it stands for an amendment that had no approver."""
-        return self.cell == NO_CELL and not self.is_revocation
+        return self.cell == NO_CELL and not (self.is_revocation or self.is_proof)
 
 
 class Place(Record, frozen=True):
@@ -270,6 +282,8 @@ class Progress(Record, frozen=True):
     excuses: tuple[Excuse, ...] = ()
     targets: tuple[Reading, ...] = ()  # Those of the step and of its rollback, as they were when the step ran.
     differences: tuple[str, ...] = ()  # What it, or its rollback, found otherwise than approved or than before.
+    doubts: tuple[str, ...] = ()  # What its proof, or that of its rollback, leaves open.
+    needs_review: bool = False  # It is verified, and not proved.
 
     @property
     def all_attempts(self) -> tuple[Attempt, ...]:

@@ -242,6 +242,8 @@ class Closeout:
             raise RuleBroken(f"Say why what changed outside the footprint of {event.id} may stay, with --reason.")
         if event.accepts and not event.reason:
             raise RuleBroken(f"Say why step {event.id} may count as undone, with --reason.")
+        if event.id in self.obligations and self.obligations[event.id].is_proof and not event.reason:
+            raise RuleBroken("Say what you saw, with --reason. It stands in for the proof.")
         if event.id not in self.obligations and not event.reason:
             raise RuleBroken(f"Say why the failure of {event.id} is unrelated to this change, with --reason.")
         self.attested[event.id] = event

@@ -41,7 +41,7 @@ from nbgate.core.model.records import (
     StepStatus,
 )
 from nbgate.core.policy import windows
-from nbgate.core.run import targets
+from nbgate.core.run import doubts, targets
 from nbgate.core.run.closeout import Attribution, Closeout
 from nbgate.core.run.compare import moved, snapshots
 from nbgate.core.run.grants import OPEN_FOR, Grant
@@ -85,6 +85,7 @@ class StepState:
     refuted: bool = False  # A resume's investigation has seen its verification fail.
     adopted: bool = False  # It was already in effect, and did not run again.
     git: tuple[str, ...] = ()
+    left_running: tuple[str, ...] = ()
     inputs: tuple[Reading, ...] = ()  # All that was read just before it, apart from the snapshots.
     targets: tuple[Reading, ...] = ()  # Its own and its rollback's.
     differences: tuple[str, ...] = ()  # What it found otherwise than approved, or than earlier runs did.
@@ -92,6 +93,12 @@ class StepState:
     @property
     def id(self) -> str:
         return self.outline.id
+
+    @property
+    def seen_failing(self) -> bool:
+        """Whether its verification has said no, just before this attempt or after it."""
+        results = (*self.before.values(), *self.verified.values())
+        return any(one.has_said_no for one in results if one.cell in self.outline.verifies)
 
 
 @dataclass
@@ -102,6 +109,7 @@ class Deviation:
     started: datetime
     settled: ev.DeviationSettled | None = None
     differences: tuple[str, ...] = ()  # What it found otherwise than approved.
+    is_first_change: bool = False
 
 
 def objection(step: StepOutline, result: Result) -> str:
@@ -160,9 +168,11 @@ class Run:
         self.grants: dict[str, Grant] = {}
         self.grant: Grant | None = None  # The latest one for planned steps, whatever became of it.
         self.spent = 0  # How many of its steps are reserved.
+        self.has_checked = False  # Whether a check of any kind has given an answer.
         self.fresh: dict[int, Result] = {}  # Checks that ran again since the last approval or step.
         self.last_seen = self.opened.last_seen  # The snapshots after the latest step.
         self.locks = self.opened.locks
+        self.still_running: set[str] = set()  # What steps have started, and no later one has stopped.
         self.deviations: dict[str, Deviation] = {}
         self.closeout = Closeout(self.opened)
         self._position_of_cell = {slot.cell: position for position, slot in enumerate(self.opened.outline)}
@@ -430,6 +440,7 @@ class Run:
         between its run and its measurement.
         """
         result = event.result
+        self.has_checked |= not result.crashed
         if event.phase is ev.Phase.BEFORE_STEP:
             self.fresh[result.cell] = result
         elif result.role is Role.HEALTH and event.phase in (ev.Phase.IN_PLACE, ev.Phase.FINAL):
@@ -520,9 +531,8 @@ class Run:
         _require(grant.id not in self.deviations, f"Request {grant.id} is spent twice.")
         self._require_usable(grant, at)
         self._require_unmoved(grant, event.readings)
-        self.deviations[grant.id] = Deviation(
-            grant, at, differences=tuple(targets.unlike_approved(self.reference(grant), event.readings))
-        )
+        differences = tuple(targets.unlike_approved(self.reference(grant), event.readings))
+        self.deviations[grant.id] = Deviation(grant, at, differences=differences, is_first_change=event.is_first_change)
 
     def _on_closeout_event(self, event: ev.CloseoutEvent) -> None:
         """Admit a recovery event, an attestation or a sign-off, if `Closeout.apply` does.
@@ -557,7 +567,8 @@ class Run:
         allowed = (StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(event.status in allowed, f"A step cannot be settled as {event.status}.")
         step.status, step.ms, step.variables = event.status, event.ms, event.variables or step.variables
-        step.git, step.move = event.git, event.move
+        step.git, step.move, step.left_running = event.git, event.move, event.left_running
+        self.still_running |= set(event.left_running)
 
     def _on_measured(self, event: ev.Measured, at: datetime) -> None:
         """Admit the snapshots taken after the current step has settled, and judge a step that ran.
@@ -567,7 +578,7 @@ class Run:
         """
         step = self._require_step(event.step, StepStatus.RAN, StepStatus.FAILED, StepStatus.UNKNOWN)
         _require(step is self.current, f"Step {step.id} is not the current one.")
-        step.measured, self.last_seen = event, event.snapshots
+        step.measured, self.last_seen, self.still_running = event, event.snapshots, set(event.still_running)
         disturbed_before = any(one.disturbed for one in self.opened.inherited if one.step == step.id)
         seen = not any(one.is_blind for one in event.snapshots)  # Else nobody knows what stays.
         if not self.undoes and seen and event.violations and (event.strays or event.disturbed or disturbed_before):
@@ -578,6 +589,14 @@ class Run:
         proved = all(result and result.passed for result in results) and bool(results or self.undoes)
         step.status = StepStatus.VERIFIED if proved and not event.violations else StepStatus.FAILED
         self.grants[step.request].active_at = at
+        if self.current is None and len(self.started) == len(self.steps):
+            self._owe_proofs()
+
+    def _owe_proofs(self) -> None:
+        """Ask for a person's word on the chain's unproved steps. It waits for the last, so that it covers all items."""
+        earlier = doubts.awaiting_review(self.opened.inherited, undoing=self.undoes)
+        own = [one.id for one in self.started if one.measured and one.measured.needs_review]
+        self.closeout.obligations |= {one.id: one for one in doubts.obligations([*earlier, *own], undoing=self.undoes)}
 
     def _on_failed(self, event: ev.Failed) -> None:
         """Admit any failure, and keep the first.

@@ -165,7 +165,12 @@ def _to_sign_off(run: Run) -> NextCommand:
 
 def _to_review(run: Run) -> list[NextCommand]:
     closeout = run.closeout
-    commands = [NextCommand("attest", (run.id, one.id)) for one in closeout.open_obligations if one.required]
+    commands = []
+    for one in (one for one in closeout.open_obligations if one.required):
+        saw = ("--reason", "what you saw") if one.is_proof else ()
+        commands.append(NextCommand("attest", (run.id, one.id, *saw)))
+    if any(one.is_proof for one in closeout.open_obligations) and outcome.can_roll_back(run) and not run.undoes:
+        commands.append(NextCommand("rollback", (run.root,)))
     if closeout.emergency_unreviewed:
         commands.append(_to_sign_off(run))
     for item in closeout.doubted_steps:

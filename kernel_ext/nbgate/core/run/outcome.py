@@ -20,7 +20,7 @@ from nbgate.core.model.records import (
     RunKind,
     StepStatus,
 )
-from nbgate.core.run import attempts
+from nbgate.core.run import attempts, doubts
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.compare import moved
 from nbgate.core.run.grants import Grant
@@ -74,6 +74,7 @@ def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earli
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
     tried = replace(tried, differences=(*earlier.differences, *(f"its rollback found {d}" for d in step.differences)))
+    tried = _with_doubts(run, tried, step)
     if step.measured:
         tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))
     if status is StepStatus.VERIFIED:
@@ -81,6 +82,14 @@ def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earli
     if (word := run.closeout.acceptance) and word.id == step.id:
         return _rolled_back(tried, unproved=f"{word.by} accepts it as undone: {word.reason}")
     return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
+
+
+def _with_doubts(run: Run, progress: Progress, step: StepState) -> Progress:
+    """Return a step with the doubts of its latest attempt or rollback, in the place of earlier ones."""
+    measured = step.measured
+    running = [doubts.left_running(one) for one in step.left_running if one in run.still_running]
+    found = (*(measured.doubts if measured else ()), *running)
+    return replace(progress, doubts=found, needs_review=bool(measured and measured.needs_review))
 
 
 def _excused(run: Run, step: Progress) -> Progress:
@@ -112,7 +121,6 @@ def _disturbed(earlier: Progress, step: StepState) -> tuple[Disturbance, ...]:
 
 def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress | None) -> Progress:
     earlier, measured = earlier_attempt(run, step.id), step.measured
-    results = [one for one in (*step.before.values(), *step.verified.values()) if one.cell in step.outline.verifies]
     attempt = Progress(
         step=step.id,
         status=status,
@@ -121,7 +129,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         after=measured.snapshots if measured else (),
         variables=_variables(earlier, step),
         strays=measured.strays if measured else (),
-        seen_failing=any(not (one.passed or one.crashed) for one in results),
+        seen_failing=step.seen_failing,
         unexplained=_unexplained(before, step) if before else (),  # A rollback does not settle that doubt.
         overwrote=before.overwrote if before else (),
         excuses=before.excuses if before else (),
@@ -130,6 +138,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         targets=earlier.targets if earlier and step.adopted else step.targets,
         differences=(*(before.differences if before else ()), *(f"it found {one}" for one in step.differences)),
     )
+    attempt = _with_doubts(run, attempt, step)
     if earlier is None:
         return attempt
     failed = status is not StepStatus.VERIFIED
@@ -226,7 +235,7 @@ def disposition(run: Run) -> Disposition:
     if run.links:
         return run.links[-1].disposition
     if not statuses:
-        return Disposition.NOT_STARTED
+        return _by_deviations(run)
     if set(statuses) == {StepStatus.ROLLED_BACK}:
         return Disposition.ROLLED_BACK
     if statuses == [StepStatus.VERIFIED] * run.total_steps:
@@ -234,9 +243,22 @@ def disposition(run: Run) -> Disposition:
     return Disposition.PARTLY_APPLIED
 
 
+def _by_deviations(run: Run) -> Disposition:
+    """Return the disposition of a run that has started no step. Planned steps that never ran are not applied."""
+    if not any(one.is_first_change for one in run.deviations.values()):
+        return Disposition.NOT_STARTED
+    went_well = all(one.settled and not one.settled.message for one in run.deviations.values())
+    return Disposition.APPLIED if went_well and not run.steps else Disposition.PARTLY_APPLIED
+
+
+def tested_nothing(run: Run) -> bool:
+    """Tell whether nothing stands behind the run's status: no step's proof, no check, and no person's word."""
+    return not (run.started or run.opened.inherited or run.has_checked or run.closeout.attested)
+
+
 def only_asked(run: Run) -> bool:
     """Tell whether the run had steps to run and has started none. Its disposition is then that of other runs."""
-    return bool(run.steps) and not (run.started or run.abandoned)
+    return bool(run.steps) and not (run.started or run.abandoned or _by_deviations(run) is not Disposition.NOT_STARTED)
 
 
 def only_closes(run: Run) -> bool:
@@ -280,7 +302,8 @@ def doubt_bars_resume(run: Run) -> bool:
 
 def can_resume(run: Run) -> bool:
     """Tell whether a resume could take this run further."""
-    applied = disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
+    has_begun = bool(run.started or run.opened.inherited or run.links)
+    applied = has_begun and disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
     return applied and not run.undoes and run.route is not Route.DONE and exhausted_step(run) is None
 
 
@@ -406,6 +429,14 @@ def _why_it_waits_no_longer(run: Run) -> str:
     return f"It stopped to wait, and run {run.links[0].run} has taken the change over since.{denial}"
 
 
+def _why_it_is_owed(obligation: Obligation) -> str:
+    if obligation.is_proof:
+        return obligation.text
+    if obligation.is_revocation:
+        return f"A step's secret may still work. Revoke it by hand, then attest to {obligation.id}."
+    return f"Nobody has attested to {obligation.id}."
+
+
 def reason(run: Run) -> str:
     """Say why the run stands where it does, or return "" when it is done."""
     closeout, route = run.closeout, run.route
@@ -422,10 +453,7 @@ def reason(run: Run) -> str:
         owed = [one for one in closeout.open_obligations if one.required and route is Route.NEEDS_REVIEW]
         if closeout.emergency_unreviewed and route is Route.NEEDS_REVIEW:
             lines.append(f"It ran as an emergency, and another person must sign it off.{nobody}")
-        for one in owed:
-            todo = "A step's secret may still work. Revoke it by hand, then attest"
-            lines.append(f"{todo if one.is_revocation else 'Nobody has attested'} to {one.id}.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *map(_why_it_is_owed, owed)])
     if route is Route.NEEDS_VERIFICATION:
         return f"Another person must sign this change off.{nobody}"
     if route is Route.PARTIAL and run.paused:

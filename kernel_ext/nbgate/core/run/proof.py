@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nbgate.core.model.events import Cause, Measured
 from nbgate.core.model.records import Attempt, Progress, Reading, Result, StepStatus
-from nbgate.core.run import attempts, compare, outcome
+from nbgate.core.run import attempts, compare, doubts, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import Change, describe, outside, touching
@@ -36,9 +36,9 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
         )
     # A retry answers for its own changes and for those of earlier attempts, but not for what others did in between.
     standing = compare.standing_strays(earlier, footprint, after, load)
-    doubts = compare.unexplained(earlier, footprint, run.opened.inherited, state.baseline, load)
+    unexplained = compare.unexplained(earlier, footprint, run.opened.inherited, state.baseline, load)
     moved = compare.retry_strays(earlier, footprint, state.baseline, after, load)
-    own = outside(moved, compare.back_at_baseline(earlier, doubts, after, load))
+    own = outside(moved, compare.back_at_baseline(earlier, unexplained, after, load))
     disturbed = _under(_STILL_DISTURBED, compare.still_disturbed(earlier, after, load))
     tries = _attempts_until(outcome.progress(run)[step], after)
     return Measured(
@@ -48,7 +48,24 @@ def measure(run: Run, step: str, after: tuple[Reading, ...], load: compare.Load)
         violations=(*describe([*standing, *own]), *disturbed) or blind,
         strays=_paths(standing),
         disturbed=_paths(own),
-        unexplained=_paths(doubts),
+        unexplained=_paths(unexplained),
+    )
+
+
+def with_doubts(run: Run, measured: Measured, load: compare.Load, *, demands_proof: bool) -> Measured:
+    """Add what a step leaves open, although its verifications have passed and its footprint holds."""
+    state, earlier = run.steps[measured.step], outcome.earlier_attempt(run, measured.step)
+    if measured.violations:
+        return measured
+    footprint = state.outline.footprint
+    unmoved = bool(footprint) and not measured.diff
+    if footprint and earlier:  # Its diff may hold what an earlier attempt moved outside the footprint.
+        unmoved = not touching(compare.between(earlier.baseline, measured.snapshots, load), compare.patterns(footprint))
+    seen_to_fail = state.seen_failing or state.refuted or bool(earlier and (earlier.seen_failing or earlier.refuted))
+    return replace(
+        measured,
+        doubts=doubts.about_a_step(unmoved=unmoved, adopted=state.adopted, seen_to_fail=seen_to_fail),
+        needs_review=demands_proof and unmoved and not seen_to_fail,
     )
 
 
@@ -93,9 +110,9 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
     # What could not be read before the rollback is first seen after it.
     readable = [one for one in state.baseline if not one.unreadable]
     first_seen = list({one.name: one for one in (*after, *readable)}.values())
-    doubts = compare.unexplained(undone, footprint, chain.values(), first_seen, load)
+    unexplained = compare.unexplained(undone, footprint, chain.values(), first_seen, load)
     strays = compare.rollback_strays(undone, footprint, state.baseline, after, load)
-    strays = outside(strays, compare.back_at_baseline(undone, doubts, after, load))
+    strays = outside(strays, compare.back_at_baseline(undone, unexplained, after, load))
     not_back, left = attempts.own_and_others(compare.not_restored(undone, footprint, after, load), tries, load)
     unread = {one.name for one in after if one.unreadable}
     violations = (
@@ -113,7 +130,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         diff=describe(compare.between(state.baseline, after, load)),
         violations=violations,
         disturbed=_paths(lasting),
-        unexplained=_paths(doubts),
+        unexplained=_paths(unexplained),
         left=describe(left),
         caveat="" if violations else _doubt_about(left, tries, load),
         overwrote=attempts.overwritten(tries, load),
@@ -161,13 +178,32 @@ def verifications_to_ask(run: Run, measured: Measured, step: Step, load: compare
     after_the_step = _as_found(run, measured.step).after or measured.snapshots
     if measured.diff or compare.between(baseline(run, measured.step), after_the_step, load):
         return None
+    return _must_fail(step)
+
+
+def _must_fail(step: Step) -> list[PlanCell]:
     return [cell for cell in step.verifies if cell.header.before == "fails"]
+
+
+def verifications_to_cross_check(measured: Measured, step: Step) -> Sequence[PlanCell]:
+    """Return the verifications that should fail again after a rollback which the snapshots prove.
+
+    A file can be back while the server still runs with what the step made it load. One that compares with `baseline`
+    is left out: a process id or a start time never comes back.
+    """
+    return [] if measured.violations else [cell for cell in _must_fail(step) if "baseline" not in cell.body]
+
+
+def cross_checked(measured: Measured, results: Sequence[Result], *, demands_proof: bool) -> Measured:
+    """Judge a rollback by those. One that still passes is a doubt, so earlier steps are still undone."""
+    found = tuple(doubts.still_in_effect(result.cell) for result in results if result.passed)
+    return replace(measured, doubts=found, needs_review=demands_proof and bool(found))
 
 
 def by_verifications(run: Run, measured: Measured, step: Step, results: Sequence[Result]) -> Measured:
     """Judge a rollback by those verifications. Each that failed before the step must now fail again."""
     undone = _as_found(run, measured.step)
-    must_fail = [one.number for one in step.verifies if one.header.before == "fails"]
+    must_fail = [one.number for one in _must_fail(step)]
     refuted = any(not (result.passed or result.crashed) for result in results)
     if passing := [result.cell for result in results if result.passed and result.cell in must_fail]:
         return _violated(measured, f"The verification in cell {passing[0]} still passes, so the step is in effect.")

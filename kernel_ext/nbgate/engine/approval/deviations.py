@@ -136,13 +136,15 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
         )
     journal = session.journal
     grant, seen = await obtain_grant(_UnplannedCell(session, cell))
-    with lifecycle.deviating(journal, ev.Deviated(grant.id, seen.readings), _locks_in_the_way(session, seen)):
+    is_first = not (session.run.started or session.run.opened.inherited)
+    deviated = ev.Deviated(grant.id, seen.readings, is_first_change=is_first)
+    with lifecycle.deviating(journal, deviated, _locks_in_the_way(session, seen)):
         with session.display.elapsed("Unplanned change"):
             ran = await credentials.execute(session, cell, grant.request.steps[0].id, grant.id)
         session.operator.interrupted = False  # What it left behind is looked at even so.
         changes = compare.between(seen.snapshots, await readers.snapshots(session), session.home.vault.shown)
         with session.home.ledger.transaction():
-            journal.record(ev.DeviationSettled(grant.id, ran.message, describe(changes)))
+            journal.record(ev.DeviationSettled(grant.id, ran.message, describe(changes), left_running=ran.left_running))
             requests.end(journal, grant.id, ev.Ending.SPENT)
     session.display.show(deviation_card(session.run.deviations[grant.id]))
     return ran

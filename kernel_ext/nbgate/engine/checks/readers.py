@@ -50,7 +50,7 @@ async def check(
         await learn_ahead(session, cell)
     start, attempts, detail = time.monotonic(), 0, ""
     deadline = start + (cell.header.within if poll else 0)
-    polls = deadline > start
+    polls, said_no_first = deadline > start, False
 
     def so_far() -> str:
         return f", {count(attempts, 'attempt')}: {clip(detail, 160).splitlines()[0]}" if detail else ""
@@ -63,6 +63,7 @@ async def check(
             tested_nothing = crashed and ran.error is None  # Trying again would not change that.
             if not detail or tested_nothing or _missing(ran) or time.monotonic() >= deadline:
                 break
+            said_no_first |= not crashed
             wake = min(time.monotonic() + cell.header.every, deadline)
             while (left := wake - time.monotonic()) > 0 and not session.operator.interrupted:
                 await session.operator.sleep(left)
@@ -87,6 +88,7 @@ async def check(
         attempts=attempts,
         ms=int((time.monotonic() - start) * 1000),
         missing=missing,
+        said_no_first=said_no_first,
     )
     return result, ran
 

@@ -1,0 +1,153 @@
+"""A doubt about a verified step stays on the record, and a step that nothing proves is not DONE in version 2."""
+
+import shlex
+
+import pytest
+
+from support import books
+from support.books import FIRST, SECOND
+from support.engine import Sitting
+
+IDLE = books.step("write('only', read())", "--changes conf.port")
+UNMOVED = "nothing in its declared footprint changed"
+NEVER_FAILED = "never seen to fail"
+
+
+def records(world, run=None):
+    """Return the closing report, the status file and the auditor's report."""
+    record = world.record(run)
+    assert world.verify(record).verdict == "authentic"
+    assert world.cli("report", record, "-o", "report.md").code == 0
+    (status_file,) = record.parent.glob(f"{record.stem}.*.md")
+    closing = world.cli("status", world.state(run).id).out
+    return [
+        " ".join(text.split()) for text in (closing, status_file.read_text(), (world.folder / "report.md").read_text())
+    ]
+
+
+def follow(world, way):
+    return world.cli(*shlex.split(way)[1:], "--json")
+
+
+def test_in_version_1_a_footprint_that_did_not_move_is_an_open_item(world):
+    world.save([*books.head(), *IDLE])
+    assert (world.apply().code, world.app) == (0, books.APP)
+    assert all(UNMOVED in text and NEVER_FAILED in text for text in records(world))
+
+
+def test_in_version_2_it_needs_a_review_and_the_doubt_outlives_that(world):
+    world.save([*books.head(version=2), *IDLE, *FIRST])
+    answer = world.apply()
+    assert (answer.code, answer.json["status"], world.effects) == (14, "NEEDS_REVIEW", ["only", "first"])
+    assert world.cli("verify", world.record(), "--require-done").code == 20
+    assert world.cli("attest", answer.json["run"], "proof:only").code == 11
+    assert world.state().route == "NEEDS_REVIEW"
+    assert follow(world, answer.json["next"][0]).json["status"] == "DONE"
+    assert all(UNMOVED in text for text in records(world))
+
+
+def test_a_resume_does_not_get_round_the_review(world):
+    failing = books.setting("second", "label", "Path('label').read_text()")
+    failing[1] = "%%verify second --before fails\nassert read()['label'] == 'green'"
+    world.save([*books.head(version=2), *IDLE, *failing])
+    run = world.apply().json["run"]
+    (world.folder / "label").write_text("green")
+    assert world.approved("resume", run).code == 14
+    again = world.approved("resume", run)
+    assert (again.code, world.effects) == (14, ["only", "second"])
+    assert follow(world, again.json["next"][0]).json["status"] == "DONE"
+    assert all(UNMOVED in text for text in records(world))
+
+
+def test_rolling_the_step_back_settles_the_doubt(world):
+    world.save([*books.head(version=2), *IDLE])
+    undone = world.approved(*shlex.split(world.apply().json["next"][1])[1:])
+    assert (undone.code, undone.json["disposition"]) == (0, "rolled back")
+    assert not any(UNMOVED in text for text in records(world))
+
+
+def test_the_items_of_a_step_need_one_word(world):
+    each = books.step("write(name, read())", "--each name in names --canary 1 --changes conf.port")
+    world.save([*books.head(version=2), "names = ['a', 'b', 'c']", *each])
+    answer = world.apply().json
+    assert (world.effects, "only[a], only[b], only[c]" in answer["reason"]) == (["a", "b", "c"], True)
+    assert follow(world, answer["next"][0]).json["status"] == "DONE"
+
+
+@pytest.mark.parametrize(
+    "verify",
+    [
+        "--before fails\nassert Path('effects.txt').exists()",
+        "--within 5s --every 1ms\nwith open(scratch / 'polls', 'a') as f:\n    f.write('x')\n"
+        "assert (scratch / 'polls').read_text() == 'xx'",
+    ],
+)
+def test_a_verification_that_was_seen_to_fail_proves_it_and_the_footprint_stays_an_open_item(world, verify):
+    world.save([*books.head(version=2), IDLE[0], f"%%verify only {verify}", IDLE[2]])
+    assert world.apply().code == 0
+    assert all(UNMOVED in text and NEVER_FAILED not in text for text in records(world))
+
+
+def test_a_step_that_moves_its_footprint_leaves_no_doubt(world):
+    moves = books.step("write('only', {**read(), 'port': 81})", "--changes conf.port --changes conf.label")
+    world.save([*books.head(version=2), *moves])
+    assert world.apply().code == 0
+    assert not any(UNMOVED in text for text in records(world))
+
+
+def test_a_step_taken_as_in_effect_by_a_verification_that_never_failed(world):
+    world.save([*books.head(), *books.step("1 / 0\nwrite('only', read())"), *SECOND])
+    resumed = world.approved("resume", world.apply().json["run"])
+    assert (resumed.code, world.effects) == (0, ["second"])
+    assert all("taken as already in effect" in text for text in records(world))
+
+
+def test_one_whose_verification_had_failed_is_no_doubt(world):
+    world.save([*books.head(), FIRST[0] + "\n1 / 0", *FIRST[1:]])
+    assert world.approved("resume", world.apply().json["run"]).code == 0
+    assert not any("taken as already in effect" in text for text in records(world))
+
+
+SERVED = [
+    "%%step edit --changes conf.port\nwrite('edit', {**read(), 'port': 81})\nPath('served').write_text('81')",
+    "%%verify edit --before fails\nassert Path('served').read_text() == '81'",
+    "%%rollback edit\nwrite('undo edit', {**read(), 'port': 80})",
+]
+
+
+@pytest.mark.parametrize(("version", "code"), [(1, 0), (2, 14)])
+def test_a_rollback_that_restores_the_file_and_not_the_server(world, version, code):
+    (world.folder / "served").write_text("80")
+    world.save([*books.head(version=version), *FIRST, *SERVED])
+    undone = world.approved("rollback", world.apply().json["run"])
+    assert (undone.code, world.app, (world.folder / "served").read_text()) == (code, books.APP, "81")
+    assert all("may still be in effect" in text for text in records(world))
+    assert [follow(world, way).json["status"] for way in undone.json["next"]] == ["DONE"] * (version - 1)
+
+
+def test_one_that_restores_both_is_proved(world):
+    (world.folder / "served").write_text("80")
+    world.save([*books.head(version=2), *SERVED[:2], SERVED[2] + "\nPath('served').write_text('80')"])
+    assert world.approved("rollback", world.apply().json["run"]).code == 0
+    assert not any("may still be in effect" in text for text in records(world))
+
+
+SERVER = "import subprocess\nserver = subprocess.Popen(['sleep', '987'])\nPath('pid').write_text(str(server.pid))"
+STOP = ["%%step stop --irreversible 'it is gone'\nserver.kill()\nserver.wait()", "%%verify stop\nassert server.poll()"]
+
+
+def test_a_process_that_ends_with_the_run(world):
+    cells = [*books.head(), *books.step(SERVER, verify="assert server.poll() is None")]
+    sitting = Sitting(world, cells).run_each(cells[:-1])
+    server = sitting.host.conductor.ports.executor.namespace["server"]
+    try:
+        assert all("sleep 987" in text and "ends with the run" in text for text in records(world))
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_one_that_a_later_step_stops_is_no_doubt(world):
+    world.save([*books.head(), *books.step(SERVER, verify="assert server.poll() is None"), *STOP])
+    assert world.apply().code == 0
+    assert not any("ends with the run" in text for text in records(world))
