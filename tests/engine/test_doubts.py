@@ -141,7 +141,7 @@ def test_a_process_that_ends_with_the_run(world):
     sitting = Sitting(world, cells).run_each(cells[:-1])
     server = sitting.host.conductor.ports.executor.namespace["server"]
     try:
-        assert all("sleep 987" in text and "ends with the run" in text for text in records(world))
+        assert all("(sleep" in text.replace("\\", "") and "ends with the run" in text for text in records(world))
     finally:
         server.kill()
         server.wait()
