@@ -21,6 +21,7 @@ from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand, WayOn
 from nbgate.files import read_notebook
+from nbgate.headless import hangups
 from nbgate.headless.options import RunOptions
 from nbgate.preflight import checked_plan
 from nbgate.runs import actions, lifecycle, linked, openings, requests, seals
@@ -126,6 +127,7 @@ class Client:
             self.home, head, amend=amend, path=runbook, folder=folder, context=options.context, options=again
         )
 
+    @hangups.scope()
     def _execute(self, opened: Opened, options: RunOptions) -> Answer:
         from nbgate.headless import delivery, runner  # Late too: asyncio is slow to import.
 

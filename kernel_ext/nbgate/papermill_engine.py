@@ -19,14 +19,16 @@ from nbgate.compat import papermill as papermill_compat
 from nbgate.core.errors import BadInput, Exit, NbgateError
 from nbgate.core.runbook.notebook import parse_notebook, to_bytes
 from nbgate.core.times import parse_duration
-from nbgate.core.wording import PLAIN
+from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.headless import delivery
 from nbgate.headless.options import RunOptions
+from nbgate.headless.outlet import Outlet, takes_colour
 from nbgate.headless.progress import ProgressPrinter
+from nbgate.headless.terminal import Terminal
 from nbgate.preflight import policy_path, wording_for
 from nbgate.runs import openings
 from nbgate.runs.home import Home
-from nbgate.views.report import closing_card
+from nbgate_widgets.card import visible
 from nbgate_widgets.text import to_text
 
 
@@ -59,8 +61,6 @@ class NbgateEngine(Engine):  # type: ignore[misc]
         except NbgateError as error:
             _say(f"nbgate: {error.text(wording)}")
             raise SystemExit(int(error.exit)) from None
-        assert answer.state is not None
-        _say(to_text(closing_card(answer.state, wording, answer.next)))
         if answer.exit != Exit.OK:
             raise SystemExit(int(answer.exit))
         return _node(answer, nb)
@@ -79,7 +79,9 @@ def _home(runbook: Path | None, started_in: Path) -> Home:
 
 
 def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    outlet = Outlet()
+    outlet.write(sys.stderr, f"{line}\n")
+    outlet.drain()
 
 
 def _node(answer: Answer, original: Any) -> Any:
@@ -116,6 +118,8 @@ def _run(client: Client, nb: Any, started_in: Path, kernel_name: str, given: dic
         raise BadInput(f"{name} is not a usable notebook: {error}.") from None
     said = {key: given[key] for key in ("ticket", "on_behalf_of", "emergency", "key") if given.get(key)}
     wait = given.get("wait") or os.environ.get("NBGATE_WAIT")
+    terminal = Terminal(sys.stderr, sys.stderr if given.get("log_output") else None)
+    progress = ProgressPrinter(terminal, client.word, waits=bool(wait))
     options = RunOptions(
         context=replace(openings.Context.from_environment(), **said),
         kernel="" if kernel_name == NbgateEngine.nb_kernel_name(nb) else kernel_name,
@@ -123,10 +127,15 @@ def _run(client: Client, nb: Any, started_in: Path, kernel_name: str, given: dic
         ask_again=bool(given.get("ask_again")),
         output=output,
         with_record=True,
-        on_progress=ProgressPrinter(_say, client.word, waits=bool(wait)),
+        on_progress=progress,
+        progress=progress,
     )
-    answer = client.run(runbook, lambda plan: plan.injected, options, notebook=notebook)
-    if target and output is None and answer.exit != Exit.OK and answer.state and delivery.is_record(answer.state):
+    with contextlib.closing(progress):
+        answer = client.run(runbook, lambda plan: plan.injected, options, notebook=notebook)
+    assert answer.state is not None
+    if target and output is None and answer.exit != Exit.OK and delivery.is_record(answer.state):
         write_ipynb(_node(answer, nb), target)
-    _say(f"Notebook: {answer.notebook}")
+    _say(to_text(progress.summary(answer.state), colour=takes_colour(sys.stderr)))
+    report = client.word(NextCommand("status", (answer.state.id,)))
+    _say(visible(client.home.wording.with_next(f"Notebook: {answer.notebook}\nFull report: {report}", answer.next)))
     return answer

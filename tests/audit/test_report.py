@@ -61,7 +61,7 @@ def test_a_report_tells_the_change_in_order(records, reported, name):
         *("Linked rollbacks and resumes", "Closeout", "Open items", "Evidence"),
     ]
     assert re.search("AUTHENTIC:? +Tune the app: applied", page.text[:80])
-    for words in ("workers = 3", "self-approved", "Step 2 of 2: second", "before: failed; after: passed", "%%rollback"):
+    for words in ("workers = 3", "self-approved", "Step 2 of 2: second", "It failed before the step.", "%%rollback"):
         assert words in page.text
     assert ("svg" in page.tags) == name.endswith(".html")
 

@@ -8,6 +8,7 @@ import os
 import pty
 import re
 import select
+import termios
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ VARYING = r"(\b[PR]-[0-9a-f]+|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\b[\d.]+m?s\b|\bope
 def on_a_terminal(world, command, answers):
     """Returns the exit code and the screen, on which the answers are echoed."""
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (40, 120))
     world.cleanups.append(lambda: os.close(ours))
     process = world.start("bash", "-c", command, stdin=theirs, stdout=theirs, stderr=theirs)
     os.close(theirs)
@@ -67,6 +69,7 @@ def match(shown, screen, ids):
 
 def test_the_tutorial_does_what_it_shows(world):
     (world.folder / "app.json").unlink()
+    world.env |= {"TERM": "xterm", "LC_ALL": "C.UTF-8"}
     ids, code, exports, prose = {}, 0, "", ""
 
     def real(prefix):

@@ -67,7 +67,8 @@ def test_other_chains_keep_their_requests(world):
 def test_the_plan_says_in_which_run_earlier_items_were_approved(world):
     run, request = past_the_canary(world)
     world.approve(request)
-    assert f"in run {run}" in world.cli("resume", run).out.rpartition("Approved by")[2]
+    resumed = world.cli("resume", run, "--json").json["run"]
+    assert f"in run {run}" in world.cli("status", resumed).out.rpartition("Approved by")[2]
 
 
 def test_a_notebook_whose_request_another_run_has_spent_names_that_run(world):

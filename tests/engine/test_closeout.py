@@ -47,7 +47,7 @@ def test_a_failure_that_was_there_before_stops_nothing(world):
     name, text = sibling(world)
     assert (name, "| old | failed | failed | pre-existing |" in text) == ("out.DONE.md", True)
     report = [
-        done.err.index(part)
+        world.cli("status", done.json["run"]).out.index(part)
         for part in ("Contract\n", "Plan\n", "Study\n", "Final gate: PASS", "Changes\n", "Open items")
     ]
     assert report == sorted(report)
@@ -171,7 +171,7 @@ def test_a_commit_is_no_licence_to_push(repository):
     world.save([*books.head("authority: {git: [commit]}"), *books.step(f"{commit}\n{hidden}")])
     done = world.apply()
     assert (done.code, done.json["error_type"]) == (13, "Permission")
-    assert "Git commit ran: yes. Git push ran: no." in done.err
+    assert "Git commit ran: yes. Git push ran: no." in world.cli("status", done.json["run"]).out
     assert world.call("git", "-C", "../remote", "log", "--format=%s").out == "one\n"
 
 

@@ -33,7 +33,7 @@ def excuse(world, failed, *options):
 
 
 def test_the_resume_goes_on_and_the_word_stays_an_open_item(world, failed):
-    assert "Resume helps: Yes." in text(excuse(world, failed))
+    assert "What changed outside the footprint may stay." in text(excuse(world, failed))
     assert SAID in text(world.cli("resume", failed["run"]))
     done = world.approved("resume", failed["run"]).json
     assert (done["status"], world.effects, world.app["port"]) == ("DONE", ["first", "second"], 443)

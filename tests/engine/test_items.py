@@ -60,8 +60,8 @@ def test_a_failed_item_stops_the_rest_and_a_corrected_resume_repeats_none(world)
     world.save(cells := [f"{cell}\nseen = []" if cell == NODES else cell for cell in cells])
     stop = world.apply()
     assert (stop.code, world.effects) == (13, ["a"])
-    assert "✓ a" in stop.err
-    assert "✗ b.x" in stop.err
+    report = world.cli("status", stop.json["run"]).out
+    assert ("✓ a" in report, "✗ b.x" in report) == (True, True)
     world.save([cell.replace("assert node != 'b.x'\n", "") if "%%step" in cell else cell for cell in cells])
     assert world.approved("resume", stop.json["run"], "--amend").code == 0
     assert (world.effects, world.app["label"]) == (["a", "b.x", "c", "last"], "a+b.x+c")

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import time
 
@@ -145,7 +146,7 @@ def test_on_a_terminal_it_asks(world, typed, code, effects):
     screen = b""
     while b"Approve?" not in screen:
         screen += os.read(keyboard, 4096)
-    assert b'write("first"' in screen
+    assert b'write("first"' in re.sub(rb"\x1b\[[0-9;]*m", b"", screen)
     os.write(keyboard, f"{typed}\n".encode())
     assert (world.finish(process).code, world.effects) == (code, effects)
     os.close(keyboard)

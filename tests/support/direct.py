@@ -32,7 +32,7 @@ def call(arguments):
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with mock.patch.multiple("sys", stdin=io.StringIO(), stdout=out, stderr=err):
         code = main.run([str(word) for word in arguments])
-    assert "Traceback (most recent" not in err.getvalue(), err.getvalue()
+    assert "\nTraceback (most recent" not in f"\n{err.getvalue()}", err.getvalue()
     return Done(int(code), out.buffer.getvalue().decode(), err.getvalue())
 
 

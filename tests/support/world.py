@@ -122,7 +122,7 @@ class World:
 
     def cli(self, *arguments, **options):
         done = self.call("nbgate", *arguments, **options)
-        assert "Traceback (most recent" not in done.err, done.err
+        assert "\nTraceback (most recent" not in f"\n{done.err}", done.err  # A cell's stands behind its label.
         return done
 
     def run(self, *arguments):

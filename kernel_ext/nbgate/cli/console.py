@@ -9,13 +9,12 @@ import click
 
 from nbgate.answer import Answer
 from nbgate.cli import invocation
-from nbgate.core.wording import NextCommand, Wording
-from nbgate_widgets.card import Card, Tone, visible
-from nbgate_widgets.text import to_text
+from nbgate.core.wording import NextCommand, WayOn, Wording
+from nbgate.headless.outlet import can_redraw, takes_colour
+from nbgate_widgets.card import Card, visible
+from nbgate_widgets.text import BOLD, paint, to_text
 
 Item = TypeVar("Item")
-
-_COLOURS = {Tone.ASK: "blue", Tone.GOOD: "green", Tone.WARN: "yellow", Tone.BAD: "red"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 reason_option = click.option("--reason", default="", help="Why. It goes on the record.")
@@ -43,11 +42,18 @@ def note(text: str) -> None:
 
 
 def show(card: Card, *, aside: bool = False) -> None:
-    """Print a card as text, with its headline in colour."""
-    headline, _, body = to_text(card).partition("\n")
-    click.echo(click.style(headline, fg=_COLOURS.get(card.tone), bold=True), err=aside)
-    if body:
-        click.echo(body, err=aside)
+    """Print a card as text, in colour on a terminal."""
+    click.echo(to_text(card, colour=_in_colour(aside)), err=aside)
+
+
+def say_next(ways_on: Iterable[WayOn], *, aside: bool = False) -> None:
+    """Print a `Next:` line for each way on."""
+    for text in map(visible, invocation.wording().texts(ways_on)):
+        click.echo(f"Next: {paint(text, BOLD) if _in_colour(aside) else text}", err=aside)
+
+
+def _in_colour(aside: bool) -> bool:
+    return takes_colour(sys.stderr if aside else sys.stdout)
 
 
 def warn_of_other_ledgers(command: NextCommand) -> list[str]:
@@ -65,14 +71,14 @@ def warn_of_other_ledgers(command: NextCommand) -> list[str]:
 
 def with_progress(items: Iterable[Item], total: int) -> Iterator[Item]:
     """Yield the items, under a progress bar if standard error is a terminal."""
-    hidden = total < 2 or not sys.stderr.isatty()
+    hidden = total < 2 or not can_redraw(sys.stderr)
     with click.progressbar(items, length=total, file=sys.stderr, show_pos=True, hidden=hidden) as bar:
         yield from bar
 
 
 def say_over_progress(text: str, *, aside: bool) -> None:
     """Print between two items of `with_progress`. The bar's line is erased first, and the next item redraws it."""
-    if sys.stderr.isatty():
+    if can_redraw(sys.stderr):
         click.echo("\r\x1b[K", err=True, nl=False)
     say(text, aside=aside)
 

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import gc
-import os
 import sys
 import traceback
 from importlib import import_module
@@ -12,6 +11,7 @@ import click
 
 import nbgate
 from nbgate.core.errors import BadInput, Exit, NbgateError, Reason
+from nbgate.headless.outlet import outlive_the_reader
 
 # A command's module is imported only when it is used.
 _GROUPS = {
@@ -96,9 +96,6 @@ def _run_and_report(arguments: list[str]) -> int:
         error = NbgateError("Interrupted.", code=Reason.INTERRUPTED)
     except NbgateError as refusal:
         error = refusal
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.FAULT
     except Exception as fault:
         traceback.print_exc()
         error = NbgateError(f"A fault in nbgate: {type(fault).__name__}: {fault}")
@@ -113,9 +110,7 @@ def main() -> None:
     # Where JupyterLab has installed it, jsonschema spends over a second importing this grammar for a
     # format that notebooks do not use. It treats a failed import as the package being absent.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    outlive_the_reader()
     gc.set_threshold(_YOUNG_OBJECTS)
     if len(sys.argv) > 2 and sys.argv[1] in _GROUPS["Run"]:
         from nbgate.headless import prestart

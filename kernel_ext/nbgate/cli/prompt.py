@@ -27,6 +27,13 @@ def drop_typeahead() -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
+def _typed_line() -> str:
+    """Read a line, or return "" if there is no input, or the terminal has hung up."""
+    with contextlib.suppress(OSError):
+        return sys.stdin.readline() if sys.stdin else ""
+    return ""
+
+
 async def ask(client: Client, key: str, grant: Grant) -> bool:
     """Ask until the request is decided, here or elsewhere. Returns False if it is left undecided."""
     home = client.home
@@ -41,7 +48,7 @@ async def ask(client: Client, key: str, grant: Grant) -> bool:
             if now.status(home.ledger.now()) is not RequestStatus.OPEN:
                 console.note(f"\n{now.explain(home.ledger.now())}")
                 return True
-        word, _, reason = sys.stdin.readline().strip().partition(" ")
+        word, _, reason = _typed_line().strip().partition(" ")
         if not word:
             return False
         if word.lower() in (*YES, *_NO):
@@ -60,7 +67,7 @@ def confirm(with_yes: NextCommand, *, skip: bool) -> None:
     if skip:
         return
     click.echo("\nType yes to approve: ", err=True, nl=False)
-    typed = sys.stdin.readline() if sys.stdin else ""
+    typed = _typed_line()
     if not typed and not console.on_terminal():
         raise BadInput("There is no terminal to confirm on. Nothing was approved.", with_yes, code=Reason.NOT_CONFIRMED)
     if typed.strip().lower() not in YES:

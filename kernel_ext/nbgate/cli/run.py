@@ -1,7 +1,9 @@
 """`plan`, `run`, `resume` and `rollback`."""
 
+import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,12 @@ from nbgate.cli.parameters import Given, parameter_options
 from nbgate.client import Client
 from nbgate.core.errors import BadInput
 from nbgate.core.model.records import Route
+from nbgate.core.run.grants import Grant
 from nbgate.core.times import parse_duration, parse_moment
 from nbgate.headless.options import RunOptions
 from nbgate.headless.progress import ProgressPrinter
+from nbgate.headless.terminal import Terminal
 from nbgate.runs import openings
-from nbgate.views.report import closing_card
 from nbgate.views.request import request_card
 
 
@@ -52,6 +55,7 @@ def _kernel_options(inner: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--ticket", default="", envvar="NBGATE_TICKET", help="The change's ticket. The grant binds it."),
         click.option("--cwd", type=Path, metavar="FOLDER", help="The folder that the cells run in."),
         click.option("-k", "--kernel", default="", metavar="NAME", help="A kernel other than the notebook's."),
+        click.option("-q", "--quiet", is_flag=True, help="Leave out the cells' output."),
         console.json_option,
     ):
         command = option(command)
@@ -76,30 +80,54 @@ def _options(
     *,
     context: openings.Context,
     cwd: Path | None,
+    quiet: bool,
     wait: str = "",
     asks: bool = True,
     **more: Any,
 ) -> RunOptions:
     """Turn the command's options into a run's. On a terminal, a run that `asks` puts its requests to the person."""
-    ask = functools.partial(prompt.ask, client, context.key) if asks and not as_json and console.on_terminal() else None
-    progress = ProgressPrinter(console.note, client.word, waits=bool(wait or ask))
+    output = sys.stderr if as_json else sys.stdout
+    terminal = Terminal(sys.stderr, None if quiet else output)
+
+    async def ask(grant: Grant) -> bool:
+        terminal.settle()
+        return await prompt.ask(client, context.key, grant)
+
+    asks = asks and not as_json and console.on_terminal()
+    progress = ProgressPrinter(terminal, client.word, waits=bool(wait) or asks)
     seconds = parse_duration(wait) if wait else 0
-    return RunOptions(context=context, folder=cwd, wait=seconds, on_progress=progress, ask=ask, **more)
+    return RunOptions(
+        context=context,
+        folder=cwd,
+        wait=seconds,
+        on_progress=progress,
+        progress=progress,
+        ask=ask if asks else None,
+        **more,
+    )
 
 
-def _report(client: Client, answer: Answer, options: RunOptions, as_json: bool) -> int:
-    """Print how the run ended, and return the exit code."""
-    run, home = answer.state, client.home
+def _carry_out(client: Client, make_the_run: Callable[[], Answer], options: RunOptions, as_json: bool) -> int:
+    """Make a run, print how it ended, and return its exit code."""
+    assert options.progress is not None
+    with contextlib.closing(options.progress) as progress:
+        answer = make_the_run()
+    run = answer.state
     assert run is not None
-    if run.route is Route.AWAITING_APPROVAL:
-        if run.grant and not (options.ask or run.grant.ending):
-            console.show(request_card(run.grant, home.ledger.now()), aside=as_json)
-        console.say(home.wording.with_next(f"\n{answer.reason}", answer.next), aside=as_json)
-    else:
-        console.show(closing_card(run, home.wording, answer.next), aside=as_json)
-        console.say(f"\nNotebook: {answer.notebook}", aside=as_json)
+    with contextlib.suppress(OSError):  # As when the log's disk is full. The exit code must still be the run's.
+        if run.route is Route.AWAITING_APPROVAL:
+            if run.grant and not (options.ask or run.grant.ending):
+                console.show(request_card(run.grant, client.home.ledger.now()), aside=as_json)
+            console.say(f"\n{answer.reason}", aside=as_json)
+        else:
+            console.say("", aside=as_json)
+            console.show(progress.summary(run), aside=as_json)
+            console.say(f"Notebook: {answer.notebook}", aside=as_json)
+            console.say(f"Full report: {invocation.word('status', run.id)}", aside=as_json)
+        console.say_next(answer.next, aside=as_json)
     if as_json:
-        console.print_json(answer)
+        with contextlib.suppress(OSError):
+            console.print_json(answer)
     return answer.exit
 
 
@@ -115,7 +143,7 @@ def plan(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
     """
     client = invocation.client(runbook)
     options = _options(client, as_json, asks=False, **rest)
-    return _report(client, client.plan(runbook, given.values, options), options, as_json)
+    return _carry_out(client, lambda: client.plan(runbook, given.values, options), options, as_json)
 
 
 @click.command()
@@ -129,7 +157,7 @@ def run(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
     """
     client = invocation.client(runbook)
     options = _options(client, as_json, **rest)
-    return _report(client, client.run(runbook, given.values, options), options, as_json)
+    return _carry_out(client, lambda: client.run(runbook, given.values, options), options, as_json)
 
 
 def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -146,6 +174,7 @@ def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @_link_options
 @click.option("--step", default="", metavar="ID", help="Undo this step only.")
 @click.option("--run-id", default="", hidden=True)
+@click.option("--feed", default="", hidden=True)
 @click.option("--tied", is_flag=True, hidden=True)
 @click.option("--conditional", is_flag=True, hidden=True)
 @_run_options
@@ -160,8 +189,8 @@ def rollback(
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
         rest["abandoned"] = lambda: os.getppid() != parent
     options = _options(client, as_json, **rest)
-    answer = client.rollback(prefix, options, amend=amend, runbook=runbook, step=step, conditional=conditional)
-    return _report(client, answer, options, as_json)
+    undo = functools.partial(client.rollback, amend=amend, runbook=runbook, step=step, conditional=conditional)
+    return _carry_out(client, lambda: undo(prefix, options), options, as_json)
 
 
 @click.command()
@@ -178,5 +207,5 @@ def resume(
     """
     client = invocation.client(runbook)
     options = _options(client, as_json, **rest)
-    answer = client.resume(prefix, options, amend=amend, runbook=runbook, redo=redo, values=given.values)
-    return _report(client, answer, options, as_json)
+    go_on = functools.partial(client.resume, amend=amend, runbook=runbook, redo=redo, values=given.values)
+    return _carry_out(client, lambda: go_on(prefix, options), options, as_json)

@@ -11,6 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import click
 
 from nbgate.core.errors import Exit, NbgateError
+from nbgate.headless.outlet import takes_colour
 
 
 class Declined(Exception):
@@ -28,7 +29,7 @@ class Tour:
     def narrate(self, text: str) -> None:
         """Print the heading of the tour's next part."""
         self.part += 1
-        click.secho(f"\n== {self.part}. {text}", bold=True)
+        click.secho(f"\n== {self.part}. {text}", bold=True, color=takes_colour(sys.stdout))
 
     def nbgate(self, *arguments: str, expect: Exit = Exit.OK, quiet: bool = False) -> dict[str, Any]:
         """Print and run an nbgate command, check its exit code, and return its JSON answer if it has one.
@@ -36,7 +37,7 @@ class Tour:
         `quiet` keeps back a card that the next command is going to show.
         """
         as_json = "--json" in arguments
-        click.secho(f"$ nbgate {shlex.join(arguments)}", fg="cyan")
+        click.secho(f"$ nbgate {shlex.join(arguments)}", fg="cyan", color=takes_colour(sys.stdout))
         sys.stdout.flush()
         stderr: int | TextIO | None = None
         if quiet:

@@ -11,6 +11,7 @@ from nbgate.core.evidence.content import merged
 from nbgate.core.limits import LIMITS, MB
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.values.masking import Masker
+from nbgate.execution.feed import FeedWriter
 from nbgate.execution.streams import Filter, Transcript
 
 Send = Callable[[str, dict[str, Any]], None]
@@ -29,7 +30,7 @@ class Collected:
     def keep_for_a_digest(self, masker: Masker) -> None:
         """Keep a second copy, `to_bind`, which lacks only the secrets that every job knows alike. Never show it."""
         self.to_bind = Collected(hidden=True)
-        self._filters = {name: Filter(masker.bound_by_name) for name in self.streams}
+        self._filters = {name: Filter(masker.bound_by_name, shown=False) for name in self.streams}
 
     def add_unmasked(self, name: str, text: str) -> None:
         if self.to_bind:
@@ -52,11 +53,14 @@ class Collected:
 class Page:
     """One cell's outputs. It is not thread-safe: the screen holds a lock around every call.
 
-    `store` keeps an output that was cut, and returns the command that prints it, or "".
+    `store` keeps an output that was cut, and returns the command that prints it, or "". `feed` gets, as text, all that
+    the cell's own code shows.
     """
 
-    def __init__(self, send: Send, store: Callable[[bytes], str], masker: Masker) -> None:
-        self._send, self._store, self._masker = send, store, masker
+    def __init__(
+        self, send: Send, store: Callable[[bytes], str], masker: Masker, feed: FeedWriter | None = None
+    ) -> None:
+        self._send, self._store, self._masker, self._feed = send, store, masker, feed
         self._id = secrets.token_hex(6)
         self._outputs: list[tuple[str, Output, bool]] = []  # Display id; output; whether it is the gate's.
         self._filters = {"stdout": Filter(masker), "stderr": Filter(masker)}
@@ -76,12 +80,12 @@ class Page:
 
     @contextlib.contextmanager
     def collecting(self, *, hidden: bool) -> Iterator[Collected]:
-        self._end_lines()
+        self.end_lines()
         self._collected = collected = Collected(hidden)
         try:
             yield collected
         finally:
-            self._end_lines()
+            self.end_lines()
             collected.end_lines()
             self._collected = None
 
@@ -90,24 +94,39 @@ class Page:
             self._collected.add_unmasked(name, text)
         self._text(name, self._filters[name].feed(text))
 
-    def _end_lines(self) -> None:
+    def end_lines(self) -> None:
+        """Let go of what is held back. Call it only while no code runs, since that may be half of a secret."""
         for name, stream in self._filters.items():
             self._text(name, stream.flush())
+        if self._feed:
+            self._feed.flush()
+
+    @property
+    def _is_hidden(self) -> bool:
+        return self._collected is not None and self._collected.hidden
 
     def _text(self, name: str, text: str) -> None:
         if self._collected and text:
             self._collected.streams[name].add(text)
-        if not text or (self._collected and self._collected.hidden):
+        if not text or self._is_hidden:
             return
+        if self._feed:
+            self._feed.text(text)
         self._whole.add(text)
         shown = text[: self._room]
         self._room -= len(shown)
         self._cut += len(text) - len(shown)
         if shown:
             self._unsent.append({"output_type": "stream", "name": name, "text": shown})
-            self.tick()
+            self._send_text_if_due()
 
     def tick(self) -> None:
+        """Send what has waited long enough. Call it often."""
+        self._send_text_if_due()
+        if self._feed and not self._is_hidden:
+            self._feed.tick(lambda: self._filters["stderr"].draft or self._filters["stdout"].draft)
+
+    def _send_text_if_due(self) -> None:
         if self._unsent and time.monotonic() - self._sent_at > _FLUSH_SECONDS:
             self._send_text()
 
@@ -122,7 +141,7 @@ class Page:
     def flush(self) -> None:
         """Send all text so far, and the end of what was cut."""
         if self._collected is None:  # While code runs, what is held back may be half of a secret.
-            self._end_lines()
+            self.end_lines()
         if self._cut and self._collected is None:
             whole, tail = self._whole, self._whole.tail[-self._cut :]
             if len(tail) < self._cut:
@@ -156,6 +175,8 @@ class Page:
         """Add an output of the gate's. Returns the id under which `update` replaces it."""
         self.flush()
         self.diverted.clear()
+        if self._feed and output["output_type"] == "error" and len(output["traceback"]) > 1:
+            self._feed.traceback(self._plain_text(output))  # The closing summary has only its last line.
         display_id = f"nbgate-{secrets.token_hex(8)}" if output["output_type"] == "display_data" else ""
         self._emit(output, display_id, own=True)
         return display_id
@@ -164,6 +185,13 @@ class Page:
         self._outputs = [(key, output if key == display_id else old, own) for key, old, own in self._outputs]
         content = {"data": output["data"], "metadata": output["metadata"]}
         self._send("update_display_data", content | {"transient": {"display_id": display_id}})
+
+    def _plain_text(self, content: dict[str, Any]) -> str:
+        """Return a display or an error as lines of text, or "" if it has none."""
+        text = content.get("data", {}).get("text/plain") or content.get("traceback") or ""
+        lines = text if isinstance(text, list) else [text]
+        stream = Filter(self._masker)
+        return stream.feed("".join(f"{line}\n" for line in lines if line)) + stream.flush()
 
     def relay(self, kind: str, content: dict[str, Any]) -> None:
         """Mask, record and pass on a message that the cell's own code sent."""
@@ -174,8 +202,12 @@ class Page:
         if self._collected and kind in ("display_data", "execute_result"):
             self._collected.add_unmasked("stdout", f"{unmasked['data'].get('text/plain', '')}\n")
             self._collected.streams["stdout"].add(f"{content['data'].get('text/plain', '')}\n")
-        if self._collected and self._collected.hidden:
+        if self._is_hidden:
             return
+        if self._feed and kind == "update_display_data":
+            self._feed.draft(self._plain_text(content).rstrip("\n"))
+        elif self._feed:
+            self._feed.text(self._plain_text(content))
         self._send_text()
         if kind == "clear_output":
             self._clear_next = True

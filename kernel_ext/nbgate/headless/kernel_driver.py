@@ -5,6 +5,7 @@ import contextlib
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,12 +13,13 @@ import msgspec
 from nbgate import logs
 from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.runbook.notebook import Notebook, to_document
-from nbgate.headless import kernels
+from nbgate.headless import hangups, kernels
 from nbgate.headless.runner import Driver
 from nbgate.headless.signals import SignalForwarder
 from nbgate.runs.launch import LAUNCH_VARIABLE, REPLY_KEY, ErrorReport, LaunchOptions
 
 _FOLLOW_SECONDS = 0.1
+_FEED = "feed"  # In the kernel's private folder, which is removed however the runner ends.
 
 
 class KernelDriver(Driver):
@@ -28,10 +30,14 @@ class KernelDriver(Driver):
 
     async def drive(self, notebook: Notebook, launch: LaunchOptions) -> None:
         name = self.options.kernel or notebook.setting("kernelspec", "name")
+        progress = None if self.options.feed else self.options.progress
         with _kernel_log() as (log, relay_log):
-            launch = msgspec.structs.replace(launch, log=log)
+            launch = msgspec.structs.replace(launch, log=log, feed=_FEED if progress else self.options.feed)
             variables = {LAUNCH_VARIABLE: msgspec.json.encode(launch).decode(), **self.journal.home.environment}
             async with kernels.started(name, self.opened.folder, variables, self.options.variables) as self._kernel:
+                if progress:
+                    progress.read_from(Path(self._kernel.manager.connection_file).with_name(_FEED), self.journal.home)
+                hangups.disregard()
                 self._signals = SignalForwarder()
                 with self._signals.forwarding(self._kernel):
                     await self._feed(Notebook(notebook.cells), relay_log)
@@ -89,6 +95,8 @@ class KernelDriver(Driver):
             await asyncio.sleep(_FOLLOW_SECONDS)
             relay_log()
             await self.follow()
+            if self.options.progress:
+                self.options.progress.tick()
 
     def why_not_opened(self) -> NbgateError:
         error = self.error or ErrorReport("", "")

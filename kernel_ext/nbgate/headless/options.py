@@ -3,10 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.runs.openings import NO_CONTEXT, Context
+
+if TYPE_CHECKING:
+    from nbgate.headless.progress import ProgressPrinter
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class RunOptions:
 
     # Called whenever the journal has grown.
     on_progress: Callable[[Run], None] = lambda _: None
+    # Gets the cells' output as it comes. It must be `on_progress` too.
+    progress: "ProgressPrinter | None" = None
+    # For an automatic rollback: the feed of the run that failed, whose runner shows this one too.
+    feed: str = ""
     # Puts an open request to a person, and returns False if they leave it undecided.
     ask: Callable[[Grant], Awaitable[bool]] | None = None
     # Tells whether whoever wanted this run has gone, in which case a wait for approval ends.

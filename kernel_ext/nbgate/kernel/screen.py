@@ -8,13 +8,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
+
+from ipykernel.connect import get_connection_file
 
 from nbgate.compat import ipykernel as ipykernel_compat
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
 from nbgate.execution.descriptors import Descriptors
+from nbgate.execution.feed import FeedWriter, Source
 from nbgate.execution.page import Collected, Page
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Tone
@@ -26,7 +30,8 @@ class Screen:
     """The engine's `Display` in a kernel.
 
     `store` keeps an output that was cut. While `is_recording`, output between cells is dropped, because it would
-    alter a recorded cell. With `unseen` nothing is sent: nbgate's runner takes the outputs from the ledger.
+    alter a recorded cell. With `unseen` nothing is sent: nbgate's runner takes the outputs from the ledger, and
+    follows them through the `feed` that its launch options name.
     """
 
     def __init__(
@@ -37,10 +42,12 @@ class Screen:
         is_recording: Callable[[], bool],
         *,
         unseen: bool,
+        feed: str = "",
     ) -> None:
         self._masker, self._store, self._is_recording, self._unseen = masker, store, is_recording, unseen
         self._lock = threading.RLock()
         self._pid = os.getpid()
+        self.feed = FeedWriter(Path(get_connection_file()).parent / feed) if feed else None
         self._page: Page | None = None
         self._descriptors: Descriptors | None = None
         self._on_tick: Callable[[], None] | None = None
@@ -108,6 +115,15 @@ class Screen:
 
     def write(self, text: str) -> None:
         self._take_text("stdout", 1, text)
+        with self._lock:
+            if self._page:
+                self._page.end_lines()
+
+    def announce(self, source: Source) -> None:
+        with self._lock:
+            if self.feed and self._page:
+                self._current.end_lines()
+                self.feed.begin(source)
 
     def _masked_state(self, key: str, value: object) -> object:
         return self._masker.mask_json(value) if key in ("value", "description", "outputs", "_options_labels") else value
@@ -127,7 +143,7 @@ class Screen:
         """Take all output in the block as that of the cell with this request."""
         with self._lock:
             self.request, self.attended = parent, attended
-            self._page = page = Page(self.send, self._store, self._masker)
+            self._page = page = Page(self.send, self._store, self._masker, self.feed)
             self._descriptors = descriptors = Descriptors(self._lock, page.write, self._tick)
         try:
             yield

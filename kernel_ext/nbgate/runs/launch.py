@@ -24,6 +24,7 @@ class LaunchOptions(msgspec.Struct, frozen=True):
     started_in: str = ""  # The folder from which the runner looked for the policy.
     wording: Wording = PLAIN
     log: str = ""  # The file for the kernel's log, if there is to be one.
+    feed: str = ""  # The file for live output. Unless its path is absolute, it lies beside the connection file.
 
 
 def take_launch_options() -> LaunchOptions | None:

@@ -3,11 +3,23 @@
 from collections.abc import Iterable
 
 from nbgate.core.model.events import Decided, Measured
-from nbgate.core.model.records import NOTHING_SET, SECRET, Brief, Disposition, Kind, Reading, Route, RunKind, StepStatus
+from nbgate.core.model.records import (
+    NOTHING_SET,
+    SECRET,
+    Brief,
+    Disposition,
+    Kind,
+    Reading,
+    Result,
+    Route,
+    RunKind,
+    StepStatus,
+)
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
-from nbgate.core.times import show_moment
+from nbgate.core.times import show_duration, show_moment
+from nbgate.core.values.text import count
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
@@ -94,6 +106,14 @@ def disposition(run: Run) -> str:
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
         return f"no step started; the change is {words}"
     return words
+
+
+def polling(result: Result) -> str:
+    """Say how a verification that was tried more than once went, as in "failed 6 times, and passed after 3s"."""
+    waited = show_duration(result.ms / 1000)
+    if result.passed:
+        return f"failed {count(result.attempts - 1, 'time')}, and passed after {waited}"
+    return f"failed {count(result.attempts, 'time')} in {waited}"
 
 
 def changed(measured: Measured | None) -> Block:

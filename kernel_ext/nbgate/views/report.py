@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nbgate.core.model.events import Linked
-from nbgate.core.model.records import Result, Route, StepStatus
+from nbgate.core.model.records import Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
@@ -15,6 +15,7 @@ from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
+from nbgate_widgets.escapes import strip_escapes
 
 _NO_WAY_BACK = "Step {} is irreversible. %nbgate rollback --step ID undoes another one that has a rollback."
 
@@ -98,15 +99,16 @@ def failure(run: Run) -> list[Block]:
     """Draw the failure record and the handoff, where the run has them."""
     blocks: list[Block] = []
     if record := failures.failure_record(run):
+        has_begun = bool(outcome.progress(run))
         rows = facts(
             ("Error type", record.error_type),
-            ("Output", Code(record.output.rstrip()) if record.output.strip() else None),
+            ("Output", Code(strip_escapes(record.output).rstrip()) if record.output.strip() else None),
             ("Failed step", record.failed),
             ("Undone" if run.undoes else "Completed", listed(record.completed)),
             ("Remaining", listed(record.remaining)),
-            ("Uncertain", record.uncertain),
-            ("Resume helps", record.resume),
-            ("Rollback", record.rollback),
+            ("Uncertain", record.uncertain if has_begun else None),
+            ("Resume", record.resume if has_begun else None),
+            ("Rollback", record.rollback if has_begun else None),
         )
         blocks.append(Section("Failure", (rows,)))
     if handoff := failures.handoff(run):
@@ -186,19 +188,22 @@ def steps_table(run: Run) -> tuple[Block, ...]:
 
 
 def proofs(step: StepState) -> str:
-    """Describe how each of a step's verifications went before and after it, one on each line."""
+    """Describe how each of a step's verifications went after it and before it, one on each line."""
     lines = []
     for cell in step.outline.verifies:
-        before = _passed_or_failed(step.before.get(cell), absent="N/A")
-        after = _passed_or_failed(step.verified.get(cell), absent="not run")
-        lines.append(f"cell {cell}: before: {before}; after: {after}")
+        before, after = step.before.get(cell), step.verified.get(cell)
+        if after is None:
+            sentences = [f"Cell {cell} did not run after the step."]
+        else:
+            sentences = [f"Verified by cell {cell}." if after.passed else f"Cell {cell} failed after the step."]
+        if after and after.attempts > 1:
+            sentences.append(f"It {parts.polling(after)}.")
+        if before:
+            sentences.append(f"It {'passed' if before.passed else 'failed'} before the step.")
+        elif after and after.passed:
+            sentences.append("It was not run before the step.")
+        lines.append(" ".join(sentences))
     return "\n".join(lines)
-
-
-def _passed_or_failed(result: Result | None, *, absent: str) -> str:
-    if result is None:
-        return absent
-    return "passed" if result.passed else "failed"
 
 
 def _step_details(run: Run) -> list[Block]:
@@ -225,7 +230,7 @@ def _step_detail(run: Run, step: StepState) -> Block:
     return facts(
         ("Step", step.id),
         ("Expected", step.outline.expect),
-        ("Footprint", ", ".join(step.outline.footprint) or "not declared"),
+        ("Footprint", ", ".join(step.outline.footprint)),
         ("Changed", parts.changed(measured)),
         parts.left(measured),
         (
@@ -240,6 +245,8 @@ def _step_detail(run: Run, step: StepState) -> Block:
 def _changes_summary(run: Run) -> Block:
     ran = [step.id for step in run.started if not step.adopted]
     git = {verb for step in run.started for verb in step.git}
-    committed, pushed = ("yes" if verb in git else "no" for verb in ("commit", "push"))
     label = "Rollback cells that ran" if run.undoes else "Steps that ran"
-    return Text(f"{label}: {listed(ran) or 'none'}. Git commit ran: {committed}. Git push ran: {pushed}.")
+    sentences = [f"{label}: {listed(ran) or 'none'}."]
+    if git or any(line.startswith("git:") for line in run.brief.authority):
+        sentences += [f"Git {verb} ran: {'yes' if verb in git else 'no'}." for verb in ("commit", "push")]
+    return Text(" ".join(sentences))
