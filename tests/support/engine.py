@@ -13,6 +13,7 @@ from nbgate import client
 from nbgate.core.errors import NbgateError
 from nbgate.core.model.records import Role
 from nbgate.execution import asserts
+from nbgate.execution.feed import FeedWriter
 from nbgate.headless.runner import Driver
 from nbgate.preflight import read_plan
 from nbgate.runs import leases, openings
@@ -28,13 +29,14 @@ class InProcessDriver(Driver):
 
     async def drive(self, notebook, launch):
         variables = {**self.journal.home.environment, **self.options.variables}
-        with _as_a_kernel(self.opened.folder, variables) as home:
+        with _as_a_kernel(self.opened.folder, variables) as home, self._feed() as feed:
             self._host = host = Host(
                 home,
                 lambda conductor: conductor.open_launched(launch),
                 self._on_wait,
                 roll_back=lambda run: call(["rollback", run, "--json", "--conditional"]),
                 before_body=self._before_body,
+                feed=feed,
             )
             for cell in notebook.cells:
                 failed = await host.send(cell.source) if cell.type == "code" else None
@@ -45,6 +47,17 @@ class InProcessDriver(Driver):
                     self.error = ErrorReport(failed.output["ename"], failed.output["evalue"])
                 if failed:
                     return
+
+    @contextlib.contextmanager
+    def _feed(self):
+        if not self.options.progress:
+            yield None
+            return
+        path = self.journal.home.path / f"{self.journal.id}.feed"
+        self.options.progress.read_from(path, self.journal.home)
+        with contextlib.closing(FeedWriter(path)) as feed:
+            path.unlink()
+            yield feed
 
     async def interrupt(self):
         self._host.operator.interrupted = True

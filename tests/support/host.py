@@ -36,13 +36,13 @@ def _spool(number):
 class ListDisplay:
     frontend = ""
 
-    def __init__(self, masker):
-        self._masker, self._lock = masker, threading.RLock()
+    def __init__(self, masker, feed=None):
+        self._masker, self._feed, self._lock = masker, feed, threading.RLock()
         self._page = self._new_page()
         self.cells, self.report = [], None  # Each finished cell's outputs; the closing report.
 
     def _new_page(self):
-        return Page(lambda _kind, _content: None, lambda _: "", self._masker)
+        return Page(lambda _kind, _content: None, lambda _: "", self._masker, self._feed)
 
     @contextlib.contextmanager
     def collecting(self, *, hidden):
@@ -73,6 +73,11 @@ class ListDisplay:
     def write(self, text, name="stdout"):
         with self._lock:
             self._page.write(name, text)
+
+    def announce(self, source):
+        if self._feed:
+            self._page.end_lines()
+            self._feed.begin(source)
 
     def relay(self, kind, content):
         self._page.relay(kind, content)
@@ -170,9 +175,11 @@ class ScriptedOperator:
 class Host:
     """A conductor on those ports. `open_run` is awaited for the contract's cell."""
 
-    def __init__(self, home, open_run, on_wait, *, roll_back=None, before_body=lambda _: None, attended=False):
+    def __init__(
+        self, home, open_run, on_wait, *, roll_back=None, before_body=lambda _: None, attended=False, feed=None
+    ):
         self._open_run, self._interrupts = open_run, Interrupts()
-        self.display, self.operator = ListDisplay(home.masker), ScriptedOperator(on_wait, roll_back, attended)
+        self.display, self.operator = ListDisplay(home.masker, feed), ScriptedOperator(on_wait, roll_back, attended)
         evaluator = PlainEvaluator(self.display, self._interrupts, home.masker, before_body)
         self.conductor = Conductor(Ports(evaluator, self.display, self.operator), home)
 

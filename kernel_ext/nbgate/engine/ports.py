@@ -16,6 +16,7 @@ from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.notebook import Output
+from nbgate.execution.feed import Source
 from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.processes import ShellResult
 from nbgate.execution.result import Ran
@@ -77,6 +78,9 @@ class Display(Protocol):
 
     def write(self, text: str) -> None:
         """Add text, as if the cell had printed it."""
+
+    def announce(self, source: Source) -> None:
+        """Name the cell whose output follows, for a runner that shows it live."""
 
     def elapsed(self, title: str, detail: Callable[[], str] = str) -> AbstractContextManager[None]:
         """Show how long the block is taking."""

@@ -27,6 +27,7 @@ from nbgate.engine.inputs.companions import Companions
 from nbgate.engine.inputs.restorer import Restorer
 from nbgate.engine.ports import Ports
 from nbgate.engine.state import Observations, Pins, SavedPlans
+from nbgate.execution.feed import Source
 from nbgate.execution.guard import Forbidden
 from nbgate.execution.patching import environment_with
 from nbgate.execution.result import Ran, ShellFailed
@@ -128,6 +129,8 @@ class Session:
     async def execute(self, cell: PlanCell, *, aside: bool = False, hidden: bool = False) -> Ran:
         """Run a cell's body, and journal each shell line with its exit status."""
         self.restorer.set_item(cell)
+        if not aside:
+            self.display.announce(Source.of(self.run, cell))
         private, is_step = self.inputs.private, cell.role in CHANGING
         names = self._note_variables(cell, aside=aside)
 

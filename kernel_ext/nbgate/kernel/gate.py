@@ -41,7 +41,10 @@ class Gate:
         self._ipython, self._kernel, self._headless = ipython, ipython.kernel, launch is not None
         home = Home()  # Each run finds its own policy and ledger, once its runbook is located.
         self._masker, self._interrupts = home.masker, Interrupts()
-        self._screen = Screen(self._kernel, home.masker, self._store_output, self._has_a_run, unseen=self._headless)
+        feed = launch.feed if launch else ""
+        self._screen = Screen(
+            self._kernel, home.masker, self._store_output, self._has_a_run, unseen=self._headless, feed=feed
+        )
         evaluator = IPythonEvaluator(ipython, self._screen, self._interrupts, home.masker)
         operator = NotebookOperator(
             self._kernel, self._screen, self._interrupts, lambda: self._conductor.refresh_report()

@@ -60,7 +60,7 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
         told = "" if status is RequestStatus.APPROVED else grant.explain(now)
         head.append(facts(("Approved by", parts.approver(grant)), ("Status", told)))
     body = _body(request, live=status in (RequestStatus.OPEN, RequestStatus.APPROVED) or folded)
-    if status is RequestStatus.OPEN and request.requirement != Requirement():
+    if status is RequestStatus.OPEN and grant.approvals:
         given = [Text(f"{n} of {q.describe()}", Tone.GOOD if n >= q.count else Tone.WARN) for q, n in grant.tally]
         body.append(facts(("Tally", [*given]), ("Approved by", parts.approver(grant))))
     if folded:

@@ -36,7 +36,7 @@ def status_file(run: Run, wording: Wording) -> str:
         ("Since then", report.links(run)),
         ("Plan", run.opened.path),
         ("Fingerprint", run.brief.fingerprint),
-        ("Completed", ", ".join(outcome.completed(run)) or "none"),
+        ("Undone" if run.undoes else "Completed", ", ".join(outcome.completed(run)) or "none"),
         ("Remaining", ", ".join(outcome.remaining(run)) or "none"),
     )
     proofs = [Text(f"Step {step.id}: {report.proofs(step) or step.status}".replace("\n", "; ")) for step in run.started]

@@ -32,10 +32,10 @@ _PATTERN_BY_TYPE = {
     r"uncommitted|duplicate key|unique constraint|non-fast-forward|in use|(?:http|error|status)\D{0,9}409\b",
 }
 _RESUME_HELPS = {
-    ErrorType.TRANSIENT: "Likely. It looks first whether the step is already in effect.",
-    ErrorType.VALIDATION: "Once the cause is fixed. If that is in the runbook, correct it and add --amend.",
-    ErrorType.PERMISSION: "Once the permission or the approval has been given.",
-    ErrorType.STATE_CONFLICT: "Once the conflicting state has been put right.",
+    ErrorType.TRANSIENT: "The cause may have passed. A resume first looks whether the step is already in effect.",
+    ErrorType.VALIDATION: "Fix the cause, then resume. If it is in the runbook, correct that and add --amend.",
+    ErrorType.PERMISSION: "Get the permission or the approval, then resume.",
+    ErrorType.STATE_CONFLICT: "Put the conflicting state right, then resume.",
 }
 
 
@@ -83,12 +83,16 @@ def failure_record(run: Run) -> FailureRecord | None:
     failure, step = run.failure, run.current
     kind = failure.error_type if failure else ErrorType.STATE_CONFLICT
     resume = _RESUME_HELPS[kind]
+    if outcome.completed(run):
+        resume += " Steps that finished will not run again."
     if run.closeout.excuse and failure and failure.cause is Cause.FOOTPRINT:
-        resume = "Yes. What changed outside the footprint may stay."
+        resume = "Go ahead. What changed outside the footprint may stay."
     if outcome.partly_undone(run) and outcome.exhausted_step(run) is None:
         resume = "Only to go forward instead. It would apply what is undone, or half undone, again."
     elif not outcome.can_resume(run):
-        resume = "No." if outcome.progress(run) else "Not for this run, in which no step has started. See Next."
+        resume = (
+            "Not possible." if outcome.progress(run) else "Not for this run, in which no step has started. See Next."
+        )
     return FailureRecord(
         error_type=kind,
         message=outcome.reason(run),

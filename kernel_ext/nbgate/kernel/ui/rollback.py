@@ -21,6 +21,7 @@ from nbgate.core.run import outcome
 from nbgate.core.run.grants import RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.engine.ports import POLL_SECONDS
+from nbgate.execution.feed import FeedWriter, RollbackEnded, RollingBack
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.screen import Screen
 from nbgate.kernel.ui import approval
@@ -51,7 +52,7 @@ class Rollback:
     amend: bool = False
     conditional: bool = False
 
-    def command(self, run_id: str, *, wait: bool) -> list[str]:
+    def command(self, run_id: str, *, wait: bool, feed: FeedWriter | None = None) -> list[str]:
         """Return the command line. With `wait`, it waits for a decision for as long as this kernel lives."""
         words = [sys.executable, "-P", "-m", "nbgate", "rollback", self.root, "--json", "--run-id", run_id]
         words += self.context.arguments
@@ -61,6 +62,8 @@ class Rollback:
             words.append("--amend")
         if self.conditional:
             words.append("--conditional")
+        if feed:
+            words += ["--feed", str(feed.path)]
         if wait:
             words += ["--wait", "24h", "--ask-again", "--tied"]
         return words
@@ -70,7 +73,9 @@ class Rollback:
         panel, output = Panel(), card_output(Card("ROLLBACK", f"Rolling back run {self.root}", Tone.ASK))
         output["data"] |= panel.view
         display_id = screen.show(output)
-        card, reason = await self._run(panel, wait=screen.attended, interrupted=lambda: interrupts.pending)
+        card, reason = await self._run(
+            panel, wait=screen.attended, interrupted=lambda: interrupts.pending, feed=screen.feed
+        )
         screen.update(display_id, card)
         return reason
 
@@ -105,14 +110,21 @@ class Rollback:
             output["data"] |= panel.view
         screen.show(output)
 
-    async def _run(self, panel: Panel, *, wait: bool, interrupted: Callable[[], bool]) -> tuple[Card, str]:
-        """Run the command, and draw its progress. Returns the last card, and why the rollback is not done, or ""."""
+    async def _run(
+        self, panel: Panel, *, wait: bool, interrupted: Callable[[], bool], feed: FeedWriter | None = None
+    ) -> tuple[Card, str]:
+        """Run the command, and draw its progress. Returns the last card, and why the rollback is not done, or "".
+
+        A runner that follows this kernel's `feed` is shown the rollback too.
+        """
         home = self.home
         journal = RunJournal(home, lifecycle.new_run_id())
         panel.show(Card("ROLLBACK", "Starting a fresh kernel. Nothing is undone without a grant.", Tone.ASK))
+        if feed:
+            feed.tell(RollingBack(journal.id))
         with tempfile.TemporaryFile() as answer:
             process = subprocess.Popen(
-                self.command(journal.id, wait=wait),
+                self.command(journal.id, wait=wait, feed=feed),
                 stdin=subprocess.PIPE,
                 stdout=answer,
                 stderr=subprocess.DEVNULL,
@@ -133,6 +145,8 @@ class Rollback:
             answer.seek(0)
             result = json.loads(answer.read() or "{}")
         reason = (result.get("reason") or "The rollback ended without an answer.") if process.returncode else ""
+        if feed:
+            feed.tell(RollbackEnded(home.masker.mask(reason)))
         if journal.exists:
             report = status_card(journal.state, home.wording)
             blocks = (facts(("Record", result.get("notebook"))), *report.blocks)
