@@ -10,13 +10,25 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model.events import Attested, Opened
-from nbgate.core.model.records import Brief, Disposition, Kind, Obligation, Route, RunKind, StepStatus
+from nbgate.core.model.records import (
+    Brief,
+    Disposition,
+    Kind,
+    Obligation,
+    Progress,
+    Reading,
+    Route,
+    RunKind,
+    StepStatus,
+)
 from nbgate.core.run import doubts, next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
+from nbgate.core.runbook.corrections import corrections
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.values.stretching import same_digest
 from nbgate.core.wording import NextCommand
 from nbgate.files import read_notebook, to_python
 from nbgate.preflight import checked_plan
@@ -85,6 +97,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     old = stored_plan(link.home, head)
     plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
     amendment = amendments.amendment(old, plan, chain, undoing=True)
+    replaced = _take_amendment(link, old, plan, chain, list(chain)) if amendment else ()
     undo = program.backward(plan, chain, head.root, only, unresolved=outcome.unresolved(head))
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
     opened = _linked(
@@ -92,12 +105,44 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
         undo,
         RunKind.ROLLBACK,
         amendment=amendment,
+        known=replaced,
         only=only,
         stops_at=undo.stops_at,
         conditional=outcome.conditional_grant(head) if first_chance else None,
     )
+    opened = replace(opened, inherited=tuple(chain.values()))
     # The chain's cards counted the items of lists that no step has begun, which a rollback does not read.
     return replace(opened, total_steps=head.total_steps) if plan.steps.keys() == old.steps.keys() else opened
+
+
+def _take_amendment(
+    link: LinkedStart, old: Plan, new: Plan, chain: dict[str, Progress], steps: Collection[str]
+) -> tuple[Reading, ...]:
+    """Bring `chain` in line with an amendment. Returns the stored variables that these `steps` no longer get."""
+    names = corrections(old, new, to_python).recomputed - _changed_by_steps(link)
+    replaced = {one.name: one for step in steps for one in chain[step].variables if one.name in names and one.blob}
+    for step in steps:
+        chain[step] = replace(chain[step], variables=tuple(v for v in chain[step].variables if v.name not in names))
+    narrowed = [f"an amendment has left out of its proof: {one}" for one in amendments.newly_ignored(old, new)]
+    for step, one in chain.items():
+        if narrowed and one.status is not StepStatus.ROLLED_BACK:
+            chain[step] = replace(one, differences=(*one.differences, *narrowed))
+    return tuple(replaced.values())
+
+
+def _changed_by_steps(link: LinkedStart) -> set[str]:
+    """Return the variables whose values are a step's work, which no set-up cell could give again."""
+    changed: set[str] = set()
+    for run in (run for run in RunJournal(link.home, link.head.id).chain_runs() if not run.undoes):
+        first: dict[str, str] = {}
+        for one in (one for step in run.started for one in (*step.inputs, *step.variables_before, *step.variables)):
+            if one.kind is Kind.VARIABLE and not same_digest(first.setdefault(one.name, one.digest), one.digest):
+                changed.add(one.name)
+        for step in run.started:
+            changed |= {one.name for one in step.variables} - {
+                one.name for one in (*step.inputs, *step.variables_before)
+            }
+    return changed
 
 
 def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
@@ -163,8 +208,9 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
             NextCommand("resume", (head.root, "--amend")),
             code=Reason.VARIABLE_LOST,
         )
-    if amendment:  # A verification that was edited has not been seen to fail.
-        for name in retried:
+    if amendment:
+        _take_amendment(link, old, plan, chain, retried)
+        for name in retried:  # A verification that was edited has not been seen to fail.
             if [c.body for c in old.steps[name].verifies] != [c.body for c in plan.steps[name].verifies]:
                 chain[name] = replace(chain[name], seen_failing=False, refuted=False)
     last = head.grant.request.steps if head.grant else ()

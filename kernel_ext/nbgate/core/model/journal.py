@@ -23,11 +23,11 @@ def version_for(event: Event) -> int:
             is_newer = True
         case ev.Requested(request=request):
             has_newer_part = bool(request.surroundings or request.observed)
-            is_newer = has_newer_part or any(_has_newer_kind(step.readings) for step in request.steps)
+            is_newer = has_newer_part or any(_has_newer_reading(step.readings) for step in request.steps)
         case ev.Reserved():
-            is_newer = bool(event.targets) or _has_newer_kind(event.readings)
+            is_newer = bool(event.targets) or _has_newer_reading(event.readings)
         case ev.Deviated():
-            is_newer = event.is_first_change or _has_newer_kind(event.readings)
+            is_newer = event.is_first_change or _has_newer_reading(event.readings)
         case ev.Opened():
             has_newer_step = any(one.targets or one.differences or one.needs_review for one in event.inherited)
             is_newer = bool(event.unconfined) or has_newer_step
@@ -36,8 +36,8 @@ def version_for(event: Event) -> int:
     return 2 if is_newer else 1
 
 
-def _has_newer_kind(readings: tuple[Reading, ...]) -> bool:
-    return any(one.kind in (Kind.CONTENTS, Kind.TARGET, Kind.TOOL) for one in readings)
+def _has_newer_reading(readings: tuple[Reading, ...]) -> bool:
+    return any(one.kind in (Kind.CONTENTS, Kind.TARGET, Kind.TOOL) or one.ignore_lines for one in readings)
 
 
 class Entry(msgspec.Struct, frozen=True):

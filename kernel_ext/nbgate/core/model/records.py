@@ -109,6 +109,7 @@ class Reading(Record, frozen=True):
     code: bool = False  # Then `text` is the source of a function or class of the notebook.
     subclass: str = ""  # A variable's type, where the blob restores only the plain type beneath it.
     advisory: bool = False  # It is volatile, and a difference in it is an open item.
+    ignore_lines: tuple[str, ...] = ()
 
     @property
     def is_private(self) -> bool:
@@ -284,6 +285,8 @@ class Progress(Record, frozen=True):
     differences: tuple[str, ...] = ()  # What it, or its rollback, found otherwise than approved or than before.
     doubts: tuple[str, ...] = ()  # What its proof, or that of its rollback, leaves open.
     needs_review: bool = False  # It is verified, and not proved.
+    # For a step that an amendment put before others that had started: the snapshots as each of those had left them.
+    found_applied: dict[str, tuple[Reading, ...]] = {}
 
     @property
     def all_attempts(self) -> tuple[Attempt, ...]:

@@ -146,18 +146,23 @@ class _History:
 
     def __init__(self, attempts: Sequence[Attempt], load: compare.Load) -> None:
         self._load = load
-        self._readings = {(one.name, one.blob): one for each in attempts for one in (*each.before, *each.after)}
+        every = [one for each in attempts for one in (*each.before, *each.after)]
+        self._readings = {(one.name, one.blob): one for one in every}
+        names = {one.name for one in every}
+        self._ignored = {name: compare.ignored_by(one for one in every if one.name == name) for name in names}
         self._versions = edits.Versions(self._trees_of)
 
     def _trees_of(self, name: str) -> Iterator[Tree]:
-        return (compare.tree_of(one, self._load) for one in self._readings.values() if one.name == name and one.blob)
+        return (self._tree(one) for one in self._readings.values() if one.name == name and one.blob)
+
+    def _tree(self, reading: Reading) -> Tree:
+        return self._ignored[reading.name].apply(self._load(reading.blob))
 
     def between(self, before: Sequence[Reading], after: Sequence[Reading]) -> edits.Edits:
         found: list[tuple[KeyPath, edits.Edit]] = []
-        for old, new in compare.moved(before, after):
+        for old, new in compare.still_compared(compare.moved(before, after)):
             if old.blob and new.blob:
-                was, now = compare.tree_of(old, self._load), compare.tree_of(new, self._load)
-                found += edits.edits(was, now, (old.name,), self._versions)
+                found += edits.edits(self._tree(old), self._tree(new), (old.name,), self._versions)
             else:
                 found.append(((old.name,), edits.replacement(old.digest, new.digest)))
         return edits.total(found)

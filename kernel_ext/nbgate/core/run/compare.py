@@ -7,6 +7,7 @@ from nbgate.core.model.records import Attempt, Kind, Progress, Reading, StepStat
 from nbgate.core.values import trees
 from nbgate.core.values.diff import ABSENT, Change, diff, outside, touching
 from nbgate.core.values.edits import up_to_a_list
+from nbgate.core.values.ignoring import Ignored
 from nbgate.core.values.keypaths import Pattern, parse_pattern
 from nbgate.core.values.stretching import same_digest
 
@@ -65,7 +66,8 @@ def changes(pairs: Iterable[Pair], load: Load) -> list[Change]:
 def _inside(old: Reading, new: Reading, path: tuple[str, ...], load: Load) -> list[Change]:
     if not (old.blob and new.blob) or old.is_private or new.is_private:
         return []
-    before, after = tree_of(old, load), tree_of(new, load)
+    ignored = ignored_by([old, new])
+    before, after = ignored.apply(load(old.blob)), ignored.apply(load(new.blob))
     # What another runner has encrypted is one marker. Against that, all of a file would show as new.
     if old.kind is Kind.FILE and isinstance(before, str) and re.fullmatch(r"<secret \w+>", before):
         return []
@@ -74,12 +76,22 @@ def _inside(old: Reading, new: Reading, path: tuple[str, ...], load: Load) -> li
 
 def between(before: Iterable[Reading], after: Iterable[Reading], load: Load) -> list[Change]:
     """Return the changes from one set of readings to a later one."""
-    return changes(moved(before, after), load)
+    return changes(still_compared(moved(before, after)), load)
+
+
+def still_compared(pairs: Iterable[Pair]) -> list[Pair]:
+    """Leave out the snapshots that an amendment has made `--volatile` since."""
+    return [(old, new) for old, new in pairs if not (new.kind is Kind.SNAPSHOT and new.volatile)]
 
 
 def tree_of(reading: Reading, load: Load) -> trees.Tree:
-    """Load a reading's value, without the paths that it ignores."""
-    return trees.without(load(reading.blob), [parse_pattern(path) for path in reading.ignore])
+    """Load a reading's value, without the parts that it ignores."""
+    return ignored_by([reading]).apply(load(reading.blob))
+
+
+def ignored_by(readings: Iterable[Reading]) -> Ignored:
+    """Return what any of these readings of one thing ignores. An amendment may have added to that."""
+    return Ignored.together(Ignored(one.ignore, one.ignore_lines) for one in readings)
 
 
 def _label(reading: Reading) -> trees.Tree:

@@ -68,17 +68,17 @@ def awaited(run: Run) -> list[NextCommand]:
     return commands + [NextCommand("attest", (run.id, one.id)) for one in outcome.holding_obligations(run)]
 
 
-def repeat(run: Run) -> NextCommand:
-    """Return the command that takes up what this run asked for."""
+def repeat(run: Run, *, amend: bool = False) -> NextCommand:
+    """Return the command that takes up what this run asked for. `amend` is for a resume or a rollback."""
     opened = run.opened
     if run.brief.kind is RunKind.RUN and not run.started:
         return NextCommand("run", (opened.path, *opened.arguments, *opened.options), folder=opened.folder)
     arguments = [run.root]
     if opened.only:
         arguments += ["--step", opened.only]
+    if amend or (opened.amendment and not run.started):
+        arguments.append("--amend")
     if not run.started:  # Once a step has started, this run's plan, folder and ticket are the chain's.
-        if opened.amendment:
-            arguments.append("--amend")
         for step in opened.redo:
             arguments += ["--redo", step]
         arguments += opened.options

@@ -67,7 +67,24 @@ def progress(run: Run) -> dict[str, Progress]:
         if step.measured and step.measured.snapshots:
             seen = Attempt(step.baseline, step.measured.snapshots)
             chain |= {name: attempts.excluding(chain[name], seen) for name in unseen - {step.id}}
-    return chain
+    return _in_order(run, chain)
+
+
+def _in_order(run: Run, chain: dict[str, Progress]) -> dict[str, Progress]:
+    """Put a step that an amendment has added before those that stand below it, so that it is undone after them."""
+    inherited = run.opened.inherited
+    if run.undoes or not inherited:
+        return chain
+    places = {group: place for place, group in enumerate(dict.fromkeys(map(group_of, run.steps)))}
+    order = [one.step for one in inherited]
+    begun = set(map(group_of, order))
+    last_begun = max((places.get(group, -1) for group in begun), default=-1)
+    for step in (one for one in run.started if group_of(one.id) not in begun and places[group_of(one.id)] < last_begun):
+        below = [one for one in inherited if places.get(group_of(one.step), -1) > places[group_of(step.id)]]
+        applied = {one.step: one.after or step.baseline for one in below if one.status is not StepStatus.ROLLED_BACK}
+        chain[step.id] = replace(chain[step.id], found_applied=applied)
+        order.insert(order.index(below[0].step), step.id)
+    return {name: chain[name] for name in (*order, *chain)}
 
 
 def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
@@ -145,6 +162,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
     return replace(
         attempt,
         baseline=earlier.baseline,
+        found_applied=earlier.found_applied,
         strays=attempt.strays if measured else earlier.strays,
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
         seen_failing=attempt.seen_failing or earlier.seen_failing,

@@ -151,9 +151,12 @@ def _as_found(run: Run, step: str) -> Progress:
 
 
 def _undone_out_of_turn(run: Run, step: str) -> list[Progress]:
-    """Return the earlier steps that were rolled back before this one, whose baseline may still hold their changes."""
-    earlier = itertools.takewhile(lambda one: one.step != step, run.opened.inherited)
-    return [one for one in earlier if one.status is StepStatus.ROLLED_BACK]
+    """Return the steps that ran before this one and were rolled back before it. Its baseline holds their changes."""
+    inherited, found = run.opened.inherited, _as_found(run, step).found_applied
+    earlier = itertools.takewhile(lambda one: one.step != step, inherited)
+    chain = outcome.progress(run) if found else {}
+    below = [replace(chain[name], after=after) for name, after in found.items()]
+    return [one for one in (*earlier, *below) if one.status is StepStatus.ROLLED_BACK]
 
 
 def _under(heading: str, changes: Sequence[Change]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -85,6 +86,25 @@ def _same_but_read_only(old: Plan, new: Plan) -> bool:
     return rest(old) == rest(new)
 
 
+def _reads_the_same(old: PlanCell, new: PlanCell) -> bool:
+    """Tell whether a snapshot is unchanged or only compares less, which a part that never holds still calls for."""
+    was, now = old.header, new.header
+    if was.target or old.body != new.body:
+        return old.cell.source == new.cell.source
+    less = (
+        set(was.ignore) <= set(now.ignore)
+        and set(was.ignore_lines) <= set(now.ignore_lines)
+        and was.volatile <= now.volatile
+    )
+    return less and was == replace(now, ignore=was.ignore, ignore_lines=was.ignore_lines, volatile=was.volatile)
+
+
+def newly_ignored(old: Plan, new: Plan) -> list[str]:
+    """Name each snapshot that an amendment compares less of, with the options that it has now."""
+    pairs = zip(old.snapshots, new.snapshots, strict=True)
+    return [f"snapshot {now.header.without_comment()}" for was, now in pairs if was.header != now.header]
+
+
 def _faults(
     old: Plan, new: Plan, chain: Mapping[str, Progress], undoing: bool, after_read_only_failure: bool
 ) -> Iterator[str]:
@@ -95,9 +115,13 @@ def _faults(
 
     if old.contract.id != new.contract.id:
         yield f"the runbook's id is no longer {old.contract.id}"
-    for role in (Role.SNAPSHOT, Role.HEALTH):
-        if sources(old.having(role)) != sources(new.having(role)):
-            yield f"the {role} cells have changed, and their baselines could not be compared"
+    if len(old.snapshots) != len(new.snapshots) or not all(map(_reads_the_same, old.snapshots, new.snapshots)):
+        yield (
+            "the snapshot cells have changed, and their baselines could not be compared. Only --ignore, --ignore-lines "
+            "or --volatile may be added, and not to a --target"
+        )
+    if sources(old.having(Role.HEALTH)) != sources(new.having(Role.HEALTH)):
+        yield "the health cells have changed, and their baselines could not be compared"
     for cell in old.having(Role.MANUAL):
         if not (cell.header.optional or undoing or cell.cell.source in sources(new.having(Role.MANUAL))):
             yield f"the required obligation {cell.name} was changed or removed"
@@ -106,14 +130,17 @@ def _faults(
     if set(old.contract.authority.workspace) - set(new.contract.authority.workspace):
         yield "it drops a path from authority.workspace"
     started = [name for name, one in chain.items() if one.status is not StepStatus.ROLLED_BACK]
-    if list(new.steps)[: len(chain)] != list(old.steps)[: len(chain)]:
-        yield f"the steps that have started ({', '.join(chain)}) must stay first, in their order"
-        return
     done = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
+    unfinished = {group_of(name) for name in old.steps if name not in done}
+    if [name for name in new.steps if name in chain] != [name for name in old.steps if name in chain]:
+        yield f"the steps that have started ({listed(chain)}) must stay, in their order"
+        return
+    first = list(itertools.takewhile(lambda name: name not in unfinished, old.declared))
+    if list(new.declared)[: len(first)] != first:
+        yield f"the finished steps ({listed(first)}) must stay first. A new step may stand anywhere below them"
     if not undoing and has_no_approver(new, chain) and not (after_read_only_failure and _same_but_read_only(old, new)):
         only = ". Only set-up and %%observe cells may be corrected" if after_read_only_failure else ""
         yield f"no step remains, so nobody would approve it, and it could change what the health checks say{only}"
-    unfinished = {group_of(name) for name in old.steps if name not in done}
     for name in started:
         was, now, finished = old.steps[name], new.steps[name], chain[name].status is StepStatus.VERIFIED
         if was.cell.header.each != now.cell.header.each:

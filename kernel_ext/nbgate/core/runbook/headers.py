@@ -11,6 +11,7 @@ from typing import Any
 from nbgate.core.errors import BadInput, did_you_mean
 from nbgate.core.model.records import Role
 from nbgate.core.times import parse_duration
+from nbgate.core.values.ignoring import Ignored
 from nbgate.core.values.keypaths import parse_pattern
 
 CHANGING = (Role.STEP, Role.ROLLBACK)
@@ -26,6 +27,7 @@ class Header:
     role: Role
     name: str = ""
     ignore: tuple[str, ...] = ()
+    ignore_lines: tuple[str, ...] = ()
     volatile: bool = False
     target: bool = False
     for_step: str = ""
@@ -54,6 +56,14 @@ class Header:
     produces: str = ""
     line: str = field(default="", compare=False, repr=False)  # What follows the magic's name, as it was written.
 
+    @property
+    def ignored(self) -> Ignored:
+        return Ignored(self.ignore, self.ignore_lines)
+
+    def without_comment(self) -> str:
+        """Return the name and the options as they were written."""
+        return " ".join(_split_words(self.line)[0])
+
     def with_read_only(self) -> str:
         """Return the line that marks this cell as read-only, with its other options and its comment kept."""
         words, comment = _split_words(self.line)
@@ -80,6 +90,19 @@ def _path(word: str) -> str:
     path = word[1:-1] if word.startswith("'") else word
     parse_pattern(path)
     return path
+
+
+def _expression(word: str) -> str:
+    """Check a regular expression, and return it. Only quotes around the whole are taken off, so a backslash stays."""
+    is_quoted = re.fullmatch(r"'[^']*'|\"[^\"]*\"", word)
+    expression = word[1:-1] if is_quoted else word
+    try:
+        matches_all = re.search(expression, "") and re.search(expression, "some text")
+    except (re.error, RecursionError, OverflowError) as error:
+        raise BadInput(f"it is not a regular expression: {error}.") from None
+    if matches_all:
+        raise BadInput("it matches every line. To compare nothing, use --volatile.")
+    return expression
 
 
 def _footprint(word: str) -> str:
@@ -128,6 +151,7 @@ _OPTIONS = {
     "--canary": _Option("canary", _canary),
     "--produces": _Option("produces", _text),
     "--ignore": _Option("ignore", _path, repeats=True),
+    "--ignore-lines": _Option("ignore_lines", _expression, repeats=True),
     "--volatile": _Option("volatile"),
     "--target": _Option("target"),
     "--for": _Option("for_step", _text),
@@ -160,9 +184,9 @@ _READING_OPTIONS = ("--read-only", *_RUN_OPTIONS)
 MAGICS: dict[Role, tuple[str, tuple[str, ...]]] = {
     Role.RUNBOOK: ("", ("--form",)),
     Role.OBSERVE: ("", _READING_OPTIONS),
-    Role.SNAPSHOT: ("ID", ("--ignore", "--volatile", "--target", "--secret", *_READING_OPTIONS)),
+    Role.SNAPSHOT: ("ID", ("--ignore", "--ignore-lines", "--volatile", "--target", "--secret", *_READING_OPTIONS)),
     Role.CHECK: ("ID", ("--for", *_EQUIVALENT_OPTIONS, *_READING_OPTIONS)),
-    Role.PREVIEW: ("STEP", ("--volatile", "--produces", *_READING_OPTIONS)),
+    Role.PREVIEW: ("STEP", ("--ignore-lines", "--volatile", "--produces", *_READING_OPTIONS)),
     Role.STEP: (
         "ID",
         ("--changes", "--irreversible", "--reason", "--expect", "--uses", *_ORDER_OPTIONS, *_RUN_OPTIONS),
@@ -235,6 +259,8 @@ def _parse_header(role: Role, line: str) -> Header:
         fields[option.field] = (*fields.get(option.field, ()), parsed) if option.repeats else parsed
     if argument and "name" not in fields:
         raise BadInput(f"a name is missing. Write %%{role} {argument}.")
+    if "ignore_lines" in fields and "secret" in fields:
+        raise BadInput("--ignore-lines cannot look into a --secret value. Leave those lines out in the cell.")
     if "each" in fields:
         fields["each"], fields["among"] = fields["each"]
     elif "canary" in fields:

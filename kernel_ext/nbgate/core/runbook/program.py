@@ -189,10 +189,13 @@ def backward(
             code=Reason.IRREVERSIBLE,
         )
     # Set-up below the last started step may never have run, unless the rollback stands below it too.
-    last = plan.steps[list(chain)[-1]]
+    last = max((plan.steps[name] for name in chain), key=lambda step: step.cell.number)
     reach = max(cell.number for cell in (last.cell, *last.verifies, *(step.cell for step in undo)))
     begun = set(map(group_of, chain))
-    ahead = min((s.cell.number for s in plan.declared.values() if s.id not in begun), default=reach)
+    ahead = min(
+        (s.cell.number for s in plan.declared.values() if s.id not in begun and s.cell.number > last.cell.number),
+        default=reach,
+    )
     kept = [c for c in plan.having(*_ABOVE, Role.SETUP, Role.SNAPSHOT) if c.number < min(reach, ahead)]
     text = f"# Rollback\n\nThis run undoes steps of run `{root}`, from the plan and baselines in the ledger."
     heading = PlanCell(_HEADING, Cell("markdown", text), Header(Role.PROSE), text)

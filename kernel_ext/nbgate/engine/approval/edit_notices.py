@@ -1,10 +1,11 @@
-"""What an approver is told about an edit that has no effect: to a step that counts as done, or to a parameter."""
+"""What an approver is told about an edit that may not do what it seems to: to a step, a parameter or a variable."""
 
 from collections.abc import Iterator, Sequence
 
-from nbgate.core.model.records import Notice, Proposal
-from nbgate.core.run import next_commands
-from nbgate.core.values.diff import text_diff
+from nbgate.core.model.records import Kind, Notice, Proposal
+from nbgate.core.run import compare, next_commands
+from nbgate.core.runbook.corrections import corrections
+from nbgate.core.values.diff import describe, text_diff
 from nbgate.engine.session import Session
 from nbgate.runs import openings
 from nbgate.runs.seals import stored_plan
@@ -31,6 +32,27 @@ def for_parameters(session: Session) -> Iterator[Notice]:
         if name in first and now.default not in (first[name].default, bound[name]):
             text = f"Its cell now says {now.default!r}. A linked run keeps its parameters, so it is {bound[name]!r}."
             yield Notice(f"The edit to parameter {name} is not used", text)
+
+
+def for_corrections(session: Session, proposals: Sequence[Proposal]) -> Iterator[Notice]:
+    """Yield what an amendment does to the values that the rollback cells read, and what it does not."""
+    run, load = session.run, session.home.vault.shown
+    if not (run.undoes and run.opened.amendment) or run.started:
+        return
+    read = {one.name: one for step in proposals for one in step.readings if one.kind is Kind.VARIABLE}
+    known = [one for one in run.opened.known if one.name in read]
+    if changes := compare.between(known, read.values(), load):
+        text = "Set-up has just worked these out, on the system as it is now (in the run → now)."
+        yield Notice("The amendment gives the rollback other values", text, describe(changes))
+    old = stored_plan(session.home, session.journal.state_of(run.brief.parent))
+    edits = corrections(old, session.plan, session.executor.to_python)
+    stored = {name for step in session.program.steps for name in session.restorer.restores(step)}
+    for name in sorted((edits.kept | edits.recomputed) & stored & read.keys()):
+        text = (
+            f"The rollback gets what the run had: {read[name].text}\nA step made that value, or it was read from the "
+            f"system before the change. For another, assign {name} in the rollback cell."
+        )
+        yield Notice(f"The amendment does not change {name}", text)
 
 
 def _last_executed(session: Session, step: str) -> Proposal | None:

@@ -16,7 +16,7 @@ from nbgate.core.runbook.plan import Step
 from nbgate.core.runbook.versions import Strict
 from nbgate.engine.approval import input_notices, move_notices, proposals, sets
 from nbgate.engine.approval.flow import Approvable
-from nbgate.engine.checks import between_steps, investigation, readers, saved_plans
+from nbgate.engine.checks import between_steps, investigation, readers, saved_plans, steadiness
 from nbgate.engine.checks.survey import Survey, survey
 from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.inputs.companions import is_a_companion_s_file
@@ -202,10 +202,14 @@ class PlannedSteps(Approvable):
         if outdated := await investigation.redo_if_outdated(session, seen.snapshots):
             notices = [one for one in notices if one not in outdated.notices]
             seen = await survey(session, self.step, again=False)  # Whether its checks apply may have changed.
+        steady = await steadiness.examine(session, steps, seen)
+        self._stop_if_unsteady(steady.warnings)
+        if steady.has_moved:
+            seen = await survey(session, self.step, again=False)
         again = await between_steps.verify_finished_steps(session, self.step, seen)
         seen = again.seen
         request = await proposals.draw_up(session, steps, again, notices)
-        run = session.run
+        request, run = replace(request, notices=(*steady.warnings, *request.notices)), session.run
         if not notices:
             near_miss = [] if run.started else self._near_miss(request)
             request = replace(request, notices=(*near_miss, *request.notices, *self._denied_drift(request)))
@@ -220,6 +224,15 @@ class PlannedSteps(Approvable):
         if request.conditional and run.opened.conditional:
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
         return grant
+
+    def _stop_if_unsteady(self, warnings: Sequence[Notice]) -> None:
+        """End a fresh run whose approval could never be used. A change that has begun only gets the warnings."""
+        session, step = self.session, self.step
+        has_begun = session.run.started or session.run.opened.inherited
+        if warnings and not has_begun and session.plan.contract.enforces(Strict.STEADY):
+            lines = [line for one in warnings for line in (f"{one.title}:", *one.diff, one.text)]
+            message = "\n".join([*lines, f"Nobody was asked, and step {step.id} did not start."])
+            session.fail(ev.Cause.PRECONDITION, message, step.cell, step=step.id)
 
     def _why_not_automatic(self, request: Request, seen: Survey) -> str:
         """Say why the grant of `on_failure: rollback` does not cover this rollback, or return ""."""

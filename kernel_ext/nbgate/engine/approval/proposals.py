@@ -99,6 +99,7 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
         *_context(session, steps, seen),
         *momentary,
         *edit_notices.for_request(session, proposals),
+        *edit_notices.for_corrections(session, proposals),
         *rollback_notices.for_request(session, proposals, seen),
     ]
     key, shown = key_for(session, steps[0]), list(dict.fromkeys([*own, *notices]))

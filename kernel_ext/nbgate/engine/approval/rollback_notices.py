@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from nbgate.core.model.records import Excuse, Notice, Progress, Proposal, Reading, StepStatus
-from nbgate.core.run import attempts, compare, outcome
+from nbgate.core.model.records import Excuse, Kind, Notice, Progress, Proposal, Reading, StepStatus
+from nbgate.core.run import attempts, compare, next_commands, outcome
 from nbgate.core.run.machine import StepState
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.values.diff import Change, describe, outside, touching
@@ -51,6 +51,12 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
             text = "Unless this is put back too, the proof fails. If it is to stay, attest to the step afterwards."
             notices.append(Notice(title, text, describe(strays), warning=False))
             warned += strays
+    if lacking := _undefined(proposals):
+        amend = session.home.wording.text(next_commands.repeat(run, amend=True))
+        text = (
+            f"It reads {listed(lacking)}, which nothing has set. If it cannot do without, correct it, and use: {amend}"
+        )
+        notices.append(Notice("A rollback cell may fail", text))
     if deviations := _deviations(session):
         text = "A deviation has no rollback. Its change stays, unless a rollback cell overwrites it."
         notices.append(Notice("This change had deviations", text, deviations))
@@ -82,6 +88,12 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if goal and (others or earlier or built_on):
         text = _OTHERS_MAY_STAY
     return [*notices, Notice("From now to the baseline", text, describe(goal), warning=False)]
+
+
+def _undefined(proposals: Sequence[Proposal]) -> list[str]:
+    """Return the variables that the cells read and would not find, as when a step failed before it set them."""
+    readings = (one for step in proposals for one in step.readings if one.kind is Kind.VARIABLE)
+    return list(dict.fromkeys(one.name for one in readings if one.unreadable))
 
 
 def for_excuses(session: Session, undoing: Sequence[Proposal] = (), now: Sequence[Reading] = ()) -> Iterator[Notice]:

@@ -14,11 +14,11 @@ from nbgate.core.model.records import Kind, Reading, Result, Role
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.values import trees
-from nbgate.core.values.keypaths import parse_pattern
 from nbgate.core.values.text import clip, count, show, show_state
 from nbgate.engine.session import Session
 from nbgate.execution.result import Ran, ShellFailed
 from nbgate.runs.vault import is_encrypted
+from nbgate_widgets.escapes import strip_escapes
 
 _SET_THE_SCENE = (Role.SETUP, Role.STEP)  # A snapshot below one of these may need it.
 _NOTHING_TESTED = "it tested nothing. Add an assert, a shell test, or a last line that is True or False."
@@ -142,6 +142,7 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
                 text=text,
                 blob=blob,
                 ignore=header.ignore,
+                ignore_lines=header.ignore_lines,
                 volatile=header.volatile,
                 target=header.target,
             )
@@ -156,11 +157,11 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
 
 def _digest_and_text(session: Session, header: Header, tree: trees.Tree, *, holds_a_secret: bool) -> tuple[str, str]:
     """Return a snapshot's digest, and what a card shows. A target's digest names a lock, so it is never stretched."""
-    vault, ignored = session.home.vault, [parse_pattern(path) for path in header.ignore]
-    shown = bound = trees.without(tree, ignored)
+    vault, ignored = session.home.vault, header.ignored
+    shown = bound = ignored.apply(tree)
     if holds_a_secret:
         shown, bound = (
-            trees.without(redact(tree, secret=header.secret), ignored) for redact in (vault.redact, vault.for_digest)
+            ignored.apply(redact(tree, secret=header.secret)) for redact in (vault.redact, vault.for_digest)
         )
     found = trees.tree_digest(bound)
     if holds_a_secret and not (header.secret or header.target):
@@ -218,17 +219,19 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     inputs, masker, printed = session.inputs, session.home.masker, ran.printed.to_bind
     assert printed is not None
     parts = [stream.digest for stream in printed.streams.values() if stream.size > len(stream.start)]
-    parts.append(inputs.mask_text(printed.text))
+    ignored = cell.header.ignored
+    # An expression is written for the lines as people see them.
+    parts.append(inputs.mask_text(ignored.text(strip_escapes(printed.text)) if ignored.lines else printed.text))
     text, value = inputs.mask_text(ran.printed.text), None
     if ran.value is not None:
         try:
             value = inputs.mask_tree(trees.encode(ran.value))
-            parts.append(trees.tree_digest(value))
+            parts.append(trees.tree_digest(ignored.apply(value)))
             shown = masker.mask_data(value)
-            text += shown if isinstance(shown, str) else show(shown)
+            text += _as_printed(shown)
         except trees.NotPlainData:
             if refusal := session.executor.guarded(
-                cell.header, lambda: parts.append(inputs.mask_text(repr(ran.value)))
+                cell.header, lambda: parts.append(ignored.text(inputs.mask_text(repr(ran.value))))
             ):
                 ran.error, ran.message = refusal, str(refusal)
                 return _failed_preview(name, ran)
@@ -236,4 +239,12 @@ async def preview(session: Session, cell: PlanCell, *, aside: bool) -> Probed:
     vault, text = session.home.vault, session.plain_output(text)
     found, head = vault.unguessable(digest(" ".join(parts)), [parts, value]), clip(text, LIMITS.output_head_chars)
     blob = vault.put(trees.dump(text))
-    return Probed(Reading(Kind.PREVIEW, name, found, head, blob, volatile=cell.header.volatile), ran)
+    reading = Reading(Kind.PREVIEW, name, found, head, blob, volatile=cell.header.volatile, ignore_lines=ignored.lines)
+    return Probed(reading, ran)
+
+
+def _as_printed(value: trees.Tree) -> str:
+    """Return a preview's last value as text. A list of lines, which `out = !cmd` gives, is shown as those lines."""
+    if isinstance(value, list) and value and all(isinstance(line, str) for line in value):
+        return "\n".join(value)
+    return value if isinstance(value, str) else show(value)
