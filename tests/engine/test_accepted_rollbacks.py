@@ -63,12 +63,15 @@ def test_accepting_the_last_step_releases_the_locks(world):
     )
 
 
-def test_a_rollback_whose_cell_failed_cannot_be_accepted(world):
-    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n1 / 0"])
-    failed = world.approved("rollback", world.apply().json["run"]).json
-    refused = world.cli("attest", failed["run"], "first", "--reason", "fine")
-    assert (refused.code, world.events("attested", failed["run"])) == (2, [])
-    assert "Only a rollback that was cut off" in refused.text
+def test_a_step_that_was_undone_by_hand_can_be_accepted_when_its_rollback_cell_fails_on_that(world):
+    world.save([*books.head(), *books.FIRST, *books.SECOND[:2], "%%rollback second\nassert read()['label'] == 'blue'"])
+    run = world.apply().json["run"]
+    world.configure(label="red")
+    failed = world.approved("rollback", run).json
+    accepted = world.cli("attest", failed["run"], "second", "--reason", "undone by hand", "--json").json
+    assert accepted["next"][0] == f"nbgate rollback {run}"
+    assert (world.approved("rollback", run).code, world.app) == (0, books.APP)
+    assert "undone by hand" in world.cli("status", world.state().id).out
 
 
 def test_under_a_policy_it_must_be_signed(world):

@@ -192,3 +192,14 @@ def test_an_amended_rollback_counts_the_items_of_a_list_that_has_not_begun(world
     plain = world.cli("rollback", run).out
     world.save([cell + "  # corrected" if cell == books.FIRST[2] else cell for cell in world.cells])
     assert ["step 1 of 4" in card for card in (plain, world.cli("rollback", run, "--amend").out)] == [True, True]
+
+
+def test_a_step_that_declares_a_change_of_the_target_can_be_undone_and_resumed_after(world):
+    target = "%%snapshot where --target\nread()['label']"
+    failover = books.setting("second", "label", "label", "--changes where")
+    world.save([*books.head(), target, *FIRST, *failover, THIRD[0] + "\nPath('ready').read_text()", *THIRD[1:]])
+    run = world.apply().json["run"]
+    (world.folder / "ready").touch()
+    assert world.approved("resume", run).code == 0
+    assert (world.approved("rollback", run, "--step", "first").code, world.effects[3:]) == (12, [])
+    assert (world.approved("rollback", run).code, world.app) == (0, APP)

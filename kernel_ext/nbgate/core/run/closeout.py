@@ -81,7 +81,7 @@ class Closeout:
         self.overwritten: set[str] = set()  # Those of them whose result was changed outside the plan.
         self._tolerated: set[str] = set()  # Those of them that are not doubted merely for being an item.
         self._passing_again: set[str] = set()  # Those of them whose failed verification has passed since.
-        self.not_restored = ""  # The step whose rollback was cut off or failed its proof. A person may accept it.
+        self.not_restored = ""  # The step whose rollback failed or was cut off. A person may accept it.
         self.strayed = ""  # The step around which something changed outside its footprint. A person may excuse that.
         self.attested = {one.id: one for one in opened.attested}
         self.searches: dict[tuple[int, str], Search] = {}

@@ -30,6 +30,20 @@ def moved_targets(expected: Iterable[Reading], actual: Iterable[Reading]) -> lis
     return moved((reading for reading in expected if reading.target), actual)
 
 
+def moved_by_a_step(target: Reading, steps: Iterable[tuple[Progress, Sequence[str]]], undoing: str = "") -> bool:
+    """Tell whether a step that declares it, such as a failover, has left the target so.
+
+    `steps` are the chain's, with their footprints. Only those up to the one that is being undone count.
+    """
+    for step, footprint in steps:
+        declares_it = any(pattern[0] == target.name for pattern in map(parse_pattern, footprint))
+        if declares_it and step.status is not StepStatus.ROLLED_BACK and step.after and not moved([target], step.after):
+            return True
+        if step.step == undoing:
+            break
+    return False
+
+
 def unapproved(approved: Iterable[Reading], actual: Iterable[Reading]) -> list[Pair]:
     """Return each thing that a step reads now and that its request does not name, paired with its absence.
 

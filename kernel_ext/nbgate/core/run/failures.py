@@ -26,9 +26,15 @@ _TYPE_BY_CODE: dict[str, ErrorType] = {
 _PATTERN_BY_TYPE = {
     ErrorType.PERMISSION: r"permission|denied|forbidden|unauthori[sz]ed|not permitted|authentication|authority"
     r"|read-only|(?:http|error|status)\D{0,9}40[13]\b",
-    ErrorType.TRANSIENT: r"timed? ?out|timeout|connection ?(?:refused|reset|aborted|error)|temporar|unavailable"
+    ErrorType.TRANSIENT: r"(?<![-_])time(?:d ?| |)out(?![=_]| \d)|temporar|unavailable|broken pipe|no route to host"
+    r"|connection ?(?:refused|reset|aborted|error|(?:is |was )?(?:closed|lost))"
+    r"|(?:closed|lost|terminating)(?: the)? connection"
+    r"|(?:could not|couldn't|cannot|can't|failed to) connect|has gone away|is (?:shutting down|starting up)"
+    r"|too many (?:clients|connections)|bad gateway|(?-i:\b(?:NOREPLICAS|LOADING|TRYAGAIN|CLUSTERDOWN|MASTERDOWN)\b)"
+    r"|\b(?:429|50[234]) = \S*status"
     r"|unreachable|try again|too many requests|throttl|deadlock|(?:http|error|status)\D{0,9}(?:429|50[234])\b",
     ErrorType.STATE_CONFLICT: r"conflict|already exists|file ?exists|\block(?:ed)?\b|"
+    r"no space left|disk (?:is )?full|out of memory|maxmemory|quota|"
     r"uncommitted|duplicate key|unique constraint|non-fast-forward|in use|(?:http|error|status)\D{0,9}409\b",
 }
 _RESUME_HELPS = {

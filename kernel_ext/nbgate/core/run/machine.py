@@ -603,7 +603,7 @@ class Run:
 
         A step under way becomes FAILED if the cause disproves it, and otherwise UNKNOWN.
         """
-        if self.undoes and self.current and event.cause is not ev.Cause.STEP and not self.failure:
+        if self.undoes and self.current and not self.failure:
             self.closeout.not_restored = self.current.id
         self.failure = self.failure or event
         if (step := self.current) and step.status in (StepStatus.RUNNING, StepStatus.RAN):

@@ -123,7 +123,7 @@ def to_resolve(run: Run) -> list[NextCommand]:
     commands = []
     if outcome.doubt_bars_resume(run):
         commands += [_to_keep(run, step) for step in run.closeout.doubted_steps]
-    elif outcome.can_resume(run) or outcome.can_apply_again(run):
+    elif outcome.can_resume(run):
         commands.append(NextCommand("resume", (run.root,)))
     if outcome.can_roll_back(run):
         only = ("--step", run.opened.only) if run.opened.only else ()
@@ -136,6 +136,8 @@ def to_resolve(run: Run) -> list[NextCommand]:
         commands += _to_undo(run, run.current.id)
     if (step := run.closeout.not_restored) and not run.closeout.acceptance:
         commands.append(NextCommand("attest", (run.id, step, "--reason", "why it may count as undone")))
+    if outcome.can_apply_again(run):  # Whoever is rolling back wants the rest of that first.
+        commands.append(NextCommand("resume", (run.root,)))
     goes_on = any(command.verb in _REQUESTER_VERBS for command in commands)
     if goes_on and run.closeout.strayed and (step := run.closeout.acceptable) and not run.closeout.excuse:
         commands.append(to_let_it_stay(run.id, step))

@@ -42,7 +42,7 @@ async def before_closing(session: Session, last: PlanCell) -> None:
     session.restorer.catch_up()
     now = await readers.snapshots(session)
     # The last step may itself have changed what the target reads.
-    if compare.moved_targets(run.last_seen, now) and (other := another_target(run, now)):
+    if compare.moved_targets(run.last_seen, now) and (other := another_target(session, now)):
         session.fail(ev.Cause.PRECONDITION, f"{other}. The change was not closed.", last)
     session.observations.note_findings(await _investigate(session, now))
     _judge_failing_items(session, now)

@@ -126,7 +126,7 @@ async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: boo
     if not problem and ran.value is None:
         problem = (
             "its last line gives no value, or None. End it with an expression: for a command, `out = !cmd`, "
-            "then `out`; for something that is absent, `{}`."
+            "then `out`. Put a value that may be absent into a dict, as in `{'value': r.get(key)}`."
         )
     if not problem:
         try:

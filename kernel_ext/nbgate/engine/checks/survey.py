@@ -7,7 +7,7 @@ from typing import NoReturn
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Reading, Result
 from nbgate.core.run import compare, outcome
-from nbgate.core.run.machine import Run, objection
+from nbgate.core.run.machine import objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.core.runbook.program import WORKSPACE_CHECK
@@ -72,19 +72,21 @@ async def _snapshots(session: Session, step: Step) -> tuple[Reading, ...]:
             _stop(session, step, f"Snapshot {cell.name} cannot be read: {probed.reading.text}", probed.ran)
         taken[cell] = probed.reading
     snapshots = tuple(taken[cell] for cell in session.plan.snapshots)
-    if other := another_target(session.run, snapshots):
+    if other := another_target(session, snapshots, step.id if session.run.undoes else ""):
         _stop(session, step, other)
     return snapshots
 
 
-def another_target(run: Run, snapshots: Sequence[Reading]) -> str:
+def another_target(session: Session, snapshots: Sequence[Reading], undoing: str = "") -> str:
     """Say how the target differs from the one on which the run's chain began, or return ""."""
-    if inherited := run.opened.inherited:
-        first = inherited[0]
-        if moved := compare.moved_targets(first.baseline, snapshots):
-            old, new = moved[0]
-            return f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now"
-    return ""
+    run = session.run
+    if not (run.opened.inherited and (moved := compare.moved_targets(run.opened.inherited[0].baseline, snapshots))):
+        return ""
+    steps = [(one, session.plan.steps[name].cell.header.changes) for name, one in outcome.progress(run).items()]
+    if not (moved := [(old, new) for old, new in moved if not compare.moved_by_a_step(new, steps, undoing)]):
+        return ""
+    (old, new), first = moved[0], run.opened.inherited[0]
+    return f"This is another target: {old.name} was {old.text} in run {first.run}, and is {new.text} now"
 
 
 def _require_clean_workspace(session: Session, step: Step) -> None:
