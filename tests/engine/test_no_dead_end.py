@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 
 from nbgate.core.run import outcome
+from nbgate.core.runbook.items import group_of
 from nbgate.runs import lifecycle
 from support import books
 from support.host import ScriptedOperator
@@ -152,13 +153,22 @@ def test_the_printed_commands_lead_to_a_resolved_run(world, seed):
     for _ in range(MOST_TURNS):
         if not ways:
             break
-        here = (json.dumps(world.app), len(world.effects) if walk.head.route == "DONE" else 0, walk.head.route)
+        if (
+            walk.meddled
+            and not world.effects
+            and walk.head.failure
+            and walk.head.failure.cause == "precondition failed"
+        ):
+            return  # Someone has made the change by hand. Nothing has started, so there is nothing to resolve.
+        here = (json.dumps(world.app), outcome.last_applied(walk.head), walk.head.route)
         way = min(ways, key=lambda way: tried[here, _gist(way)] // 3 if " approve " not in way else -1)
         tried[here, _gist(way)] += 1
         ways = walk.follow(ways, way)
     head = walk.head
     assert (ways, outcome.unresolved(head), list(world.home.ledger.lock_holders())) == ([], False, []), walk.story
     assert head.route == "DONE" or outcome.disposition(head) in ("abandoned", "rolled back"), walk.story
+    if outcome.disposition(head) == "abandoned":  # Giving up is no way on, unless there is no way back.
+        assert group_of(outcome.last_applied(head)) in head.opened.irreversible, walk.story
     vouched = any(one.unproved for one in outcome.progress(head).values())
     if not (walk.meddled or vouched) and outcome.disposition(head) in ("applied", "rolled back"):
         wanted = GOAL if outcome.disposition(head) == "applied" else 0
