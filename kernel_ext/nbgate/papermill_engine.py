@@ -22,7 +22,7 @@ from nbgate.core.times import parse_duration
 from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.headless import delivery
 from nbgate.headless.options import RunOptions
-from nbgate.headless.outlet import Outlet, takes_colour
+from nbgate.headless.outlet import Outlet, takes_colour, width
 from nbgate.headless.progress import ProgressPrinter
 from nbgate.headless.terminal import Terminal
 from nbgate.preflight import policy_path, wording_for
@@ -135,7 +135,7 @@ def _run(client: Client, nb: Any, started_in: Path, kernel_name: str, given: dic
     assert answer.state is not None
     if target and output is None and answer.exit != Exit.OK and delivery.is_record(answer.state):
         write_ipynb(_node(answer, nb), target)
-    _say(to_text(progress.summary(answer.state), colour=takes_colour(sys.stderr)))
+    _say(to_text(progress.summary(answer.state), colour=takes_colour(sys.stderr), width=width(sys.stderr)))
     report = client.word(NextCommand("status", (answer.state.id,)))
     _say(visible(client.home.wording.with_next(f"Notebook: {answer.notebook}\nFull report: {report}", answer.next)))
     return answer

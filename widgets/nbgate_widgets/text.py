@@ -1,7 +1,8 @@
 """A card as text: plain for pipes and for viewers that show no HTML, or in colour for a terminal."""
 
+import textwrap
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbgate_widgets.card import (
     DIFF_TONES,
@@ -18,18 +19,24 @@ from nbgate_widgets.card import (
     Tone,
     visible,
 )
+from nbgate_widgets.wrapping import RESET, wrapped
 
-RESET, BOLD, FAINT = "\x1b[0m", "1", "2"
+BOLD, FAINT = "1", "2"
 TONE_CODES = {Tone.PLAIN: "", Tone.ASK: "34", Tone.GOOD: "32", Tone.WARN: "33", Tone.BAD: "31"}
 _GRID_WIDTH = 96
 _BAR_WIDTH = 30
+_NARROWEST = 20
+_COMMANDS = "Next"  # The label of the rows that are there to be copied, and so are never broken.
 _STARTS_OF_SOURCE = ("%%", "def ", "async def ", "class ", "@")
 _LONGEST_HIGHLIGHTED = 20_000
 
 
-def to_text(card: Card, *, colour: bool = False) -> str:
-    """Render a card as text, with control characters made visible. `colour` adds colours, and changes nothing else."""
-    drawing = _Drawing(colour)
+def to_text(card: Card, *, colour: bool = False, width: int = 0) -> str:
+    """Render a card as text, with control characters made visible.
+
+    `colour` and `width` are for a terminal. With a `width`, what is too long goes on below its own start.
+    """
+    drawing = _Drawing(colour, width).indented(2)
     head = drawing.text(f"[{card.badge}] {_one_line(card.title)}", _in_bold(card.tone))
     return "\n".join(line.rstrip(" ") for line in (head, *_indented(drawing.blocks(card.blocks))))
 
@@ -62,6 +69,10 @@ class _Drawing:
     """Turns blocks into lines. All of a card's own text passes through `text`."""
 
     colour: bool
+    room: int = 0  # In columns, or 0 for no limit.
+
+    def indented(self, by: int) -> "_Drawing":
+        return replace(self, room=max(self.room - by, _NARROWEST)) if self.room else self
 
     def text(self, text: str, code: str = "") -> str:
         text = visible(text)
@@ -73,19 +84,14 @@ class _Drawing:
     def block(self, block: Block) -> list[str]:
         match block:
             case Text():
-                return self.text(block.text, TONE_CODES[block.tone]).split("\n")
+                return self.text(self.filled(block.text), TONE_CODES[block.tone]).split("\n")
             case Code():
-                return self.code(block.text).split("\n")
+                return [row for line in self.code(block.text).split("\n") for row in self.broken(line)]
             case Diff():
                 lines = (self.text(line, TONE_CODES[DIFF_TONES.get(line[:1], Tone.PLAIN)]) for line in block.lines)
-                return "\n".join(lines).split("\n")
+                return [row for line in "\n".join(lines).split("\n") for row in self.broken(line)]
             case Facts():
-                width = max((len(label) for label, _ in block.rows), default=0) + 1
-                return [
-                    f"{self.text((label + ':' if position == 0 else '').ljust(width), FAINT)} {line}"
-                    for label, blocks in block.rows
-                    for position, line in enumerate(self.blocks(blocks))
-                ]
+                return self.facts(block)
             case Table():
                 return self.table(block)
             case Grid():
@@ -94,7 +100,30 @@ class _Drawing:
                 return [f"[{'#' * (_BAR_WIDTH * block.done // block.total):-<{_BAR_WIDTH}}] {block.caption}"]
             case Section():
                 title = self.text(_one_line(block.title), _in_bold(block.tone))
-                return ["", title, *_indented(self.blocks(block.blocks))]
+                return ["", title, *_indented(self.indented(2).blocks(block.blocks))]
+
+    def filled(self, text: str) -> str:
+        """Break prose between its words."""
+        if not self.room:
+            return text
+        lines = (textwrap.wrap(line, self.room, break_on_hyphens=False) for line in visible(text).split("\n"))
+        return "\n".join("\n".join(part for row in rows for part in wrapped(row, self.room)) for rows in lines)
+
+    def broken(self, line: str) -> list[str]:
+        """Break a line of code, and mark each row that only carries it on."""
+        if not self.room or len(wrapped(line, self.room)) == 1:
+            return [line]
+        first, *others = wrapped(line, self.room - 2)
+        return [first, *(f"{self.text('↪', FAINT)} {row}" for row in others)]
+
+    def facts(self, facts: Facts) -> list[str]:
+        width = max((len(label) for label, _ in facts.rows), default=0) + 1
+        lines = []
+        for label, blocks in facts.rows:
+            drawing = _Drawing(self.colour) if label == _COMMANDS else self.indented(width + 1)
+            for position, line in enumerate(drawing.blocks(blocks)):
+                lines.append(f"{self.text((label + ':' if position == 0 else '').ljust(width), FAINT)} {line}")
+        return lines
 
     def code(self, text: str) -> str:
         """Highlight a cell or a function. Other code, such as a value or a command, stays plain."""
@@ -116,5 +145,5 @@ class _Drawing:
     def grid(self, grid: Grid) -> list[str]:
         width = max(len(cell.text) for cell in grid.cells) + 2
         texts = [self.text(_one_line(cell.text).ljust(width), TONE_CODES[cell.tone]) for cell in grid.cells]
-        across = max(_GRID_WIDTH // width, 1)
+        across = max(min(self.room or _GRID_WIDTH, _GRID_WIDTH) // width, 1)
         return ["".join(texts[at : at + across]) for at in range(0, len(texts), across)]

@@ -10,7 +10,7 @@ import click
 from nbgate.answer import Answer
 from nbgate.cli import invocation
 from nbgate.core.wording import NextCommand, WayOn, Wording
-from nbgate.headless.outlet import can_redraw, takes_colour
+from nbgate.headless.outlet import can_redraw, takes_colour, width
 from nbgate_widgets.card import Card, visible
 from nbgate_widgets.text import BOLD, paint, to_text
 
@@ -43,7 +43,7 @@ def note(text: str) -> None:
 
 def show(card: Card, *, aside: bool = False) -> None:
     """Print a card as text, in colour on a terminal."""
-    click.echo(to_text(card, colour=_in_colour(aside)), err=aside)
+    click.echo(to_text(card, colour=_in_colour(aside), width=width(sys.stderr if aside else sys.stdout)), err=aside)
 
 
 def say_next(ways_on: Iterable[WayOn], *, aside: bool = False) -> None:

@@ -24,6 +24,13 @@ def takes_colour(stream: TextIO) -> bool:
     return can_redraw(stream) and not os.environ.get("NO_COLOR")
 
 
+def width(stream: TextIO) -> int:
+    """Return the number of a terminal's columns, or 0 if the stream is no terminal or does not say."""
+    with contextlib.suppress(OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns
+    return 0
+
+
 def _write_all(descriptor: int, data: bytes) -> None:
     """Write all of the data. If the reader has gone, this and all that follows is thrown away."""
     rest = memoryview(data)

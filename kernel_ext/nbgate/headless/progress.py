@@ -136,7 +136,7 @@ class _StepLines:
     def __init__(self, terminal: Terminal, run: Run) -> None:
         self.run, self._terminal = run, terminal
         self._turns = self._drifts = 0
-        self._turn_began = time.monotonic()
+        self._work, self._work_began = ("", ""), 0.0  # A step and what is being done with it; since when.
         self._items: list[StepState] = []  # Those that have gone well, and have no line yet.
         self._sizes: Counter[str] = Counter()  # How many items this run has of each step.
         terminal.say(f"Run {run.id}: {parts.title(run.brief)}")
@@ -146,7 +146,7 @@ class _StepLines:
         run = self.run
         while self._turns < (feed.turns_taken(run) if turns is None else turns):
             position, is_end = divmod(self._turns, 2)
-            self._turns, self._turn_began = self._turns + 1, time.monotonic()
+            self._turns += 1
             if is_end:
                 self._say_the_end(run.started[position])
             else:
@@ -158,11 +158,14 @@ class _StepLines:
 
     def status(self) -> str:
         """Return the line that shows the work in hand, or ""."""
-        run, seconds = self.run, int(time.monotonic() - self._turn_began)
+        run = self.run
         if run.stop or not run.started or not (self._turns % 2 or self._items):
             return ""
         step = run.started[(self._turns - 1) // 2]
         doing = "verifying" if step.status is StepStatus.RAN and not run.undoes else "running"
+        if (step.id, doing) != self._work:
+            self._work, self._work_began = (step.id, doing), time.monotonic()
+        seconds = int(time.monotonic() - self._work_began)
         so_far = f"{doing}, {show_duration(seconds)}" if seconds and self._turns % 2 else ""
         if not label_of(step.id):
             return f"{self._head(step)}{so_far}" if so_far else ""
@@ -202,8 +205,11 @@ class _StepLines:
             return
         self._say_the_items()
         status = outcome.step_status(self.run, step)
-        took = "; its verification ".join([show_duration(step.ms / 1000), *polls])
-        self._terminal.say(self._head(step), f"{status} ({took})", parts.STEP_TONES.get(status, Tone.PLAIN))
+        took = [show_duration(step.ms / 1000)] if step.ms else []  # Else it did not run, or nobody saw it end.
+        details = "; ".join([*took, *(f"its verification {poll}" for poll in polls)])
+        self._terminal.say(
+            self._head(step), f"{status} ({details})" if details else status, parts.STEP_TONES.get(status, Tone.PLAIN)
+        )
 
     def _ends_its_step(self, item: StepState) -> bool:
         group = group_of(item.id)

@@ -6,24 +6,21 @@ sequences but colours. So it cannot overwrite one of nbgate's lines, or pass for
 
 import contextlib
 import os
-import re
 import time
-import unicodedata
 from typing import TextIO
 
 from nbgate import logs
 from nbgate.core.values.text import count
-from nbgate.headless.outlet import Outlet, can_redraw, takes_colour
+from nbgate.headless.outlet import Outlet, can_redraw, takes_colour, width
 from nbgate_widgets.card import Tone, visible
 from nbgate_widgets.escapes import keep_colours, strip_escapes
-from nbgate_widgets.text import FAINT, RESET, TONE_CODES, paint
+from nbgate_widgets.text import FAINT, TONE_CODES, paint
+from nbgate_widgets.wrapping import columns_of, styles_after, wrapped
 
 _ERASE = "\r\x1b[K"
-_STYLE = re.compile(r"\x1b\[[0-9;]*m")
-_STYLE_OR_CHARACTER = re.compile(rf"{_STYLE.pattern}|.")
+_USUAL_WIDTH = 80
 _UNFINISHED_SECONDS = 2  # Where nothing can be redrawn, a line that has no end yet is printed after this long.
 _LONGEST_LINE = 64 * 1024
-_MOST_STYLES = 8
 _REMEMBERED = 8_000
 
 
@@ -82,7 +79,7 @@ class Terminal:
             rows = self._rows(unfinished[:_REMEMBERED], self._output)
             line = rows[0] if self._draft else rows[-1]
         else:
-            line = _wrapped(visible(status.replace("\n", " ")), _columns(self._own) - 1)[0]
+            line = wrapped(visible(status.replace("\n", " ")), (width(self._own) or _USUAL_WIDTH) - 1)[0]
         if line != self._drawn and not self._outlet.is_full and _in_the_foreground(self._own):
             self._drawn = line
             self._outlet.write(self._own, _ERASE + line)
@@ -109,7 +106,7 @@ class Terminal:
         rows = []
         for line in lines:
             rows += self._rows(line, self._output)
-            self._styles = _styles_after(self._styles + line)
+            self._styles = styles_after(self._styles + line)
         self._write(self._output, "\n".join([*rows, ""]))
         self._recent = "\n".join([self._recent, *lines])[-_REMEMBERED:]
 
@@ -122,13 +119,13 @@ class Terminal:
         """Return a line of output as it is written: harmless, labelled and, on a terminal, wrapped."""
         if not stream.isatty():
             return [f"  {self._label} | {visible(strip_escapes(line))}"]
-        columns = _columns(stream)
-        label = self._label if _width(self._label) <= columns // 2 else f"…{self._label[-(columns // 4) :]}"
+        columns = width(stream) or _USUAL_WIDTH
+        label = self._label if columns_of(self._label) <= columns // 2 else f"…{self._label[-(columns // 4) :]}"
         gutter = f"  {label} {'│' if 'utf' in stream.encoding.lower() else '|'} "
-        room = columns - _width(gutter) - 1
+        room = columns - columns_of(gutter) - 1
         if takes_colour(stream):
-            return [paint(gutter, FAINT) + row for row in _wrapped(keep_colours(self._styles + line), room)]
-        return [gutter + row for row in _wrapped(visible(strip_escapes(line)), room)]
+            return [paint(gutter, FAINT) + row for row in wrapped(keep_colours(self._styles + line), room)]
+        return [gutter + row for row in wrapped(visible(strip_escapes(line)), room)]
 
     def _write(self, stream: TextIO, text: str) -> None:
         if self._drawn:
@@ -138,45 +135,8 @@ class Terminal:
             self._outlet.write(stream, text)
 
 
-def _columns(stream: TextIO) -> int:
-    with contextlib.suppress(OSError, ValueError):
-        return os.get_terminal_size(stream.fileno()).columns or 80
-    return 80
-
-
 def _in_the_foreground(stream: TextIO) -> bool:
     """Tell whether the terminal's last line is this job's. In the background it is the shell's prompt."""
     with contextlib.suppress(OSError, ValueError):
         return os.tcgetpgrp(stream.fileno()) == os.getpgrp()
     return True
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
-
-
-def _styles_after(text: str) -> str:
-    """Return the colour codes that are still in force at the end of a text."""
-    styles: list[str] = []
-    for style in _STYLE.findall(text):
-        styles = [] if style in (RESET, "\x1b[m") else [*styles, style][-_MOST_STYLES:]
-    return "".join(styles)
-
-
-def _wrapped(line: str, room: int) -> list[str]:
-    """Break a harmless line into rows of at most `room` columns. Each row ends its colours, and the next resumes."""
-    if line.isascii() and len(line) <= room and "\t" not in line:
-        return [line]
-    rows, row, used = [], "", 0
-    for piece in _STYLE_OR_CHARACTER.findall(line):
-        if piece == "\t":
-            piece = " " * min(8 - used % 8, max(room, 1))
-        width = 0 if piece.startswith("\x1b") else _width(piece)
-        if used and used + width > room:
-            styles = _styles_after(row)
-            rows.append(row + RESET if styles else row)
-            row, used = styles, 0
-        row, used = row + piece, used + width
-    return [*rows, row]
