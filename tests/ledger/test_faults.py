@@ -70,7 +70,7 @@ def test_a_full_database_takes_no_part_of_a_reservation(world, monkeypatch):
 
 
 def test_a_locked_postgresql_refuses_and_then_recovers(world, postgres, monkeypatch):
-    monkeypatch.setattr(shared, "_SESSION", (*shared._SESSION, "SET lock_timeout = '50ms'"))
+    monkeypatch.setattr(shared, "_SETTINGS", (*shared._SETTINGS, "SET LOCAL lock_timeout = '50ms'"))
     use_ledger(world, postgres.database())
     journal, reserved = journal_up_to(world, "claim", monkeypatch), simulator.events()["reserve a"]
     with psycopg.connect(world.home.address) as other:

@@ -107,5 +107,11 @@ class Postgres:
         return f"{server}/{name}"
 
 
+def shorten_leases(world, seconds):
+    """Every process that opens the ledger from now on beats, waits and gives up that much sooner."""
+    world.home.ledger.set_meta("lease_seconds", str(seconds))
+    world.home.ledger.lease_seconds = seconds
+
+
 def use_ledger(world, address):
     world.env["NBGATE_LEDGER"] = world.home.address = address

@@ -7,7 +7,7 @@ import yaml
 
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND
-from support.team import TWO_OTHERS, Postgres, Team, make_key, use_ledger
+from support.team import TWO_OTHERS, Postgres, Team, make_key, shorten_leases, use_ledger
 from support.world import program, until
 
 pytestmark = pytest.mark.own_process
@@ -64,6 +64,7 @@ def test_with_postgresql_down_nothing_starts_and_nothing_is_lost(world, opened):
     server = Postgres()
     world.cleanups.append(server.close)
     use_ledger(world, server.database())
+    shorten_leases(world, 2)
     cells = [*books.head(), FIRST[0] + "\n!until test -e go; do sleep 0.05; done", *FIRST[1:], *SECOND]
     world.save(cells)
     world.approve(world.run().json["request"])

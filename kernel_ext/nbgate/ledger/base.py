@@ -4,11 +4,12 @@ The SQL here is what SQLite and PostgreSQL share. A subclass supplies the connec
 transaction that excludes other writers.
 """
 
+import os
 import secrets
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
@@ -20,6 +21,7 @@ from nbgate.ledger.schema import MIGRATIONS, TABLES
 
 _PAGE_ROWS = 200
 RESTORE = "Restore it from a backup"
+LEASE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,32 @@ class Ledger(ABC):
     TYPES: ClassVar[dict[str, str]]
     id: str = ""
     name: str  # Where it is, with no password.
+    is_local: ClassVar[bool]  # Whether it is a file, so that a read costs nobody else anything.
+    # How long an executor may be silent. All machines must agree, so tests shorten it in the `meta` table.
+    lease_seconds: float = LEASE_SECONDS
+    is_down = False  # Whether the last statement found its server gone.
+    connections = 0  # How often it has connected to its server.
 
     def __init__(self, *, moving: bool) -> None:
-        self.mutex = threading.RLock()
+        self._mutex, self._owner = threading.RLock(), os.getpid()
         self._moving = moving
         self._undo: list[Callable[[], None]] | None = None
         self._after: list[Callable[[], None]] = []
+        self._checks: list[Callable[[], None]] = []
+        # A query that finds a row only if the open transaction has committed, with its values.
+        self._witness: tuple[str, tuple[object, ...]] | None = None
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process is a fork of the one that opened the ledger, and so shares its connection."""
+        return os.getpid() != self._owner
+
+    @property
+    def mutex(self) -> threading.RLock:
+        """The lock that every use of the ledger holds. In a fork this raises LedgerError."""
+        if self.is_inherited:
+            raise LedgerError("A process that a cell has forked cannot use the ledger.")
+        return self._mutex
 
     @abstractmethod
     def _has_tables(self) -> bool: ...
@@ -64,7 +86,26 @@ class Ledger(ABC):
         """Look for damage in the parts that no command has read yet. It may read the whole ledger."""
 
     @abstractmethod
+    def waiting_at_most(self, seconds: float) -> AbstractContextManager[None]:
+        """Shorten the block's wait for a file that is locked, or for a server that is down."""
+
+    @abstractmethod
+    def up_since(self) -> float:
+        """Return when the server started, as a timestamp. A file has always been there."""
+
+    @abstractmethod
     def _begin(self) -> None: ...
+
+    def _commit(self) -> None:
+        self._run_checks()
+        self._sql("COMMIT")
+
+    def _roll_back(self) -> None:
+        self._sql("ROLLBACK")
+
+    def _run_checks(self) -> None:
+        for check in self._checks:
+            check()
 
     @abstractmethod
     def _sql(self, statement: str, *values: object) -> list[Any]: ...
@@ -77,15 +118,15 @@ class Ledger(ABC):
                 yield
                 return
             self._begin()
-            self._undo, self._after = [], []
+            self._undo, self._after, self._checks, self._witness = [], [], [], None
             try:
                 if self.id:
                     self._require_in_service()
                 yield
-                self._sql("COMMIT")
+                self._commit()
             except BaseException:
                 with suppress(LedgerError):
-                    self._sql("ROLLBACK")
+                    self._roll_back()
                 for undo in self._undo:
                     undo()
                 raise
@@ -98,6 +139,10 @@ class Ledger(ABC):
     @property
     def in_transaction(self) -> bool:
         return self._undo is not None
+
+    def before_commit(self, check: Callable[[], None]) -> None:
+        """Call `check` at the last moment at which the open transaction can be undone. It must not use the ledger."""
+        self._checks.append(check)
 
     def on_commit(self, action: Callable[[], None]) -> None:
         """Call `action` once the open transaction has committed."""
@@ -131,6 +176,7 @@ class Ledger(ABC):
                 for statement in (statement for migration in MIGRATIONS[version:] for statement in migration):
                     self._sql(statement.format_map(self.TYPES))
                 self.set_meta("version", str(max(version, len(MIGRATIONS))))
+        self.lease_seconds = float(self.meta("lease_seconds") or LEASE_SECONDS)
         self.id = self.meta("id")
         self._require_in_service()
 
@@ -177,6 +223,13 @@ class Ledger(ABC):
 
     def append(self, journal: str, seq: int, line: bytes) -> None:
         self._sql("INSERT INTO events (journal, seq, line) VALUES (?, ?, ?)", journal, seq, line)
+        self._witness = "SELECT 1 FROM events WHERE journal = ? AND seq = ? AND line = ?", (journal, seq, line)
+
+    def event_count(self, journals: Sequence[str]) -> int:
+        """Return how many events these journals hold together."""
+        return int(
+            self._one(f"SELECT count(*) FROM events WHERE journal IN ({', '.join('?' * len(journals))})", *journals)
+        )
 
     def lines(self, journal: str, start: int = 0) -> list[bytes]:
         rows = self._sql("SELECT line FROM events WHERE journal = ? AND seq >= ? ORDER BY seq", journal, start)
@@ -282,6 +335,10 @@ class Ledger(ABC):
     def renew_lease(self, run: str) -> None:
         self._sql("UPDATE leases SET beat = ? WHERE run = ?", self.now().timestamp(), run)
 
+    def hold_lease(self, run: str) -> None:
+        """Keep the lease from being renewed until the open transaction ends."""
+        self._sql("UPDATE leases SET beat = beat WHERE run = ?", run)
+
     def drop_lease(self, run: str) -> None:
         self._sql("DELETE FROM leases WHERE run = ?", run)
 
@@ -326,6 +383,7 @@ class Ledger(ABC):
             "INSERT INTO seals (number, run, events, digest, seal) VALUES (?, ?, ?, ?, ?)",
             *(number, run, events, digest(seal), seal),
         )
+        self._witness = "SELECT 1 FROM seals WHERE number = ? AND digest = ?", (number, digest(seal))
 
     def seal_of(self, run: str, events: int) -> str:
         """Return the seal over the run's first `events` events, or ""."""

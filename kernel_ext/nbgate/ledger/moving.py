@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.core.wording import NextCommand
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.schema import TABLES
-from nbgate.ledger.sqlite import SqliteLedger
+from nbgate.ledger.sqlite import SqliteLedger, postponed_folder
 
 _SCHEMES = ("postgresql://", "postgres://")
 
@@ -40,6 +41,12 @@ def move(source: Ledger, target: Ledger) -> dict[str, int]:
     with source.transaction():
         if source.meta("retired") not in ("", target.name):
             raise Refused(f"This ledger was moved to {source.meta('retired')} already.", code=Reason.OTHER_LEDGER)
+        if source.is_local and any(postponed_folder(source.name).glob("*.json")):
+            raise Refused(
+                "A freeze, a denial or a pause still waits beside this ledger to be recorded. Nothing was copied.",
+                NextCommand("status", note="which records it"),
+                code=Reason.LOCKED,
+            )
         if not source.meta("retired"):
             _copy(source, target)
             source.set_meta("retired", target.name)

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import signal
 import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,12 +17,12 @@ from nbgate.ledger.base import RESTORE, Ledger
 from nbgate.ledger.presence import Presence
 
 BUSY_SECONDS = 10
-_CHECKPOINT_WAIT_MS = 200
+_CHECKPOINT_WAIT_SECONDS = 0.2
 _SYNCHRONOUS = "FULL"  # A commit is on disk when it returns.
 _CHECK_DISK = "See whether the disk is full"
 _CHECK_ACCESS = "The file and its folder must both be writable"
 _ADVICE = {
-    sqlite3.SQLITE_BUSY: "Another process is writing to it, or has left a transaction open",
+    sqlite3.SQLITE_BUSY: "Another process is writing to it, or is suspended, or has left a transaction open",
     sqlite3.SQLITE_FULL: _CHECK_DISK,
     sqlite3.SQLITE_IOERR: f"{_CHECK_DISK}, or one of the ledger's files was removed while a run had it open",
     sqlite3.SQLITE_READONLY: _CHECK_ACCESS,
@@ -36,9 +37,35 @@ def _result_code(error: BaseException | None) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def is_busy(error: LedgerError) -> bool:
+    """Tell whether the cause of an error is that another process holds a SQLite file's lock."""
+    return _result_code(error.__context__) == sqlite3.SQLITE_BUSY  # The context is SQLite's own error.
+
+
+def postponed_folder(address: str) -> Path:
+    """Return the folder for what could not be written to the SQLite file at this address, while that was locked."""
+    return Path(f"{os.path.realpath(address)}-postponed")
+
+
+@contextlib.contextmanager
+def _ctrl_z_put_off() -> Iterator[None]:
+    """Let Ctrl-Z take effect only after the block. A process that is stopped keeps the file's lock."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTSTP) != signal.SIG_DFL:
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGTSTP, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        if pressed:
+            signal.raise_signal(signal.SIGTSTP)
+
+
 def _close_connection(database: sqlite3.Connection, presence: Presence, mutex: threading.RLock, owner: int) -> None:
     if os.getpid() == owner:  # In a fork the mutex may be held for good.
-        with mutex:
+        with mutex, _ctrl_z_put_off():
             presence.leave(database.close)
 
 
@@ -46,6 +73,7 @@ class SqliteLedger(Ledger):
     """A ledger in a SQLite file, which is created on first use."""
 
     TYPES: ClassVar = {"text": "TEXT", "bytes": "BLOB", "real": "REAL", "serial": "INTEGER PRIMARY KEY"}
+    is_local = True
 
     def __init__(self, path: Path, *, moving: bool = False) -> None:
         super().__init__(moving=moving)
@@ -94,13 +122,29 @@ class SqliteLedger(Ledger):
                 self._sql("PRAGMA journal_mode = WAL")
                 return
             except LedgerError as error:
-                busy = _result_code(error.__context__) == sqlite3.SQLITE_BUSY  # The context is SQLite's own error.
-                if not busy or time.monotonic() > deadline:
+                if not is_busy(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.02)
 
     def now(self) -> datetime:
         return datetime.now(UTC)
+
+    def up_since(self) -> float:
+        return 0
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with contextlib.nullcontext() if self.in_transaction else _ctrl_z_put_off(), super().transaction():
+            yield
+
+    @contextlib.contextmanager
+    def waiting_at_most(self, seconds: float) -> Iterator[None]:
+        with self.mutex:
+            self._sql(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+            try:
+                yield
+            finally:
+                self._sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def close(self) -> None:
         self._close()
@@ -112,11 +156,8 @@ class SqliteLedger(Ledger):
         """
         with self.mutex, contextlib.suppress(LedgerError):
             self._require_present()
-            self._sql(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
-            try:
+            with self.waiting_at_most(_CHECKPOINT_WAIT_SECONDS):
                 self._sql("PRAGMA wal_checkpoint(TRUNCATE)")
-            finally:
-                self._sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def require_sound(self) -> None:
         if (found := self._one("PRAGMA quick_check(1)")) != "ok":
