@@ -97,8 +97,12 @@ def test_indexes_locks_and_blobs(ledger):
     assert abs(ledger.now() - datetime.now(UTC)) < timedelta(minutes=5)
 
 
-def test_an_executor_elsewhere_lives_by_its_heartbeat(ledger):
-    ledger.set_lease(Lease("R-1", "elsewhere", 1, 0, ledger.now().timestamp() - leases.SILENT_SECONDS - 1))
+def test_an_executor_elsewhere_lives_by_its_heartbeat(ledger, monkeypatch):
+    ledger.set_lease(Lease("R-1", "elsewhere", 1, 0, ledger.now().timestamp() - ledger.lease_seconds - 1))
+    assert ledger.up_since() < ledger.now().timestamp()
+    monkeypatch.setattr(ledger, "up_since", lambda: ledger.now().timestamp())
+    assert leases.alive(ledger, "R-1")  # It could not beat while the server was down.
+    monkeypatch.setattr(ledger, "up_since", lambda: 0)
     assert not leases.alive(ledger, "R-1")
     ledger.renew_lease("R-1")
     assert leases.alive(ledger, "R-1")

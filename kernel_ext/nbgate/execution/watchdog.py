@@ -22,9 +22,8 @@ ANNOUNCE = "echo shell $$ >&{pipe}; exec {pipe}>&-; "
 @cache
 def _start() -> "subprocess.Popen[bytes]":
     quiet = subprocess.DEVNULL
-    return subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    )
+    command = ["/bin/sh", "-c", _WATCHDOG, "nbgate-watchdog"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
 
 
 def pipe() -> int:

@@ -17,6 +17,7 @@ from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.wording import NextCommand
 from nbgate.headless import prestart
 from nbgate.headless.prestart import tethered
+from nbgate.runs import suspension
 
 _OWN_NAMES = ("", "python", "python3")
 _EXIT_POLL_SECONDS = 0.005
@@ -56,7 +57,7 @@ async def started(
         with _starting(), (sockets / "log").open("ab") as log:
             await manager.start_kernel(
                 cwd=folder,
-                env=prestart.environment({**from_the_start, **variables}),
+                env=prestart.environment({**from_the_start, **variables, **suspension.for_a_kernel()}),
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 extra_arguments=["--HistoryManager.enabled=False"],

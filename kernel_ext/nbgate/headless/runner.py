@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from nbgate.core.canonical import canonical
 from nbgate.core.errors import BadInput, LedgerError, LedgerLost, NbgateError
 from nbgate.core.model.events import Opened
 from nbgate.core.model.records import Role
-from nbgate.core.run.grants import RequestStatus
+from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import program
 from nbgate.core.runbook.notebook import Notebook
@@ -20,6 +21,7 @@ from nbgate.runs import lifecycle, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import ErrorReport, LaunchOptions
+from nbgate.runs.polling import Poller
 
 _FOREVER = 1e9
 
@@ -41,6 +43,8 @@ class Driver(ABC):
         self.error: ErrorReport | None = None  # What ended the notebook.
         self.started = False  # Whether a step has been seen to start.
         self._events_seen, self._asked = 0, ""
+        self._poller = Poller(journal.home.ledger, _say)
+        self._open_request: Grant | None = None
 
     @abstractmethod
     async def drive(self, notebook: Notebook, launch: LaunchOptions) -> None:
@@ -57,22 +61,33 @@ class Driver(ABC):
 
     async def follow(self) -> None:
         """Report what is new in the journal, and put an open request to whoever can be asked."""
-        journal, options = self.journal, self.options
+        options = self.options
         with contextlib.suppress(NbgateError):  # The kernel meets the same error, and reports it.
-            if not journal.exists:
+            if self._poller.is_due:
+                self._look()
+            if (grant := self._open_request) is None:
                 return
-            if journal.chain.length != self._events_seen:
-                self._events_seen, self.started = journal.chain.length, bool(journal.state.started)
-                options.on_progress(journal.state)
-            grant = journal.state.grant
-            if grant is None or grant.status(journal.home.ledger.now()) is not RequestStatus.OPEN:
-                return
-            if options.ask and self._asked != grant.id and not options.plan_only:
+            if options.ask and self._asked != grant.id and not (options.plan_only or self._poller.outage):
                 self._asked = grant.id
                 if not await options.ask(grant) and not options.wait:
                     await self.interrupt()
             elif options.abandoned():
                 await self.interrupt()
+
+    def _look(self) -> None:
+        journal, ledger = self.journal, self.journal.home.ledger
+        with self._poller.riding_out():
+            if self._poller.has_news(journal.id) and journal.exists:
+                if journal.chain.length != self._events_seen:
+                    self._events_seen, self.started = journal.chain.length, bool(journal.state.started)
+                    self.options.on_progress(journal.state)
+                grant = journal.state.grant
+                self._open_request = grant if grant and grant.status(ledger.now()) is RequestStatus.OPEN else None
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"nbgate: {text}", file=sys.stderr, flush=True)
 
 
 def execute(home: Home, opened: Opened, options: RunOptions, driver_type: type[Driver]) -> Finished:
@@ -134,6 +149,8 @@ def _conclude(driver: Driver, *, ledger_lost: bool) -> Finished:
     if journal.state.stop is None:
         how = (driver.error and driver.error.reason) or "The kernel died."
         lifecycle.seal_dead_run(journal, lifecycle.LEDGER_GONE if ledger_lost else how)
+    elif journal.spool.exists():
+        journal.record()
     driver.options.on_progress(journal.state)
     notebook = None
     if driver.options.output or driver.options.with_record or not seals.is_published(journal):

@@ -1,19 +1,20 @@
 """What a person can do to a run from outside its kernel: pause, close, attest and sign off."""
 
+import contextlib
 from datetime import timedelta
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from nbgate.core.canonical import digest
-from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
+from nbgate.core.errors import BadInput, LedgerError, NbgateError, Reason, Refused, did_you_mean
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand
-from nbgate.runs import identity, leases, lifecycle
+from nbgate.runs import control, identity, leases, lifecycle, postponed
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 
@@ -48,7 +49,12 @@ def acting_name(journal: RunJournal, key: str) -> str:
 
 def pause(journal: RunJournal, reason: str, key: str = "") -> None:
     """Hold back the run's next step. One that has started is finished and verified first."""
-    by = acting_name(journal, key)
+    paused = ev.Paused(acting_name(journal, key), reason)
+    with postponed.if_locked(journal.home, journal.id, paused):
+        _record_pause(journal, paused)
+
+
+def _record_pause(journal: RunJournal, paused: ev.Paused) -> None:
     with journal.home.ledger.transaction():
         journal.sync()
         run = journal.state
@@ -59,9 +65,46 @@ def pause(journal: RunJournal, reason: str, key: str = "") -> None:
                 code=Reason.NOTHING_TO_DO,
             )
         idle = run.stop is not None
-        journal.record(ev.Paused(by, reason))
+        journal.record(paused)
         if idle:
             lifecycle.stop(journal)
+
+
+def record_postponed(home: Home) -> None:
+    """Record each freeze, denial and pause that found the ledger's file locked. Raises LedgerError."""
+    for path in postponed.files(home):
+        ledger, mark = home.ledger, f"postponed:{path.name}"  # In case the file outlives the commit.
+        if (waiting := postponed.read(home, path)) is None:
+            continue
+        try:
+            with ledger.transaction():
+                if not ledger.mark(mark):
+                    ledger.set_mark(mark, "done")
+                    _record_one(home, waiting)
+        except LedgerError:
+            raise
+        except Refused:
+            pass  # It is frozen already, or the request or the run is over.
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise ledger.unusable(f"{path} cannot be removed: {error.strerror}") from None
+
+
+def record_postponed_if_free(home: Home) -> None:
+    """Do the same, unless the file is still locked. A command that only reads must not wait for that."""
+    with contextlib.suppress(NbgateError):
+        if postponed.files(home):
+            with home.ledger.waiting_at_most(0):
+                record_postponed(home)
+
+
+def _record_one(home: Home, waiting: postponed.Postponed) -> None:
+    match waiting.event:
+        case ev.Frozen():
+            control.record_freeze(home, waiting.event)
+        case ev.Paused():
+            _record_pause(RunJournal(home, waiting.journal), waiting.event)
 
 
 def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:

@@ -18,7 +18,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import NextCommand
 from nbgate.preflight import policy_from
-from nbgate.runs import identity, notifications, requests
+from nbgate.runs import identity, notifications, postponed, requests
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import ControlJournal, RequestJournal
 
@@ -80,10 +80,16 @@ def freeze(home: Home, reason: str, key: str = "") -> None:
     """Stop all new steps. Anyone may, since it only takes authority away."""
     signers = policy_from(pinned_text(home)).content.signers or home.policy.content.signers
     by = identity.unsigned_name(signers, key, home.ledger.now())
+    with postponed.if_locked(home, home.ledger.id, ev.Frozen(by, reason)):
+        record_freeze(home, ev.Frozen(by, reason))
+
+
+def record_freeze(home: Home, frozen: ev.Frozen) -> None:
+    """Put a freeze in the ledger's journal, and tell the team. Raises Refused."""
     with home.ledger.transaction():
-        ControlJournal(home, home.ledger.id).record(ev.Frozen(by, reason))
+        ControlJournal(home, home.ledger.id).record(frozen)
         home.ledger.on_commit(home.ledger.checkpoint)
-        notifications.send(home, "All changes are frozen", f"{by}: {reason}")
+        notifications.send(home, "All changes are frozen", f"{frozen.by}: {frozen.reason}")
 
 
 def unfreeze(home: Home, reason: str, key: str) -> None:

@@ -21,7 +21,9 @@ from nbgate.core.wording import Wording
 from nbgate.files import write_atomically
 from nbgate.ledger.base import Ledger
 from nbgate.ledger.moving import open_ledger
+from nbgate.ledger.sqlite import postponed_folder
 from nbgate.preflight import BY_OPTION_VARIABLE, POLICY_VARIABLE, policies_below, policy_path, read_policy, wording_for
+from nbgate.runs import suspension
 from nbgate.runs.vault import Vault
 
 _OUTPUTS_FORMAT = 1
@@ -125,6 +127,10 @@ class Home:
         _log.debug("ledger %s, policy %s", ledger.name, self.policy_file or "none")
         return ledger
 
+    @cached_property
+    def postponed_path(self) -> Path:
+        return postponed_folder(self.address)
+
     def other_ledgers_below(self) -> list[Path]:
         """Return each policy file just below `folder` that names another ledger, unless this one was asked for."""
         if os.environ.get(POLICY_VARIABLE) or os.environ.get(LEDGER_VARIABLE):
@@ -144,7 +150,7 @@ class Home:
     @property
     def environment(self) -> dict[str, str]:
         """The variables with which a child process finds the same things from another folder."""
-        variables = {"NBGATE_HOME": str(self.path), LEDGER_VARIABLE: self.address}
+        variables = {"NBGATE_HOME": str(self.path), LEDGER_VARIABLE: self.address, **suspension.for_a_runner()}
         if not self._key_text:
             variables["NBGATE_RUNNER_KEY"] = "" if self._makes_key else str(self.key_path)
         if self.policy_file:

@@ -28,6 +28,7 @@ from nbgate.core.model.events import (
     RequestEvent,
     Reserved,
     Settled,
+    ShellRan,
 )
 from nbgate.core.model.journal import Chain, Entry
 from nbgate.core.run.control import Control
@@ -36,6 +37,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.times import show_moment
 from nbgate.core.wording import NextCommand
 from nbgate.files import write_atomically
+from nbgate.runs import leases
 from nbgate.runs.home import Home
 
 State = TypeVar("State")
@@ -46,6 +48,13 @@ _log = logging.getLogger(__name__)
 class _Kept(msgspec.Struct):
     version: int
     event: Event
+
+
+def _late_result(settled: Settled) -> str:
+    return (
+        f"The executor was still alive when this run was given up for dead. Its step {settled.step} went on to its end "
+        f"({settled.status}), perhaps beside a later run's steps."
+    )
 
 
 class _Journal(ABC, Generic[State]):
@@ -183,16 +192,18 @@ class RunJournal(_Journal[Run]):
         """Record what has happened already. If the ledger is down it is kept on disk, and the answer is False.
 
         If the disk fails too, the event waits in memory for the next write. For a step's result that raises
-        LedgerLost; a step is not broken off for the sake of a shell line's entry.
+        LedgerLost; a step is neither broken off nor held up for the sake of a shell line's entry.
         """
+        ledger = self.home.ledger
+        if ledger.is_inherited:
+            return False
+        is_hurried = isinstance(event, ShellRan) and not ledger.is_local
         try:
-            self.record(event)
+            with ledger.waiting_at_most(0) if is_hurried else contextlib.nullcontext():
+                self._record_even_if_late(event)
         except LedgerError as error:
-            self._unwritten.append(canonical({"version": _SPOOL_VERSION, "event": self._masked(event)}))
             try:
-                self.spool.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self.spool, b"\n".join([*self._spooled(), *self._unwritten, b""]))
-                self._unwritten = []
+                self.put_in_spool(event)
             except OSError as second:
                 if isinstance(event, Settled):
                     raise LedgerLost(
@@ -202,6 +213,33 @@ class RunJournal(_Journal[Run]):
                     ) from None
             return False
         return True
+
+    def _record_even_if_late(self, event: Event) -> None:
+        """Record an event. The result of a step whose run was given up meanwhile becomes a note, and raises Refused."""
+        try:
+            self.record(event)
+        except RuleBroken as error:
+            if error.code is not Reason.RUN_CLOSED or not isinstance(event, Settled):
+                raise
+            self.note_late_end(text := _late_result(event))
+            raise Refused(text, NextCommand("status", (self.id,)), code=Reason.TAKEN_OVER) from None
+
+    def note_late_end(self, text: str) -> None:
+        """Record how a step ended after its run was given up for dead, also in the chain's runs that are at work."""
+        ledger = self.home.ledger
+        with ledger.transaction():
+            self.record(Noted("nbgate", text))
+            leases.note_ended(ledger, self.id)
+            for run in self.chain_runs():
+                if run.id != self.id and not run.stop:
+                    self._others[run.id].record(Noted("nbgate", f"Of run {self.id}: {text}"))
+
+    def put_in_spool(self, event: Event) -> None:
+        """Keep an event on disk until the ledger is back. Raises OSError, and then it is kept in memory."""
+        self._unwritten.append(canonical({"version": _SPOOL_VERSION, "event": self._masked(event)}))
+        self.spool.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.spool, b"\n".join([*self._spooled(), *self._unwritten, b""]))
+        self._unwritten = []
 
     def record(self, *events: Event) -> None:
         with self.home.ledger.transaction():
@@ -238,8 +276,13 @@ class RunJournal(_Journal[Run]):
         for line in lines:
             self.sync()
             with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RuleBroken):
-                if not (self.state.failure or self.state.stop):
-                    super().record(msgspec.json.decode(line, type=_Kept).event)
+                event = msgspec.json.decode(line, type=_Kept).event
+                if isinstance(event, Noted) or not (self.state.failure or self.state.stop):
+                    super().record(event)
+                    continue
+                if isinstance(event, Settled) and self.state.stop:
+                    super().record(Noted("nbgate", _late_result(event)))
+                    leases.note_ended(self.home.ledger, self.id)
                     continue
             super().record(Noted("nbgate", f"Reached the ledger late: {line.decode(errors='replace')}"))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,14 +12,20 @@ from nbgate.core.model.records import StepStatus
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
+from nbgate.core.times import show_duration
 from nbgate.core.wording import PLAIN, NextCommand
-from nbgate.runs import control, leases, notifications, receipts, requests, seals
+from nbgate.runs import control, leases, notifications, postponed, receipts, requests, seals
+from nbgate.runs.heartbeat import Heartbeat
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
 
 LEDGER_GONE = "The ledger went away."
 _SILENT = "The kernel died, or it lost the ledger."  # Only the home that has the run's spool can tell which.
+
+
+class LookAgain(Exception):
+    """A step was not reserved, because the look that was taken before it is out of date."""
 
 
 def new_run_id() -> str:
@@ -57,14 +63,36 @@ def _seal_if_dead(journal: RunJournal) -> None:
     home = journal.home
     if cut_off := journal.spool.exists():
         journal.record()
-    if home.ledger.lease(journal.id) and not leases.alive(home.ledger, journal.id):
+    ledger = home.ledger
+    if not (lease := ledger.lease(journal.id)) or leases.alive(ledger, journal.id):
+        return
+    if leases.is_here(lease):
         seal_dead_run(journal, LEDGER_GONE if cut_off else _SILENT)
+        return
+    journal.sync()
+    revocations = receipts.collect(journal)
+    with ledger.transaction():
+        ledger.hold_lease(journal.id)
+        if ledger.lease(journal.id) != lease:  # It has been heard from since, or someone else was first.
+            return
+        journal.sync()
+        run = journal.state
+        if run.deviating or (run.current and run.current.status is StepStatus.RUNNING):
+            leases.note_silent(ledger, lease)
+        silence = show_duration(ledger.now().timestamp() - lease.beat)
+        how = f"The executor on {run.opened.host} was silent for {silence}: it died, is suspended, or lost the ledger."
+        _stop_dead_run(journal, LEDGER_GONE if cut_off else how, revocations)
+    seals.seal_if_runner(journal)
 
 
 def seal_dead_run(journal: RunJournal, how: str) -> None:
     """Stop and seal a run whose executor is gone."""
     journal.sync()
-    revocations = receipts.collect(journal)
+    _stop_dead_run(journal, how, receipts.collect(journal))
+    seals.seal_if_runner(journal)
+
+
+def _stop_dead_run(journal: RunJournal, how: str, revocations: Sequence[ev.Revoked]) -> None:
     with journal.home.ledger.transaction():
         journal.record()
         journal.record(*(one for one in revocations if journal.state.closeout.credentials[one.id].revoked is None))
@@ -83,7 +111,6 @@ def seal_dead_run(journal: RunJournal, how: str) -> None:
             stop(journal)
         if run.deviating:
             _release_after_deviation(journal)
-    seals.seal_if_runner(journal)
 
 
 def head(home: Home, run: Run) -> RunJournal:
@@ -169,10 +196,22 @@ def _require_no_other_holder(journal: RunJournal, names: Sequence[str]) -> None:
             )
 
 
-def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
-    """Spend the grant on one step. When this returns, that is on disk. Raises Refused."""
+def _commit_only_if_fresh(home: Home, is_fresh: Callable[[], bool]) -> None:
+    def check() -> None:
+        if postponed.files(home) or not is_fresh():
+            raise LookAgain
+
+    home.ledger.before_commit(check)
+
+
+def reserve(journal: RunJournal, reserved: ev.Reserved, is_fresh: Callable[[], bool] = lambda: True) -> None:
+    """Spend the grant on one step. When this returns, that is on disk. Raises Refused, or LookAgain.
+
+    `is_fresh` is asked at the last moment whether the look before the step still holds.
+    """
     ledger = journal.home.ledger
     with ledger.transaction():
+        _commit_only_if_fresh(journal.home, is_fresh)
         journal.sync()
         run = journal.state
         if not run.started:
@@ -191,23 +230,28 @@ def reserve(journal: RunJournal, reserved: ev.Reserved) -> None:
 
 
 @contextlib.contextmanager
-def deviating(journal: RunJournal, deviated: ev.Deviated, locks: Sequence[str]) -> Iterator[None]:
+def deviating(
+    journal: RunJournal, deviated: ev.Deviated, locks: Sequence[str], is_fresh: Callable[[], bool] = lambda: True
+) -> Iterator[None]:
     """Spend a grant on one cell outside the plan, and hold the runbook's locks while it runs. Raises Refused.
 
-    The reservation is on disk before the block starts.
+    The reservation is on disk before the block starts. `is_fresh` is as for `reserve`, and so is LookAgain.
     """
     ledger = journal.home.ledger
     with ledger.transaction():
+        _commit_only_if_fresh(journal.home, is_fresh)
         require_locks_to_deviate(journal, locks)
         _claim(journal, deviated.request, deviated)
         ledger.take_locks(locks, journal.state.root)
         leases.take(ledger, journal.id)  # The run may have stopped, and given its lease up.
-    heartbeat = leases.keep_beating(ledger, journal.id)
+    heartbeat = Heartbeat(journal.home, journal.id)
     try:
         yield
     finally:
-        heartbeat.set()
-        _release_after_deviation(journal)
+        heartbeat.end()
+        with ledger.transaction():
+            leases.note_ended(ledger, journal.id)
+            _release_after_deviation(journal)
 
 
 def _release_after_deviation(journal: RunJournal) -> None:

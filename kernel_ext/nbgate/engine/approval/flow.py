@@ -14,11 +14,11 @@ from nbgate.core.run import compare
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.values.diff import describe
 from nbgate.core.wording import NextCommand
-from nbgate.engine.approval.waiting import ShownCard, wait_for_decision
+from nbgate.engine.approval.waiting import ShownCard, wait_for_decision, wait_while_suspended
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.ports import WaitEnd
 from nbgate.engine.session import Session, Waiting
-from nbgate.runs import requests
+from nbgate.runs import actions, requests, suspension
 from nbgate.views.outputs import error_output
 from nbgate.views.request import request_card
 from nbgate_widgets.card import Card
@@ -31,6 +31,18 @@ class Approvable(ABC):
 
     def __init__(self, session: Session) -> None:
         self.session, self.ledger = session, session.home.ledger
+        self._breaks = self._count_breaks()
+
+    def _count_breaks(self) -> int:
+        return suspension.wakings() + self.ledger.connections
+
+    def begin_look(self) -> None:
+        """Note that a look at the grant and the world begins now."""
+        self._breaks = self._count_breaks()
+
+    def look_is_fresh(self) -> bool:
+        """Tell whether a step may start on that look: no outage or suspension has come since, or is under way."""
+        return self._breaks == self._count_breaks() and not suspension.runner_is_stopped()
 
     @property
     @abstractmethod
@@ -90,6 +102,9 @@ async def obtain_grant(subject: Approvable) -> tuple[Grant, Survey]:
     deadline, cards = session.deadline(), _Cards(subject)
     grant = await subject.first_request()
     while True:
+        await wait_while_suspended(session)
+        subject.begin_look()
+        actions.record_postponed(session.home)
         subject.stop_if_paused()
         grant = journal.copy_request(grant.id)
         status = grant.status(subject.ledger.now())
@@ -104,6 +119,8 @@ async def obtain_grant(subject: Approvable) -> tuple[Grant, Survey]:
             grant = await subject.ask_again(grant)
             continue
         seen, differences = await subject.look(grant)
+        if not (subject.look_is_fresh() or session.operator.interrupted):
+            continue
         if not differences:
             return grant, seen
         drift = subject.drift_notice(grant, differences)

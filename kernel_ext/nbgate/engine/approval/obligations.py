@@ -2,8 +2,8 @@
 
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.wording import NextCommand
-from nbgate.engine.approval.waiting import should_give_up, show_with
-from nbgate.engine.ports import POLL_SECONDS, WaitEnd
+from nbgate.engine.approval.waiting import poller_for, should_give_up, show_with
+from nbgate.engine.ports import WaitEnd
 from nbgate.engine.session import Session, Waiting
 from nbgate.runs import actions
 from nbgate.views.closeout import obligation_card
@@ -25,9 +25,14 @@ async def run_manual(session: Session, cell: PlanCell) -> None:
     display_id = show_with(session, obligation_card(session.run, obligation, wording), controls)
     if not obligation.holds or session.plan_only:
         return
-    deadline = session.deadline()
-    while is_open() and not should_give_up(session, deadline):
-        await session.operator.sleep(POLL_SECONDS)
+    deadline, poller = session.deadline(), poller_for(session)
+    while True:
+        with poller.riding_out():
+            if poller.has_news(journal.id) and not is_open():
+                break
+        if should_give_up(session, deadline, poller):
+            break
+        await session.operator.sleep(poller.pause)
     card = obligation_card(session.run, obligation, wording)
     session.display.update(display_id, card)
     if controls and controls.answer is WaitEnd.RELOADED:

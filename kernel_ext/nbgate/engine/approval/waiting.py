@@ -1,14 +1,17 @@
 """The wait for a decision. It polls the ledger, which is why a click and `nbgate approve` are the same thing."""
 
+import math
 import time
 from dataclasses import dataclass
 
 from nbgate.core.run.grants import Grant, RequestStatus
-from nbgate.engine.ports import POLL_SECONDS, Controls, Display, WaitEnd
+from nbgate.engine.ports import Controls, Display, WaitEnd
 from nbgate.engine.session import Session
+from nbgate.runs import actions, suspension
+from nbgate.runs.polling import Poller
 from nbgate.views.outputs import card_output
 from nbgate.views.request import request_card
-from nbgate_widgets.card import Card
+from nbgate_widgets.card import Card, Tone
 
 
 @dataclass(frozen=True)
@@ -32,28 +35,54 @@ async def wait_for_decision(
 
     `set_size` is how many steps the card offers to review together, or 0.
     """
-    ledger, controls = session.home.ledger, None
-    card, tallied = request_card(grant, ledger.now()), len(grant.decisions)
+    ledger, controls, poller = session.home.ledger, None, poller_for(session)
+    now, tallied = ledger.now(), len(grant.decisions)
+    card = request_card(grant, now)
     if session.attended:
         controls = session.operator.offer_decision(session.home, grant, session.context, set_size)
     shown = ShownCard(show_with(session, card, controls), controls)
     try:
         while not (controls and controls.answer):
-            session.journal.sync()
-            grant = session.journal.copy_request(grant.id)
-            if controls and len(grant.decisions) != tallied:
-                tallied = len(grant.decisions)
-                controls.redraw(request_card(grant, ledger.now()))
-            if grant.status(ledger.now()) is not RequestStatus.OPEN:
-                return WaitEnd.DECIDED, shown
-            if should_give_up(session, deadline):
+            with poller.riding_out():
+                if poller.has_news(session.journal.id, grant.id):
+                    actions.record_postponed_if_free(session.home)
+                    session.journal.sync()
+                    grant, now = session.journal.copy_request(grant.id), ledger.now()
+                    if controls and len(grant.decisions) != tallied:
+                        tallied = len(grant.decisions)
+                        controls.redraw(request_card(grant, now))
+                    if grant.status(now) is not RequestStatus.OPEN:
+                        return WaitEnd.DECIDED, shown
+            if should_give_up(session, deadline, poller):
                 return WaitEnd.GAVE_UP, shown
-            await session.operator.sleep(POLL_SECONDS)
+            await session.operator.sleep(poller.pause)
         return controls.answer, shown
     finally:
         if controls:
             session.display.update(shown.display_id, card)
-            controls.close(request_card(grant, ledger.now(), folded=True))
+            controls.close(request_card(grant, now, folded=True))
+
+
+async def wait_while_suspended(session: Session) -> None:
+    """Wait until the runner goes on, or until an interrupt or a pause. Nobody would see a step that started now."""
+    poller = poller_for(session)
+    while suspension.runner_is_stopped():
+        with poller.riding_out():
+            if poller.has_news(session.journal.id):
+                session.journal.sync()
+        if should_give_up(session, math.inf, poller):
+            return
+        await session.operator.sleep(poller.pause)
+
+
+def poller_for(session: Session) -> Poller:
+    """Return a poller that tells a person at the notebook of an outage. A runner tells of it itself."""
+
+    def say(text: str) -> None:
+        if not session.launch:
+            session.display.show(Card("WAITING", text, Tone.WARN))
+
+    return Poller(session.home.ledger, say)
 
 
 def show_with(session: Session, card: Card, controls: Controls | None) -> str:
@@ -64,7 +93,11 @@ def show_with(session: Session, card: Card, controls: Controls | None) -> str:
     return session.display.show(output)
 
 
-def should_give_up(session: Session, deadline: float) -> bool:
-    """Tell whether an interrupt, a pause or the deadline ends a wait for a person."""
-    pausing = session.run.paused is not None and not session.run.closed
-    return session.operator.interrupted or pausing or time.monotonic() >= deadline
+def should_give_up(session: Session, deadline: float, poller: Poller) -> bool:
+    """Tell whether an interrupt, a pause or the deadline ends a wait. In an outage that raises LedgerError instead."""
+    is_over = session.operator.interrupted or time.monotonic() >= deadline
+    if poller.outage:
+        if is_over:
+            raise poller.outage
+        return False
+    return is_over or (session.run.paused is not None and not session.run.closed)
