@@ -1,10 +1,13 @@
 """What nbgate patches in ipykernel, and which of its undocumented names it uses."""
 
+import asyncio
 import contextlib
 import inspect
 import io
 import os
+import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any, TextIO
@@ -22,11 +25,14 @@ NEEDS = {
     "session.pack": "to record a display as the frontend will get it",
     "iopub_socket": "to send the gate's own cards",
     "_topic": "to send the gate's own cards",
+    "_progressively_terminate_all_children": "to end the kernel in time, whatever a step has left running",
+    "_process_children": "to end the kernel in time, whatever a step has left running",
 }
 OLDEST = (7, 4)  # Earlier kernels do not deliver a widget's click while a cell waits.
 # Given the first, a kernel names another notebook. Given the second, it stops capturing file descriptors.
 NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
 _EXECUTE_ARGUMENTS = ("code", "silent", "store_history", "user_expressions", "allow_stdin", "cell_id")
+_CHILDREN_SECONDS = 1  # jupyter_client gives a kernel 2.5 seconds to exit.
 _FOR_PEOPLE = ("debugpy", "jedi")  # The debugger and the completer, which ipykernel does without.
 
 
@@ -93,6 +99,39 @@ def cancel_if(kernel: Any, is_due: Callable[[dict[str, Any]], bool]) -> None:
     kernel.shell_handlers["execute_request"] = handle
 
 
+def end_children_promptly(kernel: Any) -> None:
+    """Have the kernel's shutdown give its children a second to end, and then kill them.
+
+    ipykernel waits far longer, even for a child that is dead and not reaped. So the kernel itself would be killed, with
+    its files unflushed. multiprocessing's resource tracker is left alone: it cleans up once the kernel has gone.
+    """
+
+    def living() -> Iterator[Any]:
+        import psutil
+
+        for child in kernel._process_children():
+            with contextlib.suppress(psutil.Error):
+                is_tracker = any("multiprocessing.resource_tracker" in word for word in child.cmdline())
+                if child.status() != psutil.STATUS_ZOMBIE and not is_tracker:
+                    yield child
+
+    def send(number: int) -> None:
+        for child in living():
+            with contextlib.suppress(OSError):
+                os.kill(child.pid, number)
+
+    async def end_children() -> None:
+        if not any(living()):
+            return
+        send(signal.SIGTERM)
+        deadline = time.monotonic() + _CHILDREN_SECONDS
+        while any(living()) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        send(signal.SIGKILL)
+
+    kernel._progressively_terminate_all_children = end_children
+
+
 def current_request(kernel: Any) -> dict[str, Any]:
     """Return the message that this thread is handling: a cell, or a widget's click."""
     return dict(kernel.get_parent("shell"))
@@ -103,9 +142,12 @@ class Channel:
 
     def __init__(self, kernel: Any, hold_back: Callable[[str, dict[str, Any]], bool]) -> None:
         self._kernel, self._hold_back, self._stock_send = kernel, hold_back, kernel.session.send
+        self._pid = os.getpid()
         kernel.session.send = self._intercept
 
     def _intercept(self, stream: Any, message: Any, content: Any = None, *rest: Any, **named: Any) -> Any:
+        if os.getpid() != self._pid:  # A fork shares the kernel's sockets, and what it sent would go unmasked.
+            return None
         if isinstance(message, str):
             kind, body = message, content
         else:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from nbgate.execution.forks import exit_child
 from nbgate.execution.watchdog import tied_to_kernel
 
 _REPEAT_SECONDS = 5  # Code that swallows the timeout gets it again.
@@ -74,6 +75,16 @@ class Interrupts:
     async def run(self, body: Callable[[], Awaitable[None]], timeout: float) -> BaseException | None:
         """Run a cell's own code. Returns what ended it; an interrupt counts even if the code swallowed it."""
 
+        async def in_this_process() -> None:
+            try:
+                await body()
+            except BaseException as error:
+                if os.getpid() != self._pid:
+                    exit_child(error)
+                raise
+            if os.getpid() != self._pid:
+                exit_child(None)
+
         async def guarded() -> BaseException | None:
             try:
                 try:
@@ -81,7 +92,7 @@ class Interrupts:
                     if self.pending:
                         raise KeyboardInterrupt
                     signal.setitimer(signal.ITIMER_REAL, timeout, _REPEAT_SECONDS)
-                    await body()
+                    await in_this_process()
                 finally:
                     self._task = None
             except BaseException as error:

@@ -26,6 +26,7 @@ from nbgate.kernel.dispatch import Dispatcher
 from nbgate.kernel.evaluator import IPythonEvaluator
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.screen import Screen
+from nbgate.runs import suspension
 from nbgate.runs.home import Home
 from nbgate.runs.launch import REPLY_KEY, ErrorReport, LaunchOptions
 from nbgate.views.outputs import refusal_output
@@ -57,6 +58,8 @@ class Gate:
         ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
         self._failed_burst = FailedBurst()
         ipykernel_compat.cancel_if(self._kernel, self._failed_burst.includes)
+        ipykernel_compat.end_children_promptly(self._kernel)
+        suspension.watch()
 
     def _has_a_run(self) -> bool:
         # Another thread may print while the gate is still being built.
