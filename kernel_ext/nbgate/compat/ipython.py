@@ -22,6 +22,8 @@ NEEDS = {
     "ask_exit": "to make `exit()` fail the cell",
     "showtraceback": "to notice an error that a magic only prints",
     "showsyntaxerror": "to notice an error that a magic only prints",
+    "_find_with_lazy_load": "to stop a cell at a magic that only prints its error",
+    "dir_stack": "to take back a `%pushd` that has failed",
     "builtin_trap": "to give a cell `get_ipython` and `display`",
     "input_transformer_manager.transform_cell": "to read a cell as lint does",
     "compile.cache": "to show a cell's source in a traceback",
@@ -51,6 +53,12 @@ def aliases(shell: Any) -> list[Any]:
     return [shell.find_line_magic(name) for name, _ in shell.alias_manager.aliases]
 
 
+def pushed_folders(shell: Any) -> list[str]:
+    """Return the list that `%pushd` and `%popd` keep."""
+    folders: list[str] = shell.dir_stack
+    return folders
+
+
 def profile_folder(shell: Any) -> Path:
     """Return the folder in which IPython keeps its history and its start-up files."""
     return Path(shell.profile_dir.location).resolve()
@@ -75,15 +83,52 @@ def transformed(shell: Any, tree: ast.Module) -> ast.Module:
 @contextlib.contextmanager
 def running_a_cell(shell: Any, on_printed_error: Callable[[BaseException], None]) -> Iterator[None]:
     """Do what IPython does around a cell. Meanwhile `exit()` raises, and errors are reported and not printed."""
-
-    def note_error(details: Any = None, *_: object, **__: object) -> None:
-        on_printed_error((details[1] if details else sys.exception()) or RuntimeError("a magic failed"))
-
-    strict = patched(shell, ask_exit=sys.exit, showtraceback=note_error, showsyntaxerror=lambda *_, **__: note_error())
-    with strict, shell.builtin_trap:
+    with patched(shell, ask_exit=sys.exit), _reporting_errors(shell, on_printed_error), shell.builtin_trap:
         shell.events.trigger("pre_execute")
         yield
         shell.events.trigger("post_execute")
+
+
+def _reporting_errors(shell: Any, on_error: Callable[[BaseException], None]) -> contextlib.AbstractContextManager[None]:
+    def note_error(details: Any = None, *_: object, **__: object) -> None:
+        on_error((details[1] if details else sys.exception()) or RuntimeError("a magic failed"))
+
+    return patched(shell, showtraceback=note_error, showsyntaxerror=lambda *_, **__: note_error())
+
+
+def wrapping_magics(shell: Any, wrap: Callable[[str, Any], Any]) -> contextlib.AbstractContextManager[None]:
+    """Pass each magic that is looked up in the block through `wrap`, with its name.
+
+    Wrapping `run_line_magic` would add a frame, and IPython counts frames to find the caller's variables.
+    """
+    stock = shell._find_with_lazy_load
+
+    def find(kind: str, name: str) -> Any:
+        magic = stock(kind, name)
+        return magic and wrap(f"%%{name}" if kind == "cell" else f"%{name}", magic)
+
+    return patched(shell, _find_with_lazy_load=find)
+
+
+@contextlib.contextmanager
+def running_a_magic(
+    shell: Any, rewrite: Callable[[ast.Module], ast.Module], on_error: Callable[[BaseException], None]
+) -> Iterator[list[object]]:
+    """Have the code that a magic runs rewritten, and its errors reported. Yields the values of its cells."""
+    stock, values = type(shell), []
+
+    def run_cell(*arguments: Any, **options: Any) -> Any:
+        result = stock.run_cell(shell, *arguments, **options)
+        if error := result.error_before_exec or result.error_in_exec:
+            on_error(error)
+        values.append(result.result)
+        return result
+
+    def transform_ast(tree: ast.Module) -> ast.Module:
+        return rewrite(stock.transform_ast(shell, tree))
+
+    with _reporting_errors(shell, on_error), patched(shell, run_cell=run_cell, transform_ast=transform_ast):
+        yield values
 
 
 def show_value(shell: Any, body: str, value: object) -> None:

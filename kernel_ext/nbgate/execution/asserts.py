@@ -5,18 +5,22 @@ import contextlib
 import functools
 import inspect
 import itertools
+import re
 import subprocess
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from nbgate.core.code import catches, flow
 from nbgate.core.values import trees
 from nbgate.core.values.diff import describe, diff
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.text import clip
+from nbgate.execution import swallowed
 
 HOOK = "__nbgate_asserts__"  # In builtins, so that functions find it whatever their globals are.
 _SITES = itertools.count()
-_CHECKING_CALLS = ("check_call", "check_output", "check_returncode", "raise_for_status")
+# A function that cloudpickle has sent to another process finds no hook there, and must still work.
+_FIND_ATTEMPT = f"getattr(__import__('builtins'), '{swallowed.HOOK}', __import__('contextlib').nullcontext)"
 _OPERATORS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _OPERATORS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 
@@ -50,6 +54,8 @@ class Asserts:
         passed = bool(value)
         if passed:
             self._seen.pop(site, None)
+            if failures := swallowed.Attempt.failures:
+                failures.note_passed_assert()
         return passed
 
     def failure(self, site: int, source: str, sides: list[str], *message: object) -> AssertionError:
@@ -99,6 +105,43 @@ def _hook(method: str, *arguments: Any) -> ast.Call:
 
 
 class _Rewriter(ast.NodeTransformer):
+    def __init__(self, written: ast.Module) -> None:
+        self._written = written
+
+    def attempted(self, node: catches.Block, first: int = 0) -> ast.AST:
+        """Make the block's body, from its statement number `first`, report how it ends."""
+        self.generic_visit(node)
+        number = swallowed.Attempt(self._written, node).number
+        attempt = ast.parse(f"{_FIND_ATTEMPT}({number})", mode="eval").body
+        block = ast.With([ast.withitem(attempt)], node.body[first:])
+        for part in (block, *ast.walk(attempt)):
+            ast.copy_location(part, node.body[first])
+        node.body[first:] = [block]
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        return self.attempted(node) if node.handlers else self.generic_visit(node)
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        return self.attempted(node)
+
+    def visit_FunctionDef(self, node: flow.Function) -> ast.AST:
+        decorators = " ".join(map(ast.unparse, node.decorator_list))
+        if re.search(r"jit\b", decorators):  # Its compiler knows only a part of Python.
+            return node
+        first = 0 if ast.get_docstring(node) is None else 1
+        tests = any(map(flow.is_test, flow.walk(node.body))) or re.search("retry|backoff", decorators)
+        return self.attempted(node, first) if tests and node.body[first:] else self.generic_visit(node)
+
+    def visit_TryStar(self, node: ast.TryStar) -> ast.AST:
+        return self.attempted(node)
+
+    def visit_AsyncWith(self, node: ast.AsyncWith) -> ast.AST:
+        return self.attempted(node)
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        return self.visit_FunctionDef(node)
+
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         site, source, sides = next(_SITES), ast.unparse(node.test), []
         if isinstance(test := node.test, ast.Compare) and len(test.ops) == 1:
@@ -127,14 +170,15 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         """Count a library's own assertion, or a tested exit code, as a test too."""
         self.generic_visit(node)
-        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        checked = any(k.arg == "check" and getattr(k.value, "value", None) is True for k in node.keywords)
-        if checked or name.startswith("assert") or name in _CHECKING_CALLS:
+        if flow.is_testing_call(node):
             return ast.copy_location(_hook("ran", node), node)
         return node
 
 
-def rewrite(tree: ast.Module) -> ast.Module:
-    """Return the tree with each `assert` made to report to nbgate as it runs."""
-    rewritten: ast.Module = _Rewriter().visit(tree)
+def rewrite(tree: ast.Module, written: ast.Module) -> ast.Module:
+    """Return the tree with each `assert`, and each block that may catch one, made to report to nbgate as it runs.
+
+    `written` is the cell's tree as it was written, which stays unchanged.
+    """
+    rewritten: ast.Module = _Rewriter(written).visit(tree)
     return ast.fix_missing_locations(rewritten)

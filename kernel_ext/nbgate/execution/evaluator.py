@@ -3,6 +3,7 @@
 import ast
 import builtins
 import contextlib
+import copy
 import getpass
 import inspect
 import sys
@@ -18,11 +19,12 @@ from nbgate.core.errors import NbgateError
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import CHANGING, Header
 from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.times import show_duration
 from nbgate.core.values.masking import Masker
 from nbgate.core.values.text import clip
 from nbgate.core.values.withholding import without_secret_literals
-from nbgate.execution import asserts, processes, secrecy
+from nbgate.execution import asserts, processes, secrecy, swallowed
 from nbgate.execution.background import Background, Census
 from nbgate.execution.drivers import registry as drivers
 from nbgate.execution.drivers.judging import following_background_work
@@ -30,7 +32,8 @@ from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
 from nbgate.execution.interrupts import CellTimeout, Interrupts
 from nbgate.execution.page import Collected
 from nbgate.execution.patching import patched
-from nbgate.execution.result import Ran, ShellFailed
+from nbgate.execution.quiet_failures import QuietFailures, UnreadError
+from nbgate.execution.result import MagicFailed, Ran, ShellFailed
 from nbgate.execution.shell import Shell, ShellContext, ShellListener
 from nbgate.views.outputs import error_output
 
@@ -55,6 +58,8 @@ class Evaluator:
         self._capture, self._interrupts, self._masker = capture, interrupts, masker
         self._asserts = asserts.Asserts(masker)
         setattr(builtins, asserts.HOOK, self._asserts)
+        setattr(builtins, swallowed.HOOK, swallowed.Attempt.all.__getitem__)
+        self._nested: list[ast.Module] = []  # The code that magics of the running cell have run.
         self._background = Background(masker, self.trees)
         self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}
         self._analysed: dict[str, python.Code] = {}
@@ -71,7 +76,7 @@ class Evaluator:
             source = self.to_python(body)
             name = self._file_name(source, body)
             self.trees[name] = ast.parse(source, name)
-            tree = asserts.rewrite(self._transformed(ast.parse(source, name)))
+            tree = asserts.rewrite(self._transformed(ast.parse(source, name)), self.trees[name])
             last = tree.body[-1] if tree.body else None
             flags, value = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, None
             if isinstance(last, ast.Expr):
@@ -80,6 +85,11 @@ class Evaluator:
             self._compiled[body] = compile(tree, name, "exec", flags, dont_inherit=True), value
         return self._compiled[body]
 
+    def _rewrite_nested(self, tree: ast.Module) -> ast.Module:
+        """Prepare code that a magic such as `%%time` is going to run, so that its tests count as the cell's."""
+        self._nested.append(copy.deepcopy(tree))
+        return asserts.rewrite(tree, self._nested[-1])
+
     def define(self, body: str) -> None:
         """Repeat a cell's imports and functions without running the rest. What fails stays undefined."""
         drivers.watch(self.guard)
@@ -87,7 +97,8 @@ class Evaluator:
             name = self._compile(body)[0].co_filename
             for statement in python.definitions(python.parse(body, self.to_python)):
                 with contextlib.suppress(Exception):
-                    exec(compile(asserts.rewrite(ast.Module([statement], [])), name, "exec"), self.namespace)
+                    tree = asserts.rewrite(ast.Module([statement], []), self.trees[name])
+                    exec(compile(tree, name, "exec"), self.namespace)
 
     async def run(
         self,
@@ -105,6 +116,7 @@ class Evaluator:
         namespace = dict(self.namespace) if aside else self.namespace
         context = ShellContext(namespace, header.ok_exit, listener)
         only_printed: list[BaseException] = []
+        quiet = QuietFailures(header, lambda error: _describe(error, header))
         start = time.monotonic()
 
         @runs_cell_code
@@ -115,8 +127,13 @@ class Evaluator:
                     ran.value = eval(compiled, namespace)
                     if compiled.co_flags & inspect.CO_COROUTINE:
                         ran.value = await ran.value
+            await quiet.wait()
+            trees = [self.trees[self._compile(body)[0].co_filename], *self._nested]
+            unnoticed = quiet.of_a_check(trees, self.trees.values(), ran.value)
+            if error := unnoticed or quiet.of_a_step(fails=self.guard.enforces(Strict.PROOF)):
+                raise error
 
-        self._asserts.tested = False
+        self._asserts.tested, self._nested = False, []
         before = Census.take() if header.role in CHANGING else None
         drivers.watch(self.guard)
         with (
@@ -131,7 +148,7 @@ class Evaluator:
             ran = Ran(printed)
             if header.role is Role.PREVIEW:
                 printed.keep_for_a_digest(self._masker)
-            with self.guard.watching(header), following_background_work(self.guard):
+            with self.guard.watching(header), following_background_work(self.guard), quiet.watching():
                 error = await self._interrupts.run(evaluate, header.timeout)
             ran.error = self.guard.explained(self.guard.violation or error or next(iter(only_printed), None), printed)
         ran.git = tuple(dict.fromkeys(self.guard.git))
@@ -141,7 +158,8 @@ class Evaluator:
             ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
         # `out = !cat file` and then `out.grep(...)` fetches data and looks at it, and tests nothing.
         looked_at = ran.error is None and self._compile(body)[1] is not None
-        ran.tested = self._asserts.tested or context.ran > (context.captured if looked_at else 0)
+        asserted = self._asserts.tested or quiet.failures.expected
+        ran.tested = asserted or context.ran > (context.captured if looked_at else 0)
         ran.message = clip(self._masker.mask(_describe(ran.error, header))) if ran.error else ""
         if header.secret:
             secrecy.conceal(ran, header.name, body, self._masker)
@@ -169,7 +187,7 @@ class Evaluator:
         text = ran.message.removeprefix(f"{name}: ")
         frames = traceback.extract_tb(error.__traceback__)
         own = [position for position, frame in enumerate(frames) if frame.filename in self.trees]
-        if not own or isinstance(error, NbgateError | ShellFailed | Forbidden) or ran.cut_short:
+        if not own or isinstance(error, NbgateError | ShellFailed | MagicFailed | Forbidden) or ran.cut_short:
             return error_output(name, text)
         lines = ["Traceback (most recent call last):"]
         for frame in [frames[position] for position in own[-8:]] + frames[own[-1] + 1 :][-2:]:
@@ -228,7 +246,9 @@ def _describe(error: BaseException, header: Header) -> str:
         return "interrupted"
     if isinstance(error, SystemExit):
         return f"SystemExit: the cell called exit({error.code!r}), which is a failure whatever the code"
-    if isinstance(error, ShellFailed | NbgateError | Forbidden | AssertionError) and str(error):
+    if isinstance(error, ShellFailed | MagicFailed | UnreadError | NbgateError | Forbidden | AssertionError) and str(
+        error
+    ):
         return str(error)
     text = "".join(traceback.format_exception_only(error)).strip()
     return without_secret_literals(text) if isinstance(error, SyntaxError) else text  # That one quotes its line.

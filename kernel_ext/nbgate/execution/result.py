@@ -21,6 +21,10 @@ class ShellFailed(Exception):
         return self.status in (126, 127)
 
 
+class MagicFailed(Exception):
+    """A magic printed an error and returned."""
+
+
 @dataclass
 class Ran:
     """One run of a body: what it printed, and its last value or its error."""

@@ -12,6 +12,7 @@ from nbgate.core.values.masking import Masker
 from nbgate.execution.evaluator import Capture, Evaluator
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel import shell
+from nbgate.kernel.magics import StrictMagics
 
 
 class IPythonEvaluator(Evaluator):
@@ -21,6 +22,7 @@ class IPythonEvaluator(Evaluator):
         super().__init__(ipython.user_ns, capture, interrupts, masker)
         self._ipython = ipython
         self.guard.profile = ipython_compat.profile_folder(ipython)
+        self._magics = StrictMagics(ipython, self._rewrite_nested)
         shell.connect(ipython, self.shell)
 
     def _display(self, body: str, value: object) -> None:
@@ -48,5 +50,5 @@ class IPythonEvaluator(Evaluator):
 
     @contextlib.contextmanager
     def _around_a_body(self, on_printed_error: Callable[[BaseException], None]) -> Iterator[None]:
-        with ipython_compat.running_a_cell(self._ipython, on_printed_error):
+        with self._magics.in_a_cell(on_printed_error):
             yield

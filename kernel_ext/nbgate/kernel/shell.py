@@ -1,5 +1,6 @@
 """Every way that IPython has to run a shell command, led to the one strict runner."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,7 @@ def connect(ipython: Any, shell: Shell) -> None:
                 return stock(ipython.var_expand(line), body)
             return shell.run_script(arguments, body)
 
-        return no_var_expand(magic)
+        return no_var_expand(functools.wraps(stock)(magic))  # So `magics` knows whose complaints to listen for.
 
     ipython_compat.replace_shell_lines(ipython, shell.run_line, getoutput)
     register = ipython.register_magic_function
