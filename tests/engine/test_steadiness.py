@@ -6,6 +6,8 @@ import pytest
 
 from support import books
 from support.books import FIRST
+from support.engine import EngineWorld
+from support.world import program
 
 NOISE = r"""import random, time, uuid
 def noise():
@@ -101,3 +103,24 @@ def test_a_bad_expression_is_refused(world, options, error):
     world.save([*books.head(), f"%%snapshot more {options}\n1", *FIRST])
     linted = world.cli("lint", "tune.ipynb")
     assert (linted.code, error in linted.text) == (2, True)
+
+
+def test_a_real_dump(tmp_path, postgres, request):
+    program("pg_dump")
+    world = EngineWorld(tmp_path)
+    request.addfinalizer(world.close)
+    world.env["DATABASE"] = postgres.database()
+    dump = 'out = !pg_dump --schema-only --verbose "$DATABASE" 2>/dev/null\nout'
+    change = books.step(
+        '!psql "$DATABASE" -c "create table t (a int)"',
+        "--changes schema",
+        verify='!psql "$DATABASE" -c "table t"',
+        rollback='!psql "$DATABASE" -c "drop table t"',
+    )
+    world.save([*books.head(version=2), f"%%snapshot schema\n{dump}", *change])
+    stopped = world.cli("plan", "tune.ipynb", "--json").json["reason"]
+    world.save([*books.head(version=2), re.search(r"leave it out: (.*)", stopped)[1] + f"\n{dump}", *change])
+    assert world.cli("plan", "tune.ipynb").code == 0
+    world.approve()
+    done = world.run().json
+    assert (done["status"], world.approved("rollback", done["run"]).json["status"]) == ("DONE", "DONE")
