@@ -6,6 +6,7 @@ import pytest
 
 from support import books
 from support.books import FIRST, SECOND, THIRD
+from support.team import Team
 
 
 def lines(done):
@@ -126,7 +127,7 @@ def test_no_report_has_a_line_that_says_nothing(world):
     done = world.apply("-o", "out.ipynb")
     undone = world.approved("rollback", done.json["run"], "-o", "back.ipynb")
     report = world.cli("status", done.json["run"]).out
-    assert not re.search("Git|N/A|not declared|Tally", done.err + undone.err + report)
+    assert not re.search("Git|N/A|not declared", done.err + undone.err + report)
     assert "Verified by cell 8. It was not run before the step." in report
     status_file = (world.folder / "back.DONE.md").read_text()
     assert ("Undone: only" in status_file, "Completed" in status_file + undone.err) == (True, False)
@@ -160,3 +161,13 @@ def test_a_resume_counts_the_runbook_s_steps_and_items(world, steps, heads, amen
         )
     resumed = world.approved("resume", stopped.json["run"], *amend)
     assert [line.removesuffix(": verified") for line in lines(resumed) if line.endswith(": verified")] == heads
+
+
+def test_approve_shows_a_tally_only_once_someone_has_approved(world):
+    team = Team(world, "[[rule]]\napprovals = 2\n")
+    world.save(books.ONE_STEP)
+    request = team.ask().json["request"]
+    first, second = (world.cli("approve", request, "--yes", *team.key(name)).out for name in ("first", "second"))
+    assert ("Tally" in first, "it has 1 of 2" in first) == (False, True)
+    assert re.search("Tally: +1 of 2", second)
+    assert (team.ask().code, world.effects) == (0, ["first"])
