@@ -13,7 +13,7 @@ _SEQUENCE = re.compile(
     r"\x1b\[(?P<style>[0-9;:]*)m"  # Colour and weight.
     r"|\x1b\[[0-?]*[ -/]*[@-~]"  # Cursor moves, erasing and modes.
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # Links, titles and other strings for the terminal itself.
-    r"|\x1b[()*+][0-~]|\x1b[78=>DEMc]"  # Character sets, as in `tput sgr0`, and saving or resetting the cursor.
+    r"|\x1b[*+()][0-~]|\x1b[78=>DEMc]"  # Character sets, as in `tput sgr0`, and saving or resetting the cursor.
 )
 _RESET = "\x1b[0m"
 # Bold, underline and the six hues, with the codes that end them. Black, white, backgrounds, exact colours and
