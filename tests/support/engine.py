@@ -16,7 +16,8 @@ from nbgate.execution import asserts
 from nbgate.execution.feed import FeedWriter
 from nbgate.headless.runner import Driver
 from nbgate.preflight import read_plan
-from nbgate.runs import leases, openings
+from nbgate.runs import openings
+from nbgate.runs.heartbeat import Heartbeat
 from nbgate.runs.home import Home
 from nbgate.runs.launch import ErrorReport
 from support import books
@@ -71,19 +72,9 @@ class InProcessDriver(Driver):
             self.world.meanwhile.pop(0)()
 
 
-@contextlib.contextmanager
-def _ending_heartbeats():
-    """A run that is left open beats until its kernel exits, and this process goes on for hundreds of runs."""
-    keep_beating = leases.keep_beating
-    with contextlib.ExitStack() as stack:
-
-        def beat_until_the_end(ledger, run):
-            done = keep_beating(ledger, run)
-            stack.callback(done.set)
-            return done
-
-        with mock.patch.object(leases, "keep_beating", beat_until_the_end):
-            yield
+def _no_sentries():
+    """A process for each of hundreds of runs would be slow, and on this machine nobody goes by the heartbeat."""
+    return mock.patch.object(Heartbeat, "_start", lambda _: None)  # noqa: PT008 - a Mock is slow to make.
 
 
 @contextlib.contextmanager
@@ -97,7 +88,7 @@ def _as_a_kernel(folder, variables):
         for known in [known for known in sys.path_importer_cache if known.startswith(str(folder))]:
             del sys.path_importer_cache[known]  # It remembers which files there were.
         try:
-            with contextlib.closing(home), _ending_heartbeats():
+            with contextlib.closing(home), _no_sentries():
                 yield home
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)

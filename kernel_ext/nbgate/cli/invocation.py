@@ -39,11 +39,21 @@ def scope() -> Iterator[None]:
 def client(near: Path | None = None) -> "Client":
     """Make the command's client. `near` is its runbook, beside which the policy may be."""
     from nbgate.client import Client
+    from nbgate.runs import actions
     from nbgate.runs.home import Home
 
     made = _current.get().client = Client(Home(near=near))
     _current.get().cleanup.callback(made.home.close)
+    actions.record_postponed_if_free(made.home)
+    _current.get().cleanup.callback(_warn_of_postponed, made.home)
     return made
+
+
+def _warn_of_postponed(home: "Home") -> None:
+    from nbgate.runs import postponed
+
+    if warning := postponed.warning(home):
+        click.echo(warning, err=True)
 
 
 def home() -> "Home":

@@ -14,6 +14,7 @@ from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.model.events import Verdict
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.wording import NextCommand
+from nbgate.runs.polling import Poller
 from nbgate.views.request import request_card
 from nbgate_widgets.text import to_text
 
@@ -38,16 +39,19 @@ async def ask(client: Client, key: str, grant: Grant) -> bool:
     """Ask until the request is decided, here or elsewhere. Returns False if it is left undecided."""
     home = client.home
     card = request_card(grant, home.ledger.now())
+    poller = Poller(home.ledger, lambda text: console.note(f"\n{text}"))
     drop_typeahead()
     console.show(card, aside=True)
     while grant.request.requirement.self_approval:
         click.echo("\nApprove? Type yes or no, or press Enter to decide later: ", err=True, nl=False)
         while not select.select([sys.stdin], [], [], 0)[0]:
             await asyncio.sleep(0.1)
-            now = client.request(grant.id)
-            if now.status(home.ledger.now()) is not RequestStatus.OPEN:
-                console.note(f"\n{now.explain(home.ledger.now())}")
-                return True
+            with poller.riding_out():
+                if poller.is_due and poller.has_news(grant.id):
+                    now = client.request(grant.id)
+                    if now.status(home.ledger.now()) is not RequestStatus.OPEN:
+                        console.note(f"\n{now.explain(home.ledger.now())}")
+                        return True
         word, _, reason = _typed_line().strip().partition(" ")
         if not word:
             return False

@@ -23,7 +23,7 @@ from nbgate.execution.page import Collected
 from nbgate.execution.patching import environment_with
 from nbgate.execution.result import Ran
 from nbgate.execution.watchdog import GRACE_SECONDS
-from nbgate.runs import receipts
+from nbgate.runs import heartbeat, receipts
 from nbgate_widgets.card import Card, Text, Tone
 
 _AFTER_A_FAILED_FETCH = "Run it in a terminal to see why. What it may have issued without printing it is not revoked."
@@ -64,7 +64,7 @@ async def execute(session: Session, cell: PlanCell, step: str, request: str) -> 
                 session.home.masker.keep([address])
                 session.journal.keep(ev.Noted("nbgate", f"The secret {name} of step {step} named {address}."))
         namespace.update(values)
-        with environment_with(variables):
+        with environment_with(variables), heartbeat.guarding(session.run.id, step):
             return await session.execute(cell)
     finally:
         for name in wanted:

@@ -7,7 +7,8 @@ from nbgate.core.run.status import ENDINGS
 from nbgate.engine.checks import saved_plans
 from nbgate.engine.reports import ClosingReport
 from nbgate.engine.session import Session
-from nbgate.runs import leases, lifecycle, outputs, seals
+from nbgate.runs import lifecycle, outputs, seals
+from nbgate.runs.heartbeat import Heartbeat
 
 
 class Recorder:
@@ -16,7 +17,7 @@ class Recorder:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.report = ClosingReport(session.journal, session.display)
-        self._heartbeat = leases.keep_beating(session.home.ledger, session.journal.id)
+        self._heartbeat = Heartbeat(session.home, session.journal.id)
         self._kept: dict[int, str] = {}  # By cell: the blob of its outputs from when it really ran.
         if session.attended:
             outputs.adopt(session.home, session.run, Path(session.run.opened.path), whole=False)
@@ -50,11 +51,11 @@ class Recorder:
         if stopping:
             saved_plans.sweep(self.session)
         if journal.state.closed:
-            self._heartbeat.set()
+            self._heartbeat.end()
 
     def hand_over(self) -> None:
         """Give up the lease of a run that has stopped, because another carries it on in this kernel."""
-        self._heartbeat.set()
+        self._heartbeat.end()
 
     def leave(self, reason: str) -> None:
         """End a run that has started no step, because this kernel is going to open another."""
@@ -64,4 +65,4 @@ class Recorder:
                 lifecycle.stop(journal)
                 lifecycle.abandon(journal, journal.state.opened.operator, reason)
             seals.seal(journal)
-        self._heartbeat.set()
+        self._heartbeat.end()

@@ -49,7 +49,11 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     if lacking := credentials.missing(session, cell):
         with session.refusals_end_the_run(cell):
             raise Refused(f"{lacking} Step {step.id} did not start.", code=Reason.CANNOT_START)
-    _reserve(session, step, grant, seen, for_rollback)
+    try:
+        _reserve(subject, grant, seen, for_rollback)
+    except lifecycle.LookAgain:
+        await run_step(session, on_start)
+        return
     on_start()
     if differences := session.run.steps[step.id].differences:
         session.display.show(cards.differences_card(step.id, differences))
@@ -75,8 +79,9 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
         session.display.show(cards.ran_card(session.run.steps[step.id]))
 
 
-def _reserve(session: Session, step: Step, grant: Grant, seen: Survey, for_rollback: list[str]) -> None:
+def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: list[str]) -> None:
     """Spend the grant on the step, and store its baseline. Both are on disk before the step starts."""
+    session, step = subject.session, subject.step
     locks = () if session.run.started else session.lock_names(seen.snapshots)
     session.inputs.private.public.add_readings([*seen.snapshots, *seen.previews])
     way_back = tuple(targets.among(session.inputs.targets_of(step.rollback))) if step.rollback else ()
@@ -85,7 +90,7 @@ def _reserve(session: Session, step: Step, grant: Grant, seen: Survey, for_rollb
     set_baseline(session, outcome.first_baseline(session.run, step.id) or seen.snapshots)
     session.stop_if_interrupted(step.cell)
     with session.refusals_end_the_run(step.cell):
-        lifecycle.reserve(session.journal, reserved)
+        lifecycle.reserve(session.journal, reserved, subject.look_is_fresh)
 
 
 def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], before: surroundings.Before) -> None:

@@ -53,6 +53,10 @@ class ProgressPrinter:
         if self._waits and not run.stop:
             self._say_what_is_awaited(run)
 
+    def warn(self, text: str) -> None:
+        """Print a line that is not drawn from the journal."""
+        self._terminal.say("", text, Tone.WARN)
+
     def tick(self) -> None:
         """Print the output that has come, and redraw the last line. Call it often."""
         if self._lines is None:

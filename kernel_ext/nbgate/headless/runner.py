@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +42,7 @@ class Driver(ABC):
         self.error: ErrorReport | None = None  # What ended the notebook.
         self.started = False  # Whether a step has been seen to start.
         self._events_seen, self._asked = 0, ""
-        self._poller = Poller(journal.home.ledger, _say)
+        self._poller = Poller(journal.home.ledger, options.progress.warn if options.progress else lambda _: None)
         self._open_request: Grant | None = None
 
     @abstractmethod
@@ -83,11 +82,6 @@ class Driver(ABC):
                     self.options.on_progress(journal.state)
                 grant = journal.state.grant
                 self._open_request = grant if grant and grant.status(ledger.now()) is RequestStatus.OPEN else None
-
-
-def _say(text: str) -> None:
-    with contextlib.suppress(OSError):
-        print(f"nbgate: {text}", file=sys.stderr, flush=True)
 
 
 def execute(home: Home, opened: Opened, options: RunOptions, driver_type: type[Driver]) -> Finished:

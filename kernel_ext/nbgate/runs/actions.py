@@ -14,7 +14,7 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand
-from nbgate.runs import control, identity, leases, lifecycle, postponed
+from nbgate.runs import control, identity, leases, lifecycle, postponed, requests
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 
@@ -105,6 +105,8 @@ def _record_one(home: Home, waiting: postponed.Postponed) -> None:
             control.record_freeze(home, waiting.event)
         case ev.Paused():
             _record_pause(RunJournal(home, waiting.journal), waiting.event)
+        case ev.Decided(verdict=ev.Verdict.REJECTED | ev.Verdict.REVOKED):
+            requests.record_decision(home, waiting.event)
 
 
 def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:

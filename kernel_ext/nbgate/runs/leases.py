@@ -1,20 +1,15 @@
 """Telling a live executor from a dead one."""
 
-import contextlib
 import math
 import os
 import socket
 import sys
-import threading
 import time
 from pathlib import Path
 
 import msgspec
 
-from nbgate.core.errors import LedgerError
 from nbgate.ledger.base import Lease, Ledger
-
-BEAT_SECONDS = 5
 
 
 def _machine() -> str:
@@ -90,16 +85,3 @@ def silent_executor(ledger: Ledger, run: str) -> Lease | None:
 def take(ledger: Ledger, run: str) -> None:
     """Record that this process is the run's executor."""
     ledger.set_lease(Lease(run, _machine(), os.getpid(), born(os.getpid()) or 0, ledger.now().timestamp()))
-
-
-def keep_beating(ledger: Ledger, run: str) -> threading.Event:
-    """Renew the lease in the background until the returned event is set."""
-    done = threading.Event()
-
-    def beat() -> None:
-        while not done.wait(BEAT_SECONDS):
-            with contextlib.suppress(LedgerError), ledger.transaction():
-                ledger.renew_lease(run)
-
-    threading.Thread(target=beat, name="nbgate-heartbeat", daemon=True).start()
-    return done

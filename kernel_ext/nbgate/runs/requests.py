@@ -13,7 +13,7 @@ from nbgate.core.model.records import Reading, Request, RunKind
 from nbgate.core.run import compare
 from nbgate.core.run.grants import Grant, is_same_change, is_twin
 from nbgate.core.wording import NextCommand
-from nbgate.runs import identity, notifications, seals
+from nbgate.runs import identity, notifications, postponed, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.runs.vault import is_encrypted
@@ -110,7 +110,13 @@ def decide(
         message = statements.deciding(request, decision)
         by, signature = identity.sign_as(requirement.signers, key, message, now, of=f"request {request.id}")
         decision = replace(decision, by=by, signature=signature)
-    return _record(home, decision)
+    if verdict is Verdict.APPROVED:
+        return record_decision(home, decision)
+    with postponed.if_locked(home, request.id, decision):
+        return record_decision(home, decision)
+    grant = find(home, request.id)  # As it will stand once the denial is recorded.
+    grant.apply(decision, home.ledger.now())
+    return grant
 
 
 def import_decision(home: Home, decision: Decided) -> Grant:
@@ -125,10 +131,11 @@ def import_decision(home: Home, decision: Decided) -> Grant:
     by = identity.name_of(
         request.requirement.signers, decision.signature, message, home.ledger.now(), f"request {request.id}"
     )
-    return _record(home, replace(decision, by=by, via="file", shown="", under=""))
+    return record_decision(home, replace(decision, by=by, via="file", shown="", under=""))
 
 
-def _record(home: Home, decision: Decided) -> Grant:
+def record_decision(home: Home, decision: Decided) -> Grant:
+    """Put a decision in its request's journal, with all that follows from it. Raises Refused."""
     journal, ledger = RequestJournal(home, decision.request), home.ledger
     with ledger.transaction():
         decision = replace(decision, at=ledger.now())
@@ -229,7 +236,7 @@ def approve_conditional_rollback(home: Home, request_id: str, conditional: Decid
     """Approve a rollback's request in the name of whoever granted it in advance."""
     source = conditional.request
     reason = f"on_failure: rollback, granted with {source}"
-    _record(
+    record_decision(
         home, Decided(request_id, Verdict.APPROVED, conditional.by, conditional.at, "on_failure", reason, under=source)
     )
 

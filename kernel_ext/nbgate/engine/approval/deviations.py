@@ -135,10 +135,16 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
             code=Reason.NOT_IN_PLAN,
         )
     journal = session.journal
-    grant, seen = await obtain_grant(_UnplannedCell(session, cell))
+    subject = _UnplannedCell(session, cell)
+    grant, seen = await obtain_grant(subject)
     is_first = not (session.run.started or session.run.opened.inherited)
-    deviated = ev.Deviated(grant.id, seen.readings, is_first_change=is_first)
-    with lifecycle.deviating(journal, deviated, _locks_in_the_way(session, seen)):
+    deviated, locks = ev.Deviated(grant.id, seen.readings, is_first_change=is_first), _locks_in_the_way(session, seen)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(lifecycle.deviating(journal, deviated, locks, subject.look_is_fresh))
+        except lifecycle.LookAgain:
+            session.stop_if_interrupted(cell)
+            return await _deviate(session, cell)
         with session.display.elapsed("Unplanned change"):
             ran = await credentials.execute(session, cell, grant.request.steps[0].id, grant.id)
         session.operator.interrupted = False  # What it left behind is looked at even so.

@@ -26,6 +26,7 @@ from nbgate.engine.approval import (
     observations,
     one_off_notices,
     rollback_notices,
+    silence_notices,
 )
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.between_steps import VerifiedAgain
@@ -153,6 +154,7 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
         if not run.undoes:  # A rollback's card has them among its own notices.
             yield from rollback_notices.for_excuses(session)
     if run.brief.parent:
+        yield from silence_notices.for_request(session)
         yield from denial_notices.for_steps(session, steps)
     elif not run.started:
         yield from denial_notices.for_new_change(session, key_for(session, steps[0]), seen.snapshots)

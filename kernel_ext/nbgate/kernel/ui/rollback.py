@@ -20,7 +20,6 @@ from nbgate.core.errors import NbgateError
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import RequestStatus
 from nbgate.core.run.machine import Run
-from nbgate.engine.ports import POLL_SECONDS
 from nbgate.execution.feed import FeedWriter, RollbackEnded, RollingBack
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.screen import Screen
@@ -29,6 +28,7 @@ from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
+from nbgate.runs.polling import Poller
 from nbgate.views.outputs import card_output
 from nbgate.views.report import failure_card, status_card
 from nbgate.views.request import request_card
@@ -134,14 +134,16 @@ class Rollback:
             )
             with process:
                 drawn, signalled = 0, False
+                poller = Poller(home.ledger, lambda text: panel.say(Card("WAITING", text, Tone.WARN)))
                 while process.poll() is None:
                     if interrupted() and not signalled:
                         signalled = True
                         process.send_signal(signal.SIGINT)
-                    if journal.exists and journal.chain.length != drawn:
-                        drawn = journal.chain.length
-                        self._draw(panel, journal.state)
-                    await asyncio.sleep(POLL_SECONDS)
+                    with poller.riding_out():
+                        if poller.has_news(journal.id) and journal.exists and journal.chain.length != drawn:
+                            self._draw(panel, journal.state)
+                            drawn = journal.chain.length
+                    await asyncio.sleep(poller.pause)
             answer.seek(0)
             result = json.loads(answer.read() or "{}")
         reason = (result.get("reason") or "The rollback ended without an answer.") if process.returncode else ""
