@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -25,6 +26,7 @@ POLICY_FILE = "nbgate.toml"
 POLICY_VARIABLE = "NBGATE_CONFIG"
 # Set beside it when nbgate has set it, so that the reader's own shell does not have it.
 BY_OPTION_VARIABLE = "NBGATE_CONFIG_BY_OPTION"
+_SCRIPT_CHARS = 64 * 1024  # A script turns ON_ERROR_STOP on at its top.
 
 
 @lru_cache(maxsize=4)
@@ -131,7 +133,18 @@ def findings_of(
     """
     policy = policy or find_policy(path)
     lifted = _may_be_lifted(notebook, policy)
-    return lint.lint(notebook, to_python, policy.rules().lifting(lifted) if lifted else policy.rules(), version)
+    rules = policy.rules().lifting(lifted) if lifted else policy.rules()
+    return lint.lint(notebook, to_python, rules, version, partial(script_text, folders=(Path(), path.parent)))
+
+
+def script_text(name: str, folders: Sequence[Path] = (Path(),)) -> str:
+    """Return the start of a script file that a runbook names, from the first of these folders that has it, or ""."""
+    for path in (folder / name for folder in folders):
+        with contextlib.suppress(OSError, ValueError):
+            if path.is_file():
+                with path.open(encoding="utf-8", errors="replace") as file:
+                    return file.read(_SCRIPT_CHARS)
+    return ""
 
 
 def findings_after_upgrade(notebook: Notebook, path: Path) -> list[Finding]:

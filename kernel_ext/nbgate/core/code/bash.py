@@ -93,7 +93,7 @@ def mark_ends(script: str) -> str:
     root = parse(data)
     if root.has_error:
         return script
-    functions = {_name_of(node) for node in walk(root) if node.type == "function_definition"}
+    functions = {name_of(node) for node in walk(root) if node.type == "function_definition"}
     try:
         ends = list(_final_statements(root, {"eval", "source", ".", *functions}))
     except RecursionError:
@@ -103,7 +103,7 @@ def mark_ends(script: str) -> str:
         if b"PIPESTATUS" not in (node.text or b""):  # The report would overwrite it.
             edits.append((node.start_byte, b"__nbgate_end && :; "))
     for node in walk(root):
-        if node.type == "command" and _name_of(node) == "exit" and b"PIPESTATUS" not in (node.text or b""):
+        if node.type == "command" and name_of(node) == "exit" and b"PIPESTATUS" not in (node.text or b""):
             edits += [(node.start_byte, b"{ __nbgate_end 0 && :; "), (node.end_byte, b"; }")]
     return _with_insertions(data, edits)
 
@@ -134,7 +134,7 @@ def _is_one_action(statement: tree_sitter.Node, script_runners: set[str]) -> boo
     return not any(
         node.type in (*_LOOPS, *_BRANCHING)
         or (node.type in _BLOCKS and len(_statements(node)) > 1)
-        or (node.type == "command" and _name_of(node) in script_runners)
+        or (node.type == "command" and name_of(node) in script_runners)
         for node in walk(statement)
     )
 
@@ -143,7 +143,8 @@ def _statements(node: tree_sitter.Node) -> list[tree_sitter.Node]:
     return [child for child in node.named_children if child.type != "comment"]
 
 
-def _name_of(node: tree_sitter.Node) -> str:
+def name_of(node: tree_sitter.Node) -> str:
+    """Return the name of a command, a function or an assigned variable as it is written, or ""."""
     name = node.child_by_field_name("name")
     return (name.text or b"").decode("utf-8", "replace") if name else ""
 
@@ -159,7 +160,7 @@ def tests_nothing(script: str) -> bool:
             if body is None or any(one.type == "|" for one in walk(node)):
                 return False
             nodes.append(body)
-        elif node.type != "command" or _name_of(node).rpartition("/")[2] not in ("echo", "printf", "sleep"):
+        elif node.type != "command" or name_of(node).rpartition("/")[2] not in ("echo", "printf", "sleep"):
             return False
     return ":?" not in script
 
@@ -167,6 +168,6 @@ def tests_nothing(script: str) -> bool:
 def makes_temporary(script: str) -> bool:
     """Return whether the script is a lone `mktemp`, which prints the path of something new."""
     statements = _statements(parse(script.encode("utf-8", "surrogateescape")))
-    if [(one.type, _name_of(one)) for one in statements] != [("command", "mktemp")]:
+    if [(one.type, name_of(one)) for one in statements] != [("command", "mktemp")]:
         return False
     return not re.search(r"\s['\"]?(-[a-z]*u|--dr)", script)

@@ -9,7 +9,7 @@ from typing import cast
 
 from nbgate.core.code import bash, braces, python
 from nbgate.core.model.records import Role
-from nbgate.core.runbook import lint_names
+from nbgate.core.runbook import lint_before, lint_names, lint_traps
 from nbgate.core.runbook.build import Finding, build_plan
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header
@@ -27,16 +27,22 @@ _NOT_TESTS = ("print", "display", "pprint")
 _STATUS_ONLY = ("os.system", "subprocess.call", "subprocess.getoutput", "subprocess.getstatusoutput")
 
 
-def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules, version: int = 0) -> tuple[Plan, list[Finding]]:
+def lint(
+    notebook: Notebook,
+    to_python: python.ToPython,
+    rules: Rules,
+    version: int = 0,
+    read: lint_traps.ReadFile = lambda _: "",
+) -> tuple[Plan, list[Finding]]:
     """Return the notebook's plan, and every finding about it in the order of the cells.
 
-    `version` stands in for the contract's own, to show what an upgrade would change.
+    `version` stands in for the contract's own, to show what an upgrade would change. `read` gives a script file's text.
     """
     plan, findings = build_plan(notebook)
     if version:
         plan = replace(plan, contract=replace(plan.contract, version=version))
     rules = plan.contract.tier_rules(rules)
-    reader, scope = Reader(rules, to_python), Scope()
+    reader, is_python = Reader(rules, to_python), True
     for cell in plan.cells:
         if cell.role is Role.RUNBOOK:
             findings += [Finding(cell.number, message) for message in _secret_faults(plan, rules)]
@@ -45,17 +51,32 @@ def lint(notebook: Notebook, to_python: python.ToPython, rules: Rules, version: 
                 messages = list(_code_faults(cell, to_python))
                 refusals, doubts = _permission_faults(plan, cell, reader)
                 messages += refusals
-                notices = dict.fromkeys([*doubts, *_notices(cell, to_python, scope)])
-                findings += [Finding(cell.number, notice, blocking=False) for notice in notices]
+                findings += [Finding(cell.number, notice, blocking=False) for notice in dict.fromkeys(doubts)]
             except SyntaxError as error:
                 line = f" in `{error.text.strip()[:80]}`" if error.text else ""
                 messages = [f"This is not valid Python: {error.msg}{line}. Correct it."]
+                is_python = False
             if cell.header.each in (*RESERVED_NAMES, *plan.parameters, *plan.contract.secrets):
                 messages.append(f"--each would overwrite {cell.header.each}. Give the item another name.")
             findings += [Finding(cell.number, message) for message in dict.fromkeys(messages)]
     if not any(finding.blocking for finding in findings):
         findings += lint_names.findings(plan, to_python)
+    if is_python:
+        findings += likely_mistakes(plan, to_python, rules, read)
     return plan, sorted(findings, key=lambda finding: finding.cell or 0)
+
+
+def likely_mistakes(plan: Plan, to_python: python.ToPython, rules: Rules, read: lint_traps.ReadFile) -> list[Finding]:
+    """Return the findings that an approver is told of too, in the order of the cells. Each must be valid Python."""
+    scope = Scope()
+    findings = [
+        Finding(cell.number, notice, blocking=False)
+        for cell in plan.cells
+        if cell.role not in NOT_CODE
+        for notice in dict.fromkeys(_notices(cell, to_python, scope))
+    ]
+    findings += [*lint_traps.findings(plan, to_python, rules, read), *lint_before.findings(plan, to_python)]
+    return sorted(findings, key=lambda finding: finding.cell or 0)
 
 
 def _notices(cell: PlanCell, to_python: python.ToPython, scope: Scope) -> Iterator[str]:
