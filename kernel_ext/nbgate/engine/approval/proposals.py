@@ -22,6 +22,7 @@ from nbgate.engine.approval import (
     denial_notices,
     edit_notices,
     input_notices,
+    lint_notices,
     move_notices,
     observations,
     one_off_notices,
@@ -101,6 +102,7 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
         *momentary,
         *edit_notices.for_request(session, proposals),
         *edit_notices.for_corrections(session, proposals),
+        *lint_notices.for_request(session, steps),
         *rollback_notices.for_request(session, proposals, seen),
     ]
     key, shown = key_for(session, steps[0]), list(dict.fromkeys([*own, *notices]))
