@@ -11,6 +11,7 @@ import json
 import os
 import select
 import sys
+import threading
 import time
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,33 @@ if TYPE_CHECKING:
 _BEATS_PER_LEASE = 12
 _TICK_SECONDS = 0.1  # How soon it notices that the whole machine has slept during a step.
 _RETRY_SECONDS = 0.5
+
+
+class _SleepWatch:
+    """Measures how long the machine, or the kernel alone, has stood still. A slow ledger does not count as that."""
+
+    def __init__(self, tick_seconds: float) -> None:
+        self._ticked_at = time.time()  # This clock goes on while the machine sleeps.
+        self._longest = 0.0
+        self._stopped_at: float | None = None
+        threading.Thread(target=self._tick, args=(tick_seconds,), daemon=True).start()
+
+    def _tick(self, seconds: float) -> None:
+        while True:
+            time.sleep(seconds)
+            self._longest, self._ticked_at = max(self._longest, time.time() - self._ticked_at), time.time()
+
+    @property
+    def longest(self) -> float:
+        """The longest stretch since `forget`, in seconds."""
+        now = time.time()
+        return max(now - self._ticked_at, self._longest, now - (self._stopped_at or now))
+
+    def note_stopped(self) -> None:
+        self._stopped_at = self._stopped_at or time.time()
+
+    def forget(self) -> None:
+        self._longest, self._ticked_at, self._stopped_at = 0.0, time.time(), None
 
 
 class Sentry:
@@ -32,18 +60,18 @@ class Sentry:
         self._ledger: Ledger | None = None
         self._step, self._began = "", 0.0
         self._unread, self._questions = b"", 0
-        self._awake_at = time.time()  # When the kernel was last known not to sleep. This clock goes on in a suspend.
+        self._sleep = _SleepWatch(self._beat_seconds)
 
     def serve(self) -> None:
         """Beat until the kernel is gone."""
-        due, ticked_at = time.monotonic() + self._beat_seconds, time.time()
+        due, turned_at = time.monotonic() + self._beat_seconds, time.time()
         while self._listen(_TICK_SECONDS if self._step else max(due - time.monotonic(), 0)):
-            if self._questions or time.monotonic() >= due or time.time() - ticked_at > self._beat_seconds:
+            if self._questions or time.monotonic() >= due or time.time() - turned_at > self._beat_seconds:
                 questions, self._questions = self._questions, 0
                 self._round()
                 os.write(1, b"." * questions)
                 due = time.monotonic() + self._beat_seconds
-            ticked_at = time.time()
+            turned_at = time.time()
 
     def _listen(self, seconds: float) -> bool:
         """Take in what the kernel has said. Returns False if it is gone; a fork of it may keep the pipe open."""
@@ -65,26 +93,35 @@ class Sentry:
         from nbgate.runs.fencing import StepProcesses
 
         is_stopped = suspension.is_stopped(self._kernel)
+        if is_stopped:
+            self._sleep.note_stopped()
         processes = StepProcesses(self._kernel, self._began)
-        has_slept = time.time() - self._awake_at > self._lease_seconds / 2
-        must_know = bool(self._step) and has_slept and not is_stopped
         with contextlib.closing(processes):
-            if must_know:
+            given_up = None if self._must_know(is_stopped=is_stopped) else self._is_given_up(beat=not is_stopped)
+            is_doubtful = given_up is None and self._must_know(is_stopped=is_stopped)  # It may have slept just now.
+            if is_doubtful:
                 processes.hold()
-            given_up = self._is_given_up(beat=not is_stopped)
-            deadline = time.monotonic() + self._lease_seconds / 2
-            while must_know and given_up is None and time.monotonic() < deadline:
-                time.sleep(_RETRY_SECONDS)
-                given_up = self._is_given_up(beat=True)
-            if self._step and (given_up or (must_know and given_up is None)):
+                given_up = self._keep_asking()
+            if self._step and (given_up or (is_doubtful and given_up is None)):
                 processes.hold()
                 if self._listen(0) and self._step:  # It may have ended meanwhile, and then the kernel says how.
                     try:
                         self._record_the_end(given_up=bool(given_up))
                     finally:
                         processes.kill()
-        if not is_stopped:
-            self._awake_at = time.time()
+        if not is_stopped and (given_up is not None or not self._must_know(is_stopped=False)):
+            self._sleep.forget()
+
+    def _must_know(self, *, is_stopped: bool) -> bool:
+        """Tell whether a step is going on after so long a sleep that its run may have been given up."""
+        return bool(self._step) and not is_stopped and self._sleep.longest > self._lease_seconds / 2
+
+    def _keep_asking(self) -> bool | None:
+        """Wait for the ledger, since a machine's network comes back a little after the machine does."""
+        deadline = time.monotonic() + self._lease_seconds / 2
+        while (given_up := self._is_given_up(beat=True)) is None and time.monotonic() < deadline:
+            time.sleep(_RETRY_SECONDS)
+        return given_up
 
     def _is_given_up(self, *, beat: bool) -> bool | None:
         """Renew the lease if `beat`, and tell whether the run was given up in a step. None if the ledger is down."""
