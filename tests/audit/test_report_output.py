@@ -11,6 +11,7 @@ from nbgate.audit.report import report
 from nbgate.audit.trust import trusted
 from nbgate.audit.verify import examine_file
 from nbgate.core.values.text import excerpt
+from nbgate.views.closeout import open_items
 from nbgate.views.items import progress_card
 from nbgate.views.request import request_card
 from nbgate_widgets.html import to_html
@@ -65,7 +66,7 @@ def test_each_item_has_its_own_output_and_its_own_wait(world):
     step[1] = step[1].replace("only", "only --within 60s --every 1ms")
     world.save([*books.head(), SAY, POLL, "names = ['a', 'b']", *step])
     run = world.apply().json["run"]
-    waited = "passed, after 2 failed attempts in"
+    waited = "It failed 2 times, and passed after"
     for page in pages(world):
         assert re.search(f"(?s)Step 1 of 2.*did-a.*{waited}.*turn-3.*Step 2 of 2.*did-b.*{waited}.*turn-6", page)
         assert (page.count("did-a"), page.count("did-b")) == (1, 1)
@@ -79,7 +80,16 @@ def test_the_card_under_a_poll_counts_its_failures(world):
     step[1] = step[1].replace("only", "only --within 60s --every 1ms")
     world.save([*books.head(), SAY, POLL, *step])
     world.apply()
-    assert "Verification of step only, after 2 failed attempts in" in world.record().read_text()
+    assert "Verification of step only: it failed 2 times, and passed after" in world.record().read_text()
+
+
+def test_the_report_lists_the_runs_open_items(world):
+    world.save([*books.head(), *books.step("pass", "--changes conf.port")])
+    world.apply()
+    doubts = [one.text for one in open_items(world.state())]
+    assert doubts
+    for page in pages(world):
+        assert [one for one in doubts if one not in page.partition("Open items")[2]] == []
 
 
 def test_output_that_the_seal_does_not_cover_is_not_reported(world):

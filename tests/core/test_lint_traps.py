@@ -1,12 +1,14 @@
 """Lint's traps by their text. `tests/authoring/test_mended_lines.py` runs the mended lines against real programs."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbgate.core.runbook.lint import lint
+from nbgate.core.runbook.build import build_plan
+from nbgate.core.runbook.lint import likely_mistakes, lint
 from nbgate.core.runbook.notebook import parse_notebook
 from nbgate.files import to_python
 from nbgate.rules import builtin_rules
@@ -295,3 +297,14 @@ PIECES += [
 def test_no_script_makes_a_trap_block_or_crash(script):
     found = findings(*books.step(f"%%bash\n{script}", verify=f"%%bash\n{script}"))
     assert not [one for one in found if one.blocking and "Write: " in one.message]
+
+
+def test_the_examples_in_the_docs_have_no_trap():
+    root = Path(__file__).parents[2]
+    text = "\n".join(page.read_text() for page in (root / "README.md", *root.glob("docs/*.md")))
+    blocks = re.findall(r"(?ms)^```python\n(.*?)^```", text)
+    cells = [cell for block in blocks for cell in re.split(r"\n\n+(?=%%)", block) if re.search(r"(?m)!\w|%%bash", cell)]
+    assert len(cells) > 3
+    for cell in cells:
+        plan, _ = build_plan(parse_notebook(books.document([*books.head(), cell])))
+        assert likely_mistakes(plan, to_python, builtin_rules(), lambda _: "") == [], cell

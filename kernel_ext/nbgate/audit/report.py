@@ -16,7 +16,7 @@ from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
 from nbgate.views import closeout, parts
 from nbgate.views import report as closing
-from nbgate.views.cells import deviation_card, poll_summary
+from nbgate.views.cells import deviation_card
 from nbgate.views.policy import demanded
 from nbgate.views.printed import output_block
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts, section
@@ -188,13 +188,16 @@ def _checks(step: StepState) -> list[Result]:
 
 def _result_blocks(what: str, result: Result, *, failing: Tone = Tone.BAD) -> Iterator[Block]:
     """Yield how a check or a verification ended, and then what its last attempt printed."""
-    waited = f", {summary}" if (summary := poll_summary(result)) else ""
     if result.passed:
-        yield Text(f"{what} passed{waited}", Tone.GOOD)
+        yield Text(f"{what} passed", Tone.GOOD)
     else:
-        yield Text(f"{what} failed{waited}: {strip_escapes(result.detail)}", failing)
+        yield Text(f"{what} failed: {strip_escapes(result.detail)}", failing)
+    yield from _printed_by("It", result)
+
+
+def _printed_by(who: str, result: Result) -> Iterator[Block]:
     if printed := output_block(result.output):
-        yield Text("Its last attempt printed:" if waited else "It printed:")
+        yield Text(f"{who} printed{', in its last attempt' if result.attempts > 1 else ''}:")
         yield printed
 
 
@@ -206,8 +209,8 @@ def _verification(run: Run, step: StepState, proposal: Proposal, outputs: Output
     yield from (Code(one.source.rstrip()) for one in proposal.verifies)
     yield from (Text(line) for line in closing.proofs(step).splitlines())
     for one in step.verified.values():
-        if not one.passed or one.attempts > 1 or one.output.strip():
-            yield from _result_blocks(f"Cell {one.cell}", one)
+        who = f"Cell {one.cell}"
+        yield from _printed_by(who, one) if one.passed else _result_blocks(who, one)
 
 
 def _rollback(proposal: Proposal) -> Block | None:

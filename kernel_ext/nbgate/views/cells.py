@@ -7,7 +7,6 @@ from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Deviation, Run, StepState
 from nbgate.core.runbook.items import listed
 from nbgate.core.times import show_duration, show_moment
-from nbgate.core.values.text import count
 from nbgate.views import parts
 from nbgate.views.printed import preview_block
 from nbgate_widgets.card import Card, Code, Diff, Text, Tone, facts
@@ -38,14 +37,6 @@ def snapshot_card(reading: Reading) -> Card:
     return Card("TARGET" if reading.target else "SNAPSHOT", reading.name + note, Tone.PLAIN, (Code(reading.text),))
 
 
-def poll_summary(result: Result) -> str:
-    """Say how long a poll waited and how often it failed, or return "" for a result that took one attempt."""
-    if result.attempts == 1:
-        return ""
-    failed = result.attempts - 1 if result.passed else result.attempts
-    return f"after {count(failed, 'failed attempt')} in {show_duration(result.ms / 1000)}"
-
-
 def result_card(result: Result) -> Card:
     """Draw the result of a check, a verification or a health baseline."""
     if result.role is Role.CHECK:
@@ -56,8 +47,8 @@ def result_card(result: Result) -> Card:
         what = f"Verification of step {result.name}"
     if result.via:
         what += f", through {result.via}"
-    if waited := poll_summary(result):
-        what += f", {waited}"
+    if result.attempts > 1:
+        what += f": it {parts.polling(result)}"
     if result.passed:
         return Card("PASSED", what, Tone.GOOD)
     if result.role is Role.HEALTH:

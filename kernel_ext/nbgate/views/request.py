@@ -113,13 +113,13 @@ def _body(request: Request, *, live: bool) -> list[Block]:
     if state and long:
         names = ", ".join(one.name for one in request.snapshots if not one.target)
         blocks.append(Section(f"State now: {names}", (state,), folded=True))
-    if request.observed:
-        blocks.append(_observed_section(request))
     if len(request.steps) > 1:
         warning = "A set is not atomic: if a step fails, those before it stay applied and the rest do not run."
         blocks.append(Text(warning, Tone.WARN))
     if request.on_failure:
         blocks.append(Text(_ON_FAILURE, Tone.WARN))
+    if request.observed:
+        blocks.append(_observed_section(request))
     blocks += [
         _step_section(list(proposals), request)
         for _, proposals in itertools.groupby(request.steps, lambda one: (one.code.cell, one.in_effect))

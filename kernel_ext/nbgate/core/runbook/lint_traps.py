@@ -92,8 +92,8 @@ class _Runbook:
         if (trap := hidden_failure(run, self._file_text, tested=tested)) and not self._may_hold(script, run, trap):
             yield trap
         if cell.role in TESTING and (trap := self._as_query(cell, run)) and self._tests_nothing_else(cell):
-            why = f"This {cell.role} passes whatever {run.program} answers. Test the answer, with yours for EXPECTED."
-            yield replace(trap, why=why)
+            why = f"This {cell.role} passes whatever {run.program} answers."
+            yield replace(trap, why=f"{why} Test that, with the right answer in the place of EXPECTED.")
 
     def _file_text(self, path: str) -> str:
         """Return a script file's text. One that the runbook names twice may be its own work, made of its text."""
