@@ -83,7 +83,7 @@ def test_writes_are_refused_reads_pass_and_a_step_may_then_write(cells, ids, bod
 
 
 def test_a_step_s_open_transaction_outlasts_refusals(cells, ids):
-    cells.step("db.begin(); cur.execute('INSERT INTO orders VALUES (3)')")
+    cells.leave_open("db.begin(); cur.execute('INSERT INTO orders VALUES (3)')")
     undone = cells.refused("cur.execute('SELECT clear_out()')")
     assert ("rolled back" in undone, "did not run" in undone) == (True, False)
     assert "hunter2" not in cells.refused("cur.execute('DELETE FROM orders WHERE id = %s', ['hunter2'])")

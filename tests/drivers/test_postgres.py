@@ -137,7 +137,7 @@ def test_writes_are_refused_reads_pass_and_a_step_may_then_write(cells, state, d
 @BOTH
 def test_a_step_s_open_transaction_outlasts_refusals(cells, state, driver):
     cells.read(f"{CONNECT[driver]}; cur = db.cursor()")
-    cells.step("cur.execute('INSERT INTO orders VALUES (3)'); cur.execute('CREATE TEMP TABLE t (id int)')")
+    cells.leave_open("cur.execute('INSERT INTO orders VALUES (3)'); cur.execute('CREATE TEMP TABLE t (id int)')")
     assert "the server says that it writes" in cells.refused("cur.execute('SELECT purge()')")
     cells.refused("cur.execute('DELETE FROM orders')")
     cells.read("cur.execute('INSERT INTO t SELECT id FROM orders')")
@@ -199,7 +199,7 @@ def test_sqlalchemy_and_pandas(cells, state, driver):
         f"import pandas, sqlalchemy as sa; engine = sa.create_engine(url.replace(':', '+{driver}:', 1), pool_size=2)\n"
         "db = engine.connect(); frame = pandas.read_sql('orders', engine)"
     )
-    cells.step("db.execute(sa.text('INSERT INTO orders VALUES (3)'))")
+    cells.leave_open("db.execute(sa.text('INSERT INTO orders VALUES (3)'))")
     cells.refused("db.execute(sa.select(sa.func.purge()))")
     cells.refused("frame.to_sql('orders', engine, if_exists='append', index=False)")
     cells.refused("frame.to_sql('more', engine)")

@@ -97,7 +97,7 @@ def test_a_read_passes(cells, shop, body):
 
 
 def test_a_statement_that_a_step_left_in_the_cache_is_judged_again(cells, shop):
-    cells.step("cursor = db.execute('DELETE FROM orders WHERE id = ?', [1])")
+    cells.leave_open("cursor = db.execute('DELETE FROM orders WHERE id = ?', [1])")
     assert "DELETE FROM orders WHERE id = ?" in cells.refused("cursor.execute('DELETE FROM orders WHERE id = ?', [2])")
     assert cells.read("db.in_transaction, db.execute('SELECT id FROM orders').fetchall()") == (True, [(2,)])
 
@@ -118,16 +118,16 @@ def test_drawing_a_value_is_judged(cells, shop):
     assert cells.read("db.total_changes") == 0
 
 
-def test_version_1_sees_no_difference_after_version_2(cells, shop):
+def test_version_1_is_not_judged_after_version_2(cells, shop):
     cells.open_run(1)
     kind = cells.read("with closing(sqlite3.connect('shop.db')) as plain: pass\ntype(plain)")
-    assert (kind, kind.__bases__) == (sqlite3.Connection, (object,))
+    assert (kind.__bases__, sqlite3.Connection.__bases__) == ((sqlite3.Connection,), (object,))
     assert cells.read("db.execute('DELETE FROM orders').rowcount") == 2
 
 
 def test_sqlalchemy_keeps_its_transaction_and_its_pool(cells, shop):
     cells.read("import sqlalchemy as sa\nengine = sa.create_engine('sqlite:///shop.db')\nheld = engine.connect()")
-    cells.step("held.execute(sa.text('DELETE FROM orders WHERE id = 1'))")
+    cells.leave_open("held.execute(sa.text('DELETE FROM orders WHERE id = 1'))")
     cells.refused("held.execute(sa.table('orders').delete())")
     cells.refused("import pandas; pandas.DataFrame({'id': [9]}).to_sql('more', engine)")
     cells.step("held.commit()")
@@ -147,7 +147,7 @@ def test_a_thread_or_a_task_that_outlives_its_cell_is_still_judged(cells, shop):
     with pytest.raises(Forbidden):
         cells.between_cells(cells.names["task"])
     assert isinstance(cells.names["work"].exception(), Forbidden)
-    assert cells.step("with pool: count = pool.submit(purge).result()\ncount") == 2
+    assert cells.step("with db, pool: count = pool.submit(purge).result()\ncount") == 2
 
 
 def test_a_loop_is_authorized_once_and_again_when_its_target_changes(cells, tmp_path):

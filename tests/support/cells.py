@@ -52,6 +52,10 @@ class Cells:
     def step(self, body):
         return self.read(body, Header(Role.STEP))
 
+    def leave_open(self, body):
+        """Leave a write uncommitted, as a cell with --read-only can and a step of version 2 cannot."""
+        return self.read(body, Header(Role.OBSERVE, read_only="it is not committed"))
+
     def refused(self, body, role=Role.OBSERVE):
         """Return the message with which the cell was refused."""
         ran = self.run(body, Header(role))

@@ -33,9 +33,13 @@ from nbgate.execution.interrupts import CellTimeout, Interrupts
 from nbgate.execution.page import Collected
 from nbgate.execution.patching import patched
 from nbgate.execution.quiet_failures import QuietFailures, UnreadError
-from nbgate.execution.result import MagicFailed, Ran, ShellFailed
+from nbgate.execution.result import MagicFailed, Ran, ShellFailed, Uncommitted
 from nbgate.execution.shell import Shell, ShellContext, ShellListener
+from nbgate.execution.transactions.book import Book
 from nbgate.views.outputs import error_output
+
+_EXPLAINS_ITSELF = NbgateError | ShellFailed | MagicFailed | Uncommitted | Forbidden
+_COMMIT_IT = "End the step with commit(), or with rollback() if the write is not meant to last."
 
 
 class Capture(Protocol):
@@ -60,6 +64,7 @@ class Evaluator:
         setattr(builtins, asserts.HOOK, self._asserts)
         setattr(builtins, swallowed.HOOK, swallowed.Attempt.all.__getitem__)
         self._nested: list[ast.Module] = []  # The code that magics of the running cell have run.
+        self._book = Book(self.guard)
         self._background = Background(masker, self.trees)
         self._compiled: dict[str, tuple[CodeType, CodeType | None]] = {}
         self._analysed: dict[str, python.Code] = {}
@@ -148,23 +153,55 @@ class Evaluator:
             ran = Ran(printed)
             if header.role is Role.PREVIEW:
                 printed.keep_for_a_digest(self._masker)
-            with self.guard.watching(header), following_background_work(self.guard), quiet.watching():
+            with (
+                self._book.during(header.name if header.role in CHANGING else None),
+                self.guard.watching(header),
+                following_background_work(self.guard),
+                quiet.watching(),
+            ):
                 error = await self._interrupts.run(evaluate, header.timeout)
             ran.error = self.guard.explained(self.guard.violation or error or next(iter(only_printed), None), printed)
+            if ran.error is None and inspect.iscoroutine(ran.value):
+                ran.value.close()
+                ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
+            undone = self._settle_transactions(ran, header) if header.role in CHANGING else ""
         ran.git = tuple(dict.fromkeys(self.guard.git))
         ran.left_running = self._background.note_since(before) if before else ()
-        if ran.error is None and inspect.iscoroutine(ran.value):
-            ran.value.close()
-            ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
         # `out = !cat file` and then `out.grep(...)` fetches data and looks at it, and tests nothing.
         looked_at = ran.error is None and self._compile(body)[1] is not None
         asserted = self._asserts.tested or quiet.failures.expected
         ran.tested = asserted or context.ran > (context.captured if looked_at else 0)
         ran.message = clip(self._masker.mask(_describe(ran.error, header))) if ran.error else ""
+        if undone:
+            ran.message += f"\n{self._masker.mask(undone)}"
         if header.secret:
             secrecy.conceal(ran, header.name, body, self._masker)
         ran.ms = max(int((time.monotonic() - start) * 1000), 1)
         return ran
+
+    def _settle_transactions(self, ran: Ran, header: Header) -> str:
+        """Judge what a step has left uncommitted. If it fails, roll all back, and return what that undid."""
+        strict = self.guard.enforces(Strict.COMMITS)
+        left = self._book.after(header.name, strict=strict)
+        if left and ran.error is None:
+            if strict:
+                ran.error = Uncommitted(f"{left}. {_COMMIT_IT}")
+            else:
+                print(f"nbgate: {left}. The run cannot end as DONE without it.", file=sys.stderr)
+        return self._book.roll_back() if ran.error else ""
+
+    def uncommitted(self) -> dict[str, str]:
+        """Return the steps whose database writes are not committed, or were lost, each with a clause that says so."""
+        return {step: self._masker.mask(text) for step, text in self._book.uncommitted().items()}
+
+    def roll_back_transactions(self) -> str:
+        """End every transaction that cells have left open. Returns sentences on the writes that this undid, or ""."""
+        return self._masker.mask(self._book.roll_back())
+
+    def forget_transactions(self) -> None:
+        """Begin a run with no transaction open, and owing no write of an earlier one."""
+        self._book.roll_back()
+        self._book.lost.clear()
 
     def still_running(self) -> tuple[str, ...]:
         """Return those of all steps' `left_running` that are still there, and will still end with the kernel."""
@@ -187,7 +224,7 @@ class Evaluator:
         text = ran.message.removeprefix(f"{name}: ")
         frames = traceback.extract_tb(error.__traceback__)
         own = [position for position, frame in enumerate(frames) if frame.filename in self.trees]
-        if not own or isinstance(error, NbgateError | ShellFailed | MagicFailed | Forbidden) or ran.cut_short:
+        if not own or isinstance(error, _EXPLAINS_ITSELF) or ran.cut_short:
             return error_output(name, text)
         lines = ["Traceback (most recent call last):"]
         for frame in [frames[position] for position in own[-8:]] + frames[own[-1] + 1 :][-2:]:
@@ -246,9 +283,7 @@ def _describe(error: BaseException, header: Header) -> str:
         return "interrupted"
     if isinstance(error, SystemExit):
         return f"SystemExit: the cell called exit({error.code!r}), which is a failure whatever the code"
-    if isinstance(error, ShellFailed | MagicFailed | UnreadError | NbgateError | Forbidden | AssertionError) and str(
-        error
-    ):
+    if isinstance(error, _EXPLAINS_ITSELF | UnreadError | AssertionError) and str(error):
         return str(error)
     text = "".join(traceback.format_exception_only(error)).strip()
     return without_secret_literals(text) if isinstance(error, SyntaxError) else text  # That one quotes its line.

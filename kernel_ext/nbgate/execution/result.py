@@ -25,6 +25,10 @@ class MagicFailed(Exception):
     """A magic printed an error and returned."""
 
 
+class Uncommitted(Exception):
+    """A step ended with a database write that is not committed."""
+
+
 @dataclass
 class Ran:
     """One run of a body: what it printed, and its last value or its error."""

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -22,6 +23,20 @@ def wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
         return await wrapper(original, *arguments, **options)
 
     setattr(owner, name, coroutine if inspect.iscoroutinefunction(original) else method)
+
+
+def around(owner: type, name: str, block: Callable[[Any], AbstractContextManager[None]]) -> None:
+    """Run each call of a method, blocking or not, inside the block that `block` makes of its object."""
+
+    def blocking(method: Callable[..., Any], self: Any, /, *arguments: Any, **options: Any) -> Any:
+        with block(self):
+            return method(self, *arguments, **options)
+
+    async def waiting(method: Callable[..., Any], self: Any, /, *arguments: Any, **options: Any) -> Any:
+        with block(self):
+            return await method(self, *arguments, **options)
+
+    wrap(owner, name, waiting if inspect.iscoroutinefunction(getattr(owner, name)) else blocking)
 
 
 def stand_in(owner: object, name: str, value: object) -> None:

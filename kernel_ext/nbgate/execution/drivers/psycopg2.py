@@ -10,6 +10,7 @@ from psycopg2 import extensions
 from nbgate.execution.drivers import postgres
 from nbgate.execution.drivers.hooks import stand_in, with_mixin
 from nbgate.execution.drivers.judging import Judge
+from nbgate.execution.transactions import psycopg2 as transactions
 
 
 def hook(module: Any, judge: Judge) -> None:
@@ -43,7 +44,7 @@ def _changes_large_object(method: str) -> None:
     Judge().change(f"lobject.{method}(…)", "it changes a large object")
 
 
-class Connection(extensions.connection):  # type: ignore[misc]
+class Connection(transactions.Connection):
     """A connection whose cursors are watched."""
 
     __module__ = extensions.__name__
@@ -81,7 +82,7 @@ class Connection(extensions.connection):  # type: ignore[misc]
         super().tpc_rollback(*xid)
 
 
-class Cursor(extensions.cursor):  # type: ignore[misc]
+class Cursor(transactions.Cursor):
     """A cursor whose statements are judged and fenced in. A named one runs its query as it fetches."""
 
     __module__ = extensions.__name__

@@ -1,4 +1,7 @@
-"""Which library has which hook. A hook is applied once its library is imported, and only under contract version 2."""
+"""Which library has which hook. A hook is applied once its library is imported.
+
+Those that find uncommitted writes are for every contract version. Those that judge traffic are only for version 2.
+"""
 
 import pkgutil
 import sys
@@ -29,6 +32,13 @@ _BUILT_IN = {
     "sqlite3": "sqlite:hook",
     "urllib3.connection": "web:hook_urllib3",
 }
+_TRANSACTIONS = {  # Each is taken out as it is applied. It comes first, so the others' stand-ins build on it.
+    "psycopg": "psycopg3",
+    "psycopg2": "psycopg2",
+    "pymysql": "mysql",
+    "sqlalchemy.orm": "orm",
+    "sqlite3": "sqlite",
+}
 _failures: dict[str, str] = {}  # Why a library could not be hooked.
 
 
@@ -38,11 +48,11 @@ def watch(guard: Guard) -> None:
     hooks.show_stand_ins(enforced)
     if _FINDER in sys.meta_path:
         sys.meta_path.remove(_FINDER)
-    if enforced:
-        waiting = _waiting()  # It imports something, so it comes before the finder that asks it.
-        sys.meta_path.insert(0, _FINDER)
-        for name in [name for name in waiting if sys.modules.get(name)]:
-            _apply(name, sys.modules[name])
+    _FINDER.judges = enforced
+    waiting = [*_TRANSACTIONS, *_for_traffic()]  # That imports something, so it comes before the finder that asks it.
+    sys.meta_path.insert(0, _FINDER)
+    for name in [name for name in waiting if sys.modules.get(name)]:
+        _apply(name, sys.modules[name])
 
 
 def require_hooks() -> None:
@@ -64,8 +74,13 @@ def _waiting() -> dict[str, list[str]]:
     return waiting
 
 
+def _for_traffic() -> dict[str, list[str]]:
+    return _waiting() if _FINDER.judges else {}
+
+
 def _apply(name: str, module: ModuleType) -> None:
-    for hook in _waiting().pop(name, ()):
+    first = [f"nbgate.execution.transactions.{_TRANSACTIONS.pop(name)}:hook"] if name in _TRANSACTIONS else []
+    for hook in (*first, *_for_traffic().pop(name, ())):
         try:
             pkgutil.resolve_name(hook)(module, Judge())
         except Exception as error:
@@ -75,8 +90,10 @@ def _apply(name: str, module: ModuleType) -> None:
 class _Finder:
     """Finds a module as the other finders do, and has it hooked once it has loaded."""
 
+    judges = False  # Whether the hooks that judge traffic are wanted.
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _waiting():
+        if name not in _TRANSACTIONS and name not in _for_traffic():
             return None
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)

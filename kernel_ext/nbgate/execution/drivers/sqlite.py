@@ -18,6 +18,7 @@ from nbgate.execution.drivers.hooks import stand_in, with_mixin
 from nbgate.execution.drivers.judging import OWN_TRAFFIC, Judge, called_from, read_only_guard, without_values
 from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.patching import patched
+from nbgate.execution.transactions import sqlite as transactions
 
 _PlainConnection = sqlite3.Connection
 _PlainCursor = sqlite3.Cursor
@@ -121,7 +122,7 @@ class _StandIn(type):
     """Makes a plain connection or cursor count as an instance of the class that stands in for its own."""
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return type.__instancecheck__(cls.__mro__[1] if cls in (Connection, Cursor) else cls, instance)
+        return type.__instancecheck__(cls.__mro__[-2] if cls in (Connection, Cursor) else cls, instance)
 
 
 class Cursor(_PlainCursor, metaclass=_StandIn):
@@ -139,7 +140,7 @@ class Cursor(_PlainCursor, metaclass=_StandIn):
         return _watched(self.connection, super().executescript, sql, script=True)
 
 
-class Connection(_PlainConnection, metaclass=_StandIn):
+class Connection(transactions.Connection, metaclass=_StandIn):
     """A connection that has the authorizer, and judges the writes that pass no authorizer."""
 
     __module__ = "sqlite3"

@@ -1,0 +1,168 @@
+"""The connections that a kernel's cells have used, and the steps whose writes on them are not committed."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, ClassVar
+from weakref import WeakSet
+
+from nbgate.execution.drivers.judging import OWN_TRAFFIC, called_from
+from nbgate.execution.guard import Guard
+from nbgate.execution.patching import patched
+
+_LINK = "_nbgate_link"
+# A rollback that one of these functions of a pool makes is no decision of the runbook's.
+_POOLS = ("sqlalchemy", "psycopg", "pymysql", "dbutils", "contextlib", "nbgate.execution")
+_GIVING_BACK = ("close", "putconn", "_putconn", "_reset_connection", "_finalize_fairy", "_reset", "reset")
+_log = logging.getLogger(__name__)
+
+
+class Link:
+    """What is kept for one connection, on it. A subclass knows its library. It holds no reference to the connection."""
+
+    rolls_back_first: ClassVar[bool] = False  # It stands on other connections, and keeps what it read through them.
+
+    def __init__(self, book: "Book") -> None:
+        self.book, self._pid = book, os.getpid()
+        self.steps: dict[str, str] = {}  # The steps that ended with a write in the open transaction, and what it was.
+
+    @classmethod
+    def of(cls, connection: Any) -> Any:
+        """Return the connection's link, which it gets when a cell first uses it. nbgate's own connections get none."""
+        link = getattr(connection, _LINK, False)
+        if link is False and Book.running is not None:
+            link = None if called_from(*OWN_TRAFFIC) else cls(Book.running)
+            setattr(connection, _LINK, link)
+            if link:
+                link.book.connections.add(connection)
+        return link or None
+
+    def is_open(self, connection: Any) -> bool:
+        """Tell whether a transaction is open."""
+        raise NotImplementedError
+
+    def written(self, connection: Any) -> str:
+        """Describe what the open transaction has written, as in "a write to orders (SQLite)", or return ""."""
+        raise NotImplementedError
+
+    def has_failed(self, connection: Any) -> bool:
+        """Tell whether the open transaction can only be rolled back."""
+        return False
+
+    def roll_back(self, connection: Any) -> None:
+        raise NotImplementedError
+
+    def ended(self) -> None:
+        """Note that the transaction is over, and that nothing of it is owed."""
+        self.steps = {}
+
+    def pending(self, connection: Any) -> str:
+        """Return `written`. If the connection cannot say, what was known last still holds."""
+        try:
+            return self.written(connection) if self._pid == os.getpid() and self.is_open(connection) else ""
+        except Exception as error:
+            _log.debug("a connection does not say what it has written: %r", error)
+            return next(iter(self.steps.values()), "")
+
+    def discarding(self, connection: Any, how: str) -> None:
+        """Note that the transaction is about to be lost. While an error is being handled, that is the usual way out."""
+        own = self.book.step if sys.exception() is None else None
+        if (own is not None or self.steps) and (what := self.pending(connection)):
+            self.lose(how, {} if own is None else {own: what})
+        self.ended()
+
+    def rolling_back(self, connection: Any) -> None:
+        """Note a call of `rollback()`. It loses an earlier step's write, unless a step makes it of its own accord."""
+        if _is_given_back():
+            self.discarding(connection, "its connection was closed or went back to its pool")
+            return
+        if self.book.step is None or sys.exception() is not None:
+            self.lose("a later cell rolled it back")
+        self.ended()
+
+    def lose(self, how: str, more: dict[str, str] | None = None) -> None:
+        for step, what in ((more or {}) | self.steps).items():
+            self.book.lost.setdefault(step, f"{what} was never committed: {how}")
+
+
+def link_of(connection: Any) -> Any:
+    """Return the connection's link, if it has one."""
+    return getattr(connection, _LINK, None)
+
+
+def _is_given_back() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and (module := str(frame.f_globals.get("__name__"))).startswith(_POOLS):
+        if frame.f_code.co_name in _GIVING_BACK and not module.startswith("nbgate"):
+            return True
+        frame = frame.f_back
+    return False
+
+
+class Book:
+    """One kernel's connections. A runbook that uses no database leaves it empty."""
+
+    running: ClassVar["Book | None"] = None  # That of the cell that is running.
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard = guard
+        self.connections: WeakSet[Any] = WeakSet()
+        self.step: str | None = None  # The name of the running cell, if it may change something.
+        self.lost: dict[str, str] = {}  # By step: what became of a write that can no longer be committed.
+
+    @contextlib.contextmanager
+    def during(self, step: str | None) -> Iterator[None]:
+        """Link the connections that the block uses. `step` answers for what they lose meanwhile."""
+        with patched(Book, running=self), patched(self, step=step):
+            yield
+
+    def _links(self) -> list[tuple[Link, Any]]:
+        links = [(link_of(connection), connection) for connection in list(self.connections)]
+        return sorted(links, key=lambda pair: not pair[0].rolls_back_first)
+
+    def after(self, step: str, *, strict: bool) -> str:
+        """Look at each connection as a step ends. Returns what it has left uncommitted or lost, or "".
+
+        `strict` also counts a transaction that has failed, since nobody can ask what that had written.
+        """
+        for link, connection in self._links():
+            what = link.pending(connection)
+            if not what and strict and link.has_failed(connection):
+                what = "a transaction in which a statement failed"
+            if what:
+                link.steps[step] = what
+            else:
+                link.ended()
+        return self.uncommitted().get(step, "")
+
+    def uncommitted(self) -> dict[str, str]:
+        """Return each step with a write that is not committed, and a clause that says so."""
+        found: dict[str, str] = {}
+        for link, connection in self._links():
+            if link.steps and not link.is_open(connection):
+                link.ended()
+            found |= {step: f"{what} is not committed" for step, what in link.steps.items()}
+        return found | self.lost
+
+    def roll_back(self) -> str:
+        """End every open transaction, since one that has only read holds locks too. Returns what that undid, or ""."""
+        found = [(link, connection, link.pending(connection)) for link, connection in self._links()]
+        undone, stuck = [], []
+        for link, connection, what in found:
+            link.lose("it was rolled back")
+            link.ended()
+            try:
+                if link.is_open(connection):
+                    link.roll_back(connection)
+                undone.append(what)
+            except Exception as error:
+                _log.debug("a connection cannot be rolled back: %r", error)
+                stuck.append(what)
+        said = [f"nbgate rolled back {what}." for what in dict.fromkeys(undone) if what]
+        said += [
+            f"nbgate could not roll back {what}, which holds its locks until the kernel ends." for what in stuck if what
+        ]
+        return " ".join(said)

@@ -1,0 +1,151 @@
+"""sqlite3. Its connection is written in C, so each is made from a subclass. Statements pass through no hook."""
+
+import contextlib
+import functools
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from nbgate.execution.drivers.hooks import with_mixin
+from nbgate.execution.drivers.judging import OWN_TRAFFIC, called_from
+from nbgate.execution.transactions.book import Book, Link, link_of
+
+_Plain: Any = sqlite3.Connection
+_PlainCursor = sqlite3.Cursor
+
+
+def hook(module: Any, judge: object) -> None:
+    """Have new connections watched. Those of the ledger and of IPython's history stay plain."""
+    plain_connect = module.connect
+
+    @functools.wraps(plain_connect)
+    def connect(*arguments: Any, **options: Any) -> Any:
+        if Book.running is None or called_from(*OWN_TRAFFIC):
+            return plain_connect(*arguments, **options)
+        given = list(arguments)
+        if len(given) > 5:
+            given[5] = with_mixin(given[5], Connection, outermost=False)
+        else:
+            options["factory"] = with_mixin(options.get("factory", Connection), Connection, outermost=False)
+        return plain_connect(*given, **options)
+
+    module.connect = module.dbapi2.connect = connect
+
+
+class _Link(Link):
+    changes = 0  # `total_changes` when the last transaction was seen to end.
+    tracer: Callable[[str], object] | None = None  # The runbook's own.
+
+    def is_open(self, connection: Any) -> bool:
+        try:
+            return bool(connection.in_transaction)
+        except sqlite3.ProgrammingError:  # It is closed.
+            return False
+
+    def written(self, connection: Any) -> str:
+        changed_rows = connection.total_changes != self.changes
+        try:
+            listed = [(os.fsdecode(name), os.fsdecode(path)) for _, name, path in _ask(connection, "database_list")]
+        except sqlite3.ProgrammingError:  # It belongs to another thread.
+            return "a write to a SQLite database" if changed_rows else ""
+        for schema, path in listed:
+            lasts = path and schema != "temp" and not self.book.guard.is_free(path)
+            if (
+                lasts
+                and _is_writing(connection, schema)
+                and (changed_rows or _changed_schema(connection, schema, path))
+            ):
+                _Plain.set_trace_callback(connection, self._trace)
+                return f"a write to {Path(path).name} (SQLite)"
+        return ""
+
+    def _trace(self, statement: str) -> None:
+        """See a COMMIT that is sent as text. Only a connection that has been found with a write pays for this."""
+        if statement.lstrip()[:6].upper().startswith(("COMMIT", "END")):
+            self.ended()
+        if self.tracer:
+            self.tracer(statement)
+
+    def roll_back(self, connection: Any) -> None:
+        _Plain.rollback(connection)
+        if connection.in_transaction and getattr(connection, "autocommit", None) is True:  # Then that does nothing.
+            _PlainCursor(connection).execute("ROLLBACK")
+        self.changes = connection.total_changes
+
+
+def _ask(connection: Any, pragma: str) -> list[Any]:
+    with contextlib.closing(_PlainCursor(connection)) as cursor:
+        return cursor.execute(f"PRAGMA {pragma}").fetchall()
+
+
+def _is_writing(connection: Any, schema: str) -> bool:
+    """Tell whether the schema is being written. Python has no call for that, but a backup then cannot start."""
+
+    def stop(status: int, *_: int) -> None:
+        raise StopIteration(status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED))
+
+    with contextlib.closing(_Plain(":memory:")) as nowhere:
+        try:
+            _Plain.backup(connection, nowhere, pages=1, progress=stop, name=schema)
+        except StopIteration as answer:
+            return bool(answer.value)
+    return False
+
+
+def _changed_schema(connection: Any, schema: str, path: str) -> bool:
+    """Tell whether the connection sees another schema than others do. BEGIN IMMEDIATE alone changes nothing."""
+    quoted, versions = '"' + schema.replace('"', '""') + '"', ("schema_version", "user_version")
+    try:
+        with contextlib.closing(_Plain(f"{Path(path).as_uri()}?mode=ro", timeout=0, uri=True)) as other:
+            return any(_ask(other, one) != _ask(connection, f"{quoted}.{one}") for one in versions)
+    except sqlite3.OperationalError:  # The lock is exclusive.
+        return Path(f"{path}-journal").exists()
+
+
+class Connection(sqlite3.Connection):
+    """A connection that tells its link how each transaction ends."""
+
+    __module__ = "sqlite3"
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        _Link.of(self)
+
+    def _nbgate_ended(self) -> None:
+        if link := link_of(self):
+            link.ended()
+            link.changes = self.total_changes
+
+    def commit(self) -> None:
+        super().commit()
+        self._nbgate_ended()
+
+    def rollback(self) -> None:
+        if link := link_of(self):
+            link.rolling_back(self)
+        super().rollback()
+        self._nbgate_ended()
+
+    def __exit__(self, *error: Any) -> Any:
+        if error[0] and (link := link_of(self)):
+            link.rolling_back(self)
+        super().__exit__(*error)
+        self._nbgate_ended()
+        return False
+
+    def set_trace_callback(self, trace_callback: Callable[[str], object] | None) -> None:
+        if link := link_of(self):
+            link.tracer = trace_callback
+        super().set_trace_callback(trace_callback)
+
+    def close(self) -> None:
+        if link := link_of(self):
+            link.discarding(self, "its connection was closed")
+        super().close()
+
+    def __del__(self, link_of: Callable[[Any], Any] = link_of) -> None:  # The module's names may be gone by then.
+        if link := link_of(self):
+            link.discarding(self, "its connection was dropped")
+        getattr(super(), "__del__", bool)()
