@@ -105,6 +105,10 @@ def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
             return Moment(at, "Run opened", f"by {event.operator} on {event.host}")
         case ev.Drifted():
             return Moment(at, "Drift", detail=f"voided {event.request}", tone=Tone.WARN)
+        case ev.Uncommitted(steps=[]):
+            return Moment(at, "Committed", detail="all database writes so far")
+        case ev.Uncommitted():
+            return Moment(at, "Not committed", detail=f"a database write of {', '.join(event.steps)}", tone=Tone.WARN)
         case ev.Reverified():
             return Moment(at, "Verifies again", detail=f"step {event.step}")
         case ev.Tolerated():

@@ -5,7 +5,7 @@ from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import CHANGING, TESTING
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.runbook.program import WORKSPACE_CHECK
-from nbgate.engine import items, steps
+from nbgate.engine import commits, items, steps
 from nbgate.engine.approval import obligations, proposals
 from nbgate.engine.checks import investigation, readers, saved_plans, workspace
 from nbgate.engine.checks.recovery import CheckRunner
@@ -44,6 +44,7 @@ async def run_next(session: Session, cell: PlanCell, *, quietly: bool = False) -
     else:
         await _run_in_place(session, cell, quietly)
     if session.run.cursor == len(session.run.opened.outline) - 1:
+        commits.require_all(session, cell)
         await investigation.before_closing(session, cell)
     session.journal.record(ev.Passed(cell.number))
     session.pin(cell)

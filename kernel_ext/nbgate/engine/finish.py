@@ -16,6 +16,7 @@ class Recorder:
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        session.executor.forget_transactions()
         self.report = ClosingReport(session.journal, session.display)
         self._heartbeat = Heartbeat(session.home, session.journal.id)
         self._kept: dict[int, str] = {}  # By cell: the blob of its outputs from when it really ran.
@@ -50,6 +51,9 @@ class Recorder:
                 lifecycle.stop(journal)
         if stopping:
             saved_plans.sweep(self.session)
+        if stopping and (journal.state.closed or not self.session.attended):
+            # A kernel that lives on must hold no lock, and show no lost write.
+            self.session.executor.roll_back_transactions()
         if journal.state.closed:
             self._heartbeat.end()
 

@@ -229,6 +229,8 @@ class Session:
         if forbidden and not self.run.current:
             cause, code = ev.Cause.REFUSED, Reason.FORBIDDEN
         printed = clip(self.plain_output(ran.printed.tail)) if ran else ""
+        if undone := self.executor.roll_back_transactions():
+            message += f"\n{undone}"
         failed = ev.Failed(
             cause,
             message,

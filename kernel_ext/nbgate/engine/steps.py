@@ -17,7 +17,7 @@ from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.values.text import excerpt
 from nbgate.core.wording import NextCommand
-from nbgate.engine import credentials
+from nbgate.engine import commits, credentials
 from nbgate.engine.approval.flow import obtain_grant
 from nbgate.engine.approval.planned import PlannedSteps
 from nbgate.engine.checks import readers
@@ -70,6 +70,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
         ran.error = RuntimeError("the rehearsal was told to fail here")
         ran.message = str(ran.error)
     _settle(session, step, ran, for_rollback, before)
+    commits.record(session)
     if ran.error:
         await _fail(session, step, ran)
     session.executor.show_value(cell.body, cell.header, ran.value)
@@ -139,9 +140,10 @@ async def run_verify(session: Session, step: Step, cell: PlanCell) -> None:
     if not (cell.item and result.passed):
         session.display.show(cards.result_card(result))
     if not result.passed:
+        undone = commits.undo(session, step.id)
         await _measure(session, step)
         did = "was taken as in effect" if session.run.steps[step.id].adopted else "ran"
-        message = f"Step {step.id} {did}, and its verification in cell {cell.number} failed: {result.detail}"
+        message = f"Step {step.id} {did}, and its verification in cell {cell.number} failed: {result.detail}{undone}"
         session.fail(ev.Cause.VERIFICATION, message, cell, step=step.id, ran=ran)
     if cell is step.verifies[-1]:
         await _finish(session, step, cell)
@@ -158,6 +160,7 @@ def _variables(session: Session, names: list[str]) -> tuple[Reading, ...]:
 
 async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
     """Hold a verified step to its footprint, and end the grant if this was its last step."""
+    commits.record(session)  # A verification may have committed.
     measured = await _measure(session, step, cell)
     run = session.run
     if measured.violations or measured.caveat or not cell.item:

@@ -135,7 +135,7 @@ class Evaluator:
             await quiet.wait()
             trees = [self.trees[self._compile(body)[0].co_filename], *self._nested]
             unnoticed = quiet.of_a_check(trees, self.trees.values(), ran.value)
-            if error := unnoticed or quiet.of_a_step(fails=self.guard.enforces(Strict.PROOF)):
+            if error := unnoticed or quiet.of_a_step(fails=self.guard.enforces(Strict.THREADS)):
                 raise error
 
         self._asserts.tested, self._nested = False, []

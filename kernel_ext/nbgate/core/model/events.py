@@ -204,6 +204,12 @@ class Reverified(Tagged, frozen=True):
     step: str
 
 
+class Uncommitted(Tagged, frozen=True):
+    """These steps, and no others, have made database writes that are not committed."""
+
+    steps: tuple[str, ...] = ()
+
+
 class Tolerated(Tagged, frozen=True):
     """A resume with no step left sees no outside change to a failing item, so that is only an open item."""
 
@@ -473,6 +479,7 @@ Event = (
     | Overwritten
     | Reverified
     | Tolerated
+    | Uncommitted
     | Drifted
     | Reserved
     | ShellRan

@@ -19,6 +19,8 @@ def version_for(event: Event) -> int:
     match event:
         case ev.Overwritten() | ev.Reverified() | ev.Tolerated() | ev.Issued() | ev.Held() | ev.Revoked():
             is_newer = True
+        case ev.Uncommitted():
+            is_newer = True
         case ev.Attested(accepts=True) | ev.Measured(reinstated=[_, *_]) | ev.Measured(needs_review=True):
             is_newer = True
         case ev.Requested(request=request):
@@ -29,7 +31,9 @@ def version_for(event: Event) -> int:
         case ev.Deviated():
             is_newer = event.is_first_change or _has_newer_reading(event.readings)
         case ev.Opened():
-            has_newer_step = any(one.targets or one.differences or one.needs_review for one in event.inherited)
+            has_newer_step = any(
+                one.targets or one.differences or one.needs_review or one.uncommitted for one in event.inherited
+            )
             is_newer = bool(event.unconfined) or has_newer_step
         case _:
             is_newer = False

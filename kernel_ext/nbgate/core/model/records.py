@@ -285,6 +285,7 @@ class Progress(Record, frozen=True):
     differences: tuple[str, ...] = ()  # What it, or its rollback, found otherwise than approved or than before.
     doubts: tuple[str, ...] = ()  # What its proof, or that of its rollback, leaves open.
     needs_review: bool = False  # It is verified, and not proved.
+    uncommitted: bool = False  # Its last attempt made a database write that was never committed.
     # For a step that an amendment put before others that had started: the snapshots as each of those had left them.
     found_applied: dict[str, tuple[Reading, ...]] = {}
 

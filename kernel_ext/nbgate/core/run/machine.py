@@ -173,6 +173,7 @@ class Run:
         self.last_seen = self.opened.last_seen  # The snapshots after the latest step.
         self.locks = self.opened.locks
         self.still_running: set[str] = set()  # What steps have started, and no later one has stopped.
+        self.uncommitted: tuple[str, ...] = ()  # The steps whose database writes are lost if the run stops now.
         self.deviations: dict[str, Deviation] = {}
         self.closeout = Closeout(self.opened)
         self._position_of_cell = {slot.cell: position for position, slot in enumerate(self.opened.outline)}
@@ -344,6 +345,9 @@ class Run:
             case ev.Tolerated():
                 _require(not self.steps, "Only a run with no step may tolerate an item that fails.")
                 self.closeout.judge_lapse(event)
+            case ev.Uncommitted():
+                _require(set(event.steps) <= {one.id for one in self.started}, "Only a started step has written.")
+                self.uncommitted = event.steps
             case ev.Drifted():
                 self.drifts.append(event)
             case ev.Paused():

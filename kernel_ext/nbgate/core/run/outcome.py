@@ -58,12 +58,16 @@ def progress(run: Run) -> dict[str, Progress]:
     unseen = {one.step for one in run.opened.inherited if one.status is StepStatus.UNKNOWN}
     for step in run.started:
         status = StepStatus.UNKNOWN if step.status in (StepStatus.RUNNING, StepStatus.RAN) else step.status
+        lost = step.id in run.uncommitted and bool(run.stop or run.failure)
+        if lost and status is StepStatus.VERIFIED:
+            status = StepStatus.FAILED
         if run.undoes:
             chain[step.id] = _after_rollback_attempt(run, step, status, chain[step.id])
             for name in step.measured.reinstated if step.measured else ():
                 chain[name] = replace(chain[name], status=StepStatus.FAILED, run=run.id, unproved="")
         else:
             chain[step.id] = _excused(run, _attempted(run, step, status, chain.get(step.id)))
+            chain[step.id] = replace(chain[step.id], uncommitted=lost)
         if step.measured and step.measured.snapshots:
             seen = Attempt(step.baseline, step.measured.snapshots)
             chain |= {name: attempts.excluding(chain[name], seen) for name in unseen - {step.id}}

@@ -62,10 +62,11 @@ def with_doubts(run: Run, measured: Measured, load: compare.Load, *, demands_pro
     if footprint and earlier:  # Its diff may hold what an earlier attempt moved outside the footprint.
         unmoved = not touching(compare.between(earlier.baseline, measured.snapshots, load), compare.patterns(footprint))
     seen_to_fail = state.seen_failing or state.refuted or bool(earlier and (earlier.seen_failing or earlier.refuted))
+    lost_a_write = bool(state.adopted and earlier and earlier.uncommitted)
     return replace(
         measured,
         doubts=doubts.about_a_step(unmoved=unmoved, adopted=state.adopted, seen_to_fail=seen_to_fail),
-        needs_review=demands_proof and unmoved and not seen_to_fail,
+        needs_review=((demands_proof and unmoved) or lost_a_write) and not seen_to_fail,
     )
 
 

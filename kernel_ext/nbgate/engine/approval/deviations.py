@@ -21,7 +21,7 @@ from nbgate.core.tiers import Tier
 from nbgate.core.tiers.python_traffic import left_to_the_drivers
 from nbgate.core.times import show_moment
 from nbgate.core.values.diff import describe
-from nbgate.engine import credentials
+from nbgate.engine import commits, credentials
 from nbgate.engine.approval import input_notices, proposals
 from nbgate.engine.approval.flow import Approvable, obtain_grant
 from nbgate.engine.checks import readers
@@ -147,6 +147,8 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
             return await _deviate(session, cell)
         with session.display.elapsed("Unplanned change"):
             ran = await credentials.execute(session, cell, grant.request.steps[0].id, grant.id)
+        if not session.run.closed:
+            commits.record(session)
         session.operator.interrupted = False  # What it left behind is looked at even so.
         changes = compare.between(seen.snapshots, await readers.snapshots(session), session.home.vault.shown)
         with session.home.ledger.transaction():

@@ -145,6 +145,8 @@ async def _investigate(session: Session, now: tuple[Reading, ...]) -> Findings:
         step = session.plan.steps[attempt.step]
         failure = await _verify(session, step, attempt)
         verdict = f"its verification fails now: {failure}" if failure else "its verification passes now."
+        if attempt.uncommitted:
+            verdict = f"its database write was never committed, and {verdict}"
         lines.append(f"Step {step.id} ({attempt.status} in run {attempt.run}): {verdict}")
         if attempt.status is not StepStatus.VERIFIED:
             _judge(session, found, step, attempt, now, passes=not failure)

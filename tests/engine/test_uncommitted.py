@@ -1,0 +1,133 @@
+"""No run or resume ends DONE without a write that a step left uncommitted."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+from support import books
+
+CONNECT = """import sqlite3
+db = sqlite3.connect("shop.db", timeout=0)
+def stock():
+    return dict(db.execute("SELECT name, n FROM stock").fetchall())"""
+
+
+def adding(name, then="", options="", verify="", undo="; db.commit()"):
+    return [
+        f"%%step {name} {options}\ndb.execute(\"UPDATE stock SET n = n + 1 WHERE name = '{name}'\"){then}",
+        f"%%verify {name}\nassert {verify or f'stock()[{name!r}] == 1'}",
+        f"%%rollback {name}\ndb.execute(\"UPDATE stock SET n = 0 WHERE name = '{name}'\"){undo}",
+    ]
+
+
+@pytest.fixture
+def stock(world):
+    with contextlib.closing(sqlite3.connect(world.folder / "shop.db", timeout=0, isolation_level=None)) as db:
+        db.executescript("CREATE TABLE stock (name, n); INSERT INTO stock VALUES ('a', 0), ('b', 0)")
+
+        def read():
+            db.execute("UPDATE stock SET n = n")  # No lock is left.
+            return [n for (n,) in db.execute("SELECT n FROM stock ORDER BY name")]
+
+        yield read
+
+
+def save(world, *steps, version=1):
+    world.save([*books.head(version=version), CONNECT, "%%snapshot stock\nstock()", *steps])
+
+
+def resume(world, *arguments):
+    return world.approved("resume", world.state().root, *arguments)
+
+
+@pytest.mark.parametrize(("version", "words"), [(1, "The run cannot close: in step a,"), (2, "Step a failed:")])
+def test_a_forgotten_commit_is_never_done_and_a_corrected_step_runs_again(world, stock, version, words):
+    save(world, *adding("a"), version=version)
+    assert world.apply().code != 0
+    failure = world.state().failure.message
+    assert failure.startswith(f"{words} a write to shop.db (SQLite) is not committed.")
+    assert "nbgate rolled back" in failure
+    assert stock() == [0, 0]
+    assert resume(world).code != 0
+    save(world, *adding("a", "; db.commit()"), version=version)
+    assert resume(world, "--amend").code == 0
+    assert stock() == [1, 0]
+    assert world.verify().verdict == "authentic"
+
+
+def test_in_version_1_a_later_step_may_commit(world, stock):
+    save(world, *adding("a"), *adding("b", "; db.commit()"))
+    assert world.apply().code == 0
+    assert stock() == [1, 1]
+
+
+@pytest.mark.parametrize("how", ["step", "verification"])
+def test_a_later_failure_loses_the_write_and_the_resume_makes_it_again(world, stock, how):
+    ready = "Path('ready').exists()"
+    second = adding("b", f"; assert {ready}; db.commit()") if how == "step" else adding("b", verify=ready)
+    save(world, *adding("a"), *second, *books.step("db.commit()"))
+    assert world.apply().code != 0
+    assert stock() == [0, 0]
+    (world.folder / "ready").touch()
+    assert resume(world, "--redo", "b").code == 0
+    assert stock() == [1, 1]
+
+
+def test_a_run_that_stops_for_a_second_approval_does_not_skip_the_lost_step(world, stock):
+    save(world, *adding("a"), *adding("b", "; db.commit()", "--separately"))
+    world.run()
+    world.approve()
+    assert world.run().json["status"] == "AWAITING_APPROVAL"
+    assert [step.id for step in world.state().started] == ["a"]
+    assert resume(world).code == 0
+    assert stock() == [1, 1]
+
+
+def test_a_verification_that_passes_without_the_write_does_not_make_it_done(world, stock):
+    save(world, *adding("a", verify="stock()"))
+    world.apply()
+    assert resume(world).json["status"] == "NEEDS_REVIEW"
+    assert stock() == [0, 0]
+
+
+def test_a_failed_verification_says_that_the_connection_was_closed(world, stock):
+    write = "own = sqlite3.connect('shop.db'); own.execute('UPDATE stock SET n = 1'); own.close()"
+    save(world, *books.step(write, verify="assert stock()['a'] == 1"))
+    world.apply()
+    assert "was never committed: its connection was closed" in world.state().failure.message
+    assert stock() == [0, 0]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_rollback_that_forgets_to_commit_has_undone_nothing(world, stock, version):
+    save(world, *adding("a", "; db.commit()", undo=""), version=version)
+    assert world.apply().code == 0
+    root = world.state().id
+    assert world.approved("rollback", root).code != 0
+    assert stock() == [1, 0]
+    save(world, *adding("a", "; db.commit()"), version=version)
+    assert world.approved("rollback", root, "--amend").code == 0
+    assert stock() == [0, 0]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_item_that_is_not_committed_runs_again(world, stock, version):
+    def cells(commit):
+        body = f"db.execute('UPDATE stock SET n = n + 1 WHERE name = ?', [name])\nif {commit}: db.commit()"
+        return ["names = ['a', 'b']", *books.step(body, "--each name in names", "assert stock()[name] == 1", "pass")]
+
+    save(world, *cells("name == 'a' or Path('ready').exists()"), version=version)
+    assert world.apply().code != 0
+    assert stock() == [1, 0]
+    (world.folder / "ready").touch()
+    assert resume(world).code == 0
+    assert stock() == [1, 1]
+
+
+def test_after_a_failure_a_look_in_the_live_kernel_sees_what_everyone_sees(world, stock, opened):
+    steps = adding("a", "; 1 / 0")
+    kernel = opened([*books.head(), CONNECT, *steps])
+    assert "nbgate rolled back a write to shop.db" in kernel.approve_step(steps[0]).error
+    assert "{'a': 0, 'b': 0}" in kernel.run("print(stock())").text
+    assert stock() == [0, 0]
