@@ -203,3 +203,9 @@ def test_a_step_that_declares_a_change_of_the_target_can_be_undone_and_resumed_a
     assert world.approved("resume", run).code == 0
     assert (world.approved("rollback", run, "--step", "first").code, world.effects[3:]) == (12, [])
     assert (world.approved("rollback", run).code, world.app) == (0, APP)
+
+
+def test_a_second_step_option_is_refused_and_not_dropped(world):
+    world.save(TWO_STEPS)
+    refused = world.approved("rollback", world.apply().json["run"], "--step", "first", "--step", "second")
+    assert (refused.code, world.effects) == (2, ["first", "second"])

@@ -160,6 +160,13 @@ def run(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
     return _carry_out(client, lambda: client.run(runbook, given.values, options), options, as_json)
 
 
+def _one_step(_context: click.Context, _option: click.Parameter, steps: tuple[str, ...]) -> str:
+    """Refuse a second `--step`. Taking only the last would leave the others applied, with no word."""
+    if len(set(steps)) > 1:
+        raise BadInput("--step takes one step. Roll them back one after another, the latest first. Nothing ran.")
+    return steps[0] if steps else ""
+
+
 def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         click.option("--runbook", type=Path, metavar="FILE", help="Where the runbook is now, if it has moved."),
@@ -172,7 +179,7 @@ def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.command()
 @_link_options
-@click.option("--step", default="", metavar="ID", help="Undo this step only.")
+@click.option("--step", multiple=True, callback=_one_step, metavar="ID", help="Undo this step only.")
 @click.option("--run-id", default="", hidden=True)
 @click.option("--feed", default="", hidden=True)
 @click.option("--tied", is_flag=True, hidden=True)

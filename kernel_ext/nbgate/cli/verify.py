@@ -21,9 +21,11 @@ from nbgate.core.errors import BadInput, Exit, Reason
 from nbgate.core.evidence.dsse import public_key
 from nbgate.core.identity.signers import SEAL_NAMESPACE
 from nbgate.core.model.records import Route
+from nbgate.core.run import outcome
 from nbgate.preflight import policy_path, wording_for
 from nbgate.runs.home import Home, user
 from nbgate.views import parts
+from nbgate.views.closeout import TESTED_NOTHING
 
 _WORST_FIRST = (Exit.ALTERED, Exit.BAD_INPUT, Exit.UNTRUSTED, Exit.OK)
 _HOW_TO_TRUST = "Next: add --trust FILE, with the line that `nbgate key` prints on the runner, and the approvers' lines"
@@ -53,6 +55,8 @@ def describe_file(
     problems = listed(result.differences)
     if require_done and result.run and result.run.route is not Route.DONE:
         problems.append(f"the run is {parts.status(result.run)}, and --require-done asks for DONE")
+    elif require_done and result.run and outcome.tested_nothing(result.run):
+        problems.append(TESTED_NOTHING)
     lines = [*problems, *(f"note: {note}" for note in listed(examined.notes))]
     if result.verdict is verifier.Authenticity.UNTRUSTED:
         lines.append(_HOW_TO_TRUST)
