@@ -14,6 +14,7 @@ from nbgate.core.wording import PLAIN, NextCommand
 from nbgate.files import read_notebook, read_text
 from nbgate.runs.outputs import due_status_files, status_files
 from nbgate.views import parts
+from nbgate.views.closeout import TESTED_NOTHING
 from nbgate.views.status_file import front_matter, read_front_matter
 
 
@@ -87,6 +88,8 @@ def _completion_problems(run: Run, notebook: Path) -> Iterator[str]:
     yield from _status_problems(run, notebook)
     if run.route is not Route.DONE:
         yield f"The run is {parts.status(run)}, not DONE."
+    elif outcome.tested_nothing(run):
+        yield f"{TESTED_NOTHING.capitalize()}."
     elif run.links:
         yield f"It was DONE, and is {outcome.disposition(run)} since run {run.links[-1].run}."
 

@@ -56,10 +56,12 @@ class Verification:
     signer: str = ""
 
     def exit(self, *, require_done: bool = False) -> Exit:
-        """Return the exit code for this verdict. With `require_done`, any run but a real, DONE one fails."""
+        """Return the exit code for this verdict. `require_done` wants a real, DONE run that tested something."""
         if self.verdict in (Authenticity.ALTERED, Authenticity.NO_EVIDENCE):
             return Exit.ALTERED
-        if require_done and not (self.run and self.run.route is Route.DONE and not self.run.brief.rehearsal):
+        run = self.run
+        is_done = run and run.route is Route.DONE and not (run.brief.rehearsal or outcome.tested_nothing(run))
+        if require_done and not is_done:
             return Exit.ALTERED
         return Exit.OK if self.verdict is Authenticity.AUTHENTIC else Exit.UNTRUSTED
 

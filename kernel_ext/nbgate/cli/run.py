@@ -17,6 +17,7 @@ from nbgate.client import Client
 from nbgate.core.errors import BadInput
 from nbgate.core.model.records import Route
 from nbgate.core.run.grants import Grant
+from nbgate.core.runbook.program import the_one_step
 from nbgate.core.times import parse_duration, parse_moment
 from nbgate.headless.options import RunOptions
 from nbgate.headless.progress import ProgressPrinter
@@ -160,13 +161,6 @@ def run(runbook: Path, given: Given, as_json: bool, **rest: Any) -> int:
     return _carry_out(client, lambda: client.run(runbook, given.values, options), options, as_json)
 
 
-def _one_step(_context: click.Context, _option: click.Parameter, steps: tuple[str, ...]) -> str:
-    """Refuse a second `--step`. Taking only the last would leave the others applied, with no word."""
-    if len(set(steps)) > 1:
-        raise BadInput("--step takes one step. Roll them back one after another, the latest first. Nothing ran.")
-    return steps[0] if steps else ""
-
-
 def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         click.option("--runbook", type=Path, metavar="FILE", help="Where the runbook is now, if it has moved."),
@@ -179,14 +173,21 @@ def _link_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.command()
 @_link_options
-@click.option("--step", multiple=True, callback=_one_step, metavar="ID", help="Undo this step only.")
+@click.option("--step", multiple=True, metavar="ID", help="Undo this step only.")
 @click.option("--run-id", default="", hidden=True)
 @click.option("--feed", default="", hidden=True)
 @click.option("--tied", is_flag=True, hidden=True)
 @click.option("--conditional", is_flag=True, hidden=True)
 @_run_options
 def rollback(
-    prefix: str, amend: bool, runbook: Path | None, step: str, tied: bool, conditional: bool, as_json: bool, **rest: Any
+    prefix: str,
+    amend: bool,
+    runbook: Path | None,
+    step: tuple[str, ...],
+    tied: bool,
+    conditional: bool,
+    as_json: bool,
+    **rest: Any,
 ) -> int:
     """Undo a run's steps in reverse order, and prove it.
 
@@ -196,7 +197,9 @@ def rollback(
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
         rest["abandoned"] = lambda: os.getppid() != parent
     options = _options(client, as_json, **rest)
-    undo = functools.partial(client.rollback, amend=amend, runbook=runbook, step=step, conditional=conditional)
+    undo = functools.partial(
+        client.rollback, amend=amend, runbook=runbook, step=the_one_step(step), conditional=conditional
+    )
     return _carry_out(client, lambda: undo(prefix, options), options, as_json)
 
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.run import outcome
+from nbgate.core.runbook.program import the_one_step
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
 from nbgate.kernel import drafts, locate
@@ -22,6 +23,7 @@ from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Tone
 
 _HARMLESS = ("status", "note", "inbox")
+_ACTIONS = {"--amend": "store_true", "--redo": "append", "--step": "append"}
 _CONTEXT = ("--ticket", "--emergency", "--key")
 
 
@@ -62,7 +64,7 @@ class Commands:
         parser = _Parser(f"%nbgate {name}", add_help=False, allow_abbrev=False)
         parser.add_argument("run", nargs="?", metavar="RUN")
         for option in options:
-            parser.add_argument(option, action={"--amend": "store_true", "--redo": "append"}.get(option, "store"))
+            parser.add_argument(option, action=_ACTIONS.get(option, "store"))
         try:
             return parser.parse_args(shlex.split(rest))
         except ValueError:
@@ -135,15 +137,14 @@ class Commands:
 
     async def rollback(self, rest: str) -> None:
         arguments, conductor = self.parse("rollback", rest, "--step", "--amend", *_CONTEXT), self._conductor
+        step = the_one_step(arguments.step or ())
         # The ticket and the emergency of `%nbgate new` were said about a new run.
         context = _with_options(conductor.context.key_alone(), arguments)
         conductor.context = replace(conductor.context, key=context.key)
         root = self.chain(arguments.run, "rollback", rest)
         self._revisit()
         conductor.stop_for_linked_run(root, "to roll back")
-        reason = await self._operator.roll_back(
-            conductor.home, root, context, step=arguments.step or "", amend=arguments.amend
-        )
+        reason = await self._operator.roll_back(conductor.home, root, context, step=step, amend=arguments.amend)
         if reason:
             raise CellFailed(error_output("NotRolledBack", reason))
 

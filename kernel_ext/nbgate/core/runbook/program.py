@@ -135,6 +135,13 @@ def resumed(plan: Plan, chain: Mapping[str, Progress]) -> Program:
     )
 
 
+def the_one_step(given: Sequence[str]) -> str:
+    """Return what `--step` names, or "". Raises BadInput for several, of which only one would be undone."""
+    if len(set(given)) > 1:
+        raise BadInput("--step takes one step. Roll them back one after another, the latest first. Nothing ran.")
+    return given[0] if given else ""
+
+
 def backward(
     plan: Plan, chain: Mapping[str, Progress], root: str, only: str = "", *, unresolved: bool = False
 ) -> Program:
