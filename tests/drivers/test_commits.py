@@ -243,3 +243,14 @@ def test_in_version_1_a_write_that_a_later_look_loses_stays_owed(cells, shop, lo
     step(cells, "db.commit()", "finish")
     assert "was never committed" in cells.evaluator.uncommitted()["restock"]
     assert shop.rows == [(1, 1)]
+
+
+@pytest.mark.parametrize("shop", ["sqlite3"], indirect=True)
+def test_a_connection_of_another_thread_is_closed_if_nobody_holds_it(cells, shop):
+    cells.read("from concurrent.futures import ThreadPoolExecutor; pool = ThreadPoolExecutor(1)")
+    assert "nbgate rolled back" in step(cells, "pool.submit(lambda: run(UPDATE, connect())).result()").message
+    assert shop.rows == [(1, 1)]
+    ran = step(cells, "theirs = pool.submit(connect).result(); pool.submit(run, UPDATE, theirs).result()", "second")
+    assert "could not roll back" in ran.message
+    assert step(cells, "with pool: pool.submit(theirs.close)", "third").error is None
+    assert shop.rows == [(1, 1)]

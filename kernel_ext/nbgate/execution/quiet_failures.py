@@ -15,7 +15,7 @@ _LET_IT_FAIL = (
     "Let the error end the cell. To try again until it passes, write the test once and add `--within 60s` to the "
     "cell's first line. If it may fail, keep the outcome in a variable and assert on that."
 )
-_READ_IT = "Run the work in a ThreadPoolExecutor and call `.result()` on each future, or await each task."
+_READ_IT = "For parallel work, use a ThreadPoolExecutor and call `.result()` on each future, or await each task."
 
 
 class SwallowedTest(AssertionError):
@@ -55,7 +55,7 @@ class QuietFailures:
         by_value = type(value).__name__.startswith("bool")
         if found := self.failures.swallowed(cells, earlier, by_value=by_value):
             error, how = found
-            advice = _READ_IT if how.startswith("a thread") else _LET_IT_FAIL
+            advice = f"{_LET_IT_FAIL} {_READ_IT}" if how.startswith("a thread") else _LET_IT_FAIL
             return self._error(SwallowedTest, error, f"This test did not pass, and the cell went on: {how}. {advice}")
         for where, error in self._work.unread():
             if not self.failures.has_seen(error) and (is_failed_test(error) or was_to_test(error)):

@@ -1,6 +1,7 @@
 """The connections that a kernel's cells have used, and the steps whose writes on them are not committed."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -64,7 +65,7 @@ class Link:
         try:
             return self.written(connection) if self._pid == os.getpid() and self.is_open(connection) else ""
         except Exception as error:
-            _log.debug("a connection does not say what it has written: %r", error)
+            _log.debug("a connection does not say what it has written: %s", str(error))
             return next(iter(self.steps.values()), "")
 
     def discarding(self, connection: Any, how: str) -> None:
@@ -149,20 +150,31 @@ class Book:
 
     def roll_back(self) -> str:
         """End every open transaction, since one that has only read holds locks too. Returns what that undid, or ""."""
+        undone, stuck = self._roll_back_each()
+        if stuck:
+            gc.collect()  # What a thread has left behind can be closed by nobody else.
+        held = []
+        for link, connection in self._links():
+            if link in stuck:
+                held.append(stuck[link])
+                self.connections.discard(connection)
+                setattr(connection, _LINK, None)  # No later step answers for it.
+        said = [f"nbgate rolled back {what}." for what in dict.fromkeys(undone) if what and what not in held]
+        said += [f"nbgate could not roll back {what}, which holds its locks until the kernel ends." for what in held]
+        return " ".join(said)
+
+    def _roll_back_each(self) -> tuple[list[str], dict[Link, str]]:
+        """Return what each connection had written, and which of those that had are still as they were."""
         found = [(link, connection, link.pending(connection)) for link, connection in self._links()]
-        undone, stuck = [], []
+        stuck = {}
         for link, connection, what in found:
             link.lose("it was rolled back")
             link.ended()
             try:
                 if link.is_open(connection):
                     link.roll_back(connection)
-                undone.append(what)
             except Exception as error:
-                _log.debug("a connection cannot be rolled back: %r", error)
-                stuck.append(what)
-        said = [f"nbgate rolled back {what}." for what in dict.fromkeys(undone) if what]
-        said += [
-            f"nbgate could not roll back {what}, which holds its locks until the kernel ends." for what in stuck if what
-        ]
-        return " ".join(said)
+                _log.debug("a connection cannot be rolled back: %s", str(error))
+                if what:
+                    stuck[link] = what
+        return [what for _, _, what in found], stuck
