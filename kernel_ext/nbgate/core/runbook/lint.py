@@ -137,18 +137,23 @@ def _code_faults(cell: PlanCell, to_python: python.ToPython) -> Iterator[str]:
     for name, _ in found.magics:
         if name.lstrip("%") in MAGICS:
             yield f"%%{name.lstrip('%')} counts only as a cell's first line. Move it there."
-    for node in python.nodes(tree):
+    nodes = [node for one in found.trees for node in python.nodes(one)]  # Also those under `%%time` and the like.
+    for node in nodes:
         if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
             yield "`assert (condition, message)` is always true. Remove the parentheses."
     if cell.role not in TESTING:
         return
-    for node in python.nodes(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) and node is not tree.body[-1]:
+    last_lines = [last for one in found.trees for last in cast(ast.Module, one).body[-1:]]
+    for node in nodes:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Compare) and node not in last_lines:
             yield f"The result of `{ast.unparse(node)}` is thrown away. Put assert in front of it."
     for shell in found.shell:
         for line in shell.text.rstrip().split("\n")[:-1]:
             if re.fullmatch(r"! [^&]*[^\\&]", line) and "||" not in line:
                 yield f"bash ignores a failed `{line}` on any line but the last. Add `|| exit 1`."
+    for inner in found.trees[1:]:
+        if len(tree.body) == 1 and isinstance(only := tree.body[0], ast.Expr) and python.ipython_call(only.value):
+            tree = cast(ast.Module, inner)
     if all(map(_cannot_test, tree.body)):
         yield f"This {cell.role} tests nothing. Add an assert, a shell test, or a last line that is True or False."
 
