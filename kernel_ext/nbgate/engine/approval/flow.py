@@ -4,6 +4,7 @@ It serves a set of planned steps (`planned.py`) and a cell outside the plan (`de
 """
 
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NoReturn
@@ -18,11 +19,12 @@ from nbgate.engine.approval.waiting import ShownCard, wait_for_decision, wait_wh
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.ports import WaitEnd
 from nbgate.engine.session import Session, Waiting
-from nbgate.runs import actions, requests, suspension
+from nbgate.runs import actions, control, postponed, requests, suspension
 from nbgate.views.outputs import error_output
 from nbgate.views.request import request_card
 from nbgate_widgets.card import Card
 
+_USUAL_COMMIT_SECONDS = 1
 _log = logging.getLogger(__name__)
 
 
@@ -31,7 +33,7 @@ class Approvable(ABC):
 
     def __init__(self, session: Session) -> None:
         self.session, self.ledger = session, session.home.ledger
-        self._breaks = self._count_breaks()
+        self._breaks, self._checked_at = self._count_breaks(), time.time()
 
     def _count_breaks(self) -> int:
         return suspension.wakings() + self.ledger.connections
@@ -42,7 +44,30 @@ class Approvable(ABC):
 
     def look_is_fresh(self) -> bool:
         """Tell whether a step may start on that look: no outage or suspension has come since, or is under way."""
+        self._checked_at = time.time()
         return self._breaks == self._count_breaks() and not suspension.runner_is_stopped()
+
+    def late_objection(self, grant: Grant, name: str) -> str:
+        """Say why code that has just been reserved must not run after all, or return "".
+
+        The kernel may have been suspended in the commit itself, when the reservation could no longer be undone.
+        """
+        session, took = self.session, time.time() - self._checked_at
+        if took < _USUAL_COMMIT_SECONDS and self._breaks == self._count_breaks() and not postponed.files(session.home):
+            return ""
+        actions.record_postponed(session.home)
+        session.journal.sync()
+        if frozen := control.current(session.home).frozen:
+            why = f"{frozen.by} has frozen all changes"
+        elif denied := self.denied_meanwhile(grant):
+            why = f"request {denied.id} was revoked"
+        elif session.run.paused and not grant.request.deviation:
+            why = f"{session.run.paused.by} has paused the run"
+        elif took > self.ledger.lease_seconds:
+            why = "what it had seen of the world has grown old"
+        else:
+            return ""
+        return f"{name} was reserved, and none of its code ran: the executor was held up, and meanwhile {why}."
 
     @property
     @abstractmethod
