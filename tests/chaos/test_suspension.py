@@ -15,9 +15,11 @@ import pytest
 
 from nbgate.core.model.records import StepStatus
 from nbgate.ledger.moving import open_ledger
+from nbgate.ledger.sqlite import SqliteLedger
 from nbgate.runs import control, postponed, suspension
 from nbgate.runs.journals import RunJournal
 from support import books, newest
+from support.engine import Sitting
 from support.team import shorten_leases, use_ledger
 from support.world import until
 
@@ -123,6 +125,41 @@ def test_a_locked_sqlite_file_keeps_nobody_from_stopping_the_next_step(world, mo
     done = world.run()
     assert (said[0].code, "no step starts before that" in said[0].err) == (0, True)
     assert (done.json["code"], world.effects, postponed.files(world.home)) == (code, ["first"], [])
+
+
+def say_stop_in_the_next_commit(world, monkeypatch, command, request):
+    """Have the kernel suspended where a reservation can no longer be undone, and someone say stop meanwhile."""
+    monkeypatch.setattr(postponed, "_WAIT_SECONDS", 0)
+    commit = SqliteLedger._commit
+
+    def suspended(ledger):
+        is_reservation = bool(ledger._checks)
+        commit(ledger)
+        if is_reservation:
+            monkeypatch.setattr(SqliteLedger, "_commit", commit)
+            subject = {"freeze": [], "revoke": [request], "pause": [world.state().id]}[command]
+            with contextlib.closing(sqlite3.connect(world.home.address)) as lock:
+                lock.execute("BEGIN IMMEDIATE")
+                assert world.cli(command, *subject, "--reason", "incident").code == 0
+
+    monkeypatch.setattr(SqliteLedger, "_commit", suspended)
+
+
+@pytest.mark.parametrize("command", ["freeze", "revoke", "pause"])
+def test_a_step_that_was_suspended_in_its_commit_does_not_run_after_a_stop(world, monkeypatch, command):
+    world.save([*books.head("on_failure: rollback\n"), *books.FIRST])
+    say_stop_in_the_next_commit(world, monkeypatch, command, world.approve(world.run().json["request"]))
+    held = world.run().json
+    assert (world.effects, "none of its code ran" in held["reason"]) == ([], True)
+    world.cli("unfreeze", "--reason", "over")
+    assert (world.approved("resume", held["run"]).code, world.effects) == (0, ["first"])
+
+
+def test_nor_does_a_cell_outside_the_plan(world, monkeypatch):
+    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
+    say_stop_in_the_next_commit(world, monkeypatch, "freeze", "")
+    failed = sitting.run("write('extra', read())")
+    assert (world.effects, "none of its code ran" in failed.error.reason, world.state().deviating) == ([], True, False)
 
 
 def test_a_postponed_freeze_is_recorded_once_and_can_be_lifted(world, monkeypatch):

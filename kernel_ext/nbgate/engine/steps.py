@@ -54,6 +54,9 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     except lifecycle.LookAgain:
         await run_step(session, on_start)
         return
+    if objection := subject.late_objection(grant, f"Step {step.id}"):
+        session.journal.record(ev.Settled(step.id, StepStatus.FAILED))
+        session.fail(ev.Cause.INTERRUPTED, objection, cell, step=step.id)
     on_start()
     if differences := session.run.steps[step.id].differences:
         session.display.show(cards.differences_card(step.id, differences))

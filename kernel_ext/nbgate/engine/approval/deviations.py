@@ -145,6 +145,11 @@ async def _deviate(session: Session, cell: PlanCell) -> Ran:
         except lifecycle.LookAgain:
             session.stop_if_interrupted(cell)
             return await _deviate(session, cell)
+        if objection := subject.late_objection(grant, subject.name):
+            with session.home.ledger.transaction():
+                journal.record(ev.DeviationSettled(grant.id, objection))
+                requests.end(journal, grant.id, ev.Ending.SPENT)
+            raise Refused(objection, code=Reason.INTERRUPTED)
         with session.display.elapsed("Unplanned change"):
             ran = await credentials.execute(session, cell, grant.request.steps[0].id, grant.id)
         if not session.run.closed:
