@@ -131,3 +131,21 @@ def test_after_a_failure_a_look_in_the_live_kernel_sees_what_everyone_sees(world
     assert "nbgate rolled back a write to shop.db" in kernel.approve_step(steps[0]).error
     assert "{'a': 0, 'b': 0}" in kernel.run("print(stock())").text
     assert stock() == [0, 0]
+
+
+def test_a_pause_frees_the_live_kernel_s_lock_and_the_resume_makes_the_write_again(world, stock, opened):
+    first = adding("a")
+    kernel = opened([*books.head(), CONNECT, *first, *adding("b", "; db.commit()")])
+    kernel.approve_step(first[0])
+    kernel.run(first[1])
+    kernel.run("%nbgate pause")
+    assert stock() == [0, 0]
+    assert resume(world).code == 0
+    assert stock() == [1, 1]
+
+
+def test_a_deviation_that_forgets_to_commit_fails_and_holds_no_lock(world, stock, opened):
+    kernel = opened([*books.head(version=2), CONNECT, *adding("a", "; db.commit()")])
+    sent = kernel.approve_step("%%step fix\ndb.execute('UPDATE stock SET n = 7')")
+    assert "is not committed" in sent.error
+    assert stock() == [0, 0]
