@@ -103,6 +103,7 @@ def test_an_executor_that_slept_and_was_not_given_up_goes_on(world):
     until(lambda: not leases.alive(ledger, run))
     kernel.resume()
     until(lambda: leases.alive(ledger, run))
+    assert not (world.folder / "sleeping").exists()  # Its system call was not broken off.
     (world.folder / "go").touch()
     (world.folder / "pipe").write_text("")
     world.finish(runner)

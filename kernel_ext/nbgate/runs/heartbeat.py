@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -69,19 +68,14 @@ class Heartbeat:
         if self._process is None:
             yield
             return
-
-        def on_waking(*_: object) -> None:  # Python calls this before the step's next instruction.
-            suspension.note_waking()
-            self._wait_for_leave()
-
         self._tell(step=self._home.masker.mask(step), began=leases.process_clock())
-        earlier = signal.signal(signal.SIGCONT, on_waking)
+        suspension.on_waking(self._wait_for_leave)
         try:
             if self._wakings != suspension.wakings():
                 self._wait_for_leave()
             yield
         finally:
-            signal.signal(signal.SIGCONT, earlier)
+            suspension.on_waking(lambda: None)
             self._tell(step="")
 
 

@@ -7,6 +7,7 @@ not tell the kernel: the kernel looks at the runner's process.
 import contextlib
 import os
 import signal
+from collections.abc import Callable
 
 RUNNERS_VARIABLE = "NBGATE_RUNNERS"
 _runners: list[str] = []  # The ids of the processes that this kernel works for. An automatic rollback has two.
@@ -16,7 +17,18 @@ _wakings = 0
 def watch() -> None:
     """In a kernel: learn who has started it, and count its own wakings from now on."""
     _runners[:] = (os.environ.pop(RUNNERS_VARIABLE, "") or os.environ.get("JPY_PARENT_PID", "")).split()
-    signal.signal(signal.SIGCONT, lambda _number, _frame: note_waking())
+    on_waking(lambda: None)
+
+
+def on_waking(action: Callable[[], None]) -> None:
+    """From now on, count each waking and call `action`. Python does that before the main thread's next instruction."""
+
+    def handle(*_: object) -> None:
+        note_waking()
+        action()
+
+    signal.signal(signal.SIGCONT, handle)
+    signal.siginterrupt(signal.SIGCONT, False)  # C code in a step may not expect its system call to be broken off.
 
 
 def for_a_runner() -> dict[str, str]:
