@@ -18,6 +18,9 @@ def with_set_up(set_up, step="write('only', {**read(), 'port': 81})", undo=UNDO)
     "set_up",
     [
         "old = read()['port']\nmark = 'WORD'",
+        "old, mark = read()['port'], 'WORD'",
+        "old = read()['port']\ndef name():\n    global mark\n    mark = 'WORD'\nname()",
+        "import os\nold = read()['port']\nword = 'WORD'\nmark = os.environ.get('NO_SUCH_VARIABLE', word)",
         "old = read()['port']\nword = 'WORD'\nmark = str(Path('/') / word).strip('/')",
         "def name():\n    return 'WORD'\nold = read()['port']\nmark = name()",
         "with open('app.json') as file:\n    old = json.load(file)['port']\n    mark = 'WORD'",
@@ -68,6 +71,13 @@ def test_a_value_that_a_resume_corrected_reaches_the_rollback(world):
             "",
             "old",
             "undo ",
+        ),
+        (
+            "old = 80\nmark = {}\nsame = mark\nsame[1] = 1",
+            "old = 80\nmark = {}\nsame = mark\nsame[1] = 2",
+            "",
+            "mark",
+            "undo {1: 1}",
         ),
         ("old = 80\nmark = None", "old = 80\nmark = 'unset'", "mark = 'made'", "mark", "undo made"),
         ("old = 80\nmark = []", "old = 80\nmark = list()", "mark.append(1)", "mark", "undo [1]"),
@@ -168,3 +178,19 @@ def test_no_other_edit_to_a_snapshot_is_taken(world, before, after):
     run = world.apply().json["run"]
     world.save([*books.head(), f"%%snapshot more {after}\n{json.dumps(APP)}", *FIRST])
     assert (world.approved("rollback", run, "--amend").json["code"], world.effects) == ("amendment_refused", ["first"])
+
+
+@pytest.mark.parametrize(
+    ("set_up", "undo"),
+    [
+        ("old, mark = read()['port'], 'WORD'", UNDO),
+        ("way = {'old': read()['port'], 'mark': 'WORD'}\nmark = way['mark']", UNDO.replace("old", "way['old']")),
+    ],
+)
+def test_a_resume_s_correction_keeps_what_the_first_attempt_read_from_the_system(world, set_up, undo):
+    step = "write('only', {**read(), 'port': 81})\nassert mark == 'right'"
+    world.save(with_set_up(set_up.replace("WORD", "typo"), step, undo))
+    run = world.apply().json["run"]
+    world.save(with_set_up(set_up.replace("WORD", "right"), step, undo))
+    assert world.approved("resume", run, "--amend", "--redo", "only").code == 0
+    assert (world.approved("rollback", run).code, world.app) == (0, APP)

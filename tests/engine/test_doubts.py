@@ -122,7 +122,7 @@ def test_a_rollback_that_restores_the_file_and_not_the_server(world, version, co
     undone = world.approved("rollback", world.apply().json["run"])
     assert (undone.code, world.app, (world.folder / "served").read_text()) == (code, books.APP, "81")
     assert all("may still be in effect" in text for text in records(world))
-    assert [follow(world, way).json["status"] for way in undone.json["next"]] == ["DONE"] * (version - 1)
+    assert [follow(world, way).json["status"] for way in undone.json["next"][:1]] == ["DONE"] * (version - 1)
 
 
 def test_one_that_restores_both_is_proved(world):
@@ -151,3 +151,51 @@ def test_one_that_a_later_step_stops_is_no_doubt(world):
     world.save([*books.head(), *books.step(SERVER, verify="assert server.poll() is None"), *STOP])
     assert world.apply().code == 0
     assert not any("ends with the run" in text for text in records(world))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_doubted_rollback_can_be_corrected_and_run_again(world, version):
+    (world.folder / "served").write_text("80")
+    world.save([*books.head(version=version), SERVED[0], SERVED[1] + "  # 80 is the baseline", SERVED[2]])
+    run = world.apply().json["run"]
+    doubted = world.approved("rollback", run).json
+    assert all("may still be in effect" in text for text in records(world, run))
+    world.save([*world.cells[:-1], SERVED[2] + "\nPath('served').write_text('80')"])
+    again = shlex.split(doubted["next"][-1])[1:] if version == 2 else ["rollback", run, "--amend"]
+    assert (world.approved(*again).code, (world.folder / "served").read_text()) == (0, "80")
+    assert not any("may still be in effect" in text for text in records(world, run))
+    assert world.approved("rollback", run).json["code"] == "nothing_to_do"
+
+
+@pytest.mark.parametrize(
+    ("verify", "code"), [("read()['port'] != old", 0), ("Path('served').read_text() == str(old + 1)", 14)]
+)
+def test_the_verification_judges_the_rollback_with_the_values_from_before_the_step(world, verify, code):
+    (world.folder / "served").write_text("80")
+    steps = [SERVED[0], f"%%verify edit --before fails\nassert {verify}", SERVED[2]]
+    world.save([*books.head(version=2), "old = read()['port']", *steps])
+    assert (world.approved("rollback", world.apply().json["run"]).code, world.app) == (code, books.APP)
+
+
+def test_what_someone_else_changes_between_two_attempts_proves_nothing(world):
+    world.save([*books.head(version=2), *books.step("1 / 0", "--changes conf")])
+    run = world.apply().json["run"]
+    world.configure(port=443)
+    assert world.approved("resume", run).code == 14
+    assert all(NEVER_FAILED in text for text in records(world, run))
+
+
+def test_a_rollback_that_fails_leaves_the_doubt(world):
+    world.save([*books.head(version=2), *IDLE[:2], "%%rollback only\n1 / 0"])
+    run = world.apply().json["run"]
+    assert (world.approved("rollback", run).code, world.cli("close", run, "--reason", "it stays").code) == (13, 0)
+    assert all(UNMOVED in text for text in records(world))
+
+
+def test_a_review_is_asked_for_once(world):
+    world.save([*books.head(version=2), *IDLE, *FIRST])
+    answer = world.apply().json
+    follow(world, answer["next"][0])
+    assert world.approved("rollback", answer["run"], "--step", "first").code == 0
+    assert world.approved("resume", answer["run"]).code == 0
+    assert all(UNMOVED in text for text in records(world))

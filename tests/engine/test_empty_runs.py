@@ -2,6 +2,7 @@
 
 from support import books
 from support.engine import Sitting
+from support.servers import output
 
 BY_HAND = "write('by hand', {**read(), 'port': 8080})"
 
@@ -39,3 +40,12 @@ def test_it_is_partly_applied_if_its_steps_never_ran(world):
     assert (status["disposition"], world.effects) == ("partly applied", ["by hand"])
     assert [way.split()[1] for way in status["next"]] == ["run"]
     assert "partly applied" in world.cli("register").out
+
+
+def test_a_tidy_workspace_is_no_test(world):
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for command in (["init"], ["add", "app.json"], ["commit", "-m", "first"]):
+        output(*git, *command, cwd=world.folder)
+    world.save([*books.head("authority:\n  workspace: [app.json]\n"), "%%observe\nread()"])
+    assert world.run().code == 0
+    assert world.cli("verify", world.record(), "--require-done").code == 20

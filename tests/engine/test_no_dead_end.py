@@ -35,7 +35,7 @@ SET_UP = """def put(mark, key, value):
         raise KeyboardInterrupt"""
 FAULTS = ("fails first", "fails after", "does nothing", "stray", "is cut off", "sickens")
 CONTRACTS = ("", "", "on_failure: rollback\n", "independent_verifier: true\n")
-SHAPES = ("plain", "plain", "separately", "irreversible", "after", "items", "unproved")
+SHAPES = ("plain", "plain", "separately", "irreversible", "after", "items", "unproved", "leaves a trace")
 
 
 def draw_step(chance, name, earlier):
@@ -57,6 +57,9 @@ def draw_step(chance, name, earlier):
         step, undo = f"put({key}, {key}, {GOAL})", f"put('undo ' + {key}, {key}, 0)"
         verify = f"{chance.choice(['', '--before fails'])}\nassert read()[{key}] == {GOAL}"
     cells += [f"%%step {name} --changes {footprint} {options}\n{step}", f"%%verify {name} {verify}"]
+    if shape == "leaves a trace":  # No snapshot sees it, and the rollback leaves it.
+        cells[-2] += f"\nPath('trace-{name}').touch()"
+        cells.append(f"%%verify {name} --before fails\nassert Path('trace-{name}').exists()")
     return cells + ([] if shape == "irreversible" else [f"%%rollback {name}\n{undo}"]), keys
 
 

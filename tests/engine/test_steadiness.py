@@ -18,6 +18,8 @@ def dump():
     return f"--\n\\restrict {noise()}\nport {port()}\n\\unrestrict {noise()}\n"
 """
 UNSTEADY = {
+    "an odd key": ("%%snapshot more", "{\"it's\": noise(), 'port': port()}", '--ignore "it\'s"'),
+    "one line of several": ("%%snapshot more", "f'server web1 {noise()}\\nserver web2 {port()}'", "'^server web1'"),
     "a key": ("%%snapshot more", "{'port': port(), 'stats': {'id': noise()}}", "--ignore stats.id"),
     "a key of each row": ("%%snapshot more", "[{'port': port(), 'at': noise()}] * 2", "--ignore *.at"),
     "a column": (
@@ -124,3 +126,9 @@ def test_a_real_dump(tmp_path, postgres, request):
     world.approve()
     done = world.run().json
     assert (done["status"], world.approved("rollback", done["run"]).json["status"]) == ("DONE", "DONE")
+
+
+def test_no_expression_is_offered_that_would_hide_a_steady_line(world):
+    body = "f'server {noise()}\\nserver {port()}\\n'"
+    world.save([*books.head(version=2), NOISE, f"%%snapshot more\n{body}", *FIRST])
+    assert "--ignore" not in world.cli("plan", "tune.ipynb", "--json").json["reason"]

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -90,11 +91,23 @@ def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: li
     session.inputs.private.public.add_readings([*seen.snapshots, *seen.previews])
     way_back = tuple(targets.among(session.inputs.targets_of(step.rollback))) if step.rollback else ()
     variables = _variables(session, for_rollback)
-    reserved = ev.Reserved(step.id, grant.id, seen.readings, variables=variables, locks=locks, targets=way_back)
+    judges = [cell for cell in step.verifies if step.rollback and cell.header.before == "fails"]
+    read = [
+        name for cell in judges for name in _reads(session, cell) if name not in (*for_rollback, step.cell.header.each)
+    ]
+    for_proof = tuple(one for one in _variables(session, read) if one.blob and one.name not in session.plan.parameters)
+    reserved = ev.Reserved(
+        step.id, grant.id, seen.readings, variables=variables, locks=locks, targets=way_back, for_proof=for_proof
+    )
     set_baseline(session, outcome.first_baseline(session.run, step.id) or seen.snapshots)
     session.stop_if_interrupted(step.cell)
     with session.refusals_end_the_run(step.cell):
         lifecycle.reserve(session.journal, reserved, subject.look_is_fresh)
+
+
+def _reads(session: Session, cell: PlanCell) -> list[str]:
+    reach = session.inputs.reach(cell.body)
+    return [*reach.reads, *reach.dollars]
 
 
 def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], before: surroundings.Before) -> None:
@@ -204,7 +217,7 @@ async def _wait_for_proof(session: Session, undone: Step) -> ev.Measured:
     with session.display.elapsed(f"Waiting for the baseline of step {undone.id}"):
         while True:
             measured, results = await _judge_rollback(session, undone)
-            may_yet_come = measured.violations or measured.doubts or (measured.left and measured.caveat)
+            may_yet_come = measured.violations or measured.needs_review or (measured.left and measured.caveat)
             if not may_yet_come or time.monotonic() >= deadline or session.operator.interrupted:
                 break
             await session.operator.sleep(min(slowest.every, max(deadline - time.monotonic(), 0)))
@@ -220,8 +233,9 @@ async def _judge_rollback(session: Session, undone: Step) -> tuple[ev.Measured, 
     cells = proof.verifications_to_ask(run, measured, undone, load)
     if session.operator.interrupted:
         return measured, []
-    to_run = proof.verifications_to_cross_check(measured, undone) if cells is None else cells
-    results = [(await readers.check(session, cell, aside=True))[0] for cell in to_run]
+    to_run = proof.verifications_to_cross_check(measured, undone, partial(_reads, session)) if cells is None else cells
+    with session.restorer.as_first_verified(undone.id):
+        results = [(await readers.check(session, cell, aside=True))[0] for cell in to_run]
     if cells is None:
         strict = session.plan.contract.enforces(Strict.UNDONE)
         return proof.cross_checked(measured, results, demands_proof=strict), results

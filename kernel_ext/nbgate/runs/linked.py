@@ -94,10 +94,11 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     `conditional` asks to act under the grant that `on_failure: rollback` gave.
     """
     head, chain = link.head, outcome.progress(link.head)
+    chain |= {name: replace(chain[name], status=StepStatus.FAILED) for name in doubts.to_undo_again(chain, only)}
     old = stored_plan(link.home, head)
     plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
     amendment = amendments.amendment(old, plan, chain, undoing=True)
-    replaced = _take_amendment(link, old, plan, chain, list(chain)) if amendment else ()
+    replaced = _take_amendment(link, old, plan, chain) if amendment else ()
     undo = program.backward(plan, chain, head.root, only, unresolved=outcome.unresolved(head))
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)
     opened = _linked(
@@ -116,13 +117,21 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
 
 
 def _take_amendment(
-    link: LinkedStart, old: Plan, new: Plan, chain: dict[str, Progress], steps: Collection[str]
+    link: LinkedStart, old: Plan, new: Plan, chain: dict[str, Progress], *, retried: Collection[str] | None = None
 ) -> tuple[Reading, ...]:
-    """Bring `chain` in line with an amendment. Returns the stored variables that these `steps` no longer get."""
-    names = corrections(old, new, to_python).recomputed - _changed_by_steps(link)
+    """Bring `chain` in line with an amendment. Returns the stored variables that the rollback cells no longer get.
+
+    In a resume that is only for the `retried` steps, and never for what the first attempt read from the system.
+    """
+    edits, steps = corrections(old, new, to_python), list(chain) if retried is None else retried
+    names = edits.recomputed - _changed_by_steps(link) - (set() if retried is None else edits.read_from_the_system)
     replaced = {one.name: one for step in steps for one in chain[step].variables if one.name in names and one.blob}
     for step in steps:
-        chain[step] = replace(chain[step], variables=tuple(v for v in chain[step].variables if v.name not in names))
+        chain[step] = replace(
+            chain[step],
+            variables=tuple(one for one in chain[step].variables if one.name not in names),
+            for_proof=tuple(one for one in chain[step].for_proof if one.name not in names),
+        )
     narrowed = [f"an amendment has left out of its proof: {one}" for one in amendments.newly_ignored(old, new)]
     for step, one in chain.items():
         if narrowed and one.status is not StepStatus.ROLLED_BACK:
@@ -209,7 +218,7 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
             code=Reason.VARIABLE_LOST,
         )
     if amendment:
-        _take_amendment(link, old, plan, chain, retried)
+        _take_amendment(link, old, plan, chain, retried=retried)
         for name in retried:  # A verification that was edited has not been seen to fail.
             if [c.body for c in old.steps[name].verifies] != [c.body for c in plan.steps[name].verifies]:
                 chain[name] = replace(chain[name], seen_failing=False, refuted=False)

@@ -98,7 +98,7 @@ def open_items(run: Run) -> list[Block]:
         if one.unexplained
     ]
     items += [text for _, text in excuses(run)]
-    items += differences(run)
+    items += [*outcome.open_doubts(run), *_about_deviations(run)]
     for measured in (step.measured for step in run.started if step.measured):
         items += [
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."
@@ -129,20 +129,12 @@ def open_items(run: Run) -> list[Block]:
     return [Text(strip_escapes(item)) for item in items]  # The first release stored a check's colour codes.
 
 
-def differences(run: Run) -> list[str]:
-    """Say what steps leave in doubt, and what they found otherwise than expected. The items of a step share a line."""
-    steps: dict[str, list[str]] = {}
-    for name, step in outcome.progress(run).items():
-        for text in (*step.doubts, *step.differences):
-            steps.setdefault(text, []).append(name)
-    unplanned = [
-        f"A cell outside the plan found {text}." for one in run.deviations.values() for text in one.differences
-    ]
+def _about_deviations(run: Run) -> list[str]:
+    found = [f"A cell outside the plan found {text}." for one in run.deviations.values() for text in one.differences]
     settled = (one.settled for one in run.deviations.values() if one.settled)
-    unplanned += [
+    return found + [
         f"A cell outside the plan: {doubts.left_running(name)}." for one in settled for name in one.left_running
     ]
-    return [*(f"Step {listed(names)}: {text}." for text, names in steps.items()), *unplanned]
 
 
 def excuses(run: Run) -> list[tuple[Excuse, str]]:

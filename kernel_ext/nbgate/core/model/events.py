@@ -232,6 +232,7 @@ class Reserved(Tagged, frozen=True):
     variables: tuple[Reading, ...] = ()  # What its rollback reads.
     locks: tuple[str, ...] = ()
     targets: tuple[Reading, ...] = ()  # Where its rollback would go now.
+    for_proof: tuple[Reading, ...] = ()  # What its `--before fails` verifications read, which judge its rollback too.
 
 
 class Issued(Tagged, frozen=True):
@@ -431,6 +432,7 @@ class Linked(Tagged, frozen=True):
     corrected: tuple[Correction, ...] = ()  # This run's rollback cells that the later one has amended.
     unproved: tuple[str, ...] = ()  # The steps that count as rolled back without a proof.
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which the chain's rollbacks changed what others had changed.
+    doubts: tuple[str, ...] = ()  # The open items about the chain's steps, as the later run has them.
 
     @property
     def ending(self) -> str:

@@ -286,7 +286,8 @@ class Progress(Record, frozen=True):
     doubts: tuple[str, ...] = ()  # What its proof, or that of its rollback, leaves open.
     needs_review: bool = False  # It is verified, and not proved.
     uncommitted: bool = False  # Its last attempt made a database write that was never committed.
-    # For a step that an amendment put before others that had started: the snapshots as each of those had left them.
+    for_proof: tuple[Reading, ...] = ()  # What its `--before fails` verifications read before its first attempt.
+    # For a step, or its first item, that an amendment put before started ones: the snapshots after each of those.
     found_applied: dict[str, tuple[Reading, ...]] = {}
 
     @property

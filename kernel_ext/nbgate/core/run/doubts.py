@@ -1,11 +1,11 @@
 """What a verified step leaves in doubt. Each doubt is an open item, and an unproved step needs a person's word."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from nbgate.core.model.records import NO_CELL, PROOF, Obligation, Progress, StepStatus
 from nbgate.core.runbook.items import group_of, listed
 
-_UNMOVED = "nothing in its declared footprint changed"
+_UNMOVED = "nothing in its declared footprint changed while it ran"
 _UNPROVED = f"{_UNMOVED}, and its verification was never seen to fail, so nothing shows that it did anything"
 _ADOPTED = "it was taken as already in effect, by a verification that was never seen to fail"
 
@@ -34,6 +34,17 @@ def awaiting_review(chain: Iterable[Progress], *, undoing: bool = False) -> list
     """Return the applied steps that nothing has proved, or with `undoing` the undone ones."""
     status = StepStatus.ROLLED_BACK if undoing else StepStatus.VERIFIED
     return [one.step for one in chain if one.needs_review and one.status is status]
+
+
+def to_undo_again(chain: Mapping[str, Progress], only: str) -> list[str]:
+    """Return the undone steps that a rollback takes up again, since the first one is in doubt.
+
+    They are those that `only` names; without it, all of them once nothing else is left to undo.
+    """
+    undone = [one for one in chain.values() if one.status is StepStatus.ROLLED_BACK]
+    if not only and len(undone) < len(chain):
+        return []
+    return [one.step for one in undone if (one.doubts or one.unproved) and only in ("", one.step, group_of(one.step))]
 
 
 def obligations(unproved: Iterable[str], *, undoing: bool = False) -> list[Obligation]:

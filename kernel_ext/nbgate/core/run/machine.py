@@ -47,6 +47,7 @@ from nbgate.core.run.compare import moved, snapshots
 from nbgate.core.run.grants import OPEN_FOR, Grant
 from nbgate.core.run.status import Facts, route
 from nbgate.core.runbook import items
+from nbgate.core.runbook.program import WORKSPACE_CHECK
 
 _ADMITTED_WHEN_CLOSED = (
     ev.Shown,
@@ -78,6 +79,7 @@ class StepState:
     baseline: tuple[Reading, ...] = ()
     variables: tuple[Reading, ...] = ()
     variables_before: tuple[Reading, ...] = ()
+    for_proof: tuple[Reading, ...] = ()
     before: dict[int, Result] = field(default_factory=dict)
     verified: dict[int, Result] = field(default_factory=dict)
     measured: ev.Measured | None = None
@@ -168,7 +170,7 @@ class Run:
         self.grants: dict[str, Grant] = {}
         self.grant: Grant | None = None  # The latest one for planned steps, whatever became of it.
         self.spent = 0  # How many of its steps are reserved.
-        self.has_checked = False  # Whether a check of any kind has given an answer.
+        self.has_checked = False  # Whether a check of the runbook's has given an answer.
         self.fresh: dict[int, Result] = {}  # Checks that ran again since the last approval or step.
         self.last_seen = self.opened.last_seen  # The snapshots after the latest step.
         self.locks = self.opened.locks
@@ -444,7 +446,7 @@ class Run:
         between its run and its measurement.
         """
         result = event.result
-        self.has_checked |= not result.crashed
+        self.has_checked |= not result.crashed and result.name != WORKSPACE_CHECK
         if event.phase is ev.Phase.BEFORE_STEP:
             self.fresh[result.cell] = result
         elif result.role is Role.HEALTH and event.phase in (ev.Phase.IN_PLACE, ev.Phase.FINAL):
@@ -505,6 +507,7 @@ class Run:
         step.outline = replace(outline, footprint=covered[0].footprint)
         step.baseline = snapshots(event.readings)
         step.variables = step.variables_before = event.variables
+        step.for_proof = event.for_proof
         step.before, step.adopted, self.fresh = self.fresh, adopted, {}
         self.started.append(step)
         self.expandable.pop(items.group_of(step.id), None)

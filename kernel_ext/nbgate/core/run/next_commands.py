@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import Reason
 from nbgate.core.model.events import Cause
-from nbgate.core.model.records import Route, RunKind, StepStatus
+from nbgate.core.model.records import PROOF, Route, RunKind, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.closeout import UNRESOLVED, Attribution
 from nbgate.core.run.machine import Run
@@ -171,7 +171,10 @@ def _to_review(run: Run) -> list[NextCommand]:
     for one in (one for one in closeout.open_obligations if one.required):
         saw = ("--reason", "what you saw") if one.is_proof else ()
         commands.append(NextCommand("attest", (run.id, one.id, *saw)))
-    if any(one.is_proof for one in closeout.open_obligations) and outcome.can_roll_back(run) and not run.undoes:
+    unproved = [one.id.removeprefix(PROOF) for one in closeout.open_obligations if one.is_proof]
+    if run.undoes:
+        commands += [NextCommand("rollback", (run.root, "--step", step, "--amend")) for step in unproved]
+    elif unproved and outcome.can_roll_back(run):
         commands.append(NextCommand("rollback", (run.root,)))
     if closeout.emergency_unreviewed:
         commands.append(_to_sign_off(run))

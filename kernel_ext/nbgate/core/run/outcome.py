@@ -9,6 +9,7 @@ from nbgate.core.errors import Exit, Reason
 from nbgate.core.identity import attestations
 from nbgate.core.model.events import REFUSALS, Cause, Decided, Expanded
 from nbgate.core.model.records import (
+    PROOF,
     Attempt,
     Disposition,
     Disturbance,
@@ -71,6 +72,9 @@ def progress(run: Run) -> dict[str, Progress]:
         if step.measured and step.measured.snapshots:
             seen = Attempt(step.baseline, step.measured.snapshots)
             chain |= {name: attempts.excluding(chain[name], seen) for name in unseen - {step.id}}
+    for name in [name for name, one in chain.items() if one.needs_review]:
+        if PROOF + group_of(name) in run.closeout.attested:
+            chain[name] = replace(chain[name], needs_review=False)
     return _in_order(run, chain)
 
 
@@ -83,11 +87,15 @@ def _in_order(run: Run, chain: dict[str, Progress]) -> dict[str, Progress]:
     order = [one.step for one in inherited]
     begun = set(map(group_of, order))
     last_begun = max((places.get(group, -1) for group in begun), default=-1)
-    for step in (one for one in run.started if group_of(one.id) not in begun and places[group_of(one.id)] < last_begun):
-        below = [one for one in inherited if places.get(group_of(one.step), -1) > places[group_of(step.id)]]
-        applied = {one.step: one.after or step.baseline for one in below if one.status is not StepStatus.ROLLED_BACK}
-        chain[step.id] = replace(chain[step.id], found_applied=applied)
-        order.insert(order.index(below[0].step), step.id)
+    for group, steps in itertools.groupby((one.id for one in run.started), group_of):
+        if group not in begun and places[group] < last_begun:
+            added, below = list(steps), [one for one in inherited if places.get(group_of(one.step), -1) > places[group]]
+            first = chain[added[0]]
+            applied = {
+                one.step: one.after or first.baseline for one in below if one.status is not StepStatus.ROLLED_BACK
+            }
+            chain[first.step], at = replace(first, found_applied=applied), order.index(below[0].step)
+            order[at:at] = added
     return {name: chain[name] for name in (*order, *chain)}
 
 
@@ -95,13 +103,12 @@ def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earli
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
     tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
     tried = replace(tried, differences=(*earlier.differences, *(f"its rollback found {d}" for d in step.differences)))
-    tried = _with_doubts(run, tried, step)
     if step.measured:
         tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))
     if status is StepStatus.VERIFIED:
-        return _rolled_back(tried, unproved=step.measured.caveat if step.measured else "")
+        return _rolled_back(_with_doubts(run, tried, step), unproved=step.measured.caveat if step.measured else "")
     if (word := run.closeout.acceptance) and word.id == step.id:
-        return _rolled_back(tried, unproved=f"{word.by} accepts it as undone: {word.reason}")
+        return _rolled_back(_with_doubts(run, tried, step), unproved=f"{word.by} accepts it as undone: {word.reason}")
     return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
 
 
@@ -155,6 +162,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         overwrote=before.overwrote if before else (),
         excuses=before.excuses if before else (),
         stands_on=step.outline.after,
+        for_proof=step.for_proof,
         move=earlier.move if earlier and step.adopted else step.move,
         targets=earlier.targets if earlier and step.adopted else step.targets,
         differences=(*(before.differences if before else ()), *(f"it found {one}" for one in step.differences)),
@@ -167,6 +175,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
         attempt,
         baseline=earlier.baseline,
         found_applied=earlier.found_applied,
+        for_proof=tuple({one.name: one for one in (*step.for_proof, *earlier.for_proof)}.values()),
         strays=attempt.strays if measured else earlier.strays,
         failed_resumes=earlier.failed_resumes + 1 if failed else earlier.failed_resumes,
         seen_failing=attempt.seen_failing or earlier.seen_failing,
@@ -228,6 +237,16 @@ def completed(run: Run) -> list[str]:
 def unproved(run: Run) -> dict[str, str]:
     """Return the chain's steps that count as rolled back without a proof, each with the reason."""
     return {name: one.unproved for name, one in progress(run).items() if one.unproved}
+
+
+def open_doubts(run: Run) -> list[str]:
+    """Say what the chain's steps leave in doubt, and what they found otherwise than expected. Items share a line."""
+    steps: dict[str, list[str]] = {}
+    for name, step in progress(run).items():
+        for text in (*step.doubts, *step.differences):
+            steps.setdefault(text, []).append(name)
+    own = (f"Step {listed(names)}: {text}." for text, names in steps.items())
+    return list(dict.fromkeys([*own, *(text for link in run.links[-1:] for text in link.doubts)]))
 
 
 def overwrote(run: Run) -> list[tuple[str, ...]]:

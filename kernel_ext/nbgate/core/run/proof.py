@@ -1,7 +1,7 @@
 """Whether a step, or its rollback, has done what was approved: the verdict on the snapshots taken after it."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from nbgate.core.model.events import Cause, Measured
 from nbgate.core.model.records import Attempt, Progress, Reading, Result, StepStatus
 from nbgate.core.run import attempts, compare, doubts, outcome
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import Change, describe, outside, touching
 from nbgate.core.values.keypaths import Pattern
@@ -59,8 +60,11 @@ def with_doubts(run: Run, measured: Measured, load: compare.Load, *, demands_pro
         return measured
     footprint = state.outline.footprint
     unmoved = bool(footprint) and not measured.diff
-    if footprint and earlier:  # Its diff may hold what an earlier attempt moved outside the footprint.
-        unmoved = not touching(compare.between(earlier.baseline, measured.snapshots, load), compare.patterns(footprint))
+    if footprint and earlier:  # Its diff may hold what others did between the attempts, and what lies outside.
+        tries = _attempts_until(outcome.progress(run)[measured.step], measured.snapshots)
+        in_all = compare.between(earlier.baseline, measured.snapshots, load)
+        its_own = [change for made in attempts.one_by_one(tries, load) for change in made]
+        unmoved = not all(touching(changes, compare.patterns(footprint)) for changes in (in_all, its_own))
     seen_to_fail = state.seen_failing or state.refuted or bool(earlier and (earlier.seen_failing or earlier.refuted))
     lost_a_write = bool(state.adopted and earlier and earlier.uncommitted)
     return replace(
@@ -153,7 +157,8 @@ def _as_found(run: Run, step: str) -> Progress:
 
 def _undone_out_of_turn(run: Run, step: str) -> list[Progress]:
     """Return the steps that ran before this one and were rolled back before it. Its baseline holds their changes."""
-    inherited, found = run.opened.inherited, _as_found(run, step).found_applied
+    inherited = run.opened.inherited
+    found = next(one for one in inherited if group_of(one.step) == group_of(step)).found_applied
     earlier = itertools.takewhile(lambda one: one.step != step, inherited)
     chain = outcome.progress(run) if found else {}
     below = [replace(chain[name], after=after) for name, after in found.items()]
@@ -189,13 +194,15 @@ def _must_fail(step: Step) -> list[PlanCell]:
     return [cell for cell in step.verifies if cell.header.before == "fails"]
 
 
-def verifications_to_cross_check(measured: Measured, step: Step) -> Sequence[PlanCell]:
+def verifications_to_cross_check(
+    measured: Measured, step: Step, reads: Callable[[PlanCell], Collection[str]]
+) -> Sequence[PlanCell]:
     """Return the verifications that should fail again after a rollback which the snapshots prove.
 
     A file can be back while the server still runs with what the step made it load. One that compares with `baseline`
     is left out: a process id or a start time never comes back.
     """
-    return [] if measured.violations else [cell for cell in _must_fail(step) if "baseline" not in cell.body]
+    return [] if measured.violations else [cell for cell in _must_fail(step) if "baseline" not in reads(cell)]
 
 
 def cross_checked(measured: Measured, results: Sequence[Result], *, demands_proof: bool) -> Measured:

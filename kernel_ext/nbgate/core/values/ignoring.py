@@ -1,8 +1,9 @@
 """The parts of a snapshot or a preview that no comparison looks at, and the options that would name a change so."""
 
 import itertools
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nbgate.core.values import trees
@@ -13,7 +14,9 @@ from nbgate.core.values.tags import tag_of
 from nbgate.core.values.trees import Tree
 
 _MOST_OPTIONS = 4  # Past that, the cell itself is what needs mending.
-_PART_OF_A_DATE = re.compile(r".*\d.*|(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec),?")
+_PART_OF_A_DATE = re.compile(
+    r"\W*\d[\dTZ\W]*|(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec),?"
+)
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 
 
@@ -62,12 +65,21 @@ class Ignored:
 
 
 def suggest(before: Tree, after: Tree, *, by_path: bool = True, by_line: bool = True) -> Ignored | None:
-    """Return a few options under which the two are equal, and still say something. None if there are none."""
+    """Return a few options under which the two are equal, and that hide no steady line. None if there are none."""
     found = Ignored.together(_for_change(after, change, by_line=by_line) for change in diff(before, after, ()))
     fits = 0 < len(found.paths) + len(found.lines) <= _MOST_OPTIONS and (by_path or not found.paths)
     if not (fits and found.apply(after)) or diff(found.apply(before), found.apply(after), ()):
         return None
-    return found
+    steady = set(_all_lines(before)).intersection(_all_lines(after))
+    return None if any(not found.text(line) for line in steady if line) else found
+
+
+def _all_lines(tree: Tree) -> Iterator[str]:
+    if isinstance(tree, str):
+        yield from tree.splitlines()
+    elif isinstance(tree, list | dict):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from _all_lines(item)
 
 
 def only_the_order_differs(before: Tree, after: Tree) -> bool:
@@ -104,7 +116,7 @@ def _keys_to(tree: Tree, path: KeyPath) -> list[str]:
             keys.append("*")
             tree = tree[int(key)] if int(key) < len(tree) else None
             continue
-        keys.append(show_path((key,)))
+        keys.append(json.dumps(key, ensure_ascii=False) if re.search(r"'|^[#-]", key) else show_path((key,)))
         if (inside := entries(tree)) is None:
             break
         tree = next((item for (name, _), item in inside.items() if name == key), None)

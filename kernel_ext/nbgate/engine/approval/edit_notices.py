@@ -41,16 +41,20 @@ def for_corrections(session: Session, proposals: Sequence[Proposal]) -> Iterator
         return
     read = {one.name: one for step in proposals for one in step.readings if one.kind is Kind.VARIABLE}
     known = [one for one in run.opened.known if one.name in read]
-    if changes := compare.between(known, read.values(), load):
-        text = "Set-up has just worked these out, on the system as it is now (in the run → now)."
-        yield Notice("The amendment gives the rollback other values", text, describe(changes))
     old = stored_plan(session.home, session.journal.state_of(run.brief.parent))
     edits = corrections(old, session.plan, session.executor.to_python)
+    if changes := compare.between(known, read.values(), load):
+        text = "Set-up has just worked these out, on the system as it is now (in the run → now)."
+        if doubtful := sorted(edits.read_from_the_system & {one.name for one in known}):
+            text += f" Look closely at {', '.join(doubtful)}: part of it is read from the system, which has changed."
+        yield Notice("The amendment gives the rollback other values", text, describe(changes))
     stored = {name for step in session.program.steps for name in session.restorer.restores(step)}
-    for name in sorted((edits.kept | edits.recomputed) & stored & read.keys()):
+    # An edit can reach a value in ways that its text does not show, as through a second name for one object.
+    otherwise = session.restorer.overridden if edits.recomputed else set()
+    for name in sorted((edits.kept | edits.recomputed | otherwise) & stored & read.keys()):
         text = (
-            f"The rollback gets what the run had: {read[name].text}\nA step made that value, or it was read from the "
-            f"system before the change. For another, assign {name} in the rollback cell."
+            f"The rollback gets what the run had: {read[name].text}\nSet-up cannot give that again once the system "
+            f"has changed. For another value, assign {name} in the rollback cell."
         )
         yield Notice(f"The amendment does not change {name}", text)
 

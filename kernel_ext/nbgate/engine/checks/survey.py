@@ -15,6 +15,7 @@ from nbgate.core.values import trees
 from nbgate.engine.checks import readers, saved_plans, workspace
 from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.session import Session
+from nbgate.execution.guard import Forbidden
 from nbgate.execution.result import Ran
 
 _MADE_ALREADY = (
@@ -82,6 +83,8 @@ def another_target(session: Session, snapshots: Sequence[Reading], undoing: str 
     run = session.run
     if not (run.opened.inherited and (moved := compare.moved_targets(run.opened.inherited[0].baseline, snapshots))):
         return ""
+    if run.started and not (run.undoes or compare.moved_targets(run.last_seen, snapshots)):
+        return ""  # It is as this run's own last step has left it.
     steps = [(one, session.plan.steps[name].cell.header.changes) for name, one in outcome.progress(run).items()]
     if not (moved := [(old, new) for old, new in moved if not compare.moved_by_a_step(new, steps, undoing)]):
         return ""
@@ -106,7 +109,7 @@ async def _checks(session: Session, step: Step, conditions: Sequence[int], *, ag
     for number in numbers:
         if again or number not in seen.results:
             cell = its_cells.get(number) or session.plan.numbered[number]
-            result, _ = await CheckRunner(session, cell, ev.Phase.BEFORE_STEP, aside=True).run()
+            result, ran = await CheckRunner(session, cell, ev.Phase.BEFORE_STEP, aside=True).run()
             session.stop_if_interrupted(step.cell)
             if reason := objection(outline, result):
                 if number in conditions:
@@ -114,7 +117,7 @@ async def _checks(session: Session, step: Step, conditions: Sequence[int], *, ag
                 elif result.passed and (started := outcome.progress(session.run)):
                     under_way = step.cell.item and group_of(step.id) in map(group_of, started)
                     reason += _ITEM_MADE_ALREADY if under_way else _MADE_ALREADY
-                _stop(session, step, reason)
+                _stop(session, step, reason, None if isinstance(ran.error, Forbidden) else ran)
             seen.note_result(number, result)
     return tuple(seen.results[number] for number in numbers)
 

@@ -26,11 +26,13 @@ class Restorer:
         self._executor, self._home, self._inputs = executor, home, inputs
         self._chain = {one.step: one for one in inherited}
         self.failed: dict[int, str] = {}  # By cell.
+        self.overridden: set[str] = set()  # The variables that set-up has made otherwise than the ledger has them.
         self._cells = [*program.required, *(cell for step in program.steps for cell in step.verifies)]
         running = {cell.number for cell in program.required}
         last = max((program.plan.steps[name].verifies[-1].number for name in self._chain), default=0)
         finished = {group_of(one.step): one for one in inherited if one.status is StepStatus.VERIFIED}
         self._chain = finished | self._chain  # A `--each` step leaves behind what its last finished item did.
+        self._put_before: set[str] = set()
         self._declared = program.plan.declared
         self._defaults: dict[int, dict[str, object]] = {}
         self._lists: dict[str, Any] = {}
@@ -111,6 +113,19 @@ class Restorer:
                 namespace.pop(name, None)
             namespace.update(now)
 
+    @contextlib.contextmanager
+    def as_first_verified(self, step: str) -> Iterator[None]:
+        """Give a step's verifications the variables that they had before it. Set-up has read a changed system since."""
+        namespace, variables = self._executor.namespace, [one for one in self._chain[step].for_proof if one.blob]
+        now = {one.name: namespace[one.name] for one in variables if one.name in namespace}
+        self._put(variables)
+        try:
+            yield
+        finally:
+            for one in variables:
+                namespace.pop(one.name, None)
+            namespace.update(now)
+
     def _variables(self, cell: PlanCell) -> list[Reading]:
         progress = self._chain.get(cell.name)
         return [one for one in progress.variables if one.blob] if progress else []
@@ -127,6 +142,9 @@ class Restorer:
                 if not one.is_private or self._is_needed(one.name):
                     raise
                 continue  # Another runner has encrypted it, and this one can do without.
+            if one.name in namespace and one.name not in self._put_before:
+                self.overridden.add(one.name)
+            self._put_before.add(one.name)
             namespace[one.name] = self._executor.restored(trees.decode(tree), one.subclass)
             self._inputs.variables.note_restored(one, tree)
 
