@@ -166,7 +166,7 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
     if step or (journal.state.undoes and name in journal.state.steps):
         raise BadInput(
             f"There is nothing to accept for step {name}. "
-            "Only a rollback that was cut off, or that ran and then failed its proof, can be accepted; or a change "
+            "Only a rollback that failed or was cut off can be accepted; or a change "
             "outside a step's footprint, straight after that step.",
             NextCommand("status", (journal.id,)),
         )

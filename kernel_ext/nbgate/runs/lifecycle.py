@@ -323,7 +323,12 @@ def _link_if_overtaken(journal: RunJournal) -> None:
 
 def _link_to(run: Run) -> ev.Linked:
     link = ev.Linked(run.id, run.brief.kind, run.route, outcome.disposition(run), outcome.unresolved(run))
-    return replace(link, unproved=tuple(outcome.unproved(run)), overwrote=tuple(outcome.overwrote(run)))
+    return replace(
+        link,
+        unproved=tuple(outcome.unproved(run)),
+        overwrote=tuple(outcome.overwrote(run)),
+        doubts=tuple(outcome.open_doubts(run)),
+    )
 
 
 def settle_chain(journal: RunJournal) -> None:
