@@ -149,6 +149,7 @@ def for_program(
         operator=asker.name if asker else user(),
         host=socket.gethostname(),
         nbgate=nbgate.__version__,
+        masks_past_colour=True,
         plan=home.put_notebook(plan.notebook),
         outline=cells.outline,
         steps=tuple(map(cells.step_outline, cells.steps)),

@@ -156,6 +156,7 @@ class Opened(Tagged, frozen=True):
     options: tuple[str, ...] = ()  # Further options that the command needs to do the same again, such as `-k NAME`.
     expansions: tuple[Expanded, ...] = ()  # The lists of which the chain has started an item.
     unconfined: str = ""  # Why this system cannot confine the programs of read-only cells, where the contract asks it.
+    masks_past_colour: bool = False  # The first release missed a secret in output that a colour code had split.
 
 
 class Shown(Tagged, frozen=True):

@@ -103,16 +103,16 @@ class Finder:
 
     def _places(self, text: str) -> Iterator[tuple[int, str]]:
         """Yield each place of an anchor, by whichever costs less: a search for each, or a look at each position."""
-        anchors = self._anchors
+        anchors = self._anchors  # Another thread may add one meanwhile, so loops go over copies.
         if len(anchors) * (len(text) + 100) < 200 * len(text):
-            for anchor in [anchor for anchor in anchors if anchor in text]:
+            for anchor in [anchor for anchor in tuple(anchors) if anchor in text]:
                 at = -1
                 while (at := text.find(anchor, at + 1)) >= 0:
                     yield at, anchor
             return
         starts = self._starts
         for at in [at for at in range(len(text) - SHORTEST + 1) if text[at : at + SHORTEST] in starts]:
-            for length in self._lengths:
+            for length in tuple(self._lengths):
                 if at + length <= len(text) and text[at : at + length] in anchors:
                     yield at, text[at : at + length]
 
