@@ -99,6 +99,7 @@ def open_items(run: Run) -> list[Block]:
     ]
     items += [text for _, text in excuses(run)]
     items += [*outcome.open_doubts(run), *_about_deviations(run)]
+    items += [f"Check {name}: {text}." for name, text in run.doubted_checks.items()]
     for measured in (step.measured for step in run.started if step.measured):
         items += [
             f"The rollback of step {measured.step} brought back what step {name} had changed. Roll that back again."

@@ -137,6 +137,7 @@ class Result(Record, frozen=True):
     missing: str = ""  # The program or module for lack of which it never started.
     via: str = ""  # The candidate or the equivalent that ran in its place.
     said_no_first: bool = False  # An earlier attempt of the poll got as far as a no.
+    doubt: str = ""  # What stays open although it passed.
 
     @property
     def has_said_no(self) -> bool:

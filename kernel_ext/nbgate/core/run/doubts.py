@@ -1,6 +1,6 @@
 """What a verified step leaves in doubt. Each doubt is an open item, and an unproved step needs a person's word."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from nbgate.core.model.records import NO_CELL, PROOF, Obligation, Progress, StepStatus
 from nbgate.core.runbook.items import group_of, listed
@@ -28,6 +28,14 @@ def still_in_effect(cell: int) -> str:
 def left_running(process: str) -> str:
     """Return the doubt about a process that a verification may have relied on, and that does not outlive the kernel."""
     return f"it left {process} running, which ends with the run's kernel"
+
+
+def lost_at_a_stop(steps: Sequence[str]) -> str:
+    """Say what becomes of these steps' uncommitted writes, if the run stops to wait for a person."""
+    return (
+        f"What step {listed(steps)} wrote to a database is lost if its kernel ends before a commit, and a resume "
+        "writes it again. Run with --wait, so that one kernel lasts until the commit, or add commit() to that step."
+    )
 
 
 def awaiting_review(chain: Iterable[Progress], *, undoing: bool = False) -> list[str]:

@@ -176,6 +176,7 @@ class Run:
         self.locks = self.opened.locks
         self.still_running: set[str] = set()  # What steps have started, and no later one has stopped.
         self.uncommitted: tuple[str, ...] = ()  # The steps whose database writes are lost if the run stops now.
+        self.doubted_checks: dict[str, str] = {}  # By name: what a check that passed has left open.
         self.deviations: dict[str, Deviation] = {}
         self.closeout = Closeout(self.opened)
         self._position_of_cell = {slot.cell: position for position, slot in enumerate(self.opened.outline)}
@@ -447,6 +448,8 @@ class Run:
         """
         result = event.result
         self.has_checked |= not result.crashed and result.name != WORKSPACE_CHECK
+        if result.doubt and result.role is not Role.VERIFY:  # A verification's is kept with its step.
+            self.doubted_checks[result.name] = result.doubt
         if event.phase is ev.Phase.BEFORE_STEP:
             self.fresh[result.cell] = result
         elif result.role is Role.HEALTH and event.phase in (ev.Phase.IN_PLACE, ev.Phase.FINAL):

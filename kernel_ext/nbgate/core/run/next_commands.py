@@ -29,6 +29,8 @@ def for_run(run: Run) -> list[WayOn]:
         return [NextCommand("status", (successor,))]
     denied_since = outcome.denied_while_waiting(run)
     if route is Route.AWAITING_APPROVAL and not denied_since:
+        if run.uncommitted and run.stop:  # A resume repeats those steps, and would lose their writes here again.
+            return [repeat(run).with_arguments("--wait", "1h")]
         return [*awaited(run), repeat(run)]
     if route is Route.NEEDS_REVIEW:
         return [*_to_review(run)]

@@ -507,6 +507,8 @@ def reason(run: Run) -> str:
         return f"Request {run.grant.id} was approved, and run {successor} has spent it."
     if run.links and route is Route.AWAITING_APPROVAL:
         return _why_it_waits_no_longer(run)
+    if run.uncommitted and run.stop and route is Route.AWAITING_APPROVAL:
+        return f"The run stopped to wait for a person. {doubts.lost_at_a_stop(run.uncommitted)}"
     if exit_code(run) is Exit.STOPPED and run.grant and not (run.grant.ending or run.grant.denial):
         return f"Drift voided the grant. Request {run.grant.id} shows the difference and awaits approval."
     if run.grant and not run.grant.claimed_by and not (run.grant.ending and holding_obligations(run)):

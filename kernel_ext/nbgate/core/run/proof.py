@@ -67,9 +67,10 @@ def with_doubts(run: Run, measured: Measured, load: compare.Load, *, demands_pro
         unmoved = not all(touching(changes, compare.patterns(footprint)) for changes in (in_all, its_own))
     seen_to_fail = state.seen_failing or state.refuted or bool(earlier and (earlier.seen_failing or earlier.refuted))
     lost_a_write = bool(state.adopted and earlier and earlier.uncommitted)
+    caught = [f"in its verification, {one.doubt}" for one in state.verified.values() if one.doubt]
     return replace(
         measured,
-        doubts=doubts.about_a_step(unmoved=unmoved, adopted=state.adopted, seen_to_fail=seen_to_fail),
+        doubts=(*doubts.about_a_step(unmoved=unmoved, adopted=state.adopted, seen_to_fail=seen_to_fail), *caught),
         needs_review=((demands_proof and unmoved) or lost_a_write) and not seen_to_fail,
     )
 

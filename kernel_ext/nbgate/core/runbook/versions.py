@@ -22,6 +22,7 @@ class Strict(Enum):
     IMPORTS = 2, "what a local module writes while it is imported counts as the cell's"
     DENIED_TWINS = 2, "other spellings of the denied commands, such as `oc delete project`, are denied too"
     COMMITS = 2, "a database write that is left uncommitted fails its step, and not only the close"
+    CAUGHT = 2, "a check fails if it catches the error of a command, or one that skips an assert, and goes on"
     THREADS = 2, "an error that nobody reads, in a thread or a task of a step, fails that step"
     PROOF = 2, "a step that moves nothing in its footprint needs a review, unless its verification was seen to fail"
     STEADY = 2, "a snapshot or a preview that differs each time it is read stops the run before anyone is asked"
