@@ -18,15 +18,16 @@ from support import books, servers
 from support.world import program
 
 
-def mended(cell):
+def messages(*cells):
+    document = books.document([*books.head(), "import subprocess", *cells])
+    return [one.message for one in lint(parse_notebook(document), to_python, builtin_rules())[1]]
+
+
+def mended(cell, *, in_set_up=False):
     """The cell, with the first line that lint objects to as lint would have it."""
     role = {"body": "pass", "verify": cell} if re.search(r"(?i)select count|\bget\b", cell) else {"body": cell}
-    document = books.document([*books.head(), "import subprocess", *books.step(**role)])
-    [line] = [
-        found[1]
-        for one in lint(parse_notebook(document), to_python, builtin_rules())[1]
-        if (found := re.search("(?s)[Ww]rite: (.*)", one.message))
-    ]
+    said = messages(cell, *books.FIRST) if in_set_up else messages(*books.step(**role))
+    [line] = [found[1] for one in said if (found := re.search("(?s)[Ww]rite: (.*)", one))]
     lines = cell.split("\n")
     return "\n".join([lines[0], line, *lines[2:]]) if cell.startswith("%%bash") else line
 
@@ -125,30 +126,52 @@ def test_curl_and_kubectl(tmp_path, monkeypatch):
             server.shutdown()
 
 
-@pytest.mark.kernel
-def test_in_a_kernel_a_shell_loses_its_settings_and_the_mended_lines_keep_them(world):
+LOST = ["!export A=1", "!export B='t o'", "!umask 007", "!unset GONE", "!cd sub"]
+
+
+def looking(world):
+    """A command that notes what its shell has got."""
     (world.folder / "sub").mkdir()
-    (world.folder / "prod.env").write_text("export C=3\n")
     world.env["GONE"] = "here"
-    lost = ["!export A=1", "!export B='t o'", "!umask 007", "!unset GONE", "!cd sub"]
-    source = "!source prod.env"
-    look = (
-        f'!echo "${{{{A-}}}},${{{{B-}}}},$(umask),${{{{GONE-}}}},$(basename $PWD),${{{{C-}}}}" >> {world.folder}/seen'
-    )
-    step = [*lost, source, look, *map(mended, lost), mended(source).replace("prod.env", "../prod.env")]
-    step[-1] = step[-1].replace("COMMAND", look[1:])
+    return f'echo "${{{{A-}}}},${{{{B-}}}},$(umask),${{{{GONE-}}}},$(basename $PWD),${{{{C-}}}}" >> {world.folder}/seen'
+
+
+def seen_in_two_steps(world, set_up, first, second, verify="assert True"):
+    """Run them in version 2, under one approval, and return what they noted."""
+    steps = [f"%%step one --irreversible t\n{first}", f"%%verify one\n{verify}"]
+    steps += [f"%%step two --irreversible t\n{second}", "%%verify two\nassert True"]
+    world.save([*books.head(version=2)[:4], "import subprocess", *set_up, *steps])
+    world.approve(world.run().json["request"])
+    done = world.run()
+    assert done.json["status"] == "DONE", done.text
+    return (world.folder / "seen").read_text().splitlines()
+
+
+@pytest.mark.kernel
+def test_in_a_step_a_shell_loses_its_settings_and_the_mended_lines_keep_them_without_drift(world):
+    look = looking(world)
+    (world.folder / "prod.env").write_text("export C=3\n")
+    lost = ["!source prod.env", *LOST]
+    chain = "".join(mended(one).removeprefix("!").removesuffix("COMMAND") for one in lost)
     sqlite = program("sqlite3")
     queries = [
-        f"n = !{sqlite} :memory: 'select count(*)'",
+        f"n = !{sqlite} :memory: 'select count(*)'\nassert n",
         f"subprocess.run([{sqlite!r}, ':memory:', 'select count(*)'])",
     ]
     tests = "\n".join(mended(one).replace("EXPECTED", "1") for one in queries)
     assert tests.count("assert '1' in") == 2
-    world.save([*books.head(), "import subprocess", *books.step("\n".join([*step, "%cd .."]), verify=tests)])
-    assert world.apply().json["status"] == "DONE"
-    before, after = (world.folder / "seen").read_text().splitlines()
+    first = "\n".join([*lost, f"!{look}", f"!{chain}{look}"])
+    before, *after = seen_in_two_steps(world, [], first, f"!{chain}{look}", tests)
     assert re.fullmatch(",,0(?!007)...,here,work,", before)
-    assert after == "1,t o,0007,,sub,3"
+    assert after == ["1,t o,0007,,sub,3"] * 2
+
+
+@pytest.mark.kernel
+def test_the_lines_that_lint_gives_for_set_up_hold_for_every_step(world):
+    look, set_up = looking(world), [mended(one, in_set_up=True) for one in LOST]
+    advice = " ".join(messages(*books.step("\n".join(LOST))))
+    assert re.findall("Put `(.*?)` in a set-up cell above the first step", advice) == set_up[:-1]
+    assert seen_in_two_steps(world, set_up, f"!{look}", f"!{look}") == ["1,t o,0007,,sub,"] * 2
 
 
 @pytest.mark.parametrize("version", [1, 2])

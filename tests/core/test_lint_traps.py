@@ -132,6 +132,14 @@ def test_a_program_that_hides_its_failure_gets_its_flag(marked):
         "%%bash\ncd x || exit 1\nfor f in *; do echo $f; done",
         "%%bash\nA=1\necho $A",
         "%%bash\ncd x\nA=$(make)",
+        "!cd x && make\n!make docs",
+        "!cd x && ls\n!cd x && make\n!curl -f {url}",
+        "!cd x && ls > list\n!make",
+        "!cd x && ls\n!tar cf x.tar x",
+        "!export DEBIAN_FRONTEND=noninteractive && apt-get install -y x\n!apt-get clean",
+        "!export KUBECONFIG=a && kubectl apply -f a\n!kubectl --kubeconfig b apply -f a\n!make",
+        "!export KUBECONFIG=a && kubectl apply -f a\n!KUBECONFIG=a kubectl apply -f b",
+        "!export PGHOST=a && pg_dump -f a\n!psql {dsn} -c 'vacuum'",
     ],
 )
 def test_an_honest_step_has_no_finding(body):
@@ -143,6 +151,10 @@ def test_an_honest_step_has_no_finding(body):
     [
         '!psql« -At» {dsn} -c "select count(*) from t where a is null"« | grep -Fx EXPECTED»',
         "!echo rows; psql -tAc 'show work_mem' | tr -d ' '« | grep -Fx EXPECTED»",
+        """!psql« -At» -c "select indisvalid from pg_index where indexrelid = 'i'::regclass"« | grep -Fx EXPECTED»""",
+        """!psql« -At» -c "select pg_relation_size('t'::regclass)"« | grep -Fx EXPECTED»""",
+        """!psql« -At» -c "select count(*) from t where kind = 'raise(' or a = '; limit 0'"« | grep -Fx EXPECTED»""",
+        "!psql« -At» -c 'select raise, a / 1 from t where 0 < a and b = 1 / 1 -- limit 0'« | grep -Fx EXPECTED»",
         "!redis-cli« -e» get k« | grep -Fx EXPECTED»",
         "!redis-cli -e info replication« | grep -Fw EXPECTED»",
         "!sqlite3 a.db 'select count(*) from t'« | grep -Fx EXPECTED»",
@@ -166,6 +178,15 @@ def test_a_query_whose_answer_nobody_tests_gets_a_test(marked):
         "!psql -c 'select 1'",
         "!psql -c 'select a from t limit 0'",
         "!psql -c 'select 1/count(*) from t'",
+        "!psql -c 'select case when count(*) = 0 then 1 else 1/0 end from t'",
+        "!psql -c 'select a from t where false'",
+        "!psql -c 'select assert_empty(count(*)) from t'",
+        """!psql -c "select 't'::regclass, 'u'::regclass" """,
+        "n = !psql -Atc 'select 1 from t where a'\nassert n",
+        "n = !psql -Atc 'select count(*) from t group by a having count(*) > 1'\nassert n",
+        "n = !psql -Atc 'select count(*) from t'\nassert int(n[0])",
+        "n = !psql -Atc 'select count(*) from t'\nassert n\nassert n == ['0']",
+        "n = !redis-cli -e get k\nassert n[0]",
         "!psql -c 'select a from t' > /dev/null",
         "!psql -Atc 'select count(*) from t' | grep -qx 0",
         "!psql -Atc 'select count(*) from t' 2>&1 | diff - expected",
@@ -190,6 +211,17 @@ def test_a_query_that_is_seen_to_fail_first_tests_that_its_column_exists():
     step, _, rollback = books.step("pass")
     assert mends(step, "%%verify only --before fails\n!psql -c 'select added from t'", rollback) == []
     assert mends(step, "%%verify only --before fails\n!psql -c 'select count(added) from t'", rollback) != []
+    index = """!psql -c "select indisvalid from pg_index where indexrelid = 'i'::regclass" """
+    assert mends(step, f"%%verify only --before fails\n{index}", rollback) != []
+
+
+@pytest.mark.parametrize("test", ["assert n", "assert n[0], 'no rows'", "assert n.s"])
+@pytest.mark.parametrize(
+    "query", ["psql -Atc 'select count(*) from t'", "sqlite3 a 'select exists (select 1)'", "redis-cli -e exists k"]
+)
+def test_an_answer_that_is_never_empty_is_not_tested_by_being_there(query, test):
+    mend = f"n = !{query}\nassert 'EXPECTED' in n.s.split()"
+    assert mends(*books.step("pass", verify=f"n = !{query}\n{test}")) == [mend]
 
 
 @pytest.mark.parametrize(
@@ -213,7 +245,31 @@ def test_a_query_that_is_seen_to_fail_first_tests_that_its_column_exists():
     ],
 )
 def test_what_a_shell_loses_is_set_where_it_lasts(body, mend):
-    assert mends(*books.step(body)) == [mend]
+    def advice(*cells):  # Some of these programs may not run in set-up, which is another finding.
+        return [re.split("[Ww]rite: ", one.message)[-1] for one in findings(*cells) if not one.blocking]
+
+    assert advice(body, *books.FIRST) == [mend]
+    for cells in (books.step(body), [*books.FIRST, body, *books.SECOND]):  # Here a change to the kernel is drift.
+        [further_down] = advice(*cells)
+        assert further_down.endswith(" && COMMAND")
+
+
+@pytest.mark.parametrize(
+    ("above", "step", "mend"),
+    [
+        ("%%bash\nexport KUBECONFIG=a\nkubectl config current-context", "!helm upgrade a b", "%env KUBECONFIG=a"),
+        ("!export AWS_PROFILE=a && aws sts get-caller-identity", "!terraform apply", "%env AWS_PROFILE=a"),
+        ("!export GIT_DIR=a && git status", "!git log > log", "%env GIT_DIR=a"),
+        ("!export STAGE=a; env | grep STAGE", "!make", "%env STAGE=a"),
+        ("!cd app && ls", "!kubectl apply -f a.yaml", "%cd app"),
+        ("!cd app && git status", "!git log > log", "%cd app"),
+        ("pass", "!cd app && ls\n!make", "!cd app && COMMAND"),
+        ("pass", "!export PGHOST=a && pg_dump -f a\n!psql -c vacuum", "!export PGHOST=a && COMMAND"),
+    ],
+)
+def test_a_setting_is_lost_to_later_commands_also_if_one_of_its_own_shell_uses_it(above, step, mend):
+    assert mends(above, *books.step(step)) == [mend]
+    assert mends(above, *books.step("pass")) == []
 
 
 @pytest.mark.parametrize(
@@ -263,11 +319,39 @@ def test_a_variable_that_does_not_exist_before_the_step(before, verify, severity
     assert all(one.message.endswith("write: %%verify only --within 1s") for one in found)
 
 
-@pytest.mark.parametrize("above", ["from lib import *", "%store -r", "globals().update(read())"])
+@pytest.mark.parametrize(
+    "above",
+    [
+        "from lib import *",
+        "%store -r",
+        "globals().update(read())",
+        "get_ipython().push(read())",
+        "setattr(sys.modules[__name__], host, 1)",
+    ],
+)
 def test_a_variable_that_may_come_from_elsewhere_does_not_block(above):
     step, _, rollback = books.step("new = 7")
-    [found] = findings(above, step, "%%verify only --before fails\nassert new", rollback)
+    [found] = findings("import sys", above, step, "%%verify only --before fails\nassert new", rollback)
     assert not found.blocking
+
+
+@pytest.mark.parametrize(
+    ("above", "step", "verify"),
+    [
+        ("pass", "from IPython.display import display", "display(read())\nassert False"),
+        ("pass", "from sys import exit", "assert exit is None"),
+        ("pass", "for _ in range(2): pass", "assert _"),
+        ("def connect():\n    global new\n    new = 1\nconnect()", "new = 2", "assert new == 2"),
+        ("pass", "new = 2", "def connect():\n    global new\n    new = 1\nconnect()\nassert new == 2"),
+        ("from unittest import TestCase", "new = 2", "TestCase().assertTrue(read()['id'])\nassert new"),
+        ("def strict(_):\n    assert read()['id']", "new = 2", "list(map(strict, [1]))\nassert new"),
+    ],
+)
+def test_a_verification_that_may_well_run_before_its_step_is_not_refused(above, step, verify):
+    step, _, rollback = books.step(step)
+    assert [
+        one for one in findings(above, step, f"%%verify only --before fails\n{verify}", rollback) if one.blocking
+    ] == []
 
 
 PIECES = ["psql", "curl", "redis-cli", "ssh h", "-c", "'select a from t'", "cd", "export", "A=1", "$A", "{url}", "é"]

@@ -10,11 +10,15 @@ from typing import cast
 from nbgate.core.code import braces, python
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.build import Finding
-from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import NOT_CODE
+from nbgate.core.runbook.lint_names import PROVIDED
 from nbgate.core.runbook.plan import Plan, PlanCell, Step
 
-_MAKES_NAMES = re.compile(r"\b(exec|globals|vars|locals|user_ns|builtins|__main__)\b|%%capture")
+_MAKES_NAMES = re.compile(
+    r"\b(exec|eval|globals|vars|locals|f_globals|__globals__|user_ns|builtins|__builtins__|__main__|get_ipython)\b"
+    r"|\bmodules\[|%%capture"
+)
+_SAY_NO = {"subprocess", "unittest"}  # The standard modules whose errors count as a failed test.
 _MAKE_NO_NAMES = ("env", "set_env", "cd", "pushd", "popd", "pip", "matplotlib", "writefile")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _STRAIGHT = (ast.Assert, ast.Assign, ast.AugAssign, ast.Expr, ast.Return, ast.Import, ast.ImportFrom, ast.Pass)
@@ -29,7 +33,12 @@ def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
     first_set: dict[str, PlanCell] = {}
     for cell, one in reversed(code.items()):
         first_set |= dict.fromkeys(one.sets if cell.role is not Role.ROLLBACK else (), cell)
-    for name in (*dir(builtins), *RESERVED_NAMES, *plan.parameters, *plan.contract.secrets):
+    # A function that is defined further up may have been called by then.
+    for cell, one in code.items():
+        for name in _declared_global(one):
+            if name in first_set and cell.number < first_set[name].number:
+                first_set[name] = cell
+    for name in (*dir(builtins), *PROVIDED, *plan.parameters, *plan.contract.secrets):
         first_set.pop(name, None)
     functions = {node.name: node for one in code.values() for node in _body(one) if isinstance(node, _FUNCTIONS)}
     found = []
@@ -37,6 +46,7 @@ def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
         reads = {*code[cell].reads, *(name for one in code[cell].reads for name in _outer_reads(functions.get(one)))}
         late = {name for name in reads if name in first_set and first_set[name].number >= step.cell.number}
         late -= {step.cell.header.each, *(name for name in code[cell].sets if name not in code[cell].reads)}
+        late -= _declared_global(code[cell])
         if late and (finding := _finding(step, cell, code, {name: first_set[name] for name in late}, functions)):
             found.append(finding)
     return found
@@ -44,6 +54,11 @@ def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
 
 def _body(code: python.Code) -> list[ast.stmt]:
     return cast(ast.Module, code.trees[0]).body
+
+
+def _declared_global(code: python.Code) -> set[str]:
+    nodes = (node for tree in code.trees for node in python.nodes(tree))
+    return {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
 
 
 def _outer_reads(function: ast.AST | None) -> set[str]:
@@ -81,7 +96,8 @@ def _finding(
             return Finding(cell.number, message, blocking=is_certain and bool(direct))
         if may_fail and _is_a_test(node):
             return None
-        if may_fail and isinstance(node, ast.Call) and _names_in(node.func) & doubtful:
+        # A call may also run what it is given, as `pool.submit(probe)` does.
+        if may_fail and isinstance(node, ast.Call) and _names_in(node) & doubtful:
             is_certain = False
     return None
 
@@ -106,7 +122,7 @@ def _may_say_no(cells: list[python.Code]) -> set[str]:
         known = len(doubtful)
         for statement in statements:
             modules = python.imported_by(statement)
-            unseen = "subprocess" in modules or not modules <= sys.stdlib_module_names
+            unseen = bool(_SAY_NO & modules) or not modules <= sys.stdlib_module_names
             if unseen or _names_in(statement) & doubtful or any(map(_is_a_test, python.nodes(statement))):
                 doubtful |= python.analyse(statement, lambda _: "").sets
         if len(doubtful) == known:

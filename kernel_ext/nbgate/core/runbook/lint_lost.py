@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from tree_sitter import Node
 
 from nbgate.core.code import bash, braces
 from nbgate.core.code.scripts import Form, Script
+from nbgate.core.model.records import Role
+from nbgate.core.runbook.headers import TESTING
 from nbgate.core.runbook.lint_calls import PASSIVE
 from nbgate.core.tiers import UNKNOWN_WORD
 from nbgate.core.tiers.words import expand, source, value_of
@@ -17,12 +20,27 @@ _OTHER_SETTERS = re.compile(
     r"|alias\s.*=.*|ulimit\s.*\s\w+|shopt\s+-[su].*|set\s+[-+].*|eval\s+\"?\$\(.*\b(ssh-agent|\w*env|hook|init)\b.*"
 )
 _PLAIN = re.compile(r"[\w@%+=:,./{}-]+")
+_LOOKERS = (*PASSIVE, "ls", "env", "printenv", "which", "whoami", "id")
+_IGNORE_SETTINGS = (*PASSIVE, "test", "grep", "cat", "head", "tail", "wc", "sort", "tee")
+# Variables that say where a program goes: their names, the programs, and the arguments that say it in their place.
+_AIMING = (
+    ("KUBECONFIG", "kubectl|oc|helm|flux", "--kubeconfig|--context|--kube-context"),
+    ("AWS_(PROFILE|(DEFAULT_)?REGION|ENDPOINT_URL|ACCESS_KEY_ID)", "aws|eksctl|terraform|tofu", "--profile|--region"),
+    ("PG(HOST|PORT|DATABASE|USER|SERVICE)", "psql|pg_dump(all)?|pg_restore", r"\s-[hpdU]|--host|--dbname|://|[{$]"),
+    ("DOCKER_(HOST|CONTEXT)", "docker|docker-compose", r"\s-H|--host|--context"),
+    ("TF_(WORKSPACE|VAR_\\w+)", "terraform|tofu", "-var|tfplan"),
+    ("VAULT_(ADDR|NAMESPACE)", "vault", "-address|-namespace"),
+    ("CLOUDSDK_\\w+", "gcloud|gsutil", "--project|--configuration"),
+)
 
 
-def lost_settings(script: Script, later: Sequence[Script], kept: set[str], *, is_test: bool) -> Iterator[str]:
+def lost_settings(
+    script: Script, later: Sequence[Script], kept: set[str], role: Role, *, above_steps: bool
+) -> Iterator[str]:
     """Yield a notice for each setting that no command of the script uses, or that a `later` script expects.
 
     `kept` are the variables that reach a shell from Python. In a test, `cd x` may be there to see that x exists.
+    `above_steps` says that the script runs before the first step, where a setting is no drift.
     """
     root = bash.parse(script.bash.encode("utf-8", "replace") + b"\n")
     if root.has_error or script.form is Form.CALL:
@@ -32,7 +50,7 @@ def lost_settings(script: Script, later: Sequence[Script], kept: set[str], *, is
     for at, statement in enumerate(statements):
         text = written[statement.start_byte : statement.end_byte].decode("utf-8", "replace")
         kind, names = _kind(statement), _assigned(statement)
-        if not kind or (is_test and kind == "cd"):
+        if not kind or (role in TESTING and kind == "cd"):
             continue
         expected = [name for name in names if name not in kept and any(_expects(one, name) for one in later)]
         is_used = any(_uses(one, kind, captured=script.captured) for one in reversed(statements[at + 1 :]))
@@ -40,10 +58,49 @@ def lost_settings(script: Script, later: Sequence[Script], kept: set[str], *, is
             kind in ("unset", "other") or (kind != "export" and kind in map(_kind, statements[:at]))
         )
         is_tidying &= any(not _kind(one) for one in statements[:at])
-        if expected or not (is_used or is_tidying or kind == "assignment"):
-            without = f", so a later command does not find ${expected[0]}" if expected else ""
+        without = f", so a later command does not find ${expected[0]}" if expected else ""
+        if is_used and not (expected or is_tidying or kept.intersection(names)):
+            followers = set() if script.captured else _programs_in(statements[at + 1 :])
+            if program := _left_without(statement, text, followers, later, role):
+                without = f", so a later {program} runs without it"
+        if without or not (is_used or is_tidying or kind == "assignment"):
             lost = f"`{text}` is lost at the end of its {where}, which has a shell of its own{without}."
-            yield f"{lost} {_mend(statement, text, written, script.form)}"
+            yield f"{lost} {_mend(statement, text, written, script.form, lasts=above_steps and role is Role.SETUP)}"
+
+
+def _left_without(statement: Node, text: str, followers: set[str], later: Sequence[Script], role: Role) -> str:
+    """Return a later program that a `cd` or an `export` seems meant for, although `followers` use it too, or ""."""
+    kind, names = _kind(statement), _assigned(statement)
+    if kind not in ("cd", "export") or role is Role.OBSERVE:
+        return ""
+    words = names or [text.split(maxsplit=1)[1].strip("'\"/")]
+    repeats = re.compile("|".join([*(rf"(?<![\w-]){re.escape(one)}(?![\w-])" for one in words), r"(?<!\S)source\s"]))
+    unaware = [one for one in later if not repeats.search(one.written)]
+    for variables, programs, instead in _AIMING:
+        if any(re.fullmatch(variables, name) for name in names):
+            aimless = (name for one in unaware if not re.search(instead, one.written) for name in _programs(one))
+            return next((name for name in aimless if re.fullmatch(programs, name)), "")
+    if len(unaware) < len(later) or not followers:  # Its author knows that it has to be said again.
+        return ""
+    programs_left = (name for one in later if "cd" not in (own := _programs(one)) for name in own)
+    users = (name for name in programs_left if name not in _IGNORE_SETTINGS)
+    if followers <= {*_LOOKERS, "grep"}:  # They only show that it has worked.
+        return next(users, "")
+    # Set-up changes nothing, so it is there for the cells below.
+    return next((name for name in users if name in followers), "") if role is Role.SETUP else ""
+
+
+def _programs_in(nodes: Sequence[Node]) -> set[str]:
+    """Return the programs that these statements start, and `>` if they write a file."""
+    inside = [one for node in nodes for one in bash.walk(node)]
+    writes = any(one.type == "file_redirect" and not re.search("&|/dev/null", source(one)) for one in inside)
+    names = {bash.name_of(one).rpartition("/")[2] for one in inside if one.type == "command"}
+    return names | {">"} if writes else names
+
+
+@lru_cache(maxsize=1024)
+def _programs(script: Script) -> list[str]:
+    return sorted(_programs_in([bash.parse(script.bash.encode("utf-8", "replace") + b"\n")]) - {">"})
 
 
 def _sequence(root: Node) -> list[Node]:
@@ -113,11 +170,15 @@ def _expects(script: Script, name: str) -> bool:
     return bool(reads) and all(reads)
 
 
-def _mend(statement: Node, text: str, written: bytes, form: Form) -> str:
-    place = "Write" if form is Form.LINE else "In a Python cell, write"
-    if lines := _in_python(statement, text, written):
-        return f"{place}: {lines}"
-    return f"Put it before each command that needs it. Write: {'!' if form is Form.LINE else ''}{text} && COMMAND"
+def _mend(statement: Node, text: str, written: bytes, form: Form, *, lasts: bool) -> str:
+    """Return the advice. `lasts` says that the kernel may be changed here, which further down would void a grant."""
+    lines, each = _in_python(statement, text, written), f"{'!' if form is Form.LINE else ''}{text} && COMMAND"
+    if lines and lasts:
+        return f"{'Write' if form is Form.LINE else 'In a Python cell, write'}: {lines}"
+    if lines and _kind(statement) != "cd" and "{" not in text:  # A folder or a value may not exist further up.
+        moved = " and ".join(f"`{line}`" for line in lines.split("\n"))
+        return f"Put {moved} in a set-up cell above the first step, or repeat it for each command. Write: {each}"
+    return f"Put it before each command that needs it. Write: {each}"
 
 
 def _in_python(statement: Node, text: str, written: bytes) -> str:

@@ -14,7 +14,8 @@ from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.headers import CHANGING, NOT_CODE
 from nbgate.core.runbook.plan import Plan, PlanCell
 
-_PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "_exit_code", "In", "Out", "_")
+# What nbgate and IPython put in every kernel.
+PROVIDED = (*RESERVED_NAMES, "display", "get_ipython", "exit", "quit", "_exit_code", "In", "Out", "_", "__", "___")
 
 
 def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
@@ -81,7 +82,7 @@ def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Fi
     It does not block, since a magic or a start-up file may define a name too.
     """
     found = analysed.values()
-    known = {*dir(builtins), *_PROVIDED, *plan.parameters, *plan.contract.secrets}
+    known = {*dir(builtins), *PROVIDED, *plan.parameters, *plan.contract.secrets}
     known |= {name for one in found for name in one.sets}
     if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
         return

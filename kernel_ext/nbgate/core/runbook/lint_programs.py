@@ -21,12 +21,17 @@ _REDIS_QUERIES = re.compile(
     r"(?i)[hm]?get|hm?get(all)?|h?exists|p?ttl|type|dbsize|info|role|keys|[lhx]len|strlen|[sz]card|sismember|smembers"
     r"|[lz]range|lindex|zscore|hkeys|lastsave|config get|cluster (info|nodes)|acl (list|getuser)"
 )
+_REDIS_NUMBERS = re.compile(r"(?i)h?exists|p?ttl|dbsize|[lhx]len|strlen|[sz]card|sismember")
+_ONE_ROW = re.compile(r"(?i)\s*select\s+(count|(not\s+)?exists)\s*\(")
 _QUERY = re.compile(r"(?is)\s*(select|show|with|pragma|table)\b")
-_AGGREGATE = re.compile(r"(?i)\b(count|exists|sum|min|max|bool_\w+)\s*\(")
+_ONLY_COLUMNS = re.compile(r"""(?is)\s*select\s[\w\s,.*"`]+\sfrom\s+[\w."`]+(\s+limit\s+\d+)?\s*""")
+_NO_CODE = re.compile(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/")
 # These are written to fail, or only to connect, so their status is the test.
 _TESTS_BY_STATUS = re.compile(
-    r"(?is)^\s*select\s+(\d+|version\(\)|now\(\))\s*;?\s*$|\blimit\s+0\b|\bwhere\s+(false|0|1\s*=\s*0)\b"
-    r"|\b1\s*/|::reg[a-z]+|\b(assert\w*|raise)\b|^\s*show\s+(create|columns)\b"
+    r"(?is)^\s*select\s+(\d+|version\(\)|now\(\))\s*;?\s*$|\blimit\s+0\b|^\s*show\s+(create|columns)\b"
+    r"|\bwhere\s+(false|0|1\s*=\s*0)\s*($|;|\)|limit\b)|\b(select|then|else)[\s(]+1\s*/|/\s*0(?![\w.])"
+    r"|^\s*select(\s*,?\s*''\s*::\s*reg[a-z]+(\s+as\s+\w+)?)+\s*;?\s*$"
+    r"|\b(assert|raise)\w*\s*\(|\bdo\s+(\$|'|language\b)"
 )
 _PRINTS_A_VALUE = [f"{flag}={form}*" for flag in ("-o", "--output") for form in ("jsonpath", "go-template", "custom")]
 
@@ -106,6 +111,7 @@ def unread_answer(run: Run, *, fails_before: bool) -> Trap | None:
     """Return the trap if the program is a query, which succeeds whatever it finds.
 
     `fails_before` says that the gate sees it fail before the step, as a query of a column that the step adds does.
+    One that picks or counts rows asks for more than that.
     """
     arguments, tail = run.arguments, " | grep -Fx EXPECTED"
     if run.program in _REDIS:
@@ -118,7 +124,7 @@ def unread_answer(run: Run, *, fails_before: bool) -> Trap | None:
     statement = _statement(run)
     if not _QUERY.match(statement) or _TESTS_BY_STATUS.search(statement):
         return None
-    if fails_before and " from " in statement.lower() and not _AGGREGATE.search(statement):
+    if fails_before and _ONLY_COLUMNS.fullmatch(statement):
         return None
     bare: tuple[str, ...] = ()
     if run.program == "psql" and not (arguments.has("-A", "--no-align") and arguments.has("-t", "--tuples-only")):
@@ -128,8 +134,17 @@ def unread_answer(run: Run, *, fails_before: bool) -> Trap | None:
     return Trap("", bare, tail)
 
 
+def always_answers(run: Run) -> bool:
+    """Tell whether a query prints a line even if it finds nothing: a count, a table's heading, or Redis's 0."""
+    if run.program in _REDIS:
+        return bool(_REDIS_NUMBERS.fullmatch("".join(run.arguments.operands[:1])))
+    has_heading = run.program == "psql" and not run.arguments.has("-t", "--tuples-only", "-P", "--pset")
+    statement = _statement(run)
+    return has_heading or bool(_ONE_ROW.match(statement) and not re.search(r"(?i)\b(group\s+by|having)\b", statement))
+
+
 def _statement(run: Run) -> str:
-    """Return the last statement that an SQL client is given, or "" if it is not one or the text is not known."""
+    """Return the last statement that an SQL client is given, without its literals' text, or "" if that is unknown."""
     if run.program == "sqlite3":
         given = run.arguments.operands[1:]
     elif run.program == "psql":
@@ -138,7 +153,8 @@ def _statement(run: Run) -> str:
         given = run.arguments.values("-e", "--execute")
     else:
         return ""
-    text = ";".join(given) or (run.stdin and run.stdin.text) or ""
+    text = "\n;".join(given) or (run.stdin and run.stdin.text) or ""
+    text = _NO_CODE.sub(lambda found: "''" if found[0].startswith("'") else " ", text)
     return text if _TESTS_BY_STATUS.search(text) else text.strip().rstrip(";").rpartition(";")[2]
 
 

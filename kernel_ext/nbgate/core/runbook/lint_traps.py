@@ -1,6 +1,7 @@
 """The usual traps of shell commands, each with its mended line. All are notices, since each may be meant."""
 
 import ast
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from nbgate.core.runbook.build import Finding
 from nbgate.core.runbook.headers import NOT_CODE, TESTING
 from nbgate.core.runbook.lint_calls import Fate, Run, only_passes_on, runs_in
 from nbgate.core.runbook.lint_lost import MAY_SET, lost_settings
-from nbgate.core.runbook.lint_programs import CLIENTS, PROGRAMS, Trap, hidden_failure, unread_answer
+from nbgate.core.runbook.lint_programs import CLIENTS, PROGRAMS, Trap, always_answers, hidden_failure, unread_answer
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.tiers import UNKNOWN_WORD, Rules
 from nbgate.core.tiers.python_values import Scope
@@ -72,7 +73,8 @@ class _Runbook:
         return {*named, *secrets, *self.plan.parameters, *(name for code in self._code.values() for name in code.sets)}
 
     def findings(self) -> Iterator[Finding]:
-        with_variables = [(cell, one) for cell, own in self._scripts.items() for one in own if "$" in one.written]
+        everywhere = [(cell, one) for cell, own in self._scripts.items() for one in own]
+        first_step = min((cell.number for cell in self.plan.having(Role.STEP)), default=math.inf)
         for cell, own in self._scripts.items():
             notices: list[str] = []
             for at, script in enumerate(own):
@@ -82,8 +84,8 @@ class _Runbook:
                     traps = [(run, trap) for run in runs for trap in self._traps(cell, script, run)]
                     notices += lint_mends.notices(script, traps, self.rules)
                 if MAY_SET.search(script.written):
-                    later = [*own[at + 1 :], *(one for other, one in with_variables if other.number > cell.number)]
-                    notices += lost_settings(script, later, self._kept, is_test=cell.role in TESTING)
+                    later = [*own[at + 1 :], *(one for other, one in everywhere if other.number > cell.number)]
+                    notices += lost_settings(script, later, self._kept, cell.role, above_steps=cell.number < first_step)
             yield from (Finding(cell.number, notice, blocking=False) for notice in dict.fromkeys(notices))
 
     def _traps(self, cell: PlanCell, script: Script, run: Run) -> Iterator[Trap]:
@@ -139,7 +141,24 @@ class _Runbook:
         if any(script.into in code.reads for script in own for code in self._code.values()):
             return False  # It is kept for another cell.
         calls = [script.written for script in own if script.form is Form.CALL]
-        return not any(_may_test(node, calls) for tree in self._code[cell].trees for node in python.nodes(tree))
+        answers = {script.into for script in own if self._always_prints(script)}
+        nodes = (node for tree in self._code[cell].trees for node in python.nodes(tree))
+        return not any(_may_test(node, calls) and not _asks_for_any_answer(node, answers) for node in nodes)
+
+    def _always_prints(self, script: Script) -> bool:
+        """Tell whether a script is one query that prints a line whatever it finds."""
+        runs = runs_in(script.bash, self.rules, CLIENTS)
+        return len(runs) == 1 and always_answers(runs[0])
+
+
+def _asks_for_any_answer(node: ast.AST, answers: set[str]) -> bool:
+    """Tell whether this is `assert n`, `assert n[0]` or `assert n.s` of such an answer. The text "0" is true."""
+    match node:
+        case ast.Assert(test=ast.Name(id=name) | ast.Subscript(value=ast.Name(id=name))):
+            return name in answers
+        case ast.Assert(test=ast.Attribute(value=ast.Name(id=name), attr="s" | "n" | "l" | "stdout")):
+            return name in answers
+    return False
 
 
 def _may_test(node: ast.AST, known_calls: Sequence[str]) -> bool:
