@@ -120,6 +120,15 @@ def test_the_items_of_an_older_record_share_their_cells_output(world):
     assert re.search(r"for all items: did-a\n +did-b", to_text(report(examined, [], "old")))
 
 
+def test_a_line_that_colour_codes_split_is_put_together_only_if_it_was_masked_that_way(world):
+    world.save([*books.head(), SAY, *books.step("say('whole', 1)\nsay('split\\x1b[1m', 2)")])
+    world.apply()
+    examined = examine_file(world.record(), trusted(FIXTURES / "v1/trusted_signers"))
+    assert re.search(r"whole-1\n +split-2", to_text(report(examined, [], "new")))
+    force_setattr(examined.entries[0].event, "masks_past_colour", False)
+    assert re.search(r"whole-1\n +\[a line is left out", to_text(report(examined, [], "old")))
+
+
 def test_the_card_shows_what_was_observed(world):
     observe = "%%observe\nsay('lag', 3)\nfor n in range(100): say('row', n)"
     world.save([*books.head(), SAY, observe, "%%observe\nunseen = 1", *books.FIRST])

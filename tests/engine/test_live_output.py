@@ -77,6 +77,12 @@ def test_no_secret_is_shown(world):
     assert "hunt" not in world.record().read_text()
 
 
+def test_a_pipe_gets_only_the_last_state_of_a_redrawn_line(world):
+    body = "for i in range(5):\n    print(f'{i}%', end='\\r')\nprint()\nprint('kept', end='')\nprint('\\r')"
+    world.save([*books.head(), *books.step(body)])
+    assert [line for line in lines(world.apply()) if " | " in line] == ["  only | 4%", "  only | kept"]
+
+
 def test_a_cell_that_runs_again_off_the_page_is_shown_once(world):
     world.save([*books.head()[:-1], "%%snapshot conf\nprint('reading')\nread()", *FIRST, *SECOND])
     assert [line for line in lines(world.apply()) if " | " in line] == ["  snapshot conf | reading"]

@@ -31,3 +31,11 @@ def test_a_secret_is_masked(world):
     world.run()
     (seen,) = world.request().request.observed
     assert (seen.output.startswith("is "), "5f3a9c" in seen.output) == (True, False)
+
+
+def test_a_plain_word_in_a_variable_that_says_password_is_withheld(world):
+    (world.folder / ".env").write_text("DB_PASSWORD=swordfish\nUSE_TOKEN=yes\nHOST=db\n")
+    world.save([*books.head(), "%%observe\n!cat .env", *FIRST])
+    world.run()
+    (seen,) = world.request().request.observed
+    assert seen.output == "DB_PASSWORD=<withheld>\nUSE_TOKEN=yes\nHOST=db\n"

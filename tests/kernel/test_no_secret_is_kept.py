@@ -125,6 +125,38 @@ KINDS = {
         step="conf = {**baseline['app'], 'n': 2}",
         rollback="assert conf['n'] == 2",
     ),
+    "a secret that colour codes split": Kind(
+        "C0lour9Qx2",
+        contract="tinted: {env: TINTED}",
+        env={"TINTED": "C0lour9Qx2"},
+        cells=(
+            "class Tinted:\n"
+            "    def __repr__(self):\n        return tinted[:3] + '\\x1b[1;31m' + tinted[3:] + '\\x1b[m'\n"
+            "    def _repr_html_(self):\n        return f'<b>{tinted[:3]}</b>{tinted[3:]}'",
+            "%%observe\n!printenv TINTED | grep --color=always ur9\nTinted()",
+        ),
+        step="print(Tinted())\nif hasattr(get_ipython(), 'kernel'):\n    display(Tinted())",
+    ),
+    "an .env file that is observed": Kind(
+        "Ob5erved9Qx2",
+        files={"seen.env": "HOST=localhost\nDB_PASSWORD=Ob5erved9Qx2\n"},
+        cells=("%%observe\n!cat private/seen.env",),
+    ),
+    "a dict that is observed": Kind(
+        "D1ct9Qx2w", files={"dict": "D1ct9Qx2w"}, cells=(f"%%observe\n[1, {{'db_password': {text_of('dict')}}}]",)
+    ),
+    "a URL that a step prints": Kind(
+        "Pr1ntedUr19", files={"url": "postgres://u:Pr1ntedUr19@h/d"}, step="!cat private/url"
+    ),
+    "a password that a step makes and prints": Kind(
+        lambda private: (private / "printed").read_text(),
+        step="fresh = secrets.token_hex(12)\nprint('made', fresh)\nPath('private/printed').write_text(fresh)",
+    ),
+    "one that it puts into a dict and prints": Kind(
+        lambda private: (private / "login").read_text(),
+        step="login = {}\nprint('begun')\nlogin['password'] = 'Q7' + os.urandom(6).hex()\nprint(login['password'])\n"
+        "Path('private/login').write_text(login['password'])",
+    ),
     "a credential that only steps get": Kind(
         "Wr1te9Qx2",
         contract="writer: {command: cat private/writer, scope: step, as_env: WRITER, revoke: 'true'}",
@@ -193,6 +225,8 @@ def live_through_a_change(world, traces, version=2):
         note(world.approved(*command, *files), code)
 
     note(world.cli("plan", "tune.ipynb"), 0)
+    note(world.cli("run", "tune.ipynb", "--summary", "asked.summary.md"), 10)
+    assert len(world.request().request.observed) == 3
     note(world.cli("show", world.request().id), 0)
     conduct("failed", 13, "run", "tune.ipynb")
     first = world.state().id

@@ -3,11 +3,15 @@
 import base64
 import io
 import json
+import re
 import zipfile
 from urllib.parse import quote, quote_plus
 
 from nbgate.core.canonical import digest
 from nbgate.core.values import trees
+
+# What a reader sees through: a colour code, also as JSON or a card spells it, and bold type in HTML.
+_MARKUP = re.compile(rb"(?:\x1b|\\+u001b|(?:<|&lt;)U\+001B(?:>|&gt;))\[[\d;]*[mK]|</?b>")
 
 
 def needles(secret):
@@ -26,7 +30,8 @@ class Traces:
         self._world, self._sources, self.seen = world, sources, set()
 
     def add(self, place, data):
-        self.seen.add((place, data if isinstance(data, bytes) else data.encode()))
+        data = data if isinstance(data, bytes) else data.encode()
+        self.seen |= {(place, data), (place, _MARKUP.sub(b"", data))}
 
     def look(self):
         for path in self._world.root.rglob("*"):

@@ -13,6 +13,7 @@ from nbgate.core.runbook.headers import magic_of, split_header
 from nbgate.core.runbook.items import group_of, label_of
 from nbgate.views.printed import output_block
 from nbgate_widgets.card import Block, Text, Tone
+from nbgate_widgets.escapes import strip_escapes
 
 _NOT_AS_SEALED = "Not shown, since the notebook does not hold this cell as it was sealed."
 
@@ -26,6 +27,8 @@ class Outputs:
     def __init__(self, run: Run, examined: Examination) -> None:
         events = [entry.event for entry in examined.entries]
         self._of_cells = dict(_sealed_cells(examined, Role.ROLLBACK if run.undoes else Role.STEP))
+        if run.opened.masks_past_colour:
+            self._of_cells = {name: strip_escapes(text) for name, text in self._of_cells.items()}
         self._of_items = {one.step: one.output for one in events if isinstance(one, ev.Settled) and one.output}
         self._told_apart = {group_of(name) for name in self._of_items}
         self._last = {group_of(step.id): step.id for step in run.started}

@@ -18,9 +18,8 @@ from nbgate.views import closeout, parts
 from nbgate.views import report as closing
 from nbgate.views.cells import deviation_card
 from nbgate.views.policy import demanded
-from nbgate.views.printed import output_block
+from nbgate.views.printed import output_block, unjoined
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts, section
-from nbgate_widgets.escapes import strip_escapes
 
 _VERDICTS = {
     Authenticity.AUTHENTIC: (
@@ -76,7 +75,7 @@ def _result_section(run: Run) -> Section:
     rows = facts(
         ("Status", Text(parts.status(run), tone)),
         ("Disposition", parts.disposition(run)),
-        ("Why", strip_escapes(outcome.reason(run))),
+        ("Why", unjoined(outcome.reason(run))),
     )
     return Section("Result", (rows,), tone)
 
@@ -191,7 +190,7 @@ def _result_blocks(what: str, result: Result, *, failing: Tone = Tone.BAD) -> It
     if result.passed:
         yield Text(f"{what} passed", Tone.GOOD)
     else:
-        yield Text(f"{what} failed: {strip_escapes(result.detail)}", failing)
+        yield Text(f"{what} failed: {unjoined(result.detail)}", failing)
     yield from _printed_by("It", result)
 
 

@@ -29,7 +29,7 @@ from nbgate.engine.ports import Ports
 from nbgate.engine.state import Observations, Pins, SavedPlans
 from nbgate.execution.feed import Source
 from nbgate.execution.guard import Forbidden
-from nbgate.execution.patching import environment_with
+from nbgate.execution.patching import environment_with, patched
 from nbgate.execution.result import Ran, ShellFailed
 from nbgate.execution.secrecy import shown_command
 from nbgate.execution.shell import ShellListener
@@ -149,13 +149,17 @@ class Session:
         if shim:
             os.environ["PATH"] = f"{shim}{os.pathsep}{path}"
         try:
-            with environment_with({} if is_step else dict.fromkeys(self._variables_of_step_secrets)):
+            with (
+                environment_with({} if is_step else dict.fromkeys(self._variables_of_step_secrets)),
+                patched(self.home.masker, catch_up=private.watcher(names)),
+            ):
                 ran = await self.executor.run(cell.body, cell.header, aside=aside, hidden=hidden, listener=listener)
         finally:
             if shim:
                 os.environ["PATH"] = path
         private.learn(names)
         if not isinstance(ran.error, ShellFailed | Forbidden):  # Those quote source, and others may quote output.
+            self.home.masker.learn_printed(strip_escapes(ran.message))
             ran.message = self.plain_output(ran.message)
         ran.message = for_the_record(ran.message) if ran.message else ""
         if is_step:

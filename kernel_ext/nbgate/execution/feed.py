@@ -50,7 +50,7 @@ class Source(_Record, frozen=True):
 
 
 class Printed(_Record, frozen=True):
-    """Output, with its redrawn lines resolved."""
+    """Output, with its redrawn lines resolved. A `\\r` says that what follows replaces the line's start."""
 
     text: str
 

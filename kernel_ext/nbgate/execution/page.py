@@ -12,7 +12,8 @@ from nbgate.core.limits import LIMITS, MB
 from nbgate.core.runbook.notebook import Output
 from nbgate.core.values.masking import Masker
 from nbgate.execution.feed import FeedWriter
-from nbgate.execution.streams import Filter, Transcript
+from nbgate.execution.streams import Filter, Lookout, Transcript
+from nbgate_widgets.escapes import strip_escapes
 
 Send = Callable[[str, dict[str, Any]], None]
 _FLUSH_SECONDS = 0.05  # Jupyter's server drops messages that come faster than 1,000 a second.
@@ -63,7 +64,8 @@ class Page:
         self._send, self._store, self._masker, self._feed = send, store, masker, feed
         self._id = secrets.token_hex(6)
         self._outputs: list[tuple[str, Output, bool]] = []  # Display id; output; whether it is the gate's.
-        self._filters = {"stdout": Filter(masker), "stderr": Filter(masker)}
+        self._filters = {name: Filter(masker, again="\r", lookout=Lookout(masker)) for name in ("stdout", "stderr")}
+        self._displays = Lookout(masker)
         self._unsent: list[Output] = []
         self._sent_at = 0.0
         self._room = LIMITS.output_head_chars
@@ -92,6 +94,7 @@ class Page:
     def write(self, name: str, text: str) -> None:
         if self._collected:
             self._collected.add_unmasked(name, text)
+        self._masker.catch_up()
         self._text(name, self._filters[name].feed(text))
 
     def end_lines(self) -> None:
@@ -106,12 +109,14 @@ class Page:
         return self._collected is not None and self._collected.hidden
 
     def _text(self, name: str, text: str) -> None:
+        # A `\r` starts a line again. The runner may still take its first state back, and a notebook cannot.
+        live, text = text, text.replace("\r", "\n")
         if self._collected and text:
             self._collected.streams[name].add(text)
         if not text or self._is_hidden:
             return
         if self._feed:
-            self._feed.text(text)
+            self._feed.text(live)
         self._whole.add(text)
         shown = text[: self._room]
         self._room -= len(shown)
@@ -144,7 +149,10 @@ class Page:
             self.end_lines()
         if self._cut and self._collected is None:
             whole, tail = self._whole, self._whole.tail[-self._cut :]
-            if len(tail) < self._cut:
+            is_torn = len(tail) < self._cut
+            self._masker.learn_printed(strip_escapes(tail))  # The lookout gives up on a flood.
+            tail = self._masker.mask_shown(tail, strip_escapes)
+            if is_torn:
                 kept = "All of it" if whole.size == len(whole.start) else f"The first {len(whole.start) // MB} MB"
                 where = f" {kept}: {command}" if (command := self._store(bytes(whole.start))) else ""
                 tail = f"\n[nbgate: output cut. {whole.size:,} bytes in all, SHA-256 {whole.digest}.{where}]\n{tail}"
@@ -188,17 +196,17 @@ class Page:
 
     def _plain_text(self, content: dict[str, Any]) -> str:
         """Return a display or an error as lines of text, or "" if it has none."""
-        text = content.get("data", {}).get("text/plain") or content.get("traceback") or ""
-        lines = text if isinstance(text, list) else [text]
         stream = Filter(self._masker)
-        return stream.feed("".join(f"{line}\n" for line in lines if line)) + stream.flush()
+        return stream.feed(_lines_of(content)) + stream.flush()
 
     def relay(self, kind: str, content: dict[str, Any]) -> None:
         """Mask, record and pass on a message that the cell's own code sent."""
         if kind == "stream":
             self.write("stderr" if content["name"] == "stderr" else "stdout", content["text"])
             return
-        unmasked, content = content, self._masker.mask_output(content)
+        self._masker.catch_up()
+        self._displays.feed(_lines_of(content), final=True)
+        unmasked, content = content, self._masker.mask_output(content, strip_escapes)
         if self._collected and kind in ("display_data", "execute_result"):
             self._collected.add_unmasked("stdout", f"{unmasked['data'].get('text/plain', '')}\n")
             self._collected.streams["stdout"].add(f"{content['data'].get('text/plain', '')}\n")
@@ -229,3 +237,8 @@ class Page:
         if kind != "update_display_data":
             self._display_room -= size
             self._emit(output, display_id)
+
+
+def _lines_of(content: dict[str, Any]) -> str:
+    text = content.get("data", {}).get("text/plain") or content.get("traceback") or ""
+    return "".join(f"{line}\n" for line in (text if isinstance(text, list) else [text]) if line)

@@ -5,18 +5,29 @@ import re
 
 from nbgate.core.canonical import well_formed
 from nbgate.core.limits import LIMITS
+from nbgate.core.values.masking import Masker
+from nbgate.core.values.secret_files import has_a_sign
+from nbgate.core.values.secret_output import may_end_in_a_secret
 from nbgate.core.values.secret_set import SecretSet
 from nbgate_widgets.escapes import strip_escapes
 
 _CONTROL = re.compile(r"[\r\x08]")
 _OPEN_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,40}|[()])?\Z")
 _LONGEST_HELD = 64 * 1024
+_MOST_SEARCHED = 1_000_000  # Characters of one stream. The search costs far more than printing does.
+_COST_OF_A_SEARCH = 50  # In characters, however short its text is.
+_LONGEST_LOGIN = 4096  # A secret with its name.
+_LONGEST_NAME = 200
 
 
 class Terminal:
-    """Applies carriage returns and backspaces, because each frontend has its own way with them."""
+    """Applies carriage returns and backspaces, because each frontend has its own way with them.
 
-    def __init__(self) -> None:
+    What was sent cannot be taken back. If its line is then redrawn, `again` and the line's last state follow it.
+    """
+
+    def __init__(self, again: str = "\n") -> None:
+        self._again = again
         self._held = ""  # A line that is being redrawn.
         self._mid_line = False
 
@@ -53,9 +64,38 @@ class Terminal:
                 elif kept:
                     kept.pop()
             last = "".join(kept)
-        # What was sent cannot be taken back, so the line's last state goes below it.
         below, self._mid_line = bool(redrawn and self._mid_line), False
-        return f"\n{last}" if below else last
+        return self._again + last if below else last
+
+
+class Lookout:
+    """Teaches the masker the evident secrets in a stream, as in `DB_PASSWORD=...`, before it lets them through."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker, self._room = masker, _MOST_SEARCHED
+        self._line = ""  # The end of what has gone through of the current line.
+        self._held = ""  # A last word that may be half of a secret.
+
+    def feed(self, text: str, *, final: bool = False) -> str:
+        text, self._held = self._held + text, ""
+        if self._room <= 0 or not text:
+            return text
+        self._room -= len(text)
+        if has_a_sign(_as_read(self._line + text)):
+            line = (self._line + text[-_LONGEST_LOGIN:]).rpartition("\n")[2]
+            if not (final or text[-1].isspace()) and may_end_in_a_secret(_as_read(line)):
+                word = text[-_LONGEST_LOGIN:].split()[-1]
+                if len(word) < _LONGEST_LOGIN:
+                    text, self._held = text[: -len(word)], word
+            if text:
+                self._room -= _COST_OF_A_SEARCH
+                self._masker.learn_printed(_as_read(self._line + text[:_MOST_SEARCHED]))
+        self._line = (self._line + text[-_LONGEST_NAME:]).rpartition("\n")[2][-_LONGEST_NAME:]
+        return text
+
+
+def _as_read(text: str) -> str:
+    return strip_escapes(text) if "\x1b" in text else text
 
 
 class Filter:
@@ -65,11 +105,15 @@ class Filter:
     without them, since `grep --color` may have coloured a part of it.
     """
 
-    def __init__(self, masker: SecretSet, *, shown: bool = True) -> None:
-        self._terminal, self._masker, self._held, self._shown = Terminal(), masker, "", shown
+    def __init__(
+        self, masker: SecretSet, *, shown: bool = True, again: str = "\n", lookout: Lookout | None = None
+    ) -> None:
+        self._terminal, self._masker, self._held, self._shown = Terminal(again), masker, "", shown
+        self._lookout = lookout
 
     def feed(self, text: str) -> str:
-        text = self._held + self._terminal.feed(text)
+        text = self._terminal.feed(text)
+        text = self._held + (self._lookout.feed(text) if self._lookout else text)
         safe = self._safe_length(text)
         self._held = text[safe:]
         return self._masked(text[:safe])
@@ -87,7 +131,8 @@ class Filter:
         return text.rpartition("\n")[2]
 
     def flush(self) -> str:
-        text, self._held = self._held + self._terminal.flush(), ""
+        text = self._terminal.flush()
+        text, self._held = self._held + (self._lookout.feed(text, final=True) if self._lookout else text), ""
         return self._masked(text)
 
     def _has_sequences(self, text: str) -> bool:
@@ -104,10 +149,7 @@ class Filter:
         return self._masker.safe_length(text[: -len(held)] if len(held) < _LONGEST_HELD else whole)
 
     def _masked(self, text: str) -> str:
-        masked = self._masker.mask(text)
-        if self._has_sequences(text) and (plain := self._masker.mask(strip_escapes(text))) != strip_escapes(masked):
-            return plain
-        return masked
+        return self._masker.mask_shown(text, strip_escapes) if self._has_sequences(text) else self._masker.mask(text)
 
 
 class Transcript:

@@ -48,7 +48,7 @@ class Terminal:
         self._label, self._styles = visible(label.replace("\n", " ")), ""
 
     def output(self, text: str) -> None:
-        *lines, rest = (self._unfinished + text).split("\n")
+        *lines, rest = (line.rpartition("\r")[2] for line in (self._unfinished + text).split("\n"))
         if lines or not self._unfinished:
             self._unfinished_since = time.monotonic()
         self._unfinished, self._draft = rest, ""
@@ -72,7 +72,7 @@ class Terminal:
     def refresh(self, status: str) -> None:
         """Redraw the last line: the output's unfinished one, or else `status`. Call it often."""
         if not self.redraws:
-            if time.monotonic() - self._unfinished_since > _UNFINISHED_SECONDS:
+            if not self._draft and time.monotonic() - self._unfinished_since > _UNFINISHED_SECONDS:
                 self._end_line()
             return
         if self._output and (unfinished := self._draft or self._unfinished):

@@ -22,6 +22,7 @@ from nbgate.execution.feed import FeedWriter, Source
 from nbgate.execution.page import Collected, Page
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.escapes import strip_escapes
 
 _OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "error", "clear_output")
 
@@ -126,7 +127,10 @@ class Screen:
                 self.feed.begin(source)
 
     def _masked_state(self, key: str, value: object) -> object:
-        return self._masker.mask_json(value) if key in ("value", "description", "outputs", "_options_labels") else value
+        if key not in ("value", "description", "outputs", "_options_labels"):
+            return value
+        self._masker.catch_up()
+        return self._masker.mask_json(value, strip_escapes)
 
     def _note_diversion(self, widget: str, starts: bool) -> None:
         """Note that `with output_widget:` has begun or ended. Meanwhile the frontend puts messages in the widget."""

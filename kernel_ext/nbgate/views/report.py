@@ -14,8 +14,8 @@ from nbgate.core.values.text import count
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
 from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
+from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
-from nbgate_widgets.escapes import strip_escapes
 
 _NO_WAY_BACK = "Step {} is irreversible. %nbgate rollback --step ID undoes another one that has a rollback."
 
@@ -102,7 +102,7 @@ def failure(run: Run) -> list[Block]:
         has_begun = bool(outcome.progress(run))
         rows = facts(
             ("Error type", record.error_type),
-            ("Output", Code(strip_escapes(record.output).rstrip()) if record.output.strip() else None),
+            ("Output", Code(unjoined(record.output).rstrip()) if record.output.strip() else None),
             ("Failed step", record.failed),
             ("Undone" if run.undoes else "Completed", listed(record.completed)),
             ("Remaining", listed(record.remaining)),

@@ -7,8 +7,8 @@ from nbgate.core.runbook.items import listed
 from nbgate.core.times import show_duration
 from nbgate.core.values.text import count
 from nbgate.views import closeout, parts, report
+from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Text, Tone, facts
-from nbgate_widgets.escapes import strip_escapes
 
 _OUTPUT_LINES = 10
 _MOST_POLLS = 3
@@ -20,7 +20,7 @@ def summary_card(run: Run, *, rollback_problem: str = "", with_output: bool = Tr
     `rollback_problem` is why an automatic rollback is not done. `with_output` adds the end of a failed cell's output.
     """
     record = failures.failure_record(run)
-    output = strip_escapes(record.output).rstrip().split("\n") if record and with_output else []
+    output = unjoined(record.output).rstrip().split("\n") if record and with_output else []
     unsettled = run.route is Route.BLOCKED and outcome.still_unresolved(run) and not run.links
     rows = facts(
         ("Why", outcome.reason(run)),

@@ -5,14 +5,16 @@ What it knows differs from job to job, and grows during a run. So no digest may 
 """
 
 import bisect
+import html
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
 from nbgate.core.values import trees, withholding
 from nbgate.core.values.diff import as_text
+from nbgate.core.values.secret_output import secrets_in_output
 from nbgate.core.values.secret_parts import (
     Part,
     is_common,
@@ -21,7 +23,7 @@ from nbgate.core.values.secret_parts import (
     secrets_in,
     secrets_of_environment,
 )
-from nbgate.core.values.secret_set import Secret, SecretSet, Span, Sureness
+from nbgate.core.values.secret_set import AsRead, Secret, SecretSet, Span, Sureness
 
 # The fields of events that hold free text. The others are names and digests, which must stay whole.
 _TEXT_FIELDS = frozenset(
@@ -40,6 +42,7 @@ _NO_VALUE = re.compile(
     re.MULTILINE,
 )
 
+_TAG = re.compile(r"<[^<>]*>")
 _COMES_WITH_A_LOGIN = re.compile(r"(?i)(user(name)?|login|accessor|(lease|request|key|client)_?id)$")
 
 Record = TypeVar("Record")
@@ -52,6 +55,8 @@ class Masker(SecretSet):
         super().__init__()
         self.declared = SecretSet()  # The contract's.
         self.bound_by_name = SecretSet()  # Those that a grant binds by name in a variable or a preview.
+        # Whoever runs a cell sets this, to teach the masker what that cell has made. Output waits for it.
+        self.catch_up: Callable[[], None] = lambda: None
         self._kept: set[str] = set()
         self._environment: dict[str, str] = {}  # As it was last read.
         self._given: list[Part] | None = None  # The secrets of the environment as it was first read.
@@ -90,6 +95,11 @@ class Masker(SecretSet):
         for label, secret in withholding.evident_secrets(name, tree):
             self.add_in_bulk(label or "password", secret, guessed=False)
 
+    def learn_printed(self, text: str) -> None:
+        """Do the same for output, which must be without its terminal sequences."""
+        for label, secret in secrets_in_output(text):
+            self.add_in_bulk(label, secret, guessed=False)
+
     def _add_parts(self, parts: Iterable[Part]) -> None:
         for name, part in parts:
             self.add_in_bulk(name, part, guessed=_is_a_guess(name))
@@ -126,29 +136,45 @@ class Masker(SecretSet):
         common = [one for one in matches if self.secrets[one.secret].sureness is Sureness.COMMON]
         return [*set(matches).difference(common), *_outside(_NO_VALUE, text, common)]
 
-    def mask_json(self, data: Any) -> Any:
-        """Return JSON from a frontend's message with its texts masked."""
+    def mask_json(self, data: Any, as_read: AsRead = str) -> Any:
+        """Return JSON from a frontend's message with its texts masked, as by `mask_shown`."""
         if isinstance(data, str):
-            return self.mask(data)
+            return self.mask_shown(data, as_read)
         if isinstance(data, list | tuple) and self:
-            return [self.mask_json(item) for item in data]
+            return [self.mask_json(item, as_read) for item in data]
         if isinstance(data, dict) and self:
-            return {self.mask_name(key) if isinstance(key, str) else key: self.mask_json(v) for key, v in data.items()}
+            return {
+                self.mask_name(key) if isinstance(key, str) else key: self.mask_json(value, as_read)
+                for key, value in data.items()
+            }
         return data
 
-    def mask_output(self, content: dict[str, Any]) -> dict[str, Any]:
+    def mask_output(self, content: dict[str, Any], as_read: AsRead = str) -> dict[str, Any]:
         """Return a Jupyter message's content with its texts masked.
 
         Its keys and images are left alone, since they are not text that a secret was put into.
         """
         masked: dict[str, Any] = {
-            key: self.mask_json(content[key]) for key in ("evalue", "traceback", "metadata") if key in content
+            key: self.mask_json(content[key], as_read) for key in ("evalue", "traceback", "metadata") if key in content
         }
-        if isinstance(content.get("data"), dict):
-            masked["data"] = {
-                mime: v if mime in _NOT_TEXT else self.mask_json(v) for mime, v in content["data"].items()
-            }
+        if isinstance(data := content.get("data"), dict):
+            masked["data"] = {mime: v if mime in _NOT_TEXT else self.mask_json(v, as_read) for mime, v in data.items()}
+            if isinstance(page := data.get("text/html"), str) and (plain := self._if_tags_split_a_secret(page)):
+                masked["data"]["text/html"] = f"<pre>{html.escape(plain)}</pre>"
         return content | masked
+
+    def _if_tags_split_a_secret(self, page: str) -> str:
+        """Return the masked text of HTML in which a highlighter has taken a secret apart, and "" for any other."""
+
+        def text_of(page: str) -> str:
+            return html.unescape(_TAG.sub("", page))
+
+        def blank(_name: str, _value: str) -> str:
+            return "\0"
+
+        if not self or self.mask(text_of(page), blank) == text_of(self.mask(page, blank)):
+            return ""
+        return self.mask(text_of(page))
 
     def mask_record(self, record: Record, field: str = "") -> Record:
         """Return the record with its free text masked. `field` is the name under which a larger record holds it."""

@@ -16,6 +16,7 @@ _LONGEST_HELD = 4096
 _NESTED = ("map", "tuple", "set", "frozenset", "series", "path", "uuid")
 
 Marker = Callable[[str, str], str]  # From a secret's name and value to what stands in its place.
+AsRead = Callable[[str], str]  # From output to what its reader sees: the text without its colour codes.
 
 
 def by_name(name: str, _: str) -> str:
@@ -91,11 +92,11 @@ class SecretSet:
         if len(secret) < SHORTEST:
             return
         known = self.secrets.get(secret)
-        if known is None:
-            self._spell_out(secret, ends=not (guessed and names_a_place(secret)))
         if known is None or (known.sureness is Sureness.GUESSED and not guessed):
             sureness = Sureness.GUESSED if guessed else Sureness.SURE
             self.secrets[secret] = Secret(name, Sureness.COMMON if not guessed and is_common(secret) else sureness)
+        if known is None:  # Another thread may be masking, so a spelling is looked for only once all else is there.
+            self._spell_out(secret, ends=not (guessed and names_a_place(secret)))
 
     def add_in_bulk(self, name: str, secret: str, *, guessed: bool) -> None:
         """Do the same for one of what may be thousands."""
@@ -114,13 +115,13 @@ class SecretSet:
         else:
             whole |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
         for spelling in (one for one in whole | with_ends if len(one) >= SHORTEST):
+            self._secret_by_spelling.setdefault(spelling, secret)
             self._plain.add(spelling, ends=spelling in with_ends)
             self._plain_beginnings.add(spelling, ends=spelling in with_ends)
-            self._secret_by_spelling.setdefault(spelling, secret)
         for spelling in spellings.base64_spellings(secret):
+            self._secret_by_spelling.setdefault(spelling, secret)
             self._encoded.add(spelling)
             self._encoded_beginnings.add(spelling)
-            self._secret_by_spelling.setdefault(spelling, secret)
         self._secret_by_spelling[secret] = secret
 
     def _matches(self, text: str) -> Iterator[Span]:
@@ -153,6 +154,13 @@ class SecretSet:
     def mask(self, text: str, marker: Marker = by_name) -> str:
         """Return the text with a marker in the place of each secret."""
         return self._marked(text, self._spans(text), marker) if self else text
+
+    def mask_shown(self, text: str, as_read: AsRead) -> str:
+        """Do the same for output. It loses its colours if they split a secret, as those of `grep --color` may."""
+        masked = self.mask(text)
+        if self and (plain := as_read(text)) != text and (masked_plain := self.mask(plain)) != as_read(masked):
+            return masked_plain
+        return masked
 
     def mask_name(self, name: str, marker: Marker = by_name) -> str:
         """Do the same for a key, a label or a path, by which something is found again.

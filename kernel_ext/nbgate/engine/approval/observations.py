@@ -2,6 +2,7 @@
 
 from nbgate.core.evidence.content import printed_text
 from nbgate.core.model.records import Observation, Role
+from nbgate.core.values.secret_output import without_secret_variables
 from nbgate.core.values.text import clip
 from nbgate.engine.session import Session
 
@@ -14,7 +15,7 @@ def since_the_last_step(session: Session) -> tuple[Observation, ...]:
     cells = [cell for cell in passed if cell.role is Role.OBSERVE and cell.number > above and cell.number in run.shown]
     texts = [printed_text(session.home.outputs(run.shown[cell.number].outputs)) for cell in cells]
     return tuple(
-        Observation(cell.number, clip(cell.body.strip()), clip(session.home.masker.mask(text)))
+        Observation(cell.number, clip(cell.body.strip()), clip(without_secret_variables(session.plain_output(text))))
         for cell, text in zip(cells, texts, strict=True)
         if text.strip()
     )

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 
 from nbgate.core.code import python
@@ -16,7 +16,7 @@ from nbgate.core.model.records import Reading
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.values import trees, withholding
 from nbgate.core.values.secret_files import secrets_in_file
-from nbgate.core.values.secret_parts import SHORTEST
+from nbgate.core.values.secret_parts import SHORTEST, names_a_secret
 from nbgate.core.values.text import count
 from nbgate.core.values.trees import Tree
 from nbgate.core.values.withholding import is_a_name
@@ -28,6 +28,7 @@ _MARKER = re.compile(r"<secret [^>]*>|<scratch>")
 # In an object, these hold what a server or a program has answered, or a key of some kind.
 _RAW = re.compile(r"(?i)^(body|stdout)$|(^|[._])key$")
 _MANY = 50
+_MOST_SPELT_OUT = 200  # A loop may make thousands.
 _SHORTEST_GENERATED = 12  # A shorter random text is more likely the end of a name.
 _generated_in = functools.lru_cache(maxsize=1024)(withholding.generated_in)
 
@@ -120,6 +121,29 @@ class PrivateValues:
             with contextlib.suppress(trees.NotPlainData):
                 self._learn(name, trees.encode(self._namespace[name]))
 
+    def watcher(self, names: Iterable[str]) -> Callable[[], None]:
+        """Return a function that does the same for what has changed since its last call.
+
+        It is called before each write of a running cell, from any thread, so it mostly compares identities.
+        """
+        watched = {name: names_a_secret(name) or name in self._generated for name in self._assigned.intersection(names)}
+        seen: dict[str, dict[int, object]] = {}
+
+        def catch_up() -> None:
+            for name, is_suspect in watched.items():
+                value = self._namespace.get(name)
+                if not (is_suspect or type(value) is dict):
+                    continue
+                places, last = _secret_places(value, is_suspect=is_suspect), seen.get(name, {})
+                seen[name] = {id(one): one for _, one in places}  # Holding an object keeps its id its own.
+                for key, one in places:
+                    if id(one) not in last:
+                        # A RuntimeError says that another thread is changing it.
+                        with contextlib.suppress(trees.NotPlainData, RuntimeError):
+                            self._learn(name, trees.encode(one if key is None else {key: one}))
+
+        return catch_up
+
     def _learn(self, name: str, tree: Tree) -> bool:
         parts = list(withholding.named_secrets(name, tree))
         if name in self._generated:
@@ -127,7 +151,8 @@ class PrivateValues:
         # `secret = "db-login"` is more likely the name of one, which the approver needs to see.
         new = [(label, text) for label, text in parts if not self._spelt_out.has_all(text) and not is_a_name(text)]
         for label, text in new:
-            self._home.masker.add(label, text)
+            add = self._home.masker.add if len(self._learnt) < _MOST_SPELT_OUT else self._home.masker.add_in_bulk
+            add(label, text, guessed=False)
             self._learnt.add(text)
         return bool(new)
 
@@ -212,6 +237,14 @@ class PrivateValues:
                 hidden += [part for key, text in leaves for part in self._hidden(name, key, text, in_object=False)]
                 hidden += [secret for _, secret in withholding.leaves(tree) if secret in self._learnt]
         return [part for part in hidden if len(part) >= SHORTEST and not part.startswith("<")]
+
+
+def _secret_places(value: object, *, is_suspect: bool) -> list[tuple[object, object]]:
+    """Return the keys and items of a value that may be secrets. Of a long collection, the latest are enough."""
+    if type(value) is dict:
+        items = list(value.items()) if len(value) <= _MANY else []
+        return [(key, one) for key, one in items if is_suspect or (isinstance(key, str) and names_a_secret(key))]
+    return [(None, one) for one in (value[-_MANY:] if type(value) is list else [value])]
 
 
 def _is_code(value: object) -> bool:
