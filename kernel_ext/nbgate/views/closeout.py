@@ -11,8 +11,8 @@ from nbgate.core.runbook.items import listed
 from nbgate.core.times import show_moment
 from nbgate.core.values.keypaths import KeyPath, show_place
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
+from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
-from nbgate_widgets.escapes import strip_escapes
 
 TESTED_NOTHING = "the run verified no step and ran no check, so it proves nothing"
 _TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
@@ -127,7 +127,7 @@ def open_items(run: Run) -> list[Block]:
         items.append("Sign-off by another person.")
     elif state.awaits_signoff and last and last.kind is RunKind.ROLLBACK and not all_undone:
         items.append("The change is not wholly undone, and this run was never signed off.")
-    return [Text(strip_escapes(item)) for item in items]  # The first release stored a check's colour codes.
+    return [Text(unjoined(item)) for item in items]  # The first release stored a check's colour codes.
 
 
 def _about_deviations(run: Run) -> list[str]:
