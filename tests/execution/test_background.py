@@ -44,6 +44,13 @@ def test_no_value_of_an_option_is_shown(cells):
     cells.step("p.communicate()")
 
 
+def test_nothing_after_the_script_is_shown(cells):
+    body = "p = subprocess.Popen(['sh', 'serve.sh', 'admin', 'hunter2'], stdin=subprocess.PIPE)"
+    cells.step("with open('serve.sh', 'w') as script: script.write('read -r x')")
+    assert cells.run(body, STEP).left_running == (f"process {cells.names['p'].pid} (sh serve.sh …)",)
+    cells.step("p.communicate()")
+
+
 def test_what_runs_inside_the_kernel_is_named_and_an_idle_pool_is_not(cells):
     ran = cells.run(
         "from concurrent.futures import ThreadPoolExecutor\n"

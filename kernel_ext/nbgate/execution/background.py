@@ -110,9 +110,13 @@ class Background:
 
 
 def _start_of(command: str) -> str:
-    """Return a command's first words. An option's value or an address may hold a secret that nobody has declared."""
+    """Return a command's program and its script or verb. Any later word may be a secret that nobody has declared."""
     words = command.split()
-    shown = [*words[:1], *itertools.takewhile(_PLAIN_WORD.fullmatch, words[1:5])]
+    shown = words[:1]
+    for word in itertools.takewhile(_PLAIN_WORD.fullmatch, words[1:]):
+        shown.append(word)
+        if not word.startswith("-"):
+            break
     return " ".join(shown if shown == words else [*shown, "…"])
 
 
