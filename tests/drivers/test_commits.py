@@ -72,7 +72,10 @@ POSTGRES_HONEST = [
     "run('SAVEPOINT a'); run(UPDATE); run('ROLLBACK TO a')",
 ]
 OWN_FORGETS = {
-    "sqlite3": {"run('BEGIN'); run('CREATE TABLE more (id)')": "a write to shop.db"},
+    "sqlite3": {
+        "run('BEGIN'); run('CREATE TABLE more (id)')": "a write to shop.db",
+        "c = connect(); c.set_authorizer(lambda what, *_: what == sqlite3.SQLITE_PRAGMA); run(UPDATE, c)": "a write to",
+    },
     "psycopg2": POSTGRES_FORGETS
     | {
         "import psycopg2.pool; pool = psycopg2.pool.SimpleConnectionPool(1, 1, dsn)\n"
@@ -91,6 +94,7 @@ OWN_HONEST = {
     "sqlite3": [
         "run('BEGIN IMMEDIATE'); run('SELECT * FROM stock')",
         "run('BEGIN EXCLUSIVE')",
+        "db.executescript('UPDATE stock SET n = 5; UPDATE stock SET n = 1'); run('DELETE FROM stock WHERE id = 99')",
         "with db: run('UPDATE stock SET n = 1')",
         "m = sqlite3.connect(':memory:'); run('CREATE TABLE t (a)', m); run('INSERT INTO t VALUES (1)', m); m.close()",
     ],
@@ -253,4 +257,35 @@ def test_a_connection_of_another_thread_is_closed_if_nobody_holds_it(cells, shop
     ran = step(cells, "theirs = pool.submit(connect).result(); pool.submit(run, UPDATE, theirs).result()", "second")
     assert "could not roll back" in ran.message
     assert step(cells, "with pool: pool.submit(theirs.close)", "third").error is None
+    assert shop.rows == [(1, 1)]
+
+
+def test_in_version_1_a_step_answers_only_for_a_connection_that_it_uses(cells, shop):
+    cells.open_run(1)
+    cells.leave_open("run(UPDATE)")
+    assert step(cells, "pass", "idle").printed.text == ""
+    assert cells.evaluator.uncommitted() == {}
+    step(cells, "run('UPDATE stock SET n = 3')")
+    step(cells, "pass", "later")
+    assert list(cells.evaluator.uncommitted()) == ["restock"]
+
+
+@pytest.mark.parametrize("how", ["db.rollback()", "run('ROLLBACK'); db.rollback()"])
+def test_in_version_1_a_step_that_rolls_back_an_earlier_write_leaves_a_doubt(cells, shop, how):
+    cells.open_run(1)
+    step(cells, "run(UPDATE)")
+    step(cells, how, "tidy")
+    assert cells.evaluator.uncommitted() == {}
+    (doubt,) = cells.evaluator.discarded_writes("tidy", proved=False)
+    assert doubt.endswith("which step restock had made")
+    assert shop.rows == [(1, 1)]
+
+
+@pytest.mark.parametrize("shop", ["sqlite3"], indirect=True)
+def test_an_error_that_nbgate_is_handling_excuses_no_step(cells, shop):
+    try:
+        raise KeyError
+    except KeyError:
+        ran = step(cells, "other = connect(); run(UPDATE, other); other.close()")
+    assert isinstance(ran.error, Uncommitted)
     assert shop.rows == [(1, 1)]

@@ -21,6 +21,7 @@ CASES = re.findall(r"^== (\w+): (.*)\n((?:(?!==).*\n)*)", TEXT, re.MULTILINE)
 HELPERS = '''import asyncio, collections, os, subprocess, threading, time, unittest, pytest
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from pathlib import Path
 
 asked = collections.Counter()
 
@@ -85,8 +86,13 @@ def cells(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("verdict", "name", "body"), CASES, ids=[name for _, name, _ in CASES])
 def test_each_case_gets_its_verdict(cells, verdict, name, body):
     ran = cells.run(body, VERIFY)
-    if verdict == "passes":
+    if verdict == "doubted":
         assert ran.message == ""
+        assert "caught the error" in ran.doubt
+        cells.open_run(2)
+        ran = cells.run(body, VERIFY)
+    if verdict == "passes":
+        assert (ran.message, ran.doubt) == ("", "")
         assert ran.tested or ran.value is True
     else:
         assert isinstance(ran.error, SwallowedTest), ran.message
@@ -96,7 +102,7 @@ def test_each_case_gets_its_verdict(cells, verdict, name, body):
 def test_the_message_has_the_failure_the_place_and_the_way_to_write_it(cells):
     message = cells.run("retry(lambda: check('b'))", VERIFY).message
     assert message.startswith("b is down\nassert up(host)")
-    assert "the retry loop around line 30 of retry() gave up" in message
+    assert "the retry loop around line 31 of retry() gave up" in message
     assert "--within" in message
     assert cells.read("check.__doc__") == "Its docstring stays."
     assert cells.run("check('a')", VERIFY).error is None

@@ -20,7 +20,7 @@ from nbgate.execution import swallowed
 HOOK = "__nbgate_asserts__"  # In builtins, so that functions find it whatever their globals are.
 _SITES = itertools.count()
 # A function that cloudpickle has sent to another process finds no hook there, and must still work.
-_FIND_ATTEMPT = f"getattr(__import__('builtins'), '{swallowed.HOOK}', __import__('contextlib').nullcontext)"
+_FIND_ATTEMPT = f"(__import__('builtins').__dict__.get('{swallowed.HOOK}') or __import__('contextlib').nullcontext)"
 _OPERATORS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _OPERATORS |= {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 

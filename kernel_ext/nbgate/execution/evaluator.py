@@ -28,18 +28,17 @@ from nbgate.execution import asserts, processes, secrecy, swallowed
 from nbgate.execution.background import Background, Census
 from nbgate.execution.drivers import registry as drivers
 from nbgate.execution.drivers.judging import following_background_work
+from nbgate.execution.drivers.transactions.book import Book
 from nbgate.execution.guard import Forbidden, Guard, runs_cell_code
 from nbgate.execution.interrupts import CellTimeout, Interrupts
 from nbgate.execution.page import Collected
 from nbgate.execution.patching import patched
 from nbgate.execution.quiet_failures import QuietFailures, UnreadError
-from nbgate.execution.result import MagicFailed, Ran, ShellFailed, Uncommitted
+from nbgate.execution.result import COMMIT_IT, MagicFailed, Ran, ShellFailed, Uncommitted
 from nbgate.execution.shell import Shell, ShellContext, ShellListener
-from nbgate.execution.transactions.book import Book
 from nbgate.views.outputs import error_output
 
 _EXPLAINS_ITSELF = NbgateError | ShellFailed | MagicFailed | Uncommitted | Forbidden
-_COMMIT_IT = "End the step with commit(), or with rollback() if the write is not meant to last."
 
 
 class Capture(Protocol):
@@ -122,7 +121,7 @@ class Evaluator:
         context = ShellContext(namespace, header.ok_exit, listener)
         only_printed: list[BaseException] = []
         quiet = QuietFailures(header, lambda error: _describe(error, header))
-        start = time.monotonic()
+        start, strict_commits = time.monotonic(), self.guard.enforces(Strict.COMMITS)
 
         @runs_cell_code
         async def evaluate() -> None:
@@ -134,7 +133,9 @@ class Evaluator:
                         ran.value = await ran.value
             await quiet.wait()
             trees = [self.trees[self._compile(body)[0].co_filename], *self._nested]
-            unnoticed = quiet.of_a_check(trees, self.trees.values(), ran.value)
+            unnoticed = quiet.of_a_check(
+                trees, self.trees.values(), ran.value, strict=self.guard.enforces(Strict.CAUGHT)
+            )
             if error := unnoticed or quiet.of_a_step(fails=self.guard.enforces(Strict.THREADS)):
                 raise error
 
@@ -154,7 +155,7 @@ class Evaluator:
             if header.role is Role.PREVIEW:
                 printed.keep_for_a_digest(self._masker)
             with (
-                self._book.during(header.name if header.role in CHANGING else None),
+                self._book.during(header.name if header.role in CHANGING else None, strict=strict_commits),
                 self.guard.watching(header),
                 following_background_work(self.guard),
                 quiet.watching(),
@@ -164,7 +165,8 @@ class Evaluator:
             if ran.error is None and inspect.iscoroutine(ran.value):
                 ran.value.close()
                 ran.error = RuntimeError("the last line made a coroutine and did not await it, so it never ran")
-            undone = self._settle_transactions(ran, header) if header.role in CHANGING else ""
+            undone = self._settle_transactions(ran, header, strict_commits) if header.role in CHANGING else ""
+        ran.doubt = quiet.doubt
         ran.git = tuple(dict.fromkeys(self.guard.git))
         ran.left_running = self._background.note_since(before) if before else ()
         # `out = !cat file` and then `out.grep(...)` fetches data and looks at it, and tests nothing.
@@ -179,20 +181,26 @@ class Evaluator:
         ran.ms = max(int((time.monotonic() - start) * 1000), 1)
         return ran
 
-    def _settle_transactions(self, ran: Ran, header: Header) -> str:
-        """Judge what a step has left uncommitted. If it fails, roll all back, and return what that undid."""
-        strict = self.guard.enforces(Strict.COMMITS)
+    def _settle_transactions(self, ran: Ran, header: Header, strict: bool) -> str:
+        """Judge what a step has left uncommitted. If it fails, roll back, and return what that undid.
+
+        Earlier steps' writes are left to the engine. A run goes on after a failed deviation, and would commit the rest.
+        """
         left = self._book.after(header.name, strict=strict)
         if left and ran.error is None:
             if strict:
-                ran.error = Uncommitted(f"{left}. {_COMMIT_IT}")
+                ran.error = Uncommitted(f"{left}. {COMMIT_IT}")
             else:
-                print(f"nbgate: {left}. The run cannot end as DONE without it.", file=sys.stderr)
-        return self._book.roll_back() if ran.error else ""
+                print(f"nbgate: {left}. That can fail the run at its close.", file=sys.stderr)
+        return self._book.roll_back(only_of=header.name) if ran.error else ""
 
     def uncommitted(self) -> dict[str, str]:
         """Return the steps whose database writes are not committed, or were lost, each with a clause that says so."""
         return {step: self._masker.mask(text) for step, text in self._book.uncommitted().items()}
+
+    def discarded_writes(self, step: str, *, proved: bool) -> tuple[str, ...]:
+        """Return the doubts about writes that a verified step has discarded. If it is `proved`, its own is not owed."""
+        return tuple(map(self._masker.mask, self._book.doubts(step, proved=proved)))
 
     def roll_back_transactions(self) -> str:
         """End every transaction that cells have left open. Returns sentences on the writes that this undid, or ""."""
@@ -200,8 +208,10 @@ class Evaluator:
 
     def forget_transactions(self) -> None:
         """Begin a run with no transaction open, and owing no write of an earlier one."""
-        self._book.roll_back()
+        if undone := self.roll_back_transactions():
+            print(f"{undone} It was left uncommitted before this run.", file=sys.stderr)
         self._book.lost.clear()
+        self._book.maybe_trials.clear()
 
     def still_running(self) -> tuple[str, ...]:
         """Return those of all steps' `left_running` that are still there, and will still end with the kernel."""

@@ -13,7 +13,8 @@ from nbgate.execution.unread import Work, was_to_test
 
 _LET_IT_FAIL = (
     "Let the error end the cell. To try again until it passes, write the test once and add `--within 60s` to the "
-    "cell's first line. If it may fail, keep the outcome in a variable and assert on that."
+    "cell's first line. If it may fail, keep the outcome in a variable and assert on that. A shell line that "
+    "may fail can end in `|| true`."
 )
 _READ_IT = "For parallel work, use a ThreadPoolExecutor and call `.result()` on each future, or await each task."
 
@@ -32,6 +33,7 @@ class QuietFailures:
     def __init__(self, header: Header, describe: Callable[[BaseException], str]) -> None:
         self._is_check, self._is_step, self._describe = header.role in TESTING, header.role in CHANGING, describe
         self.failures, self._work, self._unfinished = Failures(), Work(), False
+        self.doubt = ""
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -48,15 +50,23 @@ class QuietFailures:
         elif self._is_step and self._work.has_tasks:
             await asyncio.sleep(0)  # A task that was never awaited has not even begun.
 
-    def of_a_check(self, cells: list[ast.Module], earlier: Iterable[ast.Module], value: object) -> Exception | None:
-        """Return the error for a check's first test that failed unnoticed, or whose outcome nobody knows."""
+    def of_a_check(
+        self, cells: list[ast.Module], earlier: Iterable[ast.Module], value: object, *, strict: bool
+    ) -> Exception | None:
+        """Return the error for a check's first test that failed unnoticed, or whose outcome nobody knows.
+
+        Without `strict`, a failure that may have been best effort is only a `doubt`.
+        """
         if not self._is_check:
             return None
         by_value = type(value).__name__.startswith("bool")
-        if found := self.failures.swallowed(cells, earlier, by_value=by_value):
-            error, how = found
-            advice = f"{_LET_IT_FAIL} {_READ_IT}" if how.startswith("a thread") else _LET_IT_FAIL
-            return self._error(SwallowedTest, error, f"This test did not pass, and the cell went on: {how}. {advice}")
+        for found in self.failures.swallowed(cells, earlier, by_value=by_value):
+            if strict or found.is_certain:
+                advice = f"{_LET_IT_FAIL} {_READ_IT}" if found.how.startswith("a thread") else _LET_IT_FAIL
+                text = f"This test did not pass, and the cell went on: {found.how}. {advice}"
+                return self._error(SwallowedTest, found.error, text)
+            kind = type(found.error).__name__  # Its text may hold a command line that the cell chose not to print.
+            self.doubt = self.doubt or f"{found.how} ({kind}) and the cell went on, which fails it in version 2"
         for where, error in self._work.unread():
             if not self.failures.has_seen(error) and (is_failed_test(error) or was_to_test(error)):
                 return self._error(SwallowedTest, error, f"This failed in {where} whose result nobody read. {_READ_IT}")

@@ -7,6 +7,8 @@ from typing import Any
 from nbgate.execution.interrupts import CellTimeout
 from nbgate.execution.page import Collected
 
+COMMIT_IT = "End the step with commit(), or with rollback() if the write is not meant to last."
+
 
 class ShellFailed(Exception):
     """A shell line ended with a status that its cell does not accept."""
@@ -38,6 +40,7 @@ class Ran:
     error: BaseException | None = None
     message: str = ""  # The error for people, masked and clipped.
     tested: bool = False  # An assert ran, or an exit code was tested.
+    doubt: str = ""  # An error that a check caught, which version 1 lets pass.
     ms: int = 0
     git: tuple[str, ...] = ()  # The Git mutations that it started.
     left_running: tuple[str, ...] = ()  # What a step left running that will end with the kernel, masked.

@@ -70,6 +70,7 @@ class _Failure:
     frame: FrameType
     line: int
     subject: list[object]
+    is_a_repeat: bool  # The block had failed for this subject before, so something is waiting for it to pass.
     made_good: bool = False  # An assert passed while it was being handled.
 
     @property
@@ -79,12 +80,22 @@ class _Failure:
         return not isinstance(self.catch.block, flow.Function) and (trace is None or trace.tb_frame is self.frame)
 
 
+@dataclass(frozen=True)
+class Swallowed:
+    """A failure that the code did not show that it meant."""
+
+    error: BaseException
+    how: str  # What became of it.
+    is_certain: bool = True  # Otherwise it may be best effort, such as a look at a log that need not exist.
+
+
 class Failures:
     """The failed tests of one run of a check."""
 
     def __init__(self) -> None:
         self.kept: list[_Failure] = []
         self.expected = False  # One of them was wanted, which makes it a test that passed.
+        self._assert_passed = False
         self._seen: list[BaseException] = []
         self._lock = threading.RLock()
 
@@ -99,12 +110,13 @@ class Failures:
 
         with self._lock:
             causes = [one.cause for one in self.kept if led_to_it(one)]
-            if not (causes or is_failed_test(error) or catch.retries_a_test):
+            if not (causes or is_failed_test(error) or _keeps_from_testing(error, catch, trace.tb_lineno)):
                 return
             subject = _subject(catch, frame)
+            again = any(_is_about(one, catch, subject) for one in self.kept)
             self.kept = [one for one in self.kept if not (led_to_it(one) or _is_about(one, catch, subject))]
             cause = error if is_failed_test(error) or not causes else causes[-1]
-            self.kept.append(_Failure(error, cause, attempt.tree, catch, frame, trace.tb_lineno, subject))
+            self.kept.append(_Failure(error, cause, attempt.tree, catch, frame, trace.tb_lineno, subject, again))
             self._seen.append(error)
 
     def succeeded(self, catch: catches.Catch, frame: FrameType) -> None:
@@ -116,6 +128,7 @@ class Failures:
 
     def note_passed_assert(self) -> None:
         """Take an assert that passes in a handler as the alternative to what failed. In a retry loop it is none."""
+        self._assert_passed = True
         handled = list(_with_contexts(sys.exception())) if self.kept else []
         for one in self.kept:
             one.made_good |= one.error in handled and not one.catch.retry_loop
@@ -125,13 +138,15 @@ class Failures:
 
     def swallowed(
         self, cells: list[ast.Module], earlier: Iterable[ast.Module], *, by_value: bool
-    ) -> tuple[BaseException, str] | None:
-        """Return the first failure that the code did not mean, and what became of it.
+    ) -> Iterator[Swallowed]:
+        """Yield each failure that the code did not mean.
 
         `cells` are the check's code, and `earlier` may define its helpers. `by_value` says that it ended in a bool.
         """
         if not self.kept:
-            return None
+            return
+        in_the_open = (getattr(one, "value", one) for cell in cells for one in cell.body)
+        has_verdict = self._assert_passed or by_value or any(map(flow.is_test, in_the_open))
         trees = dict.fromkeys([*earlier, *cells, *(one.tree for one in self.kept)])
         helpers = [node for tree in trees for node in ast.walk(tree) if isinstance(node, flow.Function)]
         verdicts: dict[ast.AST, set[flow.Variable]] = {}
@@ -141,21 +156,29 @@ class Failures:
                 self.expected = True
                 continue
             if catch.block not in verdicts:
-                verdicts[catch.block] = flow.judged(cells, helpers, without=catch.block, by_value=by_value)
+                verdicts[catch.block] = flow.judged(cells, helpers, without=catch.abandoned, by_value=by_value)
             judged, command = verdicts[catch.block], not isinstance(one.cause, AssertionError)
             if not caught and not (one.made_good or catches.reads_failures(judged)):
-                return one.cause, "a thread, a task or a library caught the error"
-            if caught and not (
-                one.made_good or catch.handles(one.line, command=command) or catch.reports(one.line, judged)
-            ):
-                where = f"line {catch.block.lineno}" + (
-                    f" of {name}()" if (name := getattr(catch.scope, "name", "")) else ""
-                )
-                return (
-                    one.cause,
-                    f"the retry loop around {where} gave up" if catch.retry_loop else f"{where} caught the error",
-                )
-        return None
+                yield Swallowed(one.cause, "a thread, a task or a library caught the error")
+            if not caught or one.made_good or catch.is_repeated(one.line):
+                continue
+            if catch.handles(one.line, command=command) or catch.reports(one.line, judged):
+                continue
+            where = f"line {catch.block.lineno}"
+            if isinstance(catch.scope, flow.Function):
+                where += f" of {catch.scope.name}()"
+            if catch.retry_loop:
+                yield Swallowed(one.cause, f"the retry loop around {where} gave up")
+            else:
+                meant_a_test = catch.skips_an_assert(one.line) and (bool(catch.loops) or is_failed_test(one.cause))
+                best_effort = command and has_verdict and not (meant_a_test or one.is_a_repeat)
+                yield Swallowed(one.cause, f"{where} caught the error", is_certain=not best_effort)
+
+
+def _keeps_from_testing(error: Exception, catch: catches.Catch, line: int) -> bool:
+    """Tell whether an error that is no test's leaves a test undone. A handler for a missing file or key means that."""
+    no_answer = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+    return catch.retries_a_test or ((no_answer or catch.catches_everything) and catch.skips_an_assert(line))
 
 
 def _with_contexts(error: BaseException | None) -> Iterator[BaseException]:

@@ -33,14 +33,21 @@ class Catch:
         return [*self.block.body, *getattr(self.block, "orelse", ())]
 
     @cached_property
+    def _attempt(self) -> list[ast.stmt]:
+        """The statements that an error skips. A handler that says `continue` skips the rest of the loop's body too."""
+        continues = self.loops and any(isinstance(one, ast.Continue) for one in self.handlers)
+        return [*self._on_success, *(_after(self.block, self.loops[0]) if continues else ())]
+
+    @cached_property
     def retry_loop(self) -> Loop | None:
         """The loop around the block, if it ends as soon as the block has succeeded."""
         loop = next(iter(self.loops), None)
         if loop is None:
             return None
-        after = loop.body[loop.body.index(self.block) + 1 :] if self.block in loop.body else []
-        skipped = after if any(isinstance(one, ast.Continue) for one in self.handlers) else []
-        if any(isinstance(one, ast.Break | ast.Return) for one in (*self._on_success, *skipped)):
+        after, ends = _after(self.block, loop), self._attempt
+        if isinstance(loop, ast.While) or flow.called(loop.iter) in ("range", "count"):  # As in `if ready: break`.
+            ends = [*ends, *(inner for one in ends if isinstance(one, ast.If) for inner in one.body)]
+        if any(isinstance(one, ast.Break | ast.Return) for one in ends):
             return loop
         if isinstance(loop, ast.While):
             conditions = [loop.test]
@@ -55,7 +62,34 @@ class Catch:
     @cached_property
     def retries_a_test(self) -> bool:
         """Whether the block is one attempt at a test, so that any error in it means that the test has not passed."""
-        return self.retry_loop is not None and any(map(flow.is_test, flow.walk(self.block.body)))
+        return self.retry_loop is not None and flow.can_fail(self._attempt)
+
+    @cached_property
+    def abandoned(self) -> ast.AST:
+        """The code whose tests have not passed if the block's last run has failed."""
+        loop = self.retry_loop
+        skipped = self._attempt[len(self._on_success) :]
+        return loop if loop and not loop.orelse and flow.can_fail(skipped) else self.block
+
+    @cached_property
+    def catches_everything(self) -> bool:
+        """Whether a handler takes any error, and not one that the author had in mind."""
+        kinds = [handler.type for handler in getattr(self.block, "handlers", ())]
+        return any(kind is None or ast.unparse(kind) in ("Exception", "BaseException") for kind in kinds)
+
+    def skips_an_assert(self, line: int) -> bool:
+        """Tell whether the handler of an error in this line leaves an assert undecided."""
+        rest = flow.walk(self._from(line) if self.handlers else ())
+        return any(isinstance(one, ast.Assert) for one in rest)
+
+    def is_repeated(self, line: int) -> bool:
+        """Tell whether what failed in this line is done once more after the retry loop, with nothing to catch it."""
+        loop, rest = self.retry_loop, self._from(line)
+        if loop is None or not rest:
+            return False
+        later = [*loop.orelse, *(one for node in ast.walk(self.scope) for one in _after(loop, node))]
+        wanted = [rest[0], *(one for one in rest if flow.can_fail([one]))]
+        return set(map(_without_message, wanted)) <= set(map(_without_message, later))
 
     @cached_property
     def subject(self) -> tuple[list[str], list[str]]:
@@ -144,6 +178,16 @@ def find(tree: ast.Module, line: int, column: int) -> Catch | None:
 def reads_failures(judged: set[flow.Variable]) -> bool:
     """Tell whether the verdict depends on errors that a library has caught and handed over, as a future does."""
     return bool(judged & _READS_A_FAILURE)
+
+
+def _after(statement: ast.stmt, parent: ast.AST) -> list[ast.stmt]:
+    """Return the statements that follow this one in the parent's body."""
+    body = getattr(parent, "body", None)
+    return body[body.index(statement) + 1 :] if isinstance(body, list) and statement in body else []
+
+
+def _without_message(statement: ast.stmt) -> str:
+    return ast.dump(statement.test if isinstance(statement, ast.Assert) else statement)
 
 
 def _shell_lines(nodes: list[ast.stmt]) -> list[str]:

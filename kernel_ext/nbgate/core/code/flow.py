@@ -133,8 +133,13 @@ def judged(cells: list[ast.Module], helpers: list[Function], *, without: ast.AST
     """
     scopes: list[Scope] = [*cells, *_reached(cells, helpers)]
     found: set[Variable] = set()
+    testing = {one.name for one in helpers if can_fail(one.body)}
     for scope in scopes:
-        found |= {variable(scope, name) for node in walk(scope.body, without) for name in _decided_by(node, without)}
+        for node in walk(scope.body, without):
+            names = _decided_by(node, without)
+            if isinstance(node, ast.Call) and called(node) in testing:  # As in `wait_until(lambda: not answers(host))`.
+                names |= {name for argument in node.args for name in reads(argument)}
+            found |= {variable(scope, name) for name in names}
     for cell in cells if by_value else ():
         found |= {(None, name) for last in cell.body[-1:] if isinstance(last, ast.Expr) for name in reads(last)}
     size = -1

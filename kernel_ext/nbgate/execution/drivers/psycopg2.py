@@ -10,7 +10,7 @@ from psycopg2 import extensions
 from nbgate.execution.drivers import postgres
 from nbgate.execution.drivers.hooks import stand_in, with_mixin
 from nbgate.execution.drivers.judging import Judge
-from nbgate.execution.transactions import psycopg2 as transactions
+from nbgate.execution.drivers.transactions import psycopg2 as transactions
 
 
 def hook(module: Any, judge: Judge) -> None:

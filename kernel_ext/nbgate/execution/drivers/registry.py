@@ -79,7 +79,7 @@ def _for_traffic() -> dict[str, list[str]]:
 
 
 def _apply(name: str, module: ModuleType) -> None:
-    first = [f"nbgate.execution.transactions.{_TRANSACTIONS.pop(name)}:hook"] if name in _TRANSACTIONS else []
+    first = [f"nbgate.execution.drivers.transactions.{_TRANSACTIONS.pop(name)}:hook"] if name in _TRANSACTIONS else []
     for hook in (*first, *_for_traffic().pop(name, ())):
         try:
             pkgutil.resolve_name(hook)(module, Judge())

@@ -16,9 +16,9 @@ from nbgate.core.tiers.sql import classify_sql
 from nbgate.core.tiers.sql_tokens import Dialect, statements
 from nbgate.execution.drivers.hooks import stand_in, with_mixin
 from nbgate.execution.drivers.judging import OWN_TRAFFIC, Judge, called_from, read_only_guard, without_values
+from nbgate.execution.drivers.transactions import sqlite as transactions
 from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.patching import patched
-from nbgate.execution.transactions import sqlite as transactions
 
 _PlainConnection = sqlite3.Connection
 _PlainCursor = sqlite3.Cursor

@@ -10,7 +10,7 @@ import pymysql
 from nbgate.core.tiers.sql_read_only import ROW_CHANGES
 from nbgate.execution.drivers.hooks import around, wrap
 from nbgate.execution.drivers.judging import as_text
-from nbgate.execution.transactions.book import Book, Link, link_of
+from nbgate.execution.drivers.transactions.book import Book, Link, link_of
 
 Method = Callable[..., Any]
 _IN_TRANSACTION = 0x1  # A flag of the server's status.
@@ -21,7 +21,8 @@ _ONE_TABLE = re.compile(
     rf"{_START}(?:(?:insert|replace|delete)\s+(?:ignore\s+)?(?:into|from)|update(?:\s+ignore)?(?=\s+{_NAME}\s+set\b))"
     rf"\s+({_NAME})"
 )
-_ENDS = re.compile(rf"{_START}(?:commit|begin|start\s+transaction|rollback(?!\s+(?:work\s+)?to\b))\b")
+_COMMITS = re.compile(rf"{_START}(?:commit|begin|start\s+transaction)\b")
+_ROLLS_BACK = re.compile(rf"{_START}rollback\b(?!\s+(?:work\s+)?to\b)")
 _MAY_RUN_A_ROUTINE = re.compile(rf"{_START}(?:call|execute|(?:select|do|set|with)\b[^(]*\()")
 _ABOUT_THE_LAST_STATEMENT = re.compile(r"(?i)\b(found_rows|row_count|warning_count)\b")
 _COUNTERS = f"SHOW SESSION STATUS WHERE Variable_name REGEXP '^Com_(commit|rollback$|{'|'.join(ROW_CHANGES)})'"
@@ -118,7 +119,9 @@ def _send(query: Method, connection: Any, sql: Any, unbuffered: bool = False) ->
         link.expected = link.expected[0] + 1, link.expected[1]
     count = query(connection, sql, unbuffered)
     has_status = not connection._result.description
-    if _ENDS.match(text) or (has_status and not connection.server_status & _IN_TRANSACTION):
+    if _ROLLS_BACK.match(text):
+        link.rolled_back()
+    elif _COMMITS.match(text) or (has_status and not connection.server_status & _IN_TRANSACTION):
         link.ended()  # A change of the schema commits too.
     elif changes_rows and count:
         link.tables[found[1] if (found := _ONE_TABLE.match(text)) else ""] = None

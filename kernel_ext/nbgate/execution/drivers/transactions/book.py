@@ -24,21 +24,25 @@ _log = logging.getLogger(__name__)
 class Link:
     """What is kept for one connection, on it. A subclass knows its library. It holds no reference to the connection."""
 
-    rolls_back_first: ClassVar[bool] = False  # It stands on other connections, and keeps what it read through them.
+    # It stands on other connections, keeps objects in memory, and is not told when one of those is changed.
+    is_a_session: ClassVar[bool] = False
 
     def __init__(self, book: "Book") -> None:
         self.book, self._pid = book, os.getpid()
         self.steps: dict[str, str] = {}  # The steps that ended with a write in the open transaction, and what it was.
+        self.untouched = False  # It held a write before the running step, which has not used it.
 
     @classmethod
     def of(cls, connection: Any) -> Any:
         """Return the connection's link, which it gets when a cell first uses it. nbgate's own connections get none."""
-        link = getattr(connection, _LINK, False)
+        link: Any = getattr(connection, _LINK, False)
         if link is False and Book.running is not None:
             link = None if called_from(*OWN_TRAFFIC) else cls(Book.running)
             setattr(connection, _LINK, link)
             if link:
                 link.book.connections.add(connection)
+        if link:
+            link.untouched = False
         return link or None
 
     def is_open(self, connection: Any) -> bool:
@@ -58,7 +62,7 @@ class Link:
 
     def ended(self) -> None:
         """Note that the transaction is over, and that nothing of it is owed."""
-        self.steps = {}
+        self.steps, self.untouched = {}, False
 
     def pending(self, connection: Any) -> str:
         """Return `written`. If the connection cannot say, what was known last still holds."""
@@ -70,18 +74,26 @@ class Link:
 
     def discarding(self, connection: Any, how: str) -> None:
         """Note that the transaction is about to be lost. While an error is being handled, that is the usual way out."""
-        own = self.book.step if sys.exception() is None else None
+        own = None if self.untouched or self.book.is_handling_an_error() else self.book.step
         if (own is not None or self.steps) and (what := self.pending(connection)):
             self.lose(how, {} if own is None else {own: what})
+            if own is not None and not (self.steps or self.is_a_session):
+                self.book.maybe_trials.add(own)
         self.ended()
 
     def rolling_back(self, connection: Any) -> None:
-        """Note a call of `rollback()`. It loses an earlier step's write, unless a step makes it of its own accord."""
+        """Note a call of `rollback()`, which a pool may have made."""
         if _is_given_back():
             self.discarding(connection, "its connection was closed or went back to its pool")
-            return
-        if self.book.step is None or sys.exception() is not None:
+        else:
+            self.rolled_back()
+
+    def rolled_back(self) -> None:
+        """Note the runbook's own rollback. It loses an earlier step's write, unless a step means it."""
+        if self.book.step is None or self.book.is_handling_an_error():
             self.lose("a later cell rolled it back")
+        else:
+            self.book.taken_back |= self.steps
         self.ended()
 
     def lose(self, how: str, more: dict[str, str] | None = None) -> None:
@@ -113,16 +125,30 @@ class Book:
         self.connections: WeakSet[Any] = WeakSet()
         self.step: str | None = None  # The name of the running cell, if it may change something.
         self.lost: dict[str, str] = {}  # By step: what became of a write that can no longer be committed.
+        self.maybe_trials: set[str] = set()  # Those of them that lost it themselves, before any verification saw it.
+        self.taken_back: dict[str, str] = {}  # By earlier step: the write that the last step has rolled back.
+        self._outer_error: BaseException | None = None
 
     @contextlib.contextmanager
-    def during(self, step: str | None) -> Iterator[None]:
-        """Link the connections that the block uses. `step` answers for what they lose meanwhile."""
-        with patched(Book, running=self), patched(self, step=step):
+    def during(self, step: str | None, *, strict: bool) -> Iterator[None]:
+        """Link the connections that the block uses. `step` answers for what they lose meanwhile.
+
+        Unless `strict`, it does not answer for a write that it finds and leaves alone.
+        """
+        if step is not None and not strict:
+            self.taken_back = {}
+            for link, connection in self._links():
+                link.untouched = not link.is_a_session and bool(link.pending(connection))
+        with patched(Book, running=self), patched(self, step=step, _outer_error=sys.exception()):
             yield
+
+    def is_handling_an_error(self) -> bool:
+        """Tell whether the cell is. nbgate itself may have started it while handling one."""
+        return sys.exception() not in (None, self._outer_error)
 
     def _links(self) -> list[tuple[Link, Any]]:
         links = [(link_of(connection), connection) for connection in list(self.connections)]
-        return sorted(links, key=lambda pair: not pair[0].rolls_back_first)
+        return sorted(links, key=lambda pair: not pair[0].is_a_session)
 
     def after(self, step: str, *, strict: bool) -> str:
         """Look at each connection as a step ends. Returns what it has left uncommitted or lost, or "".
@@ -130,6 +156,8 @@ class Book:
         `strict` also counts a transaction that has failed, since nobody can ask what that had written.
         """
         for link, connection in self._links():
+            if link.untouched and link.is_open(connection):
+                continue
             what = link.pending(connection)
             if not what and strict and link.has_failed(connection):
                 what = "a transaction in which a statement failed"
@@ -148,8 +176,23 @@ class Book:
             found |= {step: f"{what} is not committed" for step, what in link.steps.items()}
         return found | self.lost
 
-    def roll_back(self) -> str:
-        """End every open transaction, since one that has only read holds locks too. Returns what that undid, or ""."""
+    def doubts(self, step: str, *, proved: bool) -> list[str]:
+        """Return what a verified step has discarded and may have meant to. Each completes "Step ID: ".
+
+        A step that is `proved` without the write that it lost owes that no longer.
+        """
+        found = [f"it rolled back {what}, which step {name} had made" for name, what in self.taken_back.items()]
+        if proved and step in self.maybe_trials and step in self.lost:
+            found.append(self.lost.pop(step))
+        return found
+
+    def roll_back(self, *, only_of: str | None = None) -> str:
+        """End every open transaction, since one that has only read holds locks too. Returns what that undid, or "".
+
+        With `only_of`, nothing is ended while another step than that has a write that may yet be committed.
+        """
+        if only_of is not None and any(link.steps.keys() - {only_of} for link, _ in self._links()):
+            return ""
         undone, stuck = self._roll_back_each()
         if stuck:
             gc.collect()  # What a thread has left behind can be closed by nobody else.

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import event
 
 from nbgate.execution.drivers.hooks import around
-from nbgate.execution.transactions.book import Link, link_of
+from nbgate.execution.drivers.transactions.book import Link, link_of
 
 
 def hook(module: Any, judge: object) -> None:
@@ -21,7 +21,7 @@ def hook(module: Any, judge: object) -> None:
 
 
 class _Link(Link):
-    rolls_back_first = True
+    is_a_session = True
 
     def is_open(self, session: Any) -> bool:
         return bool(session.in_transaction())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nbgate.execution.transactions.book import Link
+from nbgate.execution.drivers.transactions.book import Link
 
 IDLE, IN_TRANSACTION, IN_ERROR = 0, 2, 3  # libpq's PQTRANS_ values.
 _ROW_CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE")
@@ -68,10 +68,12 @@ class PostgresLink(Link):
 
     def note_statement(self, connection: Any, tag: str | None, *, had_failed: bool) -> None:
         """Note a statement that has run, by the tag with which the server answered it."""
-        tag = tag or ""
+        tag, self.untouched = tag or "", False
         if self.status(connection) == IDLE:
             if had_failed and self.steps:
                 self.lose("its transaction failed")
+            elif tag == "ROLLBACK":
+                self.rolled_back()
             self.ended()
         elif tag == "ROLLBACK":
             self.undid = True

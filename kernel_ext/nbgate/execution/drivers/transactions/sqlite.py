@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any
 
 from nbgate.execution.drivers.hooks import with_mixin
 from nbgate.execution.drivers.judging import OWN_TRAFFIC, called_from
-from nbgate.execution.transactions.book import Book, Link, link_of
+from nbgate.execution.drivers.transactions.book import Book, Link, link_of
 
 _Plain: Any = sqlite3.Connection
 _PlainCursor = sqlite3.Cursor
+_ROLLS_BACK = re.compile(r"(?i)\s*rollback\b(?!\s+(?:transaction\s+)?to\b)")
 
 
 def hook(module: Any, judge: object) -> None:
@@ -40,6 +42,8 @@ class _Link(Link):
 
     def is_open(self, connection: Any) -> bool:
         try:
+            if not connection.in_transaction:
+                self.changes = connection.total_changes
             return bool(connection.in_transaction)
         except sqlite3.ProgrammingError:  # It is closed.
             return False
@@ -48,13 +52,14 @@ class _Link(Link):
         changed_rows = connection.total_changes != self.changes
         try:
             listed = [(os.fsdecode(name), os.fsdecode(path)) for _, name, path in _ask(connection, "database_list")]
-        except sqlite3.ProgrammingError:  # It belongs to another thread.
+        except sqlite3.DatabaseError:  # It belongs to another thread, or the runbook's authorizer forbids asking.
             return "a write to a SQLite database" if changed_rows else ""
         for schema, path in listed:
             lasts = path and schema != "temp" and not self.book.guard.is_free(path)
             if (
                 lasts
                 and _is_writing(connection, schema)
+                and not _lacks_a_journal(connection, schema, path)
                 and (changed_rows or _changed_schema(connection, schema, path))
             ):
                 _Plain.set_trace_callback(connection, self._trace)
@@ -62,9 +67,14 @@ class _Link(Link):
         return ""
 
     def _trace(self, statement: str) -> None:
-        """See a COMMIT that is sent as text. Only a connection that has been found with a write pays for this."""
-        if statement.lstrip()[:6].upper().startswith(("COMMIT", "END")):
+        """See what is sent as text. Only a connection that has been found with a write pays for this."""
+        start = statement.lstrip()[:6].upper()
+        if start.startswith(("COMMIT", "END")):
             self.ended()
+        elif _ROLLS_BACK.match(statement):
+            self.rolled_back()
+        elif start not in ("SELECT", "PRAGMA"):
+            self.untouched = False
         if self.tracer:
             self.tracer(statement)
 
@@ -94,9 +104,19 @@ def _is_writing(connection: Any, schema: str) -> bool:
     return False
 
 
+def _quoted(schema: str) -> str:
+    return '"' + schema.replace('"', '""') + '"'
+
+
+def _lacks_a_journal(connection: Any, schema: str, path: str) -> bool:
+    """Tell whether no page has changed. `total_changes` also counts what a script or a COMMIT has made last."""
+    ((mode,),) = _ask(connection, f"{_quoted(schema)}.journal_mode")
+    return os.fsdecode(mode) == "delete" and not Path(f"{path}-journal").exists()
+
+
 def _changed_schema(connection: Any, schema: str, path: str) -> bool:
     """Tell whether the connection sees another schema than others do. BEGIN IMMEDIATE alone changes nothing."""
-    quoted, versions = '"' + schema.replace('"', '""') + '"', ("schema_version", "user_version")
+    quoted, versions = _quoted(schema), ("schema_version", "user_version")
     try:
         with contextlib.closing(_Plain(f"{Path(path).as_uri()}?mode=ro", timeout=0, uri=True)) as other:
             return any(_ask(other, one) != _ask(connection, f"{quoted}.{one}") for one in versions)

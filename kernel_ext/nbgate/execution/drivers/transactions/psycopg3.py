@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nbgate.execution.drivers.hooks import around, wrap
-from nbgate.execution.transactions.book import link_of
-from nbgate.execution.transactions.postgres import IDLE, PostgresLink
+from nbgate.execution.drivers.transactions.book import link_of
+from nbgate.execution.drivers.transactions.postgres import IDLE, PostgresLink
 
 _HAS_ROWS = 2  # libpq's PGRES_TUPLES_OK.
 

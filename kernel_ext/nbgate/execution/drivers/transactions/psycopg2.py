@@ -6,8 +6,8 @@ from typing import Any
 from psycopg2 import extensions
 
 from nbgate.execution.drivers.hooks import with_mixin
-from nbgate.execution.transactions.book import link_of
-from nbgate.execution.transactions.postgres import PostgresLink
+from nbgate.execution.drivers.transactions.book import link_of
+from nbgate.execution.drivers.transactions.postgres import PostgresLink
 
 
 def hook(module: Any, judge: object) -> None:
