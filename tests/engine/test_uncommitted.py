@@ -78,8 +78,12 @@ def test_a_run_that_stops_for_a_second_approval_does_not_skip_the_lost_step(worl
     save(world, *adding("a"), *adding("b", "; db.commit()", "--separately"))
     world.run()
     world.approve()
-    assert world.run().json["status"] == "AWAITING_APPROVAL"
-    assert [step.id for step in world.state().started] == ["a"]
+    stop = world.run().json
+    assert (stop["status"], stock()) == ("AWAITING_APPROVAL", [0, 0])
+    assert "What step a wrote to a database is lost" in stop["reason"]
+    assert any("--wait" in notice.text for notice in world.state().grant.request.notices)
+    (way,) = stop["next"]
+    assert way.startswith(f"nbgate resume {world.state().root} --wait ")
     assert resume(world).code == 0
     assert stock() == [1, 1]
 
@@ -149,3 +153,52 @@ def test_a_deviation_that_forgets_to_commit_fails_and_holds_no_lock(world, stock
     sent = kernel.approve_step("%%step fix\ndb.execute('UPDATE stock SET n = 7')")
     assert "is not committed" in sent.error
     assert stock() == [0, 0]
+
+
+def test_a_failed_deviation_leaves_the_first_half_of_a_transaction_for_the_second(world, stock, opened):
+    first, second = adding("a"), adding("b", "; db.commit()")
+    kernel = opened([*books.head(), CONNECT, *first, *second])
+    kernel.approve_step(first[0])
+    kernel.run_each(first[1:])
+    assert "No such file" in kernel.approve_step("%%step fix\nPath('no/such').write_text('')").error
+    kernel.approve_step(second[0])
+    assert stock() == [1, 1]
+
+
+def test_a_step_that_wrote_nothing_is_not_repeated_for_an_earlier_one_s_write(world, stock):
+    save(world, *adding("a"), *books.FIRST)
+    assert world.apply().code != 0
+    assert world.state().uncommitted == ("a",)
+    save(world, *adding("a", "; db.commit()"), *books.FIRST)
+    assert resume(world, "--amend").code == 0
+    assert (stock(), world.effects) == ([1, 0], ["first"])
+
+
+@pytest.mark.parametrize(("before", "is_done"), [("--before fails", True), ("", False)])
+def test_in_version_1_a_trial_write_is_an_open_item_if_the_step_is_proved_without_it(world, stock, before, is_done):
+    trial = "own = sqlite3.connect('shop.db'); own.execute('UPDATE stock SET n = 9'); own.close()"
+    step, verify, rollback = adding("a", f"; db.commit()\n{trial}")
+    save(world, step, verify.replace("\n", f" {before}\n"), rollback)
+    assert (world.apply().code == 0) is is_done
+    assert stock() == [1, 0]
+    assert "its connection was closed" in " ".join(world.cli("status", world.state().id).out.split())
+
+
+def test_a_rollback_s_card_says_that_a_write_was_lost_and_the_run_can_be_closed_instead(world, stock):
+    save(world, *adding("a"), *adding("b", "; 1 / 0"))
+    world.apply()
+    root = world.state().id
+    world.cli("rollback", root)
+    grant = world.state().grant
+    assert any("What step a, b wrote to a database is gone" in notice.text for notice in grant.request.notices)
+    assert world.cli("reject", grant.id, "--reason", "nothing is left").code == 0
+    assert world.cli("close", root, "--reason", "nothing was committed").code == 0
+    assert stock() == [0, 0]
+
+
+def test_a_lost_write_outside_a_failed_step_s_footprint_does_not_bar_the_resume(world, stock):
+    ready = "; assert Path('ready').exists(); db.commit()"
+    save(world, *adding("a", options="--changes stock.a"), *adding("b", ready, "--changes stock.b"))
+    assert world.apply().code != 0
+    (world.folder / "ready").touch()
+    assert (resume(world).code, stock()) == (0, [1, 1])

@@ -163,3 +163,14 @@ def test_no_step_follows_a_verification_that_gave_up(world):
     assert world.apply().code != 0
     assert world.effects == ["only"]
     assert "assert 80 == 81" in world.state().failure.message
+
+
+def test_in_version_1_a_best_effort_command_is_an_open_item_that_hides_its_words(world):
+    body = "assert read()\ntry:\n    subprocess.check_call(['test', '-e', 'un' + 'said'])\nexcept Exception:\n    pass"
+    steps = books.step("write('only', read())", verify=body)
+    world.save([*books.head(), "import subprocess", f"%%check logs\n{body}", *steps])
+    assert (world.apply().code, world.effects) == (0, ["only"])
+    report = " ".join(world.cli("status", world.state().id).out.split())
+    assert "Check logs: line 2 caught the error (CalledProcessError)" in report
+    assert "Step only: in its verification, line 2 caught the error" in report
+    assert "unsaid" not in report

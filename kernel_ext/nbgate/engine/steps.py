@@ -141,6 +141,8 @@ async def _fail(session: Session, step: Step, ran: Ran) -> None:
         session.operator.interrupted = False
         how = "was interrupted" if ran.interrupted else ran.message
         cause, message = ev.Cause.UNKNOWN, f"{what} {how}, so its outcome is unknown."
+    if undone := session.executor.roll_back_transactions():  # Earlier steps' writes, which no step will commit now.
+        message += f"\n{undone}"
     if not (ran.cut_short and session.operator.terminated):
         await _measure(session, step)
     session.fail(cause, message, step.cell, step=step.id, ran=ran)
@@ -176,7 +178,6 @@ def _variables(session: Session, names: list[str]) -> tuple[Reading, ...]:
 
 async def _finish(session: Session, step: Step, cell: PlanCell) -> None:
     """Hold a verified step to its footprint, and end the grant if this was its last step."""
-    commits.record(session)  # A verification may have committed.
     measured = await _measure(session, step, cell)
     run = session.run
     if measured.violations or measured.caveat or not cell.item:
@@ -200,6 +201,8 @@ async def _measure(session: Session, step: Step, proving: PlanCell | None = None
     if proving and not session.run.undoes:
         strict = session.plan.contract.enforces(Strict.PROOF)
         measured = proof.with_doubts(session.run, measured, session.home.vault.shown, demands_proof=strict)
+    if proving:
+        measured = commits.with_doubts(session, measured)
     if session.run.still_running:
         measured = replace(measured, still_running=tuple(session.executor.still_running()))
     if proving:

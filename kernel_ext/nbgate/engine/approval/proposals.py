@@ -18,6 +18,7 @@ from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import describe
 from nbgate.core.values.text import count
 from nbgate.core.wording import NextCommand
+from nbgate.engine import commits
 from nbgate.engine.approval import (
     denial_notices,
     edit_notices,
@@ -161,6 +162,7 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
     elif not run.started:
         yield from denial_notices.for_new_change(session, key_for(session, steps[0]), seen.snapshots)
     yield from _spent_by_others(session)
+    yield from commits.for_request(session)
     if not (run.undoes or run.started):
         yield from one_off_notices.for_first_request(session)
     found = session.observations.findings or Findings()

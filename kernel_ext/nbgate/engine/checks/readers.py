@@ -89,6 +89,7 @@ async def check(
         ms=int((time.monotonic() - start) * 1000),
         missing=missing,
         said_no_first=said_no_first,
+        doubt="" if detail else ran.doubt,
     )
     return result, ran
 
