@@ -1,13 +1,18 @@
 """Seen from another machine, a busy executor lives and a frozen one is dead. One that wakes too late is ended."""
 
+import os
 import shutil
 import time
+from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
 
 from nbgate.core.model import events as ev
-from nbgate.runs import leases, lifecycle
+from nbgate.ledger.sqlite import SqliteLedger
+from nbgate.runs import fencing, leases, lifecycle, sentry, suspension
+from nbgate.runs.heartbeat import Heartbeat
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.team import shorten_leases, use_ledger
@@ -146,6 +151,59 @@ def test_a_step_that_ends_after_its_run_was_given_up_is_on_the_record(world):
         "authentic",
         None,
     )
+
+
+@pytest.mark.usefixtures("elsewhere")
+def test_a_step_that_was_given_up_just_after_its_reservation_does_not_run(world, monkeypatch):
+    world.save(books.ONE_STEP)
+    world.approve(world.run().json["request"])
+    commit = SqliteLedger._commit
+
+    def asleep(ledger):
+        is_reservation = bool(ledger._checks)
+        commit(ledger)
+        if is_reservation:
+            world.home.ledger._sql("UPDATE leases SET beat = 0")
+            lifecycle.find(world.home, world.state().id)
+            suspension.note_waking()
+
+    with monkeypatch.context() as patched:
+        patched.setattr(SqliteLedger, "_commit", asleep)
+        world.run()
+    run = world.state()
+    assert (world.effects, leases.silent_executor(world.home.ledger, run.id)) == ([], None)
+    assert ("none of its code ran" in run.notes[-1].text, world.verify().verdict) == (True, "authentic")
+    assert (world.approved("resume", run.id).code, world.effects) == (0, ["first"])
+
+
+def test_an_answer_from_before_a_sleep_does_not_let_the_step_go_on(world, monkeypatch):
+    monkeypatch.setenv("NBGATE_LEDGER", world.home.address)
+    clock, processes = SimpleNamespace(now=100.0), mock.Mock()
+    monkeypatch.setattr(sentry, "time", SimpleNamespace(time=lambda: clock.now, sleep=time.sleep))
+    monkeypatch.setattr(sentry._SleepWatch, "_keep_ticking", lambda *_: None)
+    monkeypatch.setattr(fencing, "StepProcesses", lambda *_: processes)
+
+    def answered_and_then_asleep(**_):
+        clock.now += 100
+        return False
+
+    watching = sentry.Sentry("R-1", os.getpid(), 60)
+    watching._step, watching._is_given_up, watching._listen = "first", answered_and_then_asleep, lambda _: True
+    watching._keep_asking, watching._record_the_end = lambda: None, lambda **_: None
+    watching._round()
+    watching._round()
+    assert processes.kill.call_count == 1
+
+
+def test_the_beats_go_on_if_the_sentry_cannot_start(world, monkeypatch):
+    ledger = world.home.ledger
+    shorten_leases(world, 1)
+    leases.take(ledger, "R-1")
+    first = ledger.lease("R-1").beat
+    monkeypatch.setenv("PYTHONHOME", str(world.root))  # Python dies at once.
+    heartbeat = Heartbeat(world.home, "R-1")
+    world.cleanups.append(heartbeat.end)
+    assert until(lambda: ledger.lease("R-1").beat > first, 10)
 
 
 def test_the_card_has_no_warning_about_an_executor_that_was_seen_to_die(world, monkeypatch):

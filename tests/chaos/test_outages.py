@@ -2,17 +2,23 @@
 
 import contextlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import psutil
 import psycopg
 import pytest
 
 from nbgate.core.errors import LedgerError
 from nbgate.core.model import events as ev
+from nbgate.engine.approval.flow import Approvable
+from nbgate.engine.approval.planned import PlannedSteps
 from nbgate.ledger.moving import open_ledger
 from nbgate.runs import lifecycle, polling
 from nbgate.runs.journals import RunJournal
+from nbgate.runs.sentry import Sentry
 from support import books, simulator
+from support.screens import Pty
 from support.servers import free_ports, listening, serving
 from support.team import shorten_leases, use_ledger
 from support.world import until
@@ -51,6 +57,30 @@ def test_each_wait_and_a_step_ride_out_a_restart(world, restartable):
     assert (len(world.events("shellran")), world.verify().verdict) == (1, "authentic")
 
 
+@pytest.mark.own_process
+def test_an_answer_that_is_lost_in_an_outage_is_asked_for_again(world, restartable):
+    use_ledger(world, restartable.database())
+    shorten_leases(world, 1)
+    world.save(books.ONE_STEP)
+    terminal = Pty(world)
+    runner = terminal.start("run", "tune.ipynb")
+
+    def times(words):
+        return "".join(terminal.look()).count(words)
+
+    until(lambda: times("Approve?"))
+    restartable.stop()
+    until(lambda: times(SAID))
+    terminal.type("yes\n")
+    until(lambda: times("refused"))
+    restartable.start()
+    until(lambda: times("Approve?") == 2, 20)
+    assert world.effects == []
+    terminal.type("yes\n")
+    until(lambda: terminal.look() and runner.poll() is not None)
+    assert (runner.returncode, world.effects) == (0, ["first"])
+
+
 def test_a_wait_in_a_notebook_rides_out_a_restart(world, restartable, opened):
     use_ledger(world, restartable.database())
     kernel = opened(books.ONE_STEP)
@@ -62,6 +92,16 @@ def test_a_wait_in_a_notebook_rides_out_a_restart(world, restartable, opened):
     world.approve(request)
     kernel.until(lambda: sent.reply and sent.idle)
     assert (sent.status, world.effects, sent.text.count(SAID)) == ("ok", ["first"], 1)
+
+    kernel.run("%nbgate pause")
+    sent, request = kernel.send("%nbgate rollback"), world.request().id
+    kernel.until(lambda: kernel.button("Approve"))
+    restartable.stop()
+    kernel.until(lambda: kernel.shows(SAID))
+    restartable.start()
+    kernel.click("Approve")
+    kernel.until(lambda: sent.reply and sent.idle)
+    assert (sent.status, world.effects) == ("ok", ["first", "undo first"])
 
 
 @pytest.mark.kernel
@@ -102,7 +142,7 @@ def test_a_write_whose_connection_is_lost_is_made_exactly_once(world, journal, m
 
     def lose_the_answer(statement, *values):
         rows = execute(statement, *values)
-        if statement == "COMMIT" and ledger.connections == 1:
+        if statement == "COMMIT" and not ledger.outages:
             cut_off(ledger)
             execute("SELECT 1")
         return rows
@@ -116,7 +156,7 @@ def test_a_write_whose_connection_is_lost_is_made_exactly_once(world, journal, m
         journal.record(ev.Noted("op", "two"))
         if when == "before the commit":
             cut_off(ledger)
-    assert (notes(world), ledger.connections) == (["one", "two"], 2)
+    assert (notes(world), ledger.outages) == (["one", "two"], 1)
 
 
 def test_a_lost_write_is_not_made_again_if_what_it_read_has_changed(world, journal):
@@ -141,13 +181,40 @@ def test_a_lost_reservation_is_not_made_on_the_look_from_before_the_outage(world
 
     def reserve():
         with ledger.transaction():
-            lifecycle._commit_only_if_fresh(world.home, lambda: ledger.connections == 1)
+            lifecycle._commit_only_if_fresh(world.home, lambda: not ledger.outages)
             journal.record(ev.Noted("op", "reserved"))
             cut_off(ledger)
 
     with pytest.raises(lifecycle.LookAgain):
         reserve()
     assert notes(world) == []
+
+
+def test_a_look_that_outlasts_an_idle_connection_still_counts(world, journal):
+    """A proxy, or the server's idle_session_timeout, may end the connection during every slow snapshot."""
+    ledger = world.home.ledger
+    subject = PlannedSteps.__new__(PlannedSteps)
+    Approvable.__init__(subject, SimpleNamespace(home=world.home))
+    cut_off(ledger)
+    journal.record(ev.Noted("op", "looked"))
+    assert (notes(world), subject.look_is_fresh()) == (["looked"], True)
+    with ledger.transaction():
+        cut_off(ledger)
+    assert not subject.look_is_fresh()
+
+
+def test_after_a_sleep_the_sentry_does_not_wait_on_its_old_connection(world, journal, monkeypatch):
+    monkeypatch.setenv("NBGATE_LEDGER", world.home.address)
+    sentry = Sentry(journal.id, os.getpid(), 60)
+    assert sentry._is_given_up(beat=True) is False
+    world.cleanups.append(sentry._ledger.close)
+    backend = psutil.Process(sentry._ledger._db.info.backend_pid)
+    backend.suspend()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            assert pool.submit(sentry._keep_asking).result(20) is False
+        finally:
+            backend.resume()
 
 
 def test_a_quiet_wait_costs_one_statement_a_second_and_still_sees_news(world, journal, monkeypatch):

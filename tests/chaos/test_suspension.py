@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import select
 import signal
 import sqlite3
 import sys
@@ -21,7 +22,7 @@ from nbgate.runs.journals import RunJournal
 from support import books, newest
 from support.engine import Sitting
 from support.team import shorten_leases, use_ledger
-from support.world import until
+from support.world import runs, until
 
 WAITS = "import time\nwrite({0}, read())\nwhile not Path('go-' + {0}).exists():\n    time.sleep(0.02)"
 
@@ -75,6 +76,35 @@ def test_after_ctrl_z_no_item_starts_and_after_fg_the_world_and_the_grant_are_re
     os.write(keyboard, b"fg\n")
     until(lambda: not runner.is_running())
     assert (world.effects, world.state().failure.code, world.verify().verdict) == (["a", "b"], "revoked", "authentic")
+
+
+@pytest.mark.own_process
+def test_a_run_that_waits_in_the_background_does_not_stop_to_ask(world):
+    world.save([*books.head(), *books.FIRST, *books.SECOND])
+    keyboard, shell = shell_in_a_terminal(world)
+    screen = bytearray()
+
+    def shows(words):
+        while select.select([keyboard], [], [], 0)[0]:
+            screen.extend(os.read(keyboard, 65536))
+        return words in screen
+
+    os.write(keyboard, b"nbgate run tune.ipynb --wait 2m &\n")
+    request = world.request().id
+    [runner] = shell.children()
+    until(lambda: shows(request[:6].encode()) or suspension.is_stopped(runner.pid))
+    os.write(keyboard, b"sleep 0.5; touch slept\n: typed ahead for the shell\n")
+    until((world.folder / "slept").exists)
+    assert (suspension.is_stopped(runner.pid), shows(b"Approve?")) == (False, False)
+
+    os.write(keyboard, b"fg\n")
+    until(lambda: shows(b"Approve?"))
+    os.write(keyboard, b"\x1a")
+    until(lambda: shows(b"Stopped"))
+    os.write(keyboard, b"bg\n")
+    world.approve(request)
+    until(lambda: shows(b"") and not runs(runner))
+    assert world.effects == ["first", "second"]
 
 
 @pytest.mark.own_process

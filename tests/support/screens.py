@@ -25,6 +25,9 @@ class Pty:
         opens = ("sh", "-c", 'exec nbgate "$@" <>"$0" >&0 2>&0', os.ttyname(self._theirs))
         return self._world.start(*opens, *arguments, env=env | variables, start_new_session=True)
 
+    def type(self, keys):
+        os.write(self._ours, keys.encode())
+
     def look(self):
         """Return the screen's lines."""
         while select.select([self._ours], [], [], 0)[0]:

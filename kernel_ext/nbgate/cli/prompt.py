@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import select
 import sys
 import termios
@@ -22,10 +23,18 @@ YES = ("yes", "y", "approve")
 _NO = ("no", "n", "reject")
 
 
+def _is_in_background() -> bool:
+    """Tell whether this is a shell's background job. The terminal stops one that touches its input."""
+    with contextlib.suppress(OSError, ValueError):
+        return os.tcgetpgrp(sys.stdin.fileno()) != os.getpgrp()
+    return False
+
+
 def drop_typeahead() -> None:
     """Discard what was typed before the card was shown, which is no answer to it."""
     with contextlib.suppress(termios.error, OSError, ValueError):
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        if not _is_in_background():
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def _typed_line() -> str:
@@ -43,8 +52,16 @@ async def ask(client: Client, key: str, grant: Grant) -> bool:
     drop_typeahead()
     console.show(card, aside=True)
     while grant.request.requirement.self_approval:
-        click.echo("\nApprove? Type yes or no, or press Enter to decide later: ", err=True, nl=False)
-        while not select.select([sys.stdin], [], [], 0)[0]:
+        is_asked = False
+        while True:
+            if _is_in_background():
+                is_asked = False
+            elif not is_asked:
+                is_asked = True
+                drop_typeahead()
+                click.echo("\nApprove? Type yes or no, or press Enter to decide later: ", err=True, nl=False)
+            elif select.select([sys.stdin], [], [], 0)[0]:
+                break
             await asyncio.sleep(0.1)
             with poller.riding_out():
                 if poller.is_due and poller.has_news(grant.id):

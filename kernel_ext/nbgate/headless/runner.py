@@ -68,7 +68,12 @@ class Driver(ABC):
                 return
             if options.ask and self._asked != grant.id and not (options.plan_only or self._poller.outage):
                 self._asked = grant.id
-                if not await options.ask(grant) and not options.wait:
+                try:
+                    is_decided = await options.ask(grant)
+                except LedgerError:  # The answer is lost, so it is asked for again once the ledger is back.
+                    self._asked, self._open_request = "", None
+                    return
+                if not (is_decided or options.wait):
                     await self.interrupt()
             elif options.abandoned():
                 await self.interrupt()

@@ -45,7 +45,8 @@ class Ledger(ABC):
     # How long an executor may be silent. All machines must agree, so tests shorten it in the `meta` table.
     lease_seconds: float = LEASE_SECONDS
     is_down = False  # Whether the last statement found its server gone.
-    connections = 0  # How often it has connected to its server.
+    # Counts each wait for its server, and each transaction that was made again. An idle connection may end unnoticed.
+    outages = 0
 
     def __init__(self, *, moving: bool) -> None:
         self._mutex, self._owner = threading.RLock(), os.getpid()

@@ -144,11 +144,13 @@ class PostgresLedger(Ledger):
                     result = action()
                 except psycopg.Error as error:
                     if self._is_connected:
+                        self.is_down = False
                         raise self._ledger_error(error) from None
                     if not self.is_down:
                         self.is_down, self._down_since = True, time.monotonic()
                     if was_connected:
                         continue
+                    self.outages += 1
                     patience = min(self.lease_seconds / 2, self._longest_wait) if self.id else 0
                     if time.monotonic() - self._down_since >= patience:
                         raise self._ledger_error(error) from None
@@ -162,8 +164,8 @@ class PostgresLedger(Ledger):
         if self.in_transaction and self._moving:  # It is too large to keep.
             raise self.unusable("the connection was lost")
         self._db = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
-        self.connections += 1
         if self.in_transaction:
+            self.outages += 1
             try:
                 self._redo()
             except BaseException:

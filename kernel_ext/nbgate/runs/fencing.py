@@ -25,7 +25,9 @@ class StepProcesses:
     def hold(self) -> None:
         """Stop them all. Each is stopped before its children are listed, so none is missed."""
         with contextlib.suppress(psutil.Error):
-            self._hold(psutil.Process(self._kernel))
+            kernel = psutil.Process(self._kernel)
+            if os.getppid() == self._kernel:  # If not it has died, and its id may be another's by now.
+                self._hold(kernel)
 
     def _hold(self, process: psutil.Process) -> None:
         with contextlib.suppress(psutil.Error):

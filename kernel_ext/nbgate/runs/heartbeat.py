@@ -5,10 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator
 
+from nbgate.core.errors import LedgerError
 from nbgate.runs import leases, suspension
 from nbgate.runs.home import Home
+from nbgate.runs.sentry import BEATS_PER_LEASE
 
 _beating: list["Heartbeat"] = []
 
@@ -34,6 +38,16 @@ class Heartbeat:
             env={**os.environ, **self._home.environment},
             start_new_session=True,
         )
+        threading.Thread(target=self._stand_in, args=(self._process,), name="nbgate-heartbeat", daemon=True).start()
+
+    def _stand_in(self, sentry: "subprocess.Popen[bytes]") -> None:
+        """If the sentry dies, or cannot start, beat in its place until the next step starts another."""
+        sentry.wait()
+        while self._process is sentry:
+            ledger = self._home.ledger
+            with contextlib.suppress(LedgerError), ledger.waiting_at_most(0):
+                ledger.renew_lease(self.run)
+            time.sleep(ledger.lease_seconds / BEATS_PER_LEASE)
 
     def end(self) -> None:
         """Stop beating."""
@@ -42,10 +56,10 @@ class Heartbeat:
             self._end_process()
 
     def _end_process(self) -> None:
-        if self._process:
-            with self._process:
-                self._process.kill()
-        self._process = None
+        process, self._process = self._process, None
+        if process:
+            with process:
+                process.kill()
 
     def _tell(self, **message: object) -> None:
         if self._process and self._process.stdin and os.getpid() == self._owner:

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nbgate.ledger.base import Ledger
 
-_BEATS_PER_LEASE = 12
+BEATS_PER_LEASE = 12
 _TICK_SECONDS = 0.1  # How soon it notices that the whole machine has slept during a step.
 _RETRY_SECONDS = 0.5
 
@@ -30,24 +30,29 @@ class _SleepWatch:
         self._ticked_at = time.time()  # This clock goes on while the machine sleeps.
         self._longest = 0.0
         self._stopped_at: float | None = None
-        threading.Thread(target=self._tick, args=(tick_seconds,), daemon=True).start()
+        self._mutex = threading.RLock()
+        threading.Thread(target=self._keep_ticking, args=(tick_seconds,), daemon=True).start()
 
-    def _tick(self, seconds: float) -> None:
+    def _keep_ticking(self, seconds: float) -> None:
         while True:
             time.sleep(seconds)
-            self._longest, self._ticked_at = max(self._longest, time.time() - self._ticked_at), time.time()
+            self._tick()
 
-    @property
-    def longest(self) -> float:
-        """The longest stretch since `forget`, in seconds."""
-        now = time.time()
-        return max(now - self._ticked_at, self._longest, now - (self._stopped_at or now))
+    def _tick(self) -> None:
+        with self._mutex:
+            now = time.time()
+            self._longest = max(self._longest, now - (self._stopped_at or self._ticked_at))
+            self._ticked_at = now
 
     def note_stopped(self) -> None:
-        self._stopped_at = self._stopped_at or time.time()
+        self._stopped_at = self._stopped_at or self._ticked_at
 
-    def forget(self) -> None:
-        self._longest, self._ticked_at, self._stopped_at = 0.0, time.time(), None
+    def take_longest(self) -> float:
+        """Return the longest stretch since the last call, in seconds."""
+        with self._mutex:
+            self._tick()
+            longest, self._longest, self._stopped_at = self._longest, 0.0, None
+            return longest
 
 
 class Sentry:
@@ -55,7 +60,7 @@ class Sentry:
 
     def __init__(self, run: str, kernel: int, lease_seconds: float) -> None:
         self._run, self._kernel, self._lease_seconds = run, kernel, lease_seconds
-        self._beat_seconds = lease_seconds / _BEATS_PER_LEASE
+        self._beat_seconds = lease_seconds / BEATS_PER_LEASE
         self._address = os.environ["NBGATE_LEDGER"]
         self._ledger: Ledger | None = None
         self._step, self._began = "", 0.0
@@ -66,12 +71,12 @@ class Sentry:
         """Beat until the kernel is gone."""
         due, turned_at = time.monotonic() + self._beat_seconds, time.time()
         while self._listen(_TICK_SECONDS if self._step else max(due - time.monotonic(), 0)):
-            if self._questions or time.monotonic() >= due or time.time() - turned_at > self._beat_seconds:
+            earlier, turned_at = turned_at, time.time()
+            if self._questions or time.monotonic() >= due or turned_at - earlier > self._beat_seconds:
                 questions, self._questions = self._questions, 0
                 self._round()
                 os.write(1, b"." * questions)
                 due = time.monotonic() + self._beat_seconds
-            turned_at = time.time()
 
     def _listen(self, seconds: float) -> bool:
         """Take in what the kernel has said. Returns False if it is gone; a fork of it may keep the pipe open."""
@@ -88,36 +93,36 @@ class Sentry:
         return os.getppid() == self._kernel
 
     def _round(self) -> None:
-        """Beat once, and end the step if the run was given up. After a sleep the step is held until that is known."""
+        """Beat once, and end the step if the run was given up. After a sleep the step is held until that is known.
+
+        A sleep in the middle of a round is left for the next, since this one's answer may be from before it.
+        """
         from nbgate.runs import suspension
         from nbgate.runs.fencing import StepProcesses
 
-        is_stopped = suspension.is_stopped(self._kernel)
-        if is_stopped:
+        if is_stopped := suspension.is_stopped(self._kernel):
             self._sleep.note_stopped()
-        processes = StepProcesses(self._kernel, self._began)
-        with contextlib.closing(processes):
-            given_up = None if self._must_know(is_stopped=is_stopped) else self._is_given_up(beat=not is_stopped)
-            is_doubtful = given_up is None and self._must_know(is_stopped=is_stopped)  # It may have slept just now.
-            if is_doubtful:
+        has_slept = not is_stopped and self._sleep.take_longest() > self._lease_seconds / 2
+        with contextlib.closing(StepProcesses(self._kernel, self._began)) as processes:
+            if self._step and has_slept:
                 processes.hold()
                 given_up = self._keep_asking()
-            if self._step and (given_up or (is_doubtful and given_up is None)):
+                must_end = given_up is not False
+            else:
+                given_up = self._is_given_up(beat=not is_stopped)
+                must_end = given_up is True
+            if must_end:
                 processes.hold()
                 if self._listen(0) and self._step:  # It may have ended meanwhile, and then the kernel says how.
                     try:
                         self._record_the_end(given_up=bool(given_up))
                     finally:
                         processes.kill()
-        if not is_stopped and (given_up is not None or not self._must_know(is_stopped=False)):
-            self._sleep.forget()
-
-    def _must_know(self, *, is_stopped: bool) -> bool:
-        """Tell whether a step is going on after so long a sleep that its run may have been given up."""
-        return bool(self._step) and not is_stopped and self._sleep.longest > self._lease_seconds / 2
 
     def _keep_asking(self) -> bool | None:
         """Wait for the ledger, since a machine's network comes back a little after the machine does."""
+        if self._ledger:
+            self._ledger.close()  # The connection from before the sleep may lead nowhere, and take long to say so.
         deadline = time.monotonic() + self._lease_seconds / 2
         while (given_up := self._is_given_up(beat=True)) is None and time.monotonic() < deadline:
             time.sleep(_RETRY_SECONDS)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NoReturn
 
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.events import Ending
 from nbgate.core.model.records import Notice
 from nbgate.core.run import compare
@@ -36,7 +37,7 @@ class Approvable(ABC):
         self._breaks, self._checked_at = self._count_breaks(), time.time()
 
     def _count_breaks(self) -> int:
-        return suspension.wakings() + self.ledger.connections
+        return suspension.wakings() + self.ledger.outages
 
     def begin_look(self) -> None:
         """Note that a look at the grant and the world begins now."""
@@ -51,12 +52,17 @@ class Approvable(ABC):
         """Say why code that has just been reserved must not run after all, or return "".
 
         The kernel may have been suspended in the commit itself, when the reservation could no longer be undone.
+        Raises Refused if the run was given up for dead meanwhile.
         """
         session, took = self.session, time.time() - self._checked_at
         if took < _USUAL_COMMIT_SECONDS and self._breaks == self._count_breaks() and not postponed.files(session.home):
             return ""
         actions.record_postponed(session.home)
         session.journal.sync()
+        held_up = f"{name} was reserved, and none of its code ran: the executor was held up, and meanwhile"
+        if self.ledger.lease(session.journal.id) is None:
+            session.journal.note_late_end(text := f"{held_up} its run was given up for dead.")
+            raise Refused(text, NextCommand("status", (session.journal.id,)), code=Reason.TAKEN_OVER)
         if frozen := control.current(session.home).frozen:
             why = f"{frozen.by} has frozen all changes"
         elif denied := self.denied_meanwhile(grant):
@@ -67,7 +73,7 @@ class Approvable(ABC):
             why = "what it had seen of the world has grown old"
         else:
             return ""
-        return f"{name} was reserved, and none of its code ran: the executor was held up, and meanwhile {why}."
+        return f"{held_up} {why}."
 
     @property
     @abstractmethod
