@@ -194,3 +194,27 @@ def test_a_resume_s_correction_keeps_what_the_first_attempt_read_from_the_system
     world.save(with_set_up(set_up.replace("WORD", "right"), step, undo))
     assert world.approved("resume", run, "--amend", "--redo", "only").code == 0
     assert (world.approved("rollback", run).code, world.app) == (0, APP)
+
+
+def test_an_added_step_may_bring_its_own_snapshot(world):
+    world.save([*books.head(version=2), *FIRST, *NEEDS_A_LABEL])
+    run = world.apply().json["run"]
+    snapshot = "%%snapshot marks\n{'made': Path('made').exists()}"
+    body = "Path('made').touch()\nwrite('only', {**read(), 'label': 'blue'})"
+    undo = "Path('made').unlink()\nwrite('undo only', {**read(), 'label': 'red'})"
+    added = books.step(body, "--changes marks --changes conf.label", rollback=undo)
+    world.save([*books.head(version=2), snapshot, *FIRST, *added, *NEEDS_A_LABEL])
+    resumed = world.approved("resume", run, "--amend")
+    assert (resumed.code, "marks.made: False → True" in world.cli("status", resumed.json["run"]).out) == (0, True)
+    assert "- marks" not in world.cli("rollback", run).out
+    assert (world.approved("rollback", run).code, world.app, (world.folder / "made").exists()) == (0, APP, False)
+
+
+def test_a_rollback_says_so_if_it_passes_over_an_edit(world):
+    world.save(books.TWO_STEPS)
+    run = world.apply().json["run"]
+    assert "edited" not in world.cli("rollback", run, "--step", "first").out
+    world.save([*books.TWO_STEPS[:-1], books.SECOND[2] + "  # corrected"])
+    plain = " ".join(world.cli("rollback", run).out.split())
+    assert f"(rollback second), use this instead: nbgate rollback {run} --amend" in plain
+    assert "rollback of second will not run" in world.cli("rollback", run, "--step", "first", "--amend").out

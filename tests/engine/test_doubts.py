@@ -159,7 +159,10 @@ def test_a_doubted_rollback_can_be_corrected_and_run_again(world, version):
     world.save([*books.head(version=version), SERVED[0], SERVED[1] + "  # 80 is the baseline", SERVED[2]])
     run = world.apply().json["run"]
     doubted = world.approved("rollback", run).json
-    assert all("may still be in effect" in text for text in records(world, run))
+    assert all(
+        "may still be in effect" in text and "back (not proved)" in text.replace("\\", "")
+        for text in records(world, run)
+    )
     world.save([*world.cells[:-1], SERVED[2] + "\nPath('served').write_text('80')"])
     again = shlex.split(doubted["next"][-1])[1:] if version == 2 else ["rollback", run, "--amend"]
     assert (world.approved(*again).code, (world.folder / "served").read_text()) == (0, "80")
@@ -199,3 +202,21 @@ def test_a_review_is_asked_for_once(world):
     assert world.approved("rollback", answer["run"], "--step", "first").code == 0
     assert world.approved("resume", answer["run"]).code == 0
     assert all(UNMOVED in text for text in records(world))
+
+
+def test_a_corrected_cell_runs_again_with_the_rest_of_the_rollback(world):
+    (world.folder / "served").write_text("80")
+    world.save([*books.head(version=2), *FIRST[:2], "%%rollback first\n1 / 0", *SERVED])
+    run = world.apply().json["run"]
+    assert "edit: rolled back, but not proved" in world.approved("rollback", run).err
+    world.save([*books.head(version=2), *FIRST, *SERVED[:2], SERVED[2] + "\nPath('served').write_text('80')"])
+    undone = world.approved("rollback", run, "--amend")
+    assert (undone.code, world.app, (world.folder / "served").read_text()) == (0, books.APP, "80")
+    assert "not proved" not in undone.err
+
+
+def test_a_card_does_not_take_unseeing_snapshots_for_a_sign_that_a_step_is_undone(world):
+    world.save([*books.head(), *books.step("Path('granted').touch()", rollback="1 / 0")])
+    run = world.apply().json["run"]
+    world.approved("rollback", run)
+    assert "cannot tell whether it is undone" in " ".join(world.cli("rollback", run).out.split())

@@ -99,7 +99,7 @@ def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: li
     reserved = ev.Reserved(
         step.id, grant.id, seen.readings, variables=variables, locks=locks, targets=way_back, for_proof=for_proof
     )
-    set_baseline(session, outcome.first_baseline(session.run, step.id) or seen.snapshots)
+    set_baseline(session, outcome.first_baseline(session.run, step.id, seen.snapshots))
     session.stop_if_interrupted(step.cell)
     with session.refusals_end_the_run(step.cell):
         lifecycle.reserve(session.journal, reserved, subject.look_is_fresh)

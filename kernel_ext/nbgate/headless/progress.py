@@ -202,7 +202,8 @@ class _StepLines:
 
     def _say_the_end(self, step: StepState) -> None:
         polls = [parts.polling(one) for one in step.verified.values() if one.attempts > 1]
-        if self._shares_a_bar(step) and step.status is StepStatus.VERIFIED and not polls:
+        in_doubt = self.run.undoes and step.measured and (step.measured.caveat or step.measured.doubts)
+        if self._shares_a_bar(step) and step.status is StepStatus.VERIFIED and not (polls or in_doubt):
             self._items.append(step)
             if self._ends_its_step(step):
                 self._say_the_items()
@@ -211,9 +212,10 @@ class _StepLines:
         status = outcome.step_status(self.run, step)
         took = [show_duration(step.ms / 1000)] if step.ms else []  # Else it did not run, or nobody saw it end.
         details = "; ".join([*took, *(f"its verification {poll}" for poll in polls)])
-        self._terminal.say(
-            self._head(step), f"{status} ({details})" if details else status, parts.STEP_TONES.get(status, Tone.PLAIN)
-        )
+        words, tone = str(status), parts.STEP_TONES.get(status, Tone.PLAIN)
+        if in_doubt:
+            words, tone = f"{status}, but not proved", Tone.WARN
+        self._terminal.say(self._head(step), f"{words} ({details})" if details else words, tone)
 
     def _ends_its_step(self, item: StepState) -> bool:
         group = group_of(item.id)

@@ -328,6 +328,7 @@ def _link_to(run: Run) -> ev.Linked:
         unproved=tuple(outcome.unproved(run)),
         overwrote=tuple(outcome.overwrote(run)),
         doubts=tuple(outcome.open_doubts(run)),
+        in_doubt=outcome.undone_in_doubt(run),
     )
 
 

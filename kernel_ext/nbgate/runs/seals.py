@@ -47,7 +47,7 @@ def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:
     if earlier.undoes or not later.undoes or earlier.brief.fingerprint == later.brief.fingerprint:
         return ()
     pairs = amendments.corrected_rollbacks(stored_plan(home, earlier), stored_plan(home, later))
-    return tuple(Correction(cell_digest(old).source, cell_digest(new).source) for old, new in pairs)
+    return tuple(Correction(cell_digest(old).source, cell_digest(new).source) for old, new in pairs.values())
 
 
 def note_opener(home: Home, run_id: str) -> None:

@@ -23,6 +23,7 @@ from nbgate.core.values.text import count
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
+NOT_PROVED = " (not proved)"
 SPOILED = "no longer verifying"  # Shown in the place of a finished step's status.
 STEP_TONES: dict[str, Tone] = {
     SPOILED: Tone.BAD,
@@ -100,6 +101,8 @@ def tone(run: Run) -> Tone:
 def disposition(run: Run) -> str:
     """Say what has become of the change, in a way that credits this run with no other run's work."""
     words = str(outcome.disposition(run))
+    if words == Disposition.ROLLED_BACK and outcome.undone_in_doubt(run):
+        words += NOT_PROVED
     if run.links and not run.abandoned:
         last = run.links[-1]
         words += f" {'after' if last.disposition is Disposition.ABANDONED else 'since'} {last.kind} {last.run}"

@@ -200,6 +200,8 @@ def proofs(step: StepState) -> str:
             sentences.append(f"It {parts.polling(after)}.")
         if before:
             sentences.append(f"It {'passed' if before.passed else 'failed'} before the step.")
+        elif after and after.passed and step.outline.retry:
+            sentences.append("This was not the step's first attempt. The run that made that says how it went before.")
         elif after and after.passed:
             sentences.append("It was not run before the step.")
         lines.append(" ".join(sentences))

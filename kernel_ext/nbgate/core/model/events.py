@@ -434,6 +434,7 @@ class Linked(Tagged, frozen=True):
     unproved: tuple[str, ...] = ()  # The steps that count as rolled back without a proof.
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which the chain's rollbacks changed what others had changed.
     doubts: tuple[str, ...] = ()  # The open items about the chain's steps, as the later run has them.
+    in_doubt: bool = False  # Whether one of them is about a rollback.
 
     @property
     def ending(self) -> str:

@@ -61,7 +61,9 @@ def rollback_goal(
     theirs: set[KeyPath] = set()
     for undone, footprint in undoing:
         tries, within = then(undone, now, now), compare.patterns(footprint) + list(undone.strays)
-        own, others = own_and_others(touching(compare.between(now, undone.baseline, load), within), tries, load)
+        taken = {one.name for one in undone.baseline}  # An amendment may have added a snapshot since.
+        to_baseline = compare.between([one for one in now if one.name in taken], undone.baseline, load)
+        own, others = own_and_others(touching(to_baseline, within), tries, load)
         touched = [edits.shown(path) for path in _own_edits(tries, load)[0]]
         decided = touching(touching(goal, within), [*touched, *(change.path for change in own)])
         goal = [*own, *outside(goal, [change.path for change in decided])]

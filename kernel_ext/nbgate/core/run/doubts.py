@@ -1,6 +1,6 @@
 """What a verified step leaves in doubt. Each doubt is an open item, and an unproved step needs a person's word."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from nbgate.core.model.records import NO_CELL, PROOF, Obligation, Progress, StepStatus
 from nbgate.core.runbook.items import group_of, listed
@@ -44,14 +44,15 @@ def awaiting_review(chain: Iterable[Progress], *, undoing: bool = False) -> list
     return [one.step for one in chain if one.needs_review and one.status is status]
 
 
-def to_undo_again(chain: Mapping[str, Progress], only: str) -> list[str]:
+def to_undo_again(chain: Mapping[str, Progress], only: str, corrected: Collection[str]) -> list[str]:
     """Return the undone steps that a rollback takes up again, since the first one is in doubt.
 
-    They are those that `only` names; without it, all of them once nothing else is left to undo.
+    They are those that `only` names. Without it they are those whose rollback cell is `corrected`, or all of them
+    once nothing else is left to undo.
     """
     undone = [one for one in chain.values() if one.status is StepStatus.ROLLED_BACK]
     if not only and len(undone) < len(chain):
-        return []
+        undone = [one for one in undone if group_of(one.step) in corrected]
     return [one.step for one in undone if (one.doubts or one.unproved) and only in ("", one.step, group_of(one.step))]
 
 

@@ -132,7 +132,9 @@ def to_resolve(run: Run) -> list[NextCommand]:
         if only and run.started and outcome.remaining(run):
             commands.append(NextCommand("rollback", (run.root, *only)))
         commands.append(NextCommand("rollback", (run.root,)))
-        if run.undoes and run.failure and run.failure.cause is Cause.STEP:  # The cell itself failed.
+        if (
+            run.undoes and run.failure and run.failure.cause in (Cause.STEP, Cause.NOT_RESTORED)
+        ):  # The cell may be wrong.
             commands.append(NextCommand("rollback", (run.root, *only, "--amend")))
     elif run.current and not run.undoes:  # A later step that is irreversible may have been applied before it.
         commands += _to_undo(run, run.current.id)

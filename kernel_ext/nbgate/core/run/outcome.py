@@ -1,6 +1,7 @@
 """What a run's state means to people and pipelines: progress, disposition and exit code."""
 
 import itertools
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -173,7 +174,7 @@ def _attempted(run: Run, step: StepState, status: StepStatus, before: Progress |
     failed = status is not StepStatus.VERIFIED
     return replace(
         attempt,
-        baseline=earlier.baseline,
+        baseline=first_baseline(run, step.id, step.baseline),
         found_applied=earlier.found_applied,
         for_proof=tuple({one.name: one for one in (*step.for_proof, *earlier.for_proof)}.values()),
         strays=attempt.strays if measured else earlier.strays,
@@ -211,10 +212,11 @@ def left_unsettled(run: Run) -> dict[str, Progress]:
     return {one.step: one for one in unsettled if one.step not in started}
 
 
-def first_baseline(run: Run, step: str) -> tuple[Reading, ...]:
-    """Return the baseline of an earlier attempt at this step, or nothing."""
+def first_baseline(run: Run, step: str, now: Sequence[Reading]) -> tuple[Reading, ...]:
+    """Return the baseline of the first attempt at this step. `now` gives the snapshots that no earlier one took."""
     earlier = earlier_attempt(run, step)
-    return earlier.baseline if earlier else ()
+    first = {one.name: one for one in earlier.baseline} if earlier else {}
+    return (*first.values(), *(one for one in now if one.name not in first))
 
 
 def begun_lists(run: Run) -> tuple[Expanded, ...]:
@@ -237,6 +239,13 @@ def completed(run: Run) -> list[str]:
 def unproved(run: Run) -> dict[str, str]:
     """Return the chain's steps that count as rolled back without a proof, each with the reason."""
     return {name: one.unproved for name, one in progress(run).items() if one.unproved}
+
+
+def undone_in_doubt(run: Run) -> bool:
+    """Tell whether a change that counts as rolled back has a step of which that is not proved."""
+    if run.links:
+        return run.links[-1].in_doubt
+    return any(one.unproved or one.doubts for one in progress(run).values() if one.status is StepStatus.ROLLED_BACK)
 
 
 def open_doubts(run: Run) -> list[str]:

@@ -62,7 +62,7 @@ def with_doubts(run: Run, measured: Measured, load: compare.Load, *, demands_pro
     unmoved = bool(footprint) and not measured.diff
     if footprint and earlier:  # Its diff may hold what others did between the attempts, and what lies outside.
         tries = _attempts_until(outcome.progress(run)[measured.step], measured.snapshots)
-        in_all = compare.between(earlier.baseline, measured.snapshots, load)
+        in_all = compare.between(baseline(run, measured.step), measured.snapshots, load)
         its_own = [change for made in attempts.one_by_one(tries, load) for change in made]
         unmoved = not all(touching(changes, compare.patterns(footprint)) for changes in (in_all, its_own))
     seen_to_fail = state.seen_failing or state.refuted or bool(earlier and (earlier.seen_failing or earlier.refuted))
@@ -172,7 +172,7 @@ def _under(heading: str, changes: Sequence[Change]) -> tuple[str, ...]:
 
 def baseline(run: Run, step: str) -> tuple[Reading, ...]:
     """Return a started step's baseline. One that an earlier run of the chain started keeps that first baseline."""
-    return outcome.first_baseline(run, step) or run.steps[step].baseline
+    return outcome.first_baseline(run, step, run.steps[step].baseline)
 
 
 def verifications_to_ask(run: Run, measured: Measured, step: Step, load: compare.Load) -> Sequence[PlanCell] | None:

@@ -101,8 +101,12 @@ def _reads_the_same(old: PlanCell, new: PlanCell) -> bool:
 
 def newly_ignored(old: Plan, new: Plan) -> list[str]:
     """Name each snapshot that an amendment compares less of, with the options that it has now."""
-    pairs = zip(old.snapshots, new.snapshots, strict=True)
-    return [f"snapshot {now.header.without_comment()}" for was, now in pairs if was.header != now.header]
+    was = {cell.name: cell.header for cell in old.snapshots}
+    return [
+        f"snapshot {now.header.without_comment()}"
+        for now in new.snapshots
+        if was.get(now.name, now.header) != now.header
+    ]
 
 
 def _faults(
@@ -115,10 +119,12 @@ def _faults(
 
     if old.contract.id != new.contract.id:
         yield f"the runbook's id is no longer {old.contract.id}"
-    if len(old.snapshots) != len(new.snapshots) or not all(map(_reads_the_same, old.snapshots, new.snapshots)):
+    snapshots = {cell.name: cell for cell in new.snapshots}
+    kept = [_reads_the_same(cell, snapshots.pop(cell.name)) for cell in old.snapshots if cell.name in snapshots]
+    if len(kept) < len(old.snapshots) or not all(kept) or any(cell.header.target for cell in snapshots.values()):
         yield (
-            "the snapshot cells have changed, and their baselines could not be compared. Only --ignore, --ignore-lines "
-            "or --volatile may be added, and not to a --target"
+            "the snapshot cells have changed, and their baselines could not be compared. A snapshot that is no "
+            "--target may be added, or be given --ignore, --ignore-lines or --volatile"
         )
     if sources(old.having(Role.HEALTH)) != sources(new.having(Role.HEALTH)):
         yield "the health cells have changed, and their baselines could not be compared"
@@ -160,12 +166,18 @@ def _faults(
             yield f"the footprint of step {name} has changed, and what the step did is judged by the first one"
 
 
-def corrected_rollbacks(old: Plan, new: Plan) -> list[tuple[Cell, Cell]]:
-    """Return each rollback cell of the old plan that the new one has changed, with its new form."""
-    pairs = (
-        (step.rollback, new.declared[name].rollback) for name, step in old.declared.items() if name in new.declared
-    )
-    return [(was.cell, now.cell) for was, now in pairs if was and now and was.cell.source != now.cell.source]
+def corrected_rollbacks(old: Plan, new: Plan) -> dict[str, tuple[Cell, Cell]]:
+    """Return, by step, each rollback cell of the old plan that the new one has changed, with its new form."""
+    pairs = {
+        name: (step.rollback, new.declared[name].rollback)
+        for name, step in old.declared.items()
+        if name in new.declared
+    }
+    return {
+        name: (was.cell, now.cell)
+        for name, (was, now) in pairs.items()
+        if was and now and was.cell.source != now.cell.source
+    }
 
 
 def lost_variables(

@@ -1,12 +1,17 @@
 """What an approver is told about an edit that may not do what it seems to: to a step, a parameter or a variable."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from nbgate.core.errors import BadInput
 from nbgate.core.model.records import Kind, Notice, Proposal
 from nbgate.core.run import compare, next_commands
+from nbgate.core.runbook.amendments import corrected_rollbacks
 from nbgate.core.runbook.corrections import corrections
+from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.values.diff import describe, text_diff
 from nbgate.engine.session import Session
+from nbgate.files import read_notebook
 from nbgate.runs import openings
 from nbgate.runs.seals import stored_plan
 
@@ -57,6 +62,33 @@ def for_corrections(session: Session, proposals: Sequence[Proposal]) -> Iterator
             f"has changed. For another value, assign {name} in the rollback cell."
         )
         yield Notice(f"The amendment does not change {name}", text)
+
+
+def for_rollback_cells(session: Session) -> Iterator[Notice]:
+    """Yield a warning for an edit that this rollback will not run: one that was not taken, or is to another cell."""
+    run = session.run
+    if not run.undoes or run.started:
+        return
+    if run.opened.amendment:
+        old = stored_plan(session.home, session.journal.state_of(run.brief.parent))
+        to_undo, chain = set(map(group_of, run.steps)), {group_of(one.step) for one in run.opened.inherited}
+        if idle := [name for name in corrected_rollbacks(old, session.plan) if name in chain - to_undo]:
+            yield Notice(
+                f"The edit to the rollback of {listed(idle)} will not run", "This run does not undo that step."
+            )
+    elif edited := _edited_in_the_file(session):
+        amend = session.home.wording.text(next_commands.repeat(run, amend=True))
+        text = f"This runs the cells that the run had. To take the file's {listed(edited)}, use this instead: {amend}"
+        yield Notice("The runbook has been edited since the run", text)
+
+
+def _edited_in_the_file(session: Session) -> list[str]:
+    """Name the cells of this rollback that the saved runbook no longer has, if that can be read."""
+    try:
+        saved = {cell.source for cell in read_notebook(Path(session.run.opened.path)).cells}
+    except BadInput:
+        return []  # A rollback needs only the ledger.
+    return [cell.label for cell in session.program.required if cell.cell.source not in saved]
 
 
 def _last_executed(session: Session, step: str) -> Proposal | None:

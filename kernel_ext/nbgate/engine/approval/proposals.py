@@ -103,6 +103,7 @@ async def draw_up(session: Session, steps: Sequence[Step], again: VerifiedAgain,
         *momentary,
         *edit_notices.for_request(session, proposals),
         *edit_notices.for_corrections(session, proposals),
+        *edit_notices.for_rollback_cells(session),
         *lint_notices.for_request(session, steps),
         *rollback_notices.for_request(session, proposals, seen),
     ]

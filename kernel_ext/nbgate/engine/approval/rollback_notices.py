@@ -83,7 +83,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
     if staying and (shared := outside(rest, [one.path for one in (*goal, *others, *earlier, *exposed)])):
         text = "This may stay. A rollback cell that writes back all of its baseline undoes it too (baseline → now)."
         notices.append(Notice("Other changes in the same footprint", text, describe(shared), warning=False))
-    text = "" if goal else "What it is to put back equals the baseline already."
+    text = "" if goal else "As far as the snapshots show, what it is to put back equals the baseline already."
     built_on = staying and any(compare.moved(step.after, seen.snapshots) for step, _ in undoing[:1])
     if goal and (others or earlier or built_on):
         text = _OTHERS_MAY_STAY
@@ -125,11 +125,15 @@ def _undone_already(
     is_back = not attempts.still_changed(step, footprint, now, session.home.vault.shown)
     if last.undoes and step.step in last.steps:
         title = f"The rollback of step {step.step} has run before"
-        text = "What it changed equals the baseline now." if is_back else "Some or all of it may be done."
+        text = "Some or all of it may be done."
+        if is_back and compare.between(step.baseline, step.after, session.home.vault.shown):
+            text = "What the snapshots saw it change equals the baseline now. They show nothing else."
+        elif is_back:
+            text = "No snapshot saw the step change anything, so they cannot tell whether it is undone."
     elif is_back:
         title, text = (
             f"Step {step.step} may have changed nothing",
-            "Nothing that it changed differs from the baseline now.",
+            "Nothing that the snapshots saw it change differs from the baseline now.",
         )
     else:
         return []
@@ -138,7 +142,7 @@ def _undone_already(
     )
     if last.closeout.not_restored == step.step and not last.links:  # Only the chain's last run can be attested to.
         accept = NextCommand("attest", (last.id, step.step, "--reason", "why it may count as undone"))
-        text += f" Or accept the step as undone: {session.home.wording.text(accept)}"
+        text += f" Or, if you have seen that it is undone, accept the step: {session.home.wording.text(accept)}"
     return [Notice(title, text)]
 
 

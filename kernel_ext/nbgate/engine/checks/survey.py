@@ -49,7 +49,7 @@ async def survey(session: Session, step: Step, *, again: bool, conditions: Seque
     approver has demanded as well.
     """
     snapshots = await _snapshots(session, step)
-    set_baseline(session, outcome.first_baseline(session.run, step.id) or snapshots)
+    set_baseline(session, outcome.first_baseline(session.run, step.id, snapshots))
     _require_clean_workspace(session, step)
     results = await _checks(session, step, conditions, again=again)
     previews = await _previews(session, step, again=again)
