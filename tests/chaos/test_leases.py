@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import time
 from types import SimpleNamespace
 from unittest import mock
@@ -89,7 +90,6 @@ def test_a_busy_executor_lives_and_one_that_wakes_after_a_resume_is_ended(world,
     card = world.cli("show", grant.id).out
     assert ("may still be alive" in card, str(kernel.pid) in card) == (True, True)
 
-    (world.folder / "go").touch()
     wake(family)
     assert (world.finish(runner).code, runs(kernel), runs(program), world.effects) == (13, False, False, ["first"])
     assert "it was killed in step first" in world.state(run).notes[-1].text
@@ -121,9 +121,8 @@ def test_an_executor_that_slept_and_cannot_reach_the_ledger_is_ended(world, rest
     run, family = world.state().id, freeze_the_machine(world, runner)
     restartable.stop()
     time.sleep(LEASE / 2)
-    (world.folder / "go").touch()
     wake(family)
-    until(lambda: not (runs(kernel) or runs(program)))
+    until(lambda: not (runs(kernel) or runs(program)), 20)
     world.finish(runner)
     restartable.start()
     assert (world.cli("status", run, "--json").json["status"], world.effects) == ("BLOCKED", [])
@@ -176,7 +175,8 @@ def test_a_step_that_was_given_up_just_after_its_reservation_does_not_run(world,
     assert (world.approved("resume", run.id).code, world.effects) == (0, ["first"])
 
 
-def test_an_answer_from_before_a_sleep_does_not_let_the_step_go_on(world, monkeypatch):
+@pytest.mark.parametrize("sleeps", ["as it starts", "just after an answer"])
+def test_the_sentry_misses_no_sleep(world, monkeypatch, sleeps):
     monkeypatch.setenv("NBGATE_LEDGER", world.home.address)
     clock, processes = SimpleNamespace(now=100.0), mock.Mock()
     monkeypatch.setattr(sentry, "time", SimpleNamespace(time=lambda: clock.now, sleep=time.sleep))
@@ -187,12 +187,27 @@ def test_an_answer_from_before_a_sleep_does_not_let_the_step_go_on(world, monkey
         clock.now += 100
         return False
 
-    watching = sentry.Sentry("R-1", os.getpid(), 60)
-    watching._step, watching._is_given_up, watching._listen = "first", answered_and_then_asleep, lambda _: True
+    watching = sentry.Sentry("R-1", os.getpid(), 60, since=0 if sleeps == "as it starts" else clock.now)
+    watching._is_given_up = answered_and_then_asleep
+    watching._listen = lambda _: setattr(watching, "_step", "first") or True  # It has not heard of the step yet.
     watching._keep_asking, watching._record_the_end = lambda: None, lambda **_: None
-    watching._round()
+    if sleeps == "just after an answer":
+        watching._round()
+    assert not processes.kill.called
     watching._round()
     assert processes.kill.call_count == 1
+
+
+def test_a_step_that_learns_that_it_was_stopped_waits_for_the_sentry(world):
+    ledger, handler = world.home.ledger, signal.getsignal(signal.SIGCONT)
+    world.cleanups.append(lambda: signal.signal(signal.SIGCONT, handler))
+    shorten_leases(world, 3600)  # No beat is due in this test.
+    leases.take(ledger, "R-1")
+    first, heartbeat = ledger.lease("R-1").beat, Heartbeat(world.home, "R-1")
+    world.cleanups.append(heartbeat.end)
+    with heartbeat.guarding("first"):
+        signal.raise_signal(signal.SIGCONT)
+        assert ledger.lease("R-1").beat > first
 
 
 def test_the_beats_go_on_if_the_sentry_cannot_start(world, monkeypatch):

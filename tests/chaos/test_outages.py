@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -205,7 +206,7 @@ def test_a_look_that_outlasts_an_idle_connection_still_counts(world, journal):
 
 def test_after_a_sleep_the_sentry_does_not_wait_on_its_old_connection(world, journal, monkeypatch):
     monkeypatch.setenv("NBGATE_LEDGER", world.home.address)
-    sentry = Sentry(journal.id, os.getpid(), 60)
+    sentry = Sentry(journal.id, os.getpid(), 60, time.time())
     assert sentry._is_given_up(beat=True) is False
     world.cleanups.append(sentry._ledger.close)
     backend = psutil.Process(sentry._ledger._db.info.backend_pid)

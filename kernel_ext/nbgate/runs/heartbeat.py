@@ -28,7 +28,7 @@ class Heartbeat:
         _beating.append(self)
 
     def _start(self) -> None:
-        arguments = [self.run, str(self._owner), str(self._home.ledger.lease_seconds)]
+        arguments = [self.run, str(self._owner), str(self._home.ledger.lease_seconds), str(time.time())]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "nbgate.runs.sentry", *arguments],
             stdin=subprocess.PIPE,

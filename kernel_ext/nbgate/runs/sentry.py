@@ -26,8 +26,8 @@ _RETRY_SECONDS = 0.5
 class _SleepWatch:
     """Measures how long the machine, or the kernel alone, has stood still. A slow ledger does not count as that."""
 
-    def __init__(self, tick_seconds: float) -> None:
-        self._ticked_at = time.time()  # This clock goes on while the machine sleeps.
+    def __init__(self, tick_seconds: float, since: float) -> None:
+        self._ticked_at = since  # By `time.time`, which goes on while the machine sleeps.
         self._longest = 0.0
         self._stopped_at: float | None = None
         self._mutex = threading.RLock()
@@ -56,16 +56,16 @@ class _SleepWatch:
 
 
 class Sentry:
-    """Watches over one run of one kernel."""
+    """Watches over one run of one kernel, from the moment `since`: the machine may sleep while this process starts."""
 
-    def __init__(self, run: str, kernel: int, lease_seconds: float) -> None:
+    def __init__(self, run: str, kernel: int, lease_seconds: float, since: float) -> None:
         self._run, self._kernel, self._lease_seconds = run, kernel, lease_seconds
         self._beat_seconds = lease_seconds / BEATS_PER_LEASE
         self._address = os.environ["NBGATE_LEDGER"]
         self._ledger: Ledger | None = None
         self._step, self._began = "", 0.0
         self._unread, self._questions = b"", 0
-        self._sleep = _SleepWatch(self._beat_seconds)
+        self._sleep = _SleepWatch(self._beat_seconds, since)
 
     def serve(self) -> None:
         """Beat until the kernel is gone."""
@@ -103,6 +103,7 @@ class Sentry:
         if is_stopped := suspension.is_stopped(self._kernel):
             self._sleep.note_stopped()
         has_slept = not is_stopped and self._sleep.take_longest() > self._lease_seconds / 2
+        self._listen(0)  # A step may have begun since it last listened, and before that sleep.
         with contextlib.closing(StepProcesses(self._kernel, self._began)) as processes:
             if self._step and has_slept:
                 processes.hold()
@@ -168,4 +169,4 @@ class Sentry:
 
 
 if __name__ == "__main__":
-    Sentry(sys.argv[1], int(sys.argv[2]), float(sys.argv[3])).serve()
+    Sentry(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), float(sys.argv[4])).serve()
