@@ -9,13 +9,15 @@ from typing import cast
 
 from nbgate.core.code import bash, braces, python
 from nbgate.core.model.records import Role
-from nbgate.core.runbook import lint_before, lint_names, lint_traps
+from nbgate.core.runbook import lint_names
 from nbgate.core.runbook.build import Finding, build_plan
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.headers import CHANGING, MAGICS, NOT_CODE, TESTING, Header
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.permissions import Permissions
 from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.traps import before
+from nbgate.core.runbook.traps import shell as shell_traps
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.tiers import UNKNOWN_WORD, Rules, Tier, classify_shell
 from nbgate.core.tiers.cells import Reader
@@ -32,7 +34,7 @@ def lint(
     to_python: python.ToPython,
     rules: Rules,
     version: int = 0,
-    read: lint_traps.ReadFile = lambda _: "",
+    read: shell_traps.ReadFile = lambda _: "",
 ) -> tuple[Plan, list[Finding]]:
     """Return the notebook's plan, and every finding about it in the order of the cells.
 
@@ -66,7 +68,7 @@ def lint(
     return plan, sorted(findings, key=lambda finding: finding.cell or 0)
 
 
-def likely_mistakes(plan: Plan, to_python: python.ToPython, rules: Rules, read: lint_traps.ReadFile) -> list[Finding]:
+def likely_mistakes(plan: Plan, to_python: python.ToPython, rules: Rules, read: shell_traps.ReadFile) -> list[Finding]:
     """Return the findings that an approver is told of too, in the order of the cells. Each must be valid Python."""
     scope = Scope()
     findings = [
@@ -75,7 +77,7 @@ def likely_mistakes(plan: Plan, to_python: python.ToPython, rules: Rules, read: 
         if cell.role not in NOT_CODE
         for notice in dict.fromkeys(_notices(cell, to_python, scope))
     ]
-    findings += [*lint_traps.findings(plan, to_python, rules, read), *lint_before.findings(plan, to_python)]
+    findings += [*shell_traps.findings(plan, to_python, rules, read), *before.findings(plan, to_python)]
     return sorted(findings, key=lambda finding: finding.cell or 0)
 
 

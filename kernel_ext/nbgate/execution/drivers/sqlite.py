@@ -43,12 +43,7 @@ def hook(module: Any, judge: Judge) -> None:
     def connect(*arguments: Any, **options: Any) -> Any:
         if called_from(*OWN_TRAFFIC):
             return plain_connect(*arguments, **options)
-        given = list(arguments)
-        if len(given) > 5:
-            given[5] = with_mixin(given[5], Connection, outermost=False)
-        else:
-            options["factory"] = with_mixin(options.get("factory", Connection), Connection, outermost=False)
-        return plain_connect(*given, **options)
+        return transactions.connect_with(Connection, plain_connect, arguments, options)
 
     for owner in (module, module.dbapi2):
         for name, value in (("connect", connect), ("Connection", Connection), ("Cursor", Cursor)):

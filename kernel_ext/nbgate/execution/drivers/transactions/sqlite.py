@@ -18,6 +18,16 @@ _PlainCursor = sqlite3.Cursor
 _ROLLS_BACK = re.compile(r"(?i)\s*rollback\b(?!\s+(?:transaction\s+)?to\b)")
 
 
+def connect_with(mixin: type, connect: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Call `sqlite3.connect` so that the connection, of whatever class the caller asks for, has the mixin too."""
+    given = list(arguments)
+    if len(given) > 5:
+        given[5] = with_mixin(given[5], mixin, outermost=False)
+    else:
+        options = {**options, "factory": with_mixin(options.get("factory", mixin), mixin, outermost=False)}
+    return connect(*given, **options)
+
+
 def hook(module: Any, judge: object) -> None:
     """Have new connections watched. Those of the ledger and of IPython's history stay plain."""
     plain_connect = module.connect
@@ -26,12 +36,7 @@ def hook(module: Any, judge: object) -> None:
     def connect(*arguments: Any, **options: Any) -> Any:
         if Book.running is None or called_from(*OWN_TRAFFIC):
             return plain_connect(*arguments, **options)
-        given = list(arguments)
-        if len(given) > 5:
-            given[5] = with_mixin(given[5], Connection, outermost=False)
-        else:
-            options["factory"] = with_mixin(options.get("factory", Connection), Connection, outermost=False)
-        return plain_connect(*given, **options)
+        return connect_with(Connection, plain_connect, arguments, options)
 
     module.connect = module.dbapi2.connect = connect
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nbgate.core.runbook.lint_calls import Fate, Run
+from nbgate.core.runbook.traps.calls import Fate, Run
 from nbgate.core.tiers import UNKNOWN_WORD
 
 _REDIS = ("redis-cli", "valkey-cli", "keydb-cli")

@@ -10,13 +10,13 @@ from functools import cached_property
 from nbgate.core.code import python
 from nbgate.core.code.scripts import Form, Script, scripts
 from nbgate.core.model.records import Role
-from nbgate.core.runbook import lint_mends
 from nbgate.core.runbook.build import Finding
 from nbgate.core.runbook.headers import NOT_CODE, TESTING
-from nbgate.core.runbook.lint_calls import Fate, Run, only_passes_on, runs_in
-from nbgate.core.runbook.lint_lost import MAY_SET, lost_settings
-from nbgate.core.runbook.lint_programs import CLIENTS, PROGRAMS, Trap, always_answers, hidden_failure, unread_answer
 from nbgate.core.runbook.plan import Plan, PlanCell
+from nbgate.core.runbook.traps import mends
+from nbgate.core.runbook.traps.calls import Fate, Run, only_passes_on, runs_in
+from nbgate.core.runbook.traps.lost_settings import MAY_SET, lost_settings
+from nbgate.core.runbook.traps.programs import CLIENTS, PROGRAMS, Trap, always_answers, hidden_failure, unread_answer
 from nbgate.core.tiers import UNKNOWN_WORD, Rules
 from nbgate.core.tiers.python_values import Scope
 
@@ -82,7 +82,7 @@ class _Runbook:
                 if cell.role is not Role.OBSERVE and _MAY_RUN.search(script.written):
                     runs = (run for run in runs_in(script.bash, self.rules, CLIENTS) if run.program in PROGRAMS)
                     traps = [(run, trap) for run in runs for trap in self._traps(cell, script, run)]
-                    notices += lint_mends.notices(script, traps, self.rules)
+                    notices += mends.notices(script, traps, self.rules)
                 if MAY_SET.search(script.written):
                     later = [*own[at + 1 :], *(one for other, one in everywhere if other.number > cell.number)]
                     notices += lost_settings(script, later, self._kept, cell.role, above_steps=cell.number < first_step)

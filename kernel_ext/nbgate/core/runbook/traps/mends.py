@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nbgate.core.code.scripts import Form, Script
-from nbgate.core.runbook.lint_calls import Run, runs_in
-from nbgate.core.runbook.lint_programs import CLIENTS, Trap
+from nbgate.core.runbook.traps.calls import Run, runs_in
+from nbgate.core.runbook.traps.programs import CLIENTS, Trap
 from nbgate.core.tiers import Rules
 
 # These options work only as a program's first, so a new flag goes after them.

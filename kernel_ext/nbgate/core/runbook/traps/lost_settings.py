@@ -10,7 +10,7 @@ from nbgate.core.code import bash, braces
 from nbgate.core.code.scripts import Form, Script
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import TESTING
-from nbgate.core.runbook.lint_calls import PASSIVE
+from nbgate.core.runbook.traps.calls import PASSIVE
 from nbgate.core.tiers import UNKNOWN_WORD
 from nbgate.core.tiers.words import expand, source, value_of
 
