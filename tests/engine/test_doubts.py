@@ -40,6 +40,7 @@ def test_in_version_2_it_needs_a_review_and_the_doubt_outlives_that(world):
     answer = world.apply()
     assert (answer.code, answer.json["status"], world.effects) == (14, "NEEDS_REVIEW", ["only", "first"])
     assert world.cli("verify", world.record(), "--require-done").code == 20
+    assert ("only: verified, but not proved" in answer.err, "NOT PROVED" in world.record().read_text()) == (True, True)
     assert world.cli("attest", answer.json["run"], "proof:only").code == 11
     assert world.state().route == "NEEDS_REVIEW"
     assert follow(world, answer.json["next"][0]).json["status"] == "DONE"

@@ -149,10 +149,13 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan], ou
     proposal = grant.request.proposal_for(step.id)
     shell = "\n".join(f"{one.command}  (exit {one.status})" for one in commands)
     shown_status = f"{status}, already in effect" if step.adopted else status
+    tone = parts.STEP_TONES.get(status, Tone.PLAIN)
+    if parts.is_unproved(run, step):
+        shown_status, tone = f"{shown_status}, but not proved", Tone.WARN
     first = () if run.undoes else outcome.first_baseline(run, step.id, ())  # What "Changed" counts from.
     took = f", for {show_duration(step.ms / 1000)}" if step.ms else ""
     rows = facts(
-        ("Status", Text(shown_status, parts.STEP_TONES.get(status, Tone.PLAIN))),
+        ("Status", Text(shown_status, tone)),
         ("Approved by", parts.approver(grant)),
         ("Request", grant.id),
         ("Started", show_moment(step.started) + took if step.started else None),

@@ -202,7 +202,7 @@ class _StepLines:
 
     def _say_the_end(self, step: StepState) -> None:
         polls = [parts.polling(one) for one in step.verified.values() if one.attempts > 1]
-        in_doubt = self.run.undoes and step.measured and (step.measured.caveat or step.measured.doubts)
+        in_doubt = parts.is_unproved(self.run, step)
         if self._shares_a_bar(step) and step.status is StepStatus.VERIFIED and not (polls or in_doubt):
             self._items.append(step)
             if self._ends_its_step(step):

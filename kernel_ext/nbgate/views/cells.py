@@ -87,6 +87,11 @@ def measured_card(run: Run, step: StepState) -> Card:
         )
     if step.status is not StepStatus.VERIFIED:
         return Card(step.status.upper(), f"Step {step.id}", Tone.BAD, (rows,))
+    if measured and measured.doubts:
+        what = f"The rollback of step {step.id}" if run.undoes else f"Step {step.id}"
+        badge = "NOT PROVED" if run.undoes or measured.needs_review else "VERIFIED"
+        doubts = facts(("Open item", "\n".join(f"{text[0].upper()}{text[1:]}." for text in measured.doubts)))
+        return Card(badge, f"{what} ran, and leaves a doubt", Tone.WARN, (doubts, rows))
     if run.undoes:
         proved = "its changes are undone" if measured and measured.left else "the footprint equals its baseline again"
         return Card("ROLLED BACK", f"Step {step.id}: {proved}", Tone.GOOD, (rows,))

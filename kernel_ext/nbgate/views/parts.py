@@ -17,7 +17,7 @@ from nbgate.core.model.records import (
 )
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant
-from nbgate.core.run.machine import Run
+from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
@@ -109,6 +109,12 @@ def disposition(run: Run) -> str:
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
         return f"no step started; the change is {words}"
     return words
+
+
+def is_unproved(run: Run, step: StepState) -> bool:
+    """Tell whether a step, or its rollback, counts as done although nothing proves that."""
+    measured = step.measured
+    return bool(measured and (measured.caveat or measured.needs_review or (run.undoes and measured.doubts)))
 
 
 def polling(result: Result) -> str:

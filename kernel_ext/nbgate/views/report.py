@@ -177,6 +177,8 @@ def steps_table(run: Run) -> tuple[Block, ...]:
             if steps[0].adopted:
                 label += ", already in effect"
             status = Text(label, parts.STEP_TONES.get(state, Tone.PLAIN))
+            if parts.is_unproved(run, steps[0]):
+                status = Text(f"{label}, but not proved", Tone.WARN)
         ms, requests = sum(one.ms for one in steps), dict.fromkeys(one.request for one in steps if one.request)
         before = dict.fromkeys(one.run for name, one in earlier.items() if group_of(name) == group)
         here = [parts.approver(run.grants[one]) for one in requests]
