@@ -220,7 +220,8 @@ class Client:
         """Vouch for an obligation, or say why a failed health check, item or rollback proof may stand."""
         journal = actions.run_to_attest(self.home, run, name)
         actions.attest(journal, name, reason, key)
-        return self._standing(journal)
+        answer = self._standing(journal)
+        return replace(answer, next=tuple(next_commands.with_key(answer.next, key))) if key else answer
 
     def sign_off(self, run: str, reason: str = "", key: str = "") -> Answer:
         """Sign off a change that someone else ran."""

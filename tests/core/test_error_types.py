@@ -18,6 +18,7 @@ from nbgate.core.run.failures import error_type
         ("TimeoutError: timed out", "Transient"),
         ("OutOfMemoryError: command not allowed when used memory > 'maxmemory'.", "State conflict"),
         ("OSError: [Errno 28] No space left on device", "State conflict"),
+        ("a write was never committed: its connection was closed", "Validation"),
         ("exit status 1: kubectl wait --timeout=60s pod/web", "Validation"),
         ("exit status 2: timeout 5 ./migrate\nloading the schema: syntax error", "Validation"),
     ],

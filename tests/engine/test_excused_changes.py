@@ -195,3 +195,12 @@ def test_a_step_in_effect_is_not_said_to_have_its_check_run(world):
         True,
         False,
     )
+
+
+def test_the_summary_of_a_step_that_crashed_names_the_change_that_would_fail_its_resume(world):
+    world.save([*books.head(), *books.step("1 / 0", "--changes conf.workers")])
+    world.meanwhile.append(lambda: world.configure(port=443))
+    failed = world.apply()
+    assert "outside the footprint while step only ran (conf.port)" in " ".join(failed.err.split())
+    said = world.cli("attest", failed.json["run"], "only", "--reason", "a colleague's").out.splitlines()
+    assert (said[0], said[-1].startswith("Next: nbgate ")) == ("Recorded: your attestation to only.", True)

@@ -302,12 +302,16 @@ def test_the_address_in_a_secret_is_bound_and_its_password_is_not(world, source,
 def test_the_card_tells_a_secret_that_a_step_names_from_one_that_it_may_only_come_by(world):
     world.env["DB"] = "postgresql://app:s3cr3t-Zq81@db1/shop"
     lines = []
-    for body in ("len(url)", "!psql $DB"):
+    for body in ("len(url)", "!echo psql $DB"):
         world.save([*books.head("secrets:\n  url: {env: DB}\n", version=2), *books.step(body)])
         card = world.cli("plan", "tune.ipynb").out
         lines.append(card.partition("Secret url: ")[2].splitlines()[0])
     assert lines == ["host db1, database shop", "host db1, database shop (if the step uses it)"]
     assert "$DB: <secret url>\n" in card
+    world.apply()
+    assert world.cli("report", world.record(), "-o", "report.md").code == 0
+    went_to, _, also_bound = (world.folder / "report.md").read_text().partition("Also bound")
+    assert ("Secret url" in went_to, "Secret url" in also_bound) == (False, True)
 
 
 @pytest.mark.parametrize(

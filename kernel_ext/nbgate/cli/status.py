@@ -8,6 +8,7 @@ from nbgate.core.times import show_moment
 from nbgate.core.wording import NextCommand
 from nbgate.views import parts
 from nbgate.views.report import status_card
+from nbgate.views.summary import summary_card
 
 
 def _report(answer: Answer, as_json: bool) -> None:
@@ -20,6 +21,20 @@ def _report(answer: Answer, as_json: bool) -> None:
         console.say(f"\nNotebook: {answer.notebook}")
     if answer.carried_on_by:
         console.say(invocation.wording().with_next(f"\n{answer.reason}", answer.next))
+
+
+def _confirm(what: str, answer: Answer, as_json: bool) -> None:
+    """Say what has been recorded, and in short how the run stands now."""
+    run = answer.state
+    if as_json or not (run and run.stop):
+        _report(answer, as_json)
+        return
+    console.say(f"Recorded: {what}\n")
+    console.show(summary_card(run, with_output=False))
+    if answer.notebook:
+        console.say(f"Notebook: {answer.notebook}")
+    console.say(f"Full report: {invocation.word('status', run.id)}")
+    console.say_next(answer.next)
 
 
 @click.command()
@@ -55,7 +70,7 @@ def status(prefix: str | None, as_json: bool) -> None:
 @console.json_option
 def close(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Leave an unresolved run as it is, and release its locks."""
-    _report(invocation.client().close(prefix, reason, key), as_json)
+    _confirm("the run is closed, and its locks are released.", invocation.client().close(prefix, reason, key), as_json)
 
 
 @click.command()
@@ -77,7 +92,7 @@ def pause(prefix: str, reason: str, key: str, as_json: bool) -> None:
 @console.json_option
 def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None:
     """Vouch for a %%manual cell, or say why a failed health check, footprint or rollback proof may stand."""
-    _report(invocation.client().attest(prefix, name, reason, key), as_json)
+    _confirm(f"your attestation to {name}.", invocation.client().attest(prefix, name, reason, key), as_json)
 
 
 @click.command()
@@ -88,4 +103,4 @@ def attest(prefix: str, name: str, reason: str, key: str, as_json: bool) -> None
 @console.json_option
 def signoff(prefix: str, reason: str, key: str, as_json: bool) -> None:
     """Sign off a change that someone else ran."""
-    _report(invocation.client().sign_off(prefix, reason, key), as_json)
+    _confirm("your sign-off.", invocation.client().sign_off(prefix, reason, key), as_json)

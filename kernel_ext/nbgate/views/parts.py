@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from nbgate.core.model.events import Decided, Measured
 from nbgate.core.model.records import (
     NOTHING_SET,
+    PERHAPS_USED,
     SECRET,
     Brief,
     Disposition,
@@ -70,11 +71,18 @@ def readings(several: Iterable[Reading]) -> Code | None:
 
 def targets(several: Iterable[Reading]) -> Code | None:
     """Draw where a step goes by default, and the environment variables that it reads."""
-    shown = (one for one in several if one.kind is Kind.TARGET and one.text != NOTHING_SET)
+    known = (one for one in several if one.kind is Kind.TARGET and one.text != NOTHING_SET)
+    shown = (one for one in known if not one.text.endswith(PERHAPS_USED))
     lines = [f"{one.name}: {one.text}{' (not compared)' if one.volatile and not one.advisory else ''}" for one in shown]
     if any(not line.startswith(("$", SECRET)) for line in lines):
         lines.append("A program's defaults give way to what its command, or a URL, names.")
     return Code("\n".join(lines)) if lines else None
+
+
+def within_reach(several: Iterable[Reading]) -> Code | None:
+    """Draw the addresses in secrets that a step does not name. They are bound, since it could still come by them."""
+    found = (one for one in several if one.kind is Kind.TARGET and one.text.endswith(PERHAPS_USED))
+    return Code(text) if (text := "\n".join(f"{one.name}: {one.text}" for one in found)) else None
 
 
 def tools(several: Iterable[Reading]) -> str:

@@ -207,6 +207,7 @@ def _step_section(proposals: list[Proposal], request: Request) -> Section:
         ("Calls", calls),
         ("Shell lines", shell),
         ("Reads", Code("\n".join(reads)) if reads else None),
+        ("Also bound", parts.within_reach(step.readings)),
         ("Files", parts.readings(one for one in step.readings if one.kind is Kind.FILE)),
         ("Uses", parts.tools(step.readings)),
         ("Expects", step.expect),

@@ -91,6 +91,7 @@ class Kind(StrEnum):
 
 NOTHING_SET = "nothing set"  # The text of a target that neither the environment nor any settings name.
 SECRET = "Secret "  # Starts the name of a target that is the address in a secret.
+PERHAPS_USED = " (if the step uses it)"  # Ends the text of such a target, where the step does not name the secret.
 PRIVATE = "private-"  # Starts the digest of a withheld value, which is keyed or stretched.
 
 

@@ -8,6 +8,8 @@ from nbgate.core.model.events import Cause, ErrorType
 from nbgate.core.model.records import Route, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import listed
+from nbgate.core.values.keypaths import show_place
 from nbgate.core.values.text import count
 
 _TYPE_BY_CAUSE = {
@@ -24,6 +26,7 @@ _TYPE_BY_CODE: dict[str, ErrorType] = {
     Reason.UNRESOLVED_RUN: ErrorType.STATE_CONFLICT,
 }
 _PATTERN_BY_TYPE = {
+    ErrorType.VALIDATION: r"(?:is not|was never) committed",
     ErrorType.PERMISSION: r"permission|denied|forbidden|unauthori[sz]ed|not permitted|authentication|authority"
     r"|read-only|(?:http|error|status)\D{0,9}40[13]\b",
     ErrorType.TRANSIENT: r"(?<![-_])time(?:d ?| |)out(?![=_]| \d)|temporar|unavailable|broken pipe|no route to host"
@@ -91,6 +94,12 @@ def failure_record(run: Run) -> FailureRecord | None:
     resume = _RESUME_HELPS[kind]
     if outcome.completed(run):
         resume += " Steps that finished will not run again."
+    if (strayed := run.closeout.strayed) and not run.closeout.excuse:
+        paths = dict.fromkeys(map(show_place, outcome.paths_to_put_back(outcome.progress(run)[strayed])))
+        resume = (
+            f"First put back what changed outside the footprint while step {strayed} ran ({listed(paths)}), or attest "
+            f"that it may stay. Otherwise the step fails again. {resume}"
+        )
     if run.closeout.excuse and failure and failure.cause is Cause.FOOTPRINT:
         resume = "Go ahead. What changed outside the footprint may stay."
     if outcome.partly_undone(run) and outcome.exhausted_step(run) is None:

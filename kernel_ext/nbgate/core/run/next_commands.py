@@ -15,6 +15,7 @@ from nbgate.core.runbook.program import standing_on
 from nbgate.core.wording import NextCommand, WayOn
 
 _REQUESTER_VERBS = ("resume", "rollback")
+_SIGNED_BY_ONESELF = (*_REQUESTER_VERBS, "attest")
 
 
 def for_run(run: Run) -> list[WayOn]:
@@ -103,7 +104,7 @@ def with_output(run: Run, ways_on: Iterable[WayOn], own: str, other: str) -> lis
 def with_key(ways_on: Iterable[WayOn], key: str) -> list[WayOn]:
     """Return the ways on, with this key for those that the requester would take."""
     return [
-        way.with_arguments("--key", key) if isinstance(way, NextCommand) and way.verb in _REQUESTER_VERBS else way
+        way.with_arguments("--key", key) if isinstance(way, NextCommand) and way.verb in _SIGNED_BY_ONESELF else way
         for way in ways_on
     ]
 

@@ -126,8 +126,13 @@ def _excused(run: Run, step: Progress) -> Progress:
     word = run.closeout.excuse
     if word is None or word.id != step.step:
         return step
-    paths = tuple(dict.fromkeys([*step.strays, *(path for one in step.disturbed for path in one.paths)]))
-    return replace(step, strays=(), disturbed=(), excuses=(*step.excuses, Excuse(word.by, word.reason, paths)))
+    excuse = Excuse(word.by, word.reason, paths_to_put_back(step))
+    return replace(step, strays=(), disturbed=(), excuses=(*step.excuses, excuse))
+
+
+def paths_to_put_back(step: Progress) -> tuple[tuple[str, ...], ...]:
+    """Return what changed outside a step's footprint during its attempts."""
+    return tuple(dict.fromkeys([*step.strays, *(path for one in step.disturbed for path in one.paths)]))
 
 
 def _rolled_back(step: Progress, unproved: str) -> Progress:

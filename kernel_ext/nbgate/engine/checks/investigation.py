@@ -170,7 +170,8 @@ def _compare_variables(session: Session, found: Findings) -> None:
     left = {one.name: one.digest for step in finished for one in step.variables}
     news = [(old, new) for old, new in readable if not same_digest(left.get(new.name, ""), new.digest)]
     changed = compare.changes(news, load)
-    text = "Set-up has run again, on a system that the first run changed."
+    amended = " as amended" if opened.amendment else ""
+    text = f"Set-up has run again{amended}, on a system that the first run changed."
     notice = Notice("Values that differ from the first run", text, describe(changed))
     found.add(Concern.OTHER_VALUES, "", notice if changed else None)
 

@@ -16,7 +16,7 @@ from nbgate.core.canonical import digest
 from nbgate.core.code import braces, commands, environment, python
 from nbgate.core.code.commands import Command
 from nbgate.core.errors import BadInput
-from nbgate.core.model.records import NOTHING_SET, SECRET, Kind, Reading
+from nbgate.core.model.records import NOTHING_SET, PERHAPS_USED, SECRET, Kind, Reading
 from nbgate.core.tiers import UNKNOWN_WORD, Effect, Tier
 from nbgate.core.values import withholding
 from nbgate.core.values.addresses import address_in, beyond_the_address
@@ -217,7 +217,7 @@ class Reader:
             address = ", ".join(filter(None, [address, f"settings not shown ({stretched(digest(more))[-12:]})"]))
         self._masker.keep([address])  # Its end may well be the secret's end.
         is_named = name in code.reads or name in code.dollars
-        return self._compared(f"{SECRET}{name}", address, address if is_named else f"{address} (if the step uses it)")
+        return self._compared(f"{SECRET}{name}", address, address if is_named else address + PERHAPS_USED)
 
     def _target(self, target: targets.Target) -> Reading:
         name = self._without_secrets(target.name)
