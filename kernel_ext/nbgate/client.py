@@ -142,6 +142,8 @@ class Client:
             answer = replace(answer, next=tuple(next_commands.with_output(run, answer.next, str(own), str(free))))
         if options.context.key and run.started:  # The record leaves it out, since anyone may carry the run on.
             answer = replace(answer, next=tuple(next_commands.with_key(answer.next, options.context.key)))
+        reports = (str(path or "") for path in (options.junit, options.summary))
+        answer = replace(answer, next=tuple(next_commands.with_reports(answer.next, *reports)))
         delivery.report(self.home, run, options.junit, options.summary)
         return replace(answer, record=finished.notebook)
 

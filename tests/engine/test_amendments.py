@@ -218,3 +218,28 @@ def test_a_rollback_says_so_if_it_passes_over_an_edit(world):
     plain = " ".join(world.cli("rollback", run).out.split())
     assert f"(rollback second), use this instead: nbgate rollback {run} --amend" in plain
     assert "rollback of second will not run" in world.cli("rollback", run, "--step", "first", "--amend").out
+
+
+def test_the_rollback_undoes_what_the_corrected_retry_applied(world):
+    steps = books.step("assert 'right' in path\nPath(path).touch()", rollback="Path(path).unlink()")
+    (world.folder / "2typo").touch()
+    world.save([*books.head(), "base = str(read()['workers'])\npath = base + 'typo'", *steps])
+    run = world.apply().json["run"]
+    world.save([*books.head(), "base = str(read()['workers'])\npath = base + 'right'", *steps])
+    assert (world.approved("resume", run, "--amend", "--redo", "only").code, world.approved("rollback", run).code) == (
+        0,
+        0,
+    )
+    assert [path.name for path in world.folder.glob("2*")] == ["2typo"]
+
+
+def test_an_added_snapshot_blocks_no_earlier_rollback_and_says_what_it_has_missed(world):
+    first = [FIRST[0] + "\nPath('a.mark').touch()", FIRST[1], FIRST[2] + "\nPath('a.mark').unlink()"]
+    world.save([*books.head(), *first, *NEEDS_A_LABEL])
+    run = world.apply().json["run"]
+    snapshot = "%%snapshot marks\n{path.name: 1 for path in Path().glob('*.mark')}"
+    world.save([*books.head(), snapshot, *first, *books.SECOND, *NEEDS_A_LABEL])
+    assert world.approved("resume", run, "--amend").code == 0
+    undone = world.approved("rollback", run)
+    assert (undone.code, world.app, (world.folder / "a.mark").exists()) == (0, APP, False)
+    assert "Step third: snapshot marks was added after its first attempt" in " ".join(undone.err.split())

@@ -221,3 +221,38 @@ def test_a_card_does_not_take_unseeing_snapshots_for_a_sign_that_a_step_is_undon
     run = world.apply().json["run"]
     world.approved("rollback", run)
     assert "cannot tell whether it is undone" in " ".join(world.cli("rollback", run).out.split())
+
+
+@pytest.mark.parametrize(
+    ("set_up", "step", "verify"),
+    [
+        ("made = ''", "\nmade = 'served'", "Path(made).is_file() and Path(made).read_text() == '81'"),
+        ("key = Path('key').read_text()", "", "key == Path('key').read_text() and Path('served').read_text() == '81'"),
+    ],
+    ids=["made by the step", "gone stale"],
+)
+def test_a_first_value_that_no_longer_serves_proves_no_rollback(world, set_up, step, verify):
+    (world.folder / "served").write_text("80")
+    (world.folder / "key").write_text("Qw9z7Xp2 first")
+    steps = [SERVED[0] + step, f"%%verify edit --before fails\nassert {verify}", SERVED[2]]
+    world.save([*books.head(version=2), set_up, *steps])
+    run = world.apply().json["run"]
+    assert "Qw9z7Xp2" not in str(world.events("reserved"))
+    (world.folder / "key").write_text("second")
+    assert (world.approved("rollback", run).code, (world.folder / "served").read_text()) == (14, "81")
+
+
+def test_an_unproved_rollback_runs_again_only_when_it_is_named(world):
+    world.save([*books.head(), *books.step("pass", rollback="write('undo', read())")])
+    run = world.apply().json["run"]
+    assert "only (not proved)" in world.approved("rollback", run).err
+    assert (world.approved("rollback", run).json["code"], world.effects) == ("nothing_to_do", ["undo"])
+    assert (world.approved("rollback", run, "--step", "only").code, world.effects) == (0, ["undo", "undo"])
+
+
+def test_so_does_one_that_a_person_has_accepted(world):
+    world.save([*books.head(), *FIRST[:2], "%%rollback first\npass"])
+    run = world.apply().json["run"]
+    world.cli("attest", world.approved("rollback", run).json["run"], "first", "--reason", "it may stay")
+    world.save(books.ONE_STEP)
+    assert (world.approved("rollback", run, "--step", "first", "--amend").code, world.app) == (0, books.APP)

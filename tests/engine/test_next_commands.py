@@ -254,3 +254,10 @@ def test_so_does_a_second_rollback_after_the_close(world):
     world.approved("rollback", run)
     world.meanwhile.append(lambda: told.append(world.cli("status", run).out))
     assert f"Run {world.approved('rollback', run).json['run']} is carrying this one on" in told[0]
+
+
+def test_a_pipeline_s_files_are_written_again_by_the_next_command(world):
+    world.save([*books.head(), *books.step("1 / 0")])
+    asked = world.run("--junit", "result.xml").json
+    world.approve()
+    assert (follow(world, asked, "run").code, "<failure" in (world.folder / "result.xml").read_text()) == (13, True)

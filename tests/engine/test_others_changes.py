@@ -529,3 +529,29 @@ def test_a_retry_is_not_said_to_overwrite_what_a_colleague_had_moved_away(world)
         "  Changed between its attempts, while it was not running:",
         "- conf.slot: 'theirs'",
     )
+
+
+def rows_and_a_colleague_s(world, undo):
+    world.configure(rows={"1": {"cents": None}})
+    fill = "write('only', {**read(), 'rows': {'1': {'cents': 100}}})"
+    verify = "assert read()['rows']['1']['cents']"
+    world.save([*books.head(), *books.step(fill, "--changes conf.rows.*.cents", verify, undo)])
+    run = world.apply().json["run"]
+    world.configure(rows={"1": {"cents": 100}, "2": {"cents": 300}})
+    return run
+
+
+CLEARS = "write('undo', {**read(), 'rows': read()['rows'] | {key: {'cents': None} for key in KEYS}})"
+
+
+def test_a_rollback_that_clears_a_key_of_a_colleague_s_new_row_says_so(world):
+    undone = world.approved("rollback", rows_and_a_colleague_s(world, CLEARS.replace("KEYS", "'12'")))
+    assert "A rollback changed conf.rows.2.cents" in " ".join(undone.err.split())
+
+
+def test_once_that_is_put_back_the_corrected_rollback_is_not_blamed_for_it(world):
+    run = rows_and_a_colleague_s(world, CLEARS.replace("KEYS", "'12'"))
+    assert world.approved("rollback", run).code == 13
+    world.configure(rows={"1": {"cents": 100}, "2": {"cents": 300}})
+    world.save([*world.cells[:-1], world.cells[-1].replace("'12'", "'1'")])
+    assert (world.approved("rollback", run, "--amend").code, world.app["rows"]["2"]) == (0, {"cents": 300})

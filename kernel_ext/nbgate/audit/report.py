@@ -166,7 +166,12 @@ def _step_section(run: Run, step: StepState, commands: Sequence[ev.ShellRan], ou
         ("Shell lines", Code(shell) if shell else None),
         outputs.row(step),
         ("Went to", parts.targets(step.inputs)),
-        ("Read", parts.readings(one for one in step.inputs if one.kind is Kind.VARIABLE and one.text and not one.code)),
+        (
+            "Read",
+            parts.readings(
+                one for one in step.inputs if one.kind is Kind.VARIABLE and one.text and not (one.code or one.blob)
+            ),
+        ),
         ("Also bound", parts.within_reach(step.inputs)),
         ("Local code and files", parts.readings(one for one in step.inputs if one.kind is Kind.FILE)),
         ("Used", parts.tools(step.inputs)),

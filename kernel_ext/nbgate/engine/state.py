@@ -24,6 +24,7 @@ class Observations:
         self._momentary: set[Notice] = set()
         self._made: dict[str, set[str]] = {}
         self._variables: dict[str, Mapping[str, object]] = {}  # By step: what its verifications set when run again.
+        self.first_values: Mapping[str, Mapping[str, object]] = {}  # For the step that is being undone.
         self.snapshots: Mapping[str, Reading] = self._snapshots  # By name, as they ran in place.
         self.results: Mapping[int, Result] = self._results  # Each check's latest, by cell.
         self.previews: Mapping[int, Reading] = self._previews  # By cell.
@@ -59,6 +60,9 @@ class Observations:
     def variables_of(self, steps: Iterable[str]) -> dict[str, object]:
         """Return what these steps' verifications set when they last ran again."""
         return {name: value for step in steps for name, value in self._variables.get(step, {}).items()}
+
+    def note_first_values(self, step: str, values: Mapping[str, object]) -> None:
+        self.first_values = {step: values}
 
     def note_snapshot(self, reading: Reading) -> None:
         self._snapshots[reading.name] = reading

@@ -21,7 +21,7 @@ from nbgate.core.wording import NextCommand
 from nbgate.engine import commits, credentials
 from nbgate.engine.approval.flow import obtain_grant
 from nbgate.engine.approval.planned import PlannedSteps
-from nbgate.engine.checks import readers
+from nbgate.engine.checks import first_values, readers
 from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import Survey, set_baseline
 from nbgate.engine.inputs import surroundings
@@ -40,6 +40,9 @@ _ITEM_CHARS = 1500
 async def run_step(session: Session, on_start: Callable[[], None] = lambda: None) -> None:
     """Get a grant for the step whose turn it is, and run it. An item shows no cards of its own unless it fails."""
     subject = PlannedSteps(session)
+    if session.run.undoes:
+        undone = session.plan.steps[subject.step.id]
+        session.observations.note_first_values(undone.id, await first_values.to_judge_with(session, undone))
     grant, seen = await obtain_grant(subject)
     if session.plan_only:
         raise Waiting(error_output("Planned", f"Request {grant.id} is approved. No step was run."))
@@ -91,11 +94,7 @@ def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: li
     session.inputs.private.public.add_readings([*seen.snapshots, *seen.previews])
     way_back = tuple(targets.among(session.inputs.targets_of(step.rollback))) if step.rollback else ()
     variables = _variables(session, for_rollback)
-    judges = [cell for cell in step.verifies if step.rollback and cell.header.before == "fails"]
-    read = [
-        name for cell in judges for name in _reads(session, cell) if name not in (*for_rollback, step.cell.header.each)
-    ]
-    for_proof = tuple(one for one in _variables(session, read) if one.blob and one.name not in session.plan.parameters)
+    for_proof = first_values.to_keep(session, step, for_rollback)
     reserved = ev.Reserved(
         step.id, grant.id, seen.readings, variables=variables, locks=locks, targets=way_back, for_proof=for_proof
     )
@@ -103,11 +102,6 @@ def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: li
     session.stop_if_interrupted(step.cell)
     with session.refusals_end_the_run(step.cell):
         lifecycle.reserve(session.journal, reserved, subject.look_is_fresh)
-
-
-def _reads(session: Session, cell: PlanCell) -> list[str]:
-    reach = session.inputs.reach(cell.body)
-    return [*reach.reads, *reach.dollars]
 
 
 def _settle(session: Session, step: Step, ran: Ran, for_rollback: list[str], before: surroundings.Before) -> None:
@@ -236,8 +230,12 @@ async def _judge_rollback(session: Session, undone: Step) -> tuple[ev.Measured, 
     cells = proof.verifications_to_ask(run, measured, undone, load)
     if session.operator.interrupted:
         return measured, []
-    to_run = proof.verifications_to_cross_check(measured, undone, partial(_reads, session)) if cells is None else cells
-    with session.restorer.as_first_verified(undone.id):
+    to_run = (
+        proof.verifications_to_cross_check(measured, undone, partial(first_values.names_read, session))
+        if cells is None
+        else cells
+    )
+    with session.restorer.lending(session.observations.first_values.get(undone.id, {})):
         results = [(await readers.check(session, cell, aside=True))[0] for cell in to_run]
     if cells is None:
         strict = session.plan.contract.enforces(Strict.UNDONE)

@@ -148,7 +148,8 @@ def require_locks(journal: RunJournal, names: Sequence[str]) -> None:
     parent, look = journal.state_of(latest), NextCommand("status", (latest,))
     if outcome.closed_since_it_opened(run, parent):
         raise Refused(f"Run {latest} was closed since this run opened.", look, code=Reason.TAKEN_OVER)
-    if (word := parent.closeout.acceptance) and outcome.earlier_attempt(run, word.id):
+    word = parent.closeout.acceptance
+    if word and (again := outcome.earlier_attempt(run, word.id)) and not again.unproved:  # Else it is undone anew.
         message = f"{word.by} has accepted step {word.id} as undone since this run opened."
         raise Refused(message, look, code=Reason.TAKEN_OVER)
     word = parent.closeout.excuse

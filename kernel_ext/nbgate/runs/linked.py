@@ -125,7 +125,10 @@ def _take_amendment(
     In a resume that is only for the `retried` steps, and never for what the first attempt read from the system.
     """
     edits, steps = corrections(old, new, to_python), list(chain) if retried is None else retried
-    names = edits.recomputed - _changed_by_steps(link) - (set() if retried is None else edits.read_from_the_system)
+    names = edits.recomputed - _changed_by_steps(link)
+    if retried is not None:  # What the step itself reads is what its retry will apply, and so what is to be undone.
+        applied = {one.name for step in link.head.started if step.id in retried for one in step.inputs}
+        names -= edits.read_directly | (edits.read_from_the_system - applied)
     replaced = {one.name: one for step in steps for one in chain[step].variables if one.name in names and one.blob}
     for step in steps:
         chain[step] = replace(
@@ -134,9 +137,12 @@ def _take_amendment(
             for_proof=tuple(one for one in chain[step].for_proof if one.name not in names),
         )
     narrowed = [f"an amendment has left out of its proof: {one}" for one in amendments.newly_ignored(old, new)]
+    added = [cell.name for cell in new.snapshots if cell.name not in [one.name for one in old.snapshots]]
+    late = [f"snapshot {name} was added after its first attempt, and does not show what that changed" for name in added]
     for step, one in chain.items():
-        if narrowed and one.status is not StepStatus.ROLLED_BACK:
-            chain[step] = replace(one, differences=(*one.differences, *narrowed))
+        if one.status is not StepStatus.ROLLED_BACK:
+            unseen = [] if one.status is StepStatus.VERIFIED else late
+            chain[step] = replace(one, differences=(*one.differences, *narrowed, *unseen))
     return tuple(replaced.values())
 
 
@@ -316,6 +322,8 @@ def _linked(
         if value != bound[name]:
             raise Refused(
                 f"Run {head.root} is bound to {name} = {bound[name]!r}, and a linked run keeps its parameters.",
+                "for another value, roll this change back or close it, and run the runbook afresh",
+                *next_commands.to_resolve(head) if outcome.unresolved(head) else (),
                 code=Reason.PARAMETER_CHANGED,
             )
     original = Path(head.opened.folder)

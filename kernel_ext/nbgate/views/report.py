@@ -160,6 +160,8 @@ def steps_table(run: Run) -> tuple[Block, ...]:
         if group in earlier:
             word = parts.SPOILED if group in run.closeout.spoiled_steps else earlier[group].status
             status = Text(word, parts.STEP_TONES.get(word, Tone.PLAIN))
+            if word == StepStatus.ROLLED_BACK and (earlier[group].unproved or earlier[group].doubts):
+                status = Text(f"{word}, but not proved", Tone.WARN)
             rows.append((Text(group), status, Text(""), Text(f"in run {earlier[group].run}")))
             continue
         if group in run.expansions:
@@ -177,7 +179,7 @@ def steps_table(run: Run) -> tuple[Block, ...]:
             if steps[0].adopted:
                 label += ", already in effect"
             status = Text(label, parts.STEP_TONES.get(state, Tone.PLAIN))
-            if parts.is_unproved(run, steps[0]):
+            if parts.is_unproved(run, steps[0]) or (run.closeout.acceptance and run.closeout.not_restored == group):
                 status = Text(f"{label}, but not proved", Tone.WARN)
         ms, requests = sum(one.ms for one in steps), dict.fromkeys(one.request for one in steps if one.request)
         before = dict.fromkeys(one.run for name, one in earlier.items() if group_of(name) == group)

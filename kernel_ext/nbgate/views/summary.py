@@ -44,6 +44,10 @@ def _steps(run: Run) -> list[tuple[str, str | None]]:
     """Return rows for the steps that are done, and for those that the run has not come to."""
     undone_since = any(link.kind == "rollback" for link in run.links)
     done = [] if undone_since else outcome.completed(run)
+    chain = outcome.progress(run) if run.undoes else {}
+    done = [
+        name + parts.NOT_PROVED if chain and (chain[name].unproved or chain[name].doubts) else name for name in done
+    ]
     left = [name for name, step in run.steps.items() if step.status is StepStatus.PENDING]
     return [
         ("Undone" if run.undoes else "Verified", listed(done)),

@@ -255,6 +255,7 @@ def rollback_strays(
     undone: Progress, footprint: Sequence[str], before: Sequence[Reading], after: Sequence[Reading], load: Load
 ) -> list[Change]:
     """Return what a rollback moved besides the step's own part, and besides what an earlier one had disturbed."""
-    readable = [reading for reading in before if not reading.unreadable]
+    taken = {reading.name for reading in undone.baseline}  # One that was added since cannot tell whose a change is.
+    readable = [reading for reading in before if reading.name in taken and not reading.unreadable]
     allowed = patterns(footprint) + list(undone.strays) + _disturbed_paths(undone)
     return outside(between(readable, after, load), allowed)

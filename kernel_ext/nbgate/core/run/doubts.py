@@ -47,11 +47,10 @@ def awaiting_review(chain: Iterable[Progress], *, undoing: bool = False) -> list
 def to_undo_again(chain: Mapping[str, Progress], only: str, corrected: Collection[str]) -> list[str]:
     """Return the undone steps that a rollback takes up again, since the first one is in doubt.
 
-    They are those that `only` names. Without it they are those whose rollback cell is `corrected`, or all of them
-    once nothing else is left to undo.
+    They are those that `only` names. Without it they are those whose rollback cell is `corrected`.
     """
     undone = [one for one in chain.values() if one.status is StepStatus.ROLLED_BACK]
-    if not only and len(undone) < len(chain):
+    if not only:
         undone = [one for one in undone if group_of(one.step) in corrected]
     return [one.step for one in undone if (one.doubts or one.unproved) and only in ("", one.step, group_of(one.step))]
 

@@ -101,6 +101,13 @@ def with_output(run: Run, ways_on: Iterable[WayOn], own: str, other: str) -> lis
     return found
 
 
+def with_reports(ways_on: Iterable[WayOn], junit: str, summary: str) -> list[WayOn]:
+    """Return the ways on, with a pipeline's own files for those that make a run. Else the files would go stale."""
+    more = [word for option in (("--junit", junit), ("--summary", summary)) if option[1] for word in option]
+    verbs = ("run", *_REQUESTER_VERBS)
+    return [way.with_arguments(*more) if isinstance(way, NextCommand) and way.verb in verbs else way for way in ways_on]
+
+
 def with_key(ways_on: Iterable[WayOn], key: str) -> list[WayOn]:
     """Return the ways on, with this key for those that the requester would take."""
     return [

@@ -102,7 +102,9 @@ def _in_order(run: Run, chain: dict[str, Progress]) -> dict[str, Progress]:
 
 def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earlier: Progress) -> Progress:
     was_verified = earlier.was_verified or earlier.status is StepStatus.VERIFIED
-    tried = replace(earlier, run=run.id, unexplained=_unexplained(earlier, step), was_verified=was_verified)
+    tried = replace(
+        earlier, run=run.id, unproved="", unexplained=_unexplained(earlier, step), was_verified=was_verified
+    )
     tried = replace(tried, differences=(*earlier.differences, *(f"its rollback found {d}" for d in step.differences)))
     if step.measured:
         tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))

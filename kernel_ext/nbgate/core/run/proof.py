@@ -188,10 +188,11 @@ def verifications_to_ask(run: Run, measured: Measured, step: Step, load: compare
     after_the_step = _as_found(run, measured.step).after or measured.snapshots
     if measured.diff or compare.between(baseline(run, measured.step), after_the_step, load):
         return None
-    return _must_fail(step)
+    return must_fail(step)
 
 
-def _must_fail(step: Step) -> list[PlanCell]:
+def must_fail(step: Step) -> list[PlanCell]:
+    """Return the verifications that are marked `--before fails`."""
     return [cell for cell in step.verifies if cell.header.before == "fails"]
 
 
@@ -203,7 +204,7 @@ def verifications_to_cross_check(
     A file can be back while the server still runs with what the step made it load. One that compares with `baseline`
     is left out: a process id or a start time never comes back.
     """
-    return [] if measured.violations else [cell for cell in _must_fail(step) if "baseline" not in reads(cell)]
+    return [] if measured.violations else [cell for cell in must_fail(step) if "baseline" not in reads(cell)]
 
 
 def cross_checked(measured: Measured, results: Sequence[Result], *, demands_proof: bool) -> Measured:
@@ -215,9 +216,9 @@ def cross_checked(measured: Measured, results: Sequence[Result], *, demands_proo
 def by_verifications(run: Run, measured: Measured, step: Step, results: Sequence[Result]) -> Measured:
     """Judge a rollback by those verifications. Each that failed before the step must now fail again."""
     undone = _as_found(run, measured.step)
-    must_fail = [one.number for one in _must_fail(step)]
+    failed_before = [one.number for one in must_fail(step)]
     refuted = any(not (result.passed or result.crashed) for result in results)
-    if passing := [result.cell for result in results if result.passed and result.cell in must_fail]:
+    if passing := [result.cell for result in results if result.passed and result.cell in failed_before]:
         return _violated(measured, f"The verification in cell {passing[0]} still passes, so the step is in effect.")
     if not measured.left:
         unseen = "No snapshot saw this step change anything, so nothing proves that it is undone."

@@ -33,6 +33,7 @@ class Corrections:
     recomputed: frozenset[str]  # Set-up now gives them, by an edited line or plainly from one.
     kept: frozenset[str]  # The run's values stay: the line reads the system, or does not run again.
     read_from_the_system: frozenset[str]  # Those that an unedited call has a part in. The change may have altered that.
+    read_directly: frozenset[str]  # Those of them whose own line has that call.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def corrections(old: Plan, new: Plan, to_python: python.ToPython) -> Corrections
     gone = unedited - Counter(line.key for line in now)
     lost_a_line = {name for line in before if line.key in gone for name in line.sets}
     plain, recomputed, affected, worldly = set(_PLAIN_CALLS), set[str](), set(lost_a_line), set[str]()
+    direct: set[str] = set()
     for line in now:
         unedited[line.key] -= 1
         is_edited = unedited[line.key] < 0
@@ -60,12 +62,19 @@ def corrections(old: Plan, new: Plan, to_python: python.ToPython) -> Corrections
             plain |= line.sets
         if not line.is_a_definition and (old_calls.intersection(looks) or line.reads & worldly):
             worldly |= line.sets
+        if not line.is_a_definition and old_calls.intersection(looks):
+            direct |= line.sets
         if is_edited or line.reads & affected:
             affected |= line.sets
         follows = (line.reads & recomputed or line.sets & lost_a_line) and not (looks or line.sets & worldly)
         if line.runs_again and (is_edited or follows):
             recomputed |= line.sets
-    return Corrections(frozenset(recomputed), frozenset(affected - recomputed), frozenset(worldly))
+    return Corrections(
+        recomputed=frozenset(recomputed),
+        kept=frozenset(affected - recomputed),
+        read_from_the_system=frozenset(worldly),
+        read_directly=frozenset(direct),
+    )
 
 
 def _lines(plan: Plan, to_python: python.ToPython) -> Iterator[_Line]:

@@ -44,6 +44,10 @@ def edits(before: Tree, after: Tree, path: KeyPath, versions: Versions) -> Itera
         for key in old_entries | new_entries:
             yield from edits(old_entries.get(key, ABSENT), new_entries.get(key, ABSENT), (*path, key[0]), versions)
         return
+    if before is ABSENT or after is ABSENT:  # What is inside must add up with later edits of single keys.
+        for key, item in (old_entries or new_entries or {}).items():
+            sides = (ABSENT, item) if before is ABSENT else (item, ABSENT)
+            yield from edits(*sides, (*path, key[0]), versions)
     old, new = _numbered_rows(before, after, path, versions) or (_items(before), _items(after))
     if old is not None and new is not None and (type(before), tag_of(before)) == (type(after), tag_of(after)):
         if old != new:
@@ -163,6 +167,8 @@ def overwritten(earlier: Edits, later: Edits) -> list[KeyPath]:
     places = set(shared(later, _reverse(earlier)))
     places |= {path for path, edit in shared(later, earlier).items() if edit[_ANOTHER_ORDER]}
     places |= {path for path in earlier if any(path[:length] in later for length in range(len(path)))}
+    came_or_went = {path for path in places if path in earlier and path in later}  # It stands for all that it holds.
+    places = {path for path in places if not any(path[:length] in came_or_went for length in range(len(path)))}
     rows = {path for path in places if path[-1].startswith("[")}  # One that came or went stands for its cells.
     return sorted({path for path in places if len(path) < 3 or (*path[:-2], path[-1]) not in rows})
 

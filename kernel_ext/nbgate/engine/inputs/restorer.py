@@ -1,7 +1,7 @@
 """Names that come from the ledger: a step's item, and what cells that do not run again had left behind."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nbgate.core.errors import LedgerError
@@ -114,16 +114,16 @@ class Restorer:
             namespace.update(now)
 
     @contextlib.contextmanager
-    def as_first_verified(self, step: str) -> Iterator[None]:
-        """Give a step's verifications the variables that they had before it. Set-up has read a changed system since."""
-        namespace, variables = self._executor.namespace, [one for one in self._chain[step].for_proof if one.blob]
-        now = {one.name: namespace[one.name] for one in variables if one.name in namespace}
-        self._put(variables)
+    def lending(self, values: Mapping[str, object]) -> Iterator[None]:
+        """Give variables other values for the block."""
+        namespace = self._executor.namespace
+        now = {name: namespace[name] for name in values if name in namespace}
+        namespace.update(values)
         try:
             yield
         finally:
-            for one in variables:
-                namespace.pop(one.name, None)
+            for name in values:
+                namespace.pop(name, None)
             namespace.update(now)
 
     def _variables(self, cell: PlanCell) -> list[Reading]:
