@@ -4,9 +4,16 @@ import contextlib
 import os
 import pty
 import select
+import signal
 import termios
 
 import pyte
+
+
+def _heed_the_terminal():
+    """Tests that run under `nohup`, or after `&` in a script, would pass on that these signals are ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Pty:
@@ -23,7 +30,9 @@ class Pty:
     def start(self, *arguments, **variables):
         env = {k: v for k, v in self._world.env.items() if k != "NO_COLOR"} | {"TERM": "xterm", "LC_ALL": "C.UTF-8"}
         opens = ("sh", "-c", 'exec nbgate "$@" <>"$0" >&0 2>&0', os.ttyname(self._theirs))
-        return self._world.start(*opens, *arguments, env=env | variables, start_new_session=True)
+        return self._world.start(
+            *opens, *arguments, env=env | variables, start_new_session=True, preexec_fn=_heed_the_terminal
+        )
 
     def type(self, keys):
         os.write(self._ours, keys.encode())
