@@ -14,8 +14,9 @@ def test_the_operator_waits_while_two_others_approve_from_outside(world, browser
     world.save(books.ONE_STEP)
     lab = Lab(world, browser).open("tune.ipynb")
     lab.run_all()
-    lab.sees("0 of 2 approvals")
+    lab.sees("2 approvals, signed, not by the requester")
     lab.sees("Someone other than asker must approve")
+    expect(lab.page.get_by_text("Tally")).to_have_count(0)
     expect(lab.button("Approve")).to_have_count(0)
     request = world.request().id
     team.approve(request, "first")

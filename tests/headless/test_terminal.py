@@ -210,7 +210,9 @@ def test_a_closed_pipe_cuts_no_step_short_and_changes_no_exit_code(world):
 @pytest.mark.kernel
 def test_an_automatic_rollback_is_shown_and_says_why_it_failed(world):
     undo = "%%rollback first\nprint('undoing')\n!exit 7"
-    failing = books.step("print('going')\n!false", rollback="print('first back')")
+    body = "print('going')\nwrite('only', {**read(), 'port': 81})\n!false"
+    back = "print('first back')\nwrite('undo only', baseline['conf'])"
+    failing = books.step(body, "--changes conf.port", rollback=back)
     granted(world, [*books.head("on_failure: rollback"), *books.FIRST[:2], undo, *failing])
     done = world.run()
     shown = [re.sub(r" \(.*|R-\w+", "", line) for line in done.err.splitlines()]
@@ -220,7 +222,7 @@ def test_an_automatic_rollback_is_shown_and_says_why_it_failed(world):
         *("[1/2] first: rolling back", "  rollback first | undoing", "[1/2] first: failed"),
     ]
     assert "Rollback failed: The rollback of step first failed: exit status 7" in done.err
-    assert (json.loads(done.out)["exit"], world.app["workers"]) == (13, 8)
+    assert (json.loads(done.out)["exit"], world.app["workers"], world.app["port"]) == (13, 8, 80)
 
 
 @pytest.mark.kernel
