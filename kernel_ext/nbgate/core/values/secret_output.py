@@ -18,15 +18,36 @@ _STANDS_FOR_ONE = re.compile(r"[$`{<%].*|[A-Za-z_.]+[(\[].*|[A-Za-z]*[_.][A-Za-z
 _VARIABLE = re.compile(r"(?m)^((?:export |declare -x )?([A-Z][A-Z\d_]*)=)(\S.*)")
 _BEFORE_A_VALUE = re.compile(r"(?i)\s+(?:(?:[=:]|bearer|basic)\s+)?")
 _NAME = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[=:]""")
+# `PASS` is also a test's verdict, and `tokens` a count. `DB_PASS`, `--pass` and `PASS=` are neither.
+_VERDICT = re.compile(r"(?<![\w.-])(PASS|Pass|pass)(:?[ \t]+)(?=(\S+))")
+_COUNT = re.compile(r"""(?i)(?<![\w.-])tokens(?=["']?[ \t]*[:= ][ \t]*["']?\d[\d,._]*[kmb]?(?![^\s"';)}]))""")
+_COMMIT = re.compile(r"[\da-f]{7,12}|[\da-f]{40}|sha256:[\da-f]+")
+_A_TEST = re.compile(
+    r"(?:Test|Example|Benchmark|Fuzz)[A-Z_][\w/#-]*|test(?:_[a-z]+\d{0,2})+|[\w/.-]+\.(?:[jt]sx?|py(?:::.+)?)"
+)
+_PIECE_OF_A_NAME = re.compile(r"(?:[a-z]*|(?:[A-Z][a-z]{2,})+|[A-Z]+)(?:V?\d{1,2})?|v?\d+[a-z]{0,2}")
 _IN_A_LOGIN = re.compile(r"://[^/]*$")
 
 
 def secrets_in_output(text: str) -> list[Part]:
     """Return the passwords, tokens and private keys that a text without terminal sequences announces."""
     text = _NO_SECRET.sub("<>", _GAP.sub(" ", text))
+    text = _COUNT.sub("count", _VERDICT.sub(_unless_a_verdict, text))
     found = withholding.evident_secrets("", f"\n{text}\n")
     found += [(key, value) for _, key, _, value in _QUOTED_PAIR.findall(text) if names_a_secret(key)]
     return [(label or "password", value) for label, value in dict.fromkeys(found) if _is_a_value(label, value)]
+
+
+def _unless_a_verdict(found: re.Match[str]) -> str:
+    """Drop the word `PASS` before what has passed: a test, a commit or a name. Keep it before anything else.
+
+    Unless it is in capitals it is more often a setting's key, so then only a test counts.
+    """
+    word, gap, subject = found[1], found[2], found[3].strip(_PUNCTUATION + "([")
+    pieces = re.split(r"[-_./:]+", subject)
+    is_a_name = len(pieces) > 1 and all(map(_PIECE_OF_A_NAME.fullmatch, pieces))
+    is_a_verdict = _A_TEST.fullmatch(subject) or (word == "PASS" and (is_a_name or _COMMIT.fullmatch(subject)))
+    return f"ok{gap}" if is_a_verdict else found[0]
 
 
 def _is_a_value(label: str, text: str) -> bool:
