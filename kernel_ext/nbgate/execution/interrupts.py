@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from types import FrameType
 from typing import Any
@@ -12,6 +13,7 @@ from nbgate.execution.forks import exit_child
 from nbgate.execution.watchdog import tied_to_kernel
 
 _REPEAT_SECONDS = 5  # Code that swallows the timeout gets it again.
+_SOON_SECONDS = 0.01
 
 
 class CellTimeout(BaseException):
@@ -29,6 +31,7 @@ class Interrupts:
         self._wake = asyncio.Event()
         self._task: asyncio.Task[Any] | None = None
         self._stopped_by: BaseException | None = None
+        self._time_left: float | None = None  # Of the timeout, while its alarm is lent to repeat an interrupt.
 
     @contextlib.contextmanager
     def handled(self) -> Iterator[None]:
@@ -50,6 +53,9 @@ class Interrupts:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
         timed_out = number == signal.SIGALRM
+        if timed_out and self._time_left is not None:
+            signal.setitimer(signal.ITIMER_REAL, self._time_left, _REPEAT_SECONDS)
+            timed_out, self._time_left = False, None
         if not timed_out:
             self.pending = True
         if number == signal.SIGTERM:
@@ -61,6 +67,25 @@ class Interrupts:
             if asyncio.current_task(self._loop) is self._task:
                 raise stop
             self._loop.call_soon_threadsafe(self._task.cancel)
+
+    @contextlib.contextmanager
+    def _repeating_what_is_dropped(self) -> Iterator[None]:
+        """Raise an interrupt again if it has landed in a `__del__` or a weakref's callback, where Python drops it."""
+        earlier = sys.unraisablehook
+
+        def hook(dropped: "sys.UnraisableHookArgs") -> None:
+            if not (self._task and self.pending and isinstance(dropped.exc_value, KeyboardInterrupt)):
+                earlier(dropped)
+            elif self._time_left is None:  # Raised from here, it would be dropped too.
+                self._time_left, _ = signal.setitimer(signal.ITIMER_REAL, _SOON_SECONDS, _REPEAT_SECONDS)
+
+        sys.unraisablehook = hook
+        try:
+            yield
+        finally:
+            self._time_left = None
+            if sys.unraisablehook is hook:  # Else the cell has set its own.
+                sys.unraisablehook = earlier
 
     def wake(self) -> None:
         """End a `sleep` early. Any thread may call this."""
@@ -103,6 +128,6 @@ class Interrupts:
             return None
 
         self._stopped_by = None
-        with tied_to_kernel():
+        with tied_to_kernel(), self._repeating_what_is_dropped():
             error = await asyncio.ensure_future(guarded())
         return self._stopped_by or error
