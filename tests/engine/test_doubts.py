@@ -246,6 +246,8 @@ def test_an_unproved_rollback_runs_again_only_when_it_is_named(world):
     world.save([*books.head(), *books.step("pass", rollback="write('undo', read())")])
     run = world.apply().json["run"]
     assert "only (not proved)" in world.approved("rollback", run).err
+    assert world.cli("register").out.count("not proved") >= 2
+    assert "DONE, rolled back (not proved)" in records(world, run)[2].replace("\\", "")
     assert (world.approved("rollback", run).json["code"], world.effects) == ("nothing_to_do", ["undo"])
     assert (world.approved("rollback", run, "--step", "only").code, world.effects) == (0, ["undo", "undo"])
 

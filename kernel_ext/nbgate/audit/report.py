@@ -268,7 +268,7 @@ def _links(run: Run) -> Iterator[Block]:
         after = "" if parent == run.root else f" It follows run {parent}."
         yield Text(f"This run {'undoes' if run.undoes else 'carries on'} run {run.root}.{after}")
     if later := closing.latest_links(run):
-        rows = tuple(tuple(map(Text, (one.kind, one.run, one.ending, one.disposition))) for one in later)
+        rows = tuple(tuple(map(Text, (one.kind, one.run, one.ending, one.outcome))) for one in later)
         yield Table(("Later", "Run", "Status", "Disposition"), rows)
     if run.abandoned:
         yield Text(f"Closed as it stood by {run.abandoned.by}: {run.abandoned.reason}", Tone.WARN)

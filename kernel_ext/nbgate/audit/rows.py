@@ -24,6 +24,7 @@ class Flag(StrEnum):
     EMERGENCY = "emergency"
     UNRESOLVED = "unresolved"
     FAILED_VERIFICATION = "failed verification"
+    NOT_PROVED = "not proved"
     REHEARSAL = "rehearsal"
     UNVERIFIED_RECORD = "unverified record"
 
@@ -94,6 +95,7 @@ def exceptions(run: Run) -> list[Flag]:
     An approval counts against the run that spent it, and not against those that only waited for it.
     """
     spent = [grant for grant in run.grants.values() if grant.claimed_by == run.id]
+    is_unproved = any(step.measured and step.measured.needs_review for step in run.started)
     raised = {
         Flag.SELF_APPROVED: any(grant.self_approved for grant in spent),
         Flag.ACCEPTED_DRIFT: any(one.is_drift for grant in spent for one in grant.request.notices),
@@ -101,6 +103,7 @@ def exceptions(run: Run) -> list[Flag]:
         Flag.EMERGENCY: run.brief.emergency,
         Flag.UNRESOLVED: run.stop and run.started and outcome.still_unresolved(run),
         Flag.FAILED_VERIFICATION: run.failure and run.failure.cause in DISPROVED,
+        Flag.NOT_PROVED: is_unproved or (not outcome.only_asked(run) and outcome.undone_in_doubt(run)),
         Flag.REHEARSAL: run.brief.rehearsal,
     }
     return [flag for flag, holds in raised.items() if holds]

@@ -147,7 +147,7 @@ def _event_moment(entry: Entry, *, again: bool) -> Moment | None:
         case ev.Abandoned():
             return Moment(at, f"Closed by {event.by}", detail=event.reason, tone=Tone.WARN)
         case ev.Linked():
-            detail = f"{event.run}: {event.status}, {event.disposition}"
+            detail = f"{event.run}: {event.status}, {event.outcome}"
             return Moment(
                 at,
                 f"{event.kind.capitalize()} {'updated' if again else 'stopped'}",

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from nbgate.core.model.events import Decided, Measured
 from nbgate.core.model.records import (
+    NOT_PROVED,
     NOTHING_SET,
     PERHAPS_USED,
     SECRET,
@@ -24,7 +25,6 @@ from nbgate.core.values.text import count
 from nbgate_widgets.card import Block, Code, Diff, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
-NOT_PROVED = " (not proved)"
 SPOILED = "no longer verifying"  # Shown in the place of a finished step's status.
 STEP_TONES: dict[str, Tone] = {
     SPOILED: Tone.BAD,

@@ -87,7 +87,7 @@ def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = 
 
 def links(run: Run) -> str:
     """List the later runs that resumed this one or rolled it back, one on each line."""
-    return "\n".join(f"{link.kind} {link.run}: {link.ending}, {link.disposition}" for link in latest_links(run))
+    return "\n".join(f"{link.kind} {link.run}: {link.ending}, {link.outcome}" for link in latest_links(run))
 
 
 def latest_links(run: Run) -> list[Linked]:

@@ -1,6 +1,6 @@
 """The few lines with which a run ends in a terminal. `report.closing_card` is the full account."""
 
-from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.model.records import NOT_PROVED, Route, StepStatus
 from nbgate.core.run import failures, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import listed
@@ -45,9 +45,7 @@ def _steps(run: Run) -> list[tuple[str, str | None]]:
     undone_since = any(link.kind == "rollback" for link in run.links)
     done = [] if undone_since else outcome.completed(run)
     chain = outcome.progress(run) if run.undoes else {}
-    done = [
-        name + parts.NOT_PROVED if chain and (chain[name].unproved or chain[name].doubts) else name for name in done
-    ]
+    done = [name + NOT_PROVED if chain and (chain[name].unproved or chain[name].doubts) else name for name in done]
     left = [name for name, step in run.steps.items() if step.status is StepStatus.PENDING]
     return [
         ("Undone" if run.undoes else "Verified", listed(done)),

@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from nbgate.core.model.records import (
+    NOT_PROVED,
     Asker,
     Brief,
     Candidate,
@@ -435,6 +436,12 @@ class Linked(Tagged, frozen=True):
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which the chain's rollbacks changed what others had changed.
     doubts: tuple[str, ...] = ()  # The open items about the chain's steps, as the later run has them.
     in_doubt: bool = False  # Whether one of them is about a rollback.
+
+    @property
+    def outcome(self) -> str:
+        """What has become of the change, for people."""
+        is_doubted = self.in_doubt and self.disposition is Disposition.ROLLED_BACK
+        return self.disposition + NOT_PROVED if is_doubted else self.disposition
 
     @property
     def ending(self) -> str:

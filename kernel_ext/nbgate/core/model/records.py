@@ -63,6 +63,9 @@ class Disposition(StrEnum):
     ABANDONED = "abandoned"
 
 
+NOT_PROVED = " (not proved)"  # Follows "rolled back", for people, where that is in doubt.
+
+
 class StepStatus(StrEnum):
     """Where one step stands."""
 

@@ -40,11 +40,12 @@ _PATTERN_BY_TYPE = {
     r"no space left|disk (?:is )?full|out of memory|maxmemory|quota|"
     r"uncommitted|duplicate key|unique constraint|non-fast-forward|in use|(?:http|error|status)\D{0,9}409\b",
 }
+_IF_THE_RUNBOOK = "If the runbook is wrong, correct it and add --amend."
 _RESUME_HELPS = {
     ErrorType.TRANSIENT: "The cause may have passed. A resume first looks whether the step is already in effect.",
-    ErrorType.VALIDATION: "Fix the cause, then resume. If it is in the runbook, correct that and add --amend.",
-    ErrorType.PERMISSION: "Get the permission or the approval, then resume.",
-    ErrorType.STATE_CONFLICT: "Put the conflicting state right, then resume.",
+    ErrorType.VALIDATION: f"Fix the cause, then resume. {_IF_THE_RUNBOOK}",
+    ErrorType.PERMISSION: f"Get the permission or the approval, then resume. {_IF_THE_RUNBOOK}",
+    ErrorType.STATE_CONFLICT: f"Put the conflicting state right, then resume. {_IF_THE_RUNBOOK}",
 }
 
 
@@ -137,7 +138,7 @@ def _uncertain(run: Run) -> str:
 
 def _rollback_status(run: Run) -> str:
     if undone := [link for link in run.links if link.kind == "rollback"]:
-        return f"Run {undone[-1].run}: {undone[-1].ending}, {undone[-1].disposition}."
+        return f"Run {undone[-1].run}: {undone[-1].ending}, {undone[-1].outcome}."
     if not outcome.progress(run):
         return "Not needed."
     if word := run.closeout.acceptance:

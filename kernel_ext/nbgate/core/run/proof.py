@@ -255,4 +255,6 @@ def failure(run: Run, measured: Measured) -> tuple[Cause, str]:
             "What was moved outside the footprint must be put back, by hand or by a corrected rollback cell, "
             "before the step can count as undone. If it is to stay, attest to the step or close the run."
         )
+    elif any(_NOT_BACK in line for line in measured.violations):
+        lines.append("If that is someone else's change, which could not be told from the step's, attest to the step.")
     return Cause.NOT_RESTORED, "\n".join(lines)
