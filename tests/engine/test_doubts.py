@@ -258,3 +258,24 @@ def test_so_does_one_that_a_person_has_accepted(world):
     world.cli("attest", world.approved("rollback", run).json["run"], "first", "--reason", "it may stay")
     world.save(books.ONE_STEP)
     assert (world.approved("rollback", run, "--step", "first", "--amend").code, world.app) == (0, books.APP)
+
+
+def test_a_second_rollback_still_knows_what_a_colleague_did_between_the_step_s_attempts(world):
+    site, served = world.folder / "site", world.folder / "served"
+    site.write_text("v1\n")
+    served.write_text("v1")
+    edit = "Path('site').write_text(Path('site').read_text().replace({!r}, {!r}))"
+    reload = "Path('ready').read_text()\nPath('served').write_text('v2')"
+    step = f"%%step edit --changes site\n{edit.format('v1', 'v2')}\n{reload}"
+    cells = [*books.head(version=2), "%%snapshot site\nPath('site').read_text()", step]
+    cells.append("%%verify edit --before fails\nassert Path('served').read_text() == 'v2'")
+    world.save([*cells, "%%rollback edit\nPath('site').write_text(baseline['site'])"])
+    run = world.apply().json["run"]
+    site.write_text("v2\nhealth\n")
+    (world.folder / "ready").touch()
+    assert (world.approved("resume", run).code, world.approved("rollback", run).code) == (0, 14)
+    site.write_text("v1\nhealth\n")
+    world.save([*cells, f"%%rollback edit\n{edit.format('v2', 'v1')}\nPath('served').write_text('v1')"])
+    undone = world.approved("rollback", run, "--step", "edit", "--amend")
+    assert (undone.code, site.read_text(), served.read_text()) == (0, "v1\nhealth\n", "v1")
+    assert "still passes" not in undone.err

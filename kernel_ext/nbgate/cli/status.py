@@ -4,6 +4,8 @@ import click
 
 from nbgate.answer import Answer
 from nbgate.cli import console, invocation
+from nbgate.core.model.records import Route
+from nbgate.core.run import outcome
 from nbgate.core.times import show_moment
 from nbgate.core.wording import NextCommand
 from nbgate.views import parts
@@ -35,6 +37,10 @@ def _confirm(what: str, answer: Answer, as_json: bool) -> None:
         console.say(f"Notebook: {answer.notebook}")
     console.say(f"Full report: {invocation.word('status', run.id)}")
     console.say_next(answer.next)
+    if run.route is Route.BLOCKED and not (answer.next or outcome.still_unresolved(run)):
+        console.say(
+            f"Nothing more is needed. The run stays BLOCKED on the record, and the change is {answer.disposition}."
+        )
 
 
 @click.command()

@@ -47,6 +47,8 @@ def _steps(run: Run) -> list[tuple[str, str | None]]:
     chain = outcome.progress(run) if run.undoes else {}
     done = [name + NOT_PROVED if chain and (chain[name].unproved or chain[name].doubts) else name for name in done]
     left = [name for name, step in run.steps.items() if step.status is StepStatus.PENDING]
+    begun = {} if run.undoes else outcome.left_unsettled(run)
+    left = [f"{name} (an earlier run had started it)" if name in begun else name for name in left]
     return [
         ("Undone" if run.undoes else "Verified", listed(done)),
         ("Not undone" if run.undoes else "Not run", listed(left) if run.started else None),

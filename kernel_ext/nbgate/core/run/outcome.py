@@ -109,9 +109,9 @@ def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earli
     if step.measured:
         tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))
     if status is StepStatus.VERIFIED:
-        return _rolled_back(_with_doubts(run, tried, step), unproved=step.measured.caveat if step.measured else "")
+        return _rolled_back(run, tried, step, unproved=step.measured.caveat if step.measured else "")
     if (word := run.closeout.acceptance) and word.id == step.id:
-        return _rolled_back(_with_doubts(run, tried, step), unproved=f"{word.by} accepts it as undone: {word.reason}")
+        return _rolled_back(run, tried, step, unproved=f"{word.by} accepts it as undone: {word.reason}")
     return replace(tried, status=status, disturbed=_disturbed(earlier, step), attempts=_attempts(earlier, step))
 
 
@@ -137,8 +137,11 @@ def paths_to_put_back(step: Progress) -> tuple[tuple[str, ...], ...]:
     return tuple(dict.fromkeys([*step.strays, *(path for one in step.disturbed for path in one.paths)]))
 
 
-def _rolled_back(step: Progress, unproved: str) -> Progress:
-    return replace(step, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=(), unproved=unproved)
+def _rolled_back(run: Run, tried: Progress, step: StepState, unproved: str) -> Progress:
+    """Return a step as undone. One that is in doubt may be rolled back again, and so keeps its attempts."""
+    undone = _with_doubts(run, tried, step)
+    tries = _attempts(tried, step) if unproved or undone.doubts else ()
+    return replace(undone, status=StepStatus.ROLLED_BACK, disturbed=(), attempts=tries, unproved=unproved)
 
 
 def _attempts(earlier: Progress, step: StepState) -> tuple[Attempt, ...]:
