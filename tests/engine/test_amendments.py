@@ -242,4 +242,15 @@ def test_an_added_snapshot_blocks_no_earlier_rollback_and_says_what_it_has_misse
     assert world.approved("resume", run, "--amend").code == 0
     undone = world.approved("rollback", run)
     assert (undone.code, world.app, (world.folder / "a.mark").exists()) == (0, APP, False)
+    assert 'first is not proved. It changed marks."a.mark"' in " ".join(undone.err.split())
     assert "Step third: snapshot marks was added after its first attempt" in " ".join(undone.err.split())
+
+
+def test_a_value_that_was_read_before_a_half_applied_attempt_outlasts_an_edit_to_its_line(world):
+    step = "print(old)\nwrite('only', {**read(), 'port': 81})\nPath('ready').read_text()"
+    world.save(with_set_up("now = read()\nold = now['port']\nmark = ''", step))
+    run = world.apply().json["run"]
+    (world.folder / "ready").touch()
+    world.save(with_set_up("now = read()\nold = int(now['port'])\nmark = ''", step))
+    assert world.approved("resume", run, "--amend", "--redo", "only").code == 0
+    assert (world.approved("rollback", run).code, world.app) == (0, APP)

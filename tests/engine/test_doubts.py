@@ -279,3 +279,15 @@ def test_a_second_rollback_still_knows_what_a_colleague_did_between_the_step_s_a
     undone = world.approved("rollback", run, "--step", "edit", "--amend")
     assert (undone.code, site.read_text(), served.read_text()) == (0, "v1\nhealth\n", "v1")
     assert "still passes" not in undone.err
+
+
+def test_another_verification_that_fails_by_now_does_not_cost_the_first_values(world):
+    (world.folder / "served").write_text("80")
+    served = "%%verify edit --before fails\nassert Path('served').read_text() == str(old + 1)"
+    other = "%%verify edit --before fails\nassert Path('up').exists()"
+    world.save(
+        [*books.head(version=2), "old = read()['port']", SERVED[0] + "\nPath('up').touch()", served, other, SERVED[2]]
+    )
+    run = world.apply().json["run"]
+    (world.folder / "up").unlink()
+    assert (world.approved("rollback", run).code, (world.folder / "served").read_text()) == (14, "81")

@@ -34,6 +34,8 @@ def test_a_verdict_or_a_count_is_not_learnt(line):
         *((start, "3f9a1c2d") for start in ("PASS=", "DB_PASS: ", "pass: ", "login --pass ", "password: ")),
         *((start, "Qw9zK7Xp2mV4") for start in ("PASS: ", "Pass: ", "tokens: ", "PASS: TestLogin token=")),
         ("PASS: ", "3f9a1c2d4e5b6a7980c1d2e3f4a5b6c7"),
+        ("PASS: ", "Winter_2024"),
+        ("PASS ", "48291736"),
         ("pass: ", "test_Qw9zK7Xp2mV4"),
         ("tokens: ", "12345Qw9zK7Xp2"),
         ("token: ", "123456789"),

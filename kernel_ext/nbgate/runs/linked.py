@@ -22,6 +22,7 @@ from nbgate.core.model.records import (
     StepStatus,
 )
 from nbgate.core.run import doubts, next_commands, outcome
+from nbgate.core.run.compare import moved
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import amendments, parameters, program
 from nbgate.core.runbook.corrections import corrections
@@ -126,8 +127,10 @@ def _take_amendment(
     """
     edits, steps = corrections(old, new, to_python), list(chain) if retried is None else retried
     names = edits.recomputed - _changed_by_steps(link)
-    if retried is not None:  # What the step itself reads is what its retry will apply, and so what is to be undone.
-        applied = {one.name for step in link.head.started if step.id in retried for one in step.inputs}
+    if retried is not None:
+        # After an attempt that changed nothing, what the step reads now is what its retry applies, and is to be undone.
+        idle = [name for name in retried if chain[name].after and not moved(chain[name].baseline, chain[name].after)]
+        applied = {one.name for step in link.head.started if step.id in idle for one in step.inputs}
         names -= edits.read_directly | (edits.read_from_the_system - applied)
     replaced = {one.name: one for step in steps for one in chain[step].variables if one.name in names and one.blob}
     for step in steps:

@@ -9,10 +9,10 @@ from nbgate.core.model.events import Cause, Measured
 from nbgate.core.model.records import Attempt, Progress, Reading, Result, StepStatus
 from nbgate.core.run import attempts, compare, doubts, outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.values.diff import Change, describe, outside, touching
-from nbgate.core.values.keypaths import Pattern
+from nbgate.core.values.keypaths import Pattern, show_place
 
 _NOT_BACK = "Not back at the baseline (baseline → now):"
 _NOT_SEEN = "Cannot be read, so it may or may not be back at the baseline (baseline → now):"
@@ -138,7 +138,7 @@ def _measure_rollback(run: Run, step: str, after: tuple[Reading, ...], load: com
         disturbed=_paths(lasting),
         unexplained=_paths(unexplained),
         left=describe(left),
-        caveat="" if violations else _doubt_about(left, tries, load),
+        caveat="" if violations else _doubt_about(left, tries, load) or _unjudged(undone, state.baseline, after, load),
         overwrote=attempts.overwritten(tries, load),
         reinstated=attempts.reinstated(_undone_out_of_turn(run, step), tries, load),
     )
@@ -149,6 +149,14 @@ def _doubt_about(left: Sequence[Change], tries: Sequence[Attempt], load: compare
     if left and attempts.perhaps_undone_twice(tries, load):
         return _TWICE
     return _LATE if left and attempts.perhaps_late(left, tries, load) else ""
+
+
+def _unjudged(undone: Progress, before: Sequence[Reading], after: Sequence[Reading], load: compare.Load) -> str:
+    """Say what a rollback has changed in snapshots that its step's baseline lacks, or return ""."""
+    taken = {one.name for one in undone.baseline}
+    changes = compare.between([one for one in before if one.name not in taken], after, load)
+    places = listed(show_place(change.path) for change in changes)
+    return f"It changed {places}, in a snapshot added since. That may be more than the step's part." if changes else ""
 
 
 def _as_found(run: Run, step: str) -> Progress:

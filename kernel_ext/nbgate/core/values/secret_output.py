@@ -21,7 +21,7 @@ _NAME = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[=:]""")
 # `PASS` is also a test's verdict, and `tokens` a count. `DB_PASS`, `--pass` and `PASS=` are neither.
 _VERDICT = re.compile(r"(?<![\w.-])(PASS|Pass|pass)(:?[ \t]+)(?=(\S+))")
 _COUNT = re.compile(r"""(?i)(?<![\w.-])tokens(?=["']?[ \t]*[:= ][ \t]*["']?\d[\d,._]*[kmb]?(?![^\s"';)}]))""")
-_COMMIT = re.compile(r"[\da-f]{7,12}|[\da-f]{40}|sha256:[\da-f]+")
+_COMMIT = re.compile(r"(?=\d*[a-f])[\da-f]{7,12}|[\da-f]{40}|sha256:[\da-f]+")
 _A_TEST = re.compile(
     r"(?:Test|Example|Benchmark|Fuzz)[A-Z_][\w/#-]*|test(?:_[a-z]+\d{0,2})+|[\w/.-]+\.(?:[jt]sx?|py(?:::.+)?)"
 )
@@ -39,13 +39,13 @@ def secrets_in_output(text: str) -> list[Part]:
 
 
 def _unless_a_verdict(found: re.Match[str]) -> str:
-    """Drop the word `PASS` before what has passed: a test, a commit or a name. Keep it before anything else.
+    """Drop the word `PASS` before what has passed: a test, a commit, a host or a file. Keep it before anything else.
 
     Unless it is in capitals it is more often a setting's key, so then only a test counts.
     """
     word, gap, subject = found[1], found[2], found[3].strip(_PUNCTUATION + "([")
     pieces = re.split(r"[-_./:]+", subject)
-    is_a_name = len(pieces) > 1 and all(map(_PIECE_OF_A_NAME.fullmatch, pieces))
+    is_a_name = re.search(r"[./:]", subject) and all(map(_PIECE_OF_A_NAME.fullmatch, pieces))
     is_a_verdict = _A_TEST.fullmatch(subject) or (word == "PASS" and (is_a_name or _COMMIT.fullmatch(subject)))
     return f"ok{gap}" if is_a_verdict else found[0]
 

@@ -48,6 +48,7 @@ async def to_judge_with(session: Session, undone: Step) -> dict[str, object]:
     if not values or step.status is not StepStatus.VERIFIED:
         return values
     set_baseline(session, step.baseline)
+    cells = [cell for cell in proof.must_fail(undone) if values.keys() & names_read(session, cell)]
     with session.restorer.lending(values):
-        results = [(await readers.check(session, cell, aside=True))[0] for cell in proof.must_fail(undone)]
+        results = [(await readers.check(session, cell, aside=True))[0] for cell in cells]
     return values if all(result.passed for result in results) else {}
