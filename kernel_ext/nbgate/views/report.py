@@ -160,7 +160,7 @@ def steps_table(run: Run) -> tuple[Block, ...]:
         if group in earlier:
             word = parts.SPOILED if group in run.closeout.spoiled_steps else earlier[group].status
             status = Text(word, parts.STEP_TONES.get(word, Tone.PLAIN))
-            if word == StepStatus.ROLLED_BACK and (earlier[group].unproved or earlier[group].doubts):
+            if word == StepStatus.ROLLED_BACK and earlier[group].is_in_doubt:
                 status = Text(f"{word}, but not proved", Tone.WARN)
             rows.append((Text(group), status, Text(""), Text(f"in run {earlier[group].run}")))
             continue

@@ -45,7 +45,7 @@ def _steps(run: Run) -> list[tuple[str, str | None]]:
     undone_since = any(link.kind == "rollback" for link in run.links)
     done = [] if undone_since else outcome.completed(run)
     chain = outcome.progress(run) if run.undoes else {}
-    done = [name + NOT_PROVED if chain and (chain[name].unproved or chain[name].doubts) else name for name in done]
+    done = [name + NOT_PROVED if chain and chain[name].is_in_doubt else name for name in done]
     left = [name for name, step in run.steps.items() if step.status is StepStatus.PENDING]
     begun = {} if run.undoes else outcome.left_unsettled(run)
     left = [f"{name} (an earlier run had started it)" if name in begun else name for name in left]

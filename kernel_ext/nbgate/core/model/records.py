@@ -296,6 +296,11 @@ class Progress(Record, frozen=True):
     found_applied: dict[str, tuple[Reading, ...]] = {}
 
     @property
+    def is_in_doubt(self) -> bool:
+        """Whether its proof, or that of its rollback, leaves something open."""
+        return bool(self.unproved or self.doubts)
+
+    @property
     def all_attempts(self) -> tuple[Attempt, ...]:
         """The attempts, also where there is only one."""
         return self.attempts or (Attempt(self.baseline, self.after),)

@@ -52,7 +52,7 @@ def to_undo_again(chain: Mapping[str, Progress], only: str, corrected: Collectio
     undone = [one for one in chain.values() if one.status is StepStatus.ROLLED_BACK]
     if not only:
         undone = [one for one in undone if group_of(one.step) in corrected]
-    return [one.step for one in undone if (one.doubts or one.unproved) and only in ("", one.step, group_of(one.step))]
+    return [one.step for one in undone if one.is_in_doubt and only in ("", one.step, group_of(one.step))]
 
 
 def obligations(unproved: Iterable[str], *, undoing: bool = False) -> list[Obligation]:

@@ -255,7 +255,7 @@ def undone_in_doubt(run: Run) -> bool:
     """Tell whether a change that counts as rolled back has a step of which that is not proved."""
     if run.links:
         return run.links[-1].in_doubt
-    return any(one.unproved or one.doubts for one in progress(run).values() if one.status is StepStatus.ROLLED_BACK)
+    return any(one.is_in_doubt for one in progress(run).values() if one.status is StepStatus.ROLLED_BACK)
 
 
 def open_doubts(run: Run) -> list[str]:

@@ -106,6 +106,14 @@ def link_of(connection: Any) -> Any:
     return getattr(connection, _LINK, None)
 
 
+@contextlib.contextmanager
+def around_rollback(connection: Any) -> Iterator[None]:
+    """Note a call of a connection's `rollback()`, which the block makes."""
+    if link := link_of(connection):
+        link.rolling_back(connection)
+    yield
+
+
 def _is_given_back() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame and (module := str(frame.f_globals.get("__name__"))).startswith(_POOLS):

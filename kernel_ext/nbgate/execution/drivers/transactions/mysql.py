@@ -10,7 +10,7 @@ import pymysql
 from nbgate.core.tiers.sql_read_only import ROW_CHANGES
 from nbgate.execution.drivers.hooks import around, wrap
 from nbgate.execution.drivers.judging import as_text
-from nbgate.execution.drivers.transactions.book import Book, Link, link_of
+from nbgate.execution.drivers.transactions.book import Book, Link, around_rollback, link_of
 
 Method = Callable[..., Any]
 _IN_TRANSACTION = 0x1  # A flag of the server's status.
@@ -36,7 +36,7 @@ def hook(module: Any, judge: object) -> None:
     wrap(kind, "query", _send)
     for name in ("commit", "begin"):
         around(kind, name, _committing)
-    around(kind, "rollback", _rolling_back)
+    around(kind, "rollback", around_rollback)
     for name in {"close", "__del__"} & vars(kind).keys():
         around(kind, name, _closing)
 
@@ -133,13 +133,6 @@ def _committing(connection: Any) -> Iterator[None]:
     yield
     if link := link_of(connection):
         link.ended()
-
-
-@contextlib.contextmanager
-def _rolling_back(connection: Any) -> Iterator[None]:
-    if link := link_of(connection):
-        link.rolling_back(connection)
-    yield
 
 
 @contextlib.contextmanager

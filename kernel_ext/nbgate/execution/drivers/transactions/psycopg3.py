@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nbgate.execution.drivers.hooks import around, wrap
-from nbgate.execution.drivers.transactions.book import link_of
+from nbgate.execution.drivers.transactions.book import around_rollback, link_of
 from nbgate.execution.drivers.transactions.postgres import IDLE, PostgresLink
 
 _HAS_ROWS = 2  # libpq's PGRES_TUPLES_OK.
@@ -20,7 +20,7 @@ def hook(module: Any, judge: object) -> None:
         wrap(kind, "copy", _copy)
     for kind in (module.Connection, module.AsyncConnection):
         around(kind, "commit", _committing)
-        around(kind, "rollback", _rolling_back)
+        around(kind, "rollback", around_rollback)
         around(kind, "close", _closing)
     around(module.Transaction, "__exit__", _leaving_a_block)
     around(module.AsyncTransaction, "__aexit__", _leaving_a_block)
@@ -78,13 +78,6 @@ def _committing(connection: Any) -> Iterator[None]:
     finally:
         if link and not link.is_open(connection):
             link.after_commit(failed=failed)
-
-
-@contextlib.contextmanager
-def _rolling_back(connection: Any) -> Iterator[None]:
-    if link := link_of(connection):
-        link.rolling_back(connection)
-    yield
 
 
 @contextlib.contextmanager
