@@ -21,12 +21,24 @@ from nbgate.preflight import policy_from
 from nbgate.runs import identity, notifications, postponed, requests
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import ControlJournal, RequestJournal
+from nbgate.views.request import request_card
+from nbgate_widgets.card import Card
 
 
 def current(home: Home) -> Control:
     """Return the state of the ledger's own journal."""
     journal = ControlJournal(home, home.ledger.id)
     return journal.state if journal.exists else Control()
+
+
+def frozen(home: Home) -> ev.Frozen | None:
+    """Return the freeze that is in force. Whoever shows it watches the journal `home.ledger.id` for news."""
+    return current(home).frozen
+
+
+def card(home: Home, grant: Grant, *, folded: bool = False) -> Card:
+    """Draw a request as it stands now, with any freeze."""
+    return request_card(grant, home.ledger.now(), folded=folded, frozen=frozen(home))
 
 
 def pinned_text(home: Home) -> str:
@@ -59,10 +71,8 @@ def _pinner(home: Home, policy: str, key: str) -> str:
 
 def require_thawed(home: Home) -> None:
     """Check that nobody has frozen the ledger. Raises Refused."""
-    if frozen := current(home).frozen:
-        raise Refused(
-            f"{frozen.by} has frozen all changes: {frozen.reason}", NextCommand("unfreeze"), code=Reason.FROZEN
-        )
+    if found := frozen(home):
+        raise Refused(f"{found.by} has frozen all changes: {found.reason}", NextCommand("unfreeze"), code=Reason.FROZEN)
 
 
 def require_open_hours(home: Home, run: Run) -> None:
@@ -84,12 +94,12 @@ def freeze(home: Home, reason: str, key: str = "") -> None:
         record_freeze(home, ev.Frozen(by, reason))
 
 
-def record_freeze(home: Home, frozen: ev.Frozen) -> None:
+def record_freeze(home: Home, event: ev.Frozen) -> None:
     """Put a freeze in the ledger's journal, and tell the team. Raises Refused."""
     with home.ledger.transaction():
-        ControlJournal(home, home.ledger.id).record(frozen)
+        ControlJournal(home, home.ledger.id).record(event)
         home.ledger.on_commit(home.ledger.checkpoint)
-        notifications.send(home, "All changes are frozen", f"{frozen.by}: {frozen.reason}")
+        notifications.send(home, "All changes are frozen", f"{event.by}: {event.reason}")
 
 
 def unfreeze(home: Home, reason: str, key: str) -> None:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from datetime import datetime
 
+from nbgate.core.model.events import Frozen
 from nbgate.core.model.records import (
     NOTHING_SET,
     Kind,
@@ -46,8 +47,11 @@ _WITHHELD = (
 _TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, RequestStatus.ENDED: Tone.PLAIN}
 
 
-def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
-    """Draw all that the approver decides on. Once it is decided, `folded` tucks that under the decision."""
+def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: Frozen | None = None) -> Card:
+    """Draw all that the approver decides on. Once it is decided, `folded` tucks that under the decision.
+
+    `frozen` is the ledger's freeze, which `runs.control.frozen` gives. `runs.control.card` does both.
+    """
     request, status = grant.request, grant.status(now)
     if status is RequestStatus.OPEN:
         badge = "APPROVAL NEEDED"
@@ -68,6 +72,10 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False) -> Card:
     title = f"{parts.title(request.brief)}: {scope(request)}"
     warned = dict.fromkeys(notice.title for notice in request.notices if notice.warning)
     warnings = [Text(f"{warning}. See below.", Tone.WARN) for warning in warned]
+    if frozen and grant.stands(now):
+        effect = "No step starts until that is lifted, approved or not."
+        head.insert(0, Text(f"{frozen.by} has frozen all changes: {frozen.reason}\n{effect}", Tone.BAD))
+        warnings.insert(0, head[0])
     if warnings and status is RequestStatus.OPEN:
         return Card(badge, title, Tone.WARN, (*warnings, *body))
     return Card(badge, title, _TONES.get(status, Tone.BAD), (*head, *body))
