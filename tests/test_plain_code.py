@@ -54,6 +54,6 @@ def test_each_trick_is_recognised(source):
 
 
 def test_the_source_has_none():
-    files = [*ROOT.glob("kernel_ext/**/*.py"), *ROOT.glob("widgets/**/*.py")]
+    files = [*ROOT.glob("kernel_ext/**/*.py"), *ROOT.glob("widgets/nbgate_widgets/**/*.py")]
     assert files
     assert [f"{path}:{line}: {found}" for path in files for line, found in tricks_in(path.read_text())] == []

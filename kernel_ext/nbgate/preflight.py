@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -35,13 +35,15 @@ def policy_from(text: str) -> Policy:
     return Policy(Content.of(text), builtin_rules())
 
 
-def policy_path(runbook: Path | None = None, folder: Path | None = None) -> Path | None:
+def policy_path(
+    runbook: Path | None = None, folder: Path | None = None, variables: Mapping[str, str] = os.environ
+) -> Path | None:
     """Find the policy file: NBGATE_CONFIG, else the nearest nbgate.toml upward from `folder`, else from the runbook.
 
     `folder` is the current one by default.
     """
     folder = folder or Path.cwd()
-    if named := os.environ.get(POLICY_VARIABLE):
+    if named := variables.get(POLICY_VARIABLE):
         return folder / named
     found = _nearest_policy(folder)
     if found or runbook is None:

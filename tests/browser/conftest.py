@@ -16,9 +16,10 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
+def lab(request, browser, tmp_path_factory):
+    """It has nbgate's extension if the test's module sets `EXTENSION = True`."""
     host = World(tmp_path_factory.mktemp("lab"))
     try:
-        yield SharedLab(host, browser, tmp_path_factory.getbasetemp())
+        yield SharedLab(host, browser, tmp_path_factory.getbasetemp(), getattr(request.module, "EXTENSION", False))
     finally:
         host.close()

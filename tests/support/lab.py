@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import sys
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -11,15 +12,25 @@ from support.world import until
 
 expect.set_options(timeout=90_000)
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
-_SETTINGS = {
-    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
-    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
-}
+LAPTOP = {"width": 1366, "height": 768}
+BUNDLE = Path(__file__).parents[2] / "widgets" / "bundle"
+# All other settings are JupyterLab's own.
+_SETTINGS = {"@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False}}
 
 
-def serve(world, command=None, theme="JupyterLab Light"):
+def _set_up_the_extension(folder, wanted):
+    """Use the checkout's extension, which may be newer than the installed one, or turn it off."""
+    (folder / "labconfig").mkdir(parents=True, exist_ok=True)
+    (folder / "labconfig" / "page_config.json").write_text(json.dumps({"disabledExtensions": {"nbgate": not wanted}}))
+    config = {"ServerApp": {"jpserver_extensions": {"nbgate.server": wanted}}}
+    (folder / "jupyter_server_config.json").write_text(json.dumps(config))
+    if wanted and not (folder / "labextensions").exists():
+        (folder / "labextensions").symlink_to(BUNDLE)
+
+
+def serve(world, command=None, theme="JupyterLab Light", extension=False):
     """Start a server. Returns its folder, its URL and its token."""
+    _set_up_the_extension(world.root / "jupyter", extension)
     token = secrets.token_hex(8)
     settings = _SETTINGS | {"@jupyterlab/apputils-extension/themes": {"theme": theme}}
     for name, values in settings.items():
@@ -40,10 +51,10 @@ def serve(world, command=None, theme="JupyterLab Light"):
 
 
 class Lab:
-    def __init__(self, world, browser, command=None, theme="JupyterLab Light"):
+    def __init__(self, world, browser, command=None, theme="JupyterLab Light", extension=False):
         self.world = world
-        self.root, self.url, self.token = serve(world, command, theme)
-        context = browser.new_context(viewport={"width": 1280, "height": 1000})
+        self.root, self.url, self.token = serve(world, command, theme, extension)
+        context = browser.new_context(viewport=LAPTOP)
         world.cleanups.append(context.close)
         self.page = context.new_page()
         self.page.set_default_timeout(90_000)
@@ -67,8 +78,13 @@ class Lab:
         self.page.wait_for_timeout(300)  # A cell that comes sooner after a failed one is cancelled with it.
         self.page.evaluate("name => { window.jupyterapp.commands.execute(name); }", name)
 
+    def menu(self, name, item):
+        self.page.locator(".lm-MenuBar-itemLabel").get_by_text(name, exact=True).click()
+        self.page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+
     def run_all(self):
-        self.command("notebook:run-all-cells")
+        self.page.wait_for_timeout(300)
+        self.menu("Run", "Run All Cells")
 
     def run_new_cell(self, source):
         self.page.evaluate(
@@ -115,12 +131,13 @@ class SharedLab(Lab):
     Each test still has its own world, notebook and kernel.
     """
 
-    def __init__(self, host, browser, root):
+    def __init__(self, host, browser, root, extension=False):
         host.env["JUPYTER_PATH"] = str(host.root / "shared")
         self._spec = host.root / "shared" / "kernels" / "python3" / "kernel.json"
         self._spec.parent.mkdir(parents=True)
         self._start_kernels_in(host)
-        super().__init__(host, browser, (sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={root}"))
+        command = (sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={root}")
+        super().__init__(host, browser, command, extension=extension)
         self.page.goto(f"{self.url}/lab?token={self.token}")
 
     def _start_kernels_in(self, world):

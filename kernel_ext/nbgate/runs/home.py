@@ -4,6 +4,7 @@ import getpass
 import json
 import logging
 import os
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -33,9 +34,12 @@ _log = logging.getLogger(__name__)
 
 
 def user() -> str:
-    """Return the name of the system's user."""
+    """Return the person's name: the one that JupyterHub gives them, else that of the system's user.
+
+    On a hub everyone may be the same system user.
+    """
     try:
-        return getpass.getuser()
+        return os.environ.get("JUPYTERHUB_USER") or getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
 
@@ -50,7 +54,7 @@ class Home:
 
     This is the one place that finds the policy and the ledger, and it finds them together: the policy from
     `folder`, else from the runbook `near`, and then the ledger that this policy names. Each is read once, at
-    first use.
+    first use. `variables` are the environment that counts, if that is another process's.
     """
 
     def __init__(
@@ -60,17 +64,18 @@ class Home:
         near: Path | None = None,
         folder: Path | None = None,
         masker: Masker | None = None,
+        variables: Mapping[str, str] = os.environ,
     ) -> None:
-        self._near, self._folder, self._throwaway = near, folder, False
-        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-        self.path = Path(path or os.environ.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
-        given = os.environ.get("NBGATE_RUNNER_KEY", "")  # A throw-away runner is given the key, or its path.
+        self._near, self._folder, self._throwaway, self.variables = near, folder, False, variables
+        state = Path(variables.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+        self.path = Path(path or variables.get("NBGATE_HOME") or state / "nbgate").expanduser().absolute()
+        given = variables.get("NBGATE_RUNNER_KEY", "")  # A throw-away runner is given the key, or its path.
         self._key_text = given if "PRIVATE KEY" in given else ""
         self._makes_key = not given
         self.key_path = Path(given).absolute() if given and not self._key_text else self.path / "runner_key"
         self.spool_path = self.path / "spool"
         self.masker = Masker() if masker is None else masker
-        self.masker.learn_environment(os.environ)
+        self.masker.learn_environment(variables)
         logs.mask_with(self.masker)
         self.vault = Vault(lambda: self.ledger, lambda: self.key.private_bytes_raw(), self.masker)
 
@@ -89,7 +94,7 @@ class Home:
 
         The key and the masker stay. So does the connection, if the ledger is the same one.
         """
-        home = Home(self.path, near=runbook, folder=folder or self.folder, masker=self.masker)
+        home = Home(self.path, near=runbook, folder=folder or self.folder, masker=self.masker, variables=self.variables)
         home.key_path, home._key_text, home._makes_key = self.key_path, self._key_text, self._makes_key
         if self._throwaway:
             home.address, home._throwaway = self.address, True
@@ -108,7 +113,7 @@ class Home:
 
     @cached_property
     def policy_file(self) -> Path | None:
-        return policy_path(self._near, self.folder)
+        return policy_path(self._near, self.folder, self.variables)
 
     @cached_property
     def policy(self) -> Policy:
@@ -118,7 +123,7 @@ class Home:
     def address(self) -> str:
         """The ledger's URL, or its absolute path."""
         policy = self.policy  # A malformed one refuses everything.
-        named = os.environ.get(LEDGER_VARIABLE) or policy.ledger or str(self.path / "ledger.sqlite")
+        named = self.variables.get(LEDGER_VARIABLE) or policy.ledger or str(self.path / "ledger.sqlite")
         return named if "://" in named else str(self.folder / named)
 
     @cached_property
@@ -133,7 +138,7 @@ class Home:
 
     def other_ledgers_below(self) -> list[Path]:
         """Return each policy file just below `folder` that names another ledger, unless this one was asked for."""
-        if os.environ.get(POLICY_VARIABLE) or os.environ.get(LEDGER_VARIABLE):
+        if self.variables.get(POLICY_VARIABLE) or self.variables.get(LEDGER_VARIABLE):
             return []
         return [path for path, policy in policies_below(self.folder) if policy.ledger not in ("", self.address)]
 

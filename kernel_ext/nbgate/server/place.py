@@ -1,0 +1,53 @@
+"""The notebook or folder that a request is about, and the home in which its runs are kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from nbgate.client import Client
+from nbgate.core.wording import NotebookWording, Wording
+from nbgate.runs.home import Home
+from nbgate.runs.kernel_link import FromKernel, KernelLink
+
+
+@dataclass
+class Place:
+    """Where one request comes from."""
+
+    root: Path  # The server's folder.
+    path: Path  # Absolute, and under `root`.
+    variables: Mapping[str, str]  # The environment that a kernel of this notebook starts with.
+    link: KernelLink | None = None  # While the notebook has a kernel.
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def kernel(self) -> FromKernel:
+        """What the notebook's kernel said last, which may have been before a restart."""
+        return self.link.read(FromKernel) if self.link else FromKernel()
+
+    @cached_property
+    def home(self) -> Home:
+        """The home that the kernel uses, or else the one that it would find."""
+        return Home(
+            near=None if self.path.is_dir() else self.path,
+            folder=Path(self.kernel.folder or self.folder),
+            variables={**self.variables, **self.kernel.environment},
+        )
+
+    @cached_property
+    def client(self) -> Client:
+        return Client(self.home)
+
+    @property
+    def wording(self) -> Wording:
+        """How to word a way on for a person at this notebook."""
+        return NotebookWording(self.home.wording.folder, self.home.wording.config)
+
+    def close(self) -> None:
+        """Close the ledger, if it was opened."""
+        if "home" in vars(self):
+            self.home.close()

@@ -1,0 +1,15 @@
+"""The routes, each `POST /nbgate/NAME`. They are internal: only the extension of the same release calls them."""
+
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+
+from nbgate.server.handler import Route, RouteHandler
+
+ROUTES: dict[str, Route] = {}
+
+
+def install(server: ServerApp) -> None:
+    """Add the routes to a Jupyter server."""
+    base = url_path_join(server.base_url, "nbgate")
+    handlers = [(url_path_join(base, name), RouteHandler, {"route": route}) for name, route in ROUTES.items()]
+    server.web_app.add_handlers(".*$", handlers)
