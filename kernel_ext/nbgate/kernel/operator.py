@@ -18,6 +18,7 @@ from nbgate.kernel.screen import Screen
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
+from nbgate.runs.rollback_process import Rollback
 
 
 class NotebookOperator:
@@ -70,9 +71,9 @@ class NotebookOperator:
         return approval.attestation_controls(journal, obligation, context.key, self._same_page_test(), afterwards)
 
     def offer_rollback(self, home: Home, run: Run, context: Context) -> None:
-        from nbgate.kernel.ui.rollback import Rollback
+        from nbgate.kernel.ui import rollback
 
-        Rollback(home, run.root, context.key_alone()).offer(self._screen, run, self._on_change)
+        rollback.offer(Rollback(home, run.root, context.key_alone()), self._screen, run, self._on_change)
 
     async def roll_back_on_failure(self, home: Home, run: Run, context: Context) -> None:
         await self.roll_back(home, run.root, context.key_alone(), conditional=True)
@@ -81,10 +82,10 @@ class NotebookOperator:
         self, home: Home, root: str, context: Context, *, step: str = "", amend: bool = False, conditional: bool = False
     ) -> str:
         """Roll a chain back while the cell waits. Returns why the rollback is not done, or ""."""
-        from nbgate.kernel.ui.rollback import Rollback
+        from nbgate.kernel.ui import rollback
 
-        rollback = Rollback(home, root, context, step=step, amend=amend, conditional=conditional)
-        return await rollback.in_this_cell(self._screen, self._interrupts)
+        asked = Rollback(home, root, context, step=step, amend=amend, conditional=conditional)
+        return await rollback.in_this_cell(asked, self._screen, self._interrupts)
 
     async def ask_for_parameters(self, plan: Plan, present: Mapping[str, Any]) -> dict[str, Any]:
         from nbgate.kernel.ui import form
