@@ -1,35 +1,30 @@
-"""`%nbgate status|note|pause|rollback|resume|new|inbox`. They are allowed at any time."""
+"""The `%nbgate` commands. They are allowed at any time."""
 
-import argparse
-import shlex
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import NoReturn
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
-from nbgate.core.run import outcome
+from nbgate.core.run import next_commands, outcome
 from nbgate.core.runbook.program import the_one_step
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
-from nbgate.kernel import drafts, locate
+from nbgate.kernel import drafts, ledgers, locate
 from nbgate.kernel.operator import NotebookOperator
-from nbgate.runs import actions, lifecycle, linked, outputs, seals
+from nbgate.kernel.options import CONTEXT, key_file, parse, with_options
+from nbgate.runs import actions, identity, lifecycle, linked, outputs, requests, seals
+from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
+from nbgate.views import parts
 from nbgate.views.cells import passed_over_card
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
-from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.card import Card, Code, Tone, facts
 
 _HARMLESS = ("status", "note", "inbox")
-_ACTIONS = {"--amend": "store_true", "--redo": "append", "--step": "append"}
-_CONTEXT = ("--ticket", "--emergency", "--key")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise BadInput(f"{self.prog}: {message}.", self.format_usage().removeprefix("usage: ").strip())
+_ON_THE_RECORD = ("--reason", "--key", "--config")
 
 
 class Commands:
@@ -48,6 +43,10 @@ class Commands:
             "resume": self.resume,
             "new": self.new,
             "inbox": self.inbox,
+            "attest": self.attest,
+            "signoff": self.signoff,
+            "close": self.close,
+            "revoke": self.revoke,
         }
         name, _, rest = (line.strip() or "status").partition(" ")
         if name not in handlers:
@@ -59,16 +58,6 @@ class Commands:
 
     def say(self, badge: str, text: str) -> None:
         self._conductor.ports.display.show(Card(badge, text, Tone.PLAIN))
-
-    def parse(self, name: str, rest: str, *options: str) -> argparse.Namespace:
-        parser = _Parser(f"%nbgate {name}", add_help=False, allow_abbrev=False)
-        parser.add_argument("run", nargs="?", metavar="RUN")
-        for option in options:
-            parser.add_argument(option, action=_ACTIONS.get(option, "store"))
-        try:
-            return parser.parse_args(shlex.split(rest))
-        except ValueError:
-            raise BadInput(f"%nbgate {name}: a quote is not closed.") from None
 
     def session(self, verb: str = "status", options: str = "") -> Session:
         """Return the open run's session. Without one it raises Refused, which offers `verb` for the page's last run."""
@@ -83,7 +72,7 @@ class Commands:
     def _run_on_the_page(self) -> RunJournal | None:
         """Return the run that an earlier kernel conducted in this notebook, unless this kernel has opened its own."""
         home, path = self._conductor.home, locate.given_path()
-        earlier = outputs.owner(home, path) if path and not self._conductor.session else ""
+        earlier = outputs.owner(home, path) if path and not self._conductor.session and ledgers.exists(home) else ""
         return lifecycle.find(home, earlier) if earlier else None
 
     def _revisit(self) -> None:
@@ -101,14 +90,14 @@ class Commands:
     def chain(self, named: str | None, verb: str, options: str) -> str:
         """Return the first run of the chain that is meant: the one named, this kernel's, or the one in its way."""
         if named:
-            return lifecycle.find(self._conductor.home, named).state.root
+            return self._find(named).state.root
         session = self.session(verb, options)
         locks = () if outcome.progress(session.run) else session.lock_names(session.observations.snapshots.values())
         return next(filter(None, map(self._conductor.home.ledger.lock_holder, locks)), session.run.root)
 
     async def status(self, rest: str) -> None:
-        named = self.parse("status", rest).run
-        journal = lifecycle.find(self._conductor.home, named) if named else self._run_on_the_page()
+        named = parse("status", rest, "[RUN]").run
+        journal = self._find(named) if named else self._run_on_the_page()
         journal = journal or self.session().journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
@@ -136,10 +125,10 @@ class Commands:
             self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
 
     async def rollback(self, rest: str) -> None:
-        arguments, conductor = self.parse("rollback", rest, "--step", "--amend", *_CONTEXT), self._conductor
+        arguments, conductor = parse("rollback", rest, "[RUN]", "--step", "--amend", *CONTEXT), self._conductor
         step = the_one_step(arguments.step or ())
         # The ticket and the emergency of `%nbgate new` were said about a new run.
-        context = _with_options(conductor.context.key_alone(), arguments)
+        context = with_options(conductor.context.key_alone(), arguments)
         conductor.context = replace(conductor.context, key=context.key)
         root = self.chain(arguments.run, "rollback", rest)
         self._revisit()
@@ -149,8 +138,8 @@ class Commands:
             raise CellFailed(error_output("NotRolledBack", reason))
 
     async def resume(self, rest: str) -> None:
-        arguments, conductor = self.parse("resume", rest, "--amend", "--redo", *_CONTEXT), self._conductor
-        context = _with_options(conductor.context, arguments)
+        arguments, conductor = parse("resume", rest, "[RUN]", "--amend", "--redo", *CONTEXT), self._conductor
+        context = with_options(conductor.context, arguments)
         conductor.context = replace(conductor.context, key=context.key)  # The rest is said about this resume alone.
         root = self.chain(arguments.run, "resume", rest)
         conductor.stop_for_linked_run(root, "to resume")
@@ -158,26 +147,104 @@ class Commands:
         home, opened, plan, page = drafts.resumed_run(
             conductor, head, context, amend=arguments.amend, redo=arguments.redo or ()
         )
+        if opened.steps and opened.requirement.signed and opened.asker is None:
+            message = "The policy wants the requester's signature, and no key has been named. Nothing was resumed."
+            raise Refused(message, f"%nbgate resume {rest or root} --key FILE", code=Reason.KEY_NEEDED)
         if following := await conductor.resume(home, head, opened, plan, page):
             self.say("RESUMING", f"Choose Run All, or run on from {following.label}. Finished steps do not run again.")
 
     async def inbox(self, rest: str) -> None:
-        key = self.parse("inbox", rest, "--key").key or self._conductor.context.key
-        self._operator.open_inbox(self._conductor.home, key)
+        arguments = parse("inbox", rest, "--key", "--config")
+        self._operator.open_inbox(self._home(arguments.config), self._key(arguments.key))
+
+    async def attest(self, rest: str) -> None:
+        arguments = parse("attest", rest, "[RUN]", "NAME", *_ON_THE_RECORD)
+        key, meant = self._key(arguments.key), self._meant(arguments.run, arguments.config, "attest")
+        journal = actions.run_to_attest(meant.home, meant.id, arguments.name)
+        actions.attest(journal, arguments.name, arguments.reason, key)
+        self._confirm(f"Your attestation to {arguments.name}.", journal)
+
+    async def signoff(self, rest: str) -> None:
+        arguments = parse("signoff", rest, "[RUN]", *_ON_THE_RECORD)
+        key, meant = self._key(arguments.key), self._meant(arguments.run, arguments.config, "signoff")
+        journal = actions.latest(meant.home, meant.id)
+        actions.sign_off(journal, arguments.reason, key)
+        self._confirm("Your sign-off.", journal)
+
+    async def close(self, rest: str) -> None:
+        arguments = parse("close", rest, "[RUN]", *_ON_THE_RECORD)
+        if not arguments.reason.strip():
+            way_on = f'%nbgate close {arguments.run + " " if arguments.run else ""}--reason "why it stays as it is"'
+            raise BadInput("%nbgate close needs a --reason. Nothing was closed.", way_on)
+        key, meant = self._key(arguments.key, signs=False), self._meant(arguments.run, arguments.config, "close")
+        root = meant.state.root if arguments.run or not self._conductor.session else self.chain(None, "close", rest)
+        self._conductor.stop_for_linked_run(root, "to close it")
+        journal = actions.close(meant.home, root, arguments.reason, key)
+        self._confirm("The run is closed, and its locks are released.", journal)
+
+    async def revoke(self, rest: str) -> None:
+        arguments = parse("revoke", rest, "REQUEST", *_ON_THE_RECORD)
+        key, home = self._key(arguments.key), ledgers.required(self._home(arguments.config))
+        request = requests.find(home, arguments.request).request
+        grant = requests.decide(home, request, ev.Verdict.REVOKED, via="notebook", reason=arguments.reason, key=key)
+        self._conductor.ports.display.show(Card("REVOKED", grant.explain(home.ledger.now()), Tone.WARN))
+
+    def _key(self, given: str = "", *, signs: bool = True) -> str:
+        """Return the key for one command: its own `--key`, or else the one in force."""
+        return key_file(given, signs=signs) or self._conductor.context.key
+
+    def _home(self, config: str) -> Home:
+        """Return the home of a command's `--config`, or else this notebook's."""
+        return ledgers.under_policy(self._conductor.home, config) if config else self._conductor.home
+
+    def _find(self, named: str, config: str = "") -> RunJournal:
+        return lifecycle.find(ledgers.required(self._home(config)), named)
+
+    def _meant(self, named: str | None, config: str, verb: str) -> RunJournal:
+        """Return the run that is named, or else this notebook's."""
+        if named:
+            return self._find(named, config)
+        return self._run_on_the_page() or self.session(verb).journal
+
+    def _confirm(self, what: str, journal: RunJournal) -> None:
+        """Say what has been recorded and how the run stands now, and bring the chain's records up to date."""
+        home, own = journal.home, self._conductor.session
+        chain = home.ledger.chain(journal.state.root)
+        for member in chain:
+            if not (own and member == own.run.id):  # That one is sealed when this cell ends.
+                seals.refresh_copy(RunJournal(home, member))
+        run = journal.state
+        ways_on = self._conductor.wording.texts(next_commands.for_run(run)) if run.stop else []
+        stands = f"{run.id}, {parts.status(run)}: {parts.disposition(run)}" if run.stop else run.id
+        rows = facts(("Run", stands), ("Next", Code("\n".join(ways_on)) if ways_on else None))
+        self._conductor.ports.display.show(Card("RECORDED", what, Tone.PLAIN, (rows,)))
+        if (earlier := self._run_on_the_page()) and earlier.id in chain:
+            self._revisit()
 
     async def new(self, rest: str) -> None:
-        arguments = self.parse("new", rest, *_CONTEXT)
+        arguments = parse("new", rest, "[RUN]", *CONTEXT)
         if arguments.run:
             raise BadInput("%nbgate new takes only --ticket, --emergency and --key.")
         conductor, session = self._conductor, self._conductor.session
         # Options add up until a step starts, since refusals ask for them one at a time. The key always stays.
         adds = rest.strip() and not (session and (session.run.started or session.run.brief.parent))
         before = conductor.context if adds else replace(Context.from_environment(), key=conductor.context.key)
+        context = with_options(before, arguments)
+        if arguments.key:
+            _require_known(conductor.home, context.key)
         conductor.leave("a new run was asked for")
-        conductor.context = context = _with_options(before, arguments)
+        conductor.context = context
         given = {"Ticket": context.ticket, "Emergency": context.emergency, "Key": context.key}
         in_force = "".join(f" {name}: {value}." for name, value in given.items() if value)
         self.say("READY", f"Save the notebook and Run All. The new run reads the saved file.{in_force}")
+
+
+def _require_known(home: Home, key: str) -> None:
+    """Check that a policy with approvers knows this key. Raises Refused."""
+    signers = home.policy.content.signers
+    if signers and not identity.signer_name(signers, key, datetime.now(UTC)):
+        message = f"The key {key} is not among the approvers of {home.policy_file}, or is not valid now."
+        raise Refused(message, "%nbgate new --key FILE, with a key that is", code=Reason.BAD_SIGNATURE)
 
 
 def _has_secrets(journal: RunJournal) -> bool:
@@ -194,11 +261,3 @@ def _why_not_sealed(earlier: RunJournal, page: Path) -> str:
     if not seals.is_sealed_in(earlier, page):
         return f"the saved notebook does not hold the closing report of run {earlier.id}"
     return ""
-
-
-def _with_options(context: Context, arguments: argparse.Namespace) -> Context:
-    """Return the context with what the command's `--ticket`, `--emergency` and `--key` say."""
-    # Set-up may change the folder before a rollback needs the key.
-    key = str(Path(arguments.key).expanduser().absolute()) if arguments.key else context.key
-    ticket, emergency = ((text or "").strip() for text in (arguments.ticket, arguments.emergency))
-    return replace(context, ticket=ticket or context.ticket, emergency=emergency or context.emergency, key=key)

@@ -1,6 +1,7 @@
 """Signing as a person. `ssh-keygen` does it, so key files, passphrases, agents and hardware keys all work."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -30,13 +31,37 @@ def unsigned_name(signers: Sequence[Signer], key: str, at: datetime) -> str:
     """
     if not (signers and (key := chosen_key(key))):
         return user()
+    return signer_name(signers, key, at) or user()
+
+
+def signer_name(signers: Sequence[Signer], key: str, at: datetime) -> str:
+    """Return the name that the policy gives a key file, or "" if it does not know that key. Nothing is signed."""
+    listed = _described(key)
+    return next((one.principal for one in signers if key_id(one.key) in listed and one.vouches(one.key, at)), "")
+
+
+def _described(key: str) -> list[str]:
+    """Return the words in which ssh-keygen describes a key, from its size to its type, or none if it cannot."""
     command = ["ssh-keygen", "-l", "-E", "sha256", "-f", str(Path(key).expanduser())]
     try:
-        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout.split()
+        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return user()
-    known = (one for one in signers if key_id(one.key).encode() in listed and one.vouches(one.key, at))
-    return next((one.principal for one in known), user())
+        return []
+    return listed.decode(errors="replace").split()
+
+
+def require_key(key: str, *, signs: bool = True) -> None:
+    """Check a key file when it is named, and not only when it is needed. Raises BadInput.
+
+    If it `signs`, that is tried too, unless it is a hardware key, which would wait for a touch.
+    """
+    if not Path(key).expanduser().is_file():
+        raise BadInput(f"There is no key file {key}.", "name your SSH key, such as ~/.ssh/id_ed25519")
+    described = _described(key)
+    if not described and shutil.which("ssh-keygen"):
+        raise BadInput(f"{key} is not an SSH key, or others can read it.", "name your SSH key, whose mode must be 600")
+    if signs and not (described and described[-1].endswith("-SK)")):
+        sign(key, b"nbgate tries a key, and this approves nothing")
 
 
 def sign(key: str, message: bytes) -> str:

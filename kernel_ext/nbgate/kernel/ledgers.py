@@ -1,0 +1,44 @@
+"""Which ledger a `%nbgate` command reads. Opening one makes it, and an empty one would mislead, so these look first."""
+
+import shlex
+from pathlib import Path
+
+from nbgate.core.errors import BadInput
+from nbgate.kernel import locate
+from nbgate.runs.home import Home
+
+
+def exists(home: Home) -> bool:
+    """Tell whether the home's ledger is there already. One on a server is taken to be."""
+    return "://" in home.address or Path(home.address).exists()
+
+
+def required(home: Home) -> Home:
+    """Return the home, if its ledger exists. Raises BadInput."""
+    if not exists(home):
+        raise BadInput(absence(home), "add --config FILE, or use %cd FOLDER first, to name the runbook's nbgate.toml")
+    return home
+
+
+def absence(home: Home) -> str:
+    """Say that there is no ledger, and why it was looked for there."""
+    return f"There is no ledger at {home.address}. {origin(home)}"
+
+
+def origin(home: Home) -> str:
+    """Say which policy is in force."""
+    return f"The policy is {home.policy_file}." if home.policy_file else f"No policy is in or above {home.folder}."
+
+
+def other_inboxes(home: Home) -> list[str]:
+    """Return the commands that would open the inbox of another policy's ledger."""
+    below = [f"%nbgate inbox --config {shlex.quote(str(path))}" for path in home.other_ledgers_below()]
+    return below or ["%nbgate inbox --config FILE, where FILE is your team's nbgate.toml"]
+
+
+def under_policy(home: Home, config: str) -> Home:
+    """Return a home under the policy file that `--config` names. Its first use raises BadInput if there is none."""
+    policy = Path(config).expanduser().absolute()
+    other = Home(home.path, folder=home.folder, masker=home.masker)
+    other.policy_file = policy
+    return locate.worded_for_jupyter(other)
