@@ -82,6 +82,15 @@ class Conductor:
         return self._open.sequence if self._open else None
 
     @property
+    def recorder(self) -> Recorder | None:
+        return self._open.recorder if self._open else None
+
+    @property
+    def report(self) -> ClosingReport | None:
+        """The closing report that this kernel keeps up to date: the open run's, or an earlier kernel's."""
+        return self._open.recorder.report if self._open else self._revisit
+
+    @property
     def unplanned_sources(self) -> list[str]:
         """The cells that have run outside any plan."""
         return self._outside.sources
