@@ -8,12 +8,13 @@ from dataclasses import replace
 from nbgate.core.canonical import digest
 from nbgate.core.code import python
 from nbgate.core.code.moves import seems_to_move
-from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.core.errors import Reason, Refused
 from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
-from nbgate.core.runbook import footprints
+from nbgate.core.runbook import footprints, look_arounds
 from nbgate.core.runbook.contract import RESERVED_NAMES
-from nbgate.core.runbook.headers import LEAVES_NO_NAMES, magic_of, split_header
+from nbgate.core.runbook.headers import LEAVES_NO_NAMES
 from nbgate.core.runbook.items import group_of, listed
+from nbgate.core.runbook.look_arounds import code_of, name_in
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
 from nbgate.core.runbook.program import Program
@@ -214,24 +215,6 @@ def lost_variables(
     return list(found.values())
 
 
-def _code_of(cell: Cell, to_python: python.ToPython) -> python.Code:
-    body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source
-    try:
-        return python.analyse(python.parse(body, to_python), to_python) if cell.type == "code" else python.Code()
-    except SyntaxError:
-        return python.Code()
-
-
-def _name_in(cell: Cell, *roles: Role) -> str:
-    """Return the name in a cell's header if it has one of these roles, else "". The header need not be valid."""
-    if magic_of(cell.source) not in roles:
-        return ""
-    try:
-        return split_header(cell.source)[0].name
-    except BadInput:
-        return "".join(cell.source.split()[1:2])
-
-
 def mere_looks(sources: Collection[str], plan: Plan, to_python: python.ToPython) -> list[str]:
     """Return the sources that cannot be meant as a correction: they set nothing that the plan's cells could find."""
     if not sources:
@@ -239,7 +222,7 @@ def mere_looks(sources: Collection[str], plan: Plan, to_python: python.ToPython)
     # Any word counts, since a header, a function's body or a shell line may read the name.
     read = {word for cell in plan.cells if cell.cell.type == "code" for word in re.findall(r"\w+", cell.cell.source)}
     read -= set(plan.item_variables.values())
-    analysed = {source: _code_of(Cell("code", source), to_python) for source in sources}
+    analysed = {source: code_of(Cell("code", source), to_python) for source in sources}
     return [source for source, code in analysed.items() if not (code.sets & read or seems_to_move(code))]
 
 
@@ -249,27 +232,33 @@ def without_look_arounds(
     """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
 
     One stays if it sets a name that the other cells need. So does a `%nbgate` cell, so that Run All passes over it.
-    An empty cell keeps the numbers as the page has them. `unplanned` are the sources that ran outside the `old` plan.
+    `unplanned` are the sources that ran outside the `old` plan. They count beside the cells that the file marks, since
+    Run All clears the marks for a while, and a kernel with no run sets none.
     """
-    looked_at = set(unplanned) - {cell.cell.source for cell in old.cells}
+    marked = (cell.source for cell in look_arounds.find(saved).values())
+    looked_at = {*unplanned, *marked} - {cell.cell.source for cell in old.cells}
     # A planned cell that was corrected, and then tried while no run was open, is no look around.
     sources = {cell.source for cell in saved.cells}
     edited = {cell.cell.id for cell in old.having(*READ_ONLY) if cell.cell.id and cell.cell.source not in sources}
     # Nor is a deviation that has been made into a step, with a verification of its own.
-    made = {_name_in(cell, Role.VERIFY) for cell in saved.cells if cell.source not in looked_at}
-    made = (made | {_name_in(cell, Role.ROLLBACK) for cell in saved.cells}) - {""}
+    made = {name_in(cell, Role.VERIFY) for cell in saved.cells if cell.source not in looked_at}
+    made = (made | {name_in(cell, Role.ROLLBACK) for cell in saved.cells}) - {""}
 
     def is_look_around(cell: Cell) -> bool:
-        of_a_step = _name_in(cell, Role.STEP, Role.VERIFY, Role.ROLLBACK) in made
+        of_a_step = name_in(cell, Role.STEP, Role.VERIFY, Role.ROLLBACK) in made
         is_planned = is_parameters(cell) or cell.id in edited or of_a_step
         stays = is_planned or is_command(cell) or is_injected(cell)
         return cell.type == "code" and cell.source in looked_at and not stays
 
     if not any(map(is_look_around, saved.cells)):
         return saved
-    kept = [_code_of(cell, to_python) for cell in saved.cells if not is_look_around(cell)]
+    kept = [code_of(cell, to_python) for cell in saved.cells if not is_look_around(cell)]
     needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
     needed -= {*old.item_variables.values(), *RESERVED_NAMES}  # nbgate sets these for the cells that read them.
-    blank = [is_look_around(one) and not _code_of(one, to_python).sets & needed for one in saved.cells]
-    cells = (Cell("code", "") if is_blank else one for one, is_blank in zip(saved.cells, blank, strict=True))
-    return replace(saved, cells=tuple(cells))
+
+    def sorted_out(cell: Cell) -> Cell:
+        if not is_look_around(cell):
+            return cell
+        return replace(cell, outputs=()) if code_of(cell, to_python).sets & needed else look_arounds.LEFT_OUT
+
+    return replace(saved, cells=tuple(map(sorted_out, saved.cells)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from nbgate.core.errors import BadInput, did_you_mean
 from nbgate.core.model.records import Role
-from nbgate.core.runbook import parameters
+from nbgate.core.runbook import look_arounds, parameters
 from nbgate.core.runbook.contract import Contract, parse_contract
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.headers import MAGICS, Header, magic_of, split_header
@@ -71,7 +71,9 @@ class _Planner:
 
     def build(self, notebook: Notebook) -> tuple[Plan, list[Finding]]:
         own = [cell for cell in notebook.cells if not (is_injected(cell) or is_papermill_notice(cell))]
-        bare = Notebook(tuple(replace(cell, outputs=()) for cell in own), notebook.metadata)
+        left_out = look_arounds.find(Notebook(tuple(own)))
+        kept = (look_arounds.LEFT_OUT if number in left_out else cell for number, cell in enumerate(own, 1))
+        bare = Notebook(tuple(replace(cell, outputs=()) for cell in kept), notebook.metadata)
         if language := foreign_kernel(notebook):
             self.fault(None, f"This is a {language} notebook, and nbgate runs only Python. Use a Python kernel.")
             plan = Plan(notebook=bare, cells=(), contract=_NO_CONTRACT, parameters={}, injected={}, declared={})
@@ -91,7 +93,10 @@ class _Planner:
             parameters=declared,
             injected=injected,
             declared=steps,
+            look_arounds={number: replace(cell, outputs=()) for number, cell in left_out.items()},
         )
+        text = f"This is a look-around from an earlier run, and is left out. {look_arounds.HOW_TO_KEEP}"
+        self.findings += [Finding(number, text, blocking=False) for number in left_out]
         return plan, self.findings
 
     def add_cell(self, number: int, cell: Cell) -> None:

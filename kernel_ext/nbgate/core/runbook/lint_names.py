@@ -12,6 +12,7 @@ from nbgate.core.runbook.build import Finding
 from nbgate.core.runbook.contract import RESERVED_NAMES
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.headers import CHANGING, NOT_CODE
+from nbgate.core.runbook.look_arounds import HOW_TO_KEEP, code_of
 from nbgate.core.runbook.plan import Plan, PlanCell
 
 # What nbgate and IPython put in every kernel.
@@ -22,8 +23,8 @@ def findings(plan: Plan, to_python: python.ToPython) -> list[Finding]:
     """Return the findings about variables across the plan's cells. Every cell must be valid Python."""
     cells = (cell for cell in plan.cells if cell.role not in NOT_CODE)
     analysed = {cell: python.analyse_body(cell.body, to_python) for cell in cells}
-    rules = (_undefined, _unsettled_footprints, _out_of_scope, _step_secrets)
-    return [finding for rule in rules for finding in rule(plan, analysed)]
+    rules = (_unsettled_footprints, _out_of_scope, _step_secrets)
+    return [*_undefined(plan, analysed, to_python), *(finding for rule in rules for finding in rule(plan, analysed))]
 
 
 def _step_secrets(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
@@ -76,22 +77,29 @@ def _unsettled_footprints(plan: Plan, analysed: dict[PlanCell, python.Code]) -> 
             yield Finding(cell.number, f"In --changes, {{{name}}} is not known when the step is approved. {fix}")
 
 
-def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code]) -> Iterator[Finding]:
+def _undefined(plan: Plan, analysed: dict[PlanCell, python.Code], to_python: python.ToPython) -> Iterator[Finding]:
     """Yield a notice for each name that no cell defines.
 
-    It does not block, since a magic or a start-up file may define a name too.
+    It does not block, since a magic or a start-up file may define a name too. One that a look-around sets does: the
+    runbook would work in the kernel where that ran, and fail half way in the next.
     """
     found = analysed.values()
     known = {*dir(builtins), *PROVIDED, *plan.parameters, *plan.contract.secrets}
     known |= {name for one in found for name in one.sets}
     if "*" in known or any(magic == "run" for one in found for magic, _ in one.magics):
         return
+    set_in = {name: number for number, cell in plan.look_arounds.items() for name in code_of(cell, to_python).sets}
     for cell, one in analysed.items():
         names = list(one.reads)
         if cell.header.among:
             names.append(cell.header.among)
         for name in names:
-            if name not in known and name != plan.item_variables.get(cell.number):
+            if name in known or name == plan.item_variables.get(cell.number):
+                continue
+            if name in set_in:
+                text = f"This is a look-around, and {cell.label} needs {name} from it. {HOW_TO_KEEP}"
+                yield Finding(set_in[name], text)
+            else:
                 near = difflib.get_close_matches(name, known, 1)
                 hint = f"Did you mean {near[0]}?" if near else "Define it."
                 yield Finding(cell.number, f"No cell defines {name}. {hint}", blocking=False)

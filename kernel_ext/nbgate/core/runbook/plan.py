@@ -9,6 +9,7 @@ from typing import Any
 from nbgate.core.canonical import canonical, digest
 from nbgate.core.model.events import Expanded
 from nbgate.core.model.records import Role
+from nbgate.core.runbook import look_arounds
 from nbgate.core.runbook.contract import Contract
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.items import Item, item_id
@@ -92,13 +93,14 @@ class Step:
 class Plan:
     """A parsed runbook: its cells, contract, parameters and steps."""
 
-    notebook: Notebook  # As saved, less outputs and papermill's cells.
+    notebook: Notebook  # As saved, less outputs, look-arounds and papermill's cells.
     cells: tuple[PlanCell, ...]
     contract: Contract
     parameters: dict[str, Parameter]
     injected: dict[str, Any]  # Values from an injected cell that was saved with the notebook.
     declared: dict[str, Step]  # The steps as they are written.
     expansions: tuple[Expanded, ...] = ()
+    look_arounds: dict[int, Cell] = field(default_factory=dict)  # By number. A stored plan has only `left_out`.
 
     def expanded(self, expansions: Iterable[Expanded]) -> "Plan":
         """Return the plan with these lists of items for its `--each` steps."""
@@ -130,6 +132,12 @@ class Plan:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.notebook)
+
+    @property
+    def left_out(self) -> list[int]:
+        """The numbers of the cells that were look-arounds in the saved file."""
+        cells = enumerate(self.notebook.cells, 1)
+        return [number for number, cell in cells if cell.empty and cell.tags == look_arounds.LEFT_OUT.tags]
 
     @cached_property
     def snapshots(self) -> list[PlanCell]:
@@ -209,12 +217,14 @@ def is_parameters(cell: Cell) -> bool:
 
 def fingerprint(notebook: Notebook) -> str:
     """Return the SHA-256 of each cell's type, source and execution tags, without the parameters' values."""
+    left_out = look_arounds.find(notebook)
     return digest(
         canonical(
             [
                 [cell.type, skeleton(cell.source) if is_parameters(cell) else cell.source, cell.execution_tags]
-                for cell in notebook.cells
+                for number, cell in enumerate(notebook.cells, 1)
                 if not (cell.empty or is_injected(cell) or is_papermill_notice(cell) or is_command(cell))
+                and number not in left_out
             ]
         )
     )
