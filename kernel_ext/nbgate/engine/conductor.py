@@ -330,7 +330,7 @@ class Conductor:
     def revisit(self, journal: RunJournal) -> None:
         """Have each `%nbgate` cell seal the page anew for this stopped run, whose report an earlier kernel left."""
         if not (self._open or self._revisit):
-            self._revisit = ClosingReport(journal, self.ports.display, from_before=True)
+            self._revisit = ClosingReport(journal, self.ports.display)
 
     def _end_revisit(self) -> None:
         if self._revisit:

@@ -13,6 +13,11 @@ _QUIET_SHARE = 0.1  # The pause between two looks, as a share of the time since 
 _STALE_SECONDS = 10  # A request also changes by expiring, which adds no event.
 
 
+def backed_off(quiet_seconds: float) -> float:
+    """Return how long to pause before the next look, after this long without news."""
+    return min(max(quiet_seconds * _QUIET_SHARE, _QUICKEST_SECONDS), _SLOWEST_SECONDS)
+
+
 class Poller:
     """Tells a loop when to read its journals again, and how long to pause. `say` gets a line once for each outage.
 
@@ -35,7 +40,7 @@ class Poller:
         """How long to pause before the next look."""
         if self._ledger.is_local:
             return _QUICKEST_SECONDS
-        return min(max((time.monotonic() - self._news_at) * _QUIET_SHARE, _QUICKEST_SECONDS), _SLOWEST_SECONDS)
+        return backed_off(time.monotonic() - self._news_at)
 
     @property
     def is_due(self) -> bool:
