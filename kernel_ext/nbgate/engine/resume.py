@@ -52,17 +52,17 @@ def restore_parameters(session: Session) -> None:
 def take_over_outputs(session: Session, recorder: Recorder, on_the_page: Session | None, head: Run) -> None:
     """Record what earlier cells printed as this run's too. The page still shows it, so the seal must cover it."""
 
-    def by_source(run: Run, plan: Plan) -> dict[str, str]:
-        return {plan.numbered[n].cell.source: run.shown[n].outputs for n in plan.numbered if n in run.shown}
+    def by_source(run: Run, plan: Plan) -> dict[str, ev.Shown]:
+        return {plan.numbered[n].cell.source: run.shown[n] for n in plan.numbered if n in run.shown}
 
     while head.undoes:  # A rollback has a page of its own.
         head = session.journal.state_of(head.brief.parent)
     genuine = by_source(head, stored_plan(session.home, head))
     shown = by_source(on_the_page.run, on_the_page.plan) if on_the_page else genuine
     for cell in session.plan.cells:
-        recorder.keep(cell.number, genuine.get(cell.cell.source, ""))
-        if shown.get(cell.cell.source):
-            session.journal.record(ev.Shown(shown[cell.cell.source], cell.number))
+        recorder.keep(cell.number, genuine.get(cell.cell.source, ev.Shown("")).outputs)
+        if (left := shown.get(cell.cell.source)) and left.outputs:
+            session.journal.record(ev.Shown(left.outputs, cell.number, count=left.count))
 
 
 async def catch_up(session: Session, recorder: Recorder) -> PlanCell | None:

@@ -73,7 +73,7 @@ class _Planner:
         own = [cell for cell in notebook.cells if not (is_injected(cell) or is_papermill_notice(cell))]
         left_out = look_arounds.find(Notebook(tuple(own)))
         kept = (look_arounds.LEFT_OUT if number in left_out else cell for number, cell in enumerate(own, 1))
-        bare = Notebook(tuple(replace(cell, outputs=()) for cell in kept), notebook.metadata)
+        bare = Notebook(tuple(replace(cell, outputs=(), count=None) for cell in kept), notebook.metadata)
         if language := foreign_kernel(notebook):
             self.fault(None, f"This is a {language} notebook, and nbgate runs only Python. Use a Python kernel.")
             plan = Plan(notebook=bare, cells=(), contract=_NO_CONTRACT, parameters={}, injected={}, declared={})

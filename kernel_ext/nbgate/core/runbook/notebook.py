@@ -145,6 +145,7 @@ def _parse_cell(cell: Any) -> Cell:
         id=cell_id,
         outputs=tuple(outputs),
         attachments=attachments,
+        count=count if type(count := cell.get("execution_count")) is int else None,
     )
 
 
