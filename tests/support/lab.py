@@ -18,30 +18,33 @@ BUNDLE = Path(__file__).parents[2] / "widgets" / "bundle"
 _SETTINGS = {"@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False}}
 
 
-def _set_up_the_extension(folder, wanted):
-    """Use the checkout's extension, which may be newer than the installed one, or turn it off."""
-    (folder / "labconfig").mkdir(parents=True, exist_ok=True)
-    (folder / "labconfig" / "page_config.json").write_text(json.dumps({"disabledExtensions": {"nbgate": not wanted}}))
-    config = {"ServerApp": {"jpserver_extensions": {"nbgate.server": wanted}}}
-    (folder / "jupyter_server_config.json").write_text(json.dumps(config))
-    if wanted and not (folder / "labextensions").exists():
+def _write(path, values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(values))
+
+
+def set_up_jupyter(world, theme="JupyterLab Light", extension=False):
+    """Keep Jupyter off the network. `extension` is True for the checkout's, False for none, None for the installed."""
+    folder = world.root / "jupyter"
+    for name, values in (_SETTINGS | {"@jupyterlab/apputils-extension/themes": {"theme": theme}}).items():
+        _write(folder / "lab" / "user-settings" / f"{name}.jupyterlab-settings", values)
+    offline = {"news_url": None, "check_for_updates_class": "jupyterlab.NeverCheckForUpdate"}
+    server = {"allow_root": os.geteuid() == 0}
+    exposed = {"expose_app_in_browser": True}
+    if extension is not None:
+        server["jpserver_extensions"] = {"nbgate.server": extension}
+        _write(folder / "labconfig" / "page_config.json", {"disabledExtensions": {"nbgate": not extension}})
+    if extension and not (folder / "labextensions").exists():
         (folder / "labextensions").symlink_to(BUNDLE)
+    lab = offline | exposed | {"extension_manager": "readonly"}
+    _write(folder / "jupyter_server_config.json", {"ServerApp": server, "LabApp": lab, "JupyterNotebookApp": exposed})
 
 
 def serve(world, command=None, theme="JupyterLab Light", extension=False):
     """Start a server. Returns its folder, its URL and its token."""
-    _set_up_the_extension(world.root / "jupyter", extension)
+    set_up_jupyter(world, theme, extension)
     token = secrets.token_hex(8)
-    settings = _SETTINGS | {"@jupyterlab/apputils-extension/themes": {"theme": theme}}
-    for name, values in settings.items():
-        path = world.root / "jupyter" / "lab" / "user-settings" / f"{name}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(values))
     options = ["--no-browser", "--ip=127.0.0.1", "--ServerApp.port=0", f"--IdentityProvider.token={token}"]
-    options += ["--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"]
-    options += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    options += ["--allow-root"] * (os.geteuid() == 0)
     with (world.root / "server.log").open("w") as log:
         world.start(*(command or (sys.executable, "-m", "jupyterlab")), *options, stdout=log, stderr=log)
     runtime = world.root / "jupyter"
@@ -51,9 +54,10 @@ def serve(world, command=None, theme="JupyterLab Light", extension=False):
 
 
 class Lab:
-    def __init__(self, world, browser, command=None, theme="JupyterLab Light", extension=False):
+    def __init__(self, world, browser, command=None, theme="JupyterLab Light", extension=False, server=None):
+        """`server` is what `serve` returns, for one that is running already."""
         self.world = world
-        self.root, self.url, self.token = serve(world, command, theme, extension)
+        self.root, self.url, self.token = server or serve(world, command, theme, extension)
         context = browser.new_context(viewport=LAPTOP)
         world.cleanups.append(context.close)
         self.page = context.new_page()
