@@ -71,7 +71,7 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: F
         body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
     title = f"{parts.title(request.brief)}: {scope(request)}"
     warned = dict.fromkeys(notice.title for notice in request.notices if notice.warning)
-    warnings = [Text(f"{warning}. See below.", Tone.WARN) for warning in warned]
+    warnings: list[Block] = [Text(f"{warning}. See below.", Tone.WARN) for warning in warned]
     if frozen and grant.stands(now):
         effect = "No step starts until that is lifted, approved or not."
         head.insert(0, Text(f"{frozen.by} has frozen all changes: {frozen.reason}\n{effect}", Tone.BAD))
