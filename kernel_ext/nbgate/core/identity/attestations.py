@@ -6,6 +6,7 @@ from datetime import datetime
 from nbgate.core.identity import statements
 from nbgate.core.identity.signers import names_of, signer_of
 from nbgate.core.model.events import Attested, Opened, SignedOff
+from nbgate.core.model.records import NO_CELL
 
 
 def objection(event: Attested | SignedOff, run: str, opened: Opened, requesters: Collection[str], at: datetime) -> str:
@@ -33,6 +34,17 @@ def _needs_another(obligation: str, opened: Opened) -> bool:
     """Tell whether attesting to this stands in for an approval, which the policy wants from someone else."""
     amendments = [one.id for one in opened.obligations if one.is_amendment]
     return obligation in amendments and not opened.requirement.self_approval
+
+
+def is_self_attested(event: Attested, opened: Opened, requesters: Collection[str]) -> bool:
+    """Tell whether someone who took part in the run has attested to what a person outside it owes."""
+    owed = next((one for one in opened.obligations if one.id == event.id), None)
+    if owed is None:
+        return False
+    # The first release did not store `external`. No other required `%%manual` cell leaves a step below it unheld.
+    is_above_a_step = owed.cell != NO_CELL and any(step.cell > owed.cell for step in opened.steps)
+    is_external = owed.external or (owed.required and not owed.holds and is_above_a_step)
+    return is_external and _took_part(event.by, opened, requesters)
 
 
 def nobody_may_sign_off(opened: Opened, requesters: Collection[str], at: datetime) -> bool:

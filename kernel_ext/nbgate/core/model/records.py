@@ -170,6 +170,7 @@ class Obligation(Record, frozen=True):
     text: str
     required: bool = True
     holds: str = ""  # The step that waits for it.
+    external: bool = False  # Someone outside the run owes it.
 
     @property
     def is_revocation(self) -> bool:

@@ -58,7 +58,8 @@ class Program:
         for cell in (cell for cell in self.cells if cell.role is Role.MANUAL):
             below = next((group_of(step.id) for step in self.steps if step.cell.number > cell.number), "")
             holds = "" if cell.header.optional or cell.header.external else below
-            found.append(Obligation(cell.name, cell.number, cell.body.strip(), not cell.header.optional, holds))
+            text, required = cell.body.strip(), not cell.header.optional
+            found.append(Obligation(cell.name, cell.number, text, required, holds, external=cell.header.external))
         return tuple(found)
 
     @property
