@@ -15,8 +15,8 @@ from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.model.events import Verdict
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.wording import NextCommand
+from nbgate.runs import control
 from nbgate.runs.polling import Poller
-from nbgate.views.request import request_card
 from nbgate_widgets.text import to_text
 
 YES = ("yes", "y", "approve")
@@ -47,7 +47,7 @@ def _typed_line() -> str:
 async def ask(client: Client, key: str, grant: Grant) -> bool:
     """Ask until the request is decided, here or elsewhere. Returns False if it is left undecided."""
     home = client.home
-    card = request_card(grant, home.ledger.now())
+    card = control.card(home, grant)
     poller = Poller(home.ledger, lambda text: console.note(f"\n{text}"))
     drop_typeahead()
     console.show(card, aside=True)

@@ -13,10 +13,10 @@ from nbgate.core.model.records import Request
 from nbgate.core.run.grants import Grant, require_conditions
 from nbgate.core.times import show_moment
 from nbgate.core.wording import NextCommand
-from nbgate.runs import actions, lifecycle
+from nbgate.runs import actions, control, lifecycle
 from nbgate.views import parts
 from nbgate.views.report import status_card
-from nbgate.views.request import request_card, scope
+from nbgate.views.request import scope
 from nbgate_widgets.text import to_text
 
 
@@ -44,6 +44,8 @@ def pending(as_json: bool) -> None:
     if as_json:
         console.print_json(Answer(next=tuple(others)), requests=[_summary(grant) for grant in grants])
         return
+    if frozen := control.frozen(invocation.client().home):
+        console.say(f"{frozen.by} has frozen all changes: {frozen.reason}")
     for request in (grant.request for grant in grants):
         console.say(f"{request.id}  {parts.title(request.brief)}: {scope(request)}")
         console.say(f"  risk {request.brief.risk}, asked by {request.requester} at {show_moment(request.filed)}")
@@ -67,7 +69,7 @@ def show(prefix: str, as_json: bool) -> None:
         answer, more = Answer.of_run(run, None), {}
     else:
         grant = client.request(prefix)
-        card, answer = request_card(grant, home.ledger.now()), client.answer_for(grant)
+        card, answer = control.card(home, grant), client.answer_for(grant)
         more = _summary(grant) | {"run": answer.run}
     if as_json:
         console.print_json(answer, **more | {"card": to_text(card), "exit": 0})
@@ -95,7 +97,7 @@ def approve(prefix: str, yes: bool, conditions: tuple[str, ...], reason: str, ke
     grant, now = client.request(prefix), client.home.ledger.now()
     grant.require_open(now)
     require_conditions(grant.request, conditions)
-    card = request_card(grant, now)
+    card = control.card(client.home, grant)
     console.show(card, aside=as_json)
     prompt.confirm(NextCommand("approve", (grant.id, "--yes")), skip=yes)
     _decide(

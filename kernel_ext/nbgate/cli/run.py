@@ -22,8 +22,7 @@ from nbgate.core.times import parse_duration, parse_moment
 from nbgate.headless.options import RunOptions
 from nbgate.headless.progress import ProgressPrinter
 from nbgate.headless.terminal import Terminal
-from nbgate.runs import openings
-from nbgate.views.request import request_card
+from nbgate.runs import control, openings
 
 
 def _kernel_options(inner: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,7 +117,7 @@ def _carry_out(client: Client, make_the_run: Callable[[], Answer], options: RunO
     with contextlib.suppress(OSError):  # As when the log's disk is full. The exit code must still be the run's.
         if run.route is Route.AWAITING_APPROVAL:
             if run.grant and not (options.ask or run.grant.ending):
-                console.show(request_card(run.grant, client.home.ledger.now()), aside=as_json)
+                console.show(control.card(client.home, run.grant), aside=as_json)
             console.say(f"\n{answer.reason}", aside=as_json)
         else:
             console.say("", aside=as_json)

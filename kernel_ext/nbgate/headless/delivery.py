@@ -9,11 +9,10 @@ from nbgate.core.model.records import Route
 from nbgate.core.run.machine import Run
 from nbgate.files import write_atomically
 from nbgate.headless.runner import Finished
-from nbgate.runs import outputs
+from nbgate.runs import control, outputs
 from nbgate.runs.home import Home
 from nbgate.views.junit import junit
 from nbgate.views.report import closing_card
-from nbgate.views.request import request_card
 from nbgate_widgets.markdown import to_markdown
 
 
@@ -71,7 +70,7 @@ def report(home: Home, run: Run, junit_path: Path | None, summary: Path | None) 
             write_atomically(junit_path, junit(run))
         if summary:
             waiting = run.grant if run.route is Route.AWAITING_APPROVAL and run.grant and not run.grant.ending else None
-            card = request_card(waiting, home.ledger.now()) if waiting else closing_card(run, home.wording)
+            card = control.card(home, waiting) if waiting else closing_card(run, home.wording)
             with summary.open("a", encoding="utf-8") as file:
                 file.write(to_markdown(card))
     except OSError as error:
