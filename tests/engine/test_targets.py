@@ -249,7 +249,14 @@ def test_a_password_or_a_token_in_a_variable_with_a_plain_name_is_not_shown(worl
 
 def test_the_card_says_where_a_variable_s_name_is_computed(world):
     world.save([*books.head(version=2), *books.step("import os\nos.getenv('A' + label)")])
-    assert "by a computed name" in world.cli("plan", "tune.ipynb").out
+    assert "by a computed name: `os.getenv('A' + label)`" in world.cli("plan", "tune.ipynb").out
+
+
+def test_a_computed_name_in_a_local_module_is_placed_and_not_quoted(world):
+    (world.folder / "lookup.py").write_text("import os\n\ndef get(name):\n    return os.getenv(name, 'Zq81')\n")
+    world.save([*books.head(version=2), *books.step("import lookup\nlookup.get(label)")])
+    card = world.cli("plan", "tune.ipynb").out
+    assert ("by a computed name: line 4 of lookup.py" in card, "Zq81" in card) == (True, False)
 
 
 def test_settings_that_cannot_be_read_stop_nothing(world):

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
 from nbgate.core.code import braces, python
 
@@ -74,13 +75,25 @@ def in_python(trees: Sequence[ast.AST], known: Mapping[str, object], aliases: Co
     `aliases` are other names that `os.environ` has, or its `get`.
     """
     nodes = [node for tree in trees for node in python.nodes(tree)]
-    copies = {"environ", "getenv", *aliases, *(name for node in nodes for name in _copies_made_by(node))}
+    copies = _environments(nodes, aliases)
     names = [name for node in nodes for name in _read_by(node, known, copies)]
     if any(map(_uses_a_shell, nodes)):
         own_lines = {id(one) for node in nodes if python.ipython_call(node) for one in ast.walk(node)}
         texts = (one.value for one in nodes if isinstance(one, ast.Constant) and id(one) not in own_lines)
         names += [name for text in texts if isinstance(text, str) for name in in_shell(text) if name.isupper()]
     return names
+
+
+def computed_in(trees: Sequence[ast.AST], known: Mapping[str, object], aliases: Collection[str]) -> list[ast.expr]:
+    """Return the expressions for which `in_python` gives COMPUTED."""
+    nodes = [node for tree in trees for node in python.nodes(tree)]
+    copies = _environments(nodes, aliases)
+    found = (node for node in nodes if COMPUTED in _read_by(node, known, copies))
+    return [node.iter if isinstance(node, ast.For | ast.comprehension) else cast(ast.expr, node) for node in found]
+
+
+def _environments(nodes: Sequence[ast.AST], aliases: Collection[str]) -> set[str]:
+    return {"environ", "getenv", *aliases, *(name for node in nodes for name in _copies_made_by(node))}
 
 
 def _copies_made_by(node: ast.AST) -> list[str]:

@@ -121,15 +121,32 @@ def _is_python(path: str, text: str) -> bool:
     return path.endswith(".py") or bool(re.match("#!.*python", text))
 
 
+def _python_of(usage: Usage) -> tuple[list[ast.AST], set[str]]:
+    """Return the notebook's Python that the cell runs, and the other names that it has for the environment."""
+    holes = (hole for shell in usage.code.shell if not shell.script for hole in braces.holes(shell.text))
+    aliases = {name for name, value in usage.known.items() if _reads_the_environment(value)}
+    return [*usage.code.trees, *(modules.parsed(hole.expression) for hole in holes)], aliases
+
+
+def computed_names(usage: Usage) -> list[str]:
+    """Say where the cell reads a variable by a computed name. A file's line is not quoted: it may hold a secret."""
+    trees, aliases = _python_of(usage)
+    places = [f"`{ast.unparse(node)}`" for node in environment.computed_in(trees, usage.known, aliases)]
+    files = [pair for module in usage.local for pair in module.running.items()]
+    for name, text in (*files, *(pair for pair in usage.scripts.items() if _is_python(*pair))):
+        if environment.COMPUTED in _read_by_source(text):
+            found = environment.computed_in([modules.parsed(text)], {}, ())
+            places += [f"line {node.lineno} of {name}" for node in found]
+    return list(dict.fromkeys(places))
+
+
 def _variables_of(usage: Usage) -> list[str]:
     code, names = usage.code, list[str]()
-    trees: list[ast.AST] = list(code.trees)
+    trees, aliases = _python_of(usage)
     for shell in code.shell:
         in_shell = environment.in_shell(shell.text if shell.script else shell.text.replace("${{", "${"))
         names += [name for name in in_shell if name not in usage.own_names]
-        trees += [] if shell.script else [modules.parsed(hole.expression) for hole in braces.holes(shell.text)]
     names += [line.strip() for magic, line in code.magics if magic == "env" and line.strip().isidentifier()]
-    aliases = {name for name, value in usage.known.items() if _reads_the_environment(value)}
     names += environment.in_python(trees, usage.known, aliases)
     in_files = [name for text in usage.shell_scripts for name in environment.in_shell(text)]
     in_files += [name for text in (*usage.shell_texts, *usage.scripts.values()) for name in environment.in_tools(text)]

@@ -170,7 +170,8 @@ class Inputs:
             for name in modules.filled_caches(usage.imported, usage.known)
         ]
         if environment.COMPUTED in usage.variables:
-            warnings.append("It reads an environment variable by a computed name, and the grant does not bind that.")
+            places = self._home.masker.mask(", ".join(ambient.computed_names(usage)[:_MOST_WARNINGS]))
+            warnings.append(f"The grant does not bind an environment variable read by a computed name: {places}")
         later = (one.family.name for one in usage.targets if one.is_chosen_later)
         warnings += [f"Its {name} target is chosen when it runs, and the grant does not bind that." for name in later]
         warnings += [
