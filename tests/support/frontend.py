@@ -163,6 +163,7 @@ class Frontend:
         document = books.document(cells or self.world.cells)
         for cell in document["cells"]:
             if cell["source"] in self.latest:
-                cell["outputs"] = self.latest[cell["source"]].outputs
+                sent = self.latest[cell["source"]]
+                cell |= {"outputs": sent.outputs, "execution_count": (sent.reply or {}).get("execution_count")}
         path.write_text(json.dumps(document))
         return path

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import io
+import logging
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ OLDEST = (7, 4)  # Earlier kernels do not deliver a widget's click while a cell 
 NOT_INHERITED = ("JPY_SESSION_NAME", "PYTEST_CURRENT_TEST")
 _EXECUTE_ARGUMENTS = ("code", "silent", "store_history", "user_expressions", "allow_stdin", "cell_id")
 _CHILDREN_SECONDS = 1  # jupyter_client gives a kernel 2.5 seconds to exit.
+_COMM_LOGGERS = ("Comm", "ipykernel.comm")
 _FOR_PEOPLE = ("debugpy", "jedi")  # The debugger and the completer, which ipykernel does without.
 
 
@@ -71,6 +73,15 @@ def after_comm_message(kernel: Any, afterwards: Callable[[dict[str, Any]], None]
         afterwards(message)
 
     kernel.shell_handlers["comm_msg"] = handle
+
+
+def ignore_missing_comms() -> None:
+    """Keep quiet about a message for a widget that is gone, as after a double click or a reload.
+
+    The warning would go to standard error, and so into the outputs of whatever cell is running.
+    """
+    for name in _COMM_LOGGERS:
+        logging.getLogger(name).addFilter(lambda record: not str(record.msg).startswith("No such comm"))
 
 
 def before_abort(kernel: Any, first: Callable[[dict[str, Any]], None]) -> None:

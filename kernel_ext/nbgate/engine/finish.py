@@ -5,7 +5,7 @@ from pathlib import Path
 from nbgate.core.model import events as ev
 from nbgate.core.run.status import ENDINGS
 from nbgate.engine.checks import saved_plans
-from nbgate.engine.reports import ClosingReport
+from nbgate.engine.reports import ClosingReport, Place
 from nbgate.engine.session import Session
 from nbgate.runs import lifecycle, outputs, seals
 from nbgate.runs.heartbeat import Heartbeat
@@ -56,6 +56,18 @@ class Recorder:
             self.session.executor.roll_back_transactions()
         if journal.state.closed:
             self._heartbeat.end()
+
+    def catch_up(self, place: Place | None) -> None:
+        """Between cells, stop the run if a pause has made that due, and seal what others have added.
+
+        `place` is the cell that the display addresses. It gets the closing report, if this stops the run.
+        """
+        journal = self.session.journal
+        journal.sync()
+        is_drawn, shown = self.report.is_drawn, journal.state.shown.get(place or "")
+        if self.due or journal.state.closed:
+            self.record(shown if self.due else None, waiting=False)
+        self.report.refresh(None if is_drawn or shown is None else place)
 
     def hand_over(self) -> None:
         """Give up the lease of a run that has stopped, because another carries it on in this kernel."""

@@ -17,11 +17,11 @@ class ClosingReport:
 
     A frontend can redraw only what it has received since it was loaded, from the kernel that is running. After a reload
     or a restart, each `%nbgate` cell therefore gets a report of its own, which supersedes the first.
-    `from_before` says that an earlier kernel has left the first on the page.
+    So it does if the run has stopped between cells, and no cell could be given the first.
     """
 
-    def __init__(self, journal: RunJournal, display: Display, *, from_before: bool = False) -> None:
-        self.journal, self._display, self._from_before = journal, display, from_before
+    def __init__(self, journal: RunJournal, display: Display) -> None:
+        self.journal, self._display = journal, display
         self._display_ids: dict[Place, str] = {}
         self._frontend: str | None = None  # The one that got the first report.
         self._sealed_events = 0
@@ -31,12 +31,17 @@ class ClosingReport:
         """The cells in which this kernel has drawn it."""
         return list(self._display_ids)
 
+    @property
+    def is_drawn(self) -> bool:
+        """Whether this kernel has drawn the first report."""
+        return self._frontend is not None
+
     def refresh(self, running: Place | None = None, *, is_command: bool = False) -> None:
         """Seal again if the journal has grown. `running` is the cell that has just got new outputs."""
         journal = self.journal
         journal.sync()
         is_first = running is not None and running == journal.state.closing
-        out_of_reach = self._from_before if self._frontend is None else self._frontend != self._display.frontend
+        out_of_reach = self._frontend != self._display.frontend  # Or the run stopped with no cell to draw it in.
         here = is_first or (is_command and out_of_reach)
         if running is not None:
             self._display_ids.pop(running, None)

@@ -7,7 +7,12 @@ sending the page, and a step further down would run below the error.
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from nbgate.core.runbook.headers import MAGICS, magic_of
+
 _GAP = timedelta(milliseconds=300)  # Run All sends its cells closer together, and a person who reads an error does not.
+_GAP_BEFORE_A_ROLE = timedelta(
+    seconds=1
+)  # A busy browser may stall, and such a cell would only be refused in its turn.
 _LONGEST = timedelta(seconds=5)  # For sending a page. It bounds the harm to a program that sends cell ids.
 
 Request = dict[str, Any]
@@ -17,6 +22,7 @@ class _Origin(NamedTuple):
     page: str
     cell: str
     sent: datetime
+    longest_gap: timedelta
 
 
 def sent_at(request: Request) -> datetime | None:
@@ -25,32 +31,39 @@ def sent_at(request: Request) -> datetime | None:
     return date if isinstance(date, datetime) else None
 
 
-class FailedBurst:
-    """The cells that a page sent in one go with one that has failed. A program that sends no cell ids is left alone."""
+class Burst:
+    """The cells that a page has last sent in one go. A program that sends no cell ids is left alone."""
 
     def __init__(self) -> None:
-        self._cells: list[_Origin] = []
+        self._cells: dict[str, _Origin] = {}
+        self._last: _Origin | None = None
+        self._stopped: datetime | None = None  # When the first of them was sent that failed or was cancelled.
 
-    def start(self, request: Request) -> None:
-        """Note a cell that has failed."""
-        origin = _origin(request)
-        self._cells = [origin] if origin and request["content"].get("stop_on_error", True) else []
+    def is_behind_an_error(self, request: Request) -> bool:
+        """Note a cell that has come to its turn, and tell whether it was sent in one go with one that has failed."""
+        return self._add(request) and self._stopped is not None
 
-    def add(self, request: Request) -> None:
-        """Note a cell that has been cancelled."""
-        if self._cells and (origin := _origin(request)):
-            self._cells.append(origin)
+    def note_stop(self, request: Request) -> None:
+        """Note a cell that has failed or has been cancelled. A second Run All may be cancelled in part, too."""
+        if request["content"].get("stop_on_error", True) and self._add(request) and self._last:
+            self._stopped = self._stopped or self._last.sent
 
-    def includes(self, request: Request) -> bool:
-        """Tell whether this cell was sent straight after the last of them. Run All sends no cell twice."""
-        if not self._cells or (origin := _origin(request)) is None:
+    def _add(self, request: Request) -> bool:
+        """Add a cell to this burst, or begin the next with it. Returns False for a request that is no cell."""
+        if (origin := _origin(request)) is None:
             return False
-        first, last = self._cells[0], self._cells[-1]
-        in_time = timedelta() <= origin.sent - last.sent < _GAP and origin.sent - first.sent < _LONGEST
-        if in_time and origin.page == first.page and origin.cell not in [one.cell for one in self._cells]:
-            return True
-        self._cells = []
-        return False
+        if origin != self._last and not self._goes_on_with(origin):
+            self._cells, self._stopped = {}, None
+        self._cells[origin.cell] = self._last = origin
+        return True
+
+    def _goes_on_with(self, origin: _Origin) -> bool:
+        """Tell whether this cell was sent straight after the last. Run All sends no cell twice."""
+        last = self._last
+        if last is None or origin.page != last.page or origin.cell in self._cells:
+            return False
+        too_long = self._stopped is not None and origin.sent - self._stopped >= _LONGEST
+        return timedelta() <= origin.sent - last.sent < origin.longest_gap and not too_long
 
 
 def _origin(request: Request) -> _Origin | None:
@@ -58,4 +71,5 @@ def _origin(request: Request) -> _Origin | None:
     header, sent, cell = request["header"], sent_at(request), (request.get("metadata") or {}).get("cellId")
     if not (cell and sent) or request["content"].get("silent") or header.get("subshell_id"):
         return None
-    return _Origin(header["session"], cell, sent)
+    has_a_role = magic_of(request["content"]["code"]) in MAGICS
+    return _Origin(header["session"], cell, sent, _GAP_BEFORE_A_ROLE if has_a_role else _GAP)

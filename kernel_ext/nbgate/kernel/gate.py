@@ -21,9 +21,11 @@ from nbgate.engine.conductor import CellError, Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.engine.ports import Ports
 from nbgate.execution.interrupts import Interrupts
-from nbgate.kernel.bursts import FailedBurst, sent_at
+from nbgate.kernel import background
+from nbgate.kernel.bursts import Burst, sent_at
 from nbgate.kernel.dispatch import Dispatcher
 from nbgate.kernel.evaluator import IPythonEvaluator
+from nbgate.kernel.idle import IdleWatch
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.screen import Screen
 from nbgate.runs import suspension
@@ -56,8 +58,9 @@ class Gate:
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
         ipykernel_compat.after_comm_message(self._kernel, self._acknowledge)
         ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
-        self._failed_burst = FailedBurst()
-        ipykernel_compat.cancel_if(self._kernel, self._failed_burst.includes)
+        self._burst, self._idle = Burst(), IdleWatch(self._conductor, self._screen)
+        ipykernel_compat.cancel_if(self._kernel, self._burst.is_behind_an_error)
+        ipykernel_compat.ignore_missing_comms()
         ipykernel_compat.end_children_promptly(self._kernel)
         suspension.watch()
 
@@ -76,12 +79,13 @@ class Gate:
 
     def _restore_cancelled(self, request: dict[str, Any]) -> None:
         """Give a cancelled cell its outputs back. The frontend cleared them when it queued the cell."""
-        self._failed_burst.add(request)
+        self._burst.note_stop(request)
         content = request["content"]
-        if content.get("silent") or request["header"].get("subshell_id"):
+        if content.get("silent") or request["header"].get("subshell_id") or background.is_background(request, ""):
             return
         try:
             cell = Incoming(plain_source(content["code"]), cell_id=(request.get("metadata") or {}).get("cellId"))
+            self._idle.note_cancelled(cell, request)
             with self._screen.cancelled_cell(request) as send:
                 self._conductor.restore_cancelled(cell, send)
         except Exception:  # The kernel must go on to cancel the rest, and nbgate's own copy has the outputs.
@@ -116,12 +120,12 @@ class Gate:
                 self._running = request
                 count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
                 cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=sent_at(request))
-                # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
-                with (
-                    self._interrupts.handled(),
-                    self._screen.cell(request, attended=allow_stdin and not self._headless),
-                ):
-                    failed = await self._conductor.handle(cell, lambda: self._dispatcher.dispatch(cell))
+                with self._idle.suspended(), self._interrupts.handled():
+                    if background.is_background(request, cell.source):
+                        await self._run_in_the_background(cell, request)
+                    else:
+                        # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
+                        failed = await self._handle(cell, request, attended=allow_stdin and not self._headless)
         except BaseException as escaped:
             failed = self._conductor.describe(escaped)
             with contextlib.suppress(Exception):
@@ -130,12 +134,28 @@ class Gate:
             self._running = None
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
         if failed:
-            self._failed_burst.start(request)
+            self._burst.note_stop(request)
             return reply | self._error_reply(failed)
         reply["payload"] = self._masker.mask_json(ipython_compat.take_payloads(self._ipython))
         unrun = Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN)
         answer = {"status": "error"} | _content(refusal_output(unrun))
         return reply | {"status": "ok", "user_expressions": dict.fromkeys(user_expressions or {}, answer)}
+
+    async def _handle(self, cell: Incoming, request: dict[str, Any], *, attended: bool) -> CellError | None:
+        try:
+            with self._screen.cell(request, attended=attended):
+                return await self._conductor.handle(cell, lambda: self._dispatcher.dispatch(cell))
+        finally:
+            self._idle.note_handled(cell, request)
+
+    async def _run_in_the_background(self, cell: Incoming, request: dict[str, Any]) -> None:
+        """Run a frontend's own code. Its outputs are masked, and the screen forgets that it came."""
+        screen = self._screen
+        with screen.cancelled_cell(request), screen.cell(request, attended=screen.attended):
+            try:
+                await background.run(self._conductor, cell.source, silent=cell.silent)
+            finally:
+                screen.take_outputs()
 
     def _error_reply(self, failed: CellError) -> Reply:
         reply = {"status": "error"} | _content(failed.output)
