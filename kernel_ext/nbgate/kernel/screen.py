@@ -20,6 +20,7 @@ from nbgate.core.values.masking import Masker
 from nbgate.execution.descriptors import Descriptors
 from nbgate.execution.feed import FeedWriter, Source
 from nbgate.execution.page import Collected, Page
+from nbgate.kernel.link import Notes
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Tone
 from nbgate_widgets.escapes import strip_escapes
@@ -55,6 +56,7 @@ class Screen:
         self._timer: list[str] | None = None  # While timers share a card: its id, once it is shown.
         self.request: dict[str, Any] = {}  # The message of the cell that ran last.
         self.attended = False
+        self.notes: Notes | None = None  # For the extension. nbgate's own runner needs none.
         self._channel = ipykernel_compat.Channel(kernel, self._take_message)
         for number, name in ((1, "stdout"), (2, "stderr")):
             take = functools.partial(self._take_text, name, number)
@@ -74,6 +76,8 @@ class Screen:
 
     def _take_message(self, kind: str, content: dict[str, Any]) -> bool:
         """Take a message that the kernel is about to send. Returns False to let it go its usual way."""
+        if self.notes and kind in ("comm_open", "comm_close"):
+            self.notes.note_comm(content["comm_id"], is_open=kind == "comm_open")
         if kind in ("comm_open", "comm_msg") and isinstance(state := content.get("data", {}).get("state"), dict):
             if self._masker:  # A widget's state is output too.
                 content["data"]["state"] = {key: self._masked_state(key, value) for key, value in state.items()}
@@ -92,6 +96,8 @@ class Screen:
         """Send a message straight to the frontend, unrecorded."""
         if not self._unseen:
             self._channel.send(kind, content, parent or self.request)
+        if self.notes and kind in _OUTPUTS:
+            self.notes.note_change()
 
     @property
     def frontend(self) -> str:
@@ -149,18 +155,24 @@ class Screen:
             self.request, self.attended = parent, attended
             self._page = page = Page(self.send, self._store, self._masker, self.feed)
             self._descriptors = descriptors = Descriptors(self._lock, page.write, self._tick)
+            if self.notes:
+                self.notes.begin(parent, attended=attended)
         try:
             yield
         finally:
             with self._lock:
                 descriptors.close()
                 self._page = self._descriptors = None
+                if self.notes:
+                    self.notes.end()
 
     def _tick(self) -> None:
         if self._page:
             self._page.tick()
         if self._on_tick:
             self._on_tick()
+        if self.notes and (page := self._page):
+            self.notes.tick(lambda: page.outputs)
 
     def drain(self) -> None:
         with self._lock:
@@ -179,7 +191,10 @@ class Screen:
             page = self._current
             page.flush()
             self._page = Page(lambda _kind, _content: None, lambda _: "", self._masker)
-            return page.outputs
+            outputs = page.outputs
+            if self.notes:
+                self.notes.keep(outputs, is_final=True)
+            return outputs
 
     @contextlib.contextmanager
     def collecting(self, *, hidden: bool) -> Iterator[Collected]:
@@ -202,7 +217,11 @@ class Screen:
             self._current.update(display_id, self._output(what))
 
     def _output(self, what: Card | Output) -> Output:
-        return card_output(what) if isinstance(what, Card) else what
+        if isinstance(what, Card):
+            return card_output(what)
+        if self.notes:
+            self.notes.before_showing(what)
+        return what
 
     def share_timers(self, share: bool) -> None:
         """Make the timers from now on take turns on one new card, or give each its own again."""

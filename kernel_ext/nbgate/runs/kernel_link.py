@@ -5,12 +5,15 @@ authority: grants, pauses and results go through the ledger.
 """
 
 import contextlib
+import os
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from nbgate.core.runbook.notebook import Output
 from nbgate.files import write_atomically
+from nbgate.runs import leases
 
 
 class FromServer(msgspec.Struct, frozen=True):
@@ -24,14 +27,34 @@ class FromServer(msgspec.Struct, frozen=True):
     pages: tuple[str, ...] = ()  # The session ids of the pages that take their outputs from the ledger.
 
 
+class LastCell(msgspec.Struct, frozen=True):
+    """The cell that is running, or else the one that ran last. Its source and its outputs are masked."""
+
+    id: str
+    source: str
+    page: str  # The session id of the page that sent it.
+    request: str  # The id of that message.
+    outputs: tuple[Output, ...] = ()
+    ended: float = 0  # As a timestamp, or 0 while it runs.
+
+
 class FromKernel(msgspec.Struct, frozen=True):
     """Where this kernel keeps its records, and what it is at work on."""
 
     version: int = 1
     pid: int = 0
+    born: float = 0  # When that process started.
     folder: str = ""  # That of its `Home`.
     environment: dict[str, str] = {}  # With these variables, another process finds the same home.
-    run: str = ""
+    run: str = ""  # The last one that was opened under this connection file, perhaps before a restart.
+    is_open: bool = False  # Whether this process has that run open, and so records each cell in it.
+    cell: LastCell | None = None
+    cards: tuple[str, ...] = ()  # The model ids of the widgets with which this process has shown cards.
+
+    def is_alive(self) -> bool:
+        """Tell whether the process that wrote this is still there."""
+        started = leases.born(self.pid) if self.pid else None
+        return started is not None and abs(started - self.born) < 2
 
 
 _Note = TypeVar("_Note", FromServer, FromKernel)
@@ -47,6 +70,10 @@ class KernelLink:
     def _path(self, kind: type[_Note]) -> Path:
         return self._connection_file.with_suffix(f".{_SUFFIXES[kind]}")
 
+    def has(self, kind: type[_Note]) -> bool:
+        """Tell whether that side has written anything."""
+        return os.path.exists(self._path(kind))  # noqa: PTH110 - Path.exists raises in a folder that is closed.
+
     def read(self, kind: type[_Note]) -> _Note:
         """Return what the other side wrote last. It is empty if there is nothing that this release can read."""
         with contextlib.suppress(OSError, msgspec.DecodeError):
@@ -57,3 +84,11 @@ class KernelLink:
     def write(self, note: _Note) -> None:
         """Replace this side's file, which only its owner may read. Raises OSError."""
         write_atomically(self._path(type(note)), msgspec.json.encode(note), mode=0o600)
+
+    def remove_those_of_ended_kernels(self) -> None:
+        """Remove the files in this folder whose connection file has gone. Jupyter removes only its own."""
+        for suffix in _SUFFIXES.values():
+            for path in self._connection_file.parent.glob(f"kernel-*.{suffix}"):
+                with contextlib.suppress(OSError):
+                    if not path.with_suffix(".json").exists():
+                        path.unlink()
