@@ -26,6 +26,7 @@ from nbgate.kernel.bursts import Burst, sent_at
 from nbgate.kernel.dispatch import Dispatcher
 from nbgate.kernel.evaluator import IPythonEvaluator
 from nbgate.kernel.idle import IdleWatch
+from nbgate.kernel.link import Notes, own_link
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.screen import Screen
 from nbgate.runs import suspension
@@ -53,6 +54,8 @@ class Gate:
             self._kernel, self._screen, self._interrupts, lambda: self._conductor.refresh_report()
         )
         self._conductor: Conductor = Conductor(Ports(evaluator, self._screen, operator), home)
+        if not self._headless:
+            self._screen.notes = Notes(self._conductor, own_link())
         self._dispatcher = Dispatcher(self._conductor, operator, launch, ipython_compat.sources_so_far(ipython))
         self._running: dict[str, Any] | None = None  # The request of the cell that is running.
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
