@@ -6,20 +6,30 @@ from pathlib import Path
 
 from nbgate.authoring import names
 from nbgate.core.errors import BadInput
+from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Notebook
-from nbgate.files import library
+from nbgate.files import library, read_notebook
 from nbgate.preflight import read_plan
+
+
+def _shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(library().glob("*.ipynb"))}
+
+
+def titles() -> dict[str, str]:
+    """Return the title of each shipped runbook, by its name."""
+    return {name: build_plan(read_notebook(path))[0].contract.title for name, path in _shipped().items()}
 
 
 def find(name: str) -> Path:
     """Return the path of the shipped runbook with this name. Raises BadInput, with the list of what there is."""
-    shipped = {path.stem: path for path in sorted(library().glob("*.ipynb"))}
+    shipped = _shipped()
     if path := shipped.get(name.removesuffix(".ipynb")):
         return path
     matches = difflib.get_close_matches(name, shipped, 1)
     near = f" Did you mean {matches[0]}?" if matches else ""
     width = max(map(len, shipped), default=0)
-    listed = "".join(f"\n  {stem:{width}}  {read_plan(path).contract.title}" for stem, path in shipped.items())
+    listed = "".join(f"\n  {stem:{width}}  {title}" for stem, title in titles().items())
     raise BadInput(f"The library has no runbook {name!r}, and nothing was written.{near} It has:{listed}")
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -10,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from nbgate.core.evidence.content import COPIED_FROM, ORIGINAL_POLICY, RECORD_METADATA
-from nbgate.core.runbook import parameters
+from nbgate.core.runbook import look_arounds, parameters
 from nbgate.core.runbook.notebook import PYTHON_KERNEL, Notebook, to_bytes
 from nbgate.core.runbook.plan import Plan, is_parameters
 from nbgate.files import write_atomically, writing
 from nbgate.preflight import own_policy
+
+_OF_ONE_RUN = ("papermill", "widgets")  # The metadata that an earlier run has left.
+_DATED = re.compile(r"\.\d{8}-\d{6}(-\d+)?\.run$")  # A copy of a copy is named after the runbook.
 
 
 def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path) -> Path:
@@ -23,18 +27,20 @@ def run_copy(runbook: Path, plan: Plan, values: Mapping[str, Any], folder: Path)
     The values are typed into its parameters cell. Raises BadInput.
     """
     parameters.bind({name: plan.parameters[name] for name in values}, values)
+    own = (replace(cell, count=None) for cell in plan.notebook.cells if cell != look_arounds.LEFT_OUT)
     cells = [
         replace(cell, source=parameters.typed_over(cell.source, values)) if is_parameters(cell) else cell
-        for cell in plan.notebook.cells
+        for cell in own
     ]
     origin = {"copy_of": runbook.name}
     if policy := own_policy(runbook.absolute()):
         origin |= {COPIED_FROM: os.path.relpath(policy.parent, folder), ORIGINAL_POLICY: str(policy)}
-    metadata = {"kernelspec": PYTHON_KERNEL} | plan.notebook.metadata | {RECORD_METADATA: origin}
+    inherited = {key: value for key, value in plan.notebook.metadata.items() if key not in _OF_ONE_RUN}
+    metadata = {"kernelspec": PYTHON_KERNEL} | inherited | {RECORD_METADATA: origin}
     data, stamp = to_bytes(Notebook(tuple(cells), metadata)), datetime.now().strftime("%Y%m%d-%H%M%S")
     for number in itertools.count(1):
         suffix = f"-{number}" if number > 1 else ""
-        copy = folder / f"{runbook.stem}.{stamp}{suffix}.run.ipynb"
+        copy = folder / f"{_DATED.sub('', runbook.stem)}.{stamp}{suffix}.run.ipynb"
         with writing(copy), contextlib.suppress(FileExistsError):
             write_atomically(copy, data, replace=False)
             break

@@ -98,13 +98,13 @@ def template(path: Path) -> Notebook:
     return Notebook(cells, {"kernelspec": PYTHON_KERNEL})
 
 
-def new(name: str, source: Path | None = None) -> Path:
-    """Write the template, or a copy of `source`, and return the path of the new file."""
+def new(name: str, source: Path | None = None, folder: Path = Path()) -> Path:
+    """Write the template, or a copy of `source`, into `folder`, and return the path of the new file."""
     if name.endswith("/") or not names.slug(Path(name).stem) or Path(name).name.lower() in (".md", ".ipynb"):
         raise BadInput(
             f"{name!r} is not a name for a runbook, and nothing was written.", NextCommand("new", ("restart-api",))
         )
-    path = Path(name if name.lower().endswith((".md", ".ipynb")) else f"{name}.ipynb")
+    path = folder / (name if name.lower().endswith((".md", ".ipynb")) else f"{name}.ipynb")
     saving.save(path, library.copy_of(source, path.stem) if source else template(path))
     return path
 

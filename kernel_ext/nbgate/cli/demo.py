@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
@@ -33,6 +34,9 @@ def _copy(runbook: Path, given: Given, folder: Path) -> Path:
 def _lab(notebook: Path, arguments: tuple[str, ...]) -> int:
     console.say(f"Opening {notebook}. Choose Run > Run All Cells; it waits at each step for your approval.")
     command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={notebook.parent}", str(notebook)]
+    # The file's name tells only the browser that JupyterLab starts. This is for the address that it prints.
+    if not any("default_url" in argument for argument in arguments):
+        command.append(f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}")
     with subprocess.Popen([*command, *arguments]) as lab:
         # Ctrl-C reaches JupyterLab by itself, and it asks before it stops.
         signal.signal(signal.SIGINT, lambda *_: None)

@@ -1,0 +1,145 @@
+"""The banner above an executed notebook: `verify`'s verdict on the saved file, and what the ledger has beyond it."""
+
+import shlex
+from dataclasses import dataclass
+
+import msgspec
+
+from nbgate.audit.comparison import Difference
+from nbgate.audit.verify import Authenticity
+from nbgate.core.errors import BadInput, NbgateError
+from nbgate.core.evidence import seal
+from nbgate.core.limits import LIMITS
+from nbgate.runs import leases
+from nbgate.runs.home import Home
+from nbgate.server.chains import has_ledger
+from nbgate.server.documents import saved_record
+from nbgate.server.documents.arguments import Nothing
+from nbgate.server.documents.saved_record import SavedRecord
+from nbgate.server.place import Place
+from nbgate_widgets.card import Tone
+
+_NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it proves nothing."
+_TRUST = (
+    "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "
+    "FILE has the line that `nbgate key` prints on the runner, and the approvers' lines."
+)
+
+
+class Line(msgspec.Struct):
+    """A finding or a note. `cell` is its place in the file, from 1."""
+
+    text: str
+    cell: int | None = None
+    cell_id: str | None = None
+
+
+class Banner(msgspec.Struct, kw_only=True):
+    """What to show. The tone is good only for an authentic and current record of a run that went well."""
+
+    verdict: str
+    tone: Tone
+    text: str
+    status: str = ""
+    findings: list[Line] = []
+    notes: list[Line] = []
+    offers_copy: bool = False
+    offers_restore: bool = False
+    offers_save: bool = False
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What the ledger has of a run."""
+
+    is_live: bool = False
+    sealed: seal.Predicate | None = None
+
+
+def banner(place: Place, _: Nothing) -> Banner | None:
+    """Return the banner for the saved file, or None if it shows no run. It only reads."""
+    try:
+        record = saved_record.read(place.home, place.path)
+    except BadInput as error:
+        return Banner(verdict="UNREADABLE", tone=Tone.WARN, text=place.home.masker.mask(error.reason))
+    own = place.kernel.run
+    if record.verdict is Authenticity.NO_EVIDENCE and not (record.run or own):
+        return None
+    try:
+        page, saved = _known(place.home, own), _known(place.home, record.run)
+    except NbgateError as error:
+        return _without_the_ledger(place, record, place.home.masker.mask(error.reason))
+    # A file that was saved in the middle of a run is no record yet, and no forgery either.
+    if page.is_live or (saved.is_live and record.verdict is Authenticity.NO_EVIDENCE):
+        return _not_checked("A run is under way. The file is checked once that has ended and is saved.")
+    if page.sealed and (record.verdict is Authenticity.NO_EVIDENCE or record.run not in ("", own)):
+        behind = _not_checked(f"Run {own} has ended on this page, and its record is not in the file yet.")
+        return msgspec.structs.replace(behind, offers_save=True, offers_restore=True)
+    if record.verdict is Authenticity.NO_EVIDENCE and not record.run:
+        return None
+    return _with_the_ledgers_record(_of_record(place, record), record, saved.sealed)
+
+
+def _known(home: Home, run: str) -> _Known:
+    if not (run and has_ledger(home)):
+        return _Known()
+    last = home.ledger.last_seal_of(run)
+    if last:
+        return _Known(sealed=seal.unseal(last))
+    return _Known(is_live=leases.alive(home.ledger, run))
+
+
+def _not_checked(why: str) -> Banner:
+    return Banner(verdict="NOT CHECKED", tone=Tone.PLAIN, text=why)
+
+
+def _without_the_ledger(place: Place, record: SavedRecord, why: str) -> Banner:
+    """Give the verdict, which needs no ledger. But only the ledger tells a run under way from a damaged record."""
+    if place.kernel.run and record.verdict is not Authenticity.AUTHENTIC:
+        return _not_checked(f"A run may be under way on this page. {why}")
+    shown = _of_record(place, record)
+    shown.notes.insert(0, Line(f"The ledger cannot be asked for a newer record. {why}"))
+    return shown
+
+
+def _of_record(place: Place, record: SavedRecord) -> Banner:
+    verdict, ending = record.verdict, record.ending
+    shown = Banner(
+        verdict=verdict.upper(),
+        tone=Tone.BAD if verdict is Authenticity.ALTERED else Tone.WARN,
+        text="It is not the record that was sealed.",
+        findings=_lines(record.findings, record),
+        notes=_lines(record.notes, record),
+        offers_copy=True,
+    )
+    if verdict is Authenticity.NO_EVIDENCE:
+        shown.text, shown.findings = _NO_EVIDENCE.format(record.run), []
+    elif ending and verdict is Authenticity.AUTHENTIC:
+        shown.status, shown.tone, shown.text = ending.status, ending.tone, ending.text
+    elif ending:
+        shown.text = f"It claims {ending.status}: {ending.text}"
+    if verdict is Authenticity.UNTRUSTED:
+        shown.notes.insert(0, Line(_TRUST.format(shlex.quote(str(place.path)))))
+    return shown
+
+
+def _with_the_ledgers_record(shown: Banner, record: SavedRecord, sealed: seal.Predicate | None) -> Banner:
+    """Offer the ledger's record where the file's is damaged or older."""
+    if sealed is None:
+        return shown
+    if record.verdict in (Authenticity.ALTERED, Authenticity.NO_EVIDENCE):
+        shown.offers_restore = True
+        shown.text += " This ledger has the whole record."
+    elif sealed.events > record.events:
+        shown.offers_restore = True
+        shown.text = f"This ledger has a newer record: {sealed.status}, {sealed.disposition}. The file's: {shown.text}"
+        shown.tone = Tone.WARN if shown.tone is Tone.GOOD else shown.tone
+    return shown
+
+
+def _lines(differences: tuple[Difference, ...], record: SavedRecord) -> list[Line]:
+    ids = dict(enumerate(record.cell_ids, 1))
+    lines = [Line(one.text, one.cell, ids.get(one.cell or 0)) for one in differences[: LIMITS.shown_changes]]
+    if (more := len(differences) - len(lines)) > 0:
+        lines.append(Line(f"and {more:,} more"))
+    return lines

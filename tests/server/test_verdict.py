@@ -1,0 +1,88 @@
+"""The banner above an executed notebook."""
+
+import shutil
+
+from nbgate.runs.kernel_link import FromKernel
+from support import books
+from support.documents import clear, executed, from_a_colleague, rewrite
+from support.engine import Sitting
+from support.places import ask, link_of
+
+
+def banner(world, *keys):
+    shown = ask(world, "file/verdict")
+    return tuple(shown[key] for key in keys) if keys else shown
+
+
+def test_a_runbook_has_none_and_looking_makes_no_home(world):
+    world.save(books.ONE_STEP)
+    assert (banner(world), world.home.path.exists()) == (None, False)
+
+
+def test_it_follows_the_file_from_authentic_to_altered_to_no_evidence(world):
+    executed(world)
+    assert banner(world, "verdict", "status", "tone", "offers_restore") == ("AUTHENTIC", "DONE", "good", False)
+    rewrite(world.runbook, lambda cells: cells.append(books.document(["1"])["cells"][0] | {"id": "new"}))
+    assert banner(world, "verdict", "status", "tone") == ("UNSEALED CELLS", "", "warn")
+    rewrite(world.runbook, lambda cells: cells[4].update(source="import os"))
+    assert banner(world, "verdict", "status", "tone", "offers_restore") == ("ALTERED", "", "bad", True)
+    assert banner(world)["findings"][0] == {"cell": 5, "cell_id": "c5", "text": "its source was changed"}
+    assert "DONE" not in str(banner(world))
+    rewrite(world.runbook, lambda cells: clear(cells[4:]))
+    assert banner(world, "verdict", "tone", "offers_restore") == ("NO EVIDENCE", "warn", True)
+    rewrite(world.runbook, clear)
+    assert banner(world) is None
+    world.runbook.write_text("{")
+    assert banner(world, "verdict", "tone") == ("UNREADABLE", "warn")
+
+
+def test_an_authentic_record_of_a_failed_run_is_red(world):
+    executed(world, [*books.head(), *books.step("raise OSError('no')")])
+    assert banner(world, "verdict", "status", "tone") == ("AUTHENTIC", "BLOCKED", "bad")
+
+
+def test_a_change_that_was_rolled_back_is_not_green_in_the_old_record_or_the_new(world):
+    run = executed(world)
+    world.approved("rollback", run)
+    assert banner(world, "verdict", "tone", "offers_restore") == ("AUTHENTIC", "warn", True)
+    assert "newer record: DONE, rolled back" in banner(world)["text"]
+    shutil.copy(world.record(run), world.runbook)
+    assert banner(world, "verdict", "tone", "offers_restore") == ("AUTHENTIC", "warn", False)
+
+
+def test_a_colleagues_record_is_trusted_as_the_command_trusts_it(world):
+    executed(world)
+    key = world.home.key_path
+    from_a_colleague(world)
+    assert banner(world, "verdict", "status", "tone") == ("SIGNER NOT TRUSTED", "", "warn")
+    assert ("--trust FILE" in banner(world)["notes"][0]["text"], world.home.path.exists()) == (True, False)
+    world.env["NBGATE_RUNNER_KEY"] = str(key)
+    assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
+
+
+def test_a_file_that_is_saved_during_a_run_raises_no_alarm(world):
+    executed(world)
+    damaged = shutil.copy(world.runbook, world.folder / "damaged.ipynb")
+    rewrite(damaged, lambda cells: clear(cells[:4]))
+    world.configure(workers=2)
+    sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
+    link_of(world).write(FromKernel(run=world.state().id))
+    shutil.copy(damaged, world.runbook)
+    assert banner(world, "verdict", "tone", "offers_save") == ("NOT CHECKED", "plain", False)
+    sitting.run_each(books.FIRST)
+    assert banner(world, "verdict", "tone", "offers_save") == ("NOT CHECKED", "plain", True)
+    shutil.copy(world.record(), world.runbook)
+    assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
+    rewrite(world.runbook, lambda cells: cells.pop(0))
+    assert banner(world, "verdict") == ("ALTERED",)
+
+
+def test_the_verdict_needs_no_ledger(world):
+    run = executed(world)
+    broken = world.root / "broken.sqlite"
+    broken.write_text("not a database, and long enough for SQLite to notice that")
+    world.env["NBGATE_LEDGER"] = str(broken)
+    assert (banner(world, "verdict"), "cannot be asked" in banner(world)["notes"][0]["text"]) == (("AUTHENTIC",), True)
+    link_of(world).write(FromKernel(run=run))
+    rewrite(world.runbook, lambda cells: cells.pop(0))
+    assert banner(world, "verdict") == ("NOT CHECKED",)
