@@ -18,7 +18,7 @@ from nbgate.core.wording import WayOn
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
-from nbgate.kernel import locate
+from nbgate.kernel import earlier_record, locate
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs
@@ -37,6 +37,7 @@ async def fresh_run(
 
     `above` are the cells that this kernel ran before the contract. Raises BadInput or Refused.
     """
+    earlier_record.keep(conductor)
     path, notebook = locate.locate(contract.source, folder)
     home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
     conductor.use_home_if_idle(home)
@@ -143,6 +144,7 @@ def resumed_run(
 
     The last value is the cells of that notebook.
     """
+    earlier_record.keep(conductor)
     own, executor = conductor.session, conductor.ports.executor
     path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))

@@ -3,9 +3,10 @@
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
 
+from nbgate.server import documents
 from nbgate.server.handler import Route, RouteHandler
 
-ROUTES: dict[str, Route] = {}
+ROUTES: dict[str, Route] = {**documents.ROUTES}
 
 
 def install(server: ServerApp) -> None:

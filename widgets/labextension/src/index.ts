@@ -2,6 +2,8 @@
 
 import { JupyterFrontEndPlugin } from "@jupyterlab/application";
 
-const plugins: JupyterFrontEndPlugin<unknown>[] = [];
+import { documentPlugins } from "./documents";
+
+const plugins: JupyterFrontEndPlugin<unknown>[] = [...documentPlugins];
 
 export default plugins;
