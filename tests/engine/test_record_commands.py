@@ -5,18 +5,19 @@ import pytest
 from nbgate.core.model.records import Route
 from support import books
 from support.books import FIRST, ONE_STEP, SECOND, TWO_STEPS
-from support.keyboard import Typist
 from support.team import Team, make_key
+from support.widgets import Person
 
 MANUAL = "%%manual looked\nThe graphs look fine."
 
 
 def test_an_attestation_ends_the_review_of_this_notebook_s_run(world):
-    typist = Typist(world, [*ONE_STEP, MANUAL]).run_each([*books.head(), *FIRST])
-    typist.run(MANUAL)
-    assert "Did you mean looked" in typist.refusal("%nbgate attest lookd")
+    person = Person(world, [*ONE_STEP, MANUAL])
+    person.approve_each([*books.head(), *FIRST])
+    person.run(MANUAL)
+    assert "Did you mean looked" in person.refusal("%nbgate attest lookd")
     assert world.state().route is Route.NEEDS_REVIEW
-    assert "DONE" in typist.answer("%nbgate attest --reason 'flat line' looked")
+    assert "DONE" in person.answer("%nbgate attest --reason 'flat line' looked")
     assert (world.state().route, world.state().closeout.attested["looked"].reason) == (Route.DONE, "flat line")
     assert world.verify().predicate.status is Route.DONE
 
@@ -25,43 +26,44 @@ def test_another_person_signs_off_a_run_by_its_name(world):
     team = Team(world)
     world.save([*books.head("independent_verifier: true"), *FIRST])
     run = team.ask_and_get("first").json["run"]
-    typist = Typist(world, ONE_STEP)
-    assert "another person must" in typist.refusal(f"%nbgate signoff {run} --key {team.folder}/asker")
+    person = Person(world, ONE_STEP)
+    assert "another person must" in person.refusal(f"%nbgate signoff {run} --key {team.folder}/asker")
     assert world.state(run).closeout.signoff is None
-    typist.answer(f"%nbgate signoff {run[:8]} --key {team.folder}/second --reason seen")
+    person.answer(f"%nbgate signoff {run[:8]} --key {team.folder}/second --reason seen")
     assert (world.state(run).closeout.signoff.by, world.verify().predicate.status) == ("second", Route.DONE)
 
 
 def test_a_run_that_is_open_here_is_closed_only_with_a_reason(world):
-    typist = Typist(world, TWO_STEPS).run_each([*books.head(), *FIRST])
-    assert "needs a --reason" in typist.refusal("%nbgate close")
+    person = Person(world, TWO_STEPS)
+    person.approve_each([*books.head(), *FIRST])
+    assert "needs a --reason" in person.refusal("%nbgate close")
     assert world.state().stop is None
-    typist.answer("%nbgate close --reason 'half will do'")
+    person.answer("%nbgate close --reason 'half will do'")
     assert (world.state().abandoned.reason, world.home.ledger.lock_holders()) == ("half will do", [])
-    assert typist.run(SECOND[0])
+    assert person.run(SECOND[0])
     assert (world.effects, world.verify().verdict) == (["first"], "authentic")
 
 
 def test_a_revoked_grant_runs_nothing(world):
     world.save(ONE_STEP)
     request = world.approve(world.run().json["request"])
-    assert "revoked by" in Typist(world, ONE_STEP).answer(f"%nbgate revoke {request[:9]} --reason 'not today'")
+    assert "revoked by" in Person(world, ONE_STEP).answer(f"%nbgate revoke {request[:9]} --reason 'not today'")
     assert (world.run().json["code"], world.effects) == ("revoked", [])
 
 
 @pytest.mark.parametrize("command", ["status R-1", "attest R-1 x", "signoff R-1", "revoke P-1", "rollback R-1"])
 def test_a_command_makes_no_ledger(world, command):
-    assert "There is no ledger at" in Typist(world, ONE_STEP).refusal(f"%nbgate {command}")
+    assert "There is no ledger at" in Person(world, ONE_STEP).refusal(f"%nbgate {command}")
     assert not list(world.root.rglob("*.sqlite"))
 
 
 def test_a_key_that_cannot_sign_is_refused_when_it_is_named(world, monkeypatch):
-    team, typist = Team(world), Typist(world, ONE_STEP)
+    team, person = Team(world), Person(world, ONE_STEP)
     for name in ("SSH_AUTH_SOCK", "DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     make_key(team.folder / "shared")
     (team.folder / "shared").chmod(0o644)
-    typist.answer(f"%nbgate new --ticket CHG-1 --key {team.folder}/asker")
+    person.answer(f"%nbgate new --ticket CHG-1 --key {team.folder}/asker")
     for key, why in {
         team.folder / "askr": "There is no key file",
         team.folder: "There is no key file",
@@ -69,6 +71,6 @@ def test_a_key_that_cannot_sign_is_refused_when_it_is_named(world, monkeypatch):
         team.folder / "shared": "could not sign",
         team.folder / "stranger": "is not among the approvers",
     }.items():
-        assert why in typist.refusal(f"%nbgate new --ticket CHG-2 --key {key}")
-    context = typist.host.conductor.context
+        assert why in person.refusal(f"%nbgate new --ticket CHG-2 --key {key}")
+    context = person.host.conductor.context
     assert (context.ticket, context.key) == ("CHG-1", f"{team.folder}/asker")

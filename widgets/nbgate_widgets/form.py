@@ -1,5 +1,6 @@
 """A form of text fields and choices. What the texts mean is the caller's business."""
 
+import html
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,12 @@ import ipywidgets
 from nbgate_widgets.card import Card, Tone, visible
 from nbgate_widgets.live import Action, Panel
 
+_LABEL_CHARS = 16  # Names up to this long line up in one column. A longer one takes the room that it needs.
+
 
 @dataclass(frozen=True)
 class Field:
-    """One input of a form: a list if it has `choices`, and otherwise a text box."""
+    """One input of a form: a list if it has `choices`, and otherwise a text box. A choice may be ""."""
 
     name: str
     value: str
@@ -21,23 +24,57 @@ class Field:
 
 
 class Form(Panel):
-    """A panel of fields whose Start button passes their texts, by name, to `on_submit`."""
+    """A panel of fields whose Start button passes their texts, by name, to `on_submit`.
 
-    def __init__(self, card: Card, fields: Sequence[Field], on_submit: Callable[[dict[str, str]], None]) -> None:
-        inputs = {field.name: _input_widget(field) for field in fields}
-        super().__init__(*(ipywidgets.HBox([inputs[f.name], ipywidgets.Label(visible(f.hint))]) for f in fields))
+    Enter in a text box calls `on_enter`, which should call `submit` once that box's value has arrived.
+    """
 
-        def submit(_: str) -> None:
-            on_submit({name: widget.value or "" for name, widget in inputs.items()})
+    def __init__(
+        self,
+        card: Card,
+        fields: Sequence[Field],
+        on_submit: Callable[[dict[str, str]], None],
+        on_enter: Callable[[], None],
+    ) -> None:
+        self._inputs = {field.name: _input_widget(field, on_enter) for field in fields}
+        self._rows = ipywidgets.VBox([_row(self._inputs[field.name], field.hint) for field in fields])
+        super().__init__(self._rows)
+        self.show(card, [Action("Start", lambda _: on_submit(self.texts), Tone.GOOD)])
+        (self._start,) = self._controls.children
 
-        self.show(card, [Action("Start", submit, Tone.GOOD)])
+    @property
+    def texts(self) -> dict[str, str]:
+        """What the fields hold now, by name."""
+        return {name: widget.value or "" for name, widget in self._inputs.items()}
+
+    def submit(self) -> None:
+        """Do what a click on Start does."""
+        self._start.click()
+
+    def end(self, card: Card) -> None:
+        """Put a card in the place of the fields and the button."""
+        self._rows.children = ()
+        self.show(card)
 
 
-def _input_widget(field: Field) -> Any:
-    common = {"description": field.name, "style": {"description_width": "11em"}, "layout": {"width": "32em"}}
+def _row(widget: Any, hint: str) -> Any:
+    return ipywidgets.HBox([widget, ipywidgets.HTML(html.escape(visible(hint)))], layout={"flex_flow": "row wrap"})
+
+
+def _input_widget(field: Field, on_enter: Callable[[], None]) -> Any:
+    fits = len(field.name) <= _LABEL_CHARS
+    common = {
+        "description": field.name,
+        "style": {"description_width": "12em" if fits else "initial"},
+        "layout": {"width": "33em" if fits else f"{21 + len(field.name) * 0.6:.0f}em", "max_width": "99%"},
+    }
     if field.choices:
+        options = [(choice or "(none)", choice) for choice in field.choices]
         value = field.value if field.value in field.choices else None
-        return ipywidgets.Dropdown(options=field.choices, value=value, **common)
+        return ipywidgets.Dropdown(options=options, value=value, **common)
+    # A value is sent whole, when the box is left. One that was sent letter by letter could be overtaken by Start.
     if "\n" in field.value:
-        return ipywidgets.Textarea(value=field.value, **common)
-    return ipywidgets.Text(value=field.value, **common)
+        return ipywidgets.Textarea(value=field.value, continuous_update=False, **common)
+    box = ipywidgets.Text(value=field.value, continuous_update=False, **common)
+    box.on_msg(lambda _widget, content, _buffers: on_enter() if content.get("event") == "submit" else None)
+    return box

@@ -1,5 +1,6 @@
 """Cards with buttons. A callback may be called on any thread."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
 
 @dataclass(frozen=True)
 class Action:
-    """A button: its label, and what a click on it calls."""
+    """A button: its label, and what a click on it calls. Once that has succeeded, it is spent."""
 
     label: str
     on_click: Callable[[str], object]  # Given the text of the reason box.
@@ -28,7 +29,9 @@ class Panel:
     def __init__(self, *inputs: Any) -> None:
         self._card, self._message = ipywidgets.HTML(), ipywidgets.HTML()
         self._controls = ipywidgets.HBox(layout={"flex_flow": "row wrap"})
-        self._box = ipywidgets.VBox([self._card, *inputs, self._controls, self._message])
+        self._answers = ipywidgets.HBox()  # The buttons that belong to the message.
+        self._box = ipywidgets.VBox([self._card, *inputs, self._controls, self._message, self._answers])
+        self._one_click = threading.RLock()
         self._box.add_class("nbgate-panel")
 
     @property
@@ -36,30 +39,30 @@ class Panel:
         """The entry of an output's data that shows this panel."""
         return {VIEW_MIME: {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}}
 
-    def show(self, card: Card | None, actions: Sequence[Action] = (), *, ask_reason: bool = False) -> None:
+    def show(self, card: Card | None, actions: Sequence[Action] = (), *, ask_reason: bool | str = False) -> None:
         """Replace the card and its buttons, and clear the message.
 
         The buttons are always new ones, so a click on an old card cannot decide a new request.
         """
         self.offer(())
         self._card.value = to_html(card) if card else ""
-        self._message.value = ""
+        self.say(None)
         self.offer(actions, ask_reason=ask_reason)
 
     def redraw(self, card: Card) -> None:
         """Replace the card and keep the buttons, as when the same request has a new tally."""
         self._card.value = to_html(card)
 
-    def offer(self, actions: Sequence[Action], *, ask_reason: bool = False) -> None:
-        """Replace the buttons. With `ask_reason`, a text box for a reason follows the first two."""
-        old = self._controls.children
-        reason = ipywidgets.Text(placeholder="Reason (optional)", layout={"width": "20em"}) if ask_reason else None
+    def offer(self, actions: Sequence[Action], *, ask_reason: bool | str = False) -> None:
+        """Replace the buttons. With `ask_reason`, a text box follows the first two. It may give that box's hint."""
+        reason = None
+        if ask_reason:
+            hint = "Reason (optional)" if ask_reason is True else ask_reason
+            reason = ipywidgets.Text(placeholder=hint, continuous_update=False, layout={"width": "20em"})
         controls = [self._button(action, reason) for action in actions]
         if reason:
             controls.insert(2, reason)
-        self._controls.children = controls
-        for widget in old:
-            widget.close()
+        _replace(self._controls, controls)
 
     def choose(self, label: str, options: Sequence[str]) -> Callable[[], str]:
         """Add a drop-down list beside the buttons, and return a function that gives the choice, or ""."""
@@ -73,20 +76,28 @@ class Panel:
         button = ipywidgets.Button(description=action.label, button_style=_STYLES.get(action.tone, ""), layout=layout)
 
         def clicked(_: object) -> None:
-            # Jupyter sends a click handler's error to a log that nobody watches.
-            try:
-                action.on_click(reason.value if reason else "")
-            except Exception as error:
-                self.say(Card("NOT ACCEPTED", str(error), Tone.BAD))
+            with self._one_click:
+                if button.disabled:  # The second half of a double click, or a click on a card that has gone.
+                    return
+                # Jupyter sends a click handler's error to a log that nobody watches.
+                try:
+                    action.on_click(reason.value if reason else "")
+                    button.disabled = True
+                except Exception as error:
+                    self.say(Card("NOT ACCEPTED", str(error), Tone.BAD))
 
         button.on_click(clicked)
         return button
 
-    def say(self, message: Card) -> None:
-        """Show a message below the buttons, in place of the last one."""
-        self._message.value = to_html(message)
+    def say(self, message: Card | None, actions: Sequence[Action] = ()) -> None:
+        """Show a message below the buttons, in place of the last one. It may have buttons of its own."""
+        self._message.value = to_html(message) if message else ""
+        _replace(self._answers, [self._button(action, None) for action in actions])
 
-    def close(self) -> None:
-        self.offer(())
-        for widget in (self._box, *self._box.children):
-            widget.close()
+
+def _replace(box: Any, children: Sequence[Any]) -> None:
+    """Give a box new children. The old ones are not closed, since a click may be on its way to one."""
+    old, box.children = box.children, children
+    for widget in old:
+        with widget.hold_sync():
+            widget.disabled, widget.description = True, ""

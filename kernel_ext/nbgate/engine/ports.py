@@ -142,8 +142,11 @@ class Operator(Protocol):
     async def sleep(self, seconds: float) -> None:
         """Wait this long, or until an interrupt or a click."""
 
-    def offer_decision(self, home: Home, grant: Grant, context: Context, set_size: int) -> Controls:
-        """Put up Approve and Reject, and a button to review `set_size` steps together unless that is 0."""
+    def offer_decision(self, journal: RunJournal, grant: Grant, context: Context, set_size: int) -> Controls:
+        """Put up Approve and Reject, and a button to review `set_size` steps together unless that is 0.
+
+        In mid-run there is Pause too.
+        """
 
     def offer_attestation(self, journal: RunJournal, obligation: Obligation, context: Context) -> Controls:
         """Put up Attest. It goes on working after the cell has ended."""

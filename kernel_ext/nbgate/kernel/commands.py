@@ -7,6 +7,7 @@ from pathlib import Path
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
 from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.machine import Run
 from nbgate.core.runbook.program import the_one_step
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
@@ -17,6 +18,7 @@ from nbgate.runs import actions, identity, lifecycle, linked, outputs, requests,
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
+from nbgate.runs.rollback_process import Rollback
 from nbgate.views import parts
 from nbgate.views.cells import passed_over_card
 from nbgate.views.outputs import error_output
@@ -32,6 +34,7 @@ class Commands:
 
     def __init__(self, conductor: Conductor, operator: NotebookOperator) -> None:
         self._conductor, self._operator = conductor, operator
+        operator.take_seat(conductor)
 
     async def run(self, line: str, *, leftover: bool) -> None:
         """Run one command. A `leftover` one is on the page from before, and Run All has merely reached it."""
@@ -103,6 +106,8 @@ class Commands:
             journal.copy_request(journal.state.grant.id)
         live = actions.carried_on_by(journal.home, journal.state)
         self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording, live=live))
+        if journal.state.stop and not live:
+            self._offer_ways_on(journal.state)
         self._revisit()
 
     async def note(self, text: str) -> None:
@@ -113,14 +118,14 @@ class Commands:
             message = f"This kernel has not loaded the secrets of run {earlier.id}, and could not mask a note."
             raise Refused(message, "keep the note in the change's ticket", code=Reason.NO_RUN)
         journal = earlier or self.session().journal
-        journal.record(ev.Noted(actions.acting_name(journal, self._conductor.context.key), text))
+        journal.record(ev.Noted(actions.acting_name(journal, self._operator.seat.key), text))
         self.say("NOTED", text)
         if earlier:
             seals.refresh_copy(earlier)
             self._revisit()
 
     async def pause(self, reason: str) -> None:
-        actions.pause(self.session().journal, reason, self._conductor.context.key)
+        actions.pause(self.session().journal, reason, self._operator.seat.key)
         if step := self.session().run.current:
             self.say("PAUSING", f"The run pauses once step {step.id} is verified.")
 
@@ -133,8 +138,10 @@ class Commands:
         root = self.chain(arguments.run, "rollback", rest)
         self._revisit()
         conductor.stop_for_linked_run(root, "to roll back")
-        reason = await self._operator.roll_back(conductor.home, root, context, step=step, amend=arguments.amend)
+        context = self._operator.seat.for_rollback(context, conductor.home, root)
+        reason = await self._operator.roll_back(Rollback(conductor.home, root, context, step, arguments.amend))
         if reason:
+            self._offer_ways_on(self._find(root).state)
             raise CellFailed(error_output("NotRolledBack", reason))
 
     async def resume(self, rest: str) -> None:
@@ -144,6 +151,7 @@ class Commands:
         root = self.chain(arguments.run, "resume", rest)
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
+        context = self._operator.seat.filled_in(context, conductor.home)
         home, opened, plan, page = drafts.resumed_run(
             conductor, head, context, amend=arguments.amend, redo=arguments.redo or ()
         )
@@ -155,7 +163,7 @@ class Commands:
 
     async def inbox(self, rest: str) -> None:
         arguments = parse("inbox", rest, "--key", "--config")
-        self._operator.open_inbox(self._home(arguments.config), self._key(arguments.key))
+        self._operator.open_inbox(self._home(arguments.config), key_file(arguments.key))
 
     async def attest(self, rest: str) -> None:
         arguments = parse("attest", rest, "[RUN]", "NAME", *_ON_THE_RECORD)
@@ -189,9 +197,13 @@ class Commands:
         grant = requests.decide(home, request, ev.Verdict.REVOKED, via="notebook", reason=arguments.reason, key=key)
         self._conductor.ports.display.show(Card("REVOKED", grant.explain(home.ledger.now()), Tone.WARN))
 
+    def _offer_ways_on(self, run: Run) -> None:
+        if self._operator.attended:
+            self._operator.offer_ways_on(self._conductor.home, run, just_stopped=False)
+
     def _key(self, given: str = "", *, signs: bool = True) -> str:
         """Return the key for one command: its own `--key`, or else the one in force."""
-        return key_file(given, signs=signs) or self._conductor.context.key
+        return key_file(given, signs=signs) or self._operator.seat.key
 
     def _home(self, config: str) -> Home:
         """Return the home of a command's `--config`, or else this notebook's."""
@@ -233,7 +245,7 @@ class Commands:
         if arguments.key:
             _require_known(conductor.home, context.key)
         conductor.leave("a new run was asked for")
-        conductor.context = context
+        conductor.context, context = context, self._operator.seat.filled_in(context, conductor.home)
         given = {"Ticket": context.ticket, "Emergency": context.emergency, "Key": context.key}
         in_force = "".join(f" {name}: {value}." for name, value in given.items() if value)
         self.say("READY", f"Save the notebook and Run All. The new run reads the saved file.{in_force}")

@@ -3,32 +3,41 @@
 The widgets are imported on first use, so that a headless run does not pay for ipywidgets.
 """
 
-import asyncio
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nbgate.compat import ipykernel as ipykernel_compat
 from nbgate.core.model.records import Obligation
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Plan
+from nbgate.engine.conductor import Conductor
 from nbgate.engine.ports import Controls
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel.screen import Screen
+from nbgate.kernel.seat import Seat
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
 from nbgate.runs.rollback_process import Rollback
 
+if TYPE_CHECKING:
+    from nbgate.kernel.ui.form import Entry
+    from nbgate.kernel.ui.stopped import StoppedCard
+
 
 class NotebookOperator:
-    """The engine's `Operator` in a notebook: it shows buttons and forms, and reports interrupts.
+    """The engine's `Operator` in a notebook: it shows buttons and forms, and reports interrupts."""
 
-    `on_change` is called between cells, after a click has added to the journal.
-    """
+    seat: Seat
 
     def __init__(self, kernel: Any, screen: Screen, interrupts: Interrupts, on_change: Callable[[], None]) -> None:
-        self._kernel, self._screen, self._interrupts, self._on_change = kernel, screen, interrupts, on_change
+        self._kernel, self._screen, self._interrupts = kernel, screen, interrupts
+        self._entered: dict[str, dict[str, Entry]] = {}  # What the form held last, by runbook and parameter.
+        self._stopped: dict[str, StoppedCard] = {}  # By chain: the one card that has its buttons.
+
+    def take_seat(self, conductor: Conductor) -> None:
+        """Meet the conductor, which is built on this port and so comes after it."""
+        self.seat = Seat(self._kernel, self._screen, self._interrupts, conductor)
 
     @property
     def attended(self) -> bool:
@@ -49,50 +58,50 @@ class NotebookOperator:
     async def sleep(self, seconds: float) -> None:
         await self._interrupts.sleep(seconds)
 
-    def _same_page_test(self) -> Callable[[], bool]:
-        """Return a test of whether a click comes from the page that sent this cell. After a reload it does not."""
-        page = self._screen.frontend
-        return lambda: bool(ipykernel_compat.current_request(self._kernel)["header"]["session"] == page)
-
-    def offer_decision(self, home: Home, grant: Grant, context: Context, set_size: int) -> Controls:
+    def offer_decision(self, journal: RunJournal, grant: Grant, context: Context, set_size: int) -> Controls:
         from nbgate.kernel.ui import approval
 
-        return approval.controls(home, grant, context.key, set_size, self._same_page_test(), self._interrupts.wake)
+        return approval.controls(self.seat, journal, grant, set_size)
 
     def offer_attestation(self, journal: RunJournal, obligation: Obligation, context: Context) -> Controls:
-        from nbgate.kernel.ui import approval
+        from nbgate.kernel.ui import attestation
 
-        loop = asyncio.get_running_loop()
+        return attestation.controls(self.seat, journal, obligation)
 
-        def afterwards() -> None:
-            self._interrupts.wake()
-            loop.call_soon_threadsafe(self._on_change)
+    def offer_pause(self, journal: RunJournal) -> Controls:
+        from nbgate.kernel.ui import pause
 
-        return approval.attestation_controls(journal, obligation, context.key, self._same_page_test(), afterwards)
+        return pause.controls(self.seat, journal)
 
     def offer_rollback(self, home: Home, run: Run, context: Context) -> None:
-        from nbgate.kernel.ui import rollback
+        self.offer_ways_on(home, run, just_stopped=True)
 
-        rollback.offer(Rollback(home, run.root, context.key_alone()), self._screen, run, self._on_change)
+    def offer_ways_on(self, home: Home, run: Run, *, just_stopped: bool = True) -> None:
+        from nbgate.kernel.ui.stopped import StoppedCard
+
+        card = StoppedCard(self.seat, home, run)
+        if card.show(just_stopped=just_stopped):
+            if earlier := self._stopped.get(run.root):
+                earlier.hand_over()
+            self._stopped[run.root] = card
 
     async def roll_back_on_failure(self, home: Home, run: Run, context: Context) -> None:
-        await self.roll_back(home, run.root, context.key_alone(), conditional=True)
+        await self.roll_back(Rollback(home, run.root, Context(key=self.seat.key), conditional=True))
 
-    async def roll_back(
-        self, home: Home, root: str, context: Context, *, step: str = "", amend: bool = False, conditional: bool = False
-    ) -> str:
+    async def roll_back(self, asked: Rollback) -> str:
         """Roll a chain back while the cell waits. Returns why the rollback is not done, or ""."""
         from nbgate.kernel.ui import rollback
 
-        asked = Rollback(home, root, context, step=step, amend=amend, conditional=conditional)
-        return await rollback.in_this_cell(asked, self._screen, self._interrupts)
+        return await rollback.in_this_cell(self.seat, asked)
 
     async def ask_for_parameters(self, plan: Plan, present: Mapping[str, Any]) -> dict[str, Any]:
         from nbgate.kernel.ui import form
 
-        return await form.ask(self._screen, self._interrupts, plan, present)
+        entered = self._entered.setdefault(plan.contract.id, {})
+        return await form.ask(self._screen, self._interrupts, plan, present, entered)
 
     def open_inbox(self, home: Home, key: str) -> None:
+        """Show the inbox. `key` is one that was named for it alone."""
         from nbgate.kernel.ui.inbox import Inbox
 
-        Inbox(home, key).open(self._screen)
+        Inbox(self.seat, home, key).open()

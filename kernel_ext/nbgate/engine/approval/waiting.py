@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.engine.ports import Controls, Display, WaitEnd
 from nbgate.engine.session import Session
-from nbgate.runs import actions, suspension
+from nbgate.runs import actions, control, suspension
 from nbgate.runs.polling import Poller
 from nbgate.views.outputs import card_output
 from nbgate.views.request import request_card
@@ -36,21 +36,21 @@ async def wait_for_decision(
     `set_size` is how many steps the card offers to review together, or 0.
     """
     ledger, controls, poller = session.home.ledger, None, poller_for(session)
-    now, tallied = ledger.now(), len(grant.decisions)
-    card = request_card(grant, now)
+    now, drawn = ledger.now(), (len(grant.decisions), control.frozen(session.home))
+    card = request_card(grant, now, frozen=drawn[1])
     if session.attended:
-        controls = session.operator.offer_decision(session.home, grant, session.context, set_size)
+        controls = session.operator.offer_decision(session.journal, grant, session.context, set_size)
     shown = ShownCard(show_with(session, card, controls), controls)
     try:
         while not (controls and controls.answer):
             with poller.riding_out():
-                if poller.has_news(session.journal.id, grant.id):
+                if poller.has_news(session.journal.id, grant.id, ledger.id):
                     actions.record_postponed_if_free(session.home)
                     session.journal.sync()
                     grant, now = session.journal.copy_request(grant.id), ledger.now()
-                    if controls and len(grant.decisions) != tallied:
-                        tallied = len(grant.decisions)
-                        controls.redraw(request_card(grant, now))
+                    if controls and drawn != (stands := (len(grant.decisions), control.frozen(session.home))):
+                        drawn, card = stands, request_card(grant, now, frozen=stands[1])
+                        controls.redraw(card)
                     if grant.status(now) is not RequestStatus.OPEN:
                         return WaitEnd.DECIDED, shown
             if should_give_up(session, deadline, poller):

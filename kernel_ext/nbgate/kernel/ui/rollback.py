@@ -4,77 +4,44 @@ This module draws the journal of the command that `runs.rollback_process` starts
 """
 
 import asyncio
-import functools
 from collections.abc import Callable
-from typing import Any
 
-from nbgate.core.errors import NbgateError
-from nbgate.core.run import outcome
+from nbgate.core.model.events import Verdict
 from nbgate.core.run.grants import RequestStatus
-from nbgate.core.run.machine import Run
 from nbgate.execution.feed import FeedWriter, RollbackEnded, RollingBack
-from nbgate.execution.interrupts import Interrupts
-from nbgate.kernel.screen import Screen
+from nbgate.kernel.seat import Seat
 from nbgate.kernel.ui import approval
-from nbgate.runs import lifecycle
+from nbgate.runs import control, lifecycle
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.polling import Poller
 from nbgate.runs.rollback_process import Rollback, RollbackProcess
 from nbgate.views.outputs import card_output
-from nbgate.views.report import failure_card, status_card
-from nbgate.views.request import request_card
+from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Text, Tone, facts
-from nbgate_widgets.live import Action, Panel
-
-_TASKS: set[asyncio.Task[Any]] = set()  # The loop keeps only weak references.
+from nbgate_widgets.live import Panel
 
 
-async def in_this_cell(rollback: Rollback, screen: Screen, interrupts: Interrupts) -> str:
+async def in_this_cell(seat: Seat, rollback: Rollback) -> str:
     """Roll back while the cell waits. Returns why the rollback is not done, or ""."""
     panel, output = Panel(), card_output(Card("ROLLBACK", f"Rolling back run {rollback.root}", Tone.ASK))
     output["data"] |= panel.view
+    screen = seat.screen
     display_id = screen.show(output)
     card, reason = await follow(
-        rollback, panel, wait=screen.attended, interrupted=lambda: interrupts.pending, feed=screen.feed
+        seat, rollback, panel, wait=screen.attended, interrupted=lambda: seat.interrupts.pending, feed=screen.feed
     )
     screen.update(display_id, card)
     return reason
 
 
-def offer(rollback: Rollback, screen: Screen, run: Run, afterwards: Callable[[], None]) -> None:
-    """Show the failure card, whose button asks for the rollback."""
-    card, loop, panel = failure_card(run), asyncio.get_running_loop(), Panel()
-    busy = False
-
-    async def roll_back() -> None:
-        nonlocal busy
-        try:
-            _, reason = await follow(rollback, panel, wait=True, interrupted=lambda: False)
-            afterwards()
-        except (NbgateError, OSError) as error:
-            reason = str(error)
-            panel.say(Card("NOT ROLLED BACK", reason, Tone.BAD))
-        panel.offer([button] if reason else [])
-        busy = False
-
-    def begin() -> None:
-        nonlocal busy
-        if not busy:
-            busy = True
-            task = loop.create_task(roll_back())
-            _TASKS.add(task)
-            task.add_done_callback(_TASKS.discard)
-
-    button = Action("Roll back…", lambda _: loop.call_soon_threadsafe(begin), Tone.WARN)
-    output = card_output(card)
-    if outcome.can_roll_back(run):
-        panel.show(card, [button])
-        output["data"] |= panel.view
-    screen.show(output)
-
-
 async def follow(
-    rollback: Rollback, panel: Panel, *, wait: bool, interrupted: Callable[[], bool], feed: FeedWriter | None = None
+    seat: Seat,
+    rollback: Rollback,
+    panel: Panel,
+    *,
+    wait: bool = True,
+    interrupted: Callable[[], bool] = lambda: False,
+    feed: FeedWriter | None = None,
 ) -> tuple[Card, str]:
     """Run the command, and draw its progress. Returns the last card, and why the rollback is not done, or "".
 
@@ -86,22 +53,21 @@ async def follow(
     if feed:
         feed.tell(RollingBack(journal.id))
     process = RollbackProcess(rollback, wait=wait, feed=feed.path if feed else None, run_id=journal.id)
-    drawn, signalled = 0, False
+    progress, signalled = _Progress(seat, journal, panel), False
     poller = Poller(home.ledger, lambda text: panel.say(Card("WAITING", text, Tone.WARN)))
     while process.is_running:
         if interrupted() and not signalled:
             signalled = True
             process.interrupt()
-        with poller.riding_out():
-            if poller.has_news(journal.id) and journal.exists and journal.chain.length != drawn:
-                _draw(rollback, panel, journal.state)
-                drawn = journal.chain.length
+        with poller.riding_out(), seat.own_work():
+            if poller.has_news(journal.id, home.ledger.id) and journal.exists:
+                progress.draw()
         await asyncio.sleep(poller.pause)
     result = process.finish()
     if feed:
         feed.tell(RollbackEnded(home.masker.mask(result.reason)))
     if journal.exists:
-        report = status_card(journal.state, home.wording)
+        report = status_card(journal.state, seat.wording)
         card = Card(report.badge, report.title, report.tone, (facts(("Record", result.notebook)), *report.blocks))
     else:
         card = Card("NOT ROLLED BACK", result.reason, Tone.BAD, tuple(Text(f"Next: {way}") for way in result.ways_on))
@@ -109,10 +75,28 @@ async def follow(
     return card, result.reason
 
 
-def _draw(rollback: Rollback, panel: Panel, run: Run) -> None:
-    home, grant, now = rollback.home, run.grant, rollback.home.ledger.now()
-    if grant and grant.status(now) is RequestStatus.OPEN:
-        on_click = functools.partial(approval.decide, home, grant, key=rollback.context.key)
-        panel.show(request_card(grant, now), approval.buttons(grant, on_click, by_requester=True), ask_reason=True)
-    elif grant:
-        panel.show(status_card(run, home.wording))
+class _Progress:
+    """Draws a rollback's request while that is open, and then its steps."""
+
+    def __init__(self, seat: Seat, journal: RunJournal, panel: Panel) -> None:
+        self._seat, self._journal, self._panel = seat, journal, panel
+        self._drawn: object = None
+        self._offered = ""  # The request whose buttons are up.
+
+    def draw(self) -> None:
+        home, run = self._journal.home, self._journal.state
+        grant, stands = run.grant, (self._journal.chain.length, control.frozen(home))
+        if grant is None or stands == self._drawn:
+            return
+        self._drawn = stands
+
+        def decide(verdict: Verdict, reason: str) -> None:
+            approval.decide(home, grant, verdict, reason, self._seat.key)
+
+        if grant.status(home.ledger.now()) is not RequestStatus.OPEN:
+            self._panel.show(status_card(run, self._seat.wording))
+        elif grant.id == self._offered:  # A reason that is being typed stays.
+            self._panel.redraw(control.card(home, grant))
+        else:
+            self._offered = grant.id
+            approval.show_to_requester(self._panel, home, grant, decide)
