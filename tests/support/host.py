@@ -156,7 +156,7 @@ class ScriptedOperator:
         if not await self._on_wait():
             await asyncio.sleep(seconds)
 
-    def offer_decision(self, home, grant, context, set_size):
+    def offer_decision(self, journal, grant, context, set_size):
         self.offered.append(grant.id)
         self.controls = Controls({}, redraw=lambda _: None, close=lambda _: None)
         return self.controls
@@ -165,8 +165,11 @@ class ScriptedOperator:
         self.offered.append(obligation.id)
         return Controls({}, redraw=lambda _: None, close=lambda _: None)
 
-    def offer_rollback(self, home, run, context):
-        self.offered.append("rollback")
+    def offer_pause(self, journal):
+        return Controls({}, redraw=lambda _: None, close=lambda _: None)
+
+    def offer_ways_on(self, home, run):
+        self.offered.append("ways on")
 
     async def roll_back_on_failure(self, home, run, context):
         self._roll_back(run.root)

@@ -46,8 +46,9 @@ class Person(Sitting):
 
         display.show = show
         kernel = SimpleNamespace(get_parent=lambda _: {"header": {"session": self.page}})
-        host.operator = NotebookOperator(kernel, display, host._interrupts, lambda: None)
+        host.operator = NotebookOperator(kernel, display, host._interrupts)
         host.conductor = Conductor(Ports(host.conductor.ports.executor, display, host.operator), home)
+        host.operator.take_seat(host.conductor)
         self._commands = Commands(host.conductor, host.operator)
         host.operator.seat.run_unseen = None  # That takes a real kernel.
         return host

@@ -124,7 +124,7 @@ class Conductor:
         try:
             if failed:
                 self._note_error(failed.error)
-                await self._offer_the_way_back()
+            await self._offer_the_ways_on()
             self._record(waiting=failed is not None and isinstance(failed.error, Waiting))
         except NbgateError as unrecorded:
             if not (failed and _says_the_same(failed.error, unrecorded)):
@@ -415,9 +415,9 @@ class Conductor:
             ev.Failed(cause, message, cell, ways_on=texts, error_type=kind, code=str(code), next=ways_on)
         )
 
-    async def _offer_the_way_back(self) -> None:
-        """Roll back under a conditional grant, or offer a rollback, if the run has just failed after a step."""
-        if not (self._open and self._open.recorder.due and self._open.session.run.route is Route.BLOCKED):
+    async def _offer_the_ways_on(self) -> None:
+        """If the run has just ended short of DONE, roll back under a conditional grant, or else offer the buttons."""
+        if not (self._open and self._open.recorder.due) or self._open.session.run.route is Route.DONE:
             return
         session, self._cell.really_ran = self._open.session, True
         if session.run.held:
@@ -425,8 +425,8 @@ class Conductor:
         if outcome.conditional_grant(session.run):
             self._stop_now(session)
             await session.operator.roll_back_on_failure(session.home, session.run, session.context)
-        elif session.attended and session.run.started:
-            session.operator.offer_rollback(session.home, session.run, session.context)
+        elif session.attended and not self._cell.silent:
+            session.operator.offer_ways_on(session.home, session.run)
 
     def _record(self, *, waiting: bool) -> None:
         """Record the cell's outputs. After this it shows nothing more but the closing report."""

@@ -2,11 +2,15 @@
 
 import time
 
+from nbgate.core.run import outcome
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.engine import steps
+from nbgate.engine.approval.waiting import show_with
+from nbgate.engine.ports import Controls
 from nbgate.engine.session import Session
 from nbgate.views.items import progress_card
+from nbgate_widgets.card import Card
 
 _REDRAW_SECONDS = 0.2
 
@@ -41,6 +45,8 @@ class _Board:
     def __init__(self, session: Session, group: str) -> None:
         self._session, self._group = session, group
         self._display_id, self._request, self._drawn = "", "", 0.0
+        self._card: Card | None = None
+        self._pause: Controls | None = None  # While the card on the page is a widget, with that button.
 
     def draw(self, *, pausing: bool = False, last: bool = False) -> None:
         """Draw the card, at most a few times a second. With `pausing`, only if the next item needs a new grant."""
@@ -51,9 +57,24 @@ class _Board:
         if not (last or pausing) and time.monotonic() - self._drawn < _REDRAW_SECONDS:
             return
         card, request = progress_card(run, self._group), run.started[-1].request
-        if request == self._request:
-            session.display.update(self._display_id, card)
-        else:
-            self._display_id, self._request = session.display.show(card), request
+        can_pause = session.attended and not (last or pausing) and len(outcome.remaining(run)) > 1
+        if request != self._request:
+            if self._pause and self._card:  # Drift has voided the grant in mid-step.
+                self._show_without_pause(self._card)
+            self._pause = session.operator.offer_pause(session.journal) if can_pause else None
+            if self._pause:
+                self._pause.redraw(card)
+            self._display_id, self._request = show_with(session, card, self._pause), request
             session.display.share_timers(True)
-        self._drawn = time.monotonic()
+        elif self._pause and can_pause:
+            self._pause.redraw(card)
+        else:
+            self._show_without_pause(card)
+        self._card, self._drawn = card, time.monotonic()
+
+    def _show_without_pause(self, card: Card) -> None:
+        """Put a plain card in the widget's place, so that the record has no widget."""
+        self._session.display.update(self._display_id, card)
+        if self._pause:
+            self._pause.close(card)
+        self._pause = None

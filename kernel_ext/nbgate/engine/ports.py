@@ -151,8 +151,11 @@ class Operator(Protocol):
     def offer_attestation(self, journal: RunJournal, obligation: Obligation, context: Context) -> Controls:
         """Put up Attest. It goes on working after the cell has ended."""
 
-    def offer_rollback(self, home: Home, run: Run, context: Context) -> None:
-        """Show that the run has failed, with a button that asks for its rollback."""
+    def offer_pause(self, journal: RunJournal) -> Controls:
+        """Put up Pause, below a card that shows progress."""
+
+    def offer_ways_on(self, home: Home, run: Run) -> None:
+        """Show that the run has failed, is paused or awaits a review, with a button for each way on that can work."""
 
     async def roll_back_on_failure(self, home: Home, run: Run, context: Context) -> None:
         """Roll the run back in a fresh executor, under the grant that `on_failure: rollback` gave."""

@@ -34,7 +34,6 @@ class Commands:
 
     def __init__(self, conductor: Conductor, operator: NotebookOperator) -> None:
         self._conductor, self._operator = conductor, operator
-        operator.take_seat(conductor)
 
     async def run(self, line: str, *, leftover: bool) -> None:
         """Run one command. A `leftover` one is on the page from before, and Run All has merely reached it."""

@@ -19,6 +19,7 @@ from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.files import read_notebook
 from nbgate.kernel import earlier_record, locate
+from nbgate.kernel.link import from_server
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs
@@ -68,7 +69,7 @@ async def fresh_run(
             folder=Path.cwd(),
             parameters_source=typed,
             injected=injected,
-            context=conductor.context,
+            context=operator.seat.filled_in(conductor.context, home, path),
         )
     return home, opened, plan
 
@@ -109,7 +110,7 @@ def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterat
 
 
 def _lacks_a_key(conductor: Conductor, home: Home) -> bool:
-    return bool(home.policy.content.signers) and not identity.chosen_key(conductor.context.key)
+    return bool(home.policy.content.signers) and not identity.chosen_key(conductor.context.key or from_server().key)
 
 
 def _to_resolve(conductor: Conductor, home: Home, head: Run) -> Sequence[WayOn]:

@@ -50,12 +50,11 @@ class Gate:
             self._kernel, home.masker, self._store_output, self._has_a_run, unseen=self._headless, feed=feed
         )
         evaluator = IPythonEvaluator(ipython, self._screen, self._interrupts, home.masker)
-        operator = NotebookOperator(
-            self._kernel, self._screen, self._interrupts, lambda: self._conductor.refresh_report()
-        )
+        operator = NotebookOperator(self._kernel, self._screen, self._interrupts)
         self._conductor: Conductor = Conductor(Ports(evaluator, self._screen, operator), home)
         if not self._headless:
             self._screen.notes = Notes(self._conductor, own_link())
+        operator.take_seat(self._conductor)
         self._dispatcher = Dispatcher(self._conductor, operator, launch, ipython_compat.sources_so_far(ipython))
         self._running: dict[str, Any] | None = None  # The request of the cell that is running.
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)

@@ -3,7 +3,7 @@
 The widgets are imported on first use, so that a headless run does not pay for ipywidgets.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nbgate.core.model.records import Obligation
@@ -30,7 +30,7 @@ class NotebookOperator:
 
     seat: Seat
 
-    def __init__(self, kernel: Any, screen: Screen, interrupts: Interrupts, on_change: Callable[[], None]) -> None:
+    def __init__(self, kernel: Any, screen: Screen, interrupts: Interrupts) -> None:
         self._kernel, self._screen, self._interrupts = kernel, screen, interrupts
         self._entered: dict[str, dict[str, Entry]] = {}  # What the form held last, by runbook and parameter.
         self._stopped: dict[str, StoppedCard] = {}  # By chain: the one card that has its buttons.
@@ -72,9 +72,6 @@ class NotebookOperator:
         from nbgate.kernel.ui import pause
 
         return pause.controls(self.seat, journal)
-
-    def offer_rollback(self, home: Home, run: Run, context: Context) -> None:
-        self.offer_ways_on(home, run, just_stopped=True)
 
     def offer_ways_on(self, home: Home, run: Run, *, just_stopped: bool = True) -> None:
         from nbgate.kernel.ui.stopped import StoppedCard
