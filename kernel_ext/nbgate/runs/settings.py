@@ -10,6 +10,8 @@ from nbgate.runs.journals import RunJournal
 from nbgate.runs.kernel_link import FromServer
 from nbgate.runs.openings import Context
 
+_SPENT = "spent"  # Otherwise a reason's mark lists the runs that had started before it was entered again.
+
 
 def filled_in(said: Context, panel: FromServer, home: Home, notebook: Path) -> Context:
     """Return what was said, with the panel's settings wherever no option gave a value.
@@ -36,23 +38,27 @@ def is_spent(home: Home, notebook: Path, emergency: str) -> bool:
 
     That change's own resumes and rollbacks take the reason from their chain.
     """
-    spent, _, renewed_after = home.ledger.mark(_mark(notebook, emergency)).partition(" ")
-    if spent == "spent":
+    mark = home.ledger.mark(_mark(notebook, emergency))
+    if mark == _SPENT:
         return True
-    last = outputs.owner(home, notebook)
-    runs = RunJournal(home, last).chain_runs() if last else []
-    if not any(run.started and run.brief.emergency == emergency and run.root != renewed_after for run in runs):
+    if not set(_runs_under(home, notebook, emergency)).difference(mark.split()):
         return False
     with home.ledger.transaction():  # The notebook's next run will be the last one, and will not know.
-        home.ledger.set_mark(_mark(notebook, emergency), "spent")
+        home.ledger.set_mark(_mark(notebook, emergency), _SPENT)
     return True
 
 
 def renew(home: Home, notebook: Path, emergency: str) -> None:
     """Let a reason that a person has entered again hold for one more change."""
-    last = outputs.owner(home, notebook)
     with home.ledger.transaction():
-        home.ledger.set_mark(_mark(notebook, emergency), f"renewed {RunJournal(home, last).state.root if last else ''}")
+        home.ledger.set_mark(_mark(notebook, emergency), " ".join(_runs_under(home, notebook, emergency)))
+
+
+def _runs_under(home: Home, notebook: Path, emergency: str) -> list[str]:
+    """Return the runs of the notebook's last change that have started a step for this emergency."""
+    last = outputs.owner(home, notebook)
+    runs = RunJournal(home, last).chain_runs() if last else []
+    return [run.id for run in runs if run.started and run.brief.emergency == emergency]
 
 
 def _mark(notebook: Path, emergency: str) -> str:
