@@ -233,6 +233,14 @@ ALTERATIONS = (
 )
 
 
+def without_a_sealed_prompt(document, predicate):
+    """The numbers of a page's look-arounds, and of its code cells for which the seal has no execution."""
+    pairs = zip(predicate.cells, predicate.prompts, strict=bool(predicate.prompts))
+    sources = {cell.source for cell, prompt in pairs if cell.type == "code" and (cell.extra or not prompt)}
+    cells = enumerate(parse_notebook(document).cells, 1)
+    return {number for number, cell in cells if cell_digest(cell).source in sources}
+
+
 def test_no_alteration_verifies_and_each_is_named(records):
     signers, made, wrong = trust.read_signers(records.signers), Counter(), []
     for name, other in zip(NAMES, (*NAMES[1:], NAMES[0]), strict=True):
@@ -240,12 +248,15 @@ def test_no_alteration_verifies_and_each_is_named(records):
         intact = verify(parse_notebook(json.loads(text)), signers)
         assert intact.exit() == 0, (name, intact.differences)
         foreign = evidence(json.loads(records.paths[other].read_text()))
+        unvouched = without_a_sealed_prompt(json.loads(text), intact.predicate)
         for alter in ALTERATIONS:
             for seed in (f"{name} {alter.__name__} {round_}" for round_ in range(ROUNDS)):
                 document = json.loads(text)
                 kind, number = alter(Target(document, foreign, intact.predicate.cells, random.Random(seed)))
                 result = verify(parse_notebook(document), signers)
-                named = any(one.kind == kind and number in (None, one.cell) for one in result.differences)
+                # On a page, a look may have been typed over, and a cell that the run never reached may have run.
+                kinds = [kind, *(["unsealed cell", "unsealed output"] if number in unvouched else [])]
+                named = any(one.kind in kinds and number in (None, one.cell) for one in result.differences)
                 made[kind] += 1
                 if result.exit() == 0 or not named:
                     wrong.append((seed, kind, number, result.differences))

@@ -38,8 +38,9 @@ def test_a_resume_that_ends_short_of_done_keeps_the_cells_below_and_their_loss_s
     assert (world.state().route, world.effects) == ("NEEDS_VERIFICATION", ["by hand"])
     assert saved(world, kernel, page) == ("authentic", [])
     assert (kernel.latest[LOOK].outputs, kernel.latest[RESUME].outputs) == (looked, [])
-    kernel.latest[by_hand].outputs.clear()
-    assert saved(world, kernel, page) == ("altered", ["cell 11: a card was dropped"])
+    kernel.latest[by_hand].outputs.pop()
+    unvouched = "cell 11: its outputs are not from the execution that was sealed, so nothing vouches for them"
+    assert saved(world, kernel, page) == ("unsealed cells", [unvouched])
 
 
 def test_a_first_run_that_is_interrupted_and_then_rejected_keeps_the_cell_below(world, opened):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from nbgate.audit.prompts import Sitting, reruns
 from nbgate.core.errors import BadInput
 from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
@@ -16,7 +17,9 @@ from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import LOADS_NBGATE, is_command, is_papermill_notice
 
 UNSEALED = "unsealed cell"
+UNSEALED_OUTPUT = "unsealed output"
 _PAPERMILL_NOTICES = 2
+_NO_PAGE = Sitting()
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,12 @@ class _PlacedCell:
 
 
 def compare(
-    notebook: Notebook, sealed: Sequence[CellDigest], links: Sequence[Linked], *, failed: bool
+    notebook: Notebook,
+    sealed: Sequence[CellDigest],
+    links: Sequence[Linked],
+    *,
+    failed: bool,
+    sitting: Sitting = _NO_PAGE,
 ) -> tuple[list[Difference], list[Difference]]:
     """Compare a notebook's cells with the sealed ones. Return the alterations, and notes on allowed differences.
 
@@ -61,12 +69,13 @@ def compare(
     notes += corrected
     if [digest for _, digest in present] == list(sealed):
         return [], notes
+    present, found, cleared = _before_reruns(notebook, present, sealed, sitting)
+    notes += cleared
     planned = [cell for cell in sealed if not cell.extra]
     dropped, added = _align(planned, present)
     idle = {digest for number, digest in present if _is_passed_over(notebook.cells[number - 1])}
     # A browser may keep a cell outside the plan anywhere, or not at all, so only its content is compared.
     outside = _cells_outside_the_plan(sealed)
-    found: list[Difference] = []
     unmatched = []
     for one in added:
         identical = [other for other in outside if other.digest == one.digest]
@@ -84,13 +93,13 @@ def compare(
         for one in unmatched:
             original = _take_nearest(dropped, [other for other in dropped if is_alike(other, one)], one)
             if not original and is_alike is not _same_place:
-                original = _take_nearest(outside, [other for other in outside if is_alike(other, one)], one)
+                alike = [other for other in outside if is_alike(other, one) and not _is_retyped(other, one, sitting)]
+                original = _take_nearest(outside, alike, one)
             if original and _is_cleared_command(notebook.cells[one.number - 1], original, one):
                 notes.append(Difference("look-around", one.number, "this %nbgate cell's output was cleared"))
             elif original:
-                is_stale = is_command(notebook.cells[one.number - 1]) and _same_source(original, one)
                 changes = list(_changes(one.number, original.digest, one.digest))
-                found += [_with_advice(change) for change in changes] if is_stale else changes
+                found += [_with_advice(notebook, each) for each in changes] if _same_source(original, one) else changes
             else:
                 still_unmatched.append(one)
         unmatched = still_unmatched
@@ -146,6 +155,30 @@ def _before_corrections(
     return cells, notes
 
 
+def _before_reruns(
+    notebook: Notebook, present: list[tuple[int, CellDigest]], sealed: Sequence[CellDigest], sitting: Sitting
+) -> tuple[list[tuple[int, CellDigest]], list[Difference], list[Difference]]:
+    """Return the cells as they were before Jupyter cleared them or ran them again, with the findings and the notes."""
+    cells, found, notes = dict(present), [], []
+    for one in reruns(notebook, present, sealed, sitting):
+        cells[one.number] = one.sealed
+        if one.is_harmless:
+            notes.append(
+                Difference("look-around", one.number, "the outputs of this cell outside the plan were cleared")
+            )
+        elif notebook.cells[one.number - 1].outputs:
+            text = "its outputs are not from the execution that was sealed, so nothing vouches for them"
+            found.append(_with_advice(notebook, Difference(UNSEALED_OUTPUT, one.number, text)))
+        else:
+            found.append(Difference(UNSEALED_OUTPUT, one.number, "its sealed outputs are missing from this copy"))
+    return list(cells.items()), found, notes
+
+
+def _is_retyped(sealed: _PlacedCell, now: _PlacedCell, sitting: Sitting) -> bool:
+    """Tell whether a look has other text by now. People type the next one into the same cell, which is then new."""
+    return bool(sitting.prompts) and not _same_source(sealed, now) and sealed.digest.source not in sitting.changes
+
+
 def _digest(cell: Cell) -> CellDigest:
     """Return a cell's digest. A cell that is malformed or nested too deeply gets one that matches no sealed cell."""
     try:
@@ -198,8 +231,10 @@ def _is_cleared_command(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bo
     return is_command(cell) and not cell.outputs and _same_source(sealed, now)
 
 
-def _with_advice(difference: Difference) -> Difference:
+def _with_advice(notebook: Notebook, difference: Difference) -> Difference:
     """Say what helps where a `%nbgate` cell shows other output than was sealed, as after a reload while it ran."""
+    if not (difference.cell and is_command(notebook.cells[difference.cell - 1])):
+        return difference
     advice = "if the page was reloaded while this %nbgate cell ran, clear its output or delete it, and save"
     return Difference(difference.kind, difference.cell, f"{difference.text}; {advice}")
 

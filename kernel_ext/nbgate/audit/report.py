@@ -28,7 +28,10 @@ _VERDICTS = {
     ),
     Authenticity.ALTERED: (Tone.BAD, "This record was altered. Do not rely on the notebook."),
     Authenticity.NO_EVIDENCE: (Tone.BAD, "This notebook holds no evidence, so it proves nothing."),
-    Authenticity.UNSEALED: (Tone.WARN, "Cells were added after the seal. The rest is as it was sealed."),
+    Authenticity.UNSEALED: (
+        Tone.WARN,
+        "The seal does not vouch for the cells named below. The rest is as it was sealed.",
+    ),
     Authenticity.UNTRUSTED: (Tone.WARN, "The signer is not trusted, so anyone could have written all that follows."),
     Authenticity.REHEARSAL: (Tone.WARN, "This was a rehearsal. Nobody approved it, so do not file it as a change."),
 }

@@ -1,8 +1,9 @@
-"""A page with several closing reports of one run, as after a reload or a kernel restart. The newest one counts."""
+"""A page with several closing reports, as after a reload or a kernel restart. The newest one counts."""
 
+import contextlib
 from dataclasses import dataclass, replace
 
-from nbgate.audit.comparison import Difference
+from nbgate.audit.comparison import UNSEALED_OUTPUT, Difference
 from nbgate.core.errors import Altered, BadInput
 from nbgate.core.evidence.content import cell_digest
 from nbgate.core.evidence.seal import Evidence, Predicate
@@ -20,14 +21,60 @@ class Report:
     predicate: Predicate
 
 
+def without_other_runs(notebook: Notebook, others: list[Report], newest: Report) -> tuple[Notebook, list[Difference]]:
+    """Return the page without these reports of earlier runs, and a finding for each. Raises Altered.
+
+    A run takes its forerunner's report off the page, which it cannot do after a reload or a restart.
+    """
+    cells, found = list(notebook.cells), []
+    for one in others:
+        if not newest.predicate.prompts or one.cell == newest.cell:
+            raise Altered("It holds the evidence of more than one run.")
+        _carrier(one)
+        cells[one.cell - 1] = _without(cells[one.cell - 1], one.output)
+        text = f"it shows the closing report of another run, {one.predicate.run}, which this seal does not cover"
+        found.append(Difference(UNSEALED_OUTPUT, one.cell, text))
+    return replace(notebook, cells=tuple(cells)), found
+
+
+def in_its_place(notebook: Notebook, report: Report) -> tuple[Notebook, list[Difference]]:
+    """Return the page with its one report in the cell where it was sealed, and a note if it stood elsewhere.
+
+    A page that has missed the first report gets its only one from a `%nbgate` cell.
+    """
+    cells = list(notebook.cells)
+    holder = cells[report.cell - 1]
+    if not (report.predicate.prompts and is_command(holder) and any(one is report.output for one in holder.outputs)):
+        return notebook, []
+    try:
+        carrier = _carrier(report)
+    except Altered:  # The comparison names the change.
+        return notebook, []
+    if _source(holder) == carrier:
+        return notebook, []
+    cells[report.cell - 1] = _without(holder, report.output)
+    sealed = {one.outputs for one in report.predicate.cells if one.source == carrier}
+    for place, cell in enumerate(cells):
+        whole = replace(cell, outputs=(*cell.outputs, report.output))
+        with contextlib.suppress(BadInput, RecursionError):
+            if _source(cell) == carrier and cell_digest(whole).outputs in sealed:
+                cells[place] = whole
+                break
+    note = Difference("superseded", report.cell, "this closing report stands in for one that the page has missed")
+    return replace(notebook, cells=tuple(cells)), [note]
+
+
+def _without(cell: Cell, report: Output) -> Cell:
+    return replace(cell, outputs=tuple(output for output in cell.outputs if output is not report))
+
+
 def newest_alone(notebook: Notebook, reports: list[Report]) -> tuple[Notebook, list[Difference]]:
     """Return the page as it would be had the first report been redrawn, and a note for each superseded report.
 
-    `reports` are in the order of their seals. Raises Altered unless each is whole, and the newest carries it on.
+    `reports` are one run's, in the order of their seals. Raises Altered unless each is whole, and the newest carries
+    it on.
     """
     newest = reports[-1]
-    if len({(one.predicate.run, one.predicate.ledger) for one in reports}) > 1:
-        raise Altered("It holds the evidence of more than one run.")
     if len({one.cell for one in reports}) < len(reports):
         raise Altered("One cell holds two closing reports.")
     for one in reports[:-1]:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from nbgate.audit.comparison import UNSEALED, Difference, compare
-from nbgate.audit.superseded import Report, newest_alone
+from nbgate.audit.comparison import UNSEALED, UNSEALED_OUTPUT, Difference, compare
+from nbgate.audit.prompts import Sitting
+from nbgate.audit.superseded import Report, in_its_place, newest_alone, without_other_runs
 from nbgate.audit.trust import Trust
 from nbgate.core.errors import Altered, BadInput, Exit, RuleBroken
 from nbgate.core.evidence import dsse, seal
-from nbgate.core.evidence.content import EVIDENCE_MIME, closing_outputs
+from nbgate.core.evidence.content import EVIDENCE_MIME, cell_digest, closing_outputs
 from nbgate.core.identity.sshsig import claimed_key
 from nbgate.core.model.events import SignedOff
 from nbgate.core.model.journal import VERSION, Chain, Entry
@@ -41,6 +42,7 @@ _INTACT_VERDICTS = {
     "rehearsal": Authenticity.REHEARSAL,
     "signer": Authenticity.UNTRUSTED,
     UNSEALED: Authenticity.UNSEALED,
+    UNSEALED_OUTPUT: Authenticity.UNSEALED,
 }
 _REHEARSED = "it records a rehearsal, in which a test gave the approvals, and is no evidence of a change"
 
@@ -100,13 +102,11 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     if not found:
         text = "the run never closed here, or its outputs were cleared; `nbgate status` finds the runner's own copy"
         return Examination(Verification(Authenticity.NO_EVIDENCE, [Difference("no evidence", None, text)]))
-    superseded: list[Difference] = []
     try:
-        reports = sorted((_read_report(*one) for one in found), key=lambda one: one.predicate.events)
-        evidence, predicate = reports[-1].evidence, reports[-1].predicate
-        if len(reports) > 1:
-            notebook, superseded = newest_alone(notebook, reports)
-            _require_earlier_seals(reports, trust)
+        reports = [_read_report(*one) for one in found]
+        newest = max(reversed(reports), key=_age) if len(reports) > 1 else reports[0]
+        evidence, predicate = newest.evidence, newest.predicate
+        notebook, foreign, superseded = _with_one_report(notebook, reports, newest, trust)
     except Altered as error:
         return Examination(Verification(Authenticity.ALTERED, [Difference("seal", None, str(error))]))
     run, entries, broken = None, [], []
@@ -119,8 +119,16 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
     except RuleBroken as error:
         broken.append(Difference("rule", None, error.reason))
     links = run.links if run else ()
-    differences, notes = compare(notebook, predicate.cells, links, failed=predicate.status is not Route.DONE)
-    differences, notes = differences + broken, superseded + notes
+    sitting = Sitting(
+        run=predicate.run,
+        prompts=predicate.prompts,
+        changes=_sources_of_deviations(run) if run else frozenset(),
+        report=newest.cell,
+        shows_another_run=bool(foreign),
+    )
+    failed = predicate.status is not Route.DONE
+    differences, notes = compare(notebook, predicate.cells, links, failed=failed, sitting=sitting)
+    differences, notes = foreign + differences + broken, superseded + notes
     if run and run.brief.rehearsal:
         differences.append(Difference("rehearsal", None, _REHEARSED))
     signer = trust.runner(predicate.signer, predicate.sealed)
@@ -172,13 +180,37 @@ def _read_report(cell: int, output: Output) -> Report:
     return Report(cell, output, evidence, seal.unseal(evidence.seal))
 
 
-def _require_earlier_seals(reports: Sequence[Report], trust: Trust) -> None:
-    """Check that the superseded reports hold their own journals, and were sealed by a runner. Raises Altered."""
-    for one in reports[:-1]:
-        _read_journal(_lines(one.evidence), one.predicate, one.evidence.version)
+def _age(report: Report) -> tuple[float, int]:
+    """Return when a report's run opened, and how far it had come. Raises Altered unless it holds its own journal."""
+    entries = _read_journal(_lines(report.evidence), report.predicate, report.evidence.version)
+    if entries[0].at.tzinfo is None:
+        raise Altered(f"The journal in cell {report.cell} has a time with no zone.")
+    return entries[0].at.timestamp(), len(entries)
+
+
+def _with_one_report(
+    notebook: Notebook, reports: Sequence[Report], newest: Report, trust: Trust
+) -> tuple[Notebook, list[Difference], list[Difference]]:
+    """Return the page with the newest report alone, findings on other runs' reports, and notes. Raises Altered."""
+    own, others, notes = [], [], list[Difference]()
+    for one in sorted(reports, key=lambda one: one.predicate.events):
         signer = one.predicate.signer
-        if signer != reports[-1].predicate.signer and not trust.runner(signer, one.predicate.sealed):
+        if signer != newest.predicate.signer and not trust.runner(signer, one.predicate.sealed):
             raise Altered(f"The closing report in cell {one.cell} is signed by a key that is not a trusted runner's.")
+        if (one.predicate.run, one.predicate.ledger) == (newest.predicate.run, newest.predicate.ledger):
+            own.append(one)
+        else:
+            others.append(one)
+    notebook, foreign = without_other_runs(notebook, others, newest)
+    if len(own) > 1:
+        notebook, notes = newest_alone(notebook, own)
+    notebook, moved = in_its_place(notebook, newest)
+    return notebook, foreign, notes + moved
+
+
+def _sources_of_deviations(run: Run) -> frozenset[str]:
+    sources = (one.grant.request.steps[0].code.source for one in run.deviations.values())
+    return frozenset(cell_digest(Cell("code", source)).source for source in sources)
 
 
 def _lines(evidence: seal.Evidence) -> list[bytes]:

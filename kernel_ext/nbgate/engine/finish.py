@@ -21,7 +21,9 @@ class Recorder:
         self._heartbeat = Heartbeat(session.home, session.journal.id)
         self._kept: dict[int, str] = {}  # By cell: the blob of its outputs from when it really ran.
         if session.attended:
-            outputs.adopt(session.home, session.run, Path(session.run.opened.path), whole=False)
+            with session.home.ledger.transaction():
+                outputs.adopt(session.home, session.run, Path(session.run.opened.path), whole=False)
+                seals.note_page(session.home, session.journal.id)
 
     @property
     def due(self) -> bool:

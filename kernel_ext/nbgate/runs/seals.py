@@ -55,6 +55,11 @@ def note_opener(home: Home, run_id: str) -> None:
     home.ledger.set_mark(f"opener:{run_id}", dsse.public_key(home.key))
 
 
+def note_page(home: Home, run_id: str) -> None:
+    """Note that a run is conducted on a page, whose cells Jupyter may clear or run again where no seal sees it."""
+    home.ledger.set_mark(f"page:{run_id}", "yes")
+
+
 def _opener(home: Home, run_id: str) -> str:
     """Return the key that opened a run, or "" for a run of the first release, which noted no keys."""
     return home.ledger.mark(f"opener:{run_id}")
@@ -136,6 +141,7 @@ def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
                 head=chain.head,
                 cells=digests,
                 signer=dsse.public_key(home.key),
+                prompts=tuple(cell.count or 0 for cell, _ in cells) if ledger.mark(f"page:{run.id}") else (),
             )
             envelope = seal_format.sign(predicate, home.key)
             ledger.add_seal(predicate.number, run.id, chain.length, envelope)

@@ -16,7 +16,7 @@ STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:nbgate:run:v1"
 
 
-class Predicate(msgspec.Struct, frozen=True):
+class Predicate(msgspec.Struct, frozen=True, omit_defaults=True):
     """The facts about a run that a seal vouches for."""
 
     run: str
@@ -30,6 +30,7 @@ class Predicate(msgspec.Struct, frozen=True):
     head: str
     cells: tuple[CellDigest, ...]
     signer: str  # An OpenSSH public key.
+    prompts: tuple[int, ...] = ()  # Only of a run on a page: each cell's execution count, or 0.
 
 
 class _Subject(msgspec.Struct, frozen=True):
