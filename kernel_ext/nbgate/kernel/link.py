@@ -103,12 +103,13 @@ class Notes:
         if not self._wanted:
             return
         try:
-            self._note = self._with_the_run(self._note)
-            if self._written is None:
-                self._link.remove_those_of_ended_kernels()
-            if self._note != self._written:
-                self._link.write(self._note)
-                self._written = self._note
+            with self._conductor.ports.executor.guard.own_work():  # A read-only cell may be running.
+                self._note = self._with_the_run(self._note)
+                if self._written is None:
+                    self._link.remove_those_of_ended_kernels()
+                if self._note != self._written:
+                    self._link.write(self._note)
+                    self._written = self._note
         except (OSError, ValueError, TypeError, NbgateError):  # The run does not depend on it.
             _log.debug("the extension was not told what the kernel is doing", exc_info=True)
 
