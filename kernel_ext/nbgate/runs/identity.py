@@ -16,6 +16,13 @@ from nbgate.core.model.records import Signer
 from nbgate.runs.home import user
 
 KEY_VARIABLE = "NBGATE_KEY"
+_may_prompt = True
+
+
+def never_prompt() -> None:
+    """Keep ssh-keygen from asking for a passphrase on this process's terminal, at which a server's user is not."""
+    global _may_prompt
+    _may_prompt = False
 
 
 def chosen_key(given: str = "") -> str:
@@ -75,7 +82,14 @@ def sign(key: str, message: bytes) -> str:
         statement.write_bytes(message)
         command = ["ssh-keygen", "-Y", "sign", "-q", "-n", NAMESPACE, "-f", str(path), str(statement)]
         try:
-            done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+            done = subprocess.run(
+                command,
+                stdin=None if _may_prompt else subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=300,
+                start_new_session=not _may_prompt,
+            )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise BadInput(f"ssh-keygen could not sign: {error}. It comes with OpenSSH 8.2 or later.") from None
         if done.returncode:

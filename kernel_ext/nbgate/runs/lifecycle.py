@@ -21,7 +21,7 @@ from nbgate.runs.journals import RunJournal
 from nbgate.views.report import headline
 
 LEDGER_GONE = "The ledger went away."
-_SILENT = "The kernel died, or it lost the ledger."  # Only the home that has the run's spool can tell which.
+KERNEL_GONE = "The kernel died, or it lost the ledger."  # Only the home that has the run's spool can tell which.
 
 
 class LookAgain(Exception):
@@ -67,7 +67,7 @@ def _seal_if_dead(journal: RunJournal) -> None:
     if not (lease := ledger.lease(journal.id)) or leases.alive(ledger, journal.id):
         return
     if leases.is_here(lease):
-        seal_dead_run(journal, LEDGER_GONE if cut_off else _SILENT)
+        seal_dead_run(journal, LEDGER_GONE if cut_off else KERNEL_GONE)
         return
     journal.sync()
     revocations = receipts.collect(journal)
