@@ -19,6 +19,7 @@ from nbgate.runs.home import user
 from nbgate.runs.identity import KEY_VARIABLE
 from nbgate.runs.kernel_link import FromServer
 from nbgate.runs.openings import Context
+from nbgate.runs.settings import renew
 from nbgate.server import chains
 from nbgate.server.place import Place
 
@@ -90,6 +91,8 @@ def set_ticket(place: Place, ticket: str) -> None:
 
 def set_emergency(place: Place, reason: str) -> None:
     """Keep an emergency reason until a step has started under it, or forget it. Raises NbgateError."""
+    if reason and chains.has_ledger(place.home):
+        renew(place.home, place.path, reason)  # The kernel keeps count too, for when no page is open.
     _update(place, emergency=reason, earlier=_emergency_runs(place) if reason else ())
 
 
