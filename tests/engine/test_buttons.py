@@ -121,7 +121,7 @@ def test_what_the_closing_card_asks_for_is_attested_with_a_button(world):
 def test_an_attest_button_goes_away_when_someone_else_attests(world):
     person = Person(world, [*ONE_STEP, MANUAL])
     person.approve_each([*ONE_STEP, MANUAL])
-    assert "Attest" in person.buttons
+    assert person.buttons == ["Attest"]
     world.cli("attest", world.state().id, "looked", "--reason", "from afar")
     person.until(lambda: not person.buttons)
     assert "from afar" in person.text

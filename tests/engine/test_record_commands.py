@@ -35,7 +35,9 @@ def test_another_person_signs_off_a_run_by_its_name(world):
 
 def test_a_run_that_is_open_here_is_closed_only_with_a_reason(world):
     person = Person(world, TWO_STEPS)
-    person.approve_each([*books.head(), *FIRST])
+    person.approve_each(books.head())
+    assert "needs no closing" in person.refusal("%nbgate close --reason early")
+    person.approve_each(FIRST)
     assert "needs a --reason" in person.refusal("%nbgate close")
     assert world.state().stop is None
     person.answer("%nbgate close --reason 'half will do'")

@@ -27,6 +27,8 @@ def test_a_rollback_from_the_notebook_signs_with_the_key_that_was_named(world, b
         kernel.send("%nbgate rollback")
     request = kernel.until(world.pending)[0].request
     assert (request.requester, request.brief.ticket, world.effects) == ("asker", "CHG-9", ["only"])
+    kernel.shows("Someone other than asker must approve")
+    assert "Approve" not in [state.get("description") for state in kernel.widgets.values()]
     team.approve(request.id, "first")
     kernel.shows("rolled back")
     assert world.app == books.APP

@@ -122,7 +122,7 @@ class Person(Sitting):
 
     @property
     def text(self):
-        return html.unescape(re.sub("<[^>]*>", "", " ".join(one.value for one in self.widgets("HTML"))))
+        return html.unescape(re.sub("<style>[^<]*|<[^>]*>", "", " ".join(one.value for one in self.widgets("HTML"))))
 
     def sees(self, text):
         return self.until(lambda: text in self.text)

@@ -12,6 +12,16 @@ from nbgate_widgets.html import to_html
 
 VIEW_MIME = "application/vnd.jupyter.widget-view+json"
 _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
+# Once its kernel has gone, nothing can redraw a widget. The page gives it this class, and would leave its buttons up.
+_WITHOUT_A_KERNEL = """<style>
+.nbgate-panel.jupyter-widgets-disconnected::before,
+.nbgate-panel .jupyter-widgets-disconnected::before,
+.nbgate-panel.jupyter-widgets-disconnected > .widget-box { display: none !important }
+.nbgate-panel.jupyter-widgets-disconnected > .widget-html { opacity: 0.5 }
+.nbgate-panel.jupyter-widgets-disconnected::after {
+  content: "The kernel of this card has ended. To go on, run the %load_ext nbgate cell, and then %nbgate status.";
+}
+</style>"""
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,8 @@ class Panel:
         self._card, self._message = ipywidgets.HTML(), ipywidgets.HTML()
         self._controls = ipywidgets.HBox(layout={"flex_flow": "row wrap"})
         self._answers = ipywidgets.HBox()  # The buttons that belong to the message.
-        self._box = ipywidgets.VBox([self._card, *inputs, self._controls, self._message, self._answers])
+        style = ipywidgets.HTML(_WITHOUT_A_KERNEL, layout={"display": "none"})
+        self._box = ipywidgets.VBox([self._card, *inputs, self._controls, self._message, self._answers, style])
         self._one_click = threading.RLock()
         self._box.add_class("nbgate-panel")
 

@@ -1,5 +1,6 @@
 """The cell of a `--each` step, or of its rollback: one item after another, each a step of its own."""
 
+import asyncio
 import time
 
 from nbgate.core.run import outcome
@@ -13,6 +14,7 @@ from nbgate.views.items import progress_card
 from nbgate_widgets.card import Card
 
 _REDRAW_SECONDS = 0.2
+_TURNS_FOR_A_CLICK = 20  # Of the event loop. A kernel takes a few for each message that has waited.
 
 
 async def run_items(session: Session, cell: PlanCell) -> None:
@@ -34,6 +36,8 @@ async def run_items(session: Session, cell: PlanCell) -> None:
                     await steps.run_verify(session, step, verify)
             session.observations.forget(done.number for done in (*step.checks, *step.previews, *step.verifies))
             board.draw(pausing=True)
+            for _ in range(_TURNS_FOR_A_CLICK if session.attended else 0):  # Pause may have been clicked meanwhile.
+                await asyncio.sleep(0)
     finally:
         board.draw(last=True)
         session.display.share_timers(False)

@@ -148,6 +148,8 @@ class Commands:
         context = with_options(conductor.context, arguments)
         conductor.context = replace(conductor.context, key=context.key)  # The rest is said about this resume alone.
         root = self.chain(arguments.run, "resume", rest)
+        if self._operator.seat.is_own_chain(conductor.home, root):
+            conductor.left_on_the_page = root  # A refusal then names the magic, also in a new kernel.
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
         context = self._operator.seat.filled_in(context, conductor.home)
@@ -185,6 +187,9 @@ class Commands:
             raise BadInput("%nbgate close needs a --reason. Nothing was closed.", way_on)
         key, meant = self._key(arguments.key, signs=False), self._meant(arguments.run, arguments.config, "close")
         root = meant.state.root if arguments.run or not self._conductor.session else self.chain(None, "close", rest)
+        if (own := self._conductor.session) and own.root == root and not (own.run.stop or outcome.progress(own.run)):
+            message = f"Run {root} has started no step and holds no lock, so it needs no closing."
+            raise Refused(message, "%nbgate new, to leave it", code=Reason.NOTHING_TO_DO)
         self._conductor.stop_for_linked_run(root, "to close it")
         journal = actions.close(meant.home, root, arguments.reason, key)
         self._confirm("The run is closed, and its locks are released.", journal)

@@ -8,7 +8,7 @@ from nbgate_widgets.card import Card, Tone
 from nbgate_widgets.live import Action, Panel
 
 
-def button(seat: Seat, journal: RunJournal, panel: Panel) -> Action:
+def button(seat: Seat, journal: RunJournal, panel: Panel, label: str = "Pause") -> Action:
     """Return the button that does what `nbgate pause` does."""
 
     def pause(reason: str) -> None:
@@ -17,11 +17,11 @@ def button(seat: Seat, journal: RunJournal, panel: Panel) -> Action:
         panel.say(Card("PAUSING", "A step that has started is finished and verified. No other starts.", Tone.WARN))
         seat.interrupts.wake()
 
-    return Action("Pause", pause)
+    return Action(label, pause)
 
 
 def controls(seat: Seat, journal: RunJournal) -> Controls:
     """Return a place for the progress card, with Pause below it."""
     panel = Panel()
-    panel.offer([button(seat, journal, panel)])
+    panel.offer([button(seat, journal, panel, "Pause after this item")])  # A busy kernel cannot confirm the click.
     return Controls(panel.view, redraw=panel.redraw, close=panel.show)

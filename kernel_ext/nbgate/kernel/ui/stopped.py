@@ -40,12 +40,16 @@ class StoppedCard:
         self._drawn: object = None
         self._is_working = self._is_over = self._has_outcome = False
         self._resumed_as = ""
+        self._offered_above: list[str] = []
 
     def show(self, *, just_stopped: bool) -> bool:
         """Add the card to the cell that is running, if there is something to offer. Returns whether there is."""
         run, head = self._run, self._head.state
         has_failed = just_stopped and run.route is Route.BLOCKED and bool(run.started)
-        self._card = failure_card(run) if has_failed else _card(head)
+        self._card = failure_card(run) if has_failed else _card(head, with_reason=not just_stopped)
+        if just_stopped:  # If this cell is a `%%manual` one, it has its own button just above.
+            last = [slot.cell for slot in run.opened.outline[-1:] if run.next_slot is None]
+            self._offered_above = [one.id for one in run.closeout.open_obligations if one.cell in last]
         output, is_live = card_output(self._card), bool(self._commands())
         if is_live:
             self._draw()
@@ -69,7 +73,8 @@ class StoppedCard:
         for way in ways:
             if isinstance(way, NextCommand) and (label := _label(way)):
                 in_this_chain = way.arguments[0] in (head.root, head.id)  # And not one whose lock is in its way.
-                if in_this_chain and (way.verb != "resume" or self._may_resume):
+                is_twice = way.verb == "attest" and way.arguments[1] in self._offered_above
+                if in_this_chain and not is_twice and (way.verb != "resume" or self._may_resume):
                     commands.setdefault(label, way)
         return list(commands.values())
 
@@ -191,13 +196,15 @@ def _label(command: NextCommand) -> str:
     return "Resume" if command.verb == "resume" else ""
 
 
-def _card(run: Run) -> Card:
+def _card(run: Run, *, with_reason: bool) -> Card:
     """Draw in short why a run stands where it does, above its buttons."""
     badge = {Route.PARTIAL: "PAUSED" if run.paused else "STOPPED", Route.NEEDS_REVIEW: "TO REVIEW"}
-    owed = [f"{one.id}: {one.text}" for one in outcome.owed_obligations(run) if one.required and not one.is_proof]
+    owed = [f"{one.id}: {one.text}" for one in outcome.owed_obligations(run) if one.required]
+    to_resume = "If you correct a cell, save the notebook before you resume."
     rows = facts(
-        ("Why", outcome.reason(run)),
+        ("Why", outcome.reason(run) if with_reason else None),
         ("To attest", "\n".join(owed) if run.route is Route.NEEDS_REVIEW else None),
         ("Not undone" if run.undoes else "Not done", listed(outcome.remaining(run))),
+        ("First", to_resume if outcome.remaining(run) and outcome.can_resume(run) else None),
     )
     return Card(badge.get(run.route, "STOPPED"), headline(run), Tone.WARN, (rows,))
