@@ -42,7 +42,7 @@ def install(ipython: Any) -> None:
         ipython,
         "line",
         "nbgate",
-        "%nbgate status|note|pause|rollback|resume|new|inbox",
+        "%nbgate status|note|pause|rollback|resume|new|inbox|attest|signoff|close|revoke",
         "%nbgate needs a cell of its own.",
     )
 
