@@ -1,5 +1,7 @@
+import re
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -129,7 +131,10 @@ def test_the_demo_in_jupyterlab(world, browser):
     world.env["TMPDIR"] = str(world.root)
     lab = Lab(world, browser, ("nbgate", "demo", "--lab"))
     (copy,) = Path(lab.root).glob("*.run.ipynb")
-    lab.open(copy.name).run_all()
+    printed = until(lambda: re.search(r"(http://127\S+)\?token=", (world.root / "server.log").read_text()))
+    lab.page.goto(f"{lab.url}{urlsplit(printed[1]).path}?token={lab.token}")
+    lab.ready()
+    lab.run_all()
     lab.button("Approve").click()
     expect(lab.card("APPROVAL NEEDED")).to_contain_text("step 2 of 2")
     lab.button("Approve").click()

@@ -1,0 +1,80 @@
+"""Lint at the cells, the banner, the kept record and New Runbook, in JupyterLab."""
+
+
+from playwright.sync_api import expect
+
+from support import books
+from support.documents import executed, from_a_colleague, kept_files
+from support.engine import in_process
+
+EXTENSION = True
+
+
+def bar(lab, name):
+    return lab.page.locator(f".nbgate-bar-{name}:visible")
+
+
+def type_at_the_end(lab, line, text):
+    lab.page.locator(".jp-NotebookPanel:visible .cm-line", has_text=line).first.click()
+    lab.page.keyboard.press("End")
+    lab.page.keyboard.type(text)
+
+
+def test_a_colleagues_record_is_judged_kept_before_a_save_and_copied_for_a_new_run(world, lab):
+    with in_process():
+        executed(world, [*books.head(), "%%check fine\nassert read()"])
+    original = world.runbook.read_bytes()
+    from_a_colleague(world)
+    lab.visit(world)
+    expect(bar(lab, "verdict")).to_contain_text("SIGNER NOT TRUSTED")
+    assert (bar(lab, "verdict").bounding_box()["height"] < 32, world.home.path.exists()) == (True, False)
+
+    type_at_the_end(lab, "%load_ext nbgate", " ")
+    lab.page.keyboard.press("Control+s")
+    expect(bar(lab, "verdict")).to_contain_text("ALTERED")
+    (kept,) = kept_files(world)
+    expect(bar(lab, "kept")).to_contain_text(str(kept))
+    assert kept.read_bytes() == original
+    lab.page.locator(".jp-WindowedPanel-outer:visible").evaluate("node => node.scrollTo(0, 9999)")
+    bar(lab, "verdict").get_by_role("button", name="cell 2").click()
+    expect(lab.page.locator(".jp-Cell.jp-mod-active", has_text="%load_ext")).to_be_in_viewport()
+
+    bar(lab, "kept").get_by_role("button", name="Fresh run copy").click()
+    expect(lab.page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text(".run.ipynb")
+    lab.ready()
+    lab.run_all()
+    bar(lab, "verdict").get_by_role("button", name="Save").click()
+    expect(bar(lab, "verdict")).to_contain_text("AUTHENTIC")
+    expect(bar(lab, "verdict")).to_have_attribute("data-tone", "good")
+    (copy,) = world.folder.glob("tune.*.run.ipynb")
+    assert (world.verify(copy).verdict, kept_files(world)) == ("authentic", [kept])
+
+
+def test_a_new_runbook_replaces_no_file_and_shows_its_findings_until_they_are_mended(world, lab):
+    before, page = world.save(books.ONE_STEP).read_bytes(), lab.page
+    lab.visit(world)
+    page.evaluate(
+        "cwd => { window.jupyterapp.commands.execute('launcher:create', {cwd}); }",
+        str(world.folder.relative_to(lab.root)),
+    )
+    page.locator(".jp-LauncherCard:visible", has_text="New Runbook").click()
+    page.get_by_label("Name", exact=True).fill("tune")
+    page.keyboard.press("Enter")
+    expect(page.locator(".nbgate-new")).to_contain_text("exists already")
+    page.get_by_label("Name", exact=True).fill("notice")
+    page.keyboard.press("Enter")
+    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text("notice.ipynb")
+    assert world.runbook.read_bytes() == before
+    lab.ready()
+
+    type_at_the_end(lab, "risk: low", "ish")
+    page.keyboard.press("Control+s")
+    finding = page.locator(".jp-Cell", has_text="risk: lowish").locator(".nbgate-finding")
+    expect(finding).to_have_attribute("data-kind", "error")
+    expect(bar(lab, "lint")).to_contain_text("1 error")
+    assert finding.inner_text().removeprefix("Error: ")[:20] not in (world.folder / "notice.ipynb").read_text()
+    for _ in "ish":
+        page.keyboard.press("Backspace")
+    expect(page.locator(".nbgate-finding")).to_have_attribute("data-kind", "outdated")
+    page.keyboard.press("Control+s")
+    expect(page.locator(".nbgate-finding, .nbgate-bar-lint")).to_have_count(0)
