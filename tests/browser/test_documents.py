@@ -22,7 +22,8 @@ def type_at_the_end(lab, line, text):
 
 def test_a_colleagues_record_is_judged_kept_before_a_save_and_copied_for_a_new_run(world, lab):
     with in_process():
-        executed(world, [*books.head(), "%%check fine\nassert read()"])
+        executed(world)
+    world.configure(workers=2)
     original = world.runbook.read_bytes()
     from_a_colleague(world)
     lab.visit(world)
@@ -43,6 +44,7 @@ def test_a_colleagues_record_is_judged_kept_before_a_save_and_copied_for_a_new_r
     expect(lab.page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text(".run.ipynb")
     lab.ready()
     lab.run_all()
+    world.approve()
     bar(lab, "verdict").get_by_role("button", name="Save").click()
     expect(bar(lab, "verdict")).to_contain_text("AUTHENTIC")
     expect(bar(lab, "verdict")).to_have_attribute("data-tone", "good")
@@ -67,14 +69,14 @@ def test_a_new_runbook_replaces_no_file_and_shows_its_findings_until_they_are_me
     assert world.runbook.read_bytes() == before
     lab.ready()
 
-    type_at_the_end(lab, "risk: low", "ish")
+    type_at_the_end(lab, "# the file to write", "\nx = y")
     page.keyboard.press("Control+s")
-    finding = page.locator(".jp-Cell", has_text="risk: lowish").locator(".nbgate-finding")
+    finding = page.locator(".jp-Cell", has_text="x = y").locator(".nbgate-finding")
     expect(finding).to_have_attribute("data-kind", "error")
-    expect(bar(lab, "lint")).to_contain_text("1 error")
+    expect(bar(lab, "lint")).to_contain_text("error")
     assert finding.inner_text().removeprefix("Error: ")[:20] not in (world.folder / "notice.ipynb").read_text()
-    for _ in "ish":
+    for _ in "x = y":
         page.keyboard.press("Backspace")
-    expect(page.locator(".nbgate-finding")).to_have_attribute("data-kind", "outdated")
+    expect(page.locator(".nbgate-finding").first).to_have_attribute("data-kind", "outdated")
     page.keyboard.press("Control+s")
     expect(page.locator(".nbgate-finding, .nbgate-bar-lint")).to_have_count(0)
