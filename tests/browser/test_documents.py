@@ -1,6 +1,5 @@
 """Lint at the cells, the banner, the kept record and New Runbook, in JupyterLab."""
 
-
 from playwright.sync_api import expect
 
 from support import books
@@ -30,6 +29,11 @@ def test_a_colleagues_record_is_judged_kept_before_a_save_and_copied_for_a_new_r
     expect(bar(lab, "verdict")).to_contain_text("SIGNER NOT TRUSTED")
     assert (bar(lab, "verdict").bounding_box()["height"] < 32, world.home.path.exists()) == (True, False)
 
+    lab.menu("Edit", "Clear Outputs of All Cells")  # As Run All does, but here the kernel cannot help.
+    expect(bar(lab, "kept")).to_contain_text(str(world.home.path))
+    lab.menu("File", "Reload Notebook from Disk")
+    lab.page.get_by_role("button", name="Reload", exact=True).click()
+    expect(bar(lab, "verdict")).not_to_contain_text("The page has changed")
     type_at_the_end(lab, "%load_ext nbgate", " ")
     lab.page.keyboard.press("Control+s")
     expect(bar(lab, "verdict")).to_contain_text("ALTERED")

@@ -67,6 +67,7 @@ def test_a_file_that_is_saved_during_a_run_raises_no_alarm(world):
     world.configure(workers=2)
     sitting = Sitting(world, books.ONE_STEP).run_each(books.head())
     link_of(world).write(FromKernel(run=world.state().id))
+    assert banner(world) is None
     shutil.copy(damaged, world.runbook)
     assert banner(world, "verdict", "tone", "offers_save") == ("NOT CHECKED", "plain", False)
     sitting.run_each(books.FIRST)

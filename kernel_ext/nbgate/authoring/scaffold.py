@@ -52,8 +52,8 @@ def template(path: Path) -> Notebook:
     pairs = [
         (
             f"# {title}\n\nThis runbook writes a message to a file. Try it, then put your own change in its place.\n\n"
-            "`nbgate lint FILE` checks it. `nbgate run FILE` runs it and asks for approval, and `nbgate open FILE` "
-            "does so in JupyterLab. `nbgate rollback RUN` undoes a run.",
+            "In JupyterLab, choose Run > Run All Cells. In a terminal, `nbgate lint FILE` checks it, `nbgate run FILE` "
+            "runs it and asks for approval, and `nbgate rollback RUN` undoes a run.",
             Cell("code", names.LOAD),
         ),
         (

@@ -70,6 +70,8 @@ def banner(place: Place, _: Nothing) -> Banner | None:
     except NbgateError as error:
         return _without_the_ledger(place, record, place.home.masker.mask(error.reason))
     # A file that was saved in the middle of a run is no record yet, and no forgery either.
+    if page.is_live and record.verdict is Authenticity.NO_EVIDENCE:
+        return None
     if page.is_live or (saved.is_live and record.verdict is Authenticity.NO_EVIDENCE):
         return _not_checked("A run is under way. The file is checked once that has ended and is saved.")
     if page.sealed and (record.verdict is Authenticity.NO_EVIDENCE or record.run not in ("", own)):

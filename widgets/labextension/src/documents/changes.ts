@@ -16,23 +16,24 @@ export function showsRecord(notebook: NotebookPanel): boolean {
 
 /** Call back when a cell is added, removed or edited, or its outputs change. A kernel's start changes only metadata. */
 export function onCellChange(notebook: NotebookPanel, changed: () => void): void {
-  const shared = notebook.context.model.sharedModel;
-  const inCell = (_: unknown, change: { sourceChange?: unknown; outputsChange?: unknown }) => {
-    if (change.sourceChange ?? change.outputsChange) {
+  const { cells } = notebook.context.model;
+  const onEdit = (_: unknown, change: { sourceChange?: unknown }) => {
+    if (change.sourceChange) {
       changed();
     }
   };
   // Connecting twice does nothing. With the notebook as the receiver, closing it disconnects all of these.
   const watch = () => {
-    for (const cell of shared.cells) {
-      cell.changed.connect(inCell, notebook);
+    for (const cell of cells) {
+      cell.sharedModel.changed.connect(onEdit, notebook);
+      if (isCodeCellModel(cell)) {
+        cell.outputs.changed.connect(changed, notebook); // The shared model does not tell of a kernel's output.
+      }
     }
   };
-  shared.changed.connect((_, change) => {
-    if (change.cellsChange) {
-      watch();
-      changed();
-    }
+  cells.changed.connect(() => {
+    watch();
+    changed();
   }, notebook);
   watch();
 }
