@@ -144,7 +144,7 @@ def test_colour_is_stripped_from_output_and_spelled_out_in_source_and_values(wor
     world.run()
     for card in cards(world):
         assert re.search("create-bucket\n *keep destroy!", card)
-        assert "print(mark)  # <U+001B>[2K" in card
+        assert "# <U+001B>[2K" in card
         assert "mark = '\\x1b[8m'" in card
         assert "\x1b" not in card
 

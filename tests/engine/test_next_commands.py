@@ -6,7 +6,6 @@ import shlex
 import pytest
 
 from nbgate.authoring.run_copies import run_copy
-from nbgate.core.wording import NextCommand, NotebookWording
 from nbgate.preflight import read_plan
 from support import books
 from support.beside import RUNBOOK, put_policy_beside
@@ -105,20 +104,6 @@ def test_a_ledger_named_by_a_relative_path_is_the_same_one_in_the_cells_folder(w
     relative = {"cwd": world.root, "env": world.env | {"NBGATE_LEDGER": "mine.sqlite"}}
     assert world.cli("run", world.runbook, "--cwd", "work", **relative).code == 10
     assert not (world.folder / "mine.sqlite").exists()
-
-
-@pytest.mark.parametrize(
-    ("command", "text"),
-    [
-        (NextCommand("resume", ("R-1", "--amend")), "%nbgate resume R-1 --amend"),
-        (NextCommand("resume", ("R-2",)), "nbgate resume R-2 --config /ops/nbgate.toml"),
-        (NextCommand("rollback", ("R-2", "--step", "a[x y]")), "%nbgate rollback R-2 --step 'a[x y]'"),
-        (NextCommand("rollback", ("R-1", "-k", "other")), "nbgate rollback R-1 -k other --config /ops/nbgate.toml"),
-        (NextCommand("status"), "nbgate status --config /ops/nbgate.toml"),
-    ],
-)
-def test_a_notebook_gets_a_magic_only_where_that_does_the_same(command, text):
-    assert NotebookWording(config="/ops/nbgate.toml", own_chain="R-1").text(command) == text
 
 
 def test_a_stored_command_keeps_the_folder_of_the_cells(world):

@@ -68,7 +68,7 @@ def test_interrupting_ends_only_the_wait_and_run_all_goes_on_where_it_stood(worl
     status = kernel.run("%nbgate status").text
     assert "first   verified" in status
     assert "second  pending" in status
-    assert f"nbgate approve {request.id}" in status
+    assert f"approve request {request.id} in %nbgate inbox" in status
     queue = kernel.run_all()
     world.approve(request.id)
     assert kernel.wait(queue[-1]).status == "ok"
@@ -293,7 +293,7 @@ def test_a_refusal_in_the_notebook_names_its_magics(world, opened):
     kernel.approve_step(world.cells[-3])
     run, ways_on = world.state().id, kernel.run("%nbgate new").error.split("\nNext: ")[1:]
     assert ways_on[:2] == [f"%nbgate resume {run}", f"%nbgate rollback {run}"]
-    assert ways_on[2].startswith(f"nbgate close {run}")
+    assert ways_on[2].startswith(f"%nbgate close {run}")
     assert "RESUMING" in kernel.run(ways_on[0]).text
 
 

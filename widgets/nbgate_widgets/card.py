@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 
 class Tone(StrEnum):
@@ -32,6 +33,8 @@ class Code:
     """Text in a fixed-width font, with its lines kept."""
 
     text: str
+    language: Literal["", "cell", "shell"] = ""  # How to highlight it. A cell is Python, with magics and shell lines.
+    is_list: bool = False  # Each line stands alone, so HTML may put several side by side.
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,14 @@ class Diff:
 
 @dataclass(frozen=True)
 class Facts:
-    """Rows of a label and its blocks. Build them with `facts`, which leaves out the empty ones."""
+    """Rows of a label and its blocks. Build them with `facts`, which leaves out the empty ones.
+
+    HTML saves room by their labels: it tucks `folded` rows away below the others, and `short` neighbours share a line.
+    """
 
     rows: "tuple[tuple[str, tuple[Block, ...]], ...]"
+    folded: tuple[str, ...] = ()
+    short: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,12 +85,17 @@ class Bar:
 
 @dataclass(frozen=True)
 class Section:
-    """Blocks under a title. If it is `folded`, HTML shows only the title until that is clicked."""
+    """Blocks under a title. If it is `folded`, HTML shows only the title until that is clicked.
+
+    A card's section that `leads` is to be read first. A page is read from the top, so HTML leaves it in its place. A
+    terminal shows the end of a long card, so text puts it there, and leaves a pointer to it if it warns.
+    """
 
     title: str
     blocks: "tuple[Block, ...]"
     tone: Tone = Tone.PLAIN
     folded: bool = False
+    leads: bool = False
 
 
 Block = Text | Code | Diff | Facts | Table | Grid | Bar | Section
@@ -90,12 +103,23 @@ Block = Text | Code | Diff | Facts | Table | Grid | Bar | Section
 
 @dataclass(frozen=True)
 class Card:
-    """One message to a person: a short status `badge`, a title, and the blocks below them."""
+    """One message to a person: a short status `badge`, a title, and the blocks below them.
+
+    A card that asks for a click has `without_buttons`: what to say on a copy of it that nobody can click.
+    """
 
     badge: str
     title: str
     tone: Tone
     blocks: tuple[Block, ...] = ()
+    without_buttons: str = ""
+
+
+def at_rest(card: Card) -> Card:
+    """Return a card as it is drawn without its buttons, where it must not look as if it waited for a click."""
+    if not card.without_buttons:
+        return card
+    return Card("NOT LIVE", card.title, Tone.PLAIN, (Text(card.without_buttons), *card.blocks))
 
 
 def section(title: str, *blocks: Block) -> Section:
@@ -103,7 +127,9 @@ def section(title: str, *blocks: Block) -> Section:
     return Section(title, blocks or (Text("None."),))
 
 
-def facts(*rows: tuple[str, "str | Block | list[Block] | None"]) -> Facts:
+def facts(
+    *rows: tuple[str, "str | Block | list[Block] | None"], folded: tuple[str, ...] = (), short: tuple[str, ...] = ()
+) -> Facts:
     """Build `Facts` from rows of a label and a text, a block or a list of blocks. Empty rows are dropped."""
     kept: list[tuple[str, tuple[Block, ...]]] = []
     for label, value in rows:
@@ -117,7 +143,7 @@ def facts(*rows: tuple[str, "str | Block | list[Block] | None"]) -> Facts:
             blocks = (value,)
         if blocks:
             kept.append((label, blocks))
-    return Facts(tuple(kept))
+    return Facts(tuple(kept), folded, short)
 
 
 _SUSPECT = re.compile(r"[^\t\n -~]")

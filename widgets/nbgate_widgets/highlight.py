@@ -1,40 +1,63 @@
-"""Colours for a cell's source in a terminal. Pygments is slow to import, so import this only when it is needed."""
+"""The parts of a cell's source or a shell line, for a renderer to colour. Pygments is imported on first use."""
 
 import itertools
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import cache
 from typing import Any
 
-from pygments.token import Token
+from nbgate_widgets.card import Code
 
-# Only the terminal's own hues, which are legible on its background. The first entry that fits a token counts.
-_CODES = (
-    (Token.Comment, "36"),
-    (Token.Keyword, "35"),
-    (Token.Operator.Word, "35"),
-    (Token.Literal.String, "32"),
-    (Token.Literal.Number, "33"),
-    (Token.Name.Builtin, "34"),
-    (Token.Name.Function, "34"),
-    (Token.Name.Variable, "33"),
+_LONGEST = 20_000
+
+
+class Syntax(Enum):
+    """What a piece of source is."""
+
+    PLAIN = auto()
+    MAGIC = auto()
+    COMMENT = auto()
+    KEYWORD = auto()
+    STRING = auto()
+    VALUE = auto()
+    FUNCTION = auto()
+
+
+# By the start of a Pygments token's name. The first entry that fits counts.
+_TOKENS = (
+    ("Token.Comment", Syntax.COMMENT),
+    ("Token.Keyword", Syntax.KEYWORD),
+    ("Token.Operator.Word", Syntax.KEYWORD),
+    ("Token.Literal.String", Syntax.STRING),
+    ("Token.Literal.Number", Syntax.VALUE),
+    ("Token.Name.Builtin", Syntax.FUNCTION),
+    ("Token.Name.Function", Syntax.FUNCTION),
+    ("Token.Name.Variable", Syntax.VALUE),
 )
-_MAGIC = "1"
 
 
-def pieces(source: str) -> list[tuple[str, str]]:
-    """Split source into texts, each with its colour's code or "". Together they are the source, to the character."""
-    found = list(_pieces(source))
-    return found if "".join(text for text, _ in found) == source else [(source, "")]
+def pieces(code: Code) -> list[tuple[str, Syntax]]:
+    """Split code into texts, each with what it is. Together they are the code, to the character."""
+    found = list(_pieces(code)) if len(code.text) <= _LONGEST else []
+    if "".join(text for text, _ in found) != code.text:
+        return [(code.text, Syntax.PLAIN)]
+    runs = itertools.groupby(found, lambda piece: piece[1])
+    return [("".join(text for text, _ in run), syntax) for syntax, run in runs]
 
 
-def _pieces(source: str) -> Iterator[tuple[str, str]]:
-    lines = source.splitlines(keepends=True)
+def _pieces(code: Code) -> Iterator[tuple[str, Syntax]]:
+    lines = code.text.splitlines(keepends=True)
     magics = list(itertools.takewhile(lambda line: line.startswith("%%"), lines))
-    yield "".join(magics), _MAGIC
-    is_script = any(line.split()[0] in ("%%bash", "%%sh") for line in magics)
+    yield from ((line, Syntax.MAGIC) for line in magics)
+    is_script = code.language == "shell" or any(line.split()[0] in ("%%bash", "%%sh") for line in magics)
     for is_shell, run in itertools.groupby(lines[len(magics) :], lambda line: is_script or line.lstrip()[:1] == "!"):
         for _, token, text in _lexer(is_shell).get_tokens_unprocessed("".join(run)):
-            yield text, next((code for kind, code in _CODES if token in kind), "")
+            yield text, _syntax_of(token)
+
+
+@cache
+def _syntax_of(token: object) -> Syntax:
+    return next((syntax for start, syntax in _TOKENS if str(token).startswith(start)), Syntax.PLAIN)
 
 
 @cache

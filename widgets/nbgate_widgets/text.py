@@ -19,6 +19,7 @@ from nbgate_widgets.card import (
     Tone,
     visible,
 )
+from nbgate_widgets.highlight import Syntax, pieces
 from nbgate_widgets.wrapping import RESET, wrapped
 
 BOLD, FAINT = "1", "2"
@@ -27,8 +28,15 @@ _GRID_WIDTH = 96
 _BAR_WIDTH = 30
 _NARROWEST = 20
 _COMMANDS = "Next"  # The label of the rows that are there to be copied, and so are never broken.
-_STARTS_OF_SOURCE = ("%%", "def ", "async def ", "class ", "@")
-_LONGEST_HIGHLIGHTED = 20_000
+# Only the terminal's own hues, which are legible on its background.
+_SYNTAX_CODES = {
+    Syntax.MAGIC: BOLD,
+    Syntax.COMMENT: "36",
+    Syntax.KEYWORD: "35",
+    Syntax.STRING: "32",
+    Syntax.VALUE: "33",
+    Syntax.FUNCTION: "34",
+}
 
 
 def to_text(card: Card, *, colour: bool = False, width: int = 0) -> str:
@@ -38,7 +46,24 @@ def to_text(card: Card, *, colour: bool = False, width: int = 0) -> str:
     """
     drawing = _Drawing(colour, width).indented(2)
     head = drawing.text(f"[{card.badge}] {_one_line(card.title)}", _in_bold(card.tone))
-    return "\n".join(line.rstrip(" ") for line in (head, *_indented(drawing.blocks(card.blocks))))
+    return "\n".join(line.rstrip(" ") for line in (head, *_indented(drawing.blocks(_for_a_terminal(card.blocks)))))
+
+
+def _for_a_terminal(blocks: Iterable[Block]) -> list[Block]:
+    """Move the sections that lead to the end, where the prompt is. Warnings come last, the first of them very last."""
+    staying: list[Block] = []
+    notes: list[Block] = []
+    warnings: list[Block] = []
+    for block in blocks:
+        if not (isinstance(block, Section) and block.leads):
+            staying.append(block)
+        elif block.tone in (Tone.WARN, Tone.BAD):
+            warnings.insert(0, block)
+            if (pointer := Text(f"{block.title}. See below.", block.tone)) not in staying:
+                staying.append(pointer)
+        else:
+            notes.append(block)
+    return [*staying, *notes, *warnings]
 
 
 def paint(text: str, code: str) -> str:
@@ -86,7 +111,7 @@ class _Drawing:
             case Text():
                 return self.text(self.filled(block.text), TONE_CODES[block.tone]).split("\n")
             case Code():
-                return [row for line in self.code(block.text).split("\n") for row in self.broken(line)]
+                return [row for line in self.code(block).split("\n") for row in self.broken(line)]
             case Diff():
                 lines = (self.text(line, TONE_CODES[DIFF_TONES.get(line[:1], Tone.PLAIN)]) for line in block.lines)
                 return [row for line in "\n".join(lines).split("\n") for row in self.broken(line)]
@@ -125,13 +150,11 @@ class _Drawing:
                 lines.append(f"{self.text((label + ':' if position == 0 else '').ljust(width), FAINT)} {line}")
         return lines
 
-    def code(self, text: str) -> str:
+    def code(self, code: Code) -> str:
         """Highlight a cell or a function. Other code, such as a value or a command, stays plain."""
-        if not (self.colour and text.startswith(_STARTS_OF_SOURCE) and len(text) <= _LONGEST_HIGHLIGHTED):
-            return self.text(text)
-        from nbgate_widgets.highlight import pieces
-
-        return "".join(self.text(piece, code) for piece, code in pieces(text))
+        if not (self.colour and code.language == "cell"):
+            return self.text(code.text)
+        return "".join(self.text(piece, _SYNTAX_CODES.get(syntax, "")) for piece, syntax in pieces(code))
 
     def table(self, table: Table) -> list[str]:
         rows = [[(title, FAINT) for title in table.header]]

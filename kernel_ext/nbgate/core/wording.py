@@ -4,6 +4,8 @@ A refusal or a stopped run names its ways on. Each is a `NextCommand`, or a sent
 command helps. A `Wording` makes them into text that works where the person is.
 """
 
+import contextlib
+import itertools
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,24 +61,95 @@ class Wording:
         """Return the message, followed by a `Next:` line for each way on."""
         return "\n".join([message, *(f"Next: {text}" for text in self.texts(ways))])
 
+    def for_a_terminal(self) -> "Wording":
+        return Wording(self.folder, self.config)
+
+    def for_a_notebook(self, own_chain: str = "") -> "NotebookWording":
+        return NotebookWording(self.folder, self.config, own_chain)
+
+    def for_anyone(self, command: NextCommand, own_chain: str) -> str:
+        """Word a command in a text that is stored, and read in terminals and notebooks alike. It ends a paragraph."""
+        here = self.for_a_notebook(own_chain).text(command)
+        return f"{self.for_a_terminal().text(command)}\nIn a notebook: {here}"
+
 
 # For text that is stored or sent to other people, whose folders are unknown.
 PLAIN = Wording()
+IN_A_TERMINAL = "in a terminal (File > New > Terminal)"
+_CONTEXT = ("--ticket", "--emergency", "--key")
+# The options that each magic shares with its command.
+_MAGICS = {
+    "status": (),
+    "pause": (),
+    "resume": ("--amend", "--redo", *_CONTEXT),
+    "rollback": ("--amend", "--step", *_CONTEXT),
+    **dict.fromkeys(("attest", "signoff", "close", "revoke"), ("--reason", "--key")),
+}
+_FLAGS = ("--amend", "--ask-again", "--yes")  # Any other option has a value.
+_NEEDLESS = ("--ask-again", "--wait")  # A notebook always asks again, and waits.
 
 
 @dataclass(frozen=True)
 class NotebookWording(Wording):
-    """Words commands for a person in a notebook: as a `%nbgate` cell, where there is one that does the same."""
+    """Words commands for a person in a notebook: as what to click or type there, or else as the way to a terminal."""
 
     own_chain: str = ""  # The first run of the chain that this notebook is at work on.
 
+    def text(self, way: WayOn) -> str:
+        return super().text(_parsed(way) if isinstance(way, str) else way)
+
     def command(self, command: NextCommand) -> str:
-        run, *options = command.arguments or ("",)
-        # `%nbgate resume` runs this notebook's cells, so it cannot carry on another runbook's run.
-        has_magic = command.verb in ("status", "rollback") or (command.verb == "resume" and run == self.own_chain)
-        if run and has_magic and _MAGIC_OPTIONS.issuperset(word for word in options if word.startswith("-")):
-            return shlex.join(["%nbgate", command.verb, *command.arguments])
-        return super().command(command)
+        return self._here(command) or f"{IN_A_TERMINAL}: {super().command(command)}"
+
+    def _here(self, command: NextCommand) -> str:
+        """Return what does the same as the command without leaving the notebook, or ""."""
+        words, options = _split(command.arguments)
+        match command.verb:
+            case "approve" | "reject" if words:
+                return f"{command.verb} request {words[0]} in %nbgate inbox, or on its card"
+            case "pending":
+                return "%nbgate inbox"
+            case "run":
+                return _run_all(options)
+            case "plan":
+                ask_now = f"to be approved before then, {IN_A_TERMINAL}: {super().command(command)}"
+                return f"{_run_all(options)}, once changes are allowed; {ask_now}"
+            case "unfreeze":
+                lift = f"lift it {IN_A_TERMINAL}: {super().command(command)}"
+                return f"go on once the freeze is over; wait, or {lift}"
+        if not (words and command.verb in _MAGICS and all(one[0] in _MAGICS[command.verb] for one in options)):
+            return ""
+        # These two act on this notebook's own cells.
+        is_elsewhere = command.verb in ("resume", "pause") and words[0] != self.own_chain
+        named = [] if command.verb == "pause" else words
+        magic = shlex.join(["%nbgate", command.verb, *named, *itertools.chain(*options)])
+        if is_elsewhere:
+            return f"{magic} in that run's own notebook; or {IN_A_TERMINAL}: {super().command(command)}"
+        return f"another person runs {magic}" if command.verb == "signoff" else magic
 
 
-_MAGIC_OPTIONS = frozenset(("--amend", "--redo", "--step", "--ticket", "--emergency", "--key"))
+def _split(arguments: Iterable[str]) -> tuple[list[str], list[tuple[str, ...]]]:
+    """Return a command's plain words, and each of its options that matters in a notebook, with its values."""
+    words, options, rest = [], [], iter(arguments)
+    for word in rest:
+        if not word.startswith("-"):
+            words.append(word)
+        else:
+            values = 2 if word in ("-p", "-r") else int(word not in _FLAGS)
+            options.append((word, *itertools.islice(rest, values)))
+    return words, [option for option in options if option[0] not in _NEEDLESS]
+
+
+def _run_all(options: Iterable[tuple[str, ...]]) -> str:
+    context = [word for option in options if option[0] in _CONTEXT for word in option]
+    return f"{shlex.join(['%nbgate', 'new', *context])} in a new cell, then Run All" if context else "Run All"
+
+
+def _parsed(advice: str) -> WayOn:
+    """Return the command that a text spells, as in another process's answer or an early record, or else the text."""
+    for command, _, note in (advice.partition(", "), (advice, "", "")):
+        with contextlib.suppress(ValueError):  # The comma may be inside a quote.
+            match shlex.split(command):
+                case ["nbgate", verb, *arguments, "--config", _] | ["nbgate", verb, *arguments]:
+                    return NextCommand(verb, tuple(arguments), note)
+    return advice

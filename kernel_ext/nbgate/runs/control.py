@@ -16,7 +16,7 @@ from nbgate.core.run.control import Control
 from nbgate.core.run.grants import OPEN_FOR, Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.values.diff import text_diff
-from nbgate.core.wording import NextCommand
+from nbgate.core.wording import NextCommand, WayOn
 from nbgate.preflight import policy_from
 from nbgate.runs import identity, notifications, postponed, requests
 from nbgate.runs.home import Home, user
@@ -39,6 +39,13 @@ def frozen(home: Home) -> ev.Frozen | None:
 def card(home: Home, grant: Grant, *, folded: bool = False) -> Card:
     """Draw a request as it stands now, with any freeze."""
     return request_card(grant, home.ledger.now(), folded=folded, frozen=frozen(home))
+
+
+def ways_on(home: Home, run: Run) -> list[WayOn]:
+    """Return the ways on from a run as the ledger stands now, which may be after the freeze that stopped it."""
+    found = next_commands.for_run(run)
+    thawed = next_commands.once_thawed(found)
+    return found if thawed == found or frozen(home) else thawed
 
 
 def pinned_text(home: Home) -> str:
@@ -80,10 +87,10 @@ def require_open_hours(home: Home, run: Run) -> None:
     require_thawed(home)
     closed = windows.objection(run.opened.requirement, home.ledger.now())
     if closed and not run.opened.conditional:
-        ways_on = [next_commands.plan_instead(run)]
+        ways = [next_commands.plan_instead(run)]
         if policy_from(run.opened.policy).content.settings.emergency and not run.brief.emergency:
-            ways_on.append(next_commands.in_an_emergency(run))
-        raise Refused(closed, *ways_on, code=Reason.OUTSIDE_WINDOW)
+            ways.append(next_commands.in_an_emergency(run))
+        raise Refused(closed, *ways, code=Reason.OUTSIDE_WINDOW)
 
 
 def freeze(home: Home, reason: str, key: str = "") -> None:

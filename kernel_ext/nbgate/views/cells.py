@@ -106,7 +106,7 @@ def deviation_card(deviation: Deviation) -> Card:
     if settled:
         changed = Diff(settled.diff) if settled.diff else Text("No snapshot changed.")
     rows = facts(
-        ("Ran", Code(deviation.grant.request.steps[0].code.source.strip())),
+        ("Ran", parts.source(deviation.grant.request.steps[0].code.source.strip())),
         ("Approved by", parts.approver(deviation.grant)),
         ("Error", settled.message if settled else "It was never settled, so its outcome is unknown."),
         ("Changed", changed),

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from nbgate.core.identity.attestations import is_self_attested
 from nbgate.core.limits import LIMITS
+from nbgate.core.model.events import Attested
 from nbgate.core.model.records import Disposition, Excuse, Obligation, Progress, Result, Route, RunKind, StepStatus
 from nbgate.core.run import doubts, next_commands, outcome
 from nbgate.core.run.closeout import Attribution, Search
@@ -15,6 +17,8 @@ from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Table, Text, Tone, facts
 
 TESTED_NOTHING = "the run verified no step and ran no check, so it proves nothing"
+_OWED_BY_ANOTHER = "Someone outside the run. If its operator attests, the record says so."
+_A_COPY = "This copy has no button. %nbgate status says whether it is still to be attested."
 _TONES = {Attribution.PASSED: Tone.GOOD, Attribution.REGRESSION: Tone.BAD, Attribution.NOT_RUN: Tone.PLAIN}
 
 
@@ -76,7 +80,7 @@ def final_gate(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()
     if route in (Route.DONE, Route.NEEDS_VERIFICATION):
         return Text("Final gate: PASS", Tone.GOOD)
     why = outcome.reason(run).partition("\n")[0].rstrip(".:")
-    commands = ways_on or next_commands.for_run(run)
+    commands = ways_on or next_commands.for_the_record(run)
     way_on = f" Next: {wording.text(commands[0])}" if commands else ""
     return Text(f"Final gate: skipped ({why}).{way_on}", Tone.WARN)
 
@@ -116,6 +120,11 @@ def open_items(run: Run) -> list[Block]:
         if not obligation.is_proof:  # That doubt is listed already.
             items.append(f"Obligation {obligation.id}{optional}: {obligation.text}")
     items += [
+        f"Obligation {one.id} is self-attested. {_why_self_attested(one)}"
+        for one in state.attested.values()
+        if _is_own_word(run, one)
+    ]
+    items += [
         f"Request for authority, for cell {search.found.cell}: {candidate}"
         for search in state.searches.values()
         if not search.settled
@@ -128,6 +137,14 @@ def open_items(run: Run) -> list[Block]:
     elif state.awaits_signoff and last and last.kind is RunKind.ROLLBACK and not all_undone:
         items.append("The change is not wholly undone, and this run was never signed off.")
     return [Text(unjoined(item)) for item in items]  # The first release stored a check's colour codes.
+
+
+def _is_own_word(run: Run, attested: Attested) -> bool:
+    return is_self_attested(attested, run.opened, run.requesters)
+
+
+def _why_self_attested(attested: Attested) -> str:
+    return f"Someone outside the run owes it, and {attested.by} ran this change or asked for it."
 
 
 def _about_deviations(run: Run) -> list[str]:
@@ -190,7 +207,8 @@ def people(run: Run) -> list[Block]:
     """List the attestations and the sign-off."""
     state = run.closeout
     lines = [
-        f"{one.by} attested to {one.id} at {show_moment(one.at)}{': ' + one.reason if one.reason else '.'}"
+        f"{one.by} attested to {one.id} at {show_moment(one.at)}{' (self-attested)' if _is_own_word(run, one) else ''}"
+        f"{': ' + one.reason if one.reason else '.'}"
         for one in state.attested.values()
     ]
     if resume := outcome.resumed_by(run):
@@ -203,17 +221,22 @@ def people(run: Run) -> list[Block]:
 
 
 def obligation_card(run: Run, obligation: Obligation, wording: Wording) -> Card:
-    """Draw an obligation, with who attested to it or else the command that does so."""
+    """Draw an obligation, with who attested to it or else how to do so."""
     attested = run.closeout.attested.get(obligation.id)
     if attested:
         identity = "signed" if attested.signature else "identity not authenticated"
         by = f"{attested.by} at {show_moment(attested.at)} ({identity})"
         rows = facts(("Accepts", obligation.text), ("Attested by", by), ("Reason", attested.reason))
+        if _is_own_word(run, attested):
+            return Card("SELF-ATTESTED", obligation.id, Tone.WARN, (Text(_why_self_attested(attested)), rows))
         return Card("ATTESTED", obligation.id, Tone.GOOD, (rows,))
     effect = "The run is not DONE until someone attests." if obligation.required else "It is optional."
+    attest = NextCommand("attest", (run.id, obligation.id))
     rows = facts(
         ("Accepts", obligation.text),
+        ("Owed by", _OWED_BY_ANOTHER if obligation.external else None),
         ("Until then", f"Step {obligation.holds} waits." if obligation.holds else effect),
-        ("In a terminal", Code(wording.text(NextCommand("attest", (run.id, obligation.id))))),
+        ("In a notebook", Code(wording.for_a_notebook().text(attest))),
+        ("In a terminal", Code(wording.for_a_terminal().text(attest))),
     )
-    return Card("TO ATTEST", obligation.id, Tone.ASK, (rows,))
+    return Card("TO ATTEST", obligation.id, Tone.ASK, (rows,), without_buttons=_A_COPY)

@@ -65,8 +65,18 @@ def reading(one: Reading) -> str:
 
 def readings(several: Iterable[Reading]) -> Code | None:
     """Draw the readings as one block of code, or return None if there are none."""
-    text = "\n".join(map(reading, several))
-    return Code(text) if text else None
+    return entries(map(reading, several))
+
+
+def entries(several: Iterable[str]) -> Code | None:
+    """Draw texts such as `name = value` as one block of code, or return None if there are none."""
+    texts = list(several)
+    return Code("\n".join(texts), is_list=not any("\n" in text for text in texts)) if texts else None
+
+
+def source(text: str) -> Code:
+    """Draw a cell or a function, highlighted."""
+    return Code(text.rstrip(), "cell")
 
 
 def targets(several: Iterable[Reading]) -> Code | None:
@@ -149,7 +159,7 @@ def left(measured: Measured | None) -> tuple[str, Block | None]:
     return "Left as it was found", Diff(measured.left) if measured and measured.left else None
 
 
-def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
+def contract_rows(brief: Brief, requester: str = "") -> list[tuple[str, str | Block | None]]:
     """Return the contract and the parameters as rows for `facts`."""
     return [
         ("Outcome", f"Undo: {brief.outcome}" if brief.kind is RunKind.ROLLBACK else brief.outcome),
@@ -160,6 +170,7 @@ def contract_rows(brief: Brief) -> list[tuple[str, str | Block | None]]:
             else None,
         ),
         ("Risk", risk(brief)),
+        ("Asked by", requester),
         ("Emergency", Text(brief.emergency, Tone.BAD) if brief.emergency else None),
         ("Ticket", brief.ticket),
         ("On behalf of", brief.on_behalf_of),

@@ -51,15 +51,26 @@ def carried_on(live: str) -> str:
 
 def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()) -> Card:
     """Draw the full report of a run that has stopped. `ways_on` replace the run's own, where a command knows more."""
-    ways_on = ways_on or next_commands.for_run(run)
+    return _report(run, wording, ways_on or next_commands.for_the_record(run))
+
+
+def sealed_card(run: Run, wording: Wording) -> Card:
+    """Draw the report that ends a run's notebook. It is read in Jupyter, whoever sealed it, and outside it too."""
+    ways_on = next_commands.for_the_record(run)
+    return _report(run, wording.for_a_notebook(run.root), ways_on, wording.for_a_terminal().texts(ways_on))
+
+
+def _report(run: Run, wording: Wording, ways_on: Sequence[WayOn], in_a_terminal: Sequence[str] = ()) -> Card:
     commands, why = wording.texts(ways_on), outcome.reason(run)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
         ("Since then", links(run)),
         ("Closed by", f"{run.abandoned.by}: {run.abandoned.reason}" if run.abandoned else None),
         ("Next", Code("\n".join(commands)) if commands else None),
+        ("In a terminal", Code("\n".join(in_a_terminal)) if in_a_terminal else None),
         ("Run", f"{run.id}, by {run.opened.operator}, stopped at {show_moment(run.stopped_at or run.last_at)}"),
         ("Notes", "\n".join(f"{note.by}: {note.text}" for note in run.notes)),
+        folded=("In a terminal",),
     )
     contract = facts(
         *parts.contract_rows(run.brief),

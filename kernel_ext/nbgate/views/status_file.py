@@ -40,7 +40,7 @@ def status_file(run: Run, wording: Wording) -> str:
         ("Remaining", ", ".join(outcome.remaining(run)) or "none"),
     )
     proofs = [Text(f"Step {step.id}: {report.proofs(step) or step.status}".replace("\n", "; ")) for step in run.started]
-    commands = wording.texts(next_commands.for_run(run))
+    commands = wording.texts(next_commands.for_the_record(run))
     next_command = [Code("\n".join(commands))] if commands else []
     decision = [closeout.final_gate(run, wording)]
     if why := outcome.reason(run):

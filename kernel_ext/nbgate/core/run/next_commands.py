@@ -56,11 +56,26 @@ def for_run(run: Run) -> list[WayOn]:
 
 def _after_a_refusal(run: Run, ways_on: list[WayOn]) -> list[WayOn]:
     """Return a refusal's ways on. Lifting a freeze starts nothing, so what then takes the run further follows it."""
-    if not all(isinstance(way, NextCommand) and way.verb == "unfreeze" for way in ways_on):
+    if not all(map(_lifts_a_freeze, ways_on)):
         return ways_on
     then = [] if run.started else [repeat(run)]
     resolving = to_resolve(run) if outcome.unresolved(run) else []
     return [*ways_on, *then, *(command for command in resolving if command.verb not in [one.verb for one in then])]
+
+
+def _lifts_a_freeze(way: WayOn) -> bool:
+    return isinstance(way, NextCommand) and way.verb == "unfreeze"
+
+
+def once_thawed(ways_on: Iterable[WayOn]) -> list[WayOn]:
+    """Return the ways on that are left when no freeze is in force."""
+    return [way for way in ways_on if not _lifts_a_freeze(way)]
+
+
+def for_the_record(run: Run) -> list[WayOn]:
+    """Return the ways on for a text that is kept, and may be read after a freeze has been lifted."""
+    unsure = NextCommand("unfreeze", note="if it has not been lifted since")
+    return [unsure if _lifts_a_freeze(way) else way for way in for_run(run)]
 
 
 def awaited(run: Run) -> list[NextCommand]:

@@ -24,7 +24,7 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
             redo = next_commands.repeat(session.run).with_arguments("--redo", step.id)
             text = (
                 "Its verification passes, so approving counts it as done without this edit. To run the whole cell as "
-                f"it is now, use this instead: {session.home.wording.text(redo)}"
+                f"it is now, use this instead: {session.home.wording.for_anyone(redo, session.root)}"
             )
             yield Notice(f"The edit to step {step.id} will not run", text, tuple(diff))
 
@@ -77,7 +77,7 @@ def for_rollback_cells(session: Session) -> Iterator[Notice]:
                 f"The edit to the rollback of {listed(idle)} will not run", "This run does not undo that step."
             )
     elif edited := _edited_in_the_file(session):
-        amend = session.home.wording.text(next_commands.repeat(run, amend=True))
+        amend = session.home.wording.for_anyone(next_commands.repeat(run, amend=True), run.root)
         text = f"This runs the cells that the run had. To take the file's {listed(edited)}, use this instead: {amend}"
         yield Notice("The runbook has been edited since the run", text)
 

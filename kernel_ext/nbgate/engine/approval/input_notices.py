@@ -17,6 +17,7 @@ _TAKES_ROWS = re.compile(
 )
 
 _OTHER_TARGET = "the target is not that of the earlier run"
+_OTHER_VARIABLE = "an environment variable is not as it was in the earlier run"
 
 
 def for_cell(session: Session, cell: PlanCell, late: Collection[str]) -> list[str]:
@@ -90,11 +91,9 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
     if differences := list(dict.fromkeys([*other_targets(session, proposals), *_finished_elsewhere(session)])):
         way_on = "Other differences here may follow from that. Unless it is meant, reject, fix it, and ask again."
         text = "\n".join([*differences, way_on])
-        yield (
-            Notice.of_drift(_OTHER_TARGET, text)
-            if session.plan.contract.enforces(Strict.TARGET)
-            else Notice(_OTHER_TARGET.capitalize(), text)
-        )
+        title = _OTHER_VARIABLE if all(line.startswith("$") for line in differences) else _OTHER_TARGET
+        is_strict = session.plan.contract.enforces(Strict.TARGET)
+        yield Notice.of_drift(title, text) if is_strict else Notice(title.capitalize(), text)
 
 
 def other_targets(session: Session, proposals: Sequence[Proposal]) -> list[str]:
@@ -114,4 +113,5 @@ def _finished_elsewhere(session: Session) -> list[str]:
 
 def voiding_drift(request: Request) -> list[Notice]:
     """Return the drift that a request shows and that voided a grant. Another target than an earlier run's did not."""
-    return [one for one in request.notices if one.is_drift and one.title != Notice.of_drift(_OTHER_TARGET).title]
+    others = [Notice.of_drift(title).title for title in (_OTHER_TARGET, _OTHER_VARIABLE)]
+    return [one for one in request.notices if one.is_drift and one.title not in others]

@@ -25,6 +25,7 @@ from nbgate.engine.session import Session
 from nbgate.runs import control, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
+from nbgate.views.notices import REPLACES
 from nbgate_widgets.card import Card
 
 _NEAR_MISSES = 5  # How many of a runbook's last requests are searched for one.
@@ -176,7 +177,7 @@ class PlannedSteps(Approvable):
                 self.void(grant, notice)
             else:
                 requests.end(session.journal, grant.id, ev.Ending.REPLACED)
-                notice = replace(notice, title=f"Changed since request {grant.id}, which this one replaces")
+                notice = replace(notice, title=f"{REPLACES}{grant.id}, which this one replaces")
         return await self.ask_again(grant, seen, [notice, *([] if grant.approval else _past_drift(grant.request))])
 
     async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:

@@ -191,7 +191,7 @@ def _spent_by_others(session: Session) -> Iterator[Notice]:
     for asked in () if run.started else run.grants:
         other = RequestJournal(session.home, asked).state.claimed_by
         if other not in ("", run.id):
-            look = session.home.wording.text(NextCommand("status", (other,)))
+            look = session.home.wording.for_anyone(NextCommand("status", (other,)), run.root)
             text = f"It spent request {asked}, so approving this one may do the work twice. See first: {look}"
             yield Notice(f"Run {other} has started this change already", text)
 

@@ -52,7 +52,7 @@ def for_request(session: Session, proposals: Sequence[Proposal], seen: Survey) -
             notices.append(Notice(title, text, describe(strays), warning=False))
             warned += strays
     if lacking := _undefined(proposals):
-        amend = session.home.wording.text(next_commands.repeat(run, amend=True))
+        amend = session.home.wording.for_anyone(next_commands.repeat(run, amend=True), run.root)
         text = (
             f"It reads {listed(lacking)}, which nothing has set. If it cannot do without, correct it, and use: {amend}"
         )
@@ -142,7 +142,8 @@ def _undone_already(
     )
     if last.closeout.not_restored == step.step and not last.links:  # Only the chain's last run can be attested to.
         accept = NextCommand("attest", (last.id, step.step, "--reason", "why it may count as undone"))
-        text += f" Or, if you have seen that it is undone, accept the step: {session.home.wording.text(accept)}"
+        how = session.home.wording.for_anyone(accept, session.root)
+        text += f" Or, if you have seen that it is undone, accept the step: {how}"
     return [Notice(title, text)]
 
 
