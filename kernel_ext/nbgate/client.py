@@ -24,7 +24,7 @@ from nbgate.files import read_notebook
 from nbgate.headless import hangups
 from nbgate.headless.options import RunOptions
 from nbgate.preflight import checked_plan
-from nbgate.runs import actions, lifecycle, linked, openings, requests, seals
+from nbgate.runs import actions, control, lifecycle, linked, openings, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import carried_on
@@ -206,7 +206,7 @@ class Client:
         """Return the recent runs, and all that are unresolved or open."""
         ledger = self.home.ledger
         ids = dict.fromkeys([*ledger.recent_runs(_RECENT_RUNS), *ledger.lock_holders(), *ledger.leased_runs()])
-        return [Answer.of_run(lifecycle.find(self.home, run).state, None) for run in ids]
+        return [self._as_it_stands(lifecycle.find(self.home, run).state, None) for run in ids]
 
     def pause(self, run: str, reason: str = "", key: str = "") -> Answer:
         """Stop a chain between two steps."""
@@ -238,13 +238,15 @@ class Client:
                 seals.refresh_copy(RunJournal(self.home, member))
         seals.take_late_denial(journal)
         sealed = seals.seal_if_runner(journal) if journal.state.stop else None
-        answer = replace(
-            Answer.of_run(self.with_its_request(journal.state), sealed.path if sealed else None), exit=Exit.OK
-        )
+        run = self.with_its_request(journal.state)
+        answer = replace(self._as_it_stands(run, sealed.path if sealed else None), exit=Exit.OK)
         if journal.state.stop and not sealed:
             sealing = NextCommand("status", (journal.id,), note="with a runner's key, to seal this into the notebook")
             return replace(answer, next=(*answer.next, sealing))
         return answer
+
+    def _as_it_stands(self, run: Run, notebook: Path | None) -> Answer:
+        return replace(Answer.of_run(run, notebook), next=tuple(control.ways_on(self.home, run)))
 
     def with_its_request(self, run: Run) -> Run:
         """Return a run for showing. If it awaits approval, it gets what has become of its request since it looked."""

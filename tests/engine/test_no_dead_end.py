@@ -13,10 +13,14 @@ from unittest import mock
 
 import pytest
 
-from nbgate.core.run import outcome
+from nbgate.core.run import next_commands, outcome
 from nbgate.core.runbook.items import group_of
+from nbgate.core.wording import PLAIN
 from nbgate.runs import lifecycle
+from nbgate.views.report import sealed_card, status_card
+from nbgate.views.request import request_card
 from support import books
+from support.cards import only_for_a_terminal, ways_on_in
 from support.host import ScriptedOperator
 
 SEEDS = range(int(os.environ.get("WALKS", "30")))
@@ -96,6 +100,7 @@ class Walk:
             done = self.world.cli(*words, "--json", *(["--yes"] if words[0] == "approve" else []), env=env)
         self.told.append(f"{printed} -> {done.code} {done.json['code']} {done.json['next']}\n    {done.json['reason']}")
         assert done.code not in (1, 2), self.story
+        self.check_the_advice(done.json)
         assert done.code != 11 or done.json["code"] not in (
             "nothing_to_do",
             "not_open",
@@ -104,6 +109,14 @@ class Walk:
             "has_dependant",
         ), self.story
         return done.json
+
+    def check_the_advice(self, answer):
+        """Whatever state this is, a notebook's user is told what to click or type there."""
+        run = self.world.state(answer["run"])
+        cards = [status_card(run, PLAIN.for_a_notebook(run.root)), *([sealed_card(run, PLAIN)] if run.stop else [])]
+        cards += [request_card(grant, grant.request.filed) for grant in run.grants.values()]
+        assert [line for card in cards for line in only_for_a_terminal(card)] == [], self.story
+        assert len(ways_on_in(cards[0])) == len(next_commands.for_run(run)) or not run.stop, self.story
 
     def follow(self, ways, way, *, killed=False):
         """Take one way on, and return the next ones. An approval or a thaw comes before the rest of its list."""

@@ -1,6 +1,7 @@
 """`pending`, `show`, `approve`, `reject` and `revoke`."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -65,8 +66,9 @@ def show(prefix: str, as_json: bool) -> None:
         return
     if prefix.upper().startswith("R-"):
         run = client.with_its_request(lifecycle.find(home, prefix).state)
-        card = status_card(run, home.wording, live=actions.carried_on_by(home, run))
-        answer, more = Answer.of_run(run, None), {}
+        ways_on = control.ways_on(home, run)
+        card = status_card(run, home.wording, ways_on, live=actions.carried_on_by(home, run))
+        answer, more = replace(Answer.of_run(run, None), next=tuple(ways_on)), {}
     else:
         grant = client.request(prefix)
         card, answer = control.card(home, grant), client.answer_for(grant)

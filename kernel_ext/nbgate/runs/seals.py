@@ -25,7 +25,7 @@ from nbgate.runs import outputs
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.outputs import card_output
-from nbgate.views.report import closing_card
+from nbgate.views.report import sealed_card
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _seal(journal: RunJournal, *, may_sign: bool) -> Sealed | None:
         path = home.copy_path(run.id, run.brief.runbook)
         # The card is kept as it was sealed, since a later nbgate may word it differently.
         kept = f"closing:{run.id}:{chain.length}"
-        [closing] = home.outputs(ledger.mark(kept)) or [card_output(closing_card(run, home.wording))]
+        [closing] = home.outputs(ledger.mark(kept)) or [card_output(sealed_card(run, home.wording))]
         closing["data"][EVIDENCE_MIME] = {}
         plan = stored_plan(home, run)
         cells = _cells(home, run, plan, closing)

@@ -254,21 +254,22 @@ def _judge(
 
 def _repeat_texts(session: Session, step: Step, first: Step) -> tuple[str, str]:
     """Return the warning that a step in effect may be applied twice, for the first card and for a later one."""
-    wording, run = session.home.wording, session.root
+
+    def say(verb: str, *options: str) -> str:
+        return session.home.wording.for_anyone(NextCommand(verb, (session.root, *options)), session.root)
+
     if step.rollback:
-        way_on = (
-            f"reject this, and first roll it back: {wording.text(NextCommand('rollback', (run, '--step', step.id)))}"
-        )
+        way_on = f"reject this, and first roll it back: {say('rollback', '--step', step.id)}"
     else:
         way_on = (
             "it needs a card of its own, which says how to go on. If this one covers it, reject this, give the step "
-            f"--separately, and resume: {wording.text(NextCommand('resume', (run, '--amend')))}"
+            f"--separately, and resume: {say('resume', '--amend')}"
         )
     return (
         f"Its verification passes, but step {first.id} comes before it. So it runs again if this run reaches it. "
         f"If it must not be applied twice, {way_on}",
         f"Its verification passed before step {first.id} ran. It runs again if this run goes on. If it must not be "
-        f"applied twice, reject this. A new resume looks at it again: {wording.text(NextCommand('resume', (run,)))}",
+        f"applied twice, reject this. A new resume looks at it again: {say('resume')}",
     )
 
 
@@ -298,7 +299,9 @@ def _how_to_excuse(session: Session, attempt: Progress) -> str:
     if last.undoes or last.links or last.closeout.acceptable != attempt.step:
         return ""
     attest = next_commands.to_let_it_stay(last.id, attempt.step)
-    return f" If it is someone else's and must stay, say so first: {session.home.wording.text(attest)}"
+    return (
+        f" If it is someone else's and must stay, say so first: {session.home.wording.for_anyone(attest, session.root)}"
+    )
 
 
 def _lost_without(session: Session, step: Step) -> list[str]:
