@@ -32,7 +32,7 @@ class Probed:
     ran: Ran
 
 
-def _verdict(ran: Ran) -> tuple[str, bool]:
+def verdict(ran: Ran) -> tuple[str, bool]:
     """Return why the cell did not pass, or ""; and whether it crashed rather than said no."""
     if ran.error:
         return ran.message, not ran.said_no
@@ -59,7 +59,7 @@ async def check(
         while True:
             ran = await session.execute(cell, aside=aside, hidden=hidden or polls)
             attempts += 1
-            detail, crashed = _verdict(ran)
+            detail, crashed = verdict(ran)
             tested_nothing = crashed and ran.error is None  # Trying again would not change that.
             if not detail or tested_nothing or _missing(ran) or time.monotonic() >= deadline:
                 break
