@@ -3,7 +3,8 @@
 import { JupyterFrontEndPlugin } from "@jupyterlab/application";
 
 import { documentPlugins } from "./documents";
+import { panelPlugin } from "./panel";
 
-const plugins: JupyterFrontEndPlugin<unknown>[] = [...documentPlugins];
+const plugins: JupyterFrontEndPlugin<unknown>[] = [...documentPlugins, panelPlugin];
 
 export default plugins;
