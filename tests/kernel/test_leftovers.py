@@ -21,9 +21,7 @@ def test_a_rollback_that_has_run_does_not_undo_the_next_change(world, opened):
     kernel = opened(ONE_STEP)
     approving(world, kernel, kernel.run_all(FIRST))
     approving(world, kernel, [kernel.send(ROLLBACK)])
-    kernel.run_each(books.head())
-    approving(world, kernel, kernel.run_all(FIRST))
-    assert "PASSED OVER" in kernel.run(ROLLBACK).text
+    assert "PASSED OVER" in approving(world, kernel, kernel.run_all([*ONE_STEP, ROLLBACK])).text
     assert (world.effects, world.pending()) == (["first", "undo first", "first"], [])
     approving(world, kernel, [kernel.send(ROLLBACK)])
     assert world.app == books.APP
@@ -63,7 +61,7 @@ def test_what_was_typed_after_a_failure_does_not_keep_the_step_from_its_verifica
     kernel.run_each([resume])
     page = [*books.head(), step, look, fix, verify, *rest, resume]
     approving(world, kernel, kernel.run_all(page))
-    assert ("GOING ON" in kernel.latest[look].text, "PASSED OVER" in kernel.latest[fix].text) == (True, True)
+    assert ("PASSED OVER" in kernel.latest[look].text, "PASSED OVER" in kernel.latest[fix].text) == (True, True)
     assert (world.state().route, world.state().deviations) == ("DONE", {})
     assert world.verify(kernel.save_as(world.folder / "page.ipynb", page)).verdict == "authentic"
     assert kernel.run(look).status == "error"

@@ -336,7 +336,7 @@ def test_run_all_follows_a_resume_past_a_new_command_above_the_contract(world, p
     if resolved:
         world.approved("rollback", root, "--step", "b")
     kernel.run_each(["%nbgate resume"])
-    kernel.run_each(cells[1:3])  # A Run All that is stopped before the contract.
+    kernel.wait(kernel.run_all(cells[1:3])[-1])  # A Run All that is stopped before the contract.
     queue = kernel.run_all([*cells, "%nbgate resume"])
     assert "PASSED OVER" in kernel.wait(queue[place - 1]).text
     world.approve()

@@ -51,9 +51,9 @@ def test_it_is_no_amendment_and_is_sealed_by_the_resume(world, opened, place):
     assert (world.state().route, result.verdict, list(result.differences)) == ("DONE", "authentic", [])
 
 
-def test_it_is_no_amendment_after_an_edit_that_was_refused_and_never_saved(world, opened):
+def test_it_is_no_amendment_after_an_edit_that_was_tried_and_never_saved(world, opened):
     kernel, run = after_a_refused_run_all(world, opened, LAST)
-    assert "48" not in kernel.run("print(6 * 8)", cell_id=f"c{LAST + 1}").text.split()
+    assert "48" in kernel.run("print(6 * 8)", cell_id=f"c{LAST + 1}").text.split()
     kernel.run_each([f"%nbgate resume {run} --amend"])
     amendment = "\n".join(world.state().opened.amendment)
     assert ("pass" in amendment, "print" in amendment) == (True, False)
@@ -169,7 +169,7 @@ def test_one_from_before_a_restart_gets_its_outputs_back_when_run_all_stops_abov
     queue = run_all(world, restarted, ids=False)
     restarted.until(world.pending)
     world.decide("rejected")
-    assert (restarted.wait(queue[-1]).status, queue[-1].text.strip()) == ("aborted", "42")
+    assert (restarted.wait(queue[-1]).status, queue[-1].text.split()[-1]) == ("aborted", "42")
     assert world.verify(restarted.save_as(world.root / "saved.ipynb", page)).verdict == "authentic"
 
 

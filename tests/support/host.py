@@ -168,7 +168,7 @@ class ScriptedOperator:
     def offer_pause(self, journal):
         return Controls({}, redraw=lambda _: None, close=lambda _: None)
 
-    def offer_ways_on(self, home, run):
+    def offer_ways_on(self, home, run, *, just_stopped=True):
         self.offered.append("ways on")
 
     async def roll_back_on_failure(self, home, run, context):

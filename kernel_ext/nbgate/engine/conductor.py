@@ -7,7 +7,7 @@ Its host sorts each incoming cell, and calls `handle` with the method that fits 
 
 import logging
 import traceback
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
@@ -19,25 +19,25 @@ from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header, magic_of
-from nbgate.core.runbook.notebook import Cell, Output
+from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.wording import PLAIN, NotebookWording, WayOn, Wording
 from nbgate.engine import cells, credentials, resume, start
-from nbgate.engine.approval import deviations
 from nbgate.engine.finish import Recorder
-from nbgate.engine.leftovers import Leftovers
 from nbgate.engine.outside import Incoming, OutsideCells
 from nbgate.engine.ports import Ports
 from nbgate.engine.reports import ClosingReport
 from nbgate.engine.sequence import CellOrder
 from nbgate.engine.session import CellFailed, Session, Waiting
-from nbgate.execution.result import Ran
+from nbgate.engine.sweep import Sweep
+from nbgate.engine.unplanned import UnplannedCells
 from nbgate.runs import lifecycle, openings
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output
+from nbgate.views.unplanned import look_around_output
 from nbgate_widgets.card import Card, Tone
 
 _log = logging.getLogger(__name__)
@@ -56,7 +56,6 @@ class _OpenRun:
     session: Session
     sequence: CellOrder
     recorder: Recorder
-    leftovers: Leftovers
 
 
 class Conductor:
@@ -70,7 +69,8 @@ class Conductor:
         self._open: _OpenRun | None = None
         self._revisit: ClosingReport | None = None  # That of an earlier kernel's run, while none is open.
         self._cell = Incoming("", silent=True)
-        self._outside = OutsideCells()
+        self._outside, self.sweep = OutsideCells(), Sweep()
+        self._unplanned = UnplannedCells(ports, self._outside, self.sweep)
         self._last_cancelled = 0  # The planned cell that was cancelled last, since a cell was handled.
 
     @property
@@ -95,6 +95,13 @@ class Conductor:
         """The cells that have run outside any plan."""
         return self._outside.sources
 
+    def is_look_around(self, cell: Incoming) -> bool:
+        return self._outside.is_look_around(cell)
+
+    def note_saved(self, page: Notebook) -> None:
+        """Note the page as it is saved, which says which of its cells are look-arounds."""
+        self._outside.note_saved(page)
+
     @property
     def wording(self) -> Wording:
         """How to word a command for whoever sent the cell."""
@@ -112,6 +119,7 @@ class Conductor:
         Raises NbgateError if the record cannot be written.
         """
         self._cell, self._last_cancelled, failed = cell, 0, None
+        self.sweep.note_start(cell, attended=self.ports.operator.attended)
         try:
             if self._open:
                 self._open.session.journal.sync()
@@ -129,6 +137,8 @@ class Conductor:
         except NbgateError as unrecorded:
             if not (failed and _says_the_same(failed.error, unrecorded)):
                 raise
+        finally:
+            self.sweep.note_end(cell)
         return failed
 
     def describe(self, error: BaseException) -> CellError:
@@ -148,27 +158,19 @@ class Conductor:
         """Run the incoming cell as this cell of the open run's plan, if it is unedited and its turn has come."""
         assert self._open is not None
         self._cell.planned = planned.number
-        self._open.leftovers.note_planned()
         self._cell.really_ran = await self._open.sequence.run(planned, self._cell.source)
 
     async def run_unplanned(self, header: Header, body: str) -> None:
         """Run the incoming cell outside the plan. It may look around, and needs a grant to change anything."""
-        executor, cell = self.ports.executor, PlanCell(0, Cell("code", self._cell.source), header, body)
-        if self._open is None:
-            ran: Ran | None = await deviations.run_without_a_run(executor, self.home, cell)
-        elif self._is_leftover(self._cell):
-            ran = await deviations.run_leftover(self._open.session, cell)
-        else:
-            ran = await deviations.run_unplanned(self._open.session, cell)
-        if ran is None:
-            return
-        if ran.error:
-            raise CellFailed(executor.error_output(ran))
-        if not self._cell.silent:
-            executor.show_value(body, header, ran.value)
+        await self._unplanned.run(self._cell, header, body, self.session, self.home)
+
+    def passes_over(self, command: Incoming) -> bool:
+        """Tell whether Run All has merely reached this `%nbgate` cell."""
+        leads_back = "new" in command.source and self.leads_back  # Only that one asks, and this reads the ledger.
+        return self._unplanned.passes_over(command, self.session, leads_back=leads_back)
 
     def restore_cancelled(self, cell: Incoming, send: Callable[[Output], None]) -> None:
-        """Send a cell that was queued, and will not run, the outputs that the seal covers. Nothing is recorded.
+        """Send a cell that was queued, and will not run, the outputs that the seal covers.
 
         A `%nbgate` cell stays blank unless it carries the closing report. Its card is out of date, and may be missing.
         """
@@ -180,6 +182,9 @@ class Conductor:
             shown = self._open.session.run.shown.get(place)
             outputs = self._open.session.home.outputs(shown.outputs) if shown else []
             self._outside.note_planned(cell, outputs)
+        elif self._outside.is_look_around(cell):
+            self._mark_again(cell, send)
+            return
         else:
             return
         closes = self._open is not None and place == self._open.session.run.closing
@@ -188,6 +193,15 @@ class Conductor:
                 send(output)
         if self._open and closes:
             self._open.recorder.report.refresh(place)
+
+    def _mark_again(self, cell: Incoming, send: Callable[[Output], None]) -> None:
+        """Give a look-around whose outputs are not known its card, or the next save would add it to the runbook."""
+        outputs = [look_around_output()]
+        self._outside.shown[cell.key] = (cell, outputs)
+        send(outputs[0])
+        if self._open:
+            self._open.session.journal.record(self._shown_outside(cell, self.home.put_outputs(outputs)))
+            self._open.recorder.report.refresh()
 
     def _cancelled_number(self, cell: Incoming) -> int | None:
         """Return a cancelled cell's number in the open run's plan, or None for one outside it."""
@@ -223,35 +237,21 @@ class Conductor:
         head = lifecycle.head(self.home, run).state
         return not (run.closed or head.abandoned) and head.id == run.brief.parent
 
-    def passes_over(self, command: Incoming) -> bool:
-        """Tell whether Run All has merely reached this `%nbgate` cell, on its way through the open run.
+    @property
+    def leads_back(self) -> bool:
+        """Whether Run All goes on with the open run, as opposed to opening a new one."""
+        return self.is_under_way or self.is_resuming
 
-        Above the contract that holds only if Run All leads back into this run. Otherwise the command is for a new one.
-        """
-        if self._open is None:
-            return False
-        sequence, leads_back = self._open.sequence, self.is_under_way or self.is_resuming
-        if leads_back and sequence.passes_over_above(command.source):
-            return True
-        saved, unsaved = sequence.passes_over(command.source), self._is_leftover(command)  # Each holds once.
-        return saved or unsaved
-
-    def _is_leftover(self, cell: Incoming) -> bool:
-        """Return True once for a cell outside the plan that Run All seems to have reached, below the contract."""
-        if self._open is None or not self._open.sequence.may_have_reached(cell.source):
-            return False
-        ran_before, was_queued = self._open.leftovers.ran_before(cell), self._open.leftovers.was_queued(cell)
-        return ran_before or (was_queued and cell.source.split()[:2] != ["%nbgate", "pause"])  # In doubt, stop.
-
-    def carry_on(self) -> None:
+    async def carry_on(self) -> None:
         """Take the contract's cell as the start of a second Run All, which leads back to where the run stands."""
         assert self._open is not None
         session = self._open.session
         self._cell.planned = session.plan.contract_cell.number
         resume.carry_on(session, self._cell.source)
         self._open.sequence.restart()
-        self._open.leftovers = self._leftovers()
         self.ports.display.show(opening_card(session.run))
+        if not session.run.stop:
+            await cells.close_if_empty(session)
 
     def prepare_to_open(self) -> None:
         """Take the contract's cell as the start of a new run. The open one stays until that has been drafted."""
@@ -271,6 +271,7 @@ class Conductor:
         self.leave("the runbook was run again from the top")
         self.use_home_if_idle(home)
         session = await start.open_session(self.ports, home, opened, plan, self.context, launch)
+        self._outside.begin_a_change(plan, start.last_change(home, opened) if plan.look_arounds else (), home)
         self._enter(session)
         self._cell.planned = session.plan.contract_cell.number
         self.ports.display.show(opening_card(session.run))
@@ -282,9 +283,13 @@ class Conductor:
         await self.open(*start.launched(self.home, launch), launch)
 
     async def resume(
-        self, home: Home, head: Run, opened: ev.Opened, plan: Plan, page: Iterable[Cell] = ()
+        self, home: Home, head: Run, opened: ev.Opened, plan: Plan, page: Sequence[Cell] = ()
     ) -> PlanCell | None:
-        """Open a resume of `head` in this kernel, on that saved page. Returns the cell to run next, if one is left."""
+        """Open a resume of `head` in this kernel, on that saved page. Returns the cell to run next, if one is left.
+
+        A command that is on no page runs no cell, since it could show neither a failure nor the closing report.
+        Run All follows it, and does that work.
+        """
         old = self._open
         if old and old.session.root != head.root:
             self.leave("another run was resumed")
@@ -298,28 +303,28 @@ class Conductor:
             report = old.recorder.report
             self._outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
             old.recorder.hand_over()
+        runs = session.journal.chain_runs()
         if not old or old.session.root != head.root:
             self._outside.take_back()
-            self._outside.recall(page, session.journal.chain_runs(), home)
+            self._outside.recall(page, runs, home)
+        self._outside.go_on_with(plan, page, runs, home)
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
         await credentials.revoke_leftovers(session)
-        await cells.close_if_empty(session)
-        following = await resume.catch_up(session, entered.recorder)
         entered.sequence.break_flow()
-        return following
+        if self._cell.silent:
+            return entered.sequence.expected
+        await cells.close_if_empty(session)
+        return await resume.catch_up(session, entered.recorder)
 
     def _enter(self, session: Session) -> _OpenRun:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
-        self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder, self._leftovers()), home
+        self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
         self._outside.sort_for(session.plan)
         for cell, outputs in self._outside.shown.values():
             session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open
-
-    def _leftovers(self) -> Leftovers:
-        return Leftovers(self._cell, (cell for cell, _ in self._outside.shown.values()))
 
     def is_parameters(self, source: str) -> bool:
         """Tell whether a cell gives the open run's parameters: its parameters cell, or an injected one."""
@@ -376,9 +381,16 @@ class Conductor:
             self._open.recorder.report.refresh()
 
     def _stop_now(self, session: Session) -> None:
-        """Stop the run in the middle of the cell that is running, which will carry its closing report."""
-        cell = self._cell
-        session.journal.record(ev.Shown("", cell.planned) if cell.planned else self._shown_outside(cell, ""))
+        """Stop the run in the middle of the cell that is running, which will carry its closing report.
+
+        For a command that is on no page, the planned cell that ran last carries it.
+        """
+        assert self._open is not None
+        cell, last = self._cell, self._open.sequence.last
+        if cell.silent:
+            session.journal.record(session.run.shown.get(last) or ev.Shown("", last))
+        else:
+            session.journal.record(ev.Shown("", cell.planned) if cell.planned else self._shown_outside(cell, ""))
         lifecycle.stop(session.journal)
 
     # The end of a cell

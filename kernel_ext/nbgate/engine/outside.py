@@ -8,9 +8,9 @@ from nbgate.core.canonical import digest
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook import parameters
+from nbgate.core.runbook import look_arounds, parameters
 from nbgate.core.runbook.headers import magic_of
-from nbgate.core.runbook.notebook import Cell, Output
+from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import COMMAND, Plan
 from nbgate.engine.reports import ClosingReport, Place
 from nbgate.runs import seals
@@ -28,6 +28,7 @@ class Incoming:
     count: int = 0
     sent: datetime | None = None  # By the frontend's clock.
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
+    swept: bool = False  # Run All has reached it, as opposed to a person running it by itself.
     really_ran: bool = False
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 
@@ -53,6 +54,40 @@ class OutsideCells:
         # Those that the open plan took in from the saved page. For a resume of an earlier run they are still outside.
         self._taken_in: dict[str, tuple[Incoming, list[Output]]] = {}
         self._saved_since: set[str] = set()  # What any cell that was taken in said when it ran outside a plan.
+        self._look_arounds: set[str] = set()  # The sources of those that the saved page or a resume has left out.
+        self._of_this_change: set[str] = set()  # The keys of the look-arounds that ran in the open run's chain.
+
+    def note_saved(self, page: Notebook) -> None:
+        """Note the look-arounds of the saved page. Run All is about to clear their marks, or has done so."""
+        self._look_arounds = {cell.source for cell in look_arounds.find(page).values()}
+
+    def note_look_around(self, cell: Incoming) -> None:
+        self._of_this_change.add(cell.key)
+
+    def is_look_around(self, cell: Incoming) -> bool:
+        """Tell whether a cell outside the plan is known as one, as it is now or before an edit."""
+        return cell.source in self._look_arounds or look_arounds.has_mark(self.shown.get(cell.key, (cell, []))[1])
+
+    def shown_in_this_change(self, cell: Incoming) -> list[Output]:
+        """Return what a look-around showed, if it has run as it is now since the open run's chain began."""
+        ran, outputs = self.shown.get(cell.key, (cell, []))
+        if cell.key not in self._of_this_change or ran.source != cell.source:
+            return []
+        return [output for output in outputs if not look_arounds.has_mark([output])]
+
+    def begin_a_change(self, plan: Plan, last_change: Iterable[Run], home: Home) -> None:
+        """Get ready for a fresh run. Until Run All reaches a saved look-around, the page shows its old outputs."""
+        self._of_this_change = set()
+        self.recall(plan.look_arounds.values(), last_change, home)
+
+    def go_on_with(self, plan: Plan, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
+        """Get ready for a resume of these runs. What its plan has left out of the saved page is a look-around."""
+        left_out = (cell.source for cell in page if cell.type == "code")
+        by_hand = (cell.source for cell, _ in self.shown.values() if not (cell.swept or cell.recalled))
+        recorded = (one for run in runs for one in run.shown.values() if one.key)
+        marked = (one.source for one in recorded if look_arounds.has_mark(home.outputs(one.outputs)))
+        self._look_arounds = {*left_out, *by_hand, *marked} - {cell.cell.source for cell in plan.cells}
+        self._of_this_change |= {key for key, (cell, _) in self.shown.items() if cell.recalled or not cell.swept}
 
     @property
     def sources(self) -> list[str]:

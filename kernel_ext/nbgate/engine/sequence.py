@@ -4,13 +4,11 @@ papermill and nbclient send only the source, so cells are known by source and po
 also sends the cell's id, which tells an edited set-up cell from a new one.
 """
 
-import itertools
-
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Role, StepStatus
 from nbgate.core.run import mismatch, outcome
 from nbgate.core.runbook.headers import MAGICS, magic_of, split_header
-from nbgate.core.runbook.plan import PlanCell, is_command
+from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.values.diff import text_diff
 from nbgate.engine import cells
 from nbgate.engine.finish import Recorder
@@ -34,37 +32,19 @@ class CellOrder:
         self._by_source: dict[str, list[PlanCell]] = {}
         for cell in self._cells:
             self._by_source.setdefault(cell.cell.source, []).append(cell)
-        self._passed_over: set[int] = set()
-        self._passed_over_above: set[str] = set()
-        self._sends_saved_ids = False  # Whether the frontend has been seen to know cells by the ids in the file.
-        self._at_the_top = False  # Whether the cell that loads nbgate has run again, and the contract not yet.
+        self._seen_as: dict[str, PlanCell] = {}  # By the frontend's id, which the file may lack.
         self.last = session.plan.contract_cell.number  # The planned cell that ran last.
         self.flowing = True  # Whether the cells since the contract have come one after another, without error.
         self.from_the_top = False  # Whether the contract ran again, as it does in a second Run All.
 
     def break_flow(self) -> None:
         """Note that the next cell does not come from an unbroken Run All."""
-        self.flowing = self._at_the_top = False
-
-    def note_the_top(self, cell_id: str | None) -> None:
-        """Note that a cell which loads nbgate has run again, as at the start of a second Run All.
-
-        After a restart people type another further down, and that one is no sign of the top.
-        """
-        plan = self.session.plan
-        above = [cell.id for cell in plan.notebook.cells[: plan.contract_cell.number]]
-        if cell_id and self._sends_saved_ids and cell_id not in above:
-            return
-        self._at_the_top = True
-        self._passed_over_above.clear()
+        self.flowing = False
 
     def restart(self) -> None:
         """Note that the contract has run again, as in a second Run All."""
         self.last = self.session.plan.contract_cell.number
         self.flowing = self.from_the_top = True
-        self._at_the_top = False
-        self._passed_over.clear()
-        self._passed_over_above.clear()
 
     @property
     def expected(self) -> PlanCell | None:
@@ -78,43 +58,12 @@ class CellOrder:
         ahead = self._place[cell.number] > self._place.get(self.last, -1)
         return self.flowing and ahead and not any(one.number in self._turn for one in between)
 
-    def may_have_reached(self, source: str) -> bool:
-        """Tell whether a cell outside the plan may have come from a Run All that is past the contract."""
-        plan = self.session.plan
-        above = (cell.source for cell in plan.notebook.cells[: plan.contract_cell.number])
-        return self.flowing and not self._at_the_top and source not in above
-
-    def passes_over(self, source: str) -> bool:
-        """Return True once for a `%nbgate` cell that was saved, when Run All merely reaches it."""
-        saved = self.session.plan.notebook.cells
-        following = self._cells[self._place.get(self.last, -1) + 1 :]
-        end = next((cell.number for cell in following if cell.number in self._turn), len(saved) + 1)
-        for number, cell in enumerate(saved[self.last : end - 1], self.last + 1):
-            if self.flowing and is_command(cell) and cell.source == source and number not in self._passed_over:
-                self._passed_over.add(number)
-                return True
-        return False
-
-    def passes_over_above(self, source: str) -> bool:
-        """Return True once for a `%nbgate` cell, saved or not, that Run All reaches on its way to the contract.
-
-        The cells above the contract may also be run by hand, so a command that stands nowhere there is passed over
-        only if it would start another run.
-        """
-        plan = self.session.plan
-        code = (cell for cell in plan.notebook.cells if cell.type == "code")
-        before_loading = (cell.source for cell in itertools.takewhile(is_command, code))
-        above = (cell.source for cell in plan.notebook.cells[: plan.contract_cell.number])
-        reached = self._at_the_top and (source in above or source.split()[1:2] in (["new"], ["resume"]))
-        if source in self._passed_over_above or not (reached or source in before_loading):
-            return False
-        self._passed_over_above.add(source)
-        return True
-
     def identify(self, source: str, cell_id: str | None) -> PlanCell | None:
         """Return the planned cell that this is, or is an edit of. None for a cell outside the plan."""
-        alike, named = self._by_source.get(source, []), self._by_id.get(cell_id or "")
-        self._sends_saved_ids |= named is not None
+        alike = self._by_source.get(source, [])
+        named = self._by_id.get(cell_id or "") or self._seen_as.get(cell_id or "")
+        if cell_id and len(alike) == 1 and not named and alike[0] not in self._seen_as.values():
+            self._seen_as[cell_id] = alike[0]
         if named and (named in alike or not alike):
             return named
         if alike:
@@ -122,6 +71,7 @@ class CellOrder:
             if following or self.expected in alike:
                 return following or self.expected
             if cell_id and self._by_id and alike[0].role in _LOOKS:
+                self._seen_as.pop(cell_id, None)
                 return None
             done = [cell for cell in alike if self._turn.get(cell.number, 0) < self.session.run.cursor]
             return done[-1] if done else alike[0]
@@ -150,7 +100,6 @@ class CellOrder:
         session, run, follows = self.session, self.session.run, self._follows(cell)
         turn = self._turn.get(cell.number)
         self.from_the_top &= follows
-        self._at_the_top = False
         if source == cell.cell.source and cell.number in session.program.skipped:
             self._recorder.show_kept(cell.number)
             if cell.role is Role.STEP:
@@ -199,7 +148,7 @@ class CellOrder:
                 code=Reason.RUN_CLOSED,
             )
         if source != cell.cell.source:
-            way = "save the notebook, then %nbgate new and Run All"
+            way = "save the notebook, then Run All"
             if outcome.progress(run):
                 way = "undo the edit; or save the notebook, then %nbgate resume --amend"
             difference = "\n".join([*text_diff(cell.cell.source, source), *self._in_words(cell, source)])

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import LedgerError
 from nbgate.core.model.events import Opened
+from nbgate.core.run.machine import Run
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.runbook.versions import Strict
 from nbgate.core.wording import NextCommand
@@ -15,8 +16,9 @@ from nbgate.engine.ports import Ports
 from nbgate.engine.session import Session
 from nbgate.execution import confinement
 from nbgate.preflight import policy_from
-from nbgate.runs import lifecycle, openings
+from nbgate.runs import lifecycle, openings, outputs
 from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.runs.vault import is_encrypted
 
@@ -27,6 +29,12 @@ def launched(home: Home, launch: LaunchOptions) -> tuple[Home, Opened, Plan]:
     home = home.for_runbook(Path(opened.path), Path(launch.started_in) if launch.started_in else None)
     home.wording = launch.wording
     return home, opened, home.plan(opened.plan)
+
+
+def last_change(home: Home, opened: Opened) -> list[Run]:
+    """Return the chain of runs that this notebook's page was last the record of."""
+    last = outputs.owner(home, Path(opened.path))
+    return list(RunJournal(home, last).chain_runs()) if last else []
 
 
 async def open_session(

@@ -10,6 +10,7 @@ from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
+from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Cell
@@ -22,7 +23,7 @@ from nbgate.kernel import earlier_record, locate
 from nbgate.kernel.link import from_server
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
-from nbgate.runs import identity, lifecycle, linked, openings, outputs
+from nbgate.runs import identity, lifecycle, linked, openings, outputs, seals
 from nbgate.runs.home import Home
 
 _NOT_CARRIED_ON = (
@@ -31,19 +32,34 @@ _NOT_CARRIED_ON = (
 )
 
 
+class DoesNotLint(BadInput):
+    """The saved notebook is not fit to run, and its page has left no run unresolved."""
+
+
+def saved_runbook(conductor: Conductor, contract: str, folder: Path, last: Path | None) -> tuple[Home, Path, Plan]:
+    """Return the saved notebook's home, path and plan. Its policy is looked for from `folder`. Raises BadInput."""
+    earlier_record.keep(conductor)
+    path, notebook = locate.locate(contract, folder, last)
+    conductor.note_saved(notebook)
+    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
+    conductor.use_home_if_idle(home)
+    policy = home.policy
+    with _naming_an_unresolved_run(conductor, home, path):
+        return home, path, checked_plan(notebook, path, policy)
+
+
 async def fresh_run(
-    conductor: Conductor, operator: NotebookOperator, contract: Incoming, above: list[str], folder: Path
+    conductor: Conductor,
+    operator: NotebookOperator,
+    contract: Incoming,
+    above: list[str],
+    saved: tuple[Home, Path, Plan],
 ) -> tuple[Home, Opened, Plan]:
-    """Draft a run of the saved notebook, in the home that its policy leads to from `folder`.
+    """Draft a run of the `saved` runbook.
 
     `above` are the cells that this kernel ran before the contract. Raises BadInput or Refused.
     """
-    earlier_record.keep(conductor)
-    path, notebook = locate.locate(contract.source, folder)
-    home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
-    conductor.use_home_if_idle(home)
-    with _naming_an_unresolved_run(conductor, home, path):
-        plan, namespace = checked_plan(notebook, path, home.policy), conductor.ports.executor.namespace
+    (home, path, plan), namespace = saved, conductor.ports.executor.namespace
     typed, injected = _parameter_cells(plan, above)
     try:
         given = parameters.literal_values(injected)
@@ -81,7 +97,7 @@ def _naming_an_unresolved_run(conductor: Conductor, home: Home, path: Path) -> I
         yield
     except BadInput as error:
         if not (conductor.ports.operator.attended and (head := _left_unresolved(home, path))):
-            raise
+            raise DoesNotLint(error.reason, *error.ways_on, code=error.code) from None
         conductor.left_on_the_page = head.root
         reason = _NOT_CARRIED_ON.format(run=head.root, why=error.reason)
         raise BadInput(reason, *_to_resolve(conductor, home, head), *error.ways_on, code=error.code) from None
@@ -147,13 +163,44 @@ def resumed_run(
     """
     earlier_record.keep(conductor)
     own, executor = conductor.session, conductor.ports.executor
-    path = Path(own.run.opened.path) if own else locate.given_path() or Path(head.opened.path)
-    home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
-    conductor.use_home_if_idle(home)
-    saved, looked_at = read_notebook(path), conductor.unplanned_sources
-    link = linked.LinkedStart(home, head, amend, path, Path.cwd(), saved=saved, looked_at=looked_at, context=context)
+    link = _resume_of(conductor, head, context, amend=amend)
+    home, saved = link.home, link.saved
+    assert saved is not None
     same_kernel = own is not None and own.root == head.root
     opened, plan = linked.resume(link, redo, executor.namespace if same_kernel else ())
     # The seal must match the page, which shows the saved cells and none that nbgate injects.
     injected = next((cell.source for cell in saved.cells if is_injected(cell)), "")
     return home, msgspec.structs.replace(opened, injected_source=injected), plan, saved.cells
+
+
+def needs_no_resume(conductor: Conductor, root: str, context: openings.Context, *, amend: bool, redo: bool) -> bool:
+    """Tell whether the chain's run is open in this kernel, and a resume would only cost it its grant or its step.
+
+    Raises BadInput or Refused if the saved notebook could not be resumed, before the run is stopped for that.
+    """
+    own = conductor.session
+    if own is None or own.root != root or own.run.stop or own.run.route in ENDINGS:
+        return False
+    if not outcome.progress(own.run):
+        return True
+    if not conductor.leads_back or linked.is_amended(_resume_of(conductor, own.run, context, amend=amend)):
+        return False
+    return own.run.current is not None or not (redo or context != own.context)
+
+
+def _resume_of(conductor: Conductor, head: Run, context: openings.Context, *, amend: bool) -> linked.LinkedStart:
+    path = _page_of(conductor, head)
+    home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
+    conductor.use_home_if_idle(home)
+    saved, looked_at = read_notebook(path), conductor.unplanned_sources
+    return linked.LinkedStart(home, head, amend, path, Path.cwd(), saved=saved, looked_at=looked_at, context=context)
+
+
+def _page_of(conductor: Conductor, head: Run) -> Path:
+    """Return the file of this kernel's notebook, which may have been renamed since the run opened."""
+    own = conductor.session
+    path = locate.true_path() or (Path(own.run.opened.path) if own else locate.given_path()) or Path(head.opened.path)
+    if not path.exists():
+        with contextlib.suppress(BadInput):
+            return locate.locate(seals.stored_plan(conductor.home, head).contract_cell.cell.source)[0]
+    return path

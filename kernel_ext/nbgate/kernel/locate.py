@@ -5,8 +5,10 @@ import os
 import re
 from pathlib import Path
 
+from IPython.core.getipython import get_ipython
+
 from nbgate.core.errors import BadInput
-from nbgate.core.evidence.content import is_executed
+from nbgate.core.evidence.content import RECORD_METADATA, is_executed
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.contract import parse_contract
@@ -14,6 +16,7 @@ from nbgate.core.runbook.headers import magic_of, split_header
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import fingerprint, is_injected
 from nbgate.files import is_markdown, read_notebook, read_text
+from nbgate.kernel import link
 from nbgate.preflight import policy_path, wording_for
 from nbgate.runs.home import Home
 
@@ -21,13 +24,36 @@ FOLDERS_VARIABLE = "NBGATE_RUNBOOKS"
 _DOCUMENTATION = ("readme", "changelog", "contributing")
 
 
-def given_path() -> Path | None:
-    """Return the path that Jupyter gave the kernel.
+class NotSaved(BadInput):
+    """No file holds the contract as it is on the page."""
 
-    It is only a hint: it is stale after a rename, and a kernel started from another kernel inherits it.
+
+def given_path() -> Path | None:
+    """Return the notebook's path, as the extension, VS Code or Jupyter has given it to the kernel.
+
+    Jupyter's is only a hint: it is stale after a rename, and a kernel started from another kernel inherits it.
     """
-    path = Path(os.environ.get("JPY_SESSION_NAME", ""))
-    return path if path.is_file() else None
+    return true_path() or _file(os.environ.get("JPY_SESSION_NAME"))
+
+
+def true_path() -> Path | None:
+    """Return the notebook's path, if the frontend keeps that up to date."""
+    shell = get_ipython()
+    if shell is None or not hasattr(shell, "kernel"):
+        return None
+    return _file(link.from_server().path) or _file(shell.user_ns.get("__vsc_ipynb_file__"))
+
+
+def _file(name: object) -> Path | None:
+    return Path(name) if isinstance(name, str) and Path(name).is_file() else None
+
+
+def saved_page() -> Notebook:
+    """Return the notebook at the given path, or an empty one."""
+    with contextlib.suppress(BadInput):
+        if path := given_path():
+            return read_notebook(path)
+    return Notebook(())
 
 
 def worded_for_jupyter(home: Home) -> Home:
@@ -36,31 +62,22 @@ def worded_for_jupyter(home: Home) -> Home:
     return home
 
 
-def locate(source: str, policy_folder: Path | None = None) -> tuple[Path, Notebook]:
-    """Find the saved notebook with this contract: by the given path, else by its id. Raises BadInput."""
+def locate(source: str, policy_folder: Path | None = None, last: Path | None = None) -> tuple[Path, Notebook]:
+    """Find the saved notebook with this contract. Raises BadInput, which is NotSaved if saving would help.
+
+    The given path counts first, then that of this kernel's `last` run, and then any file with the runbook's id.
+    """
     try:
         runbook_id = parse_contract(split_header(source)[1]).id
     except BadInput as error:
         raise BadInput(f"%%runbook: {error}") from None
-    found = _with_id(runbook_id, [given] if (given := given_path()) else [], executed_too=True)
-    folders = [Path(folder) for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
-    folders = folders or [Path(), Path("runbooks")]
-    if not found:
-        texts = [path for folder in folders for path in sorted(folder.glob("*")) if _may_hold(path, runbook_id)]
-        paths = [path for folder in folders for path in sorted(folder.glob("*.ipynb"))]
-        found = _with_id(runbook_id, paths + texts, executed_too=False)
-        if not found:
-            for path in texts:
-                read_notebook(path)  # Its fault says more than "not found" would.
-    if not found:
-        raise BadInput(
-            f"No saved notebook has the id {runbook_id}, and the plan is read from the saved file. "
-            f"Looked in: {', '.join(str(folder.absolute()) for folder in folders)}.",
-            f"save the notebook and Run All; or set {FOLDERS_VARIABLE} to its folder; or use --engine nbgate",
-        )
+    if certain := true_path():
+        found = {certain: read_notebook(certain)}
+    else:
+        found = _with_id(runbook_id, [given_path()]) or _with_id(runbook_id, [last]) or _search(runbook_id)
     same = {path: book for path, book in found.items() if any(cell.source == source for cell in book.cells)}
     if not same:
-        raise BadInput(f"This %%runbook cell is not as it is saved in {next(iter(found))}.", "save, then Run All")
+        raise NotSaved(f"This %%runbook cell is not as it is saved in {next(iter(found))}.", "save, then Run All")
     if len({fingerprint(notebook) for notebook in same.values()}) > 1:
         raise BadInput(
             f"Several different notebooks have the id {runbook_id}: {', '.join(map(str, same))}.",
@@ -77,6 +94,33 @@ def locate(source: str, policy_folder: Path | None = None) -> tuple[Path, Notebo
     return path, same[path]
 
 
+def _search(runbook_id: str) -> dict[Path, Notebook]:
+    """Return the notebooks with this id in the runbooks' folders. Raises BadInput if there is none.
+
+    One that holds outputs of a run counts only if no other does. It may be the page itself, named at its first save.
+    """
+    folders = [Path(folder) for folder in os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep) if folder]
+    folders = folders or [Path(), Path("runbooks")]
+    texts = [path for folder in folders for path in sorted(folder.glob("*")) if _may_hold(path, runbook_id)]
+    found = _with_id(runbook_id, [*(path for folder in folders for path in sorted(folder.glob("*.ipynb"))), *texts])
+    unused = {path: book for path, book in found.items() if not is_executed(book)}
+    if found := unused or {path: book for path, book in found.items() if not _is_a_runner_s_output(book)}:
+        return found
+    for path in texts:
+        read_notebook(path)  # Its fault says more than "not found" would.
+    raise NotSaved(
+        f"No saved notebook has the id {runbook_id}, and the plan is read from the saved file. "
+        f"Looked in: {', '.join(str(folder.absolute()) for folder in folders)}.",
+        f"save the notebook and Run All; or set {FOLDERS_VARIABLE} to its folder; or use --engine nbgate",
+    )
+
+
+def _is_a_runner_s_output(notebook: Notebook) -> bool:
+    """Tell whether nbgate or papermill wrote this file as a record, as opposed to a browser saving its page."""
+    source, copy = notebook.setting("papermill", "input_path"), notebook.setting("papermill", "output_path")
+    return bool(notebook.setting(RECORD_METADATA, "run")) or source != copy
+
+
 def _may_hold(path: Path, runbook_id: str) -> bool:
     """Tell whether a file is Markdown that is worth loading jupytext for. A README only quotes runbooks."""
     if not is_markdown(path) or path.name.lower().partition(".")[0] in _DOCUMENTATION or not path.is_file():
@@ -88,13 +132,12 @@ def _may_hold(path: Path, runbook_id: str) -> bool:
     return "%%runbook" in text and bool(re.search(rf"\bid\W+{re.escape(runbook_id)}(?![\w.-])", text))
 
 
-def _with_id(runbook_id: str, paths: list[Path], *, executed_too: bool) -> dict[Path, Notebook]:
+def _with_id(runbook_id: str, paths: list[Path | None]) -> dict[Path, Notebook]:
     found = {}
-    for path in paths:
+    for path in filter(None, paths):
         with contextlib.suppress(BadInput):
             notebook = read_notebook(path)
             contracts = [cell.source for cell in notebook.cells if magic_of(cell.source) == Role.RUNBOOK]
-            has_the_id = contracts and parse_contract(split_header(contracts[0])[1]).id == runbook_id
-            if has_the_id and (executed_too or not is_executed(notebook)):
+            if contracts and parse_contract(split_header(contracts[0])[1]).id == runbook_id:
                 found[path] = notebook
     return found

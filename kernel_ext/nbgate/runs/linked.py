@@ -24,7 +24,7 @@ from nbgate.core.model.records import (
 from nbgate.core.run import doubts, next_commands, outcome
 from nbgate.core.run.compare import moved
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook import amendments, parameters, program
+from nbgate.core.runbook import amendments, look_arounds, parameters, program
 from nbgate.core.runbook.corrections import corrections
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Notebook
@@ -175,7 +175,8 @@ def _one_offs(runs: Sequence[Run]) -> set[str]:
 
 def _saved_plan(link: LinkedStart, old: Plan, left_out: Collection[str]) -> Plan:
     saved = link.saved or read_notebook(link.runbook)
-    runbook = amendments.without_look_arounds(saved, old, {*link.looked_at, *left_out}, to_python)
+    adopted = look_arounds.cleared(saved) if link.amend else set()
+    runbook = amendments.without_look_arounds(saved, old, {*link.looked_at} - adopted | {*left_out}, to_python)
     return checked_plan(runbook, link.runbook, link.home.policy)
 
 
@@ -194,14 +195,9 @@ def _plan_to_resume(link: LinkedStart, old: Plan) -> Plan:
     return _saved_plan(link, old, left_out)
 
 
-def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> tuple[Opened, Plan]:
-    """Return the opening of a resume, and its plan as it is saved. Raises BadInput or Refused.
-
-    `present` are the variables that the kernel still has from the first run.
-    """
+def _compared(link: LinkedStart, old: Plan) -> tuple[Plan, tuple[str, ...]]:
+    """Return the plan that a resume would follow, and how it differs from the old one. Raises BadInput or Refused."""
     head, chain = link.head, outcome.progress(link.head)
-    require_resumable(head)
-    old = stored_plan(link.home, head)
     saved = _plan_to_resume(link, old)
     if link.saved and saved.contract.id != old.contract.id:
         raise BadInput(f"Run {head.id} is of the runbook {old.contract.id}, and this is {saved.contract.id}.")
@@ -215,6 +211,24 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     afresh = [NextCommand("rollback", (head.root,))] if outcome.can_roll_back(head) else []
     failed = plan.fingerprint != old.fingerprint and _read_only_cell_failed(link)
     amendment = amendments.amendment(old, plan, chain, undoing=False, after_read_only_failure=failed, otherwise=afresh)
+    return saved, amendment
+
+
+def is_amended(link: LinkedStart) -> bool:
+    """Tell whether a resume would follow another plan. Raises BadInput or Refused if it could not."""
+    return bool(_compared(link, stored_plan(link.home, link.head))[1])
+
+
+def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str] = ()) -> tuple[Opened, Plan]:
+    """Return the opening of a resume, and its plan as it is saved. Raises BadInput or Refused.
+
+    `present` are the variables that the kernel still has from the first run.
+    """
+    head, chain = link.head, outcome.progress(link.head)
+    require_resumable(head)
+    old = stored_plan(link.home, head)
+    saved, amendment = _compared(link, old)
+    plan = saved.expanded(old.expansions)
     retried = [name for name, one in chain.items() if one.status in (StepStatus.FAILED, StepStatus.UNKNOWN)]
     redo = [name for given in redo for name in [one for one in retried if group_of(one) == given] or [given]]
     if name := next((name for name in redo if name not in retried), ""):

@@ -47,7 +47,7 @@ def lint(
     reader, is_python = Reader(rules, to_python), True
     for cell in plan.cells:
         if cell.role is Role.RUNBOOK:
-            findings += [Finding(cell.number, message) for message in _secret_faults(plan, rules)]
+            findings += [Finding(cell.number, message) for message in secret_faults(plan, rules)]
         elif cell.role not in NOT_CODE:
             try:
                 messages = list(_code_faults(cell, to_python))
@@ -172,7 +172,8 @@ def _cannot_test(node: ast.stmt) -> bool:
     return isinstance(node, ast.Pass | ast.Import | ast.ImportFrom)
 
 
-def _secret_faults(plan: Plan, rules: Rules) -> Iterator[str]:
+def secret_faults(plan: Plan, rules: Rules) -> Iterator[str]:
+    """Yield each reason why a secret of the contract must not be fetched."""
     permissions = Permissions(Header(Role.OBSERVE))
     for name, source in plan.contract.secrets.items():
         if name in plan.parameters:

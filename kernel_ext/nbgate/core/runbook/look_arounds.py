@@ -42,6 +42,13 @@ def _is_marked(cell: Cell) -> bool:
     return not gives_values and (magic not in MAGICS or magic in (Role.OBSERVE, Role.STEP))
 
 
+def cleared(notebook: Notebook) -> set[str]:
+    """Return the sources of the cells that show nothing, on a page that was saved with its outputs."""
+    if not any(cell.outputs for cell in notebook.cells):
+        return set()
+    return {cell.source for cell in notebook.cells if not cell.outputs}
+
+
 def code_of(cell: Cell, to_python: python.ToPython) -> python.Code:
     """Return what a cell reads and sets. It need not be valid."""
     body = cell.source.partition("\n")[2] if cell.source.lstrip().startswith("%%") else cell.source

@@ -33,7 +33,7 @@ from nbgate.execution.guard import Guard
 from nbgate.execution.result import Ran
 from nbgate.runs import control, lifecycle, requests
 from nbgate.runs.home import Home
-from nbgate.views.cells import deviation_card, passed_over_card
+from nbgate.views.cells import deviation_card
 from nbgate_widgets.card import Card, Tone
 
 _NOTICE = Notice(
@@ -44,7 +44,8 @@ _NOTICE = Notice(
 async def run_without_a_run(executor: Executor, home: Home, cell: PlanCell) -> Ran:
     """Run a cell while no run is open. It may only look. Raises Refused."""
     if _needs_a_grant(executor.guard, Inputs(executor, home), cell):
-        raise Refused("This cell changes something, and no run is open. Nothing ran.", "Run All", code=Reason.NO_RUN)
+        way_on = "Run All; a change that belongs to the runbook needs `%%step NAME` as its first line"
+        raise Refused("This cell changes something, and no run is open. Nothing ran.", way_on, code=Reason.NO_RUN)
     return await executor.run(cell.body, cell.header)
 
 
@@ -58,23 +59,17 @@ async def run_unplanned(session: Session, cell: PlanCell) -> Ran:
         return await session.execute(cell)
 
 
-async def run_leftover(session: Session, cell: PlanCell) -> Ran | None:
-    """Do the same for one that Run All has merely reached. Returns None if there is nothing more to show.
+def has_run(session: Session, cell: PlanCell) -> bool:
+    """Tell whether this cell has run as a deviation in the chain."""
+    return any(_runs_of(session, cell))
 
-    A change is not repeated. A failing look from before a resume does not keep a step from its verification.
-    """
-    if any(_runs_of(session, cell)):
-        session.display.show(passed_over_card("change"))
-        return None
-    ran = await run_unplanned(session, cell)
-    if not ran.error or ran.interrupted or session.run.closed or session.run.current is None:
-        return ran
-    earlier = (run for run in session.journal.chain_runs() if run.id != session.run.id and run.started)
-    if not any(one.source == _as_recorded(session, cell) for run in earlier for one in run.shown.values()):
-        return ran
-    session.display.show(session.home.masker.mask_output(session.executor.error_output(ran)))
-    session.display.show(Card("GOING ON", "This look is left from before the resume, so it stops nothing.", Tone.WARN))
-    return None
+
+def changes_something(session: Session, cell: PlanCell) -> bool:
+    """Tell whether the cell would ask for a grant, or be refused."""
+    try:
+        return _needs_a_grant(session.executor.guard, session.inputs, cell)
+    except Refused:
+        return True
 
 
 def _as_recorded(session: Session, cell: PlanCell) -> str:
@@ -214,7 +209,7 @@ class _UnplannedCell(Approvable):
         return requests.file(session.journal, request)
 
     def _earlier_runs(self) -> Iterator[Notice]:
-        """Yield a warning for each time that this cell has run in the chain. Run All comes to a saved one again."""
+        """Yield a warning for each time that this cell has run in the chain."""
         for run, one in _runs_of(self.session, self._cell):
             text = f"It started at {show_moment(one.started)}, in run {run}."
             yield Notice("This cell has run already", f"{text} If once is enough, reject, and delete it.")

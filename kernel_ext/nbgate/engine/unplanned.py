@@ -1,0 +1,109 @@
+"""The one rule for a command or a look-around: it runs when a person runs that cell, and Run All passes over it.
+
+A look-around is a cell outside the plan that a person has run by itself, once the runbook has filed a request. Any
+other cell outside the plan is an edit to the runbook that is not saved yet. Each says which of the two it is.
+"""
+
+import itertools
+
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.notebook import Cell
+from nbgate.core.runbook.plan import PlanCell, is_command
+from nbgate.engine.approval import deviations
+from nbgate.engine.outside import Incoming, OutsideCells
+from nbgate.engine.ports import Ports
+from nbgate.engine.session import CellFailed, Session
+from nbgate.engine.sweep import Sweep
+from nbgate.execution.result import Ran
+from nbgate.runs.home import Home
+from nbgate.runs.journals import RequestJournal
+from nbgate.views import unplanned as cards
+
+_REQUESTS_SEARCHED = 5
+
+
+class UnplannedCells:
+    """Decides on the cells of one kernel that are in no plan, and runs those that are no commands."""
+
+    def __init__(self, ports: Ports, outside: OutsideCells, sweep: Sweep) -> None:
+        self._ports, self._outside, self._sweep = ports, outside, sweep
+
+    def passes_over(self, command: Incoming, session: Session | None, *, leads_back: bool) -> bool:
+        """Tell whether Run All has merely reached this `%nbgate` cell. `leads_back` says that it opens no new run."""
+        if session and self._begins_run_all(command, session):
+            command.swept = True
+        name = "".join(command.source.split()[1:2])
+        if name == "new" and not (leads_back or self._sweep.is_past_the_contract):
+            # Above the contract it is about the run that this Run All opens. An emergency holds for one change.
+            return command.swept and "--emergency" in command.source
+        if name == "pause" and session and command.swept:  # In doubt, stop: it may have been typed just now.
+            saved = any(cell.source == command.source for cell in session.plan.notebook.cells)
+            return saved or command.key in self._outside.shown
+        return command.swept
+
+    def _begins_run_all(self, command: Incoming, session: Session) -> bool:
+        """Tell whether a command stands above every other code cell, and has not just been passed over."""
+        code = (cell for cell in session.plan.notebook.cells if cell.type == "code" and not cell.empty)
+        on_top = command.source in (cell.source for cell in itertools.takewhile(is_command, code))
+        once_more = self._sweep.last.key == command.key and self._sweep.last.swept
+        return on_top and not (once_more or command.silent)
+
+    async def run(self, incoming: Incoming, header: Header, body: str, session: Session | None, home: Home) -> None:
+        """Run a cell outside the plan, or pass over it. It needs a grant to change anything."""
+        executor, cell = self._ports.executor, PlanCell(0, Cell("code", incoming.source), header, body)
+        if self._ports.operator.attended and incoming.planned is None and not incoming.silent:
+            has_run = session is not None and deviations.has_run(session, cell)
+            known = has_run or self._outside.is_look_around(incoming)
+            if known and incoming.swept:
+                self._pass_over(incoming)
+                return
+            self._say_what_it_is(incoming, cell, session, known=known)
+        if session:
+            ran: Ran = await deviations.run_unplanned(session, cell)
+        else:
+            ran = await deviations.run_without_a_run(executor, home, cell)
+        if ran.error:
+            raise CellFailed(executor.error_output(ran))
+        if not incoming.silent:
+            executor.show_value(body, header, ran.value)
+
+    def _pass_over(self, cell: Incoming) -> None:
+        """Show again what the cell showed during this change. Run All has erased that, and it is evidence."""
+        earlier = self._outside.shown_in_this_change(cell)
+        for output in (cards.passed_over_output(shows_more=bool(earlier)), *earlier):
+            self._ports.display.show(output)
+
+    def _say_what_it_is(self, incoming: Incoming, cell: PlanCell, session: Session | None, *, known: bool) -> None:
+        if known or (session and _is_new_look_around(incoming, cell, session)):
+            self._outside.note_look_around(incoming)
+            self._ports.display.show(cards.look_around_output())
+        elif session and _may_be_set_up(incoming, session, self._sweep):
+            self._ports.display.show(cards.unsaved_card())
+
+
+def _is_new_look_around(incoming: Incoming, cell: PlanCell, session: Session) -> bool:
+    if incoming.swept or _is_above_the_contract(incoming, session):
+        return False
+    return has_asked(session) or deviations.changes_something(session, cell) or _has_asked_before(session)
+
+
+def _may_be_set_up(cell: Incoming, session: Session, sweep: Sweep) -> bool:
+    return sweep.is_past_the_contract if cell.swept else not _is_above_the_contract(cell, session)
+
+
+def _is_above_the_contract(cell: Incoming, session: Session) -> bool:
+    """Tell whether this is an edit of the parameters cell, or of the one that loads nbgate."""
+    above = (one for one in session.plan.cells if one.number < session.plan.contract_cell.number)
+    return bool(cell.cell_id) and cell.cell_id in (one.cell.id for one in above)
+
+
+def has_asked(session: Session) -> bool:
+    """Tell whether this run's chain has filed a request. Until then the notebook is a draft."""
+    return bool(session.run.grants or session.run.brief.parent)
+
+
+def _has_asked_before(session: Session) -> bool:
+    """Tell whether the runbook, as it is now, has filed a request in an earlier run."""
+    brief = session.run.brief
+    latest = session.home.ledger.recent_requests(brief.runbook, _REQUESTS_SEARCHED)
+    return any(RequestJournal(session.home, one).state.request.brief.fingerprint == brief.fingerprint for one in latest)

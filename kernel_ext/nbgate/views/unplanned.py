@@ -1,0 +1,34 @@
+"""The cards that say what a cell outside the plan is, and what a draft still lacks."""
+
+from collections.abc import Sequence
+
+from nbgate.core.runbook.look_arounds import HOW_TO_KEEP, MARK
+from nbgate.core.runbook.notebook import Output
+from nbgate.views.outputs import card_output
+from nbgate_widgets.card import Card, Text, Tone, facts
+
+
+def look_around_output() -> Output:
+    """Draw the marked card that keeps a cell out of the runbook."""
+    return _marked(Card("LOOK-AROUND", f"No run repeats this cell. {HOW_TO_KEEP}", Tone.PLAIN))
+
+
+def passed_over_output(*, shows_more: bool) -> Output:
+    """Draw that card for a look-around that Run All has merely reached. `shows_more` says that old outputs follow."""
+    below = " Below is what it showed when it last ran." if shows_more else ""
+    title = "Run All does not repeat this look-around. Run it once more to mean it."
+    return _marked(Card("PASSED OVER", title, Tone.PLAIN, (Text(f"{HOW_TO_KEEP}{below}"),)))
+
+
+def _marked(card: Card) -> Output:
+    return card_output(card) | {"metadata": dict(MARK)}
+
+
+def unsaved_card() -> Card:
+    """Draw the card under a cell that is an edit to the runbook, and is not in the open run's plan."""
+    return Card("NEW CELL", "This run was planned without it. Once saved, it is part of the runbook.", Tone.PLAIN)
+
+
+def draft_card(title: str, missing: Sequence[str], way_on: str) -> Card:
+    """Draw the card under a cell of a runbook that is still being written."""
+    return Card("DRAFT", title, Tone.PLAIN, (facts(("Still missing", "\n".join(missing)), ("Next", way_on)),))
