@@ -66,7 +66,7 @@ class Person(Sitting):
         if not source.startswith("%nbgate"):
             return await self.host.send(source)
         line = source.removeprefix("%nbgate")
-        return await self.host.conductor.handle(Incoming(source), lambda: self._commands.run(line, leftover=False))
+        return await self.host.conductor.handle(Incoming(source), lambda: self._commands.run(line))
 
     def start(self, source):
         self.begin(self._send(source))

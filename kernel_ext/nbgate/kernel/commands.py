@@ -20,12 +20,10 @@ from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
 from nbgate.runs.rollback_process import Rollback
 from nbgate.views import parts
-from nbgate.views.cells import passed_over_card
 from nbgate.views.outputs import error_output
 from nbgate.views.report import status_card
 from nbgate_widgets.card import Card, Code, Tone, facts
 
-_HARMLESS = ("status", "note", "inbox")
 _ON_THE_RECORD = ("--reason", "--key", "--config")
 
 
@@ -35,8 +33,8 @@ class Commands:
     def __init__(self, conductor: Conductor, operator: NotebookOperator) -> None:
         self._conductor, self._operator = conductor, operator
 
-    async def run(self, line: str, *, leftover: bool) -> None:
-        """Run one command. A `leftover` one is on the page from before, and Run All has merely reached it."""
+    async def run(self, line: str) -> None:
+        """Run one command."""
         handlers = {
             "status": self.status,
             "note": self.note,
@@ -53,10 +51,7 @@ class Commands:
         name, _, rest = (line.strip() or "status").partition(" ")
         if name not in handlers:
             raise BadInput(f"There is no %nbgate {name}.{did_you_mean(name, handlers)}")
-        if leftover and name not in _HARMLESS:
-            self._conductor.ports.display.show(passed_over_card("command"))
-        else:
-            await handlers[name](rest.strip())
+        await handlers[name](rest.strip())
 
     def say(self, badge: str, text: str) -> None:
         self._conductor.ports.display.show(Card(badge, text, Tone.PLAIN))
@@ -150,6 +145,9 @@ class Commands:
         root = self.chain(arguments.run, "resume", rest)
         if self._operator.seat.is_own_chain(conductor.home, root):
             conductor.left_on_the_page = root  # A refusal then names the magic, also in a new kernel.
+        if drafts.needs_no_resume(conductor, root, context, amend=arguments.amend, redo=bool(arguments.redo)):
+            self.say("STILL OPEN", "The run needs no resume. Choose Run All: finished steps do not run again.")
+            return
         conductor.stop_for_linked_run(root, "to resume")
         head = linked.idle_head(conductor.home, root)
         context = self._operator.seat.filled_in(context, conductor.home)

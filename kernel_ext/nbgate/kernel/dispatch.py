@@ -63,11 +63,11 @@ class Dispatcher:
     async def _command(self, cell: Incoming, line: str) -> None:
         self._find_home_for_commands()
         if not self._conductor.passes_over(cell):
-            await self._commands.run(line, leftover=False)
+            await self._commands.run(line)
             return
         if (line.split() or ["status"])[0] in _ONLY_SHOW:
             with contextlib.suppress(NbgateError):  # With nothing to show, it must not stop Run All.
-                await self._commands.run(line, leftover=False)
+                await self._commands.run(line)
                 return
         self._conductor.ports.display.show(passed_over_card("command"))
 

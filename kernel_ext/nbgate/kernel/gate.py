@@ -56,6 +56,9 @@ class Gate:
             self._screen.notes = Notes(self._conductor, own_link())
         operator.take_seat(self._conductor)
         self._dispatcher = Dispatcher(self._conductor, operator, launch, ipython_compat.sources_so_far(ipython))
+        loading = ipykernel_compat.current_request(self._kernel)
+        if not loading.get("content", {}).get("silent", True):
+            self._conductor.sweep.note_loading(sent_at(loading))
         self._running: dict[str, Any] | None = None  # The request of the cell that is running.
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
         ipykernel_compat.after_comm_message(self._kernel, self._acknowledge)
@@ -127,7 +130,8 @@ class Gate:
                         await self._run_in_the_background(cell, request)
                     else:
                         # nbclient and papermill allow no input, which is how the kernel knows that nobody is there.
-                        failed = await self._handle(cell, request, attended=allow_stdin and not self._headless)
+                        attended = (allow_stdin or silent) and not self._headless
+                        failed = await self._handle(cell, request, attended=attended)
         except BaseException as escaped:
             failed = self._conductor.describe(escaped)
             with contextlib.suppress(Exception):
