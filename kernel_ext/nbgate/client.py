@@ -208,6 +208,12 @@ class Client:
         ids = dict.fromkeys([*ledger.recent_runs(_RECENT_RUNS), *ledger.lock_holders(), *ledger.leased_runs()])
         return [self._as_it_stands(lifecycle.find(self.home, run).state, None) for run in ids]
 
+    def note(self, run: str, text: str, key: str = "") -> Answer:
+        """Put a note on a run's record."""
+        journal = lifecycle.find(self.home, run)
+        actions.note(journal, text, key)
+        return self._standing(journal)
+
     def pause(self, run: str, reason: str = "", key: str = "") -> Answer:
         """Stop a chain between two steps."""
         journal = actions.latest(self.home, run)

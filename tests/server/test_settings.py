@@ -2,7 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from nbgate.runs.kernel_link import FromKernel, FromServer
+from nbgate.runs import outputs
+from nbgate.runs.kernel_link import FromServer
 from nbgate.server import settings
 from support import books
 from support.places import link_of, place_of
@@ -56,7 +57,7 @@ def test_an_emergency_holds_until_a_step_has_started_under_it(world):
 
     def run(command):
         command("--emergency", "the site is down")
-        link_of(world).write(FromKernel(run=world.state().id))
+        outputs.adopt(world.home, world.state(), world.runbook, whole=False)
 
     declare()
     run(world.run)

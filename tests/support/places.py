@@ -4,7 +4,8 @@ import contextlib
 
 import msgspec
 
-from nbgate.runs.kernel_link import KernelLink
+from nbgate.runs.kernel_link import FromKernel, KernelLink
+from nbgate.server.chains import has_ledger
 from nbgate.server.place import Place
 from nbgate.server.routes import ROUTES
 from support.direct import environment
@@ -23,8 +24,42 @@ def place_of(world, path=None, *, kernel=True, person=""):
         yield place
 
 
-def ask(world, route, path=None, *, kernel=True, person="", **arguments):
+def call(place, route, **arguments):
     """Return a route's answer as the page gets it. A refusal is raised."""
-    with place_of(world, path, kernel=kernel, person=person) as place:
-        answer = ROUTES[route].function(place, msgspec.convert(arguments, ROUTES[route].arguments))
+    answer = ROUTES[route].function(place, msgspec.convert(arguments, ROUTES[route].arguments))
     return msgspec.json.decode(msgspec.json.encode(answer))
+
+
+def ask(world, route, path=None, *, kernel=True, person="", **arguments):
+    with place_of(world, path, kernel=kernel, person=person) as place:
+        return call(place, route, **arguments)
+
+
+def panel(world, run=None, **arguments):
+    """The run panel, for a notebook whose kernel has opened this run. By default that is the ledger's last."""
+    if run or has_ledger(world.home):
+        link_of(world).write(FromKernel(run=run or "".join(world.home.ledger.recent_runs(1))))
+    return ask(world, "panel", **arguments)["content"]
+
+
+def offers_in(view):
+    return [offer for offer in (view.get("first"), *view.get("others", ()), *view.get("offers", ())) if offer]
+
+
+def labels(view):
+    return [offer["label"] for offer in offers_in(view)]
+
+
+def click(place, offer, text="because"):
+    """Do what the page does for a button that the server carries out."""
+    if offer["action"] in ("approve", "reject", "revoke"):
+        shown = call(place, "panel/review", request=offer["target"])["shown"]
+        return call(place, "panel/decide", request=offer["target"], action=offer["action"], shown=shown, reason=text)
+    given = {name: offer[name] for name in ("action", "target", "name", "amend")}
+    return call(place, "panel/act", **given, text=text if (offer["question"] or {}).get("required") else "")
+
+
+def press(world, view, label, text="because", **who):
+    [offer] = [offer for offer in offers_in(view) if offer["label"] == label]
+    with place_of(world, **who) as place:
+        return click(place, offer, text)

@@ -1,4 +1,4 @@
-"""What a person can do to a run from outside its kernel: pause, close, attest and sign off."""
+"""What a person can do to a run from outside its kernel: note, pause, close, attest and sign off."""
 
 import contextlib
 from datetime import timedelta
@@ -10,11 +10,11 @@ from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, LedgerError, NbgateError, Reason, Refused, did_you_mean
 from nbgate.core.identity import statements
 from nbgate.core.model import events as ev
-from nbgate.core.run import next_commands, outcome
+from nbgate.core.run import admission, next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand
-from nbgate.runs import control, identity, leases, lifecycle, postponed, requests
+from nbgate.runs import control, identity, leases, lifecycle, postponed, requests, seals
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 
@@ -47,6 +47,22 @@ def acting_name(journal: RunJournal, key: str) -> str:
     return identity.unsigned_name(journal.state.opened.requirement.signers, key, journal.home.ledger.now())
 
 
+def has_secrets(home: Home, run: Run) -> bool:
+    """Tell whether a run has secrets that only its own kernel knows, and so only that kernel can mask."""
+    plan = seals.stored_plan(home, run)
+    return bool(plan.contract.secrets) or any(cell.header.secret for cell in plan.snapshots)
+
+
+def note(journal: RunJournal, text: str, key: str = "") -> None:
+    """Put a note on a run's record, from outside its kernel. Raises BadInput or Refused."""
+    if not text.strip():
+        raise BadInput("A note needs some text.")
+    if has_secrets(journal.home, journal.state):
+        message = f"Only its own kernel has the secrets of run {journal.id}, so a note could not be masked here."
+        raise Refused(message, "keep the note in the change's ticket", code=Reason.NO_RUN)
+    journal.record(ev.Noted(acting_name(journal, key), text.strip()))
+
+
 def pause(journal: RunJournal, reason: str, key: str = "") -> None:
     """Hold back the run's next step. One that has started is finished and verified first."""
     paused = ev.Paused(acting_name(journal, key), reason)
@@ -58,7 +74,7 @@ def _record_pause(journal: RunJournal, paused: ev.Paused) -> None:
     with journal.home.ledger.transaction():
         journal.sync()
         run = journal.state
-        if run.closed or not outcome.remaining(run):
+        if not admission.can_pause(run):
             raise Refused(
                 f"Run {run.id} has no step left to hold back ({run.route}).",
                 *next_commands.for_run(run),
@@ -116,7 +132,7 @@ def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:
     journal = lifecycle.head(home, lifecycle.find(home, prefix).state)
     run = journal.state
     lifecycle.require_idle(home, run)
-    if run.closed and not (outcome.unresolved(run) or outcome.lacks_a_signer(run, home.ledger.now())):
+    if not admission.can_close(run, home.ledger.now()):
         message = f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing."
         raise Refused(message, code=Reason.NOTHING_TO_DO)
     lifecycle.abandon(journal, acting_name(journal, key), reason.strip())

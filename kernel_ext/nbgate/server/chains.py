@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from nbgate.core.errors import BadInput
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.runs import leases, lifecycle, outputs
@@ -21,6 +22,13 @@ _keeping = threading.Lock()
 def has_ledger(home: Home) -> bool:
     """Tell whether the ledger is there already. Opening a file that is not would make it."""
     return "://" in home.address or Path(home.address).exists()
+
+
+def existing(home: Home) -> Home:
+    """Return the home, if its ledger is there. Raises BadInput."""
+    if not has_ledger(home):
+        raise BadInput(f"There is no ledger at {home.address}. Nothing was done.")
+    return home
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from nbgate.runs.home import user
 from nbgate.runs.identity import KEY_VARIABLE
 from nbgate.runs.kernel_link import FromServer
 from nbgate.runs.openings import Context
-from nbgate.runs.settings import renew
+from nbgate.runs.settings import is_spent, renew
 from nbgate.server import chains
 from nbgate.server.place import Place
 
@@ -30,7 +30,6 @@ _lock = threading.RLock()
 class _OfNotebook(msgspec.Struct, frozen=True, omit_defaults=True):
     ticket: str = ""
     emergency: str = ""
-    earlier: tuple[str, ...] = ()  # The emergency runs that had started a step before this reason was given.
 
 
 class _Saved(msgspec.Struct):
@@ -92,23 +91,16 @@ def set_ticket(place: Place, ticket: str) -> None:
 def set_emergency(place: Place, reason: str) -> None:
     """Keep an emergency reason until a step has started under it, or forget it. Raises NbgateError."""
     if reason and chains.has_ledger(place.home):
-        renew(place.home, place.path, reason)  # The kernel keeps count too, for when no page is open.
-    _update(place, emergency=reason, earlier=_emergency_runs(place) if reason else ())
-
-
-def _emergency_runs(place: Place) -> tuple[str, ...]:
-    """Return the runs of the notebook's change that have started a step as an emergency."""
-    with chains.reading(place.home) as reader:
-        chain = chains.of_notebook(place, reader)
-        return tuple(run.id for run in (chain.runs if chain else ()) if run.brief.emergency and run.started)
+        renew(place.home, place.path, reason)
+    _update(place, emergency=reason)
 
 
 def _forget_a_spent_emergency(place: Place) -> None:
-    own = _read(place).of(place)
-    if own.emergency and set(_emergency_runs(place)).difference(own.earlier):
+    reason = _read(place).of(place).emergency
+    if reason and chains.has_ledger(place.home) and is_spent(place.home, place.path, reason):
         with _lock:
-            if _read(place).of(place) == own:
-                _update(place, emergency="", earlier=())
+            if _read(place).of(place).emergency == reason:
+                _update(place, emergency="")
 
 
 def follow_rename(place: Place, old: Path) -> None:

@@ -1,0 +1,106 @@
+"""What the buttons do to a run, and setting the ticket, the key and the emergency."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.runs import actions, identity, lifecycle, linked
+from nbgate.runs.openings import Context
+from nbgate.runs.rollback_process import Rollback
+from nbgate.server import chains, settings
+from nbgate.server.panel import rollbacks
+from nbgate.server.panel.offers import Action
+from nbgate.server.panel.person import Person
+from nbgate.server.place import Place
+
+_LONGEST_SETTING = 1000
+
+
+class Act(msgspec.Struct):
+    """A click on an `Offer`, with the answer to its question."""
+
+    action: Action
+    target: str
+    name: str = ""
+    amend: bool = False
+    text: str = ""
+
+
+def act(place: Place, click: Act) -> None:
+    """Do what a button offers. Raises NbgateError."""
+    home, client, said = chains.existing(place.home), place.client, settings.said(place)
+    match click.action:
+        case Action.PAUSE:
+            client.pause(click.target, click.text, said.key)
+        case Action.CLOSE:
+            if not click.text.strip():
+                raise BadInput("Say why the change stays as it is. Nothing was closed.")
+            client.close(click.target, click.text, said.key)
+        case Action.NOTE:
+            client.note(click.target, click.text, said.key)
+        case Action.ATTEST:
+            client.attest(click.target, click.name, click.text, said.key)
+        case Action.SIGN_OFF:
+            client.sign_off(click.target, click.text, said.key)
+        case Action.ROLL_BACK:
+            head = linked.idle_head(home, click.target)
+            if live := actions.live_run_id(home, head):
+                lifecycle.require_idle(home, lifecycle.find(home, live).state)
+            # A chain keeps its ticket. The panel's may be for the next change already.
+            context = Context(ticket="" if head.brief.ticket else said.ticket, emergency=said.emergency, key=said.key)
+            rollbacks.start(Rollback(home, head.root, context, step=click.name, amend=click.amend))
+        case _:
+            raise BadInput(f"The server does not carry out {click.action}.", "reload the page")
+
+
+class Setting(msgspec.Struct):
+    """A new value, or "" to forget the old one."""
+
+    name: Literal["ticket", "key", "emergency"]
+    value: str
+
+
+def set_value(place: Place, setting: Setting) -> None:
+    """Keep a value. When this returns, the kernel has been told. Raises NbgateError."""
+    value = setting.value.strip()
+    if len(value) > _LONGEST_SETTING or not value.isprintable():
+        raise BadInput(f"Give one line of at most {_LONGEST_SETTING} characters. Nothing was set.")
+    if setting.name == "key":
+        settings.set_key(place, _checked_key(place, value) if value else "")
+    elif setting.name == "ticket":
+        settings.set_ticket(place, value)
+    else:
+        settings.set_emergency(place, value)
+    settings.tell_kernel(place)
+
+
+def _checked_key(place: Place, given: str) -> str:
+    """Return a key's whole path, if it can sign and the policy knows it. Raises BadInput or Refused."""
+    if "PRIVATE KEY" in given or (given.startswith(("ssh-", "ecdsa-", "sk-")) and " " in given):
+        raise BadInput("Give the path of the key's file, and not its text. Nothing was set.")
+    try:
+        key = str(place.folder / Path(given).expanduser())
+    except RuntimeError:
+        raise BadInput(f"There is no key file {given}.") from None
+    identity.require_key(key)
+    signers = tuple(place.home.policy.content.signers)
+    if signers and not Person(key, datetime.now(UTC)).name_among(signers):
+        message = f"The key {key} is not among the approvers of {place.home.policy_file}, or is not valid now."
+        raise Refused(f"{message} Nothing was set.", code=Reason.BAD_SIGNATURE)
+    return key
+
+
+class Rename(msgspec.Struct):
+    """The path that a notebook had, as Jupyter names it."""
+
+    old: str = ""
+
+
+def tell(place: Place, rename: Rename) -> None:
+    """Tell a notebook's kernel what is set, as soon as there is a kernel or a new name."""
+    if rename.old:
+        settings.follow_rename(place, place.root / rename.old)
+    settings.tell_kernel(place)

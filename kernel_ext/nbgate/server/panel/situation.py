@@ -1,0 +1,112 @@
+"""What is happening, in a headline and a sentence or two."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from nbgate.core.model.events import Cause
+from nbgate.core.model.records import Disposition, Route, StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import listed
+from nbgate.core.values.text import excerpt
+from nbgate.runs.lifecycle import KERNEL_GONE
+from nbgate.server.panel.steps import doing
+from nbgate.views import parts
+from nbgate.views.request import scope
+from nbgate_widgets.card import Tone
+
+_NO_CELL_RUNS = "No cell is running. Run All goes on from here, and finished steps do not run again."
+_WHY_LINES, _WHY_CHARS = 4, 600  # The closing report has the whole.
+_GONE = "The kernel was restarted, or has died"
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The top of the panel."""
+
+    headline: str
+    detail: str
+    tone: Tone
+
+
+NO_RUN = Situation("Not started", "Run All starts a run. Nothing changes until a step is approved.", Tone.PLAIN)
+STARTING = Situation("Starting", "The kernel is at work, and no run has opened yet.", Tone.ASK)
+STARTING_ROLLBACK = Situation("Starting the rollback", "Nothing is undone until its request is approved.", Tone.ASK)
+
+
+def asking(grant: Grant, *, stalled: bool = False) -> Situation:
+    """Describe the wait for a decision. A run that is `stalled` has no cell running, to go on after it."""
+    what = f"{'To roll back' if grant.request.brief.kind == 'rollback' else 'For'} {scope(grant.request)}."
+    if stalled:
+        return Situation("The wait was interrupted", f"{what} Its request is still open. {_NO_CELL_RUNS}", Tone.WARN)
+    if any(notice.is_drift for notice in grant.request.notices):
+        return Situation("Approval needed again", f"{what} Something has changed since it was approved.", Tone.WARN)
+    return Situation("Waiting for approval", what, Tone.ASK)
+
+
+def at_work(run: Run, *, stalled: bool) -> Situation:
+    """Describe a run whose executor is alive, and that waits for no decision."""
+    step = run.current
+    if run.deviating:
+        return Situation("Running a cell outside the plan", "It has a grant of its own.", Tone.WARN)
+    if step and stalled and step.status is StepStatus.RAN:
+        return Situation(f"Step {step.id} is not verified yet", _NO_CELL_RUNS, Tone.WARN)
+    if run.paused:
+        after = f" once step {step.id} has ended" if step else ""
+        return Situation("Pausing", f"{run.paused.by} asked for it. The run stops{after}.", Tone.WARN)
+    if step:
+        return Situation(f"{doing(run, step)} step {step.id}", "", Tone.ASK)
+    if holding := outcome.holding_obligations(run):
+        return Situation("Waiting for an attestation", holding[0].text, Tone.ASK)
+    if stalled:
+        return Situation("Waiting for you", _NO_CELL_RUNS, Tone.ASK)
+    return Situation("Preparing the rollback" if run.undoes else "Running", "Read-only cells are at work.", Tone.ASK)
+
+
+def stopped(run: Run, head: Run, now: datetime) -> Situation:
+    """Describe a chain on which nobody is at work. `run` is its last run, and `head` knows what is applied."""
+    change = f"The change is {parts.disposition(head)}." if outcome.progress(head) else "No step has started."
+    if run.abandoned:
+        return Situation("Closed", f"By {run.abandoned.by}: {run.abandoned.reason}\n{_left(head)}", Tone.PLAIN)
+    if outcome.disposition(run) is Disposition.ROLLED_BACK and (run.route is Route.DONE or run.closeout.acceptance):
+        if outcome.undone_in_doubt(run):
+            return Situation("Rolled back, but not proved", "The closing report says what is in doubt.", Tone.WARN)
+        return Situation("Rolled back", "Every step that had started is undone.", Tone.GOOD)
+    if run.route is Route.DONE:
+        if outcome.partly_undone(run):
+            return Situation("Partly rolled back", _left(head), Tone.WARN)
+        doubts = outcome.open_doubts(run)
+        return Situation(
+            "Done", excerpt("\n".join([change, *doubts]), _WHY_LINES, _WHY_CHARS), Tone.WARN if doubts else Tone.GOOD
+        )
+    if run.failure and run.failure.message.startswith(KERNEL_GONE):
+        what = "The rollback's process has died" if run.undoes else _GONE
+        return Situation(what, f"{run.failure.message.removeprefix(KERNEL_GONE)} {change}".strip(), Tone.BAD)
+    if run.route is Route.AWAITING_APPROVAL and not (outcome.denied_while_waiting(run) or outcome.taken_up_by(run)):
+        stands = run.grant and run.grant.status(now) in (RequestStatus.OPEN, RequestStatus.APPROVED)
+        kept = " Its request still stands." if stands else ""
+        what = "The rollback has stopped waiting" if run.undoes else _GONE
+        return Situation(what, f"It was waiting for a person.{kept} {change}", Tone.WARN)
+    why = excerpt(outcome.reason(run), _WHY_LINES, _WHY_CHARS)
+    return Situation(_headline(run), f"{why}\n{change}", parts.tone(run))
+
+
+def _left(head: Run) -> str:
+    applied = [name for name, one in outcome.progress(head).items() if one.status is not StepStatus.ROLLED_BACK]
+    return f"Not undone: {listed(applied)}." if applied else "No step is applied."
+
+
+def _headline(run: Run) -> str:
+    whose = "The rollback" if run.undoes else "The run"
+    if outcome.denied_while_waiting(run) or (run.failure and run.failure.cause is Cause.NOT_GRANTED):
+        return f"{whose} was not approved"
+    if run.failure and (step := run.current):
+        name = f"The rollback of step {step.id}" if run.undoes else f"Step {step.id}"
+        return f"{name} was cut off" if step.status is StepStatus.UNKNOWN else f"{name} failed"
+    if run.route is Route.BLOCKED and not run.failure:
+        return "A health check fails"
+    if run.route is Route.PARTIAL and run.paused:
+        return "The rollback is paused" if run.undoes else "Paused"
+    headlines = {Route.NEEDS_REVIEW: "Needs review", Route.NEEDS_VERIFICATION: "Waiting for a sign-off"}
+    return headlines.get(run.route, f"{whose} has stopped")

@@ -1,0 +1,74 @@
+"""The panel's list of steps, over a whole chain of runs."""
+
+from collections import defaultdict
+from datetime import datetime
+
+import msgspec
+
+from nbgate.core.model.records import StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run, StepState
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Plan
+from nbgate.core.times import show_duration
+from nbgate.server.chains import Chain
+from nbgate.views import items, parts
+from nbgate_widgets.card import Tone, visible
+
+_AT_WORK = (StepStatus.RUNNING, StepStatus.RAN)
+
+
+class Item(msgspec.Struct, frozen=True):
+    """One turn of a `--each` step."""
+
+    label: str
+    state: str
+    tone: Tone
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One line of the list."""
+
+    name: str
+    state: str
+    tone: Tone
+    took: str
+    since: datetime | None  # While it is at work.
+    items: list[Item]
+
+
+def of_chain(chain: Chain, plan: Plan) -> list[Step]:
+    """Return every step of the plan, with its state now and the time of its last attempt or rollback."""
+    run, progress = chain.shown, outcome.progress(chain.shown)
+    attempts: dict[str, dict[str, StepState]] = defaultdict(dict)
+    for attempt in (attempt for one in chain.runs for attempt in one.started):
+        attempts[group_of(attempt.id)][attempt.id] = attempt
+    at_work = run.current if chain.live and run.current and run.current.status in _AT_WORK else None
+    steps = []
+    for name in plan.declared:
+        since, board = None, []
+        if at_work and group_of(at_work.id) == name:
+            since = next(one.started for one in run.started if group_of(one.id) == name)
+        if name in run.expansions and (states := items.statuses(run, name)):
+            state, tone = items.tally(states), items.tone(run, name, states)
+            board = [Item(visible(label), one, parts.STEP_TONES.get(one, Tone.PLAIN)) for label, one in states.items()]
+            tone = Tone.WARN if tone is Tone.ASK and not chain.live else tone
+        elif at_work and since:
+            state, tone = doing(run, at_work).lower(), Tone.ASK
+        elif name in progress:
+            state = parts.SPOILED if name in run.closeout.spoiled_steps else progress[name].status
+            tone = parts.STEP_TONES.get(state, Tone.PLAIN)
+            if tone is Tone.GOOD and (progress[name].unproved or progress[name].needs_review):
+                state, tone = f"{state}, but not proved", Tone.WARN
+        else:
+            state, tone = "not run" if run.closed or run.undoes else StepStatus.PENDING, Tone.PLAIN
+        ms = sum(one.ms for one in attempts[name].values())
+        steps.append(Step(name, state, tone, show_duration(ms / 1000) if ms else "", since, board))
+    return steps
+
+
+def doing(run: Run, step: StepState) -> str:
+    """Say what a run is doing to its current step."""
+    if run.undoes:
+        return "Rolling back"
+    return "Running" if step.status is StepStatus.RUNNING else "Verifying"

@@ -1,0 +1,185 @@
+"""All that the run panel shows of one notebook."""
+
+import time
+from datetime import UTC, datetime
+
+import msgspec
+
+from nbgate.core.model.records import Route
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.grants import Grant, RequestStatus
+from nbgate.core.run.machine import Run
+from nbgate.core.wording import NextCommand
+from nbgate.runs import actions, requests, seals
+from nbgate.runs.kernel_link import FromKernel
+from nbgate.server import chains, settings
+from nbgate.server.chains import Chain
+from nbgate.server.panel import awaited, offers, rollbacks, situation, steps
+from nbgate.server.panel.offers import Action, Offer
+from nbgate.server.panel.person import Person
+from nbgate.server.panel.situation import Situation
+from nbgate.server.panel.surroundings import Notice, Surroundings, surroundings
+from nbgate.server.place import Place
+from nbgate.views import parts
+from nbgate_widgets.card import Tone, visible
+
+_MOST_NOTES, _MOST_AWAITED = 5, 8
+_BETWEEN_CELLS = 0.3  # In seconds. The next cell of a Run All comes sooner.
+_STARTS_A_RUN = (Action.RUN_ALL, Action.RESUME, Action.ROLL_BACK)
+_LEADS_ON = (*_STARTS_A_RUN, Action.APPROVE, Action.ATTEST, Action.SIGN_OFF, Action.SET_KEY)
+_HAS_A_BUTTON = ("run", "resume", "rollback", "close", "approve", "attest", "signoff", "status", "unfreeze")
+
+
+class View(msgspec.Struct, kw_only=True):
+    """The panel, from the top down."""
+
+    title: str = ""
+    run: str = ""
+    needed_by: str = ""  # The chain, while it is at work or waits for someone. The panel opens once for each.
+    headline: str = ""
+    detail: str = ""
+    tone: Tone = Tone.PLAIN
+    notices: list[Notice] = []
+    first: Offer | None = None  # The one thing to do next.
+    others: list[Offer] = []
+    steps: "list[steps.Step]" = []
+    awaited: list[str] = []
+    notes: list[str] = []
+    surroundings: Surroundings
+
+    def say(self, now: Situation) -> None:
+        self.headline, self.tone = visible(now.headline), now.tone
+        self.detail = visible(now.detail.strip())
+
+    def offer(self, leading: list[Offer], others: list[Offer]) -> None:
+        """Set the buttons. The first of the `leading` ones that takes the run further stands out."""
+        self.first = next((one for one in leading if one.action in _LEADS_ON), None)
+        self.others = [one for one in dict.fromkeys([*leading, *others]) if one != self.first]
+
+
+def of_notebook(place: Place, *, busy: bool) -> View:
+    """Draw the panel. `busy` says that the page has seen its kernel at work. Raises NbgateError."""
+    home, busy = place.home, busy or _runs_a_cell(place.kernel)
+    person = Person(settings.said(place).key, home.ledger.now() if chains.has_ledger(home) else datetime.now(UTC))
+    view = View(surroundings=surroundings(place, person))
+    with chains.reading(home) as reader:
+        if chain := chains.of_notebook(place, reader):
+            _Drawing(view, place, person, chain, busy).draw()
+        elif busy:
+            view.say(situation.STARTING)
+        else:
+            view.say(situation.NO_RUN)
+            view.offer(_startable([offers.RUN_ALL], view), [])
+    return view
+
+
+def _runs_a_cell(kernel: FromKernel) -> bool:
+    """Tell that from the kernel's own note. A page cannot, after a reload or a click on a widget."""
+    cell = kernel.cell
+    return cell is not None and (not cell.ended or time.time() - cell.ended < _BETWEEN_CELLS) and kernel.is_alive()
+
+
+def _startable(wanted: list[Offer], view: View) -> list[Offer]:
+    """Leave out what would open a run only to be refused, under a freeze or for want of a key."""
+    around = view.surroundings
+    if not (around.freeze or around.lacks_a_key):
+        return wanted
+    rest = [one for one in wanted if one.action not in _STARTS_A_RUN]
+    return [offers.SET_KEY, *rest] if around.lacks_a_key and rest != wanted else rest
+
+
+class _Drawing:
+    """Fills in the view of a notebook that has had a run."""
+
+    def __init__(self, view: View, place: Place, person: Person, chain: Chain, busy: bool) -> None:
+        self._view, self._place, self._person, self._chain, self._busy = view, place, person, chain, busy
+        self._home, self._run = place.home, place.client.with_its_request(chain.shown)
+        self._asked = self._open_requests()
+        self._decisions = [offer for grant in self._asked[:1] for offer in offers.for_request(grant, person)]
+        self._speaker = chain.head if self._run.closed else self._run  # Whom an attestation is given to.
+        self._words = offers.for_words(self._speaker, person)
+        self._note = [] if actions.has_secrets(self._home, self._run) else [offers.to_note(self._run)]
+
+    def _open_requests(self) -> list[Grant]:
+        """Return the requests that the run waits on, the latest first."""
+        run = self._run
+        unspent = (one for one in reversed(run.grants.values()) if not (one.claimed_by or one.ending or one.denial))
+        current = (one for one in unspent if (self._busy if one.request.deviation else one.id == self._planned()))
+        grants = (requests.find(self._home, one.id) for one in current)
+        return [one for one in grants if one.status(self._person.now) is RequestStatus.OPEN]
+
+    def _planned(self) -> str:
+        run = self._run
+        return run.grant.id if run.grant and not (run.closed or run.paused) else ""
+
+    def draw(self) -> None:
+        view, chain, run, now = self._view, self._chain, self._run, self._person.now
+        view.title, view.run = visible(parts.title(run.brief)), run.id
+        view.steps = steps.of_chain(chain, seals.stored_plan(self._home, run))
+        notes = [note for one in chain.runs for note in one.notes]
+        view.notes = [visible(f"{note.by}: {note.text}") for note in notes[-_MOST_NOTES:]]
+        due = offers.due_words(self._speaker)
+        if self._speaker.closed and self._speaker.route in (Route.BLOCKED, Route.PARTIAL):
+            due = []  # There an attestation is one way on among others, and nobody waits for it.
+        view.awaited = [visible(awaited.for_request(grant, now)) for grant in self._asked[:1]]
+        view.awaited += [visible(awaited.for_word(self._speaker, word, now)) for word in due[:_MOST_AWAITED]]
+        rollback = rollbacks.unopened(self._home, run.root, chain.runs[-1].id)
+        if rollback and rollback.result is None:
+            view.say(situation.STARTING_ROLLBACK)
+        elif chain.live:
+            self._at_work(chain.live)
+        else:
+            self._stopped()
+        if rollback and rollback.result and not chain.head.abandoned:
+            text = "\n".join([rollback.result.reason, *(f"Next: {way}" for way in rollback.result.ways_on)])
+            view.notices.append(Notice(visible(f"The rollback did not start. {text}"), Tone.BAD))
+        self._add_notices()
+        waits = not run.closed or run.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION)
+        view.needed_by = run.root if outcome.unresolved(chain.head) or (waits and not run.abandoned) else ""
+
+    def _at_work(self, run: Run) -> None:
+        stalled = run.id == self._place.kernel.run and not self._busy
+        if self._asked:
+            self._view.say(situation.asking(self._asked[0], stalled=stalled))
+        else:
+            self._view.say(situation.at_work(run, stalled=stalled))
+        goes_on = stalled and not (self._view.surroundings.freeze or (run.paused and not run.current))
+        run_all = [offers.RUN_ALL] if goes_on else []
+        holding = [one.id for one in outcome.holding_obligations(run)]
+        leading = [*(one for one in self._words if one.name in holding), *run_all, *self._decisions]
+        needs_a_key = (self._asked or holding) and not self._person.name_under(run.opened.requirement)
+        key = [offers.SET_KEY] if needs_a_key else []
+        self._view.offer(leading, [*self._words, *key, *offers.to_pause(run), *self._note])
+
+    def _stopped(self) -> None:
+        view, head, run = self._view, self._chain.head, self._run
+        if self._asked and self._asked[0].request.deviation:
+            view.say(situation.asking(self._asked[0]))
+            view.offer(self._decisions, self._note)
+            return
+        view.say(situation.stopped(run, head, self._person.now))
+        ways = offers.to_go_on(self._chain, self._person)
+        if self._busy:  # A resume would queue behind that cell.
+            ways = [one for one in ways if one.action is not Action.RESUME]
+        again = [] if self._busy else [offers.RUN_ALL]
+        if outcome.unresolved(head) or (run.undoes and not run.closed):
+            leading, others = ways, self._words
+        elif head.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION) and not head.abandoned:
+            leading, others = self._words, ways
+        elif outcome.progress(head) or head.route is Route.DONE:
+            leading, others = [], [*self._words, *ways, *(Offer(Action.RUN_ALL, "Run again") for _ in again)]
+        else:
+            leading, others = again, self._words
+        others = [one for one in _startable(others, view) if one is not offers.SET_KEY]
+        view.offer(_startable(leading, view), [*self._decisions, *others, *self._note])
+
+    def _add_notices(self) -> None:
+        run, notices = self._run, self._view.notices
+        if run.brief.emergency and not run.closeout.signoff:
+            notices.append(Notice(visible(f"Emergency: {run.brief.emergency}"), Tone.WARN))
+        if run.opened.amendment:
+            notices.append(Notice("This run carries your correction of the runbook, as an amendment.", Tone.PLAIN))
+        if run.failure and not run.abandoned:
+            ways = next_commands.for_run(run)
+            advice = (way for way in ways if not (isinstance(way, NextCommand) and way.verb in _HAS_A_BUTTON))
+            notices += [Notice(visible(f"Next: {text}"), Tone.PLAIN) for text in self._place.wording.texts(advice)]

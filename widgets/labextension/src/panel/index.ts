@@ -1,0 +1,91 @@
+/** The plugin for the run panel and the inbox. */
+
+import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application";
+import { ICommandPalette } from "@jupyterlab/apputils";
+import { IDefaultFileBrowser } from "@jupyterlab/filebrowser";
+import { INotebookTracker } from "@jupyterlab/notebook";
+import { LabIcon } from "@jupyterlab/ui-components";
+import { Debouncer } from "@lumino/polling";
+
+import { keepTelling } from "./kernel";
+import { Sidebar, Tab } from "./sidebar";
+
+const AFTER_A_BURST_MS = 150;
+const COMMANDS: [string, string, Tab][] = [
+  ["nbgate:show-run-panel", "Show the Run Panel", "Run"],
+  ["nbgate:show-inbox", "Show the Approval Inbox", "Inbox"],
+];
+
+const icon = new LabIcon({
+  name: "nbgate:panel",
+  svgstr:
+    '<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">' +
+    '<path class="jp-icon3 jp-icon-selectable" fill="#616161" fill-rule="evenodd" ' +
+    'd="M12 2l9 3v7c0 5-4 8-9 10-5-2-9-5-9-10V5zM7 12l4 4 7-7-1.5-1.5L11 13l-2.5-2.5z"/></svg>',
+});
+
+function activate(
+  app: JupyterFrontEnd,
+  notebooks: INotebookTracker,
+  browser: IDefaultFileBrowser | null,
+  palette: ICommandPalette | null,
+  restorer: ILayoutRestorer | null,
+): void {
+  const sidebar = new Sidebar(app, notebooks);
+  sidebar.title.icon = icon;
+  sidebar.title.caption = "Run Panel and Inbox";
+  app.shell.add(sidebar, "right", { rank: 50 });
+  restorer?.add(sidebar, sidebar.id);
+
+  const open = (tab: Tab): void => {
+    if (!sidebar.isVisible) {
+      app.shell.activateById(sidebar.id);
+    }
+    sidebar.choose(tab);
+  };
+  for (const [command, label, tab] of COMMANDS) {
+    app.commands.addCommand(command, { label, execute: () => open(tab) });
+    palette?.addItem({ command, category: "nbgate" });
+  }
+
+  // It opens once for each change. Whoever closes it then has their reasons.
+  const openedFor = new Set([""]);
+  sidebar.run.changed.connect(({ content }) => {
+    if (content && !openedFor.has(content.needed_by)) {
+      openedFor.add(content.needed_by);
+      void app.restored.then(() => {
+        if (!sidebar.isVisible) {
+          open("Run");
+        }
+      });
+    }
+  });
+
+  const soon = new Debouncer(() => sidebar.look(), AFTER_A_BURST_MS);
+  notebooks.widgetAdded.connect((_, notebook) => {
+    keepTelling(notebook);
+    notebook.sessionContext.statusChanged.connect(() => void soon.invoke());
+    void notebook.context.ready.then(() => sidebar.look());
+  });
+
+  // The inbox is for whichever the person went to last: a notebook, or a folder of the file browser.
+  const follow = (folder: string | null): void => {
+    sidebar.folder = folder;
+    void sidebar.look();
+  };
+  const followNotebook = (): void => follow(notebooks.currentWidget ? null : (browser?.model.path ?? ""));
+  notebooks.currentChanged.connect(followNotebook);
+  void app.restored.then(() => {
+    followNotebook();
+    browser?.model.pathChanged.connect((model) => follow(model.path));
+  });
+}
+
+export const panelPlugin: JupyterFrontEndPlugin<void> = {
+  id: "nbgate:panel",
+  description: "The run panel and the inbox.",
+  autoStart: true,
+  requires: [INotebookTracker],
+  optional: [IDefaultFileBrowser, ICommandPalette, ILayoutRestorer],
+  activate,
+};
