@@ -116,7 +116,7 @@ class NotebookWording(Wording):
                 return f"{_run_all(options)}, once changes are allowed; {ask_now}"
             case "unfreeze":
                 lift = f"lift it {IN_A_TERMINAL}: {super().command(command)}"
-                return f"go on once the freeze is over; wait, or {lift}"
+                return f"wait for the freeze to end, or {lift}"
         if not (words and command.verb in _MAGICS and all(one[0] in _MAGICS[command.verb] for one in options)):
             return ""
         # These two act on this notebook's own cells.

@@ -236,7 +236,7 @@ def obligation_card(run: Run, obligation: Obligation, wording: Wording) -> Card:
         ("Accepts", obligation.text),
         ("Owed by", _OWED_BY_ANOTHER if obligation.external else None),
         ("Until then", f"Step {obligation.holds} waits." if obligation.holds else effect),
-        ("In a notebook", Code(wording.for_a_notebook().text(attest))),
+        ("In a cell", Code(wording.for_a_notebook().text(attest))),
         ("In a terminal", Code(wording.for_a_terminal().text(attest))),
     )
     return Card("TO ATTEST", obligation.id, Tone.ASK, (rows,), without_buttons=_A_COPY)

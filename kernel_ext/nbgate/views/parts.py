@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from nbgate.core.model.events import Decided, Measured
+from nbgate.core.model.events import Decided, Frozen, Measured
 from nbgate.core.model.records import (
     NOT_PROVED,
     NOTHING_SET,
@@ -22,7 +22,7 @@ from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
-from nbgate_widgets.card import Block, Code, Diff, Text, Tone
+from nbgate_widgets.card import Block, Code, Diff, Section, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
 SPOILED = "no longer verifying"  # Shown in the place of a finished step's status.
@@ -48,6 +48,15 @@ def title(brief: Brief) -> str:
 def risk(brief: Brief) -> Text:
     """Draw the contract's risk, in its colour."""
     return Text(brief.risk, {"medium": Tone.WARN, "high": Tone.BAD, "critical": Tone.BAD}.get(brief.risk, Tone.PLAIN))
+
+
+def freeze(frozen: Frozen | None) -> list[Block]:
+    """Draw the freeze that is in force, or nothing."""
+    if frozen is None:
+        return []
+    who = f"{frozen.by}: {frozen.reason}" if frozen.reason else f"By {frozen.by}."
+    effect = "No step starts until that is lifted, approved or not."
+    return [Section("All changes are frozen", (Text(who), Text(effect)), Tone.BAD, leads=True)]
 
 
 def reading(one: Reading) -> str:

@@ -137,8 +137,9 @@ def failure(run: Run) -> list[Block]:
 
 def failure_card(run: Run) -> Card:
     """Draw the short card that tells a notebook's user what they can do after a failure."""
-    undo = f"%nbgate rollback undoes step {listed(reversed(list(outcome.progress(run))))}, once you approve it."
-    resume = "%nbgate resume. After correcting a cell: save, then %nbgate resume --amend."
+    steps = listed(reversed(list(outcome.progress(run))))
+    undo = f"Click Roll back, or run %nbgate rollback. That undoes step {steps}, once it is approved."
+    resume = "Click Resume, or run %nbgate resume.\nAfter an edit, save first. The command then needs --amend."
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
         ("Go on", resume if outcome.can_resume(run) else None),

@@ -34,7 +34,7 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: F
     """
     request, status = grant.request, grant.status(now)
     title = f"{parts.title(request.brief)}: {scope(request)}"
-    head = _freeze(frozen) if grant.stands(now) else []
+    head = parts.freeze(frozen) if grant.stands(now) else []
     body = _body(request, live=status in (RequestStatus.OPEN, RequestStatus.APPROVED) or folded)
     if folded:
         body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
@@ -50,14 +50,6 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: F
     card = Card("APPROVAL NEEDED", title, Tone.WARN if is_warned else Tone.ASK, (*head, *body))
     card = replace(card, without_buttons=_how_to_decide(request))
     return at_rest(card) if folded else card
-
-
-def _freeze(frozen: Frozen | None) -> list[Block]:
-    if frozen is None:
-        return []
-    who = f"{frozen.by}: {frozen.reason}" if frozen.reason else f"By {frozen.by}."
-    effect = "No step starts until that is lifted, approved or not."
-    return [Section("All changes are frozen", (Text(who), Text(effect)), Tone.BAD, leads=True)]
 
 
 def _how_to_decide(request: Request) -> str:
