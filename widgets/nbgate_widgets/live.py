@@ -36,7 +36,8 @@ class Action:
 class Panel:
     """A card, its buttons, and a place for a message. What it shows can be replaced while it is on screen."""
 
-    def __init__(self, *inputs: Any) -> None:
+    def __init__(self, *inputs: Any, explain: Callable[[Exception], str] = str) -> None:
+        self._explain = explain  # Words what a click has raised.
         self._card, self._message = ipywidgets.HTML(), ipywidgets.HTML()
         self._controls = ipywidgets.HBox(layout={"flex_flow": "row wrap"})
         self._answers = ipywidgets.HBox()  # The buttons that belong to the message.
@@ -95,7 +96,7 @@ class Panel:
                     action.on_click(reason.value if reason else "")
                     button.disabled = True
                 except Exception as error:
-                    self.say(Card("NOT ACCEPTED", str(error), Tone.BAD))
+                    self.say(Card("NOT ACCEPTED", self._explain(error), Tone.BAD))
 
         button.on_click(clicked)
         return button

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
 from nbgate.core.model import events as ev
-from nbgate.core.run import next_commands, outcome
+from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.program import the_one_step
 from nbgate.engine.conductor import Conductor
@@ -14,7 +14,7 @@ from nbgate.engine.session import CellFailed, Session
 from nbgate.kernel import drafts, ledgers, locate
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.options import CONTEXT, key_file, parse, with_options
-from nbgate.runs import actions, identity, lifecycle, linked, outputs, requests, seals
+from nbgate.runs import actions, control, identity, lifecycle, linked, outputs, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
@@ -98,8 +98,8 @@ class Commands:
         journal = journal or self.session().journal
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
-        live = actions.carried_on_by(journal.home, journal.state)
-        self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording, live=live))
+        live, ways_on = actions.carried_on_by(journal.home, journal.state), control.ways_on(journal.home, journal.state)
+        self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording, ways_on, live=live))
         if journal.state.stop and not live:
             self._offer_ways_on(journal.state)
         self._revisit()
@@ -228,7 +228,7 @@ class Commands:
             if not (own and member == own.run.id):  # That one is sealed when this cell ends.
                 seals.refresh_copy(RunJournal(home, member))
         run = journal.state
-        ways_on = self._conductor.wording.texts(next_commands.for_run(run)) if run.stop else []
+        ways_on = self._conductor.wording.texts(control.ways_on(home, run)) if run.stop else []
         stands = f"{run.id}, {parts.status(run)}: {parts.disposition(run)}" if run.stop else run.id
         rows = facts(("Run", stands), ("Next", Code("\n".join(ways_on)) if ways_on else None))
         self._conductor.ports.display.show(Card("RECORDED", what, Tone.PLAIN, (rows,)))

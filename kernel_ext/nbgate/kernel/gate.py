@@ -100,7 +100,7 @@ class Gate:
         home = self._conductor.home
         if self._has_a_run():
             with contextlib.suppress(NbgateError):
-                return home.wording.text(NextCommand("show", (f"O-{home.vault.put(data)}",)))
+                return self._conductor.wording.text(NextCommand("show", (f"O-{home.vault.put(data)}",)))
         return ""
 
     async def do_execute(

@@ -36,6 +36,10 @@ class Seat:
     def wording(self) -> Wording:
         return self._conductor.wording
 
+    def explain(self, error: Exception) -> str:
+        """Return an error's text, with ways on that work in a notebook."""
+        return error.text(self.wording) if isinstance(error, NbgateError) else str(error)
+
     @property
     def key(self) -> str:
         """The key in force now: the last that an option named, or else the panel's."""

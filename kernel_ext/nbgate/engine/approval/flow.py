@@ -175,8 +175,10 @@ async def _await_decision(subject: Approvable, grant: Grant, deadline: float, ca
         return await subject.ask_for_wider_set([notice for notice in grant.request.notices if notice.warning])
     subject.stop_if_paused()
     approve = session.home.wording.text(NextCommand("approve", (grant.id,)))
-    again = "Run this cell again to decide here." if session.attended else "Then run this again."
-    message = f"{subject.name} did not run: its request is still open. To approve it: {approve}\n{again}"
+    way_on = f"To approve it: {approve}\nThen run this again."
+    if session.attended:
+        way_on = f"Run this cell again to decide here.\nOthers can approve it in %nbgate inbox, or with: {approve}"
+    message = f"{subject.name} did not run: its request is still open. {way_on}"
     raise Waiting(error_output("AwaitingApproval", message))
 
 

@@ -39,5 +39,6 @@ async def run_manual(session: Session, cell: PlanCell) -> None:
         controls.close(card)
     elif not is_open():
         return
+    wording = wording.for_a_notebook() if session.attended else wording
     attest = wording.text(NextCommand("attest", (journal.id, cell.name)))
     raise Waiting(error_output("AwaitingAttestation", f"Step {obligation.holds} waits until someone attests: {attest}"))

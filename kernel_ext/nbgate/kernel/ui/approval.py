@@ -49,13 +49,13 @@ def show_to_requester(panel: Panel, home: Home, grant: Grant, on_click: OnClick,
     panel.show(control.card(home, grant), [*offered, *more], ask_reason=True)
     if not request.requirement.self_approval:
         command = Code(home.wording.text(NextCommand("approve", (grant.id,))))
-        text = f"Someone other than {request.requester} must approve, in their inbox or with:"
+        text = f"Someone other than {request.requester} must approve, in their %nbgate inbox or in a terminal:"
         panel.say(Card("WAITING", text, Tone.ASK, (command,)))
 
 
 def controls(seat: Seat, journal: RunJournal, grant: Grant, set_size: int) -> Controls:
     """Return the buttons for a request that a cell is waiting on."""
-    panel, home, request = Panel(), journal.home, grant.request
+    panel, home, request = Panel(explain=seat.explain), journal.home, grant.request
     shown, sees_the_output = controls_of(panel), seat.sees_the_output_test()
     condition: Callable[[], str] = str
     warned_of = 0  # How many approvals the person knows that the wider set would drop.

@@ -31,7 +31,7 @@ def attest(seat: Seat, journal: RunJournal, name: str, reason: str) -> None:
 
 def controls(seat: Seat, own: RunJournal, obligation: Obligation) -> Controls:
     """Return the Attest button for a `%%manual` cell. It stays until someone attests, or the run is left behind."""
-    panel, journal, wording = Panel(), RunJournal(own.home, own.id), seat.wording
+    panel, journal, wording = Panel(explain=seat.explain), RunJournal(own.home, own.id), seat.wording
     shown, sees_the_output, poller = controls_of(panel), seat.sees_the_output_test(), Poller(own.home.ledger)
 
     def card(run: Run) -> Card:

@@ -19,7 +19,7 @@ class Inbox:
     """The widget that lists the open requests, and lets an approver decide them. `key` is one named for it alone."""
 
     def __init__(self, seat: Seat, home: Home, key: str) -> None:
-        self._seat, self._home, self._own_key, self._panel = seat, home, key, Panel()
+        self._seat, self._home, self._own_key, self._panel = seat, home, key, Panel(explain=seat.explain)
 
     @property
     def _key(self) -> str:

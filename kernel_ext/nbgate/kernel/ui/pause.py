@@ -22,6 +22,6 @@ def button(seat: Seat, journal: RunJournal, panel: Panel, label: str = "Pause") 
 
 def controls(seat: Seat, journal: RunJournal) -> Controls:
     """Return a place for the progress card, with Pause below it."""
-    panel = Panel()
+    panel = Panel(explain=seat.explain)
     panel.offer([button(seat, journal, panel, "Pause after this item")])  # A busy kernel cannot confirm the click.
     return Controls(panel.view, redraw=panel.redraw, close=panel.show)

@@ -23,7 +23,10 @@ from nbgate_widgets.live import Panel
 
 async def in_this_cell(seat: Seat, rollback: Rollback) -> str:
     """Roll back while the cell waits. Returns why the rollback is not done, or ""."""
-    panel, output = Panel(), card_output(Card("ROLLBACK", f"Rolling back run {rollback.root}", Tone.ASK))
+    panel, output = (
+        Panel(explain=seat.explain),
+        card_output(Card("ROLLBACK", f"Rolling back run {rollback.root}", Tone.ASK)),
+    )
     output["data"] |= panel.view
     screen = seat.screen
     display_id = screen.show(output)
@@ -70,7 +73,8 @@ async def follow(
         report = status_card(journal.state, seat.wording)
         card = Card(report.badge, report.title, report.tone, (facts(("Record", result.notebook)), *report.blocks))
     else:
-        card = Card("NOT ROLLED BACK", result.reason, Tone.BAD, tuple(Text(f"Next: {way}") for way in result.ways_on))
+        ways_on = tuple(Text(f"Next: {way}") for way in seat.wording.texts(result.ways_on))
+        card = Card("NOT ROLLED BACK", result.reason, Tone.BAD, ways_on)
     panel.show(card)
     return card, result.reason
 

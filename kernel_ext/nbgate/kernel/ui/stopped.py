@@ -3,6 +3,7 @@
 import functools
 import shlex
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from nbgate.core.errors import NbgateError, Reason
 from nbgate.core.model.records import Route
@@ -34,7 +35,7 @@ class StoppedCard:
     """
 
     def __init__(self, seat: Seat, home: Home, run: Run) -> None:
-        self._seat, self._home, self._run, self._panel = seat, home, run, Panel()
+        self._seat, self._home, self._run, self._panel = seat, home, run, Panel(explain=seat.explain)
         self._head = lifecycle.head(home, run)
         self._may_resume = seat.is_own_chain(home, run.root)  # A resume runs this notebook's cells.
         self._drawn: object = None
@@ -109,7 +110,8 @@ class StoppedCard:
         else:
             usable = [one for one in commands if one.verb == "attest" or not frozen]
             hint = "Reason, for an attestation" if any(one.verb == "attest" for one in usable) else ""
-            self._panel.show(self._card, [self._button(one) for one in usable], ask_reason=hint)
+            card = replace(self._card, blocks=(*parts.freeze(frozen), *self._card.blocks))
+            self._panel.show(card, [self._button(one) for one in usable], ask_reason=hint)
             if frozen and usable != commands:
                 text = f"{frozen.by} has frozen all changes: {frozen.reason}"
                 self._panel.say(Card("FROZEN", text, Tone.WARN, (Text("The buttons are back once that is lifted."),)))
@@ -149,7 +151,7 @@ class StoppedCard:
                 refusal = await work()
                 self._draw()
             except (NbgateError, OSError) as error:
-                self._drawn, refusal = None, Card("NOT DONE", str(error), Tone.BAD)
+                self._drawn, refusal = None, Card("NOT DONE", self._seat.explain(error), Tone.BAD)
             finally:
                 self._is_working = False
             if refusal:
