@@ -25,7 +25,7 @@ def test_run_all_waits_at_each_step_and_ends_with_a_record(world):
     first = kernel.button("Approve")
     assert world.effects == []
     kernel.click("Approve")
-    kernel.until(lambda: first not in kernel.widgets)
+    kernel.until(lambda: kernel.button("Approve") != first)
     kernel.button("Approve")
     assert world.effects == ["first"]
     world.cli("approve", world.request().id[:10], "--yes", "--reason", "ticket 12")

@@ -23,12 +23,9 @@ from nbgate_widgets.live import Panel
 
 async def in_this_cell(seat: Seat, rollback: Rollback) -> str:
     """Roll back while the cell waits. Returns why the rollback is not done, or ""."""
-    panel, output = (
-        Panel(explain=seat.explain),
-        card_output(Card("ROLLBACK", f"Rolling back run {rollback.root}", Tone.ASK)),
-    )
+    panel, screen = Panel(explain=seat.explain), seat.screen
+    output = card_output(Card("ROLLBACK", f"Rolling back run {rollback.root}", Tone.ASK))
     output["data"] |= panel.view
-    screen = seat.screen
     display_id = screen.show(output)
     card, reason = await follow(
         seat, rollback, panel, wait=screen.attended, interrupted=lambda: seat.interrupts.pending, feed=screen.feed

@@ -112,9 +112,8 @@ class StoppedCard:
             hint = "Reason, for an attestation" if any(one.verb == "attest" for one in usable) else ""
             card = replace(self._card, blocks=(*parts.freeze(frozen), *self._card.blocks))
             self._panel.show(card, [self._button(one) for one in usable], ask_reason=hint)
-            if frozen and usable != commands:
-                text = f"{frozen.by} has frozen all changes: {frozen.reason}"
-                self._panel.say(Card("FROZEN", text, Tone.WARN, (Text("The buttons are back once that is lifted."),)))
+            if usable != commands:
+                self._panel.say(Card("FROZEN", "The buttons are back once the freeze is lifted.", Tone.WARN))
 
     def _end(self, since: str = "") -> None:
         """Take the buttons away for good. `since` is what has happened, unless the run's own state tells that."""
