@@ -78,6 +78,16 @@ def test_a_file_that_is_saved_during_a_run_raises_no_alarm(world):
     assert banner(world, "verdict") == ("ALTERED",)
 
 
+def test_nor_does_one_that_is_saved_while_the_page_rolls_back(world):
+    run, seen = executed(world), []
+    link_of(world).write(FromKernel(run=run))
+    rewrite(world.runbook, lambda cells: cells.append(books.document(["1"])["cells"][0] | {"id": "new"}))
+    assert banner(world, "verdict") == ("UNSEALED CELLS",)
+    world.meanwhile.append(lambda: seen.append(banner(world, "verdict", "offers_save")))
+    world.approved("rollback", run)
+    assert [*seen, banner(world, "verdict", "offers_save")] == [("NOT CHECKED", False), ("NOT CHECKED", True)]
+
+
 def test_the_verdict_needs_no_ledger(world):
     run = executed(world)
     broken = world.root / "broken.sqlite"

@@ -10,9 +10,8 @@ from nbgate.audit.verify import Authenticity
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.evidence import seal
 from nbgate.core.limits import LIMITS
-from nbgate.runs import leases
 from nbgate.runs.home import Home
-from nbgate.server.chains import has_ledger
+from nbgate.server.chains import has_ledger, reading
 from nbgate.server.documents import saved_record
 from nbgate.server.documents.arguments import Nothing
 from nbgate.server.documents.saved_record import SavedRecord
@@ -52,12 +51,12 @@ class Banner(msgspec.Struct, kw_only=True):
 class _Known:
     """What the ledger has of a run."""
 
-    is_live: bool = False
+    is_live: bool = False  # It is, or a resume or a rollback of it.
     sealed: seal.Predicate | None = None
 
 
 def banner(place: Place, _: Nothing) -> Banner | None:
-    """Return the banner for the saved file, or None if it shows no run. It only reads."""
+    """Return the banner for the saved file, or None if it shows no run."""
     try:
         record = saved_record.read(place.home, place.path)
     except BadInput as error:
@@ -69,26 +68,34 @@ def banner(place: Place, _: Nothing) -> Banner | None:
         page, saved = _known(place.home, own), _known(place.home, record.run)
     except NbgateError as error:
         return _without_the_ledger(place, record, place.home.masker.mask(error.reason))
+    is_bare = record.verdict is Authenticity.NO_EVIDENCE
     # A file that was saved in the middle of a run is no record yet, and no forgery either.
-    if page.is_live and record.verdict is Authenticity.NO_EVIDENCE:
+    if page.is_live and is_bare:
         return None
-    if page.is_live or (saved.is_live and record.verdict is Authenticity.NO_EVIDENCE):
+    if page.is_live or (saved.is_live and is_bare):
         return _not_checked("A run is under way. The file is checked once that has ended and is saved.")
-    if page.sealed and (record.verdict is Authenticity.NO_EVIDENCE or record.run not in ("", own)):
-        behind = _not_checked(f"Run {own} has ended on this page, and its record is not in the file yet.")
+    if page.sealed and _is_behind(record, page.sealed):
+        behind = _not_checked("It does not have the record of this page's run yet.")
         return msgspec.structs.replace(behind, offers_save=True, offers_restore=True)
-    if record.verdict is Authenticity.NO_EVIDENCE and not record.run:
+    if is_bare and not record.run:
         return None
     return _with_the_ledgers_record(_of_record(place, record), record, saved.sealed)
 
 
 def _known(home: Home, run: str) -> _Known:
-    if not (run and has_ledger(home)):
+    if not (run and has_ledger(home) and home.ledger.event_count([run])):
         return _Known()
+    with reading(home) as reader:
+        is_live = reader.chain(run).live is not None
     last = home.ledger.last_seal_of(run)
-    if last:
-        return _Known(sealed=seal.unseal(last))
-    return _Known(is_live=leases.alive(home.ledger, run))
+    return _Known(is_live, seal.unseal(last) if last else None)
+
+
+def _is_behind(record: SavedRecord, sealed: seal.Predicate) -> bool:
+    """Tell whether the file was saved before the page's own run had its newest seal, and is no whole record of it."""
+    if record.verdict is Authenticity.NO_EVIDENCE or record.run not in ("", sealed.run):
+        return True
+    return record.verdict in (Authenticity.ALTERED, Authenticity.UNSEALED) and 0 < record.events < sealed.events
 
 
 def _not_checked(why: str) -> Banner:

@@ -67,8 +67,8 @@ export class Banner {
       }
     }, notebook);
     notebook.sessionContext.statusChanged.connect((_, status) => {
-      if (status === "idle" && this.verdict?.tone === "plain") {
-        void this.poll.schedule({ interval: SECONDS / 2 }); // The run may have ended.
+      if (status === "idle") {
+        void this.poll.schedule({ interval: SECONDS / 2 }); // A run may have begun or ended.
       }
     }, notebook);
     void this.ask();

@@ -75,11 +75,10 @@ export function Bar({ name, tone, head, text, details, buttons }: BarProps): Rea
 
 /** Select a cell, and scroll to it. */
 export function goToCell(notebook: NotebookPanel, index: number): void {
-  const cell = notebook.content.widgets[index];
-  if (cell) {
+  if (notebook.content.widgets[index]) {
     notebook.content.activeCellIndex = index;
     notebook.content.deselectAll();
-    void notebook.content.scrollToCell(cell, "start");
+    void notebook.content.scrollToItem(index, "start");
   }
 }
 
