@@ -7,6 +7,7 @@ import yaml
 from playwright.sync_api import expect
 
 from support.lab import Lab
+from support.sidebar import Sidebar
 from support.world import BIN, until
 
 ROOT = Path(__file__).parents[2]
@@ -36,50 +37,46 @@ def test_a_visitor_approves_meets_drift_rolls_back_and_audits(world, browser):
     world.env["NBGATE_LEDGER"] = str(world.root / "real.db")
     origin = world.call("python", "-c", "import nbgate; print(nbgate.__file__)")
     assert Path(origin.out).is_relative_to(installed.parent), origin.text
-    lab = Lab(world, browser, (ROOT / "binder" / "start", "jupyter-lab"))
-    page, folder = lab.page, Path(lab.root)
-    page.set_viewport_size({"width": 1366, "height": 768})
+    lab = Lab(world, browser, (ROOT / "binder" / "start", "jupyter-lab"), extension=None)
+    page, folder, panel = lab.page, Path(lab.root), Sidebar(lab)
+    guide = page.get_by_role("heading", name="A five-minute tour")
 
     def teapot():
         return yaml.safe_load((folder / "shop.yaml").read_text())["teapot"]
 
-    def run_all():
-        lab.ready()
-        page.locator(".jp-NotebookPanel-toolbar:visible").get_by_text("Run all").click()
-
+    # Any dialog, such as "File Changed", would be in the way of the next click.
     page.goto(f"{lab.url}/lab?token={lab.token}")
-    expect(page.get_by_role("heading", name="A five-minute tour")).to_be_in_viewport()
-    run_all()
-    expect(lab.card("APPROVAL NEEDED")).to_contain_text("'teapot': 25")
+    guide.click()
+    expect(page.get_by_text("Who let that happen?")).to_be_in_viewport()
+    panel.click("Run All")
+    panel.says("Waiting for approval")
     expect(lab.button("Approve")).to_be_in_viewport()
 
     page.locator(".jp-FileEditor .cm-line", has_text="teapot").click()
-    for key in ("End", "Backspace"):  # Ctrl+S could collide with the autosave, and open a "File Changed" dialog.
+    for key in ("End", "Backspace", "Control+s"):
         page.keyboard.press(key)
     until(lambda: "teapot: 2\n" in (folder / "new-prices.yaml").read_text())
-    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty", has_text="new-prices.yaml")).to_have_count(0)
-    lab.button("Approve").click()
+    panel.approve()
     lab.sees("new_prices.teapot: 25 → 2")
     assert teapot() == 24
 
-    page.get_by_placeholder("Reason (optional)").press_sequentially("teapot sale")
-    lab.button("Approve").click()
-    lab.sees("PASSED OVER")
-    expect(lab.card("DONE")).to_contain_text("shop.teapot: 24 → 2")
+    panel.click("Approve…")
+    expect(panel.dialog).to_contain_text("new_prices.teapot: 25 → 2")
+    panel.answer("Approve", "teapot sale")
+    panel.says("Done")
     assert teapot() == 2
 
-    page.locator(".jp-CodeCell .cm-line", has_text="%nbgate rollback").click()
-    page.keyboard.press("Shift+Enter")
-    expect(lab.card("APPROVAL NEEDED")).to_contain_text("shop.teapot: 2 → 24")
-    lab.button("Approve").click()
-    lab.sees("Since then")
+    panel.click("Roll back")
+    panel.approve(showing="shop.teapot: 2 → 24")
+    panel.says("Rolled back")
     assert teapot() == 24
 
     page.get_by_role("tab", name="audit.ipynb").click()
-    run_all()
+    guide.click()
+    page.locator(".jp-NotebookPanel-toolbar:visible").get_by_text("Run all").click()
     lab.sees("Wrote report.html")
     for text in ("2 checked: 2 authentic", "accepted drift", "forged.ipynb: ALTERED"):
-        lab.sees(text)
+        expect(page.locator(".jp-Notebook:visible")).to_contain_text(text)
     expect(page.locator(".dataframe", has_text="verdict")).to_contain_text("teapot sale")
     page.get_by_role("link", name="report.html").click()
     report = page.frame_locator(".jp-HTMLViewer iframe").locator("body")

@@ -7,6 +7,7 @@ import { Banner } from "./banner";
 import { KeptRecord } from "./kept";
 import { Lint } from "./lint";
 import { newRunbook } from "./new";
+import { runAll } from "./runall";
 
 const savedFile: JupyterFrontEndPlugin<void> = {
   id: "nbgate:saved-file",
@@ -27,4 +28,4 @@ const savedFile: JupyterFrontEndPlugin<void> = {
   },
 };
 
-export const documentPlugins = [savedFile, newRunbook];
+export const documentPlugins = [savedFile, newRunbook, runAll];
