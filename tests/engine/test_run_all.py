@@ -160,6 +160,25 @@ def test_a_run_all_that_stops_early_does_not_cost_it_its_mark(world, stop):
     assert world.state().brief.fingerprint == before.brief.fingerprint
 
 
+@pytest.mark.parametrize("verdict", ["approved", "rejected"])
+def test_nor_does_an_autosave_while_run_all_has_it_cleared(world, verdict):
+    page = yesterday(world)
+    page.type(GREP)
+    page.save()
+    before = world.state()
+
+    def autosave_and_decide(request):
+        page.cell(GREP)["outputs"] = []
+        page.save()
+        world.decide(verdict, request)
+
+    page.on_request = autosave_and_decide
+    page.run_all()
+    world.configure(**books.APP)
+    page.on_request = world.approve
+    assert (page.run_all(), world.state().brief.fingerprint) == ("", before.brief.fingerprint)
+
+
 def test_clearing_its_output_makes_it_part_of_the_runbook(world):
     page = yesterday(world, GREP)
     page.cell(GREP)["outputs"] = []

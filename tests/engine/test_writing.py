@@ -91,6 +91,7 @@ def test_a_read_only_cell_of_a_whole_runbook_may_be_mended_and_tried_before_it_a
 def test_a_draft_names_what_lint_finds_in_the_saved_file(world):
     page = NotebookPage(world, [*ONE_STEP, "%%snapshot late\nread()"])
     assert "Snapshots stand above" in page.run_all()
+    assert [page.run(books.SETUP), page.run(books.SNAPSHOT)] == ["", ""]
     assert (page.run(ONE_STEP[3]), "Snapshots stand above" in page.shows(ONE_STEP[3])) == ("", True)
 
 

@@ -12,17 +12,16 @@ from dataclasses import dataclass, replace
 
 from nbgate.core.errors import LedgerError, NbgateError, Reason, Refused
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Role, Route, StepStatus
+from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
-from nbgate.core.run.failures import error_type
 from nbgate.core.run.machine import Run
-from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
-from nbgate.core.runbook.headers import Header, magic_of
-from nbgate.core.runbook.notebook import Cell, Notebook, Output
+from nbgate.core.runbook.headers import Header
+from nbgate.core.runbook.notebook import Cell, Output
 from nbgate.core.runbook.plan import Plan, PlanCell
-from nbgate.core.wording import PLAIN, NotebookWording, WayOn, Wording
-from nbgate.engine import cells, credentials, resume, start
+from nbgate.core.wording import NotebookWording, WayOn, Wording
+from nbgate.engine import cells, credentials, endings, resume, start
+from nbgate.engine.cancelled import CancelledCells
 from nbgate.engine.finish import Recorder
 from nbgate.engine.outside import Incoming, OutsideCells
 from nbgate.engine.ports import Ports
@@ -37,7 +36,6 @@ from nbgate.runs.journals import RunJournal
 from nbgate.runs.launch import LaunchOptions
 from nbgate.views.cells import opening_card
 from nbgate.views.outputs import error_output
-from nbgate.views.unplanned import look_around_output
 from nbgate_widgets.card import Card, Tone
 
 _log = logging.getLogger(__name__)
@@ -69,9 +67,9 @@ class Conductor:
         self._open: _OpenRun | None = None
         self._revisit: ClosingReport | None = None  # That of an earlier kernel's run, while none is open.
         self._cell = Incoming("", silent=True)
-        self._outside, self.sweep = OutsideCells(), Sweep()
-        self._unplanned = UnplannedCells(ports, self._outside, self.sweep)
-        self._last_cancelled = 0  # The planned cell that was cancelled last, since a cell was handled.
+        self.outside, self.sweep = OutsideCells(), Sweep()
+        self._unplanned = UnplannedCells(ports, self.outside, self.sweep)
+        self._cancelled = CancelledCells(self.outside, self._cell)
 
     @property
     def session(self) -> Session | None:
@@ -91,18 +89,6 @@ class Conductor:
         return self._open.recorder.report if self._open else self._revisit
 
     @property
-    def unplanned_sources(self) -> list[str]:
-        """The cells that have run outside any plan."""
-        return self._outside.sources
-
-    def is_look_around(self, cell: Incoming) -> bool:
-        return self._outside.is_look_around(cell)
-
-    def note_saved(self, page: Notebook) -> None:
-        """Note the page as it is saved, which says which of its cells are look-arounds."""
-        self._outside.note_saved(page)
-
-    @property
     def wording(self) -> Wording:
         """How to word a command for whoever sent the cell."""
         wording = self.home.wording
@@ -118,7 +104,7 @@ class Conductor:
 
         Raises NbgateError if the record cannot be written.
         """
-        self._cell, self._last_cancelled, failed = cell, 0, None
+        self._cell, self._cancelled, failed = cell, CancelledCells(self.outside, cell), None
         self.sweep.note_start(cell, attended=self.ports.operator.attended)
         try:
             if self._open:
@@ -130,8 +116,9 @@ class Conductor:
             self.ports.display.show(failed.output)
         _log.debug("cell %s: %s", cell.planned or "outside the plan", failed.output["ename"] if failed else "ok")
         try:
-            if failed:
-                self._note_error(failed.error)
+            if failed and self._open:
+                self._open.sequence.break_flow()
+                endings.record_error(self._open.session, failed.error, cell.planned or 0)
             await self._offer_the_ways_on()
             self._record(waiting=failed is not None and isinstance(failed.error, Waiting))
         except NbgateError as unrecorded:
@@ -170,52 +157,8 @@ class Conductor:
         return self._unplanned.passes_over(command, self.session, leads_back=leads_back)
 
     def restore_cancelled(self, cell: Incoming, send: Callable[[Output], None]) -> None:
-        """Send a cell that was queued, and will not run, the outputs that the seal covers.
-
-        A `%nbgate` cell stays blank unless it carries the closing report. Its card is out of date, and may be missing.
-        """
-        place: int | str | None
-        ran, outputs = self._outside.shown.get(cell.key, (None, []))
-        if ran and ran.source == cell.source:
-            place = cell.key
-        elif self._open and (place := self._cancelled_number(cell)):
-            shown = self._open.session.run.shown.get(place)
-            outputs = self._open.session.home.outputs(shown.outputs) if shown else []
-            self._outside.note_planned(cell, outputs)
-        elif self._outside.is_look_around(cell):
-            self._mark_again(cell, send)
-            return
-        else:
-            return
-        closes = self._open is not None and place == self._open.session.run.closing
-        if closes or not cell.is_command:
-            for output in outputs:
-                send(output)
-        if self._open and closes:
-            self._open.recorder.report.refresh(place)
-
-    def _mark_again(self, cell: Incoming, send: Callable[[Output], None]) -> None:
-        """Give a look-around whose outputs are not known its card, or the next save would add it to the runbook."""
-        outputs = [look_around_output()]
-        self._outside.shown[cell.key] = (cell, outputs)
-        send(outputs[0])
-        if self._open:
-            self._open.session.journal.record(self._shown_outside(cell, self.home.put_outputs(outputs)))
-            self._open.recorder.report.refresh()
-
-    def _cancelled_number(self, cell: Incoming) -> int | None:
-        """Return a cancelled cell's number in the open run's plan, or None for one outside it."""
-        assert self._open is not None
-        sequence = self._open.sequence
-        after = self._last_cancelled or self._cell.planned or sequence.last
-        if magic_of(cell.source) == Role.RUNBOOK:
-            planned: PlanCell | None = self._open.session.plan.contract_cell
-        else:
-            planned = sequence.identify_cancelled(cell.source, cell.cell_id, after)
-        if planned is None:
-            return None
-        self._last_cancelled = planned.number
-        return planned.number
+        """Send a cell that was queued, and will not run, the outputs that the seal covers."""
+        self._cancelled.restore(cell, send, self.sequence)
 
     # Opening
 
@@ -271,7 +214,7 @@ class Conductor:
         self.leave("the runbook was run again from the top")
         self.use_home_if_idle(home)
         session = await start.open_session(self.ports, home, opened, plan, self.context, launch)
-        self._outside.begin_a_change(plan, start.last_change(home, opened) if plan.look_arounds else (), home)
+        self.outside.begin_a_change(plan, start.last_change(home, opened) if plan.look_arounds else (), home)
         self._enter(session)
         self._cell.planned = session.plan.contract_cell.number
         self.ports.display.show(opening_card(session.run))
@@ -301,13 +244,13 @@ class Conductor:
             carries = "carries it on" if stopped.root == head.root else another
             text = f"Run {stopped.id} stopped here, {stopped.route}. Run {session.run.id} {carries}."
             report = old.recorder.report
-            self._outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
+            self.outside.replace_reports(report, report.places, Card("RESUMED", text, Tone.PLAIN), self._cell)
             old.recorder.hand_over()
         runs = session.journal.chain_runs()
         if not old or old.session.root != head.root:
-            self._outside.take_back()
-            self._outside.recall(page, runs, home)
-        self._outside.go_on_with(plan, page, runs, home)
+            self.outside.take_back()
+            self.outside.recall(page, runs, home)
+        self.outside.go_on_with(plan, page, runs, home)
         entered = self._enter(session)
         resume.take_over_outputs(session, entered.recorder, old.session if old else None, head)
         await credentials.revoke_leftovers(session)
@@ -321,8 +264,8 @@ class Conductor:
         """Make this the open run. The page still shows what ran outside the plan, so its seal covers that too."""
         recorder, home = Recorder(session), session.home
         self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
-        self._outside.sort_for(session.plan)
-        for cell, outputs in self._outside.shown.values():
+        self.outside.sort_for(session.plan)
+        for cell, outputs in self.outside.shown.values():
             session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open
 
@@ -339,7 +282,7 @@ class Conductor:
 
     def _end_revisit(self) -> None:
         if self._revisit:
-            self._outside.remove_later_reports(self._revisit, self._cell)
+            self.outside.remove_later_reports(self._revisit, self._cell)
         self._revisit = None
 
     # Stopping
@@ -358,7 +301,7 @@ class Conductor:
                 *next_commands.to_resolve(run),
                 code=Reason.UNRESOLVED_RUN,
             )
-        self._outside.remove_later_reports(self._open.recorder.report, self._cell)
+        self.outside.remove_later_reports(self._open.recorder.report, self._cell)
         self._open.recorder.leave(reason)
         self._open = None
 
@@ -367,12 +310,7 @@ class Conductor:
         session = self.session
         if not (session and session.root == root and outcome.progress(session.run) and not session.run.closed):
             return
-        if step := session.run.current:
-            session.journal.record(ev.Failed(ev.Cause.UNKNOWN, f"Stopped {purpose}, with step {step.id} not verified."))
-        elif outcome.remaining(session.run):
-            session.journal.record(ev.Paused(session.run.opened.operator, purpose))
-        else:
-            session.journal.record(ev.Failed(ev.Cause.INTERRUPTED, f"Stopped {purpose}, before the close."))
+        endings.record_take_over(session, purpose)
         self._stop_now(session)
 
     def refresh_report(self) -> None:
@@ -402,31 +340,6 @@ class Conductor:
             if run.route is not Route.DONE:
                 raise CellFailed(error_output(run.route, outcome.reason(run)))
 
-    def _note_error(self, error: BaseException) -> None:
-        """Record an error as the run's failure, if nobody is there or if it leaves a step unsettled."""
-        if self._open is None:
-            return
-        session = self._open.session
-        self._open.sequence.break_flow()
-        session.journal.sync()
-        run = session.run
-        running = run.current is not None and run.current.status is StepStatus.RUNNING
-        if run.closed or run.route in ENDINGS or isinstance(error, Waiting) or (session.attended and not running):
-            return
-        message, code = (error.reason, error.code) if isinstance(error, NbgateError) else (str(error), Reason.FAULT)
-        if running:
-            cause, code = ev.Cause.UNKNOWN, Reason.OUTCOME_UNKNOWN
-        elif isinstance(error, CellFailed):
-            cause, code = ev.Cause.CELL, Reason.CELL_FAILED
-        else:
-            cause = ev.Cause.REFUSED
-        kind = error_type(cause, message, code)
-        ways_on = tuple(error.ways_on) if isinstance(error, LedgerError) else ()
-        cell, texts = self._cell.planned or 0, tuple(PLAIN.texts(ways_on))
-        session.journal.record(
-            ev.Failed(cause, message, cell, ways_on=texts, error_type=kind, code=str(code), next=ways_on)
-        )
-
     async def _offer_the_ways_on(self) -> None:
         """If the run has just ended short of DONE, roll back under a conditional grant, or else offer the buttons."""
         if not (self._open and self._open.recorder.due) or self._open.session.run.route is Route.DONE:
@@ -445,11 +358,11 @@ class Conductor:
         cell, outputs = self._cell, self.ports.display.take_outputs()
         is_extra = cell.planned is None and not cell.silent
         if is_extra:
-            self._outside.shown[cell.key] = (cell, outputs)
+            self.outside.shown[cell.key] = (cell, outputs)
         elif not cell.silent:
-            self._outside.note_planned(cell, outputs)
+            self.outside.note_planned(cell, outputs)
         if self._revisit and is_extra and cell.is_command:
-            self._outside.seal_with(self._revisit, cell)
+            self.outside.seal_with(self._revisit, cell)
         if self._open is None:
             return
         session, recorder = self._open.session, self._open.recorder

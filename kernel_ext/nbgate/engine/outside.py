@@ -1,7 +1,8 @@
 """The cells on the page that are in no plan. The page shows them, so whichever run seals it next must cover them."""
 
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from nbgate.core.canonical import digest
@@ -15,6 +16,7 @@ from nbgate.core.runbook.plan import COMMAND, Plan
 from nbgate.engine.reports import ClosingReport, Place
 from nbgate.runs import seals
 from nbgate.runs.home import Home
+from nbgate.views.unplanned import look_around_output
 from nbgate_widgets.card import Card, Tone
 
 
@@ -56,6 +58,18 @@ class OutsideCells:
         self._saved_since: set[str] = set()  # What any cell that was taken in said when it ran outside a plan.
         self._look_arounds: set[str] = set()  # The sources of those that the saved page or a resume has left out.
         self._of_this_change: set[str] = set()  # The keys of the look-arounds that ran in the open run's chain.
+        self._marked_again: dict[str, float] = {}  # By source: when one got the mark back that Run All had cleared.
+
+    def note_sent_again(self, cell: Incoming, outputs: list[Output]) -> None:
+        """Note what a cell shows that Run All has cleared, and has not run."""
+        if look_arounds.has_mark(outputs):
+            self._marked_again[cell.source] = time.time()
+
+    def with_later_marks(self, page: Notebook, saved_at: float) -> Notebook:
+        """Return a saved page with the marks that have come back since. Autosave may have caught it without them."""
+        later = {source for source, at in self._marked_again.items() if at > saved_at}
+        marked = (replace(one, outputs=(look_around_output(),)) if one.source in later else one for one in page.cells)
+        return replace(page, cells=tuple(marked))
 
     def note_saved(self, page: Notebook) -> None:
         """Note the look-arounds of the saved page. Run All is about to clear their marks, or has done so."""
@@ -83,7 +97,7 @@ class OutsideCells:
     def go_on_with(self, plan: Plan, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
         """Get ready for a resume of these runs. What its plan has left out of the saved page is a look-around."""
         left_out = (cell.source for cell in page if cell.type == "code")
-        by_hand = (cell.source for cell, _ in self.shown.values() if not (cell.swept or cell.recalled))
+        by_hand = (cell.source for cell, _ in self.without_those_of(plan) if not (cell.swept or cell.recalled))
         recorded = (one for run in runs for one in run.shown.values() if one.key)
         marked = (one.source for one in recorded if look_arounds.has_mark(home.outputs(one.outputs)))
         self._look_arounds = {*left_out, *by_hand, *marked} - {cell.cell.source for cell in plan.cells}

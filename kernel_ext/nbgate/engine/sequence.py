@@ -23,7 +23,7 @@ class CellOrder:
     """Knows where a run stands among its cells, and refuses a cell that is edited or out of turn."""
 
     def __init__(self, session: Session, recorder: Recorder) -> None:
-        self.session, self._recorder = session, recorder
+        self.session, self.recorder = session, recorder
         program = session.program
         self._cells = [cell for cell in program.cells if cell.role not in _ABOVE]
         self._place = {cell.number: place for place, cell in enumerate(self._cells)}
@@ -62,7 +62,7 @@ class CellOrder:
         """Return the planned cell that this is, or is an edit of. None for a cell outside the plan."""
         alike = self._by_source.get(source, [])
         named = self._by_id.get(cell_id or "") or self._seen_as.get(cell_id or "")
-        if cell_id and len(alike) == 1 and not named and alike[0] not in self._seen_as.values():
+        if cell_id and len(alike) == 1 and not named:
             self._seen_as[cell_id] = alike[0]
         if named and (named in alike or not alike):
             return named
@@ -101,7 +101,7 @@ class CellOrder:
         turn = self._turn.get(cell.number)
         self.from_the_top &= follows
         if source == cell.cell.source and cell.number in session.program.skipped:
-            self._recorder.show_kept(cell.number)
+            self.recorder.show_kept(cell.number)
             if cell.role is Role.STEP:
                 session.display.show(Card("FINISHED", f"Step {cell.name} is done, and does not run again.", Tone.PLAIN))
             self.last, self.flowing = cell.number, True
@@ -118,7 +118,7 @@ class CellOrder:
         elif repeat and source == cell.cell.source:
             await cells.run_again(session, cell)
         else:
-            self._recorder.show_kept(cell.number)
+            self.recorder.show_kept(cell.number)
             if not (passed and self.from_the_top and source == cell.cell.source):
                 raise self._refusal(cell, source, turn)
         self.last, self.flowing = cell.number, True

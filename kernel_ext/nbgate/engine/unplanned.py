@@ -70,7 +70,9 @@ class UnplannedCells:
     def _pass_over(self, cell: Incoming) -> None:
         """Show again what the cell showed during this change. Run All has erased that, and it is evidence."""
         earlier = self._outside.shown_in_this_change(cell)
-        for output in (cards.passed_over_output(shows_more=bool(earlier)), *earlier):
+        outputs = [cards.passed_over_output(shows_more=bool(earlier)), *earlier]
+        self._outside.note_sent_again(cell, outputs)
+        for output in outputs:
             self._ports.display.show(output)
 
     def _say_what_it_is(self, incoming: Incoming, cell: PlanCell, session: Session | None, *, known: bool) -> None:

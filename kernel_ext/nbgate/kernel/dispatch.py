@@ -38,7 +38,7 @@ class Dispatcher:
         self._path: Path | None = None  # The notebook of the last run.
         self._draft: Draft | None = None
         if launch is None:
-            conductor.note_saved(locate.saved_page())
+            conductor.outside.note_saved(locate.saved_page())
 
     async def dispatch(self, cell: Incoming) -> None:
         """Hand a cell to whoever runs its kind. Raises CellFailed or NbgateError."""
@@ -77,10 +77,10 @@ class Dispatcher:
         if header.role not in (Role.SETUP, Role.OBSERVE):
             if not self._is_a_one_off_step(cell, header):
                 await self._back_to_writing(cell)
-            if self._draft and not (cell.swept and conductor.is_look_around(cell)):
+            if self._draft and not (cell.swept and conductor.outside.is_look_around(cell)):
                 await self._draft.run(cell, header, body)
                 return
-            if header.role is not Role.STEP or not (conductor.session or conductor.is_look_around(cell)):
+            if header.role is not Role.STEP or not (conductor.session or conductor.outside.is_look_around(cell)):
                 raise self._not_planned(header)
         if parameters.assigns_literals(source) or parameters.is_injected_source(source):
             self._above.append(source)
@@ -93,7 +93,7 @@ class Dispatcher:
         session = self._conductor.session
         if header.role is not Role.STEP or session is None:
             return False
-        if self._conductor.is_look_around(cell):
+        if self._conductor.outside.is_look_around(cell):
             return True
         return bool(session.plan.steps) and cell.source not in (one.source for one in locate.saved_page().cells)
 
@@ -141,13 +141,13 @@ class Dispatcher:
             await conductor.open_launched(launch)
             return
         folder = self._folder or Path.cwd()
-        if saved := self._finished_runbook(cell, folder):
+        if saved := await self._finished_runbook(cell, folder):
             await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above, saved))
             self._folder, self._path = folder, saved[1].absolute()
         else:
             (await self._begin_a_draft(cell.source)).introduce()
 
-    def _finished_runbook(self, contract: Incoming, folder: Path) -> tuple[Home, Path, Plan] | None:
+    async def _finished_runbook(self, contract: Incoming, folder: Path) -> tuple[Home, Path, Plan] | None:
         """Return the saved runbook, or None if a person is still writing it. Raises BadInput.
 
         Run All asks for a run, so it is told what keeps one from opening. It also runs a runbook that only reads.
@@ -156,9 +156,12 @@ class Dispatcher:
         try:
             saved = drafts.saved_runbook(conductor, contract.source, folder, self._path)
         except (locate.NotSaved, drafts.DoesNotLint) as error:
-            if contract.swept or not attended:
-                raise BadInput(error.reason, *error.ways_on, code=error.code) from None
-            return None
+            if attended and not contract.swept:
+                return None
+            if attended and conductor.session is None:
+                with contextlib.suppress(NbgateError):  # The author may go on cell by cell. This error says more.
+                    await self._begin_a_draft(contract.source)
+            raise BadInput(error.reason, *error.ways_on, code=error.code) from None
         plan = saved[2]
         is_finished = bool(plan.steps) or (contract.swept and not unfinished.only_sets_up(plan))
         return saved if is_finished or not attended else None

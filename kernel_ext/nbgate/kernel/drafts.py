@@ -40,7 +40,8 @@ def saved_runbook(conductor: Conductor, contract: str, folder: Path, last: Path 
     """Return the saved notebook's home, path and plan. Its policy is looked for from `folder`. Raises BadInput."""
     earlier_record.keep(conductor)
     path, notebook = locate.locate(contract, folder, last)
-    conductor.note_saved(notebook)
+    notebook = conductor.outside.with_later_marks(notebook, path.stat().st_mtime)
+    conductor.outside.note_saved(notebook)
     home = locate.worded_for_jupyter(conductor.home.for_runbook(path.absolute(), folder))
     conductor.use_home_if_idle(home)
     policy = home.policy
@@ -192,7 +193,7 @@ def _resume_of(conductor: Conductor, head: Run, context: openings.Context, *, am
     path = _page_of(conductor, head)
     home = locate.worded_for_jupyter(linked.home_of(conductor.home, head, path.absolute()))
     conductor.use_home_if_idle(home)
-    saved, looked_at = read_notebook(path), conductor.unplanned_sources
+    saved, looked_at = read_notebook(path), conductor.outside.sources
     return linked.LinkedStart(home, head, amend, path, Path.cwd(), saved=saved, looked_at=looked_at, context=context)
 
 

@@ -7,7 +7,7 @@ from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.plan import Plan
 
-NO_STEP = "A step: a cell that starts with `%%step NAME`, and makes the change."
+NO_STEP = "A step: a cell that starts with %%step NAME, and makes the change."
 
 
 def only_sets_up(plan: Plan) -> bool:
@@ -28,9 +28,9 @@ def missing(sources: Iterable[str]) -> list[str]:
     found = [] if steps else [NO_STEP]
     for step in steps:
         if (Role.VERIFY, step.name) not in headers:
-            found.append(f"The proof of step {step.name}: a `%%verify {step.name}` cell below it.")
+            found.append(f"The proof of step {step.name}: a %%verify {step.name} cell below it.")
         if not (step.irreversible or (Role.ROLLBACK, step.name) in headers):
             found.append(
-                f"The way back from step {step.name}: a `%%rollback {step.name}` cell, or --irreversible REASON."
+                f"The way back from step {step.name}: a %%rollback {step.name} cell, or --irreversible REASON."
             )
     return found

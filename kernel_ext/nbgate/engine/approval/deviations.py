@@ -44,7 +44,7 @@ _NOTICE = Notice(
 async def run_without_a_run(executor: Executor, home: Home, cell: PlanCell) -> Ran:
     """Run a cell while no run is open. It may only look. Raises Refused."""
     if _needs_a_grant(executor.guard, Inputs(executor, home), cell):
-        way_on = "Run All; a change that belongs to the runbook needs `%%step NAME` as its first line"
+        way_on = "Run All; a change that belongs to the runbook needs %%step NAME as its first line"
         raise Refused("This cell changes something, and no run is open. Nothing ran.", way_on, code=Reason.NO_RUN)
     return await executor.run(cell.body, cell.header)
 
