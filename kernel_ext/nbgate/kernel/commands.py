@@ -108,7 +108,7 @@ class Commands:
         if not text:
             raise BadInput("A note needs some text.", "%nbgate note what you saw or decided")
         earlier = self._run_on_the_page()
-        if earlier and _has_secrets(earlier):
+        if earlier and actions.has_secrets(earlier.home, earlier.state):
             message = f"This kernel has not loaded the secrets of run {earlier.id}, and could not mask a note."
             raise Refused(message, "keep the note in the change's ticket", code=Reason.NO_RUN)
         journal = earlier or self.session().journal
@@ -261,14 +261,9 @@ def _require_known(home: Home, key: str) -> None:
         raise Refused(message, "%nbgate new --key FILE, with a key that is", code=Reason.BAD_SIGNATURE)
 
 
-def _has_secrets(journal: RunJournal) -> bool:
-    plan = seals.stored_plan(journal.home, journal.state)
-    return bool(plan.contract.secrets) or any(cell.header.secret for cell in plan.snapshots)
-
-
 def _why_not_sealed(earlier: RunJournal, page: Path) -> str:
     """Return why this kernel must not add the page's new cells to an earlier kernel's run, or ""."""
-    if _has_secrets(earlier):
+    if actions.has_secrets(earlier.home, earlier.state):
         return f"this kernel has not loaded the secrets of run {earlier.id}, and could not mask them"
     if not seals.may_seal(earlier.home, earlier.id):
         return "this home's key is not a runner's"

@@ -56,6 +56,17 @@ def owner(home: Home, path: Path) -> str:
     return home.ledger.mark(f"owner:{path.absolute()}")
 
 
+def follow_rename(home: Home, old: Path, new: Path) -> None:
+    """Let the run that has adopted a file keep it under its new name."""
+    with home.ledger.transaction():
+        if run := owner(home, old):
+            home.ledger.set_mark(f"owner:{old.absolute()}", "")
+            home.ledger.set_mark(f"owner:{new.absolute()}", run)
+            for name in (f"output:{run}", f"beside:{run}"):
+                if home.ledger.mark(name) == str(old.absolute()):
+                    home.ledger.set_mark(name, str(new.absolute()))
+
+
 def refresh(home: Home, run: Run, notebook: Notebook) -> None:
     """Bring the files that the run has adopted up to date, as far as it can.
 
