@@ -48,5 +48,6 @@ def test_a_run_is_started_paused_corrected_resumed_and_reviewed_by_clicks_alone(
 
     lab.run_new_cell("%nbgate inbox")
     expect(lab.button("Refresh")).to_be_visible()
-    lab.page.evaluate("() => { window.jupyterapp.shell.currentWidget.sessionContext.restartKernel(); }")
+    lab.page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(lab.button("Refresh")).to_be_hidden()
+    lab.ready()

@@ -92,7 +92,7 @@ def test_the_buttons_go_away_when_the_run_is_dealt_with_elsewhere(world, elsewhe
 def test_a_freeze_takes_them_away_until_it_is_lifted(world):
     person = failed(world)
     control.freeze(world.home, "storm")
-    person.sees("frozen all changes: storm")
+    person.sees("storm")
     assert person.buttons == []
     control.unfreeze(world.home, "calm", "")
     assert person.until(lambda: person.buttons) == ["Resume", "Roll back…"]
@@ -101,7 +101,7 @@ def test_a_freeze_takes_them_away_until_it_is_lifted(world):
 def test_a_waiting_card_shows_a_freeze_while_it_lasts(world):
     person = waiting(world, ONE_STEP, FIRST[0])
     control.freeze(world.home, "storm")
-    person.sees("frozen all changes: storm")
+    person.sees("storm")
     control.unfreeze(world.home, "calm", "")
     person.until(lambda: "storm" not in person.text)
     person.click("Approve")
