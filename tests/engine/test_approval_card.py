@@ -13,9 +13,10 @@ from nbgate.views.closeout import obligation_card
 from nbgate.views.outputs import card_output
 from nbgate.views.request import request_card
 from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.html import to_html
 from nbgate_widgets.text import to_text
 from support import books
-from support.cards import in_view
+from support.cards import in_view, text_of
 from support.engine import interrupted_in_its_wait
 
 
@@ -162,6 +163,7 @@ def test_a_request_that_is_no_longer_open_does_not_ask(world, fate):
     now = grant.request.expires + timedelta(seconds=1) if fate == "expired" else world.home.ledger.now()
     card = request_card(requests.find(world.home, grant.id), now, folded=True)
     assert (card.badge.lower().split()[0], card.tone is Tone.ASK, "Runs" in in_view(card)) == (fate, False, False)
+    assert books.FIRST[0] in text_of(to_html(card))
 
 
 def test_nor_does_a_copy_that_has_no_buttons(world):

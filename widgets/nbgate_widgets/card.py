@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
 
@@ -120,6 +120,18 @@ def at_rest(card: Card) -> Card:
     if not card.without_buttons:
         return card
     return Card("NOT LIVE", card.title, Tone.PLAIN, (Text(card.without_buttons), *card.blocks))
+
+
+def unhighlighted(block: Block) -> Block:
+    """Return a block with all its code plain, which is much quicker to draw."""
+    match block:
+        case Code() if block.language:
+            return Code(block.text)
+        case Section():
+            return replace(block, blocks=tuple(map(unhighlighted, block.blocks)))
+        case Facts():
+            return replace(block, rows=tuple((label, tuple(map(unhighlighted, one))) for label, one in block.rows))
+    return block
 
 
 def section(title: str, *blocks: Block) -> Section:

@@ -12,7 +12,7 @@ from nbgate.core.values.text import count, excerpt
 from nbgate.views import notices, parts, steps
 from nbgate.views.policy import demanded
 from nbgate.views.printed import output_block
-from nbgate_widgets.card import Block, Card, Section, Text, Tone, at_rest, facts
+from nbgate_widgets.card import Block, Card, Section, Text, Tone, at_rest, facts, unhighlighted
 
 _FEW_CHARACTERS = 120  # So short a state stays in view.
 _OBSERVED_CELLS = 8
@@ -36,8 +36,8 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: F
     title = f"{parts.title(request.brief)}: {scope(request)}"
     head = parts.freeze(frozen) if grant.stands(now) else []
     body = _body(request, live=status in (RequestStatus.OPEN, RequestStatus.APPROVED) or folded)
-    if folded:
-        body = [Section(f"Request {request.id}, as it was shown", tuple(body), folded=True)]
+    if folded:  # Every run draws this, and few people open it.
+        body = [Section(f"Request {request.id}, as it was shown", tuple(map(unhighlighted, body)), folded=True)]
     if status is not RequestStatus.OPEN:
         told = "" if status is RequestStatus.APPROVED else grant.explain(now)
         decision = facts(("Approved by", parts.approver(grant)), ("Status", told))
