@@ -113,6 +113,8 @@ def test_what_the_closing_card_asks_for_is_attested_with_a_button(world):
     person = Person(world, cells)
     person.approve_each(cells[:-1])
     assert person.buttons == ["Attest to proof:only", "Roll back…"]
+    person.click("Attest to proof:only")
+    assert ("in the reason box what you saw" in person.text, world.state().route) == (True, Route.NEEDS_REVIEW)
     person.click("Attest to proof:only", "it was set already")
     person.until(lambda: not person.buttons)
     assert (world.state().route, world.verify().predicate.status) == (Route.DONE, Route.DONE)

@@ -20,6 +20,7 @@ _WITHOUT_A_KERNEL = """<style>
 .nbgate-panel.jupyter-widgets-disconnected > .widget-html { opacity: 0.5 }
 .nbgate-panel.jupyter-widgets-disconnected::after {
   content: "The kernel of this card has ended. To go on, run the %load_ext nbgate cell, and then %nbgate status.";
+  color: var(--jp-content-font-color1);
 }
 </style>"""
 

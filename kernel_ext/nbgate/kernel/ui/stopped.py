@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from nbgate.core.errors import NbgateError, Reason
+from nbgate.core.errors import BadInput, NbgateError, Reason
 from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
@@ -130,12 +130,15 @@ class StoppedCard:
     def _button(self, command: NextCommand) -> Action:
         label = _label(command)
         if command.verb == "attest":
-            return Action(label, functools.partial(self._attest, command.arguments[1]), Tone.GOOD)
+            return Action(label, functools.partial(self._attest, command), Tone.GOOD)
         if command.verb == "resume":
             return Action(label, lambda _: self._begin(self._resume), Tone.GOOD)
         return Action(label, lambda _: self._begin(functools.partial(self._roll_back, command)), Tone.WARN)
 
-    def _attest(self, name: str, reason: str) -> None:
+    def _attest(self, command: NextCommand, reason: str) -> None:
+        name = command.arguments[1]
+        if (wanted := _option(command, "--reason")) and not reason.strip():
+            raise BadInput(f"First type in the reason box {wanted}.")
         attestation.attest(self._seat, actions.run_to_attest(self._home, self._head.id, name), name, reason)
         self._has_outcome = False  # A rollback's report would now be out of date.
 
@@ -173,7 +176,7 @@ class StoppedCard:
     async def _roll_back(self, command: NextCommand) -> Card | None:
         seat, home, root = self._seat, self._home, self._run.root
         context = seat.for_rollback(Context(key=seat.key), home, root)
-        asked = Rollback(home, root, context, step=_step(command), amend="--amend" in command.arguments)
+        asked = Rollback(home, root, context, step=_option(command, "--step"), amend="--amend" in command.arguments)
         card, reason = await rollback.follow(seat, asked, self._panel)
         seat.note_change()
         if (latest := home.ledger.head(root)) in ("", self._head.id):
@@ -182,9 +185,9 @@ class StoppedCard:
         return None
 
 
-def _step(command: NextCommand) -> str:
+def _option(command: NextCommand, name: str) -> str:
     arguments = command.arguments
-    return arguments[arguments.index("--step") + 1] if "--step" in arguments else ""
+    return arguments[arguments.index(name) + 1] if name in arguments else ""
 
 
 def _label(command: NextCommand) -> str:
@@ -192,7 +195,7 @@ def _label(command: NextCommand) -> str:
     if command.verb == "attest":
         return f"Attest to {command.arguments[1]}"
     if command.verb == "rollback":
-        what = f" step {step}" if (step := _step(command)) else ""
+        what = f" step {step}" if (step := _option(command, "--step")) else ""
         return f"Roll back{what}{' with the saved correction' if '--amend' in command.arguments else ''}…"
     return "Resume" if command.verb == "resume" else ""
 
