@@ -1,0 +1,141 @@
+"""Each cell's role, from the page as it is typed, and its state, from the ledger."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+from nbgate.core.model import events as ev
+from nbgate.core.model.records import Role, StepStatus
+from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook import look_arounds
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.notebook import Cell, Notebook, plain_source
+from nbgate.core.runbook.plan import PlanCell
+from nbgate.core.runbook.roles import COMMAND, EMPTY, LOOK_AROUND, cell_roles
+from nbgate.server.chains import Chain
+from nbgate.server.page.messages import Label, PageCell
+from nbgate.server.page.scene import Scene
+
+_NOT_RUN = "not run"
+_STATELESS = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, COMMAND, LOOK_AROUND)
+_TONES = {
+    "ask": ("waiting", "running", "awaits approval", "awaits attestation"),
+    "good": (StepStatus.VERIFIED, "passed", "attested"),
+    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", "edited"),
+    "bad": (StepStatus.FAILED, StepStatus.UNKNOWN),
+}
+
+
+@lru_cache(maxsize=16)
+def _roles(cells: tuple[tuple[str, str, tuple[str, ...], bool], ...]) -> list[str]:
+    mark = ({"metadata": look_arounds.MARK},)
+    made = (Cell(kind, source, tags, outputs=mark if is_marked else ()) for kind, source, tags, is_marked in cells)
+    return [one.role for one in cell_roles(Notebook(tuple(made)))]
+
+
+def roles_alone(cells: Sequence[PageCell]) -> list[Label]:
+    """Return a label with no state for each code cell that is not empty."""
+    roles = _roles(tuple((c.type, plain_source(c.source), c.tags, look_arounds.MARK in c.metadata) for c in cells))
+    return [Label(cell.id, role) for cell, role in zip(cells, roles, strict=True) if role not in (Role.PROSE, EMPTY)]
+
+
+def labels(scene: Scene, *, waits: bool) -> list[Label]:
+    """Return the page's labels. A record of a run that is not the page's own gets no states."""
+    sources = {cell.id: plain_source(cell.source) for cell in scene.cells}
+    is_foreign = scene.run is None and any(cell.metadata or cell.reports for cell in scene.cells)
+    states, found = _States(scene) if scene.run else None, []
+    for label in roles_alone(scene.cells):
+        planned = scene.planned.get(label.cell)
+        if scene.running and label.cell == scene.last_cell:
+            state = "waiting" if waits else "running"
+        elif is_foreign or label.role in _STATELESS:
+            state = ""
+        elif planned is None or states is None:
+            state = _NOT_RUN
+        else:
+            state = states.of(planned) if planned.cell.source == sources[label.cell] else "edited"
+        tone = next((tone for tone, words in _TONES.items() if state in words), "plain")
+        found.append(Label(label.cell, label.role, str(state), tone))
+    return found
+
+
+class _States:
+    """How the planned cells of a page's run stand, with all that its resumes and rollbacks have done."""
+
+    def __init__(self, scene: Scene) -> None:
+        assert scene.run is not None
+        assert scene.chain is not None
+        assert scene.program is not None
+        self._run: Run = scene.run
+        self._chain: Chain = scene.chain
+        self._passed = scene.program.skipped | {slot.cell for slot in self._run.opened.outline[: self._run.cursor]}
+        statuses = dict.fromkeys(self._run.steps, StepStatus.PENDING)
+        statuses |= {name: one.status for name, one in outcome.progress(self._chain.head).items()}
+        if (live := self._chain.live) and live.current and not live.undoes:
+            statuses[live.current.id] = live.current.status
+        self._steps: dict[str, Counter[StepStatus]] = {}
+        for name, status in statuses.items():
+            if name != group_of(name) or name not in self._chain.head.expansions:
+                self._steps.setdefault(group_of(name), Counter())[status] += 1
+
+    def of(self, cell: PlanCell) -> str:
+        """Return a planned cell's state."""
+        if cell.role is Role.STEP:
+            return self._of_step(cell)
+        if cell.role is Role.ROLLBACK:
+            return self._of_rollback(cell)
+        if cell.role is Role.VERIFY:
+            return self._of_verification(cell)
+        closeout = self._run.closeout
+        if cell.role is Role.MANUAL and self._run.has_reached(cell.number):
+            attested = any(cell.name in run.closeout.attested for run in (self._run, self._chain.head))
+            return "attested" if attested else "awaits attestation"
+        if cell.role is Role.HEALTH and (result := (closeout.baseline | closeout.final).get(cell.name)):
+            return "passed" if result.passed else StepStatus.FAILED
+        if cell.number in self._passed:
+            return "passed" if cell.role is Role.CHECK else "ran"
+        if cell.role is Role.RECOVER or cell.header.equivalent_to:
+            return ""  # It runs inside another cell, if at all.
+        return self._unfinished(cell)
+
+    def _unfinished(self, cell: PlanCell) -> str:
+        failure = self._run.failure
+        if failure is None or failure.cell != cell.number:
+            return _NOT_RUN
+        return "stopped" if failure.cause in (*ev.REFUSALS, ev.Cause.INTERRUPTED) else StepStatus.FAILED
+
+    def _of_step(self, cell: PlanCell) -> str:
+        counts = self._steps.get(cell.name, Counter())
+        for status in (StepStatus.RUNNING, StepStatus.FAILED, StepStatus.UNKNOWN, StepStatus.RAN):
+            if counts[status]:
+                return status
+        if len(counts) > 1:
+            most = StepStatus.VERIFIED if counts[StepStatus.VERIFIED] else StepStatus.ROLLED_BACK
+            return f"{counts[most]} of {counts.total()} {most}"
+        if (status := next(iter(counts), StepStatus.PENDING)) is not StepStatus.PENDING:
+            return status
+        run = self._run
+        is_asked_for = run.grant and not (run.closed or run.grant.ending or run.grant.approval or run.grant.denial)
+        is_next = run.next_slot is not None and run.next_slot.cell == cell.number
+        return "awaits approval" if is_asked_for and is_next else self._unfinished(cell)
+
+    def _of_verification(self, cell: PlanCell) -> str:
+        for run in reversed(self._chain.runs):
+            if not run.undoes and (steps := [step for step in run.started if group_of(step.id) == cell.name]):
+                if steps[-1].status is StepStatus.VERIFIED:
+                    return "passed"
+                is_same_plan = run.brief.fingerprint == self._run.brief.fingerprint
+                if is_same_plan and (result := steps[-1].verified.get(cell.number)):
+                    return "passed" if result.passed else StepStatus.FAILED
+                break
+        return _NOT_RUN
+
+    def _of_rollback(self, cell: PlanCell) -> str:
+        for run in reversed(self._chain.runs):
+            if steps := [step for step in run.started if group_of(step.id) == cell.name]:
+                if not run.undoes:
+                    break
+                status = steps[-1].status
+                return "running" if status is StepStatus.RAN and not run.stop else status
+        return _NOT_RUN

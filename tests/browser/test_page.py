@@ -1,0 +1,120 @@
+"""The page cannot get lost: it shows what waits, and gets its outputs back."""
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from nbgate.runs import actions
+from support import books, page
+from support.world import until
+
+pytestmark = pytest.mark.own_process
+EXTENSION = True
+NOTES = [books.Prose("\n\n".join(["Some words."] * 12))] * 4
+SLOW = """import time
+print("half way", flush=True)
+while not Path("go").exists(): time.sleep(0.05)
+write("only", read())
+print("all done")"""
+
+
+def assert_authentic(lab):
+    found = page.saved_verdict(lab)
+    assert found.verdict == "authentic", found.differences
+    return found
+
+
+def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, lab):
+    world.save([*books.head(), *NOTES, *books.step(SLOW), *NOTES, *books.SECOND, *NOTES, "%%observe\nprint('end')"])
+    lab.visit(world)
+    page.shows_label(lab, "c11", "step · not run")
+    lab.run_all()
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    page.says(lab, "Waiting")
+    expect(lab.page.locator(".lm-TabBar-tab[data-nbgate-notice=Waiting]")).to_be_visible()
+    assert page.label(lab, "c11") == "step · waiting"
+
+    page.reload(lab)
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    assert world.state().id in page.outputs(lab)["c4"]
+    lab.button("Approve").click()
+    lab.sees("half way")
+    page.says(lab, "")
+
+    page.reload(lab)
+    page.holds(lab, "half way\\n'")
+    page.shows_label(lab, "c11", "step · running")
+    assert world.effects == []
+    (world.folder / "go").touch()
+    page.shows_label(lab, "c18", "step · waiting")
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    lab.button("Approve").click()
+    page.in_view(page.badge(lab, "DONE"))
+    assert world.effects == ["only", "second"]
+    assert [page.label(lab, one) for one in ("c11", "c12", "c13")] == [
+        "step · verified",
+        "verify · passed",
+        "rollback · not run",
+    ]
+    assert_authentic(lab)
+    assert "nbgate-label" not in world.runbook.read_text()
+
+
+def test_a_form_a_failure_and_a_restart_leave_a_record_that_follows_later_seals(world, lab):
+    cells = [*books.head("parameters: {label: {required: true}}"), *NOTES, *books.step("write('only', read())\n1 / 0")]
+    cells[2] = books.Parameters(books.PARAMETERS.replace("blue", ""))
+    world.save([*cells, *NOTES, *books.SECOND])
+    lab.visit(world)
+    lab.run_all()
+    page.shows_card(lab, "PARAMETERS", "Start")
+    page.reload(lab)
+    page.shows_card(lab, "PARAMETERS", "Start")
+    page.says(lab, "Waiting")
+    lab.page.get_by_label("label", exact=True).fill("gold")
+    lab.button("Start").click()
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    lab.button("Approve").click()
+    page.in_view(lab.button("Roll back"))
+    page.says(lab, "Failed")
+    assert page.label(lab, "c11") == "step · failed"
+
+    lab.run_new_cell("print('never saved')")
+    lab.sees("never saved")
+    page.reload(lab)
+    page.in_view(lab.button("Roll back"))
+    assert len(page.outputs(lab)) == len(world.cells)
+    assert_authentic(lab)
+
+    page.restart_kernel(lab)
+    expect(lab.page.locator(".nbgate-dead")).to_be_visible()
+    expect(lab.page.locator(".jp-Notebook .nbgate-panel button:visible")).to_have_count(0)
+    actions.close(world.home, world.state().id, "mended by hand")
+    page.holds(lab, "mended by hand")
+    page.says(lab, "")
+    assert assert_authentic(lab).run.abandoned
+
+
+def test_a_page_that_lost_its_connection_or_its_kernel_catches_up_and_does_not_fight_a_reader(world, lab):
+    world.save([*books.head(), *NOTES, *books.FIRST, *NOTES, *books.step(SLOW), *NOTES])
+    lab.visit(world)
+    lab.run_all()
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    with page.cut_off(lab):
+        world.request(but=[world.approve()])
+        lab.page.mouse.move(640, 400)
+        lab.page.mouse.wheel(0, -50_000)
+    until(lambda: lab.page.mouse.wheel(0, -5) or page.label(lab, "c18") == "step · waiting")
+    for _ in range(5):
+        lab.page.wait_for_timeout(200)
+        expect(page.badge(lab, "APPROVAL NEEDED")).not_to_be_in_viewport(timeout=1)
+        lab.page.mouse.wheel(0, -5)
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    lab.button("Approve").click()
+    lab.sees("half way")
+    psutil.Process(world.home.ledger.lease(world.state().id).pid).kill()
+    page.shows_label(lab, "c18", "step · outcome unknown")
+    page.holds(lab, "its outcome is unknown")
+    assert "half way" in page.outputs(lab)["c18"]
+    assert "RUNNING" not in page.outputs(lab)["c18"]
+    assert world.effects == ["first"]
+    assert_authentic(lab)
