@@ -6,9 +6,10 @@ from jupyter_server.utils import url_path_join
 from nbgate.runs import identity
 from nbgate.server import documents
 from nbgate.server.handler import Route, RouteHandler
+from nbgate.server.page import routes as page
 from nbgate.server.panel import routes as panel
 
-ROUTES: dict[str, Route] = {**documents.ROUTES, **panel.ROUTES}
+ROUTES: dict[str, Route] = {**documents.ROUTES, **panel.ROUTES, **page.ROUTES}
 
 
 def install(server: ServerApp) -> None:

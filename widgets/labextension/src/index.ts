@@ -3,8 +3,9 @@
 import { JupyterFrontEndPlugin } from "@jupyterlab/application";
 
 import { documentPlugins } from "./documents";
+import { page } from "./page";
 import { panelPlugin } from "./panel";
 
-const plugins: JupyterFrontEndPlugin<unknown>[] = [...documentPlugins, panelPlugin];
+const plugins: JupyterFrontEndPlugin<unknown>[] = [...documentPlugins, panelPlugin, page];
 
 export default plugins;
