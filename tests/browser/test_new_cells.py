@@ -13,6 +13,7 @@ def test_a_runbook_is_written_mended_and_run_again_the_next_day(world, lab):
     step = [one.replace("== workers", "== 8").replace(": workers", ": 8") for one in FIRST]
     world.save([books.Prose("# Tune")])
     lab.visit(world)
+    for source in ["%load_ext nbgate", books.CONTRACT, books.SETUP, books.SNAPSHOT]:
         lab.run_new_cell(source)
         lab.page.wait_for_function("() => !document.querySelector('.jp-Notebook').innerText.includes('[*]')")
     lab.sees("Snapshot conf ran")
