@@ -36,7 +36,7 @@ def surroundings(place: Place, person: Person) -> Surroundings:
     exists = chains.has_ledger(home)
     if exists and (frozen := control.frozen(home)):
         way = place.wording.text(NextCommand("unfreeze"))
-        freeze = f"{frozen.by} has frozen all changes: {frozen.reason}\nNo step starts until it is lifted with {way}."
+        freeze = f"{frozen.by} has frozen all changes: {frozen.reason}\nNo step starts. To go on, {way}"
     signers = tuple(home.policy.content.signers)
     name = person.name_among(signers)
     if not signers:
