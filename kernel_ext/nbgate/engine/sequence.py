@@ -135,7 +135,7 @@ class CellOrder:
             return Refused(
                 f"{cell.label.capitalize()} runs only when its check fails. Nothing ran.", code=Reason.OUT_OF_ORDER
             )
-        if turn is None and cell.role is Role.ROLLBACK:
+        if turn is None and cell.role is Role.ROLLBACK and (source == cell.cell.source or run.closed):
             return Refused(
                 "A rollback cell does not run by hand: it needs its own approval and proof. Nothing ran.",
                 *(["%nbgate rollback"] if run.started else []),
