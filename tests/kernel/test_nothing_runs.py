@@ -51,7 +51,7 @@ def test_when_a_cell_is_edited_after_the_approval(world, opened):
     world.approve(request.id)
     refusal = kernel.run(FIRST[0].replace('"workers": workers', '"workers": 99')).error
     assert '+ write("first", {**read(), "workers": 99})' in refusal
-    assert "%nbgate new" in refusal
+    assert "save the notebook, then Run All" in refusal
     assert "not as it was saved" in kernel.run(books.SETUP + "\nworkers = 3", cell_id="c5").error
     assert world.effects == []
     assert kernel.run(FIRST[0]).status == "ok"

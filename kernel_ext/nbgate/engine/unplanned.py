@@ -1,7 +1,7 @@
 """The one rule for a command or a look-around: it runs when a person runs that cell, and Run All passes over it.
 
 A look-around is a cell outside the plan that a person has run by itself, once the runbook has filed a request. Any
-other cell outside the plan is an edit to the runbook that is not saved yet. Each says which of the two it is.
+other cell outside the plan is an edit to the runbook that is not saved yet.
 """
 
 import itertools
@@ -79,7 +79,7 @@ class UnplannedCells:
         if known or (session and _is_new_look_around(incoming, cell, session)):
             self._outside.note_look_around(incoming)
             self._ports.display.show(cards.look_around_output())
-        elif session and _may_be_set_up(incoming, session, self._sweep):
+        elif session and incoming.swept and self._sweep.is_past_the_contract:
             self._ports.display.show(cards.unsaved_card())
 
 
@@ -87,10 +87,6 @@ def _is_new_look_around(incoming: Incoming, cell: PlanCell, session: Session) ->
     if incoming.swept or _is_above_the_contract(incoming, session):
         return False
     return has_asked(session) or deviations.changes_something(session, cell) or _has_asked_before(session)
-
-
-def _may_be_set_up(cell: Incoming, session: Session, sweep: Sweep) -> bool:
-    return sweep.is_past_the_contract if cell.swept else not _is_above_the_contract(cell, session)
 
 
 def _is_above_the_contract(cell: Incoming, session: Session) -> bool:

@@ -25,7 +25,7 @@ def _marked(card: Card) -> Output:
 
 
 def unsaved_card() -> Card:
-    """Draw the card under a cell that is an edit to the runbook, and is not in the open run's plan."""
+    """Draw the card under a cell that Run All runs although the open run's plan lacks it."""
     return Card("NEW CELL", "This run was planned without it. Once saved, it is part of the runbook.", Tone.PLAIN)
 
 
