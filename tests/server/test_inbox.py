@@ -77,8 +77,8 @@ def test_of_several_attempts_that_wait_for_one_attestation_the_last_is_listed(wo
     world.run()
     last = world.run().json["run"]
     [entry] = inbox(world)["runs"]
-    assert (entry["id"], labels(entry)) == (last, ["Attest told"])
-    press(world, entry, "Attest told")
+    assert (entry["id"], labels(entry)) == (last, ["Attest to told"])
+    press(world, entry, "Attest to told")
     assert inbox(world)["runs"] == []
     assert (world.apply().code, world.effects) == (0, ["first"])
 

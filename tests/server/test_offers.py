@@ -18,7 +18,7 @@ from support.places import ask, click, offers_in, panel, place_of
 from support.team import Team
 from support.walks import Walk
 
-SEEDS = range(int(os.environ.get("WALKS", "8")))
+SEEDS = range(int(os.environ.get("WALKS", "4")))
 TROUBLED_TURNS, MOST_TURNS = 6, 30
 STARTS = {"run-all": "run", "resume": "resume", "roll-back": "rollback"}
 

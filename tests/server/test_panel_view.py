@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from nbgate.core.errors import BadInput, NbgateError, Refused
-from nbgate.runs import leases
+from nbgate.runs import leases, outputs
 from nbgate.runs.kernel_link import FromKernel, FromServer, LastCell
 from nbgate.runs.rollback_process import RollbackResult
 from nbgate.server.panel import rollbacks
@@ -57,7 +57,8 @@ def test_a_failure_leads_with_resume_and_closing_releases_the_lock(world):
     assert "<b>no</b>" in view["detail"]
     assert "\x1b" not in view["detail"]
     assert (states(view), view["needed_by"]) == ({"first": "verified", "only": "failed"}, world.state().id)
-    assert "Resume" not in labels(panel(world, busy=True))
+    busy = panel(world, busy=True)
+    assert (busy["first"], labels(busy)) == (None, ["Roll back", "Close", "Note"])
     with pytest.raises(BadInput, match="Say why"):
         press(world, view, "Close", " ")
     assert world.home.ledger.lock_holders()
@@ -71,6 +72,18 @@ def test_a_fresh_run_that_an_unresolved_one_blocks_does_not_hide_it(world):
     assert world.run().json["code"] == "unresolved_run"
     view = panel(world)
     assert (view["run"], view["first"]["label"], view["first"]["target"]) == (failed, "Resume", failed)
+
+
+def test_a_renamed_notebook_keeps_its_run_and_its_ticket_with_no_kernel(world):
+    world.save(FAILING)
+    run = world.apply().json["run"]
+    outputs.adopt(world.home, world.state(), world.runbook, whole=False)
+    ask(world, "panel/set", name="ticket", value="CHG-4", kernel=False)
+    renamed = world.runbook.rename(world.folder / "renamed.ipynb")
+    ask(world, "panel/tell", renamed, kernel=False, old="tune.ipynb")
+    world.save(books.ONE_STEP)
+    views = [ask(world, "panel", path, kernel=False)["content"] for path in (renamed, world.runbook)]
+    assert [(view["run"], view["surroundings"]["ticket"]) for view in views] == [(run, "CHG-4"), ("", "")]
 
 
 def test_a_freeze_is_shown_and_nothing_that_it_would_refuse_is_offered(world):

@@ -100,6 +100,11 @@ def of_notebook(place: Place, reader: Reader) -> Chain | None:
     chain = reader.chain(max(map(reader.run, named), key=lambda run: run.opened_at).id)
     if outcome.progress(chain.head) or chain.head.grants:
         return chain
-    paths = (str(place.path), chain.head.opened.path)
-    earlier = (reader.chain(root) for root in ledger.lock_holders() if reader.run(root).opened.path in paths)
+
+    def was_run_here(run: Run) -> bool:
+        path = Path(run.opened.path)
+        is_renamed = path.parent == place.folder and not path.exists()
+        return run.brief.runbook == chain.head.brief.runbook and (path == place.path or is_renamed)
+
+    earlier = (reader.chain(root) for root in ledger.lock_holders() if was_run_here(reader.run(root)))
     return next((one for one in earlier if outcome.unresolved(one.head)), chain)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.files import write_atomically, writing
+from nbgate.runs import outputs
 from nbgate.runs.home import user
 from nbgate.runs.identity import KEY_VARIABLE
 from nbgate.runs.kernel_link import FromServer
@@ -104,10 +105,15 @@ def _forget_a_spent_emergency(place: Place) -> None:
 
 
 def follow_rename(place: Place, old: Path) -> None:
-    """Give a notebook what was set under its old name, unless a file still has that name. Raises BadInput."""
+    """Give a notebook the settings and the run of its old name, unless a file still has that. Raises BadInput."""
+    if old.exists():
+        return
+    with contextlib.suppress(NbgateError):  # The kernel's own note names the run too.
+        if chains.has_ledger(place.home):
+            outputs.follow_rename(place.home, old, place.path)
     with _lock:
         saved = _read(place)
-        if str(old) in saved.notebooks and not old.exists():
+        if str(old) in saved.notebooks:
             saved.notebooks[str(place.path)] = saved.notebooks.pop(str(old))
             _write(place, saved)
 

@@ -94,7 +94,7 @@ def for_word(run: Run, word: NextCommand, by: str) -> Offer | None:
     asked = word.arguments[-1].capitalize() if "--reason" in word.arguments else "What you did or saw"
     required = not admission.may_attest(run, name, by, reason="")
     question = Question(obligation.text if obligation else outcome.reason(run), asked, required)
-    return Offer(Action.ATTEST, f"{'Attest' if obligation else 'Accept'} {name}", run.id, name, question=question)
+    return Offer(Action.ATTEST, f"{'Attest to' if obligation else 'Accept'} {name}", run.id, name, question=question)
 
 
 def for_words(run: Run, person: Person) -> list[Offer]:

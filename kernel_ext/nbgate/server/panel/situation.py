@@ -88,8 +88,11 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
         kept = " Its request still stands." if stands else ""
         what = "The rollback has stopped waiting" if run.undoes else _GONE
         return Situation(what, f"It was waiting for a person.{kept} {change}", Tone.WARN)
-    why = excerpt(outcome.reason(run), _WHY_LINES, _WHY_CHARS)
-    return Situation(_headline(run), f"{why}\n{change}", parts.tone(run))
+    headline = _headline(run)
+    why = excerpt(outcome.reason(run).removeprefix(f"{headline}: "), _WHY_LINES, _WHY_CHARS)
+    if run.grant:
+        why = why.replace(f"Request {run.grant.id}", "The request")  # Its id would take two lines.
+    return Situation(headline, f"{why}\n{change}", parts.tone(run))
 
 
 def _left(head: Run) -> str:

@@ -52,7 +52,10 @@ def of_chain(chain: Chain, plan: Plan) -> list[Step]:
         if name in run.expansions and (states := items.statuses(run, name)):
             state, tone = items.tally(states), items.tone(run, name, states)
             board = [Item(visible(label), one, parts.STEP_TONES.get(one, Tone.PLAIN)) for label, one in states.items()]
-            tone = Tone.WARN if tone is Tone.ASK and not chain.live else tone
+            if set(states.values()) == {StepStatus.PENDING}:
+                tone, board = Tone.PLAIN, []
+            elif tone is Tone.ASK and not chain.live:
+                tone = Tone.WARN
         elif at_work and since:
             state, tone = doing(run, at_work).lower(), Tone.ASK
         elif name in progress:

@@ -159,8 +159,6 @@ class _Drawing:
             return
         view.say(situation.stopped(run, head, self._person.now))
         ways = offers.to_go_on(self._chain, self._person)
-        if self._busy:  # A resume would queue behind that cell.
-            ways = [one for one in ways if one.action is not Action.RESUME]
         again = [] if self._busy else [offers.RUN_ALL]
         if outcome.unresolved(head) or (run.undoes and not run.closed):
             leading, others = ways, self._words
@@ -170,6 +168,9 @@ class _Drawing:
             leading, others = [], [*self._words, *ways, *(Offer(Action.RUN_ALL, "Run again") for _ in again)]
         else:
             leading, others = again, self._words
+        if self._busy and any(one.action is Action.RESUME for one in ways):  # It would queue behind that cell.
+            view.notices.append(Notice("A cell is still running. Resume is offered once it has ended.", Tone.PLAIN))
+            leading, others = [], [one for one in (*leading, *others) if one.action is not Action.RESUME]
         others = [one for one in _startable(others, view) if one is not offers.SET_KEY]
         view.offer(_startable(leading, view), [*self._decisions, *others, *self._note])
 

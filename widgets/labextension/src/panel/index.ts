@@ -68,7 +68,7 @@ function activate(
     void notebook.context.ready.then(() => sidebar.look());
   });
 
-  // The inbox is for whichever the person went to last: a notebook, or a folder of the file browser.
+  // The inbox is for the current notebook. With none, or while the person watches it, it follows the file browser.
   const follow = (folder: string | null): void => {
     sidebar.folder = folder;
     void sidebar.look();
@@ -77,7 +77,11 @@ function activate(
   notebooks.currentChanged.connect(followNotebook);
   void app.restored.then(() => {
     followNotebook();
-    browser?.model.pathChanged.connect((model) => follow(model.path));
+    browser?.model.pathChanged.connect((model) => {
+      if (sidebar.showsInbox || sidebar.folder !== null) {
+        follow(model.path);
+      }
+    });
   });
 }
 

@@ -1,7 +1,7 @@
 /** What the panel needs of a notebook's kernel: telling it what is set, Run All, and a resume. */
 
 import { JupyterFrontEnd } from "@jupyterlab/application";
-import { NotebookPanel } from "@jupyterlab/notebook";
+import { NotebookActions, NotebookPanel } from "@jupyterlab/notebook";
 import { Kernel } from "@jupyterlab/services";
 
 import { isRunbook } from "../runbooks";
@@ -58,9 +58,10 @@ export async function save(notebook: NotebookPanel): Promise<void> {
   }
 }
 
+/** The menu's command would act on the current notebook, which may be another one by now. */
 function stockRunAll(app: JupyterFrontEnd, notebook: NotebookPanel): void {
   app.shell.activateById(notebook.id);
-  void app.commands.execute("notebook:run-all-cells");
+  void NotebookActions.runAll(notebook.content, notebook.sessionContext);
 }
 
 export async function runAll(app: JupyterFrontEnd, notebook: NotebookPanel): Promise<void> {

@@ -54,6 +54,10 @@ export class Sidebar extends ReactWidget {
     this.inbox.changed.connect(() => this.update());
   }
 
+  get showsInbox(): boolean {
+    return this.isVisible && this.tab === "Inbox";
+  }
+
   private get runbook(): NotebookPanel | null {
     const notebook = this.notebooks.currentWidget;
     return notebook && !notebook.isDisposed && isRunbook(notebook) ? notebook : null;
@@ -65,7 +69,7 @@ export class Sidebar extends ReactWidget {
   }
 
   private inboxSubject(): Subject | null {
-    if (!this.isVisible || this.tab !== "Inbox") {
+    if (!this.showsInbox) {
       return null;
     }
     const notebook = this.folder === null ? this.notebooks.currentWidget : null;
@@ -165,7 +169,9 @@ export class Sidebar extends ReactWidget {
               {watch.content && "\nWhat follows is out of date."}
             </p>
           )}
-          <fieldset disabled={!!watch.trouble}>{this.renderTab()}</fieldset>
+          <fieldset className={watch.trouble && "nbgate-stale"} disabled={watch.isCutOff}>
+            {this.renderTab()}
+          </fieldset>
         </div>
       </>
     );

@@ -6,6 +6,7 @@ import { Signal } from "@lumino/signaling";
 import { call, Place, Refusal } from "../server";
 
 const SILENT_MS = 6000;
+const SLOW = "The Jupyter server or the ledger is slow to answer.";
 
 interface News<Content> {
   stamp: string;
@@ -48,6 +49,7 @@ export class Watch<Content> {
   private stamp = "";
   private clockAhead = 0;
   private asked = 0;
+  private answered = 0;
 
   constructor(
     private readonly route: string,
@@ -68,39 +70,48 @@ export class Watch<Content> {
     return Date.now() - this.clockAhead;
   }
 
-  /** Ask now. An answer that a later question has overtaken is dropped. */
+  /** Ask now. An answer that a later one has overtaken is dropped. */
   async look(): Promise<void> {
     const subject = this.subject();
     const turn = ++this.asked;
     if ((subject?.name ?? "") !== this.name) {
-      [this.name, this.content, this.stamp, this.trouble] = [subject?.name ?? "", null, "", ""];
-      this.changed.emit();
+      [this.name, this.content, this.stamp, this.answered] = [subject?.name ?? "", null, "", turn - 1];
+      this.settle("");
     }
     if (!subject) {
       return;
     }
     const silence = window.setTimeout(() => {
-      this.settle(turn, "The Jupyter server or the ledger is slow to answer.");
-    }, SILENT_MS);
-    try {
-      const news = await call<News<Content>>(this.route, subject.place, { stamp: this.stamp, busy: subject.busy });
-      if (turn === this.asked) {
-        this.clockAhead = Date.now() - Date.parse(news.now);
-        [this.content, this.stamp] = [news.content ?? this.content, news.stamp];
+      if (turn > this.answered) {
+        this.settle(SLOW);
       }
-      this.settle(turn, "");
+    }, SILENT_MS);
+    const [content, stamp] = [this.content, this.stamp];
+    try {
+      const news = await call<News<Content>>(this.route, subject.place, { stamp, busy: subject.busy });
+      if (turn > this.answered) {
+        this.clockAhead = Date.now() - Date.parse(news.now);
+        [this.content, this.stamp, this.answered] = [news.content ?? content, news.stamp, turn];
+        this.settle("");
+      }
     } catch (error) {
-      this.settle(turn, explain(error));
+      if (turn > this.answered) {
+        this.answered = turn;
+        this.settle(explain(error));
+      }
     } finally {
       window.clearTimeout(silence);
     }
   }
 
-  private settle(turn: number, trouble: string): void {
-    if (turn === this.asked) {
-      this.trouble = trouble;
-      this.poll.frequency = { ...this.poll.frequency, interval: this.interval(this.content) };
-      this.changed.emit();
-    }
+  /** Whether a click could not be carried out either. A slow ledger must not keep anyone from pausing. */
+  get isCutOff(): boolean {
+    return !["", SLOW].includes(this.trouble);
+  }
+
+  private settle(trouble: string): void {
+    this.trouble = trouble;
+    this.poll.frequency = { ...this.poll.frequency, interval: this.interval(this.content) };
+    this.changed.emit();
   }
 }
