@@ -13,7 +13,6 @@ _MOST_REPEATS = 3  # Of one move, while nothing changes in the world.
 _COMMAND = re.compile(r"%nbgate (?:resume|new)(?: R-[0-9a-f]+)?(?: --amend)?")
 _ATTEMPTS = 3  # The first, and two resumes.
 _HANDOFF = re.compile(r"Step (\w+) has failed in \d resumes.*?(%nbgate close R-[0-9a-f]+)")
-_LOOK_FAILED = re.compile(r"'nothing'|exit(ed with)? status|magic `%%step` not found")
 
 
 def follow(sitting):
@@ -64,10 +63,12 @@ def _mends(sitting, cells, said):
         as_planned = {cell.id: cell.source for cell in plan.notebook.cells}
     for place, cell in enumerate(cells):
         is_look_around = re.search("LOOK-AROUND|PASSED OVER", cell.text)
-        has_failed = _LOOK_FAILED.search(cell.text) and not is_look_around
+        is_command = cell.source.startswith("%nbgate") and "not found" not in cell.text
+        has_failed = cell.has_error and cell in sitting.news and sitting.done[-1] not in (["save"], ["run", place])
+        is_blamed = (has_failed and not is_command) or ("step by-hand" in cell.source and "proves step by-hand" in said)
         if runbook.FAULT in cell.source and "division by zero" in cell.text:
             yield place, cell.source.replace(runbook.FAULT, runbook.MENDED)
-        elif cell.id not in sitting.own_cells and (has_failed or re.search(rf"[Cc]ell {place + 1}: error", said)):
+        elif cell.id not in sitting.own_cells and is_blamed and not is_look_around:
             yield place, ""  # It has become a part of the runbook, and is of no use there.
         elif cell.id in sitting.edited and as_planned.get(cell.id) and runbook.MENDED not in cell.source:
             yield place, as_planned[cell.id]

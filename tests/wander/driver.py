@@ -10,6 +10,8 @@ class SeenCell(NamedTuple):
     type: str
     source: str
     text: str
+    has_error: bool
+    prompt: int | None  # A cell that was cancelled has none, and may show what it showed before.
 
 
 class Driver(Protocol):

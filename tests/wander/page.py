@@ -151,10 +151,17 @@ class ProtocolPage:
             self._displays.setdefault(display, []).append(cell["outputs"][-1])
 
     def cells(self):
-        return [
-            SeenCell(cell["id"], cell["cell_type"], cell["source"], "\n".join(map(self._text, cell.get("outputs", []))))
-            for cell in self._cells
-        ]
+        return [self._seen(cell, cell.get("outputs", [])) for cell in self._cells]
+
+    def _seen(self, cell, outputs):
+        return SeenCell(
+            id=cell["id"],
+            type=cell["cell_type"],
+            source=cell["source"],
+            text="\n".join(map(self._text, outputs)),
+            has_error=any(output["output_type"] == "error" for output in outputs),
+            prompt=cell.get("execution_count"),
+        )
 
     def _text(self, output):
         if widgets := list(self._widgets_in(output)):

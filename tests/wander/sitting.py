@@ -25,7 +25,7 @@ class Sitting:
         self.granted = Counter()  # By step: how many of the requests that the operator has approved name it.
         self.own_cells = {cell.id for cell in driver.cells()}  # The ids of those that the runbook came with.
         self.edited = set()  # The ids of the cells whose text the operator has changed.
-        self.news = []  # The cells that the last action has changed.
+        self.news = []  # The cells that the last action has run or changed.
         self._approved = set()
 
     def do(self, action):
@@ -34,11 +34,10 @@ class Sitting:
         self.done.append(list(action))
         getattr(self if hasattr(self, name) else self.driver, name)(*arguments)
         self._come_to_rest()
-        ran = name in ("run_all", "run", "type")
-        fresh = {before[arguments[0]].id} if name == "run" else set()
-        self.news = [cell for cell in self.driver.cells() if cell not in before or (ran and cell.id in fresh)]
-        if name == "run_all":
-            self.news = self.driver.cells()
+        cells = self.driver.cells()
+        self.news = [cell for cell in cells if cell not in before and (cell.prompt or name in ("click", "pause"))]
+        if name == "click" and not self.news:  # It was refused as it had been before.
+            self.news = [cell for cell in cells if "NOT RESUMED" in cell.text]
 
     # Actions that take more than the driver
 

@@ -14,6 +14,18 @@ def test_an_operator_who_wanders_comes_to_no_harm(tmp_path, seed):
     assert not outcome.failure, f"{outcome}\n{outcome.page}"
 
 
+FOUND = {
+    "a look that fails above every other cell": [RUN_ALL, ["interrupt"], ["type", 0, "!grep nothing app.json"]],
+    "a rollback that is edited in mid-run": [RUN_ALL, ["interrupt"], ["edit", 8, "%%rollback first\npass"]],
+}
+
+
+@pytest.mark.parametrize("case", FOUND)
+def test_what_was_a_dead_end_leads_on(tmp_path, case):
+    outcome = sequence.play(1, tmp_path, script=FOUND[case])
+    assert not outcome.failure, f"{outcome}\n{outcome.page}"
+
+
 SABOTAGE = {
     "first has started 1 times, and was approved 0": (
         [RUN_ALL],
