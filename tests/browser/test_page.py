@@ -42,7 +42,8 @@ def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, l
     page.says(lab, "")
 
     page.reload(lab)
-    page.holds(lab, "half way\\n'")
+    page.in_view(page.badge(lab, "RUNNING"))
+    assert "half way\\n'" in page.outputs(lab)["c11"]
     page.shows_label(lab, "c11", "step · running")
     assert world.effects == []
     (world.folder / "go").touch()
@@ -57,7 +58,7 @@ def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, l
         "rollback · not run",
     ]
     assert_authentic(lab)
-    assert "nbgate-label" not in world.runbook.read_text()
+    assert "nbgate-role" not in world.runbook.read_text()
 
 
 def test_a_form_a_failure_and_a_restart_leave_a_record_that_follows_later_seals(world, lab):

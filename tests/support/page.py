@@ -16,8 +16,9 @@ def reload(lab):
 
 def label(lab, cell):
     """The role and the state that are drawn on the cell with this id, wherever the page is scrolled to."""
-    script = f"id => {_NOTEBOOK}.content.widgets.find(one => one.model.id === id).node.dataset.nbgateLabel"
-    return lab.page.evaluate(script, cell)
+    node = f"{_NOTEBOOK}.content.widgets.find(one => one.model.id === id).node"
+    data = lab.page.evaluate(f"id => ({{...{node}.dataset}})", cell)
+    return " · ".join(data[key] for key in ("nbgateRole", "nbgateState") if key in data)
 
 
 def shows_label(lab, cell, text):

@@ -63,11 +63,13 @@ def _after_the_stop(run: Run) -> Notice | None:
 
 
 def target(scene: Scene, seen: Seen | None, news: Missed, wait: str) -> Target | None:
-    """Return the cell to bring into view, once for each wait, error and stop."""
+    """Return the cell to bring into view, once for each wait, error and stop, and where a reload finds the run."""
     last = scene.note.cell
     if wait and scene.running:
         is_new = not (seen and seen.wait == wait)
         return Target(scene.running_cell, waits=True) if is_new else None
+    if scene.running and seen is None:
+        return Target(scene.running_cell, waits=False)
     if news.has_stopped and scene.closing is not None:
         return Target(scene.carrier or lost_id(scene.closing), waits=False)
     if last and has_ended_unseen(scene, seen) and any(one.get("output_type") == "error" for one in last.outputs):

@@ -17,8 +17,12 @@ export function showLabels(panel: NotebookPanel, labels: Label[]): void {
       role: label?.role,
       state: label?.state,
       tone: label?.tone,
-      label: [label?.role, label?.state].filter(Boolean).join(" · "),
     };
+    // A cell that is out of sight may have no header yet, so the header inherits its text.
+    const text = label ? JSON.stringify([label.role, label.state].filter(Boolean).join(" · ")) : "";
+    if (node.style.getPropertyValue("--nbgate-label") !== text) {
+      node.style.setProperty("--nbgate-label", text);
+    }
     for (const [key, value] of Object.entries(values)) {
       const name = `data-nbgate-${key}`;
       if (!value) {

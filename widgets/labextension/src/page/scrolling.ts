@@ -8,8 +8,8 @@ import { outputsOf, widgetOf } from "./outputs";
 
 const QUIET_MS = 4000; // After a person's last scroll or key.
 const LOOK_MS = 100;
-const STEADY_LOOKS = 8; // Widgets are drawn late, and cells above change their height as they come into view.
-const MOST_MOVES = 60;
+const STEADY_LOOKS = 20; // Widgets are drawn late, and cells above change their height as they come into view.
+const MOST_MOVES = 100;
 const MARGIN = 8;
 
 interface Span {
@@ -21,6 +21,7 @@ export class Scroller {
   private target: Target | null = null;
   private timer = 0;
   private busyAt = -Infinity;
+  private isShown = false;
   private moves = 0;
   private steady = 0;
   private readonly listening = new AbortController();
@@ -30,6 +31,9 @@ export class Scroller {
     const notebook = panel.content.node;
     for (const type of ["wheel", "touchmove", "keydown", "pointerdown", "pointermove"]) {
       notebook.addEventListener(type, this.onActivity, options);
+    }
+    for (const type of ["wheel", "keydown", "pointerdown"]) {
+      document.addEventListener(type, this.letGo, options);
     }
     document.addEventListener("click", this.onClick, options);
   }
@@ -43,6 +47,7 @@ export class Scroller {
     this.forget();
     this.target = target;
     this.moves = this.steady = 0;
+    this.isShown = false;
     this.timer = window.setInterval(() => {
       this.look(target);
     }, LOOK_MS);
@@ -70,9 +75,14 @@ export class Scroller {
       this.expect();
     } else if (!(event instanceof PointerEvent) || event.buttons) {
       this.busyAt = performance.now();
-      if (this.moves || this.steady) {
-        this.forget();
-      }
+      this.letGo();
+    }
+  };
+
+  /** Leave a card that has been shown. The person may be going elsewhere, as by the table of contents. */
+  private readonly letGo = (): void => {
+    if (this.isShown) {
+      this.forget();
     }
   };
 
@@ -107,11 +117,12 @@ export class Scroller {
       notebook.scrollToItem(index, "end").catch(() => undefined);
       return;
     }
+    this.isShown = true;
     const distance = distanceTo(span, frame);
     if (Math.abs(distance) > 1) {
       [this.moves, this.steady] = [this.moves + 1, 0];
       notebook.outerNode.scrollTop += distance;
-    } else if (!target.waits || cell.node.querySelector(".nbgate-panel")) {
+    } else if (!target.waits || cell.node.querySelector(".nbgate-panel .nbgate-card")) {
       this.steady += 1;
     }
   }
