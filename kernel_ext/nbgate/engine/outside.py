@@ -31,6 +31,7 @@ class Incoming:
     sent: datetime | None = None  # By the frontend's clock.
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
     swept: bool = False  # Run All has reached it, as opposed to a person running it by itself.
+    on_top: bool = False  # The last Run All sent it before the cell that loads nbgate.
     really_ran: bool = False
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 

@@ -30,7 +30,7 @@ class UnplannedCells:
 
     def passes_over(self, command: Incoming, session: Session | None, *, leads_back: bool) -> bool:
         """Tell whether Run All has merely reached this `%nbgate` cell. `leads_back` says that it opens no new run."""
-        if session and self._begins_run_all(command, session):
+        if self._begins_run_all(command, session):
             command.swept = True
         name = "".join(command.source.split()[1:2])
         if name == "new" and not (leads_back or self._sweep.is_past_the_contract):
@@ -41,10 +41,11 @@ class UnplannedCells:
             return saved or command.key in self._outside.shown
         return command.swept
 
-    def _begins_run_all(self, command: Incoming, session: Session) -> bool:
+    def _begins_run_all(self, command: Incoming, session: Session | None) -> bool:
         """Tell whether a command stands above every other code cell, and has not just been passed over."""
-        code = (cell for cell in session.plan.notebook.cells if cell.type == "code" and not cell.empty)
-        on_top = command.source in (cell.source for cell in itertools.takewhile(is_command, code))
+        saved = session.plan.notebook.cells if session else ()
+        code = (cell for cell in saved if cell.type == "code" and not cell.empty)
+        on_top = command.on_top or command.source in (cell.source for cell in itertools.takewhile(is_command, code))
         once_more = self._sweep.last.key == command.key and self._sweep.last.swept
         return on_top and not (once_more or command.silent)
 
