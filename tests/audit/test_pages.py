@@ -144,6 +144,15 @@ def test_a_cleared_cell_still_shows_that_it_was_edited_or_moved(documents, page)
     assert page.result == ("altered", ["order", "unsealed output"])
 
 
+def test_an_edit_is_not_blamed_on_a_new_cell_beside_it(page):
+    cells = page.document["cells"]
+    place = cells.index(page["%%rollback"])
+    cells[place]["source"] = "%%rollback first\npass"
+    cells.insert(place, {"cell_type": "code", "source": "%nbgate new"})
+    found = examine(parse_notebook(page.document), trust.own_signer(page.world.home)).result.differences
+    assert [(one.kind, one.cell) for one in found] == [("source", place + 2)]
+
+
 def test_a_look_may_be_typed_over_and_a_granted_change_may_not(page):
     page[LOOK]["source"] = "print('something else')"
     assert page.result == ("unsealed cells", ["unsealed cell"])

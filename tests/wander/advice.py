@@ -66,6 +66,7 @@ def _mends(sitting, cells, said):
         is_command = cell.source.startswith("%nbgate") and "not found" not in cell.text
         has_failed = cell.has_error and cell in sitting.news and sitting.done[-1] not in (["save"], ["run", place])
         is_blamed = (has_failed and not is_command) or ("step by-hand" in cell.source and "proves step by-hand" in said)
+        is_blamed = is_blamed or f"cell {place + 1}: error" in said
         if runbook.FAULT in cell.source and "division by zero" in cell.text:
             yield place, cell.source.replace(runbook.FAULT, runbook.MENDED)
         elif cell.id not in sitting.own_cells and is_blamed and not is_look_around:

@@ -35,7 +35,8 @@ class Sitting:
         getattr(self if hasattr(self, name) else self.driver, name)(*arguments)
         self._come_to_rest()
         cells = self.driver.cells()
-        self.news = [cell for cell in cells if cell not in before and (cell.prompt or name in ("click", "pause"))]
+        showed = {cell.id for cell in before if cell.text and name in ("click", "pause")}
+        self.news = [cell for cell in cells if cell not in before and (cell.prompt or cell.id in showed)]
         if name == "click" and not self.news:  # It was refused as it had been before.
             self.news = [cell for cell in cells if "NOT RESUMED" in cell.text]
 

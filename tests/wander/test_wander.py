@@ -16,6 +16,7 @@ def test_an_operator_who_wanders_comes_to_no_harm(tmp_path, seed):
 
 FOUND = {
     "a look that fails above every other cell": [RUN_ALL, ["interrupt"], ["type", 0, "!grep nothing app.json"]],
+    "an unsaved command above every other cell": [RUN_ALL, APPROVE, ["interrupt"], ["type", 0, "%nbgate new"]],
     "a rollback that is edited in mid-run": [RUN_ALL, ["interrupt"], ["edit", 8, "%%rollback first\npass"]],
 }
 

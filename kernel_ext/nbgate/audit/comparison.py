@@ -12,7 +12,7 @@ from nbgate.core.evidence.content import CellDigest, cell_digest
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.events import Linked
 from nbgate.core.model.records import Role
-from nbgate.core.runbook.headers import magic_of
+from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import LOADS_NBGATE, is_command, is_papermill_notice
 
@@ -88,6 +88,7 @@ def compare(
             found.append(Difference("order", one.number, "it was moved"))
         else:
             unmatched.append(one)
+    unmatched.sort(key=lambda one: _unlike_the_plan(notebook.cells[one.number - 1]))
     for is_alike in (_same_source, _same_outputs, _same_place):
         still_unmatched = []
         for one in unmatched:
@@ -221,6 +222,11 @@ def _take_nearest(pool: list[_PlacedCell], candidates: list[_PlacedCell], near: 
 def _is_passed_over(cell: Cell) -> bool:
     """Tell whether a planned cell did not run, so that it means nothing on which side of it another cell stands."""
     return cell.type != "code" or (magic_of(cell.source) == Role.ROLLBACK and not cell.outputs)
+
+
+def _unlike_the_plan(cell: Cell) -> tuple[bool, bool]:
+    """Rank a cell by how unlikely it is to be an edit of a planned one, and not a new cell beside that edit."""
+    return is_command(cell), magic_of(cell.source) not in MAGICS
 
 
 def _is_cleared_command(cell: Cell, sealed: _PlacedCell, now: _PlacedCell) -> bool:

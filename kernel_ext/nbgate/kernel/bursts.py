@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from nbgate.core.runbook.headers import MAGICS, magic_of
+from nbgate.core.runbook.plan import LOADS_NBGATE
 
 _GAP = timedelta(milliseconds=300)  # Run All sends its cells closer together, and a person who reads an error does not.
 _GAP_BEFORE_A_ROLE = timedelta(
@@ -23,6 +24,7 @@ class _Origin(NamedTuple):
     cell: str
     sent: datetime
     longest_gap: timedelta
+    loads: bool
 
 
 def sent_at(request: Request) -> datetime | None:
@@ -38,6 +40,7 @@ class Burst:
         self._cells: dict[str, _Origin] = {}
         self._last: _Origin | None = None
         self._stopped: datetime | None = None  # When the first of them was sent that failed or was cancelled.
+        self.on_top: set[str] = set()  # The ids of the cells that the last Run All sent before it loaded nbgate.
 
     def is_behind_an_error(self, request: Request) -> bool:
         """Note a cell that has come to its turn, and tell whether it was sent in one go with one that has failed."""
@@ -54,6 +57,8 @@ class Burst:
             return False
         if origin != self._last and not self._goes_on_with(origin):
             self._cells, self._stopped = {}, None
+        if origin.loads and not any(one.loads for one in self._cells.values()):
+            self.on_top = set(self._cells) or self.on_top
         self._cells[origin.cell] = self._last = origin
         return True
 
@@ -71,5 +76,6 @@ def _origin(request: Request) -> _Origin | None:
     header, sent, cell = request["header"], sent_at(request), (request.get("metadata") or {}).get("cellId")
     if not (cell and sent) or request["content"].get("silent") or header.get("subshell_id"):
         return None
-    has_a_role = magic_of(request["content"]["code"]) in MAGICS
-    return _Origin(header["session"], cell, sent, _GAP_BEFORE_A_ROLE if has_a_role else _GAP)
+    code = request["content"]["code"]
+    gap = _GAP_BEFORE_A_ROLE if magic_of(code) in MAGICS else _GAP
+    return _Origin(page=header["session"], cell=cell, sent=sent, longest_gap=gap, loads=bool(LOADS_NBGATE.search(code)))

@@ -128,6 +128,7 @@ class Gate:
                 self._running, self._keeps_queue = request, False
                 count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
                 cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=sent_at(request))
+                cell.on_top = cell_id in self._burst.on_top
                 with self._idle.suspended(), self._interrupts.handled():
                     if background.is_background(request, cell.source):
                         await self._run_in_the_background(cell, request)
