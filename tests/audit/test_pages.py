@@ -99,14 +99,14 @@ def test_a_cell_that_jupyter_has_cleared_or_run_again_is_unsealed(page, cell, ch
     assert page.result == UNSEALED
 
 
-@pytest.mark.parametrize("change", [ran_again, still_running])
+@pytest.mark.parametrize("change", [ran_again, still_running, emptied, rewritten])
 def test_so_is_a_look_that_shows_something_else(page, change):
     change(page[LOOK])
     assert page.result == UNSEALED
 
 
 @pytest.mark.parametrize("change", [emptied, rewritten])
-@pytest.mark.parametrize("cell", [STEP, BY_HAND, LOOK])
+@pytest.mark.parametrize("cell", [STEP, BY_HAND])
 def test_a_cell_that_keeps_its_prompt_and_not_its_outputs_is_altered(page, cell, change):
     change(page[cell])
     assert page.result[0] == "altered"

@@ -203,3 +203,17 @@ def test_an_operator_s_word_for_an_external_obligation_is_marked(world, place, o
     told = (world.record(run).read_text(), (world.folder / "report.html").read_text(), to_text(card).lower())
     assert ["self-attested" in text for text in told] == [is_marked] * 3
     assert world.verify(world.record(run)).verdict == "authentic"
+
+
+def test_the_values_that_a_step_acts_on_are_in_view_however_long(world):
+    set_up = "doomed = [f'customer_orders_{year}' for year in range(2019, 2026)]\ndef drop():\n    write(doomed, {})"
+    assert "customer_orders_2019" in in_view(planned(world, [*books.head(), set_up, *books.step("drop()")]))
+
+
+def test_what_only_the_first_items_share_is_not_said_of_every_step(world):
+    cells = [*books.head(), "one, two = ['a', 'b'], ['a', 'z']"]
+    for name in ("one", "two"):
+        cells += [f"%%step {name} --each item in {name} --changes conf.port\nwrite(item, read())"]
+        cells += [f"%%verify {name}\nassert read()", f"%%rollback {name}\nwrite('undo', read())"]
+    for_all, rest = to_text(planned(world, cells)).split("Every step")[1].split("Steps 1 to 2", 1)
+    assert ("item = 'a'" in for_all, "item = 'a'" in rest) == (False, True)

@@ -137,6 +137,7 @@ def test_the_wider_set_warns_before_it_drops_an_approval(world):
     person.click("Review all", times=2)
     person.sees("first approved this request")
     assert [grant.id for grant in world.pending()] == [request]
+    assert any(label.startswith("Review all") for label in person.buttons)
     person.click("Drop 1 approval")
     person.until(lambda: [grant for grant in world.pending() if len(grant.request.steps) == 2])
     person.click("Reject")

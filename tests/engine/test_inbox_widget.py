@@ -55,3 +55,14 @@ def test_approve_is_offered_only_to_someone_whose_approval_would_count(world):
         assert (why in person.text, "Approve" in person.buttons) == (True, not why)
     person.click("Approve")
     assert (team.ask().code, world.effects) == (0, ["first"])
+
+
+def test_nobody_outside_the_awaited_group_is_offered_approve(world):
+    team = Team(world, '[groups]\ndba = ["first"]\n[[rule]]\ngroup = "dba"\n')
+    world.save(ONE_STEP)
+    request, person = team.ask().json["request"], Person(world, ONE_STEP)
+    for name, may_approve in (("second", False), ("first", True)):
+        person.answer(f"%nbgate inbox --key {team.folder / name}")
+        person.click(request[:10])
+        assert ("Approve" in person.buttons) == may_approve
+    assert "second is not in dba" in person.text

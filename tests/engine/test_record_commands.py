@@ -76,3 +76,21 @@ def test_a_key_that_cannot_sign_is_refused_when_it_is_named(world, monkeypatch):
         assert why in person.refusal(f"%nbgate new --ticket CHG-2 --key {key}")
     context = person.host.conductor.context
     assert (context.ticket, context.key) == ("CHG-1", f"{team.folder}/asker")
+
+
+def test_a_close_that_names_no_run_leaves_a_colleague_s_alone(world):
+    world.save([*books.head(), *books.step("write('only', read())\n1 / 0")])
+    theirs = world.apply().json["run"]
+    person = Person(world, ONE_STEP)
+    person.approve_each(books.head())
+    assert f"%nbgate close {theirs} --reason mine" in person.refusal("%nbgate close --reason mine")
+    assert (world.state(theirs).abandoned, world.home.ledger.lock_holders()) == (None, [theirs])
+
+
+def test_run_all_is_not_advised_for_a_run_that_began_elsewhere(world):
+    world.save(ONE_STEP)
+    elsewhere = world.run("-p", "workers", "16").json["run"]
+    person = Person(world, ONE_STEP)
+    person.approve_each(books.head())
+    said = " ".join(person.answer(f"%nbgate status {elsewhere}").split())
+    assert ("Run All" in said, "-p workers 16" in said) == (False, True)

@@ -27,11 +27,12 @@ _WITHOUT_A_KERNEL = """<style>
 
 @dataclass(frozen=True)
 class Action:
-    """A button: its label, and what a click on it calls. Once that has succeeded, it is spent."""
+    """A button: its label, and what a click on it calls. Once that has succeeded it is spent, unless it `repeats`."""
 
     label: str
     on_click: Callable[[str], object]  # Given the text of the reason box.
     tone: Tone = Tone.PLAIN
+    repeats: bool = False
 
 
 class Panel:
@@ -95,7 +96,8 @@ class Panel:
                 # Jupyter sends a click handler's error to a log that nobody watches.
                 try:
                     action.on_click(reason.value if reason else "")
-                    button.disabled = True
+                    if not action.repeats:
+                        button.disabled = True
                 except Exception as error:
                     self.say(Card("NOT ACCEPTED", self._explain(error), Tone.BAD))
 

@@ -1,7 +1,7 @@
 """Cells that Jupyter has cleared or run again behind the seal's back, as after a restart or a reload.
 
-Such a page cannot be told from a forged one, so it is never authentic. But it is called altered only where a cell
-claims to show the very execution that was sealed, by having its prompt number. A run that had no page has no excuse.
+Such a page cannot be told from a forged one, so it is never authentic. But it is called altered only where a planned
+cell claims to show the very execution that was sealed, by its prompt number. A run that had no page has no excuse.
 """
 
 import json
@@ -54,9 +54,11 @@ def reruns(
         if not candidates or number == sitting.report:
             continue
         original, prompt = candidates.pop(0)
-        is_blank = not (cell.outputs or cell.count)
-        is_harmless = is_blank and original.extra and original.source not in sitting.changes
-        if cell.type == original.type == "code" and (is_harmless or (has_prompts and (mixed or cell.count != prompt))):
+        is_a_look = original.extra and original.source not in sitting.changes
+        is_harmless = is_a_look and not (cell.outputs or cell.count)
+        # A look needs no open run, so a new kernel can give it the same number again.
+        may_have_run_again = has_prompts and (mixed or is_a_look or cell.count != prompt)
+        if cell.type == original.type == "code" and (is_harmless or may_have_run_again):
             found.append(Rerun(number, structs.replace(original, extra=False), is_harmless))
     return found
 

@@ -94,6 +94,7 @@ class NotebookWording(Wording):
     """Words commands for a person in a notebook: as what to click or type there, or else as the way to a terminal."""
 
     own_chain: str = ""  # The first run of the chain that this notebook is at work on.
+    can_run_all: bool = True  # Whether the command is about this notebook, with its parameters.
 
     def text(self, way: WayOn) -> str:
         return super().text(_parsed(way) if isinstance(way, str) else way)
@@ -109,9 +110,9 @@ class NotebookWording(Wording):
                 return f"{command.verb} request {words[0]} in %nbgate inbox, or on its card"
             case "pending":
                 return "%nbgate inbox"
-            case "run":
+            case "run" if self.can_run_all:
                 return _run_all(options)
-            case "plan":
+            case "plan" if self.can_run_all:
                 ask_now = f"to be approved before then, {IN_A_TERMINAL}: {super().command(command)}"
                 return f"{_run_all(options)}, once changes are allowed; {ask_now}"
             case "unfreeze":

@@ -9,6 +9,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.program import the_one_step
+from nbgate.core.wording import NotebookWording, Wording
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
 from nbgate.kernel import drafts, ledgers, locate
@@ -99,7 +100,7 @@ class Commands:
         if not named and journal.state.grant and not journal.state.closed:
             journal.copy_request(journal.state.grant.id)
         live, ways_on = actions.carried_on_by(journal.home, journal.state), control.ways_on(journal.home, journal.state)
-        self._conductor.ports.display.show(status_card(journal.state, self._conductor.wording, ways_on, live=live))
+        self._conductor.ports.display.show(status_card(journal.state, self._wording(journal), ways_on, live=live))
         if journal.state.stop and not live:
             self._offer_ways_on(journal.state)
         self._revisit()
@@ -184,8 +185,13 @@ class Commands:
             way_on = f'%nbgate close {arguments.run + " " if arguments.run else ""}--reason "why it stays as it is"'
             raise BadInput("%nbgate close needs a --reason. Nothing was closed.", way_on)
         key, meant = self._key(arguments.key, signs=False), self._meant(arguments.run, arguments.config, "close")
-        root = meant.state.root if arguments.run or not self._conductor.session else self.chain(None, "close", rest)
-        if (own := self._conductor.session) and own.root == root and not (own.run.stop or outcome.progress(own.run)):
+        root, own = meant.state.root, self._conductor.session
+        if own and not arguments.run and (holder := self.chain(None, "close", rest)) != root:
+            operator = self._find(holder).state.opened.operator
+            message = f"This notebook's run has started no step. {operator}'s run {holder} holds the lock."
+            way_on = f"%nbgate close {holder} {rest}, if that change is to stay as it is"
+            raise Refused(f"{message} Nothing was closed.", way_on, code=Reason.NOT_CONFIRMED)
+        if own and own.root == root and not (own.run.stop or outcome.progress(own.run)):
             message = f"Run {root} has started no step and holds no lock, so it needs no closing."
             raise Refused(message, "%nbgate new, to leave it", code=Reason.NOTHING_TO_DO)
         self._conductor.stop_for_linked_run(root, "to close it")
@@ -198,6 +204,13 @@ class Commands:
         request = requests.find(home, arguments.request).request
         grant = requests.decide(home, request, ev.Verdict.REVOKED, via="notebook", reason=arguments.reason, key=key)
         self._conductor.ports.display.show(Card("REVOKED", grant.explain(home.ledger.now()), Tone.WARN))
+
+    def _wording(self, journal: RunJournal) -> Wording:
+        """Return how to word this run's ways on. Run All would not repeat a run that began somewhere else."""
+        wording = self._conductor.wording
+        if isinstance(wording, NotebookWording):
+            return replace(wording, can_run_all=self._operator.seat.is_own_chain(journal.home, journal.state.root))
+        return wording
 
     def _offer_ways_on(self, run: Run) -> None:
         if self._operator.attended:
@@ -228,7 +241,7 @@ class Commands:
             if not (own and member == own.run.id):  # That one is sealed when this cell ends.
                 seals.refresh_copy(RunJournal(home, member))
         run = journal.state
-        ways_on = self._conductor.wording.texts(control.ways_on(home, run)) if run.stop else []
+        ways_on = self._wording(journal).texts(control.ways_on(home, run)) if run.stop else []
         stands = f"{run.id}, {parts.status(run)}: {parts.disposition(run)}" if run.stop else run.id
         rows = facts(("Run", stands), ("Next", Code("\n".join(ways_on)) if ways_on else None))
         self._conductor.ports.display.show(Card("RECORDED", what, Tone.PLAIN, (rows,)))

@@ -11,7 +11,6 @@ GOES_TO, CALLS, READS, ALSO_BOUND, FILES, USES = "Goes to", "Calls", "Reads", "A
 NOT_BOUND, TAKE_CARE = "Not bound", "Take care"
 _LABELS = (GOES_TO, CALLS, READS, ALSO_BOUND, FILES, USES, NOT_BOUND, TAKE_CARE)
 _NEVER_FOLDED = (GOES_TO, NOT_BOUND, TAKE_CARE)
-_FEW_CHARACTERS = 120  # So few values stay in view.
 _OF_ITS = ", of its "  # In the name of what a step's verification or rollback uses.
 _WITHHELD = (
     "What is withheld may be a secret, and is bound all the same. A value that a step has made is shown if the step "
@@ -29,14 +28,19 @@ class Entry:
     reading: Reading | None = field(default=None, compare=False)
 
 
-def of_steps(steps: Sequence[tuple[Proposal, str]]) -> tuple[list[Entry], list[list[Entry]]]:
-    """Return what all of several steps use, and what each uses beyond that. Each comes with a variable to leave out.
+def of_steps(cells: Sequence[tuple[Sequence[Proposal], str]]) -> tuple[list[Entry], list[list[Entry]]]:
+    """Return what all steps of several cells use, and what each cell's first step uses beyond that.
 
-    What only some of them share is shown for the first, and named for the others.
+    A cell is its step, or one for each of its items, and a variable to leave out. What only some cells share is shown
+    for the first, and named for the others.
     """
+    steps = [(items[0], left_out) for items, left_out in cells]
     files = {one.name for step, _ in steps for one in step.readings if one.kind is Kind.FILE and not one.unreadable}
     each = [list(dict.fromkeys(_entries(step, left_out, files))) for step, left_out in steps]
     in_all = set(each[0]).intersection(*each[1:]) if len(each) > 1 else set()
+    for items, left_out in cells:
+        for item in items[1:] if in_all else ():
+            in_all.intersection_update(_entries(item, left_out, files))
     first_in: dict[Entry, str] = {}
     own = []
     for (step, _), entries in zip(steps, each, strict=True):
@@ -106,9 +110,7 @@ def _blocks(label: str, entries: Sequence[Entry]) -> list[Block]:
 
 
 def to_fold(entries: Sequence[Entry], parameters: Sequence[Reading]) -> tuple[str, ...]:
-    """Return the labels of the rows that may be folded. A few values stay in view, unless all are parameters."""
+    """Return the labels of the rows that may be folded. The values stay in view, unless all are parameters."""
     given = set(map(parts.reading, parameters))
-    values = [one for one in entries if one.label == READS]
-    is_news = any(one.name and one.text not in given for one in values)
-    are_few = sum(len(one.text) for one in values) <= _FEW_CHARACTERS
-    return tuple(one for one in _LABELS if one not in _NEVER_FOLDED and not (one == READS and is_news and are_few))
+    is_news = any(one.label == READS and one.name and one.text not in given for one in entries)
+    return tuple(one for one in _LABELS if one not in _NEVER_FOLDED and not (one == READS and is_news))

@@ -24,7 +24,7 @@ def sections(request: Request) -> list[Section]:
     if request.brief.kind is RunKind.POLICY:
         return [Section("The new policy", (Code(request.steps[0].code.source),), folded=True)]
     cells = [list(same) for _, same in itertools.groupby(request.steps, lambda one: (one.code.cell, one.in_effect))]
-    common, own = inputs.of_steps([(proposals[0], _shown_as_a_grid(proposals)) for proposals in cells])
+    common, own = inputs.of_steps([(proposals, _shown_as_a_grid(proposals)) for proposals in cells])
     drawn = [_step_section(proposals, entries, request) for proposals, entries in zip(cells, own, strict=True)]
     shared = facts(*inputs.rows(common).items(), folded=inputs.to_fold(common, request.brief.parameters))
     return [Section("Every step", (shared,)), *drawn] if shared.rows else drawn

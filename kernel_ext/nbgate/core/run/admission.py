@@ -20,7 +20,14 @@ from nbgate.core.run.machine import Run
 def approval_objection(grant: Grant, by: str, now: datetime) -> str:
     """Say why this person's approval of an open request would not count, or return ""."""
     request = replace(grant.request, requirement=replace(grant.request.requirement, signed=False))
-    return dataclasses.replace(grant, request=request).objection(ev.Decided(grant.id, ev.Verdict.APPROVED, by, now, ""))
+    approval = ev.Decided(grant.id, ev.Verdict.APPROVED, by, now, "")
+    if objection := dataclasses.replace(grant, request=request).objection(approval):
+        return objection
+    missing = {quorum: number for quorum, number in grant.tally if number < quorum.count}
+    after = dataclasses.replace(grant, decisions=[*grant.decisions, approval]).tally
+    if missing and all(missing.get(quorum, number) == number for quorum, number in after):
+        return f"{by} is not in {' or '.join(quorum.group for quorum in missing)}, whose approval is missing."
+    return ""
 
 
 def may_attest(run: Run, name: str, by: str, *, reason: str = "any") -> bool:

@@ -58,7 +58,6 @@ def controls(seat: Seat, journal: RunJournal, grant: Grant, set_size: int) -> Co
     panel, home, request = Panel(explain=seat.explain), journal.home, grant.request
     shown, sees_the_output = controls_of(panel), seat.sees_the_output_test()
     condition: Callable[[], str] = str
-    warned_of = 0  # How many approvals the person knows that the wider set would drop.
 
     def may_go_on() -> bool:
         if not sees_the_output():
@@ -73,18 +72,19 @@ def controls(seat: Seat, journal: RunJournal, grant: Grant, set_size: int) -> Co
             decide(home, grant, verdict, reason, seat.key, [condition()] if condition() else [])
         seat.interrupts.wake()
 
-    def ask_for_set(_: str) -> None:
-        nonlocal warned_of
+    def ask_for_set(warned_of: int) -> None:
+        """Ask for the wider set, unless that would drop more approvals than the person has been warned of."""
         approvals = requests.find(home, grant.id).approvals
         if len(approvals) > warned_of:
-            warned_of = len(approvals)
-            label = f"Drop {count(warned_of, 'approval')} and review the set"
-            panel.say(_dropping([one.by for one in approvals]), [Action(label, ask_for_set, Tone.WARN)])
+            label = f"Drop {count(len(approvals), 'approval')} and review the set"
+            drop = Action(label, lambda _: ask_for_set(len(approvals)), Tone.WARN)
+            panel.say(_dropping([one.by for one in approvals]), [drop])
         elif may_go_on():
             shown.answer = WaitEnd.WANTS_SET
         seat.interrupts.wake()
 
-    more = [Action(f"Review all {count(set_size, 'step')} of this set", ask_for_set)] if set_size else []
+    review_all = Action(f"Review all {count(set_size, 'step')} of this set", lambda _: ask_for_set(0), repeats=True)
+    more = [review_all] if set_size else []
     if outcome.progress(journal.state) and not request.deviation:
         more.append(pause.button(seat, journal, panel))
     show_to_requester(panel, home, grant, on_click, more)

@@ -1,6 +1,7 @@
 """`%nbgate inbox`: the open requests, for an approver in their own Jupyter."""
 
 from nbgate.core.model.events import Verdict
+from nbgate.core.run import admission
 from nbgate.core.run.grants import Grant
 from nbgate.core.values.text import count
 from nbgate.kernel import ledgers
@@ -84,8 +85,4 @@ class Inbox:
             if not (name := identity.signer_name(requirement.signers, key, self._home.ledger.now())):
                 return f"The key {key} is not among this request's approvers, or is not valid now."
             name = name.split(",")[0]
-        if not requirement.self_approval and grant.names(name) & grant.requesters:
-            return f"{name} asked for this, and the policy allows no self-approval."
-        if any(grant.names(name) & grant.names(one.by) for one in grant.approvals):
-            return f"{name} has approved this already, and one person counts once."
-        return ""
+        return admission.approval_objection(grant, name, self._home.ledger.now())

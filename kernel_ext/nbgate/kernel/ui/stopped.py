@@ -1,5 +1,6 @@
 """The card of a run that has failed, is paused or awaits a review, with a button for each way on that can work."""
 
+import contextlib
 import functools
 import shlex
 from collections.abc import Awaitable, Callable
@@ -81,7 +82,7 @@ class StoppedCard:
 
     def _follow(self, poller: Poller) -> bool:
         ledger = self._home.ledger
-        if not (self._is_working or self._is_over) and poller.has_news(self._head.id, ledger.id):
+        if not (self._is_working or self._is_over) and (poller.has_news(self._head.id, ledger.id) or not self._drawn):
             self._draw()
         return not self._is_over
 
@@ -154,6 +155,8 @@ class StoppedCard:
                 self._draw()
             except (NbgateError, OSError) as error:
                 self._drawn, refusal = None, Card("NOT DONE", self._seat.explain(error), Tone.BAD)
+                with contextlib.suppress(NbgateError):  # While the ledger is away, `_follow` goes on trying.
+                    self._draw()
             finally:
                 self._is_working = False
             if refusal:
