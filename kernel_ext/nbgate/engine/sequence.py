@@ -82,7 +82,9 @@ class CellOrder:
         found = self.identify(source, cell_id)
         if found is None or cell_id in self._by_id:
             return found
-        return next((cell for cell in self._by_source.get(source, []) if cell.number > after), found)
+        is_a_copy = cell_id and self._by_id and found.role in _LOOKS  # Of a cell that the queue has passed.
+        ahead = (cell for cell in self._by_source.get(source, []) if cell.number > after)
+        return next(ahead, None if is_a_copy else found)
 
     def _same_header(self, source: str) -> PlanCell | None:
         role = magic_of(source)
