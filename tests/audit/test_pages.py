@@ -175,6 +175,11 @@ def test_an_earlier_runs_report_that_could_not_be_taken_off_is_named_and_must_be
     assert page.result == ("altered", ["seal"])
 
 
+def test_a_duplicate_of_the_cell_with_the_report_is_only_an_added_cell(page):
+    page.document["cells"].append(copy.deepcopy(page[VERIFY]))
+    assert page.result == ("unsealed cells", ["unsealed cell"])
+
+
 def test_the_only_report_may_stand_in_a_command_and_nowhere_else(documents, page):
     report = page[VERIFY]["outputs"].pop()
     assert EVIDENCE_MIME in report["data"]

@@ -74,10 +74,10 @@ def newest_alone(notebook: Notebook, reports: list[Report]) -> tuple[Notebook, l
     `reports` are one run's, in the order of their seals. Raises Altered unless each is whole, and the newest carries
     it on.
     """
-    newest = reports[-1]
+    newest = max(reports, key=lambda one: one.predicate.events)
     if len({one.cell for one in reports}) < len(reports):
         raise Altered("One cell holds two closing reports.")
-    for one in reports[:-1]:
+    for one in (one for one in reports if one is not newest):
         if one.evidence.journal != newest.evidence.journal[: one.predicate.events]:
             raise Altered(f"The journal in cell {one.cell} is not the start of the newest one.")
         _carrier(one)
@@ -86,7 +86,8 @@ def newest_alone(notebook: Notebook, reports: list[Report]) -> tuple[Notebook, l
     cells = list(notebook.cells)
     for one in reports:
         cell = cells[one.cell - 1]
-        if one is not first and not is_command(cell):
+        is_a_copy = newest.predicate.prompts and _source(cell) == carrier  # A duplicated cell brings its outputs.
+        if one is not first and not (is_command(cell) or is_a_copy):
             raise Altered(f"A closing report was added to cell {one.cell}.")
         kept = (output for output in cell.outputs if one is first or output is not one.output)
         cells[one.cell - 1] = replace(cell, outputs=tuple(newest.output if o is one.output else o for o in kept))

@@ -104,7 +104,7 @@ def examine(notebook: Notebook, trust: Trust) -> Examination:
         return Examination(Verification(Authenticity.NO_EVIDENCE, [Difference("no evidence", None, text)]))
     try:
         reports = [_read_report(*one) for one in found]
-        newest = max(reversed(reports), key=_age) if len(reports) > 1 else reports[0]
+        newest = max(reports, key=_age) if len(reports) > 1 else reports[0]
         evidence, predicate = newest.evidence, newest.predicate
         notebook, foreign, superseded = _with_one_report(notebook, reports, newest, trust)
     except Altered as error:
