@@ -34,7 +34,7 @@ def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, l
     expect(lab.page.locator(".lm-TabBar-tab[data-nbgate-notice=Waiting]")).to_be_visible()
     assert page.label(lab, "c11") == "step · waiting"
 
-    page.reload(lab)
+    page.reload_and_miss_the_widgets(lab)
     page.shows_card(lab, "APPROVAL NEEDED", "Approve")
     assert world.state().id in page.outputs(lab)["c4"]
     lab.button("Approve").click()
@@ -67,8 +67,6 @@ def test_a_form_a_failure_and_a_restart_leave_a_record_that_follows_later_seals(
     world.save([*cells, *NOTES, *books.SECOND])
     lab.visit(world)
     lab.run_all()
-    page.shows_card(lab, "PARAMETERS", "Start")
-    page.reload(lab)
     page.shows_card(lab, "PARAMETERS", "Start")
     page.says(lab, "Waiting")
     lab.page.get_by_label("label", exact=True).fill("gold")

@@ -14,6 +14,21 @@ def reload(lab):
     lab.ready(status=None)
 
 
+def reload_and_miss_the_widgets(lab):
+    """Reload as on a slow line, where the page's first request for the kernel's widgets is not answered in time."""
+    lab.page.add_init_script(
+        """const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (data) {
+            const text = typeof data === "string" ? data : new TextDecoder().decode(data);
+            if (sessionStorage.slow && text.includes("request_states")) delete sessionStorage.slow;
+            else send.call(this, data);
+        };"""
+    )
+    lab.page.evaluate("() => { sessionStorage.slow = 'yes'; }")
+    reload(lab)
+    lab.page.wait_for_function("() => !sessionStorage.slow")
+
+
 def label(lab, cell):
     """The role and the state that are drawn on the cell with this id, wherever the page is scrolled to."""
     node = f"{_NOTEBOOK}.content.widgets.find(one => one.model.id === id).node"

@@ -10,6 +10,7 @@ import { showDeadCards, showLabels } from "./marks";
 import { Label, News, View } from "./messages";
 import { codeCell, describe, fill, replaceReport } from "./outputs";
 import { Requests } from "./requests";
+import { Revival } from "./revival";
 import { Scroller } from "./scrolling";
 import { Titles } from "./titles";
 
@@ -21,6 +22,7 @@ const NO_SERVER = { text: "No server", tone: "warn" };
 export class Follower {
   private readonly requests: Requests;
   private readonly scroller: Scroller;
+  private readonly revival: Revival;
   private readonly poll: Poll;
   private readonly soon: Throttler;
   private turn: Promise<unknown> = Promise.resolve(); // One question at a time, since each builds on the last.
@@ -28,6 +30,7 @@ export class Follower {
   private token = ""; // Of the news that the page has followed. It is forgotten when the page itself changes.
   private labels: Label[] = [];
   private running = "";
+  private dead: View["dead"] = {};
   private isFollowingARun = false;
 
   constructor(
@@ -36,6 +39,7 @@ export class Follower {
   ) {
     this.requests = new Requests(panel);
     this.scroller = new Scroller(panel);
+    this.revival = new Revival(panel);
     // A tab in the background is the one whose title matters.
     this.poll = new Poll({
       factory: () => this.inTurn(() => this.look()),
@@ -106,6 +110,9 @@ export class Follower {
         this.token = news.token;
         await this.follow(false);
       }
+      if (!this.labels.some((label) => label.cell === this.running && label.state === "running")) {
+        this.revival.look(this.dead).catch(console.debug);
+      }
     } catch (error) {
       console.debug("nbgate could not follow the run", error);
       this.token = "";
@@ -133,6 +140,7 @@ export class Follower {
       replaceReport(notebook, one);
     }
     this.showRunning(view.running, since);
+    this.dead = view.dead;
     showDeadCards(panel, view.dead);
     this.show(view.labels, view.notice);
     if (view.target) {
