@@ -28,6 +28,8 @@ def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, l
     world.save([*books.head(), *NOTES, *books.step(SLOW), *NOTES, *books.SECOND, *NOTES, "%%observe\nprint('end')"])
     lab.visit(world)
     page.shows_label(lab, "c11", "step · not run")
+    code = lab.page.locator(".jp-Cell[data-nbgate-role] .cm-line", has_text="%%runbook")
+    assert code.screenshot() == code.screenshot(style=".jp-CellHeader { visibility: hidden }"), "The label covers it."
     lab.run_all()
     page.shows_card(lab, "APPROVAL NEEDED", "Approve")
     page.says(lab, "Waiting")
