@@ -44,7 +44,7 @@ def _moves(sitting):
         if sitting.world.effects.count(f"start {handoff[1]}") < _ATTEMPTS:
             raise Failure(f"Step {handoff[1]} is handed off before it has had its attempts.")
         return [["type", len(cells), f"{handoff[2]} --reason 'to start afresh'"], ["run_all"]]
-    mends = [["edit", place, source] for place, source in _mends(sitting, cells, said) if source != cells[place].source]
+    mends = [["edit", place, source] for place, source in blamed(sitting, cells, said) if source != cells[place].source]
     mends += [["save"]] if mends else []
     if "Resume" in buttons and (mends or last != ["click", "Resume"]):
         return [*mends, ["click", "Resume"]]
@@ -54,7 +54,7 @@ def _moves(sitting):
     return [*mends, ["run", last[1]] if mends and last[0] in ("run", "type") else ["run_all"]]
 
 
-def _mends(sitting, cells, said):
+def blamed(sitting, cells, said):
     """Yield the place and the new text of each cell that the page has blamed."""
     as_planned = {}
     if re.search("[Uu]ndo (that|the) edit", said):

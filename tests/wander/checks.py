@@ -25,6 +25,9 @@ class Checks:
         self.no_fault_shows()
         self.no_page_reads_as_altered()
 
+    def at_the_end(self):
+        self.a_calm_page_is_authentic()
+
     def no_step_runs_ungranted(self):
         started = Counter(line[6:] for line in self._sitting.world.effects if line.startswith("start "))
         for name in started - self._sitting.granted:

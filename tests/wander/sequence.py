@@ -4,6 +4,7 @@ import json
 import random
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from support.world import World
@@ -15,39 +16,55 @@ from wander.sitting import Failure, Sitting
 LENGTH = 25
 
 
+@dataclass(frozen=True)
+class Operator:
+    """How a person uses a page, and what they may expect of it. By default they have only the cards."""
+
+    sitting: type[Sitting] = Sitting
+    checks: type[Checks] = Checks
+    choose: Callable = actions.choose
+    follow: Callable = advice.follow
+    command: str = "python -m wander"
+
+
+WITH_CARDS = Operator()
+
+
 @dataclass
 class Outcome:
     seed: int
     wandered: list
     advised: list
     verdicts: Counter
+    command: str
     failure: str = ""
     page: str = ""
 
     def __str__(self):
-        replay = f"python -m wander --seeds {self.seed} --replay {shlex.quote(json.dumps(self.wandered))}"
+        replay = f"{self.command} --seeds {self.seed} --replay {shlex.quote(json.dumps(self.wandered))}"
         return f"Seed {self.seed}: {self.failure}\n  Replay: {replay}\n  Then, as advised: {json.dumps(self.advised)}"
 
 
-def play(seed, folder, *, script=None, length=LENGTH, open_page=ProtocolPage, prepare=lambda world: None):
+def play(seed, folder, *, script=None, length=LENGTH, open_page=ProtocolPage, operator=WITH_CARDS, prepare=None):
     """Play one sequence in this empty folder. `script` takes the place of the seed's choice of actions."""
     rng, world = random.Random(seed), World(folder)
     try:
         world.configure(**dict.fromkeys(runbook.STEPS, 0))
         world.save(runbook.cells(rng))
-        prepare(world)
-        sitting = Sitting(world, open_page(world))
-        checks, wandered = Checks(sitting, random.Random(seed)), None
-        outcome = Outcome(seed, [], [], checks.verdicts)
+        if prepare:
+            prepare(world)
+        sitting = operator.sitting(world, open_page(world))
+        checks, wandered = operator.checks(sitting, random.Random(seed)), None
+        outcome = Outcome(seed, [], [], checks.verdicts, operator.command)
         try:
-            for action in (actions.choose(rng, sitting) for _ in range(length)) if script is None else script:
+            for action in (operator.choose(rng, sitting) for _ in range(length)) if script is None else script:
                 sitting.do(action)
                 checks.all()
             wandered = len(sitting.done)
-            for action in advice.follow(sitting):
+            for action in operator.follow(sitting):
                 sitting.do(action)
                 checks.all()
-            checks.a_calm_page_is_authentic()
+            checks.at_the_end()
         except Failure as failure:
             outcome.failure = str(failure)
         outcome.wandered = sitting.done[:wandered]
