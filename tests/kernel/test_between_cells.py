@@ -10,7 +10,6 @@ from nbgate.runs import actions, leases
 from nbgate.runs.journals import RunJournal
 from support import books
 from support.books import FIRST, SECOND, TWO_STEPS
-from support.frontend import Sent
 
 pytestmark = pytest.mark.kernel
 
@@ -41,20 +40,6 @@ _complete()"""
 def saved(world, kernel, cells=None):
     result = world.verify(kernel.save_as(world.root / "saved.ipynb", cells))
     return result.verdict, result.run and result.run.route
-
-
-def test_a_reloaded_page_learns_of_its_widgets_while_a_card_waits(world, opened):
-    kernel = opened(TWO_STEPS)
-    step, verify = kernel.send(FIRST[0]), kernel.send(FIRST[1])
-    button = kernel.button("Approve")
-    request = kernel.client.comm_info("jupyter.widget")
-    asked = kernel.sent[request] = Sent(request, "")
-    assert button in kernel.wait(asked).reply["comms"]
-    assert (step.reply, step.idle, world.effects) == (None, False, [])
-    kernel.click("Approve")
-    assert kernel.wait(verify).status == "ok"
-    assert "APPROVED" in step.text
-    assert not asked.outputs
 
 
 def test_an_idle_kernel_stops_a_paused_run_and_follows_it_afterwards(world, opened):

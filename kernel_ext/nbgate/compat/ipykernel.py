@@ -8,7 +8,6 @@ import logging
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -22,8 +21,6 @@ NEEDS = {
     "shell_handlers": "to take typed text from a widget while a cell waits, and to cancel the rest of a Run All",
     "_send_abort_reply": "to give a cancelled cell its outputs back",
     "_abort_queues": "to let a Run All go on after a look-around that fails",
-    "shell_main": "to give a reloaded page its card back while a cell waits",
-    "shell_channel_thread": "to give a reloaded page its card back while a cell waits",
     "get_parent": "to tell which page or subshell sent a message",
     # A session's `send` carries all output, from every thread.
     "session.send": "to record and mask all output",
@@ -77,32 +74,6 @@ def after_comm_message(kernel: Any, afterwards: Callable[[dict[str, Any]], None]
         afterwards(message)
 
     kernel.shell_handlers["comm_msg"] = handle
-
-
-def list_comms_at_once(kernel: Any, is_due: Callable[[], bool], afterwards: Callable[[dict[str, Any]], None]) -> None:
-    """Answer a page that asks which widgets there are, even while a cell waits, and call `afterwards` with its message.
-
-    A reloaded page asks so if their states have not come within four seconds. Behind the cell that waits for a click,
-    it would show "Loading widget..." for good.
-    """
-    stock, session, subshells = kernel.shell_main, kernel.session, kernel.shell_channel_thread.manager
-
-    async def take(subshell_id: str | None, frames: Any) -> None:
-        if subshell_id is None and is_due():
-            with contextlib.suppress(ValueError):  # The kernel reports a message that is not valid.
-                idents, parts = session.feed_identities(frames, copy=False)
-                if session.deserialize(parts, content=False, copy=False)["msg_type"] == "comm_info_request":
-                    message = session.deserialize(parts, copy=False)
-                    await kernel.comm_info_request(
-                        subshells.get_subshell_to_shell_channel_socket(None), idents, message
-                    )
-                    afterwards(message)
-                    return
-        await stock(subshell_id, frames)
-
-    kernel.shell_main = take  # For a kernel that has yet to start.
-    if threading.current_thread() is threading.main_thread():
-        subshells.set_on_recv_callback(take)
 
 
 def ignore_missing_comms() -> None:

@@ -63,8 +63,6 @@ class Gate:
         self._running: dict[str, Any] | None = None  # The request of the cell that is running.
         self._stock_execute = ipykernel_compat.replace_execute(self._kernel, self.do_execute)
         ipykernel_compat.after_comm_message(self._kernel, self._acknowledge)
-        if not self._headless:
-            ipykernel_compat.list_comms_at_once(self._kernel, lambda: self._running is not None, self._acknowledge)
         ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
         self._burst, self._idle = Burst(), IdleWatch(self._conductor, self._screen)
         ipykernel_compat.cancel_if(self._kernel, self._burst.is_behind_an_error)
