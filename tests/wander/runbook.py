@@ -37,7 +37,7 @@ def _step(name, before="", after=""):
     return [
         f"%%step {name} --changes conf.{name}\n" + "\n".join(filter(None, body)),
         f'%%verify {name} --before fails\nassert read()["{name}"] == baseline["conf"]["{name}"] + 1',
-        f'%%rollback {name}\ncount("{name}", -1)',
+        f'%%rollback {name}\ncount("{name}", baseline["conf"]["{name}"] - read()["{name}"])',
     ]
 
 
