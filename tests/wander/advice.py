@@ -63,8 +63,10 @@ def blamed(sitting, cells, said):
         as_planned = {cell.id: cell.source for cell in plan.notebook.cells}
     for place, cell in enumerate(cells):
         is_look_around = re.search("LOOK-AROUND|PASSED OVER", cell.text)
-        is_command = cell.source.startswith("%nbgate") and "not found" not in cell.text
-        has_failed = cell.has_error and cell in sitting.news and sitting.done[-1] not in (["save"], ["run", place])
+        is_too_early = "UsageError" in cell.text  # It stands above `%load_ext`, in a fresh kernel.
+        is_command = cell.source.startswith("%nbgate") and not is_too_early
+        has_failed = (cell.has_error or is_too_early) and cell in sitting.news
+        has_failed = has_failed and sitting.done[-1] not in (["save"], ["run", place])
         is_blamed = (has_failed and not is_command) or ("step by-hand" in cell.source and "proves step by-hand" in said)
         is_blamed = is_blamed or f"cell {place + 1}: error" in said
         if runbook.FAULT in cell.source and "division by zero" in cell.text:
