@@ -181,9 +181,11 @@ def test_a_correction_from_before_a_restart_stays_in_every_later_amendment(world
     kernel.approve_step(step[0])
     run = world.state().id
     kernel.run(fix)
-    world.save([*head, fix, *step])
     restarted = Frontend(world)
     restarted.run("%load_ext nbgate")
+    kernel.save_as(world.runbook, [*head, fix, *step])
+    assert "is a look-around, and sets divisor" in restarted.run(f"%nbgate resume {run} --amend").error
+    world.save([*head, fix, *step])  # With its output cleared.
     for turn in range(4):
         restarted.run_each([f"%nbgate resume {run} --amend"])
         assert fix in [one.cell.source for one in stored_plan(world.home, world.state()).cells], turn

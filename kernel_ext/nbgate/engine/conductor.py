@@ -72,6 +72,11 @@ class Conductor:
         self._cancelled = CancelledCells(self.outside, self._cell)
 
     @property
+    def cell(self) -> Incoming:
+        """The cell that is being handled."""
+        return self._cell
+
+    @property
     def session(self) -> Session | None:
         return self._open.session if self._open else None
 

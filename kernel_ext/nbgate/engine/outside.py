@@ -1,7 +1,7 @@
 """The cells on the page that are in no plan. The page shows them, so whichever run seals it next must cover them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook import look_arounds, parameters
 from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
-from nbgate.core.runbook.plan import COMMAND, Plan
+from nbgate.core.runbook.plan import COMMAND, Plan, only_loads
 from nbgate.engine.reports import ClosingReport, Place
 from nbgate.runs import seals
 from nbgate.runs.home import Home
@@ -31,7 +31,7 @@ class Incoming:
     sent: datetime | None = None  # By the frontend's clock.
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
     swept: bool = False  # Run All has reached it, as opposed to a person running it by itself.
-    on_top: bool = False  # The last Run All sent it before the cell that loads nbgate.
+    on_top: bool = False  # It is known to stand above the cell that loads nbgate.
     really_ran: bool = False
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 
@@ -49,6 +49,18 @@ class Incoming:
         return ev.Shown(outputs, after, key=self.key, source=self.source, count=self.count)
 
 
+def _is_among(
+    cell_id: str | None, source: str, cells: Collection[tuple[str | None, str]], *, is_ambiguous: bool
+) -> bool:
+    """Tell whether a cell is among these ids and sources.
+
+    A file's ids need not be the frontend's, so the source is enough unless it could be another cell's too.
+    """
+    if is_ambiguous:
+        return bool(cell_id) and (cell_id, source) in cells
+    return any(source == other for _, other in cells)
+
+
 class OutsideCells:
     """Each cell that has run outside a plan in this kernel, by its key, with the outputs that it shows."""
 
@@ -57,31 +69,63 @@ class OutsideCells:
         # Those that the open plan took in from the saved page. For a resume of an earlier run they are still outside.
         self._taken_in: dict[str, tuple[Incoming, list[Output]]] = {}
         self._saved_since: set[str] = set()  # What any cell that was taken in said when it ran outside a plan.
-        self._look_arounds: set[str] = set()  # The sources of those that the saved page or a resume has left out.
+        self._look_arounds: set[tuple[str | None, str]] = set()  # The id and source of each that a plan has left out.
+        self._planned: set[str] = set()  # The sources of the runbook's own cells, in the saved page or the open plan.
         self._of_this_change: set[str] = set()  # The keys of the look-arounds that ran in the open run's chain.
-        self._marked_again: dict[str, float] = {}  # By source: when one got the mark back that Run All had cleared.
+        self._marked_again: dict[tuple[str | None, str], float] = {}  # When one got back the mark that was cleared.
 
     def note_sent_again(self, cell: Incoming, outputs: list[Output]) -> None:
         """Note what a cell shows that Run All has cleared, and has not run."""
         if look_arounds.has_mark(outputs):
-            self._marked_again[cell.source] = time.time()
+            self._marked_again[cell.cell_id, cell.source] = time.time()
 
     def with_later_marks(self, page: Notebook, saved_at: float) -> Notebook:
         """Return a saved page with the marks that have come back since. Autosave may have caught it without them."""
-        later = {source for source, at in self._marked_again.items() if at > saved_at}
-        marked = (replace(one, outputs=(look_around_output(),)) if one.source in later else one for one in page.cells)
-        return replace(page, cells=tuple(marked))
+        later = {one for one, at in self._marked_again.items() if at > saved_at}
+        sources = [cell.source for cell in page.cells]
+
+        def with_mark(cell: Cell) -> Cell:
+            is_ambiguous = cell.source in self._planned or sources.count(cell.source) > 1
+            if not _is_among(cell.id, cell.source, later, is_ambiguous=is_ambiguous):
+                return cell
+            return replace(cell, outputs=(look_around_output(self.mark_for(cell.source)),))
+
+        return replace(page, cells=tuple(map(with_mark, page.cells))) if later else page
 
     def note_saved(self, page: Notebook) -> None:
         """Note the look-arounds of the saved page. Run All is about to clear their marks, or has done so."""
-        self._look_arounds = {cell.source for cell in look_arounds.find(page).values()}
+        found = look_arounds.find(page)
+        self._look_arounds = {(cell.id, cell.source) for cell in found.values()}
+        self._note_runbook(cell for number, cell in enumerate(page.cells, 1) if number not in found)
+
+    def _note_runbook(self, cells: Iterable[Cell]) -> None:
+        self._planned = {cell.source for cell in cells if look_arounds.can_be_one(cell)}
+
+    def mark_for(self, source: str) -> dict[str, str]:
+        """Return the mark for the card of a look-around with this source."""
+        return look_arounds.mark_for(source, self._planned)
 
     def note_look_around(self, cell: Incoming) -> None:
         self._of_this_change.add(cell.key)
 
     def is_look_around(self, cell: Incoming) -> bool:
-        """Tell whether a cell outside the plan is known as one, as it is now or before an edit."""
-        return cell.source in self._look_arounds or look_arounds.has_mark(self.shown.get(cell.key, (cell, []))[1])
+        """Tell whether a cell outside the plan is known as one, as it is now."""
+        is_ambiguous = cell.source in self._planned
+        if _is_among(cell.cell_id, cell.source, self._look_arounds, is_ambiguous=is_ambiguous):
+            return True
+        return self.has_run(cell) and self.was_look_around(cell) and bool(cell.cell_id or not is_ambiguous)
+
+    def was_look_around(self, cell: Incoming) -> bool:
+        """Tell whether a cell last ran as one, perhaps with another text."""
+        return cell.key in self.shown and look_arounds.has_mark(self.shown[cell.key][1])
+
+    def has_run(self, cell: Incoming) -> bool:
+        """Tell whether a cell has been sent as it is now, outside a plan."""
+        return cell.key in self.shown and self.shown[cell.key][0].source == cell.source
+
+    def ran_unmarked(self, source: str) -> bool:
+        """Tell whether a cell with this source has run outside a plan, and not as a look-around."""
+        return any(cell.source == source and not self.was_look_around(cell) for cell, _ in self.shown.values())
 
     def shown_in_this_change(self, cell: Incoming) -> list[Output]:
         """Return what a look-around showed, if it has run as it is now since the open run's chain began."""
@@ -95,22 +139,27 @@ class OutsideCells:
         self._of_this_change = set()
         self.recall(plan.look_arounds.values(), last_change, home)
 
-    def go_on_with(self, plan: Plan, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
+    def go_on_with(self, plan: Plan, page: Sequence[Cell], runs: Iterable[Run], home: Home) -> None:
         """Get ready for a resume of these runs. What its plan has left out of the saved page is a look-around."""
-        left_out = (cell.source for cell in page if cell.type == "code")
+        planned = {cell.cell.source for cell in plan.cells}
         by_hand = (cell.source for cell, _ in self.without_those_of(plan) if not (cell.swept or cell.recalled))
         recorded = (one for run in runs for one in run.shown.values() if one.key)
         marked = (one.source for one in recorded if look_arounds.has_mark(home.outputs(one.outputs)))
-        self._look_arounds = {*left_out, *by_hand, *marked} - {cell.cell.source for cell in plan.cells}
+        cells = (*page, *(Cell("code", source) for source in (*by_hand, *marked)))
+        left_out = [cell for cell in cells if cell.source not in planned and not only_loads(cell.source)]
+        copies = [cell for cell in look_arounds.find(Notebook(tuple(page))).values() if cell.source in planned]
+        self._look_arounds = {(cell.id, cell.source) for cell in (*left_out, *copies) if look_arounds.can_be_one(cell)}
         self._of_this_change |= {key for key, (cell, _) in self.shown.items() if cell.recalled or not cell.swept}
 
     @property
     def sources(self) -> list[str]:
-        """What this kernel has run outside a plan."""
-        return [*(cell.source for cell, _ in self.shown.values() if not cell.recalled), *self._saved_since]
+        """What this kernel has run outside a plan, or has passed over."""
+        ran = (cell.source for cell, _ in self.shown.values() if not cell.recalled)
+        return [*ran, *self._saved_since, *(source for _, source in self._marked_again)]
 
     def sort_for(self, plan: Plan) -> None:
         """Make `shown` the cells that are outside this plan, whose run has just opened."""
+        self._note_runbook(cell.cell for cell in plan.cells)
         planned = {cell.cell.source for cell in plan.cells if cell.role in (Role.SETUP, Role.OBSERVE)}
         self._saved_since |= planned.intersection(self.sources)
         self._taken_in = {key: one for key, one in (self._taken_in | self.shown).items() if one[0].source in planned}

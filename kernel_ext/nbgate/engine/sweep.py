@@ -4,7 +4,9 @@ Their requests look alike, and differ only in when they are sent. A cell is *swe
 own with no pause. JupyterLab sends the whole page at once, and VS Code each cell as soon as the last has ended.
 """
 
+import contextlib
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from nbgate.core.model.records import Role
@@ -14,6 +16,7 @@ from nbgate.engine.outside import Incoming
 _PAUSE_SECONDS = 0.3  # A person who has waited for a cell takes longer to run the next.
 _STALL_SECONDS = 2.0  # A busy browser may take this long between two cells, and nobody types a command in less.
 _LOADING_SECONDS = 5.0
+_BACKGROUND_SECONDS = 10.0  # A frontend that polls without end must not make every cell a swept one.
 
 
 class Sweep:
@@ -25,6 +28,7 @@ class Sweep:
     def __init__(self) -> None:
         self._first_sent: datetime | None = None
         self._began = self._ended = 0.0
+        self._background = 0.0  # How long the frontend's own requests have followed the last cell with no pause.
         self._ids: set[str] = set()
         self._is_of_the_runbook = False
         self.last = Incoming("")
@@ -49,10 +53,20 @@ class Sweep:
     def note_end(self, cell: Incoming) -> None:
         if cell.silent:
             return
-        self.last, self._ended = cell, time.monotonic()
+        self.last, self._ended, self._background = cell, time.monotonic(), 0
         self._ids.add(cell.cell_id or "")
         self.is_past_the_contract |= bool(cell.planned) or magic_of(cell.source) == Role.RUNBOOK
         self._is_of_the_runbook |= self.is_past_the_contract or cell.planned == 0
+
+    @contextlib.contextmanager
+    def in_the_background(self) -> Iterator[None]:
+        """Run a frontend's own request. One that stands between two cells of a Run All is no person's pause."""
+        follows = time.monotonic() - self._ended - self._background < _PAUSE_SECONDS
+        try:
+            yield
+        finally:
+            if follows:
+                self._background = min(time.monotonic() - self._ended, _BACKGROUND_SECONDS)
 
     def _goes_on_with(self, cell: Incoming) -> bool:
         comes_again = cell.key == self.last.key or (cell.cell_id and cell.cell_id in self._ids)
@@ -62,4 +76,4 @@ class Sweep:
         pause = (cell.sent - self._first_sent).total_seconds() - (self._ended - self._began)
         if pause < 0:  # It has waited in the queue, as does one that a person types while a step waits.
             return 0 <= gap < _STALL_SECONDS
-        return min(pause, abs(gap)) < _PAUSE_SECONDS
+        return min(pause - self._background, abs(gap)) < _PAUSE_SECONDS

@@ -4,11 +4,9 @@ A look-around is a cell outside the plan that a person has run by itself, once t
 other cell outside the plan is an edit to the runbook that is not saved yet.
 """
 
-import itertools
-
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.notebook import Cell
-from nbgate.core.runbook.plan import PlanCell, is_command
+from nbgate.core.runbook.plan import PlanCell
 from nbgate.engine.approval import deviations
 from nbgate.engine.outside import Incoming, OutsideCells
 from nbgate.engine.ports import Ports
@@ -30,35 +28,38 @@ class UnplannedCells:
 
     def passes_over(self, command: Incoming, session: Session | None, *, leads_back: bool) -> bool:
         """Tell whether Run All has merely reached this `%nbgate` cell. `leads_back` says that it opens no new run."""
-        if self._begins_run_all(command, session):
-            command.swept = True
+        saved = session is not None and any(cell.source == command.source for cell in session.plan.notebook.cells)
+        command.swept |= self._begins_run_all(command, is_old=saved or self._outside.has_run(command))
         name = "".join(command.source.split()[1:2])
         if name == "new" and not (leads_back or self._sweep.is_past_the_contract):
             # Above the contract it is about the run that this Run All opens. An emergency holds for one change.
             return command.swept and "--emergency" in command.source
         if name == "pause" and session and command.swept:  # In doubt, stop: it may have been typed just now.
-            saved = any(cell.source == command.source for cell in session.plan.notebook.cells)
             return saved or command.key in self._outside.shown
         return command.swept
 
-    def _begins_run_all(self, command: Incoming, session: Session | None) -> bool:
-        """Tell whether a command stands above every other code cell, and has not just been passed over."""
-        saved = session.plan.notebook.cells if session else ()
-        code = (cell for cell in saved if cell.type == "code" and not cell.empty)
-        on_top = command.on_top or command.source in (cell.source for cell in itertools.takewhile(is_command, code))
-        once_more = self._sweep.last.key == command.key and self._sweep.last.swept
-        return on_top and not (once_more or command.silent)
+    def _begins_run_all(self, cell: Incoming, *, is_old: bool) -> bool:
+        """Tell whether a cell that `is_old` is one that Run All begins with, and has not just been passed over.
+
+        Nothing comes before the first cell, so no timing tells.
+        """
+        once_more = self._sweep.last.key == cell.key and self._sweep.last.swept
+        return cell.on_top and is_old and not (once_more or cell.silent)
 
     async def run(self, incoming: Incoming, header: Header, body: str, session: Session | None, home: Home) -> None:
         """Run a cell outside the plan, or pass over it. It needs a grant to change anything."""
         executor, cell = self._ports.executor, PlanCell(0, Cell("code", incoming.source), header, body)
-        if self._ports.operator.attended and incoming.planned is None and not incoming.silent:
-            has_run = session is not None and deviations.has_run(session, cell)
+        attended = self._ports.operator.attended
+        if incoming.planned is None and not incoming.silent:
+            has_run = attended and session is not None and deviations.has_run(session, cell)
             known = has_run or self._outside.is_look_around(incoming)
+            incoming.swept |= self._begins_run_all(incoming, is_old=known)
             if known and incoming.swept:
                 self._pass_over(incoming)
                 return
-            self._say_what_it_is(incoming, cell, session, known=known)
+            if attended:
+                is_retyped = self._outside.was_look_around(incoming) and not incoming.swept
+                self._say_what_it_is(incoming, cell, session, known=known or is_retyped)
         if session:
             ran: Ran = await deviations.run_unplanned(session, cell)
         else:
@@ -71,29 +72,30 @@ class UnplannedCells:
     def _pass_over(self, cell: Incoming) -> None:
         """Show again what the cell showed during this change. Run All has erased that, and it is evidence."""
         earlier = self._outside.shown_in_this_change(cell)
-        outputs = [cards.passed_over_output(shows_more=bool(earlier)), *earlier]
+        outputs = [cards.passed_over_output(self._outside.mark_for(cell.source), shows_more=bool(earlier)), *earlier]
         self._outside.note_sent_again(cell, outputs)
         for output in outputs:
             self._ports.display.show(output)
 
     def _say_what_it_is(self, incoming: Incoming, cell: PlanCell, session: Session | None, *, known: bool) -> None:
+        if session and _is_planned_by_id(incoming, session):
+            return
         if known or (session and _is_new_look_around(incoming, cell, session)):
             self._outside.note_look_around(incoming)
-            self._ports.display.show(cards.look_around_output())
+            self._ports.display.show(cards.look_around_output(self._outside.mark_for(incoming.source)))
         elif session and incoming.swept and self._sweep.is_past_the_contract:
             self._ports.display.show(cards.unsaved_card())
 
 
 def _is_new_look_around(incoming: Incoming, cell: PlanCell, session: Session) -> bool:
-    if incoming.swept or _is_above_the_contract(incoming, session):
+    if incoming.swept:
         return False
     return has_asked(session) or deviations.changes_something(session, cell) or _has_asked_before(session)
 
 
-def _is_above_the_contract(cell: Incoming, session: Session) -> bool:
-    """Tell whether this is an edit of the parameters cell, or of the one that loads nbgate."""
-    above = (one for one in session.plan.cells if one.number < session.plan.contract_cell.number)
-    return bool(cell.cell_id) and cell.cell_id in (one.cell.id for one in above)
+def _is_planned_by_id(cell: Incoming, session: Session) -> bool:
+    """Tell whether this is an edit of a planned cell, such as the parameters cell."""
+    return bool(cell.cell_id) and cell.cell_id in (one.cell.id for one in session.plan.cells)
 
 
 def has_asked(session: Session) -> bool:

@@ -8,6 +8,7 @@ from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
 from nbgate.core.model.records import Role
 from nbgate.core.runbook import parameters, unfinished
 from nbgate.core.runbook.headers import Header, magic_of, split_header
+from nbgate.core.runbook.notebook import Cell
 from nbgate.core.runbook.plan import COMMAND, LOADS_NBGATE, Plan, only_loads
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.inputs.surroundings import current_folder
@@ -22,6 +23,10 @@ from nbgate.runs.launch import LaunchOptions
 from nbgate.views.cells import passed_over_card
 
 _ONLY_SHOW = ("status", "inbox")  # Run All repeats these commands, since they change nothing.
+
+
+def _loads_nbgate(cell: Cell) -> bool:
+    return cell.type == "code" and bool(LOADS_NBGATE.search(cell.source))
 
 
 class Dispatcher:
@@ -62,6 +67,7 @@ class Dispatcher:
 
     async def _command(self, cell: Incoming, line: str) -> None:
         self._find_home_for_commands()
+        self._note_if_on_top(cell)
         if not self._conductor.passes_over(cell):
             await self._commands.run(line)
             return
@@ -74,6 +80,7 @@ class Dispatcher:
     async def _not_in_the_plan(self, cell: Incoming) -> None:
         conductor, source = self._conductor, cell.source
         header, body = split_header(source)
+        self._note_if_on_top(cell)
         if header.role not in (Role.SETUP, Role.OBSERVE):
             if not self._is_a_one_off_step(cell, header):
                 await self._back_to_writing(cell)
@@ -88,12 +95,22 @@ class Dispatcher:
         with self._noticing_a_move():
             await conductor.run_unplanned(header, body)
 
+    def _note_if_on_top(self, cell: Incoming) -> None:
+        """Note whether the saved page has this cell above the one that loads nbgate."""
+        if cell.swept or cell.silent or cell.on_top:
+            return
+        saved = locate.saved_page().cells
+        loading = next((place for place, one in enumerate(saved) if _loads_nbgate(one)), 0)
+        alike = [one for one in saved if one.source == cell.source]
+        alike = [one for one in alike if cell.cell_id and one.id == cell.cell_id] or alike
+        cell.on_top = any(one in saved[:loading] for one in alike)
+
     def _is_a_one_off_step(self, cell: Incoming, header: Header) -> bool:
         """Tell a `%%step` that is meant as a deviation from one that an author is adding to the runbook."""
         session = self._conductor.session
         if header.role is not Role.STEP or session is None:
             return False
-        if self._conductor.outside.is_look_around(cell):
+        if self._conductor.outside.is_look_around(cell) or self._conductor.outside.was_look_around(cell):
             return True
         return bool(session.plan.steps) and cell.source not in (one.source for one in locate.saved_page().cells)
 

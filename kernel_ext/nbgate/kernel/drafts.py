@@ -61,6 +61,8 @@ async def fresh_run(
     `above` are the cells that this kernel ran before the contract. Raises BadInput or Refused.
     """
     (home, path, plan), namespace = saved, conductor.ports.executor.namespace
+    if not operator.attended:
+        _require_no_look_around_ran(conductor, plan)
     typed, injected = _parameter_cells(plan, above)
     try:
         given = parameters.literal_values(injected)
@@ -89,6 +91,16 @@ async def fresh_run(
             context=operator.seat.filled_in(conductor.context, home, path),
         )
     return home, opened, plan
+
+
+def _require_no_look_around_ran(conductor: Conductor, plan: Plan) -> None:
+    """Raise BadInput if papermill has run one above the contract, before the file was known. It may have set a name."""
+    for number, cell in plan.look_arounds.items():
+        if number < plan.contract_cell.number and conductor.outside.ran_unmarked(cell.source):
+            raise BadInput(
+                f"Cell {number} is a look-around above %%runbook, where papermill cannot pass over it. No step ran.",
+                "delete it, or move it below %%runbook; or use --engine nbgate",
+            )
 
 
 @contextlib.contextmanager

@@ -2,26 +2,26 @@
 
 from collections.abc import Sequence
 
-from nbgate.core.runbook.look_arounds import HOW_TO_KEEP, MARK
+from nbgate.core.runbook.look_arounds import HOW_TO_KEEP
 from nbgate.core.runbook.notebook import Output
 from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Text, Tone, facts
 
 
-def look_around_output() -> Output:
+def look_around_output(mark: dict[str, str]) -> Output:
     """Draw the marked card that keeps a cell out of the runbook."""
-    return _marked(Card("LOOK-AROUND", f"No run repeats this cell. {HOW_TO_KEEP}", Tone.PLAIN))
+    return _marked(mark, Card("LOOK-AROUND", f"No run repeats this cell. {HOW_TO_KEEP}", Tone.PLAIN))
 
 
-def passed_over_output(*, shows_more: bool) -> Output:
+def passed_over_output(mark: dict[str, str], *, shows_more: bool) -> Output:
     """Draw that card for a look-around that Run All has merely reached. `shows_more` says that old outputs follow."""
     below = " Below is what it showed when it last ran." if shows_more else ""
     title = "Run All does not repeat this look-around. Run it once more to mean it."
-    return _marked(Card("PASSED OVER", title, Tone.PLAIN, (Text(f"{HOW_TO_KEEP}{below}"),)))
+    return _marked(mark, Card("PASSED OVER", title, Tone.PLAIN, (Text(f"{HOW_TO_KEEP}{below}"),)))
 
 
-def _marked(card: Card) -> Output:
-    return card_output(card) | {"metadata": dict(MARK)}
+def _marked(mark: dict[str, str], card: Card) -> Output:
+    return card_output(card) | {"metadata": mark}
 
 
 def unsaved_card() -> Card:

@@ -1,5 +1,6 @@
 """What a linked run may change in the plan, and what it cannot bring back of the first run's variables."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,15 +9,15 @@ from dataclasses import replace
 from nbgate.core.canonical import digest
 from nbgate.core.code import python
 from nbgate.core.code.moves import seems_to_move
-from nbgate.core.errors import Reason, Refused
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import NO_CELL, Obligation, Progress, Role, StepStatus
 from nbgate.core.runbook import footprints, look_arounds
 from nbgate.core.runbook.contract import RESERVED_NAMES
-from nbgate.core.runbook.headers import LEAVES_NO_NAMES
+from nbgate.core.runbook.headers import LEAVES_NO_NAMES, split_header
 from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.runbook.look_arounds import code_of, name_in
 from nbgate.core.runbook.notebook import Cell, Notebook
-from nbgate.core.runbook.plan import Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
+from nbgate.core.runbook.plan import LOADS_NBGATE, Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
 from nbgate.core.runbook.program import Program
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import WayOn
@@ -231,12 +232,15 @@ def without_look_arounds(
 ) -> Notebook:
     """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
 
-    One stays if it sets a name that the other cells need. So does a `%nbgate` cell, so that Run All passes over it.
     `unplanned` are the sources that ran outside the `old` plan. They count beside the cells that the file marks, since
-    Run All clears the marks for a while, and a kernel with no run sets none.
+    Run All clears the marks for a while, and a kernel with no run sets none. A `%nbgate` cell stays, so that Run All
+    passes over it. So does a cell that sets a name which the other cells use, since it may be the correction.
+
+    Raises Refused if the page says of such a cell that no run repeats it, and the runbook could do without it.
     """
-    marked = (cell.source for cell in look_arounds.find(saved).values())
-    looked_at = {*unplanned, *marked} - {cell.cell.source for cell in old.cells}
+    saved = _without_extra_loads(saved, old)
+    found = look_arounds.find(saved)
+    looked_at = {*unplanned, *(cell.source for cell in found.values())} - {cell.cell.source for cell in old.cells}
     # A planned cell that was corrected, and then tried while no run was open, is no look around.
     sources = {cell.source for cell in saved.cells}
     edited = {cell.cell.id for cell in old.having(*READ_ONLY) if cell.cell.id and cell.cell.source not in sources}
@@ -244,21 +248,71 @@ def without_look_arounds(
     made = {name_in(cell, Role.VERIFY) for cell in saved.cells if cell.source not in looked_at}
     made = (made | {name_in(cell, Role.ROLLBACK) for cell in saved.cells}) - {""}
 
-    def is_look_around(cell: Cell) -> bool:
+    def is_look_around(number: int, cell: Cell) -> bool:
         of_a_step = name_in(cell, Role.STEP, Role.VERIFY, Role.ROLLBACK) in made
         is_planned = is_parameters(cell) or cell.id in edited or of_a_step
-        stays = is_planned or is_command(cell) or is_injected(cell)
-        return cell.type == "code" and cell.source in looked_at and not stays
+        stays = is_planned or is_command(cell) or is_injected(cell) or look_arounds.has_replaced_one(cell, saved)
+        return cell.type == "code" and not stays and (cell.source in looked_at or number in found)
 
-    if not any(map(is_look_around, saved.cells)):
+    cells = dict(enumerate(saved.cells, 1))
+    looks = {number: cell for number, cell in cells.items() if is_look_around(number, cell)}
+    if not looks:
         return saved
-    kept = [code_of(cell, to_python) for cell in saved.cells if not is_look_around(cell)]
-    needed = {name for code in kept for name in code.reads} - {name for code in kept for name in code.sets}
-    needed -= {*old.item_variables.values(), *RESERVED_NAMES}  # nbgate sets these for the cells that read them.
+    kept = {number: cell for number, cell in cells.items() if number not in looks}
+    used = _names_used(kept, to_python)
+    for name in (*old.item_variables.values(), *RESERVED_NAMES):  # nbgate sets these for the cells that read them.
+        used.pop(name, None)
+    defined = {name for cell in kept.values() for name in code_of(cell, to_python).sets}
+    for number, cell in looks.items():
+        code = code_of(cell, to_python)
+        needed = code.sets & used.keys() - defined
+        imported = {name for tree in code.trees for name in python.imported_names(tree)}
+        is_a_copy = cell.source not in looked_at
+        changed = set() if is_a_copy else (code.sets - imported - {"os", "environ"}) & used.keys()
+        if changed and not needed and number in found:
+            raise _may_be_a_correction(number, min(changed), used[min(changed)])
+        cells[number] = replace(cell, outputs=()) if needed or changed else look_arounds.LEFT_OUT
+    return replace(saved, cells=tuple(cells.values()))
 
-    def sorted_out(cell: Cell) -> Cell:
-        if not is_look_around(cell):
-            return cell
-        return replace(cell, outputs=()) if code_of(cell, to_python).sets & needed else look_arounds.LEFT_OUT
 
-    return replace(saved, cells=tuple(map(sorted_out, saved.cells)))
+def _may_be_a_correction(number: int, name: str, reader: int) -> Refused:
+    return Refused(
+        f"Cell {number} is a look-around, and sets {name}, which cell {reader} uses. "
+        "The run would go on without it. Nothing ran.",
+        f"if it is a correction: {f'move it above cell {reader}, ' if number > reader else ''}"
+        "clear its output, save, and try again with --amend",
+        "if it is not: delete it, save, and try again",
+        code=Reason.RUNBOOK_CHANGED,
+    )
+
+
+def _names_used(cells: dict[int, Cell], to_python: python.ToPython) -> dict[str, int]:
+    """Return the names that these cells, their headers or their functions read, each with the first cell that does."""
+    used: dict[str, int] = {}
+    for number, cell in reversed(cells.items()):
+        code = code_of(cell, to_python)
+        nodes = (node for tree in code.trees for node, _ in python.function_lines(tree))
+        functions = [python.analyse(node, to_python) for node in nodes]
+        used |= dict.fromkeys((name for one in (code, *functions) for name in (*one.reads, *one.dollars)), number)
+        if name_in(cell, Role.STEP):
+            with contextlib.suppress(BadInput):
+                header = split_header(cell.source)[0]
+                used |= dict.fromkeys((header.among, *footprints.holes(header.changes)), number)
+    return used
+
+
+def _without_extra_loads(saved: Notebook, old: Plan) -> Notebook:
+    """Blank each `%load_ext nbgate` cell that the plan lacks. People type one after a restart."""
+
+    def loads(cells: Sequence[Cell]) -> dict[int, Cell]:
+        found = enumerate(cells)
+        return {place: cell for place, cell in found if cell.type == "code" and LOADS_NBGATE.fullmatch(cell.source)}
+
+    planned, now = loads(old.notebook.cells), loads(saved.cells)
+    ids = {cell.id for cell in planned.values() if cell.id}
+    likeliest_first = sorted(now, key=lambda place: (now[place].id not in ids, place not in planned))
+    extra = likeliest_first[len(planned) :]
+    if not any(LOADS_NBGATE.search(cell.source) for place, cell in enumerate(saved.cells) if place not in extra):
+        return saved
+    cells = (Cell("code", "") if place in extra else cell for place, cell in enumerate(saved.cells))
+    return replace(saved, cells=tuple(cells))

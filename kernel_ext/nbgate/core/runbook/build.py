@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,9 +96,18 @@ class _Planner:
             declared=steps,
             look_arounds={number: replace(cell, outputs=()) for number, cell in left_out.items()},
         )
-        text = f"This is a look-around from an earlier run, and is left out. {look_arounds.HOW_TO_KEEP}"
-        self.findings += [Finding(number, text, blocking=False) for number in left_out]
+        self.review_look_arounds(left_out)
         return plan, self.findings
+
+    def review_look_arounds(self, numbers: Iterable[int]) -> None:
+        loading = next((cell.number for cell in self.having(Role.LOAD)), 0)
+        for number in numbers:
+            if number < loading:
+                text = "This look-around stands above `%load_ext nbgate`, where a new kernel would run it unguarded."
+                self.findings.append(Finding(number, f"{text} Delete it, or move it below %%runbook, and save."))
+            else:
+                text = f"This is a look-around from an earlier run, and is left out. {look_arounds.HOW_TO_KEEP}"
+                self.findings.append(Finding(number, text, blocking=False))
 
     def add_cell(self, number: int, cell: Cell) -> None:
         header, body = Header(Role.PROSE), cell.source

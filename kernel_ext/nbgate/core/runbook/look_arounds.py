@@ -1,26 +1,51 @@
 """Look-arounds: cells that a person ran beside a run, and that are no part of the runbook even once they are saved.
 
 The kernel puts a marked card under each, so the saved file alone tells them apart, for lint, the command line and the
-notebook alike. Clearing the cell's output makes it a part of the runbook.
+notebook alike. Clearing the cell's output makes it a part of the runbook. So does an edit, since a card stays on a cell
+that is edited or pasted: it holds only for the text that it was drawn under.
 """
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Collection, Iterable
 
+from nbgate.core.canonical import digest
 from nbgate.core.code import python
 from nbgate.core.errors import BadInput
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import MAGICS, magic_of, split_header
 from nbgate.core.runbook.notebook import INJECTED_TAG, PARAMETERS_TAG, Cell, Notebook, Output
 
-MARK = {"nbgate": "card", "nbgate_cell": "look-around"}  # The metadata of that card.
+MARK = {"nbgate": "card", "nbgate_cell": "look-around"}  # In the metadata of that card.
+_TEXT, _ORIGINAL = "nbgate_text", "nbgate_original"  # Beside it.
+_ALIKE = 0.8  # How much of a planned cell's text a changed copy of it has, at least.
 HOW_TO_KEEP = "To make it part of the runbook, clear its output and save."
 # What a stored plan has in a look-around's place. It keeps the cells' numbers, and none of the text.
 LEFT_OUT = Cell("code", "", ("look-around",))
 
 
+def mark_for(source: str, planned: Collection[str] = ()) -> dict[str, str]:
+    """Return the metadata of a look-around's card.
+
+    A copy of one of the `planned` sources is left out only while its original stays. Otherwise it has replaced that.
+    """
+    mark = MARK | {_TEXT: _short(source)}
+    if originals := difflib.get_close_matches(source, planned, 1, _ALIKE):
+        mark[_ORIGINAL] = _short(originals[0])
+    return mark
+
+
+def _short(source: str) -> str:
+    return digest(source.strip())[:8]
+
+
+def _mark_among(outputs: Iterable[Output]) -> dict[str, str]:
+    found = (output.get("metadata") for output in outputs)
+    return next((one for one in found if isinstance(one, dict) and MARK.items() <= one.items()), {})
+
+
 def has_mark(outputs: Iterable[Output]) -> bool:
     """Tell whether a look-around's card is among these outputs."""
-    return any(output.get("metadata") == MARK for output in outputs)
+    return bool(_mark_among(outputs))
 
 
 def find(notebook: Notebook) -> dict[int, Cell]:
@@ -32,11 +57,27 @@ def find(notebook: Notebook) -> dict[int, Cell]:
     if not marked:
         return {}
     made = {name_in(cell, Role.VERIFY, Role.ROLLBACK) for cell in notebook.cells} - {""}
-    return {number: cell for number, cell in marked.items() if name_in(cell, Role.STEP) not in made}
+    return {
+        number: cell
+        for number, cell in marked.items()
+        if name_in(cell, Role.STEP) not in made and not has_replaced_one(cell, notebook)
+    }
+
+
+def has_replaced_one(cell: Cell, notebook: Notebook) -> bool:
+    """Tell whether a cell was marked as a copy of a planned one, which the notebook no longer has."""
+    original = _mark_among(cell.outputs).get(_ORIGINAL)
+    return bool(original) and not any(_short(one.source) == original and not _is_marked(one) for one in notebook.cells)
 
 
 def _is_marked(cell: Cell) -> bool:
-    if not (cell.outputs and has_mark(cell.outputs)) or cell.type != "code" or cell.empty:
+    mark = _mark_among(cell.outputs)
+    return bool(mark) and mark.get(_TEXT) in (None, _short(cell.source)) and can_be_one(cell)
+
+
+def can_be_one(cell: Cell) -> bool:
+    """Tell whether a cell is of a kind that a look-around can be."""
+    if cell.type != "code" or cell.empty or cell.source.split()[0] == "%nbgate":
         return False
     magic, gives_values = magic_of(cell.source), PARAMETERS_TAG in cell.tags or INJECTED_TAG in cell.tags
     return not gives_values and (magic not in MAGICS or magic in (Role.OBSERVE, Role.STEP))

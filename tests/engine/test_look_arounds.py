@@ -1,0 +1,180 @@
+"""No cell of the runbook becomes a look-around by accident, and no correction is dropped as one."""
+
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+import pytest
+
+from nbgate.core.runbook.look_arounds import mark_for
+from nbgate.engine import sweep
+from nbgate.engine.outside import Incoming
+from nbgate.preflight import read_plan
+from nbgate.views.unplanned import look_around_output
+from support import books
+from support.books import FIRST, ONE_STEP, TWO_STEPS
+from support.notebook_page import NotebookPage
+
+LOAD, GUARD = "%load_ext nbgate", "assert read()['port'] == 80, 'wrong host'"
+LOOK, NOTE = "print(read())", "%nbgate note disk was full"
+
+
+def with_a_twin(world, twin=GUARD):
+    """Return a page after a good run, at whose end a person has run a copy of its guard."""
+    page = NotebookPage(world, [*books.head(), GUARD, *FIRST])
+    assert page.run_all() == ""
+    page.add(twin)
+    assert page._send(page.cells[-1:]) == ""
+    return page
+
+
+def stops_on_the_wrong_host(world, page):
+    effects = world.effects
+    world.configure(**books.APP | {"port": 443})
+    assert ("wrong host" in page.run_all(), world.effects) == (True, effects)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("ids", ["the file's", "others"])
+def test_a_planned_cell_stays_when_its_text_is_run_in_a_new_one(world, ids, restart):
+    page = with_a_twin(world)
+    page.save()
+    for cell in page.cells if ids == "others" else ():
+        cell["id"] += "-in-the-browser"
+    if restart:
+        page.restart()
+        assert (page.run(books.SETUP), page.run(GUARD), page.shows(GUARD)) == ("", "", "")
+    fingerprint = world.state().brief.fingerprint
+    world.configure(**books.APP)
+    assert (page.run_all(), world.state().brief.fingerprint) == ("", fingerprint)
+    stops_on_the_wrong_host(world, page)
+
+
+@pytest.mark.parametrize("twin", [GUARD, GUARD.replace("== 80", "in (80, 81)")], ids=["as it was", "changed"])
+def test_a_copy_takes_the_place_of_a_planned_cell_that_is_deleted(world, twin):
+    page = with_a_twin(world, twin)
+    page.cells[page.cells.index(page.cell(GUARD))] = page.cells[-1]
+    page.cells.pop()
+    page.save()
+    stops_on_the_wrong_host(world, page)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("saved", [False, True], ids=["unsaved", "saved"])
+def test_a_look_around_that_is_edited_into_set_up_runs(world, saved, restart):
+    page = NotebookPage(world, ONE_STEP)
+    page.run_all()
+    page.type(LOOK, below=books.SNAPSHOT)
+    page.save()
+    page.edit(LOOK, GUARD)
+    if saved:
+        assert read_plan(page.save()).left_out == []
+    stops_on_the_wrong_host(world, page.restart() if restart else page)
+
+
+def test_a_look_around_above_the_loading_cell_blocks_a_run_until_it_is_moved(world):
+    page = NotebookPage(world, ONE_STEP)
+    page.run_all()
+    page.type("!echo x >> by-hand.txt", below="# Tune")
+    linted = world.cli("lint", page.save())
+    assert (linted.code, "cell 2: error: This look-around stands above" in linted.text) == (2, True)
+    world.configure(**books.APP)
+    assert ("Delete it, or move it" in page.run_all(), world.effects) == (True, ["first"])
+    page.cells.append(page.cells.pop(1))
+    page.save()
+    assert (page.run_all(), world.effects) == ("", ["first", "first"])
+    assert (world.folder / "by-hand.txt").read_text() == "x\n"
+
+
+def test_one_that_papermill_has_run_above_the_contract_opens_no_run(world):
+    page, look = NotebookPage(world, ONE_STEP), "workers = 90 + 9"
+    page.add(look, below=books.PARAMETERS)
+    page.cell(look)["outputs"] = [look_around_output(mark_for(look))]
+    page.save()  # The kernel has not read this, as under papermill.
+    page.host.operator.attended = False
+    assert ("Cell 4 is a look-around above" in page.run_all(), world.effects, world.pending()) == (True, [], [])
+
+
+@pytest.mark.parametrize("source", [NOTE, "!grep red app.json", "write('by hand', read())"])
+def test_the_topmost_cell_is_repeated_only_when_it_is_run_once_more(world, source):
+    page = NotebookPage(world, TWO_STEPS)
+    for one in [*books.head()[1:], *FIRST[:2]]:
+        page.run(one)
+    page.add(source, below="# Tune")
+    page.save()
+    assert page.run(source) == ""
+    assert (page.run_all(), "PASSED OVER" in page.shows(source), page.verdict()) == ("", True, ("authentic",))
+    assert (len(world.state().notes), len(world.state().deviations)) == (source == NOTE, "write" in source)
+    page.run(source)
+    page.run(source)
+    assert "PASSED OVER" not in page.shows(source)
+
+
+def failed_with_port_81(world):
+    """Return a page whose step has failed, and has been mended but not saved."""
+    step = books.step("1 / 0\nwrite('only', settings())", "--changes conf.port", "assert read()['port'] == port")
+    page = NotebookPage(
+        world, [*books.head(), "port = 81", "def settings():\n    return read() | {'port': port}", *step]
+    )
+    assert "division" in page.run_all()
+    page.edit(step[0], step[0].replace("1 / 0\n", ""))
+    return page
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("choice", "port"), [("clear", 82), ("delete", 81)])
+def test_a_resume_asks_whether_a_look_around_is_the_correction(world, choice, port, restart):
+    page, fix = failed_with_port_81(world), "port = 82"
+    resume = f"%nbgate resume {world.state().id} --amend"
+    page.type(fix, below="port = 81")
+    page.save()
+    refusal = (page.restart() if restart else page).unseen(resume)
+    assert ("Cell 8 is a look-around, and sets port" in refusal, world.state().brief.parent) == (True, "")
+    if choice == "clear":
+        page.cell(fix)["outputs"] = []
+    else:
+        page.cells.remove(page.cell(fix))
+    page.save()
+    assert (page.unseen(resume), page.run_all()) == ("", "")
+    assert (world.state().route, world.app["port"]) == ("DONE", port)
+
+
+def test_an_import_or_a_name_of_its_own_is_no_correction(world):
+    page = failed_with_port_81(world)
+    page.type("import json\nmark = effects = json.dumps(read())")
+    page.save()
+    assert (page.unseen("%nbgate resume --amend"), page.run_all(), world.app["port"]) == ("", "", 81)
+    assert "json" not in "".join(world.state().opened.amendment)
+
+
+@pytest.mark.parametrize("below", ["# Tune", LOAD, FIRST[0], None])
+def test_a_second_loading_cell_is_no_amendment(world, below):
+    page = NotebookPage(world, [*ONE_STEP, *books.step("open('ready').close()")])
+    page.run_all()
+    run = world.state().id
+    (world.folder / "ready").touch()
+    page.add(LOAD, below)
+    page.save()
+    assert (page.restart().unseen(f"%nbgate resume {run} --redo only"), page.run_all()) == ("", "")
+    assert (world.state().route, world.state().opened.amendment) == ("DONE", ())
+
+
+def test_a_cancelled_command_is_no_look_around(world):
+    page = failed_with_port_81(world)
+    page.add("%nbgate new")
+    page.save()
+    page.unseen("%nbgate resume --amend")
+    page.on_request = lambda request: world.decide("rejected", request)
+    assert (bool(page.run_all()), page.shows("%nbgate new")) == (True, "")
+
+
+@pytest.mark.parametrize(("began", "sent_after", "swept"), [(1.1, 3.1, True), (1.1, 4, False), (2, 3.1, False)])
+def test_a_frontend_s_own_request_between_two_cells_is_no_pause(began, sent_after, swept):
+    click, cells = datetime(2030, 1, 1, tzinfo=UTC), sweep.Sweep()
+    first, second = Incoming("%%runbook", sent=click), Incoming(NOTE, sent=click + timedelta(seconds=sent_after))
+    with mock.patch.object(sweep, "time", **{"monotonic.side_effect": [0, 1, began, 3, 4]}):
+        cells.note_start(first, attended=True)
+        cells.note_end(first)
+        with cells.in_the_background():
+            pass
+        cells.note_start(second, attended=True)
+    assert second.swept is swept
