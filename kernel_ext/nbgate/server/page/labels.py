@@ -1,5 +1,6 @@
 """Each cell's role, from the page as it is typed, and its state, from the ledger."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -28,15 +29,20 @@ _TONES = {
 
 
 @lru_cache(maxsize=16)
-def _roles(cells: tuple[tuple[str, str, tuple[str, ...], bool], ...]) -> list[str]:
-    mark = ({"metadata": look_arounds.MARK},)
-    made = (Cell(kind, source, tags, outputs=mark if is_marked else ()) for kind, source, tags, is_marked in cells)
+def _roles(cells: tuple[tuple[str, str, tuple[str, ...], str], ...]) -> list[str]:
+    made = (Cell(kind, source, tags, outputs=tuple(json.loads(marks))) for kind, source, tags, marks in cells)
     return [one.role for one in cell_roles(Notebook(tuple(made)))]
+
+
+def _marks(cell: PageCell) -> str:
+    """Return the outputs that mark a look-around, as JSON, which a cache can take as a key."""
+    outputs = ({"metadata": one} for one in cell.metadata)
+    return json.dumps([one for one in outputs if look_arounds.has_mark([one])])
 
 
 def roles_alone(cells: Sequence[PageCell]) -> list[Label]:
     """Return a label with no state for each code cell that is not empty."""
-    roles = _roles(tuple((c.type, plain_source(c.source), c.tags, look_arounds.MARK in c.metadata) for c in cells))
+    roles = _roles(tuple((c.type, plain_source(c.source), c.tags, _marks(c)) for c in cells))
     return [Label(cell.id, role) for cell, role in zip(cells, roles, strict=True) if role not in (Role.PROSE, EMPTY)]
 
 
