@@ -1,5 +1,6 @@
 """The `%nbgate` commands. They are allowed at any time."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from nbgate.core.runbook.program import the_one_step
 from nbgate.core.wording import NotebookWording, Wording
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.session import CellFailed, Session
-from nbgate.kernel import drafts, ledgers, locate
+from nbgate.kernel import drafts, ledgers, link, locate
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.options import CONTEXT, key_file, parse, with_options
 from nbgate.runs import actions, control, identity, lifecycle, linked, outputs, requests, seals
@@ -33,6 +34,7 @@ class Commands:
 
     def __init__(self, conductor: Conductor, operator: NotebookOperator) -> None:
         self._conductor, self._operator = conductor, operator
+        self._typed: dict[str, str] = {}  # The options of `%nbgate new` that a person has given, each with its cell.
 
     async def run(self, line: str) -> None:
         """Run one command."""
@@ -254,16 +256,31 @@ class Commands:
             raise BadInput("%nbgate new takes only --ticket, --emergency and --key.")
         conductor, session = self._conductor, self._conductor.session
         # Options add up until a step starts, since refusals ask for them one at a time. The key always stays.
-        adds = rest.strip() and not (session and (session.run.started or session.run.brief.parent))
+        is_spent, cell = bool(session and (session.run.started or session.run.brief.parent)), conductor.cell
+        adds = rest.strip() and not is_spent
         before = conductor.context if adds else replace(Context.from_environment(), key=conductor.context.key)
         context = with_options(before, arguments)
-        if arguments.key:
+        keeps = adds or (cell.swept and not is_spent)
+        typed = {name: key for name, key in self._typed.items() if key != cell.key and (keeps or name == "key")}
+        if cell.swept:
+            context = _below_what_was_said(context, conductor.context, typed)
+        else:
+            typed |= {name: cell.key for name in ("ticket", "emergency", "key") if getattr(arguments, name)}
+        if arguments.key and context.key:
             _require_known(conductor.home, context.key)
         conductor.leave("a new run was asked for")
+        self._typed = typed
         conductor.context, context = context, self._operator.seat.filled_in(context, conductor.home)
         given = {"Ticket": context.ticket, "Emergency": context.emergency, "Key": context.key}
         in_force = "".join(f" {name}: {value}." for name, value in given.items() if value)
         self.say("READY", f"Save the notebook and Run All. The new run reads the saved file.{in_force}")
+
+
+def _below_what_was_said(saved: Context, said: Context, typed: Collection[str]) -> Context:
+    """Return the options of a cell that Run All has reached. What was typed, or set in the panel, counts first."""
+    panel = link.from_server()
+    saved = replace(saved, ticket="" if panel.ticket.strip() else saved.ticket, key="" if panel.key else saved.key)
+    return replace(saved, **{name: getattr(said, name) for name in typed})
 
 
 def _require_known(home: Home, key: str) -> None:
