@@ -25,6 +25,7 @@ NEEDS = {
     # A session's `send` carries all output, from every thread.
     "session.send": "to record and mask all output",
     "session.pack": "to record a display as the frontend will get it",
+    "session.deserialize": "to see the rest of a Run All arrive while its first cell has its turn",
     "iopub_socket": "to send the gate's own cards",
     "_topic": "to send the gate's own cards",
     "_progressively_terminate_all_children": "to end the kernel in time, whatever a step has left running",
@@ -74,6 +75,23 @@ def after_comm_message(kernel: Any, afterwards: Callable[[dict[str, Any]], None]
         afterwards(message)
 
     kernel.shell_handlers["comm_msg"] = handle
+
+
+def on_arrival(kernel: Any, note: Callable[[dict[str, Any], str], None]) -> None:
+    """Call `note` with the header and the code of each execute request as it joins the queue, on any thread.
+
+    The kernel reads a message's header at once, to find its subshell, and its content only when its turn has come.
+    """
+    stock = kernel.session.deserialize
+
+    def deserialize(frames: Any, content: bool = True, copy: bool = True) -> dict[str, Any]:
+        message: dict[str, Any] = stock(frames, content=content, copy=copy)
+        if not content and message["msg_type"] == "execute_request":
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # The kernel reports that in its turn.
+                note(message["header"], kernel.session.unpack(message["content"])["code"])
+        return message
+
+    kernel.session.deserialize = deserialize
 
 
 def ignore_missing_comms() -> None:

@@ -32,6 +32,11 @@ def is_background(request: dict[str, Any], source: str) -> bool:
 
 async def run(conductor: Conductor, source: str, *, silent: bool) -> None:
     """Run it as a cell that may only look, and can ask for no grant. Raises CellFailed or NbgateError."""
+    with conductor.sweep.in_the_background():
+        await _run(conductor, source, silent=silent)
+
+
+async def _run(conductor: Conductor, source: str, *, silent: bool) -> None:
     executor, session = conductor.ports.executor, conductor.session
     cell, threads = PlanCell(0, Cell("code", source), Header(Role.OBSERVE), source), set(threading.enumerate())
     if session:

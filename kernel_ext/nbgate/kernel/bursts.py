@@ -4,6 +4,8 @@ The kernel cancels only the cells that have reached it by then. A refusal is so 
 sending the page, and a step further down would run below the error.
 """
 
+import asyncio
+import time
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ _GAP_BEFORE_A_ROLE = timedelta(
     seconds=1
 )  # A busy browser may stall, and such a cell would only be refused in its turn.
 _LONGEST = timedelta(seconds=5)  # For sending a page. It bounds the harm to a program that sends cell ids.
+_POLL_SECONDS = 0.01
 
 Request = dict[str, Any]
 
@@ -40,7 +43,26 @@ class Burst:
         self._cells: dict[str, _Origin] = {}
         self._last: _Origin | None = None
         self._stopped: datetime | None = None  # When the first of them was sent that failed or was cancelled.
-        self.on_top: set[str] = set()  # The ids of the cells that the last Run All sent before it loaded nbgate.
+        self._loading: Request | None = None  # The last request to arrive that loads nbgate.
+
+    def note_arrival(self, header: dict[str, Any], code: str) -> None:
+        if LOADS_NBGATE.search(code):
+            self._loading = {"header": header}
+
+    async def is_on_top(self, request: Request) -> bool:
+        """Tell whether the cell that loads nbgate was sent in one go with this one, and after it. It may wait."""
+        origin, deadline = _origin(request), time.monotonic() + _GAP.total_seconds()
+        if origin is None or any(one.loads for one in self._cells.values()):
+            return False
+        while not self._loads_after(origin) and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+        return self._loads_after(origin)
+
+    def _loads_after(self, origin: _Origin) -> bool:
+        loading = self._loading
+        if not (loading and (sent := sent_at(loading)) and loading["header"]["session"] == origin.page):
+            return False
+        return timedelta() <= sent - origin.sent < _GAP_BEFORE_A_ROLE
 
     def is_behind_an_error(self, request: Request) -> bool:
         """Note a cell that has come to its turn, and tell whether it was sent in one go with one that has failed."""
@@ -57,8 +79,6 @@ class Burst:
             return False
         if origin != self._last and not self._goes_on_with(origin):
             self._cells, self._stopped = {}, None
-        if origin.loads and not any(one.loads for one in self._cells.values()):
-            self.on_top = set(self._cells) or self.on_top
         self._cells[origin.cell] = self._last = origin
         return True
 

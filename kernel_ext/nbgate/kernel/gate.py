@@ -66,6 +66,7 @@ class Gate:
         ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
         self._burst, self._idle = Burst(), IdleWatch(self._conductor, self._screen)
         ipykernel_compat.cancel_if(self._kernel, self._burst.is_behind_an_error)
+        ipykernel_compat.on_arrival(self._kernel, self._burst.note_arrival)
         self._keeps_queue = False  # Whether the last cell's error is to cancel nothing.
         ipykernel_compat.keep_queue_if(self._kernel, lambda: self._keeps_queue)
         ipykernel_compat.ignore_missing_comms()
@@ -128,7 +129,6 @@ class Gate:
                 self._running, self._keeps_queue = request, False
                 count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
                 cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=sent_at(request))
-                cell.on_top = cell_id in self._burst.on_top
                 with self._idle.suspended(), self._interrupts.handled():
                     if background.is_background(request, cell.source):
                         await self._run_in_the_background(cell, request)
@@ -154,6 +154,7 @@ class Gate:
 
     async def _handle(self, cell: Incoming, request: dict[str, Any], *, attended: bool) -> CellError | None:
         conductor, session = self._conductor, self._conductor.session
+        cell.on_top = conductor.outside.has_run(cell) and await self._burst.is_on_top(request)
         is_old_look = attended and conductor.outside.is_look_around(cell)
         changes = len(session.run.deviations) if is_old_look and session else 0
         try:
