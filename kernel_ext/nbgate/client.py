@@ -24,7 +24,7 @@ from nbgate.files import read_notebook
 from nbgate.headless import hangups
 from nbgate.headless.options import RunOptions
 from nbgate.preflight import checked_plan
-from nbgate.runs import actions, control, lifecycle, linked, openings, requests, seals
+from nbgate.runs import actions, control, lifecycle, linked, openings, requests, seals, typed_text
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import carried_on
@@ -170,6 +170,7 @@ class Client:
     ) -> Grant:
         """Record a decision on the very request that was drawn as `shown`."""
         require_conditions(request, conditions)
+        reason = typed_text.masked(self.home, request.run, reason)
         return requests.decide(
             self.home, request, verdict, via=via, reason=reason, shown=shown, conditions=conditions, key=key
         )
@@ -208,33 +209,42 @@ class Client:
         ids = dict.fromkeys([*ledger.recent_runs(_RECENT_RUNS), *ledger.lock_holders(), *ledger.leased_runs()])
         return [self._as_it_stands(lifecycle.find(self.home, run).state, None) for run in ids]
 
-    def note(self, run: str, text: str, key: str = "") -> Answer:
-        """Put a note on a run's record."""
+    def note(self, run: str, text: str, key: str = "", *, warned: bool = False) -> Answer:
+        """Put a note on a run's record. If the run has secrets, the person must have been `warned`."""
         journal = lifecycle.find(self.home, run)
-        actions.note(journal, text, key)
+        actions.note(journal, typed_text.masked(self.home, journal.id, text), key, warned=warned)
         return self._standing(journal)
 
     def pause(self, run: str, reason: str = "", key: str = "") -> Answer:
         """Stop a chain between two steps."""
         journal = actions.latest(self.home, run)
-        actions.pause(journal, reason.strip(), key)
+        actions.pause(journal, typed_text.masked(self.home, journal.id, reason).strip(), key)
         return self._standing(journal)
 
-    def close(self, run: str, reason: str, key: str = "") -> Answer:
+    def close(self, run: str, reason: str, key: str = "", *, as_shown: bool = False) -> Answer:
         """Leave an unresolved chain as it is, and release its locks."""
-        return self._standing(actions.close(self.home, run, reason, key))
+        head = lifecycle.head(self.home, lifecycle.find(self.home, run).state)
+        if as_shown:
+            _require_as_shown(head, run)
+        return self._standing(actions.close(self.home, run, typed_text.masked(self.home, head.id, reason), key))
 
-    def attest(self, run: str, name: str, reason: str = "", key: str = "") -> Answer:
+    def attest(self, run: str, name: str, reason: str = "", key: str = "", *, as_shown: bool = False) -> Answer:
         """Vouch for an obligation, or say why a failed health check, item or rollback proof may stand."""
+        if as_shown and lifecycle.find(self.home, run).state.links:
+            _require_as_shown(actions.latest(self.home, run), run)
         journal = actions.run_to_attest(self.home, run, name)
-        actions.attest(journal, name, reason, key)
+        if as_shown:
+            _require_as_shown(journal, run)
+        actions.attest(journal, name, typed_text.masked(self.home, journal.id, reason), key)
         answer = self._standing(journal)
         return replace(answer, next=tuple(next_commands.with_key(answer.next, key))) if key else answer
 
-    def sign_off(self, run: str, reason: str = "", key: str = "") -> Answer:
+    def sign_off(self, run: str, reason: str = "", key: str = "", *, as_shown: bool = False) -> Answer:
         """Sign off a change that someone else ran."""
         journal = actions.latest(self.home, run)
-        actions.sign_off(journal, reason, key)
+        if as_shown:
+            _require_as_shown(journal, run)
+        actions.sign_off(journal, typed_text.masked(self.home, journal.id, reason), key)
         return self._standing(journal)
 
     def _standing(self, journal: RunJournal) -> Answer:
@@ -277,6 +287,17 @@ def _keeping_options(
             for way in error.ways_on
         )
         raise
+
+
+def _require_as_shown(journal: RunJournal, shown: str) -> None:
+    """Check that a person's word goes to the very run that they were shown, and to no later one. Raises Refused."""
+    if journal.id != shown:
+        what = "rollback" if journal.state.undoes else "resume"
+        raise Refused(
+            f"Run {shown} has been followed by a {what}, {journal.id}, which you were not shown. Nothing was recorded.",
+            "cancel, and read how the change stands now",
+            code=Reason.NOT_CONFIRMED,
+        )
 
 
 def _kernel_option(options: RunOptions) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from nbgate.runs import actions
 from support import books, page
+from support.frontend import Frontend
 from support.world import until
 
 pytestmark = pytest.mark.own_process
@@ -119,3 +120,23 @@ def test_a_page_that_lost_its_connection_or_its_kernel_catches_up_and_does_not_f
     assert "RUNNING" not in page.outputs(lab)["c18"]
     assert world.effects == ["first"]
     assert_authentic(lab)
+
+
+def test_a_colleagues_outputs_are_shown_and_run_no_script(world, lab):
+    chart = "<b>a chart</b><script>window.hasRun = true</script>"
+    cells = [
+        *books.head(),
+        f"%%observe\nfrom IPython.display import HTML, display\ndisplay(HTML({chart!r}))",
+        *books.FIRST,
+    ]
+    world.save(cells)
+    colleague = Frontend(world)
+    colleague.run_each(cells[:7])
+    colleague.send(cells[7])
+    colleague.until(world.pending)
+    colleague.save_as(world.runbook)
+    world.runbook.write_text(world.runbook.read_text().replace('"<b>a chart', '"<b>older'))
+    lab.visit(world)
+    lab.page.evaluate("() => window.jupyterapp.shell.currentWidget.content.scrollToItem(6)")
+    expect(lab.page.locator(".jp-OutputArea b", has_text="a chart")).to_be_attached()
+    assert lab.page.evaluate("() => window.hasRun") is None

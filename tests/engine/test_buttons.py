@@ -168,7 +168,7 @@ def test_the_panel_fills_in_what_no_option_has_said_and_approve_reads_its_key_af
 
 def test_the_panel_s_emergency_holds_for_one_change_until_it_is_entered_again(world):
     person = Person(world, ONE_STEP)
-    person.panel = FromServer(ticket="INC-1", emergency="db down")
+    person.panel = FromServer(ticket="INC-1", emergency="db down", declared=settings.now(world.home))
 
     def next_change(cells):
         world.configure(**books.APP)
@@ -177,7 +177,7 @@ def test_the_panel_s_emergency_holds_for_one_change_until_it_is_entered_again(wo
 
     assert [next_change(books.head()), next_change(ONE_STEP[:-1])] == [("INC-1", "db down")] * 2
     assert [next_change(books.head()), next_change(books.head())] == [("INC-1", "")] * 2
-    settings.renew(world.home, world.runbook, "db down")
+    person.panel = FromServer(ticket="INC-1", emergency="db down", declared=settings.now(world.home))
     assert [next_change(ONE_STEP[:-1]), next_change(books.head())] == [("INC-1", "db down"), ("INC-1", "")]
 
 

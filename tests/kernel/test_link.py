@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from nbgate.runs.kernel_link import FromKernel, FromServer, KernelLink
+from nbgate.kernel.link import Notes, environment_to_tell
+from nbgate.runs.home import Home
+from nbgate.runs.kernel_link import FromKernel, FromServer, KernelLink, ledger_name
 from support import books
 from support.frontend import Frontend
+from support.notebook_page import NotebookPage
 
 SECRET = "hunter2-hunter2"
 
@@ -60,3 +63,32 @@ def test_the_files_of_a_kernel_that_has_ended_are_removed(tmp_path):
     assert {path.stem for path in tmp_path.iterdir()} == {"kernel-live"}
     assert live.has(FromKernel)
     assert live.has(FromServer)
+
+
+def test_a_running_cells_source_is_masked_as_the_journal_masks_it(world):
+    world.env["PGPASSWORD"] = "postgres"
+    page = NotebookPage(world, [*books.head("secrets: {pw: {env: PGPASSWORD}}"), *books.FIRST])
+    page.run_all()
+    source, link = "user = 'postgres'", KernelLink(world.root / "kernel-1.json")
+    page.type(source)
+    request = {"metadata": {"cellId": "a"}, "content": {"code": source}, "header": {"session": "s", "msg_id": "m"}}
+    Notes(page.host.conductor, link).begin(request, attended=True)
+    assert [link.read(FromKernel).cell.source] == [one.source for one in world.state().shown.values() if one.key]
+
+
+@pytest.mark.parametrize("url", ["postgresql://ops:hunter2@db/gate", "postgresql://db/gate?password=hunter2"])
+def test_a_ledgers_password_is_told_only_to_a_server_that_has_no_other_way_to_it(world, url):
+    link = KernelLink(world.root / "kernel-1.json")
+
+    def told(variables, on_the_server):
+        link.write(FromServer(ledger=ledger_name(on_the_server)))
+        environment = environment_to_tell(Home(folder=world.folder, variables=world.env | variables), link)
+        server = Home(folder=world.folder, variables=world.env | {"NBGATE_LEDGER": on_the_server} | environment)
+        assert server.address == url
+        return "hunter2" in str(environment)
+
+    assert not told({"NBGATE_LEDGER": url}, url)
+    assert told({"NBGATE_LEDGER": url}, url.replace("gate", "other"))
+    assert told({"NBGATE_LEDGER": url}, "")
+    (world.folder / "nbgate.toml").write_text(f'ledger = "{url}"\n')
+    assert not told({}, "other.sqlite")

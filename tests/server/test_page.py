@@ -15,12 +15,13 @@ from nbgate.core.errors import Refused
 from nbgate.core.evidence.content import EVIDENCE_MIME
 from nbgate.runs import leases, openings
 from nbgate.runs.kernel_link import FromKernel, FromServer, LastCell
+from nbgate.runs.outputs import adopt
 from nbgate.server.page import routes
 from nbgate.server.page.messages import Asking, Following, PageCell
 from support import books
 from support.books import ONE_STEP, TWO_STEPS
 from support.engine import Sitting
-from support.places import link_of, place_of
+from support.places import ask, labels, link_of, place_of
 
 VIEW = "application/vnd.jupyter.widget-view+json"
 FAILING = [*books.head(), *books.step("print('so far')\nwrite('only', read())\n1 / 0"), *books.SECOND]
@@ -353,3 +354,20 @@ def test_with_the_ledger_away_no_state_is_shown_and_nothing_is_missed(world):
     assert (page.look().notice, page.labels["c7"], page.view.fills) == ("No ledger", "step", [])
     policy.unlink()
     assert page.look().save().verdict == "authentic"
+
+
+def test_only_the_outputs_of_the_pages_own_kernel_are_trusted(world):
+    sitting = Sitting(world, TWO_STEPS)
+    for source in TWO_STEPS[1:8]:
+        sitting.run(source)
+    run = world.state()
+    adopt(world.home, run, world.runbook, whole=False)
+    world.runbook.write_text(json.dumps(json.loads(world.runbook.read_text()) | {"metadata": {"names": run.id}}))
+
+    def trust(**more):
+        return {fill.trusted for fill in Page(world).look(**more).view.fills}
+
+    assert trust() == trust(restore=True) == {False}
+    assert not {"Run All", "Resume", "Roll back"} & {*labels(ask(world, "panel", person="colleague")["content"])}
+    tell(world, alive=False)
+    assert trust() == trust(restore=True) == {True}

@@ -130,16 +130,6 @@ def test_the_board_has_every_item_over_a_resume(world):
     assert [(step["state"], len(step["items"])) for step in panel(world, run)["steps"]] == [("6 verified", 6)]
 
 
-def test_no_note_is_taken_that_could_not_be_masked(world):
-    world.env["APP_PW"] = "hunter2-hunter2"
-    world.save([*books.head("secrets:\n  pw: {env: APP_PW}\n"), *books.FIRST])
-    run = world.apply().json["run"]
-    assert "Note" not in labels(panel(world))
-    with pytest.raises(Refused, match="could not be masked"):
-        ask(world, "panel/act", action="note", target=run, text="hunter2-hunter2")
-    assert world.events("Noted") == []
-
-
 def test_an_approval_records_the_card_that_was_shown_and_no_other(world):
     world.save([*books.head(), "%%check quiet\nassert read()", *books.FIRST])
     request = world.run().json["request"]

@@ -5,7 +5,6 @@ import contextlib
 import msgspec
 
 from nbgate.runs.kernel_link import FromKernel, KernelLink
-from nbgate.server.chains import has_ledger
 from nbgate.server.place import Place
 from nbgate.server.routes import ROUTES
 from support.direct import environment
@@ -37,7 +36,7 @@ def ask(world, route, path=None, *, kernel=True, person="", **arguments):
 
 def panel(world, run=None, **arguments):
     """The run panel, for a notebook whose kernel has opened this run. By default that is the ledger's last."""
-    if run or has_ledger(world.home):
+    if run or world.home.has_ledger:
         link_of(world).write(FromKernel(run=run or "".join(world.home.ledger.recent_runs(1))))
     return ask(world, "panel", **arguments)["content"]
 

@@ -72,7 +72,7 @@ class Commands:
     def _run_on_the_page(self) -> RunJournal | None:
         """Return the run that an earlier kernel conducted in this notebook, unless this kernel has opened its own."""
         home, path = self._conductor.home, locate.given_path()
-        earlier = outputs.owner(home, path) if path and not self._conductor.session and ledgers.exists(home) else ""
+        earlier = outputs.owner(home, path) if path and not self._conductor.session and home.has_ledger else ""
         return lifecycle.find(home, earlier) if earlier else None
 
     def _revisit(self) -> None:

@@ -8,14 +8,9 @@ from nbgate.kernel import locate
 from nbgate.runs.home import Home
 
 
-def exists(home: Home) -> bool:
-    """Tell whether the home's ledger is there already. One on a server is taken to be."""
-    return "://" in home.address or Path(home.address).exists()
-
-
 def required(home: Home) -> Home:
     """Return the home, if its ledger exists. Raises BadInput."""
-    if not exists(home):
+    if not home.has_ledger:
         raise BadInput(absence(home), "add --config FILE, or use %cd FOLDER first, to name the runbook's nbgate.toml")
     return home
 

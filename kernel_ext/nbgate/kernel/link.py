@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,8 @@ from nbgate.core.errors import NbgateError
 from nbgate.core.runbook.notebook import Output, plain_source
 from nbgate.engine.conductor import Conductor
 from nbgate.runs import leases
-from nbgate.runs.kernel_link import FromKernel, FromServer, KernelLink, LastCell
+from nbgate.runs.home import LEDGER_VARIABLE, Home
+from nbgate.runs.kernel_link import FromKernel, FromServer, KernelLink, LastCell, ledger_name
 
 Request = dict[str, Any]
 _PAUSE_SECONDS = 0.5  # Between two notes of a running cell's outputs.
@@ -40,7 +42,12 @@ class Notes:
         # The page goes on showing an earlier kernel's run until this one opens another.
         earlier, pid = link.read(FromKernel), os.getpid()
         self._note = FromKernel(
-            pid=pid, born=leases.born(pid) or 0, folder=earlier.folder, environment=earlier.environment, run=earlier.run
+            pid=pid,
+            born=leases.born(pid) or 0,
+            python=sys.executable,
+            folder=earlier.folder,
+            environment=earlier.environment,
+            run=earlier.run,
         )
         self._written: FromKernel | None = None
         self._wanted = False
@@ -53,7 +60,8 @@ class Notes:
         """Note that a request has begun to run."""
         self._wanted = self._wanted or attended or self._link.has(FromServer)
         if self._wanted and (cell_id := _cell_id(request)):
-            source = self._conductor.home.masker.mask(plain_source(request["content"]["code"]))
+            # As the journal masks a cell's source, since this one is recorded if the kernel dies.
+            source = self._conductor.home.masker.mask_name(plain_source(request["content"]["code"]))
             cell = LastCell(cell_id, source, request["header"]["session"], request["header"]["msg_id"])
             self._note = replace(self._note, cell=cell)
             self._takes_outputs = True
@@ -119,8 +127,19 @@ class Notes:
             return replace(note, is_open=False)
         if note.run == session.journal.id:
             return note
-        folder, environment = str(session.home.folder), session.home.environment
+        folder, environment = str(session.home.folder), environment_to_tell(session.home, self._link)
         return replace(note, folder=folder, environment=environment, run=session.journal.id, is_open=True)
+
+
+def environment_to_tell(home: Home, link: KernelLink) -> dict[str, str]:
+    """Return the home's variables, less a ledger's URL with a password, unless the server has no other way to it."""
+    environment = home.environment
+    if name := ledger_name(home.address):
+        if not home.variables.get(LEDGER_VARIABLE):
+            environment[LEDGER_VARIABLE] = ""  # The policy names it.
+        elif not link.has(FromServer) or link.read(FromServer).ledger == name:
+            del environment[LEDGER_VARIABLE]
+    return environment
 
 
 def _cell_id(request: Request) -> str:

@@ -12,7 +12,7 @@ from nbgate.core.errors import NbgateError
 from nbgate.core.wording import Wording
 from nbgate.engine.conductor import Conductor
 from nbgate.execution.interrupts import Interrupts
-from nbgate.kernel import ledgers, link, locate
+from nbgate.kernel import link, locate
 from nbgate.kernel.screen import Screen
 from nbgate.runs import outputs, settings
 from nbgate.runs.home import Home
@@ -58,13 +58,13 @@ class Seat:
         """Tell whether this is the change that the notebook's last run belongs to."""
         if session := self._conductor.session:
             return session.root == root
-        last = outputs.owner(home, path) if (path := self._notebook) and ledgers.exists(home) else ""
+        last = outputs.owner(home, path) if (path := self._notebook) and home.has_ledger else ""
         return bool(last) and RunJournal(home, last).state.root == root
 
     def for_rollback(self, said: Context, home: Home, root: str) -> Context:
         """Fill in the context of a rollback. The panel's ticket and emergency were not said of another notebook's."""
         if self.is_own_chain(home, root):
-            return self.filled_in(said, home)
+            return settings.for_rollback(said, link.from_server(), home, self._notebook or Path(), root)
         return Context(said.ticket, said.on_behalf_of, said.emergency, said.key or self.key)
 
     def sees_the_output_test(self) -> Callable[[], bool]:

@@ -126,6 +126,11 @@ class Home:
         named = self.variables.get(LEDGER_VARIABLE) or policy.ledger or str(self.path / "ledger.sqlite")
         return named if "://" in named else str(self.folder / named)
 
+    @property
+    def has_ledger(self) -> bool:
+        """Whether the ledger is there already, as one on a server is taken to be. Opening a file would make it."""
+        return "://" in self.address or Path(self.address).exists()
+
     @cached_property
     def ledger(self) -> Ledger:
         ledger = open_ledger(self.address)

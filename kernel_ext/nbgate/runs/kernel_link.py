@@ -6,14 +6,24 @@ authority: grants, pauses and results go through the ledger.
 
 import contextlib
 import os
+import re
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from nbgate.core.canonical import digest
 from nbgate.core.runbook.notebook import Output
 from nbgate.files import write_atomically
 from nbgate.runs import leases
+
+_PASSWORD = re.compile(r"(?<=://)([^:/@]*):.*(?=@)|password=[^&]*")
+
+
+def ledger_name(address: str) -> str:
+    """Return a name by which both sides can tell that they mean one ledger, or "" if its address has no password."""
+    public = _PASSWORD.sub(r"\1", address)
+    return digest(public) if "://" in address and public != address else ""
 
 
 class FromServer(msgspec.Struct, frozen=True):
@@ -24,6 +34,8 @@ class FromServer(msgspec.Struct, frozen=True):
     ticket: str = ""
     key: str = ""
     emergency: str = ""
+    declared: float = 0  # When the emergency was set, as a timestamp of the ledger's clock.
+    ledger: str = ""  # The `ledger_name` of the URL in the server's NBGATE_LEDGER, if that has a password.
     pages: tuple[str, ...] = ()  # The session ids of the pages that take their outputs from the ledger.
 
 
@@ -44,6 +56,7 @@ class FromKernel(msgspec.Struct, frozen=True):
     version: int = 1
     pid: int = 0
     born: float = 0  # When that process started.
+    python: str = ""  # Its interpreter.
     folder: str = ""  # That of its `Home`.
     environment: dict[str, str] = {}  # With these variables, another process finds the same home.
     run: str = ""  # The last one that was opened under this connection file, perhaps before a restart.

@@ -4,7 +4,6 @@ It runs in a fresh kernel of its own, so that nothing which is left in the noteb
 """
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -30,10 +29,12 @@ class Rollback:
     step: str = ""
     amend: bool = False
     conditional: bool = False
+    python: str = ""  # That of the notebook's kernel, where another process asks.
 
     def command(self, run_id: str, *, wait: bool, feed: Path | None = None) -> list[str]:
         """Return the command line. With `wait`, it waits for a decision for as long as this process lives."""
-        words = [sys.executable, "-P", "-m", "nbgate", "rollback", self.root, "--json", "--run-id", run_id]
+        python = self.python or sys.executable
+        words = [python, "-P", "-m", "nbgate", "rollback", self.root, "--json", "--run-id", run_id]
         words += self.context.arguments
         if self.step:
             words += ["--step", self.step]
@@ -73,7 +74,7 @@ class RollbackProcess:
                 stdout=self._answer,
                 stderr=subprocess.DEVNULL,
                 cwd=home.folder if home.folder.is_dir() else None,  # From there it finds the same policy, or none.
-                env={**os.environ, **home.environment},
+                env={**home.variables, **home.environment},
                 start_new_session=True,
             )
         except OSError:

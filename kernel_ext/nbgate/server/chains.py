@@ -19,14 +19,9 @@ _kept: dict[tuple[str, str], RunJournal] = {}  # By ledger and run, the oldest f
 _keeping = threading.Lock()
 
 
-def has_ledger(home: Home) -> bool:
-    """Tell whether the ledger is there already. Opening a file that is not would make it."""
-    return "://" in home.address or Path(home.address).exists()
-
-
 def existing(home: Home) -> Home:
     """Return the home, if its ledger is there. Raises BadInput."""
-    if not has_ledger(home):
+    if not home.has_ledger:
         raise BadInput(f"There is no ledger at {home.address}. Nothing was done.")
     return home
 
@@ -91,7 +86,7 @@ def of_notebook(place: Place, reader: Reader) -> Chain | None:
 
     Run All in a new kernel opens a fresh run, which cannot start beside an unresolved one. Then that one is meant.
     """
-    if not has_ledger(place.home):
+    if not place.home.has_ledger:
         return None
     ledger = place.home.ledger
     named = [one for one in (place.kernel.run, outputs.owner(place.home, place.path)) if ledger.event_count([one])]

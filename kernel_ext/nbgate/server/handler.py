@@ -16,6 +16,7 @@ from tornado import web
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.wording import PLAIN, Wording
 from nbgate.runs.kernel_link import KernelLink
+from nbgate.server import kernelspecs
 from nbgate.server.place import Place
 
 _REFUSED = 409
@@ -53,7 +54,7 @@ class RouteHandler(APIHandler):
                 arguments = msgspec.convert(request.arguments, self._route.arguments)
             except msgspec.DecodeError as error:
                 raise BadInput(f"The page's request is malformed: {error}.", "reload the page") from None
-            status, answer = await asyncio.to_thread(self._call, self._place(request), arguments)
+            status, answer = await asyncio.to_thread(self._call, await self._place(request), arguments)
         except NbgateError as error:
             status, answer = _REFUSED, _refusal(error.reason, error, PLAIN)
         self.set_status(status)
@@ -66,16 +67,17 @@ class RouteHandler(APIHandler):
             except NbgateError as error:
                 return _REFUSED, _refusal(place.home.masker.mask(error.reason), error, place.wording)
 
-    def _place(self, request: _Request) -> Place:
+    async def _place(self, request: _Request) -> Place:
         root = Path(self.settings["serverapp"].root_dir)
         path = Path(os.path.normpath(root / request.path))
         if not path.is_relative_to(root):
             raise BadInput(f"{request.path} is outside the folder that Jupyter serves.")
-        if request.kernel not in self.kernel_manager:
-            return Place(root, path, os.environ)
-        kernel = self.kernel_manager.get_kernel(request.kernel)
-        variables = {**os.environ, **(kernel.kernel_spec.env if kernel.kernel_spec else {})}
-        return Place(root, path, variables, KernelLink(Path(kernel.connection_file)))
+        if request.kernel in self.kernel_manager:
+            kernel = self.kernel_manager.get_kernel(request.kernel)
+            spec, link = kernel.kernel_spec, KernelLink(Path(kernel.connection_file))
+        else:
+            spec, link = await asyncio.to_thread(kernelspecs.of_notebook, path, self.kernel_spec_manager), None
+        return Place(root, path, kernelspecs.variables(spec), link, kernelspecs.python(spec))
 
 
 def _refusal(reason: str, error: NbgateError, wording: Wording) -> dict[str, object]:

@@ -19,6 +19,7 @@ class Place:
     path: Path  # Absolute, and under `root`.
     variables: Mapping[str, str]  # The environment that a kernel of this notebook starts with.
     link: KernelLink | None = None  # While the notebook has a kernel.
+    python: str = ""  # The one that its kernelspec names by path.
 
     @property
     def folder(self) -> Path:

@@ -16,12 +16,11 @@ from msgspec.structs import replace
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.files import write_atomically, writing
 from nbgate.runs import outputs
-from nbgate.runs.home import user
+from nbgate.runs.home import LEDGER_VARIABLE, user
 from nbgate.runs.identity import KEY_VARIABLE
-from nbgate.runs.kernel_link import FromServer
+from nbgate.runs.kernel_link import FromServer, ledger_name
 from nbgate.runs.openings import Context
-from nbgate.runs.settings import is_spent, renew
-from nbgate.server import chains
+from nbgate.runs.settings import is_over, now
 from nbgate.server.place import Place
 
 _MOST_PAGES = 50
@@ -31,6 +30,7 @@ _lock = threading.RLock()
 class _OfNotebook(msgspec.Struct, frozen=True, omit_defaults=True):
     ticket: str = ""
     emergency: str = ""
+    declared: float = 0
 
 
 class _Saved(msgspec.Struct):
@@ -78,6 +78,20 @@ def said(place: Place) -> Context:
     return Context(ticket=own.ticket, emergency=own.emergency, key=saved.key or place.variables.get(KEY_VARIABLE, ""))
 
 
+def as_told(place: Place) -> FromServer:
+    """Return what is set for this notebook, as its kernel is told it."""
+    saved = _read(place)
+    own = saved.of(place)
+    return FromServer(
+        path=str(place.path),
+        ticket=own.ticket,
+        key=saved.key,
+        emergency=own.emergency,
+        declared=own.declared,
+        ledger=ledger_name(place.variables.get(LEDGER_VARIABLE, "")),
+    )
+
+
 def set_key(place: Place, key: str) -> None:
     """Keep a person's key, or forget it. Raises BadInput."""
     with _lock:
@@ -90,18 +104,16 @@ def set_ticket(place: Place, ticket: str) -> None:
 
 
 def set_emergency(place: Place, reason: str) -> None:
-    """Keep an emergency reason until a step has started under it, or forget it. Raises NbgateError."""
-    if reason and chains.has_ledger(place.home):
-        renew(place.home, place.path, reason)
-    _update(place, emergency=reason)
+    """Keep an emergency reason until a step starts, and for an hour at most; or forget it. Raises NbgateError."""
+    _update(place, emergency=reason, declared=now(place.home) if reason else 0)
 
 
-def _forget_a_spent_emergency(place: Place) -> None:
-    reason = _read(place).of(place).emergency
-    if reason and chains.has_ledger(place.home) and is_spent(place.home, place.path, reason):
+def _forget_a_past_emergency(place: Place) -> None:
+    own = _read(place).of(place)
+    if own.emergency and is_over(place.home, place.path, own.declared):
         with _lock:
-            if _read(place).of(place).emergency == reason:
-                _update(place, emergency="")
+            if _read(place).of(place).declared == own.declared:
+                set_emergency(place, "")
 
 
 def follow_rename(place: Place, old: Path) -> None:
@@ -109,7 +121,7 @@ def follow_rename(place: Place, old: Path) -> None:
     if old.exists():
         return
     with contextlib.suppress(NbgateError):  # The kernel's own note names the run too.
-        if chains.has_ledger(place.home):
+        if place.home.has_ledger:
             outputs.follow_rename(place.home, old, place.path)
     with _lock:
         saved = _read(place)
@@ -124,7 +136,7 @@ def tell_kernel(place: Place, page: str = "") -> None:
     `page` is the session id of a page that takes its outputs from the ledger, and is added to those known.
     """
     with contextlib.suppress(NbgateError):  # While the ledger or the policy is unusable, no run can open.
-        _forget_a_spent_emergency(place)
+        _forget_a_past_emergency(place)
     if place.link is None:
         return
     with _lock:
@@ -133,11 +145,10 @@ def tell_kernel(place: Place, page: str = "") -> None:
             if not place.path.exists():
                 return  # The request was sent before the rename.
             follow_rename(place, Path(told.path))
-        saved, pages = _read(place), told.pages
+        pages = told.pages
         if page and page not in pages:
             pages = (*pages, page)[-_MOST_PAGES:]
-        own = saved.of(place)
-        news = FromServer(path=str(place.path), ticket=own.ticket, key=saved.key, emergency=own.emergency, pages=pages)
+        news = replace(as_told(place), pages=pages)
         if news != told:
             try:
                 place.link.write(news)

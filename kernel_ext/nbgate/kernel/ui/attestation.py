@@ -25,7 +25,8 @@ def attest(seat: Seat, journal: RunJournal, name: str, reason: str) -> None:
         if error.code is not Reason.KEY_NEEDED:
             raise
         way_on = f'%nbgate attest {name} --reason "what you saw" --key FILE, in a new cell, once no cell waits'
-        raise Refused("The policy counts only signatures, and no key has been named.", way_on) from None
+        message = "The policy counts only signatures, and no key has been named."
+        raise Refused(message, way_on, code=Reason.KEY_NEEDED) from None
     seat.note_change()
 
 

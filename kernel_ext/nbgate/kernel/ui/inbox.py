@@ -32,7 +32,7 @@ class Inbox:
         self._seat.screen.show(output)
 
     def _list(self, _: str = "") -> Card:
-        grants = requests.pending(self._home) if ledgers.exists(self._home) else []
+        grants = requests.pending(self._home) if self._home.has_ledger else []
         card = self._card(len(grants))
         actions = [self._opener(grant.id, f"{title(grant.request.brief)}: {scope(grant.request)}") for grant in grants]
         self._panel.show(card, [*actions, Action("Refresh", self._list)])
@@ -43,7 +43,7 @@ class Inbox:
         home = self._home
         may_be_elsewhere = home.other_ledgers_below() or not (waiting or home.policy_file)
         elsewhere = ("For another", Code("\n".join(ledgers.other_inboxes(home))) if may_be_elsewhere else None)
-        if not ledgers.exists(home):
+        if not home.has_ledger:
             return Card("NO LEDGER", ledgers.absence(home), Tone.WARN, (facts(elsewhere),))
         frozen = control.frozen(home)
         rows = facts(

@@ -11,7 +11,7 @@ from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.evidence import seal
 from nbgate.core.limits import LIMITS
 from nbgate.runs.home import Home
-from nbgate.server.chains import has_ledger, reading
+from nbgate.server.chains import reading
 from nbgate.server.documents import saved_record
 from nbgate.server.documents.arguments import Nothing
 from nbgate.server.documents.saved_record import SavedRecord
@@ -83,7 +83,7 @@ def banner(place: Place, _: Nothing) -> Banner | None:
 
 
 def _known(home: Home, run: str) -> _Known:
-    if not (run and has_ledger(home) and home.ledger.event_count([run])):
+    if not (run and home.has_ledger and home.ledger.event_count([run])):
         return _Known()
     with reading(home) as reader:
         is_live = reader.chain(run).live is not None

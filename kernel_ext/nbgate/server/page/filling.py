@@ -134,7 +134,7 @@ def _recorded(scene: Scene, cell: str, place: int | str, report: Output | None) 
     outputs = scene.place.home.outputs(shown.outputs) if shown else []
     if report and place == scene.closing:
         outputs.append(report)
-    return Fill(cell, outputs, shown.count if shown and shown.count else None)
+    return Fill(cell, outputs, shown.count if shown and shown.count else None, trusted=scene.is_trusted)
 
 
 def _noted(scene: Scene, asked: Following) -> Fill | None:
@@ -143,10 +143,10 @@ def _noted(scene: Scene, asked: Following) -> Fill | None:
     if last is None or not (scene.running or (has_ended_unseen(scene, seen) and not scene.note.is_open)):
         return None
     if scene.last_cell:
-        return Fill(scene.last_cell, list(last.outputs))
+        return Fill(scene.last_cell, list(last.outputs), trusted=True)
     is_new_here = last.page != asked.page and not (seen and seen.request == last.request and seen.was_running)
     if scene.running and scene.run and is_new_here:  # It was never saved, and its card has nowhere else to be.
-        return Fill(last.id, list(last.outputs), source=last.source)
+        return Fill(last.id, list(last.outputs), source=last.source, trusted=True)
     return None
 
 

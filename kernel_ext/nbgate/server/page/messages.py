@@ -61,6 +61,7 @@ class Fill(Struct, frozen=True):
     outputs: list[Output]
     count: int | None = None
     source: str | None = None
+    trusted: bool = False  # Whether their scripts may run: only if the page's own kernel has made them.
 
 
 class NewReport(Struct, frozen=True):

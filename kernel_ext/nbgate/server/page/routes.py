@@ -63,7 +63,7 @@ def _looking(place: Place, cells: Sequence[PageCell], *, by_choice: bool) -> Ite
     """Yield the scene with the page's own run, if it has one. `by_choice` takes the run whose report it holds too."""
     bare = Scene(place, cells, place.kernel, place.kernel.is_alive())
     named = [last_run(place)]
-    if by_choice and chains.has_ledger(place.home):
+    if by_choice and place.home.has_ledger:
         named += [one.run for one in reports.held(bare) if one.run and place.home.ledger.event_count([one.run])]
     with chains.reading(place.home) as reader:
         for run_id in filter(None, named):

@@ -24,14 +24,14 @@ from nbgate.server.place import Place
 
 def last_run(place: Place) -> str:
     """Return the run that the notebook's kernel opened last, or else the one that last ran at its path, or ""."""
-    if not chains.has_ledger(place.home):
+    if not place.home.has_ledger:
         return ""
     named = (place.kernel.run, outputs.owner(place.home, place.path))
     return next((one for one in named if one and place.home.ledger.event_count([one])), "")
 
 
 def is_own(place: Place, run: Run) -> bool:
-    """Tell whether a run was conducted on this page. nbgate itself keeps a headless run's output file current."""
+    """Tell whether a run was conducted in this file, by anyone. nbgate keeps a headless run's output file current."""
     if run.id == place.kernel.run:
         return True
     with contextlib.suppress(OSError):
@@ -54,6 +54,11 @@ class Scene:
     @property
     def run(self) -> Run | None:
         return self.journal.state if self.journal else None
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether this very kernel has conducted the run, perhaps before a restart. Another's outputs run no script."""
+        return self.run is not None and self.run.id == self.note.run
 
     @property
     def running(self) -> LastCell | None:

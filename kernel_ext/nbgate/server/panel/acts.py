@@ -10,8 +10,9 @@ from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.runs import actions, identity, lifecycle, linked
 from nbgate.runs.openings import Context
 from nbgate.runs.rollback_process import Rollback
+from nbgate.runs.settings import for_rollback
 from nbgate.server import chains, settings
-from nbgate.server.panel import rollbacks
+from nbgate.server.panel import late_settings, rollbacks
 from nbgate.server.panel.offers import Action
 from nbgate.server.panel.person import Person
 from nbgate.server.place import Place
@@ -35,23 +36,25 @@ def act(place: Place, click: Act) -> None:
     match click.action:
         case Action.PAUSE:
             client.pause(click.target, click.text, said.key)
+        case Action.ASK_AGAIN:
+            late_settings.stop_to_ask_again(place, click.target, said.key)
         case Action.CLOSE:
             if not click.text.strip():
                 raise BadInput("Say why the change stays as it is. Nothing was closed.")
-            client.close(click.target, click.text, said.key)
+            client.close(click.target, click.text, said.key, as_shown=True)
         case Action.NOTE:
-            client.note(click.target, click.text, said.key)
+            client.note(click.target, click.text, said.key, warned=True)
         case Action.ATTEST:
-            client.attest(click.target, click.name, click.text, said.key)
+            client.attest(click.target, click.name, click.text, said.key, as_shown=True)
         case Action.SIGN_OFF:
-            client.sign_off(click.target, click.text, said.key)
+            client.sign_off(click.target, click.text, said.key, as_shown=True)
         case Action.ROLL_BACK:
             head = linked.idle_head(home, click.target)
             if live := actions.live_run_id(home, head):
                 lifecycle.require_idle(home, lifecycle.find(home, live).state)
-            # A chain keeps its ticket. The panel's may be for the next change already.
-            context = Context(ticket="" if head.brief.ticket else said.ticket, emergency=said.emergency, key=said.key)
-            rollbacks.start(Rollback(home, head.root, context, step=click.name, amend=click.amend))
+            context = for_rollback(Context(key=said.key), settings.as_told(place), home, place.path, head.root)
+            python = place.kernel.python or place.python
+            rollbacks.start(Rollback(home, head.root, context, step=click.name, amend=click.amend, python=python))
         case _:
             raise BadInput(f"The server does not carry out {click.action}.", "reload the page")
 

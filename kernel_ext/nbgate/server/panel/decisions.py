@@ -11,7 +11,7 @@ from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.runs import control
 from nbgate.server import chains, settings
 from nbgate.server.panel import offers
-from nbgate.server.panel.offers import Action, Offer
+from nbgate.server.panel.offers import AS_TYPED, Action, Offer
 from nbgate.server.panel.person import Person
 from nbgate.server.place import Place
 from nbgate_widgets.card import visible
@@ -35,6 +35,7 @@ class Review(msgspec.Struct):
     offers: list[Offer]
     conditions: list[str]
     remark: str  # Why this person cannot approve.
+    caution: str = AS_TYPED
 
 
 class Decision(msgspec.Struct):

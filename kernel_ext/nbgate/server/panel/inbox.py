@@ -57,7 +57,7 @@ class Inbox(msgspec.Struct, kw_only=True):
 
 def of_place(place: Place) -> Inbox:
     """Draw the inbox of the ledger that is found from a notebook or a folder. Raises NbgateError."""
-    home, exists = place.home, chains.has_ledger(place.home)
+    home, exists = place.home, place.home.has_ledger
     person = Person(settings.said(place).key, home.ledger.now() if exists else datetime.now(UTC))
     folders = (path.parent for path in home.other_ledgers_below())
     below = [str(one.relative_to(place.root)) for one in folders if one.is_relative_to(place.root)]

@@ -15,6 +15,9 @@ from nbgate.runs import linked
 from nbgate.server.chains import Chain
 from nbgate.server.panel.person import Person
 
+# Any cell may have made a secret, and only its kernel knows. So this is said of every run.
+AS_TYPED = "This is recorded as typed. A secret that a cell or a command has made cannot be masked in it."
+
 
 class Action(StrEnum):
     """What a button does."""
@@ -25,6 +28,7 @@ class Action(StrEnum):
     REVOKE = "revoke"
     PAUSE = "pause"
     RESUME = "resume"
+    ASK_AGAIN = "ask-again"
     ROLL_BACK = "roll-back"
     CLOSE = "close"
     NOTE = "note"
@@ -39,6 +43,7 @@ class Question(msgspec.Struct, frozen=True):
     text: str
     field: str
     required: bool = True
+    caution: str = AS_TYPED
 
 
 class Offer(msgspec.Struct, frozen=True):
@@ -50,6 +55,7 @@ class Offer(msgspec.Struct, frozen=True):
     name: str = ""  # What is attested to, or the one step to roll back.
     amend: bool = False
     question: Question | None = None
+    then: Action | None = None  # What the page does once the server has done its part.
 
 
 RUN_ALL = Offer(Action.RUN_ALL, "Run All")
@@ -135,7 +141,7 @@ def _for_command(way: NextCommand, head: Run, person: Person) -> Offer | None:
         return Offer(Action.ROLL_BACK, label, head.root, step, amend) if step or outcome.can_roll_back(head) else None
     if way.verb == "close" and admission.can_close(head, person.now):
         text = f"The change stays {outcome.disposition(head)}, and its locks are released. It cannot be resumed after."
-        return Offer(Action.CLOSE, "Close", head.root, question=Question(text, "Why it stays as it is"))
+        return Offer(Action.CLOSE, "Close", head.id, question=Question(text, "Why it stays as it is"))
     return None
 
 

@@ -32,7 +32,8 @@ def start(rollback: Rollback) -> None:
         try:
             process = RollbackProcess(rollback)
         except OSError as error:
-            raise BadInput(f"The rollback could not be started: {error.strerror}. Nothing was undone.") from None
+            why = ": ".join(filter(None, (error.filename and str(error.filename), error.strerror)))
+            raise BadInput(f"The rollback could not be started: {why}. Nothing was undone.") from None
         started = _started[home.address, rollback.root] = Started(process.run_id, last)
 
     def wait() -> None:

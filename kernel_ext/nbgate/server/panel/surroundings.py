@@ -4,7 +4,7 @@ import msgspec
 
 from nbgate.core.wording import NextCommand
 from nbgate.runs import control
-from nbgate.server import chains, settings
+from nbgate.server import settings
 from nbgate.server.panel.person import Person
 from nbgate.server.place import Place
 from nbgate_widgets.card import Tone, visible
@@ -33,7 +33,7 @@ class Surroundings(msgspec.Struct, kw_only=True):
 def surroundings(place: Place, person: Person) -> Surroundings:
     """Read them, without making a ledger. Raises NbgateError."""
     home, said, freeze = place.home, settings.said(place), ""
-    exists = chains.has_ledger(home)
+    exists = home.has_ledger
     if exists and (frozen := control.frozen(home)):
         way = place.wording.text(NextCommand("unfreeze"))
         freeze = f"{frozen.by} has frozen all changes: {frozen.reason}\nNo step starts. To go on, {way}"

@@ -1,6 +1,5 @@
 """All that the run panel shows of one notebook."""
 
-import time
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,11 +9,10 @@ from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand
-from nbgate.runs import actions, requests, seals
-from nbgate.runs.kernel_link import FromKernel
+from nbgate.runs import requests, seals
 from nbgate.server import chains, settings
 from nbgate.server.chains import Chain
-from nbgate.server.panel import awaited, offers, rollbacks, situation, steps
+from nbgate.server.panel import awaited, late_settings, offers, rollbacks, situation, steps
 from nbgate.server.panel.offers import Action, Offer
 from nbgate.server.panel.person import Person
 from nbgate.server.panel.situation import Situation
@@ -24,9 +22,8 @@ from nbgate.views import parts
 from nbgate_widgets.card import Tone, visible
 
 _MOST_NOTES, _MOST_AWAITED = 5, 8
-_BETWEEN_CELLS = 0.3  # In seconds. The next cell of a Run All comes sooner.
 _STARTS_A_RUN = (Action.RUN_ALL, Action.RESUME, Action.ROLL_BACK)
-_LEADS_ON = (*_STARTS_A_RUN, Action.APPROVE, Action.ATTEST, Action.SIGN_OFF, Action.SET_KEY)
+_LEADS_ON = (*_STARTS_A_RUN, Action.APPROVE, Action.ATTEST, Action.SIGN_OFF, Action.SET_KEY, Action.ASK_AGAIN)
 _HAS_A_BUTTON = ("run", "resume", "rollback", "close", "approve", "attest", "signoff", "status", "unfreeze")
 
 
@@ -59,8 +56,8 @@ class View(msgspec.Struct, kw_only=True):
 
 def of_notebook(place: Place, *, busy: bool) -> View:
     """Draw the panel. `busy` says that the page has seen its kernel at work. Raises NbgateError."""
-    home, busy = place.home, busy or _runs_a_cell(place.kernel)
-    person = Person(settings.said(place).key, home.ledger.now() if chains.has_ledger(home) else datetime.now(UTC))
+    home, busy = place.home, busy or late_settings.runs_a_cell(place.kernel)
+    person = Person(settings.said(place).key, home.ledger.now() if home.has_ledger else datetime.now(UTC))
     view = View(surroundings=surroundings(place, person))
     with chains.reading(home) as reader:
         if chain := chains.of_notebook(place, reader):
@@ -71,12 +68,6 @@ def of_notebook(place: Place, *, busy: bool) -> View:
             view.say(situation.NO_RUN)
             view.offer(_startable([offers.RUN_ALL], view), [])
     return view
-
-
-def _runs_a_cell(kernel: FromKernel) -> bool:
-    """Tell that from the kernel's own note. A page cannot, after a reload or a click on a widget."""
-    cell = kernel.cell
-    return cell is not None and (not cell.ended or time.time() - cell.ended < _BETWEEN_CELLS) and kernel.is_alive()
 
 
 def _startable(wanted: list[Offer], view: View) -> list[Offer]:
@@ -98,7 +89,7 @@ class _Drawing:
         self._decisions = [offer for grant in self._asked[:1] for offer in offers.for_request(grant, person)]
         self._speaker = chain.head if self._run.closed else self._run  # Whom an attestation is given to.
         self._words = offers.for_words(self._speaker, person)
-        self._note = [] if actions.has_secrets(self._home, self._run) else [offers.to_note(self._run)]
+        self._note = [offers.to_note(self._run)]
 
     def _open_requests(self) -> list[Grant]:
         """Return the requests that the run waits on, the latest first."""
@@ -146,7 +137,10 @@ class _Drawing:
         goes_on = stalled and not (self._view.surroundings.freeze or (run.paused and not run.current))
         run_all = [offers.RUN_ALL] if goes_on else []
         holding = [one.id for one in outcome.holding_obligations(run)]
-        leading = [*(one for one in self._words if one.name in holding), *run_all, *self._decisions]
+        notices, again = late_settings.of_run(self._place, run, self._person)
+        self._view.notices += notices
+        again = [] if self._view.surroundings.freeze or self._view.surroundings.lacks_a_key else again
+        leading = [*(one for one in self._words if one.name in holding), *again, *run_all, *self._decisions]
         needs_a_key = (self._asked or holding) and not self._person.name_under(run.opened.requirement)
         key = [offers.SET_KEY] if needs_a_key else []
         self._view.offer(leading, [*self._words, *key, *offers.to_pause(run), *self._note])

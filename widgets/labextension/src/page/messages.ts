@@ -22,6 +22,7 @@ export interface Fill {
   outputs: IOutput[];
   count: number | null;
   source: string | null;
+  trusted: boolean;
 }
 
 export interface NewReport {

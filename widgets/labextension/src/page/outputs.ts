@@ -50,7 +50,7 @@ function isSame(shown: OutputModel | undefined, due: IOutput | undefined): boole
 }
 
 /** Make a cell show these outputs and no others. Those that it shows already are left alone, with their widgets. */
-export function fill(notebook: INotebookModel, { cell: id, outputs, count, source }: Fill): void {
+export function fill(notebook: INotebookModel, { cell: id, outputs, count, source, trusted }: Fill): void {
   if (source !== null && !codeCell(notebook, id)) {
     notebook.sharedModel.addCell({ cell_type: "code", id, source });
   }
@@ -60,7 +60,13 @@ export function fill(notebook: INotebookModel, { cell: id, outputs, count, sourc
   }
   const shown = outputsOf(cell);
   const differing = shown.flatMap((output, index) => (isSame(output, outputs[index]) ? [] : [index]));
-  if (!cell.trusted && (shown.length || outputs.length)) {
+  if (!trusted) {
+    if (differing.length || shown.length !== outputs.length) {
+      cell.outputs.clear();
+      cell.trusted = false; // Before anything is drawn: these are not the work of this page's kernel.
+      cell.outputs.fromJSON(outputs);
+    }
+  } else if (!cell.trusted && (shown.length || outputs.length)) {
     cell.outputs.clear(); // What came from the file must have gone before the cell is trusted.
     cell.trusted = true;
     cell.outputs.fromJSON(outputs);

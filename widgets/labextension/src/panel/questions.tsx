@@ -61,6 +61,7 @@ function Deciding(props: Asked & { offer: Offer; first: Review; decided: (text: 
           </label>
         )}
       </div>
+      {offers.length > 0 && <p className="nbgate-faint">{card.caution}</p>}
     </Dialog>
   );
 }
@@ -103,7 +104,8 @@ export const SETTINGS: Record<SettingName, { title: string; text: string; field:
     title: "Emergency",
     text:
       "The next change runs under the policy's rules for emergencies, and another person must sign it off afterwards. " +
-      "The reason is forgotten once a step has started. Leave it empty if this is no emergency.",
+      "The reason is recorded as typed. It is forgotten once a step has started, or after an hour. " +
+      "Leave it empty if this is no emergency.",
     field: "Why it cannot wait",
   },
 };
@@ -124,18 +126,21 @@ interface OneLineProps {
   button: string;
   required: boolean;
   value?: string;
+  caution?: string;
   html?: string;
   send: (text: string) => Promise<void>;
   close: () => void;
 }
 
-function OneLine({ title, text, field, button, required, value, html, send, close }: OneLineProps): React.JSX.Element {
+function OneLine(props: OneLineProps): React.JSX.Element {
+  const { title, text, field, button, required, value, caution, html, send, close } = props;
   const [answer, setAnswer] = React.useState(value ?? "");
   const choice = { label: button, className: "nbgate-first", disabled: required && !answer.trim() };
   return (
     <Dialog {...{ title, html, close }} wide={!!html} enter choices={[{ ...choice, act: () => send(answer) }]}>
       <p>{text}</p>
       <Field label={field} value={answer} set={setAnswer} />
+      {caution && <p className="nbgate-faint">{caution}</p>}
     </Dialog>
   );
 }

@@ -134,6 +134,10 @@ export class Sidebar extends ReactWidget {
       case "resume":
         await (notebook && kernel.resume(this.app, notebook, offer.target));
         return "";
+      case "ask-again":
+        await (notebook && kernel.save(notebook));
+        await questions.act(place, offer);
+        return offer.then ? this.take({ ...offer, action: offer.then }, place) : "";
       default:
         await (notebook && offer.amend && kernel.save(notebook));
         return (await questions.act(place, offer)) && inInbox ? `Recorded: ${offer.label}, for ${offer.target}.` : "";

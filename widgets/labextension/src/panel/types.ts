@@ -11,12 +11,23 @@ export type Decision = "approve" | "reject" | "revoke";
 
 export interface Offer {
   action:
-    Decision | "run-all" | "pause" | "resume" | "roll-back" | "close" | "note" | "attest" | "sign-off" | "set-key";
+    | Decision
+    | "run-all"
+    | "pause"
+    | "resume"
+    | "ask-again"
+    | "roll-back"
+    | "close"
+    | "note"
+    | "attest"
+    | "sign-off"
+    | "set-key";
   label: string;
   target: string;
   name: string;
   amend: boolean;
-  question: { text: string; field: string; required: boolean } | null;
+  question: { text: string; field: string; required: boolean; caution: string } | null;
+  then: "run-all" | "resume" | null;
 }
 
 export type SettingName = "ticket" | "key" | "emergency";
@@ -89,5 +100,6 @@ export interface Review {
   shown: string;
   offers: Offer[];
   conditions: string[];
+  caution: string;
   remark: string;
 }

@@ -1,0 +1,38 @@
+"""Masking what a person types for a run's record, outside the kernel that has the run's secrets."""
+
+import contextlib
+from pathlib import Path
+
+from nbgate.core.errors import BadInput, NbgateError
+from nbgate.core.runbook.contract import SecretSource
+from nbgate.core.values.masking import Masker
+from nbgate.files import read_text
+from nbgate.runs.home import Home
+from nbgate.runs.journals import RunJournal
+
+
+def masked(home: Home, run_id: str, text: str) -> str:
+    """Return the text without those secrets of the run's contract that can be read here with no command.
+
+    A secret that a command fetches, or that a cell has made, stays as it was typed.
+    """
+    if not text.strip():
+        return text
+    masker = Masker()  # What the home's own masker knows would change how the run's cards are drawn.
+    with contextlib.suppress(NbgateError):  # A damaged run must not hold up a rejection.
+        opened = RunJournal(home, run_id).state.opened
+        for name, source in home.plan(opened.plan).contract.secrets.items():
+            if value := _read(home, source, Path(opened.folder)):
+                masker.learn(name, value)
+    return home.masker.mask(masker.mask(text))
+
+
+def _read(home: Home, source: SecretSource, folder: Path) -> str:
+    if source.kind == "env":
+        return home.variables.get(source.reference, "")
+    if source.kind == "file":
+        with contextlib.suppress(BadInput, OSError, RuntimeError):
+            path = folder / Path(source.reference).expanduser()
+            if path.is_file():  # Reading a pipe would wait, and would take the secret from its reader.
+                return read_text(path).rstrip("\n")
+    return ""

@@ -1,0 +1,79 @@
+"""What was set in the panel after the notebook's run had opened, and asking again with it.
+
+A request is bound to its ticket, its emergency and its requester's key, so only another run can have them.
+"""
+
+import time
+
+from nbgate.core.errors import Reason, Refused
+from nbgate.core.run import admission, outcome
+from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import listed
+from nbgate.runs import actions, lifecycle
+from nbgate.runs.kernel_link import FromKernel
+from nbgate.server import settings
+from nbgate.server.panel.offers import Action, Offer
+from nbgate.server.panel.person import Person
+from nbgate.server.panel.surroundings import Notice
+from nbgate.server.place import Place
+from nbgate_widgets.card import Tone, visible
+
+_BETWEEN_CELLS = 0.3  # In seconds. The next cell of a Run All comes sooner.
+_STOPS_WITHIN = 20
+
+
+def of_run(place: Place, run: Run, person: Person) -> tuple[list[Notice], list[Offer]]:
+    """Return what to say of a live run that lacks a setting, and the button that asks again."""
+    is_own = run.id == place.kernel.run
+    if not ((is_own or run.undoes) and admission.can_pause(run)) or run.paused:
+        return [], []
+    said, brief, requirement, notices = settings.said(place), run.brief, run.opened.requirement, []
+    if is_own and said.ticket and brief.ticket not in ("", said.ticket):
+        text = f"This run keeps its ticket, {brief.ticket}. {said.ticket} counts from the next run or resume."
+        notices.append(Notice(visible(text), Tone.PLAIN))
+    lacks = {
+        "the emergency": said.emergency and not brief.emergency,
+        "the ticket": said.ticket and not brief.ticket,
+        "your key": requirement.signed and run.opened.asker is None and person.name_under(requirement),
+    }
+    if not (lacking := [name for name, is_lacking in lacks.items() if is_lacking]):
+        return notices, []
+    text, offers = f"This run opened without {listed(lacking)}.", []
+    if run.undoes:
+        text += " To change that, choose Pause, and then Roll back again."
+    elif not run.current:
+        label = "Ask again as an emergency" if lacks["the emergency"] else f"Ask again with {lacking[0]}"
+        then = Action.RESUME if outcome.progress(run) else Action.RUN_ALL
+        offers.append(Offer(Action.ASK_AGAIN, label, run.id, then=then))
+    if lacks["the emergency"]:
+        text += " The emergency is forgotten when the next step starts."
+    return [Notice(text, Tone.WARN), *notices], offers
+
+
+def stop_to_ask_again(place: Place, run_id: str, key: str) -> None:
+    """Pause a run between two steps, end its request, and wait until its kernel is free. Raises Refused.
+
+    An interrupt would be quicker, and would cut off a step that was approved a moment before.
+    """
+    journal = lifecycle.find(place.home, run_id)
+    with place.home.ledger.transaction():
+        journal.sync()
+        if journal.state.current:
+            message = f"Step {journal.state.current.id} has started meanwhile, so nothing was asked again."
+            raise Refused(message, code=Reason.RUN_IS_LIVE)
+        actions.pause(journal, "to ask again with what is set in the panel", key)
+    deadline = time.monotonic() + _STOPS_WITHIN
+    while place.link and runs_a_cell(place.link.read(FromKernel)):
+        if time.monotonic() > deadline:
+            message = "The run is paused, and a cell is still running, so nothing was asked yet."
+            raise Refused(message, "choose Resume or Run All once it has ended", code=Reason.RUN_IS_LIVE)
+        time.sleep(0.05)
+    with place.home.ledger.transaction():
+        journal.sync()
+        lifecycle.withdraw_requests(journal)
+
+
+def runs_a_cell(kernel: FromKernel) -> bool:
+    """Tell that from the kernel's own note. A page cannot, after a reload or a click on a widget."""
+    cell = kernel.cell
+    return cell is not None and (not cell.ended or time.time() - cell.ended < _BETWEEN_CELLS) and kernel.is_alive()
