@@ -153,7 +153,7 @@ def test_one_from_before_a_restart_is_sealed_although_it_does_not_run_again(worl
     assert (world.state().route, list(map(str, world.verify(path).differences))) == ("DONE", [])
     notebook["cells"][-1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "43\n"}]
     path.write_text(json.dumps(notebook))
-    assert world.verify(path).verdict == "altered"
+    assert world.verify(path).verdict == "unsealed cells"  # A new kernel may have run it again.
 
 
 def test_one_from_before_a_restart_gets_its_outputs_back_when_run_all_stops_above_it(world, opened):
