@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import socket
 import sys
 from pathlib import Path
 
@@ -50,6 +51,12 @@ def serve(world, command=None, theme="JupyterLab Light", extension=False):
     runtime = world.root / "jupyter"
     info = until(lambda: [path for path in runtime.glob("jpserver-*.json") if path.stat().st_size])[0]
     server = json.loads(info.read_text())
+
+    def is_listening():  # Jupyter writes that file first.
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", server["port"])) == 0
+
+    until(is_listening)
     return server["root_dir"], f"http://127.0.0.1:{server['port']}", token
 
 
