@@ -4,7 +4,7 @@ BIN := .venv/bin
 # worker, so that its servers start once, and files keep their order, so that the long ones do not come last.
 WORKERS := -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
 
-.PHONY: bench demo lab quick test compat lint chaos kills
+.PHONY: bench demo lab quick test compat lint bundle lint-bundle chaos kills
 
 demo: .venv/.base
 	$(BIN)/nbgate demo
@@ -20,7 +20,7 @@ quick: .venv/.dev
 	$(IN_MEMORY) $(BIN)/pytest -q -n logical --dist worksteal -o tmp_path_retention_policy=failed \
 		-m 'not (kernel or service or browser or packaging)'
 
-# All tests. Their branch coverage, in kernels and commands too, must reach the floor in pyproject.toml.
+# All tests. Their branch coverage, with that of the kernel tests' processes, must reach the floor in pyproject.toml.
 test: .venv/.dev
 	$(BIN)/coverage erase
 	$(BIN)/coverage run -m pytest $(WORKERS)
@@ -54,14 +54,31 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/nbgate lint runbooks/*.ipynb
 
+# The extension's bundle is committed, so that installing needs no Node. These two targets do.
+NPM := npm --prefix widgets/labextension --silent
+PACKAGES := widgets/labextension/node_modules/.package-lock.json
+bundle: $(PACKAGES)
+	$(NPM) run build
+
+# It fails if the bundle was not the one that its source builds.
+lint-bundle: $(PACKAGES)
+	$(NPM) run lint
+	before=$$(mktemp -d) && trap 'rm -r $$before' EXIT && cp -R widgets/bundle $$before \
+		&& $(NPM) run build && diff -rq $$before/bundle widgets/bundle
+
+$(PACKAGES): widgets/labextension/package-lock.json
+	$(NPM) ci --ignore-scripts
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nbgate needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
-.venv/.base: pyproject.toml | $(BIN)/python
+# Even an editable install copies the extension.
+INSTALLED := pyproject.toml widgets/bundle/nbgate/package.json
+.venv/.base: $(INSTALLED) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.lab .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.lab .venv/.dev .venv/.bench: .venv/.%: $(INSTALLED) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.base

@@ -22,7 +22,7 @@ from support.direct import DirectWorld  # noqa: E402
 from support.engine import EngineWorld, in_process  # noqa: E402
 from support.frontend import Frontend  # noqa: E402
 from support.team import Postgres  # noqa: E402
-from support.world import World  # noqa: E402
+from support.world import COVERAGE_VARIABLE, World  # noqa: E402
 
 # Tests start hundreds of processes, which should not each compile nbgate anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -67,8 +67,17 @@ def pytest_runtest_protocol(item):
     with (
         mock.patch.object(kinds, "current", [item]),
         in_process() if kinds.is_quick(item) else contextlib.nullcontext(),
+        _unmeasured_children() if kinds.is_slow(item) else contextlib.nullcontext(),
     ):
         return (yield)
+
+
+@contextlib.contextmanager
+def _unmeasured_children():
+    """Coverage slows every process down, and what these tests' processes reach, the kernel tests reach too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv(COVERAGE_VARIABLE, raising=False)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -31,7 +31,7 @@ def test_a_wheel_and_git_install_the_same_files_and_their_demo_works(world):
     world.env.pop("PYTHONDONTWRITEBYTECODE", None)  # uv compiles nothing, so every process would.
     world.env["TMPDIR"] = str(world.root)
     copy, venv, from_git = world.root / "source", world.root / "venv", world.root / "from-git"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist", "node_modules"))
     shutil.copy(ROOT / ".gitignore", copy)
     git = (program("git"), "-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for command in (("init", "-q"), ("add", "."), ("commit", "-qm", "copy")):
@@ -46,6 +46,9 @@ def test_a_wheel_and_git_install_the_same_files_and_their_demo_works(world):
     (site,) = venv.glob("lib/*/site-packages")
     assert contents(site) == contents(from_git)
     assert {"nbgate/py.typed", "nbgate_widgets/py.typed"} <= contents(site).keys()
+
+    assert contents(venv / "share" / "jupyter" / "labextensions") == contents(ROOT / "widgets" / "bundle") != {}
+    assert "nbgate.server" in (venv / "etc" / "jupyter" / "jupyter_server_config.d" / "nbgate.json").read_text()
 
     call(venv / "bin" / "nbgate", "new", "--from", "git-release")
     done = call(venv / "bin" / "nbgate", "demo")

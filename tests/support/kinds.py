@@ -8,5 +8,9 @@ def is_quick(item):
     return not any(item.get_closest_marker(kind) for kind in KINDS)
 
 
+def is_slow(item):
+    return any(item.get_closest_marker(kind) for kind in KINDS if kind != "kernel")
+
+
 def starting(kind):
     assert not any(map(is_quick, current)), f"This test starts a {kind}. Mark it with pytest.mark.{kind}."

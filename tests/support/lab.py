@@ -37,6 +37,7 @@ def set_up_jupyter(world, theme="JupyterLab Light", extension=False):
         _write(folder / "labconfig" / "page_config.json", {"disabledExtensions": {"nbgate": not extension}})
     if extension and not (folder / "labextensions").exists():
         (folder / "labextensions").symlink_to(BUNDLE)
+    server["tornado_settings"] = {"page_config_data": {"buildCheck": False}}  # It would start Node for each page.
     lab = offline | exposed | {"extension_manager": "readonly"}
     _write(folder / "jupyter_server_config.json", {"ServerApp": server, "LabApp": lab, "JupyterNotebookApp": exposed})
 
