@@ -54,13 +54,16 @@ def test_a_failure_is_mended_and_resumed_after_a_pause_and_a_restart(world, lab)
     panel.shows("carries your correction")
     restart(lab)
     panel.says("The kernel was restarted, or has died")
+    lab.ready()
+    lab.run_new_cell("!echo by hand >> effects.txt")
+    lab.sees("Nothing ran")
     panel.click("Resume")
     panel.says("Waiting for approval")
     panel.approve()
     panel.says("Done")
     assert (world.effects, world.app["label"]) == (["first", "second", "second"], "blue")
     lab.save_when_idle()
-    assert (saved_cells(world), world.verify(world.runbook).verdict) == (len(world.cells), "authentic")
+    assert (saved_cells(world), world.verify(world.runbook).verdict) == (len(world.cells) + 1, "authentic")
 
 
 def test_a_team_rolls_back_with_the_kernel_gone(world, lab):

@@ -178,3 +178,16 @@ def test_a_frontend_s_own_request_between_two_cells_is_no_pause(began, sent_afte
             pass
         cells.note_start(second, attended=True)
     assert second.swept is swept
+
+
+def test_a_look_after_a_restart_is_no_part_of_the_change_that_it_is_beside(world):
+    page = NotebookPage(world, [*books.head(), *books.step("write('only', read())\nassert Path('ok').exists()")])
+    assert page.run_all()
+    fingerprint = world.state().brief.fingerprint
+    page.save()
+    page.restart()
+    assert (page.run(books.SETUP), page.shows(books.SETUP)) == ("", "")
+    assert ("NameError" in str(page.type("nothing")) + str(page.cell("nothing")), page.type(LOOK)) == (True, "")
+    assert "LOOK-AROUND" in page.shows(LOOK)
+    page.save()
+    assert (page.unseen(f"%nbgate resume {world.state().id}"), world.state().brief.fingerprint) == ("", fingerprint)

@@ -115,3 +115,10 @@ def test_a_resume_follows_a_rename(world):
     page.save()
     (world.folder / "fixed").touch()
     assert (page.type("%nbgate resume --redo only"), page.run_all(), world.effects) == ("", "", ["only"])
+
+
+def test_a_contract_that_is_edited_and_not_saved_does_not_hide_the_saved_step(world):
+    page = NotebookPage(world, [*books.head(version=2), *FIRST])
+    page.edit(CONTRACT, edited := CONTRACT.replace("id: tune", "id: other"))
+    assert page.run(edited) == ""
+    assert ("Still missing" in page.shows(edited), "save the notebook" in page.shows(edited)) == (False, True)

@@ -92,6 +92,10 @@ class Dispatcher:
         if parameters.assigns_literals(source) or parameters.is_injected_source(source):
             self._above.append(source)
             cell.planned = 0 if conductor.is_parameters(source) else None
+        if self._operator.attended and not (conductor.session or cell.swept or cell.silent):
+            with contextlib.suppress(NbgateError):  # A look needs no ledger.
+                self._find_home_for_commands()
+                cell.in_a_change = drafts.is_beside_an_unresolved_change(conductor.home, cell)
         with self._noticing_a_move():
             await conductor.run_unplanned(header, body)
 

@@ -26,6 +26,7 @@ from nbgate.preflight import checked_plan
 from nbgate.runs import identity, lifecycle, linked, openings, outputs, seals
 from nbgate.runs.home import Home
 
+_MEND_AND_SAVE = "mend it and save, since nbgate reads the saved file; then Run All"
 _NOT_CARRIED_ON = (
     "This page's run {run} is unresolved. Run All does not carry it on, and tried to start a new change, "
     "which was refused:\n{why}"
@@ -110,7 +111,8 @@ def _naming_an_unresolved_run(conductor: Conductor, home: Home, path: Path) -> I
         yield
     except BadInput as error:
         if not (conductor.ports.operator.attended and (head := _left_unresolved(home, path))):
-            raise DoesNotLint(error.reason, *error.ways_on, code=error.code) from None
+            save = [_MEND_AND_SAVE] if conductor.ports.operator.attended else []
+            raise DoesNotLint(error.reason, *error.ways_on, *save, code=error.code) from None
         conductor.left_on_the_page = head.root
         reason = _NOT_CARRIED_ON.format(run=head.root, why=error.reason)
         raise BadInput(reason, *_to_resolve(conductor, home, head), *error.ways_on, code=error.code) from None
@@ -146,6 +148,15 @@ def _to_resolve(conductor: Conductor, home: Home, head: Run) -> Sequence[WayOn]:
     """Return the commands that resolve a run, with `--key` where this kernel would be asked for one."""
     commands = next_commands.to_resolve(head)
     return next_commands.with_key(commands, "FILE") if _lacks_a_key(conductor, home) else commands
+
+
+def is_beside_an_unresolved_change(home: Home, cell: Incoming) -> bool:
+    """Tell whether an earlier kernel has left this notebook's change unresolved, and this cell is none of its own."""
+    path = locate.given_path()
+    if not (path and cell.cell_id and home.has_ledger and (head := _left_unresolved(home, path))):
+        return False
+    own = [one.cell for one in seals.stored_plan(home, head).cells]
+    return all(one.id and one.id != cell.cell_id and one.source != cell.source for one in own)
 
 
 def _left_unresolved(home: Home, path: Path) -> Run | None:

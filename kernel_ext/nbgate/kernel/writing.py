@@ -103,11 +103,11 @@ class Draft:
         try:
             path, saved = locate.locate(self._contract, self._folder)
         except locate.NotSaved:
-            path, saved = Path(), Notebook(())
+            path, saved = Path(), locate.saved_page()  # It has an earlier contract, and perhaps the steps.
         except BadInput as error:
             return [error.reason], "; ".join(self._home.wording.texts(error.ways_on))
         sources = [cell.source for cell in saved.cells if cell.type == "code"]
-        is_saved = source in sources
+        is_saved = source in sources and self._contract in sources
         missing = unfinished.missing(sources if is_saved else [*sources, *self._typed.values()])
         if is_saved and not missing:
             missing = [str(one) for one in findings_of(saved, path, self._home.policy)[1] if one.blocking]

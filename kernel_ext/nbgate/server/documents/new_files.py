@@ -1,13 +1,16 @@
 """The files that the page can ask for: a new runbook, a run copy, and a kept record. None replaces another."""
 
+import contextlib
 from pathlib import Path
 
 import msgspec
 
 from nbgate.authoring import library, run_copies, scaffold
-from nbgate.core.errors import BadInput
+from nbgate.core.errors import BadInput, NbgateError
+from nbgate.core.run import outcome
 from nbgate.preflight import read_plan
 from nbgate.runs import kept_records
+from nbgate.server import chains
 from nbgate.server.documents.arguments import Nothing
 from nbgate.server.place import Place
 
@@ -49,9 +52,18 @@ def fresh_copy(place: Place, _: Nothing) -> str:
 
 
 def keep(place: Place, _: Nothing) -> Whereabouts:
-    """Keep the saved file's record, and say where."""
+    """Keep the saved file's record, and say where. That of a change which is still going on needs no word."""
     kept = kept_records.keep(place.home, place.path)
-    return Whereabouts(str(kept), kept.is_own) if kept else Whereabouts()
+    if kept is None or (kept.is_own and _goes_on(place)):
+        return Whereabouts()
+    return Whereabouts(str(kept), kept.is_own)
+
+
+def _goes_on(place: Place) -> bool:
+    with contextlib.suppress(NbgateError), chains.reading(place.home) as reader:
+        chain = chains.of_notebook(place, reader)
+        return chain is not None and outcome.unresolved(chain.head)
+    return False
 
 
 def _for_jupyter(place: Place, path: Path) -> str:

@@ -106,3 +106,4 @@ class View(Struct, frozen=True):
     notice: Notice | None = None
     target: Target | None = None
     save: bool = False  # The run has taken values that are only on the page, and a reload would lose them.
+    needs_gate: bool = False  # The page is to load nbgate, which its kernel has lost in a restart or never had.

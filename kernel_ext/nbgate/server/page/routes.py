@@ -8,9 +8,11 @@ import msgspec
 
 from nbgate.core.canonical import digest
 from nbgate.core.errors import BadInput, NbgateError, Reason, Refused
+from nbgate.core.run import outcome
 from nbgate.core.runbook.notebook import plain_source
 from nbgate.files import read_notebook
 from nbgate.runs import leases
+from nbgate.runs.home import user
 from nbgate.server import chains, settings
 from nbgate.server.handler import Route
 from nbgate.server.page import attention, filling, labels, reports
@@ -102,7 +104,16 @@ def _view(scene: Scene, asked: Following) -> View:
         notice=attention.notice(scene, wait),
         target=attention.target(scene, seen, missed, wait),
         save=bool(has_opened_here) and _took_unsaved_values(scene),
+        needs_gate=_needs_gate(scene),
     )
+
+
+def _needs_gate(scene: Scene) -> bool:
+    """Tell whether a kernel lacks nbgate although it has had it, or although this person's change is unresolved."""
+    if scene.is_alive or scene.chain is None:
+        return False
+    head = scene.chain.head
+    return scene.is_trusted or (outcome.unresolved(head) and head.opened.operator == user())
 
 
 def _took_unsaved_values(scene: Scene) -> bool:

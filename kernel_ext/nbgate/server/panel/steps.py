@@ -61,6 +61,8 @@ def of_chain(chain: Chain, plan: Plan) -> list[Step]:
         elif name in progress:
             state = parts.SPOILED if name in run.closeout.spoiled_steps else progress[name].status
             tone = parts.STEP_TONES.get(state, Tone.PLAIN)
+            if state == parts.SPOILED and name not in run.closeout.doubted_steps:
+                state, tone = f"{state}, and accepted", Tone.WARN
             if tone is Tone.GOOD and (progress[name].unproved or progress[name].needs_review):
                 state, tone = f"{state}, but not proved", Tone.WARN
         else:

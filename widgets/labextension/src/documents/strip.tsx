@@ -78,6 +78,7 @@ export function goToCell(notebook: NotebookPanel, index: number): void {
   if (notebook.content.widgets[index]) {
     notebook.content.activeCellIndex = index;
     notebook.content.deselectAll();
+    notebook.content.activate();
     void notebook.content.scrollToItem(index, "start");
   }
 }

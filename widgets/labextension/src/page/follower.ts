@@ -6,6 +6,7 @@ import { Signal } from "@lumino/signaling";
 
 import { isRunbook } from "../runbooks";
 import { call, placeOf } from "../server";
+import { GateLoader } from "./gate";
 import { showDeadCards, showLabels } from "./marks";
 import { Label, News, View } from "./messages";
 import { codeCell, describe, fill, replaceReport } from "./outputs";
@@ -23,6 +24,7 @@ export class Follower {
   private readonly requests: Requests;
   private readonly scroller: Scroller;
   private readonly revival: Revival;
+  private readonly gate: GateLoader;
   private readonly poll: Poll;
   private readonly soon: Throttler;
   private turn: Promise<unknown> = Promise.resolve(); // One question at a time, since each builds on the last.
@@ -40,6 +42,7 @@ export class Follower {
     this.requests = new Requests(panel);
     this.scroller = new Scroller(panel);
     this.revival = new Revival(panel);
+    this.gate = new GateLoader(panel);
     // A tab in the background is the one whose title matters.
     this.poll = new Poll({
       factory: () => this.inTurn(() => this.look()),
@@ -141,6 +144,7 @@ export class Follower {
     }
     this.showRunning(view.running, since);
     this.dead = view.dead;
+    this.gate.want(view.needs_gate);
     showDeadCards(panel, view.dead);
     this.show(view.labels, view.notice);
     if (view.target) {

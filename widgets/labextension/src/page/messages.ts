@@ -57,4 +57,5 @@ export interface View {
   notice: Notice | null;
   target: Target | null;
   save: boolean;
+  needs_gate: boolean;
 }
