@@ -64,6 +64,23 @@ def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, l
     assert "nbgate-role" not in world.runbook.read_text()
 
 
+def test_run_all_during_a_wait_keeps_each_card_on_the_page(world, lab):
+    world.save([*books.TWO_STEPS, *NOTES, "%%observe\nprint(1)"])
+    lab.visit(world).run_all()
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    lab.run_all()
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    lab.button("Approve").click()
+    page.holds(lab, "step 2 of 2")
+    page.shows_card(lab, "APPROVAL NEEDED", "Approve")
+    lab.button("Reject").last.click()
+    until(lambda: world.state().stop)
+    assert world.effects == ["first"]
+    page.says(lab, "Stopped")
+    lab.save_when_idle()
+    assert_authentic(lab)
+
+
 def test_a_form_a_failure_and_a_restart_leave_a_record_that_follows_later_seals(world, lab):
     cells = [*books.head("parameters: {label: {required: true}}"), *NOTES, *books.step("write('only', read())\n1 / 0")]
     cells[2] = books.Parameters(books.PARAMETERS.replace("blue", ""))

@@ -28,7 +28,7 @@ export class Follower {
   private readonly poll: Poll;
   private readonly soon: Throttler;
   private turn: Promise<unknown> = Promise.resolve(); // One question at a time, since each builds on the last.
-  private seen: object | null = null;
+  private seen: View["seen"] = null;
   private token = ""; // Of the news that the page has followed. It is forgotten when the page itself changes.
   private labels: Label[] = [];
   private running = "";
@@ -134,7 +134,7 @@ export class Follower {
       return;
     }
     this.seen = view.seen;
-    this.isFollowingARun = Boolean((view.seen as { run: string } | null)?.run);
+    this.isFollowingARun = Boolean(view.seen?.run);
     missed.forEach((cell) => requests.missed.delete(cell));
     for (const one of view.fills.filter(({ cell }) => !requests.hasHandled(cell, since))) {
       fill(notebook, one);
@@ -143,6 +143,7 @@ export class Follower {
       replaceReport(notebook, one);
     }
     this.showRunning(view.running, since);
+    this.showAgain(view);
     this.dead = view.dead;
     this.gate.want(view.needs_gate);
     showDeadCards(panel, view.dead);
@@ -154,6 +155,19 @@ export class Follower {
     }
     if (view.save && notebook.dirty) {
       panel.context.save().catch(() => undefined); // JupyterLab has told the person why.
+    }
+  }
+
+  /** Give the running cell its outputs back, if a second Run All has cleared them. */
+  private showAgain({ fills, running, seen }: View): void {
+    const notebook = this.panel.context.model;
+    const due = fills.find(({ cell }) => cell === running);
+    if (due && seen && this.requests.lend(running, seen.request)) {
+      const wasCleared = !codeCell(notebook, running)?.outputs.length;
+      fill(notebook, due);
+      if (wasCleared && seen.wait) {
+        this.scroller.show({ cell: running, waits: true });
+      }
     }
   }
 

@@ -47,9 +47,16 @@ export interface Notice {
   tone: string;
 }
 
+/** The page only hands the rest of it back. */
+export interface Seen {
+  run: string;
+  request: string;
+  wait: string;
+}
+
 export interface View {
   labels: Label[];
-  seen: object | null;
+  seen: Seen | null;
   fills: Fill[];
   reports: NewReport[];
   running: string;

@@ -5,6 +5,8 @@ import { NotebookPanel } from "@jupyterlab/notebook";
 import { Kernel, KernelMessage } from "@jupyterlab/services";
 import { Signal } from "@lumino/signaling";
 
+import { codeCell } from "./outputs";
+
 const GONE: Kernel.Status[] = ["restarting", "autorestarting", "dead"];
 
 export class Requests {
@@ -17,6 +19,8 @@ export class Requests {
 
   private readonly open = new Map<string, string>(); // Message ids, by cell.
   private readonly answeredAt = new Map<string, number>();
+  private readonly queued = new Set<string>(); // The cells whose messages the kernel has not yet taken up.
+  private readonly lent = new Set<string>(); // Those of them that show an earlier message's outputs meanwhile.
   private cutOff: string[] = []; // The messages that were unanswered when the connection was lost.
 
   constructor(private readonly panel: NotebookPanel) {
@@ -45,6 +49,19 @@ export class Requests {
     return this.open.has(cell) || (this.answeredAt.get(cell) ?? -1) >= since;
   }
 
+  /**
+   * Whether a cell may show the outputs of the message that the kernel is at work on, until its own has its turn.
+   *
+   * Run All during a wait queues the waiting cell again, and JupyterLab clears its card.
+   */
+  lend(cell: string, running: string): boolean {
+    if (!this.queued.has(cell) || this.open.get(cell) === running) {
+      return false;
+    }
+    this.lent.add(cell);
+    return true;
+  }
+
   /** Stop listening for answers that may have been lost with the connection, so that the ledger's are taken. */
   giveUpCutOff(): void {
     if (this.cutOff.length) {
@@ -62,6 +79,8 @@ export class Requests {
       const id = widget.model.id;
       if (widget instanceof CodeCell && messages.includes(this.open.get(id) ?? "")) {
         this.open.delete(id);
+        this.queued.delete(id);
+        this.lent.delete(id);
         this.missed.add(id);
         (widget.outputArea.future as Kernel.IShellFuture | undefined)?.dispose();
       }
@@ -74,14 +93,19 @@ export class Requests {
     if (direction === "send") {
       if (msg.header.msg_type === "execute_request" && typeof cellId === "string") {
         this.open.set(cellId, msg.header.msg_id);
+        this.queued.add(cellId);
         this.missed.delete(cellId);
         this.sent.emit();
       }
       return;
     }
-    if (KernelMessage.isStatusMsg(msg) && msg.content.execution_state === "idle") {
-      for (const [cell, message] of this.open) {
-        if (message === msg.parent_header.msg_id) {
+    for (const [cell, message] of this.open) {
+      if ("msg_id" in msg.parent_header && message === msg.parent_header.msg_id) {
+        this.queued.delete(cell);
+        if (this.lent.delete(cell)) {
+          codeCell(this.panel.context.model, cell)?.outputs.clear();
+        }
+        if (KernelMessage.isStatusMsg(msg) && msg.content.execution_state === "idle") {
           this.open.delete(cell);
           this.answeredAt.set(cell, performance.now());
         }
