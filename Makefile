@@ -4,7 +4,7 @@ BIN := .venv/bin
 # worker, so that its servers start once, and files keep their order, so that the long ones do not come last.
 WORKERS := -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist loadfile --no-loadscope-reorder
 
-.PHONY: bench demo lab quick test compat lint bundle lint-bundle chaos kills
+.PHONY: bench demo lab quick test compat lint bundle lint-bundle chaos kills wander
 
 demo: .venv/.base
 	$(BIN)/nbgate demo
@@ -42,6 +42,10 @@ chaos: .venv/.dev
 
 kills: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS)
+
+# Options go in WANDER, as in: make wander WANDER='--browser --seeds 1-20'
+wander: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m wander $(WANDER)
 
 # Cases and options go in BENCH, as in: make bench BENCH='commands --repeats 9'
 bench: .venv/.bench

@@ -1,9 +1,10 @@
 import pytest
-from playwright.sync_api import expect
+import requests
 
 from support.books import ONE_STEP
 from support.hub import PASSWORD, jupyterhub
 from support.lab import Lab
+from support.sidebar import Sidebar
 
 pytestmark = pytest.mark.service
 
@@ -18,7 +19,17 @@ def test_on_a_hub_people_go_by_the_hub_s_names(world, browser):
         lab.page.get_by_role("button", name="Sign in").click()
         lab.ready()
         lab.run_all()
-        assert world.request().request.requester == "asker"
-        lab.button("Approve").click()
-        expect(lab.card("DONE")).to_be_attached()
-        assert world.state().opened.operator == "asker"
+        Sidebar(lab).says("Waiting for approval")
+        url, token = hub.start_server("second")
+
+        def call(route, token, **arguments):
+            body = {"path": "", "arguments": {"request": world.request().id, **arguments}}
+            headers = {"Authorization": f"token {token}"}
+            return requests.post(f"{url}/nbgate/panel/{route}", json=body, headers=headers, timeout=120)
+
+        shown = call("review", token).json()["shown"]
+        assert (call("decide", lab.token, action="approve", shown=shown).status_code, world.effects) == (403, [])
+        assert call("decide", token, action="approve", shown=shown).ok
+        Sidebar(lab).says("Done")
+    run = world.state()
+    assert (run.opened.operator, run.grant.approval.by, run.grant.self_approved) == ("asker", "second", False)

@@ -75,7 +75,10 @@ def test_a_file_that_is_saved_during_a_run_raises_no_alarm(world):
     shutil.copy(world.record(), world.runbook)
     assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
     rewrite(world.runbook, lambda cells: cells.pop(0))
-    assert banner(world, "verdict") == ("ALTERED",)
+    assert banner(world, "verdict", "tone", "offers_restore") == ("ALTERED", "warn", False)
+    assert str(world.record()) in banner(world)["text"]
+    rewrite(world.runbook, lambda cells: clear(cells[:4]))
+    assert banner(world, "verdict", "tone", "offers_restore") == ("ALTERED", "bad", True)
 
 
 def test_nor_does_one_that_is_saved_while_the_page_rolls_back(world):

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import msgspec
 
-from nbgate.audit.comparison import Difference
+from nbgate.audit.comparison import UNSEALED, UNSEALED_OUTPUT, Difference
 from nbgate.audit.verify import Authenticity
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.evidence import seal
 from nbgate.core.limits import LIMITS
+from nbgate.core.run import outcome
 from nbgate.runs.home import Home
 from nbgate.server.chains import reading
 from nbgate.server.documents import saved_record
@@ -19,6 +20,8 @@ from nbgate.server.place import Place
 from nbgate_widgets.card import Tone
 
 _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it proves nothing."
+_EDITED = "It has been edited since this page's run stopped. The record is safe at {}."
+_RESUME = " A resume takes the edit in, and seals the page anew."
 _TRUST = (
     "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "
     "FILE has the line that `nbgate key` prints on the runner, and the approvers' lines."
@@ -53,6 +56,8 @@ class _Known:
 
     is_live: bool = False  # It is, or a resume or a rollback of it.
     sealed: seal.Predicate | None = None
+    runbook: str = ""
+    is_unresolved: bool = False
 
 
 def banner(place: Place, _: Nothing) -> Banner | None:
@@ -79,16 +84,31 @@ def banner(place: Place, _: Nothing) -> Banner | None:
         return msgspec.structs.replace(behind, offers_save=True, offers_restore=True)
     if is_bare and not record.run:
         return None
-    return _with_the_ledgers_record(_of_record(place, record), record, saved.sealed)
+    shown = _of_record(place, record)
+    if record.run == own and page.sealed and _is_only_edited(record):
+        copy = place.home.copy_path(own, page.runbook)
+        text = _EDITED.format(copy) + (_RESUME if page.is_unresolved else "")
+        return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
+    return _with_the_ledgers_record(shown, record, saved.sealed)
+
+
+def _is_only_edited(record: SavedRecord) -> bool:
+    """Tell whether cells were typed over, moved or deleted, as in mending a runbook. No outputs would undo that."""
+    kinds = {one.kind for one in record.findings} - {UNSEALED, UNSEALED_OUTPUT}
+    return record.verdict is Authenticity.ALTERED and kinds <= {"source", "prose", "dropped cell", "order"}
 
 
 def _known(home: Home, run: str) -> _Known:
     if not (run and home.has_ledger and home.ledger.event_count([run])):
         return _Known()
     with reading(home) as reader:
-        is_live = reader.chain(run).live is not None
-    last = home.ledger.last_seal_of(run)
-    return _Known(is_live, seal.unseal(last) if last else None)
+        chain, last = reader.chain(run), home.ledger.last_seal_of(run)
+        return _Known(
+            is_live=chain.live is not None,
+            sealed=seal.unseal(last) if last else None,
+            runbook=chain.head.brief.runbook,
+            is_unresolved=outcome.unresolved(chain.head),
+        )
 
 
 def _is_behind(record: SavedRecord, sealed: seal.Predicate) -> bool:
