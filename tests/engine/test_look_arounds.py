@@ -191,3 +191,12 @@ def test_a_look_after_a_restart_is_no_part_of_the_change_that_it_is_beside(world
     assert "LOOK-AROUND" in page.shows(LOOK)
     page.save()
     assert (page.unseen(f"%nbgate resume {world.state().id}"), world.state().brief.fingerprint) == ("", fingerprint)
+
+
+def test_a_resume_s_card_shows_what_was_changed_by_hand(world):
+    page = NotebookPage(world, [*books.head(), *books.step("write('only', read())\nassert Path('ok').exists()")])
+    assert page.run_all()
+    assert page.type("!touch ok") == ""
+    page.save()
+    assert (page.unseen(f"%nbgate resume {world.state().id} --redo only"), page.run_all()) == ("", "")
+    assert ("+ !touch ok",) in [notice.diff for notice in world.state().grant.request.notices]

@@ -156,3 +156,14 @@ def test_a_step_of_a_headless_run_spends_the_emergency_too(world):
     world.apply()
     assert not settings.is_over(world.home, world.folder / "other.ipynb", declared)
     assert settings.is_over(world.home, world.runbook, declared)
+
+
+def test_a_refusal_for_the_ticket_names_the_panel_and_pending_names_the_ticket(world):
+    (world.folder / "nbgate.toml").write_text("[[rule]]\nticket = true\n")
+    page = NotebookPage(world, books.ONE_STEP)
+    page.on_request = page.interrupt
+    panel(world)
+    assert "foot of the run panel" in page.run_all()
+    ask(world, "panel/set", name="ticket", value="CHG-3")
+    page.run_all()
+    assert ("ticket CHG-3" in world.cli("pending").out, world.effects) == (True, [])

@@ -49,7 +49,9 @@ def pending(as_json: bool) -> None:
         console.say(f"{frozen.by} has frozen all changes: {frozen.reason}")
     for request in (grant.request for grant in grants):
         console.say(f"{request.id}  {parts.title(request.brief)}: {scope(request)}")
-        console.say(f"  risk {request.brief.risk}, asked by {request.requester} at {show_moment(request.filed)}")
+        ticket = f", ticket {request.brief.ticket}" if request.brief.ticket else ""
+        asked = f"asked by {request.requester} at {show_moment(request.filed)}"
+        console.say(f"  risk {request.brief.risk}, {asked}{ticket}")
     approve = f"\nNext: {invocation.word('approve', 'ID')}, which shows the card first"
     console.say(approve if grants else "No request is pending.")
 

@@ -128,6 +128,8 @@ def _with_notebook_hints(conductor: Conductor, home: Home, path: Path) -> Iterat
             raise
         options = "--ticket ID --key FILE" if _lacks_a_key(conductor, home) else "--ticket ID"
         hint = f"if it is a ticket that is missing: %nbgate new {options}, in a new cell, then Run All"
+        if from_server().path:
+            hint = "if it is the ticket: set it at the foot of the run panel (the shield, on the right), then Run All"
         if not (head := _left_unresolved(home, path)):
             raise Refused(error.reason, hint, *error.ways_on, code=error.code) from None
         conductor.left_on_the_page = head.root

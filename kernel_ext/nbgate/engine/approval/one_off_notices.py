@@ -14,7 +14,7 @@ _REQUESTS_SEARCHED = 20
 def for_first_request(session: Session) -> Iterator[Notice]:
     """Yield a warning for each cell that was a one-off in an earlier run, be it left out now or not."""
     for number in session.plan.left_out:
-        yield Notice(f"Cell {number} is left out", f"It is a look-around. {HOW_TO_KEEP}")
+        yield Notice(f"Cell {number} is left out", f"It was run by hand, outside the plan. {HOW_TO_KEEP}")
     ran_in: dict[str, str] = {}
     for earlier in dict.fromkeys(_runs_of_other_versions(session)):
         journal = RunJournal(session.home, earlier)

@@ -157,6 +157,7 @@ def _context(session: Session, steps: Sequence[Step], seen: Survey) -> Iterator[
         yield from edit_notices.for_parameters(session)
         if not run.undoes:  # A rollback's card has them among its own notices.
             yield from rollback_notices.for_excuses(session)
+            yield from rollback_notices.for_deviations(session)
     if run.brief.parent:
         yield from silence_notices.for_request(session)
         yield from denial_notices.for_steps(session, steps)

@@ -191,6 +191,12 @@ def _changed_between_steps(session: Session, steps: set[str], seen: Survey) -> l
     return found
 
 
+def for_deviations(session: Session) -> Iterator[Notice]:
+    """Yield a warning for a resume, if its chain has changed something outside the plan."""
+    if deviations := _deviations(session):
+        yield Notice("This change had deviations", "No verification covers them, and no rollback.", deviations)
+
+
 def _deviations(session: Session) -> tuple[str, ...]:
     """Return the source lines of each cell that has run as a deviation in the chain."""
     ran = (one for run in session.journal.chain_runs() for one in run.deviations.values())
