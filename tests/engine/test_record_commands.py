@@ -94,3 +94,11 @@ def test_run_all_is_not_advised_for_a_run_that_began_elsewhere(world):
     person.approve_each(books.head())
     said = " ".join(person.answer(f"%nbgate status {elsewhere}").split())
     assert ("Run All" in said, "-p workers 16" in said) == (False, True)
+
+
+def test_a_kernel_that_never_ran_the_runbook_masks_its_secret_in_a_reason(world):
+    (world.folder / "token").write_text("Zq8-k2Lw-99xT")
+    world.save([*books.head("secrets: {pw: {file: token}}"), *books.step("write('only', read())\n1 / 0")])
+    run = world.apply().json["run"]
+    Person(world, ONE_STEP).answer(f"%nbgate close {run} --reason 'tried Zq8-k2Lw-99xT'")
+    assert world.state(run).abandoned.reason == "tried <secret pw>"

@@ -343,7 +343,9 @@ class Conductor:
         if self._open and self._cell.planned and self._open.recorder.due:
             run = self._open.session.run
             if run.route is not Route.DONE:
-                raise CellFailed(error_output(run.route, outcome.reason(run)))
+                # A sign-off or an attestation redraws the report, and cannot change this output.
+                later = "\nThe report below says how the run stands now." if self.ports.operator.attended else ""
+                raise CellFailed(error_output(run.route, outcome.reason(run) + later))
 
     async def _offer_the_ways_on(self) -> None:
         """If the run has just ended short of DONE, roll back under a conditional grant, or else offer the buttons."""
