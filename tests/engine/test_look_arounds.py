@@ -200,3 +200,42 @@ def test_a_resume_s_card_shows_what_was_changed_by_hand(world):
     page.save()
     assert (page.unseen(f"%nbgate resume {world.state().id} --redo only"), page.run_all()) == ("", "")
     assert ("+ !touch ok",) in [notice.diff for notice in world.state().grant.request.notices]
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_a_trial_copy_does_not_take_the_place_of_the_cell_that_is_then_corrected(world, ids):
+    own = "settings = read() | {'port': 8100}"
+    body, verify = "assert settings['port'] < 100\nwrite('only', settings)", "assert read() == settings"
+    page = NotebookPage(world, [*books.head(), own, *books.step(body, "--changes conf.port", verify)])
+    assert page.run_all()
+    page.type(trial := own.replace("8100", "99"), below=own)
+    page.cell(trial)["outputs"] = [look_around_output(mark_for(trial, {own: page.cell(own)["id"] if ids else None}))]
+    page.edit(own, own.replace("8100", "82"))
+    page.save()
+    resume = f"%nbgate resume {world.state().id} --amend"
+    assert ("Cell 8 is a look-around, and sets settings" in page.unseen(resume), world.effects) == (True, [])
+    page.cells.remove(page.cell(trial))
+    page.save()
+    assert (page.unseen(resume), page.run_all(), world.app["port"]) == ("", "", 82)
+
+
+def test_a_step_s_body_that_was_run_by_hand_stays_out_when_the_step_is_mended(world):
+    body = "write('only', read() | {'port': 81})\nprint(open('app.jsn').read(), 'is what the application has now')"
+    step = books.step(body)
+    page = NotebookPage(world, [*books.head(), *step])
+    assert page.run_all()
+    run = world.state().id
+    assert page.type(body.replace("jsn", "json")) == ""
+    page.edit(step[0], step[0].replace("jsn", "json"))
+    page.save()
+    assert (page.unseen(f"%nbgate resume {run} --amend --redo only"), page.run_all()) == ("", "")
+    assert (world.state().route, world.effects) == ("DONE", ["only"] * 3)
+
+
+def test_a_look_around_that_no_rollback_reads_does_not_hold_one_up(world):
+    page = NotebookPage(world, [*books.head(), *FIRST, *books.step("open('ready').close()")])
+    assert page.run_all()
+    run = world.state().id
+    page.type("workers = read()['workers']")
+    page.save()
+    assert (world.approved("rollback", run, "--amend").code, world.app) == (0, books.APP)

@@ -103,5 +103,5 @@ def test_a_step_that_the_page_was_still_sending_does_not_run_below_an_error(worl
     late = [run("1 / 0", 0), run("print(1)", 200), run(books.FIRST[0], 400)]
     assert (late, world.effects) == (["error", "aborted", "aborted"], [])
     assert (run(books.FIRST[0], 1000), world.effects) == ("ok", ["first"])
-    assert [run("2 / 0", 2000), run("2", 2010), run("2", 2020), run("3", 2030)] == ["error", "aborted", "ok", "ok"]
-    assert [run("3 / 0", 3000), *(run(str(ms), ms) for ms in range(3250, 8250, 250))][-2:] == ["aborted", "ok"]
+    assert [run("1 / 0", 2000), run("2", 2010), run("2", 2020), run("3", 2030)] == ["error", "aborted", "ok", "ok"]
+    assert [run("1 / 0", 3000), *(run(str(ms), ms) for ms in range(3250, 8250, 250))][-2:] == ["aborted", "ok"]

@@ -74,10 +74,10 @@ def test_a_file_that_is_saved_during_a_run_raises_no_alarm(world):
     assert banner(world, "verdict", "tone", "offers_save") == ("NOT CHECKED", "plain", True)
     shutil.copy(world.record(), world.runbook)
     assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
-    rewrite(world.runbook, lambda cells: cells.pop(0))
+    rewrite(world.runbook, lambda cells: cells[0].update(source="# Mine"))
     assert banner(world, "verdict", "tone", "offers_restore") == ("ALTERED", "warn", False)
     assert str(world.record()) in banner(world)["text"]
-    rewrite(world.runbook, lambda cells: clear(cells[:4]))
+    rewrite(world.runbook, lambda cells: cells.pop(0))
     assert banner(world, "verdict", "tone", "offers_restore") == ("ALTERED", "bad", True)
 
 

@@ -20,7 +20,6 @@ NEEDS = {
     "do_execute": "to stand in front of every cell",
     "shell_handlers": "to take typed text from a widget while a cell waits, and to cancel the rest of a Run All",
     "_send_abort_reply": "to give a cancelled cell its outputs back",
-    "_abort_queues": "to let a Run All go on after a look-around that fails",
     "get_parent": "to tell which page or subshell sent a message",
     # A session's `send` carries all output, from every thread.
     "session.send": "to record and mask all output",
@@ -114,17 +113,6 @@ def before_abort(kernel: Any, first: Callable[[dict[str, Any]], None]) -> None:
             stock(stream, message, idents)
 
     kernel._send_abort_reply = reply
-
-
-def keep_queue_if(kernel: Any, is_due: Callable[[], bool]) -> None:
-    """Let the cells that are queued behind an error run all the same, where `is_due` says so."""
-    stock = kernel._abort_queues
-
-    def abort(subshell_id: str | None = None) -> None:
-        if subshell_id or not is_due():
-            stock(subshell_id)
-
-    kernel._abort_queues = abort
 
 
 def cancel_if(kernel: Any, is_due: Callable[[dict[str, Any]], bool]) -> None:

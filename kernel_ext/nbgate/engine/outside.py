@@ -71,7 +71,7 @@ class OutsideCells:
         self._taken_in: dict[str, tuple[Incoming, list[Output]]] = {}
         self._saved_since: set[str] = set()  # What any cell that was taken in said when it ran outside a plan.
         self._look_arounds: set[tuple[str | None, str]] = set()  # The id and source of each that a plan has left out.
-        self._planned: set[str] = set()  # The sources of the runbook's own cells, in the saved page or the open plan.
+        self._planned: dict[str, str | None] = {}  # The ids of the runbook's own cells, by source.
         self._of_this_change: set[str] = set()  # The keys of the look-arounds that ran in the open run's chain.
         self._marked_again: dict[tuple[str | None, str], float] = {}  # When one got back the mark that was cleared.
 
@@ -100,7 +100,7 @@ class OutsideCells:
         self._note_runbook(cell for number, cell in enumerate(page.cells, 1) if number not in found)
 
     def _note_runbook(self, cells: Iterable[Cell]) -> None:
-        self._planned = {cell.source for cell in cells if look_arounds.can_be_one(cell)}
+        self._planned = {cell.source: cell.id for cell in cells if look_arounds.can_be_one(cell)}
 
     def mark_for(self, source: str) -> dict[str, str]:
         """Return the mark for the card of a look-around with this source."""

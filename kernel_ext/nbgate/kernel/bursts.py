@@ -13,9 +13,7 @@ from nbgate.core.runbook.headers import MAGICS, magic_of
 from nbgate.core.runbook.plan import LOADS_NBGATE
 
 _GAP = timedelta(milliseconds=300)  # Run All sends its cells closer together, and a person who reads an error does not.
-_GAP_BEFORE_A_ROLE = timedelta(
-    seconds=1
-)  # A busy browser may stall, and such a cell would only be refused in its turn.
+_GAP_BEFORE_A_ROLE = timedelta(seconds=1)  # A busy browser may stall, and such a cell would be refused anyway.
 _LONGEST = timedelta(seconds=5)  # For sending a page. It bounds the harm to a program that sends cell ids.
 _POLL_SECONDS = 0.01
 

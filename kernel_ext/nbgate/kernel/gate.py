@@ -20,7 +20,6 @@ from nbgate.core.wording import NextCommand
 from nbgate.engine.conductor import CellError, Conductor
 from nbgate.engine.outside import Incoming
 from nbgate.engine.ports import Ports
-from nbgate.engine.session import CellFailed, Waiting
 from nbgate.execution.interrupts import Interrupts
 from nbgate.kernel import background
 from nbgate.kernel.bursts import Burst, sent_at
@@ -67,8 +66,6 @@ class Gate:
         self._burst, self._idle = Burst(), IdleWatch(self._conductor, self._screen)
         ipykernel_compat.cancel_if(self._kernel, self._burst.is_behind_an_error)
         ipykernel_compat.on_arrival(self._kernel, self._burst.note_arrival)
-        self._keeps_queue = False  # Whether the last cell's error is to cancel nothing.
-        ipykernel_compat.keep_queue_if(self._kernel, lambda: self._keeps_queue)
         ipykernel_compat.ignore_missing_comms()
         ipykernel_compat.end_children_promptly(self._kernel)
         suspension.watch()
@@ -126,7 +123,7 @@ class Gate:
                     raise Refused(message, code=Reason.FORBIDDEN)
                 return dict(await self._stock_execute(code, silent, store_history, user_expressions, allow_stdin))
             if code.strip():
-                self._running, self._keeps_queue = request, False
+                self._running = request
                 count = ipython_compat.count_cell(self._ipython, code, store=store_history and not silent)
                 cell = Incoming(plain_source(code), cell_id=cell_id, silent=silent, count=count, sent=sent_at(request))
                 with self._idle.suspended(), self._interrupts.handled():
@@ -144,8 +141,7 @@ class Gate:
             self._running = None
         reply = {"execution_count": self._ipython.execution_count - 1, "payload": [], "user_expressions": {}}
         if failed:
-            if not self._keeps_queue:
-                self._burst.note_stop(request)
+            self._burst.note_stop(request)
             return reply | self._error_reply(failed)
         reply["payload"] = self._masker.mask_json(ipython_compat.take_payloads(self._ipython))
         unrun = Refused("nbgate does not evaluate user_expressions. Send a cell.", code=Reason.FORBIDDEN)
@@ -153,20 +149,12 @@ class Gate:
         return reply | {"status": "ok", "user_expressions": dict.fromkeys(user_expressions or {}, answer)}
 
     async def _handle(self, cell: Incoming, request: dict[str, Any], *, attended: bool) -> CellError | None:
-        conductor, session = self._conductor, self._conductor.session
-        cell.on_top = conductor.outside.has_run(cell) and await self._burst.is_on_top(request)
-        is_old_look = attended and conductor.outside.is_look_around(cell)
-        changes = len(session.run.deviations) if is_old_look and session else 0
+        cell.on_top = self._conductor.outside.has_run(cell) and await self._burst.is_on_top(request)
         try:
             with self._screen.cell(request, attended=attended):
-                failed = await conductor.handle(cell, lambda: self._dispatcher.dispatch(cell))
+                return await self._conductor.handle(cell, lambda: self._dispatcher.dispatch(cell))
         finally:
             self._idle.note_handled(cell, request)
-        # As the first cell of a Run All, a look-around seems to be a person's. Its error must not end each Run All.
-        if is_old_look and failed and isinstance(failed.error, CellFailed) and cell.planned is None:
-            is_a_change = isinstance(failed.error, Waiting) or (session and len(session.run.deviations) > changes)
-            self._keeps_queue = not (is_a_change or self._interrupts.pending)
-        return failed
 
     async def _run_in_the_background(self, cell: Incoming, request: dict[str, Any]) -> None:
         """Run a frontend's own code. Its outputs are masked, and the screen forgets that it came."""

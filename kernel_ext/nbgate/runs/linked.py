@@ -166,17 +166,18 @@ def _changed_by_steps(link: LinkedStart) -> set[str]:
 
 def _corrected_plan(link: LinkedStart, old: Plan) -> Plan:
     """Return the saved runbook's plan, without the cells that the chain's kernels ran outside their plans."""
-    return _saved_plan(link, old, _one_offs(RunJournal(link.home, link.head.id).chain_runs()))
+    return _saved_plan(link, old, _one_offs(RunJournal(link.home, link.head.id).chain_runs()), undoing=True)
 
 
 def _one_offs(runs: Sequence[Run]) -> set[str]:
     return {one.source for run in runs for one in run.shown.values() if one.key}
 
 
-def _saved_plan(link: LinkedStart, old: Plan, left_out: Collection[str]) -> Plan:
+def _saved_plan(link: LinkedStart, old: Plan, left_out: Collection[str], *, undoing: bool = False) -> Plan:
     saved = link.saved or read_notebook(link.runbook)
     adopted = look_arounds.cleared(saved) if link.amend else set()
-    runbook = amendments.without_look_arounds(saved, old, {*link.looked_at} - adopted | {*left_out}, to_python)
+    unplanned = {*link.looked_at} - adopted | {*left_out}
+    runbook = amendments.without_look_arounds(saved, old, unplanned, to_python, undoing=undoing)
     return checked_plan(runbook, link.runbook, link.home.policy)
 
 

@@ -228,13 +228,14 @@ def mere_looks(sources: Collection[str], plan: Plan, to_python: python.ToPython)
 
 
 def without_look_arounds(
-    saved: Notebook, old: Plan, unplanned: Collection[str], to_python: python.ToPython
+    saved: Notebook, old: Plan, unplanned: Collection[str], to_python: python.ToPython, *, undoing: bool = False
 ) -> Notebook:
     """Blank the cells that were only a look around. Saving a correction saves them too, and they are no amendment.
 
     `unplanned` are the sources that ran outside the `old` plan. They count beside the cells that the file marks, since
     Run All clears the marks for a while, and a kernel with no run sets none. A `%nbgate` cell stays, so that Run All
     passes over it. So does a cell that sets a name which the other cells use, since it may be the correction.
+    When `undoing`, only the rollback cells can be corrected.
 
     Raises Refused if the page says of such a cell that no run repeats it, and the runbook could do without it.
     """
@@ -263,12 +264,14 @@ def without_look_arounds(
     for name in (*old.item_variables.values(), *RESERVED_NAMES):  # nbgate sets these for the cells that read them.
         used.pop(name, None)
     defined = {name for cell in kept.values() for name in code_of(cell, to_python).sets}
+    rollbacks = {number: cell for number, cell in kept.items() if name_in(cell, Role.ROLLBACK)}
+    correctable = used.keys() & _names_used(rollbacks, to_python) if undoing else used.keys()
     for number, cell in looks.items():
         code = code_of(cell, to_python)
         needed = code.sets & used.keys() - defined
         imported = {name for tree in code.trees for name in python.imported_names(tree)}
         is_a_copy = cell.source not in looked_at
-        changed = set() if is_a_copy else (code.sets - imported - {"os", "environ"}) & used.keys()
+        changed = set() if is_a_copy else (code.sets - imported - {"os", "environ"}) & correctable
         if changed and not needed and number in found:
             raise _may_be_a_correction(number, min(changed), used[min(changed)])
         cells[number] = replace(cell, outputs=()) if needed or changed else look_arounds.LEFT_OUT

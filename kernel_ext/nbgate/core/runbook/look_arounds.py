@@ -6,7 +6,7 @@ that is edited or pasted: it holds only for the text that it was drawn under.
 """
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 
 from nbgate.core.canonical import digest
 from nbgate.core.code import python
@@ -16,21 +16,23 @@ from nbgate.core.runbook.headers import MAGICS, magic_of, split_header
 from nbgate.core.runbook.notebook import INJECTED_TAG, PARAMETERS_TAG, Cell, Notebook, Output
 
 MARK = {"nbgate": "card", "nbgate_cell": "look-around"}  # In the metadata of that card.
-_TEXT, _ORIGINAL = "nbgate_text", "nbgate_original"  # Beside it.
+_TEXT, _ORIGINAL, _ORIGINAL_ID = "nbgate_text", "nbgate_original", "nbgate_original_id"  # Beside it.
 _ALIKE = 0.8  # How much of a planned cell's text a changed copy of it has, at least.
 HOW_TO_KEEP = "To make it part of the runbook, clear its output and save."
 # What a stored plan has in a look-around's place. It keeps the cells' numbers, and none of the text.
 LEFT_OUT = Cell("code", "", ("look-around",))
 
 
-def mark_for(source: str, planned: Collection[str] = ()) -> dict[str, str]:
+def mark_for(source: str, planned: Mapping[str, str | None] | None = None) -> dict[str, str]:
     """Return the metadata of a look-around's card.
 
-    A copy of one of the `planned` sources is left out only while its original stays. Otherwise it has replaced that.
+    `planned` has the ids of the runbook's cells by their sources. A copy of one that only reads is left out while its
+    original stays, edited or not. Otherwise it has replaced that.
     """
     mark = MARK | {_TEXT: _short(source)}
-    if originals := difflib.get_close_matches(source, planned, 1, _ALIKE):
-        mark[_ORIGINAL] = _short(originals[0])
+    reading = {one: cell_id for one, cell_id in (planned or {}).items() if magic_of(one) != Role.STEP}
+    if originals := difflib.get_close_matches(source, reading, 1, _ALIKE):
+        mark |= {_ORIGINAL: _short(originals[0]), _ORIGINAL_ID: reading[originals[0]] or ""}
     return mark
 
 
@@ -66,8 +68,15 @@ def find(notebook: Notebook) -> dict[int, Cell]:
 
 def has_replaced_one(cell: Cell, notebook: Notebook) -> bool:
     """Tell whether a cell was marked as a copy of a planned one, which the notebook no longer has."""
-    original = _mark_among(cell.outputs).get(_ORIGINAL)
-    return bool(original) and not any(_short(one.source) == original and not _is_marked(one) for one in notebook.cells)
+    mark = _mark_among(cell.outputs)
+    if not mark.get(_ORIGINAL):
+        return False
+    own = [one for one in notebook.cells if one.type == "code" and not (one.empty or _is_marked(one))]
+    if any(_short(one.source) == mark[_ORIGINAL] for one in own):
+        return False
+    if mark.get(_ORIGINAL_ID):
+        return all(one.id != mark[_ORIGINAL_ID] for one in own)
+    return not difflib.get_close_matches(cell.source, [one.source for one in own], 1, _ALIKE)
 
 
 def _is_marked(cell: Cell) -> bool:

@@ -21,7 +21,7 @@ from nbgate_widgets.card import Tone
 
 _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it proves nothing."
 _EDITED = "It has been edited since this page's run stopped. The record is safe at {}."
-_RESUME = " A resume takes the edit in, and seals the page anew."
+_RESUME = " If Resume accepts the edit, it seals the page anew."
 _TRUST = (
     "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "
     "FILE has the line that `nbgate key` prints on the runner, and the approvers' lines."
@@ -85,17 +85,18 @@ def banner(place: Place, _: Nothing) -> Banner | None:
     if is_bare and not record.run:
         return None
     shown = _of_record(place, record)
-    if record.run == own and page.sealed and _is_only_edited(record):
+    if record.run == own and page.sealed and _is_only_edited(record, page.is_unresolved):
         copy = place.home.copy_path(own, page.runbook)
         text = _EDITED.format(copy) + (_RESUME if page.is_unresolved else "")
         return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
     return _with_the_ledgers_record(shown, record, saved.sealed)
 
 
-def _is_only_edited(record: SavedRecord) -> bool:
-    """Tell whether cells were typed over, moved or deleted, as in mending a runbook. No outputs would undo that."""
+def _is_only_edited(record: SavedRecord, is_unresolved: bool) -> bool:
+    """Tell whether cells were only typed over, or else moved or deleted as in mending an unresolved change."""
     kinds = {one.kind for one in record.findings} - {UNSEALED, UNSEALED_OUTPUT}
-    return record.verdict is Authenticity.ALTERED and kinds <= {"source", "prose", "dropped cell", "order"}
+    edits = {"source", "prose", "dropped cell", "order"} if is_unresolved else {"source", "prose"}
+    return record.verdict is Authenticity.ALTERED and kinds <= edits
 
 
 def _known(home: Home, run: str) -> _Known:
