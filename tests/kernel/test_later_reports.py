@@ -144,7 +144,7 @@ def test_a_command_whose_output_the_page_has_missed_is_named_with_its_remedy(wor
     kernel.run_each([*books.FIRST[1:], page[-1]])
     kernel.latest[page[-1]].outputs[0]["data"]["text/plain"] = "as it was before the reload"
     stale = world.cli("verify", kernel.save_as(world.root / "page.ipynb", page))
-    assert (stale.code, "clear its output or delete it" in " ".join(stale.text.split())) == (20, True)
+    assert (stale.code, "clear its output or delete it" in " ".join(stale.text.split())) == (21, True)
     kernel.latest[page[-1]].outputs.clear()
     assert world.cli("verify", kernel.save_as(world.root / "page.ipynb", page)).code == 0
 

@@ -8,7 +8,7 @@ import requests
 
 from support.lab import set_up_jupyter
 from support.servers import free_ports, listening, serving
-from support.world import program, until
+from support.world import BIN, program, until
 
 PASSWORD = secrets.token_hex(16)
 
@@ -53,5 +53,9 @@ def jupyterhub(world, *people):
     }
     (world.root / "hub.json").write_text(json.dumps(config))
     options = ("--config", world.root / "hub.json")
-    with serving(world.root, "jupyterhub", *options, env=world.env, ready=lambda: listening(hub) and listening(public)):
+
+    def is_up():
+        return listening(hub) and listening(public)
+
+    with serving(world.root, "env", BIN / "jupyterhub", *options, env=world.env, ready=is_up):
         yield Hub(f"http://127.0.0.1:{public}", token)

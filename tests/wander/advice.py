@@ -57,7 +57,7 @@ def _moves(sitting):
 def blamed(sitting, cells, said):
     """Yield the place and the new text of each cell that the page has blamed."""
     as_planned = {}
-    if re.search("[Uu]ndo (that|the) edit", said):
+    if re.search("[Uu]ndo (that|the) edit|put the value back", said):
         runs = map(sitting.world.state, sitting.world.home.ledger.recent_runs(100))
         plan = seals.stored_plan(sitting.world.home, next((run for run in runs if run.started), sitting.run_state()))
         as_planned = {cell.id: cell.source for cell in plan.notebook.cells}

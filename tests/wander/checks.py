@@ -55,7 +55,9 @@ class Checks:
         sitting, document = self._sitting, self._sitting.driver.document()
         result = self._verify(document)
         self.verdicts[str(result.verdict)] += 1
-        edited = {number for number, cell in enumerate(document["cells"], 1) if cell["id"] in sitting.edited}
+        # Where another cell has the text that was typed over, that one seems to have moved.
+        cells = enumerate(sitting.driver.cells(), 1)
+        edited = {number for number, cell in cells if cell.id in sitting.edited or cell.source in sitting.typed_over}
         findings = [one for one in result.differences if one.cell not in edited]
         if result.verdict is Authenticity.ALTERED and any(not one.kind.startswith("unsealed") for one in findings):
             raise Failure(f"The page reads as ALTERED: {'; '.join(map(str, findings))}")

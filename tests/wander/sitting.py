@@ -25,6 +25,7 @@ class Sitting:
         self.granted = Counter()  # By step: how many of the requests that the operator has approved name it.
         self.own_cells = {cell.id for cell in driver.cells()}  # The ids of those that the runbook came with.
         self.edited = set()  # The ids of the cells whose text the operator has changed.
+        self.typed_over = set()  # What those cells said before.
         self.news = []  # The cells that the last action has run or changed.
         self._approved = set()
 
@@ -49,6 +50,7 @@ class Sitting:
 
     def edit(self, place, source):
         self.edited.add(self.driver.cells()[place].id)
+        self.typed_over.add(self.driver.cells()[place].source)
         self.driver.edit(place, source)
 
     def click(self, label, times=1):

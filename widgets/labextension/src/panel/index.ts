@@ -78,7 +78,9 @@ function activate(
   void app.restored.then(() => {
     followNotebook();
     browser?.model.pathChanged.connect((model) => {
-      if (sidebar.showsInbox || sidebar.folder !== null) {
+      // After a reload the file browser finds its folder again by itself, perhaps late.
+      const isByHand = browser.node.matches(":hover, :focus-within");
+      if ((sidebar.showsInbox && isByHand) || sidebar.folder !== null) {
         follow(model.path);
       }
     });
