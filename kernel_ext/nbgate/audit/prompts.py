@@ -14,6 +14,7 @@ from nbgate.core.evidence.content import CellDigest
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.notebook import Cell, Notebook
+from nbgate.core.runbook.plan import is_command
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def reruns(
             continue
         original, prompt = candidates.pop(0)
         is_a_look = original.extra and original.source not in sitting.changes
-        is_harmless = is_a_look and not (cell.outputs or cell.count)
+        is_harmless = is_a_look and not cell.outputs and (is_command(cell) or not cell.count)
         # A look needs no open run, so a new kernel can give it the same number again.
         may_have_run_again = has_prompts and (mixed or is_a_look or cell.count != prompt)
         if cell.type == original.type == "code" and (is_harmless or may_have_run_again):
