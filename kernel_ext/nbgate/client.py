@@ -209,10 +209,10 @@ class Client:
         ids = dict.fromkeys([*ledger.recent_runs(_RECENT_RUNS), *ledger.lock_holders(), *ledger.leased_runs()])
         return [self._as_it_stands(lifecycle.find(self.home, run).state, None) for run in ids]
 
-    def note(self, run: str, text: str, key: str = "", *, warned: bool = False) -> Answer:
-        """Put a note on a run's record. If the run has secrets, the person must have been `warned`."""
+    def note(self, run: str, text: str, key: str = "") -> Answer:
+        """Put a note on a run's record. A secret that only its kernel knows stays as it was typed."""
         journal = lifecycle.find(self.home, run)
-        actions.note(journal, typed_text.masked(self.home, journal.id, text), key, warned=warned)
+        actions.note(journal, typed_text.masked(self.home, journal.id, text), key)
         return self._standing(journal)
 
     def pause(self, run: str, reason: str = "", key: str = "") -> Answer:

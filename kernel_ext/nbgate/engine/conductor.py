@@ -19,7 +19,7 @@ from nbgate.core.runbook import parameters
 from nbgate.core.runbook.headers import Header
 from nbgate.core.runbook.notebook import Cell, Output
 from nbgate.core.runbook.plan import Plan, PlanCell
-from nbgate.core.wording import NotebookWording, WayOn, Wording
+from nbgate.core.wording import WayOn, Wording
 from nbgate.engine import cells, credentials, endings, resume, start
 from nbgate.engine.cancelled import CancelledCells
 from nbgate.engine.finish import Recorder
@@ -100,7 +100,7 @@ class Conductor:
         if not self.ports.operator.attended:
             return wording
         own_chain = self._open.session.root if self._open else self.left_on_the_page
-        return NotebookWording(wording.folder, wording.config, own_chain)
+        return wording.for_a_notebook(own_chain)
 
     # One cell
 

@@ -53,16 +53,10 @@ def has_secrets(home: Home, run: Run) -> bool:
     return bool(plan.contract.secrets) or any(cell.header.secret for cell in plan.snapshots)
 
 
-def note(journal: RunJournal, text: str, key: str = "", *, warned: bool = False) -> None:
-    """Put a note on a run's record, from outside its kernel. Raises BadInput or Refused.
-
-    `warned` says that the person was told that it cannot be masked.
-    """
+def note(journal: RunJournal, text: str, key: str = "") -> None:
+    """Put a note on a run's record, from outside its kernel. Raises BadInput or Refused."""
     if not text.strip():
         raise BadInput("A note needs some text.")
-    if not warned and has_secrets(journal.home, journal.state):
-        message = f"Only its own kernel has the secrets of run {journal.id}, so a note could not be masked here."
-        raise Refused(message, "keep the note in the change's ticket", code=Reason.NO_RUN)
     journal.record(ev.Noted(acting_name(journal, key), text.strip()))
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nbgate.client import Client
-from nbgate.core.wording import NotebookWording, Wording
+from nbgate.core.wording import Wording
 from nbgate.runs.home import Home
 from nbgate.runs.kernel_link import FromKernel, KernelLink
 
@@ -46,7 +46,7 @@ class Place:
     @property
     def wording(self) -> Wording:
         """How to word a way on for a person at this notebook."""
-        return NotebookWording(self.home.wording.folder, self.home.wording.config)
+        return self.home.wording.for_a_notebook()
 
     def close(self) -> None:
         """Close the ledger, if it was opened."""

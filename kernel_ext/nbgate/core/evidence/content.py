@@ -88,14 +88,19 @@ def printed_text(outputs: Iterable[Output]) -> str:
         data = output.get("data")
         if output.get("output_type") == "stream":
             parts.append(joined(output.get("text")))
-        elif isinstance(data, dict) and "text/plain" in data and _output_kind(output) != "card":
+        elif isinstance(data, dict) and "text/plain" in data and not is_card(output):
             parts.append(joined(data["text/plain"]) + "\n")
     return "".join(parts)
 
 
-def _output_kind(output: Output) -> str:
+def is_card(output: Output) -> bool:
+    """Tell whether an output is nbgate's own, and not that of the cell's code."""
     metadata = output.get("metadata")
-    return "card" if isinstance(metadata, dict) and metadata.get("nbgate") == "card" else "output"
+    return isinstance(metadata, dict) and metadata.get("nbgate") == "card"
+
+
+def _output_kind(output: Output) -> str:
+    return "card" if is_card(output) else "output"
 
 
 def _normalised_output(output: Output) -> Any:

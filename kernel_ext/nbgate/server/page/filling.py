@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from nbgate.core.evidence.content import CARD_METADATA
+from nbgate.core.evidence.content import is_card
 from nbgate.core.model import events as ev
 from nbgate.core.model.journal import Entry
 from nbgate.core.runbook.notebook import Output
@@ -168,9 +168,3 @@ def keep_last_words(scene: Scene) -> None:
         blob, after = journal.home.put_outputs(printed), max((one.cell for one in run.shown.values()), default=0)
         journal.record(ev.Shown(blob, planned.number) if planned else cell.shown_outside(blob, after))
     seals.seal_if_runner(journal)
-
-
-def is_card(output: Output) -> bool:
-    """Tell whether an output is nbgate's own, and not that of the cell's code."""
-    metadata = output.get("metadata")
-    return isinstance(metadata, dict) and CARD_METADATA.items() <= metadata.items()

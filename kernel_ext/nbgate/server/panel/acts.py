@@ -43,7 +43,7 @@ def act(place: Place, click: Act) -> None:
                 raise BadInput("Say why the change stays as it is. Nothing was closed.")
             client.close(click.target, click.text, said.key, as_shown=True)
         case Action.NOTE:
-            client.note(click.target, click.text, said.key, warned=True)
+            client.note(click.target, click.text, said.key)
         case Action.ATTEST:
             client.attest(click.target, click.name, click.text, said.key, as_shown=True)
         case Action.SIGN_OFF:

@@ -24,13 +24,8 @@ def for_request(grant: Grant, now: datetime) -> str:
     if not requirement.signed:
         who = "Anyone" if requirement.self_approval else f"Anyone but {grant.request.requester}"
         return f"{tally(grant)}{signed}. {who} may approve."
-    lacking = [quorum for quorum, given in grant.tally if given < quorum.count]
-
-    def helps(name: str) -> bool:
-        is_member = any(not one.group or grant.names(name) & set(map(str.casefold, one.members)) for one in lacking)
-        return is_member and not admission.approval_objection(grant, name, now)
-
-    return f"{tally(grant)}{signed}. {_one_of(list(filter(helps, valid_signers(requirement, now))))} may approve."
+    helping = [name for name in valid_signers(requirement, now) if not admission.approval_objection(grant, name, now)]
+    return f"{tally(grant)}{signed}. {_one_of(helping)} may approve."
 
 
 def for_word(run: Run, word: NextCommand, now: datetime) -> str:
