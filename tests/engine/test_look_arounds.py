@@ -1,6 +1,9 @@
 """No cell of the runbook becomes a look-around by accident, and no correction is dropped as one."""
 
+import json
+import os
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -16,6 +19,7 @@ from support.notebook_page import NotebookPage
 
 LOAD, GUARD = "%load_ext nbgate", "assert read()['port'] == 80, 'wrong host'"
 LOOK, NOTE = "print(read())", "%nbgate note disk was full"
+FAILS, SECRET = books.step("write('only', read())\nassert Path('ok').exists()"), "Zq8-k2Lw-99xT"
 
 
 def with_a_twin(world, twin=GUARD):
@@ -181,7 +185,7 @@ def test_a_frontend_s_own_request_between_two_cells_is_no_pause(began, sent_afte
 
 
 def test_a_look_after_a_restart_is_no_part_of_the_change_that_it_is_beside(world):
-    page = NotebookPage(world, [*books.head(), *books.step("write('only', read())\nassert Path('ok').exists()")])
+    page = NotebookPage(world, [*books.head(), *FAILS])
     assert page.run_all()
     fingerprint = world.state().brief.fingerprint
     page.save()
@@ -194,7 +198,7 @@ def test_a_look_after_a_restart_is_no_part_of_the_change_that_it_is_beside(world
 
 
 def test_a_resume_s_card_shows_what_was_changed_by_hand(world):
-    page = NotebookPage(world, [*books.head(), *books.step("write('only', read())\nassert Path('ok').exists()")])
+    page = NotebookPage(world, [*books.head(), *FAILS])
     assert page.run_all()
     assert page.type("!touch ok") == ""
     page.save()
@@ -239,3 +243,103 @@ def test_a_look_around_that_no_rollback_reads_does_not_hold_one_up(world):
     page.type("workers = read()['workers']")
     page.save()
     assert (world.approved("rollback", run, "--amend").code, world.app) == (0, books.APP)
+
+
+@pytest.mark.parametrize("cleared", [False, True])
+def test_a_correction_that_a_rollback_reads_through_a_function_is_not_dropped(world, cleared):
+    own = "old = 8\ndef port():\n    return old"
+    undo = "def undo():\n    write(f'undo to {port()}', read() | {'port': port()})"
+    step = books.step("write('only', read() | {'port': 81})\n1 / 0", "--changes conf.port", rollback="undo()")
+    page = NotebookPage(world, [*books.head(), own, undo, *step])
+    assert page.run_all()
+    run = world.state().id
+    page.type("old = 80", below=own)
+    if cleared:
+        page.cell("old = 80")["outputs"] = []
+    page.save()
+    if cleared:
+        assert (world.approved("rollback", run, "--amend").code, world.effects) == (0, ["only", "undo to 80"])
+    else:
+        refusal = world.cli("rollback", run, "--amend").text
+        assert ("is a look-around, and sets old" in refusal, world.effects) == (True, ["only"])
+
+
+def save_as(page, change):
+    """Have the page save each cell as `change` makes it."""
+
+    def save():
+        page.path.write_text(json.dumps(books.document([]) | {"cells": [change(cell) for cell in page.cells]}))
+        return page.path
+
+    page.save = save
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_planned_cell_that_is_edited_and_tried_stays_though_the_frontend_has_other_ids(world, restart):
+    page = NotebookPage(world, [*books.head(), GUARD, *FAILS])
+    for cell in page.cells:
+        cell["id"] += "-in-the-browser"
+    save_as(page, lambda cell: cell | {"id": cell["id"].removesuffix("-in-the-browser")})
+    assert page.run_all()
+    run = world.state().id
+    page.save()
+    if restart:
+        page.restart().run(books.SETUP)
+    page.edit(GUARD, stricter := f"{GUARD}\nassert read()['label'] == 'red', 'wrong cluster'")
+    page.run(stricter)
+    page.save()
+    (world.folder / "ok").touch()
+    assert page.unseen(f"%nbgate resume {run} --amend --redo only") == ""
+    stops_on_the_wrong_host(world, page)
+
+
+def test_a_copy_takes_its_original_s_place_in_a_file_with_no_ids_and_a_like_cell(world):
+    page = NotebookPage(world, [*books.head(), GUARD, GUARD.replace("'port'] == 80", "'workers'] < 80"), *FIRST])
+    save_as(page, lambda cell: {key: value for key, value in cell.items() if key != "id"})
+    page.save()
+    assert page.restart().run_all() == ""
+    assert page.type(GUARD.replace("== 80", "<= 81"), below=GUARD) == ""
+    page.cells.remove(page.cell(GUARD))
+    page.save()
+    stops_on_the_wrong_host(world, page)
+
+
+def test_a_look_that_was_saved_before_the_restart_is_left_out_as_its_card_says(world):
+    page = NotebookPage(world, [*books.head(), *FAILS])
+    assert page.run_all()
+    page.add(look := "print(1 + 1)")
+    page.save()
+    assert (page.restart().run(look), "LOOK-AROUND" in page.shows(look)) == ("", True)
+    page.save()
+    assert page.unseen(f"%nbgate resume {world.state().id} --redo only") == ""
+
+
+@pytest.mark.parametrize("source", ["file: token", "command: cat token"])
+@pytest.mark.parametrize("look", ["print({})", "raise ValueError({})"])
+def test_a_look_after_a_restart_puts_no_secret_on_the_record(world, source, look):
+    (world.folder / "token").write_text(SECRET)
+    page = NotebookPage(world, [*books.head(f"secrets: {{pw: {{{source}}}}}"), *FAILS])
+    assert page.run_all()
+    run = world.state().id
+    page.save()
+    page.restart().type(look := look.format("__import__('pathlib').Path('token').read_text()"))
+    assert (SECRET in page.shows(look)) == ("command" in source)  # No command is run for a look.
+    page.save()
+    (world.folder / "ok").touch()
+    assert (page.unseen(f"%nbgate resume {run} --redo only"), page.run_all()) == ("", "")
+    assert (page.verdict(), "<secret pw>" in page.shows(look)) == (("authentic",), True)
+    files = (path for path in world.root.rglob("*") if path.is_file() and path.name != "token")
+    assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("a_run_is_open", [False, True])
+def test_a_person_can_leave_a_working_folder_that_was_removed(world, a_run_is_open):
+    page = NotebookPage(world, [*books.head(), *FAILS])
+    if a_run_is_open:
+        assert page.run_all()
+    (gone := world.folder / "build").mkdir()
+    os.chdir(gone)
+    gone.rmdir()
+    if not a_run_is_open:
+        assert "working folder has been removed" in page.type("%nbgate status")
+    assert (page.type(f"import os; os.chdir({str(world.folder)!r})"), Path.cwd()) == ("", world.folder)

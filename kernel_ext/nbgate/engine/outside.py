@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from nbgate.core.canonical import digest
+from nbgate.core.evidence.content import is_card
 from nbgate.core.model import events as ev
 from nbgate.core.model.records import Role
 from nbgate.core.run.machine import Run
@@ -13,6 +14,7 @@ from nbgate.core.runbook import look_arounds, parameters
 from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import COMMAND, Plan, only_loads
+from nbgate.core.values.masking import Masker
 from nbgate.engine.reports import ClosingReport, Place
 from nbgate.runs import seals
 from nbgate.runs.home import Home
@@ -97,9 +99,10 @@ class OutsideCells:
         """Note the look-arounds of the saved page. Run All is about to clear their marks, or has done so."""
         found = look_arounds.find(page)
         self._look_arounds = {(cell.id, cell.source) for cell in found.values()}
-        self._note_runbook(cell for number, cell in enumerate(page.cells, 1) if number not in found)
+        self.note_runbook(cell for number, cell in enumerate(page.cells, 1) if number not in found)
 
-    def _note_runbook(self, cells: Iterable[Cell]) -> None:
+    def note_runbook(self, cells: Iterable[Cell]) -> None:
+        """Note the runbook's own cells, which a look-around's mark names."""
         self._planned = {cell.source: cell.id for cell in cells if look_arounds.can_be_one(cell)}
 
     def mark_for(self, source: str) -> dict[str, str]:
@@ -160,11 +163,20 @@ class OutsideCells:
 
     def sort_for(self, plan: Plan) -> None:
         """Make `shown` the cells that are outside this plan, whose run has just opened."""
-        self._note_runbook(cell.cell for cell in plan.cells)
+        self.note_runbook(cell.cell for cell in plan.cells)
         planned = {cell.cell.source for cell in plan.cells if cell.role in (Role.SETUP, Role.OBSERVE)}
         self._saved_since |= planned.intersection(self.sources)
         self._taken_in = {key: one for key, one in (self._taken_in | self.shown).items() if one[0].source in planned}
         self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
+
+    def mask_again(self, masker: Masker) -> None:
+        """Mask what the cells have printed. One may have run before a command fetched the run's secrets."""
+        for _, outputs in self.shown.values():
+            for output in outputs:
+                if "text" in output:
+                    output["text"] = masker.mask_json(output["text"])
+                elif not is_card(output):
+                    output.update(masker.mask_output(output))
 
     def recall(self, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
         """Take up the page's cells that earlier kernels ran outside these runs' plans, with what they showed last."""

@@ -44,6 +44,8 @@ class Dispatcher:
         self._draft: Draft | None = None
         if launch is None:
             conductor.outside.note_saved(locate.saved_page())
+            with contextlib.suppress(NbgateError):  # While the working folder is still there.
+                self._find_home_for_commands()
 
     async def dispatch(self, cell: Incoming) -> None:
         """Hand a cell to whoever runs its kind. Raises CellFailed or NbgateError."""
@@ -92,12 +94,19 @@ class Dispatcher:
         if parameters.assigns_literals(source) or parameters.is_injected_source(source):
             self._above.append(source)
             cell.planned = 0 if conductor.is_parameters(source) else None
-        if self._operator.attended and not (conductor.session or cell.swept or cell.silent):
-            with contextlib.suppress(NbgateError):  # A look needs no ledger.
-                self._find_home_for_commands()
-                cell.in_a_change = drafts.is_beside_an_unresolved_change(conductor.home, cell)
+        if self._operator.attended and not (conductor.session or cell.silent):
+            self._prepare_a_look(cell)
         with self._noticing_a_move():
             await conductor.run_unplanned(header, body)
+
+    def _prepare_a_look(self, cell: Incoming) -> None:
+        """Get ready for a cell that runs while no run is open. It needs no ledger, no contract and no folder."""
+        with contextlib.suppress(NbgateError):
+            drafts.learn_the_page_s_secrets(self._conductor.home, self._policy_folder())
+        if not cell.swept:
+            with contextlib.suppress(NbgateError):
+                self._find_home_for_commands()
+                drafts.note_if_beside_an_unresolved_change(self._conductor, cell)
 
     def _note_if_on_top(self, cell: Incoming) -> None:
         """Note whether the saved page has this cell above the one that loads nbgate."""
@@ -127,7 +136,7 @@ class Dispatcher:
         return True
 
     async def _begin_a_draft(self, contract: str) -> Draft:
-        conductor, folder = self._conductor, self._folder or Path.cwd()
+        conductor, folder = self._conductor, self._policy_folder()
         home = locate.worded_for_jupyter(conductor.home.for_runbook(locate.given_path() or self._path, folder))
         draft = Draft(conductor.ports, home, contract, folder)
         conductor.leave("the runbook is being edited")
@@ -145,10 +154,15 @@ class Dispatcher:
             if current_folder() != before:
                 self._folder = None
 
+    def _policy_folder(self) -> Path:
+        if folder := self._folder or current_folder():
+            return folder
+        raise BadInput("The kernel's working folder has been removed.", "%cd to the notebook's folder, in a new cell")
+
     def _find_home_for_commands(self) -> None:
         """Let commands such as `%nbgate inbox` use the ledger that is found from here, while no run is open."""
         if self._conductor.session is None:
-            home = self._conductor.home.for_runbook(locate.given_path(), self._folder or Path.cwd())
+            home = self._conductor.home.for_runbook(locate.given_path(), self._policy_folder())
             self._conductor.use_home_if_idle(locate.worded_for_jupyter(home))
 
     async def _contract(self, cell: Incoming) -> None:
@@ -161,7 +175,7 @@ class Dispatcher:
         if launch:
             await conductor.open_launched(launch)
             return
-        folder = self._folder or Path.cwd()
+        folder = self._policy_folder()
         if saved := await self._finished_runbook(cell, folder):
             await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above, saved))
             self._folder, self._path = folder, saved[1].absolute()

@@ -8,11 +8,13 @@ import msgspec
 
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
+from nbgate.core.model.records import Role
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
-from nbgate.core.runbook.headers import split_header
+from nbgate.core.runbook.contract import parse_contract
+from nbgate.core.runbook.headers import magic_of, split_header
 from nbgate.core.runbook.notebook import Cell
 from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.core.wording import WayOn
@@ -23,7 +25,7 @@ from nbgate.kernel import earlier_record, locate
 from nbgate.kernel.link import from_server
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.preflight import checked_plan
-from nbgate.runs import identity, lifecycle, linked, openings, outputs, seals
+from nbgate.runs import identity, lifecycle, linked, openings, outputs, seals, typed_text
 from nbgate.runs.home import Home
 
 _MEND_AND_SAVE = "mend it and save, since nbgate reads the saved file; then Run All"
@@ -152,13 +154,22 @@ def _to_resolve(conductor: Conductor, home: Home, head: Run) -> Sequence[WayOn]:
     return next_commands.with_key(commands, "FILE") if _lacks_a_key(conductor, home) else commands
 
 
-def is_beside_an_unresolved_change(home: Home, cell: Incoming) -> bool:
-    """Tell whether an earlier kernel has left this notebook's change unresolved, and this cell is none of its own."""
-    path = locate.given_path()
+def note_if_beside_an_unresolved_change(conductor: Conductor, cell: Incoming) -> None:
+    """Note whether an earlier kernel has left this notebook's change unresolved, and this cell is none of its own."""
+    home, path = conductor.home, locate.given_path()
     if not (path and cell.cell_id and home.has_ledger and (head := _left_unresolved(home, path))):
-        return False
+        return
     own = [one.cell for one in seals.stored_plan(home, head).cells]
-    return all(one.id and one.id != cell.cell_id and one.source != cell.source for one in own)
+    if all(one.id and one.id != cell.cell_id and one.source != cell.source for one in own):
+        cell.in_a_change = True
+        conductor.outside.note_runbook(own)  # The saved page may have this very cell, as if it were planned.
+
+
+def learn_the_page_s_secrets(home: Home, folder: Path) -> None:
+    """Have a cell that runs before any run masked too. The page will show its output, and so will the next seal."""
+    for cell in locate.saved_page().cells:
+        if cell.type == "code" and magic_of(cell.source) == Role.RUNBOOK:
+            typed_text.learn_secrets(home.masker, home, parse_contract(split_header(cell.source)[1]), folder)
 
 
 def _left_unresolved(home: Home, path: Path) -> Run | None:

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, NbgateError
-from nbgate.core.runbook.contract import SecretSource
+from nbgate.core.runbook.contract import Contract, SecretSource
 from nbgate.core.values.masking import Masker
 from nbgate.files import read_text
 from nbgate.runs.home import Home
@@ -21,10 +21,15 @@ def masked(home: Home, run_id: str, text: str) -> str:
     masker = Masker()  # What the home's own masker knows would change how the run's cards are drawn.
     with contextlib.suppress(NbgateError):  # A damaged run must not hold up a rejection.
         opened = RunJournal(home, run_id).state.opened
-        for name, source in home.plan(opened.plan).contract.secrets.items():
-            if value := _read(home, source, Path(opened.folder)):
-                masker.learn(name, value)
+        learn_secrets(masker, home, home.plan(opened.plan).contract, Path(opened.folder))
     return home.masker.mask(masker.mask(text))
+
+
+def learn_secrets(masker: Masker, home: Home, contract: Contract, folder: Path) -> None:
+    """Teach a masker those secrets of a contract that can be read here with no command."""
+    for name, source in contract.secrets.items():
+        if value := _read(home, source, folder):
+            masker.learn(name, value)
 
 
 def _read(home: Home, source: SecretSource, folder: Path) -> str:

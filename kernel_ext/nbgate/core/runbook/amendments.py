@@ -264,8 +264,7 @@ def without_look_arounds(
     for name in (*old.item_variables.values(), *RESERVED_NAMES):  # nbgate sets these for the cells that read them.
         used.pop(name, None)
     defined = {name for cell in kept.values() for name in code_of(cell, to_python).sets}
-    rollbacks = {number: cell for number, cell in kept.items() if name_in(cell, Role.ROLLBACK)}
-    correctable = used.keys() & _names_used(rollbacks, to_python) if undoing else used.keys()
+    correctable = used.keys() & _names_behind_rollbacks(kept, to_python) if undoing else used.keys()
     for number, cell in looks.items():
         code = code_of(cell, to_python)
         needed = code.sets & used.keys() - defined
@@ -302,6 +301,15 @@ def _names_used(cells: dict[int, Cell], to_python: python.ToPython) -> dict[str,
                 header = split_header(cell.source)[0]
                 used |= dict.fromkeys((header.among, *footprints.holes(header.changes)), number)
     return used
+
+
+def _names_behind_rollbacks(cells: dict[int, Cell], to_python: python.ToPython) -> set[str]:
+    """Return the names that the rollback cells read, be it through a function or a value that set-up has made."""
+    names = set(_names_used({n: cell for n, cell in cells.items() if name_in(cell, Role.ROLLBACK)}, to_python))
+    set_up = {n: cell for n, cell in cells.items() if not name_in(cell, Role.STEP, Role.ROLLBACK)}
+    while makers := [number for number, cell in set_up.items() if names & code_of(cell, to_python).sets]:
+        names.update(_names_used({number: set_up.pop(number) for number in makers}, to_python))
+    return names
 
 
 def _without_extra_loads(saved: Notebook, old: Plan) -> Notebook:

@@ -17,6 +17,7 @@ from nbgate.core.runbook.notebook import INJECTED_TAG, PARAMETERS_TAG, Cell, Not
 
 MARK = {"nbgate": "card", "nbgate_cell": "look-around"}  # In the metadata of that card.
 _TEXT, _ORIGINAL, _ORIGINAL_ID = "nbgate_text", "nbgate_original", "nbgate_original_id"  # Beside it.
+_PLANNED = "nbgate_planned"  # So is this: the runbook's own cells at that time, each by its id, or else by its text.
 _ALIKE = 0.8  # How much of a planned cell's text a changed copy of it has, at least.
 HOW_TO_KEEP = "To make it part of the runbook, clear its output and save."
 # What a stored plan has in a look-around's place. It keeps the cells' numbers, and none of the text.
@@ -31,6 +32,8 @@ def mark_for(source: str, planned: Mapping[str, str | None] | None = None) -> di
     """
     mark = MARK | {_TEXT: _short(source)}
     reading = {one: cell_id for one, cell_id in (planned or {}).items() if magic_of(one) != Role.STEP}
+    if reading:
+        mark[_PLANNED] = " ".join(_short(cell_id or one) for one, cell_id in reading.items())
     if originals := difflib.get_close_matches(source, reading, 1, _ALIKE):
         mark |= {_ORIGINAL: _short(originals[0]), _ORIGINAL_ID: reading[originals[0]] or ""}
     return mark
@@ -67,8 +70,14 @@ def find(notebook: Notebook) -> dict[int, Cell]:
 
 
 def has_replaced_one(cell: Cell, notebook: Notebook) -> bool:
-    """Tell whether a cell was marked as a copy of a planned one, which the notebook no longer has."""
+    """Tell whether a marked cell stands for a planned one: it is that cell, edited, or a copy of one that is gone.
+
+    A frontend whose ids are not the file's cannot tell the kernel that a cell is an edited one.
+    """
     mark = _mark_among(cell.outputs)
+    planned = str(mark.get(_PLANNED, "")).split()
+    if cell.id and _short(cell.id) in planned:
+        return True
     if not mark.get(_ORIGINAL):
         return False
     own = [one for one in notebook.cells if one.type == "code" and not (one.empty or _is_marked(one))]
@@ -76,7 +85,8 @@ def has_replaced_one(cell: Cell, notebook: Notebook) -> bool:
         return False
     if mark.get(_ORIGINAL_ID):
         return all(one.id != mark[_ORIGINAL_ID] for one in own)
-    return not difflib.get_close_matches(cell.source, [one.source for one in own], 1, _ALIKE)
+    edited = [one.source for one in own if can_be_one(one) and _short(one.source) not in planned]
+    return not difflib.get_close_matches(cell.source, edited, 1, _ALIKE)
 
 
 def _is_marked(cell: Cell) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from nbgate.core.canonical import digest
@@ -27,6 +26,7 @@ from nbgate.engine.approval.flow import Approvable, obtain_grant
 from nbgate.engine.checks import readers
 from nbgate.engine.checks.survey import Survey
 from nbgate.engine.inputs.bindings import Inputs
+from nbgate.engine.inputs.surroundings import current_folder
 from nbgate.engine.ports import Executor
 from nbgate.engine.session import Session
 from nbgate.execution.guard import Guard
@@ -108,12 +108,13 @@ def _surroundings_kept(session: Session) -> Iterator[None]:
 
     A `%cd` or a new KUBECONFIG in a look-around cell must not steer the steps that follow.
     """
-    folder, environment = Path.cwd(), dict(os.environ)
+    folder, environment = current_folder(), dict(os.environ)
     try:
         yield
     finally:
-        if not session.run.closed and (Path.cwd() != folder or dict(os.environ) != environment):
-            os.chdir(folder)
+        folder = folder or current_folder()  # There is no going back to one that a step has removed.
+        if not session.run.closed and (current_folder() != folder or dict(os.environ) != environment):
+            os.chdir(folder or os.curdir)
             os.environ.clear()
             os.environ.update(environment)
             text = "The working folder and the environment are put back. To keep the change, use %%step ID."
