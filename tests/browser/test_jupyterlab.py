@@ -79,7 +79,7 @@ def test_the_failure_card_rolls_back(world, lab):
     lab.run_all()
     lab.button("Approve").click()
     lab.button("Roll back").click()
-    expect(lab.card("APPROVAL NEEDED").and_(lab.card("Undo step"))).to_contain_text("conf.port: 1 → 80")
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text(re.compile("conf.port: 1 → 80.*Undo step", re.DOTALL))
     assert world.effects == ["only"]
     lab.button("Approve").click()
     lab.sees("Since then")
@@ -100,7 +100,7 @@ def test_approving_after_a_reload_runs_nothing_until_run_all(world, lab):
     lab.ready()
     lab.run_all()
     lab.button("Approve").click()
-    lab.sees("DONE")
+    lab.shows("DONE")
     assert world.effects == ["first"]
     assert_saved_notebook_verifies(lab)
 
@@ -124,10 +124,10 @@ def test_notebook_7(world, browser):
     lab = Lab(world, browser, (sys.executable, "-m", "notebook")).open("tune.ipynb", app="notebooks")
     lab.run_all()
     lab.button("Review all 2 steps").click()
-    expect(lab.card("not atomic")).to_be_visible()
+    expect(lab.card("APPROVAL NEEDED")).to_contain_text("not atomic")
     assert world.effects == []
     lab.button("Approve").click()
-    lab.sees("DONE")
+    lab.shows("DONE")
     assert world.effects == ["first", "second"]
     assert_saved_notebook_verifies(lab)
 
@@ -143,7 +143,7 @@ def test_the_demo_in_jupyterlab(world, browser):
     lab.button("Approve").click()
     expect(lab.card("APPROVAL NEEDED")).to_contain_text("step 2 of 2")
     lab.button("Approve").click()
-    lab.sees("DONE")
+    lab.shows("DONE")
     lab.run_new_cell("%nbgate rollback")
     lab.button("Approve").click()
     lab.sees("Since then")
@@ -157,7 +157,7 @@ def test_open_makes_a_run_copy_with_the_given_values(world, lab):
     assert lab.page.request.get(f"{url}/api/contents/{copy.name}?token={token}").ok
     lab.visit(world, copy).run_all()
     lab.button("Approve").click()
-    lab.sees("DONE")
+    lab.shows("DONE")
     assert (world.app["workers"], world.runbook.read_bytes()) == (21, before)
 
 
@@ -182,7 +182,7 @@ def test_a_form_fills_in_the_parameters(world, lab):
     lab.ready()
     lab.run_all()  # It runs the parameters cell again, whose own values the form has overridden.
     lab.button("Approve").click()
-    lab.sees("DONE")
+    lab.shows("DONE")
     assert world.app == {"workers": 12, "label": "gold", "port": 80}
     assert_saved_notebook_verifies(lab)
 
@@ -195,14 +195,14 @@ def test_a_typo_is_investigated_corrected_and_resumed_without_leaving_the_notebo
     lab.button("Review all").click()
     lab.sees("not atomic")
     lab.button("Approve").click()
-    lab.sees("BLOCKED")
+    lab.shows("BLOCKED")
     failed = world.state().id
     lab.run_new_cell("print('now', read())")
-    lab.sees("now {'workers': 8")
+    lab.prints("now {'workers': 8")
     lab.edit("wirte", "write")
     lab.save()
     lab.run_new_cell("%nbgate resume --amend")
-    lab.sees("RESUMING")
+    lab.shows("RESUMING")
     lab.run_all()
     expect(lab.card("APPROVAL NEEDED")).to_contain_text('+ write("second"')
     lab.button("Approve").click()

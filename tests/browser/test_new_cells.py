@@ -33,11 +33,11 @@ def test_a_runbook_is_written_mended_and_run_again_the_next_day(world, lab):
     lab.run_new_cell("!grep -c absent app.json")
     lab.sees("exit status 1")
     lab.run_new_cell("%nbgate note a typo")
-    lab.sees("NOTED")
+    lab.shows("NOTED")
     lab.edit("wirte", "write")
     lab.save_when_idle()
     lab.run_new_cell("%nbgate resume --amend")
-    lab.sees("RESUMING")
+    lab.shows("RESUMING")
 
     def runs_to_the_end():
         before = world.effects

@@ -41,7 +41,7 @@ def test_a_run_is_followed_through_reloads_in_a_wait_and_in_a_long_step(world, l
     page.shows_card(lab, "APPROVAL NEEDED", "Approve")
     assert world.state().id in page.outputs(lab)["c4"]
     lab.button("Approve").click()
-    lab.sees("half way")
+    lab.prints("half way")
     page.says(lab, "")
 
     page.reload(lab)
@@ -98,7 +98,7 @@ def test_a_form_a_failure_and_a_restart_leave_a_record_that_follows_later_seals(
     assert page.label(lab, "c11") == "step · failed"
 
     lab.run_new_cell("print('never saved')")
-    lab.sees("never saved")
+    lab.prints("never saved")
     page.reload(lab)
     page.in_view(lab.button("Roll back"))
     assert len(page.outputs(lab)) == len(world.cells)
@@ -129,7 +129,7 @@ def test_a_page_that_lost_its_connection_or_its_kernel_catches_up_and_does_not_f
         lab.page.mouse.wheel(0, -5)
     page.shows_card(lab, "APPROVAL NEEDED", "Approve")
     lab.button("Approve").click()
-    lab.sees("half way")
+    lab.prints("half way")
     psutil.Process(world.home.ledger.lease(world.state().id).pid).kill()
     page.shows_label(lab, "c18", "step · outcome unknown")
     page.holds(lab, "its outcome is unknown")

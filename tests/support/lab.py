@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import socket
 import sys
@@ -22,6 +23,11 @@ _SETTINGS = {"@jupyterlab/apputils-extension/notification": {"fetchNews": "false
 def _write(path, values):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(values))
+
+
+def _cased(text):
+    """Given a string, Playwright ignores case, and would find "DONE" in a cell that printed "done"."""
+    return re.compile(r"\s+".join(map(re.escape, text.split())))
 
 
 def set_up_jupyter(world, theme="JupyterLab Light", extension=False):
@@ -120,13 +126,22 @@ class Lab:
         )
 
     def button(self, label):
-        return self.page.locator(".nbgate-panel button", has_text=label)
+        return self.page.locator(".nbgate-panel button", has_text=_cased(label))
 
-    def card(self, text):
-        return self.page.locator(".nbgate-card", has_text=text).last
+    def card(self, badge):
+        """The last card with this badge. Any other word may also stand in an earlier card's code or output."""
+        head = self.page.locator(":scope > div:first-child > span").get_by_text(badge, exact=True)
+        return self.page.locator(".nbgate-card", has=head).last
+
+    def shows(self, badge):
+        expect(self.card(badge)).to_be_visible()
 
     def sees(self, text):
-        expect(self.page.locator(".jp-OutputArea-output", has_text=text).last).to_be_visible()
+        expect(self.page.locator(".jp-OutputArea-output", has_text=_cased(text)).last).to_be_visible()
+
+    def prints(self, text):
+        """Wait for a cell to print this. `sees` would find it in the code on the cell's card, before it has run."""
+        expect(self.page.locator("[data-mime-type$=stdout]", has_text=_cased(text)).last).to_be_visible()
 
     def save(self):
         self.page.evaluate("() => window.jupyterapp.shell.currentWidget.context.save()")
