@@ -35,13 +35,13 @@ class Page:
 
     def __init__(self, world, *, kernel=True):
         self.world, self.seen, self.document = world, None, json.loads(world.runbook.read_text())
-        self._has_a_kernel = kernel
+        self.has_a_kernel = kernel
         self.cells = self.document["cells"]
         for number, cell in enumerate(self.cells):
             cell.setdefault("id", f"random-{number}")
 
     def call(self, route, arguments):
-        with place_of(self.world, kernel=self._has_a_kernel) as place:
+        with place_of(self.world, kernel=self.has_a_kernel) as place:
             return route(place, arguments)
 
     def look(self, **more):
@@ -371,3 +371,31 @@ def test_only_the_outputs_of_the_pages_own_kernel_are_trusted(world):
     assert not {"Run All", "Resume", "Roll back"} & {*labels(ask(world, "panel", person="colleague")["content"])}
     tell(world, alive=False)
     assert trust() == trust(restore=True) == {True}
+
+
+def test_a_page_keeps_its_run_when_the_kernel_is_shut_down_before_any_save(world):
+    sit(world, ONE_STEP, upto=6)
+    adopt(world.home, world.state(), world.runbook, whole=False)
+    page = Page(world).look()
+    page.has_a_kernel = False
+    assert page.look().seen.run == world.state().id
+    assert Page(world, kernel=False).look().seen.run == ""
+
+
+def _clear_the_report(page):
+    for cell in page.cells:
+        cell.get("outputs", [])[:] = [one for one in cell.get("outputs", []) if not _is_report(one)]
+
+
+@pytest.mark.parametrize("alter", [_change_an_output, _clear_the_report])
+def test_a_restore_puts_back_the_run_that_the_banner_speaks_of_and_not_a_later_one(world, alter):
+    _, page = record(world, ONE_STEP)
+    first = world.state().id
+    world.configure(**books.APP)
+    record(world, ONE_STEP)
+    adopt(world.home, world.state(), world.runbook, whole=False)
+    alter(page)
+    page.save()
+    banner = ask(world, "file/verdict", kernel=False)
+    restored = Page(world, kernel=False).look(restore=True, run=banner["run"]).save()
+    assert (restored.verdict, restored.run.id, world.state().id != first) == ("authentic", first, True)

@@ -43,6 +43,8 @@ def set_up_jupyter(world, theme="JupyterLab Light", extension=False):
         _write(folder / "labconfig" / "page_config.json", {"disabledExtensions": {"nbgate": not extension}})
     if extension and not (folder / "labextensions").exists():
         (folder / "labextensions").symlink_to(BUNDLE)
+    if extension:
+        world.env["JUPYTER_PREFER_ENV_PATH"] = "0"  # The installed copy may be of an earlier build.
     server["tornado_settings"] = {"page_config_data": {"buildCheck": False}}  # It would start Node for each page.
     lab = offline | exposed | {"extension_manager": "readonly"}
     _write(folder / "jupyter_server_config.json", {"ServerApp": server, "LabApp": lab, "JupyterNotebookApp": exposed})

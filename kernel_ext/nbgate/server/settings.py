@@ -33,8 +33,11 @@ class _OfNotebook(msgspec.Struct, frozen=True, omit_defaults=True):
     declared: float = 0
 
 
-class _Saved(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     version: int = 1
+
+
+class _Saved(_Versioned):
     key: str = ""
     notebooks: dict[str, _OfNotebook] = {}  # By absolute path.
 
@@ -49,9 +52,12 @@ def _path(place: Place) -> Path:
 
 def _read(place: Place) -> _Saved:
     """Return what is saved. A file that cannot be read counts as empty, and the panel shows that nothing is set."""
+    saved = _Saved()
     with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode(_path(place).read_bytes(), type=_Saved)
-    return _Saved()
+        text = _path(place).read_bytes()
+        saved.version = msgspec.json.decode(text, type=_Versioned).version  # A newer one must not be overwritten.
+        return msgspec.json.decode(text, type=_Saved)
+    return saved
 
 
 def _write(place: Place, saved: _Saved) -> None:

@@ -27,12 +27,16 @@ export function placeOf(notebook: NotebookPanel): Place {
   return { path: notebook.context.path, kernel: notebook.sessionContext.session?.kernel?.id };
 }
 
-/** Call a route. It throws a `Refusal`, or Jupyter's own error if the server cannot answer. */
-export async function call<Answer>(route: string, place: Place, args: object = {}): Promise<Answer> {
+/**
+ * Call a route. It throws a `Refusal`, or Jupyter's own error if the server cannot answer.
+ *
+ * A call that `isIdle` does not count as activity, so it keeps no hub from stopping a server that nobody uses.
+ */
+export async function call<Answer>(route: string, place: Place, args: object = {}, isIdle = false): Promise<Answer> {
   const settings = ServerConnection.makeSettings();
   const request = { method: "POST", body: JSON.stringify({ ...place, arguments: args }) };
   const response = await ServerConnection.makeRequest(
-    URLExt.join(settings.baseUrl, "nbgate", route),
+    URLExt.join(settings.baseUrl, "nbgate", route) + (isIdle ? "?no_track_activity=1" : ""),
     request,
     settings,
   );

@@ -43,6 +43,7 @@ class Banner(msgspec.Struct, kw_only=True):
     tone: Tone
     text: str
     status: str = ""
+    run: str = ""  # The one whose outputs a restore would put back.
     findings: list[Line] = []
     notes: list[Line] = []
     offers_copy: bool = False
@@ -81,7 +82,7 @@ def banner(place: Place, _: Nothing) -> Banner | None:
         return _not_checked("A run is under way. The file is checked once that has ended and is saved.")
     if page.sealed and _is_behind(record, page.sealed):
         behind = _not_checked("It does not have the record of this page's run yet.")
-        return msgspec.structs.replace(behind, offers_save=True, offers_restore=True)
+        return msgspec.structs.replace(behind, run=own, offers_save=True, offers_restore=True)
     if is_bare and not record.run:
         return None
     shown = _of_record(place, record)
@@ -157,6 +158,7 @@ def _with_the_ledgers_record(shown: Banner, record: SavedRecord, sealed: seal.Pr
     """Offer the ledger's record where the file's is damaged or older."""
     if sealed is None:
         return shown
+    shown.run = sealed.run
     if record.verdict in (Authenticity.ALTERED, Authenticity.NO_EVIDENCE):
         shown.offers_restore = True
         shown.text += " This ledger has the whole record."

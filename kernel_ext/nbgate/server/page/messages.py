@@ -45,6 +45,7 @@ class Following(Struct, frozen=True):
     seen: Seen | None = None  # None from a page that has just been loaded.
     missed: tuple[str, ...] = ()  # Cells that it sent, and whose answers were lost.
     restore: bool = False  # A person has asked for all recorded outputs.
+    run: str = ""  # Those of this run, which the banner has spoken of.
 
 
 class News(Struct, frozen=True):

@@ -45,7 +45,7 @@ def news(place: Place, asked: Asking) -> News:
 def follow(place: Place, asked: Following) -> View:
     """Return what the page should show. Raises NbgateError only if a person has asked to restore its outputs."""
     try:
-        with _looking(place, asked.cells, by_choice=asked.restore) as scene:
+        with _looking(place, asked) as scene:
             if asked.restore and scene.run is None:
                 raise Refused(
                     "This ledger holds no run of this notebook, so no output was changed.",
@@ -61,15 +61,19 @@ def follow(place: Place, asked: Following) -> View:
 
 
 @contextlib.contextmanager
-def _looking(place: Place, cells: Sequence[PageCell], *, by_choice: bool) -> Iterator[Scene]:
-    """Yield the scene with the page's own run, if it has one. `by_choice` takes the run whose report it holds too."""
-    bare = Scene(place, cells, place.kernel, place.kernel.is_alive())
-    named = [last_run(place)]
-    if by_choice and place.home.has_ledger:
-        named += [one.run for one in reports.held(bare) if one.run and place.home.ledger.event_count([one.run])]
+def _looking(place: Place, asked: Following) -> Iterator[Scene]:
+    """Yield the scene with the page's own run, if it has one.
+
+    A restore takes the run that the page shows before one that has run at its path since.
+    """
+    bare = Scene(place, asked.cells, place.kernel, place.kernel.is_alive())
+    named, followed = [last_run(place)], asked.seen.run if asked.seen else ""
+    if asked.restore and place.home.has_ledger:
+        shown = (asked.run, place.kernel.run, followed, *(one.run for one in reports.held(bare)))
+        named = [one for one in (*shown, *named) if place.home.ledger.event_count([one])]
     with chains.reading(place.home) as reader:
         for run_id in filter(None, named):
-            if by_choice or is_own(place, reader.run(run_id)):
+            if asked.restore or run_id == followed or is_own(place, reader.run(run_id)):
                 chain = reader.chain(run_id)
                 scene = replace(bare, journal=reader.borrowed[place.home.address, run_id], chain=chain)
                 if scene.holds_the_runbook:

@@ -12,6 +12,7 @@ import { Bar, explain, goToCell, Strip, Tone } from "./strip";
 
 const RESTORE = "nbgate:restore-outputs";
 const SECONDS = 1000;
+const changed = new WeakSet(); // The documents whose cells have changed since they were saved, for a new view.
 
 /** As in `nbgate.server.documents.verdict`. */
 interface Line {
@@ -25,6 +26,7 @@ interface Verdict {
   tone: Tone;
   text: string;
   status: string;
+  run: string;
   findings: Line[];
   notes: Line[];
   offers_copy: boolean;
@@ -37,7 +39,7 @@ export class Banner {
   private readonly poll: Poll;
   private verdict: Verdict | null = null;
   private trouble = "";
-  private hasChanged = false; // The page's cells, since they were saved.
+  private hasChanged: boolean;
   private isRecord: boolean; // A forger may have removed the contract.
   private asked = 0;
 
@@ -47,6 +49,7 @@ export class Banner {
   ) {
     this.strip = new Strip(notebook);
     this.isRecord = showsRecord(notebook);
+    this.hasChanged = changed.has(notebook.context);
     // Saves are followed at once. This is for what others do: a sign-off, a rollback, a file that is replaced.
     this.poll = new Poll({
       name: "nbgate:banner",
@@ -77,6 +80,7 @@ export class Banner {
   private setChanged(hasChanged: boolean): void {
     if (hasChanged !== this.hasChanged) {
       this.hasChanged = hasChanged;
+      changed[hasChanged ? "add" : "delete"](this.notebook.context);
       this.draw();
     }
   }
@@ -154,7 +158,7 @@ export class Banner {
     const saves = verdict.offers_save && this.hasChanged;
     const restore = () => {
       notebook.activate();
-      void commands.execute(RESTORE, { path: notebook.context.path });
+      void commands.execute(RESTORE, { path: notebook.context.path, run: verdict.run });
     };
     return (
       <>

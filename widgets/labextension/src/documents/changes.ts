@@ -5,6 +5,12 @@ import { NotebookPanel } from "@jupyterlab/notebook";
 
 const EVIDENCE = "application/vnd.nbgate.evidence+json";
 
+interface CellChange {
+  sourceChange?: unknown;
+  attachmentsChange?: unknown;
+  metadataChange?: Map<string, unknown>;
+}
+
 /** Whether the page shows a closing report. */
 export function showsRecord(notebook: NotebookPanel): boolean {
   return [...notebook.context.model.cells].some(
@@ -14,11 +20,11 @@ export function showsRecord(notebook: NotebookPanel): boolean {
   );
 }
 
-/** Call back when a cell is added, removed or edited, or its outputs change. A kernel's start changes only metadata. */
+/** Call back when a cell is added, removed, edited or tagged, or its outputs change. Other metadata is not sealed. */
 export function onCellChange(notebook: NotebookPanel, changed: () => void): void {
   const { cells } = notebook.context.model;
-  const onEdit = (_: unknown, change: { sourceChange?: unknown }) => {
-    if (change.sourceChange) {
+  const onEdit = (_: unknown, change: CellChange) => {
+    if (change.sourceChange ?? change.attachmentsChange ?? change.metadataChange?.has("tags")) {
       changed();
     }
   };

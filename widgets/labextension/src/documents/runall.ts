@@ -3,6 +3,8 @@
 import { JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { INotebookTracker } from "@jupyterlab/notebook";
 
+import { sessionSettled } from "../runbooks";
+
 export const runAll: JupyterFrontEndPlugin<void> = {
   id: "nbgate:run-all",
   description: "Runs all cells of the notebook that had the focus last.",
@@ -14,7 +16,7 @@ export const runAll: JupyterFrontEndPlugin<void> = {
       execute: async () => {
         const notebook = notebooks.currentWidget;
         if (notebook?.isVisible) {
-          await notebook.sessionContext.ready;
+          await sessionSettled(notebook);
           await app.commands.execute("notebook:run-all-cells", { widgetId: notebook.id });
         }
       },

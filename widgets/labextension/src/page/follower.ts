@@ -63,15 +63,17 @@ export class Follower {
         this.seen = null; // It was loaded from its file again.
       }
     }, this);
-    panel.sessionContext.kernelChanged.connect(() => {
-      this.seen = null; // What another kernel has done is no news to this page.
+    panel.sessionContext.kernelChanged.connect((_, { newValue }) => {
+      if (newValue) {
+        this.seen = null; // What another kernel has done is no news to this page.
+      }
     }, this);
     panel.disposed.connect(this.dispose, this);
   }
 
-  /** Put all recorded outputs back, as a person has asked. Throws what `call` throws. */
-  restore(): Promise<void> {
-    return this.inTurn(() => this.follow(true));
+  /** Put all recorded outputs back, as a person has asked: those of this run, if named. Throws what `call` throws. */
+  restore(run: string): Promise<void> {
+    return this.inTurn(() => this.follow({ restore: true, run }));
   }
 
   private readonly dispose = (): void => {
@@ -103,15 +105,16 @@ export class Follower {
       return;
     }
     try {
-      const news = await call<News>("page/news", placeOf(panel), { page: this.page });
+      const isIdle = this.poll.frequency.interval === IDLE_MS;
+      const news = await call<News>("page/news", placeOf(panel), { page: this.page }, isIdle);
       const interval = news.is_at_work ? AT_WORK_MS : IDLE_MS;
       this.poll.frequency = { ...this.poll.frequency, interval };
       if (this.isFollowingARun || news.is_at_work) {
         this.requests.giveUpCutOff();
       }
-      if (news.token !== this.token || this.requests.missed.size) {
+      if (news.token !== this.token || this.requests.missed.length) {
         this.token = news.token;
-        await this.follow(false);
+        await this.follow({});
       }
       if (!this.labels.some((label) => label.cell === this.running && label.state === "running")) {
         this.revival.look(this.dead).catch(console.debug);
@@ -124,18 +127,25 @@ export class Follower {
     }
   }
 
-  private async follow(restore: boolean): Promise<void> {
+  private async follow(choice: { restore?: true; run?: string }): Promise<void> {
     const { panel, requests } = this;
     const notebook = panel.context.model;
-    const [since, missed] = [performance.now(), [...requests.missed]];
-    const question = { cells: [...notebook.cells].map(describe), page: this.page, seen: this.seen, missed, restore };
+    const [since, missed] = [performance.now(), requests.missed];
+    const question = { cells: [...notebook.cells].map(describe), page: this.page, seen: this.seen, missed, ...choice };
     const view = await call<View>("page/follow", placeOf(panel), question);
     if (panel.isDisposed) {
       return;
     }
+    const waitsStill = Boolean(view.seen?.wait) && view.seen?.wait === this.seen?.wait;
+    const hasGrown = view.seen?.events !== this.seen?.events;
     this.seen = view.seen;
     this.isFollowingARun = Boolean(view.seen?.run);
-    missed.forEach((cell) => requests.missed.delete(cell));
+    requests.noteAsked(missed);
+    for (const { cell } of hasGrown ? [...view.fills, ...view.reports] : []) {
+      if (requests.hasHandled(cell, since)) {
+        requests.owe(cell); // The server tells of each event once.
+      }
+    }
     for (const one of view.fills.filter(({ cell }) => !requests.hasHandled(cell, since))) {
       fill(notebook, one);
     }
@@ -143,7 +153,7 @@ export class Follower {
       replaceReport(notebook, one);
     }
     this.showRunning(view.running, since);
-    this.showAgain(view);
+    this.showAgain(view, waitsStill);
     this.dead = view.dead;
     this.gate.want(view.needs_gate);
     showDeadCards(panel, view.dead);
@@ -158,16 +168,18 @@ export class Follower {
     }
   }
 
-  /** Give the running cell its outputs back, if a second Run All has cleared them. */
-  private showAgain({ fills, running, seen }: View): void {
+  /** Give the running cell its outputs back, if a second Run All has cleared them, or a person its waiting card. */
+  private showAgain({ fills, running, seen }: View, waitsStill: boolean): void {
     const notebook = this.panel.context.model;
     const due = fills.find(({ cell }) => cell === running);
+    const wasCleared = !codeCell(notebook, running)?.outputs.length;
     if (due && seen && this.requests.lend(running, seen.request)) {
-      const wasCleared = !codeCell(notebook, running)?.outputs.length;
       fill(notebook, due);
       if (wasCleared && seen.wait) {
         this.scroller.show({ cell: running, waits: true });
       }
+    } else if (due && seen && wasCleared && waitsStill) {
+      this.requests.giveUp([seen.request]);
     }
   }
 

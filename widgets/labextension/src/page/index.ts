@@ -4,7 +4,7 @@ import { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application"
 import { ICommandPalette, showErrorMessage } from "@jupyterlab/apputils";
 import { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
 
-import { isRunbook } from "../runbooks";
+import { isRunbook, sessionSettled } from "../runbooks";
 import { Refusal } from "../server";
 import { Follower } from "./follower";
 import { Titles } from "./titles";
@@ -16,7 +16,8 @@ function activate(app: JupyterFrontEnd, notebooks: INotebookTracker, palette: IC
   const followers = new WeakMap<NotebookPanel, Follower>();
 
   async function follow(panel: NotebookPanel): Promise<void> {
-    await Promise.all([panel.context.ready, panel.sessionContext.ready]);
+    await panel.context.ready;
+    await sessionSettled(panel);
     if (!panel.isDisposed) {
       followers.set(panel, new Follower(panel, titles));
     }
@@ -28,10 +29,10 @@ function activate(app: JupyterFrontEnd, notebooks: INotebookTracker, palette: IC
     label: "Restore Outputs from the Ledger",
     caption: "Replace this page's outputs with those that the ledger recorded. No cell's source changes.",
     isEnabled: () => notebooks.currentWidget !== null && isRunbook(notebooks.currentWidget),
-    execute: async ({ path }) => {
+    execute: async ({ path, run }) => {
       const panel = path ? notebooks.find((one) => one.context.path === path) : notebooks.currentWidget;
       try {
-        await (panel && followers.get(panel))?.restore();
+        await (panel && followers.get(panel))?.restore(typeof run === "string" ? run : "");
       } catch (error) {
         const next = error instanceof Refusal ? error.next.map((way) => ` Next: ${way}.`).join("") : "";
         await showErrorMessage("No output was restored", `${error instanceof Error ? error.message : ""}${next}`);

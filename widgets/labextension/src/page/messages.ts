@@ -50,6 +50,7 @@ export interface Notice {
 /** The page only hands the rest of it back. */
 export interface Seen {
   run: string;
+  events: number;
   request: string;
   wait: string;
 }

@@ -14,9 +14,8 @@ export class Requests {
   readonly heard = new Signal<this, void>(this);
   /** Emitted when the page runs a cell. */
   readonly sent = new Signal<this, void>(this);
-  /** Cells whose answers will never come, because the kernel or the connection has gone. */
-  readonly missed = new Set<string>();
 
+  private readonly owed = new Set<string>(); // Cells whose answers were lost, or that were left alone when filled.
   private readonly open = new Map<string, string>(); // Message ids, by cell.
   private readonly answeredAt = new Map<string, number>();
   private readonly queued = new Set<string>(); // The cells whose messages the kernel has not yet taken up.
@@ -42,6 +41,20 @@ export class Requests {
       }
       this.heard.emit();
     }, this);
+  }
+
+  /** The cells that should be filled from the ledger now. */
+  get missed(): string[] {
+    return [...this.owed].filter((cell) => !this.open.has(cell));
+  }
+
+  noteAsked(missed: string[]): void {
+    missed.forEach((cell) => this.owed.delete(cell));
+  }
+
+  /** Have a cell filled from the ledger once it has been answered. */
+  owe(cell: string): void {
+    this.owed.add(cell);
   }
 
   /** Whether JupyterLab has had a hand on a cell's outputs since that time. */
@@ -73,7 +86,8 @@ export class Requests {
     Signal.clearData(this);
   }
 
-  private giveUp(messages: string[]): void {
+  /** Take the outputs of the cells that sent these messages from the server, and no longer from the kernel. */
+  giveUp(messages: string[]): void {
     this.cutOff = [];
     for (const widget of this.panel.content.widgets) {
       const id = widget.model.id;
@@ -81,7 +95,7 @@ export class Requests {
         this.open.delete(id);
         this.queued.delete(id);
         this.lent.delete(id);
-        this.missed.add(id);
+        this.owed.add(id);
         (widget.outputArea.future as Kernel.IShellFuture | undefined)?.dispose();
       }
     }
@@ -94,7 +108,7 @@ export class Requests {
       if (msg.header.msg_type === "execute_request" && typeof cellId === "string") {
         this.open.set(cellId, msg.header.msg_id);
         this.queued.add(cellId);
-        this.missed.delete(cellId);
+        this.owed.delete(cellId);
         this.sent.emit();
       }
       return;

@@ -7,7 +7,7 @@ import { INotebookTracker } from "@jupyterlab/notebook";
 import { LabIcon } from "@jupyterlab/ui-components";
 import { Debouncer } from "@lumino/polling";
 
-import { keepTelling } from "./kernel";
+import { followRenames, keepTelling } from "./kernel";
 import { Sidebar, Tab } from "./sidebar";
 
 const AFTER_A_BURST_MS = 150;
@@ -61,6 +61,7 @@ function activate(
     }
   });
 
+  followRenames(app);
   const soon = new Debouncer(() => sidebar.look(), AFTER_A_BURST_MS);
   notebooks.widgetAdded.connect((_, notebook) => {
     keepTelling(notebook);

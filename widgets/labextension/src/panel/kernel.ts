@@ -4,7 +4,7 @@ import { JupyterFrontEnd } from "@jupyterlab/application";
 import { NotebookActions, NotebookPanel } from "@jupyterlab/notebook";
 import { Kernel } from "@jupyterlab/services";
 
-import { isRunbook } from "../runbooks";
+import { isRunbook, sessionSettled } from "../runbooks";
 import { call, placeOf, Refusal } from "../server";
 
 export function isBusy(notebook: NotebookPanel): boolean {
@@ -31,16 +31,25 @@ export function keepTelling(notebook: NotebookPanel): void {
   void notebook.context.ready.then(now);
 }
 
+/** Have the server follow the rename of a notebook that is not open. */
+export function followRenames(app: JupyterFrontEnd): void {
+  app.serviceManager.contents.fileChanged.connect((_, { type, oldValue, newValue }) => {
+    if (type === "rename" && oldValue?.path && newValue?.path && /\.(ipynb|md)$/.test(newValue.path)) {
+      call("panel/tell", { path: newValue.path }, { old: oldValue.path }).catch(() => undefined);
+    }
+  });
+}
+
 /** Save, and return a living kernel that knows what is set. */
 async function prepare(notebook: NotebookPanel): Promise<Kernel.IKernelConnection> {
   const session = notebook.sessionContext;
   await save(notebook);
-  await session.ready;
+  await sessionSettled(notebook);
   if (session.session?.kernel?.status === "dead") {
     await session.shutdown();
   }
   if (!session.session?.kernel) {
-    await session.changeKernel({ name: notebook.model?.defaultKernelName || undefined });
+    await session.changeKernel({ name: notebook.model?.defaultKernelName || undefined }).catch(() => undefined);
   }
   const kernel = session.session?.kernel;
   if (!kernel) {

@@ -21,9 +21,15 @@ const TABS: Tab[] = ["Run", "Inbox"];
 const AT_WORK_MS = 1000;
 const QUIET_MS = 3000;
 
-/** How the last click ended. It is shown for as long as the panel is `about` the same thing. */
+/** How a click ended. It is shown for as long as the panel is `about` the same thing, or until the next click. */
 interface Outcome extends Toned {
-  about: string;
+  about: string | null;
+}
+
+/** Where a click was made. The person may be at another notebook by the time that it is carried out. */
+interface Origin {
+  place: Place;
+  notebook: NotebookPanel | null;
 }
 
 export class Sidebar extends ReactWidget {
@@ -33,8 +39,8 @@ export class Sidebar extends ReactWidget {
   folder: string | null = "";
 
   private tab: Tab = "Run";
-  private working = false;
-  private outcome: Outcome | null = null;
+  private readonly working = new Set<string>(); // Both are by the subject's name.
+  private readonly outcomes = new Map<string, Outcome>();
 
   constructor(
     private readonly app: JupyterFrontEnd,
@@ -93,32 +99,39 @@ export class Sidebar extends ReactWidget {
     this.choose(this.tab);
   }
 
+  private get shown(): Watch<View> | Watch<Inbox> {
+    return this.tab === "Run" ? this.run : this.inbox;
+  }
+
   private get about(): string {
     const view = this.run.content;
     return this.tab === "Run" ? [this.run.name, view?.run, view?.headline].join(" ") : this.inbox.name;
   }
 
-  /** Carry out one click at a time, and keep what it answers or why it was refused. */
-  private async carryOut(click: (place: Place) => Promise<string>): Promise<void> {
+  /** Carry out one click at a time for each subject, and keep what it answers or why it was refused. */
+  private async carryOut(click: (origin: Origin) => Promise<string>): Promise<void> {
     const subject = this.tab === "Run" ? this.runSubject() : this.inboxSubject();
-    if (this.working || !subject) {
+    if (!subject || this.working.has(subject.name)) {
       return;
     }
-    [this.working, this.outcome] = [true, null];
+    const { name, place } = subject;
+    this.working.add(name);
+    this.outcomes.delete(name);
     this.update();
-    const outcome = await click(subject.place).then(
+    const outcome = await click({ place, notebook: this.tab === "Run" ? this.runbook : null }).then(
       (text): Toned => ({ text, tone: "plain" }),
       (error: unknown): Toned => ({ text: explain(error), tone: "bad" }),
     );
     await this.look();
-    [this.working, this.outcome] = [false, { ...outcome, about: this.about }];
+    this.working.delete(name);
+    this.outcomes.set(name, { ...outcome, about: this.shown.name === name ? this.about : null });
     this.update();
   }
 
   /** Do what a button offers. Returns what there is to say of it beyond the panel's new state. */
-  private async take(offer: Offer, place: Place): Promise<string> {
-    const notebook = this.runbook;
-    const inInbox = this.tab === "Inbox";
+  private async take(offer: Offer, origin: Origin): Promise<string> {
+    const { place, notebook } = origin;
+    const inInbox = notebook === null;
     switch (offer.action) {
       case "approve":
       case "reject":
@@ -137,7 +150,7 @@ export class Sidebar extends ReactWidget {
       case "ask-again":
         await (notebook && kernel.save(notebook));
         await questions.act(place, offer);
-        return offer.then ? this.take({ ...offer, action: offer.then }, place) : "";
+        return offer.then ? this.take({ ...offer, action: offer.then }, origin) : "";
       default:
         await (notebook && offer.amend && kernel.save(notebook));
         return (await questions.act(place, offer)) && inInbox ? `Recorded: ${offer.label}, for ${offer.target}.` : "";
@@ -151,7 +164,7 @@ export class Sidebar extends ReactWidget {
   }
 
   protected render(): React.JSX.Element {
-    const watch = this.tab === "Run" ? this.run : this.inbox;
+    const watch = this.shown;
     const title = this.tab === "Run" ? this.run.content?.title : "";
     return (
       <>
@@ -183,11 +196,12 @@ export class Sidebar extends ReactWidget {
 
   private renderTab(): React.ReactNode {
     const clicks: Clicks = {
-      working: this.working,
-      take: (offer) => void this.carryOut((place) => this.take(offer, place)),
-      set: (name, value) => void this.carryOut((place) => this.set(place, name, value)),
+      working: this.working.has(this.shown.name),
+      take: (offer) => void this.carryOut((origin) => this.take(offer, origin)),
+      set: (name, value) => void this.carryOut(({ place }) => this.set(place, name, value)),
     };
-    const outcome = this.outcome?.about === this.about && <Notice {...this.outcome} />;
+    const last = this.outcomes.get(this.shown.name);
+    const outcome = last && (last.about ?? this.about) === this.about && <Notice {...last} />;
     const goTo = (folder: string): void => {
       this.folder = folder;
       void this.look();
