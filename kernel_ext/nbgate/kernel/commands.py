@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, Reason, Refused, did_you_mean
@@ -268,7 +267,7 @@ class Commands:
         else:
             typed |= {name: cell.key for name in ("ticket", "emergency", "key") if getattr(arguments, name)}
         if arguments.key and context.key:
-            _require_known(conductor.home, context.key)
+            identity.require_known(conductor.home, context.key, "%nbgate new --key FILE, with a key that is")
         conductor.leave("a new run was asked for")
         self._typed = typed
         conductor.context, context = context, self._operator.seat.filled_in(context, conductor.home)
@@ -287,14 +286,6 @@ def _below_what_was_said(saved: Context, said: Context, typed: Collection[str]) 
 def _masked(journal: RunJournal, reason: str) -> str:
     """Mask a reason for a run whose secrets this kernel may never have loaded."""
     return typed_text.masked(journal.home, journal.id, reason)
-
-
-def _require_known(home: Home, key: str) -> None:
-    """Check that a policy with approvers knows this key. Raises Refused."""
-    signers = home.policy.content.signers
-    if signers and not identity.signer_name(signers, key, datetime.now(UTC)):
-        message = f"The key {key} is not among the approvers of {home.policy_file}, or is not valid now."
-        raise Refused(message, "%nbgate new --key FILE, with a key that is", code=Reason.BAD_SIGNATURE)
 
 
 def _why_not_sealed(earlier: RunJournal, page: Path) -> str:

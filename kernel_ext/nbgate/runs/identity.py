@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from nbgate.core.errors import BadInput, Reason, Refused
@@ -13,7 +13,7 @@ from nbgate.core.evidence.dsse import key_id
 from nbgate.core.identity.signers import signer_of
 from nbgate.core.identity.sshsig import NAMESPACE, signing_key
 from nbgate.core.model.records import Signer
-from nbgate.runs.home import user
+from nbgate.runs.home import Home, user
 
 KEY_VARIABLE = "NBGATE_KEY"
 _may_prompt = True
@@ -45,6 +45,14 @@ def signer_name(signers: Sequence[Signer], key: str, at: datetime) -> str:
     """Return the name that the policy gives a key file, or "" if it does not know that key. Nothing is signed."""
     listed = _described(key)
     return next((one.principal for one in signers if key_id(one.key) in listed and one.vouches(one.key, at)), "")
+
+
+def require_known(home: Home, key: str, *ways_on: str) -> None:
+    """Check a key when it is named: a policy with approvers must know it. Raises Refused."""
+    signers = home.policy.content.signers
+    if signers and not signer_name(signers, key, datetime.now(UTC)):
+        message = f"The key {key} is not among the approvers of {home.policy_file}, or is not valid now."
+        raise Refused(f"{message} Nothing was set.", *ways_on, code=Reason.BAD_SIGNATURE)
 
 
 def _described(key: str) -> list[str]:

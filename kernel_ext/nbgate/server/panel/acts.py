@@ -1,12 +1,11 @@
 """What the buttons do to a run, and setting the ticket, the key and the emergency."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.core.errors import BadInput
 from nbgate.runs import actions, identity, lifecycle, linked
 from nbgate.runs.openings import Context
 from nbgate.runs.rollback_process import Rollback
@@ -14,7 +13,6 @@ from nbgate.runs.settings import for_rollback
 from nbgate.server import chains, settings
 from nbgate.server.panel import late_settings, rollbacks
 from nbgate.server.panel.offers import Action
-from nbgate.server.panel.person import Person
 from nbgate.server.place import Place
 
 _LONGEST_SETTING = 1000
@@ -89,10 +87,7 @@ def _checked_key(place: Place, given: str) -> str:
     except RuntimeError:
         raise BadInput(f"There is no key file {given}.") from None
     identity.require_key(key)
-    signers = tuple(place.home.policy.content.signers)
-    if signers and not Person(key, datetime.now(UTC)).name_among(signers):
-        message = f"The key {key} is not among the approvers of {place.home.policy_file}, or is not valid now."
-        raise Refused(f"{message} Nothing was set.", code=Reason.BAD_SIGNATURE)
+    identity.require_known(place.home, key)
     return key
 
 
