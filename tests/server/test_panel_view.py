@@ -33,7 +33,7 @@ def test_before_a_run_it_offers_run_all_and_makes_nothing(world):
     assert view["surroundings"]["ledger"].endswith("ledger.sqlite (not made yet)")
     assert labels(panel(world, busy=True)) == []
     for route, arguments in [("panel/review", {"request": "P-1"}), ("panel/act", {"action": "pause", "target": "R-1"})]:
-        with pytest.raises(BadInput, match="There is no ledger"):
+        with pytest.raises(BadInput, match=r"(?s)There is no ledger.*No policy is in or above.*Next: open the runbook"):
             ask(world, route, **arguments)
     assert not world.home.path.exists()
 

@@ -3,26 +3,13 @@
 import shlex
 from pathlib import Path
 
-from nbgate.core.errors import BadInput
 from nbgate.kernel import locate
 from nbgate.runs.home import Home
 
 
 def required(home: Home) -> Home:
     """Return the home, if its ledger exists. Raises BadInput."""
-    if not home.has_ledger:
-        raise BadInput(absence(home), "add --config FILE, or use %cd FOLDER first, to name the runbook's nbgate.toml")
-    return home
-
-
-def absence(home: Home) -> str:
-    """Say that there is no ledger, and why it was looked for there."""
-    return f"There is no ledger at {home.address}. {origin(home)}"
-
-
-def origin(home: Home) -> str:
-    """Say which policy is in force."""
-    return f"The policy is {home.policy_file}." if home.policy_file else f"No policy is in or above {home.folder}."
+    return home.existing("add --config FILE, or use %cd FOLDER first, to name the runbook's nbgate.toml")
 
 
 def other_inboxes(home: Home) -> list[str]:

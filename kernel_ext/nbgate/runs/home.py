@@ -12,7 +12,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate import logs
-from nbgate.core.errors import LedgerError
+from nbgate.core.errors import BadInput, LedgerError
 from nbgate.core.policy.rules import Policy
 from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Notebook, Output, parse_notebook, to_document
@@ -130,6 +130,22 @@ class Home:
     def has_ledger(self) -> bool:
         """Whether the ledger is there already, as one on a server is taken to be. Opening a file would make it."""
         return "://" in self.address or Path(self.address).exists()
+
+    @property
+    def origin(self) -> str:
+        """A sentence on which policy is in force, and so on why the ledger is looked for where it is."""
+        return f"The policy is {self.policy_file}." if self.policy_file else f"No policy is in or above {self.folder}."
+
+    @property
+    def absence(self) -> str:
+        """What to say if the ledger is not there."""
+        return f"There is no ledger at {self.address}. {self.origin}"
+
+    def existing(self, way_on: str = "open the runbook, or the folder that has its nbgate.toml") -> "Home":
+        """Return this home, if its ledger is there. An empty one would mislead. Raises BadInput."""
+        if not self.has_ledger:
+            raise BadInput(f"{self.absence} Nothing was done.", way_on)
+        return self
 
     @cached_property
     def ledger(self) -> Ledger:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.core.errors import BadInput
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.runs import leases, lifecycle, outputs
@@ -17,13 +16,6 @@ from nbgate.server.place import Place
 _MOST_KEPT = 32
 _kept: dict[tuple[str, str], RunJournal] = {}  # By ledger and run, the oldest first.
 _keeping = threading.Lock()
-
-
-def existing(home: Home) -> Home:
-    """Return the home, if its ledger is there. Raises BadInput."""
-    if not home.has_ledger:
-        raise BadInput(f"There is no ledger at {home.address}. Nothing was done.")
-    return home
 
 
 @dataclass(frozen=True)

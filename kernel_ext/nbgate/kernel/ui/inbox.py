@@ -44,11 +44,11 @@ class Inbox:
         may_be_elsewhere = home.other_ledgers_below() or not (waiting or home.policy_file)
         elsewhere = ("For another", Code("\n".join(ledgers.other_inboxes(home))) if may_be_elsewhere else None)
         if not home.has_ledger:
-            return Card("NO LEDGER", ledgers.absence(home), Tone.WARN, (facts(elsewhere),))
+            return Card("NO LEDGER", home.absence, Tone.WARN, (facts(elsewhere),))
         frozen = control.frozen(home)
         rows = facts(
             ("Frozen", Text(f"By {frozen.by}: {frozen.reason}", Tone.BAD) if frozen else None),
-            ("Ledger", f"{home.ledger.name}\n{ledgers.origin(home)}"),
+            ("Ledger", f"{home.ledger.name}\n{home.origin}"),
             elsewhere,
         )
         return Card("INBOX", f"{count(waiting, 'request')} open", Tone.ASK if waiting else Tone.PLAIN, (rows,))

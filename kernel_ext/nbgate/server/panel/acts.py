@@ -10,7 +10,7 @@ from nbgate.runs import actions, identity, lifecycle, linked
 from nbgate.runs.openings import Context
 from nbgate.runs.rollback_process import Rollback
 from nbgate.runs.settings import for_rollback
-from nbgate.server import chains, settings
+from nbgate.server import settings
 from nbgate.server.panel import late_settings, rollbacks
 from nbgate.server.panel.offers import Action
 from nbgate.server.place import Place
@@ -30,7 +30,7 @@ class Act(msgspec.Struct):
 
 def act(place: Place, click: Act) -> None:
     """Do what a button offers. Raises NbgateError."""
-    home, client, said = chains.existing(place.home), place.client, settings.said(place)
+    home, client, said = place.home.existing(), place.client, settings.said(place)
     match click.action:
         case Action.PAUSE:
             client.pause(click.target, click.text, said.key)

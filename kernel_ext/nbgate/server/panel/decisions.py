@@ -9,7 +9,7 @@ from nbgate.core.model.events import Verdict
 from nbgate.core.run import admission
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.runs import control
-from nbgate.server import chains, settings
+from nbgate.server import settings
 from nbgate.server.panel import offers
 from nbgate.server.panel.offers import AS_TYPED, Action, Offer
 from nbgate.server.panel.person import Person
@@ -50,7 +50,7 @@ class Decision(msgspec.Struct):
 
 def review(place: Place, arguments: ToReview) -> Review:
     """Draw a request. Raises NbgateError."""
-    home = chains.existing(place.home)
+    home = place.home.existing()
     grant, person = place.client.request(arguments.request), Person(settings.said(place).key, home.ledger.now())
     card, conditions = control.card(home, grant), [slot.name for slot in grant.request.conditions]
     return Review(to_html(card), to_text(card), offers.for_request(grant, person), conditions, _remark(grant, person))
@@ -66,7 +66,7 @@ def _remark(grant: Grant, person: Person) -> str:
 
 def decide(place: Place, decision: Decision) -> str:
     """Record a decision, and return where the request stands. An approval needs the card as it is now."""
-    home, key = chains.existing(place.home), settings.said(place).key
+    home, key = place.home.existing(), settings.said(place).key
     grant = place.client.request(decision.request)
     if (verdict := _VERDICTS.get(decision.action)) is None:
         raise BadInput(f"{decision.action} is no decision on a request.")

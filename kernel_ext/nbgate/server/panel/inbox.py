@@ -175,4 +175,4 @@ class ToRead(msgspec.Struct):
 
 def report(place: Place, arguments: ToRead) -> str:
     """Return a run's report as HTML, for whoever is asked to vouch for it. Raises NbgateError."""
-    return to_html(status_card(lifecycle.find(chains.existing(place.home), arguments.run).state, place.wording))
+    return to_html(status_card(lifecycle.find(place.home.existing(), arguments.run).state, place.wording))
