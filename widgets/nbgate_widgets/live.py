@@ -10,7 +10,6 @@ import ipywidgets
 from nbgate_widgets.card import Card, Tone
 from nbgate_widgets.html import to_html
 
-VIEW_MIME = "application/vnd.jupyter.widget-view+json"
 _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
 # Once its kernel has gone, nothing can redraw a widget. The page gives it this class, and would leave its buttons up.
 _WITHOUT_A_KERNEL = """<style>
@@ -51,7 +50,7 @@ class Panel:
     @property
     def view(self) -> dict[str, Any]:
         """The entry of an output's data that shows this panel."""
-        return {VIEW_MIME: {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}}
+        return {mime: entry for mime, entry in self._box._repr_mimebundle_().items() if mime != "text/plain"}
 
     def show(self, card: Card | None, actions: Sequence[Action] = (), *, ask_reason: bool | str = False) -> None:
         """Replace the card and its buttons, and clear the message.

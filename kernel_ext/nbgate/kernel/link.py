@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import NbgateError
 from nbgate.core.runbook.notebook import Output, plain_source
+from nbgate.core.values.masking import WIDGET_MIME
 from nbgate.engine.conductor import Conductor
 from nbgate.runs import leases
 from nbgate.runs.home import LEDGER_VARIABLE, Home
@@ -20,7 +21,6 @@ from nbgate.runs.kernel_link import FromKernel, FromServer, KernelLink, LastCell
 
 Request = dict[str, Any]
 _PAUSE_SECONDS = 0.5  # Between two notes of a running cell's outputs.
-_VIEW_MIME = "application/vnd.jupyter.widget-view+json"
 _log = logging.getLogger(__name__)
 
 
@@ -83,7 +83,7 @@ class Notes:
 
     def before_showing(self, output: Output) -> None:
         """Note a card's widget before any page has it, so that none takes it for an earlier kernel's."""
-        model = output.get("data", {}).get(_VIEW_MIME, {}).get("model_id")
+        model = output.get("data", {}).get(WIDGET_MIME, {}).get("model_id")
         if model in self._comms and model not in self._note.cards:
             still_open = (one for one in self._note.cards if one in self._comms)
             self._note, self._not_before = replace(self._note, cards=(*still_open, model)), 0

@@ -32,7 +32,8 @@ _TEXT_FIELDS = frozenset(
 _NAME_FIELDS = frozenset(("source", "title", "caveat"))  # Text by which something is recognised later.
 # These come from the runbook or from a person, and are compared or signed as they are.
 _VERBATIM = frozenset(("Brief", "Obligation", "Candidate", "Decided"))
-_NOT_TEXT = ("image/png", "image/jpeg", "image/gif", "application/pdf", "application/vnd.jupyter.widget-view+json")
+WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
+_NOT_TEXT = ("image/png", "image/jpeg", "image/gif", "application/pdf", WIDGET_MIME)
 _ID = r"\b(?:R-[0-9a-f]{16}|P-[0-9a-f]{32}|O-[0-9a-f]{64})\b"
 # Where a common word is no password: in a marker or a command of nbgate's, as a dict's key, and in a diff's path.
 _NO_VALUE = re.compile(
