@@ -15,7 +15,7 @@ from nbgate.engine.session import CellFailed, Session
 from nbgate.kernel import drafts, ledgers, link, locate
 from nbgate.kernel.operator import NotebookOperator
 from nbgate.kernel.options import CONTEXT, key_file, parse, with_options
-from nbgate.runs import actions, control, identity, lifecycle, linked, outputs, requests, seals, typed_text
+from nbgate.runs import actions, control, identity, lifecycle, linked, outputs, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
@@ -114,8 +114,7 @@ class Commands:
             message = f"This kernel has not loaded the secrets of run {earlier.id}, and could not mask a note."
             raise Refused(message, "keep the note in the change's ticket", code=Reason.NO_RUN)
         journal = earlier or self.session().journal
-        journal.record(ev.Noted(actions.acting_name(journal, self._operator.seat.key), text))
-        self.say("NOTED", text)
+        self.say("NOTED", actions.note(journal, text, self._operator.seat.key))
         if earlier:
             seals.refresh_copy(earlier)
             self._revisit()
@@ -170,14 +169,14 @@ class Commands:
         arguments = parse("attest", rest, "[RUN]", "NAME", *_ON_THE_RECORD)
         key, meant = self._key(arguments.key), self._meant(arguments.run, arguments.config, "attest")
         journal = actions.run_to_attest(meant.home, meant.id, arguments.name)
-        actions.attest(journal, arguments.name, _masked(journal, arguments.reason), key)
+        actions.attest(journal, arguments.name, arguments.reason, key)
         self._confirm(f"Your attestation to {arguments.name}.", journal)
 
     async def signoff(self, rest: str) -> None:
         arguments = parse("signoff", rest, "[RUN]", *_ON_THE_RECORD)
         key, meant = self._key(arguments.key), self._meant(arguments.run, arguments.config, "signoff")
         journal = actions.latest(meant.home, meant.id)
-        actions.sign_off(journal, _masked(journal, arguments.reason), key)
+        actions.sign_off(journal, arguments.reason, key)
         self._confirm("Your sign-off.", journal)
 
     async def close(self, rest: str) -> None:
@@ -196,15 +195,14 @@ class Commands:
             message = f"Run {root} has started no step and holds no lock, so it needs no closing."
             raise Refused(message, "%nbgate new, to leave it", code=Reason.NOTHING_TO_DO)
         self._conductor.stop_for_linked_run(root, "to close it")
-        journal = actions.close(meant.home, root, _masked(meant, arguments.reason), key)
+        journal = actions.close(meant.home, root, arguments.reason, key)
         self._confirm("The run is closed, and its locks are released.", journal)
 
     async def revoke(self, rest: str) -> None:
         arguments = parse("revoke", rest, "REQUEST", *_ON_THE_RECORD)
         key, home = self._key(arguments.key), ledgers.required(self._home(arguments.config))
         request = requests.find(home, arguments.request).request
-        reason = typed_text.masked(home, request.run, arguments.reason)
-        grant = requests.decide(home, request, ev.Verdict.REVOKED, via="notebook", reason=reason, key=key)
+        grant = requests.decide(home, request, ev.Verdict.REVOKED, via="notebook", reason=arguments.reason, key=key)
         self._conductor.ports.display.show(Card("REVOKED", grant.explain(home.ledger.now()), Tone.WARN))
 
     def _wording(self, journal: RunJournal) -> Wording:
@@ -281,11 +279,6 @@ def _below_what_was_said(saved: Context, said: Context, typed: Collection[str]) 
     panel = link.from_server()
     saved = replace(saved, ticket="" if panel.ticket.strip() else saved.ticket, key="" if panel.key else saved.key)
     return replace(saved, **{name: getattr(said, name) for name in typed})
-
-
-def _masked(journal: RunJournal, reason: str) -> str:
-    """Mask a reason for a run whose secrets this kernel may never have loaded."""
-    return typed_text.masked(journal.home, journal.id, reason)
 
 
 def _why_not_sealed(earlier: RunJournal, page: Path) -> str:

@@ -14,7 +14,7 @@ from nbgate.core.run import admission, next_commands, outcome
 from nbgate.core.run.grants import request_key
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand
-from nbgate.runs import control, identity, leases, lifecycle, postponed, requests, seals
+from nbgate.runs import control, identity, leases, lifecycle, postponed, requests, seals, typed_text
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RunJournal
 
@@ -53,16 +53,22 @@ def has_secrets(home: Home, run: Run) -> bool:
     return bool(plan.contract.secrets) or any(cell.header.secret for cell in plan.snapshots)
 
 
-def note(journal: RunJournal, text: str, key: str = "") -> None:
-    """Put a note on a run's record, from outside its kernel. Raises BadInput or Refused."""
+def _masked(journal: RunJournal, text: str) -> str:
+    return typed_text.masked(journal.home, journal.id, text)
+
+
+def note(journal: RunJournal, text: str, key: str = "") -> str:
+    """Put a note on a run's record, and return it as it is recorded. Raises BadInput or Refused."""
     if not text.strip():
         raise BadInput("A note needs some text.")
-    journal.record(ev.Noted(acting_name(journal, key), text.strip()))
+    noted = ev.Noted(acting_name(journal, key), _masked(journal, text))
+    journal.record(noted)
+    return noted.text
 
 
 def pause(journal: RunJournal, reason: str, key: str = "") -> None:
     """Hold back the run's next step. One that has started is finished and verified first."""
-    paused = ev.Paused(acting_name(journal, key), reason)
+    paused = ev.Paused(acting_name(journal, key), _masked(journal, reason))
     with postponed.if_locked(journal.home, journal.id, paused):
         _record_pause(journal, paused)
 
@@ -132,7 +138,7 @@ def close(home: Home, prefix: str, reason: str, key: str = "") -> RunJournal:
     if not admission.can_close(run, home.ledger.now()):
         message = f"Run {run.id} is {run.route}, {outcome.disposition(run)}, and needs no closing."
         raise Refused(message, code=Reason.NOTHING_TO_DO)
-    lifecycle.abandon(journal, acting_name(journal, key), reason.strip())
+    lifecycle.abandon(journal, acting_name(journal, key), _masked(journal, reason))
     return journal
 
 
@@ -189,7 +195,7 @@ def run_to_attest(home: Home, prefix: str, name: str) -> RunJournal:
 def attest(journal: RunJournal, name: str, reason: str, key: str = "") -> None:
     """Record that a person vouches for an obligation, a health check or a step. Raises Refused."""
     ledger = journal.home.ledger
-    event = ev.Attested(name, user(), ledger.now(), journal.home.masker.mask(reason.strip()), journal.id)
+    event = ev.Attested(name, user(), ledger.now(), _masked(journal, reason), journal.id)
     event = replace(event, accepts=name == journal.state.closeout.acceptable)
     event = _signed(journal, event, statements.attesting(event), key)
     with ledger.transaction():
@@ -216,7 +222,7 @@ def carry_attestation(journal: RunJournal, name: str) -> None:
 
 def sign_off(journal: RunJournal, reason: str, key: str = "") -> None:
     """Record a second person's sign-off of a finished run. Raises Refused."""
-    event = ev.SignedOff(user(), journal.home.masker.mask(reason.strip()))
+    event = ev.SignedOff(user(), _masked(journal, reason))
     event = _signed(journal, event, statements.signing_off(journal.id, event), key)
     with journal.home.ledger.transaction():
         journal.record(event)

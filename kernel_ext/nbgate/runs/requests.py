@@ -13,7 +13,7 @@ from nbgate.core.model.records import Reading, Request, RunKind
 from nbgate.core.run import compare
 from nbgate.core.run.grants import Grant, is_same_change, is_twin
 from nbgate.core.wording import NextCommand
-from nbgate.runs import identity, notifications, postponed, seals
+from nbgate.runs import identity, notifications, postponed, seals, typed_text
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.runs.vault import is_encrypted
@@ -103,9 +103,8 @@ def decide(
     Taking authority away needs no signature, though one is recorded if there is a key.
     """
     now, requirement = home.ledger.now(), request.requirement
-    decision = Decided(
-        request.id, verdict, user(), now, via, home.masker.mask(reason.strip()), shown, tuple(conditions)
-    )
+    reason = typed_text.masked(home, request.run, reason)
+    decision = Decided(request.id, verdict, user(), now, via, reason, shown, tuple(conditions))
     if requirement.signed and (verdict is Verdict.APPROVED or identity.chosen_key(key)):
         message = statements.deciding(request, decision)
         by, signature = identity.sign_as(requirement.signers, key, message, now, of=f"request {request.id}")

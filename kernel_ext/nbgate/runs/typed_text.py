@@ -1,4 +1,4 @@
-"""Masking what a person types for a run's record, outside the kernel that has the run's secrets."""
+"""Masking what a person types for a run's record. `actions` and `requests` apply it to every note and reason."""
 
 import contextlib
 from pathlib import Path
@@ -12,11 +12,11 @@ from nbgate.runs.journals import RunJournal
 
 
 def masked(home: Home, run_id: str, text: str) -> str:
-    """Return the text without those secrets of the run's contract that can be read here with no command.
+    """Return the text without the secrets that this process knows, or can read for the run's contract with no command.
 
-    A secret that a command fetches, or that a cell has made, stays as it was typed.
+    Outside the run's own kernel, a secret that a command fetches or that a cell has made stays as it was typed.
     """
-    if not text.strip():
+    if not (text := text.strip()):
         return text
     masker = Masker()  # What the home's own masker knows would change how the run's cards are drawn.
     with contextlib.suppress(NbgateError):  # A damaged run must not hold up a rejection.

@@ -13,7 +13,7 @@ def button(seat: Seat, journal: RunJournal, panel: Panel, label: str = "Pause") 
 
     def pause(reason: str) -> None:
         with seat.own_work():  # The engine's own journal learns of it between steps, as it does of anyone's pause.
-            actions.pause(RunJournal(journal.home, journal.id), reason.strip(), seat.key)
+            actions.pause(RunJournal(journal.home, journal.id), reason, seat.key)
         panel.say(Card("PAUSING", "A step that has started is finished and verified. No other starts.", Tone.WARN))
         seat.interrupts.wake()
 
