@@ -24,7 +24,7 @@ from nbgate.files import read_notebook
 from nbgate.headless import hangups
 from nbgate.headless.options import RunOptions
 from nbgate.preflight import checked_plan
-from nbgate.runs import actions, control, lifecycle, linked, openings, requests, seals, typed_text
+from nbgate.runs import actions, control, lifecycle, linked, openings, requests, seals
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
 from nbgate.views.report import carried_on
@@ -170,7 +170,6 @@ class Client:
     ) -> Grant:
         """Record a decision on the very request that was drawn as `shown`."""
         require_conditions(request, conditions)
-        reason = typed_text.masked(self.home, request.run, reason)
         return requests.decide(
             self.home, request, verdict, via=via, reason=reason, shown=shown, conditions=conditions, key=key
         )
@@ -212,13 +211,13 @@ class Client:
     def note(self, run: str, text: str, key: str = "") -> Answer:
         """Put a note on a run's record. A secret that only its kernel knows stays as it was typed."""
         journal = lifecycle.find(self.home, run)
-        actions.note(journal, typed_text.masked(self.home, journal.id, text), key)
+        actions.note(journal, text, key)
         return self._standing(journal)
 
     def pause(self, run: str, reason: str = "", key: str = "") -> Answer:
         """Stop a chain between two steps."""
         journal = actions.latest(self.home, run)
-        actions.pause(journal, typed_text.masked(self.home, journal.id, reason).strip(), key)
+        actions.pause(journal, reason, key)
         return self._standing(journal)
 
     def close(self, run: str, reason: str, key: str = "", *, as_shown: bool = False) -> Answer:
@@ -226,7 +225,7 @@ class Client:
         head = lifecycle.head(self.home, lifecycle.find(self.home, run).state)
         if as_shown:
             _require_as_shown(head, run)
-        return self._standing(actions.close(self.home, run, typed_text.masked(self.home, head.id, reason), key))
+        return self._standing(actions.close(self.home, run, reason, key))
 
     def attest(self, run: str, name: str, reason: str = "", key: str = "", *, as_shown: bool = False) -> Answer:
         """Vouch for an obligation, or say why a failed health check, item or rollback proof may stand."""
@@ -235,7 +234,7 @@ class Client:
         journal = actions.run_to_attest(self.home, run, name)
         if as_shown:
             _require_as_shown(journal, run)
-        actions.attest(journal, name, typed_text.masked(self.home, journal.id, reason), key)
+        actions.attest(journal, name, reason, key)
         answer = self._standing(journal)
         return replace(answer, next=tuple(next_commands.with_key(answer.next, key))) if key else answer
 
@@ -244,7 +243,7 @@ class Client:
         journal = actions.latest(self.home, run)
         if as_shown:
             _require_as_shown(journal, run)
-        actions.sign_off(journal, typed_text.masked(self.home, journal.id, reason), key)
+        actions.sign_off(journal, reason, key)
         return self._standing(journal)
 
     def _standing(self, journal: RunJournal) -> Answer:
