@@ -45,6 +45,15 @@ def of_requests(approved: Request, asked: Request, rules: Rules) -> Notice:
             lines += of_lines(old.shell, step.shell, rules)
             if old.in_effect and not step.in_effect:
                 lines.append(f"It took step {step.id} as already in effect. This one runs it again.")
+    for name in ("ticket", "emergency"):
+        if (was := getattr(approved.brief, name)) != (now := getattr(asked.brief, name)):
+            diff.append(f"~ {name}: {was or 'none'} → {now or 'none'}")
     if not (lines or diff):
-        lines.append("It was filed for another step, ticket or attempt, or before a warning on this card was due.")
+        lines.append("It was filed for another step, person or attempt, or before a warning on this card was due.")
     return Notice(f"Request {approved.id} is approved, but for something else", "\n".join(lines), tuple(diff))
+
+
+def of_replaced(old: Request, new: Request, rules: Rules, *, warning: bool) -> Notice:
+    """Return the notice that names the request which a new one ends, and shows how they differ."""
+    differences = of_requests(old, new, rules)
+    return Notice(f"This replaces request {old.id}", differences.text, differences.diff, warning)
