@@ -56,9 +56,22 @@ def owner(home: Home, path: Path) -> str:
     return home.ledger.mark(f"owner:{path.absolute()}")
 
 
-def follow_rename(home: Home, old: Path, new: Path) -> None:
-    """Let the run that has adopted a file keep it under its new name."""
+def note_asker(home: Home, request: str, page: Path | None) -> None:
+    """Note the notebook that alone counts on a request, or with None that someone else may."""
     with home.ledger.transaction():
+        home.ledger.set_mark(f"asker:{request}", str(page.absolute()) if page else "")
+
+
+def own_requests(home: Home, page: Path) -> list[str]:
+    """Return the open requests on which only this notebook counts."""
+    return [one for one in home.ledger.open_requests() if home.ledger.mark(f"asker:{one}") == str(page.absolute())]
+
+
+def follow_rename(home: Home, old: Path, new: Path) -> None:
+    """Let the run that has adopted a file keep it under its new name, and the file its requests."""
+    with home.ledger.transaction():
+        for request in own_requests(home, old):
+            note_asker(home, request, new)
         if run := owner(home, old):
             home.ledger.set_mark(f"owner:{old.absolute()}", "")
             home.ledger.set_mark(f"owner:{new.absolute()}", run)

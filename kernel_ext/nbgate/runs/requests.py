@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from nbgate.core.model.records import Reading, Request, RunKind
 from nbgate.core.run import compare
 from nbgate.core.run.grants import Grant, is_same_change, is_twin
 from nbgate.core.wording import NextCommand
-from nbgate.runs import identity, notifications, postponed, seals, typed_text
+from nbgate.runs import identity, leases, notifications, outputs, postponed, seals, typed_text
 from nbgate.runs.home import Home, user
 from nbgate.runs.journals import RequestJournal, RunJournal
 from nbgate.runs.vault import is_encrypted
@@ -61,6 +62,43 @@ def standing(journal: RunJournal) -> list[Grant]:
         if run.grant and not (run.grant.claimed_by or run.grant.ending):
             found[run.grant.id] = RequestJournal(home, run.grant.id).state
     return [grant for grant in found.values() if grant.stands(home.ledger.now())]
+
+
+def superseded_by(journal: RunJournal, request: Request, *, on_a_page: bool) -> list[Grant]:
+    """Return the unspent requests whose place this one takes: its chain's for the same work, and its page's.
+
+    Only a person at a page gives up an approved one, and only by asking for another change. Otherwise one mistyped
+    command would cost a pipeline its grant. One on which a live run waits stays, since that run would ask again.
+    """
+    home, ledger = journal.home, journal.home.ledger
+    chain = ledger.chain(journal.state.root)
+    others = [one for one in standing(journal) if one.request.run in chain and _is_same_work(one.request, request)]
+    if on_a_page:
+        others += _filed_on_the_page(journal)
+    found = {
+        one.id: one
+        for one in others
+        if one.id != request.id
+        and (not one.approval or (on_a_page and not is_same_change(one.request.brief, request.brief)))
+    }
+    for run in ledger.leased_runs() if found else ():
+        with contextlib.suppress(Altered, BadInput, RuleBroken):
+            if run != journal.id and leases.alive(ledger, run) and (grant := RunJournal(home, run).state.grant):
+                found.pop(grant.id, None)
+    return list(found.values())
+
+
+def _is_same_work(one: Request, other: Request) -> bool:
+    """Tell whether two requests of a chain are twins, or go the same way under two versions of the runbook."""
+    same_way = (one.brief.kind is RunKind.ROLLBACK) == (other.brief.kind is RunKind.ROLLBACK)
+    return is_twin(one, other) or (same_way and one.brief.fingerprint != other.brief.fingerprint)
+
+
+def _filed_on_the_page(journal: RunJournal) -> list[Grant]:
+    """Return this notebook's own unspent requests. A colleague may have a notebook of the same path."""
+    home, opened = journal.home, journal.state.opened
+    grants = _standing_among(home, outputs.own_requests(home, Path(opened.path)), BadInput)
+    return [one for one in grants if (one.request.requester, one.request.host) == (opened.operator, opened.host)]
 
 
 def open_request(home: Home, request: Request) -> Grant:
@@ -247,10 +285,10 @@ def end(journal: RunJournal, request_id: str, how: Ending) -> None:
         journal.copy_request(request_id)
 
 
-def withdraw(home: Home, request_id: str) -> None:
+def withdraw(home: Home, request_id: str, how: Ending = Ending.RELEASED) -> None:
     """End a request that no run has claimed."""
     with home.ledger.transaction():
-        _end(RequestJournal(home, request_id), Ending.RELEASED, "")
+        _end(RequestJournal(home, request_id), how, "")
 
 
 def _end(request: RequestJournal, how: Ending, run: str) -> None:

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from msgspec.structs import replace
 
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Kind, Notice, Proposal, Reading, Request, RunKind, ShellLine
+from nbgate.core.model.records import Kind, Notice, Proposal, Reading, Request, ShellLine
 from nbgate.core.run import compare, grants, mismatch
 from nbgate.core.run.grants import DENIED, Grant, RequestStatus
 from nbgate.core.run.machine import request_objection
@@ -22,7 +23,7 @@ from nbgate.engine.inputs.bindings import is_hole, is_variable
 from nbgate.engine.inputs.companions import is_a_companion_s_file
 from nbgate.engine.inputs.variables import BY_TYPE
 from nbgate.engine.session import Session
-from nbgate.runs import control, requests
+from nbgate.runs import control, outputs, requests
 from nbgate.runs.journals import RequestJournal
 from nbgate.views.cells import covered_card
 from nbgate.views.notices import REPLACES
@@ -120,6 +121,7 @@ class PlannedSteps(Approvable):
         if not (grant.stands(now) and fits):
             return None
         grant = session.journal.copy_request(latest)
+        self._take_up(grant)
         if not move_notices.all_shown(session, self._largest_set[: len(grant.request.steps)], grant.request):
             return await self._replaced_if_outdated(grant) or await self._replaced_for_surroundings(grant)
         if status is RequestStatus.OPEN:  # Nobody should be asked to approve what is already out of date.
@@ -211,16 +213,14 @@ class PlannedSteps(Approvable):
         seen = again.seen
         request = await proposals.draw_up(session, steps, again, notices)
         request, run = replace(request, notices=(*steady.warnings, *request.notices)), session.run
+        superseded = self._superseded_by(request)
         if not notices:
-            near_miss = [] if run.started else self._near_miss(request)
+            near_miss = [] if run.started or any(one.approval for one in superseded) else self._near_miss(request)
             request = replace(request, notices=(*near_miss, *request.notices, *self._denied_drift(request)))
         if request.conditional and (why := self._why_not_automatic(request, seen)):
             void = Notice("The automatic rollback is void", why)
             request = replace(request, notices=(void, *request.notices), conditional=False)
-        with session.refusals_end_the_run(self.step.cell):
-            grant = requests.file(session.journal, request)
-        if run.opened.amendment:
-            self._withdraw_superseded(request)
+        grant = self._file(request, superseded)
         saved_plans.adopt(session, self.step, grant)
         if request.conditional and run.opened.conditional:
             requests.approve_conditional_rollback(session.home, grant.id, run.opened.conditional)
@@ -251,12 +251,31 @@ class PlannedSteps(Approvable):
         session.restorer.set_item(self.step.cell)
         return f"{', '.join(dict.fromkeys(edited))} changed after the step had started." if edited else ""
 
-    def _withdraw_superseded(self, request: Request) -> None:
-        """End the chain's open requests for an earlier version of the runbook, which nobody should approve now."""
-        for other in requests.standing(self.session.journal):
-            same_way = (other.request.brief.kind is RunKind.ROLLBACK) == self.session.run.undoes
-            if same_way and not other.approvals and other.request.brief.fingerprint != request.brief.fingerprint:
-                requests.withdraw(self.session.home, other.id)
+    def _file(self, request: Request, superseded: Sequence[Grant]) -> Grant:
+        """File a request, and end those that it replaces, so that nobody sees two for one change."""
+        session, run, rules = self.session, self.session.run, self.session.executor.guard.rules
+        named = [mismatch.of_replaced(one.request, request, rules, warning=bool(one.approvals)) for one in superseded]
+        with session.refusals_end_the_run(self.step.cell), self.ledger.transaction():
+            grant = requests.file(session.journal, replace(request, notices=(*request.notices, *named)))
+            self._end(superseded)
+            if session.attended and not (run.started or run.brief.parent):  # A later request is the chain's.
+                outputs.note_asker(session.home, grant.id, Path(run.opened.path))
+        return grant
+
+    def _take_up(self, grant: Grant) -> None:
+        """Go on with a request that stands already. If another notebook filed it, that one may no longer end it."""
+        session = self.session
+        with self.ledger.transaction():
+            self._end(self._superseded_by(grant.request))
+            if not (session.attended and grant.id in outputs.own_requests(session.home, Path(session.run.opened.path))):
+                outputs.note_asker(session.home, grant.id, None)
+
+    def _superseded_by(self, request: Request) -> list[Grant]:
+        return requests.superseded_by(self.session.journal, request, on_a_page=self.session.attended)
+
+    def _end(self, superseded: Sequence[Grant]) -> None:
+        for one in superseded:
+            requests.withdraw(self.session.home, one.id, ev.Ending.REPLACED)
 
     def _denied_drift(self, request: Request) -> list[Notice]:
         """Return the drift that the last request for the same thing showed, if that was denied."""

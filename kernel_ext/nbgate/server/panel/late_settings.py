@@ -30,8 +30,6 @@ def of_run(place: Place, run: Run, person: Person) -> tuple[list[Notice], list[O
     said, brief, requirement, notices = settings.said(place), run.brief, run.opened.requirement, []
     if is_own and said.ticket and brief.ticket not in ("", said.ticket):
         text = f"This run keeps its ticket, {brief.ticket}. {said.ticket} counts from the next run or resume."
-        if run.grant and not run.grant.approval:
-            text += " To ask under it now, reject this request, so that nobody can still approve it."
         notices.append(Notice(visible(text), Tone.PLAIN))
     lacks = {
         "the emergency": said.emergency and not brief.emergency,
