@@ -17,6 +17,7 @@ from nbgate.core.model.records import (
     Obligation,
     Progress,
     Reading,
+    Role,
     Route,
     RunKind,
     StepStatus,
@@ -116,6 +117,18 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     opened = replace(opened, inherited=tuple(chain.values()))
     # The chain's cards counted the items of lists that no step has begun, which a rollback does not read.
     return replace(opened, total_steps=head.total_steps) if plan.steps.keys() == old.steps.keys() else opened
+
+
+def has_corrected_rollback(link: LinkedStart) -> bool:
+    """Tell whether the saved runbook has other rollback or set-up cells, in an amendment that would be taken."""
+    old = stored_plan(link.home, link.head)
+    try:
+        new = _corrected_plan(link, old).expanded(old.expansions)
+        amendments.amendment(old, new, outcome.progress(link.head), undoing=True)
+    except (BadInput, Refused):
+        return False
+    was, now = ([cell.cell.source for cell in plan.having(Role.SETUP)] for plan in (old, new))
+    return was != now or bool(amendments.corrected_rollbacks(old, new))
 
 
 def _take_amendment(

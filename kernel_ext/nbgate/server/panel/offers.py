@@ -12,6 +12,7 @@ from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand, WayOn
 from nbgate.runs import linked
+from nbgate.runs.home import Home
 from nbgate.server.chains import Chain
 from nbgate.server.panel.person import Person
 
@@ -115,15 +116,22 @@ def to_pause(run: Run) -> list[Offer]:
     return [Offer(Action.PAUSE, "Pause", run.id)] if holds_one_back else []
 
 
-def to_go_on(chain: Chain, person: Person) -> list[Offer]:
-    """Return Resume, Roll back and Close for a chain on which nobody is at work, in the core's order."""
+def to_go_on(home: Home, chain: Chain, person: Person) -> list[Offer]:
+    """Return Resume, Roll back and Close for a chain on which nobody is at work, in the core's order.
+
+    After a rollback has failed, a saved correction comes first, since the plain one would run the same cells again.
+    """
     head = chain.head
     ways = next_commands.for_run(chain.shown)
     if outcome.unresolved(head):
         ways += next_commands.to_resolve(head)
     elif outcome.can_roll_back(head):
         ways.append(NextCommand("rollback", (head.root,)))
-    own = (way for way in _commands(ways) if way.arguments[:1] == (head.root,))
+    own = [way for way in _commands(ways) if way.arguments[:1] == (head.root,)]
+    again = next((way for way in own if way.verb == "rollback"), None)
+    has_failed = any(run.undoes and run.failure for run in (head, chain.shown))
+    if again and has_failed and linked.has_corrected_rollback(linked.LinkedStart(home, head, amend=True)):
+        own.insert(0, again.with_arguments("--amend"))
     return list(dict.fromkeys(offer for way in own if (offer := _for_command(way, head, person))))
 
 

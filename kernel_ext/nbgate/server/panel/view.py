@@ -152,7 +152,7 @@ class _Drawing:
             view.offer(self._decisions, self._note)
             return
         view.say(situation.stopped(run, head, self._person.now))
-        ways = offers.to_go_on(self._chain, self._person)
+        ways = offers.to_go_on(self._home, self._chain, self._person)
         again = [] if self._busy else [offers.RUN_ALL]
         if outcome.unresolved(head) or (run.undoes and not run.closed):
             leading, others = ways, self._words
