@@ -48,6 +48,10 @@ class Demands(Scope, frozen=True):
     window: str = ""
     lift: list[str] = []
 
+    def takes_ticket(self, ticket: str) -> bool:
+        """Tell whether a run with this ticket, or with "" for none, meets the entry's demand for one."""
+        return not self.ticket or bool(ticket and (self.ticket is True or re.fullmatch(self.ticket, ticket)))
+
 
 class WindowTable(_Table, frozen=True):
     """A `[windows.NAME]` table: the hours in which steps may start."""
@@ -217,7 +221,7 @@ class Policy:
         if subject.emergency and not demands and self.governs:
             yield "it has no [emergency] table for this runbook"
         for one in demands:
-            if one.ticket and not (ticket and (one.ticket is True or re.fullmatch(one.ticket, ticket))):
+            if not one.takes_ticket(ticket):
                 yield f"it demands a --ticket{'' if one.ticket is True else f' that matches {one.ticket}'}"
             if one.target and not has_target:
                 yield "it demands a `%%snapshot ID --target` cell"
