@@ -5,12 +5,16 @@ from typing import Literal
 
 import msgspec
 
-from nbgate.core.errors import BadInput
+from nbgate.core.errors import BadInput, Reason, Refused
+from nbgate.core.policy.rules import Subject
+from nbgate.core.run import outcome
+from nbgate.core.runbook.build import build_plan
+from nbgate.files import read_notebook
 from nbgate.runs import actions, identity, lifecycle, linked
 from nbgate.runs.openings import Context
 from nbgate.runs.rollback_process import Rollback
 from nbgate.runs.settings import for_rollback
-from nbgate.server import settings
+from nbgate.server import chains, settings
 from nbgate.server.panel import late_settings, rollbacks
 from nbgate.server.panel.offers import Action
 from nbgate.server.place import Place
@@ -72,6 +76,8 @@ def set_value(place: Place, setting: Setting) -> None:
     if setting.name == "key":
         settings.set_key(place, _checked_key(place, value) if value else "")
     elif setting.name == "ticket":
+        if value:
+            _require_fitting_ticket(place, value)
         settings.set_ticket(place, value)
     else:
         settings.set_emergency(place, value)
@@ -89,6 +95,25 @@ def _checked_key(place: Place, given: str) -> str:
     identity.require_key(key)
     identity.require_known(place.home, key)
     return key
+
+
+def _require_fitting_ticket(place: Place, ticket: str) -> None:
+    """Check a ticket against the rules that hold for this runbook, whatever its parameters. Raises Refused."""
+    try:
+        contract = build_plan(read_notebook(place.path))[0].contract
+    except BadInput:
+        return  # Run All says what is wrong with the file.
+    with chains.reading(place.home) as reader:
+        chain = chains.of_notebook(place, reader)
+        carries_one = chain and outcome.unresolved(chain.head) and chain.head.brief.emergency
+    emergency = bool(settings.said(place).emergency or place.variables.get("NBGATE_EMERGENCY") or carries_one)
+    for rule in place.home.policy.demands(Subject(contract.id, contract.risk, {}, emergency)):
+        if not rule.takes_ticket(ticket):
+            message = f"The policy demands a ticket that matches {rule.ticket}. Nothing was set."
+            ways_on = ["give one that does"]
+            if place.home.policy.content.settings.emergency and not emergency:
+                ways_on.append("if this is an emergency, set that first")
+            raise Refused(message, *ways_on, code=Reason.AGAINST_POLICY)
 
 
 class Rename(msgspec.Struct):
