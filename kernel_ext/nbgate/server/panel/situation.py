@@ -1,15 +1,18 @@
 """What is happening, in a headline and a sentence or two."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from nbgate.core.model.events import Cause
-from nbgate.core.model.records import Disposition, Route, StepStatus
+from nbgate.core.model.records import Disposition, Role, Route, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.items import listed
 from nbgate.core.values.text import excerpt
+from nbgate.runs.kernel_link import LastCell
 from nbgate.runs.lifecycle import KERNEL_GONE
 from nbgate.server.panel.steps import doing
 from nbgate.views import parts
@@ -33,6 +36,19 @@ class Situation:
 NO_RUN = Situation("Not started", "Run All starts a run. Nothing changes until a step is approved.", Tone.PLAIN)
 STARTING = Situation("Starting", "The kernel is at work, and no run has opened yet.", Tone.ASK)
 STARTING_ROLLBACK = Situation("Starting the rollback", "Nothing is undone until its request is approved.", Tone.ASK)
+
+
+def refused_start(cell: LastCell | None, runs: Sequence[Run]) -> Situation | None:
+    """Say why the contract was refused, if that is the kernel's last cell and no run has opened or closed since."""
+    if not (cell and magic_of(cell.source) == Role.RUNBOOK):
+        return None
+    error = next((one for one in cell.outputs if one.get("output_type") == "error"), None)
+    is_old = any((run.last_at if run.abandoned else run.opened_at).timestamp() > cell.ended for run in runs)
+    if error is None or is_old or error["ename"] in (*Route, "KeyboardInterrupt"):
+        return None
+    why, *ways_on = error["evalue"].split("\nNext: ")
+    next_lines = (f"Next: {way}" for way in ways_on or ["mend that, then Run All"])
+    return Situation("Run All was refused", "\n".join([excerpt(why, _WHY_LINES, _WHY_CHARS), *next_lines]), Tone.BAD)
 
 
 def asking(grant: Grant, *, stalled: bool = False) -> Situation:
@@ -104,6 +120,8 @@ def _headline(run: Run) -> str:
     whose = "The rollback" if run.undoes else "The run"
     if outcome.denied_while_waiting(run) or (run.failure and run.failure.cause is Cause.NOT_GRANTED):
         return f"{whose} was not approved"
+    if run.failure and run.failure.cause is Cause.REFUSED and not run.started:
+        return f"{whose} was refused"
     if run.failure and (step := run.current):
         name = f"The rollback of step {step.id}" if run.undoes else f"Step {step.id}"
         return f"{name} was cut off" if step.status is StepStatus.UNKNOWN else f"{name} failed"

@@ -8,7 +8,7 @@ from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
-from nbgate.core.wording import NextCommand
+from nbgate.core.wording import NextCommand, WayOn
 from nbgate.runs import requests, seals
 from nbgate.server import chains, settings
 from nbgate.server.chains import Chain
@@ -67,7 +67,18 @@ def of_notebook(place: Place, *, busy: bool) -> View:
         else:
             view.say(situation.NO_RUN)
             view.offer(_startable([offers.RUN_ALL], view), [])
+        if not busy and (refusal := situation.refused_start(place.kernel.cell, chain.runs if chain else ())):
+            _tell_of(refusal, view)
     return view
+
+
+def _tell_of(refusal: Situation, view: View) -> None:
+    """Lead with a refused Run All, unless an earlier change still needs a person."""
+    if view.needed_by:
+        view.notices.insert(0, Notice(visible(f"{refusal.headline}. {refusal.detail}"), refusal.tone))
+    else:
+        view.say(refusal)
+        view.offer(_startable([offers.RUN_ALL], view), [one for one in view.others if one.action is not Action.RUN_ALL])
 
 
 def _startable(wanted: list[Offer], view: View) -> list[Offer]:
@@ -176,5 +187,12 @@ class _Drawing:
             notices.append(Notice("This run carries your correction of the runbook, as an amendment.", Tone.PLAIN))
         if run.failure and not run.abandoned:
             ways = next_commands.for_run(run)
-            advice = (way for way in ways if not (isinstance(way, NextCommand) and way.verb in _HAS_A_BUTTON))
+            advice = (way for way in ways if not self._has_a_button(way))
             notices += [Notice(visible(f"Next: {text}"), Tone.PLAIN) for text in self._place.wording.texts(advice)]
+
+    def _has_a_button(self, way: WayOn) -> bool:
+        """Tell whether the panel stands in for a way on. It has no button for a chain whose lock is in the way."""
+        if not (isinstance(way, NextCommand) and way.verb in _HAS_A_BUTTON):
+            return False
+        named = [word for word in way.arguments[:1] if word.startswith("R-")]
+        return set(named) <= {run.id for run in self._chain.runs}
