@@ -178,10 +178,13 @@ def test_a_secret_target_is_not_another_one_under_another_runners_key(world):
 
 
 def test_a_twin_that_nobody_approved_is_not_called_a_grant(world):
-    world.save(TWO_STEPS)
-    world.run("--on-behalf-of", "team")
-    world.decide("rejected", world.run().json["request"])
-    card = world.cli("run", "tune.ipynb", "--on-behalf-of", "team", "--ask-again").out
+    first = [books.FIRST[0], "%%verify first\nassert read() and not Path('down').exists()", books.FIRST[2]]
+    world.save([*books.head(), *first, *books.setting("second", "port", "81", "--separately")])
+    world.approve(world.run().json["request"])
+    run = world.run().json["run"]
+    (world.folder / "down").touch()
+    world.decide("rejected", world.cli("resume", run, "--json").json["request"])
+    card = world.cli("resume", run, "--ask-again").out
     assert ("An earlier request was revoked" in card, "grant was revoked" in card) == (True, False)
 
 

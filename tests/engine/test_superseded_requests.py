@@ -79,13 +79,13 @@ def test_a_resume_under_a_new_ticket_replaces_the_paused_runs_request(world, is_
 
 
 @pytest.mark.parametrize("verb", ["resume", "rollback"])
-def test_a_terminal_replaces_its_chains_open_request_for_the_same_steps(world, verb):
+def test_a_command_leaves_its_chains_open_requests_to_the_script_that_made_them(world, verb):
     world.save(CANARY)
     world.approve(world.run().json["request"])
     run = world.run().json["run"]
     other_way = world.cli("rollback" if verb == "resume" else "resume", run, "--json").json["request"]
     first, second = (world.cli(verb, run, "--json", "--ticket", ticket).json["request"] for ticket in "AB")
-    assert (set(pending(world)), ending(world, first)) == ({other_way, second}, "replaced")
+    assert {other_way, first, second} <= set(pending(world))
 
 
 def test_a_notebook_that_takes_up_a_planned_request_gives_up_its_own(world):

@@ -67,14 +67,15 @@ def standing(journal: RunJournal) -> list[Grant]:
 def superseded_by(journal: RunJournal, request: Request, *, on_a_page: bool) -> list[Grant]:
     """Return the unspent requests whose place this one takes: its chain's for the same work, and its page's.
 
-    Only a person at a page gives up an approved one, and only by asking for another change. Otherwise one mistyped
-    command would cost a pipeline its grant. One on which a live run waits stays, since that run would ask again.
+    A command gives up only those that nobody has approved, for another version of the runbook: a script may count on
+    the others. One on which a live run waits stays, since that run would ask again.
     """
     home, ledger = journal.home, journal.home.ledger
     chain = ledger.chain(journal.state.root)
-    others = [one for one in standing(journal) if one.request.run in chain and _is_same_work(one.request, request)]
+    of_the_chain = [one for one in standing(journal) if one.request.run in chain]
+    others = [one for one in of_the_chain if _is_of_another_version(one.request, request)]
     if on_a_page:
-        others += _filed_on_the_page(journal)
+        others += [*(one for one in of_the_chain if is_twin(one.request, request)), *_filed_on_the_page(journal)]
     found = {
         one.id: one
         for one in others
@@ -88,10 +89,10 @@ def superseded_by(journal: RunJournal, request: Request, *, on_a_page: bool) -> 
     return list(found.values())
 
 
-def _is_same_work(one: Request, other: Request) -> bool:
-    """Tell whether two requests of a chain are twins, or go the same way under two versions of the runbook."""
+def _is_of_another_version(one: Request, other: Request) -> bool:
+    """Tell whether two requests of a chain go the same way under two versions of the runbook."""
     same_way = (one.brief.kind is RunKind.ROLLBACK) == (other.brief.kind is RunKind.ROLLBACK)
-    return is_twin(one, other) or (same_way and one.brief.fingerprint != other.brief.fingerprint)
+    return same_way and one.brief.fingerprint != other.brief.fingerprint
 
 
 def _filed_on_the_page(journal: RunJournal) -> list[Grant]:
