@@ -3,8 +3,9 @@
 from playwright.sync_api import expect
 
 from support import books
-from support.documents import executed, from_a_colleague, kept_files
+from support.documents import clear, executed, from_a_colleague, kept_files, rewrite
 from support.engine import in_process
+from support.page import holds
 
 EXTENSION = True
 
@@ -84,3 +85,19 @@ def test_a_new_runbook_replaces_no_file_and_shows_its_findings_until_they_are_me
     expect(page.locator(".nbgate-finding").first).to_have_attribute("data-kind", "outdated")
     page.keyboard.press("Control+s")
     expect(page.locator(".nbgate-finding, .nbgate-bar-lint")).to_have_count(0)
+
+
+def test_a_record_is_restored_and_any_view_of_it_knows_of_a_new_tag(world, lab):
+    with in_process():
+        executed(world)
+    rewrite(world.runbook, lambda cells: clear(cells[3:4]))
+    lab.visit(world)
+    bar(lab, "verdict").get_by_role("button", name="Restore outputs").click()
+    holds(lab, "opened by")
+    lab.save()
+    expect(bar(lab, "verdict")).to_have_attribute("data-tone", "good")
+    lab.page.evaluate(
+        "() => window.jupyterapp.shell.currentWidget.model.cells.get(4).setMetadata('tags', ['parameters'])"
+    )
+    lab.command("docmanager:clone")
+    expect(bar(lab, "verdict")).to_contain_text(["The page has changed since"] * 2)

@@ -4,9 +4,11 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from nbgate.core.evidence.content import EVIDENCE_MIME
 from nbgate.runs import actions
 from support import books, page
 from support.frontend import Frontend
+from support.sidebar import Sidebar
 from support.world import until
 
 pytestmark = pytest.mark.own_process
@@ -157,3 +159,31 @@ def test_a_colleagues_outputs_are_shown_and_run_no_script(world, lab):
     lab.page.evaluate("() => window.jupyterapp.shell.currentWidget.content.scrollToItem(6)")
     expect(lab.page.locator(".jp-OutputArea b", has_text="a chart")).to_be_attached()
     assert lab.page.evaluate("() => window.hasRun") is None
+
+
+def test_outputs_that_are_cleared_come_back_though_an_answer_is_late_or_the_kernel_is_shut_down(world, lab):
+    world.save([*books.head(), *books.step(f"{SLOW}\n1 / 0")])
+    lab.visit(world).run_all()
+    page.says(lab, "Waiting")
+    lab.menu("Edit", "Clear Outputs of All Cells")
+    page.holds(lab, "APPROVAL NEEDED")
+    lab.edit("all done", "all over")
+    page.shows_label(lab, "c7", "step · edited: save, or its old text runs")
+    lab.edit("all over", "all done")
+    lab.menu("Kernel", "Shut Down Kernel")
+    page.holds(lab, EVIDENCE_MIME)
+    assert_authentic(lab)
+
+    Sidebar(lab).open().click("Run All")
+    world.approve(world.request().id)
+    lab.prints("half way")
+    held = []
+    lab.page.route("**/nbgate/page/follow*", lambda route: held.append(route), times=1)
+    lab.menu("Edit", "Clear Outputs of All Cells")
+    until(lambda: lab.page.wait_for_timeout(20) or held)
+    (world.folder / "go").touch()
+    page.holds(lab, EVIDENCE_MIME)
+    lab.ready()
+    held[0].continue_()
+    page.holds(lab, "APPROVED")
+    assert_authentic(lab)

@@ -108,3 +108,26 @@ def test_a_team_rolls_back_with_the_kernel_gone(world, lab):
     assert [(one.by, one.via, bool(one.signature)) for one in world.state().grant.approvals] == [
         ("second", "panel", True)
     ]
+
+
+def test_a_click_stays_with_its_notebook_and_so_does_the_ticket(world, lab):
+    world.save(books.ONE_STEP)
+    other = books.save(world.folder / "other.ipynb", [one.replace("id: tune", "id: other") for one in books.head()[1:]])
+    lab.visit(world, other).visit(world)
+    panel, held = Sidebar(lab).open(), []
+    lab.run_all()
+    first = world.request().id
+    panel.set("ticket", "CHG-1")
+    lab.page.route("**/nbgate/panel/act*", lambda route: held.append(route), times=1)
+    panel.click("Ask again with the ticket")
+    lab.page.get_by_role("tab", name="other.ipynb").click()
+    panel.says("Not started")
+    expect(panel.button("Run All")).to_be_enabled()
+    until(lambda: lab.page.wait_for_timeout(20) or held)[0].continue_()
+    panel.says("Waiting for approval")
+    assert (world.request(but=[first]).request.brief.ticket, len(world.home.ledger.recent_runs(9))) == ("CHG-1", 2)
+
+    lab.leave()
+    lab.rename(world.runbook, renamed := world.folder / "renamed.ipynb")
+    lab.visit(world, renamed)
+    panel.shows("CHG-1")

@@ -8,6 +8,7 @@ from nbgate.core.errors import RuleBroken
 from nbgate.core.model.events import Tolerated
 from nbgate.runs.journals import RunJournal
 from support import books
+from support.notebook_page import NotebookPage
 
 TARGET = "%%snapshot where --target\nPath('site').read_text()"
 HEALTH = "%%health up\n!test ! -e down"
@@ -142,3 +143,15 @@ def test_a_runbook_with_no_set_up_cell_is_closed_too(world):
     assert resume(world, run, healthy=False)["code"] == "health_regression"
     closed = resume(world, run)
     assert (closed["status"], world.verify(closed["notebook"]).verdict) == ("DONE", "authentic")
+
+
+@pytest.mark.parametrize(("version", "status"), [(1, "DONE"), (2, "NEEDS_REVIEW")])
+def test_dropping_the_step_that_was_rejected_is_not_passed_in_silence(world, version, status):
+    page = NotebookPage(world, [*books.head(version=version), *books.FIRST, *books.SECOND])
+    page.on_request = lambda request: world.cli("reject", request) if world.effects else world.approve(request)
+    assert ("rejected" in page.run_all(), world.effects) == (True, ["first"])
+    run = world.state().id
+    world.save([*books.head(version=version), *books.FIRST])
+    closed = world.cli("resume", run, "--amend", "--json").json
+    assert (closed["status"], world.verify(closed["notebook"]).verdict) == (status, "authentic"), closed
+    assert "whole without second" in world.cli("status", closed["run"]).text

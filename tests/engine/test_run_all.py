@@ -1,5 +1,6 @@
 """A command or a look-around runs when a person runs that cell, and never joins a plan or repeats unnoticed."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -248,3 +249,43 @@ def test_a_cell_is_swept_if_it_follows_the_runbook_s_with_no_pause(sent_after, t
         cells.note_end(first)
         cells.note_start(second, attended=True)
     assert (first.swept, second.swept) == (False, swept)
+
+
+@pytest.mark.parametrize("then", ["keep it", "undo it"])
+@pytest.mark.parametrize(("edited", "waiting"), [(0, 0), (1, 0), (1, 1)], ids=["first", "queued", "second"])
+def test_a_step_that_is_corrected_and_saved_behind_run_all_does_not_run_its_old_text(world, edited, waiting, then):
+    page, names = NotebookPage(world, books.TWO_STEPS), ["first", "second"]
+    old = (books.FIRST, books.SECOND)[edited][0]
+    new = old.replace(f'write("{names[edited]}"', 'write("corrected"')
+
+    def correct_and_approve(request):
+        if len(world.effects) == waiting:
+            world.runbook.write_text(world.runbook.read_text().replace(json.dumps(old), json.dumps(new)))
+        world.approve(request)
+
+    page.on_request = correct_and_approve
+    assert ('+ write("corrected"' in page.run_all(), world.effects) == (True, names[:edited])
+    page.on_request = world.approve
+    if then == "keep it":
+        page.edit(old, new)
+        names[edited] = "corrected"
+    page.save()
+    if then == "keep it" and edited:
+        assert page.unseen("%nbgate resume --amend") == ""
+    assert (page.run_all(), world.effects, page.verdict()) == ("", names, ("authentic",))
+
+
+def test_so_does_a_correction_hold_back_the_remaining_items(world):
+    step = books.step("write(name, read())", "--each name in names --canary 1")
+    page = NotebookPage(world, [*books.head(), "names = ['a', 'b', 'c']", *step])
+
+    def correct_and_approve(request):
+        if world.effects:
+            world.runbook.write_text(world.runbook.read_text().replace("write(name,", "write(name * 2,"))
+        world.approve(request)
+
+    page.on_request = correct_and_approve
+    assert ("did not run" in page.run_all(), world.effects) == (True, ["a"])
+    page.on_request = world.approve
+    page.save()
+    assert (page.run_all(), world.effects) == ("", ["a", "b", "c"])

@@ -79,11 +79,39 @@ def test_a_renamed_notebook_keeps_its_run_and_its_ticket_with_no_kernel(world):
     run = world.apply().json["run"]
     outputs.adopt(world.home, world.state(), world.runbook, whole=False)
     ask(world, "panel/set", name="ticket", value="CHG-4", kernel=False)
+    outputs.write(world.runbook, world.state(), None, world.home.wording)
     renamed = world.runbook.rename(world.folder / "renamed.ipynb")
     ask(world, "panel/tell", renamed, kernel=False, old="tune.ipynb")
     world.save(books.ONE_STEP)
     views = [ask(world, "panel", path, kernel=False)["content"] for path in (renamed, world.runbook)]
     assert [(view["run"], view["surroundings"]["ticket"]) for view in views] == [(run, "CHG-4"), ("", "")]
+    assert (outputs.status_files(world.runbook), len(outputs.status_files(renamed))) == ([], 1)
+
+    books.save(renamed, [one.replace("id: tune", "id: other") if "id: tune" in one else one for one in books.ONE_STEP])
+    assert ask(world, "panel", renamed, kernel=False)["content"]["headline"] == "Not started"
+
+
+def test_a_newer_settings_file_is_not_overwritten(world):
+    world.save(books.ONE_STEP)
+    ask(world, "panel/set", name="ticket", value="CHG-4")
+    (path,) = world.root.glob("jupyter/nbgate/*.json")
+    path.write_text(newer := '{"version": 2, "notebooks": []}')
+    with pytest.raises(BadInput, match="needs a newer nbgate"):
+        ask(world, "panel/set", name="ticket", value="CHG-5")
+    assert path.read_text() == newer
+
+
+def test_a_team_is_told_to_sign_the_end_of_a_freeze_and_then_that_it_has_ended(world):
+    team = Team(world, TWO_OTHERS)
+    key = team.folder / "asker"
+    world.save(books.ONE_STEP)
+    world.cli("freeze", "--reason", "incident 7")
+    ask(world, "panel/set", name="key", value=str(key))
+    assert world.cli("run", world.runbook, "--key", key, "--json").json["code"] == "frozen"
+    view = panel(world)
+    assert (f"nbgate unfreeze --key {key}" in view["surroundings"]["freeze"], view["notices"]) == (True, [])
+    assert world.cli("unfreeze", "--key", key).code == 0
+    assert "has been lifted" in str(panel(world)["notices"])
 
 
 def test_a_freeze_is_shown_and_nothing_that_it_would_refuse_is_offered(world):

@@ -179,15 +179,21 @@ class SharedLab(Lab):
         """Open a notebook, by default the world's runbook, until that world ends."""
         self.world = world
         self._start_kernels_in(world)
-        world.cleanups.append(self._leave)
-        self._in_app(
-            "await app.commands.execute('docmanager:open', {path: argument})",
-            str((notebook or world.runbook).relative_to(self.root)),
-        )
+        world.cleanups.append(self.leave)
+        self.show(notebook or world.runbook)
         self.ready()
         return self
 
-    def _leave(self):
+    def show(self, notebook):
+        self._in_app("await app.commands.execute('docmanager:open', {path: argument})", self._named(notebook))
+
+    def rename(self, old, new):
+        self._in_app("await app.serviceManager.contents.rename(...argument)", [self._named(old), self._named(new)])
+
+    def _named(self, path):
+        return str(path.relative_to(self.root))
+
+    def leave(self):
         self._in_app(
             """await app.serviceManager.sessions.shutdownAll();
             for (const widget of [...app.shell.widgets("main")]) if (widget.context) widget.dispose()"""

@@ -15,7 +15,7 @@ from nbgate.core.model.records import Obligation
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.headers import Header
-from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.notebook import Notebook, Output
 from nbgate.execution.feed import Source
 from nbgate.execution.guard import Forbidden, Guard
 from nbgate.execution.processes import ShellResult
@@ -138,6 +138,9 @@ class Operator(Protocol):
     @property
     def terminated(self) -> bool:
         """Whether the process has been told to end."""
+
+    def saved_page(self) -> Notebook:
+        """Return the notebook as they last saved it, or an empty one if its file is not known."""
 
     async def sleep(self, seconds: float) -> None:
         """Wait this long, or until an interrupt or a click."""

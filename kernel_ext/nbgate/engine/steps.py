@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from nbgate.core.errors import LedgerError, LedgerLost, Reason, Refused
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Reading, Result, StepStatus
+from nbgate.core.model.records import Reading, Result, Role, StepStatus
 from nbgate.core.run import outcome, proof, targets
 from nbgate.core.run.grants import Grant
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.look_arounds import name_in
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.runbook.versions import Strict
+from nbgate.core.values.diff import text_diff
 from nbgate.core.values.text import excerpt
 from nbgate.core.wording import NextCommand
 from nbgate.engine import commits, credentials
@@ -40,6 +42,8 @@ _ITEM_CHARS = 1500
 async def run_step(session: Session, on_start: Callable[[], None] = lambda: None) -> None:
     """Get a grant for the step whose turn it is, and run it. An item shows no cards of its own unless it fails."""
     subject = PlannedSteps(session)
+    if not session.run.held:
+        _require_as_saved(session, subject.step)
     if session.run.undoes:
         undone = session.plan.steps[subject.step.id]
         session.observations.note_first_values(undone.id, await first_values.to_judge_with(session, undone))
@@ -47,6 +51,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     if session.plan_only:
         raise Waiting(error_output("Planned", f"Request {grant.id} is approved. No step was run."))
     step, cell = subject.step, subject.step.cell
+    _require_as_saved(session, step)
     for_rollback = (
         [*session.inputs.reach(step.rollback.body).reads, *holes(cell.header.changes)] if step.rollback else []
     )
@@ -85,6 +90,23 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
         await _finish(session, step, cell)
     elif not cell.item:
         session.display.show(cards.ran_card(session.run.steps[step.id]))
+
+
+def _require_as_saved(session: Session, step: Step) -> None:
+    """Raise Refused if the operator has corrected or deleted the step, and saved, since Run All sent its old text."""
+    page = session.operator.saved_page().cells if session.attended else ()
+    sources, source = {cell.source for cell in page}, step.cell.cell.source
+    if source in sources or session.plan.contract_cell.cell.source not in sources:
+        return
+    now = next((cell.source for cell in page if name_in(cell, Role.STEP) == step.cell.name), "")
+    difference = "\n".join(text_diff(source, now))
+    go_on = "%nbgate resume --amend, then Run All" if outcome.progress(session.run) else "Run All"
+    raise Refused(
+        f"Step {step.id} did not run, since the notebook was saved with another text for it:\n{difference}",
+        f"to ask for that one: {go_on}",
+        "or undo the edit, save, then Run All",
+        code=Reason.RUNBOOK_CHANGED,
+    )
 
 
 def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: list[str]) -> None:

@@ -8,13 +8,12 @@ import msgspec
 
 from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.events import Opened
-from nbgate.core.model.records import Role
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
 from nbgate.core.runbook import parameters
-from nbgate.core.runbook.contract import parse_contract
-from nbgate.core.runbook.headers import magic_of, split_header
+from nbgate.core.runbook.build import contract_in
+from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Cell
 from nbgate.core.runbook.plan import Plan, is_injected
 from nbgate.core.wording import WayOn
@@ -167,9 +166,8 @@ def note_if_beside_an_unresolved_change(conductor: Conductor, cell: Incoming) ->
 
 def learn_the_page_s_secrets(home: Home, folder: Path) -> None:
     """Have a cell that runs before any run masked too. The page will show its output, and so will the next seal."""
-    for cell in locate.saved_page().cells:
-        if cell.type == "code" and magic_of(cell.source) == Role.RUNBOOK:
-            typed_text.learn_secrets(home.masker, home, parse_contract(split_header(cell.source)[1]), folder)
+    if contract := contract_in(locate.saved_page()):
+        typed_text.learn_secrets(home.masker, home, contract, folder)
 
 
 def _left_unresolved(home: Home, path: Path) -> Run | None:

@@ -10,9 +10,9 @@ from IPython.core.getipython import get_ipython
 from nbgate.core.errors import BadInput
 from nbgate.core.evidence.content import RECORD_METADATA, is_executed
 from nbgate.core.limits import LIMITS
-from nbgate.core.model.records import Role
+from nbgate.core.runbook.build import contract_in
 from nbgate.core.runbook.contract import parse_contract
-from nbgate.core.runbook.headers import magic_of, split_header
+from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import fingerprint, is_injected
 from nbgate.files import is_markdown, read_notebook, read_text
@@ -137,7 +137,6 @@ def _with_id(runbook_id: str, paths: list[Path | None]) -> dict[Path, Notebook]:
     for path in filter(None, paths):
         with contextlib.suppress(BadInput):
             notebook = read_notebook(path)
-            contracts = [cell.source for cell in notebook.cells if magic_of(cell.source) == Role.RUNBOOK]
-            if contracts and parse_contract(split_header(contracts[0])[1]).id == runbook_id:
+            if (contract := contract_in(notebook)) and contract.id == runbook_id:
                 found[path] = notebook
     return found

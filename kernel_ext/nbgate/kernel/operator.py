@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from nbgate.core.model.records import Obligation
 from nbgate.core.run.grants import Grant
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.ports import Controls
 from nbgate.execution.interrupts import Interrupts
+from nbgate.kernel import locate
 from nbgate.kernel.screen import Screen
 from nbgate.kernel.seat import Seat
 from nbgate.runs.home import Home
@@ -54,6 +56,9 @@ class NotebookOperator:
     @property
     def terminated(self) -> bool:
         return self._interrupts.terminated
+
+    def saved_page(self) -> Notebook:
+        return locate.saved_page()
 
     async def sleep(self, seconds: float) -> None:
         await self._interrupts.sleep(seconds)

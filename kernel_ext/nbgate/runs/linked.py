@@ -264,8 +264,8 @@ def resume(link: LinkedStart, redo: Sequence[str] = (), present: Collection[str]
     known = {one.name: one for step in last for one in step.readings if one.kind is Kind.VARIABLE and one.blob}
     known = {name: one for name, one in known.items() if name not in plan.item_variables.values()}
     owed = _unattested_amendments(link)
-    if amendment and amendments.has_no_approver(plan, chain):
-        owed.append(amendments.obligation_for(plan, amendment, head.id))
+    if amendment:
+        owed += amendments.obligations_for(old, plan, chain, amendment, head.id)
     if not rest.steps:  # Otherwise the run comes to owe these after its last step.
         owed += doubts.obligations(doubts.awaiting_review(chain.values()))
     opened = _linked(

@@ -68,7 +68,7 @@ def own_requests(home: Home, page: Path) -> list[str]:
 
 
 def follow_rename(home: Home, old: Path, new: Path) -> None:
-    """Let the run that has adopted a file keep it under its new name, and the file its requests."""
+    """Let the run that has adopted a file keep it under its new name. Its status file and its requests follow."""
     with home.ledger.transaction():
         for request in own_requests(home, old):
             note_asker(home, request, new)
@@ -78,6 +78,9 @@ def follow_rename(home: Home, old: Path, new: Path) -> None:
             for name in (f"output:{run}", f"beside:{run}"):
                 if home.ledger.mark(name) == str(old.absolute()):
                     home.ledger.set_mark(name, str(new.absolute()))
+            for route in WITH_STATUS_FILE:
+                with contextlib.suppress(OSError):
+                    status_path(old, route).rename(status_path(new, route))
 
 
 def refresh(home: Home, run: Run, notebook: Notebook) -> None:

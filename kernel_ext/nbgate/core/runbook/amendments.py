@@ -19,6 +19,7 @@ from nbgate.core.runbook.look_arounds import code_of, name_in
 from nbgate.core.runbook.notebook import Cell, Notebook
 from nbgate.core.runbook.plan import LOADS_NBGATE, Plan, PlanCell, fingerprint, is_command, is_injected, is_parameters
 from nbgate.core.runbook.program import Program
+from nbgate.core.runbook.versions import Strict
 from nbgate.core.values.diff import text_diff
 from nbgate.core.wording import WayOn
 
@@ -64,17 +65,28 @@ def what_differs(old: Plan, new: Plan) -> str:
 
 def has_no_approver(plan: Plan, chain: Mapping[str, Progress]) -> bool:
     """Tell whether a resume would ask nobody, since no step remains, and would still judge the health checks."""
-    done = {name for name, one in chain.items() if one.status is StepStatus.VERIFIED}
-    return done == set(plan.steps) and bool(plan.having(Role.HEALTH))
+    return _leaves_no_step(plan, chain) and bool(plan.having(Role.HEALTH))
 
 
-def obligation_for(amended: Plan, diff: Sequence[str], parent: str) -> Obligation:
-    """Return what a person must attest to, in the place of the approval that this amendment cannot get.
+def _leaves_no_step(plan: Plan, chain: Mapping[str, Progress]) -> bool:
+    return {name for name, one in chain.items() if one.status is StepStatus.VERIFIED} == set(plan.steps)
+
+
+def obligations_for(
+    old: Plan, new: Plan, chain: Mapping[str, Progress], diff: Sequence[str], parent: str
+) -> list[Obligation]:
+    """Return what a person must attest to, in the place of the approval that an amendment cannot get.
 
     Its id depends on the `parent` run too, since a chain can come to the same plan twice.
     """
-    text = "Confirm that the health checks still test what they were meant to. Nobody approved this amendment:"
-    return Obligation(f"amendment-{digest(parent + amended.fingerprint)[:6]}", NO_CELL, "\n".join([text, *diff]))
+    name = f"amendment-{digest(parent + new.fingerprint)[:6]}"
+    if has_no_approver(new, chain):
+        text = "Confirm that the health checks still test what they were meant to. Nobody approved this amendment:"
+        return [Obligation(name, NO_CELL, "\n".join([text, *diff]))]
+    if _leaves_no_step(new, chain) and (dropped := [one for one in old.declared if one not in new.declared]):
+        text = f"Confirm that the change is whole without {listed(dropped)}. Nobody approved dropping that."
+        return [Obligation(name, NO_CELL, text, required=old.contract.enforces(Strict.DROPPED))]
+    return []
 
 
 def _same_but_read_only(old: Plan, new: Plan) -> bool:

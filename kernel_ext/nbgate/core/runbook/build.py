@@ -1,5 +1,6 @@
 """From a notebook to a plan, with a finding for each fault in its structure."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Iterable
@@ -322,3 +323,12 @@ class _Planner:
                 self.fault(cell, "--produces saves one file for one step, and this step has --each. Remove one.")
             if any(cell.number < other.cell.number < step.cell.number for other in steps.values()):
                 self.fault(cell, f"An earlier step would make this file stale. Move the preview down to {step.id}.")
+
+
+def contract_in(notebook: Notebook) -> Contract | None:
+    """Return a notebook's contract if it has a valid one, whatever its other cells are."""
+    with contextlib.suppress(BadInput):
+        for cell in notebook.cells:
+            if cell.type == "code" and magic_of(cell.source) == Role.RUNBOOK:
+                return parse_contract(split_header(cell.source)[1])
+    return None

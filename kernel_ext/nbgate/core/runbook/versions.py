@@ -27,6 +27,7 @@ class Strict(Enum):
     PROOF = 2, "a step that moves nothing in its footprint needs a review, unless its verification was seen to fail"
     STEADY = 2, "a snapshot or a preview that differs each time it is read stops the run before anyone is asked"
     UNDONE = 2, "a rollback needs a review if a `--before fails` verification still passes"
+    DROPPED = 2, "a resume that drops every step that was left needs a review, since nobody approves that"
 
     def __init__(self, since: int, summary: str) -> None:
         self.since, self.summary = since, summary

@@ -94,6 +94,9 @@ class StoppedCard:
         live, frozen = actions.live_run_id(home, head), control.frozen(home)
         if live == self._run.id:  # It stops when its cell ends.
             live = ""
+        if latest == self._run.id != head.id:  # A resume with no step to start becomes the head as it stops.
+            self._head = lifecycle.head(home, self._run)
+            head = self._head.state
         if latest not in ("", head.id):
             self._end(f"Run {latest} has carried this change on since.")
             return

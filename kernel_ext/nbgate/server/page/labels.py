@@ -19,11 +19,12 @@ from nbgate.server.page.messages import Label, PageCell
 from nbgate.server.page.scene import Scene
 
 _NOT_RUN = "not run"
+_EDITED_IN_A_WAIT, _EDITED_TOO_LATE = "edited: save, or its old text runs", "edited: its old text is running"
 _STATELESS = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, COMMAND, LOOK_AROUND)
 _TONES = {
     "ask": ("waiting", "running", "awaits approval", "awaits attestation"),
     "good": (StepStatus.VERIFIED, "passed", "attested"),
-    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", "edited"),
+    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", "edited", _EDITED_IN_A_WAIT, _EDITED_TOO_LATE),
     "bad": (StepStatus.FAILED, StepStatus.UNKNOWN),
 }
 
@@ -55,6 +56,8 @@ def labels(scene: Scene, *, waits: bool) -> list[Label]:
         planned = scene.planned.get(label.cell)
         if scene.running and label.cell == scene.last_cell:
             state = "waiting" if waits else "running"
+            if planned and planned.role is Role.STEP and planned.cell.source != sources[label.cell]:
+                state = _EDITED_IN_A_WAIT if waits else _EDITED_TOO_LATE
         elif is_foreign or label.role in _STATELESS:
             state = ""
         elif planned is None or states is None:

@@ -34,10 +34,10 @@ def surroundings(place: Place, person: Person) -> Surroundings:
     """Read them, without making a ledger. Raises NbgateError."""
     home, said, freeze = place.home, settings.said(place), ""
     exists = home.has_ledger
-    if exists and (frozen := control.frozen(home)):
-        way = place.wording.text(NextCommand("unfreeze"))
-        freeze = f"{frozen.by} has frozen all changes: {frozen.reason}\nNo step starts. To go on, {way}"
     signers = tuple(home.policy.content.signers)
+    if exists and (frozen := control.frozen(home)):
+        way = place.wording.text(NextCommand("unfreeze", ("--key", said.key or "FILE") if signers else ()))
+        freeze = f"{frozen.by} has frozen all changes: {frozen.reason}\nNo step starts. To go on, {way}"
     name = person.name_among(signers)
     if not signers:
         key_says = "Not needed here."

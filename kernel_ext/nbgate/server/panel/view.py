@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from nbgate.core.errors import Reason
 from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import Grant, RequestStatus
@@ -186,6 +187,8 @@ class _Drawing:
         if run.opened.amendment:
             notices.append(Notice("This run carries your correction of the runbook, as an amendment.", Tone.PLAIN))
         if run.failure and not run.abandoned:
+            if run.failure.code == Reason.FROZEN and not self._view.surroundings.freeze:
+                notices.append(Notice("That freeze has been lifted since.", Tone.PLAIN))
             ways = next_commands.for_run(run)
             advice = (way for way in ways if not self._has_a_button(way))
             notices += [Notice(visible(f"Next: {text}"), Tone.PLAIN) for text in self._place.wording.texts(advice)]
