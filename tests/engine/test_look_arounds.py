@@ -326,8 +326,11 @@ def test_a_look_after_a_restart_puts_no_secret_on_the_record(world, source, look
     assert (SECRET in page.shows(look)) == ("command" in source)  # No command is run for a look.
     page.save()
     (world.folder / "ok").touch()
-    assert (page.unseen(f"%nbgate resume {run} --redo only"), page.run_all()) == ("", "")
-    assert (page.verdict(), "<secret pw>" in page.shows(look)) == (("authentic",), True)
+    assert page.type(f"%nbgate resume {run} --redo only") == ""
+    assert (page.run(FAILS[0]), page.run(FAILS[1]), world.state().route) == ("", "", "DONE")
+    assert page.verdict()[0] == ("unsealed cells" if "command" in source else "authentic")
+    page.run_all()
+    assert (page.verdict(), SECRET in page.shows(look)) == (("authentic",), False)
     files = (path for path in world.root.rglob("*") if path.is_file() and path.name != "token")
     assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
 

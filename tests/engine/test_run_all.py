@@ -285,7 +285,36 @@ def test_so_does_a_correction_hold_back_the_remaining_items(world):
         world.approve(request)
 
     page.on_request = correct_and_approve
-    assert ("did not run" in page.run_all(), world.effects) == (True, ["a"])
+    assert ("+ write(name * 2," in page.run_all(), world.effects) == (True, ["a"])
     page.on_request = world.approve
     page.save()
     assert (page.run_all(), world.effects) == ("", ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("change", ["made raw", "with the contract"])
+def test_so_does_any_other_save_that_takes_the_step_away(world, change):
+    page = NotebookPage(world, ONE_STEP)
+
+    def change_and_approve(request):
+        cells = books.document(ONE_STEP)
+        contract, step = cells["cells"][3], cells["cells"][6]
+        if change == "made raw":
+            cells["cells"][6] = {"id": step["id"], "cell_type": "raw", "source": step["source"], "metadata": {}}
+        else:
+            contract["source"] += "# tonight"
+            step["source"] += "  # with care"
+        world.runbook.write_text(json.dumps(cells))
+        world.approve(request)
+
+    page.on_request = change_and_approve
+    assert ("Step first did not run" in page.run_all(), world.effects) == (True, [])
+
+
+def test_a_file_that_comes_back_under_the_notebook_s_old_name_holds_nothing_back(world):
+    page = NotebookPage(world, ONE_STEP)
+    old = world.runbook.read_text()
+    page.path = page.path.rename(world.folder / "tonight.ipynb")
+    page.edit(FIRST[0], FIRST[0].replace('write("first"', 'write("corrected"'))
+    page.save()
+    page.on_request = lambda request: (world.runbook.write_text(old), world.approve(request))
+    assert (page.run_all(), world.effects) == ("", ["corrected"])

@@ -7,6 +7,7 @@ from support import books
 from support.books import CANARY, ONE_STEP, PARAMETERS, TWO_STEPS
 from support.engine import Sitting
 from support.notebook_page import NotebookPage
+from support.team import Team
 
 
 def asked(page):
@@ -141,3 +142,22 @@ def test_a_request_on_which_a_live_run_waits_stays(world):
     page.type("%nbgate new --ticket CHG-2")
     second = asked(page)
     assert pending(world) == [first, second]
+
+
+@pytest.mark.parametrize("amended_first", [True, False])
+def test_a_command_ends_neither_a_corrected_request_nor_one_that_someone_has_signed(world, amended_first):
+    team, step = Team(world, "[[rule]]\napprovals = 2\n"), books.step("write('only', read())\n1 / 0")
+    world.save([*books.head(), *step])
+    request = team.ask().json["request"]
+    team.approve(request, "first")
+    team.approve(request, "second")
+    run = team.ask().json["run"]
+    world.save([*books.head(), *step[:2], step[2] + "\npass"])
+
+    def ask(amend):
+        return world.cli("rollback", run, "--json", *team.key("asker"), *["--amend"][:amend]).json["request"]
+
+    signed = ask(amended_first)
+    if not amended_first:
+        team.approve(signed, "first")
+    assert {ask(not amended_first), signed} == set(pending(world))

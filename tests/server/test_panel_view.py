@@ -15,6 +15,7 @@ from nbgate.runs.rollback_process import RollbackResult
 from nbgate.server.panel import rollbacks
 from support import books
 from support.engine import Sitting, interrupted_in_its_wait
+from support.notebook_page import NotebookPage
 from support.places import ask, labels, link_of, panel, press
 from support.team import TWO_OTHERS, Team, make_key
 from support.world import until
@@ -88,7 +89,22 @@ def test_a_renamed_notebook_keeps_its_run_and_its_ticket_with_no_kernel(world):
     assert (outputs.status_files(world.runbook), len(outputs.status_files(renamed))) == ([], 1)
 
     books.save(renamed, [one.replace("id: tune", "id: other") if "id: tune" in one else one for one in books.ONE_STEP])
+    assert "Roll back" in labels(ask(world, "panel", renamed, kernel=False)["content"])
+    world.cli("close", run, "--reason", "mended by hand")
     assert ask(world, "panel", renamed, kernel=False)["content"]["headline"] == "Not started"
+
+
+def test_a_run_that_stands_between_two_steps_leads_with_resume_once_a_correction_is_saved(world):
+    page = NotebookPage(world, books.TWO_STEPS)
+    page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
+    page.run_all()
+    assert labels(panel(world))[0] == "Run All"
+    page.edit(books.SECOND[0], books.SECOND[0].replace('write("second"', 'write("corrected"'))
+    page.save()
+    assert labels(panel(world)) == ["Resume", "Pause", "Note"]
+    page.on_request = world.approve
+    assert (page.unseen(f"%nbgate resume {world.state().id} --amend"), page.run_all()) == ("", "")
+    assert world.effects == ["first", "corrected"]
 
 
 def test_a_newer_settings_file_is_not_overwritten(world):

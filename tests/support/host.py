@@ -152,10 +152,10 @@ class ScriptedOperator:
         self.interrupted = self.terminated = False
         self.offered, self.controls = [], None  # What has been offered, and the last request's buttons.
 
-    def saved_page(self):
+    def saved_page(self, opened_as):
         from nbgate.kernel import locate  # It needs IPython, and only a person at a page comes here.
 
-        return locate.saved_page()
+        return locate.saved_page(opened_as)
 
     async def sleep(self, seconds):
         if not await self._on_wait():

@@ -270,7 +270,7 @@ class Conductor:
         recorder, home = Recorder(session), session.home
         self._open, self.home = _OpenRun(session, CellOrder(session, recorder), recorder), home
         self.outside.sort_for(session.plan)
-        self.outside.mask_again(home.masker)
+        self.outside.forget_those_with_secrets(home.masker)
         for cell, outputs in self.outside.shown.values():
             session.journal.record(self._shown_outside(cell, home.put_outputs(outputs)))
         return self._open

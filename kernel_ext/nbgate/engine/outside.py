@@ -35,6 +35,7 @@ class Incoming:
     swept: bool = False  # Run All has reached it, as opposed to a person running it by itself.
     on_top: bool = False  # It is known to stand above the cell that loads nbgate.
     in_a_change: bool = False  # No run is open, and it is a new cell on a page whose change is unresolved.
+    had_no_run: bool = False  # It ran while none was open, and no run has recorded it yet.
     really_ran: bool = False
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 
@@ -169,14 +170,20 @@ class OutsideCells:
         self._taken_in = {key: one for key, one in (self._taken_in | self.shown).items() if one[0].source in planned}
         self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
 
-    def mask_again(self, masker: Masker) -> None:
-        """Mask what the cells have printed. One may have run before a command fetched the run's secrets."""
-        for _, outputs in self.shown.values():
-            for output in outputs:
-                if "text" in output:
-                    output["text"] = masker.mask_json(output["text"])
-                elif not is_card(output):
-                    output.update(masker.mask_output(output))
+    def forget_those_with_secrets(self, masker: Masker) -> None:
+        """Keep off the record each cell that showed a secret before a run had fetched it.
+
+        Were it recorded masked, the page that still shows the secret would read as altered.
+        """
+
+        def shows_one(output: Output) -> bool:
+            text = output.get("text", "")
+            return not is_card(output) and (masker.mask_output(output), masker.mask_json(text)) != (output, text)
+
+        for key, (cell, outputs) in list(self.shown.items()):
+            if cell.had_no_run and any(map(shows_one, outputs)):
+                del self.shown[key]
+            cell.had_no_run = False
 
     def recall(self, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
         """Take up the page's cells that earlier kernels ran outside these runs' plans, with what they showed last."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any, Protocol
 
 from nbgate.core.code.python import Code
@@ -139,8 +140,8 @@ class Operator(Protocol):
     def terminated(self) -> bool:
         """Whether the process has been told to end."""
 
-    def saved_page(self) -> Notebook:
-        """Return the notebook as they last saved it, or an empty one if its file is not known."""
+    def saved_page(self, opened_as: Path) -> Notebook:
+        """Return the run's notebook as they last saved it, or an empty one if that cannot be read."""
 
     async def sleep(self, seconds: float) -> None:
         """Wait this long, or until an interrupt or a click."""

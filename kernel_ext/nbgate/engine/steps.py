@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from nbgate.core.model import events as ev
 from nbgate.core.model.records import Reading, Result, Role, StepStatus
 from nbgate.core.run import outcome, proof, targets
 from nbgate.core.run.grants import Grant
+from nbgate.core.runbook.build import contract_in
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.look_arounds import name_in
@@ -94,11 +96,13 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
 
 def _require_as_saved(session: Session, step: Step) -> None:
     """Raise Refused if the operator has corrected or deleted the step, and saved, since Run All sent its old text."""
-    page = session.operator.saved_page().cells if session.attended else ()
-    sources, source = {cell.source for cell in page}, step.cell.cell.source
-    if source in sources or session.plan.contract_cell.cell.source not in sources:
+    if not session.attended:
         return
-    now = next((cell.source for cell in page if name_in(cell, Role.STEP) == step.cell.name), "")
+    page, source = session.operator.saved_page(Path(session.run.opened.path)), step.cell.cell.source
+    code = [cell for cell in page.cells if cell.type == "code"]
+    if any(cell.source == source for cell in code) or not contract_in(page):
+        return
+    now = next((cell.source for cell in code if name_in(cell, Role.STEP) == group_of(step.id)), "")
     difference = "\n".join(text_diff(source, now))
     go_on = "%nbgate resume --amend, then Run All" if outcome.progress(session.run) else "Run All"
     raise Refused(

@@ -48,10 +48,10 @@ def _file(name: object) -> Path | None:
     return Path(name) if isinstance(name, str) and Path(name).is_file() else None
 
 
-def saved_page() -> Notebook:
-    """Return the notebook at the given path, or an empty one."""
+def saved_page(path: Path | None = None) -> Notebook:
+    """Return the notebook at this path, or else at the given one. One that cannot be read is empty."""
     with contextlib.suppress(BadInput):
-        if path := given_path():
+        if path := path or given_path():
             return read_notebook(path)
     return Notebook(())
 

@@ -4,6 +4,7 @@ The widgets are imported on first use, so that a headless run does not pay for i
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nbgate.core.model.records import Obligation
@@ -57,8 +58,8 @@ class NotebookOperator:
     def terminated(self) -> bool:
         return self._interrupts.terminated
 
-    def saved_page(self) -> Notebook:
-        return locate.saved_page()
+    def saved_page(self, opened_as: Path) -> Notebook:
+        return locate.saved_page(locate.true_path() or opened_as)
 
     async def sleep(self, seconds: float) -> None:
         await self._interrupts.sleep(seconds)

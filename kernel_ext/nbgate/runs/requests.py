@@ -67,21 +67,23 @@ def standing(journal: RunJournal) -> list[Grant]:
 def superseded_by(journal: RunJournal, request: Request, *, on_a_page: bool) -> list[Grant]:
     """Return the unspent requests whose place this one takes: its chain's for the same work, and its page's.
 
-    A command gives up only those that nobody has approved, for another version of the runbook: a script may count on
+    A command gives up only those that its amendment outdates and that nobody has signed: a script may count on
     the others. One on which a live run waits stays, since that run would ask again.
     """
     home, ledger = journal.home, journal.home.ledger
     chain = ledger.chain(journal.state.root)
     of_the_chain = [one for one in standing(journal) if one.request.run in chain]
-    others = [one for one in of_the_chain if _is_of_another_version(one.request, request)]
+    is_amended = bool(journal.state.opened.amendment)
+    others = [one for one in of_the_chain if is_amended and _is_of_another_version(one.request, request)]
     if on_a_page:
         others += [*(one for one in of_the_chain if is_twin(one.request, request)), *_filed_on_the_page(journal)]
-    found = {
-        one.id: one
-        for one in others
-        if one.id != request.id
-        and (not one.approval or (on_a_page and not is_same_change(one.request.brief, request.brief)))
-    }
+
+    def may_end(one: Grant) -> bool:
+        if not on_a_page:
+            return not one.approvals
+        return not (one.approval and is_same_change(one.request.brief, request.brief))
+
+    found = {one.id: one for one in others if one.id != request.id and may_end(one)}
     for run in ledger.leased_runs() if found else ():
         with contextlib.suppress(Altered, BadInput, RuleBroken):
             if run != journal.id and leases.alive(ledger, run) and (grant := RunJournal(home, run).state.grant):

@@ -86,10 +86,11 @@ def of_notebook(place: Place, reader: Reader) -> Chain | None:
         return None
     ledger = place.home.ledger
     named = [one for one in (place.kernel.run, outputs.owner(place.home, place.path)) if ledger.event_count([one])]
-    named = [one for one in named if one == place.kernel.run or not _holds_another(place.path, reader.run(one))]
     if not named:
         return None
     chain = reader.chain(max(map(reader.run, named), key=lambda run: run.opened_at).id)
+    if not (place.kernel.run or outcome.unresolved(chain.head)) and _holds_another(place.path, chain.head):
+        return None
     if outcome.progress(chain.head) or chain.head.grants:
         return chain
 

@@ -35,6 +35,7 @@ class Situation:
 
 NO_RUN = Situation("Not started", "Run All starts a run. Nothing changes until a step is approved.", Tone.PLAIN)
 STARTING = Situation("Starting", "The kernel is at work, and no run has opened yet.", Tone.ASK)
+CORRECTED = Situation("The runbook was corrected", "Resume asks for the remaining steps as they are saved.", Tone.WARN)
 STARTING_ROLLBACK = Situation("Starting the rollback", "Nothing is undone until its request is approved.", Tone.ASK)
 
 

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from nbgate.core.errors import Reason
+from nbgate.core.errors import BadInput, Reason, Refused
 from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.wording import NextCommand, WayOn
-from nbgate.runs import requests, seals
+from nbgate.runs import linked, requests, seals
 from nbgate.server import chains, settings
 from nbgate.server.chains import Chain
 from nbgate.server.panel import awaited, late_settings, offers, rollbacks, situation, steps
@@ -142,6 +142,11 @@ class _Drawing:
 
     def _at_work(self, run: Run) -> None:
         stalled = run.id == self._place.kernel.run and not self._busy
+        if stalled and self._is_corrected(run):
+            self._view.say(situation.CORRECTED)
+            resume = Offer(Action.RESUME, "Resume", run.root)
+            self._view.offer(_startable([resume], self._view), [*offers.to_pause(run), *self._note])
+            return
         if self._asked:
             self._view.say(situation.asking(self._asked[0], stalled=stalled))
         else:
@@ -156,6 +161,15 @@ class _Drawing:
         needs_a_key = (self._asked or holding) and not self._person.name_under(run.opened.requirement)
         key = [offers.SET_KEY] if needs_a_key else []
         self._view.offer(leading, [*self._words, *key, *offers.to_pause(run), *self._note])
+
+    def _is_corrected(self, run: Run) -> bool:
+        """Tell whether the file was amended between two steps. Run All would then be refused at the edited cell."""
+        if run.current or not outcome.progress(run):
+            return False
+        try:
+            return linked.is_amended(linked.LinkedStart(self._home, run, amend=True, path=self._place.path))
+        except (BadInput, Refused):
+            return False
 
     def _stopped(self) -> None:
         view, head, run = self._view, self._chain.head, self._run
