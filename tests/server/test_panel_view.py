@@ -167,11 +167,13 @@ def test_the_board_has_every_item_over_a_resume(world):
     world.save([*books.head(), "names = [f'n{i}' for i in range(6)]", *step])
     run = world.apply().json["run"]
     [step] = panel(world)["steps"]
-    assert (step["state"], step["tone"]) == ("3 verified, 1 failed, 2 pending", "bad")
+    assert (step["state"], step["tone"]) == ("3 verified but not proved, 1 failed, 2 pending", "bad")
     assert step["items"][3] == {"label": "n3", "state": "failed", "tone": "bad"}
     (world.folder / "mended").touch()
     world.approved("resume", run, "--redo", "only")
-    assert [(step["state"], len(step["items"])) for step in panel(world, run)["steps"]] == [("6 verified", 6)]
+    assert [(step["state"], len(step["items"])) for step in panel(world, run)["steps"]] == [
+        ("6 verified but not proved", 6)
+    ]
 
 
 def test_an_approval_records_the_card_that_was_shown_and_no_other(world):

@@ -60,6 +60,7 @@ class Offer(msgspec.Struct, frozen=True):
 
 
 RUN_ALL = Offer(Action.RUN_ALL, "Run All")
+RUN_AGAIN = Offer(Action.RUN_ALL, "Run again")
 SET_KEY = Offer(Action.SET_KEY, "Set signing key")
 
 

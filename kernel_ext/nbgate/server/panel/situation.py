@@ -12,7 +12,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.items import listed
 from nbgate.core.values.text import excerpt
-from nbgate.runs.kernel_link import LastCell
+from nbgate.runs.kernel_link import FromKernel, LastCell
 from nbgate.runs.lifecycle import KERNEL_GONE
 from nbgate.server.panel.steps import doing
 from nbgate.views import parts
@@ -35,8 +35,27 @@ class Situation:
 
 NO_RUN = Situation("Not started", "Run All starts a run. Nothing changes until a step is approved.", Tone.PLAIN)
 STARTING = Situation("Starting", "The kernel is at work, and no run has opened yet.", Tone.ASK)
+AT_THE_FORM = Situation(
+    "Waiting for the parameters", "Fill in the form under the contract, and choose Start.", Tone.ASK
+)
 CORRECTED = Situation("The runbook was corrected", "Resume asks for the remaining steps as they are saved.", Tone.WARN)
 STARTING_ROLLBACK = Situation("Starting the rollback", "Nothing is undone until its request is approved.", Tone.ASK)
+
+
+def waits_at_the_form(kernel: FromKernel) -> bool:
+    """Tell whether the contract is running with a live card, which can only be the parameters form."""
+    cell = kernel.cell
+    if not cell or cell.ended or magic_of(cell.source) != Role.RUNBOOK:
+        return False
+    return any(model in str(cell.outputs) for model in kernel.cards) and kernel.is_alive()
+
+
+def run_elsewhere(run_id: str, *, is_sealed: bool, is_in_the_ledger: bool) -> Situation:
+    """Describe a file that shows a run which the panel does not follow."""
+    what = "a record" if is_sealed else "outputs"
+    where = "this page did not run" if is_in_the_ledger else "this ledger does not have"
+    detail = f"It holds {what} of run {run_id}, which {where}. Running it makes the change anew."
+    return Situation("This file has been run", detail, Tone.PLAIN)
 
 
 def refused_start(cell: LastCell | None, runs: Sequence[Run]) -> Situation | None:
@@ -59,7 +78,8 @@ def asking(grant: Grant, *, stalled: bool = False) -> Situation:
         return Situation("The wait was interrupted", f"{what} Its request is still open. {_NO_CELL_RUNS}", Tone.WARN)
     if any(notice.is_drift for notice in grant.request.notices):
         return Situation("Approval needed again", f"{what} Something has changed since it was approved.", Tone.WARN)
-    return Situation("Waiting for approval", what, Tone.ASK)
+    warns = any(notice.warning for notice in grant.request.notices)
+    return Situation("Waiting for approval", what, Tone.WARN if warns else Tone.ASK)
 
 
 def at_work(run: Run, *, stalled: bool) -> Situation:

@@ -5,10 +5,10 @@ from datetime import datetime
 
 import msgspec
 
-from nbgate.core.model.records import StepStatus
+from nbgate.core.model.records import Progress, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run, StepState
-from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.items import group_of, label_of
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.times import show_duration
 from nbgate.server.chains import Chain
@@ -16,6 +16,7 @@ from nbgate.views import items, parts
 from nbgate_widgets.card import Tone, visible
 
 _AT_WORK = (StepStatus.RUNNING, StepStatus.RAN)
+_MAY_BE_MARKED = (StepStatus.RAN, StepStatus.VERIFIED, StepStatus.ROLLED_BACK)
 
 
 class Item(msgspec.Struct, frozen=True):
@@ -37,24 +38,36 @@ class Step(msgspec.Struct, frozen=True):
     items: list[Item]
 
 
-def of_chain(chain: Chain, plan: Plan) -> list[Step]:
-    """Return every step of the plan, with its state now and the time of its last attempt or rollback."""
+def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
+    """Return every step of the plan, with its state now and the time of its last attempt or rollback.
+
+    A chain that is `stalled` is live, and has no cell running.
+    """
     run, progress = chain.shown, outcome.progress(chain.shown)
     attempts: dict[str, dict[str, StepState]] = defaultdict(dict)
     for attempt in (attempt for one in chain.runs for attempt in one.started):
         attempts[group_of(attempt.id)][attempt.id] = attempt
     at_work = run.current if chain.live and run.current and run.current.status in _AT_WORK else None
+    remarks = {name: remark for name, one in progress.items() if (remark := _doubt(one))}
+    if at_work and stalled and at_work.status is StepStatus.RAN:
+        remarks[at_work.id], at_work = "not verified yet", None
     steps = []
     for name in plan.declared:
         since, board = None, []
         if at_work and group_of(at_work.id) == name:
             since = next(one.started for one in run.started if group_of(one.id) == name)
         if name in run.expansions and (states := items.statuses(run, name)):
-            state, tone = items.tally(states), items.tone(run, name, states)
-            board = [Item(visible(label), one, parts.STEP_TONES.get(one, Tone.PLAIN)) for label, one in states.items()]
+            tone = items.tone(run, name, states)
+            marked = {label_of(item): remark for item, remark in remarks.items() if group_of(item) == name}
+            marked = {
+                label: one.replace(",", "") for label, one in marked.items() if states.get(label) in _MAY_BE_MARKED
+            }
+            tones = {label: parts.STEP_TONES.get(one, Tone.PLAIN) for label, one in states.items()}
+            states, tones = states | marked, tones | dict.fromkeys(marked, Tone.WARN)
+            state, board = items.tally(states), [Item(visible(label), states[label], tones[label]) for label in states]
             if set(states.values()) == {StepStatus.PENDING}:
                 tone, board = Tone.PLAIN, []
-            elif tone is Tone.ASK and not chain.live:
+            elif (tone is Tone.ASK and (stalled or not chain.live)) or (tone is Tone.GOOD and marked):
                 tone = Tone.WARN
         elif at_work and since:
             state, tone = doing(run, at_work).lower(), Tone.ASK
@@ -63,13 +76,20 @@ def of_chain(chain: Chain, plan: Plan) -> list[Step]:
             tone = parts.STEP_TONES.get(state, Tone.PLAIN)
             if state == parts.SPOILED and name not in run.closeout.doubted_steps:
                 state, tone = f"{state}, and accepted", Tone.WARN
-            if tone is Tone.GOOD and (progress[name].unproved or progress[name].needs_review):
-                state, tone = f"{state}, but not proved", Tone.WARN
+            elif name in remarks and state != parts.SPOILED:
+                state, tone = remarks[name], Tone.WARN
         else:
             state, tone = "not run" if run.closed or run.undoes else StepStatus.PENDING, Tone.PLAIN
         ms = sum(one.ms for one in attempts[name].values())
         steps.append(Step(name, state, tone, show_duration(ms / 1000) if ms else "", since, board))
     return steps
+
+
+def _doubt(step: Progress) -> str:
+    """Return the state of a finished step that leaves something open, and else ""."""
+    if step.status in (StepStatus.VERIFIED, StepStatus.ROLLED_BACK) and (step.is_in_doubt or step.needs_review):
+        return f"{step.status}, but not proved"
+    return f"{step.status}, with an open item" if step.status is StepStatus.VERIFIED and step.differences else ""
 
 
 def doing(run: Run, step: StepState) -> str:

@@ -1,5 +1,6 @@
 """All that the run panel shows of one notebook."""
 
+import contextlib
 from datetime import UTC, datetime
 
 import msgspec
@@ -13,6 +14,7 @@ from nbgate.core.wording import NextCommand, WayOn
 from nbgate.runs import linked, requests, seals
 from nbgate.server import chains, settings
 from nbgate.server.chains import Chain
+from nbgate.server.documents import saved_record
 from nbgate.server.panel import awaited, late_settings, offers, rollbacks, situation, steps
 from nbgate.server.panel.offers import Action, Offer
 from nbgate.server.panel.person import Person
@@ -65,21 +67,34 @@ def of_notebook(place: Place, *, busy: bool) -> View:
             _Drawing(view, place, person, chain, busy).draw()
         elif busy:
             view.say(situation.STARTING)
+        elif elsewhere := _run_elsewhere(place):
+            view.say(elsewhere)
+            view.offer([], _startable([offers.RUN_AGAIN], view))
         else:
             view.say(situation.NO_RUN)
             view.offer(_startable([offers.RUN_ALL], view), [])
         if not busy and (refusal := situation.refused_start(place.kernel.cell, chain.runs if chain else ())):
-            _tell_of(refusal, view)
+            _tell_of(refusal, view, _startable([offers.RUN_ALL], view))
+        elif situation.waits_at_the_form(place.kernel):
+            _tell_of(situation.AT_THE_FORM, view, [])
     return view
 
 
-def _tell_of(refusal: Situation, view: View) -> None:
-    """Lead with a refused Run All, unless an earlier change still needs a person."""
+def _run_elsewhere(place: Place) -> Situation | None:
+    with contextlib.suppress(BadInput):  # The banner says that the file cannot be read.
+        if (record := saved_record.read(place.home, place.path)).run:
+            is_known = place.home.has_ledger and place.home.ledger.event_count([record.run]) > 0
+            return situation.run_elsewhere(record.run, is_sealed=record.events > 0, is_in_the_ledger=is_known)
+    return None
+
+
+def _tell_of(start: Situation, view: View, leading: list[Offer]) -> None:
+    """Lead with a Run All that has opened no run, unless an earlier change still needs a person."""
     if view.needed_by:
-        view.notices.insert(0, Notice(visible(f"{refusal.headline}. {refusal.detail}"), refusal.tone))
+        view.notices.insert(0, Notice(visible(f"{start.headline}. {start.detail}"), start.tone))
     else:
-        view.say(refusal)
-        view.offer(_startable([offers.RUN_ALL], view), [one for one in view.others if one.action is not Action.RUN_ALL])
+        view.say(start)
+        view.offer(leading, [one for one in view.others if one.action is not Action.RUN_ALL])
 
 
 def _startable(wanted: list[Offer], view: View) -> list[Offer]:
@@ -97,6 +112,7 @@ class _Drawing:
     def __init__(self, view: View, place: Place, person: Person, chain: Chain, busy: bool) -> None:
         self._view, self._place, self._person, self._chain, self._busy = view, place, person, chain, busy
         self._home, self._run = place.home, place.client.with_its_request(chain.shown)
+        self._stalled = chain.live is not None and chain.live.id == place.kernel.run and not busy
         self._asked = self._open_requests()
         self._decisions = [offer for grant in self._asked[:1] for offer in offers.for_request(grant, person)]
         self._speaker = chain.head if self._run.closed else self._run  # Whom an attestation is given to.
@@ -118,7 +134,7 @@ class _Drawing:
     def draw(self) -> None:
         view, chain, run, now = self._view, self._chain, self._run, self._person.now
         view.title, view.run = visible(parts.title(run.brief)), run.id
-        view.steps = steps.of_chain(chain, seals.stored_plan(self._home, run))
+        view.steps = steps.of_chain(chain, seals.stored_plan(self._home, run), stalled=self._stalled)
         notes = [note for one in chain.runs for note in one.notes]
         view.notes = [visible(f"{note.by}: {note.text}") for note in notes[-_MOST_NOTES:]]
         due = offers.due_words(self._speaker)
@@ -141,7 +157,7 @@ class _Drawing:
         view.needed_by = run.root if outcome.unresolved(chain.head) or (waits and not run.abandoned) else ""
 
     def _at_work(self, run: Run) -> None:
-        stalled = run.id == self._place.kernel.run and not self._busy
+        stalled = self._stalled
         if stalled and self._is_corrected(run):
             self._view.say(situation.CORRECTED)
             resume = Offer(Action.RESUME, "Resume", run.root)
@@ -185,7 +201,7 @@ class _Drawing:
         elif head.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION) and not head.abandoned:
             leading, others = self._words, ways
         elif outcome.progress(head) or head.route is Route.DONE:
-            leading, others = [], [*self._words, *ways, *(Offer(Action.RUN_ALL, "Run again") for _ in again)]
+            leading, others = [], [*self._words, *ways, *(offers.RUN_AGAIN for _ in again)]
         else:
             leading, others = again, self._words
         if self._busy and any(one.action is Action.RESUME for one in ways):  # It would queue behind that cell.
