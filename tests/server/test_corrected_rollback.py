@@ -19,11 +19,30 @@ def test_it_leads_with_the_correction_once_that_is_saved(world, wrong):
     world.save(runbook(wrong))
     run = world.apply().json["run"]
     assert world.approved("rollback", run).code
-    assert labels(panel(world))[:2] == ["Roll back", CORRECTED]
+    view = panel(world)
+    assert labels(view)[:2] == ["Roll back", "Save and roll back"]
+    assert "edit the cell `%%rollback only`" in str(view["notices"])
     world.save(runbook(RIGHT))
     view = panel(world)
     assert (labels(view)[:2], view["first"]["amend"]) == ([CORRECTED, "Roll back"], True)
+    assert view["notices"] == []
     assert (world.approved("rollback", run, "--amend").code, world.app["port"]) == (0, 80)
+
+
+@pytest.mark.parametrize("amend", [(), ("--amend",)])
+def test_a_rollback_in_doubt_can_be_repeated_as_it_is_or_corrected(world, amend):
+    step = [f"{books.FIRST[0]}\nPath('mark').touch()", "%%verify first --before fails\nassert Path('mark').exists()"]
+    cells = [*books.head(version=2), *step, books.FIRST[2]]
+    world.save(cells)
+    run = world.apply().json["run"]
+    world.approved("rollback", run)
+    world.approved("rollback", run, "--step", "first", *amend)
+    assert world.effects == ["first", "undo first", "undo first"]
+    view = panel(world)
+    assert labels(view) == ["Attest to proof:first", "Roll back first", "Save and roll back first", "Note"]
+    assert "edit the cell `%%rollback first`" in str(view["notices"])
+    world.save([*cells[:-1], f"{cells[-1]}\nPath('mark').unlink()"])
+    assert labels(panel(world))[1:3] == ["Roll back first as corrected", "Roll back first"]
 
 
 def test_also_after_a_plain_rollback_was_asked_for_again_and_rejected(world):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 import msgspec
+from msgspec.structs import replace
 
 from nbgate.core.errors import Refused
 from nbgate.core.model.records import Route
@@ -18,6 +19,7 @@ from nbgate.server.panel.person import Person
 
 # Any cell may have made a secret, and only its kernel knows. So this is said of every run.
 AS_TYPED = "This is recorded as typed. A secret that a cell or a command has made cannot be masked in it."
+SAVE_AND_ROLL_BACK = "Save and roll back"
 
 
 class Action(StrEnum):
@@ -121,6 +123,7 @@ def to_go_on(home: Home, chain: Chain, person: Person) -> list[Offer]:
     """Return Resume, Roll back and Close for a chain on which nobody is at work, in the core's order.
 
     After a rollback has failed, a saved correction comes first, since the plain one would run the same cells again.
+    With none saved, the amended one is still offered, since the page may hold one and a click saves first.
     """
     head = chain.head
     ways = next_commands.for_run(chain.shown)
@@ -131,9 +134,22 @@ def to_go_on(home: Home, chain: Chain, person: Person) -> list[Offer]:
     own = [way for way in _commands(ways) if way.arguments[:1] == (head.root,)]
     again = next((way for way in own if way.verb == "rollback"), None)
     has_failed = any(run.undoes and run.failure for run in (head, chain.shown))
-    if again and has_failed and linked.has_corrected_rollback(linked.LinkedStart(home, head, amend=True)):
+    may_amend = has_failed or any("--amend" in way.arguments for way in own)
+    link = linked.LinkedStart(home, head, amend=True)
+    is_corrected = bool(again) and may_amend and linked.has_corrected_rollback(link)
+    if again and has_failed and is_corrected:
         own.insert(0, again.with_arguments("--amend"))
-    return list(dict.fromkeys(offer for way in own if (offer := _for_command(way, head, person))))
+    found = []
+    for offer in filter(None, (_for_command(way, head, person) for way in own)):
+        if not offer.amend:
+            found.append(offer)
+            continue
+        plain = replace(offer, amend=False)  # It works whatever has become of the file.
+        if is_corrected:
+            found += [replace(offer, label=f"{offer.label} as corrected"), plain]
+        else:
+            found += [plain, replace(offer, label=f"{SAVE_AND_ROLL_BACK} {offer.name}".strip())]
+    return list(dict.fromkeys(found))
 
 
 def _commands(ways: list[WayOn]) -> Iterator[NextCommand]:
@@ -146,7 +162,7 @@ def _for_command(way: NextCommand, head: Run, person: Person) -> Offer | None:
         return Offer(Action.RESUME, "Resume", head.root)
     if way.verb == "rollback":
         step, amend = words[words.index("--step") + 1] if "--step" in words else "", "--amend" in words
-        label = " ".join(filter(None, ["Roll back", step, "as corrected" if amend else ""]))
+        label = f"Roll back {step}".strip()
         return Offer(Action.ROLL_BACK, label, head.root, step, amend) if step or outcome.can_roll_back(head) else None
     if way.verb == "close" and admission.can_close(head, person.now):
         text = f"The change stays {outcome.disposition(head)}, and its locks are released. It cannot be resumed after."

@@ -10,6 +10,7 @@ from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
+from nbgate.core.runbook.items import group_of
 from nbgate.core.wording import NextCommand, WayOn
 from nbgate.runs import linked, requests, seals
 from nbgate.server import chains, settings
@@ -209,6 +210,13 @@ class _Drawing:
             leading, others = [], [one for one in (*leading, *others) if one.action is not Action.RESUME]
         others = [one for one in _startable(others, view) if one is not offers.SET_KEY]
         view.offer(_startable(leading, view), [*self._decisions, *others, *self._note])
+        for offer in (one for one in view.others if one.label.startswith(offers.SAVE_AND_ROLL_BACK)):
+            step = group_of(offer.name or (head.current.id if head.current else "STEP"))
+            text = (
+                f"No usable correction is saved. If the rollback is wrong, edit the cell `%%rollback {step}`, and "
+                f"choose {offer.label}. Otherwise the same cells run again."
+            )
+            view.notices.append(Notice(visible(text), Tone.PLAIN))
 
     def _add_notices(self) -> None:
         run, notices = self._run, self._view.notices
