@@ -66,7 +66,10 @@ def test_an_emergency_is_marked_and_then_waits_for_another_persons_sign_off(worl
     [entry] = inbox(world, "first")["runs"]
     assert (entry["id"], entry["awaited"]) == (run, ["A sign-off. Any of first or second may give it."])
     assert labels(inbox(world, "asker")["runs"][0]) == []
-    assert "the site is down" in ask(world, "panel/report", run=run)
+    report = ask(world, "panel/report", run=run)
+    assert ("the site is down" in report, ">Next<" in report) == (True, False)
+    assert report.index("Open items") < report.index("Contract")
+    assert "neither ran it nor asked for it" in entry["offers"][0]["question"]["text"]
     press(world, entry, "Sign off", person="first")
     assert (world.state(run).route, world.state(run).closeout.signoff.by, inbox(world)["runs"]) == ("DONE", "first", [])
     assert world.verify(world.record(run)).verdict == "authentic"
@@ -104,3 +107,11 @@ def test_a_shared_ledgers_password_is_never_shown(world, postgres):
     answers = [inbox(world), ask(world, "panel")["content"]]
     assert all(f"127.0.0.1:{postgres.port}" in one["surroundings"]["ledger"] for one in answers)
     assert "hush-hush" not in str(answers)
+
+
+def test_an_attestation_names_its_statement_beside_a_report_with_no_next_row(world):
+    world.save([*books.head(), "%%manual told\nThe customer is told.", *books.FIRST])
+    run = world.run().json["run"]
+    question = inbox(world)["runs"][0]["offers"][0]["question"]
+    assert (question["heading"], question["text"]) == ("You attest to this", "The customer is told.")
+    assert ">Next<" not in ask(world, "panel/report", run=run)

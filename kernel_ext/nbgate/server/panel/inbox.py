@@ -1,6 +1,6 @@
 """The inbox: the requests and runs of one ledger that wait for a person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import msgspec
@@ -21,7 +21,7 @@ from nbgate.server.place import Place
 from nbgate.views import parts
 from nbgate.views.report import status_card
 from nbgate.views.request import scope
-from nbgate_widgets.card import Text, Tone, visible
+from nbgate_widgets.card import Block, Facts, Section, Text, Tone, visible
 from nbgate_widgets.html import to_html
 
 RECENT_RUNS = 200
@@ -174,5 +174,17 @@ class ToRead(msgspec.Struct):
 
 
 def report(place: Place, arguments: ToRead) -> str:
-    """Return a run's report as HTML, for whoever is asked to vouch for it. Raises NbgateError."""
-    return to_html(status_card(lifecycle.find(place.home.existing(), arguments.run).state, place.wording))
+    """Return a run's report as HTML, for whoever is asked to vouch for it. Raises NbgateError.
+
+    Its open items come first. It has no row for what comes next, since the dialog's button stands in for that.
+    """
+    card = status_card(lifecycle.find(place.home.existing(), arguments.run).state, place.wording)
+    blocks: list[Block] = []
+    for block in card.blocks:
+        if isinstance(block, Section) and block.title.startswith("Open items"):
+            blocks.insert(0, replace(block, tone=Tone.WARN))
+        elif isinstance(block, Facts):
+            blocks.append(replace(block, rows=tuple(row for row in block.rows if row[0] != "Next")))
+        else:
+            blocks.append(block)
+    return to_html(replace(card, blocks=tuple(blocks)))

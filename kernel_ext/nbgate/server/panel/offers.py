@@ -16,6 +16,7 @@ from nbgate.runs import linked
 from nbgate.runs.home import Home
 from nbgate.server.chains import Chain
 from nbgate.server.panel.person import Person
+from nbgate_widgets.card import visible
 
 # Any cell may have made a secret, and only its kernel knows. So this is said of every run.
 AS_TYPED = "This is recorded as typed. A secret that a cell or a command has made cannot be masked in it."
@@ -47,6 +48,7 @@ class Question(msgspec.Struct, frozen=True):
     field: str
     required: bool = True
     caution: str = AS_TYPED
+    heading: str = ""  # With one, the text is the statement that the person puts their name to.
 
 
 class Offer(msgspec.Struct, frozen=True):
@@ -94,7 +96,8 @@ def due_words(run: Run) -> list[NextCommand]:
 def for_word(run: Run, word: NextCommand, by: str) -> Offer | None:
     """Return the button for one of the `due_words`, if this person's would count."""
     if word.verb == "signoff":
-        question = Question("You vouch for the result of a change that you took no part in.", "What you checked", False)
+        text = "The result of this change, as the report shows it. You neither ran it nor asked for it."
+        question = Question(text, "What you checked", required=False, heading="You vouch for this")
         offer = Offer(Action.SIGN_OFF, "Sign off", run.id, question=question)
         return offer if admission.may_sign_off(run, by) else None
     name = word.arguments[1]
@@ -103,7 +106,8 @@ def for_word(run: Run, word: NextCommand, by: str) -> Offer | None:
     obligation = run.closeout.obligations.get(name)
     asked = word.arguments[-1].capitalize() if "--reason" in word.arguments else "What you did or saw"
     required = not admission.may_attest(run, name, by, reason="")
-    question = Question(obligation.text if obligation else outcome.reason(run), asked, required)
+    text, heading = (obligation.text, "You attest to this") if obligation else (outcome.reason(run), "You accept this")
+    question = Question(visible(text), asked, required, heading=heading)
     return Offer(Action.ATTEST, f"{'Attest to' if obligation else 'Accept'} {name}", run.id, name, question=question)
 
 

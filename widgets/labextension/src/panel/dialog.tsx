@@ -16,6 +16,8 @@ export interface Choice {
 interface Props {
   title: string;
   wide?: boolean;
+  /** What the dialog is about, above the card. */
+  subject?: React.ReactNode;
   /** A card or a report, which scrolls while the fields and the buttons stay. It is escaped already. */
   html?: string;
   choices: Choice[];
@@ -25,7 +27,7 @@ interface Props {
   children?: React.ReactNode;
 }
 
-export function Dialog({ title, wide, html, choices, enter, close, children }: Props): React.JSX.Element {
+export function Dialog({ title, wide, subject, html, choices, enter, close, children }: Props): React.JSX.Element {
   const element = React.useRef<HTMLDialogElement>(null);
   const [refusal, setRefusal] = React.useState("");
   const [working, setWorking] = React.useState(false);
@@ -61,6 +63,7 @@ export function Dialog({ title, wide, html, choices, enter, close, children }: P
       }}
     >
       <h2>{title}</h2>
+      {subject}
       {html && <div className="nbgate-dialog-card" tabIndex={0} dangerouslySetInnerHTML={{ __html: html }} />}
       {children}
       {refusal && (

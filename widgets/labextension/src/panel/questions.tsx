@@ -127,18 +127,25 @@ interface OneLineProps {
   required: boolean;
   value?: string;
   caution?: string;
+  heading?: string;
   html?: string;
   send: (text: string) => Promise<void>;
   close: () => void;
 }
 
 function OneLine(props: OneLineProps): React.JSX.Element {
-  const { title, text, field, button, required, value, caution, html, send, close } = props;
+  const { title, text, field, button, required, value, caution, heading, html, send, close } = props;
   const [answer, setAnswer] = React.useState(value ?? "");
   const choice = { label: button, className: "nbgate-first", disabled: required && !answer.trim() };
-  return (
-    <Dialog {...{ title, html, close }} wide={!!html} enter choices={[{ ...choice, act: () => send(answer) }]}>
+  const subject = heading && (
+    <section className="nbgate-subject" data-tone="ask" aria-label={heading}>
+      <b>{heading}</b>
       <p>{text}</p>
+    </section>
+  );
+  return (
+    <Dialog {...{ title, subject, html, close }} wide={!!html} enter choices={[{ ...choice, act: () => send(answer) }]}>
+      {!subject && <p>{text}</p>}
       <Field label={field} value={answer} set={setAnswer} />
       {caution && <p className="nbgate-faint">{caution}</p>}
     </Dialog>

@@ -26,7 +26,7 @@ export interface Offer {
   target: string;
   name: string;
   amend: boolean;
-  question: { text: string; field: string; required: boolean; caution: string } | null;
+  question: { text: string; field: string; required: boolean; caution: string; heading: string } | null;
   then: "run-all" | "resume" | null;
 }
 
