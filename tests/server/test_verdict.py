@@ -34,6 +34,7 @@ def test_it_follows_the_file_from_authentic_to_altered_to_no_evidence(world):
     assert banner(world) is None
     world.runbook.write_text("{")
     assert banner(world, "verdict", "tone") == ("UNREADABLE", "warn")
+    assert banner(world)["text"].startswith("It is not valid JSON")
 
 
 def test_an_authentic_record_of_a_failed_run_is_red(world):
@@ -46,7 +47,9 @@ def test_a_change_that_was_rolled_back_is_not_green_in_the_old_record_or_the_new
     world.approved("rollback", run)
     assert banner(world, "verdict", "tone", "offers_restore") == ("AUTHENTIC", "warn", True)
     assert "newer record: DONE, rolled back" in banner(world)["text"]
+    assert banner(world)["news"] == "Now rolled back."
     shutil.copy(world.record(run), world.runbook)
+    assert banner(world)["text"].startswith("Rolled back since")
     assert banner(world, "verdict", "tone", "offers_restore") == ("AUTHENTIC", "warn", False)
 
 
@@ -56,6 +59,7 @@ def test_a_colleagues_record_is_trusted_as_the_command_trusts_it(world):
     from_a_colleague(world)
     assert banner(world, "verdict", "status", "tone") == ("SIGNER NOT TRUSTED", "", "warn")
     assert ("--trust FILE" in banner(world)["notes"][0]["text"], world.home.path.exists()) == (True, False)
+    assert banner(world)["findings"][0]["text"].startswith("It is signed by")
     world.env["NBGATE_RUNNER_KEY"] = str(key)
     assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
 

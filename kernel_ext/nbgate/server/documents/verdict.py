@@ -10,6 +10,7 @@ from nbgate.audit.verify import Authenticity
 from nbgate.core.errors import BadInput, NbgateError
 from nbgate.core.evidence import seal
 from nbgate.core.limits import LIMITS
+from nbgate.core.model.records import Disposition
 from nbgate.core.run import outcome
 from nbgate.runs.home import Home
 from nbgate.server.chains import reading
@@ -42,6 +43,7 @@ class Banner(msgspec.Struct, kw_only=True):
     verdict: str
     tone: Tone
     text: str
+    news: str = ""  # What has happened since the file's record. It comes first, since a narrow bar cuts its line.
     status: str = ""
     run: str = ""  # The one whose outputs a restore would put back.
     findings: list[Line] = []
@@ -66,7 +68,8 @@ def banner(place: Place, _: Nothing) -> Banner | None:
     try:
         record = saved_record.read(place.home, place.path)
     except BadInput as error:
-        return Banner(verdict="UNREADABLE", tone=Tone.WARN, text=place.home.masker.mask(error.reason))
+        why = error.reason.removeprefix(f"{place.path} is not a usable notebook: ").replace(str(place.path), "the file")
+        return Banner(verdict="UNREADABLE", tone=Tone.WARN, text=_capital(place.home.masker.mask(why)))
     own = place.kernel.run
     if record.verdict is Authenticity.NO_EVIDENCE and not (record.run or own):
         return None
@@ -146,9 +149,9 @@ def _of_record(place: Place, record: SavedRecord) -> Banner:
     if verdict is Authenticity.NO_EVIDENCE:
         shown.text, shown.findings = _NO_EVIDENCE.format(record.run), []
     elif ending and verdict is Authenticity.AUTHENTIC:
-        shown.status, shown.tone, shown.text = ending.status, ending.tone, ending.text
+        shown.status, shown.tone, shown.text = ending.status, ending.tone, _capital(ending.text)
     elif ending:
-        shown.text = f"It claims {ending.status}: {ending.text}"
+        shown.text = f"The file claims {ending.status}: {ending.text}"
     if verdict is Authenticity.UNTRUSTED:
         shown.notes.insert(0, Line(_TRUST.format(shlex.quote(str(place.path)))))
     return shown
@@ -164,14 +167,24 @@ def _with_the_ledgers_record(shown: Banner, record: SavedRecord, sealed: seal.Pr
         shown.text += " This ledger has the whole record."
     elif sealed.events > record.events:
         shown.offers_restore = True
-        shown.text = f"This ledger has a newer record: {sealed.status}, {sealed.disposition}. The file's: {shown.text}"
+        shown.news = f"Now {sealed.status if sealed.disposition == Disposition.APPLIED else sealed.disposition}."
+        older = f"The file says {shown.status}: {record.ending.text}" if shown.status and record.ending else shown.text
+        shown.text = f"This ledger has a newer record: {sealed.status}, {sealed.disposition}. {older}"
         shown.tone = Tone.WARN if shown.tone is Tone.GOOD else shown.tone
     return shown
 
 
 def _lines(differences: tuple[Difference, ...], record: SavedRecord) -> list[Line]:
     ids = dict(enumerate(record.cell_ids, 1))
-    lines = [Line(one.text, one.cell, ids.get(one.cell or 0)) for one in differences[: LIMITS.shown_changes]]
+    lines = [
+        # A broken rule is a sentence already, and may start with a person's name.
+        Line(one.text if one.cell or one.kind == "rule" else _capital(one.text), one.cell, ids.get(one.cell or 0))
+        for one in differences[: LIMITS.shown_changes]
+    ]
     if (more := len(differences) - len(lines)) > 0:
         lines.append(Line(f"and {more:,} more"))
     return lines
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -4,6 +4,7 @@ import { NotebookPanel } from "@jupyterlab/notebook";
 import { Poll } from "@lumino/polling";
 import React from "react";
 
+import { prose } from "../prose";
 import { isRunbook } from "../runbooks";
 import { call, placeOf } from "../server";
 import { onCellChange, onFileChange, showsRecord } from "./changes";
@@ -25,6 +26,7 @@ interface Verdict {
   verdict: string;
   tone: Tone;
   text: string;
+  news: string;
   status: string;
   run: string;
   findings: Line[];
@@ -107,17 +109,12 @@ export class Banner {
       this.strip.draw(<Bar name="verdict" tone="plain" head={head("NOT CHECKED")} text={trouble} />);
     } else if (verdict) {
       const [first] = verdict.findings;
-      const more = verdict.findings.length - 1;
-      const text = (
+      const unsaved = hasChanged && verdict.tone !== "plain" ? "The page has changed since it was saved." : "";
+      const gist = first && (
         <>
-          {hasChanged && verdict.tone !== "plain" && <b>The page has changed since. </b>}
-          {first && (
-            <>
-              {this.line(first)}
-              {more > 0 ? `, and ${more} more. ` : ". "}
-            </>
-          )}
-          {verdict.text}
+          {this.line(first)}
+          {first.text.endsWith(".") ? " " : ". "}
+          {verdict.findings.length > 1 && "Details has more findings. "}
         </>
       );
       const lines = [...verdict.findings, ...verdict.notes];
@@ -126,7 +123,9 @@ export class Banner {
           name="verdict"
           tone={hasChanged && verdict.tone === "good" ? "plain" : verdict.tone}
           head={head(verdict.verdict, verdict.status)}
-          text={text}
+          news={`${verdict.news} ${unsaved}`.trim()}
+          gist={gist}
+          text={verdict.text}
           details={lines.length > 0 && lines.map((line, index) => <li key={index}>{this.line(line)}</li>)}
           buttons={this.buttons(verdict)}
         />,
@@ -148,7 +147,7 @@ export class Banner {
             cell {cell}
           </button>
         )}
-        {cell ? `: ${text}` : text}
+        {prose(cell ? `: ${text}` : text)}
       </>
     );
   }

@@ -6,6 +6,7 @@ import { Debouncer } from "@lumino/polling";
 import { PanelLayout, Widget } from "@lumino/widgets";
 import React from "react";
 
+import { prose, splitAtCode } from "../prose";
 import { isRunbook } from "../runbooks";
 import { call, placeOf } from "../server";
 import { onFileChange } from "./changes";
@@ -127,8 +128,7 @@ export class Lint {
     const links = [...atCells.values()].flatMap((own) => own.slice(0, 1));
     const text = (
       <>
-        {isOutdated && <b>{OUTDATED} </b>}
-        {elsewhere.map(({ kind, text }) => `${label(kind)}: ${text} `)}
+        {prose(elsewhere.map(({ kind, text }) => `${label(kind)}: ${text} `).join(""))}
         {links.map((finding, key) => (
           <React.Fragment key={key}>{this.link(finding)} </React.Fragment>
         ))}
@@ -136,7 +136,7 @@ export class Lint {
     );
     const details = placed.map((finding, key) => (
       <li key={key}>
-        {this.link(finding)}: {label(finding.kind)}: {finding.text}
+        {this.link(finding)}: {label(finding.kind)}: {prose(finding.text)}
       </li>
     ));
     const tone = findings.some(({ kind }) => kind === "error") ? "bad" : "warn";
@@ -145,6 +145,7 @@ export class Lint {
         name="lint"
         tone={isOutdated ? "plain" : tone}
         head={head(summary)}
+        news={isOutdated && OUTDATED}
         text={text}
         details={details.length > 0 && details}
       />,
@@ -170,7 +171,8 @@ export class Lint {
       name.textContent = isOutdated ? `${label(kind)} at the last save: ` : `${label(kind)}: `;
       line.className = "nbgate-finding";
       line.dataset.kind = isOutdated ? "outdated" : kind;
-      line.append(name, text);
+      const asCode = (textContent: string) => Object.assign(document.createElement("code"), { textContent });
+      line.append(name, ...splitAtCode(text).map((part, index) => (index % 2 ? asCode(part) : part)));
       note.node.append(line);
     }
     this.notes.push(note);

@@ -47,13 +47,16 @@ interface BarProps {
   name: string;
   tone: Tone;
   head: React.ReactNode;
+  /** What stands for the details while they are hidden, after the news and before the text. */
+  gist?: React.ReactNode;
+  news?: React.ReactNode;
   /** It is cut to one line, and Details shows all of it. */
   text: React.ReactNode;
   details?: React.ReactNode;
   buttons?: React.ReactNode;
 }
 
-export function Bar({ name, tone, head, text, details, buttons }: BarProps): React.ReactElement {
+export function Bar({ name, tone, head, news, gist, text, details, buttons }: BarProps): React.ReactElement {
   const [isOpen, setOpen] = React.useState(false);
   const toggle = () => {
     setOpen(!isOpen);
@@ -62,7 +65,11 @@ export function Bar({ name, tone, head, text, details, buttons }: BarProps): Rea
     <div className={`nbgate-bar nbgate-bar-${name}`} data-tone={tone} data-open={isOpen} role="status">
       <div className="nbgate-bar-line">
         {head}
-        <span className="nbgate-bar-text">{text}</span>
+        <span className="nbgate-bar-text">
+          {news && <b>{news} </b>}
+          {!isOpen && gist}
+          {text}
+        </span>
         {buttons}
         <button aria-expanded={isOpen} onClick={toggle}>
           {isOpen ? "Less" : "Details"}

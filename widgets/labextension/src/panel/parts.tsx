@@ -3,6 +3,7 @@
 import { PathExt } from "@jupyterlab/coreutils";
 import * as React from "react";
 
+import { prose } from "../prose";
 import { SETTINGS } from "./questions";
 import { Offer, SettingName, Surroundings, Tone } from "./types";
 
@@ -40,7 +41,7 @@ export function keyOf(offer: Offer): string {
 export function Notice({ text, tone }: { text: string; tone: Tone }): React.JSX.Element | null {
   return text ? (
     <p className="nbgate-notice" data-tone={tone}>
-      {text}
+      {prose(text)}
     </p>
   ) : null;
 }

@@ -2,6 +2,7 @@
 
 import * as React from "react";
 
+import { prose } from "../prose";
 import { age, Button, Clicks, Foot, keyOf, Notice } from "./parts";
 import { Item, Step, Tone, View } from "./types";
 
@@ -22,7 +23,7 @@ export function RunPanel({ view, now, clicks, children }: Props): React.JSX.Elem
       <Notice text={view.surroundings.freeze} tone="bad" />
       <section className="nbgate-now" data-tone={view.tone}>
         <h2 role="status">{view.headline}</h2>
-        {view.detail && <p>{view.detail}</p>}
+        {view.detail && <p>{prose(view.detail)}</p>}
         {view.first && <Button key={keyOf(view.first)} offer={view.first} clicks={clicks} first />}
       </section>
       <div className="nbgate-buttons">
