@@ -4,9 +4,9 @@ import { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application"
 import { Dialog, ICommandPalette, showDialog, showErrorMessage } from "@jupyterlab/apputils";
 import { IDefaultFileBrowser } from "@jupyterlab/filebrowser";
 import { ILauncher } from "@jupyterlab/launcher";
-import { listIcon } from "@jupyterlab/ui-components";
 import { Widget } from "@lumino/widgets";
 
+import { icon, iconUrl } from "../icon";
 import { call, Refusal } from "../server";
 import { explain } from "./strip";
 
@@ -97,7 +97,7 @@ export const newRunbook: JupyterFrontEndPlugin<void> = {
     app.commands.addCommand(COMMAND, {
       label: (args) => (args.inMenu ? "Runbook" : "New Runbook"),
       caption: "Write a gated runbook, blank or from nbgate's library",
-      icon: (args) => (args.inPalette ? undefined : listIcon),
+      icon: (args) => (args.inPalette ? undefined : icon),
       execute: async (args): Promise<unknown> => {
         try {
           const path = await create(folder(args.cwd));
@@ -107,7 +107,8 @@ export const newRunbook: JupyterFrontEndPlugin<void> = {
         }
       },
     });
-    launcher?.add({ command: COMMAND, category: "Notebook", rank: 100 });
+    // In this category the launcher ignores a command's icon.
+    launcher?.add({ command: COMMAND, category: "Notebook", rank: 100, kernelIconUrl: iconUrl });
     palette?.addItem({ command: COMMAND, category: "nbgate", args: { inPalette: true } });
   },
 };

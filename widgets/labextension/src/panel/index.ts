@@ -4,9 +4,9 @@ import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyte
 import { ICommandPalette } from "@jupyterlab/apputils";
 import { IDefaultFileBrowser } from "@jupyterlab/filebrowser";
 import { INotebookTracker } from "@jupyterlab/notebook";
-import { LabIcon } from "@jupyterlab/ui-components";
 import { Debouncer } from "@lumino/polling";
 
+import { icon } from "../icon";
 import { followRenames, keepTelling } from "./kernel";
 import { Sidebar, Tab } from "./sidebar";
 
@@ -15,14 +15,6 @@ const COMMANDS: [string, string, Tab][] = [
   ["nbgate:show-run-panel", "Show the Run Panel", "Run"],
   ["nbgate:show-inbox", "Show the Approval Inbox", "Inbox"],
 ];
-
-const icon = new LabIcon({
-  name: "nbgate:panel",
-  svgstr:
-    '<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">' +
-    '<path class="jp-icon3 jp-icon-selectable" fill="#616161" fill-rule="evenodd" ' +
-    'd="M12 2l9 3v7c0 5-4 8-9 10-5-2-9-5-9-10V5zM7 12l4 4 7-7-1.5-1.5L11 13l-2.5-2.5z"/></svg>',
-});
 
 function activate(
   app: JupyterFrontEnd,
