@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunknbgate=self.rspackChunknbgate||[]).push([[700],{"./node_modules/css-loader/dist/cjs.js!./style/documents.css"(e,t,o){var a=o("./node_modules/css-loader/dist/runtime/noSourceMaps.js"),r=o.n(a),n=o("./node_modules/css-loader/dist/runtime/api.js"),i=(o.n(n))()(r());i.push([e.id,`/* The lines above a notebook, lint's findings at their cells, and the New Runbook dialog. */
+"use strict";(self.rspackChunknbgate=self.rspackChunknbgate||[]).push([[968],{"../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/documents.css"(e,t,o){var a=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/noSourceMaps.js"),n=o.n(a),r=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/api.js"),i=(o.n(r))()(n());i.push([e.id,`/* The lines above a notebook, lint's findings at their cells, and the New Runbook dialog. */
 
 .nbgate-bar {
   --nbgate-bar-color: var(--jp-layout-color4);
@@ -129,6 +129,15 @@
   font-style: italic;
 }
 
+:is(.nbgate-bar, .nbgate-finding, .nbgate-sidebar) code {
+  background: color-mix(in srgb, currentcolor 10%, transparent);
+  border-radius: 2px;
+  font-family: var(--jp-code-font-family);
+  font-size: 0.95em;
+  line-height: 1;
+  padding: 0 2px;
+}
+
 .nbgate-new {
   width: 480px;
 }
@@ -138,11 +147,14 @@
 }
 
 .nbgate-new p {
-  color: var(--jp-error-color1);
+  background: color-mix(in srgb, var(--jp-error-color1) 15%, transparent);
+  border-left: 3px solid var(--jp-error-color1);
+  color: var(--jp-ui-font-color1);
   overflow-wrap: anywhere;
+  padding: 6px 8px;
 }
-`,""]),o.d(t,{},{A:i})},"./node_modules/css-loader/dist/cjs.js!./style/index.css"(e,t,o){var a=o("./node_modules/css-loader/dist/runtime/noSourceMaps.js"),r=o.n(a),n=o("./node_modules/css-loader/dist/runtime/api.js"),i=o.n(n),d=o("./node_modules/css-loader/dist/cjs.js!./style/documents.css"),s=o("./node_modules/css-loader/dist/cjs.js!./style/panel.css"),l=o("./node_modules/css-loader/dist/cjs.js!./style/page.css"),p=i()(r());p.i(d.A),p.i(s.A),p.i(l.A),p.push([e.id,`/* One sheet for each plugin. */
-`,""]),o.d(t,{},{A:p})},"./node_modules/css-loader/dist/cjs.js!./style/page.css"(e,t,o){var a=o("./node_modules/css-loader/dist/runtime/noSourceMaps.js"),r=o.n(a),n=o("./node_modules/css-loader/dist/runtime/api.js"),i=(o.n(n))()(r());i.push([e.id,`/* Each cell's role and state, the word in a notebook's tab, and cards that have lost their kernel. */
+`,""]),o.d(t,{},{A:i})},"../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/index.css"(e,t,o){var a=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/noSourceMaps.js"),n=o.n(a),r=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/api.js"),i=o.n(r),s=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/documents.css"),d=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/panel.css"),l=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/page.css"),p=i()(n());p.i(s.A),p.i(d.A),p.i(l.A),p.push([e.id,`/* One sheet for each plugin. */
+`,""]),o.d(t,{},{A:p})},"../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/page.css"(e,t,o){var a=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/noSourceMaps.js"),n=o.n(a),r=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/api.js"),i=(o.n(r))()(n());i.push([e.id,`/* Each cell's role and state, the word in a notebook's tab, and cards that have lost their kernel. */
 
 [data-nbgate-tone] {
   --nbgate-mark: var(--jp-border-color1);
@@ -191,7 +203,8 @@
   position: relative;
 }
 
-.lm-TabBar-tab[data-nbgate-notice]::after {
+/* JupyterLab draws a background tab's lower edge with the same ::after, so this must outweigh and undo that rule. */
+.lm-TabBar .lm-TabBar-tab[data-nbgate-notice][data-nbgate-tone]::after {
   align-self: center;
   background: color-mix(in srgb, var(--nbgate-mark) 30%, var(--jp-layout-color0));
   border: 1px solid var(--nbgate-mark);
@@ -204,7 +217,16 @@
   margin-right: 4px;
   order: -1;
   padding: 0 4px;
+  position: static;
   white-space: nowrap;
+  width: auto;
+}
+
+/* The arrow of ipywidgets is a dark image in every theme. The browser's own has the colour of the text. */
+.nbgate-panel .widget-dropdown > select {
+  appearance: auto;
+  background-image: none;
+  padding-right: 0;
 }
 
 .nbgate-has-dead > .jp-OutputArea-output {
@@ -229,7 +251,7 @@
   filter: grayscale(1);
   opacity: 0.7;
 }
-`,""]),o.d(t,{},{A:i})},"./node_modules/css-loader/dist/cjs.js!./style/panel.css"(e,t,o){var a=o("./node_modules/css-loader/dist/runtime/noSourceMaps.js"),r=o.n(a),n=o("./node_modules/css-loader/dist/runtime/api.js"),i=(o.n(n))()(r());i.push([e.id,`/* The run panel, the inbox and their dialogs. */
+`,""]),o.d(t,{},{A:i})},"../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/panel.css"(e,t,o){var a=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/noSourceMaps.js"),n=o.n(a),r=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/api.js"),i=(o.n(r))()(n());i.push([e.id,`/* The run panel, the inbox and their dialogs. */
 
 .nbgate-sidebar,
 .nbgate-dialog {
@@ -344,7 +366,13 @@
   }
   & .nbgate-stale {
     filter: grayscale(1);
-    opacity: 0.55;
+  }
+  & .nbgate-stale button:disabled {
+    border: 1px dashed var(--jp-ui-font-color2);
+    color: inherit;
+    background: none;
+    opacity: 1;
+    cursor: not-allowed;
   }
   & header {
     display: grid;
@@ -496,6 +524,18 @@
   &.nbgate-wide {
     width: 960px;
   }
+  & .nbgate-subject {
+    flex: none;
+    max-height: 25vh;
+    padding: 8px 12px;
+    overflow-y: auto;
+    border-left: 4px solid var(--nbgate-tone);
+    border-radius: 3px;
+    background: var(--nbgate-tint);
+  }
+  & .nbgate-subject p {
+    font-size: var(--jp-ui-font-size2);
+  }
   & .nbgate-dialog-card {
     overflow-y: auto;
     outline: none;
@@ -526,4 +566,4 @@
     font: inherit;
   }
 }
-`,""]),o.d(t,{},{A:i})},"./node_modules/css-loader/dist/runtime/api.js"(e){e.exports=function(e){var t=[];return t.toString=function(){return this.map(function(t){var o="",a=void 0!==t[5];return t[4]&&(o+="@supports (".concat(t[4],") {")),t[2]&&(o+="@media ".concat(t[2]," {")),a&&(o+="@layer".concat(t[5].length>0?" ".concat(t[5]):""," {")),o+=e(t),a&&(o+="}"),t[2]&&(o+="}"),t[4]&&(o+="}"),o}).join("")},t.i=function(e,o,a,r,n){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(a)for(var d=0;d<this.length;d++){var s=this[d][0];null!=s&&(i[s]=!0)}for(var l=0;l<e.length;l++){var p=[].concat(e[l]);a&&i[p[0]]||(void 0!==n&&(void 0===p[5]||(p[1]="@layer".concat(p[5].length>0?" ".concat(p[5]):""," {").concat(p[1],"}")),p[5]=n),o&&(p[2]&&(p[1]="@media ".concat(p[2]," {").concat(p[1],"}")),p[2]=o),r&&(p[4]?(p[1]="@supports (".concat(p[4],") {").concat(p[1],"}"),p[4]=r):p[4]="".concat(r)),t.push(p))}},t}},"./node_modules/css-loader/dist/runtime/noSourceMaps.js"(e){e.exports=function(e){return e[1]}},"./node_modules/style-loader/dist/runtime/injectStylesIntoStyleTag.js"(e){var t=[];function o(e){for(var o=-1,a=0;a<t.length;a++)if(t[a].identifier===e){o=a;break}return o}function a(e,a){for(var r={},n=[],i=0;i<e.length;i++){var d=e[i],s=a.base?d[0]+a.base:d[0],l=r[s]||0,p="".concat(s," ").concat(l);r[s]=l+1;var c=o(p),b={css:d[1],media:d[2],sourceMap:d[3],supports:d[4],layer:d[5]};if(-1!==c)t[c].references++,t[c].updater(b);else{var g=function(e,t){var o=t.domAPI(t);return o.update(e),function(t){t?(t.css!==e.css||t.media!==e.media||t.sourceMap!==e.sourceMap||t.supports!==e.supports||t.layer!==e.layer)&&o.update(e=t):o.remove()}}(b,a);a.byIndex=i,t.splice(i,0,{identifier:p,updater:g,references:1})}n.push(p)}return n}e.exports=function(e,r){var n=a(e=e||[],r=r||{});return function(e){e=e||[];for(var i=0;i<n.length;i++){var d=o(n[i]);t[d].references--}for(var s=a(e,r),l=0;l<n.length;l++){var p=o(n[l]);0===t[p].references&&(t[p].updater(),t.splice(p,1))}n=s}}},"./node_modules/style-loader/dist/runtime/insertBySelector.js"(e){var t={};e.exports=function(e,o){var a=function(e){if(void 0===t[e]){var o=document.querySelector(e);if(window.HTMLIFrameElement&&o instanceof window.HTMLIFrameElement)try{o=o.contentDocument.head}catch(e){o=null}t[e]=o}return t[e]}(e);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(o)}},"./node_modules/style-loader/dist/runtime/insertStyleElement.js"(e){e.exports=function(e){var t=document.createElement("style");return e.setAttributes(t,e.attributes),e.insert(t,e.options),t}},"./node_modules/style-loader/dist/runtime/setAttributesWithoutAttributes.js"(e,t,o){e.exports=function(e){var t=o.nc;t&&e.setAttribute("nonce",t)}},"./node_modules/style-loader/dist/runtime/styleDomAPI.js"(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var t=e.insertStyleElement(e);return{update:function(o){var a,r,n;a="",o.supports&&(a+="@supports (".concat(o.supports,") {")),o.media&&(a+="@media ".concat(o.media," {")),(r=void 0!==o.layer)&&(a+="@layer".concat(o.layer.length>0?" ".concat(o.layer):""," {")),a+=o.css,r&&(a+="}"),o.media&&(a+="}"),o.supports&&(a+="}"),(n=o.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(a,t,e.options)},remove:function(){var e;null===(e=t).parentNode||e.parentNode.removeChild(e)}}}},"./node_modules/style-loader/dist/runtime/styleTagTransform.js"(e){e.exports=function(e,t){if(t.styleSheet)t.styleSheet.cssText=e;else{for(;t.firstChild;)t.removeChild(t.firstChild);t.appendChild(document.createTextNode(e))}}},"./style/index.js"(e,t,o){var a=o("./node_modules/style-loader/dist/runtime/injectStylesIntoStyleTag.js"),r=o.n(a),n=o("./node_modules/style-loader/dist/runtime/styleDomAPI.js"),i=o.n(n),d=o("./node_modules/style-loader/dist/runtime/insertBySelector.js"),s=o.n(d),l=o("./node_modules/style-loader/dist/runtime/setAttributesWithoutAttributes.js"),p=o.n(l),c=o("./node_modules/style-loader/dist/runtime/insertStyleElement.js"),b=o.n(c),g=o("./node_modules/style-loader/dist/runtime/styleTagTransform.js"),u=o.n(g),f=o("./node_modules/css-loader/dist/cjs.js!./style/index.css"),x={};x.styleTagTransform=u(),x.setAttributes=p(),x.insert=s().bind(null,"head"),x.domAPI=i(),x.insertStyleElement=b(),r()(f.A,x),f.A&&f.A.locals&&f.A.locals}}]);
+`,""]),o.d(t,{},{A:i})},"../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/api.js"(e){e.exports=function(e){var t=[];return t.toString=function(){return this.map(function(t){var o="",a=void 0!==t[5];return t[4]&&(o+="@supports (".concat(t[4],") {")),t[2]&&(o+="@media ".concat(t[2]," {")),a&&(o+="@layer".concat(t[5].length>0?" ".concat(t[5]):""," {")),o+=e(t),a&&(o+="}"),t[2]&&(o+="}"),t[4]&&(o+="}"),o}).join("")},t.i=function(e,o,a,n,r){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(a)for(var s=0;s<this.length;s++){var d=this[s][0];null!=d&&(i[d]=!0)}for(var l=0;l<e.length;l++){var p=[].concat(e[l]);a&&i[p[0]]||(void 0!==r&&(void 0===p[5]||(p[1]="@layer".concat(p[5].length>0?" ".concat(p[5]):""," {").concat(p[1],"}")),p[5]=r),o&&(p[2]&&(p[1]="@media ".concat(p[2]," {").concat(p[1],"}")),p[2]=o),n&&(p[4]?(p[1]="@supports (".concat(p[4],") {").concat(p[1],"}"),p[4]=n):p[4]="".concat(n)),t.push(p))}},t}},"../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/runtime/noSourceMaps.js"(e){e.exports=function(e){return e[1]}},"../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/injectStylesIntoStyleTag.js"(e){var t=[];function o(e){for(var o=-1,a=0;a<t.length;a++)if(t[a].identifier===e){o=a;break}return o}function a(e,a){for(var n={},r=[],i=0;i<e.length;i++){var s=e[i],d=a.base?s[0]+a.base:s[0],l=n[d]||0,p="".concat(d," ").concat(l);n[d]=l+1;var b=o(p),c={css:s[1],media:s[2],sourceMap:s[3],supports:s[4],layer:s[5]};if(-1!==b)t[b].references++,t[b].updater(c);else{var g=function(e,t){var o=t.domAPI(t);return o.update(e),function(t){t?(t.css!==e.css||t.media!==e.media||t.sourceMap!==e.sourceMap||t.supports!==e.supports||t.layer!==e.layer)&&o.update(e=t):o.remove()}}(c,a);a.byIndex=i,t.splice(i,0,{identifier:p,updater:g,references:1})}r.push(p)}return r}e.exports=function(e,n){var r=a(e=e||[],n=n||{});return function(e){e=e||[];for(var i=0;i<r.length;i++){var s=o(r[i]);t[s].references--}for(var d=a(e,n),l=0;l<r.length;l++){var p=o(r[l]);0===t[p].references&&(t[p].updater(),t.splice(p,1))}r=d}}},"../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/insertBySelector.js"(e){var t={};e.exports=function(e,o){var a=function(e){if(void 0===t[e]){var o=document.querySelector(e);if(window.HTMLIFrameElement&&o instanceof window.HTMLIFrameElement)try{o=o.contentDocument.head}catch(e){o=null}t[e]=o}return t[e]}(e);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(o)}},"../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/insertStyleElement.js"(e){e.exports=function(e){var t=document.createElement("style");return e.setAttributes(t,e.attributes),e.insert(t,e.options),t}},"../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/setAttributesWithoutAttributes.js"(e,t,o){e.exports=function(e){var t=o.nc;t&&e.setAttribute("nonce",t)}},"../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/styleDomAPI.js"(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var t=e.insertStyleElement(e);return{update:function(o){var a,n,r;a="",o.supports&&(a+="@supports (".concat(o.supports,") {")),o.media&&(a+="@media ".concat(o.media," {")),(n=void 0!==o.layer)&&(a+="@layer".concat(o.layer.length>0?" ".concat(o.layer):""," {")),a+=o.css,n&&(a+="}"),o.media&&(a+="}"),o.supports&&(a+="}"),(r=o.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(r))))," */")),e.styleTagTransform(a,t,e.options)},remove:function(){var e;null===(e=t).parentNode||e.parentNode.removeChild(e)}}}},"../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/styleTagTransform.js"(e){e.exports=function(e,t){if(t.styleSheet)t.styleSheet.cssText=e;else{for(;t.firstChild;)t.removeChild(t.firstChild);t.appendChild(document.createTextNode(e))}}},"./style/index.js"(e,t,o){var a=o("../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/injectStylesIntoStyleTag.js"),n=o.n(a),r=o("../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/styleDomAPI.js"),i=o.n(r),s=o("../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/insertBySelector.js"),d=o.n(s),l=o("../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/setAttributesWithoutAttributes.js"),p=o.n(l),b=o("../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/insertStyleElement.js"),c=o.n(b),g=o("../../../../../work/main/widgets/labextension/node_modules/style-loader/dist/runtime/styleTagTransform.js"),u=o.n(g),x=o("../../../../../work/main/widgets/labextension/node_modules/css-loader/dist/cjs.js!./style/index.css"),f={};f.styleTagTransform=u(),f.setAttributes=p(),f.insert=d().bind(null,"head"),f.domAPI=i(),f.insertStyleElement=c(),n()(x.A,f),x.A&&x.A.locals&&x.A.locals}}]);
