@@ -91,8 +91,9 @@ class ListDisplay:
     def elapsed(self, title, detail=str):
         return contextlib.nullcontext()
 
-    def share_timers(self, share):
-        """There are no timers."""
+    def share_timers(self, share, on_tick=None):
+        """There are no timers. A test may play one."""
+        self.on_tick = on_tick or (lambda: None)
 
     def take_outputs(self):
         page, self._page = self._page, self._new_page()

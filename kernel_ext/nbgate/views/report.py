@@ -9,6 +9,7 @@ from nbgate.core.model.records import Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
+from nbgate.core.runbook.program import reach_of_rollback, standing_on
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
@@ -16,8 +17,6 @@ from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
-
-_NO_WAY_BACK = "Step {} is irreversible. %nbgate rollback --step ID undoes another one that has a rollback."
 
 
 def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = (), *, live: str = "") -> Card:
@@ -137,16 +136,33 @@ def failure(run: Run) -> list[Block]:
 
 def failure_card(run: Run) -> Card:
     """Draw the short card that tells a notebook's user what they can do after a failure."""
-    steps = listed(reversed(list(outcome.progress(run))))
-    undo = f"Click Roll back, or run %nbgate rollback. That undoes step {steps}, once it is approved."
     resume = "Click Resume, or run %nbgate resume.\nAfter an edit, save first. The command then needs --amend."
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
         ("Go on", resume if outcome.can_resume(run) else None),
-        ("Go back", undo if outcome.can_roll_back(run) else _NO_WAY_BACK.format(outcome.last_applied(run))),
+        ("Go back", _way_back(run)),
     )
     cause = run.failure.cause.capitalize() if run.failure else "Health regression"
     return Card("STOPPED", f"{cause}. Nothing more runs under this grant.", Tone.BAD, (rows,))
+
+
+def _way_back(run: Run) -> str:
+    """Say what a rollback would undo, and what it would leave."""
+    undone, staying = reach_of_rollback(outcome.applied(run), run.opened.irreversible)
+    left = f"Left in place: {listed(reversed(staying))}."
+    if undone:
+        steps = f"{'steps' if len(undone) > 1 else 'step'} {listed(undone)}"
+        text = f"Click Roll back, or run %nbgate rollback. That undoes {steps}, once it is approved."
+        return f"{text}\nIt stops at step {staying[0]}, which is irreversible. {left}" if staying else text
+    if not staying:
+        return ""
+    progress = outcome.progress(run)
+    stands_on = {name: progress[name].stands_on for name in staying}
+    text = f"Step {staying[0]} is irreversible, so the change cannot be rolled back as a whole."
+    for name in map(group_of, staying):
+        if name not in run.opened.irreversible and not standing_on(name, stands_on):
+            return f"{text}\n%nbgate rollback --step {name} undoes that step alone, once it is approved."
+    return f"{text} {left}"
 
 
 def headline(run: Run) -> str:

@@ -363,8 +363,8 @@ def doubt_bars_resume(run: Run) -> bool:
 def can_resume(run: Run) -> bool:
     """Tell whether a resume could take this run further."""
     has_begun = bool(run.started or run.opened.inherited or run.links)
-    applied = has_begun and disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
-    return applied and not run.undoes and run.route is not Route.DONE and exhausted_step(run) is None
+    is_applied = has_begun and disposition(run) in (Disposition.PARTLY_APPLIED, Disposition.APPLIED)
+    return is_applied and not run.undoes and run.route is not Route.DONE and exhausted_step(run) is None
 
 
 def partly_undone(run: Run) -> bool:
@@ -384,9 +384,14 @@ def can_roll_back(run: Run) -> bool:
     return bool(last) and group_of(last) not in run.opened.irreversible
 
 
+def applied(run: Run) -> list[str]:
+    """Return the steps that have started and are not rolled back, the latest first."""
+    return [one.step for one in reversed(progress(run).values()) if one.status is not StepStatus.ROLLED_BACK]
+
+
 def last_applied(run: Run) -> str:
     """Return the step that a whole rollback would undo first, or ""."""
-    return next((one.step for one in reversed(progress(run).values()) if one.status is not StepStatus.ROLLED_BACK), "")
+    return next(iter(applied(run)), "")
 
 
 def conditional_grant(run: Run) -> Decided | None:

@@ -1,7 +1,7 @@
 """A program: the cells that one run shows and must pass. For a rollback it is derived from the plan."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -180,13 +180,9 @@ def backward(
             NextCommand("rollback", (root, "--step", group_of(dependant))),
             code=Reason.HAS_DEPENDANT,
         )
-    undo, stops_at = [], ""
-    for name in wanted:
-        rollback = plan.steps[name].rollback
-        if rollback is None:
-            stops_at = name
-            break
-        undo.append(Step(rollback))
+    reached, staying = reach_of_rollback(wanted, {group_of(name) for name in wanted if not plan.steps[name].rollback})
+    undo = [Step(rollback) for name in reached if (rollback := plan.steps[name].rollback)]
+    stops_at = staying[0] if staying else ""
     if not undo:
         alone = (group_of(name) for name in applied if plan.steps[name].rollback and not standing_on(name, stands_on))
         raise Refused(
@@ -209,6 +205,15 @@ def backward(
     heading = PlanCell(_HEADING, Cell("markdown", text), Header(Role.PROSE), text)
     acting = dict.fromkeys(plan.numbered[step.cell.number] for step in undo)
     return Program(plan, (heading, *kept, *acting), tuple(undo), stops_at, undoes=True)
+
+
+def reach_of_rollback(applied: Sequence[str], irreversible: Container[str]) -> tuple[list[str], list[str]]:
+    """Split the applied steps, latest first, into those that a rollback undoes and those that it leaves.
+
+    It stops at the first one that is irreversible.
+    """
+    undone = list(itertools.takewhile(lambda name: group_of(name) not in irreversible, applied))
+    return undone, list(applied[len(undone) :])
 
 
 def _irreversible_dependant(plan: Plan, step: str, applied: Mapping[str, Sequence[str]]) -> str:
