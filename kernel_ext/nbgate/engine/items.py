@@ -1,6 +1,7 @@
 """The cell of a `--each` step, or of its rollback: one item after another, each a step of its own."""
 
 import asyncio
+import threading
 import time
 
 from nbgate.core.run import outcome
@@ -35,7 +36,10 @@ async def run_items(session: Session, cell: PlanCell) -> None:
                 if verify.number not in session.run.steps[step.id].verified:
                     await steps.run_verify(session, step, verify)
             session.observations.forget(done.number for done in (*step.checks, *step.previews, *step.verifies))
-            board.draw(pausing=True)
+            if session.run.held:
+                board.draw_soon()
+            else:  # The next item needs a new grant.
+                board.draw(pausing=True)
             for _ in range(_TURNS_FOR_A_CLICK if session.attended else 0):  # Pause may have been clicked meanwhile.
                 await asyncio.sleep(0)
     finally:
@@ -51,16 +55,20 @@ class _Board:
         self._display_id, self._request, self._drawn = "", "", 0.0
         self._card: Card | None = None
         self._pause: Controls | None = None  # While the card on the page is a widget, with that button.
+        self._is_behind, self._catching_up = False, threading.Lock()
+        self._timer: asyncio.TimerHandle | None = None
 
     def draw(self, *, pausing: bool = False, last: bool = False) -> None:
-        """Draw the card, at most a few times a second. With `pausing`, only if the next item needs a new grant."""
+        """Draw the card. Under one request that is done at most a few times a second, unless it ends there."""
         session, run = self._session, self._session.run
         begun = run.started and group_of(run.started[-1].id) == self._group
-        if not begun or not (last or session.attended) or (pausing and run.held):
+        if not begun or not (last or session.attended):
             return
-        if not (last or pausing) and time.monotonic() - self._drawn < _REDRAW_SECONDS:
+        request = run.started[-1].request
+        if request == self._request and not (last or pausing or self._is_due):
+            self.draw_soon()
             return
-        card, request = progress_card(run, self._group), run.started[-1].request
+        card, self._is_behind = progress_card(run, self._group), False
         can_pause = session.attended and not (last or pausing) and len(outcome.remaining(run)) > 1
         if request != self._request:
             if self._pause and self._card:  # Drift has voided the grant in mid-step.
@@ -69,12 +77,35 @@ class _Board:
             if self._pause:
                 self._pause.redraw(card)
             self._display_id, self._request = show_with(session, card, self._pause), request
-            session.display.share_timers(True)
+            session.display.share_timers(True, self._catch_up)
         elif self._pause and can_pause:
             self._pause.redraw(card)
         else:
             self._show_without_pause(card)
         self._card, self._drawn = card, time.monotonic()
+
+    def draw_soon(self) -> None:
+        """Note that the card is out of date, so that it is redrawn even if no other item follows for long.
+
+        The event loop does that while the cell awaits something, and the display's tick while code blocks the loop.
+        """
+        if self._timer:
+            self._timer.cancel()
+        if self._session.attended and self._request:
+            self._is_behind = True
+            self._timer = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._catch_up)
+
+    @property
+    def _is_due(self) -> bool:
+        return time.monotonic() - self._drawn >= _REDRAW_SECONDS
+
+    def _catch_up(self) -> None:
+        if self._catching_up.acquire(blocking=False):  # The tick holds the display's lock, so it must not wait here.
+            try:
+                if self._is_behind and self._is_due:
+                    self.draw()
+            finally:
+                self._catching_up.release()
 
     def _show_without_pause(self, card: Card) -> None:
         """Put a plain card in the widget's place, so that the record has no widget."""

@@ -94,8 +94,11 @@ class Display(Protocol):
     def elapsed(self, title: str, detail: Callable[[], str] = str) -> AbstractContextManager[None]:
         """Show how long the block is taking."""
 
-    def share_timers(self, share: bool) -> None:
-        """Make the timers from now on take turns on one new card, or give each its own again."""
+    def share_timers(self, share: bool, on_tick: Callable[[], None] | None = None) -> None:
+        """Make the timers from now on take turns on one new card, or give each its own again.
+
+        Another thread calls `on_tick` often, and only within an `elapsed` block.
+        """
 
     def take_outputs(self) -> list[Output]:
         """End the cell, and return all its outputs, for the record."""

@@ -54,6 +54,7 @@ class Screen:
         self._descriptors: Descriptors | None = None
         self._on_tick: Callable[[], None] | None = None
         self._timer: list[str] | None = None  # While timers share a card: its id, once it is shown.
+        self._with_timer: Callable[[], None] | None = None
         self.request: dict[str, Any] = {}  # The message of the cell that ran last.
         self.attended = False
         self.notes: Notes | None = None  # For the extension. nbgate's own runner needs none.
@@ -223,9 +224,9 @@ class Screen:
             self.notes.before_showing(what)
         return what
 
-    def share_timers(self, share: bool) -> None:
+    def share_timers(self, share: bool, on_tick: Callable[[], None] | None = None) -> None:
         """Make the timers from now on take turns on one new card, or give each its own again."""
-        self._timer = [] if share else None
+        self._timer, self._with_timer = [] if share else None, on_tick
 
     @contextlib.contextmanager
     def elapsed(self, title: str, detail: Callable[[], str] = str) -> Iterator[None]:
@@ -235,6 +236,8 @@ class Screen:
 
         def tick() -> None:
             nonlocal shown
+            if self._with_timer and self._page and not self._page.diverted:
+                self._with_timer()
             if self._page and (seconds := int(time.monotonic() - start)) > shown and not self._page.diverted:
                 shown = seconds
                 card = Card("RUNNING", f"{title}: {show_duration(seconds)} elapsed{detail()}", Tone.ASK)
