@@ -120,7 +120,7 @@ def test_a_rejected_rollback_is_not_credited_with_the_work_of_a_later_one(world)
     run = world.apply().json["run"]
     rejected = world.answering(lambda request: world.decide("rejected", request), "rollback", run).json["run"]
     later = world.approved("rollback", run, "--ask-again").json["run"]
-    expected = f"no step started; the change is rolled back since rollback {later}"
+    expected = f"this run started no step; the change is rolled back since rollback {later}"
     listed = next(line for line in world.cli("status").out.splitlines() if line.startswith(rejected))
     world.cli("report", world.record(rejected), "-o", "report.md")
     heading = (world.folder / "report.md").read_text().splitlines()[0]

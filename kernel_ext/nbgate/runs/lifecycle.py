@@ -330,6 +330,7 @@ def _link_to(run: Run) -> ev.Linked:
         overwrote=tuple(outcome.overwrote(run)),
         doubts=tuple(outcome.open_doubts(run)),
         in_doubt=outcome.undone_in_doubt(run),
+        closed=run.abandoned,
     )
 
 

@@ -134,7 +134,7 @@ def disposition(run: Run) -> str:
         last = run.links[-1]
         words += f" {'after' if last.disposition is Disposition.ABANDONED else 'since'} {last.kind} {last.run}"
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
-        return f"no step started; the change is {words}"
+        return f"this run started no step; the change is {words}"
     return words
 
 

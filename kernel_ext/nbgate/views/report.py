@@ -61,10 +61,11 @@ def sealed_card(run: Run, wording: Wording) -> Card:
 
 def _report(run: Run, wording: Wording, ways_on: Sequence[WayOn], in_a_terminal: Sequence[str] = ()) -> Card:
     commands, why = wording.texts(ways_on), outcome.reason(run)
+    closed = run.abandoned or (run.links[-1].closed if run.links else None)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
         ("Since then", links(run)),
-        ("Closed by", f"{run.abandoned.by}: {run.abandoned.reason}" if run.abandoned else None),
+        ("Closed by", f"{closed.by}: {closed.reason}" if closed else None),
         ("Next", Code("\n".join(commands)) if commands else None),
         ("In a terminal", Code("\n".join(in_a_terminal)) if in_a_terminal else None),
         ("Run", f"{run.id}, by {run.opened.operator}, stopped at {show_moment(run.stopped_at or run.last_at)}"),
@@ -110,11 +111,12 @@ def failure(run: Run) -> list[Block]:
     blocks: list[Block] = []
     if record := failures.failure_record(run):
         has_begun = bool(outcome.progress(run))
+        done = "Undone" if run.undoes else "Completed"
         rows = facts(
             ("Error type", record.error_type),
             ("Output", Code(unjoined(record.output).rstrip()) if record.output.strip() else None),
             ("Failed step", record.failed),
-            ("Undone" if run.undoes else "Completed", listed(record.completed)),
+            (done if run.started else f"{done} earlier", listed(record.completed)),
             ("Remaining", listed(record.remaining)),
             ("Uncertain", record.uncertain if has_begun else None),
             ("Resume", record.resume if has_begun else None),

@@ -436,6 +436,7 @@ class Linked(Tagged, frozen=True):
     overwrote: tuple[tuple[str, ...], ...] = ()  # Paths at which the chain's rollbacks changed what others had changed.
     doubts: tuple[str, ...] = ()  # The open items about the chain's steps, as the later run has them.
     in_doubt: bool = False  # Whether one of them is about a rollback.
+    closed: Abandoned | None = None  # Who closed the change after that run, and why.
 
     @property
     def outcome(self) -> str:
