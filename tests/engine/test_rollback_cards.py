@@ -120,7 +120,7 @@ def test_a_rejected_rollback_is_not_credited_with_the_work_of_a_later_one(world)
     run = world.apply().json["run"]
     rejected = world.answering(lambda request: world.decide("rejected", request), "rollback", run).json["run"]
     later = world.approved("rollback", run, "--ask-again").json["run"]
-    expected = f"this run started no step; the change is rolled back since rollback {later}"
+    expected = f"this run started no step; the change is now rolled back (see rollback {later})"
     listed = next(line for line in world.cli("status").out.splitlines() if line.startswith(rejected))
     world.cli("report", world.record(rejected), "-o", "report.md")
     heading = (world.folder / "report.md").read_text().splitlines()[0]
@@ -144,7 +144,8 @@ def test_a_rollback_s_card_does_not_count_a_step_that_is_undone_already(world):
     run = world.apply().json["run"]
     assert world.approved("rollback", run, "--step", "only[b]").code == 0
     card = world.cli("rollback", run).out
-    assert ("steps 5 to 4, 2 to 1 of 5, as one set" in card, "Undo steps 5 to 4, 2 of 5" in card) == (True, True)
+    assert "steps 1 to 2, 4 to 5 of 5 in reverse order, as one set" in " ".join(card.split())
+    assert "Undo steps 2, 4 to 5 of 5" in card
 
 
 def test_a_rejected_rollback_calls_its_step_not_undone(world):

@@ -132,7 +132,10 @@ def disposition(run: Run) -> str:
         words += NOT_PROVED
     if run.links and not run.abandoned:
         last = run.links[-1]
-        words += f" {'after' if last.disposition is Disposition.ABANDONED else 'since'} {last.kind} {last.run}"
+        if last.disposition is Disposition.ABANDONED:
+            words += f" after {last.kind} {last.run}"
+        else:
+            words = f"now {words} (see {last.kind} {last.run})"
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
         return f"this run started no step; the change is {words}"
     return words

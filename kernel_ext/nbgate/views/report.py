@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nbgate.core.model.events import Linked
-from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.model.records import NOT_PROVED, Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
@@ -169,6 +169,11 @@ def _way_back(run: Run) -> str:
 
 def headline(run: Run) -> str:
     """Return the runbook's title and what has become of the change."""
+    only = run.opened.only
+    if only and run.route is Route.DONE and outcome.partly_undone(run) and not run.links:
+        doubt = NOT_PROVED if any(parts.is_unproved(run, step) for step in run.started) else ", as asked"
+        left = listed(reversed(outcome.applied(run)))
+        return f"{parts.title(run.brief)}: step {only} is undone{doubt}. Left in place: {left}"
     return f"{parts.title(run.brief)}: {parts.disposition(run)}"
 
 

@@ -70,7 +70,8 @@ def scope(request: Request) -> str:
         return f"step {first.number} of {request.total_steps}, {first.id}"
     if first.code.cell == last.code.cell:
         return f"step {group_of(first.id)}, for {len(request.steps)} items"
-    return f"steps {steps.numbers(request.steps)} of {request.total_steps}, as one set"
+    order = " in reverse order" if request.brief.kind is RunKind.ROLLBACK else ""
+    return f"steps {steps.numbers(request.steps)} of {request.total_steps}{order}, as one set"
 
 
 def _body(request: Request, *, live: bool) -> list[Block]:

@@ -31,13 +31,13 @@ def sections(request: Request) -> list[Section]:
 
 
 def numbers(steps: Sequence[Proposal]) -> str:
-    """Return the steps' numbers as ranges, such as "5 to 3, 1" for a rollback that passes over step 2."""
+    """Return the steps' numbers as rising ranges, such as "1, 3 to 5" for a rollback that passes over step 2."""
     ranges: list[list[int]] = []
-    for step in steps:
-        if ranges and abs(step.number - ranges[-1][-1]) == 1:
-            ranges[-1].append(step.number)
+    for number in sorted(step.number for step in steps):
+        if ranges and number == ranges[-1][-1] + 1:
+            ranges[-1].append(number)
         else:
-            ranges.append([step.number])
+            ranges.append([number])
     return ", ".join(f"{one[0]} to {one[-1]}" if len(one) > 1 else str(one[0]) for one in ranges)
 
 
