@@ -16,7 +16,7 @@ _WITHOUT_A_KERNEL = """<style>
 .nbgate-panel.jupyter-widgets-disconnected::before,
 .nbgate-panel .jupyter-widgets-disconnected::before,
 .nbgate-panel.jupyter-widgets-disconnected > .widget-box { display: none !important }
-.nbgate-panel.jupyter-widgets-disconnected > .widget-html { opacity: 0.5 }
+.nbgate-panel.jupyter-widgets-disconnected > .widget-html { opacity: 0.5; filter: grayscale(1) }
 .nbgate-panel.jupyter-widgets-disconnected::after {
   content: "The kernel of this card has ended. To go on, run the %load_ext nbgate cell, and then %nbgate status.";
   color: var(--jp-content-font-color1);

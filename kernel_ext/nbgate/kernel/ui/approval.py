@@ -13,7 +13,7 @@ from nbgate.kernel.ui import pause
 from nbgate.runs import control, requests
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
-from nbgate_widgets.card import Card, Code, Text, Tone
+from nbgate_widgets.card import Card, Code, Text, Tone, at_rest
 from nbgate_widgets.live import Action, Panel
 from nbgate_widgets.text import to_text
 
@@ -103,7 +103,7 @@ def controls_of(panel: Panel) -> Controls:
 
     def close(card: Card) -> None:
         if shown.answer is WaitEnd.RELOADED:  # Such a page gets no update of the display, so the widget has to tell.
-            panel.offer(())
+            panel.show(at_rest(card))
             panel.say(_RELOADED)
         else:
             panel.show(card)
