@@ -217,4 +217,5 @@ def _card(run: Run, *, with_reason: bool) -> Card:
         ("Not undone" if run.undoes else "Not done", listed(outcome.remaining(run))),
         ("First", to_resume if outcome.remaining(run) and outcome.can_resume(run) else None),
     )
-    return Card(badge.get(run.route, "STOPPED"), headline(run), Tone.WARN, (rows,))
+    tone = Tone.BAD if run.route is Route.BLOCKED else Tone.WARN
+    return Card(badge.get(run.route, "STOPPED"), headline(run), tone, (rows,))
