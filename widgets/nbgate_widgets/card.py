@@ -115,6 +115,12 @@ class Card:
     without_buttons: str = ""
 
 
+def refusal_card(badge: str, message: str, *blocks: Block) -> Card:
+    """Build the card for something that was refused. Only the message's first line is its title."""
+    title, _, rest = message.partition("\n")
+    return Card(badge, title, Tone.BAD, (Text(rest), *blocks) if rest else blocks)
+
+
 def at_rest(card: Card) -> Card:
     """Return a card as it is drawn without its buttons, where it must not look as if it waited for a click."""
     if not card.without_buttons:

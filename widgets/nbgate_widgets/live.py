@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets
 
-from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.card import Card, Tone, refusal_card
 from nbgate_widgets.html import to_html
 
 _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
@@ -98,7 +98,7 @@ class Panel:
                     if not action.repeats:
                         button.disabled = True
                 except Exception as error:
-                    self.say(Card("NOT ACCEPTED", self._explain(error), Tone.BAD))
+                    self.say(refusal_card("NOT ACCEPTED", self._explain(error)))
 
         button.on_click(clicked)
         return button

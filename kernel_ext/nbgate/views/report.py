@@ -268,8 +268,7 @@ def _step_details(run: Run) -> list[Block]:
 
 def _step_detail(run: Run, step: StepState) -> Block:
     measured = step.measured
-    return facts(
-        ("Step", step.id),
+    rows = facts(
         ("Expected", step.outline.expect),
         ("Footprint", ", ".join(step.outline.footprint)),
         ("Changed", parts.changed(measured)),
@@ -281,6 +280,7 @@ def _step_detail(run: Run, step: StepState) -> Block:
         ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
         ("Verification", proofs(step)),
     )
+    return Section(f"Step {step.id}", (rows,))
 
 
 def _changes_summary(run: Run) -> Block:

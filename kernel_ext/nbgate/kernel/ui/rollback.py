@@ -17,7 +17,7 @@ from nbgate.runs.polling import Poller
 from nbgate.runs.rollback_process import Rollback, RollbackProcess
 from nbgate.views.outputs import card_output
 from nbgate.views.report import status_card
-from nbgate_widgets.card import Card, Text, Tone, facts
+from nbgate_widgets.card import Card, Text, Tone, facts, refusal_card
 from nbgate_widgets.live import Panel
 
 
@@ -71,7 +71,7 @@ async def follow(
         card = Card(report.badge, report.title, report.tone, (facts(("Record", result.notebook)), *report.blocks))
     else:
         ways_on = tuple(Text(f"Next: {way}") for way in seat.wording.texts(result.ways_on))
-        card = Card("NOT ROLLED BACK", result.reason, Tone.BAD, ways_on)
+        card = refusal_card("NOT ROLLED BACK", result.reason, *ways_on)
     panel.show(card)
     return card, result.reason
 

@@ -23,7 +23,7 @@ from nbgate.runs.rollback_process import Rollback
 from nbgate.views import parts
 from nbgate.views.outputs import card_output
 from nbgate.views.report import carried_on, failure_card, headline
-from nbgate_widgets.card import Card, Text, Tone, facts
+from nbgate_widgets.card import Card, Text, Tone, facts, refusal_card
 from nbgate_widgets.live import Action, Panel
 
 _RUN_ALL = "Now choose Run All Cells, in the Run menu. Finished steps do not run again."
@@ -157,7 +157,7 @@ class StoppedCard:
                 refusal = await work()
                 self._draw()
             except (NbgateError, OSError) as error:
-                self._drawn, refusal = None, Card("NOT DONE", self._seat.explain(error), Tone.BAD)
+                self._drawn, refusal = None, refusal_card("NOT DONE", self._seat.explain(error))
                 with contextlib.suppress(NbgateError):  # While the ledger is away, `_follow` goes on trying.
                     self._draw()
             finally:
@@ -175,7 +175,7 @@ class StoppedCard:
             error = await self._seat.run_unseen(f"{command} --amend")
         if error:
             reason, *ways_on = error.reason.split("\nNext: ")
-            return Card("NOT RESUMED", reason, Tone.BAD, tuple(Text(f"Next: {way}") for way in ways_on))
+            return refusal_card("NOT RESUMED", reason, *(Text(f"Next: {way}") for way in ways_on))
         self._resumed_as = actions.live_run_id(self._home, self._run)
         return None
 
@@ -186,7 +186,7 @@ class StoppedCard:
         card, reason = await rollback.follow(seat, asked, self._panel)
         seat.note_change()
         if (latest := home.ledger.head(root)) in ("", self._head.id):
-            return Card("NOT ROLLED BACK", reason, Tone.BAD, () if card.badge != "NOT ROLLED BACK" else card.blocks)
+            return card if card.badge == "NOT ROLLED BACK" else refusal_card("NOT ROLLED BACK", reason)
         self._head, self._card, self._has_outcome = RunJournal(home, latest), card, True
         return None
 
