@@ -235,6 +235,7 @@ class Session:
         printed = clip(self.plain_output(ran.printed.tail)) if ran else ""
         if undone := self.executor.roll_back_transactions():
             message += f"\n{undone}"
+        hint, never_started = Reason.FORBIDDEN if forbidden else code, bool(ran and ran.missing)
         failed = ev.Failed(
             cause,
             message,
@@ -242,7 +243,7 @@ class Session:
             step=step,
             output=printed,
             ways_on=tuple(PLAIN.texts(ways_on)),
-            error_type=error_type(cause, f"{message}\n{printed}", Reason.FORBIDDEN if forbidden else code),
+            error_type=error_type(cause, f"{message}\n{printed}", hint, never_started=never_started),
             code=str(code),
             next=ways_on,
         )

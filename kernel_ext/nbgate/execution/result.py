@@ -1,6 +1,8 @@
 """How a cell's body ended."""
 
+import re
 import subprocess
+import traceback
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,3 +62,26 @@ class Ran:
         if isinstance(self.error, ShellFailed):
             return not self.error.never_started
         return isinstance(self.error, AssertionError | subprocess.CalledProcessError)
+
+    @property
+    def missing(self) -> str:
+        """The program or module for lack of which the cell never got to its test."""
+        error = self.error
+        if isinstance(error, ModuleNotFoundError):
+            return error.name or "a module"
+        if isinstance(error, FileNotFoundError | PermissionError):
+            spawning = any(frame.name == "_execute_child" for frame in traceback.extract_tb(error.__traceback__))
+            return str(error.filename) if spawning else ""
+        if not isinstance(error, ShellFailed | subprocess.CalledProcessError):
+            return ""
+        # In a pipe the status may be a later command's, so bash's own words count too.
+        never_started = isinstance(error, ShellFailed) and error.never_started
+        words = (
+            "(?:command )?not found|No such file or directory|Permission denied"
+            if never_started
+            else "command not found"
+        )
+        found = re.search(rf"([^\s:]+): (?:{words})$", self.printed.streams["stderr"].tail, re.MULTILINE)
+        if found:
+            return found[1]
+        return "a program" if never_started else ""

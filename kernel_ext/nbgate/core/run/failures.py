@@ -49,12 +49,14 @@ _RESUME_HELPS = {
 }
 
 
-def error_type(cause: Cause, text: str, code: str = "") -> ErrorType:
+def error_type(cause: Cause, text: str, code: str = "", *, never_started: bool = False) -> ErrorType:
     """Guess the type of an error from its cause, its code or its words. It is a hint, and decides nothing."""
     if cause in _TYPE_BY_CAUSE:
         return _TYPE_BY_CAUSE[cause]
     if code in _TYPE_BY_CODE:
         return _TYPE_BY_CODE[code]
+    if never_started and cause is Cause.PRECONDITION:  # It has not looked at the state, so it found no conflict.
+        return ErrorType.PERMISSION if "Permission denied" in text else ErrorType.VALIDATION
     otherwise = ErrorType.STATE_CONFLICT if cause is Cause.PRECONDITION else ErrorType.VALIDATION
     return next((kind for kind, words in _PATTERN_BY_TYPE.items() if re.search(words, text, re.IGNORECASE)), otherwise)
 

@@ -1,10 +1,7 @@
 """Read-only cells, turned into results and readings."""
 
 import itertools
-import re
-import subprocess
 import time
-import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,7 +13,7 @@ from nbgate.core.runbook.plan import PlanCell
 from nbgate.core.values import trees
 from nbgate.core.values.text import clip, count, show, show_state
 from nbgate.engine.session import Session
-from nbgate.execution.result import Ran, ShellFailed
+from nbgate.execution.result import Ran
 from nbgate.runs.vault import is_encrypted
 from nbgate_widgets.escapes import strip_escapes
 
@@ -61,7 +58,7 @@ async def check(
             attempts += 1
             detail, crashed = verdict(ran)
             tested_nothing = crashed and ran.error is None  # Trying again would not change that.
-            if not detail or tested_nothing or _missing(ran) or time.monotonic() >= deadline:
+            if not detail or tested_nothing or ran.missing or time.monotonic() >= deadline:
                 break
             said_no_first |= not crashed
             wake = min(time.monotonic() + cell.header.every, deadline)
@@ -76,7 +73,6 @@ async def check(
         detail = ran.message = session.home.masker.mask(detail)
     if polls and not aside:
         session.display.write(ran.printed.text)
-    missing = _missing(ran)
     result = Result(
         cell.number,
         cell.role,
@@ -84,35 +80,14 @@ async def check(
         passed=not detail,
         detail=detail,
         output=clip(session.plain_output(ran.printed.tail)),
-        crashed=crashed or bool(missing),
+        crashed=crashed or bool(ran.missing),
         attempts=attempts,
         ms=int((time.monotonic() - start) * 1000),
-        missing=missing,
+        missing=ran.missing,
         said_no_first=said_no_first,
         doubt="" if detail else ran.doubt,
     )
     return result, ran
-
-
-def _missing(ran: Ran) -> str:
-    """Return the program or module for lack of which the cell never got to its test."""
-    error = ran.error
-    if isinstance(error, ModuleNotFoundError):
-        return error.name or "a module"
-    if isinstance(error, FileNotFoundError | PermissionError):
-        spawning = any(frame.name == "_execute_child" for frame in traceback.extract_tb(error.__traceback__))
-        return str(error.filename) if spawning else ""
-    if not isinstance(error, ShellFailed | subprocess.CalledProcessError):
-        return ""
-    # In a pipe the status may be a later command's, so bash's own words count too.
-    never_started = isinstance(error, ShellFailed) and error.never_started
-    words = (
-        "(?:command )?not found|No such file or directory|Permission denied" if never_started else "command not found"
-    )
-    found = re.search(rf"([^\s:]+): (?:{words})$", ran.printed.streams["stderr"].tail, re.MULTILINE)
-    if found:
-        return found[1]
-    return "a program" if never_started else ""
 
 
 async def snapshot(session: Session, cell: PlanCell, *, aside: bool, hidden: bool = False) -> Probed:
