@@ -5,6 +5,7 @@ import threading
 import time
 
 from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import PlanCell
 from nbgate.engine import steps
@@ -55,7 +56,8 @@ class _Board:
         self._display_id, self._request, self._drawn = "", "", 0.0
         self._card: Card | None = None
         self._pause: Controls | None = None  # While the card on the page is a widget, with that button.
-        self._is_behind, self._catching_up = False, threading.Lock()
+        self._behind: Run | None = None  # The run, while the card is out of date.
+        self._catching_up = threading.Lock()
         self._timer: asyncio.TimerHandle | None = None
 
     def draw(self, *, pausing: bool = False, last: bool = False) -> None:
@@ -64,12 +66,15 @@ class _Board:
         begun = run.started and group_of(run.started[-1].id) == self._group
         if not begun or not (last or session.attended):
             return
-        request = run.started[-1].request
-        if request == self._request and not (last or pausing or self._is_due):
+        if run.started[-1].request == self._request and not (last or pausing or self._is_due):
             self.draw_soon()
             return
-        card, self._is_behind = progress_card(run, self._group), False
-        can_pause = session.attended and not (last or pausing) and len(outcome.remaining(run)) > 1
+        self._show(run, may_pause=not (last or pausing))
+
+    def _show(self, run: Run, *, may_pause: bool) -> None:
+        session, self._behind = self._session, None
+        card, request = progress_card(run, self._group), run.started[-1].request
+        can_pause = session.attended and may_pause and len(outcome.remaining(run)) > 1
         if request != self._request:
             if self._pause and self._card:  # Drift has voided the grant in mid-step.
                 self._show_without_pause(self._card)
@@ -92,7 +97,7 @@ class _Board:
         if self._timer:
             self._timer.cancel()
         if self._session.attended and self._request:
-            self._is_behind = True
+            self._behind = self._session.run
             self._timer = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._catch_up)
 
     @property
@@ -100,10 +105,11 @@ class _Board:
         return time.monotonic() - self._drawn >= _REDRAW_SECONDS
 
     def _catch_up(self) -> None:
-        if self._catching_up.acquire(blocking=False):  # The tick holds the display's lock, so it must not wait here.
+        """Draw what was put off. The tick holds the display's lock, so this waits for none, not even the ledger's."""
+        if self._catching_up.acquire(blocking=False):
             try:
-                if self._is_behind and self._is_due:
-                    self.draw()
+                if self._behind and self._is_due:
+                    self._show(self._behind, may_pause=True)
             finally:
                 self._catching_up.release()
 
