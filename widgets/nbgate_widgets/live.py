@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets
 
-from nbgate_widgets.card import Card, Tone
+from nbgate_widgets.card import Card, Tone, refusal_card
 from nbgate_widgets.html import to_html
 
 _STYLES = {Tone.GOOD: "success", Tone.BAD: "danger", Tone.WARN: "warning"}
@@ -16,7 +16,7 @@ _WITHOUT_A_KERNEL = """<style>
 .nbgate-panel.jupyter-widgets-disconnected::before,
 .nbgate-panel .jupyter-widgets-disconnected::before,
 .nbgate-panel.jupyter-widgets-disconnected > .widget-box { display: none !important }
-.nbgate-panel.jupyter-widgets-disconnected > .widget-html { opacity: 0.5 }
+.nbgate-panel.jupyter-widgets-disconnected > .widget-html { opacity: 0.5; filter: grayscale(1) }
 .nbgate-panel.jupyter-widgets-disconnected::after {
   content: "The kernel of this card has ended. To go on, run the %load_ext nbgate cell, and then %nbgate status.";
   color: var(--jp-content-font-color1);
@@ -98,7 +98,7 @@ class Panel:
                     if not action.repeats:
                         button.disabled = True
                 except Exception as error:
-                    self.say(Card("NOT ACCEPTED", self._explain(error), Tone.BAD))
+                    self.say(refusal_card("NOT ACCEPTED", self._explain(error)))
 
         button.on_click(clicked)
         return button

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nbgate.core.model.events import Linked
-from nbgate.core.model.records import Route, StepStatus
+from nbgate.core.model.records import NOT_PROVED, Route, StepStatus
 from nbgate.core.run import failures, next_commands, outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of, listed
+from nbgate.core.runbook.program import reach_of_rollback, standing_on
 from nbgate.core.times import show_duration, show_moment
 from nbgate.core.values.text import count
 from nbgate.core.wording import PLAIN, NextCommand, WayOn, Wording
@@ -16,8 +17,6 @@ from nbgate.views import closeout, items, parts
 from nbgate.views.cells import deviation_card
 from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
-
-_NO_WAY_BACK = "Step {} is irreversible. %nbgate rollback --step ID undoes another one that has a rollback."
 
 
 def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = (), *, live: str = "") -> Card:
@@ -62,10 +61,11 @@ def sealed_card(run: Run, wording: Wording) -> Card:
 
 def _report(run: Run, wording: Wording, ways_on: Sequence[WayOn], in_a_terminal: Sequence[str] = ()) -> Card:
     commands, why = wording.texts(ways_on), outcome.reason(run)
+    closed = run.abandoned or (run.links[-1].closed if run.links else None)
     summary = facts(
         ("Why", Code(why) if run.route is Route.BLOCKED else why),
         ("Since then", links(run)),
-        ("Closed by", f"{run.abandoned.by}: {run.abandoned.reason}" if run.abandoned else None),
+        ("Closed by", f"{closed.by}: {closed.reason}" if closed else None),
         ("Next", Code("\n".join(commands)) if commands else None),
         ("In a terminal", Code("\n".join(in_a_terminal)) if in_a_terminal else None),
         ("Run", f"{run.id}, by {run.opened.operator}, stopped at {show_moment(run.stopped_at or run.last_at)}"),
@@ -111,11 +111,12 @@ def failure(run: Run) -> list[Block]:
     blocks: list[Block] = []
     if record := failures.failure_record(run):
         has_begun = bool(outcome.progress(run))
+        done = "Undone" if run.undoes else "Completed"
         rows = facts(
             ("Error type", record.error_type),
             ("Output", Code(unjoined(record.output).rstrip()) if record.output.strip() else None),
             ("Failed step", record.failed),
-            ("Undone" if run.undoes else "Completed", listed(record.completed)),
+            (done if run.started else f"{done} earlier", listed(record.completed)),
             ("Remaining", listed(record.remaining)),
             ("Uncertain", record.uncertain if has_begun else None),
             ("Resume", record.resume if has_begun else None),
@@ -137,20 +138,42 @@ def failure(run: Run) -> list[Block]:
 
 def failure_card(run: Run) -> Card:
     """Draw the short card that tells a notebook's user what they can do after a failure."""
-    steps = listed(reversed(list(outcome.progress(run))))
-    undo = f"Click Roll back, or run %nbgate rollback. That undoes step {steps}, once it is approved."
     resume = "Click Resume, or run %nbgate resume.\nAfter an edit, save first. The command then needs --amend."
     rows = facts(
         ("Look", "Any read-only code runs in a new cell."),
         ("Go on", resume if outcome.can_resume(run) else None),
-        ("Go back", undo if outcome.can_roll_back(run) else _NO_WAY_BACK.format(outcome.last_applied(run))),
+        ("Go back", _way_back(run)),
     )
     cause = run.failure.cause.capitalize() if run.failure else "Health regression"
     return Card("STOPPED", f"{cause}. Nothing more runs under this grant.", Tone.BAD, (rows,))
 
 
+def _way_back(run: Run) -> str:
+    """Say what a rollback would undo, and what it would leave."""
+    undone, staying = reach_of_rollback(outcome.applied(run), run.opened.irreversible)
+    left = f"Left in place: {listed(reversed(staying))}."
+    if undone:
+        steps = f"{'steps' if len(undone) > 1 else 'step'} {listed(undone)}"
+        text = f"Click Roll back, or run %nbgate rollback. That undoes {steps}, once it is approved."
+        return f"{text}\nIt stops at step {staying[0]}, which is irreversible. {left}" if staying else text
+    if not staying:
+        return ""
+    progress = outcome.progress(run)
+    stands_on = {name: progress[name].stands_on for name in staying}
+    text = f"Step {staying[0]} is irreversible, so the change cannot be rolled back as a whole."
+    for name in map(group_of, staying):
+        if name not in run.opened.irreversible and not standing_on(name, stands_on):
+            return f"{text}\n%nbgate rollback --step {name} undoes that step alone, once it is approved."
+    return f"{text} {left}"
+
+
 def headline(run: Run) -> str:
     """Return the runbook's title and what has become of the change."""
+    only = run.opened.only
+    if only and run.route is Route.DONE and outcome.partly_undone(run) and not run.links:
+        doubt = NOT_PROVED if any(parts.is_unproved(run, step) for step in run.started) else ", as asked"
+        left = listed(reversed(outcome.applied(run)))
+        return f"{parts.title(run.brief)}: step {only} is undone{doubt}. Left in place: {left}"
     return f"{parts.title(run.brief)}: {parts.disposition(run)}"
 
 
@@ -245,8 +268,7 @@ def _step_details(run: Run) -> list[Block]:
 
 def _step_detail(run: Run, step: StepState) -> Block:
     measured = step.measured
-    return facts(
-        ("Step", step.id),
+    rows = facts(
         ("Expected", step.outline.expect),
         ("Footprint", ", ".join(step.outline.footprint)),
         ("Changed", parts.changed(measured)),
@@ -258,6 +280,7 @@ def _step_detail(run: Run, step: StepState) -> Block:
         ("Not proved", Text(measured.caveat, Tone.WARN) if measured and measured.caveat else None),
         ("Verification", proofs(step)),
     )
+    return Section(f"Step {step.id}", (rows,))
 
 
 def _changes_summary(run: Run) -> Block:
