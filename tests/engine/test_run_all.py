@@ -1,6 +1,5 @@
 """A command or a look-around runs when a person runs that cell, and never joins a plan or repeats unnoticed."""
 
-import json
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -249,72 +248,3 @@ def test_a_cell_is_swept_if_it_follows_the_runbook_s_with_no_pause(sent_after, t
         cells.note_end(first)
         cells.note_start(second, attended=True)
     assert (first.swept, second.swept) == (False, swept)
-
-
-@pytest.mark.parametrize("then", ["keep it", "undo it"])
-@pytest.mark.parametrize(("edited", "waiting"), [(0, 0), (1, 0), (1, 1)], ids=["first", "queued", "second"])
-def test_a_step_that_is_corrected_and_saved_behind_run_all_does_not_run_its_old_text(world, edited, waiting, then):
-    page, names = NotebookPage(world, books.TWO_STEPS), ["first", "second"]
-    old = (books.FIRST, books.SECOND)[edited][0]
-    new = old.replace(f'write("{names[edited]}"', 'write("corrected"')
-
-    def correct_and_approve(request):
-        if len(world.effects) == waiting:
-            world.runbook.write_text(world.runbook.read_text().replace(json.dumps(old), json.dumps(new)))
-        world.approve(request)
-
-    page.on_request = correct_and_approve
-    assert ('+ write("corrected"' in page.run_all(), world.effects) == (True, names[:edited])
-    page.on_request = world.approve
-    if then == "keep it":
-        page.edit(old, new)
-        names[edited] = "corrected"
-    page.save()
-    if then == "keep it" and edited:
-        assert page.unseen("%nbgate resume --amend") == ""
-    assert (page.run_all(), world.effects, page.verdict()) == ("", names, ("authentic",))
-
-
-def test_so_does_a_correction_hold_back_the_remaining_items(world):
-    step = books.step("write(name, read())", "--each name in names --canary 1")
-    page = NotebookPage(world, [*books.head(), "names = ['a', 'b', 'c']", *step])
-
-    def correct_and_approve(request):
-        if world.effects:
-            world.runbook.write_text(world.runbook.read_text().replace("write(name,", "write(name * 2,"))
-        world.approve(request)
-
-    page.on_request = correct_and_approve
-    assert ("+ write(name * 2," in page.run_all(), world.effects) == (True, ["a"])
-    page.on_request = world.approve
-    page.save()
-    assert (page.run_all(), world.effects) == ("", ["a", "b", "c"])
-
-
-@pytest.mark.parametrize("change", ["made raw", "with the contract"])
-def test_so_does_any_other_save_that_takes_the_step_away(world, change):
-    page = NotebookPage(world, ONE_STEP)
-
-    def change_and_approve(request):
-        cells = books.document(ONE_STEP)
-        contract, step = cells["cells"][3], cells["cells"][6]
-        if change == "made raw":
-            cells["cells"][6] = {"id": step["id"], "cell_type": "raw", "source": step["source"], "metadata": {}}
-        else:
-            contract["source"] += "# tonight"
-            step["source"] += "  # with care"
-        world.runbook.write_text(json.dumps(cells))
-        world.approve(request)
-
-    page.on_request = change_and_approve
-    assert ("Step first did not run" in page.run_all(), world.effects) == (True, [])
-
-
-def test_a_file_that_comes_back_under_the_notebook_s_old_name_holds_nothing_back(world):
-    page = NotebookPage(world, ONE_STEP)
-    old = world.runbook.read_text()
-    page.path = page.path.rename(world.folder / "tonight.ipynb")
-    page.edit(FIRST[0], FIRST[0].replace('write("first"', 'write("corrected"'))
-    page.save()
-    page.on_request = lambda request: (world.runbook.write_text(old), world.approve(request))
-    assert (page.run_all(), world.effects) == ("", ["corrected"])

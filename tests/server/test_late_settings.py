@@ -121,7 +121,7 @@ def test_a_ticket_is_asked_again_with_and_a_rollback_keeps_it(world):
 
     def with_it(_request):
         ask(world, "panel/set", name="ticket", value="CHG-2")
-        assert "keeps its ticket, CHG-1" in notices(panel(world, busy=True))
+        assert "has the ticket CHG-1, and not CHG-2" in notices(panel(world, busy=True))
         approve(world, "colleague")
 
     for page.on_request in (without, with_it):
@@ -167,3 +167,35 @@ def test_a_refusal_for_the_ticket_names_the_panel_and_pending_names_the_ticket(w
     ask(world, "panel/set", name="ticket", value="CHG-3")
     page.run_all()
     assert ("ticket CHG-3" in world.cli("pending").out, world.effects) == (True, [])
+
+
+def test_a_ticket_that_was_typed_gives_way_to_the_panel_s_only_when_a_person_says_so(world):
+    page, asked = NotebookPage(world, books.ONE_STEP), []
+    ask(world, "panel/set", name="ticket", value="CHG-1")
+    page.type("%nbgate new --ticket CHG-2")
+
+    def ask_again(_request):
+        asked.append(world.state().brief.ticket)
+        view = panel(world, busy=True)
+        assert view["first"] is None
+        press(world, view, "Ask again under CHG-1")
+
+    for page.on_request in (ask_again, lambda _: approve(world, "colleague")):
+        page.run_all()
+    assert (asked, world.state().brief.ticket, world.effects, world.pending()) == (["CHG-2"], "CHG-1", ["first"], [])
+
+
+def test_the_panel_warns_that_a_request_is_for_a_text_which_has_been_corrected(world):
+    page, said = NotebookPage(world, books.ONE_STEP), []
+
+    def correct(_request):
+        world.runbook.write_text(world.runbook.read_text().replace("int = 8", "int = 9"))
+        said.append(notices(panel(world, busy=True)))
+        press(world, panel(world, busy=True), "Pause")
+
+    page.on_request = correct
+    page.run_all()
+    assert "Step first will not run" in said[0]
+    page.edit(books.PARAMETERS, books.PARAMETERS.replace("8", "9"))
+    page.on_request = lambda _: approve(world, "colleague")
+    assert (page.run_all(), world.effects, world.app["workers"]) == ("", ["first"], 9)

@@ -151,7 +151,7 @@ def _before_corrections(
         old, run = amended.get(cell.source, (cell.source, ""))
         cells.append((number, structs.replace(cell, source=old) if run else cell))
         if run:
-            text = f"this is the rollback cell as run {run} amended it; `nbgate report` shows the first one"
+            text = f"this is the rollback cell as run {run} amended it; that run's own record shows the change"
             notes.append(Difference("amended", number, text))
     return cells, notes
 

@@ -17,7 +17,7 @@ from nbgate.core.run.failures import error_type
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import program
 from nbgate.core.runbook.headers import CHANGING
-from nbgate.core.runbook.notebook import Output
+from nbgate.core.runbook.notebook import Notebook, Output
 from nbgate.core.runbook.plan import Plan, PlanCell
 from nbgate.core.values.text import clip
 from nbgate.core.wording import PLAIN, WayOn
@@ -73,6 +73,7 @@ class Session:
             self.inputs.private.public.add_readings([*one.baseline, *one.after])
         self.restorer = Restorer(self.executor, self.home, self.inputs, self._program, opened.inherited)
         self.observations, self.saved_plans = Observations(), SavedPlans()
+        self.first_saved: Notebook | None = None  # The file as it was when a rollback first asked.
         self.pins = Pins(self.inputs, self.executor.namespace)
         self.pin(None)
 

@@ -4,22 +4,18 @@ import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from nbgate.core.errors import LedgerError, LedgerLost, Reason, Refused
 from nbgate.core.model import events as ev
-from nbgate.core.model.records import Reading, Result, Role, StepStatus
+from nbgate.core.model.records import Reading, Result, StepStatus
 from nbgate.core.run import outcome, proof, targets
 from nbgate.core.run.grants import Grant
-from nbgate.core.runbook.build import contract_in
 from nbgate.core.runbook.footprints import holes
 from nbgate.core.runbook.items import group_of
-from nbgate.core.runbook.look_arounds import name_in
 from nbgate.core.runbook.plan import PlanCell, Step
 from nbgate.core.runbook.versions import Strict
-from nbgate.core.values.diff import text_diff
 from nbgate.core.values.text import excerpt
 from nbgate.core.wording import NextCommand
 from nbgate.engine import commits, credentials
@@ -28,6 +24,7 @@ from nbgate.engine.approval.planned import PlannedSteps
 from nbgate.engine.checks import first_values, readers
 from nbgate.engine.checks.recovery import CheckRunner
 from nbgate.engine.checks.survey import Survey, set_baseline
+from nbgate.engine.holding_back import require_as_saved
 from nbgate.engine.inputs import surroundings
 from nbgate.engine.session import Session, Waiting
 from nbgate.execution.result import Ran
@@ -45,7 +42,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     """Get a grant for the step whose turn it is, and run it. An item shows no cards of its own unless it fails."""
     subject = PlannedSteps(session)
     if not session.run.held:
-        _require_as_saved(session, subject.step)
+        require_as_saved(session, subject.step)
     if session.run.undoes:
         undone = session.plan.steps[subject.step.id]
         session.observations.note_first_values(undone.id, await first_values.to_judge_with(session, undone))
@@ -53,7 +50,7 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
     if session.plan_only:
         raise Waiting(error_output("Planned", f"Request {grant.id} is approved. No step was run."))
     step, cell = subject.step, subject.step.cell
-    _require_as_saved(session, step)
+    require_as_saved(session, step)
     for_rollback = (
         [*session.inputs.reach(step.rollback.body).reads, *holes(cell.header.changes)] if step.rollback else []
     )
@@ -92,25 +89,6 @@ async def run_step(session: Session, on_start: Callable[[], None] = lambda: None
         await _finish(session, step, cell)
     elif not cell.item:
         session.display.show(cards.ran_card(session.run.steps[step.id]))
-
-
-def _require_as_saved(session: Session, step: Step) -> None:
-    """Raise Refused if the operator has corrected or deleted the step, and saved, since Run All sent its old text."""
-    if not session.attended:
-        return
-    page, source = session.operator.saved_page(Path(session.run.opened.path)), step.cell.cell.source
-    code = [cell for cell in page.cells if cell.type == "code"]
-    if any(cell.source == source for cell in code) or not contract_in(page):
-        return
-    now = next((cell.source for cell in code if name_in(cell, Role.STEP) == group_of(step.id)), "")
-    difference = "\n".join(text_diff(source, now))
-    go_on = "%nbgate resume --amend, then Run All" if outcome.progress(session.run) else "Run All"
-    raise Refused(
-        f"Step {step.id} did not run, since the notebook was saved with another text for it:\n{difference}",
-        f"to ask for that one: {go_on}",
-        "or undo the edit, save, then Run All",
-        code=Reason.RUNBOOK_CHANGED,
-    )
 
 
 def _reserve(subject: PlannedSteps, grant: Grant, seen: Survey, for_rollback: list[str]) -> None:

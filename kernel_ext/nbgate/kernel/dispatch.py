@@ -69,6 +69,7 @@ class Dispatcher:
 
     async def _command(self, cell: Incoming, line: str) -> None:
         self._find_home_for_commands()
+        self._operator.seat.follow_the_panel()
         self._note_if_on_top(cell)
         if not self._conductor.passes_over(cell):
             await self._commands.run(line)
@@ -176,6 +177,7 @@ class Dispatcher:
         if launch:
             await conductor.open_launched(launch)
             return
+        self._operator.seat.follow_the_panel()
         folder = self._policy_folder()
         if saved := await self._finished_runbook(cell, folder):
             await conductor.open(*await drafts.fresh_run(conductor, self._operator, cell, self._above, saved))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class Seat:
         self.screen, self.interrupts = screen, interrupts
         self._kernel, self._conductor, self._loop = kernel, conductor, asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()  # The loop keeps only weak references.
+        self._ticket_set = 0.0  # When the panel's ticket was set, as last seen.
 
     @property
     def wording(self) -> Wording:
@@ -49,6 +51,13 @@ class Seat:
     def _notebook(self) -> Path | None:
         session = self._conductor.session
         return Path(session.run.opened.path) if session else locate.given_path()
+
+    def follow_the_panel(self) -> None:
+        """Forget a ticket that was typed in the notebook, if one has been set in the panel since."""
+        panel, conductor = link.from_server(), self._conductor
+        if panel.ticket and panel.ticket_set != self._ticket_set:
+            conductor.context = replace(conductor.context, ticket=Context.from_environment().ticket)
+        self._ticket_set = panel.ticket_set
 
     def filled_in(self, said: Context, home: Home, notebook: Path | None = None) -> Context:
         """Return what was said about a run of this notebook, with what the panel says now."""

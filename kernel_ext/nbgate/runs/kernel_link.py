@@ -32,6 +32,7 @@ class FromServer(msgspec.Struct, frozen=True):
     version: int = 1
     path: str = ""  # Absolute. Unlike the one that the kernel was started with, it follows a rename.
     ticket: str = ""
+    ticket_set: float = 0  # When. It counts before a ticket that was typed in the notebook earlier.
     key: str = ""
     emergency: str = ""
     declared: float = 0  # When the emergency was set, as a timestamp of the ledger's clock.

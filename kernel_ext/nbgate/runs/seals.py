@@ -16,7 +16,8 @@ from nbgate.core.model.events import Noted, Shown
 from nbgate.core.model.records import Correction
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
-from nbgate.core.runbook import amendments, program
+from nbgate.core.runbook import amendments, program, saved_edits
+from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook, Output
 from nbgate.core.runbook.plan import Plan
 from nbgate.core.wording import NextCommand
@@ -40,6 +41,12 @@ class Sealed:
 def stored_plan(home: Home, run: Run) -> Plan:
     """Return a run's plan from the ledger, with the items of each list that has begun."""
     return home.plan(run.opened.plan).expanded(outcome.begun_lists(run))
+
+
+def saved_edit(home: Home, run: Run, step: str, page: Notebook) -> saved_edits.SavedEdit | None:
+    """Return a correction in the saved page that this step of a run would miss."""
+    typed = None if run.brief.parent else run.opened.parameters_source
+    return saved_edits.before_step(stored_plan(home, run), group_of(step), page, typed)
 
 
 def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:

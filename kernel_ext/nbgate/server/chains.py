@@ -4,14 +4,11 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
-from nbgate.core.errors import BadInput
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.build import contract_in
-from nbgate.files import read_notebook
 from nbgate.runs import leases, lifecycle, outputs
 from nbgate.runs.home import Home
 from nbgate.runs.journals import RunJournal
@@ -89,8 +86,10 @@ def of_notebook(place: Place, reader: Reader) -> Chain | None:
     if not named:
         return None
     chain = reader.chain(max(map(reader.run, named), key=lambda run: run.opened_at).id)
-    if not (place.kernel.run or outcome.unresolved(chain.head)) and _holds_another(place.path, chain.head):
-        return None
+    if not (place.kernel.run or outcome.unresolved(chain.head)):
+        contract = contract_in(place.saved)
+        if contract and contract.id != chain.head.brief.runbook:  # Another runbook has been saved under its name.
+            return None
     if outcome.progress(chain.head) or chain.head.grants:
         return chain
 
@@ -101,17 +100,3 @@ def of_notebook(place: Place, reader: Reader) -> Chain | None:
 
     earlier = (reader.chain(root) for root in ledger.lock_holders() if was_run_here(reader.run(root)))
     return next((one for one in earlier if outcome.unresolved(one.head)), chain)
-
-
-def _holds_another(path: Path, run: Run) -> bool:
-    """Tell whether another runbook has been saved under the name that this run's had."""
-    try:
-        return _runbook_in(path, path.stat().st_ctime_ns) not in ("", run.brief.runbook)
-    except (BadInput, OSError):
-        return False
-
-
-@lru_cache(maxsize=64)  # Each look at the panel would otherwise read the whole notebook.
-def _runbook_in(path: Path, _changed: int) -> str:
-    contract = contract_in(read_notebook(path))
-    return contract.id if contract else ""

@@ -2,13 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from nbgate.client import Client
+from nbgate.core.errors import BadInput
+from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.wording import Wording
+from nbgate.files import read_notebook
 from nbgate.runs.home import Home
 from nbgate.runs.kernel_link import FromKernel, KernelLink
+
+
+@lru_cache(maxsize=4)  # Each look at the panel would otherwise read the whole notebook.
+def _read(path: Path, _changed: int) -> Notebook:
+    return read_notebook(path)
 
 
 @dataclass
@@ -24,6 +32,14 @@ class Place:
     @property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
+
+    @property
+    def saved(self) -> Notebook:
+        """The notebook in the file, or an empty one if that cannot be read."""
+        try:
+            return _read(self.path, self.path.stat().st_ctime_ns)
+        except (BadInput, OSError):
+            return Notebook(())
 
     @cached_property
     def kernel(self) -> FromKernel:

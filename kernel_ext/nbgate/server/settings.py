@@ -6,6 +6,7 @@ in the notebook, where a copy would take yesterday's ticket along.
 
 import contextlib
 import threading
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -29,6 +30,7 @@ _lock = threading.RLock()
 
 class _OfNotebook(msgspec.Struct, frozen=True, omit_defaults=True):
     ticket: str = ""
+    ticket_set: float = 0
     emergency: str = ""
     declared: float = 0
 
@@ -91,6 +93,7 @@ def as_told(place: Place) -> FromServer:
     return FromServer(
         path=str(place.path),
         ticket=own.ticket,
+        ticket_set=own.ticket_set,
         key=saved.key,
         emergency=own.emergency,
         declared=own.declared,
@@ -106,7 +109,7 @@ def set_key(place: Place, key: str) -> None:
 
 def set_ticket(place: Place, ticket: str) -> None:
     """Keep a notebook's ticket, or forget it. Raises BadInput."""
-    _update(place, ticket=ticket)
+    _update(place, ticket=ticket, ticket_set=time.time())
 
 
 def set_emergency(place: Place, reason: str) -> None:

@@ -39,6 +39,9 @@ def act(place: Place, click: Act) -> None:
         case Action.PAUSE:
             client.pause(click.target, click.text, said.key)
         case Action.ASK_AGAIN:
+            if click.name == "ticket":  # Setting it anew puts it before one that was typed in the notebook.
+                settings.set_ticket(place, said.ticket)
+                settings.tell_kernel(place)
             late_settings.stop_to_ask_again(place, click.target, said.key)
         case Action.CLOSE:
             if not click.text.strip():

@@ -27,27 +27,37 @@ def of_run(place: Place, run: Run, person: Person) -> tuple[list[Notice], list[O
     is_own = run.id == place.kernel.run
     if not ((is_own or run.undoes) and admission.can_pause(run)) or run.paused:
         return [], []
-    said, brief, requirement, notices = settings.said(place), run.brief, run.opened.requirement, []
-    if is_own and said.ticket and brief.ticket not in ("", said.ticket):
-        text = f"This run keeps its ticket, {brief.ticket}. {said.ticket} counts from the next run or resume."
-        notices.append(Notice(visible(text), Tone.PLAIN))
+    said, brief, requirement = settings.said(place), run.brief, run.opened.requirement
     lacks = {
         "the emergency": said.emergency and not brief.emergency,
         "the ticket": said.ticket and not brief.ticket,
         "your key": requirement.signed and run.opened.asker is None and person.name_under(requirement),
     }
     if not (lacking := [name for name, is_lacking in lacks.items() if is_lacking]):
-        return notices, []
+        return [], []
     text, offers = f"This run opened without {listed(lacking)}.", []
     if run.undoes:
         text += " To change that, choose Pause, and then Roll back again."
     elif not run.current:
         label = "Ask again as an emergency" if lacks["the emergency"] else f"Ask again with {lacking[0]}"
-        then = Action.RESUME if outcome.progress(run) else Action.RUN_ALL
-        offers.append(Offer(Action.ASK_AGAIN, label, run.id, then=then))
+        offers.append(_ask_again(run, label))
     if lacks["the emergency"]:
         text += " The emergency is forgotten when the next step starts."
-    return [Notice(text, Tone.WARN), *notices], offers
+    return [Notice(text, Tone.WARN)], offers
+
+
+def of_another_ticket(place: Place, run: Run) -> tuple[list[Notice], list[Offer]]:
+    """Do the same for a run whose ticket is not the panel's. That may be meant, so its button does not lead."""
+    ticket = settings.said(place).ticket
+    if run.id != place.kernel.run or not ticket or run.brief.ticket in ("", ticket):
+        return [], []
+    can_ask = admission.can_pause(run) and not (run.paused or run.current)
+    notice = Notice(visible(f"This run has the ticket {run.brief.ticket}, and not {ticket}."), Tone.PLAIN)
+    return [notice], [_ask_again(run, visible(f"Ask again under {ticket}"), name="ticket")] if can_ask else []
+
+
+def _ask_again(run: Run, label: str, name: str = "") -> Offer:
+    return Offer(Action.ASK_AGAIN, label, run.id, name, then=Action.RESUME if outcome.progress(run) else Action.RUN_ALL)
 
 
 def stop_to_ask_again(place: Place, run_id: str, key: str) -> None:

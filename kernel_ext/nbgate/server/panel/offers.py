@@ -57,7 +57,7 @@ class Offer(msgspec.Struct, frozen=True):
     action: Action
     label: str
     target: str = ""  # A run or a request.
-    name: str = ""  # What is attested to, or the one step to roll back.
+    name: str = ""  # What is attested to, the one step to roll back, or the setting to ask again with.
     amend: bool = False
     question: Question | None = None
     then: Action | None = None  # What the page does once the server has done its part.

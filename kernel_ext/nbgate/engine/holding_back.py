@@ -1,0 +1,51 @@
+"""Holding a step or a rollback back, because the person at the page has saved a correction since it was read."""
+
+from pathlib import Path
+
+from nbgate.core.errors import Reason, Refused
+from nbgate.core.model.records import Role
+from nbgate.core.run import next_commands, outcome
+from nbgate.core.runbook import saved_edits
+from nbgate.core.runbook.items import group_of
+from nbgate.core.runbook.plan import Step
+from nbgate.core.values.diff import text_diff
+from nbgate.engine.session import Session
+from nbgate.runs import seals
+
+
+def require_as_saved(session: Session, step: Step) -> None:
+    """Raise Refused if the step would run with cells that have been corrected since."""
+    if session.run.undoes and session.launch and session.launch.ask_again:
+        _require_rollback_as_saved(session, step)
+    elif session.attended:
+        _require_step_as_saved(session, step)
+
+
+def _require_step_as_saved(session: Session, step: Step) -> None:
+    run = session.run
+    edit = seals.saved_edit(session.home, run, step.id, session.operator.saved_page(Path(run.opened.path)))
+    if edit is None:
+        return
+    if not outcome.progress(run):
+        keep = "to ask with that: Run All"
+    elif edit.cell.role is Role.PARAMETERS:
+        keep = "a change keeps its values, so to use others: %nbgate rollback, then Run All"
+    else:
+        keep = "to ask with that: %nbgate resume --amend, then Run All"
+    message = f"Step {step.id} did not run, since {edit.cell.label} was saved with another text:"
+    undo = "or undo the edit, save, then Run All"
+    raise Refused("\n".join([message, *edit.diff]), keep, undo, code=Reason.RUNBOOK_CHANGED)
+
+
+def _require_rollback_as_saved(session: Session, step: Step) -> None:
+    """Only a change during the run counts. A rollback without `--amend` passes over an earlier one on purpose."""
+    run, name = session.run, group_of(step.id)
+    page = session.operator.saved_page(Path(run.opened.path))
+    if session.first_saved is None:
+        session.first_saved = page
+    now, source = saved_edits.rollback_source(page, name), step.cell.cell.source
+    if now not in ("", source, saved_edits.rollback_source(session.first_saved, name)):
+        message = f"The rollback of step {step.id} did not run, since its cell was saved with another text:"
+        with session.refusals_end_the_run(step.cell):
+            again = next_commands.repeat(run, amend=True)
+            raise Refused("\n".join([message, *text_diff(source, now)]), again, code=Reason.RUNBOOK_CHANGED)
