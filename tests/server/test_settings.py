@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec.structs import replace
+
 from nbgate.runs import outputs
 from nbgate.runs.kernel_link import FromServer
 from nbgate.server import settings
@@ -12,7 +14,7 @@ from support.places import link_of, place_of
 def told(world, path=None, page="", **who):
     with place_of(world, path, **who) as place:
         settings.tell_kernel(place, page)
-    return link_of(world).read(FromServer)
+    return replace(link_of(world).read(FromServer), ticket_set=0)
 
 
 def test_a_ticket_is_a_notebooks_and_a_key_is_a_persons(world):

@@ -49,7 +49,7 @@ def test_a_change_that_was_rolled_back_is_not_green_in_the_old_record_or_the_new
     assert "newer record: DONE, rolled back" in banner(world)["text"]
     assert banner(world)["news"] == "Now rolled back."
     shutil.copy(world.record(run), world.runbook)
-    assert banner(world)["text"].startswith("Rolled back since")
+    assert banner(world)["text"].startswith("Now rolled back")
     assert banner(world, "verdict", "tone", "offers_restore") == ("AUTHENTIC", "warn", False)
 
 

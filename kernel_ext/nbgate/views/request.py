@@ -46,11 +46,15 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: F
     if grant.approvals:
         given = [Text(f"{n} of {q.describe()}", Tone.GOOD if n >= q.count else Tone.WARN) for q, n in grant.tally]
         body.append(facts(("Tally", [*given]), ("Approved by", parts.approver(grant)), short=("Tally",)))
-    is_grave = request.brief.emergency or any(step.irreversible for step in request.steps)
-    is_warned = head or is_grave or any(notice.warning for notice in request.notices)
-    card = Card("APPROVAL NEEDED", title, Tone.WARN if is_warned else Tone.ASK, (*head, *body))
+    card = Card("APPROVAL NEEDED", title, Tone.WARN if head or warns(request) else Tone.ASK, (*head, *body))
     card = replace(card, without_buttons=_how_to_decide(request))
     return at_rest(card) if folded else card
+
+
+def warns(request: Request) -> bool:
+    """Tell whether a request needs more than the usual care: it has a warning, an emergency or no way back."""
+    is_grave = bool(request.brief.emergency) or any(step.irreversible for step in request.steps)
+    return is_grave or any(notice.warning for notice in request.notices)
 
 
 def _how_to_decide(request: Request) -> str:

@@ -10,6 +10,8 @@ from nbgate.core.runbook.notebook import Notebook
 from nbgate.core.runbook.plan import Plan, PlanCell, is_parameters
 from nbgate.core.values.diff import text_diff
 
+_ALIKE = 0.3  # With less in common, a cell is shown as deleted and not as edited.
+
 
 @dataclass(frozen=True)
 class SavedEdit:
@@ -36,15 +38,13 @@ def before_step(plan: Plan, step: str, page: Notebook, typed: str | None) -> Sav
     for cell in filter(None, (own.cell, *own.verifies, own.rollback, *set_up)):
         if cell.cell.source not in sources:
             known = {one.cell.source for one in plan.cells}
-            likeliest = difflib.get_close_matches(
-                cell.cell.source, [one for one in sources if one not in known], 1, 0.3
-            )
+            new = [one for one in sources if one not in known]
+            likeliest = difflib.get_close_matches(cell.cell.source, new, 1, _ALIKE)
             return SavedEdit(cell, tuple(text_diff(cell.cell.source, "".join(likeliest))))
     return None
 
 
 def rollback_source(page: Notebook, step: str) -> str:
     """Return a step's rollback cell as it is saved, or ""."""
-    return next(
-        (cell.source for cell in page.cells if cell.type == "code" and name_in(cell, Role.ROLLBACK) == step), ""
-    )
+    code = (cell for cell in page.cells if cell.type == "code")
+    return next((cell.source for cell in code if name_in(cell, Role.ROLLBACK) == step), "")

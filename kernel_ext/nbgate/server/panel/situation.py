@@ -16,7 +16,7 @@ from nbgate.runs.kernel_link import FromKernel, LastCell
 from nbgate.runs.lifecycle import KERNEL_GONE
 from nbgate.server.panel.steps import doing
 from nbgate.views import parts
-from nbgate.views.request import scope
+from nbgate.views.request import scope, warns
 from nbgate_widgets.card import Tone
 
 _NO_CELL_RUNS = "No cell is running. Run All goes on from here, and finished steps do not run again."
@@ -78,8 +78,7 @@ def asking(grant: Grant, *, stalled: bool = False) -> Situation:
         return Situation("The wait was interrupted", f"{what} Its request is still open. {_NO_CELL_RUNS}", Tone.WARN)
     if any(notice.is_drift for notice in grant.request.notices):
         return Situation("Approval needed again", f"{what} Something has changed since it was approved.", Tone.WARN)
-    warns = any(notice.warning for notice in grant.request.notices)
-    return Situation("Waiting for approval", what, Tone.WARN if warns else Tone.ASK)
+    return Situation("Waiting for approval", what, Tone.WARN if warns(grant.request) else Tone.ASK)
 
 
 def at_work(run: Run, *, stalled: bool) -> Situation:
