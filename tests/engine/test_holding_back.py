@@ -99,7 +99,11 @@ def test_a_step_is_held_back_for_the_cells_that_it_rests_on(world, old, new, ste
 
     page.on_request = correct_and_approve
     refusal = page.run_all()
-    assert ("Step second did not run" in refusal, new in refusal, len(world.effects)) == (True, True, steps_done)
+    assert ("Step second did not run" in refusal, new.replace("int = ", "→ ") in refusal, len(world.effects)) == (
+        True,
+        True,
+        steps_done,
+    )
     page.on_request = world.approve
     page.save()
     assert (page.run_all(), world.effects[-1], page.verdict()) == ("", "second", ("authentic",))
@@ -137,3 +141,55 @@ def test_a_page_s_rollback_is_held_back_only_by_a_correction_that_it_has_not_see
         assert f"nbgate rollback {run} --amend" in answer["next"][0]
         assert world.approved("rollback", run, "--amend").code == 0
     assert world.effects == ["first", undone]
+
+
+def saving(page, change, steps_done=0):
+    """Have the person make a change and save it while a request waits, which is then approved."""
+
+    def on_request(request):
+        if len(page.world.effects) == steps_done:
+            page.on_request = page.world.approve
+            change()
+            page.save()
+        page.world.approve(request)
+
+    page.on_request = on_request
+
+
+@pytest.mark.parametrize("where", ["put back", "injected", "beside a copy"])
+def test_an_edit_counts_though_the_file_still_has_the_text_that_was_read(world, where):
+    page = NotebookPage(world, [*books.head(), "port = 81", *FIRST])
+    old, new = {
+        "put back": (books.PARAMETERS.replace("8", "9"), books.PARAMETERS),
+        "injected": ("# Parameters\nworkers = 12\n", "# Parameters\nworkers = 4\n"),
+        "beside a copy": ("port = 81", "port = 82"),
+    }[where]
+    if where == "put back":
+        page.edit(new, old)
+    elif where == "injected":
+        page.add(old, below=books.PARAMETERS)
+        page.cell(old)["metadata"] = {"tags": ["injected-parameters"]}
+        page.save()
+    saving(page, lambda: (page.edit(old, new), where == "beside a copy" and page.add(old)))
+    assert ("Step first did not run" in page.run_all(), world.effects) == (True, [])
+
+
+def test_a_value_that_is_edited_in_a_resume_s_wait_holds_its_step_back(world):
+    page = NotebookPage(world, books.TWO_STEPS)
+    page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
+    page.run_all()
+    assert (page.type("%nbgate pause"), page.unseen("%nbgate resume")) == ("", "")
+    saving(page, lambda: page.edit(books.PARAMETERS, books.PARAMETERS.replace("blue", "green")), steps_done=1)
+    assert ("a change keeps its values" in page.run_all(), world.effects) == (True, ["first"])
+
+
+def test_a_correction_may_bring_a_new_parameter(world):
+    page = NotebookPage(world, books.TWO_STEPS)
+
+    def correct():
+        page.edit(books.PARAMETERS, f"{books.PARAMETERS}\nextra: int = 1\n")
+        page.edit(books.SECOND[0], f"{books.SECOND[0]}\nassert extra == 1")
+
+    saving(page, correct, steps_done=1)
+    assert ("%nbgate resume --amend" in page.run_all(), world.effects) == (True, ["first"])
+    assert (page.unseen("%nbgate resume --amend"), page.run_all(), world.effects) == ("", "", ["first", "second"])

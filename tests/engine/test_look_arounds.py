@@ -346,3 +346,19 @@ def test_a_person_can_leave_a_working_folder_that_was_removed(world, a_run_is_op
     if not a_run_is_open:
         assert "working folder has been removed" in page.type("%nbgate status")
     assert (page.type(f"import os; os.chdir({str(world.folder)!r})"), Path.cwd()) == ("", world.folder)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_secret_that_is_declared_after_a_look_has_shown_it_stays_out_of_the_resume(world, restart):
+    (world.folder / "token").write_text(SECRET)
+    page = NotebookPage(world, [*books.head(), *FAILS])
+    assert page.run_all()
+    run = world.state().id
+    page.type("print(Path('token').read_text())")
+    page.edit(books.CONTRACT, books.CONTRACT + "secrets: {pw: {file: token}}")
+    page.save()
+    if restart:
+        page.restart()
+    (world.folder / "ok").touch()
+    assert (page.unseen(f"%nbgate resume {run} --amend --redo only"), page.run_all()) == ("", "")
+    assert (page.verdict(), SECRET in page.path.read_text() + world.record().read_text()) == (("authentic",), False)

@@ -98,8 +98,13 @@ def test_a_run_that_stands_between_two_steps_leads_with_resume_once_a_correction
     page = NotebookPage(world, books.TWO_STEPS)
     page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
     page.run_all()
+    page.add(books.Prose("Waiting for the approver."))
+    page.save()
     assert labels(panel(world))[0] == "Run All"
-    page.edit(books.SECOND[0], books.SECOND[0].replace('write("second"', 'write("corrected"'))
+    page.edit(books.SECOND[0], typo := books.SECOND[0].replace('write("second"', 'write(("corrected"'))
+    page.save()
+    assert ("Resume" in labels(panel(world)), "Mend it or undo the edit" in str(panel(world))) == (False, True)
+    page.edit(typo, typo.replace("((", "("))
     page.save()
     assert labels(panel(world)) == ["Resume", "Pause", "Note"]
     page.on_request = world.approve

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from nbgate.core.errors import Reason, Refused
-from nbgate.core.model.records import Role
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.runbook import saved_edits
 from nbgate.core.runbook.items import group_of
@@ -11,6 +10,8 @@ from nbgate.core.runbook.plan import Step
 from nbgate.core.values.diff import text_diff
 from nbgate.engine.session import Session
 from nbgate.runs import seals
+
+_UNDO = "undo the edit, save, then Run All"
 
 
 def require_as_saved(session: Session, step: Step) -> None:
@@ -26,15 +27,13 @@ def _require_step_as_saved(session: Session, step: Step) -> None:
     edit = seals.saved_edit(session.home, run, step.id, session.operator.saved_page(Path(run.opened.path)))
     if edit is None:
         return
-    if not outcome.progress(run):
-        keep = "to ask with that: Run All"
-    elif edit.cell.role is Role.PARAMETERS:
-        keep = "a change keeps its values, so to use others: %nbgate rollback, then Run All"
-    else:
-        keep = "to ask with that: %nbgate resume --amend, then Run All"
-    message = f"Step {step.id} did not run, since {edit.cell.label} was saved with another text:"
-    undo = "or undo the edit, save, then Run All"
-    raise Refused("\n".join([message, *edit.diff]), keep, undo, code=Reason.RUNBOOK_CHANGED)
+    ways_on = ["to ask with that: Run All", _UNDO]
+    if outcome.progress(run) and edit.is_a_value:
+        ways_on = [f"{_UNDO}: a change keeps its values", "to stop here: %nbgate pause"]
+    elif outcome.progress(run):
+        ways_on = ["to ask with that: %nbgate resume --amend, then Run All", _UNDO]
+    message = f"Step {step.id} did not run, since an edit to {edit.what} was saved:"
+    raise Refused("\n".join([message, *edit.diff]), *ways_on, code=Reason.RUNBOOK_CHANGED)
 
 
 def _require_rollback_as_saved(session: Session, step: Step) -> None:

@@ -35,7 +35,6 @@ class Incoming:
     swept: bool = False  # Run All has reached it, as opposed to a person running it by itself.
     on_top: bool = False  # It is known to stand above the cell that loads nbgate.
     in_a_change: bool = False  # No run is open, and it is a new cell on a page whose change is unresolved.
-    had_no_run: bool = False  # It ran while none was open, and no run has recorded it yet.
     really_ran: bool = False
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 
@@ -171,7 +170,7 @@ class OutsideCells:
         self.shown = {cell.key: (cell, outputs) for cell, outputs in self.without_those_of(plan)}
 
     def forget_those_with_secrets(self, masker: Masker) -> None:
-        """Keep off the record each cell that showed a secret before a run had fetched it.
+        """Keep off the record each cell that showed a secret before the masker knew of it.
 
         Were it recorded masked, the page that still shows the secret would read as altered.
         """
@@ -180,10 +179,7 @@ class OutsideCells:
             text = output.get("text", "")
             return not is_card(output) and (masker.mask_output(output), masker.mask_json(text)) != (output, text)
 
-        for key, (cell, outputs) in list(self.shown.items()):
-            if cell.had_no_run and any(map(shows_one, outputs)):
-                del self.shown[key]
-            cell.had_no_run = False
+        self.shown = {key: one for key, one in self.shown.items() if not any(map(shows_one, one[1]))}
 
     def recall(self, page: Iterable[Cell], runs: Iterable[Run], home: Home) -> None:
         """Take up the page's cells that earlier kernels ran outside these runs' plans, with what they showed last."""

@@ -102,7 +102,6 @@ class Dispatcher:
 
     def _prepare_a_look(self, cell: Incoming) -> None:
         """Get ready for a cell that runs while no run is open. It needs no ledger, no contract and no folder."""
-        cell.had_no_run = True
         with contextlib.suppress(NbgateError):
             drafts.learn_the_page_s_secrets(self._conductor.home, self._policy_folder())
         if not cell.swept:

@@ -45,8 +45,7 @@ def stored_plan(home: Home, run: Run) -> Plan:
 
 def saved_edit(home: Home, run: Run, step: str, page: Notebook) -> saved_edits.SavedEdit | None:
     """Return a correction in the saved page that this step of a run would miss."""
-    typed = None if run.brief.parent else run.opened.parameters_source
-    return saved_edits.before_step(stored_plan(home, run), group_of(step), page, typed)
+    return saved_edits.before_step(stored_plan(home, run), group_of(step), page, run.opened, run.id)
 
 
 def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:

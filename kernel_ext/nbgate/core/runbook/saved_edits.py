@@ -1,13 +1,19 @@
 """Corrections that are saved while a step waits. Its cells have been sent or have run already, with their old text."""
 
+import contextlib
 import difflib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from nbgate.core.errors import BadInput
+from nbgate.core.model.events import Opened
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.build import contract_in
+from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.look_arounds import name_in
 from nbgate.core.runbook.notebook import Notebook
-from nbgate.core.runbook.plan import Plan, PlanCell, is_parameters
+from nbgate.core.runbook.parameters import literal_values
+from nbgate.core.runbook.plan import Plan, PlanCell, is_injected, is_parameters
 from nbgate.core.values.diff import text_diff
 
 _ALIKE = 0.3  # With less in common, a cell is shown as deleted and not as edited.
@@ -15,33 +21,52 @@ _ALIKE = 0.3  # With less in common, a cell is shown as deleted and not as edite
 
 @dataclass(frozen=True)
 class SavedEdit:
-    """A cell that the saved notebook no longer has as the run read it."""
+    """What the saved notebook no longer has as the run read it. `what` names the cell or the parameter."""
 
-    cell: PlanCell
+    what: str
     diff: tuple[str, ...]
+    is_a_value: bool = False
 
 
-def before_step(plan: Plan, step: str, page: Notebook, typed: str | None) -> SavedEdit | None:
-    """Return the first edit to a step, to its verification or rollback, or to the set-up and parameters above it.
+def before_step(plan: Plan, step: str, page: Notebook, opened: Opened, run_id: str) -> SavedEdit | None:
+    """Return the first edit to a parameter's value, to a step, its verification or rollback, or the set-up above it.
 
-    `typed` is the parameters cell as it ran, or None if the run takes no values from it. A `page` with no contract,
-    such as one that could not be read, shows no edit.
+    A `page` with no contract, such as one that could not be read, shows no edit.
     """
     if not contract_in(page):
         return None
-    own, sources = plan.declared[step], [cell.source for cell in page.cells if cell.type == "code"]
-    for cell in plan.having(Role.PARAMETERS)[:1] if typed is not None else ():
-        now = next((one.source for one in page.cells if is_parameters(one)), "")
-        if now not in (typed, cell.cell.source):
-            return SavedEdit(cell, tuple(text_diff(typed or cell.cell.source, now)))
+    own = plan.declared[step]
     set_up = [cell for cell in plan.having(Role.SETUP) if cell.number < own.cell.number and not cell.cell.empty]
-    for cell in filter(None, (own.cell, *own.verifies, own.rollback, *set_up)):
-        if cell.cell.source not in sources:
-            known = {one.cell.source for one in plan.cells}
-            new = [one for one in sources if one not in known]
-            likeliest = difflib.get_close_matches(cell.cell.source, new, 1, _ALIKE)
-            return SavedEdit(cell, tuple(text_diff(cell.cell.source, "".join(likeliest))))
+    cells = filter(None, (own.cell, *own.verifies, own.rollback, *set_up))
+    return next(_of_values(plan, page, opened, run_id), None) or first_among(cells, plan, page)
+
+
+def first_among(cells: Iterable[PlanCell], plan: Plan, page: Notebook) -> SavedEdit | None:
+    """Return the first of these planned cells that was edited or deleted."""
+    code = [cell for cell in page.cells if cell.type == "code"]
+    by_id, known = {cell.id: cell.source for cell in code if cell.id}, {one.cell.source for one in plan.cells}
+    for cell in cells:
+        old = cell.cell.source
+        if (now := by_id.get(cell.cell.id or "")) is None:
+            candidates = [one.source for one in code if one.source == old or one.source not in known]
+            now = old if old in candidates else "".join(difflib.get_close_matches(old, candidates, 1, _ALIKE))
+        if now != old:
+            return SavedEdit(cell.label, tuple(text_diff(old, now)))
     return None
+
+
+def _of_values(plan: Plan, page: Notebook, opened: Opened, run_id: str) -> Iterator[SavedEdit]:
+    """Yield each value that is saved otherwise than it ran. One that was typed need not be saved until the page is."""
+    is_saved_since = any(run_id in str(cell.outputs) for cell in page.cells if magic_of(cell.source) == Role.RUNBOOK)
+    for is_it, typed in ((is_parameters, opened.parameters_source), (is_injected, opened.injected_source)):
+        read = next((cell.source for cell in plan.notebook.cells if is_it(cell)), "")
+        saved = next((cell.source for cell in page.cells if is_it(cell)), read)
+        if saved == read and not is_saved_since:
+            continue
+        with contextlib.suppress(BadInput):  # It is still being typed.
+            was, now = literal_values(read if opened.brief.parent else typed or read), literal_values(saved)
+            for name in (name for name in was if repr(was[name]) != repr(now.get(name, was[name]))):
+                yield SavedEdit(f"parameter {name}", (f"~ {name}: {was[name]!r} → {now[name]!r}",), is_a_value=True)
 
 
 def rollback_source(page: Notebook, step: str) -> str:

@@ -5,18 +5,18 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from nbgate.core.errors import BadInput, Reason, Refused
-from nbgate.core.model.records import Role, Route, StepStatus
+from nbgate.core.errors import BadInput, Reason
+from nbgate.core.model.records import Route
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of
 from nbgate.core.wording import NextCommand, WayOn
-from nbgate.runs import linked, requests, seals
+from nbgate.runs import requests, seals
 from nbgate.server import chains, settings
 from nbgate.server.chains import Chain
 from nbgate.server.documents import saved_record
-from nbgate.server.panel import awaited, late_settings, offers, rollbacks, situation, steps
+from nbgate.server.panel import awaited, corrections, late_settings, offers, rollbacks, situation, steps
 from nbgate.server.panel.offers import Action, Offer
 from nbgate.server.panel.person import Person
 from nbgate.server.panel.situation import Situation
@@ -159,10 +159,11 @@ class _Drawing:
 
     def _at_work(self, run: Run) -> None:
         stalled = self._stalled
-        if stalled and self._is_corrected(run):
+        edit_notices, is_resumable = corrections.of_run(self._place, run, stalled=stalled)
+        if is_resumable:
             self._view.say(situation.CORRECTED)
             resume = Offer(Action.RESUME, "Resume", run.root)
-            self._view.offer(_startable([resume], self._view), [*offers.to_pause(run), *self._note])
+            self._view.offer(_startable([resume], self._view), [*self._words, *offers.to_pause(run), *self._note])
             return
         if self._asked:
             self._view.say(situation.asking(self._asked[0], stalled=stalled))
@@ -173,36 +174,13 @@ class _Drawing:
         holding = [one.id for one in outcome.holding_obligations(run)]
         notices, again = late_settings.of_run(self._place, run, self._person)
         about_tickets, other_ticket = late_settings.of_another_ticket(self._place, run)
-        self._view.notices += [*self._about_a_saved_edit(run), *notices, *about_tickets]
+        self._view.notices += [*edit_notices, *notices, *about_tickets]
         if self._view.surroundings.freeze or self._view.surroundings.lacks_a_key:
             again, other_ticket = [], []
         leading = [*(one for one in self._words if one.name in holding), *again, *run_all, *self._decisions]
         needs_a_key = (self._asked or holding) and not self._person.name_under(run.opened.requirement)
         key = [offers.SET_KEY] if needs_a_key else []
         self._view.offer(leading, [*self._words, *key, *other_ticket, *offers.to_pause(run), *self._note])
-
-    def _about_a_saved_edit(self, run: Run) -> list[Notice]:
-        """Say that the request is for an old text, so that nobody is hurried to approve it."""
-        step = next((one for one in run.steps.values() if one.status is StepStatus.PENDING), None)
-        if step is None or run.id != self._place.kernel.run:
-            return []
-        if (edit := seals.saved_edit(self._home, run, step.id, self._place.saved)) is None:
-            return []
-        go_on = "Run All" if not outcome.progress(run) else "Resume"
-        keep = f"To ask with the new one, choose {go_on if self._stalled else f'Pause, then {go_on}'}."
-        if edit.cell.role is Role.PARAMETERS and outcome.progress(run):
-            keep = "A change keeps its values: undo the edit, and save."
-        text = f"Step {step.id} will not run, since {edit.cell.label} was saved with another text. {keep}"
-        return [Notice(visible(text), Tone.WARN)]
-
-    def _is_corrected(self, run: Run) -> bool:
-        """Tell whether the file was amended between two steps. Run All would then be refused at the edited cell."""
-        if run.current or not outcome.progress(run):
-            return False
-        try:
-            return linked.is_amended(linked.LinkedStart(self._home, run, amend=True, path=self._place.path))
-        except (BadInput, Refused):
-            return False
 
     def _stopped(self) -> None:
         view, head, run = self._view, self._chain.head, self._run
