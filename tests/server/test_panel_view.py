@@ -269,3 +269,11 @@ def test_a_ledger_that_was_replaced_is_not_shown_from_memory(world):
     world.home.ledger._sql("DELETE FROM events WHERE journal = ? AND seq = ?", run, last)
     with pytest.raises(NbgateError, match="has lost events"):
         panel(world)
+
+
+def test_a_rollback_that_overwrote_a_later_change_is_not_green(world):
+    world.save(books.ONE_STEP)
+    run = world.apply().json["run"]
+    world.configure(workers=5)
+    world.approved("rollback", run)
+    assert (panel(world)["headline"], panel(world)["tone"], world.app) == ("Rolled back", "warn", books.APP)

@@ -108,6 +108,8 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
     if outcome.disposition(run) is Disposition.ROLLED_BACK and (run.route is Route.DONE or run.closeout.acceptance):
         if outcome.undone_in_doubt(run):
             return Situation("Rolled back, but not proved", "The closing report says what is in doubt.", Tone.WARN)
+        if outcome.overwrote(run):
+            return Situation("Rolled back", "It overwrote a later change, which the closing report names.", Tone.WARN)
         return Situation("Rolled back", "Every step that had started is undone.", Tone.GOOD)
     if run.route is Route.DONE:
         if outcome.partly_undone(run):

@@ -95,6 +95,7 @@ def _tell_of(start: Situation, view: View, leading: list[Offer]) -> None:
         view.notices.insert(0, Notice(visible(f"{start.headline}. {start.detail}"), start.tone))
     else:
         view.say(start)
+        view.needed_by = start.headline if leading else ""  # A refusal's advice may point here.
         view.offer(leading, [one for one in view.others if one.action is not Action.RUN_ALL])
 
 
