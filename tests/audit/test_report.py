@@ -73,7 +73,7 @@ def test_a_report_tells_the_change_in_order(records, reported, name):
             "blocked",
             ["BLOCKED", "partly applied", "Verification failed", "true tried  (exit 0)", "The change is unresolved"],
         ),
-        ("undone", ["Tune the app: rolled back", "Rollback stopped", "Open items None."]),
+        ("undone", ["Tune the app: now rolled back", "Rollback stopped", "Open items None."]),
         ("rollback", ["This run undoes run", "Undo step 1 of 2: first"]),
         ("browser", ["Cells entered outside the plan", "sorted(read())"]),
         ("browser", ["Deviations A change outside the plan", "'by hand'", "~ conf.port: 80 → 8080"]),

@@ -103,3 +103,12 @@ def test_hidden_code_gets_its_answers_and_leaves_no_trace_and_stray_clicks_leave
     result = world.verify(kernel.save_as(world.root / "saved.ipynb"))
     assert (result.verdict, result.run.route, world.effects) == ("authentic", "DONE", ["first"])
     assert [one for one in result.run.shown.values() if one.key] == []
+
+
+def test_a_cell_is_reported_idle_though_a_late_click_has_put_an_earlier_parent_back(opened):
+    kernel = opened(books.ONE_STEP)
+    assert kernel.run("earlier = get_ipython().kernel.get_parent('shell')").status == "ok"
+    sent = kernel.send("get_ipython().kernel.set_parent([], earlier, channel='shell')")  # As ipykernel then does.
+    kernel.until(lambda: sent.reply)
+    assert kernel.run("pass").status == "ok"
+    assert (sent.status, sent.idle) == ("ok", True)

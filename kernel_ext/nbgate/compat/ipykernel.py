@@ -21,6 +21,7 @@ NEEDS = {
     "shell_handlers": "to take typed text from a widget while a cell waits, and to cancel the rest of a Run All",
     "_send_abort_reply": "to give a cancelled cell its outputs back",
     "get_parent": "to tell which page or subshell sent a message",
+    "set_parent": "to have the end of a cell reported for that cell",
     # A session's `send` carries all output, from every thread.
     "session.send": "to record and mask all output",
     "session.pack": "to record a display as the frontend will get it",
@@ -124,6 +125,23 @@ def cancel_if(kernel: Any, is_due: Callable[[dict[str, Any]], bool]) -> None:
             kernel._send_abort_reply(stream, message, ident)
         else:
             await stock(stream, ident, message)
+
+    kernel.shell_handlers["execute_request"] = handle
+
+
+def keep_parents(kernel: Any) -> None:
+    """Have each cell's `idle` status name that cell.
+
+    After a widget's message, the kernel puts back the parent that it had before. The next cell may have begun by then.
+    Its `idle` would then name the earlier one, and the frontend would wait for it for ever.
+    """
+    stock = kernel.shell_handlers["execute_request"]
+
+    async def handle(stream: Any, ident: Any, message: dict[str, Any]) -> None:
+        try:
+            await stock(stream, ident, message)
+        finally:
+            kernel.set_parent(ident, message, channel="shell")
 
     kernel.shell_handlers["execute_request"] = handle
 

@@ -65,6 +65,7 @@ class Gate:
         ipykernel_compat.before_abort(self._kernel, self._restore_cancelled)
         self._burst, self._idle = Burst(), IdleWatch(self._conductor, self._screen)
         ipykernel_compat.cancel_if(self._kernel, self._burst.is_behind_an_error)
+        ipykernel_compat.keep_parents(self._kernel)
         ipykernel_compat.on_arrival(self._kernel, self._burst.note_arrival)
         ipykernel_compat.ignore_missing_comms()
         ipykernel_compat.end_children_promptly(self._kernel)
