@@ -190,3 +190,18 @@ def test_a_resume_without_the_key_that_it_needs_is_refused_at_once(world):
     assert world.home.ledger.chain(run) == [run]
     person.answer(f"%nbgate resume {run} --key {team.folder}/asker")
     assert (world.state().brief.parent, world.state().opened.operator) == (run, "asker")
+
+
+def test_a_resume_that_starts_no_step_keeps_its_own_buttons(world):
+    head = books.head(version=2)
+    person = Person(world, [*head, *FIRST, *SECOND])
+    person.approve_each([*head, *FIRST, "%nbgate pause"])
+    world.save([*head, *FIRST])
+    person.approve_each(["%nbgate resume --amend", *FIRST[1:]])
+    control.freeze(world.home, "storm")  # So that the card is drawn again.
+    person.sees("storm")
+    assert (world.state().route, "has carried this change on" in person.text.split("Run R-")[-1]) == (
+        "NEEDS_REVIEW",
+        False,
+    )
+    assert any("Attest" in label for label in person.buttons)

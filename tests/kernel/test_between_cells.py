@@ -13,6 +13,12 @@ from support.books import FIRST, SECOND, TWO_STEPS
 
 pytestmark = pytest.mark.kernel
 
+# What ipykernel does after a click, here at the end of each later cell.
+PUTS_A_PARENT_BACK = """_kernel = get_ipython().kernel
+def _finish(parent, metadata, reply, earlier=_kernel.get_parent("shell")):
+    _kernel.set_parent([], earlier, channel="shell")
+    return metadata
+_kernel.finish_metadata = _finish"""
 # VS Code's `executeSilently` sends these, and no cell id. The code below is of the kinds that it sends.
 HIDDEN = {"silent": False, "store_history": False, "stop_on_error": False, "allow_stdin": True}
 NAMES_THE_FILE = '__vsc_ipynb_file__ = "/somewhere/tune.ipynb"\n%config Completer.use_jedi = False'
@@ -107,8 +113,8 @@ def test_hidden_code_gets_its_answers_and_leaves_no_trace_and_stray_clicks_leave
 
 def test_a_cell_is_reported_idle_though_a_late_click_has_put_an_earlier_parent_back(opened):
     kernel = opened(books.ONE_STEP)
-    assert kernel.run("earlier = get_ipython().kernel.get_parent('shell')").status == "ok"
-    sent = kernel.send("get_ipython().kernel.set_parent([], earlier, channel='shell')")  # As ipykernel then does.
+    assert kernel.run(PUTS_A_PARENT_BACK).status == "ok"
+    sent = kernel.send("1")
     kernel.until(lambda: sent.reply)
-    assert kernel.run("pass").status == "ok"
-    assert (sent.status, sent.idle) == ("ok", True)
+    kernel.until(lambda: sent.idle, seconds=30)
+    assert sent.status == "ok"
