@@ -271,6 +271,14 @@ def test_a_wait_is_shown_once_and_the_cell_is_finished_from_the_ledger(world):
         assert (page.look()["c7"]["outputs"], page.view.target.cell, page.view.target.waits) == ([CARD], "c7", True)
         assert (page.look().view.target, page.view.dead) == (None, {})
         assert (page.notice, page.labels["c7"]) == ("Waiting", "step: waiting")
+        old, token = page["c7"]["source"], page.call(routes.news, Asking("me")).token
+        page["c7"]["source"] += "  # corrected"
+        assert page.look().labels["c7"] == "step: edited: save, or its old text runs"
+        page.save()
+        assert page.call(routes.news, Asking("me")).token != token
+        assert page.look().labels["c7"] == "step: edited: its old text will not run"
+        page["c7"]["source"] = old
+        page.save(later=False)
         world.approve(request)
 
     sitting.on_request = meanwhile

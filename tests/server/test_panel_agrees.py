@@ -6,6 +6,7 @@ import pytest
 
 from nbgate.runs import control, leases
 from nbgate.runs.kernel_link import FromKernel, LastCell
+from nbgate.views.report import steps_table
 from support import books
 from support.documents import executed, from_a_colleague
 from support.engine import Sitting
@@ -61,6 +62,8 @@ def test_a_step_in_doubt_is_not_green_under_done(world, each):
     [step] = view["steps"]
     assert (view["headline"], view["tone"], "not proved" in step["state"]) == ("Done", "warn", True)
     assert {one["tone"] for one in (step, *step["items"])} == {"warn"}
+    [table, *_] = steps_table(world.state())
+    assert ("not proved" in table.rows[0][1].text, table.rows[0][1].tone) == (True, "warn")
 
 
 def test_nor_is_one_whose_rollback_is_not_proved(world):

@@ -30,8 +30,8 @@ def player(in_a_browser, root):
 def outcomes(options):
     with tempfile.TemporaryDirectory(prefix="wander-") as root, player(options.browser, Path(root)) as play:
         for seed in options.seeds:
-            with tempfile.TemporaryDirectory(dir=root) as folder:
-                yield seed, play(seed, Path(folder), script=options.replay, length=options.length)
+            folder = tempfile.mkdtemp(dir=root)  # It stays, since JupyterLab's file browser may still be in it.
+            yield seed, play(seed, Path(folder), script=options.replay, length=options.length)
 
 
 def main():

@@ -29,7 +29,10 @@ def _require_step_as_saved(session: Session, step: Step) -> None:
         return
     ways_on = ["to ask with that: Run All", _UNDO]
     if outcome.progress(run) and edit.is_a_value:
-        ways_on = [f"{_UNDO}: a change keeps its values", "to stop here: %nbgate pause"]
+        ways_on = [
+            f"{_UNDO}: a change keeps its values",
+            "to use another: %nbgate pause, roll back or close, then Run All",
+        ]
     elif outcome.progress(run):
         ways_on = ["to ask with that: %nbgate resume --amend, then Run All", _UNDO]
     message = f"Step {step.id} did not run, since an edit to {edit.what} was saved:"

@@ -18,6 +18,7 @@ from nbgate.runs import seals
 from nbgate.server.page import reports
 from nbgate.server.page.messages import Fill, Following, NewReport, Seen
 from nbgate.server.page.scene import Scene
+from nbgate.server.place import Place
 
 _LAG_SECONDS = 2  # A page that is saved so soon after the stop may not have had the closing report yet.
 
@@ -58,7 +59,7 @@ def missed(scene: Scene, asked: Following, held: list[reports.Held]) -> Missed:
     if own := [one for one in held if one.run in ("", run.id)]:
         is_whole = all(one.is_genuine for one in own)
         return _since(scene, max(one.events for one in own)) if is_whole else Missed()
-    is_behind = _saved_at(scene) < run.stopped_at.timestamp() + _LAG_SECONDS
+    is_behind = saved_at(scene.place) < run.stopped_at.timestamp() + _LAG_SECONDS
     return Missed(everything=is_behind, has_stopped=is_behind)
 
 
@@ -74,9 +75,10 @@ def _since(scene: Scene, events: int) -> Missed:
     return found
 
 
-def _saved_at(scene: Scene) -> float:
+def saved_at(place: Place) -> float:
+    """Return when the notebook was last written, which for one that is gone is later than anything."""
     try:
-        return scene.place.path.stat().st_mtime
+        return place.path.stat().st_mtime
     except OSError:
         return math.inf
 
@@ -86,7 +88,7 @@ def has_ended_unseen(scene: Scene, seen: Seen | None) -> bool:
     last = scene.note.cell
     if not (last and last.ended and scene.is_alive):
         return False
-    return (seen.was_running or seen.request != last.request) if seen else last.ended > _saved_at(scene)
+    return (seen.was_running or seen.request != last.request) if seen else last.ended > saved_at(scene.place)
 
 
 def changes(scene: Scene, asked: Following, news: Missed, held: list[reports.Held]) -> Changes:

@@ -20,11 +20,13 @@ from nbgate.server.page.scene import Scene
 
 _NOT_RUN = "not run"
 _EDITED_IN_A_WAIT, _EDITED_TOO_LATE = "edited: save, or its old text runs", "edited: its old text is running"
+_HELD_BACK = "edited: its old text will not run"
+_EDITED = ("edited", _EDITED_IN_A_WAIT, _HELD_BACK, _EDITED_TOO_LATE)
 _STATELESS = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, COMMAND, LOOK_AROUND)
 _TONES = {
     "ask": ("waiting", "running", "awaits approval", "awaits attestation"),
     "good": (StepStatus.VERIFIED, "passed", "attested"),
-    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", "edited", _EDITED_IN_A_WAIT, _EDITED_TOO_LATE),
+    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", *_EDITED),
     "bad": (StepStatus.FAILED, StepStatus.UNKNOWN),
 }
 
@@ -57,7 +59,9 @@ def labels(scene: Scene, *, waits: bool) -> list[Label]:
         if scene.running and label.cell == scene.last_cell:
             state = "waiting" if waits else "running"
             if planned and planned.role is Role.STEP and planned.cell.source != sources[label.cell]:
-                state = _EDITED_IN_A_WAIT if waits else _EDITED_TOO_LATE
+                is_saved = all(cell.source != planned.cell.source for cell in scene.place.saved.cells)
+                in_a_wait = _HELD_BACK if is_saved else _EDITED_IN_A_WAIT
+                state = in_a_wait if waits else _EDITED_TOO_LATE
         elif is_foreign or label.role in _STATELESS:
             state = ""
         elif planned is None or states is None:

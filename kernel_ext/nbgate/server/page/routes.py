@@ -27,7 +27,7 @@ def news(place: Place, asked: Asking) -> News:
     """Tell cheaply whether anything has changed. The kernel learns that this page follows the ledger."""
     settings.tell_kernel(place, asked.page)
     note, is_alive = place.kernel, place.kernel.is_alive()
-    facts: list[object] = [note, is_alive]
+    facts: list[object] = [note, is_alive, filling.saved_at(place)]
     is_at_work = is_alive and note.cell is not None and not note.cell.ended
     try:
         if run := last_run(place):

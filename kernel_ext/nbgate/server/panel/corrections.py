@@ -22,7 +22,7 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> tuple[list[Notice], bool
     holding = seals.saved_edit(place.home, run, step.id, place.saved) if step else None
     has_begun = bool(outcome.progress(run))
     if holding and holding.is_a_value and has_begun:
-        go_on = "A change keeps its values: undo the edit, and save."
+        go_on = "A change keeps its values: undo the edit, and save. To use another, Pause, Roll back and Run again."
     elif has_begun and not run.current and stalled and (holding or _has_an_edited_cell(place, run)):
         if not (objection := _objection(place, run)):
             return [], True

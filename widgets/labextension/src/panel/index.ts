@@ -10,7 +10,7 @@ import { icon } from "../icon";
 import { followRenames, keepTelling } from "./kernel";
 import { Sidebar, Tab } from "./sidebar";
 
-const AFTER_A_BURST_MS = 150;
+const AFTER_A_BURST_MS = 350; // For 300, the server expects a next cell and takes the kernel to be busy.
 const COMMANDS: [string, string, Tab][] = [
   ["nbgate:show-run-panel", "Show the Run Panel", "Run"],
   ["nbgate:show-inbox", "Show the Approval Inbox", "Inbox"],
