@@ -198,6 +198,10 @@ class SharedLab(Lab):
             """await app.serviceManager.sessions.shutdownAll();
             for (const widget of [...app.shell.widgets("main")]) if (widget.context) widget.dispose()"""
         )
+        # One that is left, as after a kernel has died, would keep the focus from the next test's notebook.
+        while dialog := self.page.query_selector(".jp-Dialog"):
+            dialog.query_selector(".jp-Dialog-button").dispatch_event("click")
+            dialog.wait_for_element_state("hidden")
 
     def _in_app(self, script, argument=None):
         self.page.wait_for_function("() => window.jupyterapp")
