@@ -35,7 +35,7 @@ def click_and_empty_cell(world: World, clicks: int) -> tuple[Cost, Cost]:
             empty.append(Cost(lab.page.evaluate(_EMPTY_CELL)))
         lab.run_all()
         for number in range(clicks):
-            lab.card(f"step {number + 1} of").wait_for()
+            lab.card("APPROVAL NEEDED").filter(has_text=f"step {number + 1} of").wait_for()
             lab.button("Approve").wait_for()
             time.sleep(_QUIET_SECONDS)
             start, mark = lab.button("Approve").evaluate(_CLICK), world.folder / str(number)
