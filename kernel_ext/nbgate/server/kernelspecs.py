@@ -2,30 +2,20 @@
 
 import contextlib
 import os
-from functools import lru_cache
 from pathlib import Path
 from string import Template
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 
-from nbgate.core.errors import BadInput
-from nbgate.files import read_notebook
+from nbgate.server.place import saved_notebook
 
 
 def of_notebook(path: Path, manager: KernelSpecManager) -> KernelSpec | None:
     """Return the kernelspec that the saved notebook names, if it is installed."""
     with contextlib.suppress(OSError, KeyError, ValueError):
-        if path.is_file() and (name := _named_in(path, path.stat().st_mtime_ns)):
+        if path.is_file() and (name := saved_notebook(path).setting("kernelspec", "name")):
             return manager.get_kernel_spec(name)
     return None
-
-
-@lru_cache(maxsize=64)  # Each look at the panel would otherwise read the whole notebook.
-def _named_in(path: Path, _changed: int) -> str:
-    try:
-        return read_notebook(path).setting("kernelspec", "name")
-    except BadInput:
-        return ""
 
 
 def variables(spec: KernelSpec | None) -> dict[str, str]:

@@ -14,9 +14,20 @@ from nbgate.runs.home import Home
 from nbgate.runs.kernel_link import FromKernel, KernelLink
 
 
-@lru_cache(maxsize=4)  # Each look at the panel would otherwise read the whole notebook.
+def saved_notebook(path: Path) -> Notebook:
+    """Return the notebook in a file, or an empty one if that cannot be read."""
+    try:
+        return _read(path, path.stat().st_ctime_ns)
+    except OSError:
+        return Notebook(())
+
+
+@lru_cache(maxsize=16)  # Each look at the panel would otherwise read the whole notebook.
 def _read(path: Path, _changed: int) -> Notebook:
-    return read_notebook(path)
+    try:
+        return read_notebook(path)
+    except BadInput:
+        return Notebook(())
 
 
 @dataclass
@@ -35,11 +46,7 @@ class Place:
 
     @property
     def saved(self) -> Notebook:
-        """The notebook in the file, or an empty one if that cannot be read."""
-        try:
-            return _read(self.path, self.path.stat().st_ctime_ns)
-        except (BadInput, OSError):
-            return Notebook(())
+        return saved_notebook(self.path)
 
     @cached_property
     def kernel(self) -> FromKernel:

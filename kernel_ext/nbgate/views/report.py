@@ -190,8 +190,9 @@ def changes(run: Run) -> tuple[Block, ...]:
 
 def steps_table(run: Run) -> tuple[Block, ...]:
     """Draw a table of the steps, with each one's status, duration and approvers."""
-    earlier = {name: one for name, one in outcome.progress(run).items() if name not in run.steps}
-    in_doubt = [name for name, one in outcome.progress(run).items() if one.status in _FINISHED and one.is_in_doubt]
+    progress = outcome.progress(run)
+    earlier = {name: one for name, one in progress.items() if name not in run.steps}
+    in_doubt = [name for name, one in progress.items() if one.status in _FINISHED and one.is_in_doubt]
     rows: list[tuple[Text, ...]] = []
     boards: list[Block] = []
     for group in dict.fromkeys(map(group_of, (*earlier, *run.steps))):
