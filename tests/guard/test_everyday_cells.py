@@ -3,6 +3,7 @@
 The rows are in everyday_writes.txt and everyday_reads.txt. They meet real files, PostgreSQL, Redis and a web server.
 """
 
+import gc
 import io
 import os
 import re
@@ -146,6 +147,7 @@ def site(tmp_path, servers, template):
             yield Site(world, servers, bystander)
         finally:
             bystander.kill()
+            gc.collect()  # What a refused cell has left behind must not tidy up in another row's folder.
 
 
 def test_the_tables_are_large():
