@@ -190,12 +190,43 @@ def test_the_panel_warns_that_a_request_is_for_a_text_which_has_been_corrected(w
 
     def correct(_request):
         world.runbook.write_text(world.runbook.read_text().replace("int = 8", "int = 9"))
-        said.append(notices(panel(world, busy=True)))
-        press(world, panel(world, busy=True), "Pause")
+        said.append(panel(world, busy=True))
+        press(world, said[0], "Ask again as corrected")
 
     page.on_request = correct
     page.run_all()
-    assert "Step first will not run" in said[0]
+    assert ("Step first will not run" in said[0]["detail"], said[0]["first"]["then"]) == (True, "run-all")
+    assert ("Approve" in labels(said[0]), said[0]["awaited"], world.pending(), world.effects) == (False, [], [], [])
     page.edit(books.PARAMETERS, books.PARAMETERS.replace("8", "9"))
     page.on_request = lambda _: approve(world, "colleague")
     assert (page.run_all(), world.effects, world.app["workers"]) == ("", ["first"], 9)
+
+
+ALONE = books.SECOND[0].replace("\n", " --separately\n", 1)
+EDITS = {
+    "a step": (ALONE, f"{ALONE}\nprint('corrected')"),
+    "a value": (books.PARAMETERS, books.PARAMETERS.replace("8", "9")),
+    "a header that cannot run": (ALONE, ALONE.replace("--changes", "--chages")),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_in_the_middle_of_a_change_a_held_back_step_has_no_approve(world, edit):
+    page, said = NotebookPage(world, [*books.ONE_STEP, ALONE, *books.SECOND[1:]]), []
+
+    def correct_the_second(_request):
+        if not world.effects:
+            return approve(world, "colleague")
+        page.edit(*EDITS[edit])
+        page.save()
+        said.append(panel(world, busy=True))
+        return press(world, said[0], "Ask again as corrected" if edit == "a step" else "Pause")
+
+    page.on_request = correct_the_second
+    page.run_all()
+    assert ("Step second will not run" in said[0]["detail"], "Approve" in labels(said[0])) == (True, False)
+    assert (bool(said[0]["first"]), world.effects) == (edit == "a step", ["first"])
+    if edit == "a step":
+        page.on_request = lambda _: approve(world, "colleague")
+        assert (said[0]["first"]["then"], page.unseen("%nbgate resume --amend"), page.run_all()) == ("resume", "", "")
+        assert ("corrected" in page.shows(EDITS[edit][1]), world.effects) == (True, ["first", "second"])

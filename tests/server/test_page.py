@@ -336,7 +336,7 @@ def test_labels_follow_a_failure_an_edit_and_a_rollback(world):
     world.approved("rollback", world.state().id)
     assert (page.look().notice, page.labels["c7"], page.labels["c9"]) == (
         None,
-        "step: rolled back",
+        "step: rolled back but not proved",
         "rollback: verified",
     )
     assert page.save().predicate.disposition == "rolled back"
@@ -407,3 +407,9 @@ def test_a_restore_puts_back_the_run_that_the_banner_speaks_of_and_not_a_later_o
     banner = ask(world, "file/verdict", kernel=False)
     restored = Page(world, kernel=False).look(restore=True, run=banner["run"]).save()
     assert (restored.verdict, restored.run.id, world.state().id != first) == ("authentic", first, True)
+
+
+def test_a_step_that_is_not_proved_is_not_labelled_green(world):
+    sit(world, [*books.head(), *books.step("write('only', read())", "--changes conf.port")])
+    [label] = [one for one in Page(world).look().view.labels if one.role == "step"]
+    assert (label.state, label.tone) == ("verified but not proved", "warn")

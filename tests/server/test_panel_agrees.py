@@ -62,7 +62,8 @@ def test_a_step_in_doubt_is_not_green_under_done(world, each):
     [step] = view["steps"]
     assert (view["headline"], view["tone"], "not proved" in step["state"]) == ("Done", "warn", True)
     assert {one["tone"] for one in (step, *step["items"])} == {"warn"}
-    [table, *_] = steps_table(world.state())
+    [table, *board] = steps_table(world.state())
+    assert [item.text for grid in board[1:] for item in grid.cells] == (["! a", "! b"] if each else [])
     assert ("not proved" in table.rows[0][1].text, table.rows[0][1].tone) == (True, "warn")
 
 
@@ -87,3 +88,9 @@ def test_a_request_has_the_colour_of_its_card(world):
     page.run_all()
     page.type("!echo by hand >> effects.txt")
     assert (tones[0], tones[-1]) == (("ask", "ask"), ("warn", "warn"))
+
+
+def test_a_rollback_that_failed_shows_what_it_printed(world):
+    world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n!echo no such $((6 * 7)) >&2; false"])
+    world.approved("rollback", world.apply().json["run"])
+    assert panel(world)["detail"].count("no such 42") == 1

@@ -75,3 +75,11 @@ def test_a_lock_of_another_notebooks_change_is_said_with_the_way_on(world):
     view = after_run_all(world, NotebookPage(world, books.ONE_STEP))
     assert (view["headline"], "holds the lock" in said(view), world.effects) == ("The run was refused", True, [])
     assert f"Next: %nbgate rollback {holder}" in said(view)
+
+
+def test_it_stops_asking_for_a_ticket_once_that_is_set(world):
+    (world.folder / "nbgate.toml").write_text(PATTERN)
+    assert "Next: " in said(after_run_all(world, NotebookPage(world, books.ONE_STEP)))
+    ask(world, "panel/set", name="ticket", value="CHG-1")
+    view = shown(world)
+    assert ("Next: " in said(view), "has been set since" in said(view), labels(view)) == (False, True, ["Run All"])

@@ -8,7 +8,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.times import show_duration
 from nbgate.core.values.text import count
-from nbgate.views.parts import SPOILED, STEP_TONES
+from nbgate.views.parts import REMARKED, SPOILED, STEP_TONES, remark
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
 _MOST_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
@@ -24,6 +24,7 @@ _MARKS: dict[str, str] = {
     StepStatus.UNKNOWN: "?",
     SPOILED: "!",
     _APPLIED: "•",
+    **dict.fromkeys(REMARKED, "!"),
 }
 
 
@@ -38,6 +39,9 @@ def statuses(run: Run, group: str) -> dict[str, str]:
         if not (run.undoes and status == StepStatus.PENDING):  # Until its rollback starts, an item is as it was.
             found[name] = status
     found |= {name: one.status for name, one in outcome.left_unsettled(run).items()}
+    for name, one in outcome.progress(run).items():
+        if found.get(name) == one.status and (words := remark(one)):
+            found[name] = f"{one.status} {words}"
     return {label_of(name): status for name, status in found.items() if group_of(name) == group}
 
 
@@ -47,22 +51,28 @@ def tally(states: dict[str, str]) -> str:
 
 
 def tone(run: Run, group: str, states: dict[str, str]) -> Tone:
-    """Return BAD if any item went wrong, GOOD if all are done, and otherwise ASK. Items that stay applied are plain."""
+    """Return BAD if any item went wrong, ASK until all are done, and then GOOD, or WARN if one leaves something open.
+
+    Items that stay applied are plain.
+    """
     own = {label_of(name) for name in run.steps if group_of(name) == group}
-    counted = (status for label, status in states.items() if label in own or status != _APPLIED)
-    tones = {STEP_TONES.get(status, Tone.ASK) for status in counted}
+    counted = {status for label, status in states.items() if label in own or status != _APPLIED}
+    tones = {STEP_TONES.get(REMARKED.get(status, status), Tone.ASK) for status in counted}
     if Tone.BAD in tones:
         return Tone.BAD
     if not tones:
         return Tone.PLAIN
-    return Tone.GOOD if tones == {Tone.GOOD} else Tone.ASK
+    if tones != {Tone.GOOD}:
+        return Tone.ASK
+    return Tone.WARN if counted & REMARKED.keys() else Tone.GOOD
 
 
 def board(run: Run, group: str, states: dict[str, str]) -> list[Block]:
     """Draw a progress bar and a grid of the step's items, whose `states` come from `statuses`."""
-    undoing = run.undoes and (group in map(group_of, run.steps) or StepStatus.ROLLED_BACK in states.values())
+    bare = [REMARKED.get(status, status) for status in states.values()]
+    undoing = run.undoes and (group in map(group_of, run.steps) or StepStatus.ROLLED_BACK in bare)
     goals = (StepStatus.ROLLED_BACK,) if undoing else (StepStatus.VERIFIED, _APPLIED)
-    bar = Bar(sum(status in goals for status in states.values()), len(states))
+    bar = Bar(sum(status in goals for status in bare), len(states))
     named = [Text(f"{_MARKS[status]} {label}", STEP_TONES.get(status, Tone.PLAIN)) for label, status in states.items()]
     if len(states) <= _MOST_NAMED:
         return [bar, Grid(tuple(named)), *_polls(run, group)]

@@ -11,6 +11,7 @@ from nbgate.core.model.records import (
     Brief,
     Disposition,
     Kind,
+    Progress,
     Reading,
     Result,
     Route,
@@ -26,7 +27,14 @@ from nbgate_widgets.card import Block, Code, Diff, Section, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
 SPOILED = "no longer verifying"  # Shown in the place of a finished step's status.
+_UNPROVED, _OPEN_ITEM = "but not proved", "with an open item"
+REMARKED = {  # An item's status with its `remark`, and without.
+    f"{status} {words}": status
+    for status in (StepStatus.VERIFIED, StepStatus.ROLLED_BACK)
+    for words in (_UNPROVED, _OPEN_ITEM)
+}
 STEP_TONES: dict[str, Tone] = {
+    **dict.fromkeys(REMARKED, Tone.WARN),
     SPOILED: Tone.BAD,
     StepStatus.VERIFIED: Tone.GOOD,
     StepStatus.ROLLED_BACK: Tone.GOOD,
@@ -139,6 +147,13 @@ def disposition(run: Run) -> str:
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
         return f"this run started no step; the change is {words}"
     return words
+
+
+def remark(step: Progress) -> str:
+    """Return the words that follow the status of a finished step which leaves something open, and else ""."""
+    if step.status in (StepStatus.VERIFIED, StepStatus.ROLLED_BACK) and (step.is_in_doubt or step.needs_review):
+        return _UNPROVED
+    return _OPEN_ITEM if step.status is StepStatus.VERIFIED and step.differences else ""
 
 
 def is_unproved(run: Run, step: StepState) -> bool:

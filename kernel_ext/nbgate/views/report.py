@@ -18,8 +18,6 @@ from nbgate.views.cells import deviation_card
 from nbgate.views.printed import unjoined
 from nbgate_widgets.card import Block, Card, Code, Diff, Section, Table, Text, Tone, facts
 
-_FINISHED = (StepStatus.VERIFIED, StepStatus.ROLLED_BACK)
-
 
 def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = (), *, live: str = "") -> Card:
     """Draw where a run stands. One that has stopped shows its closing report.
@@ -192,23 +190,19 @@ def steps_table(run: Run) -> tuple[Block, ...]:
     """Draw a table of the steps, with each one's status, duration and approvers."""
     progress = outcome.progress(run)
     earlier = {name: one for name, one in progress.items() if name not in run.steps}
-    in_doubt = [name for name, one in progress.items() if one.status in _FINISHED and one.is_in_doubt]
     rows: list[tuple[Text, ...]] = []
     boards: list[Block] = []
     for group in dict.fromkeys(map(group_of, (*earlier, *run.steps))):
         if group in earlier:
             word = parts.SPOILED if group in run.closeout.spoiled_steps else earlier[group].status
             status = Text(word, parts.STEP_TONES.get(word, Tone.PLAIN))
-            if word in _FINISHED and earlier[group].is_in_doubt:
-                status = Text(f"{word}, but not proved", Tone.WARN)
+            if word != parts.SPOILED and (remark := parts.remark(earlier[group])):
+                status = Text(f"{word}, {remark}", Tone.WARN)
             rows.append((Text(group), status, Text(""), Text(f"in run {earlier[group].run}")))
             continue
         if group in run.expansions:
             steps, states = [one for one in run.started if group_of(one.id) == group], items.statuses(run, group)
             status = Text(items.tally(states), items.tone(run, group, states))
-            if unproved := sum(group_of(one) == group for one in in_doubt):
-                tone = Tone.WARN if status.tone is Tone.GOOD else status.tone
-                status = Text(f"{status.text}; {unproved} not proved", tone)
             boards += [Text(f"Items of step {group}")] if len(run.expansions) > 1 else []
             boards += items.board(run, group, states)
         else:

@@ -17,6 +17,7 @@ from nbgate.core.runbook.roles import COMMAND, EMPTY, LOOK_AROUND, cell_roles
 from nbgate.server.chains import Chain
 from nbgate.server.page.messages import Label, PageCell
 from nbgate.server.page.scene import Scene
+from nbgate.views import parts
 
 _NOT_RUN = "not run"
 _EDITED_IN_A_WAIT, _EDITED_TOO_LATE = "edited: save, or its old text runs", "edited: its old text is running"
@@ -26,7 +27,7 @@ _STATELESS = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, COMMAND, LOOK_AROUND)
 _TONES = {
     "ask": ("waiting", "running", "awaits approval", "awaits attestation"),
     "good": (StepStatus.VERIFIED, "passed", "attested"),
-    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", *_EDITED),
+    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", *_EDITED, *parts.REMARKED),
     "bad": (StepStatus.FAILED, StepStatus.UNKNOWN),
 }
 
@@ -84,7 +85,9 @@ class _States:
         self._chain: Chain = scene.chain
         self._passed = scene.program.skipped | {slot.cell for slot in self._run.opened.outline[: self._run.cursor]}
         statuses = dict.fromkeys(self._run.steps, StepStatus.PENDING)
-        statuses |= {name: one.status for name, one in outcome.progress(self._chain.head).items()}
+        progress = outcome.progress(self._chain.head)
+        statuses |= {name: one.status for name, one in progress.items()}
+        self._remarks = {group_of(name): words for name, one in progress.items() if (words := parts.remark(one))}
         if (live := self._chain.live) and live.current and not live.undoes:
             statuses[live.current.id] = live.current.status
         self._steps: dict[str, Counter[StepStatus]] = {}
@@ -127,7 +130,7 @@ class _States:
             most = StepStatus.VERIFIED if counts[StepStatus.VERIFIED] else StepStatus.ROLLED_BACK
             return f"{counts[most]} of {counts.total()} {most}"
         if (status := next(iter(counts), StepStatus.PENDING)) is not StepStatus.PENDING:
-            return status
+            return f"{status} {self._remarks.get(cell.name, '')}".strip()
         run = self._run
         is_asked_for = run.grant and not (run.closed or run.grant.ending or run.grant.approval or run.grant.denial)
         is_next = run.next_slot is not None and run.next_slot.cell == cell.number

@@ -42,7 +42,7 @@ def act(place: Place, click: Act) -> None:
             if click.name == "ticket":  # Setting it anew puts it before one that was typed in the notebook.
                 settings.set_ticket(place, said.ticket)
                 settings.tell_kernel(place)
-            late_settings.stop_to_ask_again(place, click.target, said.key)
+            late_settings.stop_to_ask_again(place, click.target, said.key, is_corrected=click.name == "correction")
         case Action.CLOSE:
             if not click.text.strip():
                 raise BadInput("Say why the change stays as it is. Nothing was closed.")

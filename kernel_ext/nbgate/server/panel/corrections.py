@@ -1,5 +1,7 @@
 """What the panel says of a correction that was saved while the notebook's run is open."""
 
+from dataclasses import dataclass
+
 from nbgate.core.errors import BadInput, Refused
 from nbgate.core.model.records import Role, StepStatus
 from nbgate.core.run import outcome
@@ -11,29 +13,43 @@ from nbgate.server.place import Place
 from nbgate_widgets.card import Tone, visible
 
 
-def of_run(place: Place, run: Run, *, stalled: bool) -> tuple[list[Notice], bool]:
-    """Return what to say, and whether Resume is the way on. `stalled` says that no cell is running.
+@dataclass(frozen=True)
+class Correction:
+    """What a saved edit means for a live run."""
+
+    text: str = ""
+    holds_back: bool = False  # The next step will not run as it was asked for.
+    can_ask_again: bool = False
+    is_resumable: bool = False  # No cell is running, and Resume is the way on.
+
+    @property
+    def notices(self) -> list[Notice]:
+        """The text, as a line that stands apart."""
+        return [Notice(visible(self.text), Tone.WARN)] if self.text else []
+
+
+def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
+    """Look at the saved notebook. `stalled` says that no cell is running.
 
     Nobody should be hurried to approve a request for an old text, or sent to a Run All that stops at an edited cell.
     """
     if run.id != place.kernel.run or not place.saved.cells:
-        return [], False
+        return Correction()
     step = next((one for one in run.steps.values() if one.status is StepStatus.PENDING), None)
     holding = seals.saved_edit(place.home, run, step.id, place.saved) if step else None
-    has_begun = bool(outcome.progress(run))
+    why = f"Step {step.id} will not run, since an edit to {holding.what} was saved." if step and holding else ""
+    has_begun, is_idle = bool(outcome.progress(run)), stalled and not run.current
     if holding and holding.is_a_value and has_begun:
         go_on = "A change keeps its values: undo the edit, and save. To use another, Pause, Roll back and Run again."
-    elif has_begun and not run.current and stalled and (holding or _has_an_edited_cell(place, run)):
-        if not (objection := _objection(place, run)):
-            return [], True
-        go_on = f"Mend it or undo the edit, and save. {objection}"
-    elif holding:
-        button = "Resume" if has_begun else "Run All"
-        go_on = f"To ask with that, choose {button if stalled and not run.current else f'Pause, then {button}'}."
-    else:
-        return [], False
-    why = f"Step {step.id} will not run, since an edit to {holding.what} was saved. " if step and holding else ""
-    return [Notice(visible(why + go_on), Tone.WARN)], False
+        return Correction(f"{why} {go_on}", holds_back=True)
+    if not (holding or (has_begun and is_idle and _has_an_edited_cell(place, run))):
+        return Correction()
+    if has_begun and (objection := _objection(place, run)):
+        return Correction(f"{why} Mend it or undo the edit, and save. {objection}".strip(), holds_back=bool(holding))
+    if has_begun and is_idle:
+        return Correction(is_resumable=True)
+    go_on = f" Once step {run.current.id} has ended, choose Resume." if run.current else ""
+    return Correction(why + go_on, holds_back=True, can_ask_again=True)
 
 
 def _has_an_edited_cell(place: Place, run: Run) -> bool:

@@ -6,13 +6,13 @@ A request is bound to its ticket, its emergency and its requester's key, so only
 import time
 
 from nbgate.core.errors import Reason, Refused
-from nbgate.core.run import admission, outcome
+from nbgate.core.run import admission
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import listed
 from nbgate.runs import actions, lifecycle
 from nbgate.runs.kernel_link import FromKernel
 from nbgate.server import settings
-from nbgate.server.panel.offers import Action, Offer
+from nbgate.server.panel.offers import Offer, to_ask_again
 from nbgate.server.panel.person import Person
 from nbgate.server.panel.surroundings import Notice
 from nbgate.server.place import Place
@@ -40,7 +40,7 @@ def of_run(place: Place, run: Run, person: Person) -> tuple[list[Notice], list[O
         text += " To change that, choose Pause, and then Roll back again."
     elif not run.current:
         label = "Ask again as an emergency" if lacks["the emergency"] else f"Ask again with {lacking[0]}"
-        offers.append(_ask_again(run, label))
+        offers.append(to_ask_again(run, label))
     if lacks["the emergency"]:
         text += " The emergency is forgotten when the next step starts."
     return [Notice(text, Tone.WARN)], offers
@@ -53,14 +53,10 @@ def of_another_ticket(place: Place, run: Run) -> tuple[list[Notice], list[Offer]
         return [], []
     can_ask = admission.can_pause(run) and not (run.paused or run.current)
     notice = Notice(visible(f"This run has the ticket {run.brief.ticket}, and not {ticket}."), Tone.PLAIN)
-    return [notice], [_ask_again(run, visible(f"Ask again under {ticket}"), name="ticket")] if can_ask else []
+    return [notice], [to_ask_again(run, visible(f"Ask again under {ticket}"), name="ticket")] if can_ask else []
 
 
-def _ask_again(run: Run, label: str, name: str = "") -> Offer:
-    return Offer(Action.ASK_AGAIN, label, run.id, name, then=Action.RESUME if outcome.progress(run) else Action.RUN_ALL)
-
-
-def stop_to_ask_again(place: Place, run_id: str, key: str) -> None:
+def stop_to_ask_again(place: Place, run_id: str, key: str, *, is_corrected: bool) -> None:
     """Pause a run between two steps, end its request, and wait until its kernel is free. Raises Refused.
 
     An interrupt would be quicker, and would cut off a step that was approved a moment before.
@@ -71,7 +67,8 @@ def stop_to_ask_again(place: Place, run_id: str, key: str) -> None:
         if journal.state.current:
             message = f"Step {journal.state.current.id} has started meanwhile, so nothing was asked again."
             raise Refused(message, code=Reason.RUN_IS_LIVE)
-        actions.pause(journal, "to ask again with what is set in the panel", key)
+        what = "the saved correction" if is_corrected else "what is set in the panel"
+        actions.pause(journal, f"to ask again with {what}", key)
     deadline = time.monotonic() + _STOPS_WITHIN
     while place.link and runs_a_cell(place.link.read(FromKernel)):
         if time.monotonic() > deadline:

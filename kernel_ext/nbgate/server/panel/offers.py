@@ -57,7 +57,7 @@ class Offer(msgspec.Struct, frozen=True):
     action: Action
     label: str
     target: str = ""  # A run or a request.
-    name: str = ""  # What is attested to, the one step to roll back, or the setting to ask again with.
+    name: str = ""  # What is attested to, the one step to roll back, or what to ask again with.
     amend: bool = False
     question: Question | None = None
     then: Action | None = None  # What the page does once the server has done its part.
@@ -121,6 +121,11 @@ def to_pause(run: Run) -> list[Offer]:
     """Return Pause, unless the last step has started."""
     holds_one_back = admission.can_pause(run) and len(run.started) < len(run.steps) and not run.paused
     return [Offer(Action.PAUSE, "Pause", run.id)] if holds_one_back else []
+
+
+def to_ask_again(run: Run, label: str, name: str = "") -> Offer:
+    """Return the button that pauses a run, ends its request, and starts or resumes it."""
+    return Offer(Action.ASK_AGAIN, label, run.id, name, then=Action.RESUME if outcome.progress(run) else Action.RUN_ALL)
 
 
 def to_go_on(home: Home, chain: Chain, person: Person) -> list[Offer]:

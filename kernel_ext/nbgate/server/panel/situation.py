@@ -16,6 +16,7 @@ from nbgate.runs.kernel_link import FromKernel, LastCell
 from nbgate.runs.lifecycle import KERNEL_GONE
 from nbgate.server.panel.steps import doing
 from nbgate.views import parts
+from nbgate.views.printed import unjoined
 from nbgate.views.request import scope, warns
 from nbgate_widgets.card import Tone
 
@@ -58,7 +59,7 @@ def run_elsewhere(run_id: str, *, is_sealed: bool, is_in_the_ledger: bool) -> Si
     return Situation("This file has been run", detail, Tone.PLAIN)
 
 
-def refused_start(cell: LastCell | None, runs: Sequence[Run]) -> Situation | None:
+def refused_start(cell: LastCell | None, runs: Sequence[Run], ticket_set: float) -> Situation | None:
     """Say why the contract was refused, if that is the kernel's last cell and no run has opened or closed since."""
     if not (cell and magic_of(cell.source) == Role.RUNBOOK):
         return None
@@ -67,7 +68,9 @@ def refused_start(cell: LastCell | None, runs: Sequence[Run]) -> Situation | Non
     if error is None or is_old or error["ename"] in (*Route, "KeyboardInterrupt"):
         return None
     why, *ways_on = error["evalue"].split("\nNext: ")
-    next_lines = (f"Next: {way}" for way in ways_on or ["mend that, then Run All"])
+    next_lines = [f"Next: {way}" for way in ways_on or ["mend that, then Run All"]]
+    if ticket_set > cell.ended:
+        next_lines = ["The ticket has been set since. Run All tries again with it."]
     return Situation("Run All was refused", "\n".join([excerpt(why, _WHY_LINES, _WHY_CHARS), *next_lines]), Tone.BAD)
 
 
@@ -130,6 +133,8 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
     why = excerpt(outcome.reason(run).removeprefix(f"{headline}: "), _WHY_LINES, _WHY_CHARS)
     if run.grant:
         why = why.replace(f"Request {run.grant.id}", "The request")  # Its id would take two lines.
+    if run.undoes and run.failure and (printed := unjoined(run.failure.output).strip()) not in why:
+        why += f"\nIt printed: {excerpt(printed, _WHY_LINES, _WHY_CHARS)}"  # No cell of the page shows that.
     return Situation(headline, f"{why}\n{change}", parts.tone(run))
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import msgspec
 
-from nbgate.core.model.records import Progress, StepStatus
+from nbgate.core.model.records import StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run, StepState
 from nbgate.core.runbook.items import group_of, label_of
@@ -16,7 +16,7 @@ from nbgate.views import items, parts
 from nbgate_widgets.card import Tone, visible
 
 _AT_WORK = (StepStatus.RUNNING, StepStatus.RAN)
-_MAY_BE_MARKED = (StepStatus.RAN, StepStatus.VERIFIED, StepStatus.ROLLED_BACK)
+_UNVERIFIED = "not verified yet"
 
 
 class Item(msgspec.Struct, frozen=True):
@@ -48,9 +48,9 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
     for attempt in (attempt for one in chain.runs for attempt in one.started):
         attempts[group_of(attempt.id)][attempt.id] = attempt
     at_work = run.current if chain.live and run.current and run.current.status in _AT_WORK else None
-    remarks = {name: remark for name, one in progress.items() if (remark := _doubt(one))}
+    unverified = ""
     if at_work and stalled and at_work.status is StepStatus.RAN:
-        remarks[at_work.id], at_work = "not verified yet", None
+        unverified, at_work = at_work.id, None
     steps = []
     for name in plan.declared:
         since, board = None, []
@@ -58,16 +58,13 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
             since = next(one.started for one in run.started if group_of(one.id) == name)
         if name in run.expansions and (states := items.statuses(run, name)):
             tone = items.tone(run, name, states)
-            marked = {label_of(item): remark for item, remark in remarks.items() if group_of(item) == name}
-            marked = {
-                label: one.replace(",", "") for label, one in marked.items() if states.get(label) in _MAY_BE_MARKED
-            }
             tones = {label: parts.STEP_TONES.get(one, Tone.PLAIN) for label, one in states.items()}
-            states, tones = states | marked, tones | dict.fromkeys(marked, Tone.WARN)
+            if group_of(unverified) == name:
+                states[label_of(unverified)] = _UNVERIFIED
             state, board = items.tally(states), [Item(visible(label), states[label], tones[label]) for label in states]
             if set(states.values()) == {StepStatus.PENDING}:
                 tone, board = Tone.PLAIN, []
-            elif (tone is Tone.ASK and (stalled or not chain.live)) or (tone is Tone.GOOD and marked):
+            elif tone is Tone.ASK and (stalled or not chain.live):
                 tone = Tone.WARN
         elif at_work and since:
             state, tone = doing(run, at_work).lower(), Tone.ASK
@@ -76,20 +73,15 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
             tone = parts.STEP_TONES.get(state, Tone.PLAIN)
             if state == parts.SPOILED and name not in run.closeout.doubted_steps:
                 state, tone = f"{state}, and accepted", Tone.WARN
-            elif name in remarks and state != parts.SPOILED:
-                state, tone = remarks[name], Tone.WARN
+            elif name == unverified:
+                state, tone = _UNVERIFIED, Tone.WARN
+            elif state != parts.SPOILED and (remark := parts.remark(progress[name])):
+                state, tone = f"{state}, {remark}", Tone.WARN
         else:
             state, tone = "not run" if run.closed or run.undoes else StepStatus.PENDING, Tone.PLAIN
         ms = sum(one.ms for one in attempts[name].values())
         steps.append(Step(name, state, tone, show_duration(ms / 1000) if ms else "", since, board))
     return steps
-
-
-def _doubt(step: Progress) -> str:
-    """Return the state of a finished step that leaves something open, and else ""."""
-    if step.status in (StepStatus.VERIFIED, StepStatus.ROLLED_BACK) and (step.is_in_doubt or step.needs_review):
-        return f"{step.status}, but not proved"
-    return f"{step.status}, with an open item" if step.status is StepStatus.VERIFIED and step.differences else ""
 
 
 def doing(run: Run, step: StepState) -> str:

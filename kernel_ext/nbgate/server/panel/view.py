@@ -74,7 +74,9 @@ def of_notebook(place: Place, *, busy: bool) -> View:
         else:
             view.say(situation.NO_RUN)
             view.offer(_startable([offers.RUN_ALL], view), [])
-        if not busy and (refusal := situation.refused_start(place.kernel.cell, chain.runs if chain else ())):
+        told, runs = settings.as_told(place), chain.runs if chain else ()
+        refusal = situation.refused_start(place.kernel.cell, runs, told.ticket_set if told.ticket else 0)
+        if refusal and not busy:
             _tell_of(refusal, view, _startable([offers.RUN_ALL], view))
         elif situation.waits_at_the_form(place.kernel):
             _tell_of(situation.AT_THE_FORM, view, [])
@@ -160,11 +162,14 @@ class _Drawing:
 
     def _at_work(self, run: Run) -> None:
         stalled = self._stalled
-        edit_notices, is_resumable = corrections.of_run(self._place, run, stalled=stalled)
-        if is_resumable:
+        edit = corrections.of_run(self._place, run, stalled=stalled)
+        if edit.is_resumable:
             self._view.say(situation.CORRECTED)
             resume = Offer(Action.RESUME, "Resume", run.root)
             self._view.offer(_startable([resume], self._view), [*self._words, *offers.to_pause(run), *self._note])
+            return
+        if edit.holds_back and not (run.current or run.paused or any(one.request.deviation for one in self._asked)):
+            self._held_back(run, edit)
             return
         if self._asked:
             self._view.say(situation.asking(self._asked[0], stalled=stalled))
@@ -175,13 +180,23 @@ class _Drawing:
         holding = [one.id for one in outcome.holding_obligations(run)]
         notices, again = late_settings.of_run(self._place, run, self._person)
         about_tickets, other_ticket = late_settings.of_another_ticket(self._place, run)
-        self._view.notices += [*edit_notices, *notices, *about_tickets]
+        self._view.notices += [*edit.notices, *notices, *about_tickets]
         if self._view.surroundings.freeze or self._view.surroundings.lacks_a_key:
             again, other_ticket = [], []
         leading = [*(one for one in self._words if one.name in holding), *again, *run_all, *self._decisions]
         needs_a_key = (self._asked or holding) and not self._person.name_under(run.opened.requirement)
         key = [offers.SET_KEY] if needs_a_key else []
         self._view.offer(leading, [*self._words, *key, *other_ticket, *offers.to_pause(run), *self._note])
+
+    def _held_back(self, run: Run, edit: corrections.Correction) -> None:
+        """Offer no Approve, since the step would not run under it."""
+        view = self._view
+        view.say(Situation("The runbook was corrected", edit.text, Tone.WARN))
+        view.awaited = []
+        can_start = edit.can_ask_again and not (view.surroundings.freeze or view.surroundings.lacks_a_key)
+        again = offers.RUN_ALL if self._stalled else offers.to_ask_again(run, "Ask again as corrected", "correction")
+        rejections = [one for one in self._decisions if one.action is not Action.APPROVE]
+        view.offer([again] if can_start else [], [*rejections, *self._words, *offers.to_pause(run), *self._note])
 
     def _stopped(self) -> None:
         view, head, run = self._view, self._chain.head, self._run
