@@ -93,6 +93,9 @@ def test_a_team_rolls_back_with_the_kernel_gone(world, lab):
     lab.page.reload()
     panel.says("Waiting for approval")
     assert (len(world.pending()), world.effects) == (1, ["first"])
+    panel.click("Show the request…")
+    expect(panel.dialog).to_contain_text("undo first")
+    panel.answer("Back")
 
     lab.page.route("**/nbgate/panel?*", lambda route: route.abort())
     panel.shows("What follows is out of date")
@@ -104,6 +107,9 @@ def test_a_team_rolls_back_with_the_kernel_gone(world, lab):
     panel.shows("You have not signed")
     panel.approve(showing="Rollback of")
     panel.open("Run").says("Rolled back")
+    panel.click("Show the report…")
+    expect(panel.dialog).to_contain_text("Rollback cells that ran: first.")
+    panel.answer("Back")
     assert (world.effects, world.app) == (["first", "undo first"], books.APP)
     assert [(one.by, one.via, bool(one.signature)) for one in world.state().grant.approvals] == [
         ("second", "panel", True)

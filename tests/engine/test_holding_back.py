@@ -193,3 +193,20 @@ def test_a_correction_may_bring_a_new_parameter(world):
     saving(page, correct, steps_done=1)
     assert ("%nbgate resume --amend" in page.run_all(), world.effects) == (True, ["first"])
     assert (page.unseen("%nbgate resume --amend"), page.run_all(), world.effects) == ("", "", ["first", "second"])
+
+
+@pytest.mark.parametrize("back", ["blue", "red"])
+def test_a_value_that_is_put_back_in_a_resume_s_wait_is_a_correction_like_any_other(world, back):
+    page, wrong = NotebookPage(world, books.TWO_STEPS), books.PARAMETERS.replace("blue", "green")
+    page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
+    page.run_all()
+    page.type("%nbgate pause")
+    page.edit(books.PARAMETERS, wrong)
+    page.save()
+    assert page.unseen("%nbgate resume --amend") == ""
+    saving(page, lambda: page.edit(wrong, wrong.replace("green", back)), steps_done=1)
+    refusal = page.run_all()
+    assert ("a change keeps its values" in refusal, world.effects) == (back == "red", ["first"])
+    if back == "blue":
+        assert ("%nbgate resume --amend" in refusal, page.unseen("%nbgate resume --amend")) == (True, "")
+        assert (page.run_all(), world.app["label"], page.verdict()) == ("", "blue", ("authentic",))

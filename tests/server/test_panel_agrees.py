@@ -1,6 +1,7 @@
 """The panel's headline, colour and steps agree with each other, and with the page beside them."""
 
 import os
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -94,3 +95,12 @@ def test_a_rollback_that_failed_shows_what_it_printed(world):
     world.save([*books.head(), *books.FIRST[:2], "%%rollback first\n!echo no such $((6 * 7)) >&2; false"])
     world.approved("rollback", world.apply().json["run"])
     assert panel(world)["detail"].count("no such 42") == 1
+
+
+def test_a_roll_s_clock_leaves_out_the_waits_between_its_items(world):
+    world.save([*books.head(), NAMES, *books.step("write(name, read())", "--each name in names --canary 1")])
+    seen = []
+    world.meanwhile += [lambda: None, lambda: seen.append((panel(world, busy=True)["steps"][0], world.state().started))]
+    world.approved("run", world.runbook.name)
+    [(step, (first, second))] = seen
+    assert second.started - datetime.fromisoformat(step["since"]) == timedelta(milliseconds=first.ms)

@@ -241,7 +241,7 @@ class Conductor:
         old = self._open
         if old and old.session.root != head.root:
             self.leave("another run was resumed")
-        self.ports.executor.namespace.update(openings.subject_of(home, opened.brief).parameters)
+        self.ports.executor.namespace.update(home.parameters(opened.brief))
         session = await start.open_session(self.ports, home, opened, plan, self.context, None)
         self._end_revisit()
         if old and (stopped := old.session.run).stop:

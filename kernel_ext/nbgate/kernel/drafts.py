@@ -218,9 +218,13 @@ def needs_no_resume(conductor: Conductor, root: str, context: openings.Context, 
         return False
     if not outcome.progress(own.run):
         return True
-    if not conductor.leads_back or linked.is_amended(_resume_of(conductor, own.run, context, amend=amend)):
+    if not conductor.leads_back or linked.is_amended(link := _resume_of(conductor, own.run, context, amend=amend)):
         return False
-    return own.run.current is not None or not (redo or context != own.context)
+    assert link.saved is not None
+    step = outcome.next_step(own.run)
+    edit = seals.saved_edit(link.home, own.run, step, link.saved) if step else None
+    is_held_back = edit is not None and not edit.is_a_value  # As by a value that is put back, which amends nothing.
+    return own.run.current is not None or not (redo or is_held_back or context != own.context)
 
 
 def _resume_of(conductor: Conductor, head: Run, context: openings.Context, *, amend: bool) -> linked.LinkedStart:

@@ -7,16 +7,19 @@ import os
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nbgate import logs
 from nbgate.core.errors import BadInput, LedgerError
+from nbgate.core.model.records import Brief
 from nbgate.core.policy.rules import Policy
 from nbgate.core.runbook.build import build_plan
 from nbgate.core.runbook.notebook import Notebook, Output, parse_notebook, to_document
 from nbgate.core.runbook.plan import Plan
+from nbgate.core.values import trees
 from nbgate.core.values.masking import Masker
 from nbgate.core.wording import Wording
 from nbgate.files import write_atomically
@@ -236,6 +239,10 @@ class Home:
     def plan(self, name: str) -> Plan:
         """Return the plan of a stored notebook. It is shared: do not change it."""
         return _parsed_plan(self.vault.get(name))
+
+    def parameters(self, brief: Brief) -> dict[str, Any]:
+        """Return the values with which a run opened."""
+        return {one.name: trees.decode(self.vault.exact(one.blob)) for one in brief.parameters}
 
     def put_outputs(self, outputs: list[Output]) -> str:
         return self.vault.put(json.dumps({"version": _OUTPUTS_FORMAT, "outputs": outputs}).encode()) if outputs else ""

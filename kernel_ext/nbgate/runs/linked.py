@@ -61,7 +61,7 @@ class LinkedStart:
 
     @property
     def values(self) -> dict[str, Any]:
-        return dict(openings.subject_of(self.home, self.head.brief).parameters)
+        return self.home.parameters(self.head.brief)
 
 
 def idle_head(home: Home, prefix: str) -> Run:

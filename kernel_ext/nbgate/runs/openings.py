@@ -180,5 +180,4 @@ def _argument(name: str, value: Any) -> tuple[str, ...]:
 
 def subject_of(home: Home, brief: Brief) -> Subject:
     """Return what the policy's rules are matched against, for a run that has opened."""
-    bound = {one.name: trees.decode(home.vault.exact(one.blob)) for one in brief.parameters}
-    return Subject(brief.runbook, brief.risk, bound, bool(brief.emergency))
+    return Subject(brief.runbook, brief.risk, home.parameters(brief), bool(brief.emergency))

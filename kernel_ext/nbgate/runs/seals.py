@@ -45,7 +45,8 @@ def stored_plan(home: Home, run: Run) -> Plan:
 
 def saved_edit(home: Home, run: Run, step: str, page: Notebook) -> saved_edits.SavedEdit | None:
     """Return a correction in the saved page that this step of a run would miss."""
-    return saved_edits.before_step(stored_plan(home, run), group_of(step), page, run.opened, run.id)
+    bound = home.parameters(run.brief)
+    return saved_edits.before_step(stored_plan(home, run), group_of(step), page, run.opened, run.id, bound)
 
 
 def corrections(home: Home, earlier: Run, later: Run) -> tuple[Correction, ...]:

@@ -287,6 +287,11 @@ def remaining(run: Run) -> list[str]:
     return [name for name, step in run.steps.items() if step_status(run, step) not in done]
 
 
+def next_step(run: Run) -> str:
+    """Return the first of the run's steps that has not started, or ""."""
+    return next((name for name, step in run.steps.items() if step.status is StepStatus.PENDING), "")
+
+
 def disposition(run: Run) -> Disposition:
     """Return what has become of the change, as far as this run's journal knows."""
     statuses = [one.status for one in progress(run).values()]

@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from nbgate.core.errors import BadInput
@@ -25,20 +25,26 @@ class SavedEdit:
 
     what: str
     diff: tuple[str, ...]
-    is_a_value: bool = False
+    is_a_value: bool = False  # It gives a parameter another value than the run has.
 
 
-def before_step(plan: Plan, step: str, page: Notebook, opened: Opened, run_id: str) -> SavedEdit | None:
+def before_step(
+    plan: Plan, step: str, page: Notebook, opened: Opened, run_id: str, bound: Mapping[str, object]
+) -> SavedEdit | None:
     """Return the first edit to a parameter's value, to a step, its verification or rollback, or the set-up above it.
 
-    A `page` with no contract, such as one that could not be read, shows no edit.
+    `bound` has the run's values. A `page` with no contract, such as one that could not be read, shows no edit.
     """
     if not contract_in(page):
         return None
     own = plan.declared[step]
     set_up = [cell for cell in plan.having(Role.SETUP) if cell.number < own.cell.number and not cell.cell.empty]
     cells = filter(None, (own.cell, *own.verifies, own.rollback, *set_up))
-    return next(_of_values(plan, page, opened, run_id), None) or first_among(cells, plan, page)
+    edits = [
+        SavedEdit(f"parameter {name}", (f"~ {name}: {was!r} → {now!r}",), is_a_value=now != bound.get(name))
+        for name, was, now in _edited_values(plan, page, opened, run_id)
+    ]
+    return max(edits, key=lambda one: one.is_a_value, default=None) or first_among(cells, plan, page)
 
 
 def first_among(cells: Iterable[PlanCell], plan: Plan, page: Notebook) -> SavedEdit | None:
@@ -55,7 +61,7 @@ def first_among(cells: Iterable[PlanCell], plan: Plan, page: Notebook) -> SavedE
     return None
 
 
-def _of_values(plan: Plan, page: Notebook, opened: Opened, run_id: str) -> Iterator[SavedEdit]:
+def _edited_values(plan: Plan, page: Notebook, opened: Opened, run_id: str) -> Iterator[tuple[str, object, object]]:
     """Yield each value that is saved otherwise than it ran. One that was typed need not be saved until the page is."""
     is_saved_since = any(run_id in str(cell.outputs) for cell in page.cells if magic_of(cell.source) == Role.RUNBOOK)
     for is_it, typed in ((is_parameters, opened.parameters_source), (is_injected, opened.injected_source)):
@@ -66,7 +72,7 @@ def _of_values(plan: Plan, page: Notebook, opened: Opened, run_id: str) -> Itera
         with contextlib.suppress(BadInput):  # It is still being typed.
             was, now = literal_values(read if opened.brief.parent else typed or read), literal_values(saved)
             for name in (name for name in was if repr(was[name]) != repr(now.get(name, was[name]))):
-                yield SavedEdit(f"parameter {name}", (f"~ {name}: {was[name]!r} → {now[name]!r}",), is_a_value=True)
+                yield name, was[name], now[name]
 
 
 def rollback_source(page: Notebook, step: str) -> str:

@@ -12,7 +12,6 @@ from nbgate.core.runbook.items import group_of, listed
 from nbgate.core.values.diff import describe, text_diff
 from nbgate.engine.session import Session
 from nbgate.files import read_notebook
-from nbgate.runs import openings
 from nbgate.runs.seals import stored_plan
 
 
@@ -32,7 +31,7 @@ def for_request(session: Session, proposals: Sequence[Proposal]) -> Iterator[Not
 def for_parameters(session: Session) -> Iterator[Notice]:
     """Yield a warning for each parameter that was edited in its cell since the first run, whose values still hold."""
     first = stored_plan(session.home, session.journal.state_of(session.root)).parameters
-    bound = openings.subject_of(session.home, session.run.brief).parameters
+    bound = session.home.parameters(session.run.brief)
     for name, now in session.plan.parameters.items():
         if name in first and now.default not in (first[name].default, bound[name]):
             text = f"Its cell now says {now.default!r}. A linked run keeps its parameters, so it is {bound[name]!r}."

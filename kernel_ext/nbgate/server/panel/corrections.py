@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nbgate.core.errors import BadInput, Refused
-from nbgate.core.model.records import Role, StepStatus
+from nbgate.core.model.records import Role
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import saved_edits
@@ -35,9 +35,9 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
     """
     if run.id != place.kernel.run or not place.saved.cells:
         return Correction()
-    step = next((one for one in run.steps.values() if one.status is StepStatus.PENDING), None)
-    holding = seals.saved_edit(place.home, run, step.id, place.saved) if step else None
-    why = f"Step {step.id} will not run, since an edit to {holding.what} was saved." if step and holding else ""
+    step = outcome.next_step(run)
+    holding = seals.saved_edit(place.home, run, step, place.saved) if step else None
+    why = f"Step {step} will not run, since an edit to {holding.what} was saved." if holding else ""
     has_begun, is_idle = bool(outcome.progress(run)), stalled and not run.current
     if holding and holding.is_a_value and has_begun:
         go_on = "A change keeps its values: undo the edit, and save. To use another, Pause, Roll back and Run again."

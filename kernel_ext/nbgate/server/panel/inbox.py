@@ -174,9 +174,9 @@ class ToRead(msgspec.Struct):
 
 
 def report(place: Place, arguments: ToRead) -> str:
-    """Return a run's report as HTML, for whoever is asked to vouch for it. Raises NbgateError.
+    """Return a run's report as HTML, for a dialog. Raises NbgateError.
 
-    Its open items come first. It has no row for what comes next, since the dialog's button stands in for that.
+    Its open items come first. It has no row for what comes next, since the buttons stand in for that.
     """
     card = status_card(lifecycle.find(place.home.existing(), arguments.run).state, place.wording)
     blocks: list[Block] = []

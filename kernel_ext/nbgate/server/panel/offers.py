@@ -39,6 +39,8 @@ class Action(StrEnum):
     ATTEST = "attest"
     SIGN_OFF = "sign-off"
     SET_KEY = "set-key"
+    SHOW_CARD = "show-card"
+    SHOW_REPORT = "show-report"
 
 
 class Question(msgspec.Struct, frozen=True):

@@ -23,6 +23,7 @@ from nbgate_widgets.card import Tone
 _NO_CELL_RUNS = "No cell is running. Run All goes on from here, and finished steps do not run again."
 _WHY_LINES, _WHY_CHARS = 4, 600  # The closing report has the whole.
 _GONE = "The kernel was restarted, or has died"
+_KEPT = {RequestStatus.OPEN: " Its request still stands.", RequestStatus.APPROVED: " Its request has been approved."}
 
 
 @dataclass(frozen=True)
@@ -125,17 +126,24 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
         what = "The rollback's process has died" if run.undoes else _GONE
         return Situation(what, f"{run.failure.message.removeprefix(KERNEL_GONE)} {change}".strip(), Tone.BAD)
     if run.route is Route.AWAITING_APPROVAL and not (outcome.denied_while_waiting(run) or outcome.taken_up_by(run)):
-        stands = run.grant and run.grant.status(now) in (RequestStatus.OPEN, RequestStatus.APPROVED)
-        kept = " Its request still stands." if stands else ""
+        kept = _KEPT.get(run.grant.status(now), "") if run.grant else ""
         what = "The rollback has stopped waiting" if run.undoes else _GONE
         return Situation(what, f"It was waiting for a person.{kept} {change}", Tone.WARN)
     headline = _headline(run)
-    why = excerpt(outcome.reason(run).removeprefix(f"{headline}: "), _WHY_LINES, _WHY_CHARS)
+    why = _in_short(outcome.reason(run).removeprefix(f"{headline}: "))
     if run.grant:
         why = why.replace(f"Request {run.grant.id}", "The request")  # Its id would take two lines.
     if run.undoes and run.failure and (printed := unjoined(run.failure.output).strip()) not in why:
         why += f"\nIt printed: {excerpt(printed, _WHY_LINES, _WHY_CHARS)}"  # No cell of the page shows that.
     return Situation(headline, f"{why}\n{change}", parts.tone(run))
+
+
+def _in_short(why: str) -> str:
+    """Cut a long reason. A few lines from the middle of its diff would say nothing, so only the last is kept."""
+    lines = why.split("\n")
+    if len(lines) > _WHY_LINES + 1:
+        lines = [*lines[:2], "…", lines[-1]]
+    return excerpt("\n".join(lines), _WHY_LINES, _WHY_CHARS)
 
 
 def _left(head: Run) -> str:

@@ -1,7 +1,7 @@
 """The panel's list of steps, over a whole chain of runs."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 
@@ -53,9 +53,9 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
         unverified, at_work = at_work.id, None
     steps = []
     for name in plan.declared:
-        since, board = None, []
-        if at_work and group_of(at_work.id) == name:
-            since = next(one.started for one in run.started if group_of(one.id) == name)
+        since, board, ms = None, [], sum(one.ms for one in attempts[name].values())
+        if at_work and at_work.started and group_of(at_work.id) == name:
+            since = at_work.started - timedelta(milliseconds=ms - at_work.ms)  # Waits between items do not count.
         if name in run.expansions and (states := items.statuses(run, name)):
             tone = items.tone(run, name, states)
             tones = {label: parts.STEP_TONES.get(one, Tone.PLAIN) for label, one in states.items()}
@@ -79,7 +79,6 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
                 state, tone = f"{state}, {remark}", Tone.WARN
         else:
             state, tone = "not run" if run.closed or run.undoes else StepStatus.PENDING, Tone.PLAIN
-        ms = sum(one.ms for one in attempts[name].values())
         steps.append(Step(name, state, tone, show_duration(ms / 1000) if ms else "", since, board))
     return steps
 

@@ -43,6 +43,7 @@ class View(msgspec.Struct, kw_only=True):
     notices: list[Notice] = []
     first: Offer | None = None  # The one thing to do next.
     others: list[Offer] = []
+    details: Offer | None = None  # A rollback's card or report, which no cell of the page shows.
     steps: "list[steps.Step]" = []
     awaited: list[str] = []
     notes: list[str] = []
@@ -156,6 +157,10 @@ class _Drawing:
         if rollback and rollback.result and not chain.head.abandoned:
             text = "\n".join([rollback.result.reason, *(f"Next: {way}" for way in rollback.result.ways_on)])
             view.notices.append(Notice(visible(f"The rollback did not start. {text}"), Tone.BAD))
+        if run.undoes and self._asked:
+            view.details = Offer(Action.SHOW_CARD, "Show the request", self._asked[0].id)
+        elif run.undoes and run.stop:
+            view.details = Offer(Action.SHOW_REPORT, "Show the report", run.id)
         self._add_notices()
         waits = not run.closed or run.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION)
         view.needed_by = run.root if outcome.unresolved(chain.head) or (waits and not run.abandoned) else ""

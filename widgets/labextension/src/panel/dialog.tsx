@@ -73,7 +73,7 @@ export function Dialog({ title, wide, subject, html, choices, enter, close, chil
       )}
       <footer>
         <button disabled={working} onClick={close}>
-          Cancel
+          {choices.length ? "Cancel" : "Back"}
         </button>
         {[...choices].reverse().map((choice) => (
           <button

@@ -1,4 +1,4 @@
-/** The three dialogs: a request's card, the question of a button, and a setting. */
+/** The dialogs: a request's card, a report, the question of a button, and a setting. */
 
 import * as React from "react";
 
@@ -64,6 +64,15 @@ function Deciding(props: Asked & { offer: Offer; first: Review; decided: (text: 
       {offers.length > 0 && <p className="nbgate-faint">{card.caution}</p>}
     </Dialog>
   );
+}
+
+/** Show a card or a report, with nothing to decide. */
+export async function read(place: Place, { action, target }: Offer): Promise<void> {
+  const isCard = action === "show-card";
+  const html = isCard
+    ? (await call<Review>("panel/review", place, { request: target })).html
+    : await call<string>("panel/report", place, { run: target });
+  await show((close) => <Dialog title={isCard ? "The request" : "The report"} wide choices={[]} {...{ html, close }} />);
 }
 
 /** Ask a button's question, if it has one, and act. Whoever vouches for a run is shown its report. */

@@ -34,6 +34,7 @@ export function RunPanel({ view, now, clicks, children }: Props): React.JSX.Elem
         {view.others.map((offer) => (
           <Button key={keyOf(offer)} offer={offer} clicks={clicks} />
         ))}
+        {view.details && <Button key={keyOf(view.details)} offer={view.details} clicks={clicks} />}
       </div>
       {children}
       {view.notices.map((notice) => (

@@ -139,6 +139,10 @@ export class Sidebar extends ReactWidget {
         const stands = await questions.review(place, offer);
         return inInbox ? stands : "";
       }
+      case "show-card":
+      case "show-report":
+        await questions.read(place, offer);
+        return "";
       case "set-key":
         return this.set(place, "key", this.run.content?.surroundings.key ?? "");
       case "run-all":

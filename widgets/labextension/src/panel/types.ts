@@ -21,7 +21,9 @@ export interface Offer {
     | "note"
     | "attest"
     | "sign-off"
-    | "set-key";
+    | "set-key"
+    | "show-card"
+    | "show-report";
   label: string;
   target: string;
   name: string;
@@ -65,6 +67,7 @@ export interface View {
   notices: Toned[];
   first: Offer | null;
   others: Offer[];
+  details: Offer | null;
   steps: Step[];
   awaited: string[];
   notes: string[];
