@@ -1,9 +1,7 @@
 """The guard excuses housekeeping by the frames that lead to an event. It must look no further than the cell."""
 
 import asyncio
-import builtins
 import tempfile
-from unittest import mock
 
 from nbgate.core.model.records import Role
 from nbgate.core.runbook.headers import Header
@@ -30,20 +28,3 @@ def test_a_housekeeping_module_that_called_the_evaluator_excuses_nothing(tmp_pat
     body = f"open({str(tmp_path / 'written')!r}, 'w')"
     ran = eval("run(body)", {"__name__": tempfile.__name__, "run": run_read_only, "body": body})
     assert (type(ran.error), list(tmp_path.iterdir())) == (Forbidden, [])
-
-
-def test_what_another_cell_has_left_behind_writes_nothing_and_fails_no_cell(tmp_path):
-    kept = tmp_path / "kept"
-    kept.touch()
-    raised = []
-
-    class Left:
-        def __del__(self):
-            try:
-                kept.unlink()
-            except OSError as error:
-                raised.append(type(error))
-
-    with mock.patch.object(builtins, "left", [Left()], create=True):
-        ran = run_read_only("left.clear()")
-    assert (ran.error, raised, kept.exists()) == (None, [PermissionError], True)

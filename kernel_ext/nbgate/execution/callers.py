@@ -99,11 +99,6 @@ def is_judged_already(event: str, frames: list[FrameType]) -> bool:
     return own_child or (name == "shutil" and function.startswith("_rmtree"))
 
 
-def is_a_finalizer(frames: list[FrameType]) -> bool:
-    """Tell whether Python is disposing of an object, which any earlier cell may have left behind."""
-    return any(frame.f_code.co_name == "__del__" or _module(frame) == "weakref" for frame in frames)
-
-
 def is_wrapped(frames: list[FrameType]) -> bool:
     """Tell whether the event comes from one of the functions that `spawning` has put in the place of Python's."""
     return not frames or _module(frames[0]) == _SPAWNING

@@ -264,8 +264,6 @@ class Guard:
         if self._confined and self._confined.is_a_copy:
             self._confined.tell_the_kernel(objection)
             raise PermissionError(objection)  # Forbidden would end a pool's worker, and the pool would wait for ever.
-        if callers.is_a_finalizer(callers.current()):
-            raise PermissionError(objection)  # It is stopped, and the cell that happens to be running is not to blame.
         self.violation = _forbidden(objection)
         raise self.violation
 

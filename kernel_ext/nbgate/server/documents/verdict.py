@@ -61,7 +61,6 @@ class _Known:
     sealed: seal.Predicate | None = None
     runbook: str = ""
     is_unresolved: bool = False
-    since: str = ""  # What a later run has made of the change. One that started no step is not told of that.
 
 
 def banner(place: Place, _: Nothing) -> Banner | None:
@@ -94,7 +93,7 @@ def banner(place: Place, _: Nothing) -> Banner | None:
         copy = place.home.copy_path(own, page.runbook)
         text = _EDITED.format(copy) + (_RESUME if page.is_unresolved else "")
         return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
-    return _with_the_ledgers_record(shown, record, saved)
+    return _with_the_ledgers_record(shown, record, saved.sealed)
 
 
 def _is_only_edited(record: SavedRecord, is_unresolved: bool) -> bool:
@@ -114,7 +113,6 @@ def _known(home: Home, run: str) -> _Known:
             sealed=seal.unseal(last) if last else None,
             runbook=chain.head.brief.runbook,
             is_unresolved=outcome.unresolved(chain.head),
-            since=outcome.disposition(chain.head) if chain.head.opened_at > reader.run(run).opened_at else "",
         )
 
 
@@ -159,9 +157,9 @@ def _of_record(place: Place, record: SavedRecord) -> Banner:
     return shown
 
 
-def _with_the_ledgers_record(shown: Banner, record: SavedRecord, known: _Known) -> Banner:
+def _with_the_ledgers_record(shown: Banner, record: SavedRecord, sealed: seal.Predicate | None) -> Banner:
     """Offer the ledger's record where the file's is damaged or older."""
-    if (sealed := known.sealed) is None:
+    if sealed is None:
         return shown
     shown.run = sealed.run
     if record.verdict in (Authenticity.ALTERED, Authenticity.NO_EVIDENCE):
@@ -172,9 +170,6 @@ def _with_the_ledgers_record(shown: Banner, record: SavedRecord, known: _Known) 
         shown.news = f"Now {sealed.status if sealed.disposition == Disposition.APPLIED else sealed.disposition}."
         older = f"The file says {shown.status}: {record.ending.text}" if shown.status and record.ending else shown.text
         shown.text = f"This ledger has a newer record: {sealed.status}, {sealed.disposition}. {older}"
-        shown.tone = Tone.WARN if shown.tone is Tone.GOOD else shown.tone
-    elif known.since not in ("", sealed.disposition):
-        shown.news = f"Now {known.since}."
         shown.tone = Tone.WARN if shown.tone is Tone.GOOD else shown.tone
     return shown
 
