@@ -219,14 +219,28 @@ def test_in_the_middle_of_a_change_a_held_back_step_has_no_approve(world, edit):
             return approve(world, "colleague")
         page.edit(*EDITS[edit])
         page.save()
-        said.append(panel(world, busy=True))
+        said.extend([panel(world, busy=True), *ask(world, "inbox")["content"]["open"]])
         return press(world, said[0], "Ask again as corrected" if edit == "a step" else "Pause")
 
     page.on_request = correct_the_second
     page.run_all()
     assert ("Step second will not run" in said[0]["detail"], "Approve" in labels(said[0])) == (True, False)
+    assert ("Step second will not run" in said[1]["awaited"][0], labels(said[1])) == (True, ["Reject"])
     assert (bool(said[0]["first"]), world.effects) == (edit == "a step", ["first"])
     if edit == "a step":
         page.on_request = lambda _: approve(world, "colleague")
         assert (said[0]["first"]["then"], page.unseen("%nbgate resume --amend"), page.run_all()) == ("resume", "", "")
         assert ("corrected" in page.shows(EDITS[edit][1]), world.effects) == (True, ["first", "second"])
+
+
+def test_a_first_step_that_is_saved_broken_is_not_asked_for_again(world):
+    page, said = NotebookPage(world, books.ONE_STEP), []
+
+    def spoil(_request):
+        world.runbook.write_text(world.runbook.read_text().replace("--changes", "--chages"))
+        said.append(panel(world, busy=True))
+        page.interrupt()
+
+    page.on_request = spoil
+    page.run_all()
+    assert (said[0]["first"], "Mend it or undo the edit" in said[0]["detail"], world.effects) == (None, True, [])

@@ -274,6 +274,8 @@ def test_a_wait_is_shown_once_and_the_cell_is_finished_from_the_ledger(world):
         old, token = page["c7"]["source"], page.call(routes.news, Asking("me")).token
         page["c7"]["source"] += "  # corrected"
         assert page.look().labels["c7"] == "step: edited: save, or its old text runs"
+        world.runbook.unlink()
+        assert page.look().labels["c7"] == "step: edited: save, or its old text runs"
         page.save()
         assert page.call(routes.news, Asking("me")).token != token
         assert page.look().labels["c7"] == "step: edited: its old text will not run"

@@ -104,3 +104,20 @@ def test_a_roll_s_clock_leaves_out_the_waits_between_its_items(world):
     world.approved("run", world.runbook.name)
     [(step, (first, second))] = seen
     assert second.started - datetime.fromisoformat(step["since"]) == timedelta(milliseconds=first.ms)
+
+
+def test_a_rollback_s_clock_leaves_out_the_roll_s_own_time(world):
+    world.save([*books.head(), NAMES, *books.step("__import__('time').sleep(0.01)", "--each name in names")])
+    run, seen = world.apply().json["run"], []
+    world.meanwhile.append(lambda: seen.append((panel(world, busy=True)["steps"][0], world.state().current.started)))
+    world.approved("rollback", run)
+    [(step, started)] = seen
+    assert datetime.fromisoformat(step["since"]) == started
+
+
+def test_a_long_board_names_its_failure_first_and_not_every_unproved_item(world):
+    step = books.step("assert name != 69\nwrite('only', read())", "--each name in names --changes conf.port")
+    world.save([*books.head(), "names = list(range(70))", *step])
+    world.apply()
+    *_, marks, named = steps_table(world.state())
+    assert (len(marks.cells), named.cells[0].text, named.cells[-1].text) == (70, "✗ 69", "and 10 more")

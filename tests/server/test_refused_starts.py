@@ -83,3 +83,11 @@ def test_it_stops_asking_for_a_ticket_once_that_is_set(world):
     ask(world, "panel/set", name="ticket", value="CHG-1")
     view = shown(world)
     assert ("Next: " in said(view), "has been set since" in said(view), labels(view)) == (False, True, ["Run All"])
+
+
+def test_a_ticket_does_not_replace_the_advice_for_another_fault(world):
+    page = NotebookPage(world, books.ONE_STEP)
+    page.edit(books.PARAMETERS, books.PARAMETERS.replace("8", "'many'"))
+    before = said(after_run_all(world, page))
+    ask(world, "panel/set", name="ticket", value="CHG-1")
+    assert said(shown(world)) == before

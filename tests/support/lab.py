@@ -10,6 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from nbgate.files import write_atomically
 from support.world import until
 
 expect.set_options(timeout=90_000)
@@ -173,7 +174,7 @@ class SharedLab(Lab):
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         env = {name: value for name, value in world.env.items() if name.startswith(("NBGATE_", "JUPYTER_", "IPYTHON"))}
         spec = {"argv": argv, "display_name": "Python 3", "language": "python", "env": {"JUPYTER_PATH": ""} | env}
-        self._spec.write_text(json.dumps(spec))
+        write_atomically(self._spec, json.dumps(spec).encode())  # The server may be reading it.
 
     def visit(self, world, notebook=None):
         """Open a notebook, by default the world's runbook, until that world ends."""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -45,7 +46,7 @@ def stored_plan(home: Home, run: Run) -> Plan:
 
 def saved_edit(home: Home, run: Run, step: str, page: Notebook) -> saved_edits.SavedEdit | None:
     """Return a correction in the saved page that this step of a run would miss."""
-    bound = home.parameters(run.brief)
+    bound = partial(home.parameters, run.brief)
     return saved_edits.before_step(stored_plan(home, run), group_of(step), page, run.opened, run.id, bound)
 
 

@@ -77,8 +77,10 @@ def board(run: Run, group: str, states: dict[str, str]) -> list[Block]:
     if len(states) <= _MOST_NAMED:
         return [bar, Grid(tuple(named)), *_polls(run, group)]
     marks = Grid(tuple(Text(one.text[0], one.tone) for one in named))
-    notable = tuple(one for one in named if one.tone not in (Tone.PLAIN, Tone.GOOD))
-    grids = [marks, Grid(notable)] if notable else [marks]
+    notable = [one for one in named if one.tone not in (Tone.PLAIN, Tone.GOOD)]
+    if (more := len(notable) - _MOST_NAMED) > 0:
+        notable = [*sorted(notable, key=lambda one: one.tone is Tone.WARN)[:_MOST_NAMED], Text(f"and {more:,} more")]
+    grids = [marks, Grid(tuple(notable))] if notable else [marks]
     return [bar, *grids, *_polls(run, group)]
 
 

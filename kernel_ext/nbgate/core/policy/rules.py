@@ -18,6 +18,7 @@ from nbgate.core.policy.windows import DAYS
 from nbgate.core.tiers import Rules
 
 POLICY_ID = "nbgate-policy"  # The runbook that a change of the policy counts as.
+DEMANDS_A_TICKET = "it demands a --ticket"
 Risk = Literal["low", "medium", "high", "critical"]
 Scalar = str | int | bool
 Clock = Annotated[str, Meta(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")]
@@ -222,7 +223,7 @@ class Policy:
             yield "it has no [emergency] table for this runbook"
         for one in demands:
             if not one.takes_ticket(ticket):
-                yield f"it demands a --ticket{'' if one.ticket is True else f' that matches {one.ticket}'}"
+                yield f"{DEMANDS_A_TICKET}{'' if one.ticket is True else f' that matches {one.ticket}'}"
             if one.target and not has_target:
                 yield "it demands a `%%snapshot ID --target` cell"
 

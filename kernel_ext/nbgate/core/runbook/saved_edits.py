@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from nbgate.core.errors import BadInput
@@ -29,11 +29,11 @@ class SavedEdit:
 
 
 def before_step(
-    plan: Plan, step: str, page: Notebook, opened: Opened, run_id: str, bound: Mapping[str, object]
+    plan: Plan, step: str, page: Notebook, opened: Opened, run_id: str, bound: Callable[[], Mapping[str, object]]
 ) -> SavedEdit | None:
     """Return the first edit to a parameter's value, to a step, its verification or rollback, or the set-up above it.
 
-    `bound` has the run's values. A `page` with no contract, such as one that could not be read, shows no edit.
+    `bound` reads the run's values. A `page` with no contract, such as one that could not be read, shows no edit.
     """
     if not contract_in(page):
         return None
@@ -41,7 +41,7 @@ def before_step(
     set_up = [cell for cell in plan.having(Role.SETUP) if cell.number < own.cell.number and not cell.cell.empty]
     cells = filter(None, (own.cell, *own.verifies, own.rollback, *set_up))
     edits = [
-        SavedEdit(f"parameter {name}", (f"~ {name}: {was!r} → {now!r}",), is_a_value=now != bound.get(name))
+        SavedEdit(f"parameter {name}", (f"~ {name}: {was!r} → {now!r}",), is_a_value=now != bound().get(name))
         for name, was, now in _edited_values(plan, page, opened, run_id)
     ]
     return max(edits, key=lambda one: one.is_a_value, default=None) or first_among(cells, plan, page)

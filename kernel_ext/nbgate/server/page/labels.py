@@ -10,6 +10,7 @@ from nbgate.core.model.records import Role, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import look_arounds
+from nbgate.core.runbook.build import contract_in
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook, plain_source
 from nbgate.core.runbook.plan import PlanCell
@@ -60,7 +61,8 @@ def labels(scene: Scene, *, waits: bool) -> list[Label]:
         if scene.running and label.cell == scene.last_cell:
             state = "waiting" if waits else "running"
             if planned and planned.role is Role.STEP and planned.cell.source != sources[label.cell]:
-                is_saved = all(cell.source != planned.cell.source for cell in scene.place.saved.cells)
+                saved = scene.place.saved
+                is_saved = contract_in(saved) and all(cell.source != planned.cell.source for cell in saved.cells)
                 in_a_wait = _HELD_BACK if is_saved else _EDITED_IN_A_WAIT
                 state = in_a_wait if waits else _EDITED_TOO_LATE
         elif is_foreign or label.role in _STATELESS:

@@ -7,6 +7,7 @@ from nbgate.core.model.records import Role
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import saved_edits
+from nbgate.preflight import checked_plan
 from nbgate.runs import linked, seals
 from nbgate.server.panel.surroundings import Notice
 from nbgate.server.place import Place
@@ -44,7 +45,7 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
         return Correction(f"{why} {go_on}", holds_back=True)
     if not (holding or (has_begun and is_idle and _has_an_edited_cell(place, run))):
         return Correction()
-    if has_begun and (objection := _objection(place, run)):
+    if objection := _objection(place, run):
         return Correction(f"{why} Mend it or undo the edit, and save. {objection}".strip(), holds_back=bool(holding))
     if has_begun and is_idle:
         return Correction(is_resumable=True)
@@ -59,9 +60,12 @@ def _has_an_edited_cell(place: Place, run: Run) -> bool:
 
 
 def _objection(place: Place, run: Run) -> str:
-    """Say why a resume would refuse the saved runbook, or return ""."""
+    """Say why a resume or a new run would refuse the saved runbook, or return ""."""
     try:
-        linked.is_amended(linked.LinkedStart(place.home, run, amend=True, path=place.path))
+        if outcome.progress(run):
+            linked.is_amended(linked.LinkedStart(place.home, run, amend=True, path=place.path))
+        else:
+            checked_plan(place.saved, place.path, place.home.policy)
     except (BadInput, Refused) as error:
         return error.reason
     return ""

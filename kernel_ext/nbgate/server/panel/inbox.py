@@ -13,7 +13,7 @@ from nbgate.core.wording import NextCommand
 from nbgate.runs import lifecycle, requests
 from nbgate.runs.home import Home
 from nbgate.server import chains, settings
-from nbgate.server.panel import awaited, offers
+from nbgate.server.panel import awaited, corrections, offers
 from nbgate.server.panel.offers import Offer
 from nbgate.server.panel.person import Person
 from nbgate.server.panel.surroundings import Surroundings, surroundings
@@ -68,12 +68,25 @@ def of_place(place: Place) -> Inbox:
     grants = [grant for one in home.ledger.open_requests() if (grant := requests.read_unless_damaged(home, one))]
     inbox.open = [_request(one, person) for one in grants if one.status(person.now) is RequestStatus.OPEN]
     inbox.approved = [_request(one, person) for one in grants if one.status(person.now) is RequestStatus.APPROVED]
+    _warn_of_a_correction(place, inbox.open)
     inbox.open.sort(key=lambda entry: not entry.emergency)
     recent = home.ledger.recent_runs(RECENT_RUNS + 1)
     if len(recent) > RECENT_RUNS:
         inbox.remark = f"Of the runs that have ended, the last {RECENT_RUNS} are searched. nbgate register lists all."
     inbox.runs = _runs(home, [*recent[:RECENT_RUNS], *home.ledger.leased_runs()], person)
     return inbox
+
+
+def _warn_of_a_correction(place: Place, entries: list[Entry]) -> None:
+    """Take Approve from the current notebook's own request, if a saved correction holds its step back."""
+    if not (entries and place.kernel.run and place.home.ledger.event_count([place.kernel.run])):
+        return
+    with chains.reading(place.home) as reader:
+        run = reader.run(place.kernel.run)
+        entry = next((one for one in entries if run.grant and one.id == run.grant.id), None)
+        if entry and not run.stop and (edit := corrections.of_run(place, run, stalled=False)).holds_back:
+            entry.awaited = [visible(edit.text)]
+            entry.offers = [one for one in entry.offers if one.action is not offers.Action.APPROVE]
 
 
 def _request(grant: Grant, person: Person) -> Entry:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from nbgate.core.model.events import Cause
 from nbgate.core.model.records import Disposition, Role, Route, StepStatus
+from nbgate.core.policy.rules import DEMANDS_A_TICKET
 from nbgate.core.run import outcome
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.run.machine import Run
@@ -70,7 +71,7 @@ def refused_start(cell: LastCell | None, runs: Sequence[Run], ticket_set: float)
         return None
     why, *ways_on = error["evalue"].split("\nNext: ")
     next_lines = [f"Next: {way}" for way in ways_on or ["mend that, then Run All"]]
-    if ticket_set > cell.ended:
+    if ticket_set > cell.ended and DEMANDS_A_TICKET in why:
         next_lines = ["The ticket has been set since. Run All tries again with it."]
     return Situation("Run All was refused", "\n".join([excerpt(why, _WHY_LINES, _WHY_CHARS), *next_lines]), Tone.BAD)
 

@@ -45,8 +45,14 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
     """
     run, progress = chain.shown, outcome.progress(chain.shown)
     attempts: dict[str, dict[str, StepState]] = defaultdict(dict)
-    for attempt in (attempt for one in chain.runs for attempt in one.started):
-        attempts[group_of(attempt.id)][attempt.id] = attempt
+    undoing: dict[str, bool] = {}
+    for one in chain.runs:
+        for attempt in one.started:
+            if (
+                undoing.get(group := group_of(attempt.id)) != one.undoes
+            ):  # A step's time and its rollback's do not add up.
+                undoing[group], attempts[group] = one.undoes, {}
+            attempts[group][attempt.id] = attempt
     at_work = run.current if chain.live and run.current and run.current.status in _AT_WORK else None
     unverified = ""
     if at_work and stalled and at_work.status is StepStatus.RAN:
