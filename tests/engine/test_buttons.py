@@ -200,7 +200,7 @@ def test_a_resume_that_starts_no_step_keeps_its_own_buttons(world):
     person.approve_each(["%nbgate resume --amend", *FIRST[1:]])
     control.freeze(world.home, "storm")  # So that the card is drawn again.
     person.sees("storm")
-    assert (world.state().route, "has carried this change on" in person.text.split("Run R-")[-1]) == (
+    assert (world.state().route, "has taken this change over" in person.text.split("Run R-")[-1]) == (
         "NEEDS_REVIEW",
         False,
     )

@@ -362,3 +362,20 @@ def test_a_secret_that_is_declared_after_a_look_has_shown_it_stays_out_of_the_re
     (world.folder / "ok").touch()
     assert (page.unseen(f"%nbgate resume {run} --amend --redo only"), page.run_all()) == ("", "")
     assert (page.verdict(), SECRET in page.path.read_text() + world.record().read_text()) == (("authentic",), False)
+
+
+@pytest.mark.parametrize("cell", [LOOK, NOTE])
+def test_a_report_lists_a_cell_as_entered_only_for_the_run_in_which_it_ran(world, cell):
+    def report():
+        assert (page.verdict(), world.cli("report", page.path, "-o", "report.md").code) == (("authentic",), 0)
+        own, _, others = (world.folder / "report.md").read_text().partition("Cells that did not run in this run")
+        return cell in own, cell in others
+
+    page = NotebookPage(world, TWO_STEPS)
+    page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
+    page.run_all()
+    page.type(cell, below=books.CONTRACT)
+    page.on_request = world.approve
+    assert (page.run_all(), report()) == ("", (True, False))
+    world.configure(**books.APP)
+    assert (page.restart().run_all(), report()) == ("", (False, True))

@@ -151,7 +151,7 @@ def test_the_card_of_a_finished_run_says_first_that_its_rollback_is_at_work(worl
     run, told = world.apply().json["run"], []
     world.meanwhile.append(lambda: told.append(world.cli(verb, run).out))
     rollback = world.approved("rollback", run).json["run"]
-    assert f"Run {rollback} is carrying this one on now" in told[0].partition("Next")[0]
+    assert f"Run {rollback} is at work on this change now" in told[0].partition("Next")[0]
     assert "carrying" not in world.cli(verb, run).out
 
 
@@ -229,7 +229,7 @@ def test_only_a_run_that_opened_after_the_close_carries_a_closed_change_on(world
     if closed_first:
         close()
     world.answering(lambda request: told or look(request), "rollback", run)
-    assert ("is carrying this one on" in told[0]) is closed_first
+    assert ("is at work on this change" in told[0]) is closed_first
 
 
 def test_so_does_a_second_rollback_after_the_close(world):
@@ -238,7 +238,7 @@ def test_so_does_a_second_rollback_after_the_close(world):
     world.cli("close", run, "--reason", "enough")
     world.approved("rollback", run)
     world.meanwhile.append(lambda: told.append(world.cli("status", run).out))
-    assert f"Run {world.approved('rollback', run).json['run']} is carrying this one on" in told[0]
+    assert f"Run {world.approved('rollback', run).json['run']} is at work on this change" in told[0]
 
 
 def test_a_pipeline_s_files_are_written_again_by_the_next_command(world):

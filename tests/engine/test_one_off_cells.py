@@ -59,7 +59,7 @@ def test_a_later_change_s_report_does_not_take_it_for_its_own(world):
     sitting = Sitting(world, RUNBOOK).run_each([*RUNBOOK[:-1], ONE_OFF])
     sitting.run_each([*RUNBOOK[3:-3], "len('its own')", *RUNBOOK[-3:-1]])
     assert world.cli("report", world.record(), "-o", "report.md").code == 0
-    own, _, earlier = (world.folder / "report.md").read_text().partition("before this run opened")
+    own, _, earlier = (world.folder / "report.md").read_text().partition("did not run in this run")
     assert ("its own')" in own, "looked at" in own, "looked at" in earlier) == (True, False, True)
 
 

@@ -253,17 +253,19 @@ def _this_run_only_note(run: Run) -> Iterator[Block]:
 
 def _outside_cells(run: Run, entries: Sequence[Entry]) -> Iterator[Block]:
     """Yield the cells outside the plan. Those from before the run are recorded ahead of any planned one."""
-    shown = (entry.event for entry in entries if isinstance(entry.event, ev.Shown))
+    shown = [entry.event for entry in entries if isinstance(entry.event, ev.Shown)]
     earlier = {(one.key, one.count) for one in itertools.takewhile(lambda one: one.key, shown)}
+    ran = {(one.key, one.source) for one in shown if not (one.passed_over or (one.key, one.count) in earlier)}
     outside = [one for one in run.shown.values() if one.key]
-    if own := [Code(one.source.rstrip()) for one in outside if (one.key, one.count) not in earlier]:
+    if own := [Code(one.source.rstrip()) for one in outside if (one.key, one.source) in ran]:
         yield Section("Cells entered outside the plan", tuple(own))
-    if before := [Code(one.source.rstrip()) for one in outside if (one.key, one.count) in earlier]:
+    if before := [Code(one.source.rstrip()) for one in outside if (one.key, one.source) not in ran]:
         text = Text(
-            "They are no part of this run. Its seal covers them, since the page may still show them. If one changed "
-            "something, the record of the run in which it ran has that deviation, with its approval."
+            "They ran before it opened, or Run All passed over them. Its seal covers them, since the page may still "
+            "show them. If one changed something, the record of the run in which it ran has that deviation, with its "
+            "approval."
         )
-        yield Section("Cells that the kernel ran before this run opened", (text, *before))
+        yield Section("Cells that did not run in this run", (text, *before))
 
 
 def _links(run: Run) -> Iterator[Block]:

@@ -46,6 +46,7 @@ class CancelledCells:
     def _mark(self, cell: Incoming, order: CellOrder | None) -> list[Output]:
         """Record that a look-around, whose own outputs are not known, shows only its card. Returns that."""
         outputs = [look_around_output(self._outside.mark_for(cell.source))]
+        cell.passed_over = True
         self._outside.shown[cell.key] = (cell, outputs)
         if order:
             order.session.journal.record(cell.shown_outside(order.session.home.put_outputs(outputs), order.last))

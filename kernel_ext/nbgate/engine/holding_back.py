@@ -31,7 +31,7 @@ def _require_step_as_saved(session: Session, step: Step) -> None:
     if outcome.progress(run) and edit.is_a_value:
         ways_on = [
             f"{_UNDO}: a change keeps its values",
-            "to use another: %nbgate pause, roll back or close, then Run All",
+            "to use another: undo the edit first, then %nbgate pause, roll back or close, type it anew, and Run All",
         ]
     elif outcome.progress(run):
         ways_on = ["to ask with that: %nbgate resume --amend, then Run All", _UNDO]

@@ -36,6 +36,7 @@ class Incoming:
     on_top: bool = False  # It is known to stand above the cell that loads nbgate.
     in_a_change: bool = False  # No run is open, and it is a new cell on a page whose change is unresolved.
     really_ran: bool = False
+    passed_over: bool = False  # It is outside the plan, and Run All has sent it in vain.
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.
 
     @property
@@ -49,7 +50,9 @@ class Incoming:
 
     def shown_outside(self, outputs: str, after: int) -> ev.Shown:
         """Return the event that records this cell with that blob of outputs, placed after a planned cell."""
-        return ev.Shown(outputs, after, key=self.key, source=self.source, count=self.count)
+        return ev.Shown(
+            outputs, after, key=self.key, source=self.source, count=self.count, passed_over=self.passed_over
+        )
 
 
 def _is_among(

@@ -71,6 +71,7 @@ class UnplannedCells:
 
     def _pass_over(self, cell: Incoming) -> None:
         """Show again what the cell showed during this change. Run All has erased that, and it is evidence."""
+        cell.passed_over = True
         earlier = self._outside.shown_in_this_change(cell)
         outputs = [cards.passed_over_output(self._outside.mark_for(cell.source), shows_more=bool(earlier)), *earlier]
         self._outside.note_sent_again(cell, outputs)

@@ -78,6 +78,7 @@ class Dispatcher:
             with contextlib.suppress(NbgateError):  # With nothing to show, it must not stop Run All.
                 await self._commands.run(line)
                 return
+        cell.passed_over = True
         self._conductor.ports.display.show(passed_over_card("command"))
 
     async def _not_in_the_plan(self, cell: Incoming) -> None:

@@ -45,7 +45,7 @@ def status_card(run: Run, wording: Wording, ways_on: Sequence[WayOn] = (), *, li
 
 def carried_on(live: str) -> str:
     """Say that a later run of the chain is at work."""
-    return f"Run {live} is carrying this one on now."
+    return f"Run {live} is at work on this change now."
 
 
 def closing_card(run: Run, wording: Wording = PLAIN, ways_on: Sequence[WayOn] = ()) -> Card:

@@ -168,6 +168,7 @@ class Shown(Tagged, frozen=True):
     key: str = ""
     source: str = ""
     count: int = 0
+    passed_over: bool = False  # Run All sent it, and it did not run.
 
 
 class Passed(Tagged, frozen=True):

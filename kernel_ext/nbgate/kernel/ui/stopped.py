@@ -98,7 +98,7 @@ class StoppedCard:
             self._head = lifecycle.head(home, self._run)
             head = self._head.state
         if latest not in ("", head.id):
-            self._end(f"Run {latest} has carried this change on since.")
+            self._end(f"Run {latest} has taken this change over since.")
             return
         commands = self._commands()
         if not commands:
@@ -110,7 +110,7 @@ class StoppedCard:
         if live and live == self._resumed_as:
             self._panel.show(Card("RESUMING", _RUN_ALL, Tone.ASK))
         elif live:
-            self._panel.show(Card("CARRIED ON", carried_on(live), Tone.PLAIN))
+            self._panel.show(Card("TAKEN OVER", carried_on(live), Tone.PLAIN))
         else:
             usable = [one for one in commands if one.verb == "attest" or not frozen]
             hint = "Reason, for an attestation" if any(one.verb == "attest" for one in usable) else ""

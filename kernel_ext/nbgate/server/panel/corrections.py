@@ -1,17 +1,24 @@
 """What the panel says of a correction that was saved while the notebook's run is open."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nbgate.core.errors import BadInput, Refused
-from nbgate.core.model.records import Role
+from nbgate.core.model.records import Role, StepStatus
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import saved_edits
+from nbgate.core.runbook.items import group_of
 from nbgate.preflight import checked_plan
 from nbgate.runs import linked, seals
 from nbgate.server.panel.surroundings import Notice
 from nbgate.server.place import Place
 from nbgate_widgets.card import Tone, visible
+
+_KEEPS_ITS_VALUES = (
+    "A change keeps its values: undo the edit, and save, or this file will not verify. "
+    "To use another, then choose Pause and Roll back, and type it before you run again."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
 
     Nobody should be hurried to approve a request for an old text, or sent to a Run All that stops at an edited cell.
     """
+    if run.undoes:
+        return _of_rollback(place, run)
     if run.id != place.kernel.run or not place.saved.cells:
         return Correction()
     step = outcome.next_step(run)
@@ -41,8 +50,7 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
     why = f"Step {step} will not run, since an edit to {holding.what} was saved." if holding else ""
     has_begun, is_idle = bool(outcome.progress(run)), stalled and not run.current
     if holding and holding.is_a_value and has_begun:
-        go_on = "A change keeps its values: undo the edit, and save. To use another, Pause, Roll back and Run again."
-        return Correction(f"{why} {go_on}", holds_back=True)
+        return Correction(f"{why} {_KEEPS_ITS_VALUES}", holds_back=True)
     if not (holding or (has_begun and is_idle and _has_an_edited_cell(place, run))):
         return Correction()
     if objection := _objection(place, run):
@@ -51,6 +59,24 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
         return Correction(is_resumable=True)
     go_on = f" Once step {run.current.id} has ended, choose Resume." if run.current else ""
     return Correction(why + go_on, holds_back=True, can_ask_again=True)
+
+
+def _of_rollback(place: Place, run: Run) -> Correction:
+    waiting = [group_of(name) for name, step in run.steps.items() if step.status is StepStatus.PENDING]
+    if run.paused or not (name := edited_rollback(place, run, waiting)):
+        return Correction()
+    text = f"The saved cell `%%rollback {name}` is not the one that this rollback has. To use it, choose Pause first."
+    return Correction(text)
+
+
+def edited_rollback(place: Place, run: Run, steps: Iterable[str]) -> str:
+    """Return the first of these steps whose rollback cell is saved otherwise than the run has it, or ""."""
+    declared = place.home.plan(run.opened.plan).declared
+    for name in dict.fromkeys(steps):
+        cell = declared[name].rollback if name in declared else None
+        if cell and saved_edits.rollback_source(place.saved, name) not in ("", cell.cell.source):
+            return name
+    return ""
 
 
 def _has_an_edited_cell(place: Place, run: Run) -> bool:

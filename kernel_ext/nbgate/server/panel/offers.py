@@ -130,10 +130,11 @@ def to_ask_again(run: Run, label: str, name: str = "") -> Offer:
     return Offer(Action.ASK_AGAIN, label, run.id, name, then=Action.RESUME if outcome.progress(run) else Action.RUN_ALL)
 
 
-def to_go_on(home: Home, chain: Chain, person: Person) -> list[Offer]:
+def to_go_on(home: Home, chain: Chain, person: Person, *, is_edited: bool) -> list[Offer]:
     """Return Resume, Roll back and Close for a chain on which nobody is at work, in the core's order.
 
-    After a rollback has failed, a saved correction comes first, since the plain one would run the same cells again.
+    `is_edited` says that an applied step's rollback cell is saved with another text. Then, or after a rollback has
+    failed, a usable correction comes before the plain rollback, which would run the old cells.
     With none saved, the amended one is still offered, since the page may hold one and a click saves first.
     """
     head = chain.head
@@ -145,11 +146,13 @@ def to_go_on(home: Home, chain: Chain, person: Person) -> list[Offer]:
     own = [way for way in _commands(ways) if way.arguments[:1] == (head.root,)]
     again = next((way for way in own if way.verb == "rollback"), None)
     has_failed = any(run.undoes and run.failure for run in (head, chain.shown))
-    may_amend = has_failed or any("--amend" in way.arguments for way in own)
+    may_amend = has_failed or is_edited or any("--amend" in way.arguments for way in own)
     link = linked.LinkedStart(home, head, amend=True)
     is_corrected = bool(again) and may_amend and linked.has_corrected_rollback(link)
     if again and has_failed and is_corrected:
         own.insert(0, again.with_arguments("--amend"))
+    elif again and is_edited and is_corrected:
+        own.insert(own.index(again), again.with_arguments("--amend"))
     found = []
     for offer in filter(None, (_for_command(way, head, person) for way in own)):
         if not offer.amend:

@@ -140,8 +140,10 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
 
 
 def _in_short(why: str) -> str:
-    """Cut a long reason. A few lines from the middle of its diff would say nothing, so only the last is kept."""
+    """Cut a long reason. Of a diff it keeps the lines that differ, or else only the last."""
     lines = why.split("\n")
+    if any(line.startswith("  @@") for line in lines):
+        lines = [lines[0], *(line for line in lines[1:] if not line.startswith(" "))]
     if len(lines) > _WHY_LINES + 1:
         lines = [*lines[:2], "…", lines[-1]]
     return excerpt("\n".join(lines), _WHY_LINES, _WHY_CHARS)

@@ -210,7 +210,11 @@ class _Drawing:
             view.offer(self._decisions, self._note)
             return
         view.say(situation.stopped(run, head, self._person.now))
-        ways = offers.to_go_on(self._home, self._chain, self._person)
+        edited = corrections.edited_rollback(self._place, head, map(group_of, outcome.applied(head)))
+        ways = offers.to_go_on(self._home, self._chain, self._person, is_edited=bool(edited))
+        if accept := next((one for one in self._words if one.name and one.name == head.closeout.strayed), None):
+            text = f"First put that change back. If it is someone else's and may stay, choose {accept.label}."
+            view.notices.append(Notice(visible(text), Tone.WARN))
         again = [] if self._busy else [offers.RUN_ALL]
         if outcome.unresolved(head) or (run.undoes and not run.closed):
             leading, others = ways, self._words
