@@ -152,7 +152,7 @@ def test_the_card_of_a_finished_run_says_first_that_its_rollback_is_at_work(worl
     world.meanwhile.append(lambda: told.append(world.cli(verb, run).out))
     rollback = world.approved("rollback", run).json["run"]
     assert f"Run {rollback} is at work on this change now" in told[0].partition("Next")[0]
-    assert "carrying" not in world.cli(verb, run).out
+    assert "is at work on this change" not in world.cli(verb, run).out
 
 
 @pytest.mark.parametrize("fate", ["copied again", "moved", "moved, and the policy too"])

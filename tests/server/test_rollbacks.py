@@ -4,11 +4,11 @@ from unittest import mock
 
 import pytest
 
-from nbgate.runs import rollback_process
-from nbgate.runs.openings import Context
+from nbgate.core.errors import Altered
+from nbgate.server import chains
 from support import books
 from support.notebook_page import NotebookPage
-from support.places import labels, panel, press
+from support.places import ask, labels, panel, press
 
 
 def correct(world):
@@ -28,6 +28,7 @@ def test_a_correction_that_is_saved_in_its_wait_is_named_and_then_offered(world)
         said.append(notices(panel(world)))
         correct(world)
         said.append(notices(panel(world)))
+        assert panel(world)["first"] is None
         press(world, panel(world), "Pause")
 
     world.answering(correct_and_pause, "rollback", run, "--ask-again")
@@ -42,18 +43,35 @@ def test_one_that_is_held_back_shows_the_lines_that_differ(world):
     assert [line[0] for line in panel(world)["detail"].split("\n")[1:3]] == ["-", "+"]
 
 
-@pytest.mark.parametrize("is_approved", [False, True])
-def test_asking_for_it_ends_the_request_for_the_next_step_unless_that_is_approved(world, is_approved):
+def test_a_correction_that_cannot_be_used_is_said(world):
+    world.save(books.ONE_STEP)
+    world.apply()
+    world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo\\n first"))
+    view = panel(world)
+    assert ("the saved one cannot be used" in notices(view), "Roll back as corrected" in labels(view)) == (True, False)
+
+
+@pytest.mark.parametrize("case", ["asked", "refused", "by a script", "approved"])
+def test_asking_for_it_on_a_page_ends_an_open_request_for_the_next_step(world, case):
     page = NotebookPage(world, books.TWO_STEPS)
     page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
     page.run_all()
     page.type("%nbgate pause")
     forward = world.request().id
-    if is_approved:
+    if case == "approved":
         world.approve(forward)
-    with mock.patch.object(rollback_process.subprocess, "Popen"):
-        rollback_process.RollbackProcess(rollback_process.Rollback(world.home, world.state().id, Context())).finish()
-    assert (forward in world.home.ledger.open_requests(), world.effects) == (is_approved, ["first"])
+    options = {"refused": ["--ask-again", "--step", "frist"], "by a script": []}.get(case, ["--ask-again"])
+    world.cli("rollback", world.state().id, *options)
+    assert (forward in world.home.ledger.open_requests(), world.effects) == (case != "asked", ["first"])
+
+
+def test_a_damaged_run_of_the_notebook_does_not_hide_the_inbox(world):
+    page = NotebookPage(world, books.ONE_STEP)
+    page.on_request = page.interrupt
+    page.run_all()
+    panel(world)
+    with mock.patch.object(chains.Reader, "run", side_effect=Altered("Event 3 is missing.")):
+        assert len(ask(world, "inbox")["content"]["open"]) == 1
 
 
 def test_a_change_outside_the_footprint_is_to_be_dealt_with_first(world):

@@ -16,7 +16,7 @@ _UNDO = "undo the edit, save, then Run All"
 
 def require_as_saved(session: Session, step: Step) -> None:
     """Raise Refused if the step would run with cells that have been corrected since."""
-    if session.run.undoes and session.launch and session.launch.ask_again:
+    if session.is_a_pages_rollback:
         _require_rollback_as_saved(session, step)
     elif session.attended:
         _require_step_as_saved(session, step)

@@ -94,6 +94,11 @@ class Session:
         return self.operator.attended
 
     @property
+    def is_a_pages_rollback(self) -> bool:
+        """Whether it is a rollback that a person has asked for anew, as a notebook and the panel always do."""
+        return self.run.undoes and self.launch is not None and self.launch.ask_again
+
+    @property
     def plan_only(self) -> bool:
         """Whether the run is only to file its request, as under `nbgate plan`."""
         return self.launch is not None and self.launch.plan_only

@@ -121,12 +121,17 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
 
 def has_corrected_rollback(link: LinkedStart) -> bool:
     """Tell whether the saved runbook has other rollback or set-up cells, in an amendment that would be taken."""
-    old = stored_plan(link.home, link.head)
     try:
-        new = _corrected_plan(link, old).expanded(old.expansions)
-        amendments.amendment(old, new, outcome.progress(link.head), undoing=True)
+        return require_usable_correction(link)
     except (BadInput, Refused):
         return False
+
+
+def require_usable_correction(link: LinkedStart) -> bool:
+    """Do the same, and raise BadInput or Refused for an amendment that a rollback would not take."""
+    old = stored_plan(link.home, link.head)
+    new = _corrected_plan(link, old).expanded(old.expansions)
+    amendments.amendment(old, new, outcome.progress(link.head), undoing=True)
     was, now = ([cell.cell.source for cell in plan.having(Role.SETUP)] for plan in (old, new))
     return was != now or bool(amendments.corrected_rollbacks(old, new))
 

@@ -91,6 +91,13 @@ def superseded_by(journal: RunJournal, request: Request, *, on_a_page: bool) -> 
     return list(found.values())
 
 
+def give_up_going_forward(journal: RunJournal) -> None:
+    """End the chain's requests for further steps, so that no approver takes one for its rollback's. Approvals stay."""
+    for grant in standing(journal):
+        if grant.request.brief.kind is not RunKind.ROLLBACK and not grant.approvals:
+            withdraw(journal.home, grant.id)
+
+
 def _is_of_another_version(one: Request, other: Request) -> bool:
     """Tell whether two requests of a chain go the same way under two versions of the runbook."""
     same_way = (one.brief.kind is RunKind.ROLLBACK) == (other.brief.kind is RunKind.ROLLBACK)

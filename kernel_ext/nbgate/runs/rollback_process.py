@@ -11,10 +11,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.core.model.records import RunKind
-from nbgate.runs import lifecycle, requests
+from nbgate.runs import lifecycle
 from nbgate.runs.home import Home
-from nbgate.runs.journals import RunJournal
 from nbgate.runs.openings import Context
 
 
@@ -60,14 +58,6 @@ class RollbackResult:
     ways_on: tuple[str, ...] = ()
 
 
-def _give_up_going_forward(rollback: Rollback) -> None:
-    """End the chain's requests for further steps, so that no approver takes one for the rollback's. Approvals stay."""
-    with rollback.home.ledger.transaction():
-        for grant in requests.standing(RunJournal(rollback.home, rollback.root)):
-            if grant.request.brief.kind is not RunKind.ROLLBACK and not grant.approvals:
-                requests.withdraw(rollback.home, grant.id)
-
-
 class RollbackProcess:
     """Starts a rollback, which records itself as the run `run_id`. Raises OSError.
 
@@ -76,7 +66,6 @@ class RollbackProcess:
 
     def __init__(self, rollback: Rollback, *, wait: bool = True, feed: Path | None = None, run_id: str = "") -> None:
         home, self.run_id = rollback.home, run_id or lifecycle.new_run_id()
-        _give_up_going_forward(rollback)
         self._answer = tempfile.TemporaryFile()  # noqa: SIM115 - `finish` closes it.
         try:
             self._process = subprocess.Popen(

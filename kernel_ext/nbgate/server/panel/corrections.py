@@ -65,8 +65,21 @@ def _of_rollback(place: Place, run: Run) -> Correction:
     waiting = [group_of(name) for name, step in run.steps.items() if step.status is StepStatus.PENDING]
     if run.paused or not (name := edited_rollback(place, run, waiting)):
         return Correction()
-    text = f"The saved cell `%%rollback {name}` is not the one that this rollback has. To use it, choose Pause first."
+    text = (
+        f"The saved cell `%%rollback {name}` is not the one that this rollback has. If it was saved since you asked, "
+        "the rollback stops at that step. To use it, choose Pause first."
+    )
     return Correction(text)
+
+
+def of_unusable_rollback(place: Place, head: Run, step: str) -> list[Notice]:
+    """Say why a step's rollback cell cannot be used as it is saved, if it cannot."""
+    try:
+        linked.require_usable_correction(linked.LinkedStart(place.home, head, amend=True))
+    except (BadInput, Refused) as error:
+        text = f"Roll back would run the old cell `%%rollback {step}`, since the saved one cannot be used."
+        return [Notice(visible(f"{text} {error.reason}"), Tone.WARN)]
+    return []
 
 
 def edited_rollback(place: Place, run: Run, steps: Iterable[str]) -> str:

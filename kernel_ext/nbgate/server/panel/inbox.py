@@ -1,5 +1,6 @@
 """The inbox: the requests and runs of one ledger that wait for a person."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -81,7 +82,7 @@ def _warn_of_a_correction(place: Place, entries: list[Entry]) -> None:
     """Take Approve from the current notebook's own request, if a saved correction holds its step back."""
     if not (entries and place.kernel.run and place.home.ledger.event_count([place.kernel.run])):
         return
-    with chains.reading(place.home) as reader:
+    with contextlib.suppress(Altered, BadInput, RuleBroken), chains.reading(place.home) as reader:
         run = reader.run(place.kernel.run)
         entry = next((one for one in entries if run.grant and one.id == run.grant.id), None)
         if entry and not run.stop and (edit := corrections.of_run(place, run, stalled=False)).holds_back:

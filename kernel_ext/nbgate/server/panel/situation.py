@@ -140,9 +140,9 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
 
 
 def _in_short(why: str) -> str:
-    """Cut a long reason. Of a diff it keeps the lines that differ, or else only the last."""
+    """Cut a long reason. Of a cell's diff it keeps the lines that differ, and of any other only the last."""
     lines = why.split("\n")
-    if any(line.startswith("  @@") for line in lines):
+    if len(lines) > _WHY_LINES + 1 and lines[1].startswith("  @@"):  # The rest is the diff of one cell.
         lines = [lines[0], *(line for line in lines[1:] if not line.startswith(" "))]
     if len(lines) > _WHY_LINES + 1:
         lines = [*lines[:2], "…", lines[-1]]

@@ -188,10 +188,11 @@ class _Drawing:
         self._view.notices += [*edit.notices, *notices, *about_tickets]
         if self._view.surroundings.freeze or self._view.surroundings.lacks_a_key:
             again, other_ticket = [], []
-        leading = [*(one for one in self._words if one.name in holding), *again, *run_all, *self._decisions]
+        decisions, demoted = ([], self._decisions) if run.undoes and edit.text else (self._decisions, [])
+        leading = [*(one for one in self._words if one.name in holding), *again, *run_all, *decisions]
         needs_a_key = (self._asked or holding) and not self._person.name_under(run.opened.requirement)
         key = [offers.SET_KEY] if needs_a_key else []
-        self._view.offer(leading, [*self._words, *key, *other_ticket, *offers.to_pause(run), *self._note])
+        self._view.offer(leading, [*demoted, *self._words, *key, *other_ticket, *offers.to_pause(run), *self._note])
 
     def _held_back(self, run: Run, edit: corrections.Correction) -> None:
         """Offer no Approve, since the step would not run under it."""
@@ -212,6 +213,7 @@ class _Drawing:
         view.say(situation.stopped(run, head, self._person.now))
         edited = corrections.edited_rollback(self._place, head, map(group_of, outcome.applied(head)))
         ways = offers.to_go_on(self._home, self._chain, self._person, is_edited=bool(edited))
+        view.notices += corrections.of_unusable_rollback(self._place, head, edited) if edited else []
         if accept := next((one for one in self._words if one.name and one.name == head.closeout.strayed), None):
             text = f"First put that change back. If it is someone else's and may stay, choose {accept.label}."
             view.notices.append(Notice(visible(text), Tone.WARN))

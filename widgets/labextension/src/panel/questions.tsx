@@ -72,7 +72,9 @@ export async function read(place: Place, { action, target }: Offer): Promise<voi
   const html = isCard
     ? (await call<Review>("panel/review", place, { request: target })).html
     : await call<string>("panel/report", place, { run: target });
-  await show((close) => <Dialog title={isCard ? "The request" : "The report"} wide choices={[]} {...{ html, close }} />);
+  await show((close) => (
+    <Dialog title={isCard ? "The request" : "The report"} wide choices={[]} {...{ html, close }} />
+  ));
 }
 
 /** Ask a button's question, if it has one, and act. Whoever vouches for a run is shown its report. */
