@@ -130,7 +130,7 @@ def test_yesterday_s_cells_stay_out_of_today_s_plan_and_record(world, restart):
 def test_the_command_line_agrees_and_says_what_it_leaves_out(world):
     yesterday(world, GREP)
     before, linted = world.state(), world.cli("lint", "tune.ipynb")
-    assert (linted.code, "cell 7: notice: This is a look-around" in linted.text) == (0, True)
+    assert (linted.code, "cell 7: notice: This was run by hand" in linted.text) == (0, True)
     assert "Cell 7 is left out" in world.cli("plan", "tune.ipynb").out
     assert (world.apply().json["status"], world.state().brief.fingerprint) == ("DONE", before.brief.fingerprint)
 

@@ -42,7 +42,7 @@ def test_a_rollback_in_doubt_can_be_repeated_as_it_is_or_corrected(world, amend)
     assert labels(view) == ["Attest to proof:first", "Roll back first", "Save and roll back first", "Note"]
     assert "edit the cell `%%rollback first`" in str(view["notices"])
     world.save([*cells[:-1], f"{cells[-1]}\nPath('mark').unlink()"])
-    assert labels(panel(world))[1:3] == ["Roll back first as corrected", "Roll back first"]
+    assert labels(panel(world))[:2] == ["Roll back first as corrected", "Roll back first"]
 
 
 def test_also_after_a_plain_rollback_was_asked_for_again_and_rejected(world):

@@ -21,6 +21,7 @@ from nbgate.server.page.messages import Asking, Following, PageCell
 from support import books
 from support.books import ONE_STEP, TWO_STEPS
 from support.engine import Sitting
+from support.notebook_page import NotebookPage
 from support.places import ask, labels, link_of, place_of
 
 VIEW = "application/vnd.jupyter.widget-view+json"
@@ -415,3 +416,22 @@ def test_a_step_that_is_not_proved_is_not_labelled_green(world):
     sit(world, [*books.head(), *books.step("write('only', read())", "--changes conf.port")])
     [label] = [one for one in Page(world).look().view.labels if one.role == "step"]
     assert (label.state, label.tone) == ("verified but not proved", "warn")
+
+
+def test_a_corrected_rollback_cell_that_has_run_is_not_labelled_edited(world):
+    _, page = record(world, ONE_STEP)
+    page["c9"]["source"] = "".join(page["c9"]["source"]).replace("undo first", "undo it")
+    page.save()
+    assert page.look().labels["c9"] == "rollback: edited"
+    world.approved("rollback", world.state().id, "--amend")
+    assert page.look().labels["c9"] == "rollback: verified"
+
+
+def test_a_cell_that_has_changed_something_by_hand_is_not_labelled_a_look_around(world):
+    notebook = NotebookPage(world, ONE_STEP)
+    notebook.run_all()
+    for source in ("!echo by hand >> effects.txt", "print(1)"):
+        notebook.type(source)
+    notebook.save()
+    tell(world)
+    assert list(Page(world).look().labels.values())[-2:] == ["one-off change", "look-around"]

@@ -6,6 +6,7 @@ import pytest
 
 from nbgate.core.errors import Altered
 from nbgate.server import chains
+from nbgate.views.report import steps_table
 from support import books
 from support.notebook_page import NotebookPage
 from support.places import ask, labels, panel, press
@@ -81,3 +82,34 @@ def test_a_change_outside_the_footprint_is_to_be_dealt_with_first(world):
     assert "choose Accept first" in notices(panel(world))
     press(world, panel(world), "Accept first")
     assert "Accept" not in notices(panel(world))
+
+
+@pytest.mark.parametrize("each", ["", "--each name in names"])
+def test_a_step_that_is_undone_again_has_not_failed(world, each):
+    step = [f"%%step first {each} --changes conf.workers\n{books.FIRST[0].split(chr(10), 1)[1]}\nPath('mark').touch()"]
+    step += ["%%verify first --before fails\nassert Path('mark').exists()", books.FIRST[2]]
+    world.save([*books.head(version=2), "names = ['a']", *step])
+    run = world.apply().json["run"]
+    world.approved("rollback", run)
+    assert "still passes after its rollback" in panel(world)["detail"]
+    world.runbook.write_text(
+        world.runbook.read_text().replace('write(\\"undo', 'Path(\\"mark\\").unlink(); write(\\"undo')
+    )
+    assert panel(world)["first"]["label"] == "Roll back first as corrected"
+    again = ("rollback", run, "--step", "first", "--amend", "--ask-again")
+    world.answering(lambda request: world.decide("reject", request, "not now"), *again)
+    states = [panel(world)["steps"][0]["state"], steps_table(world.state())[0].rows[0][1].text]
+    assert {state.removeprefix("1 ") for state in states} == {"to be undone again"}
+    world.approved(*again)
+    assert panel(world)["steps"][0]["state"].removeprefix("1 ") == "rolled back"
+
+
+def test_a_change_by_hand_after_it_is_shown_as_it_waits_and_is_no_look_around(world):
+    page, cell, seen = NotebookPage(world, books.ONE_STEP), "!echo by hand >> effects.txt", []
+    page.run_all()
+    run = world.state().id
+    world.approved("rollback", run)
+    page.on_request = lambda _: (seen.append(panel(world, run, busy=True)), press(world, seen[0], "Reject"))
+    page.type(cell)
+    assert (seen[0]["headline"], world.effects) == ("Waiting for approval", ["first", "undo first"])
+    assert page.shows(cell).startswith("[ONE-OFF]")

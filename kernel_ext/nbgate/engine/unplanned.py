@@ -83,7 +83,8 @@ class UnplannedCells:
             return
         if known or incoming.in_a_change or (session and _is_new_look_around(incoming, cell, session)):
             self._outside.note_look_around(incoming)
-            self._ports.display.show(cards.look_around_output(self._outside.mark_for(incoming.source)))
+            changes = session is not None and deviations.changes_something(session, cell)
+            self._ports.display.show(cards.look_around_output(self._outside.mark_for(incoming.source), changes=changes))
         elif session and incoming.swept and self._sweep.is_past_the_contract:
             self._ports.display.show(cards.unsaved_card())
 

@@ -100,7 +100,7 @@ def rollback(link: LinkedStart, only: str = "", *, conditional: bool = False) ->
     plan = _corrected_plan(link, old).expanded(old.expansions) if link.amend else old
     amendment = amendments.amendment(old, plan, chain, undoing=True)
     for name in doubts.to_undo_again(chain, only, amendments.corrected_rollbacks(old, plan)):
-        chain[name] = replace(chain[name], status=StepStatus.FAILED, doubts=(), needs_review=False)
+        chain[name] = replace(chain[name], status=StepStatus.FAILED, doubts=(), needs_review=False, undo_again=True)
     replaced = _take_amendment(link, old, plan, chain) if amendment else ()
     undo = program.backward(plan, chain, head.root, only, unresolved=outcome.unresolved(head))
     first_chance = conditional and link.home.ledger.chain(head.root)[-1] == head.id and not (only or link.amend)

@@ -8,7 +8,7 @@ from nbgate.core.run.machine import Run
 from nbgate.core.runbook.items import group_of, label_of, listed
 from nbgate.core.times import show_duration
 from nbgate.core.values.text import count
-from nbgate.views.parts import REMARKED, SPOILED, STEP_TONES, remark
+from nbgate.views.parts import REMARKED, SPOILED, STEP_TONES, UNDO_AGAIN, remark, step_word
 from nbgate_widgets.card import Bar, Block, Card, Grid, Text, Tone
 
 _MOST_NAMED = 60  # A longer list is drawn as marks alone, and only the items that need a look are named.
@@ -23,6 +23,7 @@ _MARKS: dict[str, str] = {
     StepStatus.FAILED: "✗",
     StepStatus.UNKNOWN: "?",
     SPOILED: "!",
+    UNDO_AGAIN: "!",
     _APPLIED: "•",
     **dict.fromkeys(REMARKED, "!"),
 }
@@ -38,7 +39,7 @@ def statuses(run: Run, group: str) -> dict[str, str]:
         status = outcome.step_status(run, step)
         if not (run.undoes and status == StepStatus.PENDING):  # Until its rollback starts, an item is as it was.
             found[name] = status
-    found |= {name: one.status for name, one in outcome.left_unsettled(run).items()}
+    found |= {name: step_word(one) for name, one in outcome.left_unsettled(run).items()}
     for name, one in outcome.progress(run).items():
         if found.get(name) == one.status and (words := remark(one)):
             found[name] = f"{one.status} {words}"

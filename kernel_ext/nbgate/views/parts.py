@@ -27,6 +27,7 @@ from nbgate_widgets.card import Block, Code, Diff, Section, Text, Tone
 
 ROUTE_TONES = {Route.DONE: Tone.GOOD, Route.BLOCKED: Tone.BAD, Route.AWAITING_APPROVAL: Tone.ASK}
 SPOILED = "no longer verifying"  # Shown in the place of a finished step's status.
+UNDO_AGAIN = "to be undone again"
 _UNPROVED, _OPEN_ITEM = "but not proved", "with an open item"
 REMARKED = {  # An item's status with its `remark`, and without.
     f"{status} {words}": status
@@ -36,6 +37,7 @@ REMARKED = {  # An item's status with its `remark`, and without.
 STEP_TONES: dict[str, Tone] = {
     **dict.fromkeys(REMARKED, Tone.WARN),
     SPOILED: Tone.BAD,
+    UNDO_AGAIN: Tone.WARN,
     StepStatus.VERIFIED: Tone.GOOD,
     StepStatus.ROLLED_BACK: Tone.GOOD,
     StepStatus.FAILED: Tone.BAD,
@@ -147,6 +149,11 @@ def disposition(run: Run) -> str:
     if outcome.only_asked(run) and (run.opened.inherited or run.links):
         return f"this run started no step; the change is {words}"
     return words
+
+
+def step_word(step: Progress) -> str:
+    """Return a started step's status for people."""
+    return UNDO_AGAIN if step.undo_again else step.status
 
 
 def remark(step: Progress) -> str:

@@ -194,7 +194,7 @@ def steps_table(run: Run) -> tuple[Block, ...]:
     boards: list[Block] = []
     for group in dict.fromkeys(map(group_of, (*earlier, *run.steps))):
         if group in earlier:
-            word = parts.SPOILED if group in run.closeout.spoiled_steps else earlier[group].status
+            word = parts.SPOILED if group in run.closeout.spoiled_steps else parts.step_word(earlier[group])
             status = Text(word, parts.STEP_TONES.get(word, Tone.PLAIN))
             if word != parts.SPOILED and (remark := parts.remark(earlier[group])):
                 status = Text(f"{word}, {remark}", Tone.WARN)
@@ -206,12 +206,14 @@ def steps_table(run: Run) -> tuple[Block, ...]:
             boards += [Text(f"Items of step {group}")] if len(run.expansions) > 1 else []
             boards += items.board(run, group, states)
         else:
-            steps, state = [run.steps[group]], outcome.step_status(run, run.steps[group])
+            steps = [run.steps[group]]
+            state: str = outcome.step_status(run, steps[0])
             label = str(state)
             if state is StepStatus.PENDING and run.closed:
                 label = "not undone" if run.undoes else "not run"
             if unsettled := outcome.left_unsettled(run).get(group):
-                state, label = unsettled.status, f"{unsettled.status} in run {unsettled.run}"
+                state = parts.step_word(unsettled)
+                label = state if unsettled.undo_again else f"{state} in run {unsettled.run}"
             if steps[0].adopted:
                 label += ", already in effect"
             status = Text(label, parts.STEP_TONES.get(state, Tone.PLAIN))

@@ -8,15 +8,17 @@ from nbgate.views.outputs import card_output
 from nbgate_widgets.card import Card, Text, Tone, facts
 
 
-def look_around_output(mark: dict[str, str]) -> Output:
-    """Draw the marked card that keeps a cell out of the runbook."""
-    return _marked(mark, Card("LOOK-AROUND", f"No run repeats this cell. {HOW_TO_KEEP}", Tone.PLAIN))
+def look_around_output(mark: dict[str, str], *, changes: bool = False) -> Output:
+    """Draw the marked card that keeps a cell out of the runbook. `changes` says that the cell does more than look."""
+    return _marked(
+        mark, Card("ONE-OFF" if changes else "LOOK-AROUND", f"No run repeats this cell. {HOW_TO_KEEP}", Tone.PLAIN)
+    )
 
 
 def passed_over_output(mark: dict[str, str], *, shows_more: bool) -> Output:
     """Draw that card for a look-around that Run All has merely reached. `shows_more` says that old outputs follow."""
     below = " Below is what it showed when it last ran." if shows_more else ""
-    title = "Run All does not repeat this look-around. Run it once more to mean it."
+    title = "Run All does not repeat this cell. Run it once more to mean it."
     return _marked(mark, Card("PASSED OVER", title, Tone.PLAIN, (Text(f"{HOW_TO_KEEP}{below}"),)))
 
 

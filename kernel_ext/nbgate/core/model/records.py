@@ -291,6 +291,7 @@ class Progress(Record, frozen=True):
     differences: tuple[str, ...] = ()  # What it, or its rollback, found otherwise than approved or than before.
     doubts: tuple[str, ...] = ()  # What its proof, or that of its rollback, leaves open.
     needs_review: bool = False  # It is verified, and not proved.
+    undo_again: bool = False  # It counts as failed only so that its rollback, which is in doubt, runs once more.
     uncommitted: bool = False  # Its last attempt made a database write that was never committed.
     for_proof: tuple[Reading, ...] = ()  # What its `--before fails` verifications read before its first attempt.
     # For a step, or its first item, that an amendment put before started ones: the snapshots after each of those.

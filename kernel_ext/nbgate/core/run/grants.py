@@ -241,7 +241,8 @@ class Grant:
                 return f"Request {self.id} awaits approval: it has {so_far}."
             return f"Request {self.id} awaits approval."
         if status is RequestStatus.ENDED:
-            return f"Request {self.id} is {self.in_a_word(now)}."
+            why = ", since its run no longer asks for it" if self.ending is Ending.RELEASED else ""
+            return f"Request {self.id} is {self.in_a_word(now)}{why}."
         if decision is None:
             return f"Request {self.id} expired at {show_moment(self.request.expires)} with no decision."
         if status is RequestStatus.EXPIRED:

@@ -106,6 +106,7 @@ def _after_rollback_attempt(run: Run, step: StepState, status: StepStatus, earli
         earlier, run=run.id, unproved="", unexplained=_unexplained(earlier, step), was_verified=was_verified
     )
     tried = replace(tried, differences=(*earlier.differences, *(f"its rollback found {d}" for d in step.differences)))
+    tried = replace(tried, undo_again=False)
     if step.measured:
         tried = replace(tried, overwrote=tuple(dict.fromkeys([*earlier.overwrote, *step.measured.overwrote])))
     if status is StepStatus.VERIFIED:

@@ -107,7 +107,7 @@ class _Planner:
                 text = "This look-around stands above `%load_ext nbgate`, where a new kernel would run it unguarded."
                 self.findings.append(Finding(number, f"{text} Delete it, or move it below %%runbook, and save."))
             else:
-                text = f"This is a look-around, and is left out. {look_arounds.HOW_TO_KEEP}"
+                text = f"This was run by hand, outside the plan, and is left out. {look_arounds.HOW_TO_KEEP}"
                 self.findings.append(Finding(number, text, blocking=False))
 
     def add_cell(self, number: int, cell: Cell) -> None:

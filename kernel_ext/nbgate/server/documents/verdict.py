@@ -21,7 +21,7 @@ from nbgate.server.place import Place
 from nbgate_widgets.card import Tone
 
 _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it proves nothing."
-_EDITED = "It has been edited since this page's run read it. The record is safe at {}."
+_EDITED = "It was edited after this page's run read it. Undo that, and it verifies. The record is safe at {}."
 _RESUME = " If Resume accepts the edit, it seals the page anew."
 _TRUST = (
     "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "

@@ -11,6 +11,7 @@ from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import look_arounds
 from nbgate.core.runbook.build import contract_in
+from nbgate.core.runbook.headers import magic_of
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook, plain_source
 from nbgate.core.runbook.plan import PlanCell
@@ -20,7 +21,7 @@ from nbgate.server.page.messages import Label, PageCell
 from nbgate.server.page.scene import Scene
 from nbgate.views import parts
 
-_NOT_RUN = "not run"
+_NOT_RUN, _ONE_OFF = "not run", "one-off change"
 _EDITED_IN_A_WAIT, _EDITED_TOO_LATE = "edited: save, or its old text runs", "edited: its old text is running"
 _HELD_BACK = "edited: its old text will not run"
 _EDITED = ("edited", _EDITED_IN_A_WAIT, _HELD_BACK, _EDITED_TOO_LATE)
@@ -28,7 +29,7 @@ _STATELESS = (Role.LOAD, Role.PARAMETERS, Role.RUNBOOK, COMMAND, LOOK_AROUND)
 _TONES = {
     "ask": ("waiting", "running", "awaits approval", "awaits attestation"),
     "good": (StepStatus.VERIFIED, "passed", "attested"),
-    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", *_EDITED, *parts.REMARKED),
+    "warn": (StepStatus.RAN, StepStatus.ROLLED_BACK, "stopped", parts.UNDO_AGAIN, *_EDITED, *parts.REMARKED),
     "bad": (StepStatus.FAILED, StepStatus.UNKNOWN),
 }
 
@@ -70,9 +71,14 @@ def labels(scene: Scene, *, waits: bool) -> list[Label]:
         elif planned is None or states is None:
             state = _NOT_RUN
         else:
-            state = states.of(planned) if planned.cell.source == sources[label.cell] else "edited"
+            is_as_read = sources[label.cell] in (planned.cell.source, states.corrected.get(planned.label))
+            state = states.of(planned) if is_as_read else "edited"
         tone = next((tone for tone, words in _TONES.items() if state in words), "plain")
-        found.append(Label(label.cell, label.role, str(state), tone))
+        is_a_change = magic_of(sources[label.cell]) == Role.STEP or (
+            states and sources[label.cell] in states.deviations
+        )
+        role = _ONE_OFF if label.role == LOOK_AROUND and is_a_change else label.role
+        found.append(Label(label.cell, role, str(state), tone))
     return found
 
 
@@ -85,14 +91,19 @@ class _States:
         assert scene.program is not None
         self._run: Run = scene.run
         self._chain: Chain = scene.chain
+        head = self._chain.head
+        rollbacks = scene.place.home.plan(head.opened.plan).having(Role.ROLLBACK) if head.undoes else ()
+        self.corrected = {cell.label: cell.cell.source for cell in rollbacks}  # As the last rollback has run them.
+        asked = (grant.request for run in self._chain.runs for grant in run.grants.values())
+        self.deviations = {step.code.source for request in asked if request.deviation for step in request.steps}
         self._passed = scene.program.skipped | {slot.cell for slot in self._run.opened.outline[: self._run.cursor]}
-        statuses = dict.fromkeys(self._run.steps, StepStatus.PENDING)
-        progress = outcome.progress(self._chain.head)
-        statuses |= {name: one.status for name, one in progress.items()}
+        statuses: dict[str, str] = dict.fromkeys(self._run.steps, StepStatus.PENDING)
+        progress = outcome.progress(head)
+        statuses |= {name: parts.step_word(one) for name, one in progress.items()}
         self._remarks = {group_of(name): words for name, one in progress.items() if (words := parts.remark(one))}
         if (live := self._chain.live) and live.current and not live.undoes:
             statuses[live.current.id] = live.current.status
-        self._steps: dict[str, Counter[StepStatus]] = {}
+        self._steps: dict[str, Counter[str]] = {}
         for name, status in statuses.items():
             if name != group_of(name) or name not in self._chain.head.expansions:
                 self._steps.setdefault(group_of(name), Counter())[status] += 1
@@ -131,8 +142,8 @@ class _States:
         if len(counts) > 1:
             most = StepStatus.VERIFIED if counts[StepStatus.VERIFIED] else StepStatus.ROLLED_BACK
             return f"{counts[most]} of {counts.total()} {most}"
-        if (status := next(iter(counts), StepStatus.PENDING)) is not StepStatus.PENDING:
-            return f"{status} {self._remarks.get(cell.name, '')}".strip()
+        if (only := next(iter(counts), StepStatus.PENDING)) != StepStatus.PENDING:
+            return f"{only} {self._remarks.get(cell.name, '')}".strip()
         run = self._run
         is_asked_for = run.grant and not (run.closed or run.grant.ending or run.grant.approval or run.grant.denial)
         is_next = run.next_slot is not None and run.next_slot.cell == cell.number

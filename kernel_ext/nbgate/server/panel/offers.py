@@ -20,7 +20,7 @@ from nbgate_widgets.card import visible
 
 # Any cell may have made a secret, and only its kernel knows. So this is said of every run.
 AS_TYPED = "This is recorded as typed. A secret that a cell or a command has made cannot be masked in it."
-SAVE_AND_ROLL_BACK = "Save and roll back"
+SAVE_AND_ROLL_BACK, AS_CORRECTED = "Save and roll back", "as corrected"
 
 
 class Action(StrEnum):
@@ -160,7 +160,7 @@ def to_go_on(home: Home, chain: Chain, person: Person, *, is_edited: bool) -> li
             continue
         plain = replace(offer, amend=False)  # It works whatever has become of the file.
         if is_corrected:
-            found += [replace(offer, label=f"{offer.label} as corrected"), plain]
+            found += [replace(offer, label=f"{offer.label} {AS_CORRECTED}"), plain]
         else:
             found += [plain, replace(offer, label=f"{SAVE_AND_ROLL_BACK} {offer.name}".strip())]
     return list(dict.fromkeys(found))

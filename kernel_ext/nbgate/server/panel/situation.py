@@ -112,7 +112,7 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
         return Situation("Closed", f"By {run.abandoned.by}: {run.abandoned.reason}\n{_left(head)}", Tone.PLAIN)
     if outcome.disposition(run) is Disposition.ROLLED_BACK and (run.route is Route.DONE or run.closeout.acceptance):
         if outcome.undone_in_doubt(run):
-            return Situation("Rolled back, but not proved", "The closing report says what is in doubt.", Tone.WARN)
+            return Situation("Rolled back, but not proved", _doubts(run) or "The report says why.", Tone.WARN)
         if outcome.overwrote(run):
             return Situation("Rolled back", "It overwrote a later change, which the closing report names.", Tone.WARN)
         return Situation("Rolled back", "Every step that had started is undone.", Tone.GOOD)
@@ -134,9 +134,15 @@ def stopped(run: Run, head: Run, now: datetime) -> Situation:
     why = _in_short(outcome.reason(run).removeprefix(f"{headline}: "))
     if run.grant:
         why = why.replace(f"Request {run.grant.id}", "The request")  # Its id would take two lines.
+    if run.route is Route.NEEDS_REVIEW:
+        why = f"{_doubts(run)}\n{why}"
     if run.undoes and run.failure and (printed := unjoined(run.failure.output).strip()) not in why:
         why += f"\nIt printed: {excerpt(printed, _WHY_LINES, _WHY_CHARS)}"  # No cell of the page shows that.
     return Situation(headline, f"{why}\n{change}", parts.tone(run))
+
+
+def _doubts(run: Run) -> str:
+    return excerpt("\n".join(outcome.open_doubts(run)), _WHY_LINES, _WHY_CHARS)
 
 
 def _in_short(why: str) -> str:

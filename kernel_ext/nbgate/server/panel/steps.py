@@ -75,7 +75,7 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
         elif at_work and since:
             state, tone = doing(run, at_work).lower(), Tone.ASK
         elif name in progress:
-            state = parts.SPOILED if name in run.closeout.spoiled_steps else progress[name].status
+            state = parts.SPOILED if name in run.closeout.spoiled_steps else parts.step_word(progress[name])
             tone = parts.STEP_TONES.get(state, Tone.PLAIN)
             if state == parts.SPOILED and name not in run.closeout.doubted_steps:
                 state, tone = f"{state}, and accepted", Tone.WARN

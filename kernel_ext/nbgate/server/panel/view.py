@@ -126,8 +126,10 @@ class _Drawing:
 
     def _open_requests(self) -> list[Grant]:
         """Return the requests that the run waits on, the latest first."""
-        run = self._run
-        unspent = (one for one in reversed(run.grants.values()) if not (one.claimed_by or one.ending or one.denial))
+        own = (one for one in self._chain.runs if one.id == self._place.kernel.run != self._run.id)
+        by_hand = [grant for one in own for grant in one.grants.values() if grant.request.deviation]
+        filed = [*self._run.grants.values(), *by_hand]  # After a rollback, the page's kernel still has its own run.
+        unspent = (one for one in reversed(filed) if not (one.claimed_by or one.ending or one.denial))
         current = (one for one in unspent if (self._busy if one.request.deviation else one.id == self._planned()))
         grants = (requests.find(self._home, one.id) for one in current)
         return [one for one in grants if one.status(self._person.now) is RequestStatus.OPEN]
@@ -157,7 +159,7 @@ class _Drawing:
         if rollback and rollback.result and not chain.head.abandoned:
             text = "\n".join([rollback.result.reason, *(f"Next: {way}" for way in rollback.result.ways_on)])
             view.notices.append(Notice(visible(f"The rollback did not start. {text}"), Tone.BAD))
-        if run.undoes and self._asked:
+        if run.undoes and self._asked and not self._asked[0].request.deviation:
             view.details = Offer(Action.SHOW_CARD, "Show the request", self._asked[0].id)
         elif run.undoes and run.stop:
             view.details = Offer(Action.SHOW_REPORT, "Show the report", run.id)
@@ -221,7 +223,8 @@ class _Drawing:
         if outcome.unresolved(head) or (run.undoes and not run.closed):
             leading, others = ways, self._words
         elif head.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION) and not head.abandoned:
-            leading, others = self._words, ways
+            is_corrected = any(one.label.endswith(offers.AS_CORRECTED) for one in ways)
+            leading, others = (ways, self._words) if is_corrected else (self._words, ways)
         elif outcome.progress(head) or head.route is Route.DONE:
             leading, others = [], [*self._words, *ways, *(offers.RUN_AGAIN for _ in again)]
         else:
