@@ -135,7 +135,7 @@ def test_a_page_s_rollback_is_held_back_only_by_a_correction_that_it_has_not_see
 
     if when == "before":
         correct()
-    answer = world.answering(correct_and_approve, "rollback", run, "--ask-again").json
+    answer = world.answering(correct_and_approve, "rollback", run, "--ask-again", "--tied").json
     if when != "before":
         assert (answer["code"], world.effects) == ("runbook_changed", ["first"])
         assert f"nbgate rollback {run} --amend" in answer["next"][0]

@@ -11,6 +11,8 @@ from support import books
 from support.notebook_page import NotebookPage
 from support.places import ask, labels, panel, press
 
+FROM_A_PAGE = ("--ask-again", "--tied")
+
 
 def correct(world):
     world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo it"))
@@ -29,10 +31,10 @@ def test_a_correction_that_is_saved_in_its_wait_is_named_and_then_offered(world)
         said.append(notices(panel(world)))
         correct(world)
         said.append(notices(panel(world)))
-        assert panel(world)["first"] is None
-        press(world, panel(world), "Pause")
+        assert panel(world, run)["first"] is None
+        press(world, panel(world, run), "Pause")
 
-    world.answering(correct_and_pause, "rollback", run, "--ask-again")
+    world.answering(correct_and_pause, "rollback", run, *FROM_A_PAGE)
     assert (said[0], "`%%rollback first` is not the one" in said[1], world.effects) == ("", True, ["first"])
     assert [one for one in labels(panel(world)) if "Roll" in one] == ["Roll back as corrected", "Roll back"]
 
@@ -40,7 +42,7 @@ def test_a_correction_that_is_saved_in_its_wait_is_named_and_then_offered(world)
 def test_one_that_is_held_back_shows_the_lines_that_differ(world):
     world.save([*books.head(), *books.FIRST[:2], books.FIRST[2].replace("\n", "\n1\n2\n", 1) + "\n3\n4"])
     run = world.apply().json["run"]
-    world.answering(lambda one: (correct(world), world.approve(one)), "rollback", run, "--ask-again")
+    world.answering(lambda one: (correct(world), world.approve(one)), "rollback", run, *FROM_A_PAGE)
     assert [line[0] for line in panel(world)["detail"].split("\n")[1:3]] == ["-", "+"]
 
 
@@ -52,7 +54,7 @@ def test_a_correction_that_cannot_be_used_is_said(world):
     assert ("the saved one cannot be used" in notices(view), "Roll back as corrected" in labels(view)) == (True, False)
 
 
-@pytest.mark.parametrize("case", ["asked", "refused", "by a script", "approved"])
+@pytest.mark.parametrize("case", ["asked", "taken up", "refused", "by a script", "approved"])
 def test_asking_for_it_on_a_page_ends_an_open_request_for_the_next_step(world, case):
     page = NotebookPage(world, books.TWO_STEPS)
     page.on_request = lambda request: page.interrupt() if world.effects else world.approve(request)
@@ -61,9 +63,14 @@ def test_asking_for_it_on_a_page_ends_an_open_request_for_the_next_step(world, c
     forward = world.request().id
     if case == "approved":
         world.approve(forward)
-    options = {"refused": ["--ask-again", "--step", "frist"], "by a script": []}.get(case, ["--ask-again"])
-    world.cli("rollback", world.state().id, *options)
-    assert (forward in world.home.ledger.open_requests(), world.effects) == (case != "asked", ["first"])
+    if case == "taken up":
+        world.cli("rollback", world.state().root)
+    options = {"refused": [*FROM_A_PAGE, "--step", "frist"], "by a script": ["--ask-again"]}.get(case, [*FROM_A_PAGE])
+    world.cli("rollback", world.state().root, *options)
+    assert (forward in world.home.ledger.open_requests(), world.effects) == (
+        case not in ("asked", "taken up"),
+        ["first"],
+    )
 
 
 def test_a_damaged_run_of_the_notebook_does_not_hide_the_inbox(world):
@@ -96,10 +103,16 @@ def test_a_step_that_is_undone_again_has_not_failed(world, each):
         world.runbook.read_text().replace('write(\\"undo', 'Path(\\"mark\\").unlink(); write(\\"undo')
     )
     assert panel(world)["first"]["label"] == "Roll back first as corrected"
-    again = ("rollback", run, "--step", "first", "--amend", "--ask-again")
-    world.answering(lambda request: world.decide("reject", request, "not now"), *again)
-    states = [panel(world)["steps"][0]["state"], steps_table(world.state())[0].rows[0][1].text]
+    again = ("rollback", run, "--step", "first", "--amend", *FROM_A_PAGE)
+    states = []
+
+    def look_and_reject(request):
+        states.extend([panel(world, run)["steps"][0]["state"], steps_table(world.state())[0].rows[0][1].text])
+        world.decide("rejected", request, "not now")
+
+    world.answering(look_and_reject, *again)
     assert {state.removeprefix("1 ") for state in states} == {"to be undone again"}
+    assert "but not proved" in panel(world, run)["steps"][0]["state"]
     world.approved(*again)
     assert panel(world)["steps"][0]["state"].removeprefix("1 ") == "rolled back"
 
@@ -113,3 +126,26 @@ def test_a_change_by_hand_after_it_is_shown_as_it_waits_and_is_no_look_around(wo
     page.type(cell)
     assert (seen[0]["headline"], world.effects) == ("Waiting for approval", ["first", "undo first"])
     assert page.shows(cell).startswith("[ONE-OFF]")
+
+
+def test_an_older_request_by_hand_does_not_take_its_place(world):
+    page, seen = NotebookPage(world, books.ONE_STEP), []
+    page.run_all()
+    run, page.on_request = world.state().id, page.interrupt
+    page.type("!echo by hand >> effects.txt")
+    stale = world.request().id
+
+    def look(request):
+        if request != stale:
+            seen.append((panel(world, run, busy=True)["first"]["target"], request))
+            world.approve(request)
+
+    world.answering(look, "rollback", run, *FROM_A_PAGE)
+    assert (seen[0][0], world.effects) == (seen[0][1], ["first", "undo first"])
+
+
+def test_a_correction_does_not_lead_while_an_applied_change_awaits_a_word(world):
+    world.save([*books.ONE_STEP, "%%manual looked\nThe graphs look fine."])
+    world.apply()
+    correct(world)
+    assert panel(world)["first"]["label"] == "Attest to looked"

@@ -108,7 +108,9 @@ def test_the_verdict_needs_no_ledger(world):
 
 def test_the_record_of_a_resume_that_was_rejected_is_told_of_the_rollback(world):
     run = executed(world, [*books.head(), *books.step("write('only', read())\n1 / 0")])
-    resume = world.answering(lambda one: world.decide("reject", one, "no"), "resume", run, "--redo", "only").json["run"]
+    resume = world.answering(lambda one: world.decide("rejected", one, "no"), "resume", run, "--redo", "only").json[
+        "run"
+    ]
     shutil.copy(world.record(resume), world.runbook)
     assert banner(world, "verdict", "news") == ("AUTHENTIC", "")
     world.approved("rollback", run)

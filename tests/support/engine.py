@@ -122,14 +122,23 @@ class EngineWorld(DirectWorld):
     def answering(self, answer, *command):
         """Run a command, and call `answer` with each request that it waits on."""
 
+        raised = []
+
         def on_wait():
             pending = self.pending()
-            for grant in pending:
-                answer(grant.id)
+            try:
+                for grant in pending:
+                    answer(grant.id)
+            except Exception as error:  # The engine would take it for a fault of its own, and the test would go on.
+                raised.append(error)
+                raise
             return bool(pending)
 
         with mock.patch.object(self, "_on_wait", on_wait):
-            return self.cli(*command, "--json", "--wait", "3m")
+            done = self.cli(*command, "--json", "--wait", "3m")
+        if raised:
+            raise raised[0]
+        return done
 
     def approved(self, *command):
         return self.answering(self.approve, *command)

@@ -55,7 +55,8 @@ def jupyterhub(world, *people):
     options = ("--config", world.root / "hub.json")
 
     def is_up():
-        return listening(hub) and listening(public)
+        """The proxy listens before it has the hub's route."""
+        return listening(public) and requests.get(f"http://127.0.0.1:{public}/hub/api", timeout=120).ok
 
     with serving(world.root, "env", BIN / "jupyterhub", *options, env=world.env, ready=is_up):
         yield Hub(f"http://127.0.0.1:{public}", token)

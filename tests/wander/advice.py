@@ -62,7 +62,8 @@ def blamed(sitting, cells, said):
         plan = seals.stored_plan(sitting.world.home, next((run for run in runs if run.started), sitting.run_state()))
         as_planned = {cell.id: cell.source for cell in plan.notebook.cells}
     for place, cell in enumerate(cells):
-        is_look_around = re.search("LOOK-AROUND|PASSED OVER", cell.text) and f"cell {place + 1}: error" not in said
+        is_marked = re.search("LOOK-AROUND|ONE-OFF|PASSED OVER", cell.text)
+        is_look_around = is_marked and f"cell {place + 1}: error" not in said
         is_too_early = "UsageError" in cell.text  # It stands above `%load_ext`, in a fresh kernel.
         is_command = cell.source.startswith("%nbgate") and not is_too_early
         has_failed = (cell.has_error or is_too_early) and cell in sitting.news

@@ -194,7 +194,7 @@ def rollback(
     """
     client, parent = invocation.client(runbook), os.getppid()
     if tied:  # A notebook started this, and shows its card. With that kernel gone, nobody is waiting.
-        rest["abandoned"] = lambda: os.getppid() != parent
+        rest |= {"tied": True, "abandoned": lambda: os.getppid() != parent}
     options = _options(client, as_json, **rest)
     undo = functools.partial(
         client.rollback, amend=amend, runbook=runbook, step=the_one_step(step), conditional=conditional

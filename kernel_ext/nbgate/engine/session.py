@@ -95,8 +95,8 @@ class Session:
 
     @property
     def is_a_pages_rollback(self) -> bool:
-        """Whether it is a rollback that a person has asked for anew, as a notebook and the panel always do."""
-        return self.run.undoes and self.launch is not None and self.launch.ask_again
+        """Whether it is a rollback that a person has asked for in a notebook or in the panel."""
+        return self.run.undoes and self.launch is not None and self.launch.tied
 
     @property
     def plan_only(self) -> bool:

@@ -25,6 +25,7 @@ class RunOptions:
 
     wait: float = 0  # Seconds to wait for a decision.
     ask_again: bool = False
+    tied: bool = False  # A notebook or the panel has started it.
     plan_only: bool = False
     fail: str = ""  # The step that a rehearsal fails once its body has run.
 

@@ -133,6 +133,7 @@ def _launch_options(journal: RunJournal, opened: Opened, options: RunOptions) ->
         plan_only=options.plan_only,
         wait=_FOREVER if options.ask and not options.wait else options.wait,
         ask_again=options.ask_again,
+        tied=options.tied,
         fail=options.fail,
         started_in=str(home.folder),
         wording=home.wording,

@@ -20,6 +20,7 @@ class LaunchOptions(msgspec.Struct, frozen=True):
     plan_only: bool = False
     wait: float = 0
     ask_again: bool = False
+    tied: bool = False  # A notebook or the panel has started it.
     fail: str = ""  # The step that a rehearsal fails once its body has run.
     started_in: str = ""  # The folder from which the runner looked for the policy.
     wording: Wording = PLAIN

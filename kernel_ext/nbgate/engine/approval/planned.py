@@ -258,8 +258,6 @@ class PlannedSteps(Approvable):
         with session.refusals_end_the_run(self.step.cell), self.ledger.transaction():
             grant = requests.file(session.journal, replace(request, notices=(*request.notices, *named)))
             self._end(superseded)
-            if session.is_a_pages_rollback:
-                requests.give_up_going_forward(session.journal)
             if session.attended and not (run.started or run.brief.parent):  # A later request is the chain's.
                 outputs.note_asker(session.home, grant.id, Path(run.opened.path))
         return grant
@@ -278,6 +276,8 @@ class PlannedSteps(Approvable):
     def _end(self, superseded: Sequence[Grant]) -> None:
         for one in superseded:
             requests.withdraw(self.session.home, one.id, ev.Ending.REPLACED)
+        if self.session.is_a_pages_rollback:
+            requests.give_up_going_forward(self.session.journal)
 
     def _denied_drift(self, request: Request) -> list[Notice]:
         """Return the drift that the last request for the same thing showed, if that was denied."""

@@ -21,7 +21,8 @@ from nbgate.server.place import Place
 from nbgate_widgets.card import Tone
 
 _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it proves nothing."
-_EDITED = "It was edited after this page's run read it. Undo that, and it verifies. The record is safe at {}."
+_EDITED = "It has been edited since this page's run read it. The record is safe at {}."
+_UNDO = " Undo the edit, and it verifies."
 _RESUME = " If Resume accepts the edit, it seals the page anew."
 _TRUST = (
     "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "
@@ -91,7 +92,8 @@ def banner(place: Place, _: Nothing) -> Banner | None:
     shown = _of_record(place, record)
     if record.run == own and page.sealed and _is_only_edited(record, page.is_unresolved):
         copy = place.home.copy_path(own, page.runbook)
-        text = _EDITED.format(copy) + (_RESUME if page.is_unresolved else "")
+        is_covered = not any(one.kind in (UNSEALED, UNSEALED_OUTPUT) for one in record.findings)
+        text = _EDITED.format(copy) + (_UNDO if is_covered else "") + (_RESUME if page.is_unresolved else "")
         return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
     return _with_the_ledgers_record(shown, record, saved.sealed)
 

@@ -41,8 +41,6 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
 
     Nobody should be hurried to approve a request for an old text, or sent to a Run All that stops at an edited cell.
     """
-    if run.undoes:
-        return _of_rollback(place, run)
     if run.id != place.kernel.run or not place.saved.cells:
         return Correction()
     step = outcome.next_step(run)
@@ -61,15 +59,18 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
     return Correction(why + go_on, holds_back=True, can_ask_again=True)
 
 
-def _of_rollback(place: Place, run: Run) -> Correction:
+def of_rollback(place: Place, run: Run, head: Run) -> Correction:
+    """Do the same for a live rollback, whose chain has this `head`."""
     waiting = [group_of(name) for name, step in run.steps.items() if step.status is StepStatus.PENDING]
     if run.paused or not (name := edited_rollback(place, run, waiting)):
         return Correction()
+    is_usable = linked.has_corrected_rollback(linked.LinkedStart(place.home, head, amend=True))
     text = (
         f"The saved cell `%%rollback {name}` is not the one that this rollback has. If it was saved since you asked, "
-        "the rollback stops at that step. To use it, choose Pause first."
+        "the rollback stops at that step. "
     )
-    return Correction(text)
+    go_on = "To use it, choose Pause first." if is_usable else "As it is, it cannot be used: mend it or undo the edit."
+    return Correction(text + go_on)
 
 
 def of_unusable_rollback(place: Place, head: Run, step: str) -> list[Notice]:

@@ -43,7 +43,8 @@ def of_chain(chain: Chain, plan: Plan, *, stalled: bool) -> list[Step]:
 
     A chain that is `stalled` is live, and has no cell running.
     """
-    run, progress = chain.shown, outcome.progress(chain.shown)
+    run = chain.head if chain.shown.undoes and chain.shown.closed else chain.shown  # One that undid nothing is over.
+    progress = outcome.progress(run)
     attempts: dict[str, dict[str, StepState]] = defaultdict(dict)
     undoing: dict[str, bool] = {}
     for one in chain.runs:

@@ -127,7 +127,8 @@ class _Drawing:
     def _open_requests(self) -> list[Grant]:
         """Return the requests that the run waits on, the latest first."""
         own = (one for one in self._chain.runs if one.id == self._place.kernel.run != self._run.id)
-        by_hand = [grant for one in own for grant in one.grants.values() if grant.request.deviation]
+        later = (grant for one in own for grant in one.grants.values() if grant.request.filed > self._run.opened_at)
+        by_hand = [grant for grant in later if grant.request.deviation]
         filed = [*self._run.grants.values(), *by_hand]  # After a rollback, the page's kernel still has its own run.
         unspent = (one for one in reversed(filed) if not (one.claimed_by or one.ending or one.denial))
         current = (one for one in unspent if (self._busy if one.request.deviation else one.id == self._planned()))
@@ -169,7 +170,11 @@ class _Drawing:
 
     def _at_work(self, run: Run) -> None:
         stalled = self._stalled
-        edit = corrections.of_run(self._place, run, stalled=stalled)
+        edit = (
+            corrections.of_rollback(self._place, run, self._chain.head)
+            if run.undoes
+            else corrections.of_run(self._place, run, stalled=stalled)
+        )
         if edit.is_resumable:
             self._view.say(situation.CORRECTED)
             resume = Offer(Action.RESUME, "Resume", run.root)
@@ -213,7 +218,8 @@ class _Drawing:
             view.offer(self._decisions, self._note)
             return
         view.say(situation.stopped(run, head, self._person.now))
-        edited = corrections.edited_rollback(self._place, head, map(group_of, outcome.applied(head)))
+        undoable = [*outcome.applied(head), *(name for name, one in outcome.progress(head).items() if one.is_in_doubt)]
+        edited = corrections.edited_rollback(self._place, head, map(group_of, undoable))
         ways = offers.to_go_on(self._home, self._chain, self._person, is_edited=bool(edited))
         view.notices += corrections.of_unusable_rollback(self._place, head, edited) if edited else []
         if accept := next((one for one in self._words if one.name and one.name == head.closeout.strayed), None):
@@ -223,7 +229,7 @@ class _Drawing:
         if outcome.unresolved(head) or (run.undoes and not run.closed):
             leading, others = ways, self._words
         elif head.route in (Route.NEEDS_REVIEW, Route.NEEDS_VERIFICATION) and not head.abandoned:
-            is_corrected = any(one.label.endswith(offers.AS_CORRECTED) for one in ways)
+            is_corrected = head.undoes and any(one.label.endswith(offers.AS_CORRECTED) for one in ways)
             leading, others = (ways, self._words) if is_corrected else (self._words, ways)
         elif outcome.progress(head) or head.route is Route.DONE:
             leading, others = [], [*self._words, *ways, *(offers.RUN_AGAIN for _ in again)]
