@@ -8,9 +8,10 @@ import { Item, Step, Tone, View } from "./types";
 
 const MOST_NAMED = 12;
 const MARKS: Record<Tone, string> = { plain: "○", ask: "▶", good: "✓", warn: "!", bad: "✗" };
-const UNDO_MARKS = new Map([
+const OWN_MARKS = new Map([
   ["rolled back", "↩"],
   ["applied", "•"],
+  ["outcome unknown", "?"],
 ]);
 
 interface Props {
@@ -69,7 +70,7 @@ function Lines({ title, lines }: { title: string; lines: string[] }): React.JSX.
 }
 
 function markOf({ state, tone }: Step | Item): string {
-  return UNDO_MARKS.get(state.replace(/^\d+ /, "")) ?? MARKS[tone];
+  return OWN_MARKS.get(state.replace(/^\d+ /, "")) ?? MARKS[tone];
 }
 
 function StepLine({ step, now }: { step: Step; now: number }): React.JSX.Element {
