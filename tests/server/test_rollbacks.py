@@ -51,7 +51,7 @@ def test_a_correction_that_cannot_be_used_is_said(world):
     world.apply()
     world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo\\n first"))
     view = panel(world)
-    assert ("the saved one cannot be used" in notices(view), "Roll back as corrected" in labels(view)) == (True, False)
+    assert ("the saved file cannot be used" in notices(view), "Roll back as corrected" in labels(view)) == (True, False)
 
 
 @pytest.mark.parametrize("case", ["asked", "taken up", "refused", "by a script", "approved"])
@@ -117,13 +117,16 @@ def test_a_step_that_is_undone_again_has_not_failed(world, each):
     assert panel(world)["steps"][0]["state"].removeprefix("1 ") == "rolled back"
 
 
-def test_a_change_by_hand_after_it_is_shown_as_it_waits_and_is_no_look_around(world):
+@pytest.mark.parametrize("was_asked_before", [False, True])
+def test_a_change_by_hand_after_it_is_shown_as_it_waits_and_is_no_look_around(world, was_asked_before):
     page, cell, seen = NotebookPage(world, books.ONE_STEP), "!echo by hand >> effects.txt", []
     page.run_all()
-    run = world.state().id
-    world.approved("rollback", run)
+    run, page.on_request = world.state().id, page.interrupt
+    page.type(cell) if was_asked_before else page.add(cell)
+    others = [one.id for one in world.pending()]
+    world.answering(lambda one: one in others or world.approve(one), "rollback", run)
     page.on_request = lambda _: (seen.append(panel(world, run, busy=True)), press(world, seen[0], "Reject"))
-    page.type(cell)
+    page.run(cell)
     assert (seen[0]["headline"], world.effects) == ("Waiting for approval", ["first", "undo first"])
     assert page.shows(cell).startswith("[ONE-OFF]")
 
@@ -149,3 +152,28 @@ def test_a_correction_does_not_lead_while_an_applied_change_awaits_a_word(world)
     world.apply()
     correct(world)
     assert panel(world)["first"]["label"] == "Attest to looked"
+
+
+@pytest.mark.parametrize(("saved", "advice"), [("undo first", "To use it, choose Pause"), ("undo\\n", "Mend the file")])
+def test_in_its_wait_only_a_file_that_would_be_refused_is_called_unusable(world, saved, advice):
+    world.save(books.ONE_STEP)
+    run, said = world.apply().json["run"], []
+    correct(world)
+
+    def save_again(_request):
+        world.runbook.write_text(world.runbook.read_text().replace("undo it", saved))
+        said.append(notices(panel(world, run)))
+        press(world, panel(world, run), "Pause")
+
+    world.answering(save_again, "rollback", run, "--amend", *FROM_A_PAGE)
+    assert (advice in said[0], "STEP" in notices(panel(world, run)), world.effects) == (True, False, ["first"])
+
+
+def test_after_one_in_doubt_an_unusable_correction_is_said_while_it_can_be_repeated(world):
+    step = [f"{books.FIRST[0]}\nPath('mark').touch()", "%%verify first --before fails\nassert Path('mark').exists()"]
+    world.save([*books.head(version=2), *step, books.FIRST[2]])
+    world.approved("rollback", world.apply().json["run"])
+    world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo\\n first"))
+    assert "cannot be used" in notices(panel(world))
+    press(world, panel(world), "Attest to proof:first")
+    assert "cannot be used" not in notices(panel(world))

@@ -115,3 +115,11 @@ def test_the_record_of_a_resume_that_was_rejected_is_told_of_the_rollback(world)
     assert banner(world, "verdict", "news") == ("AUTHENTIC", "")
     world.approved("rollback", run)
     assert banner(world, "verdict", "news") == ("AUTHENTIC", "Now rolled back.")
+
+
+def test_undoing_an_edit_is_said_to_be_enough_only_where_it_is(world):
+    link_of(world).write(FromKernel(run=executed(world)))
+    rewrite(world.runbook, lambda cells: cells[4].update(source="import os"))
+    assert "Undo the edit, and it verifies." in banner(world)["text"]
+    rewrite(world.runbook, lambda cells: cells.append(books.document(["1"])["cells"][0] | {"id": "new"}))
+    assert ("has been edited" in banner(world)["text"], "Undo" in banner(world)["text"]) == (True, False)

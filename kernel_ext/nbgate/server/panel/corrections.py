@@ -64,23 +64,28 @@ def of_rollback(place: Place, run: Run, head: Run) -> Correction:
     waiting = [group_of(name) for name, step in run.steps.items() if step.status is StepStatus.PENDING]
     if run.paused or not (name := edited_rollback(place, run, waiting)):
         return Correction()
-    is_usable = linked.has_corrected_rollback(linked.LinkedStart(place.home, head, amend=True))
+    objection = _objection_to_rollback(place, head)
     text = (
         f"The saved cell `%%rollback {name}` is not the one that this rollback has. If it was saved since you asked, "
         "the rollback stops at that step. "
     )
-    go_on = "To use it, choose Pause first." if is_usable else "As it is, it cannot be used: mend it or undo the edit."
+    go_on = f"Mend the file, or undo the edit. {objection}" if objection else "To use it, choose Pause first."
     return Correction(text + go_on)
 
 
 def of_unusable_rollback(place: Place, head: Run, step: str) -> list[Notice]:
     """Say why a step's rollback cell cannot be used as it is saved, if it cannot."""
+    objection = _objection_to_rollback(place, head)
+    text = f"Roll back would run the old cell `%%rollback {step}`, since the saved file cannot be used. {objection}"
+    return [Notice(visible(text), Tone.WARN)] if objection else []
+
+
+def _objection_to_rollback(place: Place, head: Run) -> str:
     try:
         linked.require_usable_correction(linked.LinkedStart(place.home, head, amend=True))
     except (BadInput, Refused) as error:
-        text = f"Roll back would run the old cell `%%rollback {step}`, since the saved one cannot be used."
-        return [Notice(visible(f"{text} {error.reason}"), Tone.WARN)]
-    return []
+        return error.reason
+    return ""
 
 
 def edited_rollback(place: Place, run: Run, steps: Iterable[str]) -> str:

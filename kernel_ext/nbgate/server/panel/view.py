@@ -127,9 +127,8 @@ class _Drawing:
     def _open_requests(self) -> list[Grant]:
         """Return the requests that the run waits on, the latest first."""
         own = (one for one in self._chain.runs if one.id == self._place.kernel.run != self._run.id)
-        later = (grant for one in own for grant in one.grants.values() if grant.request.filed > self._run.opened_at)
-        by_hand = [grant for grant in later if grant.request.deviation]
-        filed = [*self._run.grants.values(), *by_hand]  # After a rollback, the page's kernel still has its own run.
+        by_hand = [grant for one in own for grant in one.grants.values() if grant.request.deviation]
+        filed = [*by_hand, *self._run.grants.values()]  # After a rollback, the page's kernel still has its own run.
         unspent = (one for one in reversed(filed) if not (one.claimed_by or one.ending or one.denial))
         current = (one for one in unspent if (self._busy if one.request.deviation else one.id == self._planned()))
         grants = (requests.find(self._home, one.id) for one in current)
@@ -221,7 +220,8 @@ class _Drawing:
         undoable = [*outcome.applied(head), *(name for name, one in outcome.progress(head).items() if one.is_in_doubt)]
         edited = corrections.edited_rollback(self._place, head, map(group_of, undoable))
         ways = offers.to_go_on(self._home, self._chain, self._person, is_edited=bool(edited))
-        view.notices += corrections.of_unusable_rollback(self._place, head, edited) if edited else []
+        if edited and any(one.action is Action.ROLL_BACK for one in ways):
+            view.notices += corrections.of_unusable_rollback(self._place, head, edited)
         if accept := next((one for one in self._words if one.name and one.name == head.closeout.strayed), None):
             text = f"First put that change back. If it is someone else's and may stay, choose {accept.label}."
             view.notices.append(Notice(visible(text), Tone.WARN))
@@ -241,9 +241,10 @@ class _Drawing:
         others = [one for one in _startable(others, view) if one is not offers.SET_KEY]
         view.offer(_startable(leading, view), [*self._decisions, *others, *self._note])
         for offer in (one for one in view.others if one.label.startswith(offers.SAVE_AND_ROLL_BACK)):
-            step = group_of(offer.name or (head.current.id if head.current else "STEP"))
+            step = group_of(offer.name or (head.current.id if head.current else ""))
+            cell = f"the cell `%%rollback {step}`" if step else "its cell"
             text = (
-                f"No usable correction is saved. If the rollback is wrong, edit the cell `%%rollback {step}`, and "
+                f"No usable correction is saved. If the rollback is wrong, edit {cell}, and "
                 f"choose {offer.label}. Otherwise the same cells run again."
             )
             view.notices.append(Notice(visible(text), Tone.PLAIN))
