@@ -179,7 +179,7 @@ def test_a_look_around_cell_that_is_moved_or_deleted_gets_a_note(records, tmp_pa
     told = records.cli("verify", tmp_path / "tidied.ipynb", records.paths["browser"], "--json")
     assert told.code == 0
     assert [[note["cell"] for note in one["notes"]] for one in told.json["results"]] == [[1, None], []]
-    assert "note: cell 1: this cell outside the plan ran at another point than where it stands" in told.err
+    assert "note: cell 1: the record has this cell outside the plan at another place" in told.err
     assert "is not in this copy" in told.err
 
 
@@ -245,7 +245,7 @@ def test_a_command_that_run_all_never_reached_is_only_noted(world, outputs, verd
     [
         (new_code_cell("%%rollback first\nundo()"), []),
         (new_markdown_cell("That is all."), []),
-        (new_code_cell("limit = 3"), ["cell 2: this cell outside the plan ran at another point than where it stands"]),
+        (new_code_cell("limit = 3"), ["cell 2: the record has this cell outside the plan at another place"]),
     ],
 )
 def test_a_look_around_cell_may_stand_on_either_side_of_prose_or_an_unused_rollback(passed, notes):

@@ -128,9 +128,9 @@ def test_before_any_run_cells_have_roles_as_they_are_typed_and_no_ledger_is_made
     page.call(routes.news, Asking("me"))
     labels = page.look().labels
     assert [labels[f"c{number}"] for number in (2, 3, 4, 5, 7, 9)] == [
-        *("load", "parameters", "runbook", "set-up: not run", "step: not run", "rollback: not run")
+        *("load", "parameters", "runbook", "set-up", "step: not run", "rollback: not run")
     ]
-    assert (labels["new0"], labels["new3"]) == ("command", "check: not run")
+    assert (labels["new0"], labels["new3"]) == ("command", "check")
     assert not {"c1", "new1"} & set(labels)
     assert (page.view.fills, page.notice, world.home.path.exists()) == ([], None, False)
 

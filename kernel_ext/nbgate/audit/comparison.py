@@ -82,7 +82,7 @@ def compare(
         if original := _take_nearest(outside, identical, one):
             first, last = sorted((original.planned_before, one.planned_before))
             if not idle.issuperset(planned[first:last]):
-                text = "this cell outside the plan ran at another point than where it stands"
+                text = "the record has this cell outside the plan at another place"
                 notes.append(Difference("look-around", one.number, text))
         elif _take_nearest(dropped, [other for other in dropped if other.digest == one.digest], one):
             found.append(Difference("order", one.number, "it was moved"))

@@ -11,7 +11,7 @@ from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook import look_arounds
 from nbgate.core.runbook.build import contract_in
-from nbgate.core.runbook.headers import magic_of
+from nbgate.core.runbook.headers import CHANGING, magic_of
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.notebook import Cell, Notebook, plain_source
 from nbgate.core.runbook.plan import PlanCell
@@ -69,7 +69,7 @@ def labels(scene: Scene, *, waits: bool) -> list[Label]:
         elif is_foreign or label.role in _STATELESS:
             state = ""
         elif planned is None or states is None:
-            state = _NOT_RUN
+            state = _NOT_RUN if label.role in CHANGING else ""  # Any other may have been run by hand, on no record.
         else:
             is_as_read = sources[label.cell] in (planned.cell.source, states.corrected.get(planned.label))
             state = states.of(planned) if is_as_read else "edited"
