@@ -40,6 +40,7 @@ def test_a_failure_is_mended_and_resumed_after_a_pause_and_a_restart(world, lab)
     lab.save()
     panel.says("The runbook was corrected")
     expect(panel.button("Approve…")).to_have_count(0)
+    expect(lab.page.get_by_text("HELD BACK", exact=True)).to_be_visible()
     panel.click("Ask again as corrected")
     panel.says("Waiting for approval")
     assert "0.04" in world.request().request.steps[0].code.source

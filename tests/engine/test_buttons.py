@@ -3,6 +3,7 @@
 import pytest
 
 from nbgate.core.model.records import Route
+from nbgate.engine.approval import waiting as wait
 from nbgate.kernel import seat
 from nbgate.runs import control, settings
 from nbgate.runs.kernel_link import FromServer
@@ -18,6 +19,7 @@ MANUAL = "%%manual looked\nThe graphs look fine."
 @pytest.fixture(autouse=True)
 def _watch_closely(monkeypatch):
     monkeypatch.setattr(seat, "_WATCH_SECONDS", 0.005)
+    monkeypatch.setattr(wait, "_SAVED_PAGE_SECONDS", 0)
 
 
 def waiting(world, cells, at, **panel):
@@ -106,6 +108,35 @@ def test_a_waiting_card_shows_a_freeze_while_it_lasts(world):
     person.until(lambda: "storm" not in person.text)
     person.click("Approve")
     assert (person.finish(), world.effects) == (None, ["first"])
+
+
+@pytest.mark.parametrize(
+    ("at", "edit", "advice", "buttons"),
+    [
+        (FIRST[0], ("undo first", "undo it"), "interrupt the kernel, then Run All.", ["Reject"]),
+        (SECOND[0], ("undo second", "undo it"), "then %nbgate resume --amend, then Run All.", ["Reject", "Pause"]),
+        (SECOND[0], ("workers: int = 8", "workers: int = 9"), "A change keeps its values.", ["Reject", "Pause"]),
+    ],
+)
+def test_a_waiting_card_has_no_approve_while_a_saved_edit_holds_its_step_back(world, at, edit, advice, buttons):
+    person, saved = waiting(world, TWO_STEPS, at), world.runbook.read_text()
+    offered, effects, request = person.buttons, world.effects, world.request().id
+    world.runbook.write_text(saved.replace(*edit))
+    person.sees("HELD BACK")
+    assert (advice in person.text, person.buttons, world.effects) == (True, buttons, effects)
+    world.runbook.write_text(saved)
+    person.until(lambda: "HELD BACK" not in person.text)
+    assert (person.buttons, world.request().id) == (offered, request)
+    person.click("Approve")
+    assert (person.finish(), len(world.effects)) == (None, len(effects) + 1)
+
+
+def test_a_step_that_is_held_back_does_not_run_on_an_approval_from_elsewhere(world):
+    person = waiting(world, ONE_STEP, FIRST[0])
+    world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo it"))
+    person.sees("HELD BACK")
+    world.approve(world.request().id)
+    assert ("an edit to" in person.finish().output["evalue"], person.buttons, world.effects) == (True, [], [])
 
 
 def test_what_the_closing_card_asks_for_is_attested_with_a_button(world):

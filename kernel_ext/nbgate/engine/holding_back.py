@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from nbgate.core.errors import Reason, Refused
+from nbgate.core.model.records import Notice
 from nbgate.core.run import next_commands, outcome
+from nbgate.core.run.machine import Run
 from nbgate.core.runbook import saved_edits
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
@@ -22,19 +24,36 @@ def require_as_saved(session: Session, step: Step) -> None:
         _require_step_as_saved(session, step)
 
 
-def _require_step_as_saved(session: Session, step: Step) -> None:
+def warning(session: Session, step: Step) -> Notice | None:
+    """Return what a step's waiting card must say, if an approval would not let it run."""
+    if (edit := _saved_edit(session, step)) is None:
+        return None
+    lines = ["To go on with this request: undo the edit, and save."]
+    if outcome.progress(session.run) and edit.is_a_value:
+        lines.append("A change keeps its values. To use another, then pause, roll back or close, and type it anew.")
+    else:
+        lines.append(f"To ask with the correction: interrupt the kernel, then {_with_correction(session.run)}.")
+    return Notice(f"Step {group_of(step.id)} will not run, since an edit to {edit.what} was saved", "\n".join(lines))
+
+
+def _saved_edit(session: Session, step: Step) -> saved_edits.SavedEdit | None:
     run = session.run
-    edit = seals.saved_edit(session.home, run, step.id, session.operator.saved_page(Path(run.opened.path)))
-    if edit is None:
+    return seals.saved_edit(session.home, run, step.id, session.operator.saved_page(Path(run.opened.path)))
+
+
+def _with_correction(run: Run) -> str:
+    return "%nbgate resume --amend, then Run All" if outcome.progress(run) else "Run All"
+
+
+def _require_step_as_saved(session: Session, step: Step) -> None:
+    if (edit := _saved_edit(session, step)) is None:
         return
-    ways_on = ["to ask with that: Run All", _UNDO]
-    if outcome.progress(run) and edit.is_a_value:
+    ways_on = [f"to ask with that: {_with_correction(session.run)}", _UNDO]
+    if outcome.progress(session.run) and edit.is_a_value:
         ways_on = [
             f"{_UNDO}: a change keeps its values",
             "to use another: undo the edit first, then %nbgate pause, roll back or close, type it anew, and Run All",
         ]
-    elif outcome.progress(run):
-        ways_on = ["to ask with that: %nbgate resume --amend, then Run All", _UNDO]
     message = f"Step {step.id} did not run, since an edit to {edit.what} was saved:"
     raise Refused("\n".join([message, *edit.diff]), *ways_on, code=Reason.RUNBOOK_CHANGED)
 

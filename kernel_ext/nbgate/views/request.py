@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from nbgate.core.model.events import Frozen
-from nbgate.core.model.records import Request, Requirement, RunKind
+from nbgate.core.model.records import Notice, Request, Requirement, RunKind
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.core.runbook.items import group_of
 from nbgate.core.times import show_duration, show_moment
@@ -27,10 +27,13 @@ _ON_FAILURE = (
 _TONES = {RequestStatus.OPEN: Tone.ASK, RequestStatus.APPROVED: Tone.GOOD, RequestStatus.ENDED: Tone.PLAIN}
 
 
-def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: Frozen | None = None) -> Card:
+def request_card(
+    grant: Grant, now: datetime, *, folded: bool = False, frozen: Frozen | None = None, held_back: Notice | None = None
+) -> Card:
     """Draw all that the approver decides on. Once the wait for it is over, `folded` tucks that under its outcome.
 
     `frozen` is the ledger's freeze, which `runs.control.frozen` gives. `runs.control.card` does both.
+    `held_back` is why the step would not run, which only its own kernel knows.
     """
     request, status = grant.request, grant.status(now)
     title = f"{parts.title(request.brief)}: {scope(request)}"
@@ -46,7 +49,10 @@ def request_card(grant: Grant, now: datetime, *, folded: bool = False, frozen: F
     if grant.approvals:
         given = [Text(f"{n} of {q.describe()}", Tone.GOOD if n >= q.count else Tone.WARN) for q, n in grant.tally]
         body.append(facts(("Tally", [*given]), ("Approved by", parts.approver(grant)), short=("Tally",)))
-    card = Card("APPROVAL NEEDED", title, Tone.WARN if head or warns(request) else Tone.ASK, (*head, *body))
+    if held_back:
+        head.append(Section(held_back.title, (Text(held_back.text),), Tone.WARN, leads=True))
+    tone = Tone.WARN if head or warns(request) else Tone.ASK
+    card = Card("HELD BACK" if held_back else "APPROVAL NEEDED", title, tone, (*head, *body))
     card = replace(card, without_buttons=_how_to_decide(request))
     return at_rest(card) if folded else card
 

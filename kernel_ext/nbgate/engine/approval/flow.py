@@ -100,6 +100,10 @@ class Approvable(ABC):
         """Read what others have added to the journal. A subject that a pause holds back ends the cell here."""
         self.session.journal.sync()
 
+    def held_back(self) -> Notice | None:
+        """Return why no approval would let it run just now. It is asked only while a person waits at its card."""
+        return None
+
     def wider_set(self, grant: Grant) -> int:
         """Return how many steps could be reviewed together in the place of this request, or 0."""
         return 0
@@ -166,7 +170,8 @@ async def obtain_grant(subject: Approvable) -> tuple[Grant, Survey]:
 async def _await_decision(subject: Approvable, grant: Grant, deadline: float, cards: "_Cards") -> Grant:
     """Wait for a decision, and return the request to go on with. Ends the cell if none comes."""
     session = subject.session
-    end, cards.shown[grant.id] = await wait_for_decision(session, grant, deadline, subject.wider_set(grant))
+    set_size = subject.wider_set(grant)
+    end, cards.shown[grant.id] = await wait_for_decision(session, grant, deadline, set_size, subject.held_back)
     if end is WaitEnd.DECIDED:
         return grant
     if end is WaitEnd.WANTS_SET:

@@ -15,6 +15,7 @@ from nbgate.core.run.machine import request_objection
 from nbgate.core.runbook.items import group_of
 from nbgate.core.runbook.plan import Step
 from nbgate.core.runbook.versions import Strict
+from nbgate.engine import holding_back
 from nbgate.engine.approval import input_notices, move_notices, proposals, sets
 from nbgate.engine.approval.flow import Approvable
 from nbgate.engine.checks import between_steps, investigation, readers, saved_plans, steadiness
@@ -185,6 +186,9 @@ class PlannedSteps(Approvable):
     async def ask_again(self, earlier: Grant, seen: Survey | None = None, notices: Sequence[Notice] = ()) -> Grant:
         steps = earlier.request.steps
         return await self._ask(whole=steps[0].code.cell != steps[-1].code.cell, seen=seen, notices=notices)
+
+    def held_back(self) -> Notice | None:
+        return holding_back.warning(self.session, self.step)
 
     def wider_set(self, grant: Grant) -> int:
         return len(self._largest_set) if len(grant.request.steps) < len(self._largest_set) else 0

@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from nbgate.core.model.records import Notice
 from nbgate.core.run.grants import Grant, RequestStatus
 from nbgate.engine.ports import Controls, Display, WaitEnd
 from nbgate.engine.session import Session
@@ -12,6 +14,8 @@ from nbgate.runs.polling import Poller
 from nbgate.views.outputs import card_output
 from nbgate.views.request import request_card
 from nbgate_widgets.card import Card, Tone
+
+_SAVED_PAGE_SECONDS = 1.0  # Between two readings of the saved notebook, which may be large.
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,17 @@ class ShownCard:
 
 
 async def wait_for_decision(
-    session: Session, grant: Grant, deadline: float, set_size: int
+    session: Session, grant: Grant, deadline: float, set_size: int, held_back: Callable[[], Notice | None]
 ) -> tuple[WaitEnd, ShownCard]:
     """Show the request's card and wait. Returns why the wait ended, and the card.
 
-    `set_size` is how many steps the card offers to review together, or 0.
+    `set_size` is how many steps the card offers to review together, or 0. `held_back` says if approving is in vain.
     """
     ledger, controls, poller = session.home.ledger, None, poller_for(session)
-    now, drawn = ledger.now(), (len(grant.decisions), control.frozen(session.home))
-    card = request_card(grant, now, frozen=drawn[1])
+    now, frozen = ledger.now(), control.frozen(session.home)
+    warning: Notice | None = None
+    card, drawn = request_card(grant, now, frozen=frozen), (len(grant.decisions), frozen, warning)
+    read_at = time.monotonic()
     if session.attended:
         controls = session.operator.offer_decision(session.journal, grant, session.context, set_size)
     shown = ShownCard(show_with(session, card, controls), controls)
@@ -48,11 +54,16 @@ async def wait_for_decision(
                     actions.record_postponed_if_free(session.home)
                     session.journal.sync()
                     grant, now = session.journal.copy_request(grant.id), ledger.now()
-                    if controls and drawn != (stands := (len(grant.decisions), control.frozen(session.home))):
-                        drawn, card = stands, request_card(grant, now, frozen=stands[1])
-                        controls.redraw(card)
-                    if grant.status(now) is not RequestStatus.OPEN:
-                        return WaitEnd.DECIDED, shown
+                    frozen = control.frozen(session.home) if controls else frozen
+                if controls and time.monotonic() - read_at >= _SAVED_PAGE_SECONDS:
+                    warning, read_at = held_back(), time.monotonic()
+                if controls and drawn != (stands := (len(grant.decisions), frozen, warning)):
+                    if bool(warning) != bool(drawn[2]):
+                        controls.hold_back(bool(warning))
+                    drawn, card = stands, request_card(grant, now, frozen=frozen, held_back=warning)
+                    controls.redraw(card)
+                if grant.status(now) is not RequestStatus.OPEN:
+                    return WaitEnd.DECIDED, shown
             if should_give_up(session, deadline, poller):
                 return WaitEnd.GAVE_UP, shown
             await session.operator.sleep(poller.pause)

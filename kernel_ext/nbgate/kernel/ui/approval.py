@@ -84,12 +84,20 @@ def controls(seat: Seat, journal: RunJournal, grant: Grant, set_size: int) -> Co
         seat.interrupts.wake()
 
     review_all = Action(f"Review all {count(set_size, 'step')} of this set", lambda _: ask_for_set(0), repeats=True)
-    more = [review_all] if set_size else []
-    if outcome.progress(journal.state) and not request.deviation:
-        more.append(pause.button(seat, journal, panel))
-    show_to_requester(panel, home, grant, on_click, more)
-    if request.conditions and request.requirement.self_approval:
-        condition = panel.choose("Only if", [slot.name for slot in request.conditions])
+    pauses = [pause.button(seat, journal, panel)] if outcome.progress(journal.state) and not request.deviation else []
+
+    def offer(is_held_back: bool) -> None:
+        nonlocal condition
+        if is_held_back:
+            panel.say(None)
+            panel.offer([*buttons(on_click, may_approve=False), *pauses], ask_reason=True)
+            return
+        show_to_requester(panel, home, grant, on_click, [review_all, *pauses] if set_size else pauses)
+        if request.conditions and request.requirement.self_approval:
+            condition = panel.choose("Only if", [slot.name for slot in request.conditions])
+
+    offer(is_held_back=False)
+    shown.hold_back = offer
     return shown
 
 
