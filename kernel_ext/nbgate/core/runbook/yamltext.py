@@ -118,7 +118,8 @@ def _build(node: yaml.Node, depth: int, budget: list[int]) -> Any:
 
 def _looks_typed(text: str) -> bool:
     """Return whether YAML would not take this for a string by itself, so that `!!str` must have said so."""
-    return not yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call]
+    resolver: Any = yaml.resolver.Resolver()  # Only some releases of the stubs type its methods.
+    return not resolver.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")
 
 
 def is_null(value: object) -> bool:
