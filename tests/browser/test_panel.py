@@ -73,6 +73,11 @@ def test_a_failure_is_mended_and_resumed_after_a_pause_and_a_restart(world, lab)
     lab.save_when_idle()
     assert (saved_cells(world), world.verify(world.runbook).verdict) == (len(world.cells) + 1, "authentic")
 
+    lab.run_new_cell("!echo once >> effects.txt")
+    panel.shows("a change outside the plan")
+    panel.approve(showing="echo once")
+    until(lambda: world.effects[-1] == "once")
+
 
 def test_a_team_rolls_back_with_the_kernel_gone(world, lab):
     team = Team(world, "[[rule]]\napprovals = 1\nticket = true\n")

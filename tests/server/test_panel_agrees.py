@@ -82,7 +82,7 @@ def test_a_request_has_the_colour_of_its_card(world):
 
     def look(request):
         grant = world.request()
-        tones.append((panel(world, busy=True)["tone"], control.card(world.home, grant).tone))
+        tones.append((panel(world, busy=True, awaited=request)["tone"], control.card(world.home, grant).tone))
         page.interrupt() if world.effects else world.approve(request)
 
     page.on_request = look

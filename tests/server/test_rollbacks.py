@@ -125,13 +125,19 @@ def test_a_change_by_hand_after_it_is_shown_as_it_waits_and_is_no_look_around(wo
     page.type(cell) if was_asked_before else page.add(cell)
     others = [one.id for one in world.pending()]
     world.answering(lambda one: one in others or world.approve(one), "rollback", run)
-    page.on_request = lambda _: (seen.append(panel(world, run, busy=True)), press(world, seen[0], "Reject"))
+
+    def reject(_request):
+        seen.append(panel(world, run, busy=True, awaited=page.host.conductor.session.awaited))
+        press(world, seen[0], "Reject")
+
+    page.on_request = reject
     page.run(cell)
     assert (seen[0]["headline"], world.effects) == ("Waiting for approval", ["first", "undo first"])
     assert page.shows(cell).startswith("[ONE-OFF]")
 
 
-def test_an_older_request_by_hand_does_not_take_its_place(world):
+@pytest.mark.parametrize("still_waits", [False, True])
+def test_an_older_request_by_hand_does_not_take_its_place(world, still_waits):
     page, seen = NotebookPage(world, books.ONE_STEP), []
     page.run_all()
     run, page.on_request = world.state().id, page.interrupt
@@ -140,11 +146,41 @@ def test_an_older_request_by_hand_does_not_take_its_place(world):
 
     def look(request):
         if request != stale:
-            seen.append((panel(world, run, busy=True)["first"]["target"], request))
+            view = panel(world, run, busy=True, awaited=stale if still_waits else "")
+            seen.append((view["first"]["target"], request))
             world.approve(request)
 
     world.answering(look, "rollback", run, *FROM_A_PAGE)
     assert (seen[0][0], world.effects) == (seen[0][1], ["first", "undo first"])
+
+
+@pytest.mark.parametrize(("rolled_back", "headline"), [(False, "Done"), (True, "Rolled back")])
+def test_a_request_by_hand_at_which_no_cell_waits_is_not_shown_while_another_cell_runs(world, rolled_back, headline):
+    page = NotebookPage(world, books.ONE_STEP)
+    page.run_all()
+    run, page.on_request = world.state().id, page.interrupt
+    page.type("!echo by hand >> effects.txt")
+    stale = world.request().id
+    if rolled_back:
+        world.answering(lambda one: one == stale or world.approve(one), "rollback", run)
+    view = panel(world, run, busy=True, awaited=page.host.conductor.session.awaited)
+    assert (view["headline"], "Approve" in labels(view)) == (headline, False)
+
+
+def test_a_cell_that_begins_to_wait_while_the_rollback_does_is_shown_first(world):
+    page, seen = NotebookPage(world, books.ONE_STEP), []
+    page.run_all()
+    run = world.state().id
+
+    def look(request):
+        if awaited := page.host.conductor.session.awaited:
+            seen.append((panel(world, run, busy=True, awaited=awaited)["first"]["target"], awaited != request))
+        page.interrupt()
+
+    world.cli("rollback", run)
+    rollback, page.on_request = world.request().id, lambda _: look(rollback)
+    page.type("!echo by hand >> effects.txt")
+    assert (seen[0][0] not in ("", rollback), seen[0][1], world.effects) == (True, True, ["first"])
 
 
 def test_a_correction_does_not_lead_while_an_applied_change_awaits_a_word(world):

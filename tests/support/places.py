@@ -34,10 +34,10 @@ def ask(world, route, path=None, *, kernel=True, person="", **arguments):
         return call(place, route, **arguments)
 
 
-def panel(world, run=None, **arguments):
+def panel(world, run=None, *, awaited="", **arguments):
     """The run panel, for a notebook whose kernel has opened this run. By default that is the ledger's last."""
     if run or world.home.has_ledger:
-        link_of(world).write(FromKernel(run=run or "".join(world.home.ledger.recent_runs(1))))
+        link_of(world).write(FromKernel(run=run or "".join(world.home.ledger.recent_runs(1)), awaited=awaited))
     return ask(world, "panel", **arguments)["content"]
 
 

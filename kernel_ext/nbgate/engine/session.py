@@ -74,6 +74,7 @@ class Session:
         self.restorer = Restorer(self.executor, self.home, self.inputs, self._program, opened.inherited)
         self.observations, self.saved_plans = Observations(), SavedPlans()
         self.first_saved: Notebook | None = None  # The file as it was when a rollback first asked.
+        self.awaited = ""  # The request at which the running cell waits.
         self.pins = Pins(self.inputs, self.executor.namespace)
         self.pin(None)
 

@@ -124,7 +124,8 @@ class Notes:
     def _with_the_run(self, note: FromKernel) -> FromKernel:
         session = self._conductor.session
         if session is None:
-            return replace(note, is_open=False)
+            return replace(note, is_open=False, awaited="")
+        note = replace(note, awaited=session.awaited)
         if note.run == session.journal.id:
             return note
         folder, environment = str(session.home.folder), environment_to_tell(session.home, self._link)

@@ -63,6 +63,7 @@ class FromKernel(msgspec.Struct, frozen=True):
     run: str = ""  # The last one that was opened under this connection file, perhaps before a restart.
     is_open: bool = False  # Whether this process has that run open, and so records each cell in it.
     cell: LastCell | None = None
+    awaited: str = ""  # The request at which that cell waits.
     cards: tuple[str, ...] = ()  # The model ids of the widgets with which this process has shown cards.
 
     def is_alive(self) -> bool:

@@ -44,6 +44,7 @@ async def wait_for_decision(
     warning: Notice | None = None
     card, drawn = request_card(grant, now, frozen=frozen), (len(grant.decisions), frozen, warning)
     read_at = time.monotonic()
+    session.awaited = grant.id
     if session.attended:
         controls = session.operator.offer_decision(session.journal, grant, session.context, set_size)
     shown = ShownCard(show_with(session, card, controls), controls)
@@ -69,6 +70,7 @@ async def wait_for_decision(
             await session.operator.sleep(poller.pause)
         return controls.answer, shown
     finally:
+        session.awaited = ""
         if controls:
             session.display.update(shown.display_id, card)
             controls.close(request_card(grant, now, folded=True))

@@ -125,18 +125,23 @@ class _Drawing:
         self._note = [offers.to_note(self._run)]
 
     def _open_requests(self) -> list[Grant]:
-        """Return the requests that the run waits on, the latest first."""
-        own = (one for one in self._chain.runs if one.id == self._place.kernel.run != self._run.id)
-        by_hand = [grant for one in own for grant in one.grants.values() if grant.request.deviation]
-        filed = [*by_hand, *self._run.grants.values()]  # After a rollback, the page's kernel still has its own run.
-        unspent = (one for one in reversed(filed) if not (one.claimed_by or one.ending or one.denial))
-        current = (one for one in unspent if (self._busy if one.request.deviation else one.id == self._planned()))
-        grants = (requests.find(self._home, one.id) for one in current)
+        """Return the requests that the run waits on. One that blocks the kernel comes first."""
+        run = self._run
+        planned = None if run.closed or run.paused else run.grant
+        filed = filter(None, (self._by_hand(), planned))
+        unspent = (one for one in filed if not (one.claimed_by or one.ending or one.denial))
+        grants = (requests.find(self._home, one.id) for one in unspent)
         return [one for one in grants if one.status(self._person.now) is RequestStatus.OPEN]
 
-    def _planned(self) -> str:
-        run = self._run
-        return run.grant.id if run.grant and not (run.closed or run.paused) else ""
+    def _by_hand(self) -> Grant | None:
+        """Return the request that a cell outside the plan awaits. It is of the kernel's run, even after a rollback."""
+        kernel, run = self._place.kernel, self._run
+        own = next((one for one in self._chain.runs if one.id == kernel.run), run)
+        grant = own.grants.get(kernel.awaited) if self._busy else None
+        if not (grant and grant.request.deviation):
+            return None
+        is_overtaken = self._chain.live and run.undoes and grant.request.filed < run.opened_at
+        return None if is_overtaken else grant
 
     def draw(self) -> None:
         view, chain, run, now = self._view, self._chain, self._run, self._person.now
@@ -241,13 +246,12 @@ class _Drawing:
         others = [one for one in _startable(others, view) if one is not offers.SET_KEY]
         view.offer(_startable(leading, view), [*self._decisions, *others, *self._note])
         for offer in (one for one in view.others if one.label.startswith(offers.SAVE_AND_ROLL_BACK)):
-            step = group_of(offer.name or (head.current.id if head.current else ""))
-            cell = f"the cell `%%rollback {step}`" if step else "its cell"
-            text = (
-                f"No usable correction is saved. If the rollback is wrong, edit {cell}, and "
-                f"choose {offer.label}. Otherwise the same cells run again."
-            )
-            view.notices.append(Notice(visible(text), Tone.PLAIN))
+            if step := group_of(offer.name or (head.current.id if head.current else "")):
+                text = (
+                    f"No usable correction is saved. If the rollback is wrong, edit the cell `%%rollback {step}`, and "
+                    f"choose {offer.label}. Otherwise the same cells run again."
+                )
+                view.notices.append(Notice(visible(text), Tone.PLAIN))
 
     def _add_notices(self) -> None:
         run, notices = self._run, self._view.notices
