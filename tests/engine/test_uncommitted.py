@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from support import books
+from support.notebook_page import NotebookPage
 
 CONNECT = """import sqlite3
 db = sqlite3.connect("shop.db", timeout=0)
@@ -54,6 +55,36 @@ def test_a_forgotten_commit_is_never_done_and_a_corrected_step_runs_again(world,
     assert resume(world, "--amend").code == 0
     assert stock() == [1, 0]
     assert world.verify().verdict == "authentic"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "with closing(own) as c:\n    c.execute('UPDATE stock SET n = NULL')",
+        "with closing(own) as c:\n    rows = c.cursor()\n    rows.execute('UPDATE stock SET n = NULL')",
+        "with closing(own) as c:\n    rows = sqlite3.Cursor(c)\n    rows.execute('UPDATE stock SET n = NULL')",
+        "with closing(own) as c:\n    c.executemany('UPDATE stock SET n = ?', [(1,), (None,)])",
+        "with closing(own) as c:\n    rows = c.execute('SELECT * FROM stock')\n    1 / 0",
+        "rows = own.cursor()\nrows.execute('SELECT * FROM stock')\n1 / 0",
+        "rows = db.execute('SELECT * FROM stock')\ndb.execute('UPDATE stock SET n = NULL')",
+    ],
+)
+def test_a_cursor_that_outlives_a_failed_step_holds_no_lock(world, stock, version, body):
+    with contextlib.closing(sqlite3.connect(world.folder / "shop.db")) as db:
+        db.execute("CREATE TRIGGER t BEFORE UPDATE ON stock WHEN new.n IS NULL BEGIN SELECT raise(ABORT, 'no'); END")
+    step = f"%%step a\nfrom contextlib import closing\nown = sqlite3.connect('shop.db')\n{body}"
+    page = NotebookPage(world, [*books.head(version=version), CONNECT, "%%snapshot s\nstock()", step, *adding("a")[1:]])
+    page.run_all()
+    assert (world.state().failure.step, stock()) == ("a", [0, 0])
+    error = next(one for cell in page.cells for one in cell.get("outputs", ()) if "Traceback" in str(one))
+    assert [word for word in ("nbgate/", "Error: sqlite3.") if word in "".join(error["traceback"])] == []
+
+
+def test_a_cursor_still_tells_its_count_once_its_connection_is_closed(world, stock):
+    write = "own = sqlite3.connect('shop.db'); done = own.execute('UPDATE stock SET n = 1'); own.commit(); own.close()"
+    save(world, f"%%step a\n{write}\nassert done.rowcount == 2", *adding("a")[1:])
+    assert (world.apply().code, stock()) == (0, [1, 1])
 
 
 def test_in_version_1_a_later_step_may_commit(world, stock):

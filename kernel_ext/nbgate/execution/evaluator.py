@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from types import CodeType
 from typing import Any, NoReturn, Protocol
 
@@ -38,6 +39,7 @@ from nbgate.execution.result import COMMIT_IT, MagicFailed, Ran, ShellFailed, Un
 from nbgate.execution.shell import Shell, ShellContext, ShellListener
 from nbgate.views.outputs import error_output
 
+_OWN_FOLDER = Path(__file__).parent
 _EXPLAINS_ITSELF = NbgateError | ShellFailed | MagicFailed | Uncommitted | Forbidden
 
 
@@ -231,13 +233,14 @@ class Evaluator:
         error = ran.error
         assert error is not None
         name = {CellTimeout: "Timeout", Forbidden: "Refused"}.get(type(error), type(error).__name__)
-        text = ran.message.removeprefix(f"{name}: ")
+        text = ran.message.removeprefix(f"{type(error).__module__}.{name}: ").removeprefix(f"{name}: ")
         frames = traceback.extract_tb(error.__traceback__)
         own = [position for position, frame in enumerate(frames) if frame.filename in self.trees]
         if not own or isinstance(error, _EXPLAINS_ITSELF) or ran.cut_short:
             return error_output(name, text)
         lines = ["Traceback (most recent call last):"]
-        for frame in [frames[position] for position in own[-8:]] + frames[own[-1] + 1 :][-2:]:
+        below = [frame for frame in frames[own[-1] + 1 :] if not Path(frame.filename).is_relative_to(_OWN_FOLDER)]
+        for frame in [frames[position] for position in own[-8:]] + below[-2:]:
             where, line = "Cell", frame.line
             if frame.filename not in self.trees:  # A module's text is not on the record, and may hold a password.
                 where, line = frame.filename, without_secret_literals(frame.line or "")

@@ -1,4 +1,4 @@
-"""sqlite3. Its connection is written in C, so each is made from a subclass. Statements pass through no hook."""
+"""sqlite3. Its connection is written in C, so each is made from a subclass."""
 
 import contextlib
 import functools
@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from nbgate.execution.drivers.hooks import with_mixin
 from nbgate.execution.drivers.judging import OWN_TRAFFIC, called_from
@@ -44,6 +45,24 @@ def hook(module: Any, judge: object) -> None:
 class _Link(Link):
     changes = 0  # `total_changes` when the last transaction was seen to end.
     tracer: Callable[[str], object] | None = None  # The runbook's own.
+
+    def __init__(self, book: Book) -> None:
+        super().__init__(book)
+        self.cursors: WeakSet[sqlite3.Cursor] = WeakSet()
+
+    def end_reads(self) -> None:
+        for cursor in (one for one in list(self.cursors) if one.description):
+            with contextlib.suppress(sqlite3.Error):  # It is closed, or another thread's.
+                _PlainCursor.execute(cursor, "")  # A snapshot may use it again, so it is not closed.
+
+    def before_closing(self, connection: Any) -> None:
+        """Free the locks. SQLite keeps them past a close while a cursor has a statement, as one in a traceback does."""
+        with contextlib.suppress(sqlite3.Error):
+            if self.is_open(connection):
+                self.roll_back(connection)
+        for cursor in list(self.cursors):
+            with contextlib.suppress(sqlite3.Error):
+                _PlainCursor.close(cursor)
 
     def is_open(self, connection: Any) -> bool:
         try:
@@ -143,6 +162,17 @@ class Connection(sqlite3.Connection):
             link.ended()
             link.changes = self.total_changes
 
+    def _nbgate_noted(self, cursor: Any) -> Any:
+        if link := link_of(self):
+            link.cursors.add(cursor)
+        return cursor
+
+    def cursor(self, *arguments: Any, **options: Any) -> Any:
+        return self._nbgate_noted(super().cursor(*arguments, **options))
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+        return self._nbgate_noted(super().execute(sql, parameters))
+
     def commit(self) -> None:
         super().commit()
         self._nbgate_ended()
@@ -168,6 +198,7 @@ class Connection(sqlite3.Connection):
     def close(self) -> None:
         if link := link_of(self):
             link.discarding(self, "its connection was closed")
+            link.before_closing(self)
         super().close()
 
     def __del__(self, link_of: Callable[[Any], Any] = link_of) -> None:  # The module's names may be gone by then.
