@@ -49,7 +49,8 @@ def test_it_says_why_no_run_opened_and_the_way_on(world, fault, has_run_before):
     view = after_run_all(world, page)
     assert view["needed_by"], "The panel opens by itself."
     why = {"ticket": "demands a --ticket", "lint": "cannot run", "parameter": "workers"}[fault]
-    assert (view["headline"], view["tone"], view["first"]["label"]) == (REFUSED, "bad", "Run All")
+    first = "Set ticket" if fault == "ticket" else "Run All"
+    assert (view["headline"], view["tone"], view["first"]["label"]) == (REFUSED, "bad", first)
     assert (why in said(view), "Next: " in said(view), len(world.effects)) == (True, True, int(has_run_before))
     assert shown(world, busy=True)["headline"] != REFUSED
 

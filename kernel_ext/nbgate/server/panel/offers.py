@@ -39,6 +39,7 @@ class Action(StrEnum):
     ATTEST = "attest"
     SIGN_OFF = "sign-off"
     SET_KEY = "set-key"
+    SET_TICKET = "set-ticket"
     SHOW_CARD = "show-card"
     SHOW_REPORT = "show-report"
 
@@ -68,6 +69,7 @@ class Offer(msgspec.Struct, frozen=True):
 RUN_ALL = Offer(Action.RUN_ALL, "Run All")
 RUN_AGAIN = Offer(Action.RUN_ALL, "Run again")
 SET_KEY = Offer(Action.SET_KEY, "Set signing key")
+SET_TICKET = Offer(Action.SET_TICKET, "Set ticket")
 
 
 def for_request(grant: Grant, person: Person) -> list[Offer]:

@@ -34,6 +34,7 @@ class Situation:
     headline: str
     detail: str
     tone: Tone
+    wants_a_ticket: bool = False
 
 
 NO_RUN = Situation("Not started", "Run All starts a run. Nothing changes until a step is approved.", Tone.PLAIN)
@@ -71,9 +72,11 @@ def refused_start(cell: LastCell | None, runs: Sequence[Run], ticket_set: float)
         return None
     why, *ways_on = error["evalue"].split("\nNext: ")
     next_lines = [f"Next: {way}" for way in ways_on or ["mend that, then Run All"]]
-    if ticket_set > cell.ended and DEMANDS_A_TICKET in why:
-        next_lines = ["The ticket has been set since. Run All tries again with it."]
-    return Situation("Run All was refused", "\n".join([excerpt(why, _WHY_LINES, _WHY_CHARS), *next_lines]), Tone.BAD)
+    wants_a_ticket = DEMANDS_A_TICKET in why
+    if wants_a_ticket and ticket_set > cell.ended:
+        next_lines, wants_a_ticket = ["The ticket has been set since. Run All tries again with it."], False
+    detail = "\n".join([excerpt(why, _WHY_LINES, _WHY_CHARS), *next_lines])
+    return Situation("Run All was refused", detail, Tone.BAD, wants_a_ticket)
 
 
 def asking(grant: Grant, *, stalled: bool = False) -> Situation:

@@ -27,7 +27,8 @@ from nbgate_widgets.card import Tone, visible
 
 _MOST_NOTES, _MOST_AWAITED = 5, 8
 _STARTS_A_RUN = (Action.RUN_ALL, Action.RESUME, Action.ROLL_BACK)
-_LEADS_ON = (*_STARTS_A_RUN, Action.APPROVE, Action.ATTEST, Action.SIGN_OFF, Action.SET_KEY, Action.ASK_AGAIN)
+_SETS = (Action.SET_KEY, Action.SET_TICKET)
+_LEADS_ON = (*_STARTS_A_RUN, *_SETS, Action.APPROVE, Action.ATTEST, Action.SIGN_OFF, Action.ASK_AGAIN)
 _HAS_A_BUTTON = ("run", "resume", "rollback", "close", "approve", "attest", "signoff", "status", "unfreeze")
 
 
@@ -78,7 +79,8 @@ def of_notebook(place: Place, *, busy: bool) -> View:
         told, runs = settings.as_told(place), chain.runs if chain else ()
         refusal = situation.refused_start(place.kernel.cell, runs, told.ticket_set if told.ticket else 0)
         if refusal and not busy:
-            _tell_of(refusal, view, _startable([offers.RUN_ALL], view))
+            ticket = [offers.SET_TICKET] if refusal.wants_a_ticket else []
+            _tell_of(refusal, view, [*ticket, *_startable([offers.RUN_ALL], view)])
         elif situation.waits_at_the_form(place.kernel):
             _tell_of(situation.AT_THE_FORM, view, [])
     return view

@@ -14,7 +14,7 @@ export interface Clicks {
   set: (name: SettingName, value: string) => void;
 }
 
-const OPEN_A_DIALOG = ["approve", "reject", "revoke", "set-key", "show-card", "show-report"];
+const OPEN_A_DIALOG = ["approve", "reject", "revoke", "set-key", "set-ticket", "show-card", "show-report"];
 
 export function Button({ offer, clicks, first }: { offer: Offer; clicks: Clicks; first?: boolean }): React.JSX.Element {
   const asks = offer.question !== null || OPEN_A_DIALOG.includes(offer.action);

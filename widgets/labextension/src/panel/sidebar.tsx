@@ -145,6 +145,8 @@ export class Sidebar extends ReactWidget {
         return "";
       case "set-key":
         return this.set(place, "key", this.run.content?.surroundings.key ?? "");
+      case "set-ticket":
+        return this.set(place, "ticket", this.run.content?.surroundings.ticket ?? "");
       case "run-all":
         await (notebook && kernel.runAll(this.app, notebook));
         return "";

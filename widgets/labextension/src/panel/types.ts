@@ -22,6 +22,7 @@ export interface Offer {
     | "attest"
     | "sign-off"
     | "set-key"
+    | "set-ticket"
     | "show-card"
     | "show-report";
   label: string;
