@@ -211,6 +211,15 @@ def test_the_card_says_that_a_deviation_is_not_undone(world):
     assert notices(world, world.state().id)["This change had deviations"].diff == ("+ !touch by-hand",)
 
 
+def test_and_that_one_which_failed_may_have_changed_nothing(world):
+    sitting = Sitting(world, books.ONE_STEP)
+    sitting.run_each(books.head())
+    assert sitting.run("!touch no/such/folder")
+    sitting.run_each(FIRST[:2])
+    source, remark = notices(world, world.state().id)["This change had deviations"].diff
+    assert (source, "did not finish" in remark) == ("+ !touch no/such/folder", True)
+
+
 def test_a_verification_that_crashes_is_not_said_to_pass(world):
     verify = "%%verify a --before fails\nopen('service').close()\nassert read()['workers'] == 8"
     step, _, rollback = wide("a", "workers", 8)

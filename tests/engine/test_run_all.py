@@ -135,6 +135,14 @@ def test_the_command_line_agrees_and_says_what_it_leaves_out(world):
     assert (world.apply().json["status"], world.state().brief.fingerprint) == ("DONE", before.brief.fingerprint)
 
 
+def test_several_look_arounds_get_one_notice(world):
+    yesterday(world, GREP, "print(1)")
+    world.cli("plan", "tune.ipynb")
+    assert [one.title for one in world.request().request.notices if "left out" in one.title] == [
+        "Cells 7, 8 are left out"
+    ]
+
+
 def test_stepping_round_yesterday_s_look_around_leaves_the_page_authentic(world):
     page = yesterday(world, "print(read())").restart()
     assert [page.run(source) for source in TWO_STEPS[1:-1] if "%%rollback" not in source] == [""] * 9

@@ -3,10 +3,11 @@
 import shutil
 
 from nbgate.runs.kernel_link import FromKernel
+from nbgate.views.report import closing_card
 from support import books
 from support.documents import clear, executed, from_a_colleague, rewrite
 from support.engine import Sitting
-from support.places import ask, link_of
+from support.places import ask, link_of, panel, press
 
 
 def banner(world, *keys):
@@ -51,6 +52,19 @@ def test_a_change_that_was_rolled_back_is_not_green_in_the_old_record_or_the_new
     shutil.copy(world.record(run), world.runbook)
     assert banner(world)["text"].startswith("Now rolled back")
     assert banner(world, "verdict", "tone", "offers_restore") == ("AUTHENTIC", "warn", False)
+
+
+def test_the_closing_card_of_a_change_that_was_undone_is_not_green(world):
+    run = executed(world)
+    assert closing_card(world.state(run)).tone == "good"
+    world.approved("rollback", run)
+    assert (closing_card(world.state(run)).tone, closing_card(world.state()).tone) == ("warn", "good")
+
+
+def test_a_newer_record_with_the_same_outcome_is_no_news(world):
+    link_of(world).write(FromKernel(run=executed(world)))
+    press(world, panel(world), "Note")
+    assert (banner(world)["news"], "with the same outcome" in banner(world)["text"]) == ("", True)
 
 
 def test_a_colleagues_record_is_trusted_as_the_command_trusts_it(world):

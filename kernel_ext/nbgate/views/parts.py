@@ -127,8 +127,10 @@ def status(run: Run) -> str:
 
 
 def tone(run: Run) -> Tone:
-    """Return the colour of a run's report. A rollback that went well is not green once the rest is abandoned."""
-    if run.route is Route.DONE and outcome.disposition(run) is Disposition.ABANDONED:
+    """Return the colour of a run's report. It is not green once the change is undone, or the rest of it abandoned."""
+    now = outcome.disposition(run)
+    is_undone = run.links and not run.undoes and now is not Disposition.APPLIED
+    if run.route is Route.DONE and (is_undone or now is Disposition.ABANDONED):
         return Tone.WARN
     if outcome.denied_while_waiting(run):
         return Tone.BAD

@@ -12,9 +12,11 @@ _REQUESTS_SEARCHED = 20
 
 
 def for_first_request(session: Session) -> Iterator[Notice]:
-    """Yield a warning for each cell that was a one-off in an earlier run, be it left out now or not."""
-    for number in session.plan.left_out:
-        yield Notice(f"Cell {number} is left out", f"It was run by hand, outside the plan. {HOW_TO_KEEP}")
+    """Tell of the cells that were one-offs in an earlier run, be they left out now or not."""
+    if left_out := session.plan.left_out:
+        cells = f"Cells {', '.join(map(str, left_out))} are" if len(left_out) > 1 else f"Cell {min(left_out)} is"
+        text = f"Such a cell was run by hand, outside the plan. {HOW_TO_KEEP}"
+        yield Notice(f"{cells} left out", text, warning=not session.run.brief.parent)  # A resume usually has some.
     ran_in: dict[str, str] = {}
     for earlier in dict.fromkeys(_runs_of_other_versions(session)):
         journal = RunJournal(session.home, earlier)

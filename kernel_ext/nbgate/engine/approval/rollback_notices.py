@@ -198,6 +198,10 @@ def for_deviations(session: Session) -> Iterator[Notice]:
 
 
 def _deviations(session: Session) -> tuple[str, ...]:
-    """Return the source lines of each cell that has run as a deviation in the chain."""
-    ran = (one for run in session.journal.chain_runs() for one in run.deviations.values())
-    return tuple(f"+ {line}" for one in ran for line in one.grant.request.steps[0].code.source.splitlines())
+    """Return the source lines of each deviation that has run in the chain, and a line if it did not finish."""
+    lines = []
+    for one in (one for run in session.journal.chain_runs() for one in run.deviations.values()):
+        lines += [f"+ {line}" for line in one.grant.request.steps[0].code.source.splitlines()]
+        if one.settled is None or one.settled.message:
+            lines.append("  That cell did not finish, so it may have changed less than it says, or nothing.")
+    return tuple(lines)

@@ -9,7 +9,7 @@ from nbgate.audit.comparison import Difference
 from nbgate.audit.trust import Trust, own_signer
 from nbgate.audit.verify import Authenticity, examine
 from nbgate.core.errors import BadInput
-from nbgate.core.model.records import Disposition, Role, Route, Signer
+from nbgate.core.model.records import Role, Route, Signer
 from nbgate.core.run import outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.runbook.headers import magic_of
@@ -40,6 +40,7 @@ class SavedRecord:
     verdict: Authenticity
     run: str  # The one whose seal it holds, or else whose outputs it shows. "" for a file that has not run.
     events: int  # How many the seal covers.
+    claims: tuple[str, ...]  # The seal's status and disposition, if there is one.
     ending: Ending | None  # An altered record's word for it is not taken.
     findings: tuple[Difference, ...]
     notes: tuple[Difference, ...]
@@ -64,6 +65,7 @@ def _verified(path: Path, _version: tuple[int, ...], runners: tuple[Signer, ...]
         verdict=result.verdict,
         run=result.predicate.run if result.predicate else _run_on_the_page(notebook),
         events=result.predicate.events if result.predicate else 0,
+        claims=(result.predicate.status, result.predicate.disposition) if result.predicate else (),
         ending=ending_of(result.run) if result.run and result.verdict is not Authenticity.ALTERED else None,
         findings=tuple(result.differences),
         notes=tuple(examined.notes),
@@ -77,9 +79,8 @@ def ending_of(run: Run) -> Ending:
     text = f"{parts.disposition(run)}. Run {run.id}, by {run.opened.operator}, {when}"
     if run.route is Route.DONE and outcome.tested_nothing(run):
         return Ending(parts.status(run), Tone.WARN, f"{TESTED_NOTHING}; {text}")
-    undone = run.links and not run.undoes and outcome.disposition(run) is not Disposition.APPLIED
     tone = parts.tone(run)
-    return Ending(parts.status(run), Tone.WARN if tone is Tone.ASK or (tone is Tone.GOOD and undone) else tone, text)
+    return Ending(parts.status(run), Tone.WARN if tone is Tone.ASK else tone, text)
 
 
 def _run_on_the_page(notebook: Notebook) -> str:

@@ -169,10 +169,14 @@ def _with_the_ledgers_record(shown: Banner, record: SavedRecord, sealed: seal.Pr
         shown.text += " This ledger has the whole record."
     elif sealed.events > record.events:
         shown.offers_restore = True
-        shown.news = f"Now {sealed.status if sealed.disposition == Disposition.APPLIED else sealed.disposition}."
+        shown.tone = Tone.WARN if shown.tone is Tone.GOOD else shown.tone
+        if record.claims == (sealed.status, sealed.disposition):
+            shown.text = f"This ledger has a newer record, with the same outcome. {shown.text}"
+            return shown
+        is_same = record.claims[1:] == (sealed.disposition,) or sealed.disposition == Disposition.APPLIED
+        shown.news = f"Now {sealed.status if is_same else sealed.disposition}."
         older = f"The file says {shown.status}: {record.ending.text}" if shown.status and record.ending else shown.text
         shown.text = f"This ledger has a newer record: {sealed.status}, {sealed.disposition}. {older}"
-        shown.tone = Tone.WARN if shown.tone is Tone.GOOD else shown.tone
     return shown
 
 
