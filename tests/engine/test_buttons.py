@@ -131,6 +131,15 @@ def test_a_waiting_card_has_no_approve_while_a_saved_edit_holds_its_step_back(wo
     assert (person.finish(), len(world.effects)) == (None, len(effects) + 1)
 
 
+def test_an_interrupt_at_such_a_card_does_not_advise_running_the_cell_again(world):
+    person = waiting(world, ONE_STEP, FIRST[0])
+    world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo it"))
+    person.sees("HELD BACK")
+    person.host.operator.interrupted = True
+    said = person.finish().output["evalue"]
+    assert ("undo the edit" in said, "this cell again" in said, world.effects) == (True, False, [])
+
+
 def test_a_step_that_is_held_back_does_not_run_on_an_approval_from_elsewhere(world):
     person = waiting(world, ONE_STEP, FIRST[0])
     world.runbook.write_text(world.runbook.read_text().replace("undo first", "undo it"))

@@ -66,11 +66,10 @@ def test_a_forgotten_commit_is_never_done_and_a_corrected_step_runs_again(world,
         "with closing(own) as c:\n    rows = sqlite3.Cursor(c)\n    rows.execute('UPDATE stock SET n = NULL')",
         "with closing(own) as c:\n    c.executemany('UPDATE stock SET n = ?', [(1,), (None,)])",
         "with closing(own) as c:\n    rows = c.execute('SELECT * FROM stock')\n    1 / 0",
-        "rows = own.cursor()\nrows.execute('SELECT * FROM stock')\n1 / 0",
-        "rows = db.execute('SELECT * FROM stock')\ndb.execute('UPDATE stock SET n = NULL')",
+        "class C(sqlite3.Cursor): __eq__ = None\nwith closing(own) as c:\n    c.cursor(C).execute('SELECT x')",
     ],
 )
-def test_a_cursor_that_outlives_a_failed_step_holds_no_lock(world, stock, version, body):
+def test_a_cursor_that_outlives_its_closed_connection_holds_no_lock(world, stock, version, body):
     with contextlib.closing(sqlite3.connect(world.folder / "shop.db")) as db:
         db.execute("CREATE TRIGGER t BEFORE UPDATE ON stock WHEN new.n IS NULL BEGIN SELECT raise(ABORT, 'no'); END")
     step = f"%%step a\nfrom contextlib import closing\nown = sqlite3.connect('shop.db')\n{body}"
@@ -78,7 +77,19 @@ def test_a_cursor_that_outlives_a_failed_step_holds_no_lock(world, stock, versio
     page.run_all()
     assert (world.state().failure.step, stock()) == ("a", [0, 0])
     error = next(one for cell in page.cells for one in cell.get("outputs", ()) if "Traceback" in str(one))
+    assert error["ename"] != "TypeError"
     assert [word for word in ("nbgate/", "Error: sqlite3.") if word in "".join(error["traceback"])] == []
+
+
+def test_a_half_read_cursor_keeps_its_rows_and_a_rollback_that_it_blocks_says_the_way_on(world, stock):
+    step = adding("a", "; db.commit()\nrows = db.execute('SELECT name FROM stock'); 1 / 0")
+    page = NotebookPage(world, [*books.head(), CONNECT, "%%snapshot s\nstock()", *step])
+    page.run_all()
+    run = world.state().id
+    assert "restart that kernel" in world.approved("rollback", run).json["reason"]
+    page.type("print(len(rows.fetchall()))")
+    assert page.shows("print(len(rows.fetchall()))").rstrip().endswith("2")
+    assert (world.approved("rollback", run).code, stock()) == (0, [0, 0])
 
 
 def test_a_cursor_still_tells_its_count_once_its_connection_is_closed(world, stock):

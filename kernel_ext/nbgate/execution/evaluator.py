@@ -40,6 +40,11 @@ from nbgate.execution.shell import Shell, ShellContext, ShellListener
 from nbgate.views.outputs import error_output
 
 _OWN_FOLDER = Path(__file__).parent
+# nbgate does not end such a query: a later cell would take the rest of its rows for none.
+_HALF_READ = (
+    "A cursor that is only half read holds a lock too, even in a notebook's idle kernel. "
+    "If that is the cause, close the cursor, or restart that kernel."
+)
 _EXPLAINS_ITSELF = NbgateError | ShellFailed | MagicFailed | Uncommitted | Forbidden
 
 
@@ -299,4 +304,6 @@ def _describe(error: BaseException, header: Header) -> str:
     if isinstance(error, _EXPLAINS_ITSELF | UnreadError | AssertionError) and str(error):
         return str(error)
     text = "".join(traceback.format_exception_only(error)).strip()
+    if "sqlite3.OperationalError" in text and "database is locked" in text:
+        return f"{text}\n{_HALF_READ}"
     return without_secret_literals(text) if isinstance(error, SyntaxError) else text  # That one quotes its line.

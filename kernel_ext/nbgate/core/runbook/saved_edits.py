@@ -69,7 +69,7 @@ def _edited_values(plan: Plan, page: Notebook, opened: Opened, run_id: str) -> I
         saved = next((cell.source for cell in page.cells if is_it(cell)), read)
         if saved == read and not is_saved_since:
             continue
-        with contextlib.suppress(BadInput):  # It is still being typed.
+        with contextlib.suppress(BadInput, ValueError):  # It is still being typed, or a number is too long to show.
             was, now = literal_values(read if opened.brief.parent else typed or read), literal_values(saved)
             for name in (name for name in was if repr(was[name]) != repr(now.get(name, was[name]))):
                 yield name, was[name], now[name]

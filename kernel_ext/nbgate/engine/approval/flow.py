@@ -183,6 +183,8 @@ async def _await_decision(subject: Approvable, grant: Grant, deadline: float, ca
     way_on = f"To approve it: {approve}\nThen run this again."
     if session.attended:
         way_on = f"Run this cell again to decide here.\nOthers can approve it in %nbgate inbox, or with: {approve}"
+        if held_back := subject.held_back():
+            way_on = f"{held_back.title}.\n{held_back.text}"
     message = f"{subject.name} did not run: its request is still open. {way_on}"
     raise Waiting(error_output("AwaitingApproval", message))
 

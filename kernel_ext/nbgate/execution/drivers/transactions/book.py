@@ -60,9 +60,6 @@ class Link:
     def roll_back(self, connection: Any) -> None:
         raise NotImplementedError
 
-    def end_reads(self) -> None:
-        """End the half-read queries that hold a lock outside any transaction, if the library has such."""
-
     def ended(self) -> None:
         """Note that the transaction is over, and that nothing of it is owed."""
         self.steps, self.untouched = {}, False
@@ -204,9 +201,6 @@ class Book:
         """
         if only_of is not None and any(link.steps.keys() - {only_of} for link, _ in self._links()):
             return ""
-        if only_of is None:  # Otherwise the run may go on, and a later step read the rest.
-            for link, _ in self._links():
-                link.end_reads()
         undone, stuck = self._roll_back_each()
         if stuck:
             gc.collect()  # What a thread has left behind can be closed by nobody else.

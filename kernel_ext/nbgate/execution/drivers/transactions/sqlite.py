@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 from nbgate.execution.drivers.hooks import with_mixin
 from nbgate.execution.drivers.judging import OWN_TRAFFIC, called_from
@@ -48,19 +48,14 @@ class _Link(Link):
 
     def __init__(self, book: Book) -> None:
         super().__init__(book)
-        self.cursors: WeakSet[sqlite3.Cursor] = WeakSet()
-
-    def end_reads(self) -> None:
-        for cursor in (one for one in list(self.cursors) if one.description):
-            with contextlib.suppress(sqlite3.Error):  # It is closed, or another thread's.
-                _PlainCursor.execute(cursor, "")  # A snapshot may use it again, so it is not closed.
+        self.cursors: WeakValueDictionary[int, sqlite3.Cursor] = WeakValueDictionary()  # By id.
 
     def before_closing(self, connection: Any) -> None:
         """Free the locks. SQLite keeps them past a close while a cursor has a statement, as one in a traceback does."""
         with contextlib.suppress(sqlite3.Error):
             if self.is_open(connection):
                 self.roll_back(connection)
-        for cursor in list(self.cursors):
+        for cursor in list(self.cursors.values()):
             with contextlib.suppress(sqlite3.Error):
                 _PlainCursor.close(cursor)
 
@@ -164,7 +159,7 @@ class Connection(sqlite3.Connection):
 
     def _nbgate_noted(self, cursor: Any) -> Any:
         if link := link_of(self):
-            link.cursors.add(cursor)
+            link.cursors[id(cursor)] = cursor
         return cursor
 
     def cursor(self, *arguments: Any, **options: Any) -> Any:
