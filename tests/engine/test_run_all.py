@@ -135,6 +135,21 @@ def test_the_command_line_agrees_and_says_what_it_leaves_out(world):
     assert (world.apply().json["status"], world.state().brief.fingerprint) == ("DONE", before.brief.fingerprint)
 
 
+@pytest.mark.parametrize("before", ["nothing", "it is saved", "an edit is saved"])
+def test_after_a_change_and_a_restart_a_new_cell_only_looks_unless_an_author_is_at_work(world, before):
+    page, look = yesterday(world).restart(), "print(1)"
+    if before == "an edit is saved":
+        page.edit(FIRST[2], f"{FIRST[2]}\nprint('undone')")
+        page.save()
+    page.add(look)
+    if before == "it is saved":
+        page.save()
+    assert (page.run(look), "LOOK-AROUND" in page.shows(look)) == ("", before == "nothing")
+    page.save()
+    ends_done(world, page)
+    assert ("PASSED OVER" in page.shows(look)) == (before == "nothing")
+
+
 def test_several_look_arounds_get_one_notice(world):
     yesterday(world, GREP, "print(1)")
     world.cli("plan", "tune.ipynb")

@@ -7,6 +7,7 @@ from nbgate.views.report import closing_card
 from support import books
 from support.documents import clear, executed, from_a_colleague, rewrite
 from support.engine import Sitting
+from support.notebook_page import NotebookPage
 from support.places import ask, link_of, panel, press
 
 
@@ -59,6 +60,19 @@ def test_the_closing_card_of_a_change_that_was_undone_is_not_green(world):
     assert closing_card(world.state(run)).tone == "good"
     world.approved("rollback", run)
     assert (closing_card(world.state(run)).tone, closing_card(world.state()).tone) == ("warn", "good")
+
+
+def test_a_look_after_a_restart_is_sealed_as_the_banner_says(world):
+    page = NotebookPage(world, books.ONE_STEP)
+    page.run_all()
+    page.save()
+    link_of(world).write(FromKernel(run=world.state().id))
+    page.restart().type("print(1)")
+    page.save()
+    assert (banner(world)["verdict"], "run %nbgate status" in banner(world)["text"]) == ("UNSEALED CELLS", True)
+    page.type("%nbgate status")
+    page.save()
+    assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
 
 
 def test_a_newer_record_with_the_same_outcome_is_no_news(world):

@@ -34,7 +34,7 @@ class Incoming:
     planned: int | None = None  # Its number in the plan; 0 for one above the contract.
     swept: bool = False  # Run All has reached it, as opposed to a person running it by itself.
     on_top: bool = False  # It is known to stand above the cell that loads nbgate.
-    in_a_change: bool = False  # No run is open, and it is a new cell on a page whose change is unresolved.
+    beside_a_change: bool = False  # No run is open, and it is a new cell on a page that has made a change.
     really_ran: bool = False
     passed_over: bool = False  # It is outside the plan, and Run All has sent it in vain.
     recalled: bool = False  # It was an earlier kernel that ran it outside the plan.

@@ -81,7 +81,7 @@ class UnplannedCells:
     def _say_what_it_is(self, incoming: Incoming, cell: PlanCell, session: Session | None, *, known: bool) -> None:
         if session and _is_planned_by_id(incoming, session):
             return
-        if known or incoming.in_a_change or (session and _is_new_look_around(incoming, cell, session)):
+        if known or incoming.beside_a_change or (session and _is_new_look_around(incoming, cell, session)):
             self._outside.note_look_around(incoming)
             changes = session is not None and deviations.changes_something(session, cell)
             self._ports.display.show(cards.look_around_output(self._outside.mark_for(incoming.source), changes=changes))

@@ -108,7 +108,7 @@ class Dispatcher:
         if not cell.swept:
             with contextlib.suppress(NbgateError):
                 self._find_home_for_commands()
-                drafts.note_if_beside_an_unresolved_change(self._conductor, cell)
+                drafts.note_if_beside_a_change(self._conductor, cell)
 
     def _note_if_on_top(self, cell: Incoming) -> None:
         """Note whether the saved page has this cell above the one that loads nbgate."""

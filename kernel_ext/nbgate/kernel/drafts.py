@@ -15,7 +15,7 @@ from nbgate.core.runbook import parameters
 from nbgate.core.runbook.build import contract_in
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Cell
-from nbgate.core.runbook.plan import Plan, is_injected
+from nbgate.core.runbook.plan import Plan, is_injected, is_parameters
 from nbgate.core.wording import WayOn
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
@@ -153,15 +153,23 @@ def _to_resolve(conductor: Conductor, home: Home, head: Run) -> Sequence[WayOn]:
     return next_commands.with_key(commands, "FILE") if _lacks_a_key(conductor, home) else commands
 
 
-def note_if_beside_an_unresolved_change(conductor: Conductor, cell: Incoming) -> None:
-    """Note whether an earlier kernel has left this notebook's change unresolved, and this cell is none of its own."""
+def note_if_beside_a_change(conductor: Conductor, cell: Incoming) -> None:
+    """Note whether this cell looks at a change that an earlier kernel has made, and is none of its own."""
     home, path = conductor.home, locate.given_path()
-    if not (path and cell.cell_id and home.has_ledger and (head := _left_unresolved(home, path))):
+    if not (path and cell.cell_id and home.has_ledger and (head := _last_stopped(home, path))):
         return
     own = [one.cell for one in seals.stored_plan(home, head).cells]
-    if all(one.id and one.id != cell.cell_id and one.source != cell.source for one in own):
-        cell.in_a_change = True
+    is_new = all(one.id and one.id != cell.cell_id and one.source != cell.source for one in own)
+    if is_new and (outcome.unresolved(head) or (outcome.progress(head) and not _is_being_written(own, cell))):
+        cell.beside_a_change = True
         conductor.outside.note_runbook(own)  # The saved page may have this very cell, as if it were planned.
+
+
+def _is_being_written(own: Sequence[Cell], cell: Incoming) -> bool:
+    """Tell whether an author is at work: the saved page has this cell already, or has lost one that the run had."""
+    saved = locate.saved_page().cells
+    ran = {one.source for one in own if one.type == "code" and not is_parameters(one)}
+    return any(one.source == cell.source for one in saved) or not ran <= {one.source for one in saved}
 
 
 def learn_the_page_s_secrets(home: Home, folder: Path) -> None:
@@ -172,9 +180,14 @@ def learn_the_page_s_secrets(home: Home, folder: Path) -> None:
 
 def _left_unresolved(home: Home, path: Path) -> Run | None:
     """Return the run that speaks for this notebook's last change, if that has stopped and still needs a person."""
+    head = _last_stopped(home, path)
+    return head if head and outcome.unresolved(head) else None
+
+
+def _last_stopped(home: Home, path: Path) -> Run | None:
     last = outputs.owner(home, path)
     head = lifecycle.head(home, lifecycle.find(home, last).state).state if last else None
-    return head if head and head.stop and outcome.unresolved(head) else None
+    return head if head and head.stop else None
 
 
 def _parameter_cells(plan: Plan, above: list[str]) -> tuple[str, str]:

@@ -24,6 +24,7 @@ _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it pr
 _EDITED = "It has been edited since this page's run read it. The record is safe at {}."
 _UNDO = " Undo the edit, and it verifies."
 _RESUME = " If Resume accepts the edit, it seals the page anew."
+_TO_SEAL = "To seal cells that this kernel has run, run %nbgate status in a new cell, and save. Delete any others."
 _TRUST = (
     "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "
     "FILE has the line that `nbgate key` prints on the runner, and the approvers' lines."
@@ -95,6 +96,8 @@ def banner(place: Place, _: Nothing) -> Banner | None:
         is_covered = not any(one.kind in (UNSEALED, UNSEALED_OUTPUT) for one in record.findings)
         text = _EDITED.format(copy) + (_UNDO if is_covered else "") + (_RESUME if page.is_unresolved else "")
         return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
+    if record.run == own and page.sealed and {one.kind for one in record.findings} == {UNSEALED}:
+        shown.text = f"{_TO_SEAL} {shown.text}"
     return _with_the_ledgers_record(shown, record, saved.sealed)
 
 
