@@ -135,19 +135,24 @@ def test_the_command_line_agrees_and_says_what_it_leaves_out(world):
     assert (world.apply().json["status"], world.state().brief.fingerprint) == ("DONE", before.brief.fingerprint)
 
 
-@pytest.mark.parametrize("before", ["nothing", "it is saved", "an edit is saved"])
+@pytest.mark.parametrize("before", ["nothing", "a look", "it is saved", "an edit is saved", "a cell is saved"])
 def test_after_a_change_and_a_restart_a_new_cell_only_looks_unless_an_author_is_at_work(world, before):
     page, look = yesterday(world).restart(), "print(1)"
     if before == "an edit is saved":
         page.edit(FIRST[2], f"{FIRST[2]}\nprint('undone')")
-        page.save()
+    elif before == "a look":
+        page.type("print(2)")
+    elif before == "a cell is saved":
+        page.add("limit = 3", below=books.SNAPSHOT)
+    page.save()
+    is_a_look = before in ("nothing", "a look")
     page.add(look)
     if before == "it is saved":
         page.save()
-    assert (page.run(look), "LOOK-AROUND" in page.shows(look)) == ("", before == "nothing")
+    assert (page.run(look), "LOOK-AROUND" in page.shows(look)) == ("", is_a_look)
     page.save()
     ends_done(world, page)
-    assert ("PASSED OVER" in page.shows(look)) == (before == "nothing")
+    assert ("PASSED OVER" in page.shows(look)) == is_a_look
 
 
 def test_several_look_arounds_get_one_notice(world):

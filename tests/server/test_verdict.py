@@ -75,6 +75,15 @@ def test_a_look_after_a_restart_is_sealed_as_the_banner_says(world):
     assert banner(world, "verdict", "tone") == ("AUTHENTIC", "good")
 
 
+def test_with_secrets_it_names_the_copy_since_a_new_kernel_seals_nothing(world):
+    world.env["TOKEN"] = "a-long-secret-value"
+    cells = [one + "\nsecrets: {token: {env: TOKEN}}" if one.startswith("%%runbook") else one for one in books.ONE_STEP]
+    link_of(world).write(FromKernel(run=executed(world, cells)))
+    rewrite(world.runbook, lambda cells: cells.append(books.document(["1"])["cells"][0] | {"id": "new"}))
+    text = banner(world)["text"]
+    assert (text.startswith("The record is safe at"), "%nbgate status" in text) == (True, False)
+
+
 def test_a_newer_record_with_the_same_outcome_is_no_news(world):
     link_of(world).write(FromKernel(run=executed(world)))
     press(world, panel(world), "Note")

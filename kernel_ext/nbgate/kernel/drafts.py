@@ -1,7 +1,7 @@
 """The opening of a run or a resume that starts in the notebook, drafted from the saved file and the namespace."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,11 +11,11 @@ from nbgate.core.model.events import Opened
 from nbgate.core.run import next_commands, outcome
 from nbgate.core.run.machine import Run
 from nbgate.core.run.status import ENDINGS
-from nbgate.core.runbook import parameters
+from nbgate.core.runbook import look_arounds, parameters
 from nbgate.core.runbook.build import contract_in
 from nbgate.core.runbook.headers import split_header
 from nbgate.core.runbook.notebook import Cell
-from nbgate.core.runbook.plan import Plan, is_injected, is_parameters
+from nbgate.core.runbook.plan import Plan, is_command, is_injected, only_loads
 from nbgate.core.wording import WayOn
 from nbgate.engine.conductor import Conductor
 from nbgate.engine.outside import Incoming
@@ -160,16 +160,21 @@ def note_if_beside_a_change(conductor: Conductor, cell: Incoming) -> None:
         return
     own = [one.cell for one in seals.stored_plan(home, head).cells]
     is_new = all(one.id and one.id != cell.cell_id and one.source != cell.source for one in own)
-    if is_new and (outcome.unresolved(head) or (outcome.progress(head) and not _is_being_written(own, cell))):
+    if is_new and (outcome.unresolved(head) or (outcome.progress(head) and _is_saved_as_it_ran(own))):
         cell.beside_a_change = True
         conductor.outside.note_runbook(own)  # The saved page may have this very cell, as if it were planned.
 
 
-def _is_being_written(own: Sequence[Cell], cell: Incoming) -> bool:
-    """Tell whether an author is at work: the saved page has this cell already, or has lost one that the run had."""
-    saved = locate.saved_page().cells
-    ran = {one.source for one in own if one.type == "code" and not is_parameters(one)}
-    return any(one.source == cell.source for one in saved) or not ran <= {one.source for one in saved}
+def _is_saved_as_it_ran(own: Sequence[Cell]) -> bool:
+    """Tell whether the saved runbook has just this code. If not, an author is at work, and a new cell may be theirs."""
+
+    def code(cells: Iterable[Cell]) -> set[str]:
+        kept = (one for one in cells if one.type == "code" and not (one.empty or is_command(one)))
+        return {one.source for one in kept if not only_loads(one.source)}
+
+    page = locate.saved_page()
+    looks = look_arounds.find(page)
+    return code(own) == code(one for number, one in enumerate(page.cells, 1) if number not in looks)
 
 
 def learn_the_page_s_secrets(home: Home, folder: Path) -> None:

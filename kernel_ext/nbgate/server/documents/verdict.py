@@ -12,6 +12,7 @@ from nbgate.core.evidence import seal
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.records import Disposition
 from nbgate.core.run import outcome
+from nbgate.runs import actions
 from nbgate.runs.home import Home
 from nbgate.server.chains import reading
 from nbgate.server.documents import saved_record
@@ -24,7 +25,7 @@ _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it pr
 _EDITED = "It has been edited since this page's run read it. The record is safe at {}."
 _UNDO = " Undo the edit, and it verifies."
 _RESUME = " If Resume accepts the edit, it seals the page anew."
-_TO_SEAL = "To seal cells that this kernel has run, run %nbgate status in a new cell, and save. Delete any others."
+_TO_SEAL = "To seal a look-around, run %nbgate status in a new cell, and save."
 _TRUST = (
     "To check who made it, run in a terminal: nbgate verify {} --trust FILE. "
     "FILE has the line that `nbgate key` prints on the runner, and the approvers' lines."
@@ -63,6 +64,7 @@ class _Known:
     sealed: seal.Predicate | None = None
     runbook: str = ""
     is_unresolved: bool = False
+    has_secrets: bool = False  # A new kernel could not mask them, so it seals nothing.
 
 
 def banner(place: Place, _: Nothing) -> Banner | None:
@@ -97,7 +99,8 @@ def banner(place: Place, _: Nothing) -> Banner | None:
         text = _EDITED.format(copy) + (_UNDO if is_covered else "") + (_RESUME if page.is_unresolved else "")
         return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
     if record.run == own and page.sealed and {one.kind for one in record.findings} == {UNSEALED}:
-        shown.text = f"{_TO_SEAL} {shown.text}"
+        way = f"The record is safe at {place.home.copy_path(own, page.runbook)}." if page.has_secrets else _TO_SEAL
+        shown.text = f"{way}{_RESUME if page.is_unresolved else ''} {shown.text}"
     return _with_the_ledgers_record(shown, record, saved.sealed)
 
 
@@ -118,6 +121,7 @@ def _known(home: Home, run: str) -> _Known:
             sealed=seal.unseal(last) if last else None,
             runbook=chain.head.brief.runbook,
             is_unresolved=outcome.unresolved(chain.head),
+            has_secrets=actions.has_secrets(home, chain.head),
         )
 
 
