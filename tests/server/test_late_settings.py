@@ -243,4 +243,4 @@ def test_a_first_step_that_is_saved_broken_is_not_asked_for_again(world):
 
     page.on_request = spoil
     page.run_all()
-    assert (said[0]["first"], "Mend it or undo the edit" in said[0]["detail"], world.effects) == (None, True, [])
+    assert (said[0]["first"], "Mend the file or undo the edit" in said[0]["detail"], world.effects) == (None, True, [])

@@ -103,7 +103,7 @@ def test_a_run_that_stands_between_two_steps_leads_with_resume_once_a_correction
     assert labels(panel(world))[0] == "Run All"
     page.edit(books.SECOND[0], typo := books.SECOND[0].replace('write("second"', 'write(("corrected"'))
     page.save()
-    assert ("Resume" in labels(panel(world)), "Mend it or undo the edit" in str(panel(world))) == (False, True)
+    assert ("Resume" in labels(panel(world)), "Mend the file or undo the edit" in str(panel(world))) == (False, True)
     page.edit(typo, typo.replace("((", "("))
     page.save()
     assert labels(panel(world)) == ["Resume", "Pause", "Note"]

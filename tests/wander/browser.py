@@ -148,7 +148,8 @@ class BrowserPage:
 
     def shows_a_waiting_card(self):
         card = self._page.locator(".jp-Notebook .nbgate-panel", has=self._page.locator("button:text-is('Reject')"))
-        return card.get_by_text("APPROVAL NEEDED").or_(card.locator("button")).evaluate_all(_ON_SCREEN)
+        badge = card.get_by_text("APPROVAL NEEDED").or_(card.get_by_text("HELD BACK"))
+        return badge.or_(card.locator("button")).evaluate_all(_ON_SCREEN)
 
     # Acting
 

@@ -77,6 +77,8 @@ class PanelChecks(Checks):
         def shows_one():
             if sitting.held() or driver.shows_the_first_offer() or driver.shows_a_waiting_card():
                 return True
+            if _asks_for_a_mend(driver):
+                return True
             return driver.panel.node.get_by_role("status").inner_text() in _AT_AN_END and "Run again" in driver.offers()
 
         driver.until(shows_one, f"No way on is on screen. The panel says: {driver.panel_text()[:400]}")
@@ -95,6 +97,11 @@ class PanelChecks(Checks):
             raise Failure(f"The saved file reads as {result.verdict}: {'; '.join(map(str, result.differences))}")
         if result.run.id != world.state().id or result.run.route is not Route.DONE:
             raise Failure(f"The saved file holds {result.run.id}, which is not the run that is DONE.")
+
+
+def _asks_for_a_mend(driver):
+    """Tell whether the way on is in words, since no button works until the saved file is mended."""
+    return "undo the edit, and save" in driver.panel_text() and not driver.first_offer()
 
 
 def choose(rng, sitting):
@@ -133,9 +140,10 @@ def _moves(sitting):
     if sitting.held():
         return [["wait"]]
     said = " ".join([driver.panel_text(), *(" ".join(cell.text.split()) for cell in sitting.news)])
-    blamed = [] if driver.is_busy() else advice.blamed(sitting, cells, said)
+    wants_a_mend = _asks_for_a_mend(driver)
+    blamed = [] if driver.is_busy() and not wants_a_mend else advice.blamed(sitting, cells, said)
     mends = [["edit", place, source] for place, source in blamed if source != cells[place].source]
-    return [*mends, ["press", driver.first_offer() or "Run again"]]
+    return [*mends, ["save"] if wants_a_mend else ["press", driver.first_offer() or "Run again"]]
 
 
 WITH_THE_PANEL = Operator(PanelSitting, PanelChecks, choose, follow, "python -m wander --browser")

@@ -52,7 +52,9 @@ def of_run(place: Place, run: Run, *, stalled: bool) -> Correction:
     if not (holding or (has_begun and is_idle and _has_an_edited_cell(place, run))):
         return Correction()
     if objection := _objection(place, run):
-        return Correction(f"{why} Mend it or undo the edit, and save. {objection}".strip(), holds_back=bool(holding))
+        return Correction(
+            f"{why} Mend the file or undo the edit, and save. {objection}".strip(), holds_back=bool(holding)
+        )
     if has_begun and is_idle:
         return Correction(is_resumable=True)
     go_on = f" Once step {run.current.id} has ended, choose Resume." if run.current else ""
