@@ -32,7 +32,8 @@ def warning(session: Session, step: Step) -> Notice | None:
     if outcome.progress(session.run) and edit.is_a_value:
         lines.append("A change keeps its values. To use another, then pause, roll back or close, and type it anew.")
     else:
-        lines.append(f"To ask with the correction: interrupt the kernel, then {_with_correction(session.run)}.")
+        by_hand = f"interrupt the kernel, then {_with_correction(session.run)}"
+        lines.append(f"To ask with the correction: use the run panel's button, or {by_hand}.")
     return Notice(f"Step {group_of(step.id)} will not run, since an edit to {edit.what} was saved", "\n".join(lines))
 
 
