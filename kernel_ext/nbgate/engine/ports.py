@@ -127,9 +127,7 @@ class Controls:
     view: Mapping[str, Any]  # To be added to the data of the card's output.
     redraw: Callable[[Card], None]
     close: Callable[[Card], None]  # Given the card as the wait leaves it.
-    hold_back: Callable[[bool], None] = lambda _: (
-        None
-    )  # Takes away the buttons that lead to the step, or puts them back.
+    hold_back: Callable[[bool], None] = lambda _: None  # Takes away the buttons that lead on, or puts them back.
     answer: WaitEnd | None = None
 
 

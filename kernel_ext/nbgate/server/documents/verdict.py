@@ -12,6 +12,7 @@ from nbgate.core.evidence import seal
 from nbgate.core.limits import LIMITS
 from nbgate.core.model.records import Disposition
 from nbgate.core.run import outcome
+from nbgate.core.run.machine import Run
 from nbgate.runs import actions
 from nbgate.runs.home import Home
 from nbgate.server.chains import reading
@@ -22,7 +23,8 @@ from nbgate.server.place import Place
 from nbgate_widgets.card import Tone
 
 _NO_EVIDENCE = "It shows outputs of run {}, but not its closing report, so it proves nothing."
-_EDITED = "It has been edited since this page's run read it. The record is safe at {}."
+_EDITED = "It has been edited since this page's run read it."
+_SAFE = "The record is safe at {}."
 _UNDO = " Undo the edit, and it verifies."
 _RESUME = " If Resume accepts the edit, it seals the page anew."
 _TO_SEAL = "To seal a look-around, run %nbgate status in a new cell, and save."
@@ -62,9 +64,7 @@ class _Known:
 
     is_live: bool = False  # It is, or a resume or a rollback of it.
     sealed: seal.Predicate | None = None
-    runbook: str = ""
-    is_unresolved: bool = False
-    has_secrets: bool = False  # A new kernel could not mask them, so it seals nothing.
+    head: Run | None = None  # Of its chain.
 
 
 def banner(place: Place, _: Nothing) -> Banner | None:
@@ -93,14 +93,16 @@ def banner(place: Place, _: Nothing) -> Banner | None:
     if is_bare and not record.run:
         return None
     shown = _of_record(place, record)
-    if record.run == own and page.sealed and _is_only_edited(record, page.is_unresolved):
-        copy = place.home.copy_path(own, page.runbook)
-        is_covered = not any(one.kind in (UNSEALED, UNSEALED_OUTPUT) for one in record.findings)
-        text = _EDITED.format(copy) + (_UNDO if is_covered else "") + (_RESUME if page.is_unresolved else "")
-        return msgspec.structs.replace(shown, tone=Tone.WARN, text=text)
-    if record.run == own and page.sealed and {one.kind for one in record.findings} == {UNSEALED}:
-        way = f"The record is safe at {place.home.copy_path(own, page.runbook)}." if page.has_secrets else _TO_SEAL
-        shown.text = f"{way}{_RESUME if page.is_unresolved else ''} {shown.text}"
+    if record.run == own and page.sealed and page.head:
+        kinds, is_unresolved = {one.kind for one in record.findings}, outcome.unresolved(page.head)
+        safe = _SAFE.format(place.home.copy_path(own, page.head.brief.runbook))
+        resume = _RESUME if is_unresolved else ""
+        if _is_only_edited(record, is_unresolved):
+            undo = "" if kinds & {UNSEALED, UNSEALED_OUTPUT} else _UNDO
+            return msgspec.structs.replace(shown, tone=Tone.WARN, text=f"{_EDITED} {safe}{undo}{resume}")
+        if kinds == {UNSEALED}:  # A new kernel could not mask a run's secrets, so with those it seals nothing.
+            way = safe if actions.has_secrets(place.home, page.head) else _TO_SEAL
+            shown.text = f"{way}{resume} {shown.text}"
     return _with_the_ledgers_record(shown, record, saved.sealed)
 
 
@@ -116,13 +118,7 @@ def _known(home: Home, run: str) -> _Known:
         return _Known()
     with reading(home) as reader:
         chain, last = reader.chain(run), home.ledger.last_seal_of(run)
-        return _Known(
-            is_live=chain.live is not None,
-            sealed=seal.unseal(last) if last else None,
-            runbook=chain.head.brief.runbook,
-            is_unresolved=outcome.unresolved(chain.head),
-            has_secrets=actions.has_secrets(home, chain.head),
-        )
+        return _Known(is_live=chain.live is not None, sealed=seal.unseal(last) if last else None, head=chain.head)
 
 
 def _is_behind(record: SavedRecord, sealed: seal.Predicate) -> bool:

@@ -74,10 +74,9 @@ def labels(scene: Scene, *, waits: bool) -> list[Label]:
             is_as_read = sources[label.cell] in (planned.cell.source, states.corrected.get(planned.label))
             state = states.of(planned) if is_as_read else "edited"
         tone = next((tone for tone, words in _TONES.items() if state in words), "plain")
-        is_a_change = magic_of(sources[label.cell]) == Role.STEP or (
-            states and sources[label.cell] in states.deviations
-        )
-        role = _ONE_OFF if label.role == LOOK_AROUND and is_a_change else label.role
+        role, source = label.role, sources[label.cell]
+        if role == LOOK_AROUND and (magic_of(source) == Role.STEP or (states and source in states.deviations)):
+            role = _ONE_OFF
         found.append(Label(label.cell, role, str(state), tone))
     return found
 
